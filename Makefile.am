@@ -1,0 +1,46 @@
+# One non-recursive build. Each folder lists its own sources and unit tests in a module.am.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) \
+	-DPKGDATADIR='"$(pkgdatadir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"' \
+	$(COMMON_CFLAGS) $(POLICY_CFLAGS) $(RECORDER_CFLAGS) $(SERVER_CFLAGS) $(GUEST_CFLAGS)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
+	-Wno-unused-parameter -fstack-protector-strong -fstack-clash-protection -pthread \
+	$(MODE_CFLAGS)
+ARFLAGS = cr
+AM_LDFLAGS = -Wl,-z,relro,-z,now -Wl,--as-needed
+
+# Listed from the top layer down, as the linker wants them.
+HOST_ARCHIVES = libserver.a librecorder.a libpolicy.a libcommon.a
+noinst_LIBRARIES = libguest.a $(HOST_ARCHIVES)
+libguest_a_SOURCES =
+libserver_a_SOURCES =
+librecorder_a_SOURCES =
+libpolicy_a_SOURCES =
+libcommon_a_SOURCES =
+ALL_LIBS = $(HOST_ARCHIVES) $(SERVER_LIBS) $(RECORDER_LIBS) $(POLICY_LIBS) $(COMMON_LIBS) -lm
+ALL_GUEST_LIBS = libguest.a libcommon.a $(GUEST_LIBS) $(COMMON_LIBS) -lm
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS = $(TESTS)
+EXTRA_PROGRAMS =
+EXTRA_DIST = LICENSE docs
+TESTS =
+LDADD = $(ALL_LIBS) $(CMOCKA_LIBS)
+LOG_DRIVER = env CMOCKA_MESSAGE_OUTPUT=TAP AM_TAP_AWK='$(AWK)' $(SHELL) \
+	$(top_srcdir)/build-aux/tap-driver.sh
+
+include common/module.am
+include policy/module.am
+include recorder/module.am
+include guest-desktop/module.am
+include guest-desktop/capture/module.am
+include guest-desktop/input/module.am
+include server/module.am
+include server/cdp/module.am
+include server/dialect/module.am
+include server/downloads/module.am
+include server/egress/module.am
+include server/machine/module.am
+include server/screen/module.am
+include web/module.am

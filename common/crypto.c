@@ -1,0 +1,82 @@
+#include "common/crypto.h"
+
+#include "common/text.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+
+void crypto_random(void *bytes, size_t size)
+{
+    if (size > INT_MAX || RAND_bytes(bytes, (int)size) != 1)
+        abort();
+}
+
+void crypto_random_name(char *text, size_t capacity)
+{
+    static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz234567";
+    crypto_random(text, capacity - 1);
+    for (size_t i = 0; i < capacity - 1; i++)
+        text[i] = alphabet[(uint8_t)text[i] % 32];
+    text[capacity - 1] = '\0';
+}
+
+static struct sha256_hex spell(const uint8_t digest[SHA256_SIZE])
+{
+    struct sha256_hex hex;
+    text_from_bytes(hex.text, digest, SHA256_SIZE);
+    return hex;
+}
+
+struct sha256_hex crypto_sha256(const void *data, size_t size)
+{
+    uint8_t digest[SHA256_SIZE];
+    if (!SHA256(data, size, digest))
+        abort();
+    return spell(digest);
+}
+
+EVP_MD_CTX *crypto_sha256_start(void)
+{
+    EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    if (!hash || EVP_DigestInit_ex(hash, EVP_sha256(), NULL) != 1)
+        abort();
+    return hash;
+}
+
+struct sha256_hex crypto_sha256_finish(EVP_MD_CTX *hash)
+{
+    uint8_t digest[SHA256_SIZE];
+    if (EVP_DigestFinal_ex(hash, digest, NULL) != 1)
+        abort();
+    return spell(digest);
+}
+
+void crypto_base64_encode(struct buffer *out, const void *data, size_t size)
+{
+    assert(size <= INT_MAX / 2);
+    uint8_t *room = buffer_reserve(out, (size + 2) / 3 * 4 + 1);
+    out->length += (size_t)EVP_EncodeBlock(room, data, (int)size);
+}
+
+bool crypto_base64_decode(struct buffer *out, const char *text, size_t length)
+{
+    if (length > INT_MAX)
+        return false;
+    EVP_ENCODE_CTX *decoder = EVP_ENCODE_CTX_new();
+    if (!decoder)
+        abort();
+    EVP_DecodeInit(decoder);
+    uint8_t *room = buffer_reserve(out, length);
+    int body = 0;
+    int tail = 0;
+    /* OpenSSL takes a '-' for the end of the input and would drop the rest without a word. */
+    bool valid = !memchr(text, '-', length) &&
+                 EVP_DecodeUpdate(decoder, room, &body, (const uint8_t *)text, (int)length) >= 0 &&
+                 EVP_DecodeFinal(decoder, room + body, &tail) == 1;
+    EVP_ENCODE_CTX_free(decoder);
+    if (valid)
+        out->length += (size_t)body + (size_t)tail;
+    return valid;
+}

@@ -1,0 +1,24 @@
+/* Randomness, SHA-256 and base64, from OpenSSL. The guest agent does not use this file. */
+#pragma once
+
+#include "common/buffer.h"
+
+#include <openssl/evp.h>
+
+#define SHA256_SIZE 32
+
+struct sha256_hex {
+    char text[2 * SHA256_SIZE + 1];
+};
+
+void crypto_random(void *bytes, size_t size);
+/* Fills `text` with capacity - 1 random characters of [a-z2-7], five bits each. */
+void crypto_random_name(char *text, size_t capacity);
+
+struct sha256_hex crypto_sha256(const void *data, size_t size);
+/* For data that comes in pieces: start, EVP_DigestUpdate() each, finish, EVP_MD_CTX_free(). */
+EVP_MD_CTX *crypto_sha256_start(void);
+struct sha256_hex crypto_sha256_finish(EVP_MD_CTX *hash);
+
+void crypto_base64_encode(struct buffer *out, const void *data, size_t size);
+bool crypto_base64_decode(struct buffer *out, const char *text, size_t length);

@@ -1,0 +1,90 @@
+#include "common/file.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    READ_SIZE = 65536,
+    WALK_DESCRIPTORS = 32,
+};
+
+bool file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return error_set(err, ERROR_NOT_FOUND, "%s does not exist", path);
+    if (fd < 0)
+        return error_errno(err, "cannot open %s", path);
+
+    for (size_t total = 0; total <= limit;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, READ_SIZE), READ_SIZE));
+        if (got < 0)
+            return error_errno(err, "cannot read %s", path);
+        if (got == 0)
+            return true;
+        out->length += (size_t)got;
+        total += (size_t)got;
+    }
+    return error_set(err, ERROR_TOO_LARGE, "%s is larger than %zu bytes", path, limit);
+}
+
+bool file_write_all(int fd, const void *data, size_t size)
+{
+    for (const uint8_t *next = data; size > 0;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, next, size));
+        if (written < 0)
+            return false;
+        next += written;
+        size -= (size_t)written;
+    }
+    return true;
+}
+
+bool file_replace(int dir, const char *path, mode_t mode, const void *data, size_t size,
+                  struct error *err)
+{
+    AUTO_FREE char *draft = xasprintf("%s.%d.tmp", path, (int)gettid());
+    unlinkat(dir, draft, 0);
+    AUTO_CLOSE int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || !file_write_all(fd, data, size) || fchmod(fd, mode) < 0 || fsync(fd) < 0 ||
+        renameat(dir, draft, dir, path) < 0) {
+        error_errno(err, "cannot write %s", path);
+        unlinkat(dir, draft, 0);
+        return false;
+    }
+    return true;
+}
+
+bool file_make_folder(const char *path, mode_t mode, struct error *err)
+{
+    AUTO_FREE char *parent = xstrdup(path);
+    for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+        *slash = '\0';
+        if (mkdir(parent, 0755) < 0 && errno != EEXIST)
+            return error_errno(err, "cannot create %s", parent);
+        *slash = '/';
+    }
+    if (mkdir(path, mode) < 0 && errno != EEXIST)
+        return error_errno(err, "cannot create %s", path);
+
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+        return error_set(err, ERROR_INTERNAL, "%s is not a folder", path);
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+bool file_remove_tree(const char *path, struct error *err)
+{
+    if (nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS) < 0 && errno != ENOENT)
+        return error_errno(err, "cannot remove %s", path);
+    return true;
+}

@@ -1,0 +1,21 @@
+/* Whole files and folders. `dir` is a folder's descriptor or AT_FDCWD. These block. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+#include <fcntl.h>
+#include <sys/types.h>
+
+/* Appends the file to `out`. A missing file is ERROR_NOT_FOUND, a longer one ERROR_TOO_LARGE. */
+bool file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
+/* Replaces the file so that a crash leaves either the old contents or the new. */
+bool file_replace(int dir, const char *path, mode_t mode, const void *data, size_t size,
+                  struct error *err);
+/* Writes everything to a blocking descriptor, or fails with errno set. */
+bool file_write_all(int fd, const void *data, size_t size);
+
+/* Like mkdir -p. Only the last folder gets `mode`; missing parents get 0755. */
+bool file_make_folder(const char *path, mode_t mode, struct error *err);
+/* Like rm -rf: follows no link, and a missing path is no error. */
+bool file_remove_tree(const char *path, struct error *err);

@@ -1,0 +1,24 @@
+/* Conveniences over Jansson. The getters accept NULL and values of the wrong type, which is what
+ * reading a hostile peer's message needs. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+#include <jansson.h>
+
+/* Parses an object or array, after a byte order mark if there is one. Duplicate keys and NULs are
+ * refused. The error is an ERROR_BAD_REQUEST with line and column. */
+json_t *json_parse(const void *text, size_t length, struct error *err);
+/* Appends the compact form of any value. */
+void json_write(struct buffer *out, const json_t *value);
+
+/* A string from any bytes: what is not UTF-8 becomes U+FFFD, and so does NUL. */
+json_t *json_lossy(const void *bytes, size_t length);
+/* RFC 3339, or null for 0. */
+json_t *json_time(int64_t wall_ms);
+
+const char *json_get_string(const json_t *object, const char *key, const char *fallback);
+int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback);
+bool json_get_boolean(const json_t *object, const char *key, bool fallback);
+bool json_array_has_string(const json_t *array, const char *text);

@@ -1,0 +1,52 @@
+/* The limits that users can meet; docs/api.md lists them. A bound that is private to one module
+ * stands at the top of that module. */
+#pragma once
+
+#include <stdint.h>
+
+#define KIB ((uint64_t)1024)
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+
+/* Sessions */
+#define LIMIT_SESSION_TTL_DEFAULT_S 3600
+#define LIMIT_SESSION_TTL_S 86400
+#define LIMIT_SESSION_IDLE_DEFAULT_S 900
+#define LIMIT_SESSIONS_STARTING 4
+#define LIMIT_SESSIONS_QUEUED 64
+#define LIMIT_SESSION_DISK (10 * GIB)
+#define LIMIT_SCREEN_WIDTH 3840
+#define LIMIT_SCREEN_HEIGHT 2160
+#define LIMIT_LABELS 32
+
+/* Calls */
+#define LIMIT_CALL_JSON MIB
+#define LIMIT_CALLS_IN_FLIGHT 64
+#define LIMIT_BATCH_CALLS 100
+#define LIMIT_TYPE_CHARACTERS 10000
+#define LIMIT_SCROLL_NOTCHES 100
+#define LIMIT_SETTLE_MS 3000
+#define LIMIT_WAIT_MS 300000
+#define LIMIT_EXEC_DEFAULT_MS 30000
+#define LIMIT_EXEC_OUTPUT MIB
+#define LIMIT_EXECS 16
+
+/* Data */
+#define LIMIT_FILE (2 * GIB)
+#define LIMIT_QUARANTINE (5 * GIB)
+#define LIMIT_REPLAY (5 * GIB)
+#define LIMIT_CDP_MESSAGE (100 * MIB)
+#define LIMIT_CLIPBOARD MIB
+#define LIMIT_FREE_DISK_PERCENT 5
+
+/* Each session */
+#define LIMIT_VIEWERS 16
+#define LIMIT_CDP_CLIENTS 8
+#define LIMIT_EGRESS_CONNECTIONS 256
+#define LIMIT_PENDING_APPROVALS 32
+
+/* Sockets and lists */
+#define LIMIT_SOCKET_PING_S 20
+#define LIMIT_SOCKET_DEAD_S 60
+#define LIMIT_LIST_DEFAULT 100
+#define LIMIT_LIST 1000

@@ -1,0 +1,102 @@
+#include "common/text.h"
+
+#include <ctype.h>
+
+static const char hex_digits[] = "0123456789abcdef";
+
+const char *text_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text);
+    size_t suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool text_copy(char *destination, size_t capacity, const char *text)
+{
+    size_t length = strnlen(text, capacity - 1);
+    memcpy(destination, text, length);
+    destination[length] = '\0';
+    return text[length] == '\0';
+}
+
+size_t text_decode_utf8(const char *text, size_t length, uint32_t *character)
+{
+    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (length == 0)
+        return 0;
+    if (bytes[0] < 0x80) {
+        *character = bytes[0];
+        return 1;
+    }
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return 0;
+
+    size_t size = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    uint32_t value = bytes[0] & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if (i >= length || (bytes[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = value >= 0xd800 && value <= 0xdfff;
+    if (value < smallest[size] || value > 0x10ffff || surrogate)
+        return 0;
+    *character = value;
+    return size;
+}
+
+void text_make_printable(char *text)
+{
+    for (size_t remaining = strlen(text); remaining > 0;) {
+        uint32_t character = 0;
+        size_t size = text_decode_utf8(text, remaining, &character);
+        if (size == 0)
+            size = 1;
+        if (character < 0x20 || (character >= 0x7f && character < 0xa0))
+            memset(text, '?', size);
+        text += size;
+        remaining -= size;
+    }
+}
+
+bool text_to_unsigned(const char *text, uint64_t maximum, uint64_t *value)
+{
+    uint64_t number = 0;
+    do {
+        if (!isdigit((unsigned char)*text) || __builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, *text - '0', &number) || number > maximum)
+            return false;
+    } while (*++text);
+    *value = number;
+    return true;
+}
+
+void text_from_bytes(char *hex, const void *bytes, size_t size)
+{
+    for (const uint8_t *byte = bytes; size > 0; size--, byte++) {
+        *hex++ = hex_digits[*byte >> 4];
+        *hex++ = hex_digits[*byte & 0xf];
+    }
+    *hex = '\0';
+}
+
+bool text_to_bytes(const char *hex, void *bytes, size_t size)
+{
+    if (strlen(hex) != 2 * size)
+        return false;
+    for (uint8_t *byte = bytes; *hex; hex += 2, byte++) {
+        const char *high = strchr(hex_digits, tolower((unsigned char)hex[0]));
+        const char *low = strchr(hex_digits, tolower((unsigned char)hex[1]));
+        if (!high || !low)
+            return false;
+        *byte = (uint8_t)((high - hex_digits) << 4 | (low - hex_digits));
+    }
+    return true;
+}

@@ -1,0 +1,29 @@
+/* Strings: comparing, UTF-8, numbers and hexadecimal. */
+#pragma once
+
+#include "common/memory.h"
+
+#include <string.h>
+
+static inline bool text_equal(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+/* What follows `prefix` in `text`, or NULL if `text` does not start with it. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+/* Copies as much as fits and says whether that was all of it. */
+bool text_copy(char *destination, size_t capacity, const char *text);
+
+/* Decodes one character and returns its length in bytes, or 0 if `text` is not valid UTF-8. */
+size_t text_decode_utf8(const char *text, size_t length, uint32_t *character);
+/* Turns control characters and invalid UTF-8 into '?', for logs and terminals. */
+void text_make_printable(char *text);
+
+/* Decimal digits only, and no more than `maximum`. */
+bool text_to_unsigned(const char *text, uint64_t maximum, uint64_t *value);
+/* `hex` needs 2 * size + 1 bytes. */
+void text_from_bytes(char *hex, const void *bytes, size_t size);
+/* `hex` must spell exactly `size` bytes. */
+bool text_to_bytes(const char *hex, void *bytes, size_t size);

@@ -1,0 +1,138 @@
+#include "common/clock.h"
+#include "common/crypto.h"
+#include "common/json.h"
+#include "common/reader.h"
+#include "common/text.h"
+#include "tests/unit/unit.h"
+
+static void buffer_is_a_queue(void **state)
+{
+    uint64_t seed = 1;
+    AUTO_BUFFER struct buffer buffer = {0};
+    uint32_t written = 0;
+    uint32_t read = 0;
+    for (int round = 0; round < 5000; round++) {
+        for (size_t count = random_below(&seed, 100); count > 0; count--)
+            buffer_put_u32(&buffer, written++);
+        size_t size = 4 * random_below(&seed, buffer.length / 4 + 1);
+        struct reader reader = reader_of(buffer.data, size);
+        while (reader.remaining)
+            assert_int_equal(reader_u32(&reader), read++);
+        buffer_consume(&buffer, size);
+    }
+    assert_in_range(buffer.capacity, 1, 16384);
+}
+
+static void buffer_checks_before_growing(void **state)
+{
+    AUTO_BUFFER struct buffer buffer = {0};
+    assert_true(buffer_append_within(&buffer, "abc", 3, 4));
+    assert_false(buffer_append_within(&buffer, "de", 2, 4));
+    assert_false(buffer_append_within(&buffer, "", SIZE_MAX, 4));
+    assert_string_equal(buffer_text(&buffer), "abc");
+}
+
+static void reader_stays_failed(void **state)
+{
+    struct reader reader = reader_of("\1\2\3", 3);
+    assert_int_equal(reader_u16(&reader), 0x102);
+    assert_int_equal(reader_u16(&reader), 0);
+    assert_int_equal(reader_u8(&reader), 0);
+    assert_false(reader_finished(&reader));
+
+    char text[8];
+    reader = reader_of("a\0b", 3);
+    assert_false(reader_text(&reader, 3, text, sizeof(text)));
+}
+
+static void lossy_strings_agree_with_jansson(void **state)
+{
+    uint64_t seed = 2;
+    for (int round = 0; round < 50000; round++) {
+        char bytes[4];
+        size_t size = 1 + random_below(&seed, sizeof(bytes));
+        random_fill(&seed, bytes, size);
+        json_auto_t *lossy = json_lossy(bytes, size);
+        json_auto_t *valid = json_string(json_string_value(lossy));
+        assert_true(json_equal(lossy, valid));
+        json_auto_t *exact = memchr(bytes, 0, size) ? NULL : json_stringn(bytes, size);
+        assert_true(!exact || json_equal(lossy, exact));
+    }
+}
+
+static void json_is_read_as_people_save_it(void **state)
+{
+    struct error err;
+    const char *saved = "\xef\xbb\xbf{\r\n\"a\": 1\r\n}\r\n";
+    json_auto_t *value = json_parse(saved, strlen(saved), &err);
+    assert_int_equal(json_get_integer(value, "a", 0), 1);
+
+    const char *twice = "{\"a\": 1,\n\"a\": 2}";
+    assert_null(json_parse(twice, strlen(twice), &err));
+    assert_contains(err.message, "line 2");
+}
+
+static void numbers_are_digits_within_bounds(void **state)
+{
+    uint64_t value;
+    assert_true(text_to_unsigned("65535", 65535, &value));
+    assert_int_equal(value, 65535);
+    assert_false(text_to_unsigned("65536", 65535, &value));
+    const char *const refused[] = {"", "-1", "+1", " 1", "1 ", "0x1", "18446744073709551616"};
+    for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+        assert_false(text_to_unsigned(refused[i], UINT64_MAX, &value));
+}
+
+static void control_characters_do_not_reach_a_terminal(void **state)
+{
+    char text[] = "a\n\x1b[2J\xc2\x9b\xff\xc3\xa9";
+    text_make_printable(text);
+    assert_string_equal(text, "a??[2J???\xc3\xa9");
+}
+
+static void times_round_trip(void **state)
+{
+    uint64_t seed = 3;
+    int64_t parsed;
+    for (int round = 0; round < 1000; round++) {
+        int64_t ms = (int64_t)random_below(&seed, 4000000000000);
+        assert_true(clock_parse(clock_format(ms).text, &parsed));
+        assert_int_equal(parsed, ms);
+    }
+    assert_true(clock_parse("1970-01-01T02:00:00.5+01:00", &parsed));
+    assert_int_equal(parsed, 3600500);
+    assert_false(clock_parse("1970-01-01T02:00:00", &parsed));
+}
+
+static void base64_round_trips(void **state)
+{
+    uint64_t seed = 4;
+    for (size_t size = 1; size < 200; size++) {
+        uint8_t bytes[200];
+        random_fill(&seed, bytes, size);
+        AUTO_BUFFER struct buffer text = {0};
+        AUTO_BUFFER struct buffer decoded = {0};
+        crypto_base64_encode(&text, bytes, size);
+        assert_true(crypto_base64_decode(&decoded, buffer_text(&text), text.length));
+        assert_int_equal(decoded.length, size);
+        assert_memory_equal(decoded.data, bytes, size);
+    }
+    AUTO_BUFFER struct buffer decoded = {0};
+    assert_false(crypto_base64_decode(&decoded, "YWJj-A==", 8));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(buffer_is_a_queue),
+        cmocka_unit_test(buffer_checks_before_growing),
+        cmocka_unit_test(reader_stays_failed),
+        cmocka_unit_test(lossy_strings_agree_with_jansson),
+        cmocka_unit_test(json_is_read_as_people_save_it),
+        cmocka_unit_test(numbers_are_digits_within_bounds),
+        cmocka_unit_test(control_characters_do_not_reach_a_terminal),
+        cmocka_unit_test(times_round_trip),
+        cmocka_unit_test(base64_round_trips),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
