@@ -1,0 +1,32 @@
+/* The model vendors' computer-use calls, translated into Deskbox's own methods; docs/vendors.md
+ * has the mapping. A plan does no I/O. Its owner loops: dialect_next(), carry out the step through
+ * the ordinary path, dialect_feed(), until dialect_next() returns false; then dialect_result(). */
+#pragma once
+
+#include "common/error.h"
+
+struct dialect_plan;
+
+/* Borrowed from the plan until the next dialect_feed(). */
+struct dialect_step {
+    /* One of our methods, or NULL: ask a person to approve what `params` describes, which is
+     * {"vendor", "message", "call"}, and feed {} if they allow it or an error if not. */
+    const char *method;
+    json_t *params;
+    const char *intent; /* why the model says it does this, or NULL */
+};
+
+/* `vendor` is "anthropic", "openai" or "gemini". `body` is borrowed. Only a body that cannot be
+ * answered in the vendor's blocks is refused here; a bad action fails when its turn comes. */
+struct dialect_plan *dialect_plan_new(const char *vendor, json_t *body, int width, int height,
+                                      struct error *err);
+/* At any time. */
+void dialect_plan_free(struct dialect_plan *plan);
+
+/* After a failed step there may be more, such as the screenshot that a vendor's block needs. */
+bool dialect_next(struct dialect_plan *plan, struct dialect_step *step);
+/* The step's result (borrowed; a screenshot's `image` is base64), or else NULL and `err`. The
+ * `notices` of a result are put where the model will read them, and gathered in the plan's. */
+void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error *err);
+/* A new reference to {results, notices?, error?, failed_index?}. */
+json_t *dialect_result(struct dialect_plan *plan);
