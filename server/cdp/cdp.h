@@ -1,0 +1,71 @@
+/* A session's browser, as the worker sees it: Chromium's one DevTools pipe, shared among clients,
+ * and the few things that Deskbox itself asks of pages. docs/cdp.md describes the behaviour.
+ *
+ * Callbacks come only from the event loop, except on_client_gone, which cdp_detach() and
+ * cdp_detach_all() call before they return. They may call anything here but cdp_free(). Every
+ * `json_t *` that a callback gets is borrowed. */
+#pragma once
+
+#include "common/link.h"
+
+struct cdp;
+struct cdp_call;
+
+/* All are required. */
+struct cdp_ops {
+    /* "page.navigated" {url, title}, "page.text" {url, text} and "browser.restarted" {}. */
+    void (*on_event)(void *owner, const char *type, json_t *data);
+    /* A client's command that may change something is about to be forwarded. `command` is
+     * {method, params}, or {method, params_head, size, sha256} for a long one. Returning false
+     * refuses it, and the client gets `err`. */
+    bool (*on_command)(void *owner, void *client, json_t *command, struct error *err);
+    /* Comes once for each client that was attached, whoever ended it. */
+    void (*on_client_gone)(void *owner, void *client);
+    /* The answer of cdp_loading() has changed. */
+    void (*on_loading)(void *owner, bool loading);
+    /* Chromium began a download that it will spool as `guid`: pass it to downloads_announce(). */
+    void (*on_download)(void *owner, const char *guid, const char *name, const char *url);
+};
+
+/* Opens the guest's `cdp` stream, now and whenever Chromium restarts. Call it once the guest has
+ * answered `hello`. */
+struct cdp *cdp_new(struct link *guest, const struct cdp_ops *ops, void *owner);
+/* Call it before freeing either link. Clients are closed and calls dropped, with no callback. */
+void cdp_free(struct cdp *cdp);
+
+/* Takes over `stream`, which carries one CDP message in each message. An error that it is closed
+ * with is the WebSocket's close reason; a plain close follows Browser.close. On failure
+ * (LIMIT_CDP_CLIENTS) the stream is still the caller's. */
+bool cdp_attach(struct cdp *cdp, struct stream *stream, void *client, struct error *err);
+void cdp_detach(struct cdp *cdp, void *client, const struct error *why);
+/* For a takeover. Refusing new clients meanwhile is up to the caller. */
+void cdp_detach_all(struct cdp *cdp, const struct error *why);
+
+/* True while the tab that is showing is loading a page. */
+bool cdp_loading(const struct cdp *cdp);
+
+/* Calls. `done` comes once, with a result or an error, unless the call is cancelled first; either
+ * way the call is then gone. Each has a deadline of its own. */
+typedef void cdp_done_fn(void *owner, json_t *result, const struct error *err);
+
+void cdp_cancel(struct cdp_call *call);
+
+/* The object of json/version, less `webSocketDebuggerUrl`. */
+struct cdp_call *cdp_version(struct cdp *cdp, cdp_done_fn *done, void *owner);
+/* {items: [{id, type, title, url, description}]}: the entries of json/list, less their URLs. */
+struct cdp_call *cdp_list(struct cdp *cdp, cdp_done_fn *done, void *owner);
+
+/* Borrows {url} or {history: "back" | "forward" | "reload"}, with an optional timeout_ms, and acts
+ * in the tab that is showing. Gives {url, title, loaded}; `loaded` is false for a page that arrived
+ * but was still loading when the time ran out. */
+struct cdp_call *cdp_navigate(struct cdp *cdp, const json_t *params, cdp_done_fn *done,
+                              void *owner);
+/* {url, title} of the tab that is showing. */
+struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner);
+/* {url, origin} of the frame that keys would go to. ERROR_WRONG_STATE if they would go to no page:
+ * to the address bar, say, or to another program. Decide by `origin`, which is "null" if opaque. */
+struct cdp_call *cdp_focused_frame(struct cdp *cdp, cdp_done_fn *done, void *owner);
+/* {items: [{role, name, value, rect: [x, y, width, height]}], truncated}: what is in view in the
+ * tab that is showing, in screen pixels. */
+struct cdp_call *cdp_accessibility(struct cdp *cdp, size_t max_items, cdp_done_fn *done,
+                                   void *owner);
