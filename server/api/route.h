@@ -1,0 +1,57 @@
+/* An HTTP request as a route's handler sees it. By then its Host, Origin, token and role have been
+ * checked. The handler answers once, before it returns or later on the loop; a request stays valid
+ * until it is answered, even if its client has left. Every `json_t *` passed in is stolen. */
+#pragma once
+
+#include "server/api/token.h"
+
+struct request;
+struct server; /* server/server.h */
+
+enum route_body {
+    BODY_NONE,
+    BODY_JSON,   /* an object, read before the handler runs; an empty body is {} */
+    BODY_STREAM, /* the handler takes it with request_relay() */
+    BODY_SOCKET, /* a WebSocket; the handler calls socket_accept() */
+};
+
+/* A table of routes ends with a zeroed entry. */
+struct route {
+    const char *verb;
+    const char *pattern; /* "/v1/replays/{id}/events" */
+    unsigned roles;
+    void (*handle)(struct server *server, struct request *request);
+    enum route_body body;
+    const char *summary;
+};
+
+const struct token *request_token(const struct request *request);
+/* The path segment that stood for "{name}", decoded. */
+const char *request_part(const struct request *request, const char *name);
+/* A query parameter, decoded, or NULL. */
+const char *request_query(const struct request *request, const char *name);
+/* All of them: an object with an array of strings for each name. Borrowed. */
+json_t *request_queries(const struct request *request);
+/* Leaves `value` alone if the parameter is absent. */
+bool request_query_number(const struct request *request, const char *name, uint64_t maximum,
+                          uint64_t *value, struct error *err);
+/* ?limit=, or its default. */
+bool request_list_limit(const struct request *request, size_t *limit, struct error *err);
+/* Borrowed. */
+json_t *request_body(const struct request *request);
+/* The project that the request acts in: the token's, or ?project= for the first admin token. */
+const char *request_project(const struct request *request);
+
+/* Adds a header to the coming answer. */
+void respond_header(struct request *request, const char *name, const char *value);
+/* Makes the coming answer a download that a browser neither sniffs nor runs. */
+void respond_as_attachment(struct request *request, const char *file_name);
+
+void respond_json(struct request *request, int status, json_t *body);
+void respond_error(struct request *request, const struct error *err);
+void respond_bytes(struct request *request, const char *content_type, const void *data,
+                   size_t size);
+/* The first `size` bytes of a file, at the client's pace. Takes over `fd`. */
+void respond_file(struct request *request, const char *content_type, int fd, uint64_t size);
+/* Answers with `body` and 200, or with `err` if `body` is NULL. */
+void respond_outcome(struct request *request, json_t *body, const struct error *err);

@@ -1,0 +1,40 @@
+/* Who a request comes from, and what that caller may do. */
+#pragma once
+
+#include "common/json.h"
+
+#define NAME_SIZE 64
+#define SUBJECT_SIZE 128
+
+enum role {
+    ROLE_AGENT = 1 << 0,
+    ROLE_VIEWER = 1 << 1,
+    ROLE_OPERATOR = 1 << 2,
+    ROLE_AUDITOR = 1 << 3,
+    ROLE_ADMIN = 1 << 4,
+};
+
+#define ROLES_DRIVE (ROLE_AGENT | ROLE_OPERATOR | ROLE_ADMIN)
+#define ROLES_WATCH (ROLES_DRIVE | ROLE_VIEWER)
+#define ROLES_OPERATE (ROLE_OPERATOR | ROLE_ADMIN)
+#define ROLES_AUDIT (ROLE_AUDITOR | ROLE_ADMIN)
+#define ROLES_ANY (ROLES_WATCH | ROLE_AUDITOR)
+#define ROLES_PUBLIC 0 /* needs no token */
+
+struct token {
+    char id[NAME_SIZE];
+    enum role role;
+    char subject[SUBJECT_SIZE]; /* owns what the token creates */
+    char project[NAME_SIZE];
+    char session[NAME_SIZE]; /* the one session that it is good for, or empty */
+    bool crosses_projects;   /* the first admin token */
+    int64_t expires_ms;      /* or 0 */
+};
+
+const char *role_name(enum role role);
+/* 0 if there is no such role. */
+enum role role_from_name(const char *name);
+
+bool token_reaches_project(const struct token *token, const char *project);
+/* {"kind", "subject", "token_id", "role"}, as events carry it. */
+json_t *token_actor(const struct token *token);
