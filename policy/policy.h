@@ -1,0 +1,47 @@
+/* A session's policy: the parsed form of the document that docs/policy.md describes. It never
+ * changes once parsed, and is shared by counting references. Nothing in policy/ touches a socket
+ * or a clock. */
+#pragma once
+
+#include "common/error.h"
+
+#define POLICY_DEFAULT_NAME "web"
+
+struct policy;
+
+/* The error is an ERROR_BAD_REQUEST that starts with the field, as in "egress.rules[2].host: ". */
+struct policy *policy_parse(const json_t *document, struct error *err);
+/* "offline", "ask" or "web"; NULL for any other name. */
+struct policy *policy_builtin(const char *name);
+/* The names of the built-in policies, then NULL. */
+extern const char *const POLICY_BUILTIN_NAMES[];
+/* Whether a policy may be stored under `name`: well formed, not built in and not reserved. */
+bool policy_check_name(const char *name, struct error *err);
+
+struct policy *policy_ref(struct policy *policy);
+/* Accepts NULL. */
+void policy_unref(struct policy *policy);
+DEFINE_CLEANUP(struct policy, policy_unref)
+#define AUTO_POLICY CLEANUP(policy_unref_cleanup)
+
+/* A new document with every default spelled out, which parses to the same policy. */
+json_t *policy_to_json(const struct policy *policy);
+
+/* Whether a method waits for approval. Ask about "exec" for a terminal or a file write. */
+bool policy_confirms(const struct policy *policy, const char *method);
+/* The `confirm` list, borrowed. Only the server knows which names are methods, so it checks. */
+const json_t *policy_confirm_list(const struct policy *policy);
+/* The names of the secrets that the session may use, as a borrowed array. */
+const json_t *policy_secrets(const struct policy *policy);
+bool policy_allows_shell(const struct policy *policy);
+bool policy_allows_sudo(const struct policy *policy);
+unsigned policy_approval_timeout_s(const struct policy *policy);
+
+enum download_verdict {
+    DOWNLOAD_VERDICT_HOLD,
+    DOWNLOAD_VERDICT_RELEASE,
+    DOWNLOAD_VERDICT_REJECT,
+};
+
+/* `type` is the media type found in the file's contents, never the one that its site declared. */
+enum download_verdict policy_download_verdict(const struct policy *policy, const char *type);
