@@ -1,0 +1,46 @@
+/* The server's replay service: it starts each session's replay file, keeps the index up to date,
+ * recovers what a crash left unsealed, applies retention and answers the /v1/replay* routes.
+ *
+ * Call it from the server's loop. Slow work runs on threads of its own, and callbacks come from the
+ * loop, never from inside a function below. */
+#pragma once
+
+#include "common/error.h"
+
+#include <uv.h>
+
+struct replays;
+struct replays_read;
+
+struct replays_ops {
+    /* A replay was deleted, by a person or by retention: remove whatever else is kept of that
+     * session, such as its downloads. May be NULL. */
+    void (*on_deleted)(void *owner, const char *id);
+};
+
+/* Uses, and creates, DATA_DIR/replays. Before the loop next turns, call replays_adopt() for each
+ * session that outlived the previous server; other unsealed replays are then recovered. */
+struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct replays_ops *ops,
+                             void *owner, struct error *err);
+/* Call it once no request is open. Waits for the threads. Accepts NULL. */
+void replays_close(struct replays *replays);
+
+/* Creates the session's replay file with its signed header, and returns the credentials for
+ * replay_writer_new(). They hold a private key: keep them out of argv, logs and files. Their member
+ * `path` names the file, which the keeper opens with O_WRONLY.
+ *
+ * `session` is borrowed and goes into the header as it is: {id, project, subject, labels,
+ * isolation, width, height, ...}. An id matches [A-Za-z0-9_-]{1,64}. */
+json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err);
+void replays_adopt(struct replays *replays, const char *id);
+/* The session's worker is gone, or never started. If it left no seal, the file is recovered. */
+void replays_end(struct replays *replays, const char *id);
+
+/* Reads the events that follow `after`, as {seq, time, type, actor, data}: up to `limit` of them,
+ * fewer if they are large, and none only at the end. `done` gets a borrowed array, or else `err`.
+ * The read can be cancelled until then. */
+struct replays_read *
+replays_read_events(struct replays *replays, const char *id, int64_t after, int limit,
+                    void (*done)(void *owner, json_t *events, const struct error *err),
+                    void *owner);
+void replays_read_cancel(struct replays_read *read);
