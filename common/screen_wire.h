@@ -1,0 +1,23 @@
+/* The numbers of the `screen` stream, which the guest's capture and the host's mirror share.
+ * docs/screen.md gives the layout of each message. */
+#pragma once
+
+#define SCREEN_VERSION 1
+/* One link frame, so that a message is never reassembled. */
+#define SCREEN_MESSAGE_MAX 65536
+#define SCREEN_CURSOR_EDGE 96
+
+/* Host to guest. A request allows one frame, and replaces any that is still unanswered. */
+enum screen_request {
+    SCREEN_WATCH = 1, /* once something changes */
+    SCREEN_SYNC = 2,  /* now, even if nothing has */
+};
+
+/* Guest to host, in this order within a frame. Only the last is required. */
+enum screen_message {
+    SCREEN_SIZE = 1,
+    SCREEN_SCROLL = 2,
+    SCREEN_TILES = 3, /* any number of these */
+    SCREEN_CURSOR = 4,
+    SCREEN_END = 5,
+};
