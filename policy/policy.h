@@ -37,11 +37,5 @@ bool policy_allows_shell(const struct policy *policy);
 bool policy_allows_sudo(const struct policy *policy);
 unsigned policy_approval_timeout_s(const struct policy *policy);
 
-enum download_verdict {
-    DOWNLOAD_VERDICT_HOLD,
-    DOWNLOAD_VERDICT_RELEASE,
-    DOWNLOAD_VERDICT_REJECT,
-};
-
 /* `type` is the media type found in the file's contents, never the one that its site declared. */
-enum download_verdict policy_download_verdict(const struct policy *policy, const char *type);
+bool policy_releases_download(const struct policy *policy, const char *type);
