@@ -1,0 +1,159 @@
+#include "guest-desktop/input/pointer.h"
+
+#include "common/clock.h"
+
+#include <X11/extensions/XTest.h>
+#include <xdo.h>
+
+/* Chromium takes two presses with one timestamp for the same press. */
+#define CLICK_GAP_MS 5
+
+#define DRAG_STEP_PIXELS 8
+#define DRAG_STEPS_MAX 8 /* between two points of a path */
+#define DRAG_FRAME_MS 8
+#define DRAG_PING_MS 1000
+#define DROP_NUDGES 4
+#define DROP_DWELL_MS 30
+
+bool pointer_init(struct pointer *pointer, struct desk *desk, struct error *err)
+{
+    *pointer = (struct pointer){.desk = desk};
+    pointer->xdo = xdo_new_with_opened_display(desk->display, DisplayString(desk->display), False);
+    return pointer->xdo || error_set(err, ERROR_GUEST_FAILED, "libxdo cannot use the display");
+}
+
+void pointer_free(struct pointer *pointer)
+{
+    xdo_free(STEAL(pointer->xdo));
+}
+
+/* Not xdo_move_mouse(): that warps, which jumps the queue of a pointer that a grab has frozen. */
+static void send_motion(struct pointer *pointer, struct point to)
+{
+    XTestFakeMotionEvent(pointer->desk->display, 0, to.x, to.y, CurrentTime);
+}
+
+static void set_button(struct pointer *pointer, int button, unsigned holders, bool down)
+{
+    if (holders_change(&pointer->held[button], holders, down))
+        (down ? xdo_mouse_down : xdo_mouse_up)(pointer->xdo, CURRENTWINDOW, button);
+}
+
+static void tap(struct pointer *pointer, enum button button)
+{
+    set_button(pointer, button, HOLDER_AGENT, false);
+    set_button(pointer, button, HOLDER_CALL, true);
+    set_button(pointer, button, HOLDER_CALL, false);
+}
+
+struct point pointer_position(struct pointer *pointer)
+{
+    struct point at = {0};
+    int screen;
+    desk_wait_for_manager(pointer->desk);
+    xdo_get_mouse_location(pointer->xdo, &at.x, &at.y, &screen);
+    return at;
+}
+
+/* Gives the program a turn. A page's own process cannot be asked whether it has had one, so the
+ * pause for that grows with how slow the browser was to answer. */
+static void let_program_follow(struct pointer *pointer, int64_t pause_ms)
+{
+    int64_t start = clock_monotonic_ms();
+    if (desk_ping(pointer->desk, desk_focus(pointer->desk), DRAG_PING_MS) == DESK_ANSWERED)
+        pause_ms += 2 * (clock_monotonic_ms() - start);
+    desk_pause(pointer->desk, pause_ms);
+}
+
+/* Programs start a drag at one motion and look for its target at later ones. */
+static void glide(struct pointer *pointer, struct point from, struct point to)
+{
+    int dx = to.x - from.x, dy = to.y - from.y;
+    int steps = MIN(MAX(abs(dx), abs(dy)) / DRAG_STEP_PIXELS + 1, DRAG_STEPS_MAX);
+    for (int step = 1; step <= steps && !pointer->desk->cancelled; step++) {
+        send_motion(pointer,
+                    (struct point){from.x + dx * step / steps, from.y + dy * step / steps});
+        let_program_follow(pointer, DRAG_FRAME_MS);
+    }
+}
+
+/* A target must have accepted a drag before it gets the drop, and is asked only upon motion. */
+static void hover(struct pointer *pointer, struct point at)
+{
+    struct desk *desk = pointer->desk;
+    for (int nudge = 0; nudge < DROP_NUDGES && !desk->cancelled; nudge++) {
+        let_program_follow(pointer, DROP_DWELL_MS);
+        if (XGetSelectionOwner(desk->display, desk->atoms[ATOM_XDND_SELECTION]) != None)
+            send_motion(pointer, at);
+    }
+    let_program_follow(pointer, DROP_DWELL_MS);
+}
+
+void pointer_move(struct pointer *pointer, struct point to)
+{
+    if (!(pointer->held[BUTTON_LEFT] & HOLDER_AGENT)) {
+        send_motion(pointer, to);
+        return;
+    }
+    struct point from = pointer_position(pointer);
+    if (from.x != to.x || from.y != to.y) {
+        glide(pointer, from, to);
+        hover(pointer, to);
+    }
+}
+
+void pointer_down(struct pointer *pointer, enum button button)
+{
+    set_button(pointer, button, HOLDER_AGENT, true);
+}
+
+void pointer_up(struct pointer *pointer, enum button button)
+{
+    set_button(pointer, button, HOLDER_AGENT, false);
+}
+
+void pointer_release(struct pointer *pointer, unsigned holders)
+{
+    for (int button = BUTTON_LEFT; button <= BUTTON_FORWARD; button++)
+        set_button(pointer, button, holders, false);
+}
+
+void pointer_click(struct pointer *pointer, enum button button, int64_t count)
+{
+    for (int64_t i = 0; i < count && !pointer->desk->cancelled; i++) {
+        if (i > 0)
+            desk_pause(pointer->desk, CLICK_GAP_MS);
+        tap(pointer, button);
+    }
+}
+
+void pointer_scroll(struct pointer *pointer, int64_t dx, int64_t dy)
+{
+    for (int64_t i = 0; i < llabs(dy); i++)
+        tap(pointer, dy < 0 ? BUTTON_WHEEL_UP : BUTTON_WHEEL_DOWN);
+    for (int64_t i = 0; i < llabs(dx); i++)
+        tap(pointer, dx < 0 ? BUTTON_WHEEL_LEFT : BUTTON_WHEEL_RIGHT);
+}
+
+void pointer_drag(struct pointer *pointer, enum button button, const struct point *path,
+                  size_t count)
+{
+    struct point at = pointer_position(pointer);
+    set_button(pointer, button, HOLDER_AGENT, false);
+    set_button(pointer, button, HOLDER_CALL, true);
+    desk_wait_for_manager(pointer->desk);
+    let_program_follow(pointer, DRAG_FRAME_MS);
+    for (size_t i = 0; i < count; i++) {
+        glide(pointer, at, path[i]);
+        at = path[i];
+    }
+    hover(pointer, at);
+    set_button(pointer, button, HOLDER_CALL, false);
+}
+
+void pointer_person(struct pointer *pointer, struct point to, unsigned buttons)
+{
+    send_motion(pointer, to);
+    for (int button = BUTTON_LEFT; button <= BUTTON_FORWARD; button++)
+        set_button(pointer, button, HOLDER_PERSON, buttons >> (button - 1) & 1);
+}

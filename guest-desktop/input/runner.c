@@ -1,0 +1,235 @@
+#include "guest-desktop/input/runner.h"
+
+#include "common/list.h"
+#include "common/timer.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+struct job {
+    TAILQ_ENTRY(job) entry;
+    action_fn *action;
+    json_t *params;
+    void *tag;
+    bool cancelled;
+    json_t *result;
+    struct error err;
+};
+
+TAILQ_HEAD(jobs, job);
+
+struct runner {
+    const struct runner_ops *ops;
+    void *owner;
+    size_t backlog;
+    struct devices devices;
+    pthread_t thread;
+    int wake_thread;
+    uv_async_t *wake_loop;
+
+    pthread_mutex_t lock; /* guards the rest, and each job's `cancelled` */
+    struct jobs waiting, finished;
+    struct job *running;
+    json_t *copied;
+    bool stopping;
+};
+
+static void job_free(struct job *job)
+{
+    json_decref(job->params);
+    json_decref(job->result);
+    free(job);
+}
+
+static struct job *jobs_take(struct jobs *jobs)
+{
+    struct job *job = TAILQ_FIRST(jobs);
+    if (job)
+        TAILQ_REMOVE(jobs, job, entry);
+    return job;
+}
+
+static void on_x_event(void *owner, XEvent *event)
+{
+    clipboard_handle(owner, event);
+}
+
+static void on_copy(void *owner, json_t *text)
+{
+    struct runner *runner = owner;
+    pthread_mutex_lock(&runner->lock);
+    json_decref(runner->copied);
+    runner->copied = text;
+    pthread_mutex_unlock(&runner->lock);
+    uv_async_send(runner->wake_loop);
+}
+
+static void idle(struct runner *runner)
+{
+    struct pollfd sources[] = {
+        {.fd = runner->wake_thread, .events = POLLIN},
+        {.fd = ConnectionNumber(runner->devices.desk.display), .events = POLLIN},
+    };
+    eventfd_t count;
+    poll(sources, ARRAY_SIZE(sources), -1);
+    eventfd_read(runner->wake_thread, &count);
+}
+
+static void run(struct runner *runner, struct job *job)
+{
+    struct devices *devices = &runner->devices;
+    if (desk_carry_on(&devices->desk, &job->err))
+        job->result = action_run(job->action, devices, job->params, &job->err);
+
+    pthread_mutex_lock(&runner->lock);
+    runner->running = NULL;
+    TAILQ_INSERT_TAIL(&runner->finished, job, entry);
+    pthread_mutex_unlock(&runner->lock);
+    uv_async_send(runner->wake_loop);
+}
+
+static void *thread_main(void *argument)
+{
+    struct runner *runner = argument;
+    for (;;) {
+        desk_pump(&runner->devices.desk);
+
+        pthread_mutex_lock(&runner->lock);
+        bool stopping = runner->stopping;
+        struct job *job = runner->running = stopping ? NULL : jobs_take(&runner->waiting);
+        runner->devices.desk.cancelled = job && job->cancelled;
+        pthread_mutex_unlock(&runner->lock);
+
+        if (stopping)
+            return NULL;
+        if (job)
+            run(runner, job);
+        else
+            idle(runner);
+    }
+}
+
+static void on_wake(uv_async_t *handle)
+{
+    struct runner *runner = handle->data;
+    struct jobs finished = TAILQ_HEAD_INITIALIZER(finished);
+    pthread_mutex_lock(&runner->lock);
+    TAILQ_CONCAT(&finished, &runner->finished, entry);
+    json_auto_t *copied = STEAL(runner->copied);
+    pthread_mutex_unlock(&runner->lock);
+
+    struct job *job;
+    TAILQ_FOREACH_SAFE(job, &finished, entry) {
+        runner->backlog--;
+        if (!job->cancelled)
+            runner->ops->on_done(runner->owner, job->tag, STEAL(job->result), &job->err);
+        job_free(job);
+    }
+    if (copied)
+        runner->ops->on_copy(runner->owner, copied);
+}
+
+static bool open_devices(struct runner *runner, const char *display, struct error *err)
+{
+    struct devices *devices = &runner->devices;
+    if (!desk_open(&devices->desk, display, err))
+        return false;
+    devices->desk.on_event = on_x_event;
+    devices->desk.owner = &devices->clipboard;
+    keyboard_init(&devices->keyboard, &devices->desk);
+    clipboard_init(&devices->clipboard, &devices->desk, on_copy, runner);
+    return pointer_init(&devices->pointer, &devices->desk, err);
+}
+
+static bool start_thread(struct runner *runner, struct error *err)
+{
+    runner->wake_thread = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (runner->wake_thread >= 0)
+        errno = pthread_create(&runner->thread, NULL, thread_main, runner);
+    return (runner->wake_thread >= 0 && errno == 0) ||
+           error_errno(err, "cannot start the input thread");
+}
+
+/* Once there is no thread. */
+static void discard(struct runner *runner)
+{
+    struct job *job;
+    TAILQ_CONCAT(&runner->finished, &runner->waiting, entry);
+    TAILQ_FOREACH_SAFE(job, &runner->finished, entry)
+        job_free(job);
+    json_decref(runner->copied);
+    clipboard_free(&runner->devices.clipboard);
+    pointer_free(&runner->devices.pointer);
+    keyboard_free(&runner->devices.keyboard);
+    desk_close(&runner->devices.desk);
+    handle_free(runner->wake_loop);
+    fd_close(&runner->wake_thread);
+    pthread_mutex_destroy(&runner->lock);
+    free(runner);
+}
+
+struct runner *runner_new(uv_loop_t *loop, const char *display, const struct runner_ops *ops,
+                          void *owner, struct error *err)
+{
+    struct runner *runner = NEW(struct runner);
+    runner->ops = ops;
+    runner->owner = owner;
+    runner->wake_thread = -1;
+    runner->wake_loop = NEW(uv_async_t);
+    uv_async_init(loop, runner->wake_loop, on_wake);
+    runner->wake_loop->data = runner;
+    pthread_mutex_init(&runner->lock, NULL);
+    TAILQ_INIT(&runner->waiting);
+    TAILQ_INIT(&runner->finished);
+
+    if (open_devices(runner, display, err) && start_thread(runner, err))
+        return runner;
+    discard(runner);
+    return NULL;
+}
+
+void runner_free(struct runner *runner)
+{
+    pthread_mutex_lock(&runner->lock);
+    runner->stopping = true;
+    runner->devices.desk.cancelled = true;
+    pthread_mutex_unlock(&runner->lock);
+    eventfd_write(runner->wake_thread, 1);
+    pthread_join(runner->thread, NULL);
+    discard(runner);
+}
+
+struct job *runner_submit(struct runner *runner, action_fn *action, json_t *params, void *tag)
+{
+    struct job *job = NEW(struct job);
+    job->action = action;
+    job->params = json_incref(params);
+    job->tag = tag;
+    runner->backlog++;
+
+    pthread_mutex_lock(&runner->lock);
+    TAILQ_INSERT_TAIL(&runner->waiting, job, entry);
+    pthread_mutex_unlock(&runner->lock);
+    eventfd_write(runner->wake_thread, 1);
+    return job;
+}
+
+void runner_cancel(struct runner *runner, struct job *job)
+{
+    pthread_mutex_lock(&runner->lock);
+    job->cancelled = true;
+    if (job == runner->running)
+        runner->devices.desk.cancelled = true;
+    pthread_mutex_unlock(&runner->lock);
+}
+
+size_t runner_backlog(const struct runner *runner)
+{
+    return runner->backlog;
+}
+
+void runner_watch_clipboard(struct runner *runner, bool watch)
+{
+    runner->devices.clipboard.watched = watch;
+}

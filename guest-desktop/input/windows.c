@@ -1,0 +1,66 @@
+#include "guest-desktop/input/windows.h"
+
+#include "common/json.h"
+
+#include <X11/Xatom.h>
+#include <X11/Xutil.h>
+#include <string.h>
+
+#define WINDOWS_MAX 256
+#define TITLE_BYTES_MAX 1024
+
+static json_t *title_of(struct desk *desk, Window window)
+{
+    AUTO_PROPERTY struct property title =
+        property_get(desk, window, desk->atoms[ATOM_WM_NAME], TITLE_BYTES_MAX);
+    if (title.type == None)
+        title = property_get(desk, window, XA_WM_NAME, TITLE_BYTES_MAX);
+    AUTO_BUFFER struct buffer text = {0};
+    property_append_text(&title, &text);
+    return json_lossy(text.data, text.length);
+}
+
+static json_t *class_of(struct desk *desk, Window window)
+{
+    XClassHint hint = {0};
+    if (!XGetClassHint(desk->display, window, &hint))
+        return json_string("");
+    json_t *class = json_lossy(hint.res_class, strnlen(hint.res_class, TITLE_BYTES_MAX));
+    XFree(hint.res_name);
+    XFree(hint.res_class);
+    return class;
+}
+
+/* NULL for a panel, or for a window that has just gone. */
+static json_t *describe(struct desk *desk, Window window)
+{
+    const Atom *atoms = desk->atoms;
+    XWindowAttributes attributes;
+    Window child;
+    int x, y;
+    if (property_lists(desk, window, atoms[ATOM_WM_WINDOW_TYPE], atoms[ATOM_WM_WINDOW_TYPE_DOCK]) ||
+        !XGetWindowAttributes(desk->display, window, &attributes) ||
+        !XTranslateCoordinates(desk->display, window, desk->root, 0, 0, &x, &y, &child))
+        return NULL;
+
+    return json_pack("{s:I, s:o, s:o, s:[iiii], s:b, s:b}", "id", (json_int_t)window, "title",
+                     title_of(desk, window), "class", class_of(desk, window), "rect", x, y,
+                     attributes.width, attributes.height, "focused",
+                     property_lists(desk, desk->root, atoms[ATOM_ACTIVE_WINDOW], window), "visible",
+                     attributes.map_state == IsViewable);
+}
+
+json_t *windows_list(struct desk *desk)
+{
+    desk_wait_for_manager(desk);
+    AUTO_PROPERTY struct property stack = property_get(
+        desk, desk->root, desk->atoms[ATOM_CLIENT_LIST_STACKING], WINDOWS_MAX * sizeof(uint32_t));
+
+    json_t *items = json_array();
+    for (unsigned long i = stack.format == 32 ? stack.count : 0; i-- > 0;) {
+        json_t *item = describe(desk, ((const Window *)stack.data)[i]);
+        if (item)
+            json_array_append_new(items, item);
+    }
+    return items;
+}
