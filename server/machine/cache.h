@@ -7,3 +7,21 @@
 /* DESKBOX_CACHE_DIR; else /var/cache/deskbox for root and the service user, and ~/.cache/deskbox
  * for anyone else. The caller frees it. */
 char *cache_folder(void);
+
+/* Creates the cache folder if it is missing. */
+bool cache_create(struct error *err);
+/* The path of an entry, of a file in it ("entry/file"), or with "" of the folder of all entries. */
+char *cache_entry_path(const char *name);
+
+/* Waits for the sole right to make an entry, which lasts while the returned descriptor is open. */
+int cache_lock(const char *entry, struct error *err);
+
+/* Entries that are in use, which pruning leaves alone. A zeroed set is empty. */
+struct cache_holds {
+    int fds[8];
+    size_t count;
+};
+
+/* Adds an entry, and marks it as just used. */
+bool cache_holds_add(struct cache_holds *holds, const char *entry, struct error *err);
+void cache_holds_release(struct cache_holds *holds);

@@ -1,0 +1,15 @@
+/* The layers of an image, which the scripts in guest-desktop/image build and prune. */
+#pragma once
+
+#include "common/error.h"
+
+/* The folder that holds `guest-desktop` and `common`: the checkout, or else the installed copy. */
+const char *layers_source_folder(void);
+
+/* Builds what the cache lacks, with progress on stderr. `recipe` is a folder or NULL. Returns
+ * {"layers": [entry, ...]} from the bottom up, and for a VM also "kernel". */
+json_t *layers_build(const char *recipe, bool for_vm, struct error *err);
+/* Makes the next build install Debian afresh, with the security updates of the day. */
+bool layers_refresh(struct error *err);
+/* Removes every entry of the cache that is not in use. */
+bool layers_remove_unused(struct error *err);

@@ -1,0 +1,12 @@
+/* Whether an accelerator really runs guests. On some hosts, most of them VMs themselves, /dev/kvm
+ * opens and QEMU accepts it, yet the guest's instructions are emulated so slowly that Linux never
+ * boots. So the probe boots a tiny guest that must finish some work before a deadline. */
+#pragma once
+
+#include "server/machine/machine.h"
+
+bool probe_boot(enum isolation level, struct error *err);
+/* probe_boot() for KVM, after a look at /dev/kvm. The answer is kept until the host reboots. */
+bool probe_kvm(struct error *err);
+/* Makes the next probe_kvm() boot again. */
+void probe_forget(void);

@@ -1,0 +1,213 @@
+#include "server/machine/service_user.h"
+
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/machine/cache.h"
+#include "server/machine/layers.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PRIVATE_FILE_MAX (16 * MIB)
+
+enum {
+    PATHS_MAX = 32,
+};
+
+/* The paths that the service user is to reach. Each is opened before any of them is covered. */
+struct passage {
+    uid_t uid;
+    gid_t gid;
+    size_t count;
+    struct wanted {
+        char *name; /* as the caller knows it, which may lead through links */
+        char *path;
+        int fd;
+    } wanted[PATHS_MAX];
+};
+
+static void passage_free(struct passage *passage)
+{
+    for (size_t i = 0; i < passage->count; i++) {
+        free(passage->wanted[i].name);
+        free(passage->wanted[i].path);
+        fd_close(&passage->wanted[i].fd);
+    }
+}
+
+/* What does not exist is left for its user to report. */
+static void passage_add(struct passage *passage, const char *name)
+{
+    AUTO_FREE char *path = realpath(name, NULL);
+    int fd = path && passage->count < PATHS_MAX ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (fd >= 0)
+        passage->wanted[passage->count++] = (struct wanted){xstrdup(name), STEAL(path), fd};
+}
+
+static bool user_may(const struct passage *passage, const char *path, int access)
+{
+    setfsgid(passage->gid);
+    setfsuid(passage->uid);
+    bool allowed = faccessat(AT_FDCWD, path, access, AT_EACCESS) == 0;
+    setfsuid(0);
+    setfsgid(0);
+    return allowed;
+}
+
+/* Covers the first folder on the way to `path` that the user may not enter with an empty one. What
+ * that hides was out of the user's reach already. */
+static bool clear_way(const struct passage *passage, const char *path, struct error *err)
+{
+    AUTO_FREE char *parent = xstrdup(path);
+    for (char *slash = parent; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(parent, 0755) == 0 || user_may(passage, parent, X_OK))
+            continue;
+        if (mount("tmpfs", parent, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
+            return error_errno(err, "cannot open a way through %s", parent);
+    }
+    return true;
+}
+
+static bool bind_over(const char *source, const char *path, struct error *err)
+{
+    if (mount(source, path, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_errno(err, "cannot make %s reachable", path);
+    return true;
+}
+
+/* Covers a file that only root may read with the user's own copy, which has no other name. */
+static bool lend_file(const struct passage *passage, const char *path, struct error *err)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    char copy[] = "/dev/shm/deskbox-XXXXXX";
+    if (!file_read(AT_FDCWD, path, PRIVATE_FILE_MAX, &contents, err))
+        return false;
+    AUTO_CLOSE int fd = mkostemp(copy, O_CLOEXEC);
+    bool lent = fd >= 0 && file_write_all(fd, contents.data, contents.length) &&
+                        fchown(fd, passage->uid, passage->gid) == 0
+                    ? bind_over(copy, path, err)
+                    : error_errno(err, "cannot copy %s", path);
+    unlink(copy);
+    return lent;
+}
+
+static bool make_reachable(const struct passage *passage, const struct wanted *wanted,
+                           struct error *err)
+{
+    struct stat status;
+    if (!clear_way(passage, wanted->path, err))
+        return false;
+    if (fstat(wanted->fd, &status) < 0)
+        return error_errno(err, "cannot examine %s", wanted->path);
+
+    /* Only a path that has been covered can be created: it is then an empty stand-in. */
+    if ((S_ISDIR(status.st_mode) ? mkdir(wanted->path, 0755) : mknod(wanted->path, S_IFREG, 0)) ==
+        0) {
+        AUTO_FREE char *source = xasprintf("/proc/self/fd/%d", wanted->fd);
+        if (!bind_over(source, wanted->path, err))
+            return false;
+    }
+    if (wanted->name[0] == '/' && !user_may(passage, wanted->name, F_OK) &&
+        clear_way(passage, wanted->name, err) && symlink(wanted->path, wanted->name) < 0)
+        return error_errno(err, "cannot make %s reachable", wanted->name);
+
+    if (user_may(passage, wanted->path, R_OK))
+        return true;
+    if (S_ISREG(status.st_mode))
+        return lend_file(passage, wanted->path, err);
+    return error_set(err, ERROR_FORBIDDEN,
+                     "the user " SERVICE_USER " may not read %s; mend that with chmod -R a+rX",
+                     wanted->path);
+}
+
+/* Parents go first, or a stand-in made on the way to a child would pass for the parent itself. */
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct wanted *)a)->path, ((const struct wanted *)b)->path);
+}
+
+static bool open_passage(struct passage *passage, struct error *err)
+{
+    qsort(passage->wanted, passage->count, sizeof passage->wanted[0], by_path);
+    mode_t mask = umask(022);
+    bool open = true;
+    for (size_t i = 0; open && i < passage->count; i++)
+        open = make_reachable(passage, &passage->wanted[i], err);
+    umask(mask);
+    return open;
+}
+
+static bool give_folder(struct passage *passage, const char *path, struct error *err)
+{
+    if (chown(path, passage->uid, passage->gid) < 0)
+        return error_errno(err, "cannot give %s to the user " SERVICE_USER, path);
+    passage_add(passage, path);
+    return true;
+}
+
+static void add_own_files(struct passage *passage)
+{
+    static const char *const folders[] = {"common", "guest-desktop", "web"};
+
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    if (program)
+        passage_add(passage, program);
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", layers_source_folder(), folders[i]);
+        passage_add(passage, path);
+    }
+}
+
+static bool leave_root(const char *data_folder, const char *cache, const char *const *readable,
+                       struct error *err)
+{
+    const struct passwd *user = getpwnam(SERVICE_USER);
+    if (!user)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "Deskbox does not work as root, and the user " SERVICE_USER
+                         " does not exist; scripts/setup creates it");
+    CLEANUP(passage_free) struct passage passage = {.uid = user->pw_uid, .gid = user->pw_gid};
+
+    if (initgroups(SERVICE_USER, passage.gid) < 0 || unshare(CLONE_NEWNS) < 0 ||
+        mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return error_errno(err, "cannot prepare to become the user " SERVICE_USER);
+    if (!give_folder(&passage, cache, err) ||
+        (data_folder && !give_folder(&passage, data_folder, err)))
+        return false;
+    add_own_files(&passage);
+    for (; readable && *readable; readable++)
+        passage_add(&passage, *readable);
+    if (!open_passage(&passage, err))
+        return false;
+
+    /* A change of user makes /proc/self root's, and jails are set up through it. */
+    if (setgid(passage.gid) < 0 || setuid(passage.uid) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
+        return error_errno(err, "cannot become the user " SERVICE_USER);
+    return true;
+}
+
+bool service_user_enter(const char *data_folder, const char *const *readable, struct error *err)
+{
+    AUTO_FREE char *chosen = cache_folder();
+    if (!file_make_folder(chosen, 0700, err) ||
+        (data_folder && !file_make_folder(data_folder, 0700, err)))
+        return false;
+    AUTO_FREE char *cache = realpath(chosen, NULL);
+    if (!cache || setenv("DESKBOX_CACHE_DIR", cache, 1) < 0)
+        return error_errno(err, "cannot use %s", chosen);
+
+    if (geteuid() == 0 && !leave_root(data_folder, cache, readable, err))
+        return false;
+    if (chdir("/") < 0)
+        return error_errno(err, "cannot leave the working directory");
+    return cache_create(err);
+}

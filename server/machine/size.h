@@ -1,0 +1,13 @@
+/* The sizes that a machine can have. They are few and named, because each needs its own template. */
+#pragma once
+
+#include "common/error.h"
+
+struct machine_size {
+    const char *name;
+    int processors;
+    int memory_mib;
+};
+
+/* In any letter case; NULL is the default. The error is an ERROR_BAD_REQUEST that lists them. */
+const struct machine_size *machine_size_find(const char *name, struct error *err);
