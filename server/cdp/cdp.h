@@ -23,7 +23,8 @@ struct cdp_ops {
     void (*on_client_gone)(void *owner, void *client);
     /* The answer of cdp_loading() has changed. */
     void (*on_loading)(void *owner, bool loading);
-    /* Chromium began a download that it will spool as `guid`: pass it to downloads_announce(). */
+    /* Chromium began a download that it will spool as `guid`, or gave it up if `name` and `url` are
+     * NULL. Pass either to downloads_announce(). */
     void (*on_download)(void *owner, const char *guid, const char *name, const char *url);
 };
 
@@ -37,6 +38,9 @@ void cdp_free(struct cdp *cdp);
  * with is the WebSocket's close reason; a plain close follows Browser.close. On failure
  * (LIMIT_CDP_CLIENTS) the stream is still the caller's. */
 bool cdp_attach(struct cdp *cdp, struct stream *stream, void *client, struct error *err);
+/* The same for a client of one target, which an entry of json/list names by `id`. */
+bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *stream, void *client,
+                       struct error *err);
 void cdp_detach(struct cdp *cdp, void *client, const struct error *why);
 /* For a takeover. Refusing new clients meanwhile is up to the caller. */
 void cdp_detach_all(struct cdp *cdp, const struct error *why);

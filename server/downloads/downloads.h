@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/link.h"
+#include "policy/policy.h"
 
 struct downloads;
 struct download_call;
@@ -26,8 +27,8 @@ struct downloads_ops {
      * "download.released" comes before the first byte goes to the guest. Return false if the event
      * could not be recorded: a release or a person's rejection then does not happen. */
     bool (*on_event)(void *owner, const char *type, json_t *data, json_t *actor, struct error *err);
-    /* Whether the session's policy, as it is now, releases files of this sniffed type. */
-    bool (*releases)(void *owner, const char *type);
+    /* policy_download_verdict() under the session's policy as it is now. */
+    enum download_verdict (*verdict)(void *owner, const char *type);
 };
 
 /* Loads the magic database, which can fail. */
@@ -39,7 +40,7 @@ void downloads_free(struct downloads *downloads);
 
 /* Takes a stream that the guest opened with the op `download`. */
 void downloads_receive(struct downloads *downloads, struct stream *stream, const json_t *head);
-/* Says what the spool file `guid` is, as CDP told it. */
+/* Says what the spool file `guid` is, as CDP told it, or without `name` that it will not come. */
 void downloads_announce(struct downloads *downloads, const char *guid, const char *name,
                         const char *url);
 
