@@ -1,0 +1,61 @@
+/* The steps that one vendor call turns into, and the readers of a call's arguments. A reader that
+ * meets a bad argument marks the script as refused and gives a harmless value, and a refused script
+ * takes no more steps; so a translator reads and adds without checking each time. */
+#pragma once
+
+#include "common/json.h"
+
+struct point {
+    int x, y;
+};
+
+/* The screen, and the screenshots in whose pixels the model answers. */
+struct view {
+    int width, height;
+    int image_width, image_height;
+};
+
+struct script {
+    const struct view *view;
+    json_t *steps; /* [{method?, params, action}] */
+    int action;    /* among several in one call, or -1 */
+    size_t sound;  /* how many steps belong to actions that were translated whole */
+    bool refused;
+    struct error why;
+};
+
+/* A view whose screenshots have no side longer than `edge`. */
+struct view view_make(int width, int height, int edge);
+struct point view_to_screen(const struct view *view, struct point in_image);
+struct point view_to_image(const struct view *view, struct point on_screen);
+
+void script_refuse(struct script *script, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Steals `params`. A NULL method asks for approval. */
+void script_add(struct script *script, const char *method, json_t *params);
+/* The steps so far run even if a later action is refused. */
+void script_commit(struct script *script);
+/* Lets the screen settle, then takes the usual screenshot. */
+void script_look(struct script *script);
+
+/* The field, or NULL if it is missing or null. */
+json_t *argument(const json_t *object, const char *name);
+/* `value` may be NULL, which is refused. `name` is for the message. */
+double script_number(struct script *script, const json_t *value, const char *name, double least,
+                     double most);
+/* A fallback of NAN makes the field required. */
+double script_field(struct script *script, const json_t *object, const char *name, double least,
+                    double most, double fallback);
+const char *script_text(struct script *script, const json_t *object, const char *name);
+/* From [x, y] or {x, y} in a screenshot's pixels, to the screen's. */
+struct point script_point(struct script *script, const json_t *value, const char *name);
+/* One step to the right or down is positive. */
+struct point script_direction(struct script *script, const json_t *object, const char *name);
+/* A new list of key names, from a list or from "ctrl+shift"; NULL if there are none. */
+json_t *script_modifiers(struct script *script, const json_t *object, const char *name);
+/* A new string such as "ctrl+a", from a list of key names or from such a string. */
+json_t *script_chord(struct script *script, const json_t *object, const char *name);
+
+/* {x, y} */
+json_t *point_to_params(struct point point);
+/* At least one for any distance, and no more than a call may have. */
+int notches_from_pixels(double pixels);
