@@ -41,6 +41,13 @@ bool cache_create(struct error *err)
     return file_make_folder(folder, 0700, err) && file_make_folder(entries, 0700, err);
 }
 
+char *cache_authority_folder(struct error *err)
+{
+    AUTO_FREE char *cache = cache_folder();
+    AUTO_FREE char *folder = xasprintf("%s/authority", cache);
+    return file_make_folder(folder, 0700, err) ? STEAL(folder) : NULL;
+}
+
 int cache_lock(const char *entry, struct error *err)
 {
     AUTO_FREE char *name = xasprintf("%s.lock", entry);

@@ -10,6 +10,9 @@ char *cache_folder(void);
 
 /* Creates the cache folder if it is missing. */
 bool cache_create(struct error *err);
+/* Creates the folder of the installation's root CA and returns its path, to be freed. Templates
+ * trust that CA, so it belongs with them rather than with a data folder. */
+char *cache_authority_folder(struct error *err);
 /* The path of an entry, of a file in it ("entry/file"), or with "" of the folder of all entries. */
 char *cache_entry_path(const char *name);
 

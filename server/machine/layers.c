@@ -6,8 +6,10 @@
 #include "server/machine/cache.h"
 #include "server/machine/jail.h"
 
+#include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define BUILD_SCRIPT "/guest-desktop/image/build"
@@ -28,6 +30,22 @@ const char *layers_source_folder(void)
 {
     bool installed = access(PKGDATADIR BUILD_SCRIPT, F_OK) == 0;
     return installed && !runs_from_checkout() ? PKGDATADIR : SOURCE_DIR;
+}
+
+bool layers_check_cache(struct error *err)
+{
+    static const char attribute[] = "user.deskbox";
+
+    /* Overlayfs in a user namespace keeps its notes in such attributes, and cannot be stacked. */
+    AUTO_FREE char *entries = cache_entry_path("");
+    struct statfs system;
+    if (statfs(entries, &system) == 0 && system.f_type != OVERLAYFS_SUPER_MAGIC &&
+        setxattr(entries, attribute, "", 0, 0) == 0)
+        return true;
+    return error_set(err, ERROR_UNSUPPORTED,
+                     "%s cannot hold image layers; set DESKBOX_CACHE_DIR to a writable folder on "
+                     "ext4, XFS or Btrfs",
+                     entries);
 }
 
 /* The build sees none of our environment but the way to its mirrors. */
@@ -63,7 +81,7 @@ json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
     AUTO_FREE char *script = xasprintf("%s" BUILD_SCRIPT, layers_source_folder());
     AUTO_FREE char *cache = cache_folder();
     AUTO_CLOSE int report = memfd_create("report", MFD_CLOEXEC);
-    if (!cache_create(err))
+    if (!cache_create(err) || !layers_check_cache(err))
         return NULL;
 
     const char *environment[8];

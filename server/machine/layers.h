@@ -6,6 +6,8 @@
 /* The folder that holds `guest-desktop` and `common`: the checkout, or else the installed copy. */
 const char *layers_source_folder(void);
 
+/* Can the cache's file system hold layers? If not, an ERROR_UNSUPPORTED says what to do. */
+bool layers_check_cache(struct error *err);
 /* Builds what the cache lacks, with progress on stderr. `recipe` is a folder or NULL. Returns
  * {"layers": [entry, ...]} from the bottom up, and for a VM also "kernel". */
 json_t *layers_build(const char *recipe, bool for_vm, struct error *err);

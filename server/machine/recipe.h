@@ -9,3 +9,18 @@
 
 /* Gives the folder of a named image, to be freed, or NULL for the default image. */
 bool recipe_find(const char *name, char **folder, struct error *err);
+
+/* What a recipe is put together from. Any part may be missing. */
+struct recipe_parts {
+    const char *folder; /* another recipe, to start from */
+    const json_t *packages;
+    const char *script; /* a file, which takes the place of the folder's `setup` */
+};
+
+/* The folder of the recipe of that name that comes with Deskbox, to be freed, or NULL. */
+char *recipe_find_shipped(const char *name);
+/* Builds the layers of a new recipe, and only then stores it in place of any that has its name. */
+bool recipe_store(const char *name, const struct recipe_parts *parts, struct error *err);
+bool recipe_remove(const char *name, struct error *err);
+/* The names of all images, the default first. */
+json_t *recipe_list(void);

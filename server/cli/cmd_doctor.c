@@ -1,0 +1,110 @@
+/* deskbox doctor: says what this host can run, and how to mend what it cannot. */
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/cli/commands.h"
+#include "server/machine/cache.h"
+#include "server/machine/jail.h"
+#include "server/machine/layers.h"
+#include "server/machine/probe.h"
+#include "server/machine/service_user.h"
+
+
+#include <stdio.h>
+#include <sys/statvfs.h>
+
+/* The layers, their disks and one template. */
+#define CACHE_ROOM (5 * GIB)
+
+static const char usage[] = "usage: deskbox doctor [--json]\n"
+                            "Exits with 0 if this host can run guests at some isolation level.\n";
+
+static const char *const verdicts[ISOLATION_COUNT] = {
+    [ISOLATION_KVM] = "hardware virtualisation: a boundary between hostile tenants",
+    [ISOLATION_EMULATED] = "the same VM without acceleration: slow, and not a security boundary",
+    [ISOLATION_CONTAINER] = "native speed on the host's kernel: not a boundary between tenants",
+};
+
+static void note(json_t *findings, const char *name, bool ok, const char *detail)
+{
+    json_array_append_new(findings, json_pack("{ss sb so}", "name", name, "ok", ok, "detail",
+                                              json_lossy(detail, strlen(detail))));
+}
+
+static bool examine_levels(json_t *findings)
+{
+    bool any = false;
+    /* Whoever asks may just have mended something. */
+    probe_forget();
+    for (enum isolation level = 0; level < ISOLATION_COUNT; level++) {
+        struct error err;
+        bool works = isolation_check(level, &err) &&
+                     (level != ISOLATION_EMULATED || probe_boot(level, &err));
+        note(findings, isolation_name(level), works, works ? verdicts[level] : err.message);
+        any = any || works;
+    }
+    return any;
+}
+
+static bool examine_builder(json_t *findings)
+{
+    struct error err;
+    AUTO_FREE char *program = jail_find_program("mmdebstrap", &err);
+    bool works = program && layers_check_cache(&err);
+    note(findings, "images", works, works ? "can be built" : err.message);
+    return works;
+}
+
+static void examine_room(json_t *findings)
+{
+    AUTO_FREE char *cache = cache_folder();
+    struct statvfs disk = {0};
+    statvfs(cache, &disk);
+    uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
+    AUTO_FREE char *detail =
+        xasprintf("%s has %.1f GiB free%s", cache, (double)room / GIB,
+                  room >= CACHE_ROOM ? ""
+                                     : ", and a new image takes up to 5; free some with \"deskbox "
+                                       "image clean\", or set DESKBOX_CACHE_DIR");
+    note(findings, "cache", room >= CACHE_ROOM, detail);
+}
+
+static void print_table(const json_t *findings)
+{
+    size_t index;
+    const json_t *finding;
+    json_array_foreach(findings, index, finding)
+        printf("%-10s %-4s %s\n", json_get_string(finding, "name", ""),
+               json_get_boolean(finding, "ok", false) ? "ok" : "NO",
+               json_get_string(finding, "detail", ""));
+}
+
+int cmd_doctor(int argc, char **argv)
+{
+    bool as_json = argc == 2 && text_equal(argv[1], "--json");
+    if (argc > 1 && !as_json) {
+        bool asked = text_equal(argv[1], "--help") || text_equal(argv[1], "-h");
+        fputs(usage, asked ? stdout : stderr);
+        return asked ? EXIT_SUCCESS : EXIT_USAGE;
+    }
+
+    struct error err;
+    json_auto_t *findings = json_array();
+    bool healthy = service_user_enter(NULL, NULL, &err);
+    if (healthy) {
+        healthy = examine_levels(findings);
+        healthy = examine_builder(findings) && healthy;
+        examine_room(findings);
+    } else {
+        note(findings, "user", false, err.message);
+    }
+
+    if (as_json) {
+        json_auto_t *report = json_pack("{sb sO}", "ok", healthy, "items", findings);
+        json_dumpf(report, stdout, JSON_INDENT(2));
+        putchar('\n');
+    } else {
+        print_table(findings);
+    }
+    return healthy ? EXIT_SUCCESS : EXIT_FAILURE;
+}
