@@ -18,7 +18,7 @@ AC_CHECK_LIB([http_parser], [http_parser_execute], [SERVER_LIBS="$SERVER_LIBS -l
              [AC_MSG_ERROR([libhttp-parser is missing; scripts/setup installs it])])
 # The image builds its own guest agent. The host builds it too, for the warnings and unit tests.
 PKG_CHECK_MODULES([GUEST], [x11 xtst xdamage xfixes xrandr xext xkbcommon atspi-2
-                            gobject-2.0])
+                            gobject-2.0 xcb xcb-damage xcb-shm xcb-xfixes xcb-xtest])
 GUEST_LIBS="-lxdo $GUEST_LIBS"
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
                   [AC_MSG_WARN([cmocka is missing, so "make check" will not build])])
