@@ -4,7 +4,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) \
 	-DPKGDATADIR='"$(pkgdatadir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"' \
 	$(COMMON_CFLAGS) $(POLICY_CFLAGS) $(RECORDER_CFLAGS) $(SERVER_CFLAGS) $(GUEST_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
-	-Wno-unused-parameter -fstack-protector-strong -fstack-clash-protection -pthread \
+	-Wno-unused-parameter -Wno-missing-field-initializers -fstack-protector-strong -fstack-clash-protection -pthread \
 	$(MODE_CFLAGS)
 ARFLAGS = cr
 AM_LDFLAGS = -Wl,-z,relro,-z,now -Wl,--as-needed

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "server/api/token.h"
+#include "server/fields.h"
 
 struct request;
 struct server; /* server/server.h */
@@ -11,7 +12,7 @@ struct server; /* server/server.h */
 enum route_body {
     BODY_NONE,
     BODY_JSON,   /* an object, read before the handler runs; an empty body is {} */
-    BODY_STREAM, /* the handler takes it with request_relay() */
+    BODY_STREAM, /* the handler takes it with request_watch() */
     BODY_SOCKET, /* a WebSocket; the handler calls socket_accept() */
 };
 
@@ -23,6 +24,7 @@ struct route {
     void (*handle)(struct server *server, struct request *request);
     enum route_body body;
     const char *summary;
+    const struct field *fields; /* if given, a JSON body is checked against them */
 };
 
 const struct token *request_token(const struct request *request);
@@ -42,6 +44,26 @@ json_t *request_body(const struct request *request);
 /* The project that the request acts in: the token's, or ?project= for the first admin token. */
 const char *request_project(const struct request *request);
 
+/* The Idempotency-Key header, or NULL. */
+const char *request_key(const struct request *request);
+/* "http://host:port", or the public URL: how the client reaches this server. */
+const char *request_base_url(const struct request *request);
+uint64_t request_length(const struct request *request);
+
+/* Any of these may be NULL. None comes once the request is answered. */
+struct request_ops {
+    /* For BODY_STREAM: a piece of the body; or none, once it is whole. */
+    void (*on_body)(void *owner, const void *data, size_t size);
+    /* The answer was congested and is no longer. */
+    void (*on_drain)(void *owner);
+    /* The client has left. The request still needs its answer. */
+    void (*on_leave)(void *owner);
+};
+
+void request_watch(struct request *request, const struct request_ops *ops, void *owner);
+/* Stops reading the body, or goes on. */
+void request_pause(struct request *request, bool paused);
+
 /* Adds a header to the coming answer. */
 void respond_header(struct request *request, const char *name, const char *value);
 /* Makes the coming answer a download that a browser neither sniffs nor runs. */
@@ -55,3 +77,10 @@ void respond_bytes(struct request *request, const char *content_type, const void
 void respond_file(struct request *request, const char *content_type, int fd, uint64_t size);
 /* Answers with `body` and 200, or with `err` if `body` is NULL. */
 void respond_outcome(struct request *request, json_t *body, const struct error *err);
+
+/* An answer in pieces: start, write, and finish with `whole` false if it was cut short. `size` is
+ * -1 if it is not known. */
+void respond_start(struct request *request, int status, const char *content_type, int64_t size);
+void respond_write(struct request *request, const void *data, size_t size);
+bool respond_congested(const struct request *request);
+void respond_finish(struct request *request, bool whole);

@@ -4,7 +4,8 @@
 #include "common/json.h"
 
 #define NAME_SIZE 64
-#define SUBJECT_SIZE 128
+#define SUBJECT_CHARACTERS 100
+#define SUBJECT_SIZE (4 * SUBJECT_CHARACTERS + 1)
 
 enum role {
     ROLE_AGENT = 1 << 0,
@@ -38,3 +39,10 @@ enum role role_from_name(const char *name);
 bool token_reaches_project(const struct token *token, const char *project);
 /* {"kind", "subject", "token_id", "role"}, as events carry it. */
 json_t *token_actor(const struct token *token);
+/* The other way: as much of a token as a worker needs. */
+struct token token_from_actor(const json_t *actor);
+/* "operator or admin". The caller frees it. */
+char *roles_names(unsigned roles);
+/* The error names `what` was refused, and who may. */
+bool token_check_role(const struct token *token, unsigned roles, const char *what,
+                      struct error *err);

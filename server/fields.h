@@ -1,0 +1,32 @@
+/* The fields that a JSON object may have, declared once for checking and for the reference. */
+#pragma once
+
+#include "common/json.h"
+
+enum field_type {
+    FIELD_TEXT = 1 << 0,
+    FIELD_INTEGER = 1 << 1,
+    FIELD_BOOLEAN = 1 << 2,
+    FIELD_OBJECT = 1 << 3,
+    FIELD_LIST = 1 << 4,
+    FIELD_TEXT_LIST = 1 << 5,
+    FIELD_TEXT_OBJECT = 1 << 6,
+};
+
+/* A table of fields ends with a zeroed entry. */
+struct field {
+    const char *name;
+    unsigned types;
+    const char *about;
+    bool required;
+    int64_t min, max;    /* of an integer, or the count of characters or items; no `max`, no limit */
+    const char *choices; /* with ", " between */
+};
+
+/* Refuses unknown fields. Tidies what it accepts: a null becomes absent, 3.0 becomes 3, and a
+ * choice becomes lower case. */
+bool fields_check(const struct field *fields, json_t *object, struct error *err);
+/* The same as a JSON Schema. */
+json_t *fields_schema(const struct field *fields);
+/* "integer", "string or list of strings". The caller frees it. */
+char *field_type_names(const struct field *field);

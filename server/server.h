@@ -1,0 +1,43 @@
+/* The state of `deskbox serve`. It all belongs to one loop. */
+#pragma once
+
+#include "server/machine/machine.h"
+
+#include <uv.h>
+
+struct server_config {
+    const char *data_dir; /* absolute */
+    const char *listen_host;
+    int listen_port;
+    enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
+    size_t level_count;
+    size_t max_sessions;
+    const char *public_url;     /* with no final slash */
+    const char *tls_cert, *tls_key;
+    const char *upstream_ca;    /* PEM */
+    const char *upstream_proxy;
+    const char *scanner;
+    const char *webhook_url, *webhook_key;
+    json_t *allowed_hosts, *embed_origins; /* arrays of strings */
+};
+
+struct server {
+    const struct server_config *config;
+    uv_loop_t *loop;
+    struct database *database;
+    struct vault *vault;
+    struct authority *authority;
+    struct replays *replays;
+    struct images *images;
+    struct sessions *sessions;
+    struct jobs *jobs;
+    struct tickets *tickets;
+    struct assets *assets;
+    struct webhook *webhook;
+    struct listener *listener;
+    struct feed *feed;
+};
+
+/* Serves until a signal comes. SIGINT ends the sessions first; SIGTERM leaves them running for the
+ * next server to adopt. */
+bool server_run(const struct server_config *config, struct error *err);
