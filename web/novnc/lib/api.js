@@ -1,0 +1,188 @@
+// The client of the public API. Every address is relative to this file's own, which is what lets
+// the console run under any path prefix.
+
+import { keepConnected } from "./timing.js";
+
+const API_ROOT = new URL("../../v1/", import.meta.url);
+const PAGE_SIZE = 1000;
+const MAX_PAGES = 10;
+
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
+/** @typedef {{query?: Query, body?: object, signal?: AbortSignal}} Options */
+
+export class ApiError extends Error {
+  /**
+   * @param {string} code one of the API's codes, or `unreachable`
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/**
+ * A template tag for API paths, which keeps each value inside its own segment.
+ * @param {TemplateStringsArray} parts
+ * @param {...string} values
+ */
+export function path(parts, ...values) {
+  return String.raw(parts, ...values.map(encodeURIComponent));
+}
+
+/**
+ * @param {unknown} error
+ * @param {...string} codes
+ */
+export function hasCode(error, ...codes) {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/**
+ * @param {string} route
+ * @param {Query} [query]
+ */
+function urlOf(route, query = {}) {
+  const url = new URL(route, API_ROOT);
+  url.search = Object.entries(query)
+    .filter(([, value]) => value !== undefined && value !== null && value !== "")
+    .map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`)
+    .join("&");
+  return url;
+}
+
+/** @param {Response} response */
+async function errorOf(response) {
+  const body = await response.json().catch(() => null);
+  // Without our error body the answer came from a proxy in front of the server.
+  return body?.error?.code
+    ? new ApiError(body.error.code, body.error.message)
+    : new ApiError("unreachable", `The server cannot be reached (HTTP ${response.status}).`);
+}
+
+export class Api {
+  #token;
+  /** Called when the token turns out to have expired or been revoked. */
+  onUnauthorized = () => {};
+
+  /** @param {string} token */
+  constructor(token) {
+    this.#token = token;
+  }
+
+  /**
+   * @param {string} method
+   * @param {string} route
+   * @param {Options} [options] a Blob body is sent as it is, any other as JSON
+   */
+  async request(method, route, { query, body, signal } = {}) {
+    const isRaw = body instanceof Blob;
+    const headers = new Headers({ Authorization: `Bearer ${this.#token}` });
+    if (body) headers.set("Content-Type", isRaw ? "application/octet-stream" : "application/json");
+    const response = await fetch(urlOf(route, query), {
+      method,
+      headers,
+      body: isRaw ? body : JSON.stringify(body),
+      cache: "no-store",
+      signal,
+    }).catch(() => {
+      throw new ApiError("unreachable", "The server cannot be reached.");
+    });
+    if (response.ok) return response;
+    const error = await errorOf(response);
+    if (error.code === "unauthorized") this.onUnauthorized();
+    throw error;
+  }
+
+  /**
+   * @param {string} route
+   * @param {Options} [options]
+   * @returns {Promise<any>}
+   */
+  async get(route, options) {
+    return (await this.request("GET", route, options)).json();
+  }
+
+  /**
+   * @param {string} route
+   * @param {object} [body]
+   * @returns {Promise<any>}
+   */
+  async post(route, body = {}) {
+    return (await this.request("POST", route, { body })).json();
+  }
+
+  /**
+   * @param {string} route
+   * @param {Options} [options]
+   */
+  async blob(route, options) {
+    return (await this.request("GET", route, options)).blob();
+  }
+
+  /**
+   * The items of a list, following its cursor.
+   * @param {string} route
+   * @param {Query} [query]
+   * @returns {Promise<any[]>}
+   */
+  async list(route, query = {}) {
+    const items = [];
+    let cursor = null;
+    for (let pages = 0; pages < MAX_PAGES; pages++) {
+      const page = await this.get(route, { query: { ...query, limit: PAGE_SIZE, cursor } });
+      items.push(...page.items);
+      cursor = page.next;
+      if (!cursor) break;
+    }
+    return items;
+  }
+
+  /**
+   * Calls one of a session's methods.
+   * @param {string} session
+   * @param {string} method
+   * @param {object} [params]
+   */
+  call(session, method, params) {
+    return this.post(path`sessions/${session}/${method}`, params);
+  }
+
+  /**
+   * An address for one WebSocket connection. It carries a single-use ticket, never the token,
+   * because proxies log addresses.
+   * @param {string} route
+   * @param {Query} [query]
+   */
+  async socketUrl(route, query) {
+    const { ticket } = await this.post("tickets");
+    const url = urlOf(route, { ...query, ticket });
+    url.protocol = url.protocol.replace("http", "ws");
+    return url.href;
+  }
+
+  /**
+   * Listens to a WebSocket of JSON messages until `signal` aborts, reconnecting by itself.
+   * @param {string} route
+   * @param {object} listener
+   * @param {AbortSignal} listener.signal
+   * @param {(message: any) => void} listener.onMessage
+   * @param {(connected: boolean) => void} [listener.onStatus]
+   * @param {() => Query} [listener.query] asked anew for each connection
+   */
+  listen(route, { signal, onMessage, onStatus, query }) {
+    keepConnected(signal, async () => {
+      const url = await this.socketUrl(route, query?.()).catch(() => null);
+      if (url && !signal.aborted) {
+        const socket = new WebSocket(url);
+        const close = () => socket.close();
+        signal.addEventListener("abort", close);
+        socket.onopen = () => onStatus?.(true);
+        socket.onmessage = ({ data }) => onMessage(JSON.parse(data));
+        await new Promise((resolve) => (socket.onclose = resolve));
+        signal.removeEventListener("abort", close);
+      }
+      if (!signal.aborted) onStatus?.(false);
+    });
+  }
+}

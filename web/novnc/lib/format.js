@@ -1,0 +1,82 @@
+// Numbers, times and names as people read them.
+
+/** @import { Actor, Session } from "../../types/api.js" */
+
+const BYTE_UNITS = ["B", "KB", "MB", "GB", "TB"];
+
+/** @param {number} size */
+export function bytes(size) {
+  let unit = 0;
+  for (; size >= 1000 && unit < BYTE_UNITS.length - 1; unit++) size /= 1000;
+  return `${size.toFixed(unit > 0 && size < 10 ? 1 : 0)} ${BYTE_UNITS[unit]}`;
+}
+
+/**
+ * A length of time as a stopwatch shows it: 4:05, or 1:02:03.
+ * @param {number} ms
+ */
+export function stopwatch(ms) {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  const minutes = Math.floor(seconds / 60);
+  const pad = (/** @type {number} */ value) => String(value % 60).padStart(2, "0");
+  return minutes < 60
+    ? `${minutes}:${pad(seconds)}`
+    : `${Math.floor(minutes / 60)}:${pad(minutes)}:${pad(seconds)}`;
+}
+
+/** @param {string} time */
+export function timeOfDay(time) {
+  return new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+}
+
+/** @param {string} time */
+export function dateAndTime(time) {
+  return new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function plural(count, noun) {
+  return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * Makes control and text-direction characters visible. Left as they are, they let a name such as
+ * "invoice<U+202E>fdp.exe" read as "invoiceexe.pdf" to the person who decides on it.
+ * @param {unknown} text
+ */
+export function visible(text) {
+  return String(text ?? "").replace(/(?![\n\r\t])[\p{Cc}\p{Bidi_Control}]/gu, (character) => {
+    return `⟨U+${character.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`;
+  });
+}
+
+/**
+ * @param {unknown} text
+ * @param {number} length
+ */
+export function shorten(text, length) {
+  const whole = String(text ?? "");
+  return visible(whole.length > length ? `${whole.slice(0, length)}…` : whole);
+}
+
+/**
+ * A session's `name` label, or else its id.
+ * @param {Pick<Session, "id" | "labels">} session
+ */
+export function sessionName(session) {
+  return visible(session.labels?.name || session.id);
+}
+
+/** @param {Actor | null | undefined} actor */
+export function actorName(actor) {
+  return visible(actor?.subject || (actor?.kind === "human" ? "A person" : "The agent"));
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  const message = error instanceof Error ? error.message : String(error);
+  return visible(message.charAt(0).toUpperCase() + message.slice(1));
+}
