@@ -30,7 +30,9 @@ export function takeTokenFromRoute() {
   const token = route.get("token");
   if (token !== null) {
     route.delete("token");
-    replaceRoute(linkTo(Object.fromEntries([...route].map(([key, value]) => [key, value || true]))));
+    replaceRoute(
+      linkTo(Object.fromEntries([...route].map(([key, value]) => [key, value || true]))),
+    );
   }
   return token;
 }

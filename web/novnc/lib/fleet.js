@@ -1,0 +1,132 @@
+// The live sessions and all that waits for a person. Events only say when to ask the server again,
+// so a missed one can delay the picture but never make it wrong.
+
+import { hasCode, path } from "./api.js";
+import { may } from "./roles.js";
+import { coalesce, every, sleep } from "./timing.js";
+
+/** @import { Approval, Download, Identity, Session } from "../../types/api.js" */
+/** @import { Api } from "./api.js" */
+/** @typedef {Download & {session: string}} HeldDownload */
+
+const LIVE_STATES = ["starting", "running", "paused"];
+const POLL_MS = 20_000;
+const MIN_REFRESH_INTERVAL_MS = 200;
+const STATE_CHANGES = /^(session|approval|download|help|page|policy)\.|^control\.(?!input)/;
+
+/** @param {string} type an event's type */
+export function changesState(type) {
+  return STATE_CHANGES.test(type);
+}
+
+export class Fleet extends EventTarget {
+  /** @type {Session[]} */
+  sessions = [];
+  /** @type {Approval[]} */
+  approvals = [];
+  /** @type {HeldDownload[]} */
+  downloads = [];
+  loaded = false;
+  connected = true;
+  /** @type {unknown} why the last refresh failed */
+  error = null;
+
+  #api;
+  #me;
+  #signal;
+  #notBefore = Promise.resolve();
+
+  /**
+   * @param {Api} api
+   * @param {Identity} me
+   * @param {AbortSignal} signal
+   */
+  constructor(api, me, signal) {
+    super();
+    this.#api = api;
+    this.#me = me;
+    this.#signal = signal;
+    if (!may(me, "watch")) return;
+    every(POLL_MS, signal, this.refresh);
+    api.listen("events", {
+      signal,
+      onMessage: (event) => changesState(event.type) && this.refresh(),
+      onStatus: (connected) => {
+        this.connected = connected;
+        this.refresh();
+      },
+    });
+  }
+
+  refresh = coalesce(async () => {
+    await this.#notBefore;
+    if (this.#signal.aborted) return;
+    this.#notBefore = sleep(MIN_REFRESH_INTERVAL_MS, this.#signal);
+    try {
+      await this.#load();
+      this.loaded = true;
+      this.error = null;
+    } catch (error) {
+      this.error = error;
+    }
+    this.dispatchEvent(new Event("change"));
+  });
+
+  /**
+   * Calls `listener` now and after each refresh.
+   * @param {() => void} listener
+   * @param {AbortSignal} signal
+   */
+  watch(listener, signal) {
+    this.addEventListener("change", listener, { signal });
+    listener();
+  }
+
+  /** The sessions whose agent has asked for help. */
+  get needingHelp() {
+    return this.sessions.filter((session) => session.waiting?.help);
+  }
+
+  get waitingCount() {
+    return this.needingHelp.length + this.approvals.length + this.downloads.length;
+  }
+
+  /** @param {string} id */
+  session(id) {
+    return this.sessions.find((session) => session.id === id) ?? { id, labels: null };
+  }
+
+  async #load() {
+    const decides = may(this.#me, "operate");
+    const [approvals, ...byState] = await Promise.all([
+      decides ? this.#api.list("approvals", { state: "pending" }) : [],
+      ...LIVE_STATES.map((state) => this.#api.list("sessions", { state })),
+    ]);
+    // A session that changes state between two of those requests is in both answers.
+    const sessions = [...new Map(byState.flat().map((each) => [each.id, each])).values()];
+    const holding = decides ? sessions.filter((session) => session.waiting?.downloads) : [];
+    const downloads = await Promise.all(holding.map((session) => this.#heldIn(session.id)));
+    this.sessions = sessions.sort(oldestFirst);
+    this.approvals = approvals.sort(oldestFirst);
+    this.downloads = downloads.flat();
+  }
+
+  /** @param {string} session */
+  async #heldIn(session) {
+    try {
+      const all = await this.#api.list(path`sessions/${session}/downloads`);
+      return all.filter(({ state }) => state === "held").map((each) => ({ ...each, session }));
+    } catch (error) {
+      if (hasCode(error, "not_found", "wrong_state")) return [];
+      throw error;
+    }
+  }
+}
+
+/**
+ * @param {{id: string, created_at: string}} a
+ * @param {{id: string, created_at: string}} b
+ */
+function oldestFirst(a, b) {
+  return Date.parse(a.created_at) - Date.parse(b.created_at) || a.id.localeCompare(b.id);
+}

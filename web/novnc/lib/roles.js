@@ -1,0 +1,40 @@
+// What to offer each role. This only hides buttons; the server decides what is allowed.
+
+/** @import { Identity, Session } from "../../types/api.js" */
+
+const ROLES_THAT_MAY = {
+  watch: ["admin", "operator", "viewer", "agent"],
+  operate: ["admin", "operator"],
+  manage: ["admin", "agent"],
+  audit: ["admin", "auditor"],
+};
+
+/** @typedef {keyof typeof ROLES_THAT_MAY} Ability */
+
+/**
+ * @param {Identity} me
+ * @param {Ability} ability
+ */
+export function may(me, ability) {
+  if (ability === "manage" && me.session) return false;
+  return ROLES_THAT_MAY[ability].includes(me.role);
+}
+
+/**
+ * Control belongs to a token, not to a name.
+ * @param {Identity} me
+ * @param {Session} session
+ */
+export function holdsControl(me, session) {
+  return isTakenOver(session) && session.controller.token_id === me.id;
+}
+
+/** @param {Session} session */
+export function isTakenOver(session) {
+  return !isOver(session) && session.controller?.kind === "human";
+}
+
+/** @param {Session} session */
+export function isOver(session) {
+  return session.state === "ended" || session.state === "failed";
+}

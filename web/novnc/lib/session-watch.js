@@ -1,0 +1,68 @@
+// One session, followed through its control socket: its events as they happen, and its state.
+
+import { hasCode, path } from "./api.js";
+import { changesState } from "./fleet.js";
+import { isOver } from "./roles.js";
+import { coalesce, keepConnected } from "./timing.js";
+
+/** @import { Session, SessionEvent } from "../../types/api.js" */
+/** @import { Api } from "./api.js" */
+
+/**
+ * @param {Api} api
+ * @param {string} id
+ * @param {object} watcher
+ * @param {AbortSignal} watcher.signal
+ * @param {number} watcher.history how many earlier events to begin with
+ * @param {(session: Session) => void} watcher.onSession
+ * @param {(event: SessionEvent) => void} watcher.onEvent
+ * @param {(error: unknown) => void} watcher.onGone the session cannot be had, now or later
+ * @returns {() => Promise<void>} asks for the session's state again
+ */
+export function watchSession(api, id, { signal, history, onSession, onEvent, onGone }) {
+  const following = new AbortController();
+  const loadingFirst = new AbortController();
+  signal.addEventListener("abort", () => following.abort());
+  following.signal.addEventListener("abort", () => loadingFirst.abort());
+  let after = 0;
+
+  /** @param {Session} session */
+  function listen(session) {
+    after = Math.max(0, (session.seq ?? 0) - history);
+    api.listen(path`sessions/${id}/control`, {
+      signal: following.signal,
+      query: () => ({ after }),
+      onStatus: refresh,
+      onMessage: ({ method, params: event }) => {
+        if (method !== "event" || event.seq <= after) return;
+        after = event.seq;
+        onEvent(event);
+        if (changesState(event.type)) refresh();
+      },
+    });
+  }
+
+  const refresh = coalesce(async () => {
+    /** @type {Session} */
+    let session;
+    try {
+      session = await api.get(path`sessions/${id}`, { signal });
+    } catch (error) {
+      // Any other failure also breaks the socket, whose return brings the next attempt.
+      if (!hasCode(error, "not_found", "forbidden", "bad_request")) return;
+      following.abort();
+      onGone(error);
+      return;
+    }
+    if (signal.aborted) return;
+    if (isOver(session)) following.abort();
+    if (!loadingFirst.signal.aborted) {
+      loadingFirst.abort();
+      listen(session);
+    }
+    onSession(session);
+  });
+
+  keepConnected(loadingFirst.signal, refresh);
+  return refresh;
+}

@@ -1,0 +1,175 @@
+// One session: its screen, what it is doing, what it is waiting for, and the means to step in.
+
+import { fill, h, keyedList, slot } from "../lib/dom.js";
+import { messageOf, sessionName, shorten, visible } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
+import { holdsControl, isOver, may } from "../lib/roles.js";
+import { linkTo } from "../lib/route.js";
+import { watchSession } from "../lib/session-watch.js";
+import { approvalCard } from "../parts/approval-card.js";
+import { badge, controllerBadge, isolationBadge, labelBadges } from "../parts/badges.js";
+import { clipboardPanel } from "../parts/clipboard-panel.js";
+import { controlBar } from "../parts/control-bar.js";
+import { button, loading, placeholder } from "../parts/controls.js";
+import { downloadRow } from "../parts/download-row.js";
+import { FEED_LINES, Feed } from "../parts/feed.js";
+import { filesPanel } from "../parts/files-panel.js";
+import { keyBar } from "../parts/key-bar.js";
+import { LiveView } from "../parts/live-view.js";
+import { openEndSession, openShare } from "../parts/session-dialogs.js";
+import { tabs } from "../parts/tabs.js";
+import { TerminalDrawer } from "../parts/terminal.js";
+
+/** @import { Approval, Download, Session } from "../../types/api.js" */
+/** @import { IconName } from "../lib/icons.js" */
+/** @import { Context, Page } from "../parts/shell.js" */
+
+/**
+ * @param {string} label
+ * @param {IconName} name
+ * @param {() => unknown} action
+ */
+const tool = (label, name, action) =>
+  button(label, action, { icon: name, iconOnly: true, kind: "quiet" });
+
+/**
+ * The name, the badges and the small buttons.
+ * @param {Context} context
+ * @param {LiveView} view
+ * @param {TerminalDrawer} terminal
+ */
+function heading(context, view, terminal) {
+  const { me } = context;
+  const title = h("div", { class: "page-title" });
+  const tools = h("div", { class: "row tools" });
+  /** @type {Session} */
+  let session;
+
+  /** @type {(state: {over: boolean, mine: boolean}) => void} */
+  const showTools = slot(tools, ({ over, mine }) => {
+    const replay = h("a", { class: "button", href: linkTo({ replay: session.id }) }, "Open replay");
+    if (over) return [may(me, "audit") && replay];
+    return [
+      mine && tool("Open terminal", "terminal", () => terminal.open()),
+      document.fullscreenEnabled &&
+        tool("Full screen", "expand", () => view.element.requestFullscreen()),
+      may(me, "operate") && tool("Share", "link", () => openShare(context, session)),
+      may(me, "audit") && tool("Open replay", "history", () => replay.click()),
+      may(me, "manage") && tool("End session", "power", () => openEndSession(context, session)),
+    ];
+  });
+
+  /** @param {Session} latest */
+  function update(latest) {
+    session = latest;
+    const { policy } = session;
+    fill(
+      title,
+      h("h1", {}, sessionName(session)),
+      h(
+        "div",
+        { class: "row" },
+        controllerBadge(me, session),
+        isolationBadge(session.isolation),
+        typeof policy === "string" && badge(visible(`policy: ${policy}`), { tone: "outline" }),
+        ...labelBadges(session.labels),
+      ),
+    );
+    showTools({ over: isOver(session), mine: holdsControl(me, session) });
+  }
+
+  return { title, tools, update };
+}
+
+/**
+ * What this session waits for, shown beside the screen so that it can be decided there.
+ * @param {Context} context
+ * @param {string} id
+ * @param {AbortSignal} signal
+ */
+function waitingList(context, id, signal) {
+  const { fleet } = context;
+  const [help, approvals, downloads] = [0, 1, 2].map(() => h("div", { class: "stack" }));
+  /** @type {(approvals: Approval[]) => void} */
+  const showApprovals = keyedList(
+    approvals,
+    (approval, life) => approvalCard(context, approval, life, "session"),
+    signal,
+  );
+  /** @type {(downloads: Download[]) => void} */
+  const showDownloads = keyedList(downloads, () => downloadRow(context, id, "session"), signal);
+  const showHelp = slot(help, (/** @type {string | undefined} */ message) => [
+    message !== undefined &&
+      h(
+        "article",
+        { class: "callout card", role: "alert" },
+        h("h3", {}, icon("help"), "The agent needs help"),
+        h("blockquote", {}, shorten(message, 2000)),
+        h("p", { class: "hint" }, "It goes on when a person takes over and hands back."),
+      ),
+  ]);
+  fleet.watch(() => {
+    showApprovals(fleet.approvals.filter(({ session }) => session === id));
+    showDownloads(fleet.downloads.filter(({ session }) => session === id));
+  }, signal);
+  return { element: h("div", { class: "waiting stack" }, help, approvals, downloads), showHelp };
+}
+
+/** @type {Page} */
+export function sessionPage(context, route, signal) {
+  const { api, me } = context;
+  const id = route.get("session") ?? "";
+  const view = new LiveView(api, me, signal);
+  const keys = keyBar(view);
+  const terminal = new TerminalDrawer(api, id, signal);
+  const head = heading(context, view, terminal);
+  const waiting = waitingList(context, id, signal);
+  const feed = new Feed(signal);
+  const files = filesPanel(context, id, signal);
+  const clipboard = clipboardPanel(api, id);
+  const control = controlBar(context, id, async () => {
+    await refresh();
+    if (view.element.classList.contains("interactive")) view.focus();
+  });
+  const operatorTabs = [
+    { name: "Files", panel: files.element, onShow: files.refresh },
+    { name: "Clipboard", panel: clipboard.element },
+  ];
+  const side = tabs("Session", [
+    { name: "Activity", panel: feed.element },
+    ...(may(me, "operate") ? operatorTabs : []),
+  ]);
+  const layout = [
+    h("header", { class: "page-header" }, head.title, head.tools, control.element),
+    h("div", { class: "workspace-main" }, view.element, keys, terminal.element),
+    h("aside", { class: "workspace-side" }, waiting.element, side),
+  ];
+  const element = h("div", { class: "workspace" }, loading("Loading the session…"));
+
+  const refresh = watchSession(api, id, {
+    signal,
+    history: FEED_LINES,
+    onSession(session) {
+      const mine = holdsControl(me, session);
+      if (!layout[0].isConnected) fill(element, ...layout);
+      head.update(session);
+      control.update(session);
+      view.update(session);
+      waiting.showHelp(session.waiting?.help?.message);
+      files.setInControl(mine);
+      clipboard.setInControl(mine);
+      keys.hidden = !mine;
+      if (!mine) terminal.close();
+    },
+    onEvent(event) {
+      feed.add(event);
+      view.draw(event);
+      if (event.type.startsWith("download.") && files.element.offsetParent) files.refresh();
+    },
+    onGone(error) {
+      const back = h("a", { class: "button", href: "#" }, "All sessions");
+      fill(element, placeholder("search", "This session cannot be shown", messageOf(error), back));
+    },
+  });
+  return element;
+}

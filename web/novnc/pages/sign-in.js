@@ -1,0 +1,63 @@
+// The form that takes a token, or a whole console link that carries one.
+
+import { h } from "../lib/dom.js";
+import { messageOf } from "../lib/format.js";
+import { button, checkbox, field } from "../parts/controls.js";
+
+/**
+ * @param {string} pasted
+ * @returns {string}
+ */
+function tokenIn(pasted) {
+  const token = new URLSearchParams(pasted.split("#")[1]).get("token") ?? pasted.trim();
+  if (!/^[!-~]+$/.test(token)) throw new Error("A token has no spaces or accented letters.");
+  return token;
+}
+
+/**
+ * @param {object} options
+ * @param {string} options.notice why the person is here again, if they were signed in
+ * @param {(token: string, remember: boolean) => Promise<void>} options.signIn
+ * @param {(() => unknown) | null} options.cancel goes back to the token that is still valid
+ */
+export function signInPage({ notice, signIn, cancel }) {
+  const token = h("input", { type: "password", required: true, autocomplete: "off" });
+  const remember = checkbox("Stay signed in on this device");
+  const problem = h("p", { class: "problem", role: "alert" }, notice);
+  const submit = h("button", { class: "button primary" }, "Sign in");
+
+  /** @param {SubmitEvent} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    submit.ariaBusy = "true";
+    try {
+      await signIn(tokenIn(token.value), remember.input.checked);
+    } catch (error) {
+      problem.textContent = messageOf(error);
+      token.select();
+    }
+    submit.ariaBusy = null;
+  }
+
+  queueMicrotask(() => token.focus());
+  document.title = "Sign in · Deskbox";
+  return h(
+    "main",
+    { class: "sign-in" },
+    h(
+      "form",
+      { class: "card", onsubmit },
+      h("img", { src: "icon.svg", alt: "" }),
+      h("h1", {}, "Sign in to Deskbox"),
+      field(
+        "Token",
+        token,
+        "The first admin token is in admin.token, in the server's data folder.",
+      ),
+      remember.element,
+      problem,
+      submit,
+      cancel && button("Keep watching", cancel, { kind: "quiet" }),
+    ),
+  );
+}

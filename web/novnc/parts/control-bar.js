@@ -1,0 +1,73 @@
+// Taking a session over and handing it back.
+
+import { h, slot } from "../lib/dom.js";
+import { actorName } from "../lib/format.js";
+import { holdsControl, isTakenOver, may } from "../lib/roles.js";
+import { button, checkbox } from "./controls.js";
+import { openDialog } from "./dialog.js";
+
+/** @import { Session } from "../../types/api.js" */
+/** @import { Context } from "./shell.js" */
+
+/**
+ * @param {Context} context
+ * @param {string} id the session
+ * @param {() => Promise<void>} onChange runs after control has changed hands through this bar
+ */
+export function controlBar({ api, me, signIn }, id, onChange) {
+  const privately = checkbox("Private");
+  privately.element.title = "Hide the screen and your keys from everyone else and from the replay";
+  const note = h("input", {
+    "aria-label": "Note for the agent",
+    placeholder: "Note for the agent (optional)",
+    maxlength: 2000,
+  });
+
+  /** @param {boolean} force */
+  async function takeOver(force) {
+    await api.call(id, "takeover", { private: privately.input.checked, force });
+    await onChange();
+  }
+
+  async function handBack() {
+    await api.call(id, "handback", { note: note.value || undefined });
+    note.value = "";
+    await onChange();
+  }
+
+  /** @param {string} holder */
+  function confirmForce(holder) {
+    openDialog({
+      title: `Take control from ${holder}?`,
+      body: [h("p", {}, "Their mouse and keyboard stop working at once.")],
+      submit: "Take control",
+      action: () => takeOver(true),
+    });
+  }
+
+  const element = h("div", { class: "control-bar" });
+  /** @type {(state: {running: boolean, mine: boolean, holder: string | null}) => void} */
+  const render = slot(element, ({ running, mine, holder }) => {
+    if (!running) return [];
+    if (!may(me, "operate")) return [button("Sign in to take over", signIn)];
+    if (mine) return [note, button("Hand back", handBack, { kind: "primary", icon: "bot" })];
+    const take = () => (holder ? confirmForce(holder) : takeOver(false));
+    return [privately.element, button("Take over", take, { kind: "primary", icon: "person" })];
+  });
+
+  return {
+    element,
+    /** @param {Session} session */
+    update(session) {
+      const hadFocus = element.contains(document.activeElement);
+      render({
+        running: session.state === "running",
+        mine: holdsControl(me, session),
+        holder: isTakenOver(session) ? actorName(session.controller) : null,
+      });
+      if (hadFocus && !element.contains(document.activeElement)) {
+        element.querySelector("button")?.focus();
+      }
+    },
+  };
+}

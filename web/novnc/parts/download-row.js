@@ -1,0 +1,66 @@
+// One download, with Release and Reject while it is held.
+
+import { path } from "../lib/api.js";
+import { h, saveBlob, slot } from "../lib/dom.js";
+import { bytes, sessionName, shorten, visible } from "../lib/format.js";
+import { may } from "../lib/roles.js";
+import { linkTo } from "../lib/route.js";
+import { badge } from "./badges.js";
+import { button } from "./controls.js";
+
+/** @import { Download } from "../../types/api.js" */
+/** @import { Context } from "./shell.js" */
+
+/** @type {Record<string, string>} */
+const TONE_OF_STATE = { held: "warn", released: "good", rejected: "bad" };
+
+/** @param {Download} download */
+function facts({ size, type, declared_type }) {
+  const claim = declared_type && declared_type !== type ? ` (sent as ${declared_type})` : "";
+  return shorten(`${bytes(size)} · ${type}${claim}`, 200);
+}
+
+/**
+ * @param {Context} context
+ * @param {string} session
+ * @param {"inbox" | "session"} place the inbox also names the session
+ */
+export function downloadRow({ api, fleet, me }, session, place) {
+  /** @param {Download} download */
+  function decisions({ id, name }) {
+    const route = path`sessions/${session}/downloads/${id}`;
+    const decide = (/** @type {string} */ verb) => () =>
+      api.post(`${route}/${verb}`).finally(fleet.refresh);
+    const save = async () => saveBlob(await api.blob(`${route}/content`), name);
+    return h(
+      "footer",
+      {},
+      button("Release", decide("release"), { kind: "primary" }),
+      button("Reject", decide("reject"), { kind: "refuse" }),
+      button("Save a copy to inspect", save, { icon: "download", iconOnly: true, kind: "quiet" }),
+    );
+  }
+
+  const element = h("article", { class: "download card" });
+  const update = slot(element, (/** @type {Download} */ download) => [
+    h(
+      "div",
+      { class: "download-words" },
+      h(
+        "header",
+        {},
+        h("h3", {}, visible(download.name)),
+        badge(download.state, { tone: TONE_OF_STATE[download.state] }),
+      ),
+      place === "inbox" &&
+        h("a", { href: linkTo({ session }) }, sessionName(fleet.session(session))),
+      h("p", {}, facts(download)),
+      download.url && h("p", {}, `From ${shorten(download.url, 300)}`),
+      download.reason && h("p", {}, shorten(download.reason, 300)),
+      download.path && h("p", {}, `Now at ${visible(download.path)}`),
+      download.state === "held" && h("p", { class: "hash" }, `SHA-256 ${download.sha256}`),
+    ),
+    download.state === "held" && may(me, "operate") && decisions(download),
+  ]);
+  return { element, update };
+}

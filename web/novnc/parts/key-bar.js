@@ -1,0 +1,43 @@
+// Typing without a keyboard that the live view can hear: on a phone, or through an input method.
+
+import { h } from "../lib/dom.js";
+import { attempt, button } from "./controls.js";
+import { ESCAPE_KEY } from "./live-view.js";
+
+/** @import { LiveView } from "./live-view.js" */
+
+const KEYSYMS = { Enter: 0xff0d, Tab: 0xff09, Backspace: 0xff08, Esc: 0xff1b };
+const MAX_CHARACTERS = 1000;
+
+/** @param {LiveView} view */
+export function keyBar(view) {
+  const text = h("input", {
+    "aria-label": "Text to type",
+    placeholder: "Text to type on the desktop",
+    maxlength: MAX_CHARACTERS,
+    autocapitalize: "off",
+    autocomplete: "off",
+    spellcheck: "false",
+  });
+
+  /** @param {SubmitEvent} event */
+  function onsubmit(event) {
+    event.preventDefault();
+    attempt(() => {
+      view.type(text.value);
+      text.value = "";
+    });
+  }
+
+  const keys = Object.entries(KEYSYMS).map(([name, keysym]) =>
+    button(name, () => view.press(keysym), { kind: "key" }),
+  );
+  return h(
+    "form",
+    { class: "key-bar", onsubmit, hidden: true },
+    text,
+    h("button", { class: "button" }, "Type"),
+    h("span", { class: "row" }, ...keys),
+    h("span", { class: "hint" }, h("kbd", {}, ESCAPE_KEY), " leaves the desktop"),
+  );
+}

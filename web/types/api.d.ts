@@ -1,0 +1,87 @@
+// The parts of the public API's objects that the console reads.
+
+export interface Identity {
+  id: string;
+  role: "agent" | "viewer" | "operator" | "auditor" | "admin";
+  subject: string | null;
+  project: string | null;
+  session: string | null;
+}
+
+export interface Actor {
+  kind: string;
+  subject?: string | null;
+  token_id?: string | null;
+  role?: string;
+}
+
+export interface Controller extends Actor {
+  since: string;
+  private: boolean;
+}
+
+export interface HelpRequest {
+  message: string;
+  since: string;
+}
+
+export interface Session {
+  id: string;
+  state: string;
+  isolation: string;
+  width: number;
+  height: number;
+  controller: Controller;
+  labels: Record<string, string> | null;
+  subject: string | null;
+  policy: unknown;
+  created_at: string;
+  expires_at: string;
+  end_reason?: string | null;
+  seq?: number;
+  page?: { url: string; title: string } | null;
+  waiting?: { approvals: number; downloads: number; help: HelpRequest | null };
+}
+
+export interface Approval {
+  id: string;
+  session: string;
+  state: string;
+  kind: "site" | "request" | "method" | "safety";
+  from?: string;
+  host?: string;
+  port?: number;
+  method?: string;
+  url?: string;
+  body?: string;
+  body_size?: number;
+  body_truncated?: boolean;
+  body_sha256?: string;
+  params?: unknown;
+  message?: string;
+  rememberable: boolean;
+  created_at: string;
+  expires_at: string;
+}
+
+export interface Download {
+  id: string;
+  name: string;
+  url: string | null;
+  size: number;
+  sha256: string;
+  type: string;
+  declared_type: string | null;
+  state: string;
+  path: string | null;
+  reason?: string | null;
+}
+
+export interface SessionEvent {
+  session?: string;
+  seq: number;
+  time: string;
+  type: string;
+  actor: Actor | null;
+  data: any;
+}
