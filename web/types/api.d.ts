@@ -85,3 +85,34 @@ export interface SessionEvent {
   actor: Actor | null;
   data: any;
 }
+
+export interface ReplayEvent extends SessionEvent {
+  at_ms: number;
+  erased?: boolean;
+}
+
+export interface Hit {
+  seq: number;
+  at_ms: number;
+  type: string;
+  actor: Actor | null;
+  snippet: string;
+}
+
+export interface Replay {
+  id: string;
+  subject: string | null;
+  labels: Record<string, string> | null;
+  isolation: string;
+  width: number;
+  height: number;
+  state: "recording" | "sealed" | "recovered" | "damaged";
+  problem?: string;
+  started_at: string;
+  duration_ms: number;
+  events: number;
+  size: number;
+  hold: { reason?: string | null } | null;
+  hits?: Hit[];
+  more_hits?: boolean;
+}

@@ -25,6 +25,19 @@ export function h(tag, attributes = {}, ...children) {
   return element;
 }
 
+/**
+ * Makes an SVG element.
+ * @param {string} tag
+ * @param {Record<string, string | number>} attributes
+ * @param {...Node} children
+ */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, `${value}`);
+  element.append(...children);
+  return /** @type {SVGElement} */ (element);
+}
+
 /** @param {unknown} value */
 function isPresent(value) {
   return value !== null && value !== undefined && value !== false;

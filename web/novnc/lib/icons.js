@@ -1,11 +1,11 @@
 // Line icons on a 24 by 24 grid, one path each. They are decoration: text always says the same.
 
-const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
+import { svg } from "./dom.js";
+
 const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
 
 const PATHS = {
   alert: "M12 4 21.5 20h-19zM12 10v4.5M12 17.2v.1",
-  back: "M15 5l-7 7 7 7",
   bell: "M5 17h14l-1.5-3v-4a5.5 5.5 0 0 0-11 0v4zM10 20.5h4",
   blocked: `${RING}M5.7 5.7l12.6 12.6`,
   bot: "M5 8h14v11H5zM12 8V4M9.5 12.5v2M14.5 12.5v2M2 12v3M22 12v3",
@@ -40,6 +40,7 @@ const PATHS = {
   shield: "M12 3l7.5 3v6c0 4.5-3.5 7.5-7.5 9-4-1.5-7.5-4.5-7.5-9V6zM9 12l2.2 2.2L15 10",
   terminal: "M5 7l5 5-5 5M13 17.5h6",
   theme: `${RING}M12 3v18M12 8.5l4-4M12 13.5 19 6.5M12 18.5l9-9`,
+  trash: "M4 7h16M9.5 7V4h5v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
   upload: "M12 15V4M7.5 8.5 12 4l4.5 4.5M5 20h14",
 };
 
@@ -47,10 +48,6 @@ const PATHS = {
 
 /** @param {IconName} name */
 export function icon(name) {
-  const svg = document.createElementNS(SVG_NAMESPACE, "svg");
-  svg.setAttribute("class", "icon");
-  svg.setAttribute("viewBox", "0 0 24 24");
-  svg.setAttribute("aria-hidden", "true");
-  svg.appendChild(document.createElementNS(SVG_NAMESPACE, "path")).setAttribute("d", PATHS[name]);
-  return svg;
+  const attributes = { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" };
+  return svg("svg", attributes, svg("path", { d: PATHS[name] }));
 }

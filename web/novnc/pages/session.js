@@ -10,7 +10,7 @@ import { approvalCard } from "../parts/approval-card.js";
 import { badge, controllerBadge, isolationBadge, labelBadges } from "../parts/badges.js";
 import { clipboardPanel } from "../parts/clipboard-panel.js";
 import { controlBar } from "../parts/control-bar.js";
-import { button, loading, placeholder } from "../parts/controls.js";
+import { loading, placeholder, tool } from "../parts/controls.js";
 import { downloadRow } from "../parts/download-row.js";
 import { FEED_LINES, Feed } from "../parts/feed.js";
 import { filesPanel } from "../parts/files-panel.js";
@@ -21,16 +21,7 @@ import { tabs } from "../parts/tabs.js";
 import { TerminalDrawer } from "../parts/terminal.js";
 
 /** @import { Approval, Download, Session } from "../../types/api.js" */
-/** @import { IconName } from "../lib/icons.js" */
 /** @import { Context, Page } from "../parts/shell.js" */
-
-/**
- * @param {string} label
- * @param {IconName} name
- * @param {() => unknown} action
- */
-const tool = (label, name, action) =>
-  button(label, action, { icon: name, iconOnly: true, kind: "quiet" });
 
 /**
  * The name, the badges and the small buttons.

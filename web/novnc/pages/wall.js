@@ -7,7 +7,7 @@ import { messageOf, plural, sessionName, shorten } from "../lib/format.js";
 import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { badge, controllerBadge, isolationBadge, labelBadges } from "../parts/badges.js";
-import { button, checkbox, failure, loading, placeholder } from "../parts/controls.js";
+import { button, checkbox, failure, loading, placeholder, tool } from "../parts/controls.js";
 import { openEndSession, openNewSession } from "../parts/session-dialogs.js";
 import { thumbnail } from "../parts/thumbnail.js";
 
@@ -38,7 +38,6 @@ function tile(context, first, signal) {
   const page = h("p", { class: "tile-page" });
   const badges = h("div", { class: "row" });
   const name = sessionName(first);
-  const look = /** @type {const} */ ({ icon: "power", iconOnly: true, kind: "quiet" });
   const element = h(
     "article",
     { class: "tile card", "aria-label": name },
@@ -49,7 +48,7 @@ function tile(context, first, signal) {
       {},
       h("div", {}, h("h2", {}, h("a", { href: linkTo({ session: first.id }) }, name)), page),
       may(context.me, "manage") &&
-        button("End session", () => openEndSession(context, first), look),
+        tool("End session", "power", () => openEndSession(context, first)),
     ),
     badges,
   );

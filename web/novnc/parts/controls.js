@@ -36,7 +36,7 @@ export async function attempt(action) {
  * A button that ignores further clicks until its action has finished.
  * @param {string} label
  * @param {() => unknown} action
- * @param {{icon?: IconName, kind?: string, iconOnly?: boolean}} [look] `kind` is a list of classes
+ * @param {{icon?: IconName, kind?: string}} [look] `kind` is a list of classes
  */
 export function button(label, action, look = {}) {
   const onclick = async () => {
@@ -49,14 +49,24 @@ export function button(label, action, look = {}) {
     "button",
     {
       type: "button",
-      class: `button ${look.kind ?? ""} ${look.iconOnly ? "icon-only" : ""}`,
-      "aria-label": look.iconOnly && label,
-      title: look.iconOnly && label,
+      class: `button ${look.kind ?? ""}`,
       onclick,
     },
     look.icon && icon(look.icon),
-    !look.iconOnly && label,
+    label,
   );
+  return element;
+}
+
+/**
+ * A quiet button that shows only its icon.
+ * @param {string} label
+ * @param {IconName} name
+ * @param {() => unknown} action
+ */
+export function tool(label, name, action) {
+  const element = button("", action, { icon: name, kind: "quiet icon-only" });
+  element.ariaLabel = element.title = label;
   return element;
 }
 

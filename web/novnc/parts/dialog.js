@@ -11,7 +11,7 @@ import { button } from "./controls.js";
  * @param {object} form
  * @param {string} form.title
  * @param {Child[]} form.body
- * @param {string} form.submit the label of the main button
+ * @param {string} [form.submit] the label of the main button; without one the form only informs
  * @param {() => unknown} form.action
  * @param {boolean} [form.danger]
  */
@@ -35,7 +35,7 @@ export function openDialog({ title, body, submit, action, danger }) {
     confirm.ariaBusy = null;
   }
 
-  const footer = h("footer", {}, button("Cancel", close), confirm);
+  const footer = h("footer", {}, button(submit ? "Cancel" : "Close", close), submit && confirm);
   const dialog = h(
     "dialog",
     { "aria-label": title },

@@ -6,7 +6,7 @@ import { bytes, sessionName, shorten, visible } from "../lib/format.js";
 import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { badge } from "./badges.js";
-import { button } from "./controls.js";
+import { button, tool } from "./controls.js";
 
 /** @import { Download } from "../../types/api.js" */
 /** @import { Context } from "./shell.js" */
@@ -37,7 +37,7 @@ export function downloadRow({ api, fleet, me }, session, place) {
       {},
       button("Release", decide("release"), { kind: "primary" }),
       button("Reject", decide("reject"), { kind: "refuse" }),
-      button("Save a copy to inspect", save, { icon: "download", iconOnly: true, kind: "quiet" }),
+      tool("Save a copy to inspect", "download", save),
     );
   }
 

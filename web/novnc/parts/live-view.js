@@ -4,12 +4,13 @@
 import { path } from "../lib/api.js";
 import { h, slot } from "../lib/dom.js";
 import { actorName } from "../lib/format.js";
+import { gestureOf } from "../lib/gesture.js";
 import { holdsControl, isOver, isTakenOver } from "../lib/roles.js";
 import { keepConnected } from "../lib/timing.js";
 import keysyms from "../novnc/core/input/keysymdef.js";
 import RFB from "../novnc/core/rfb.js";
 import { loading, placeholder } from "./controls.js";
-import { PointerOverlay, gestureOf } from "./pointer-overlay.js";
+import { PointerOverlay } from "./pointer-overlay.js";
 
 /** @import { Identity, Session, SessionEvent } from "../../types/api.js" */
 /** @import { Api } from "../lib/api.js" */

@@ -7,9 +7,11 @@ import { may } from "../lib/roles.js";
 import { currentRoute, linkTo } from "../lib/route.js";
 import { toggleTheme } from "../lib/theme.js";
 import { inboxPage } from "../pages/inbox.js";
+import { playerPage } from "../pages/player.js";
+import { replaysPage } from "../pages/replays.js";
 import { sessionPage } from "../pages/session.js";
 import { wallPage } from "../pages/wall.js";
-import { button, placeholder } from "./controls.js";
+import { button, placeholder, tool } from "./controls.js";
 import { notifyOfWaiting } from "./notifications.js";
 
 /** @import { Identity } from "../../types/api.js" */
@@ -42,6 +44,12 @@ const SECTIONS = [
     pages: { sessions: wallPage, session: sessionPage },
   },
   { title: "Inbox", icon: "inbox", needs: "operate", pages: { inbox: inboxPage } },
+  {
+    title: "Replays",
+    icon: "history",
+    needs: "audit",
+    pages: { replays: replaysPage, replay: playerPage },
+  },
 ];
 
 /** @type {Page} */
@@ -62,8 +70,8 @@ function topBar({ me, signOut }, links) {
     h("a", { class: "brand", href: "#", "aria-label": "Deskbox" }, logo, h("span", {}, "Deskbox")),
     h("nav", { "aria-label": "Sections" }, ...links),
     h("span", { class: "identity" }, me.subject && h("b", {}, visible(me.subject)), me.role),
-    button("Switch theme", toggleTheme, { icon: "theme", iconOnly: true, kind: "quiet" }),
-    button("Sign out", signOut, { icon: "leave", iconOnly: true, kind: "quiet" }),
+    tool("Switch theme", "theme", toggleTheme),
+    tool("Sign out", "leave", signOut),
   );
 }
 

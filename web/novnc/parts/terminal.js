@@ -2,7 +2,7 @@
 
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { button } from "./controls.js";
+import { tool } from "./controls.js";
 import { ESCAPE_KEY } from "./live-view.js";
 
 /** @import { Api } from "../lib/api.js" */
@@ -65,11 +65,7 @@ function attach(terminal, box, url, signal) {
 export class TerminalDrawer {
   #box = h("div", { class: "terminal-box" });
   #status = h("span", { class: "hint", role: "status" });
-  #closeButton = button("Close terminal", () => this.close(), {
-    icon: "close",
-    iconOnly: true,
-    kind: "quiet",
-  });
+  #closeButton = tool("Close terminal", "close", () => this.close());
   element = h(
     "section",
     { class: "terminal-drawer card", "aria-label": "Terminal", hidden: true },

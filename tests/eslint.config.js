@@ -1,10 +1,7 @@
 // One configuration for all JavaScript here. Run it with `npm --prefix tests run lint`.
 
-import { createRequire } from "node:module";
-
-const require = createRequire(new URL("tests/", import.meta.url));
-const js = require("@eslint/js");
-const globals = require("globals");
+import js from "@eslint/js";
+import globals from "globals";
 
 export default [
   { ignores: ["build*/", "**/dist/"] },

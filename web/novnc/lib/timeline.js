@@ -1,0 +1,157 @@
+// A replay's events and frame times, read page by page, and what the player asks about them. Of
+// each event only its line of words is kept, so a long replay stays small.
+
+import { path } from "./api.js";
+import { describe } from "./describe.js";
+import { gestureOf } from "./gesture.js";
+
+/** @import { ReplayEvent } from "../../types/api.js" */
+/** @import { Gesture } from "./gesture.js" */
+/** @import { Api } from "./api.js" */
+/** @import { Line } from "./describe.js" */
+
+/**
+ * @typedef {object} Entry
+ * @property {number} seq
+ * @property {number} at milliseconds since the replay began
+ * @property {string} type
+ * @property {Line} line
+ * @property {Gesture | null} gesture where the agent's pointer is by then
+ * @property {"agent" | "person" | "private"} control who drives from then on
+ */
+
+export const MAX_ENTRIES = 100_000;
+const PAGE_SIZE = 1000;
+/** Skipping idle time still plays this much after each event, and before the next. */
+const AFTER_EVENT_MS = 2000;
+const BEFORE_EVENT_MS = 500;
+
+/**
+ * How many items at the start of a sorted list pass a test that, once failed, stays failed.
+ * @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => boolean} passes
+ */
+export function countWhile(items, passes) {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (passes(items[middle])) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/**
+ * @param {ReplayEvent} event
+ * @returns {Line | null}
+ */
+function lineOf(event) {
+  if (!event.erased) return describe(event);
+  return { icon: "blocked", group: "system", text: "An erased event", detail: event.type };
+}
+
+export class Timeline {
+  /** @type {Entry[]} */
+  entries = [];
+  /** @type {number[]} */
+  #frames = [];
+  duration = 0;
+
+  #api;
+  #route;
+  #lastSeq = 0;
+
+  /**
+   * @param {Api} api
+   * @param {string} id
+   */
+  constructor(api, id) {
+    this.#api = api;
+    this.#route = path`replays/${id}`;
+  }
+
+  get isFull() {
+    return this.entries.length >= MAX_ENTRIES;
+  }
+
+  /**
+   * Reads whatever has been recorded since the last call.
+   * @param {number} duration
+   * @param {AbortSignal} signal
+   */
+  async catchUp(duration, signal) {
+    /** @type {(list: string, cursor: number | undefined) => Promise<any>} */
+    const read = (list, cursor) =>
+      this.#api.get(`${this.#route}/${list}`, { query: { cursor, limit: PAGE_SIZE }, signal });
+    for (let more = true; more && !this.isFull;) {
+      const page = await read("events", this.#lastSeq || undefined);
+      for (const event of page.items) this.#add(event);
+      more = Boolean(page.next);
+    }
+    for (let more = true; more;) {
+      const page = await read("frames", this.#frames.at(-1));
+      this.#frames.push(...page.items);
+      more = Boolean(page.next);
+    }
+    this.duration = Math.max(duration, this.entries.at(-1)?.at ?? 0, this.#frames.at(-1) ?? 0);
+  }
+
+  /** @param {ReplayEvent} event */
+  #add(event) {
+    this.#lastSeq = event.seq;
+    const line = lineOf(event);
+    if (!line) return;
+    const { seq, type, at_ms: at } = event;
+    const previous = this.entries.at(-1);
+    let control = previous?.control ?? "agent";
+    if (type === "control.takeover") control = event.data?.private ? "private" : "person";
+    if (type === "control.handback") control = "agent";
+    const resting = previous?.gesture && {
+      points: previous.gesture.points.slice(-1),
+      pressed: false,
+    };
+    const gesture = gestureOf(event) ?? (control === "agent" ? (resting ?? null) : null);
+    this.entries.push({ seq, at, type, line, gesture, control });
+  }
+
+  /**
+   * The last entry at or before a moment.
+   * @param {number} at
+   * @returns {Entry | undefined}
+   */
+  entryAt(at) {
+    return this.entries[countWhile(this.entries, (entry) => entry.at <= at) - 1];
+  }
+
+  /**
+   * The entry of an event, or of the last one before it that has a line.
+   * @param {number} seq
+   * @returns {Entry | undefined}
+   */
+  entryOf(seq) {
+    return this.entries[Math.max(0, countWhile(this.entries, (entry) => entry.seq <= seq) - 1)];
+  }
+
+  /**
+   * The time of the frame that is showing at a moment; before the first frame, of the first.
+   * @param {number} at
+   * @returns {number | undefined}
+   */
+  frameAt(at) {
+    return this.#frames[Math.max(0, countWhile(this.#frames, (time) => time <= at) - 1)];
+  }
+
+  /**
+   * `at` itself, or the end of the idle stretch that it lies in. Frames do not count as activity,
+   * since a caret or a clock changes the screen for ever, but a person in control always does.
+   * @param {number} at
+   */
+  pastIdle(at) {
+    const index = countWhile(this.entries, (entry) => entry.at <= at);
+    const [last, next] = [this.entries[index - 1], this.entries[index]];
+    if (last && (last.control === "person" || at < last.at + AFTER_EVENT_MS)) return at;
+    if (!next) return this.isFull ? at : this.duration;
+    return Math.max(at, next.at - BEFORE_EVENT_MS);
+  }
+}

@@ -1,0 +1,189 @@
+// One replay, finished or still being recorded.
+
+import { hasCode, path } from "../lib/api.js";
+import { fill, h, slot } from "../lib/dom.js";
+import { dateAndTime, messageOf, sessionName, visible } from "../lib/format.js";
+import { Playback } from "../lib/playback.js";
+import { linkTo, replaceRoute } from "../lib/route.js";
+import { Timeline } from "../lib/timeline.js";
+import { coalesce, sleep } from "../lib/timing.js";
+import { badge, isolationBadge, labelBadges } from "../parts/badges.js";
+import { button, copyText, loading, placeholder, tool } from "../parts/controls.js";
+import { EventList } from "../parts/event-list.js";
+import { openDelete, openExport, openHold, openRecord } from "../parts/replay-dialogs.js";
+import { replayScreen } from "../parts/replay-screen.js";
+import { transport } from "../parts/transport.js";
+
+/** @import { Replay } from "../../types/api.js" */
+/** @import { Context, Page } from "../parts/shell.js" */
+/** @typedef {{verdict: string, message: string}} Check */
+
+const FOLLOW_MS = 1000;
+/** Safari refuses more than a few changes of the address in a second. */
+const ADDRESS_DELAY_MS = 400;
+
+/** @type {Record<string, Parameters<typeof badge>>} */
+const VERDICTS = {
+  checking: ["Verifying…", { icon: "clock" }],
+  intact: ["Verified", { icon: "shield", tone: "good" }],
+  unsealed: ["Not sealed yet", { icon: "clock", tone: "warn" }],
+  recovered: ["Recovered after a crash", { icon: "alert", tone: "warn" }],
+  altered: ["Altered", { icon: "alert", tone: "bad" }],
+  failed: ["Not verified", { icon: "alert", tone: "bad" }],
+};
+
+/**
+ * @param {Replay} replay
+ * @param {Check} check
+ */
+function titleOf(replay, { verdict, message }) {
+  const [text, look] = VERDICTS[verdict] ?? VERDICTS.failed;
+  const { hold } = replay;
+  return [
+    h("h1", {}, sessionName(replay)),
+    h(
+      "div",
+      { class: "row" },
+      badge(text, { ...look, title: message }),
+      replay.state === "recording" && badge("Recording", { icon: "camera", tone: "accent" }),
+      hold && badge("Legal hold", { icon: "lock", tone: "human", title: hold.reason ?? "" }),
+      isolationBadge(replay.isolation),
+      badge(dateAndTime(replay.started_at), { tone: "outline" }),
+      ...labelBadges(replay.labels),
+    ),
+    look?.tone === "bad" && h("p", { class: "problem", role: "alert" }, visible(message)),
+  ];
+}
+
+class Player {
+  #context;
+  #replay;
+  #signal;
+  #timeline;
+  #playback;
+  #screen;
+  #events;
+  #title = h("div", { class: "page-title" });
+  /** @type {Check} */
+  #check = { verdict: "checking", message: "" };
+
+  /**
+   * @param {Context} context
+   * @param {Replay} replay
+   * @param {AbortSignal} signal
+   */
+  constructor(context, replay, signal) {
+    this.#context = context;
+    this.#replay = replay;
+    this.#signal = signal;
+    const timeline = (this.#timeline = new Timeline(context.api, replay.id));
+    const playback = (this.#playback = new Playback(timeline, signal));
+    const controls = transport(timeline, playback, signal);
+    this.#screen = replayScreen(context.api, replay, timeline, playback, signal);
+    this.#events = new EventList(timeline, playback, controls.setEntries, signal);
+    playback.addEventListener("change", this.#updateAddress, { signal });
+    this.elements = [
+      h("header", { class: "page-header" }, this.#title, this.#tools()),
+      h("div", { class: "workspace-main" }, this.#screen.element, controls.element),
+      h("aside", { class: "workspace-side" }, this.#events.element),
+    ];
+  }
+
+  #tools() {
+    const [context, playback] = [this.#context, this.#playback];
+    const isAdmin = context.me.role === "admin";
+    const link = () => new URL(this.#moment(), location.href).href;
+    const record = () => openRecord(context, this.#replay, playback.entry?.seq ?? 1);
+    return h(
+      "div",
+      { class: "row tools" },
+      tool("Show this event's record", "file", record),
+      tool("Copy a link to this moment", "link", () => copyText(link())),
+      isAdmin && tool("Legal hold", "lock", () => openHold(context, this.#replay, this.refresh)),
+      isAdmin && tool("Delete replay", "trash", () => openDelete(context, this.#replay)),
+      button("Export", () => openExport(context, this.#replay), { icon: "download" }),
+    );
+  }
+
+  #moment() {
+    const { pinned, position } = this.#playback;
+    const moment = pinned ? { seq: pinned.seq } : { at_ms: Math.round(position) || null };
+    return linkTo({ replay: this.#replay.id, ...moment });
+  }
+
+  #updateAddress = coalesce(async () => {
+    await sleep(ADDRESS_DELAY_MS, this.#signal);
+    if (!this.#signal.aborted && !this.#playback.playing) replaceRoute(this.#moment());
+  });
+
+  #showTitle = slot(this.#title, (/** @type {unknown} */ _state) =>
+    titleOf(this.#replay, this.#check),
+  );
+
+  #render() {
+    this.#showTitle([this.#replay.state, this.#replay.hold, this.#check]);
+  }
+
+  /** Reads what is new in the replay. */
+  refresh = coalesce(async () => {
+    const signal = this.#signal;
+    const replay = await this.#context.api.get(path`replays/${this.#replay.id}`, { signal });
+    await this.#timeline.catchUp(replay.duration_ms, signal).catch((error) => {
+      // A damaged file can be read up to the damage, and the verdict says where that is.
+      if (replay.state !== "damaged") throw error;
+    });
+    this.#replay = replay;
+    this.#playback.live = replay.state === "recording";
+    this.#events.refilter();
+    this.#screen.update();
+    this.#render();
+  });
+
+  /** @param {URLSearchParams} route */
+  goTo(route) {
+    const entry = route.has("seq") && this.#timeline.entryOf(Number(route.get("seq")));
+    if (entry) this.#playback.pin(entry);
+    else this.#playback.seek(Number(route.get("at_ms")) || 0);
+  }
+
+  async #verify() {
+    const route = path`replays/${this.#replay.id}/verify`;
+    this.#check = await this.#context.api
+      .get(route, { signal: this.#signal })
+      .catch((error) => ({ verdict: "failed", message: messageOf(error) }));
+    this.#render();
+  }
+
+  /** Verifies the replay, and keeps up with it while it is being recorded. */
+  async follow() {
+    await this.#verify();
+    if (!this.#playback.live) return;
+    while (this.#playback.live && !this.#signal.aborted) {
+      await sleep(FOLLOW_MS, this.#signal);
+      await this.refresh().catch((error) => {
+        if (!hasCode(error, "unreachable")) throw error;
+      });
+    }
+    await this.#verify();
+  }
+}
+
+/** @type {Page} */
+export function playerPage(context, route, signal) {
+  const element = h("div", { class: "workspace" }, loading("Loading the replay…"));
+
+  async function run() {
+    const replay = await context.api.get(path`replays/${route.get("replay") ?? ""}`, { signal });
+    const player = new Player(context, replay, signal);
+    await player.refresh();
+    fill(element, ...player.elements);
+    player.goTo(route);
+    await player.follow();
+  }
+
+  run().catch((error) => {
+    const back = h("a", { class: "button", href: linkTo({ replays: true }) }, "All replays");
+    fill(element, placeholder("search", "This replay cannot be shown", messageOf(error), back));
+  });
+  return element;
+}
