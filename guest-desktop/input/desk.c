@@ -13,9 +13,11 @@
 
 static const char *const atom_names[ATOM_COUNT] = {
     [ATOM_ACTIVE_WINDOW] = "_NET_ACTIVE_WINDOW",
-    [ATOM_CLIENT_LIST_STACKING] = "_NET_CLIENT_LIST_STACKING",
+    [ATOM_CLIENT_LIST] = "_NET_CLIENT_LIST",
     [ATOM_CLIPBOARD] = "CLIPBOARD",
     [ATOM_FRAME_EXTENTS] = "_NET_FRAME_EXTENTS",
+    [ATOM_GTK_HIDE_TITLEBAR] = "_GTK_HIDE_TITLEBAR_WHEN_MAXIMIZED",
+    [ATOM_GTK_THEME_VARIANT] = "_GTK_THEME_VARIANT",
     [ATOM_INCR] = "INCR",
     [ATOM_PING] = "_NET_WM_PING",
     [ATOM_REQUEST_FRAME_EXTENTS] = "_NET_REQUEST_FRAME_EXTENTS",
@@ -119,7 +121,7 @@ static bool answers_pings(struct desk *desk, Window window)
     return property_lists(desk, window, desk->atoms[ATOM_WM_PROTOCOLS], desk->atoms[ATOM_PING]);
 }
 
-static Window parent_of(struct desk *desk, Window window)
+Window desk_parent(struct desk *desk, Window window)
 {
     Window root, parent, *children;
     unsigned count;
@@ -143,9 +145,18 @@ Window desk_focus(struct desk *desk)
     for (int depth = 0; window != None && depth < WINDOW_DEPTH_MAX; depth++) {
         if (answers_pings(desk, window))
             return window;
-        window = parent_of(desk, window);
+        window = desk_parent(desk, window);
     }
     return None;
+}
+
+bool desk_uses_gtk(struct desk *desk, Window window)
+{
+    AUTO_PROPERTY struct property gtk =
+        property_get(desk, window, desk->atoms[ATOM_GTK_THEME_VARIANT], 0);
+    AUTO_PROPERTY struct property chromium =
+        property_get(desk, window, desk->atoms[ATOM_GTK_HIDE_TITLEBAR], 0);
+    return gtk.type != None || chromium.type != None;
 }
 
 enum desk_answer desk_ping(struct desk *desk, Window window, int64_t timeout_ms)

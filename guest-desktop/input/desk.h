@@ -10,9 +10,11 @@
 
 enum desk_atom {
     ATOM_ACTIVE_WINDOW,
-    ATOM_CLIENT_LIST_STACKING,
+    ATOM_CLIENT_LIST,
     ATOM_CLIPBOARD,
     ATOM_FRAME_EXTENTS,
+    ATOM_GTK_HIDE_TITLEBAR,
+    ATOM_GTK_THEME_VARIANT,
     ATOM_INCR,
     ATOM_PING,
     ATOM_REQUEST_FRAME_EXTENTS,
@@ -62,6 +64,8 @@ enum desk_answer {
 bool desk_open(struct desk *desk, const char *display, struct error *err);
 void desk_close(struct desk *desk);
 Window desk_make_window(struct desk *desk);
+/* None for the root, or for a window that has gone. */
+Window desk_parent(struct desk *desk, Window window);
 
 /* Sends what is buffered and handles the events that have come. */
 void desk_pump(struct desk *desk);
@@ -76,6 +80,8 @@ bool desk_carry_on(struct desk *desk, struct error *err);
 void desk_wait_for_manager(struct desk *desk);
 /* The top-level window that has the keyboard, if it answers pings, or else None. */
 Window desk_focus(struct desk *desk);
+/* Whether the window takes text through GTK, as Chromium's do too. */
+bool desk_uses_gtk(struct desk *desk, Window window);
 /* Waits until the window's program has read every event that was sent to it so far. */
 enum desk_answer desk_ping(struct desk *desk, Window window, int64_t timeout_ms);
 

@@ -2,6 +2,8 @@
 
 #include <X11/extensions/XTest.h>
 #include <X11/keysym.h>
+#include <stdio.h>
+#include <xkbcommon/xkbcommon.h>
 
 /* No more keys than this are ever ahead of the program, so that cancelling stops the text. */
 #define RUN_MAX 64
@@ -238,35 +240,64 @@ static void tap_run(struct keyboard *keyboard, const struct stroke *strokes, siz
         send_key(keyboard, shift, false);
 }
 
+/* GTK's way to enter a character by its number: Ctrl+Shift+U, the digits, a space. */
+static size_t type_by_number(struct keyboard *keyboard, uint32_t keysym)
+{
+    char keys[16];
+    struct stroke strokes[sizeof(keys)];
+    size_t count = (size_t)snprintf(keys, sizeof(keys), "U%x ", xkb_keysym_to_utf32(keysym));
+    for (size_t i = 0; i < count; i++) {
+        strokes[i] = keymap_find(&keyboard->keymap, (uint32_t)keys[i]);
+        if (!strokes[i].keycode)
+            return 0;
+    }
+    send_key(keyboard, key_of(keyboard, XK_Control_L), true);
+    tap_run(keyboard, strokes, 1);
+    send_key(keyboard, key_of(keyboard, XK_Control_L), false);
+    tap_run(keyboard, strokes + 1, count - 1);
+    return 1;
+}
+
+/* Types as many of the keysyms as can go without a wait, and returns how many that was. */
+static size_t type_run(struct keyboard *keyboard, Window focus, const uint32_t *keysyms,
+                       size_t count, struct error *err)
+{
+    if (keys_gtk_mistakes(keysyms[0]) && focus != None && desk_uses_gtk(keyboard->desk, focus)) {
+        error_set(err, ERROR_WRONG_STATE, "the keyboard layout lacks Latin letters");
+        return type_by_number(keyboard, keysyms[0]);
+    }
+
+    size_t run = 1;
+    while (run < MIN(count, RUN_MAX) && !keys_gtk_mistakes(keysyms[run]))
+        run++;
+    struct stroke strokes[RUN_MAX] = {0};
+    run = prepare(keyboard, keysyms, run, 1, strokes, READER_TIMEOUT_MS, err);
+    tap_run(keyboard, strokes, run);
+    return run;
+}
+
 static bool type_keysyms(struct keyboard *keyboard, const uint32_t *keysyms, size_t count,
                          struct error *err)
 {
-    for (size_t sent = 0; sent < count;) {
-        struct stroke strokes[RUN_MAX] = {0};
+    struct set_aside aside = set_aside(keyboard);
+    size_t sent = 0;
+    bool going = true;
+    while (going && sent < count) {
         Window focus = desk_focus(keyboard->desk);
-        size_t run = prepare(keyboard, keysyms + sent, MIN(count - sent, RUN_MAX), 1, strokes,
-                             READER_TIMEOUT_MS, err);
-        tap_run(keyboard, strokes, run);
+        size_t run = type_run(keyboard, focus, keysyms + sent, count - sent, err);
         sent += run;
-
         bool must_wait = sent < count || keymap_busy(&keyboard->keymap);
-        if (!run || (must_wait && !settle(keyboard, focus, READER_TIMEOUT_MS, err)))
-            return error_prefix(err, "stopped after %zu of %zu characters", sent, count);
+        going = run > 0 && (!must_wait || settle(keyboard, focus, READER_TIMEOUT_MS, err));
     }
-    return true;
+    put_back(keyboard, &aside);
+    return going || error_prefix(err, "stopped after %zu of %zu characters", sent, count);
 }
 
 bool keyboard_type(struct keyboard *keyboard, const char *text, struct error *err)
 {
     size_t count;
     AUTO_FREE uint32_t *keysyms = keys_from_text(text, &count, err);
-    if (!keysyms || !begin(keyboard, err))
-        return false;
-
-    struct set_aside aside = set_aside(keyboard);
-    bool typed = type_keysyms(keyboard, keysyms, count, err);
-    put_back(keyboard, &aside);
-    return typed;
+    return keysyms && begin(keyboard, err) && type_keysyms(keyboard, keysyms, count, err);
 }
 
 /* The keysym that a viewer sends already reflects its locks and its AltGr. */
@@ -318,8 +349,12 @@ bool keyboard_person(struct keyboard *keyboard, uint32_t keysym, bool down, stru
         return true;
     }
 
+    if (!begin(keyboard, err))
+        return false;
+    if (keys_gtk_mistakes(keysym))
+        return type_keysyms(keyboard, &keysym, 1, err);
     struct stroke stroke;
-    if (!begin(keyboard, err) || !prepare(keyboard, &keysym, 1, 1, &stroke, PERSON_TIMEOUT_MS, err))
+    if (!prepare(keyboard, &keysym, 1, 1, &stroke, PERSON_TIMEOUT_MS, err))
         return false;
 
     XkbLockModifiers(keyboard->desk->display, XkbUseCoreKbd, LockMask, 0);

@@ -246,3 +246,11 @@ bool keys_is_character(uint32_t keysym)
     bool function_key = keysym >= 0xfd00 && keysym <= 0xffff;
     return !function_key && xkb_keysym_to_utf32(keysym) > ' ';
 }
+
+bool keys_gtk_mistakes(uint32_t keysym)
+{
+    uint16_t seen = (uint16_t)keysym;
+    return (keysym & UNICODE_KEYSYM) &&
+           ((seen >= XKB_KEY_dead_grave && seen <= XKB_KEY_dead_longsolidusoverlay) ||
+            seen == XKB_KEY_Multi_key || seen == XKB_KEY_Greek_accentdieresis);
+}

@@ -25,3 +25,6 @@ bool keys_parse_modifiers(const json_t *value, struct chord *chord, struct error
 uint32_t *keys_from_text(const char *text, size_t *count, struct error *err);
 /* Whether the keysym stands for a visible character, which Shift could turn into another. */
 bool keys_is_character(uint32_t keysym);
+/* GTK 3 looks for dead keys in only the low 16 bits of a keysym, so it swallows some characters,
+ * such as U+FF20, the wide "@". */
+bool keys_gtk_mistakes(uint32_t keysym);

@@ -50,17 +50,29 @@ static json_t *describe(struct desk *desk, Window window)
                      attributes.map_state == IsViewable);
 }
 
+/* The order is the X server's, because xfwm4 lets _NET_CLIENT_LIST_STACKING fall behind. */
 json_t *windows_list(struct desk *desk)
 {
     desk_wait_for_manager(desk);
-    AUTO_PROPERTY struct property stack = property_get(
-        desk, desk->root, desk->atoms[ATOM_CLIENT_LIST_STACKING], WINDOWS_MAX * sizeof(uint32_t));
+    AUTO_PROPERTY struct property list = property_get(
+        desk, desk->root, desk->atoms[ATOM_CLIENT_LIST], WINDOWS_MAX * sizeof(uint32_t));
+    const Window *clients = (const Window *)list.data;
+    size_t count = list.format == 32 ? list.count : 0;
+    Window frames[WINDOWS_MAX];
+    for (size_t i = 0; i < count; i++)
+        frames[i] = desk_parent(desk, clients[i]);
 
+    Window root, parent, *stack = NULL;
+    unsigned height = 0;
+    XQueryTree(desk->display, desk->root, &root, &parent, &stack, &height);
     json_t *items = json_array();
-    for (unsigned long i = stack.format == 32 ? stack.count : 0; i-- > 0;) {
-        json_t *item = describe(desk, ((const Window *)stack.data)[i]);
-        if (item)
-            json_array_append_new(items, item);
+    while (height-- > 0) {
+        for (size_t i = 0; i < count; i++) {
+            json_t *item = frames[i] == stack[height] ? describe(desk, clients[i]) : NULL;
+            if (item)
+                json_array_append_new(items, item);
+        }
     }
+    XFree(stack);
     return items;
 }
