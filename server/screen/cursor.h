@@ -6,11 +6,14 @@
 #include "common/screen_wire.h"
 
 struct cursor {
-    int x, y;          /* the point on the screen */
-    int hot_x, hot_y;  /* the same point within the shape */
-    int width, height; /* 0 while there is no shape */
+    int x, y;                                                 /* the point on the screen */
+    int hot_x, hot_y;                                         /* the same point within the shape */
+    int width, height;                                        /* 0 while there is no shape */
     uint32_t pixels[SCREEN_CURSOR_EDGE * SCREEN_CURSOR_EDGE]; /* premultiplied ARGB, no padding */
 };
+
+/* True if the shape is empty, or fits and holds its hot spot. */
+bool cursor_valid(const struct cursor *cursor);
 
 /* What a screenshot's event keeps, so that a replay can draw the same cursor. */
 json_t *cursor_to_json(const struct cursor *cursor);

@@ -15,7 +15,8 @@ struct mirror_sync;
 struct mirror_change {
     bool pixels; /* the picture's generation has moved on */
     bool caret;  /* and all that changed has the shape of a text caret */
-    bool cursor; /* its shape or position */
+    bool shape;  /* of the cursor */
+    bool moved;  /* the cursor */
 };
 
 /* Lives inside its owner. `on_frame` may remove this listener, but no other, and must not free the
@@ -51,6 +52,7 @@ uint32_t mirror_guest_cpu_ms(const struct mirror *mirror);
 /* Listeners hear of a frame in the order added, and before the syncs that it completes. */
 void mirror_listen(struct mirror *mirror, struct mirror_listener *listener);
 void mirror_unlisten(struct mirror *mirror, struct mirror_listener *listener);
+void mirror_set_eager(struct mirror *mirror, struct mirror_listener *listener, bool eager);
 
 /* Calls `done`, later and once, when the mirror shows all that the X server had drawn by now. `err`
  * is set if the mirror is detached or the guest takes over 30 s. `done` may free the mirror. */

@@ -29,10 +29,9 @@ uint64_t settle_mark(const struct settle *settle);
 /* Calls `done` later and once. Running out of time is a result, not an error; `err` is that of a
  * failed mirror_sync(), and `result` is then NULL. The mirror is fresh when `done` runs, so a
  * screenshot needs no further sync. `done` may free anything. */
-struct settle_wait *settle_wait(struct settle *settle, enum settle_until until, uint64_t mark,
-                                uint64_t timeout_ms,
-                                void (*done)(void *owner, const struct settle_result *result,
-                                             const struct error *err),
-                                void *owner);
+struct settle_wait *
+settle_wait(struct settle *settle, enum settle_until until, uint64_t mark, uint64_t timeout_ms,
+            void (*done)(void *owner, const struct settle_result *result, const struct error *err),
+            void *owner);
 /* Only before `done`. Accepts NULL. */
 void settle_cancel(struct settle_wait *wait);

@@ -24,7 +24,8 @@ struct vnc_ops {
 };
 
 struct vnc *vnc_new(uv_loop_t *loop, struct mirror *mirror, const struct vnc_ops *ops);
-/* Before the mirror. Closes every viewer with no on_gone. Accepts NULL. */
+/* Before the mirror. Closes every viewer with no on_gone; the memory goes on a later turn of the
+ * loop. Accepts NULL. */
 void vnc_free(struct vnc *vnc);
 
 /* Accepts `stream`, which carries RFB from its first byte, with no authentication. Past

@@ -1,0 +1,191 @@
+#include "server/screen/banded_png.h"
+
+#include <isa-l/igzip_lib.h>
+#include <png.h>
+#include <string.h>
+#include <zlib.h>
+
+#define BAND_HEIGHT PICTURE_TILE
+#define DEFLATE_LEVEL 1
+/* Packing writes whole vectors, and so a little past the end of a row. */
+#define PACK_SLACK 16
+/* Room for the block headers of a band that does not compress. */
+#define DEFLATE_SLACK 1024
+
+typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
+
+struct png_band {
+    struct buffer chunk;
+    uint32_t adler; /* of the scanlines */
+    size_t size;    /* likewise */
+};
+
+struct png_scratch {
+    struct isal_zstream deflate;
+    uint8_t level_buffer[ISAL_DEF_LVL1_DEFAULT];
+    struct buffer scanlines, deflated;
+};
+
+struct job {
+    struct banded_png *png;
+    const struct picture *picture;
+    int *dirty;
+};
+
+static int band_count(const struct banded_png *png)
+{
+    return howmany(png->height, BAND_HEIGHT);
+}
+
+void banded_png_free(struct banded_png *png)
+{
+    for (int i = 0; i < band_count(png); i++)
+        buffer_free(&png->bands[i].chunk);
+    free(png->bands);
+    for (int lane = 0; lane < PARALLEL_LANES; lane++) {
+        if (!png->scratch[lane])
+            continue;
+        buffer_free(&png->scratch[lane]->scanlines);
+        buffer_free(&png->scratch[lane]->deflated);
+        free(png->scratch[lane]);
+    }
+    *png = (struct banded_png){0};
+}
+
+static void on_png_write(png_structp writer, png_bytep data, size_t size)
+{
+    buffer_append(png_get_io_ptr(writer), data, size);
+}
+
+/* libpng aborts on an error. Only a lack of memory can cause one here. */
+static png_structp writer_new(struct buffer *out)
+{
+    png_structp writer = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
+    if (!writer)
+        abort();
+    png_set_write_fn(writer, out, on_png_write, NULL);
+    return writer;
+}
+
+/* Writes `row` less `base` as RGB. That is PNG's Up filter when `base` is the row above. */
+VECTORISED static void pack_row(uint8_t *out, const uint32_t *row, const uint32_t *base, int width)
+{
+    int x = 0;
+    for (; x + 4 <= width; x += 4, out += 12) {
+        bytes16 four = *(const bytes16 *)&row[x];
+        if (base)
+            four -= *(const bytes16 *)&base[x];
+        *(bytes16 *)out =
+            __builtin_shufflevector(four, four, 2, 1, 0, 6, 5, 4, 10, 9, 8, 14, 13, 12, 0, 0, 0, 0);
+    }
+    for (; x < width; x++)
+        for (int shift = 16; shift >= 0; shift -= 8)
+            *out++ = (uint8_t)((row[x] >> shift) - (base ? base[x] >> shift : 0));
+}
+
+static void band_filter(const struct picture *picture, int band, struct buffer *scanlines)
+{
+    int top = band * BAND_HEIGHT;
+    size_t row_size = 3 * (size_t)picture->width;
+    buffer_clear(scanlines);
+    for (int y = top; y < MIN(top + BAND_HEIGHT, picture->height); y++) {
+        uint8_t *out = buffer_reserve(scanlines, 1 + row_size + PACK_SLACK);
+        *out = y > top ? PNG_FILTER_VALUE_UP : PNG_FILTER_VALUE_NONE;
+        pack_row(out + 1, picture_at(picture, 0, y), y > top ? picture_at(picture, 0, y - 1) : NULL,
+                 picture->width);
+        scanlines->length += 1 + row_size;
+    }
+}
+
+static void scratch_deflate(struct png_scratch *scratch)
+{
+    struct isal_zstream *stream = &scratch->deflate;
+    size_t room = scratch->scanlines.length + DEFLATE_SLACK;
+    buffer_clear(&scratch->deflated);
+    isal_deflate_stateless_init(stream);
+    stream->level = DEFLATE_LEVEL;
+    stream->level_buf = scratch->level_buffer;
+    stream->level_buf_size = sizeof(scratch->level_buffer);
+    stream->flush = FULL_FLUSH;
+    stream->next_in = scratch->scanlines.data;
+    stream->avail_in = (uint32_t)scratch->scanlines.length;
+    stream->next_out = buffer_reserve(&scratch->deflated, room);
+    stream->avail_out = (uint32_t)room;
+    if (isal_deflate_stateless(stream) != COMP_OK)
+        abort();
+    scratch->deflated.length = room - stream->avail_out;
+}
+
+static void band_compress(void *context, int item, int lane)
+{
+    const struct job *job = context;
+    if (!job->png->scratch[lane])
+        job->png->scratch[lane] = NEW(struct png_scratch);
+    struct png_scratch *scratch = job->png->scratch[lane];
+    band_filter(job->picture, job->dirty[item], &scratch->scanlines);
+    scratch_deflate(scratch);
+
+    struct png_band *band = &job->png->bands[job->dirty[item]];
+    band->size = scratch->scanlines.length;
+    band->adler = isal_adler32(1, scratch->scanlines.data, band->size);
+    buffer_clear(&band->chunk);
+    png_structp writer = writer_new(&band->chunk);
+    png_write_chunk(writer, (png_const_bytep) "IDAT", scratch->deflated.data,
+                    scratch->deflated.length);
+    png_destroy_write_struct(&writer, NULL);
+}
+
+static bool band_changed(const struct picture *picture, int band, uint64_t since)
+{
+    for (int column = 0; column < picture->columns; column++)
+        if (picture_tile_changed(picture, column, band, since))
+            return true;
+    return false;
+}
+
+static void banded_png_update(struct banded_png *png, const struct picture *picture)
+{
+    if (png->width != picture->width || png->height != picture->height) {
+        banded_png_free(png);
+        png->width = picture->width;
+        png->height = picture->height;
+        png->bands = xcalloc((size_t)band_count(png), sizeof(*png->bands));
+    }
+    AUTO_FREE int *dirty = xcalloc((size_t)band_count(png), sizeof(*dirty));
+    int count = 0;
+    for (int band = 0; band < band_count(png); band++)
+        if (band_changed(picture, band, png->generation))
+            dirty[count++] = band;
+    parallel_for(count, band_compress, &(struct job){png, picture, dirty});
+    png->generation = picture->generation;
+}
+
+void banded_png_write(struct banded_png *png, const struct picture *picture, struct buffer *out)
+{
+    static const uint8_t zlib_header[] = {0x78, 0x01};
+    banded_png_update(png, picture);
+
+    size_t size = 0;
+    uLong adler = 1;
+    for (const struct png_band *band = png->bands; band < png->bands + band_count(png); band++) {
+        size += band->chunk.length;
+        adler = adler32_combine(adler, band->adler, (z_off_t)band->size);
+    }
+    /* An empty final block, and the checksum. */
+    uint8_t zlib_trailer[6] = {0x03, 0x00};
+    png_save_uint_32(zlib_trailer + 2, (png_uint_32)adler);
+
+    buffer_reserve(out, size + DEFLATE_SLACK);
+    png_structp writer = writer_new(out);
+    png_infop info = png_create_info_struct(writer);
+    png_set_IHDR(writer, info, (png_uint_32)png->width, (png_uint_32)png->height, 8,
+                 PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+                 PNG_FILTER_TYPE_DEFAULT);
+    png_write_info(writer, info);
+    png_write_chunk(writer, (png_const_bytep) "IDAT", zlib_header, sizeof(zlib_header));
+    for (const struct png_band *band = png->bands; band < png->bands + band_count(png); band++)
+        buffer_append(out, band->chunk.data, band->chunk.length);
+    png_write_chunk(writer, (png_const_bytep) "IDAT", zlib_trailer, sizeof(zlib_trailer));
+    png_write_chunk(writer, (png_const_bytep) "IEND", NULL, 0);
+    png_destroy_write_struct(&writer, &info);
+}

@@ -1,0 +1,18 @@
+/* A PNG kept as horizontal bands. Each band is a deflate run that refers to nothing before it, in
+ * an IDAT chunk of its own, so only those whose tiles have changed are compressed again. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/picture.h"
+#include "server/screen/parallel.h"
+
+/* Zeroed, it is ready. It must be given the same picture every time. */
+struct banded_png {
+    int width, height;
+    uint64_t generation;
+    struct png_band *bands;
+    struct png_scratch *scratch[PARALLEL_LANES];
+};
+
+void banded_png_free(struct banded_png *png);
+void banded_png_write(struct banded_png *png, const struct picture *picture, struct buffer *out);

@@ -1,0 +1,277 @@
+#include "server/screen/mirror.h"
+
+#include "common/clock.h"
+#include "common/limits.h"
+#include "common/timer.h"
+#include "server/screen/frame.h"
+
+#define EAGER_INTERVAL_MS 16
+#define LAZY_INTERVAL_MS 100
+#define SYNC_TIMEOUT_MS 30000
+/* Enough credit that a frame of the usual size never stops to wait for more. */
+#define EXTRA_WINDOW (4 * MIB)
+
+struct mirror_sync {
+    struct mirror *mirror;
+    uint64_t request; /* done by a frame that answers this one or a later one */
+    int64_t deadline_ms;
+    void (*done)(void *owner, const struct error *err);
+    void *owner;
+    TAILQ_ENTRY(mirror_sync) in_mirror;
+};
+
+struct mirror {
+    struct stream *stream;
+    void (*on_fault)(void *owner, const struct error *err);
+    void *owner;
+
+    struct picture picture;
+    struct cursor cursor;
+    struct frame frame;
+
+    /* Requests are counted, and a token is the low half of the count. */
+    uint64_t requested, answered;
+    int64_t changed_ms;
+    struct timer pace, deadline;
+    TAILQ_HEAD(, mirror_listener) listeners;
+    TAILQ_HEAD(, mirror_sync) syncs;
+
+    bool *freed; /* tells a loop over callbacks that one of them freed the mirror */
+};
+
+static void mirror_request(struct mirror *mirror, enum screen_request type)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    buffer_put_u8(&message, type);
+    buffer_put_u32(&message, (uint32_t)++mirror->requested);
+    stream_send(mirror->stream, message.data, message.length);
+    timer_stop(&mirror->pace);
+}
+
+static void on_pace(void *owner)
+{
+    mirror_request(owner, SCREEN_WATCH);
+}
+
+/* Asks for the next frame, once the last change is old enough. */
+static void mirror_pace(struct mirror *mirror)
+{
+    if (!mirror->stream || mirror->answered != mirror->requested)
+        return;
+    int interval = LAZY_INTERVAL_MS;
+    const struct mirror_listener *listener;
+    TAILQ_FOREACH(listener, &mirror->listeners, in_mirror)
+        if (listener->eager)
+            interval = EAGER_INTERVAL_MS;
+    int64_t left = mirror->changed_ms + interval - clock_monotonic_ms();
+    timer_start(&mirror->pace, (uint64_t)MAX(left, 1));
+}
+
+static void mirror_watch_deadline(struct mirror *mirror)
+{
+    const struct mirror_sync *first = TAILQ_FIRST(&mirror->syncs);
+    if (first)
+        timer_start(&mirror->deadline, (uint64_t)MAX(first->deadline_ms - clock_monotonic_ms(), 0));
+    else
+        timer_stop(&mirror->deadline);
+}
+
+/* Calls back the syncs that are answered or overdue. The mirror may be gone afterwards. */
+static void mirror_finish_syncs(struct mirror *mirror)
+{
+    bool freed = false;
+    mirror->freed = &freed;
+    int64_t now = clock_monotonic_ms();
+    for (struct mirror_sync *first; (first = TAILQ_FIRST(&mirror->syncs));) {
+        struct mirror_sync sync = *first;
+        if (sync.request > mirror->answered && sync.deadline_ms > now)
+            break;
+        TAILQ_REMOVE(&mirror->syncs, first, in_mirror);
+        free(first);
+        if (sync.request <= mirror->answered)
+            sync.done(sync.owner, NULL);
+        else if (sync.deadline_ms == 0)
+            sync.done(sync.owner, ERROR(ERROR_GUEST_FAILED, "the guest's screen is disconnected"));
+        else
+            sync.done(sync.owner, ERROR(ERROR_TIMEOUT, "the guest did not send its screen in %d s",
+                                        SYNC_TIMEOUT_MS / 1000));
+        if (freed)
+            return;
+    }
+    mirror->freed = NULL;
+    mirror_watch_deadline(mirror);
+}
+
+static void on_deadline(void *owner)
+{
+    mirror_finish_syncs(owner);
+}
+
+static void mirror_fault(struct mirror *mirror, struct error *err, const char *context)
+{
+    err->code = ERROR_GUEST_FAILED;
+    error_prefix(err, "%s", context);
+    mirror_detach(mirror);
+    mirror->on_fault(mirror->owner, err);
+}
+
+/* A frame must answer a request that is still open, so the guest cannot flood the host. */
+static bool mirror_take_token(struct mirror *mirror, uint32_t token, struct error *err)
+{
+    uint32_t ahead = token - (uint32_t)mirror->answered;
+    if (ahead == 0 || ahead > mirror->requested - mirror->answered)
+        return error_set(err, ERROR_GUEST_FAILED, "a frame was not asked for");
+    mirror->answered += ahead;
+    return true;
+}
+
+static void on_message(void *owner, const uint8_t *data, size_t size)
+{
+    struct mirror *mirror = owner;
+    struct error err;
+    enum parse_status status = frame_add(&mirror->frame, &mirror->picture, data, size, &err);
+    if (status == PARSE_NEED_MORE)
+        return;
+    if (status == PARSE_ERROR || !mirror_take_token(mirror, mirror->frame.token, &err)) {
+        mirror_fault(mirror, &err, "the guest broke the screen protocol");
+        return;
+    }
+
+    struct mirror_change change = frame_apply(&mirror->frame, &mirror->picture, &mirror->cursor);
+    if (change.pixels || change.shape || change.moved) {
+        mirror->changed_ms = clock_monotonic_ms();
+        struct mirror_listener *listener;
+        TAILQ_FOREACH_SAFE(listener, &mirror->listeners, in_mirror)
+            listener->on_frame(listener->owner, &change);
+    }
+    mirror_pace(mirror);
+    mirror_finish_syncs(mirror);
+}
+
+static void on_close(void *owner, json_t *result, const struct error *err)
+{
+    struct mirror *mirror = owner;
+    struct error why = err ? *err : *ERROR(ERROR_GUEST_FAILED, "it closed the stream");
+    mirror->stream = NULL;
+    mirror_fault(mirror, &why, "lost the guest's screen");
+}
+
+struct mirror *mirror_new(uv_loop_t *loop, int width, int height,
+                          void (*on_fault)(void *owner, const struct error *err), void *owner)
+{
+    struct mirror *mirror = NEW(struct mirror);
+    mirror->on_fault = on_fault;
+    mirror->owner = owner;
+    picture_resize(&mirror->picture, width, height);
+    timer_init(&mirror->pace, loop, on_pace, mirror);
+    timer_init(&mirror->deadline, loop, on_deadline, mirror);
+    TAILQ_INIT(&mirror->listeners);
+    TAILQ_INIT(&mirror->syncs);
+    return mirror;
+}
+
+void mirror_free(struct mirror *mirror)
+{
+    if (!mirror)
+        return;
+    if (mirror->freed)
+        *mirror->freed = true;
+    mirror_detach(mirror);
+    struct mirror_sync *sync;
+    TAILQ_FOREACH_SAFE(sync, &mirror->syncs, in_mirror)
+        free(sync);
+    timer_free(&mirror->pace);
+    timer_free(&mirror->deadline);
+    picture_free(&mirror->picture);
+    free(mirror);
+}
+
+void mirror_attach(struct mirror *mirror, struct link *link)
+{
+    static const struct stream_ops ops = {
+        .on_message = on_message,
+        .message_limit = SCREEN_MESSAGE_MAX,
+        .on_close = on_close,
+    };
+    mirror_detach(mirror);
+    mirror->stream = stream_open(
+        link, json_pack("{ss si}", "op", "screen", "version", SCREEN_VERSION), &ops, mirror);
+    stream_widen(mirror->stream, EXTRA_WINDOW);
+    mirror_request(mirror, SCREEN_WATCH);
+}
+
+static void sync_doom(struct mirror_sync *sync)
+{
+    sync->request = UINT64_MAX;
+    sync->deadline_ms = 0;
+}
+
+void mirror_detach(struct mirror *mirror)
+{
+    stream_close(STEAL(mirror->stream), NULL);
+    frame_free(&mirror->frame);
+    timer_stop(&mirror->pace);
+    mirror->answered = mirror->requested;
+    struct mirror_sync *sync;
+    TAILQ_FOREACH(sync, &mirror->syncs, in_mirror)
+        sync_doom(sync);
+    mirror_watch_deadline(mirror);
+}
+
+const struct picture *mirror_picture(const struct mirror *mirror)
+{
+    return &mirror->picture;
+}
+
+const struct cursor *mirror_cursor(const struct mirror *mirror)
+{
+    return &mirror->cursor;
+}
+
+uint32_t mirror_guest_cpu_ms(const struct mirror *mirror)
+{
+    return mirror->frame.cpu_ms;
+}
+
+void mirror_listen(struct mirror *mirror, struct mirror_listener *listener)
+{
+    TAILQ_INSERT_TAIL(&mirror->listeners, listener, in_mirror);
+    mirror_pace(mirror);
+}
+
+void mirror_unlisten(struct mirror *mirror, struct mirror_listener *listener)
+{
+    TAILQ_REMOVE(&mirror->listeners, listener, in_mirror);
+}
+
+void mirror_set_eager(struct mirror *mirror, struct mirror_listener *listener, bool eager)
+{
+    listener->eager = eager;
+    mirror_pace(mirror);
+}
+
+struct mirror_sync *mirror_sync(struct mirror *mirror,
+                                void (*done)(void *owner, const struct error *err), void *owner)
+{
+    struct mirror_sync *sync = NEW(struct mirror_sync);
+    *sync = (struct mirror_sync){.mirror = mirror, .done = done, .owner = owner};
+    if (mirror->stream) {
+        mirror_request(mirror, SCREEN_SYNC);
+        sync->request = mirror->requested;
+        sync->deadline_ms = clock_monotonic_ms() + SYNC_TIMEOUT_MS;
+    } else {
+        sync_doom(sync);
+    }
+    TAILQ_INSERT_TAIL(&mirror->syncs, sync, in_mirror);
+    mirror_watch_deadline(mirror);
+    return sync;
+}
+
+void mirror_sync_cancel(struct mirror_sync *sync)
+{
+    if (!sync)
+        return;
+    TAILQ_REMOVE(&sync->mirror->syncs, sync, in_mirror);
+    mirror_watch_deadline(sync->mirror);
+    free(sync);
+}

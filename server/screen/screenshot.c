@@ -1,0 +1,95 @@
+#include "server/screen/screenshot.h"
+
+#include "server/screen/banded_png.h"
+#include "server/screen/view.h"
+
+#include <turbojpeg.h>
+
+#define JPEG_DEFAULT_QUALITY 80
+/* From here up, colour keeps its full resolution. */
+#define JPEG_FULL_COLOUR_QUALITY 90
+
+struct cached_view {
+    struct view view;
+    struct banded_png png;
+};
+
+struct screenshot_encoder {
+    const struct picture *picture;
+    struct banded_png png;
+    /* Two, so that the console's thumbnails do not push out an agent's scaled screenshots. */
+    struct cached_view views[2];
+    int latest_view;
+};
+
+struct screenshot_encoder *screenshot_encoder_new(const struct picture *picture)
+{
+    struct screenshot_encoder *encoder = NEW(struct screenshot_encoder);
+    encoder->picture = picture;
+    return encoder;
+}
+
+void screenshot_encoder_free(struct screenshot_encoder *encoder)
+{
+    if (!encoder)
+        return;
+    banded_png_free(&encoder->png);
+    for (size_t i = 0; i < ARRAY_SIZE(encoder->views); i++) {
+        view_free(&encoder->views[i].view);
+        banded_png_free(&encoder->views[i].png);
+    }
+    free(encoder);
+}
+
+static bool write_jpeg(const struct picture *picture, int quality, struct buffer *out,
+                       struct error *err)
+{
+    int sampling = quality >= JPEG_FULL_COLOUR_QUALITY ? TJSAMP_444 : TJSAMP_420;
+    unsigned char *bytes = NULL;
+    unsigned long size = 0;
+    tjhandle compressor = tjInitCompress();
+    bool written = compressor && tjCompress2(compressor, (const unsigned char *)picture->pixels,
+                                             picture->width, 0, picture->height, TJPF_BGRX, &bytes,
+                                             &size, sampling, quality, TJFLAG_ACCURATEDCT) == 0;
+    if (written)
+        buffer_append(out, bytes, size);
+    else
+        error_set(err, ERROR_INTERNAL, "cannot write a JPEG: %s", tjGetErrorStr2(compressor));
+    tjFree(bytes);
+    tjDestroy(compressor);
+    return written;
+}
+
+bool screenshot_render(struct screenshot_encoder *encoder, const struct screenshot_options *options,
+                       const struct cursor *cursor, struct screenshot *shot, struct error *err)
+{
+    const struct picture *picture = encoder->picture;
+    int width = picture->width;
+    int height = picture->height;
+    if (!screenshot_options_measure(options, &width, &height, err))
+        return false;
+    shot->width = width;
+    shot->height = height;
+    struct rect region = options->region;
+    if (region.width == 0)
+        region = (struct rect){0, 0, picture->width, picture->height};
+    if (!options->cursor)
+        cursor = NULL;
+
+    struct banded_png *png = &encoder->png;
+    if (cursor || width != picture->width || height != picture->height || width != region.width ||
+        height != region.height) {
+        if (!view_shows(&encoder->views[encoder->latest_view].view, region, width, height))
+            encoder->latest_view = !encoder->latest_view;
+        struct cached_view *cached = &encoder->views[encoder->latest_view];
+        view_update(&cached->view, picture, region, width, height, cursor);
+        picture = &cached->view.picture;
+        png = &cached->png;
+    }
+
+    if (options->format == SCREENSHOT_JPEG)
+        return write_jpeg(picture, options->quality ? options->quality : JPEG_DEFAULT_QUALITY,
+                          &shot->bytes, err);
+    banded_png_write(png, picture, &shot->bytes);
+    return true;
+}
