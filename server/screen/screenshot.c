@@ -3,7 +3,9 @@
 #include "server/screen/banded_png.h"
 #include "server/screen/view.h"
 
-#include <turbojpeg.h>
+#include <stdio.h>
+
+#include <jpeglib.h>
 
 #define JPEG_DEFAULT_QUALITY 80
 /* From here up, colour keeps its full resolution. */
@@ -41,23 +43,31 @@ void screenshot_encoder_free(struct screenshot_encoder *encoder)
     free(encoder);
 }
 
-static bool write_jpeg(const struct picture *picture, int quality, struct buffer *out,
-                       struct error *err)
+/* This is libjpeg-turbo's classic interface, because LibVNCServer exports functions of its own
+ * under the names of the TurboJPEG one. Only a lack of memory fails, and that ends the process. */
+static void write_jpeg(const struct picture *picture, int quality, struct buffer *out)
 {
-    int sampling = quality >= JPEG_FULL_COLOUR_QUALITY ? TJSAMP_444 : TJSAMP_420;
-    unsigned char *bytes = NULL;
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    jpeg_create_compress(&jpeg);
+    jpeg.image_width = (JDIMENSION)picture->width;
+    jpeg.image_height = (JDIMENSION)picture->height;
+    jpeg.input_components = 4;
+    jpeg.in_color_space = JCS_EXT_BGRX;
+    jpeg_set_defaults(&jpeg);
+    jpeg_set_quality(&jpeg, quality, TRUE);
+    if (quality >= JPEG_FULL_COLOUR_QUALITY)
+        jpeg.comp_info[0].h_samp_factor = jpeg.comp_info[0].v_samp_factor = 1;
+
+    AUTO_FREE unsigned char *bytes = NULL;
     unsigned long size = 0;
-    tjhandle compressor = tjInitCompress();
-    bool written = compressor && tjCompress2(compressor, (const unsigned char *)picture->pixels,
-                                             picture->width, 0, picture->height, TJPF_BGRX, &bytes,
-                                             &size, sampling, quality, TJFLAG_ACCURATEDCT) == 0;
-    if (written)
-        buffer_append(out, bytes, size);
-    else
-        error_set(err, ERROR_INTERNAL, "cannot write a JPEG: %s", tjGetErrorStr2(compressor));
-    tjFree(bytes);
-    tjDestroy(compressor);
-    return written;
+    jpeg_mem_dest(&jpeg, &bytes, &size);
+    jpeg_start_compress(&jpeg, TRUE);
+    for (int y = 0; y < picture->height; y++)
+        jpeg_write_scanlines(&jpeg, &(JSAMPROW){(JSAMPROW)picture_at(picture, 0, y)}, 1);
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    buffer_append(out, bytes, size);
 }
 
 bool screenshot_render(struct screenshot_encoder *encoder, const struct screenshot_options *options,
@@ -88,8 +98,9 @@ bool screenshot_render(struct screenshot_encoder *encoder, const struct screensh
     }
 
     if (options->format == SCREENSHOT_JPEG)
-        return write_jpeg(picture, options->quality ? options->quality : JPEG_DEFAULT_QUALITY,
-                          &shot->bytes, err);
-    banded_png_write(png, picture, &shot->bytes);
+        write_jpeg(picture, options->quality ? options->quality : JPEG_DEFAULT_QUALITY,
+                   &shot->bytes);
+    else
+        banded_png_write(png, picture, &shot->bytes);
     return true;
 }
