@@ -1,0 +1,26 @@
+/* What becomes of each command that a CDP client sends, and where a tab may be sent. Pure. */
+#pragma once
+
+#include "server/cdp/message.h"
+
+enum cdp_action {
+    CDP_REFUSE,
+    CDP_READ,   /* forward it */
+    CDP_CHANGE, /* record it, then forward it */
+
+    /* Forwarded, and noted on the way. */
+    CDP_CREATE_CONTEXT,
+    CDP_CLOSE_TAB,
+    CDP_EMULATE_FOCUS,
+    CDP_RESUME,
+
+    /* Answered without Chromium. */
+    CDP_SET_DOWNLOADS,
+    CDP_DISCONNECT,
+};
+
+/* `err` says why a command is refused. */
+enum cdp_action cdp_rules_decide(const struct cdp_message *command, struct error *err);
+
+/* The URL that `navigate` opens for what an agent typed. */
+char *cdp_rules_complete_url(const char *typed, struct error *err);

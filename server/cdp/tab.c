@@ -1,0 +1,419 @@
+#include "server/cdp/tab.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/text.h"
+
+#define TABS_MAX 1024
+#define TEXT_MAX (16 * KIB)
+/* While a tab loads, another may come forward. */
+#define POLL_MS 250
+/* A page that loads slowly is reported without waiting for the end. */
+#define REPORT_LOADING_MS 2000
+/* Text is read this long after a load, when scripts have drawn and the agent has its screenshot. */
+#define REPORT_QUIET_MS 500
+/* A page that navigates in a loop cannot fill the replay faster than this. */
+#define REPORT_GAP_MS 50
+
+json_t *cdp_clipped(const json_t *object, const char *key, size_t limit)
+{
+    const char *text = json_get_string(object, key, "");
+    size_t length = strnlen(text, limit);
+    while (length > 0 && (text[length] & 0xc0) == 0x80)
+        length--;
+    return json_lossy(text, length);
+}
+
+static void keep_text(char **slot, const json_t *object, const char *key, size_t limit)
+{
+    json_auto_t *text = cdp_clipped(object, key, limit);
+    free(*slot);
+    *slot = xstrdup(json_string_value(text));
+}
+
+struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target)
+{
+    struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        if (target[0] && (text_equal(tab->id, target) || text_equal(tab->page.id, target)))
+            break;
+    return tab;
+}
+
+json_t *cdp_tab_describe(const struct cdp_tab *tab)
+{
+    return json_pack("{ss ss}", "url", tab->url, "title", tab->title);
+}
+
+/* Which tab is showing, and whether it loads */
+
+json_t *cdp_tabs_query(void)
+{
+    return json_pack("{s[{ss}]}", "filter", "type", "tab");
+}
+
+static void tabs_review_loading(struct cdp *cdp)
+{
+    bool any = false, showing = false;
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp) {
+        any |= tab->loading;
+        showing |= tab->loading && tab->active && !tab->dialog;
+    }
+    if (any && !timer_running(&cdp->poll))
+        timer_start(&cdp->poll, POLL_MS);
+    if (showing != cdp->loading) {
+        cdp->loading = showing;
+        cdp->ops->on_loading(cdp->owner, showing);
+    }
+}
+
+static void tabs_changed(struct cdp *cdp)
+{
+    cdp_calls_wake(cdp);
+    tabs_review_loading(cdp);
+}
+
+static void tab_update(struct cdp_tab *tab, const json_t *info)
+{
+    const json_t *place = json_object_get(info, "embedderData");
+    tab->in_window = place != NULL;
+    tab->active = json_get_boolean(place, "tabActive", false);
+    keep_text(&tab->url, info, "url", CDP_URL_MAX);
+    keep_text(&tab->title, info, "title", CDP_TITLE_MAX);
+}
+
+size_t cdp_tabs_update(struct cdp *cdp, const json_t *result)
+{
+    const json_t *infos = json_object_get(result, "targetInfos");
+    size_t active = 0;
+    for (size_t i = 0; i < MIN(json_array_size(infos), TABS_MAX); i++) {
+        const json_t *info = json_array_get(infos, i);
+        struct cdp_tab *tab = cdp_tab_find(cdp, json_get_string(info, "targetId", ""));
+        if (tab) {
+            tab_update(tab, info);
+            active += tab->active;
+        }
+    }
+    return active;
+}
+
+static void on_polled(void *owner, json_t *result, const struct error *err)
+{
+    struct cdp *cdp = owner;
+    cdp->polling = false;
+    cdp_tabs_update(cdp, result);
+    tabs_review_loading(cdp);
+}
+
+void cdp_tabs_on_poll(void *owner)
+{
+    struct cdp *cdp = owner;
+    if (cdp->polling || !cdp->ready)
+        return;
+    cdp->polling = true;
+    cdp_pipe_ask(cdp->pipe, "", "Target.getTargets", cdp_tabs_query(), on_polled, cdp);
+}
+
+/* A browser window's title is its tab's, then " - Chromium". */
+static bool tab_fits(const struct cdp_tab *tab, const char *window_title)
+{
+    const char *rest = text_after(window_title, tab->title);
+    return rest && text_after(rest, " - Chromium");
+}
+
+const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *windows)
+{
+    size_t count = MIN(json_array_size(windows), TABS_MAX);
+    for (size_t i = 0; i <= count; i++) {
+        const char *title = json_get_string(json_array_get(windows, i), "title", "");
+        const struct cdp_tab *tab;
+        TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
+        if (tab->active && (i == count || tab_fits(tab, title)))
+            return tab;
+    }
+    return NULL;
+}
+
+void cdp_tabs_keep_one(struct cdp *cdp, const char *target)
+{
+    struct cdp_tab *closing = cdp_tab_find(cdp, target);
+    if (!closing || !text_equal(closing->context, cdp->default_context))
+        return;
+    closing->closing = true;
+
+    /* The tabs of other contexts do not count: they go when their client does. */
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        if (tab->in_window && !tab->closing && text_equal(tab->context, cdp->default_context))
+            return;
+    cdp_pipe_tell(cdp->pipe, "", "Target.createTarget", json_pack("{ss}", "url", "about:blank"));
+}
+
+/* Reports */
+
+static void tab_report(struct cdp_tab *tab)
+{
+    if (!tab->unreported)
+        return;
+    tab->unreported = false;
+    tab->reported_ms = clock_monotonic_ms();
+    json_auto_t *data = cdp_tab_describe(tab);
+    tab->cdp->ops->on_event(tab->cdp->owner, "page.navigated", data);
+}
+
+static void on_titled(void *owner, json_t *result, const struct error *err)
+{
+    struct cdp_tab *tab = owner;
+    const json_t *info = json_object_get(result, "targetInfo");
+    tab->titling = false;
+    if (info)
+        tab_update(tab, info);
+    tab_report(tab);
+}
+
+static void tab_report_with_title(struct cdp_tab *tab)
+{
+    if (tab->unreported && !tab->titling) {
+        tab->titling = true;
+        cdp_pipe_ask(tab->cdp->pipe, "", "Target.getTargetInfo",
+                     json_pack("{ss}", "targetId", tab->id), on_titled, tab);
+    }
+}
+
+static void finish_with_value(struct cdp_call *call, json_t *result)
+{
+    cdp_call_finish(call, json_incref(json_object_get(result, "value")));
+}
+
+static void read_text(struct cdp_call *call, json_t *unused)
+{
+    cdp_call_evaluate(call, "({text: document.body?.innerText.slice(0, 16384)})", true,
+                      finish_with_value);
+}
+
+static void on_text(void *owner, json_t *result, const struct error *err)
+{
+    struct cdp_tab *tab = owner;
+    tab->call = NULL;
+    json_auto_t *text = cdp_clipped(result, "text", TEXT_MAX);
+    if (json_string_length(text) == 0 || json_equal(text, tab->text))
+        return;
+    json_decref(tab->text);
+    tab->text = json_incref(text);
+    json_auto_t *data = json_pack("{ss sO}", "url", tab->url, "text", text);
+    tab->cdp->ops->on_event(tab->cdp->owner, "page.text", data);
+}
+
+static void tab_call(struct cdp_tab *tab, const struct cdp_call_kind *kind, cdp_done_fn *done)
+{
+    cdp_cancel(tab->call);
+    tab->call = cdp_call_new(tab->cdp, kind, CDP_CALL_TIMEOUT_MS, done, tab);
+    tab->call->frame = tab->page;
+}
+
+static void on_report(void *owner)
+{
+    static const struct cdp_call_kind kind = {.begin = read_text};
+    struct cdp_tab *tab = owner;
+    tab_report_with_title(tab);
+    tab_call(tab, &kind, on_text);
+}
+
+/* Page events */
+
+static void tab_stop(struct cdp_tab *tab)
+{
+    tab->loading = false;
+    if (clock_monotonic_ms() - tab->reported_ms >= REPORT_GAP_MS)
+        tab_report_with_title(tab);
+    if (tab->text_due)
+        timer_start(&tab->report, REPORT_QUIET_MS);
+    tab->text_due = false;
+}
+
+static void tab_commit(struct cdp_tab *tab, const json_t *params)
+{
+    const json_t *frame = json_object_get(params, "frame");
+    /* The page before this one moved on before it had loaded, and was visited all the same. */
+    if (clock_monotonic_ms() - tab->reported_ms >= REPORT_GAP_MS)
+        tab_report(tab);
+    cdp_cancel(STEAL(tab->call));
+
+    tab->commits++;
+    tab->unreachable = json_object_get(frame, "unreachableUrl") != NULL;
+    keep_text(&tab->url, frame, tab->unreachable ? "unreachableUrl" : "url", CDP_URL_MAX);
+    tab->title[0] = '\0';
+    tab->unreported = tab->text_due = true;
+    tab->dialog = false;
+    timer_start(&tab->report, REPORT_LOADING_MS);
+    if (text_equal(json_get_string(params, "type", NULL), "BackForwardCacheRestore"))
+        tab_stop(tab);
+    else
+        tab->loading = true;
+}
+
+static void tab_move_within(struct cdp_tab *tab, const json_t *params)
+{
+    tab->commits++;
+    if (text_equal(tab->url, json_get_string(params, "url", NULL)))
+        return;
+    keep_text(&tab->url, params, "url", CDP_URL_MAX);
+    tab->unreported = true;
+    if (!timer_running(&tab->report))
+        timer_start(&tab->report, REPORT_QUIET_MS);
+}
+
+static void tab_hear(struct cdp_tab *tab, const char *method, const json_t *params)
+{
+    const json_t *frame = json_object_get(params, "frame");
+    bool top = text_equal(json_get_string(params, "frameId", json_get_string(frame, "id", NULL)),
+                          tab->page.id);
+
+    if (top && text_equal(method, "Page.frameStartedLoading")) {
+        tab->loading = tab->started = true;
+        if (!tab->active)
+            cdp_tabs_on_poll(tab->cdp);
+    } else if (top && text_equal(method, "Page.frameNavigated")) {
+        tab_commit(tab, params);
+    } else if (top && text_equal(method, "Page.navigatedWithinDocument")) {
+        tab_move_within(tab, params);
+    } else if (text_equal(method, "Page.frameStoppedLoading")) {
+        tab->stops++;
+        if (top)
+            tab_stop(tab);
+    } else if (text_equal(method, "Page.javascriptDialogOpening")) {
+        tab->dialog = true;
+        tab->dialogs++;
+    } else if (text_equal(method, "Page.javascriptDialogClosed")) {
+        tab->dialog = false;
+    } else if (text_equal(method, "Inspector.targetCrashed")) {
+        tab->loading = tab->dialog = false;
+    } else {
+        return;
+    }
+    tabs_changed(tab->cdp);
+}
+
+void cdp_tabs_on_event(struct cdp *cdp, const struct cdp_session *session,
+                       const struct cdp_message *event)
+{
+    struct cdp_tab *tab = cdp_tab_find(cdp, session->target);
+    if (!tab || !text_equal(tab->page.session, session->id))
+        return;
+    struct error err;
+    json_auto_t *params = cdp_message_body(event, &err);
+    tab_hear(tab, event->method, params);
+}
+
+/* Coming and going */
+
+static json_t *auto_attach(const char *type)
+{
+    return json_pack("{sb sb sb s[{ss}]}", "autoAttach", true, "waitForDebuggerOnStart", false,
+                     "flatten", true, "filter", "type", type);
+}
+
+void cdp_tabs_attach(struct cdp *cdp)
+{
+    /* In a cloned guest the original's attachment is still there, and would hide the tabs. */
+    cdp_pipe_tell(cdp->pipe, "", "Target.setAutoAttach",
+                  json_pack("{sb sb sb}", "autoAttach", false, "waitForDebuggerOnStart", false,
+                            "flatten", true));
+    cdp_pipe_tell(cdp->pipe, "", "Target.setAutoAttach", auto_attach("tab"));
+}
+
+static void tab_new(struct cdp *cdp, const struct cdp_session *session, const json_t *info)
+{
+    size_t count = 0;
+    struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        count++;
+    if (count == TABS_MAX)
+        return;
+
+    tab = NEW(struct cdp_tab);
+    tab->cdp = cdp;
+    cdp_id_copy(tab->id, session->target);
+    cdp_id_copy(tab->session, session->id);
+    cdp_id_copy(tab->context, json_get_string(info, "browserContextId", NULL));
+    tab_update(tab, info);
+    timer_init(&tab->report, link_loop(cdp->guest), on_report, tab);
+    TAILQ_INSERT_TAIL(&cdp->tabs, tab, in_cdp);
+    cdp_pipe_tell(cdp->pipe, tab->session, "Target.setAutoAttach", auto_attach("page"));
+}
+
+static void read_state(struct cdp_call *call, json_t *unused)
+{
+    cdp_call_evaluate(call, "({state: document.readyState, url: location.href})", true,
+                      finish_with_value);
+}
+
+/* The load may have begun, and even ended, before we listened. */
+static void on_state(void *owner, json_t *result, const struct error *err)
+{
+    struct cdp_tab *tab = owner;
+    tab->call = NULL;
+    tab->unreported = tab->text_due =
+        result && !text_equal(json_get_string(result, "url", NULL), "about:blank");
+    if (!tab->started && (err || text_equal(json_get_string(result, "state", NULL), "complete")))
+        tab_stop(tab);
+    tabs_changed(tab->cdp);
+}
+
+static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *session)
+{
+    static const struct cdp_call_kind kind = {.begin = read_state};
+
+    cdp_id_copy(tab->page.id, session->target);
+    cdp_id_copy(tab->page.session, session->id);
+    cdp_pipe_tell(tab->cdp->pipe, session->id, "Page.enable", NULL);
+    tab->loading = true;
+    tab_call(tab, &kind, on_state);
+    cdp_tabs_on_poll(tab->cdp);
+    tabs_changed(tab->cdp);
+}
+
+void cdp_tabs_on_attached(void *owner, struct cdp_session *session, const json_t *params)
+{
+    struct cdp *cdp = owner;
+    const json_t *info = json_object_get(params, "targetInfo");
+    const char *type = json_get_string(info, "type", NULL);
+    struct cdp_tab *parent = cdp_tab_find(cdp, session->parent->target);
+
+    if (text_equal(type, "tab") && !cdp_tab_find(cdp, session->target))
+        tab_new(cdp, session, info);
+    else if (parent && text_equal(type, "page") && !json_object_get(info, "subtype"))
+        tab_attach_page(parent, session);
+}
+
+static void tab_free(struct cdp_tab *tab)
+{
+    TAILQ_REMOVE(&tab->cdp->tabs, tab, in_cdp);
+    cdp_pipe_forget(tab->cdp->pipe, tab);
+    cdp_cancel(tab->call);
+    timer_free(&tab->report);
+    json_decref(tab->text);
+    free(tab->url);
+    free(tab->title);
+    free(tab);
+}
+
+void cdp_tabs_on_detached(void *owner, const struct cdp_session *session)
+{
+    struct cdp *cdp = owner;
+    struct cdp_tab *tab = cdp_tab_find(cdp, session->target);
+    if (!tab || !text_equal(tab->session, session->id))
+        return;
+    tab_report(tab);
+    tab_free(tab);
+    tabs_changed(cdp);
+}
+
+void cdp_tabs_free(struct cdp *cdp)
+{
+    struct cdp_tab *tab;
+    TAILQ_FOREACH_SAFE(tab, &cdp->tabs, in_cdp)
+        tab_free(tab);
+}
