@@ -2,12 +2,11 @@
  * docs/downloads.md describes the behaviour.
  *
  * A download is {id, name, url, size, sha256, type, declared_type, source, state, path, reason,
- * created}. Every `json_t *` that a callback gets is borrowed; every one returned is new. No
+ * scan, created}. Every `json_t *` that a callback gets is borrowed; every one returned is new. No
  * callback may call downloads_free(). */
 #pragma once
 
 #include "common/link.h"
-#include "policy/policy.h"
 
 struct downloads;
 struct download_call;
@@ -21,14 +20,14 @@ struct downloads_config {
 };
 
 struct downloads_ops {
-    /* "download.held", "download.released" and "download.rejected" carry the download;
-     * "download.failed" carries {name, url, reason}, and `id` if it was a release that failed.
-     * `actor` is that of downloads_release() or downloads_reject(), or NULL for our own doing.
-     * "download.released" comes before the first byte goes to the guest. Return false if the event
-     * could not be recorded: a release or a person's rejection then does not happen. */
+    /* "download.held", "download.releasing", "download.released" and "download.rejected" carry the
+     * download; "download.failed" carries {name, url, reason}, and `id` if it was a release that
+     * failed. `actor` is that of downloads_release() or downloads_reject(), or NULL for our own
+     * doing. "download.releasing" comes before the first byte goes to the guest. Return false if
+     * the event could not be recorded: a release or a person's rejection then does not happen. */
     bool (*on_event)(void *owner, const char *type, json_t *data, json_t *actor, struct error *err);
-    /* policy_download_verdict() under the session's policy as it is now. */
-    enum download_verdict (*verdict)(void *owner, const char *type);
+    /* policy_releases_download() under the session's policy as it is now. */
+    bool (*releases)(void *owner, const char *type);
 };
 
 /* Loads the magic database, which can fail. */

@@ -1,0 +1,42 @@
+#include "server/downloads/quarantine.h"
+
+#include "common/json.h"
+
+#include <string.h>
+#include <unistd.h>
+
+void download_free(struct download *download)
+{
+    json_decref(download->actor);
+    free(download->name);
+    free(download->url);
+    free(download->type);
+    free(download->declared_type);
+    free(download->path);
+    free(download->reason);
+    free(download);
+}
+
+void download_discard(struct download *download)
+{
+    if (!download->stored)
+        return;
+    unlinkat(download->downloads->folder, download->id, 0);
+    download->downloads->used -= download->size;
+    download->stored = false;
+}
+
+json_t *download_describe(const struct download *download)
+{
+    static const char *const states[] = {"held", "released", "rejected"};
+    static const char *const scans[] = {NULL, "pending", "clean", "infected", "failed"};
+    const char *reason = download->reason;
+
+    return json_pack("{ss ss ss? sI ss ss ss? ss ss ss? so? ss? so}", "id", download->id, "name",
+                     download->name, "url", download->url, "size", (json_int_t)download->size,
+                     "sha256", download->sha256.text, "type", download->type, "declared_type",
+                     download->declared_type, "source", download->source, "state",
+                     states[download->state], "path", download->path, "reason",
+                     reason ? json_lossy(reason, strlen(reason)) : NULL, "scan",
+                     scans[download->scan], "created", json_time(download->created_ms));
+}

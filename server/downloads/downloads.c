@@ -1,0 +1,464 @@
+/* What becomes of a download once it has arrived. Everything that calls out happens in on_turn(),
+ * or in the callbacks of the scan and the senders, so always from the loop. */
+#include "server/downloads/quarantine.h"
+
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/downloads/label.h"
+#include "server/downloads/scan.h"
+#include "server/downloads/sender.h"
+#include "server/downloads/spool.h"
+
+#include <strings.h>
+
+#define SNIFF_BYTES ((size_t)MIB)
+#define READINGS_MAX 16
+/* Past this many, a guest that fails on purpose no longer fills the replay. */
+#define FAILURES_MAX 1000
+
+struct download_call {
+    struct downloads *downloads;
+    TAILQ_ENTRY(download_call) in_downloads;
+    bool waits;                /* for the next download; or else */
+    struct download *download; /* for the release of this one */
+    bool over, failed;
+    struct error why;
+    download_done_fn *done;
+    void *owner;
+};
+
+struct reading {
+    struct downloads *downloads;
+    TAILQ_ENTRY(reading) in_downloads;
+    struct sender *sender;
+};
+
+static void downloads_wake(struct downloads *downloads)
+{
+    timer_start(&downloads->turn, 0);
+}
+
+static struct download *find(const struct downloads *downloads, const char *id, struct error *err)
+{
+    struct download *download;
+    TAILQ_FOREACH(download, &downloads->all, in_downloads)
+        if (text_equal(download->id, id))
+            return download;
+    error_set(err, ERROR_NOT_FOUND, "the session has no download with that id");
+    return NULL;
+}
+
+static struct download *find_held(const struct downloads *downloads, const char *id,
+                                  struct error *err)
+{
+    struct download *download = find(downloads, id, err);
+    if (!download || download->state == DOWNLOAD_HELD)
+        return download;
+    error_set(err, ERROR_WRONG_STATE, "the download has already been %s",
+              download->state == DOWNLOAD_RELEASED ? "released" : "rejected");
+    return NULL;
+}
+
+/* Events */
+
+static bool report(struct download *download, const char *type, json_t *actor, struct error *err)
+{
+    struct downloads *downloads = download->downloads;
+    json_auto_t *data = download_describe(download);
+    return downloads->ops->on_event(downloads->owner, type, data, actor, err);
+}
+
+static void report_failure(struct downloads *downloads, const char *id, const char *name,
+                           const char *url, const struct error *why)
+{
+    struct error unused;
+    json_auto_t *data = json_pack("{ss* ss ss? so}", "id", id, "name", name, "url", url, "reason",
+                                  json_lossy(why->message, strlen(why->message)));
+    downloads->ops->on_event(downloads->owner, "download.failed", data, NULL, &unused);
+}
+
+void downloads_report_lost(struct downloads *downloads, const char *name, const char *url,
+                           const struct error *why)
+{
+    if (downloads->failures == FAILURES_MAX)
+        return;
+    downloads->failures++;
+    struct error outcome = *why;
+    error_prefix(&outcome, "the download of \"%s\" failed", name);
+    json_array_append_new(downloads->outcomes, error_to_json(&outcome));
+    downloads_wake(downloads);
+    report_failure(downloads, NULL, name, url, why);
+}
+
+/* Decisions */
+
+static void set_reason(struct download *download, const char *reason)
+{
+    free(download->reason);
+    download->reason = reason ? xstrdup(reason) : NULL;
+}
+
+/* The download has come to rest. `err` is for those who wanted it released. */
+static void settle(struct download *download, const struct error *err)
+{
+    struct downloads *downloads = download->downloads;
+    struct download_call *call;
+    TAILQ_FOREACH(call, &downloads->calls, in_downloads) {
+        if (call->download != download || call->over)
+            continue;
+        call->over = true;
+        call->failed = err != NULL;
+        if (err)
+            call->why = *err;
+    }
+    download->wanted = download->releasing = false;
+    json_decref(STEAL(download->actor));
+    downloads_wake(downloads);
+    if (download->decided)
+        return;
+
+    struct error unused;
+    download->decided = true;
+    json_array_append_new(downloads->outcomes, json_string(download->id));
+    if (download->state == DOWNLOAD_HELD)
+        report(download, "download.held", NULL, &unused);
+}
+
+static void reject_infected(struct download *download, const struct error *why)
+{
+    struct error unused;
+    download->state = DOWNLOAD_REJECTED;
+    set_reason(download, why->message);
+    download_discard(download);
+    report(download, "download.rejected", NULL, &unused);
+    settle(download, why);
+}
+
+static void fail_release(struct download *download, const struct error *why)
+{
+    set_reason(download, why->message);
+    report_failure(download->downloads, download->id, download->name, download->url, why);
+    settle(download, why);
+}
+
+static void on_released(void *owner, json_t *result, const struct error *err)
+{
+    struct download *download = owner;
+    download->sender = NULL;
+    if (err) {
+        fail_release(download, err);
+        return;
+    }
+    struct error unused;
+    download->state = DOWNLOAD_RELEASED;
+    download->path = label_url(json_get_string(result, "path", NULL));
+    report(download, "download.released", download->actor, &unused);
+    settle(download, NULL);
+}
+
+static void release(struct download *download)
+{
+    static const struct stream_ops until_started = {0};
+    struct error err;
+    set_reason(download, NULL);
+    download->wanted = download->releasing = true;
+    AUTO_CLOSE int fd = download_open(download, &err);
+    bool allowed = fd >= 0 && report(download, "download.releasing", download->actor, &err);
+    if (!allowed) {
+        fail_release(download, &err);
+        return;
+    }
+    json_t *head = json_pack("{ss sb ss sI}", "op", "file_put", "unique", true, "name",
+                             download->name, "size", (json_int_t)download->size);
+    struct stream *stream = stream_open(download->downloads->guest, head, &until_started, NULL);
+    download->sender =
+        sender_start(download, fd_steal(&fd), stream, SENDER_AWAIT_PEER, on_released, download);
+}
+
+/* For a held download that is clean, or needs no scan. */
+static void decide(struct download *download)
+{
+    const struct downloads *downloads = download->downloads;
+    if (download->wanted || downloads->ops->releases(downloads->owner, download->type))
+        release(download);
+    else
+        settle(download, NULL);
+}
+
+static void on_scanned(void *owner, enum scan_answer answer, const char *detail)
+{
+    struct downloads *downloads = owner;
+    struct download *download = STEAL(downloads->scanning);
+    download->scan = answer == SCAN_ANSWER_CLEAN      ? SCAN_CLEAN
+                     : answer == SCAN_ANSWER_INFECTED ? SCAN_INFECTED
+                                                      : SCAN_FAILED;
+    downloads_wake(downloads);
+    if (download->state != DOWNLOAD_HELD)
+        return;
+
+    struct error why;
+    if (download->scan == SCAN_INFECTED) {
+        error_set(&why, ERROR_POLICY_DENIED, "the scanner refused it: %s", detail);
+        reject_infected(download, &why);
+    } else if (download->scan == SCAN_FAILED) {
+        error_set(&why, ERROR_WRONG_STATE, "the scanner failed (%s); a release scans it again",
+                  detail);
+        set_reason(download, why.message);
+        settle(download, &why);
+    }
+}
+
+static void start_scan(struct download *download)
+{
+    struct downloads *downloads = download->downloads;
+    struct error err;
+    downloads->scanning = download;
+    AUTO_CLOSE int fd = download_open(download, &err);
+    if (fd < 0 || !scan_start(downloads->scan, fd, &err))
+        on_scanned(downloads, SCAN_ANSWER_FAILED, err.message);
+}
+
+static void advance(struct download *download)
+{
+    if (download->state != DOWNLOAD_HELD || download->releasing ||
+        (download->decided && !download->wanted))
+        return;
+    if (download->scan == SCAN_NONE || download->scan == SCAN_CLEAN)
+        decide(download);
+    else if (!download->downloads->scanning)
+        start_scan(download);
+}
+
+void downloads_admit(struct downloads *downloads, struct download *download)
+{
+    download->scan = downloads->scan ? SCAN_PENDING : SCAN_NONE;
+    TAILQ_INSERT_TAIL(&downloads->all, download, in_downloads);
+    downloads->count++;
+    downloads_wake(downloads);
+}
+
+json_t *downloads_reject(struct downloads *downloads, const char *id, json_t *actor,
+                         struct error *err)
+{
+    struct download *download = find_held(downloads, id, err);
+    if (!download)
+        return NULL;
+    if (download->releasing) {
+        error_set(err, ERROR_WRONG_STATE, "the download is being released");
+        return NULL;
+    }
+    download->state = DOWNLOAD_REJECTED;
+    if (!report(download, "download.rejected", actor, err)) {
+        download->state = DOWNLOAD_HELD;
+        return NULL;
+    }
+    download_discard(download);
+    settle(download, ERROR(ERROR_WRONG_STATE, "the download was rejected meanwhile"));
+    return download_describe(download);
+}
+
+/* Calls */
+
+static struct download_call *call_new(struct downloads *downloads, download_done_fn *done,
+                                      void *owner)
+{
+    struct download_call *call = NEW(struct download_call);
+    *call = (struct download_call){.downloads = downloads, .done = done, .owner = owner};
+    TAILQ_INSERT_TAIL(&downloads->calls, call, in_downloads);
+    downloads_wake(downloads);
+    return call;
+}
+
+void downloads_cancel(struct download_call *call)
+{
+    if (!call)
+        return;
+    TAILQ_REMOVE(&call->downloads->calls, call, in_downloads);
+    free(call);
+}
+
+struct download_call *downloads_release(struct downloads *downloads, const char *id,
+                                        const char *sha256, json_t *actor, download_done_fn *done,
+                                        void *owner)
+{
+    struct download_call *call = call_new(downloads, done, owner);
+    struct download *download = find_held(downloads, id, &call->why);
+    if (download && sha256 && strcasecmp(sha256, download->sha256.text) != 0) {
+        error_set(&call->why, ERROR_CONFLICT, "the download's SHA-256 is %s",
+                  download->sha256.text);
+        download = NULL;
+    }
+    call->download = download;
+    call->over = call->failed = !download;
+    if (download && !download->wanted) {
+        download->wanted = true;
+        download->actor = json_incref(actor);
+        if (download->scan == SCAN_FAILED)
+            download->scan = SCAN_PENDING;
+    }
+    return call;
+}
+
+struct download_call *downloads_wait(struct downloads *downloads, download_done_fn *done,
+                                     void *owner)
+{
+    struct download_call *call = call_new(downloads, done, owner);
+    call->waits = true;
+    return call;
+}
+
+static void take_outcome(struct download_call *call)
+{
+    json_t *outcomes = call->downloads->outcomes;
+    const json_t *outcome = json_array_get(outcomes, 0);
+    call->download = find(call->downloads, json_string_value(outcome), &call->why);
+    call->failed = !call->download;
+    if (call->failed)
+        error_from_json(&call->why, outcome);
+    json_array_remove(outcomes, 0);
+}
+
+/* One at a time, because its owner may cancel any other. */
+static bool answer_a_call(struct downloads *downloads)
+{
+    struct download_call *call;
+    TAILQ_FOREACH(call, &downloads->calls, in_downloads)
+        if (call->waits ? json_array_size(downloads->outcomes) > 0 : call->over)
+            break;
+    if (!call)
+        return false;
+    if (call->waits)
+        take_outcome(call);
+
+    struct download_call ended = *call;
+    downloads_cancel(call);
+    json_auto_t *result = ended.failed ? NULL : download_describe(ended.download);
+    ended.done(ended.owner, result, ended.failed ? &ended.why : NULL);
+    return true;
+}
+
+static void on_turn(void *owner)
+{
+    struct downloads *downloads = owner;
+    struct download *download;
+    TAILQ_FOREACH(download, &downloads->all, in_downloads)
+        advance(download);
+    while (answer_a_call(downloads))
+        continue;
+}
+
+/* Reading */
+
+json_t *downloads_list(const struct downloads *downloads)
+{
+    json_t *items = json_array();
+    const struct download *download;
+    TAILQ_FOREACH(download, &downloads->all, in_downloads)
+        json_array_append_new(items, download_describe(download));
+    return items;
+}
+
+json_t *downloads_get(const struct downloads *downloads, const char *id, struct error *err)
+{
+    const struct download *download = find(downloads, id, err);
+    return download ? download_describe(download) : NULL;
+}
+
+static void on_read(void *owner, json_t *result, const struct error *err)
+{
+    struct reading *reading = owner;
+    TAILQ_REMOVE(&reading->downloads->readings, reading, in_downloads);
+    free(reading);
+}
+
+bool downloads_send(struct downloads *downloads, const char *id, struct stream *stream,
+                    struct error *err)
+{
+    size_t count = 0;
+    struct reading *reading;
+    TAILQ_FOREACH(reading, &downloads->readings, in_downloads)
+        count++;
+    if (count == READINGS_MAX)
+        return error_set(err, ERROR_RATE_LIMITED, "%d downloads are being read already",
+                         READINGS_MAX);
+    const struct download *download = find(downloads, id, err);
+    int fd = download ? download_open(download, err) : -1;
+    if (fd < 0)
+        return false;
+
+    reading = NEW(struct reading);
+    reading->downloads = downloads;
+    reading->sender = sender_start(download, fd, stream, SENDER_CLOSE, on_read, reading);
+    TAILQ_INSERT_TAIL(&downloads->readings, reading, in_downloads);
+    return true;
+}
+
+/* Coming and going */
+
+/* Looking inside archives would run other programs, which the worker cannot. */
+static bool load_magic(struct downloads *downloads, struct error *err)
+{
+    size_t bytes = SNIFF_BYTES;
+    downloads->magic = magic_open(MAGIC_MIME_TYPE | MAGIC_NO_CHECK_COMPRESS);
+    if (!downloads->magic)
+        return error_errno(err, "cannot start libmagic");
+    magic_setparam(downloads->magic, MAGIC_PARAM_BYTES_MAX, &bytes);
+    return magic_load(downloads->magic, NULL) == 0 ||
+           error_set(err, ERROR_INTERNAL, "cannot load the magic database (libmagic-mgc): %s",
+                     magic_error(downloads->magic));
+}
+
+struct downloads *downloads_new(struct link *guest, const struct downloads_config *config,
+                                const struct downloads_ops *ops, void *owner, struct error *err)
+{
+    struct downloads *downloads = NEW(struct downloads);
+    *downloads = (struct downloads){
+        .guest = guest,
+        .ops = ops,
+        .owner = owner,
+        .folder = config->folder,
+        .file_limit = config->file_limit ? config->file_limit : LIMIT_FILE,
+        .quota = config->quota ? config->quota : LIMIT_QUARANTINE,
+        .outcomes = json_array(),
+        .spool = spool_new(downloads),
+    };
+    TAILQ_INIT(&downloads->all);
+    TAILQ_INIT(&downloads->calls);
+    TAILQ_INIT(&downloads->readings);
+    timer_init(&downloads->turn, link_loop(guest), on_turn, downloads);
+    if (config->scanner >= 0)
+        downloads->scan = scan_new(link_loop(guest), config->scanner, on_scanned, downloads);
+    if (load_magic(downloads, err))
+        return downloads;
+    downloads_free(downloads);
+    return NULL;
+}
+
+void downloads_free(struct downloads *downloads)
+{
+    if (!downloads)
+        return;
+    spool_free(downloads->spool);
+    scan_free(downloads->scan);
+
+    struct download_call *call;
+    TAILQ_FOREACH_SAFE(call, &downloads->calls, in_downloads)
+        free(call);
+    struct reading *reading;
+    TAILQ_FOREACH_SAFE(reading, &downloads->readings, in_downloads) {
+        sender_cancel(reading->sender);
+        free(reading);
+    }
+    struct download *download;
+    TAILQ_FOREACH_SAFE(download, &downloads->all, in_downloads) {
+        sender_cancel(download->sender);
+        download_free(download);
+    }
+    if (downloads->magic)
+        magic_close(downloads->magic);
+    json_decref(downloads->outcomes);
+    timer_free(&downloads->turn);
+    fd_close(&downloads->folder);
+    free(downloads);
+}
