@@ -1,0 +1,28 @@
+/* The guest's three users, as configure-image makes them, and the environment that each gets. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define GUEST_DISPLAY ":0"
+#define GUEST_PROXY_PORT 3128
+#define USER_HOME "/home/user"
+#define USER_RUNTIME "/run/user/1000"
+#define CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+
+struct account {
+    uid_t uid; /* also the id of its own group */
+    const char *home;
+    mode_t umask;
+    char *const *environment;
+};
+
+extern const struct account account_root, account_user, account_browser;
+
+/* For a forked child, for good. Async-signal-safe. */
+bool account_become(const struct account *account);
+/* For the calling thread alone, until it assumes root again. Ends the process if it cannot. */
+void account_assume(const struct account *account);
+
+/* `path` without a leading "~/", for use from the home folder. Never empty. */
+const char *account_relative_path(const char *path);

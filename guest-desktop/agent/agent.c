@@ -1,0 +1,192 @@
+#include "guest-desktop/agent/agent.h"
+
+#include "common/json.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "guest-desktop/agent/background.h"
+#include "guest-desktop/agent/desktop.h"
+#include "guest-desktop/agent/files.h"
+#include "guest-desktop/agent/foreground.h"
+#include "guest-desktop/agent/freezer.h"
+#include "guest-desktop/agent/proxy_port.h"
+#include "guest-desktop/agent/receiver.h"
+#include "guest-desktop/agent/spool.h"
+#include "guest-desktop/agent/system.h"
+#include "guest-desktop/capture/capture.h"
+#include "guest-desktop/input/input.h"
+
+#include <unistd.h>
+
+struct agent {
+    uv_loop_t *loop;
+    struct door door;
+    struct reaper reaper;
+    struct desktop *desktop;
+    struct proxy_port *proxy_port;
+    struct spool *spool;
+    struct input *input; /* NULL until the X server is up */
+
+    struct jobs jobs;
+    struct foregrounds foregrounds;
+    struct backgrounds backgrounds;
+    struct freezer freezer;
+};
+
+static void op_hello(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    struct error err;
+    if (json_get_integer(head, "version", 0) != GUEST_PROTOCOL_VERSION)
+        stream_fail(stream,
+                    ERROR(ERROR_UNSUPPORTED, "the guest speaks version %d; run deskbox image build",
+                          GUEST_PROTOCOL_VERSION));
+    else if (!system_identify(head, agent->door.path != NULL, &err))
+        stream_fail(stream, &err);
+    else
+        desktop_hello(agent->desktop, stream, head);
+}
+
+static void op_configure(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    desktop_configure(agent->desktop, stream, head);
+}
+
+static void op_park(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    door_park(&agent->door, stream);
+}
+
+static void op_freeze(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    freezer_freeze(&agent->freezer, stream);
+}
+
+static void op_thaw(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    freezer_thaw(&agent->freezer, stream);
+}
+
+static void op_exec(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    if (json_get_boolean(head, "background", false))
+        background_exec(&agent->backgrounds, stream, head);
+    else
+        foreground_exec(&agent->foregrounds, stream, head);
+}
+
+static void op_process(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    background_process(&agent->backgrounds, stream, head);
+}
+
+static void op_pty(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    foreground_pty(&agent->foregrounds, stream, head);
+}
+
+static void op_file_get(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    files_get(agent->loop, stream, head);
+}
+
+static void op_file_put(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    receiver_start(agent->loop, stream, head);
+}
+
+static void op_file_list(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    files_list(agent->loop, stream, head);
+}
+
+static void op_file_delete(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    files_delete(agent->loop, stream, head);
+}
+
+static void op_cdp(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    browser_attach(desktop_browser(agent->desktop), stream);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(struct agent *agent, struct stream *stream, const json_t *head);
+} ops[] = {
+    {"hello", op_hello},
+    {"configure", op_configure},
+    {"park", op_park},
+    {"freeze", op_freeze},
+    {"thaw", op_thaw},
+    {"exec", op_exec},
+    {"process", op_process},
+    {"pty", op_pty},
+    {"file_get", op_file_get},
+    {"file_put", op_file_put},
+    {"file_list", op_file_list},
+    {"file_delete", op_file_delete},
+    {"cdp", op_cdp},
+};
+
+static void on_open(void *owner, struct stream *stream, json_t *head)
+{
+    struct agent *agent = owner;
+    const char *op = json_get_string(head, "op", "");
+    for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
+        if (text_equal(op, ops[i].name)) {
+            ops[i].run(agent, stream, head);
+            return;
+        }
+    }
+    if (!agent->input)
+        stream_fail(stream,
+                    ERROR(ERROR_WRONG_STATE, "the display is not up yet; send hello first"));
+    else if (text_equal(op, "screen"))
+        capture_start(agent->loop, stream, head, GUEST_DISPLAY);
+    else if (!input_offer(agent->input, stream, head))
+        stream_fail(stream, ERROR(ERROR_UNSUPPORTED, "the guest has no op \"%.40s\"", op));
+}
+
+static void on_link_change(void *owner)
+{
+    struct agent *agent = owner;
+    if (!agent->door.link && agent->input)
+        input_reset(agent->input);
+    spool_advance(agent->spool);
+}
+
+static void on_display(void *owner)
+{
+    struct agent *agent = owner;
+    struct error err;
+    agent->input = input_new(agent->loop, GUEST_DISPLAY, account_user.environment, &err);
+    if (!agent->input) {
+        log_error("%s", err.message);
+        _exit(EXIT_FAILURE);
+    }
+}
+
+int agent_run(const char *path, int fd)
+{
+    static const struct door_ops door_ops = {on_open, on_link_change};
+    uv_loop_t *loop = uv_default_loop();
+    struct agent agent = {
+        .loop = loop,
+        .door = {.path = path, .fd = fd, .ops = &door_ops, .owner = &agent},
+        .foregrounds.jobs = &agent.jobs,
+    };
+    reaper_start(&agent.reaper, loop);
+    jobs_init(&agent.jobs, loop);
+    backgrounds_init(&agent.backgrounds, &agent.jobs);
+    freezer_init(&agent.freezer, &agent.jobs);
+
+    struct error err;
+    if (!system_start(&err) || !(agent.proxy_port = proxy_port_new(loop, &agent.door, &err)) ||
+        !(agent.spool = spool_new(loop, &agent.door, &err)) ||
+        !(agent.desktop = desktop_new(&agent.reaper, on_display, &agent, &err))) {
+        log_error("%s", err.message);
+        return EXIT_FAILURE;
+    }
+    door_start(&agent.door, loop);
+    uv_run(loop, UV_RUN_DEFAULT);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,20 @@
+/* The one Chromium: it is kept running, its DevTools pipe is relayed to the host, and it opens the
+ * addresses that the desktop's programs ask for. It lasts as long as the agent. */
+#pragma once
+
+#include "common/link.h"
+#include "guest-desktop/agent/child.h"
+
+struct browser;
+
+/* `on_exit` is called whenever Chromium has gone. */
+struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner), void *owner,
+                            struct error *err);
+/* Does nothing the second time. */
+void browser_start(struct browser *browser);
+/* For a change of policy. Returns false if Chromium was not running. */
+bool browser_restart(struct browser *browser);
+bool browser_failing(const struct browser *browser);
+
+/* The `cdp` op. */
+void browser_attach(struct browser *browser, struct stream *stream);

@@ -1,0 +1,251 @@
+#include "guest-desktop/agent/desktop.h"
+
+#include "common/log.h"
+#include "common/text.h"
+#include "guest-desktop/agent/display.h"
+#include "guest-desktop/agent/duct.h"
+#include "guest-desktop/agent/service.h"
+#include "guest-desktop/agent/settings.h"
+#include "guest-desktop/agent/system.h"
+#include "guest-desktop/agent/task.h"
+#include "guest-desktop/agent/waiters.h"
+
+#include <unistd.h>
+
+#define LOOK_INTERVAL_MS 25
+
+/* The agent starts XFCE's parts itself. xfce4-session would take longer, could not tell when they
+ * are ready, and would offer to log out. */
+enum part {
+    PART_X,
+    PART_BUS,
+    PART_MANAGER,
+    PART_SETTINGS,
+    PART_PANEL,
+    PART_BACKDROP,
+    PART_COUNT,
+};
+
+static char *const commands[PART_COUNT][20] = {
+    [PART_X] = {"Xvfb", GUEST_DISPLAY, "-displayfd", "3", "-screen", "0", "3840x2160x24", "-fbdir",
+                FRAMEBUFFER_FOLDER, "-dpi", "96", "-s", "0", "-nolisten", "tcp", "-noreset",
+                "-extension", "GLX"},
+    [PART_BUS] = {"dbus-daemon", "--session", "--nofork", "--print-address=3",
+                  ("--address=unix:path=" USER_RUNTIME "/bus")},
+    [PART_MANAGER] = {"xfwm4", "--sm-client-disable", "--compositor=off"},
+    [PART_SETTINGS] = {"xfsettingsd", "--sm-client-disable", "--disable-wm-check"},
+    [PART_PANEL] = {"xfce4-panel", "--sm-client-disable", "--disable-wm-check"},
+    [PART_BACKDROP] = {"xfdesktop", "--sm-client-disable", "--disable-wm-check"},
+};
+
+/* A program that writes a line to its descriptor 3 once it accepts connections. */
+struct server {
+    struct desktop *desktop;
+    struct duct *duct;
+    bool ready;
+};
+
+/* One round of blocking work. Its thread touches nothing else. */
+struct round {
+    struct display *display;
+    struct settings applied, target;
+    bool has_manager, painted;
+    bool succeeded;
+    struct error err;
+};
+
+struct desktop {
+    uv_loop_t *loop;
+    void (*on_display)(void *owner); /* NULL once called */
+    void *owner;
+
+    struct service parts[PART_COUNT];
+    struct server x, bus;
+    struct browser *browser;
+
+    struct settings wanted;
+    struct waiters hellos, configures;
+    bool greeted;
+    bool painted;
+    bool browser_leaving; /* what it has painted does not count */
+
+    struct round round;
+    bool in_round, round_spoiled;
+    struct timer next_round;
+};
+
+static void desktop_advance(void *owner);
+
+static void round_work(void *owner)
+{
+    struct round *round = &((struct desktop *)owner)->round;
+    if (!round->display)
+        round->display = display_open(&round->err);
+    round->succeeded =
+        round->display &&
+        display_resize(round->display, round->target.width, round->target.height, &round->err) &&
+        settings_apply(&round->applied, &round->target, &round->err);
+    round->has_manager = round->succeeded && display_has_manager(round->display);
+    round->painted = round->has_manager && display_painted(round->display);
+}
+
+static void desktop_fail(struct desktop *desktop, const struct error *err)
+{
+    log_error("%s", err->message);
+    waiters_fail(&desktop->hellos, err);
+    waiters_fail(&desktop->configures, err);
+}
+
+static void on_round_done(void *owner)
+{
+    struct desktop *desktop = owner;
+    struct round *round = &desktop->round;
+    desktop->in_round = false;
+    if (!round->succeeded) {
+        settings_free(&round->target);
+        desktop_fail(desktop, &round->err);
+        return;
+    }
+
+    if (!text_equal(round->applied.ca_pem, round->target.ca_pem))
+        desktop->browser_leaving = browser_restart(desktop->browser);
+    settings_free(&round->applied);
+    round->applied = round->target;
+    desktop->painted = round->painted && !desktop->browser_leaving && !desktop->round_spoiled;
+    if (desktop->on_display)
+        STEAL(desktop->on_display)(desktop->owner);
+
+    timer_start(&desktop->next_round, LOOK_INTERVAL_MS);
+    desktop_advance(desktop);
+}
+
+static void desktop_start_round(struct desktop *desktop)
+{
+    desktop->in_round = true;
+    desktop->round_spoiled = false;
+    desktop->round.target = settings_copy(&desktop->wanted);
+    task_run(desktop->loop, &account_root, round_work, on_round_done, desktop);
+}
+
+/* Takes whatever step is due. Everything that happens to the desktop ends here. */
+static void desktop_advance(void *owner)
+{
+    struct desktop *desktop = owner;
+    const struct round *round = &desktop->round;
+    if (!desktop->x.ready || desktop->in_round)
+        return;
+    if (!round->succeeded || !settings_equal(&round->applied, &desktop->wanted)) {
+        desktop_start_round(desktop);
+        return;
+    }
+    waiters_close(&desktop->configures, NULL);
+    if (!desktop->bus.ready)
+        return;
+
+    service_start(&desktop->parts[PART_MANAGER]);
+    service_start(&desktop->parts[PART_SETTINGS]);
+    if (round->has_manager) {
+        if (desktop->greeted)
+            browser_start(desktop->browser);
+        service_start(&desktop->parts[PART_PANEL]);
+        service_start(&desktop->parts[PART_BACKDROP]);
+    }
+
+    if (desktop->painted)
+        waiters_close(&desktop->hellos, json_pack("{s:i}", "version", GUEST_PROTOCOL_VERSION));
+    else if (browser_failing(desktop->browser))
+        desktop_fail(desktop, ERROR(ERROR_GUEST_FAILED, "Chromium exits as soon as it starts"));
+    else if ((!round->has_manager || !TAILQ_EMPTY(&desktop->hellos)) &&
+             !timer_running(&desktop->next_round))
+        desktop_start_round(desktop);
+}
+
+static void on_server_data(void *owner, const uint8_t *data, size_t size)
+{
+    struct server *server = owner;
+    server->ready = true;
+    desktop_advance(server->desktop);
+}
+
+static void on_server_start(void *owner, int channel)
+{
+    static const struct duct_ops ops = {.on_data = on_server_data};
+    struct server *server = owner;
+    server->duct = duct_new(server->desktop->loop, channel, &ops, server);
+}
+
+static void on_server_exit(void *owner)
+{
+    struct server *server = owner;
+    duct_free(STEAL(server->duct));
+    /* Xlib lets no client outlive its server, and the agent is several. */
+    if (server == &server->desktop->x)
+        _exit(EXIT_FAILURE);
+}
+
+static void on_browser_exit(void *owner)
+{
+    struct desktop *desktop = owner;
+    desktop->painted = desktop->browser_leaving = false;
+    desktop->round_spoiled = true;
+}
+
+struct desktop *desktop_new(struct reaper *reaper, void (*on_display)(void *owner), void *owner,
+                            struct error *err)
+{
+    static const struct service_ops server_ops = {on_server_start, on_server_exit};
+    AUTO_FREE struct desktop *desktop = NEW(struct desktop);
+    struct browser *browser = browser_new(reaper, on_browser_exit, desktop, err);
+    if (!browser)
+        return NULL;
+    *desktop = (struct desktop){
+        .loop = reaper->signal.loop,
+        .on_display = on_display,
+        .owner = owner,
+        .x.desktop = desktop,
+        .bus.desktop = desktop,
+        .browser = browser,
+        .wanted = settings_default(),
+        .round.applied = settings_default(),
+    };
+    TAILQ_INIT(&desktop->hellos);
+    TAILQ_INIT(&desktop->configures);
+    timer_init(&desktop->next_round, desktop->loop, desktop_advance, desktop);
+
+    struct service *parts = desktop->parts;
+    for (enum part part = 0; part < PART_COUNT; part++)
+        parts[part] =
+            (struct service){.reaper = reaper, .account = &account_user, .argv = commands[part]};
+    /* Only root can attach the shared memory of all three users. */
+    parts[PART_X].account = &account_root;
+    parts[PART_X].ops = parts[PART_BUS].ops = &server_ops;
+    parts[PART_X].owner = &desktop->x;
+    parts[PART_BUS].owner = &desktop->bus;
+    service_start(&parts[PART_X]);
+    service_start(&parts[PART_BUS]);
+    return STEAL(desktop);
+}
+
+struct browser *desktop_browser(const struct desktop *desktop)
+{
+    return desktop->browser;
+}
+
+void desktop_hello(struct desktop *desktop, struct stream *stream, const json_t *head)
+{
+    struct error err;
+    if (!settings_read_hello(&desktop->wanted, head, &err)) {
+        stream_fail(stream, &err);
+        return;
+    }
+    desktop->greeted = true;
+    waiters_add(&desktop->hellos, stream);
+    desktop_advance(desktop);
+}
+
+void desktop_configure(struct desktop *desktop, struct stream *stream, const json_t *head)
+{
+    settings_read_grants(&desktop->wanted, head);
+    waiters_add(&desktop->configures, stream);
+    desktop_advance(desktop);
+}

@@ -1,0 +1,27 @@
+/* The guest's end of the link: a virtio-serial port or an inherited socket. The door waits for a
+ * dialler, serves its link, and can forget that link to wait for the next. */
+#pragma once
+
+#include "common/link.h"
+#include "common/timer.h"
+
+struct door_ops {
+    void (*on_open)(void *owner, struct stream *stream, json_t *head);
+    /* `link` has just come, or has just gone and is now NULL. */
+    void (*on_change)(void *owner);
+};
+
+struct door {
+    const char *path; /* of the port, or NULL */
+    int fd;           /* of the socket, or -1 */
+    const struct door_ops *ops;
+    void *owner;
+
+    struct link *link;
+    struct timer timer;
+};
+
+/* Fill in the first four fields before. When a socket closes, the loop is stopped. */
+void door_start(struct door *door, uv_loop_t *loop);
+/* Answers `stream`, and forgets the link once the answer has left. */
+void door_park(struct door *door, struct stream *stream);

@@ -1,0 +1,322 @@
+#include "guest-desktop/agent/job.h"
+
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/timer.h"
+#include "guest-desktop/agent/command.h"
+#include "guest-desktop/agent/duct.h"
+#include "guest-desktop/agent/plumbing.h"
+#include "guest-desktop/agent/shepherd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    JOBS_MAX = 256, /* with those that only left something running */
+    KILL_INTERVAL_MS = 20,
+};
+
+struct job {
+    struct jobs *jobs;
+    TAILQ_ENTRY(job) in_jobs;
+    const struct job_ops *ops; /* NULL once released */
+    void *owner;
+    char *program, *cwd; /* for error messages */
+
+    pid_t shepherd;
+    struct duct *reports; /* NULL once the shepherd has gone */
+    struct duct *out, *err;
+
+    struct timer timeout, killer, reaper;
+    uint64_t held_timeout_ms;
+    bool person, held, killed, timed_out;
+    int exit_code;
+    bool concluded; /* on_exit or on_failed has been called */
+};
+
+void jobs_init(struct jobs *jobs, uv_loop_t *loop)
+{
+    *jobs = (struct jobs){.loop = loop};
+    TAILQ_INIT(&jobs->all);
+}
+
+static void job_free(void *owner)
+{
+    struct job *job = owner;
+    TAILQ_REMOVE(&job->jobs->all, job, in_jobs);
+    job->jobs->count--;
+    timer_free(&job->timeout);
+    timer_free(&job->killer);
+    timer_free(&job->reaper);
+    free(job->program);
+    free(job->cwd);
+    free(job);
+}
+
+void job_release(struct job *job)
+{
+    job->ops = NULL;
+    job_pause_output(job, false);
+    if (job_gone(job))
+        timer_start(&job->reaper, 0);
+}
+
+bool job_gone(const struct job *job)
+{
+    return !job->reports;
+}
+
+/* Output */
+
+static void job_output(struct job *job, enum channel channel, const uint8_t *data, size_t size)
+{
+    if (job->ops)
+        job->ops->on_output(job->owner, channel, data, size);
+}
+
+static void on_stdout(void *owner, const uint8_t *data, size_t size)
+{
+    job_output(owner, CHANNEL_STDOUT, data, size);
+}
+
+static void on_stderr(void *owner, const uint8_t *data, size_t size)
+{
+    job_output(owner, CHANNEL_STDERR, data, size);
+}
+
+static void on_drain(void *owner)
+{
+    struct job *job = owner;
+    if (job->ops && job->ops->on_drain)
+        job->ops->on_drain(job->owner);
+}
+
+void job_pause_output(struct job *job, bool paused)
+{
+    duct_set_paused(job->out, paused);
+    duct_set_paused(job->err, paused);
+}
+
+bool job_type(struct job *job, const void *keys, size_t size)
+{
+    return !job->out || duct_write(job->out, keys, size);
+}
+
+void job_resize(const struct job *job, const json_t *size)
+{
+    if (job->out)
+        plumbing_resize(duct_fd(job->out), size);
+}
+
+void channel_send(struct stream *stream, enum channel channel, const uint8_t *data, size_t size)
+{
+    uint8_t message[1 + DUCT_READ_MAX];
+    message[0] = channel;
+    for (size_t done = 0; done < size; done += DUCT_READ_MAX) {
+        size_t length = MIN(size - done, DUCT_READ_MAX);
+        memcpy(message + 1, data + done, length);
+        stream_send(stream, message, 1 + length);
+    }
+}
+
+/* Ending */
+
+void job_signal(const struct job *job, int number)
+{
+    if (job_gone(job))
+        return;
+    AUTO_PROCESS_TABLE struct process_table all = process_table_read();
+    AUTO_PROCESS_TABLE struct process_table below = process_table_below(&all, job->shepherd);
+    for (size_t i = 0; i < below.count; i++)
+        kill(below.entries[i].pid, number);
+}
+
+/* Again and again, since a process may be born between the look and the signal. */
+static void on_killer(void *owner)
+{
+    struct job *job = owner;
+    job_signal(job, SIGKILL);
+    timer_start(&job->killer, KILL_INTERVAL_MS);
+}
+
+void job_kill(struct job *job)
+{
+    if (job->killed || job_gone(job))
+        return;
+    job->killed = true;
+    on_killer(job);
+}
+
+static void on_timeout(void *owner)
+{
+    struct job *job = owner;
+    job->timed_out = !job->killed;
+    job_kill(job);
+}
+
+static void job_conclude(struct job *job)
+{
+    if (job->concluded)
+        return;
+    job->concluded = true;
+    timer_stop(&job->timeout);
+    duct_collect(job->out);
+    duct_collect(job->err);
+    if (job->ops)
+        job->ops->on_exit(job->owner, job->exit_code, job->timed_out);
+}
+
+static void job_fail(struct job *job, const struct shepherd_report *report)
+{
+    struct error err;
+    const char *why = strerror(report->value);
+    if (report->step == LAUNCH_CHDIR)
+        error_set(&err, ERROR_BAD_REQUEST, "cwd: cannot enter %s: %s", job->cwd, why);
+    else if (report->value == E2BIG)
+        error_set(&err, ERROR_TOO_LARGE, "the command is too long; pass a long script as stdin");
+    else
+        error_set(&err, report->step == LAUNCH_EXEC ? ERROR_BAD_REQUEST : ERROR_GUEST_FAILED,
+                  "cannot run %s: %s", job->program, why);
+    job->concluded = true;
+    if (job->ops)
+        job->ops->on_failed(job->owner, &err);
+}
+
+static void on_reports(void *owner, const uint8_t *data, size_t size)
+{
+    struct job *job = owner;
+    struct shepherd_report report;
+    for (; size >= sizeof(report); data += sizeof(report), size -= sizeof(report)) {
+        memcpy(&report, data, sizeof(report));
+        if (report.kind == SHEPHERD_FAILED) {
+            job_fail(job, &report);
+        } else if (report.kind == SHEPHERD_EXITED) {
+            job->exit_code = report.value;
+            if (!job->killed)
+                job_conclude(job);
+        } else if (job->ops && job->ops->on_started) {
+            job->ops->on_started(job->owner);
+        }
+    }
+}
+
+static void on_shepherd_gone(void *owner)
+{
+    struct job *job = owner;
+    duct_free(STEAL(job->reports));
+    timer_stop(&job->killer);
+    job_conclude(job);
+    duct_collect(job->out);
+    duct_collect(job->err);
+    duct_free(STEAL(job->out));
+    duct_free(STEAL(job->err));
+    if (!job->ops)
+        job_release(job);
+    else if (job->ops->on_gone)
+        job->ops->on_gone(job->owner);
+}
+
+/* Holding */
+
+void jobs_hold(struct jobs *jobs, bool held)
+{
+    struct job *job;
+    TAILQ_FOREACH(job, &jobs->all, in_jobs) {
+        if (job->person || job->held == held)
+            continue;
+        job->held = held;
+        if (held && timer_running(&job->timeout)) {
+            job->held_timeout_ms = uv_timer_get_due_in(job->timeout.handle) + 1;
+            timer_stop(&job->timeout);
+        } else if (!held && job->held_timeout_ms > 0 && !job->concluded) {
+            timer_start(&job->timeout, job->held_timeout_ms);
+        }
+    }
+}
+
+struct process_table jobs_held_processes(const struct jobs *jobs)
+{
+    AUTO_PROCESS_TABLE struct process_table all = process_table_read();
+    struct process_table held = {0};
+    const struct job *job;
+    TAILQ_FOREACH(job, &jobs->all, in_jobs) {
+        if (!job->held || job_gone(job))
+            continue;
+        AUTO_PROCESS_TABLE struct process_table below = process_table_below(&all, job->shepherd);
+        for (size_t i = 0; i < below.count; i++)
+            process_table_add(&held, &below.entries[i]);
+    }
+    return held;
+}
+
+/* Starting */
+
+static struct job *job_new(struct jobs *jobs, struct plumbing *plumbing, int reports)
+{
+    static const struct duct_ops report_ops = {.on_data = on_reports, .on_end = on_shepherd_gone};
+    static const struct duct_ops out_ops = {.on_data = on_stdout, .on_drain = on_drain};
+    static const struct duct_ops err_ops = {.on_data = on_stderr};
+    struct job *job = NEW(struct job);
+    *job = (struct job){
+        .jobs = jobs,
+        .reports = duct_new(jobs->loop, reports, &report_ops, job),
+        .out = duct_new(jobs->loop, fd_steal(&plumbing->out), &out_ops, job),
+        .exit_code = 128 + SIGKILL, /* unless the shepherd lives to say otherwise */
+    };
+    if (plumbing->err >= 0)
+        job->err = duct_new(jobs->loop, fd_steal(&plumbing->err), &err_ops, job);
+    timer_init(&job->timeout, jobs->loop, on_timeout, job);
+    timer_init(&job->killer, jobs->loop, on_killer, job);
+    timer_init(&job->reaper, jobs->loop, job_free, job);
+    TAILQ_INSERT_TAIL(&jobs->all, job, in_jobs);
+    jobs->count++;
+    return job;
+}
+
+struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
+                      const struct job_ops *ops, void *owner, struct error *err)
+{
+    if (jobs->count >= JOBS_MAX) {
+        error_set(err, ERROR_RATE_LIMITED, "%d commands still have processes; kill some", JOBS_MAX);
+        return NULL;
+    }
+    bool terminal = kind == JOB_TERMINAL;
+    AUTO_COMMAND struct command command;
+    AUTO_PLUMBING struct plumbing plumbing = PLUMBING_NONE;
+    if (!command_parse(&command, head, terminal, err) ||
+        !(terminal ? plumbing_terminal : plumbing_pipes)(&plumbing, command.account, head, err))
+        return NULL;
+
+    const struct launch launch = {
+        .account = command.account,
+        .argv = command.argv,
+        .environment = command.environment,
+        .cwd = command.cwd,
+        .fds = {plumbing.child[0], plumbing.child[1], plumbing.child[2]},
+        .fd_count = 3,
+        .terminal = terminal,
+    };
+    int reports[2] = {-1, -1};
+    pid_t shepherd = pipe2(reports, O_CLOEXEC) < 0 ? -1 : shepherd_start(&launch, reports[1]);
+    fd_close(&reports[1]);
+    if (shepherd < 0) {
+        fd_close(&reports[0]);
+        error_set(err, ERROR_GUEST_FAILED, "cannot start a process: %s", strerror(errno));
+        return NULL;
+    }
+
+    struct job *job = job_new(jobs, &plumbing, reports[0]);
+    job->ops = ops;
+    job->owner = owner;
+    job->program = xstrdup(command.argv[0]);
+    job->cwd = xstrdup(command.cwd ? command.cwd : command.account->home);
+    job->shepherd = shepherd;
+    job->person = terminal && json_get_boolean(head, "person", false);
+    int64_t timeout_ms =
+        json_get_integer(head, "timeout_ms", kind == JOB_FOREGROUND ? LIMIT_EXEC_DEFAULT_MS : 0);
+    if (timeout_ms > 0)
+        timer_start(&job->timeout, (uint64_t)timeout_ms);
+    return job;
+}

@@ -1,0 +1,68 @@
+/* A job is a command and everything that it starts, however they detach. It can be killed or
+ * stopped as a whole, and it outlives its owner for as long as any of its processes runs. */
+#pragma once
+
+#include "common/link.h"
+#include "common/list.h"
+#include "guest-desktop/agent/process_table.h"
+
+enum channel {
+    CHANNEL_KEYS,
+    CHANNEL_STDOUT,
+    CHANNEL_STDERR,
+    CHANNEL_RESIZE,
+};
+
+enum job_kind {
+    JOB_FOREGROUND,
+    JOB_BACKGROUND,
+    JOB_TERMINAL,
+};
+
+struct job;
+
+struct jobs {
+    uv_loop_t *loop;
+    TAILQ_HEAD(, job) all;
+    size_t count;
+};
+
+/* Any of these may release the job, and those marked optional may be NULL. */
+struct job_ops {
+    /* The command could not be run. Nothing follows but on_gone. */
+    void (*on_failed)(void *owner, const struct error *err);
+    /* Optional. It may come after the first output. */
+    void (*on_started)(void *owner);
+    void (*on_output)(void *owner, enum channel channel, const uint8_t *data, size_t size);
+    /* Optional: the terminal takes input again. */
+    void (*on_drain)(void *owner);
+    /* After all of the command's own output. If the job was killed, after all of it has died. */
+    void (*on_exit)(void *owner, int exit_code, bool timed_out);
+    /* Optional: no process is left. */
+    void (*on_gone)(void *owner);
+};
+
+void jobs_init(struct jobs *jobs, uv_loop_t *loop);
+
+/* `head` is that of an `exec` or `pty`. */
+struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
+                      const struct job_ops *ops, void *owner, struct error *err);
+/* The owner hears no more. What still runs is left running. */
+void job_release(struct job *job);
+
+void job_kill(struct job *job);
+void job_signal(const struct job *job, int number);
+bool job_gone(const struct job *job);
+void job_pause_output(struct job *job, bool paused);
+
+/* For terminals. False if the keys had to be queued: wait for on_drain. */
+bool job_type(struct job *job, const void *keys, size_t size);
+void job_resize(const struct job *job, const json_t *size);
+
+/* Holds, or lets go of, the timeouts of all jobs but a person's. */
+void jobs_hold(struct jobs *jobs, bool held);
+/* The processes of the held jobs, each after its parent. */
+struct process_table jobs_held_processes(const struct jobs *jobs);
+
+/* Sends output as the link carries it. */
+void channel_send(struct stream *stream, enum channel channel, const uint8_t *data, size_t size);

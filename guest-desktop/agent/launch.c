@@ -1,0 +1,64 @@
+#include "guest-desktop/agent/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+pid_t launch_fork(void)
+{
+    /* A signal must not reach libuv's handler in the child, which would tell the parent's loop. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = _Fork();
+    int why = errno;
+    if (pid == 0) {
+        for (int number = 1; number < NSIG; number++)
+            signal(number, SIG_DFL);
+        sigemptyset(&before);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = why;
+    return pid;
+}
+
+void launch_close_others(int first, int kept)
+{
+    if (kept > first)
+        close_range(first, kept - 1, 0);
+    closefrom(kept >= first ? kept + 1 : first);
+}
+
+static bool arrange_fds(const struct launch *launch, int *report)
+{
+    /* Everything first moves clear of the low numbers, so that nothing is overwritten. */
+    int moved[LAUNCH_FDS_MAX];
+    if (report)
+        *report = fcntl(*report, F_DUPFD_CLOEXEC, LAUNCH_FDS_MAX);
+    for (int i = 0; i < launch->fd_count; i++)
+        moved[i] = fcntl(launch->fds[i], F_DUPFD_CLOEXEC, LAUNCH_FDS_MAX);
+    for (int i = 0; i < launch->fd_count; i++)
+        if (dup2(moved[i], i) < 0)
+            return false;
+    launch_close_others(launch->fd_count, report ? *report : -1);
+    return true;
+}
+
+enum launch_step launch_exec(const struct launch *launch, int *report)
+{
+    if (!arrange_fds(launch, report) || setsid() < 0 ||
+        (launch->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
+        !account_become(launch->account))
+        return LAUNCH_PREPARE;
+    if (chdir(launch->account->home) < 0 && !launch->cwd)
+        return LAUNCH_CHDIR;
+    if (launch->cwd && chdir(launch->cwd) < 0)
+        return LAUNCH_CHDIR;
+
+    /* This way the program is looked up in its own PATH. */
+    environ = (char **)launch->environment;
+    execvp(launch->argv[0], launch->argv);
+    return LAUNCH_EXEC;
+}

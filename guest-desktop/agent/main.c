@@ -1,0 +1,37 @@
+/* deskbox-guest: process 1 of a guest. docs/guest-protocol.md says what it answers. */
+#include "common/log.h"
+#include "common/text.h"
+#include "guest-desktop/agent/agent.h"
+#include "guest-desktop/agent/display.h"
+#include "guest-desktop/input/input.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int main(int argc, char **argv)
+{
+    log_init("guest");
+    display_init_library();
+    if (argc == 2 && text_equal(argv[1], INPUT_ACCESSIBILITY_FLAG))
+        return input_accessibility_main();
+
+    uint64_t fd = 0;
+    bool port = argc == 3 && text_equal(argv[1], "--link");
+    bool socket =
+        argc == 3 && text_equal(argv[1], "--link-fd") && text_to_unsigned(argv[2], INT_MAX, &fd);
+    if (!port && !socket) {
+        fputs("usage: deskbox-guest --link PORT | --link-fd NUMBER\n", stderr);
+        return 2;
+    }
+    /* It rewrites /etc and sets the clock, which must never happen to a real machine. */
+    if (getpid() != 1) {
+        log_error("deskbox-guest runs only as process 1 of a guest");
+        return EXIT_FAILURE;
+    }
+
+    signal(SIGPIPE, SIG_IGN);
+    /* Exit handlers would wait for threads that may be waiting for the X server. */
+    _exit(agent_run(port ? argv[2] : NULL, port ? -1 : (int)fd));
+}

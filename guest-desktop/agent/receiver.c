@@ -1,0 +1,267 @@
+#include "guest-desktop/agent/receiver.h"
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "guest-desktop/agent/path.h"
+#include "guest-desktop/agent/task.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DOWNLOADS USER_HOME "/Downloads"
+#define BACKLOG_MAX (512 * KIB)
+
+enum {
+    MODE_DEFAULT = 0644,
+    NUMBERED_NAMES_MAX = 10000,
+};
+
+/* What a task works on. The loop touches it only between tasks. */
+struct draft {
+    char *target;
+    char *path; /* NULL until the file exists, and after it has been renamed */
+    int fd;
+    int mode; /* -1 for that of the file which it replaces */
+    bool unique;
+
+    struct buffer chunk;
+    bool last;
+    bool failed;
+    struct error err;
+};
+
+struct receiver {
+    uv_loop_t *loop;
+    struct stream *stream; /* NULL once closed */
+    int64_t announced;     /* or -1 */
+    uint64_t received;
+    struct buffer backlog;
+    bool ended, working;
+    struct draft draft;
+};
+
+/* On a thread */
+
+static bool make_parents(char *path, struct error *err)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        bool made = mkdir(path, 0755) == 0 || errno == EEXIST || path_error(err, "create", path);
+        *slash = '/';
+        if (!made)
+            return false;
+    }
+    return true;
+}
+
+/* An existing file is replaced where a link says it is, and only if it could be written to. */
+static bool draft_inspect_target(struct draft *draft, struct error *err)
+{
+    struct stat status;
+    char *real = realpath(draft->target, NULL);
+    if (!real)
+        return true;
+    free(draft->target);
+    draft->target = real;
+    if (stat(real, &status) < 0 || faccessat(AT_FDCWD, real, W_OK, AT_EACCESS) < 0)
+        return path_error(err, "write", real);
+    if (!S_ISREG(status.st_mode))
+        return error_set(err, ERROR_CONFLICT, "%.300s exists and is not a regular file", real);
+    if (draft->mode < 0)
+        draft->mode = (int)(status.st_mode & 0777);
+    return true;
+}
+
+static bool draft_open(struct draft *draft, struct error *err)
+{
+    if ((!draft->unique && !draft_inspect_target(draft, err)) || !make_parents(draft->target, err))
+        return false;
+    int folder_length = (int)(strrchr(draft->target, '/') - draft->target);
+    AUTO_FREE char *path = xasprintf("%.*s/.deskbox-XXXXXX", folder_length, draft->target);
+    draft->fd = mkostemp(path, O_CLOEXEC);
+    if (draft->fd < 0)
+        return path_error(err, "write", draft->target);
+    draft->path = STEAL(path);
+    return true;
+}
+
+static bool draft_rename_uniquely(struct draft *draft)
+{
+    const char *name = strrchr(draft->target, '/') + 1;
+    for (unsigned number = 0; number < NUMBERED_NAMES_MAX; number++) {
+        AUTO_FREE char *numbered = path_numbered_name(name, number);
+        AUTO_FREE char *path = xasprintf(DOWNLOADS "/%s", numbered);
+        if (renameat2(AT_FDCWD, draft->path, AT_FDCWD, path, RENAME_NOREPLACE) == 0) {
+            free(draft->target);
+            draft->target = STEAL(path);
+            return true;
+        }
+        if (errno != EEXIST)
+            break;
+    }
+    return false;
+}
+
+static bool draft_commit(struct draft *draft)
+{
+    /* Closed first, or running a program that was just put could fail as "text file busy". */
+    if (fchmod(draft->fd, draft->mode < 0 ? MODE_DEFAULT : (mode_t)draft->mode) < 0 ||
+        close(fd_steal(&draft->fd)) < 0 ||
+        !(draft->unique ? draft_rename_uniquely(draft) : rename(draft->path, draft->target) == 0))
+        return false;
+    free(STEAL(draft->path));
+    return true;
+}
+
+static void draft_write(void *owner)
+{
+    struct draft *draft = &((struct receiver *)owner)->draft;
+    if (!draft->path && !draft_open(draft, &draft->err)) {
+        draft->failed = true;
+    } else if (!file_write_all(draft->fd, draft->chunk.data, draft->chunk.length) ||
+               (draft->last && !draft_commit(draft))) {
+        path_error(&draft->err, "write", draft->target);
+        draft->failed = true;
+    }
+    buffer_clear(&draft->chunk);
+}
+
+static void draft_discard(void *owner)
+{
+    struct draft *draft = &((struct receiver *)owner)->draft;
+    if (draft->path)
+        unlink(draft->path);
+    fd_close(&draft->fd);
+}
+
+/* On the loop */
+
+static void receiver_free(void *owner)
+{
+    struct receiver *receiver = owner;
+    free(receiver->draft.target);
+    free(receiver->draft.path);
+    buffer_free(&receiver->draft.chunk);
+    buffer_free(&receiver->backlog);
+    free(receiver);
+}
+
+static void on_written(void *owner);
+
+static void receiver_write(struct receiver *receiver)
+{
+    struct buffer emptied = receiver->draft.chunk;
+    receiver->draft.chunk = receiver->backlog;
+    receiver->draft.last = receiver->ended;
+    receiver->backlog = emptied;
+    receiver->working = true;
+    stream_resume(receiver->stream);
+    task_run(receiver->loop, &account_user, draft_write, on_written, receiver);
+}
+
+static void receiver_advance(struct receiver *receiver)
+{
+    if (receiver->working)
+        return;
+    if (!receiver->stream)
+        task_run(receiver->loop, &account_user, draft_discard, receiver_free, receiver);
+    else if (receiver->backlog.length > 0 || receiver->ended)
+        receiver_write(receiver);
+}
+
+static void on_written(void *owner)
+{
+    struct receiver *receiver = owner;
+    const struct draft *draft = &receiver->draft;
+    receiver->working = false;
+    if (draft->failed)
+        stream_fail(STEAL(receiver->stream), &draft->err);
+    else if (draft->last)
+        stream_close(STEAL(receiver->stream),
+                     json_pack("{s:o, s:I}", "path",
+                               json_lossy(draft->target, strlen(draft->target)), "size",
+                               (json_int_t)receiver->received));
+    receiver_advance(receiver);
+}
+
+static void on_data(void *owner, const uint8_t *data, size_t size, bool last)
+{
+    struct receiver *receiver = owner;
+    receiver->received += size;
+    buffer_append(&receiver->backlog, data, size);
+    if (receiver->received > LIMIT_FILE)
+        stream_fail(STEAL(receiver->stream), ERROR(ERROR_TOO_LARGE, "a file may be 2 GiB at most"));
+    else if (receiver->backlog.length >= BACKLOG_MAX)
+        stream_pause(receiver->stream);
+    receiver_advance(receiver);
+}
+
+static void on_end(void *owner)
+{
+    struct receiver *receiver = owner;
+    receiver->ended = true;
+    if (receiver->announced >= 0 && (uint64_t)receiver->announced != receiver->received)
+        stream_fail(STEAL(receiver->stream),
+                    ERROR(ERROR_BAD_REQUEST, "size is %jd, but %ju bytes came",
+                          (intmax_t)receiver->announced, (uintmax_t)receiver->received));
+    receiver_advance(receiver);
+}
+
+static void on_close(void *owner, json_t *result, const struct error *err)
+{
+    struct receiver *receiver = owner;
+    receiver->stream = NULL;
+    receiver_advance(receiver);
+}
+
+static bool draft_read_head(struct draft *draft, const json_t *head, struct error *err)
+{
+    *draft =
+        (struct draft){.fd = -1, .mode = -1, .unique = json_get_boolean(head, "unique", false)};
+    if (draft->unique) {
+        AUTO_FREE char *name = path_safe_name(json_get_string(head, "name", ""));
+        draft->target = xasprintf(DOWNLOADS "/%s", name);
+        return true;
+    }
+
+    const char *mode = json_get_string(head, "mode", NULL);
+    if (mode) {
+        char *end;
+        unsigned long bits = strtoul(mode, &end, 8);
+        if (end == mode || *end || bits > 0777)
+            return error_set(err, ERROR_BAD_REQUEST, "mode must be octal, from 0000 to 0777");
+        draft->mode = (int)bits;
+    }
+    draft->target = path_from_head(head, err);
+    if (draft->target && text_ends_with(draft->target, "/"))
+        return error_set(err, ERROR_BAD_REQUEST, "path must name a file, and ends in a slash");
+    return draft->target != NULL;
+}
+
+void receiver_start(uv_loop_t *loop, struct stream *stream, const json_t *head)
+{
+    static const struct stream_ops ops = {
+        .on_data = on_data, .on_end = on_end, .on_close = on_close};
+    struct receiver *receiver = NEW(struct receiver);
+    *receiver = (struct receiver){
+        .loop = loop,
+        .stream = stream,
+        .announced = json_get_integer(head, "size", -1),
+    };
+    struct error err;
+    if (receiver->announced > (int64_t)LIMIT_FILE) {
+        stream_fail(stream, ERROR(ERROR_TOO_LARGE, "a file may be 2 GiB at most"));
+    } else if (!draft_read_head(&receiver->draft, head, &err)) {
+        stream_fail(stream, &err);
+    } else {
+        /* With nothing to write yet, this makes the draft, so that a refusal comes early. */
+        stream_accept(stream, &ops, receiver);
+        receiver_write(receiver);
+        return;
+    }
+    receiver_free(receiver);
+}

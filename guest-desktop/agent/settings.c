@@ -1,0 +1,154 @@
+#include "guest-desktop/agent/settings.h"
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "guest-desktop/agent/account.h"
+#include "guest-desktop/agent/process_table.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CA_FILE "/usr/local/share/ca-certificates/deskbox.crt"
+#define CA_POLICY "/etc/chromium/policies/managed/deskbox-ca.json"
+#define CA_BUNDLE_MAX (16 * MIB)
+#define SUDOERS "/etc/sudoers.d/deskbox-user"
+
+enum {
+    WIDTH_DEFAULT = 1280,
+    HEIGHT_DEFAULT = 800,
+    WIDTH_MIN = 320,
+    HEIGHT_MIN = 240,
+};
+
+struct settings settings_default(void)
+{
+    return (struct settings){WIDTH_DEFAULT, HEIGHT_DEFAULT, xstrdup(""), .shell = true};
+}
+
+struct settings settings_copy(const struct settings *settings)
+{
+    struct settings copy = *settings;
+    copy.ca_pem = xstrdup(settings->ca_pem);
+    return copy;
+}
+
+void settings_free(struct settings *settings)
+{
+    free(STEAL(settings->ca_pem));
+}
+
+bool settings_equal(const struct settings *a, const struct settings *b)
+{
+    return a->width == b->width && a->height == b->height && a->shell == b->shell &&
+           a->sudo == b->sudo && text_equal(a->ca_pem, b->ca_pem);
+}
+
+bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err)
+{
+    int64_t width = json_get_integer(head, "width", WIDTH_DEFAULT);
+    int64_t height = json_get_integer(head, "height", HEIGHT_DEFAULT);
+    if (width < WIDTH_MIN || width > LIMIT_SCREEN_WIDTH || height < HEIGHT_MIN ||
+        height > LIMIT_SCREEN_HEIGHT)
+        return error_set(err, ERROR_BAD_REQUEST, "the screen must be from %dx%d to %dx%d",
+                         WIDTH_MIN, HEIGHT_MIN, LIMIT_SCREEN_WIDTH, LIMIT_SCREEN_HEIGHT);
+    const char *pem = json_get_string(head, "ca_pem", "");
+    json_auto_t *certificates = settings_certificates(pem);
+    if (*pem && json_array_size(certificates) == 0)
+        return error_set(err, ERROR_BAD_REQUEST, "ca_pem holds no certificate");
+
+    settings_free(settings);
+    *settings = (struct settings){(int)width, (int)height, xstrdup(pem), .shell = true};
+    settings_read_grants(settings, head);
+    return true;
+}
+
+void settings_read_grants(struct settings *settings, const json_t *head)
+{
+    settings->shell = json_get_boolean(head, "shell", settings->shell);
+    settings->sudo = json_get_boolean(head, "sudo", settings->sudo);
+}
+
+json_t *settings_certificates(const char *pem)
+{
+    static const char begin[] = "-----BEGIN CERTIFICATE-----";
+    json_t *certificates = json_array();
+    for (const char *end; (pem = strstr(pem, begin)) && (end = strstr(pem, "-----END"));) {
+        AUTO_BUFFER struct buffer base64 = {0};
+        for (pem += strlen(begin); pem < end; pem++)
+            if (isgraph((unsigned char)*pem))
+                buffer_put_u8(&base64, (uint8_t)*pem);
+        json_array_append_new(certificates, json_string(buffer_text(&base64)));
+    }
+    return certificates;
+}
+
+/* Does what update-ca-certificates would, without the seconds that it takes. */
+static bool replace_ca(const char *old_pem, const char *pem, struct error *err)
+{
+    AUTO_BUFFER struct buffer bundle = {0}, policy = {0};
+    if (!file_read(AT_FDCWD, CA_BUNDLE, CA_BUNDLE_MAX, &bundle, err))
+        return false;
+    if (text_ends_with(buffer_text(&bundle), old_pem))
+        bundle.length -= strlen(old_pem);
+    buffer_append_text(&bundle, pem);
+
+    json_auto_t *object = json_pack("{s:o}", "CACertificates", settings_certificates(pem));
+    json_write(&policy, object);
+    return file_replace(AT_FDCWD, CA_FILE, 0644, pem, strlen(pem), err) &&
+           file_replace(AT_FDCWD, CA_BUNDLE, 0644, bundle.data, bundle.length, err) &&
+           file_replace(AT_FDCWD, CA_POLICY, 0644, policy.data, policy.length, err);
+}
+
+static bool allow_sudo(bool allowed, struct error *err)
+{
+    static const char rule[] = "user ALL=(ALL:ALL) NOPASSWD: ALL\n";
+    if (allowed)
+        return file_replace(AT_FDCWD, SUDOERS, 0440, rule, strlen(rule), err);
+    return unlink(SUDOERS) == 0 || errno == ENOENT || error_errno(err, "cannot remove " SUDOERS);
+}
+
+/* The menu watches its folder, so it follows at once. */
+static bool list_in_menu(const char *entry, bool listed, struct error *err)
+{
+    AUTO_FREE char *shown = xasprintf("/usr/share/applications/%s.desktop", entry);
+    AUTO_FREE char *hidden = xasprintf("%s.off", shown);
+    return rename(listed ? hidden : shown, listed ? shown : hidden) == 0 || errno == ENOENT ||
+           error_errno(err, "cannot move %s", shown);
+}
+
+static bool allow_shell(bool allowed, struct error *err)
+{
+    static const char *const programs[] = {"xfce4-terminal", "xfce4-appfinder"};
+    static const char *const entries[] = {"xfce4-terminal", "xfce4-terminal-emulator",
+                                          "xfce4-appfinder", "xfce4-run"};
+    for (size_t i = 0; i < ARRAY_SIZE(entries); i++)
+        if (!list_in_menu(entries[i], allowed, err))
+            return false;
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+        AUTO_FREE char *path = xasprintf("/usr/bin/%s", programs[i]);
+        if (chmod(path, allowed ? 0755 : 0700) < 0 && errno != ENOENT)
+            return error_errno(err, "cannot change the mode of %s", path);
+    }
+    if (allowed)
+        return true;
+
+    AUTO_PROCESS_TABLE struct process_table table = process_table_read();
+    for (size_t i = 0; i < table.count; i++)
+        for (size_t j = 0; j < ARRAY_SIZE(programs); j++)
+            if (text_equal(table.entries[i].name, programs[j]))
+                kill(table.entries[i].pid, SIGKILL);
+    return true;
+}
+
+bool settings_apply(const struct settings *from, const struct settings *to, struct error *err)
+{
+    return (from->sudo == to->sudo || allow_sudo(to->sudo, err)) &&
+           (from->shell == to->shell || allow_shell(to->shell, err)) &&
+           (text_equal(from->ca_pem, to->ca_pem) || replace_ca(from->ca_pem, to->ca_pem, err));
+}

@@ -1,0 +1,27 @@
+/* What the host decides about the desktop, and the files that make it so. */
+#pragma once
+
+#include "common/error.h"
+
+struct settings {
+    int width, height;
+    char *ca_pem; /* may be empty */
+    bool shell, sudo;
+};
+
+/* Those of a fresh image. */
+struct settings settings_default(void);
+struct settings settings_copy(const struct settings *settings);
+void settings_free(struct settings *settings);
+bool settings_equal(const struct settings *a, const struct settings *b);
+
+/* On failure `settings` is as it was. */
+bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err);
+/* Changes `shell` and `sudo`, where the head has them. */
+void settings_read_grants(struct settings *settings, const json_t *head);
+
+/* Changes the files for whatever differs, the screen's size aside. Blocks. */
+bool settings_apply(const struct settings *from, const struct settings *to, struct error *err);
+
+/* The base64 of each certificate in a PEM text, as Chromium's policy wants them. */
+json_t *settings_certificates(const char *pem);

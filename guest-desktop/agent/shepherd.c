@@ -1,0 +1,55 @@
+#include "guest-desktop/agent/shepherd.h"
+
+#include "common/file.h"
+#include "guest-desktop/agent/child.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void report(int fd, struct shepherd_report message)
+{
+    file_write_all(fd, &message, sizeof(message));
+}
+
+static void shepherd_run(const struct launch *launch, int reports)
+{
+    prctl(PR_SET_NAME, "shepherd");
+    signal(SIGPIPE, SIG_IGN);
+    int failure[2];
+    pid_t command = -1;
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || pipe2(failure, O_CLOEXEC) < 0 ||
+        (command = _Fork()) < 0) {
+        report(reports, (struct shepherd_report){SHEPHERD_FAILED, LAUNCH_PREPARE, errno});
+        return;
+    }
+    if (command == 0) {
+        signal(SIGPIPE, SIG_DFL);
+        enum launch_step step = launch_exec(launch, &failure[1]);
+        report(failure[1], (struct shepherd_report){SHEPHERD_FAILED, step, errno});
+        _exit(127);
+    }
+
+    close(failure[1]);
+    struct shepherd_report outcome;
+    bool started = read(failure[0], &outcome, sizeof(outcome)) != sizeof(outcome);
+    launch_close_others(0, reports);
+    report(reports, started ? (struct shepherd_report){.kind = SHEPHERD_STARTED} : outcome);
+
+    int status;
+    for (pid_t pid; (pid = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;)
+        if (pid == command && started)
+            report(reports, (struct shepherd_report){.kind = SHEPHERD_EXITED,
+                                                     .value = exit_code_of(status)});
+}
+
+pid_t shepherd_start(const struct launch *launch, int reports)
+{
+    pid_t pid = launch_fork();
+    if (pid == 0) {
+        shepherd_run(launch, reports);
+        _exit(EXIT_SUCCESS);
+    }
+    return pid;
+}

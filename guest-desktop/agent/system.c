@@ -1,0 +1,138 @@
+#include "guest-desktop/agent/system.h"
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "guest-desktop/agent/account.h"
+
+#include <limits.h>
+#include <linux/random.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    ENTROPY_MIN = 32,
+    ENTROPY_MAX = 256,
+    DESCRIPTORS = 8192,
+};
+
+static bool loopback_up(struct error *err)
+{
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo"};
+    if (ioctl(fd, SIOCGIFFLAGS, &request) < 0)
+        return error_errno(err, "cannot find the loopback interface");
+    if (request.ifr_flags & IFF_UP)
+        return true;
+    request.ifr_flags |= IFF_UP;
+    return ioctl(fd, SIOCSIFFLAGS, &request) == 0 || error_errno(err, "cannot bring up loopback");
+}
+
+static bool make_folders(struct error *err)
+{
+    static const struct {
+        const char *path;
+        mode_t mode;
+        const struct account *owner;
+    } folders[] = {
+        {"/tmp", 01777, &account_root},      {"/tmp/.X11-unix", 01777, &account_root},
+        {"/run/lock", 01777, &account_root}, {FRAMEBUFFER_FOLDER, 0700, &account_root},
+        {USER_RUNTIME, 0700, &account_user},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        const char *path = folders[i].path;
+        uid_t id = folders[i].owner->uid;
+        if (!file_make_folder(path, 0700, err))
+            return false;
+        if (chown(path, id, id) < 0 || chmod(path, folders[i].mode) < 0)
+            return error_errno(err, "cannot set the permissions of %s", path);
+    }
+    return true;
+}
+
+/* udev would make these, and bash's <(...) needs them. A container has them already. */
+static void link_descriptors(void)
+{
+    static const char *const links[][2] = {
+        {"/proc/self/fd", "/dev/fd"},
+        {"/proc/self/fd/0", "/dev/stdin"},
+        {"/proc/self/fd/1", "/dev/stdout"},
+        {"/proc/self/fd/2", "/dev/stderr"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        if (symlink(links[i][0], links[i][1]) < 0)
+            return;
+}
+
+bool system_start(struct error *err)
+{
+    umask(022);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    link_descriptors();
+    return loopback_up(err) && make_folders(err);
+}
+
+static bool set_clock(int64_t wall_ms, struct error *err)
+{
+    struct timespec now = {.tv_sec = wall_ms / 1000, .tv_nsec = wall_ms % 1000 * 1000000};
+    return clock_settime(CLOCK_REALTIME, &now) == 0 || error_errno(err, "cannot set the clock");
+}
+
+static bool reseed(const char *hex, struct error *err)
+{
+    size_t size = strlen(hex) / 2;
+    AUTO_FREE struct rand_pool_info *seed = xcalloc(1, sizeof(*seed) + ENTROPY_MAX);
+    if (size < ENTROPY_MIN || size > ENTROPY_MAX || !text_to_bytes(hex, seed->buf, size))
+        return error_set(err, ERROR_BAD_REQUEST, "entropy must be %d to %d hexadecimal digits",
+                         2 * ENTROPY_MIN, 2 * ENTROPY_MAX);
+    seed->buf_size = (int)size;
+    seed->entropy_count = 8 * (int)size;
+
+    /* Adding is not enough: clones would share their numbers until the kernel's next reseed. */
+    AUTO_CLOSE int fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+    if (ioctl(fd, RNDADDENTROPY, seed) < 0 || ioctl(fd, RNDRESEEDCRNG) < 0)
+        return error_errno(err, "cannot reseed the kernel");
+    return true;
+}
+
+static bool write_text(const char *path, const char *text, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    return (fd >= 0 && file_write_all(fd, text, strlen(text))) ||
+           error_errno(err, "cannot write %s", path);
+}
+
+static bool set_hostname(const char *name, struct error *err)
+{
+    size_t length = strlen(name);
+    if (length == 0 || length > HOST_NAME_MAX ||
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.") != length)
+        return error_set(err, ERROR_BAD_REQUEST, "hostname is not a host name");
+    if (sethostname(name, length) < 0)
+        return error_errno(err, "cannot set the host name");
+
+    AUTO_FREE char *line = xasprintf("%s\n", name);
+    AUTO_FREE char *hosts = xasprintf("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", name);
+    return write_text("/etc/hostname", line, err) && write_text("/etc/hosts", hosts, err);
+}
+
+bool system_identify(const json_t *hello, bool own_kernel, struct error *err)
+{
+    int64_t time_ms = json_get_integer(hello, "time_ms", 0);
+    const char *entropy = json_get_string(hello, "entropy", NULL);
+    if (own_kernel && time_ms > 0 && !set_clock(time_ms, err))
+        return false;
+    if (own_kernel && entropy && !reseed(entropy, err))
+        return false;
+    return set_hostname(json_get_string(hello, "hostname", "deskbox"), err);
+}
