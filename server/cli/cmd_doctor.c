@@ -9,7 +9,6 @@
 #include "server/machine/probe.h"
 #include "server/machine/service_user.h"
 
-
 #include <stdio.h>
 #include <sys/statvfs.h>
 

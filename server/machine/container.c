@@ -53,9 +53,9 @@ static pid_t container_start(const struct launch *launch, struct error *err)
 {
     const struct machine_size *size =
         machine_size_find(json_get_string(launch->description, "size", NULL), err);
-    if (!size)
+    json_auto_t *document = size ? oci_config_load(size, err) : NULL;
+    if (!document)
         return -1;
-    json_auto_t *document = oci_config_new(size);
     AUTO_BUFFER struct buffer config = {0};
     json_write(&config, document);
 

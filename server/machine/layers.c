@@ -28,8 +28,9 @@ static bool runs_from_checkout(void)
 
 const char *layers_source_folder(void)
 {
-    bool installed = access(PKGDATADIR BUILD_SCRIPT, F_OK) == 0;
-    return installed && !runs_from_checkout() ? PKGDATADIR : SOURCE_DIR;
+    if (!runs_from_checkout() && access(PKGDATADIR BUILD_SCRIPT, F_OK) == 0)
+        return PKGDATADIR;
+    return SOURCE_DIR;
 }
 
 bool layers_check_cache(struct error *err)
@@ -99,7 +100,8 @@ json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
 
     char text[REPORT_MAX] = "";
     if (jail_wait(pid, -1) != 0 || pread(report, text, sizeof text - 1, 0) <= 0) {
-        error_set(err, ERROR_INTERNAL, "the image did not build; the lines above in the log say why");
+        error_set(err, ERROR_INTERNAL,
+                  "the image did not build; the lines above in the log say why");
         return NULL;
     }
     return parse_report(text);

@@ -30,7 +30,8 @@ struct machine_order {
     const char *ca_pem; /* the installation's root certificate, which a VM's template trusts */
 };
 
-/* An image that is ready to start. It keeps its files from being pruned, and a VM's memory loaded. */
+/* An image that is ready to start. It keeps its files from being pruned, and a VM's memory loaded.
+ */
 struct machine_image;
 
 /* Builds whatever the cache lacks, with progress on stderr: minutes the first time, under a second

@@ -17,9 +17,9 @@
 #define MEMORY_FD "5"
 #define FIRMWARE_FD "3"
 
-/* A crash ends QEMU rather than leaving a dead guest running. The timer check fails falsely on a
- * busy host. */
-#define KERNEL_ARGUMENTS "console=ttyS0 quiet panic=-1 no_timer_check"
+/* A crash ends QEMU rather than leaving a dead guest running. The kernel's checks of its timers
+ * fail falsely on a busy host, and would leave it with a clock that is slow to read. */
+#define KERNEL_ARGUMENTS "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable"
 
 enum {
     SAVE_POLL_US = 20000,

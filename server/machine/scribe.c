@@ -12,6 +12,7 @@
 enum {
     LOG_MAX = 1 << 20,
     FINISH_MS = 2000,
+    TAIL_MAX = 8192,
     LAST_WORDS_MAX = 360, /* leaves room for context in an error's message */
 };
 
@@ -66,15 +67,19 @@ void scribe_finish(pid_t scribe)
 
 char *scribe_last_words(const char *path)
 {
-    char tail[LAST_WORDS_MAX + 1] = "";
+    char tail[TAIL_MAX + 1] = "";
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    off_t start = MAX(lseek(fd, 0, SEEK_END) - LAST_WORDS_MAX, 0);
-    if (pread(fd, tail, LAST_WORDS_MAX, start) < 0)
+    if (pread(fd, tail, TAIL_MAX, MAX(lseek(fd, 0, SEEK_END) - TAIL_MAX, 0)) < 0)
         return xstrdup("");
 
-    char *rest = tail;
-    if (start > 0 && strchr(tail, '\n') != strrchr(tail, '\n'))
+    /* The cause is in the lines up to a panic, not in the registers that follow. */
+    char *panic = strstr(tail, "Kernel panic");
+    if (panic)
+        *strchrnul(panic, '\n') = '\0';
+    char *rest = tail + MAX((int)strlen(tail) - LAST_WORDS_MAX, 0);
+    if (rest > tail && strchr(rest, '\n') != strrchr(rest, '\n'))
         strsep(&rest, "\n");
+
     AUTO_BUFFER struct buffer words = {0};
     for (char *line; (line = strsep(&rest, "\r\n"));) {
         text_make_printable(line);

@@ -1,4 +1,5 @@
-/* The sizes that a machine can have. They are few and named, because each needs its own template. */
+/* The sizes that a machine can have. They are few and named, because each needs its own template.
+ */
 #pragma once
 
 #include "common/error.h"

@@ -1,0 +1,196 @@
+#include "common/file.h"
+#include "common/text.h"
+#include "server/machine/id_map.h"
+#include "server/machine/jail.h"
+#include "server/machine/machine.h"
+#include "server/machine/probe.h"
+#include "server/machine/qmp.h"
+#include "server/machine/recipe.h"
+#include "server/machine/scribe.h"
+#include "server/machine/size.h"
+#include "tests/unit/unit.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int make_cache(void **state)
+{
+    *state = xstrdup("/tmp/deskbox-test-XXXXXX");
+    return mkdtemp(*state) ? setenv("DESKBOX_CACHE_DIR", *state, 1) : -1;
+}
+
+static int remove_cache(void **state)
+{
+    struct error err;
+    AUTO_FREE char *folder = *state;
+    return file_remove_tree(folder, &err) ? 0 : -1;
+}
+
+static void test_levels_and_sizes_by_name(void **state)
+{
+    struct error err;
+    enum isolation level;
+    assert_true(isolation_parse("Container", &level, &err));
+    assert_string_equal(isolation_name(level), "container");
+    assert_false(isolation_parse("docker", &level, &err));
+    assert_contains(err.message, "\"docker\"; use kvm, emulated or container");
+
+    assert_string_equal(machine_size_find(NULL, &err)->name, "medium");
+    assert_int_equal(machine_size_find("LARGE", &err)->memory_mib, 4096);
+    assert_null(machine_size_find("huge", &err));
+    assert_int_equal(err.code, ERROR_BAD_REQUEST);
+}
+
+static void test_image_names(void **state)
+{
+    struct error err;
+    char *folder;
+    assert_true(recipe_find("Default", &folder, &err));
+    assert_null(folder);
+    assert_false(recipe_find("office", &folder, &err));
+    assert_int_equal(err.code, ERROR_NOT_FOUND);
+    assert_contains(err.message, "deskbox image build --name office");
+
+    static const char *const bad[] = {"", "..", "../authority", "a/b", "-x", "a b", "caf\xc3\xa9"};
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+        assert_false(recipe_find(bad[i], &folder, &err));
+        assert_int_equal(err.code, ERROR_BAD_REQUEST);
+    }
+}
+
+static void test_subordinate_ranges(void **state)
+{
+    static const char table[] = "ann:100000:1000\r\nanna:200000:65536\nann:300000:65536\r\n"
+                                "1007:400000:70000\nbob:4294967295:65536\nbob:500000";
+    uint32_t first;
+    assert_true(id_map_find_range(table, "ann", 1000, &first));
+    assert_int_equal(first, 300000);
+    assert_true(id_map_find_range(table, "cy", 1007, &first));
+    assert_int_equal(first, 400000);
+    assert_false(id_map_find_range(table, "bob", 1001, &first));
+    assert_false(id_map_find_range("", "ann", 1000, &first));
+}
+
+static void test_random_tables_give_a_whole_range_or_none(void **state)
+{
+    static const char *const pieces[] = {"ann:", ":", "\n", "\r", "7", "65536", "4294967295", "-"};
+    uint64_t seed = 1;
+    int found = 0;
+    for (int round = 0; round < 20000; round++) {
+        AUTO_BUFFER struct buffer table = {0};
+        for (size_t count = random_below(&seed, 12); count > 0; count--)
+            buffer_append_text(&table, pieces[random_below(&seed, ARRAY_SIZE(pieces))]);
+        uint32_t first;
+        if (id_map_find_range(buffer_text(&table), "ann", 7, &first)) {
+            assert_true(first <= UINT32_MAX - JAIL_GUEST_IDS);
+            found++;
+        }
+    }
+    assert_true(found > 0);
+}
+
+static void test_a_jail_inherits_nothing(void **state)
+{
+    struct error err;
+    AUTO_CLOSE int stray = open("/dev/null", O_RDONLY);
+    AUTO_BUFFER struct buffer output = {0};
+    const char *argv[] = {"sh", "-c", "echo $$ $DESKBOX_CACHE_DIR; ls /proc/1/fd; true", NULL};
+    assert_true(jail_run(argv, false, &output, &err));
+    assert_string_equal(buffer_text(&output), "1\n0\n1\n2\n");
+}
+
+static void test_a_jail_reports_failures(void **state)
+{
+    struct error err;
+    assert_false(jail_run((const char *[]){"no-such-program", NULL}, false, NULL, &err));
+    assert_contains(err.message, "no-such-program is not installed");
+    assert_false(jail_run((const char *[]){"/etc/passwd", NULL}, false, NULL, &err));
+    assert_contains(err.message, "cannot run it: Permission denied");
+    assert_false(
+        jail_run((const char *[]){"sh", "-c", "echo why; exit 3", NULL}, false, NULL, &err));
+    assert_contains(err.message, "sh failed: why");
+}
+
+static void test_a_killed_jail_leaves_no_process(void **state)
+{
+    struct error err;
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    AUTO_CLOSE int ours = ends[0];
+    struct jail_spec spec = {
+        .argv = (const char *[]){"sh", "-c", "setsid sh -c 'echo; sleep 60' & sleep 60", NULL},
+        .fds = {-1, ends[1], -1},
+        .fd_count = 3,
+    };
+    pid_t pid = jail_start(&spec, &err);
+    close(ends[1]);
+
+    char byte;
+    assert_int_equal(read(ours, &byte, 1), 1);
+    assert_int_equal(jail_wait(pid, 0), -1);
+    assert_int_equal(recv(ours, &byte, 1, MSG_DONTWAIT), 0);
+}
+
+static void test_the_scribe_bounds_a_flood_and_keeps_the_cause(void **state)
+{
+    struct error err;
+    AUTO_FREE char *path = xasprintf("%s/log", (char *)*state);
+    int output;
+    pid_t scribe = scribe_start(path, &output, &err);
+    AUTO_BUFFER struct buffer flood = {0};
+    while (flood.length < (7 << 19))
+        buffer_append_text(&flood, "chatter chatter chatter chatter\n");
+    buffer_append_text(&flood, "no \033[1mdisplay\r\nKernel panic - not syncing\r\nRAX: 0\r\n");
+    assert_true(file_write_all(output, flood.data, flood.length));
+    close(output);
+    scribe_finish(scribe);
+
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    assert_in_range(status.st_size, 1, 1 << 20);
+    AUTO_FREE char *words = scribe_last_words(path);
+    assert_true(text_ends_with(words, "chatter | no ?[1mdisplay | Kernel panic - not syncing"));
+}
+
+static void test_the_monitor_skips_events_and_reports_refusals(void **state)
+{
+    static const char script[] = "{\"QMP\": {}}\r\n{\"event\": \"STOP\"}\r\n{\"return\": {}}\r\n"
+                                 "{\"error\": {\"desc\": \"no such device\"}}\r\n";
+    struct error err;
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    AUTO_QMP struct qmp monitor = {.fd = ends[0]};
+    assert_true(file_write_all(ends[1], script, strlen(script)));
+
+    assert_true(qmp_run(&monitor, "stop", NULL, -1, &err));
+    assert_false(qmp_run(&monitor, "eject", NULL, -1, &err));
+    assert_string_equal(err.message, "QEMU refused eject: no such device");
+    close(ends[1]);
+    assert_false(qmp_run(&monitor, "cont", NULL, -1, &err));
+    assert_string_equal(err.message, "QEMU has exited");
+}
+
+static void test_the_probe_passes_an_accelerator_that_works(void **state)
+{
+    struct error err;
+    if (!probe_boot(ISOLATION_EMULATED, &err))
+        fail_msg("%s", err.message);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_levels_and_sizes_by_name),
+        cmocka_unit_test(test_image_names),
+        cmocka_unit_test(test_subordinate_ranges),
+        cmocka_unit_test(test_random_tables_give_a_whole_range_or_none),
+        cmocka_unit_test(test_a_jail_inherits_nothing),
+        cmocka_unit_test(test_a_jail_reports_failures),
+        cmocka_unit_test(test_a_killed_jail_leaves_no_process),
+        cmocka_unit_test(test_the_scribe_bounds_a_flood_and_keeps_the_cause),
+        cmocka_unit_test(test_the_monitor_skips_events_and_reports_refusals),
+        cmocka_unit_test(test_the_probe_passes_an_accelerator_that_works),
+    };
+    return cmocka_run_group_tests(tests, make_cache, remove_cache);
+}
