@@ -11,6 +11,10 @@
 #define PACK_SLACK 16
 /* Room for the block headers of a band that does not compress. */
 #define DEFLATE_SLACK 1024
+/* For choosing a band's filter. */
+#define SAMPLE_SPACING 7
+#define GENTLE_STEP 16
+#define SHARP_STEP_WEIGHT 2
 
 typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
 
@@ -83,16 +87,33 @@ VECTORISED static void pack_row(uint8_t *out, const uint32_t *row, const uint32_
             *out++ = (uint8_t)((row[x] >> shift) - (base ? base[x] >> shift : 0));
 }
 
+/* A photograph changes gently from row to row, and the Up filter shrinks it by a quarter. Text
+ * changes sharply, and is a fifth smaller unfiltered, because deflate then finds its letters. */
+static bool rows_are_smooth(const struct picture *picture, int top, int bottom)
+{
+    int balance = 0;
+    for (int y = top + 1; y < bottom; y += SAMPLE_SPACING) {
+        for (int x = 0; x < picture->width; x += SAMPLE_SPACING) {
+            int green = (uint8_t)(*picture_at(picture, x, y) >> 8);
+            int step = abs(green - (uint8_t)(*picture_at(picture, x, y - 1) >> 8));
+            balance += step > GENTLE_STEP ? -SHARP_STEP_WEIGHT : step > 0;
+        }
+    }
+    return balance > 0;
+}
+
 static void band_filter(const struct picture *picture, int band, struct buffer *scanlines)
 {
     int top = band * BAND_HEIGHT;
+    int bottom = MIN(top + BAND_HEIGHT, picture->height);
+    bool smooth = rows_are_smooth(picture, top, bottom);
     size_t row_size = 3 * (size_t)picture->width;
     buffer_clear(scanlines);
-    for (int y = top; y < MIN(top + BAND_HEIGHT, picture->height); y++) {
+    for (int y = top; y < bottom; y++) {
+        const uint32_t *above = smooth && y > top ? picture_at(picture, 0, y - 1) : NULL;
         uint8_t *out = buffer_reserve(scanlines, 1 + row_size + PACK_SLACK);
-        *out = y > top ? PNG_FILTER_VALUE_UP : PNG_FILTER_VALUE_NONE;
-        pack_row(out + 1, picture_at(picture, 0, y), y > top ? picture_at(picture, 0, y - 1) : NULL,
-                 picture->width);
+        *out = above ? PNG_FILTER_VALUE_UP : PNG_FILTER_VALUE_NONE;
+        pack_row(out + 1, picture_at(picture, 0, y), above, picture->width);
         scanlines->length += 1 + row_size;
     }
 }

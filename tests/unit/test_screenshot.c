@@ -77,6 +77,11 @@ static void kept_bands_give_the_pictures_pixels(void **state)
             picture_resize(&screen, 1 + (int)random_below(&seed, 150),
                            1 + (int)random_below(&seed, 400));
         random_damage(&seed, &screen);
+        /* Smooth bands take the other filter. */
+        for (int i = 0; round % 10 == 5 && i < screen.width * screen.height; i++)
+            screen.pixels[i] = (uint32_t)random_next(&seed) & 0xffff07ff;
+        if (round % 10 == 5)
+            picture_touch(&screen, (struct rect){0, 0, screen.width, screen.height});
         AUTO_PICTURE struct picture decoded = shoot(encoder, "{}", NULL);
         assert_true(same_pixels(&decoded, &screen));
     }
