@@ -1,0 +1,236 @@
+/* The pure parts of server/cdp: the envelope, the table of methods, and the page outline. */
+#include "common/json.h"
+#include "server/cdp/outline.h"
+#include "server/cdp/rules.h"
+#include "tests/unit/unit.h"
+
+static bool parse(struct cdp_message *message, const char *text, struct error *err)
+{
+    return cdp_message_parse(message, text, strlen(text), err);
+}
+
+static const char *rewrite(struct buffer *out, const struct cdp_message *message)
+{
+    AUTO_BUFFER struct buffer tail = {0};
+    cdp_message_frame(message, out, &tail);
+    buffer_append(out, message->body.text, message->body.length);
+    buffer_append(out, tail.data, tail.length);
+    return buffer_text(out);
+}
+
+static void the_body_is_kept_byte_for_byte(void **state)
+{
+    struct cdp_message message;
+    struct error err;
+    AUTO_BUFFER struct buffer out = {0};
+    assert_true(parse(&message,
+                      "\xef\xbb\xbf{ \"params\" : {\"a\": \"\\ud83d\\u0000}\", \"id\": 1e400},\r\n"
+                      "\"extra\": [{\"method\": \"B.b\"}], \"sessionId\": \"S\", \"id\": -9999,"
+                      "\"method\": \"A.a\" }\r\n",
+                      &err));
+    assert_string_equal(rewrite(&out, &message),
+                        "{\"id\":-9999,\"method\":\"A.a\",\"params\":"
+                        "{\"a\": \"\\ud83d\\u0000}\", \"id\": 1e400},\"sessionId\":\"S\"}");
+}
+
+static void faults_are_named(void **state)
+{
+    static const char *const cases[][2] = {
+        {"", "JSON object"},
+        {"[]", "JSON object"},
+        {"{\"id\":1.5}", "\"id\""},
+        {"{\"id\":\"1\"}", "\"id\""},
+        {"{\"id\":2147483648}", "\"id\""},
+        {"{\"method\":\"Browser.\\u0063lose\"}", "\"method\""},
+        {"{\"sessionId\":7}", "\"sessionId\""},
+        {"{\"params\":[]}", "\"params\""},
+        {"{\"id\":1}{}", "byte 8"},
+        {"{\"id\":1,}", "malformed"},
+        {"{\"params\":{\"a\":\"\xff\"}}", "malformed"},
+        /* Chromium reads comments, and would find a second method here. */
+        {"{\"params\":{/*\"*/},\"method\":\"Browser.close\",\"a\":{/*\"*/}}", "malformed"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct cdp_message message;
+        struct error err;
+        assert_false(parse(&message, cases[i][0], &err));
+        assert_contains(err.message, cases[i][1]);
+    }
+}
+
+static void nuls_and_deep_nesting_are_refused(void **state)
+{
+    static const char two_on_the_pipe[] = "{\"params\":{\"a\":\"\0{}\"}}";
+    struct cdp_message message;
+    struct error err;
+    assert_false(cdp_message_parse(&message, two_on_the_pipe, sizeof(two_on_the_pipe) - 1, &err));
+
+    AUTO_BUFFER struct buffer deep = {0};
+    buffer_append_text(&deep, "{\"a\":");
+    for (int i = 0; i < 100000; i++)
+        buffer_put_u8(&deep, '[');
+    assert_false(cdp_message_parse(&message, deep.data, deep.length, &err));
+}
+
+static void mutations_agree_with_jansson(void **state)
+{
+    static const char original[] =
+        "{\"id\":12,\"method\":\"A.b\",\"params\":{\"s\":\"a\\\"\\\\\\n\\u00e9\xc3\xa9\",\"n\":[-0."
+        "5e+"
+        "3,0,true,false,null,{},[]],\"o\":{\"id\":3}},\"sessionId\":\"AB\"}";
+    static const char alphabet[] = "{}[]\",:\\/* 0-.eu\n\xc3";
+    uint64_t seed = 1;
+    int accepted = 0;
+    for (int round = 0; round < 10000; round++) {
+        size_t length = random_below(&seed, 8) ? strlen(original) : random_below(&seed, 100) + 1;
+        AUTO_FREE char *text = memcpy(xmalloc(length), original, length);
+        for (size_t i = random_below(&seed, 3); i > 0; i--)
+            text[random_below(&seed, length)] = alphabet[random_below(&seed, strlen(alphabet))];
+
+        struct cdp_message message;
+        struct error err;
+        json_error_t failure;
+        json_auto_t *whole = json_loadb(text, length, 0, &failure);
+        if (!cdp_message_parse(&message, text, length, &err)) {
+            assert_true(!whole || !strstr(err.message, "malformed"));
+            continue;
+        }
+        if (!whole) {
+            assert_true(json_error_code(&failure) == json_error_numeric_overflow ||
+                        json_error_code(&failure) == json_error_null_character);
+            continue;
+        }
+        accepted++;
+        assert_string_equal(message.method, json_get_string(whole, "method", ""));
+        assert_string_equal(message.session, json_get_string(whole, "sessionId", ""));
+        assert_int_equal(message.id, json_get_integer(whole, "id", 0));
+        json_auto_t *body = message.body_name ? cdp_message_body(&message, &err) : NULL;
+        assert_true(!body || json_equal(body, json_object_get(whole, "params")));
+    }
+    assert_true(accepted > 1000);
+}
+
+static void broken_text_from_pages_is_mended(void **state)
+{
+    struct cdp_message message;
+    struct error err;
+    assert_true(parse(&message,
+                      "{\"result\":{\"t\":\"\\ud83d\\ude00|\\ud83d|\\ude00|\\u0000|\\\\ud83d\"}}",
+                      &err));
+    json_auto_t *body = cdp_message_body(&message, &err);
+    assert_string_equal(json_get_string(body, "t", ""), "😀|�|�|�|\\ud83d");
+}
+
+static void the_table_decides(void **state)
+{
+    static const struct {
+        const char *method, *params;
+        enum cdp_action action;
+    } cases[] = {
+        {"Browser.close", "{}", CDP_DISCONNECT},
+        {"Browser.crash", "{}", CDP_REFUSE},
+        {"Browser.somethingNew", "{}", CDP_REFUSE},
+        {"Page.setDownloadBehavior", "{}", CDP_SET_DOWNLOADS},
+        {"Target.sendMessageToTarget", "{}", CDP_REFUSE},
+        {"Target.exposeDevToolsProtocol", "{}", CDP_REFUSE},
+        {"Extensions.loadUnpacked", "{}", CDP_REFUSE},
+        {"PageX.enable", "{}", CDP_REFUSE},
+        {"Page.enable", "{}", CDP_READ},
+        {"DOMSnapshot.captureSnapshot", "{}", CDP_READ},
+        {"Runtime.evaluate", "{}", CDP_CHANGE},
+        {"Storage.getCookies", "{}", CDP_CHANGE},
+        {"Target.attachToTarget", "{}", CDP_REFUSE},
+        {"Target.attachToTarget", "{\"flatten\":true}", CDP_READ},
+        {"Target.setAutoAttach", "{\"autoAttach\":false}", CDP_READ},
+        {"Target.createBrowserContext", "{}", CDP_CREATE_CONTEXT},
+        {"Target.createBrowserContext", "{\"proxyServer\":\"a.test\"}", CDP_REFUSE},
+        {"Target.createTarget", "{\"url\":\"chrome://quit\"}", CDP_REFUSE},
+        {"Page.navigate", "{\"url\":\"HTTP://a.test\"}", CDP_CHANGE},
+        {"Page.navigate", "{\"url\":\"about:quit\"}", CDP_REFUSE},
+        {"Page.navigate", "{\"url\":\" file:///etc/hosts\"}", CDP_REFUSE},
+        {"Page.navigate", "{\"url\":\"data:,\",\"\\u0075rl\":\"file:///\"}", CDP_REFUSE},
+        {"DOM.setFileInputFiles", "{\"files\":[\"/home/user/Uploads/a\"]}", CDP_CHANGE},
+        {"DOM.setFileInputFiles", "{\"files\":[\"/home/user/Uploads/../a\"]}", CDP_REFUSE},
+        {"Input.dispatchDragEvent", "{\"data\":{\"files\":[\"/var/spool/deskbox/a\"]}}",
+         CDP_REFUSE},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FREE char *text =
+            xasprintf("{\"method\":\"%s\",\"params\":%s}", cases[i].method, cases[i].params);
+        struct cdp_message message;
+        struct error err;
+        assert_true(parse(&message, text, &err));
+        if (cdp_rules_decide(&message, &err) != cases[i].action)
+            fail_msg("%s", text);
+    }
+}
+
+static void typed_urls_are_completed_or_refused(void **state)
+{
+    static const char *const cases[][2] = {
+        {"a.test", "https://a.test"},
+        {" a.test:8443/x?y=http://b\r\n", "https://a.test:8443/x?y=http://b"},
+        {"[2001:db8::1]:80", "https://[2001:db8::1]:80"},
+        {"HTTP://A.test", "HTTP://A.test"},
+        {"about:blank", "about:blank"},
+        {"data:text/html,a b", "data:text/html,a b"},
+        {"about:version", NULL},
+        {"File:///etc/hosts", NULL},
+        {"javascript:1+1", NULL},
+        {"view-source:http://a.test", NULL},
+        {"/etc/hosts", NULL},
+        {"two words", NULL},
+        {" ", NULL},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct error err;
+        AUTO_FREE char *url = cdp_rules_complete_url(cases[i][0], &err);
+        assert_string_equal(url ? url : "refused", cases[i][1] ? cases[i][1] : "refused");
+    }
+}
+
+static json_t *node(const char *id, int element, const char *role, const char *name, json_t *below)
+{
+    return json_pack("{ss si s{ss} s{ss} so*}", "nodeId", id, "backendDOMNodeId", element, "role",
+                     "value", role, "name", "value", name, "childIds", below);
+}
+
+static void the_outline_is_in_order_clipped_and_survives_a_loop(void **state)
+{
+    json_auto_t *document =
+        json_pack("{si s{s[iiii]} s{s[iiii] s[[iiii][iiii][iiii][iiii]]}}", "scrollOffsetY", 100,
+                  "nodes", "backendNodeId", 1, 2, 3, 4, "layout", "nodeIndex", 0, 1, 2, 3, "bounds",
+                  0, 90, 50, 30, 0, 90, 50, 30, 0, 150, 1000, 20, 0, 0, 50, 20);
+    json_auto_t *tree = json_pack(
+        "{s[ooooo]}", "nodes", node("r", 9, "RootWebArea", "", json_pack("[sss]", "a", "c", "d")),
+        node("c", 3, "StaticText", "wide", NULL), node("d", 4, "button", "scrolled away", NULL),
+        node("a", 1, "link", "Home", json_pack("[ss]", "b", "a")),
+        node("b", 2, "StaticText", "Home", json_pack("[s]", "r")));
+    json_auto_t *items = json_array();
+    struct outline outline = {.items = items, .max_items = 2};
+    outline_add(&outline, tree, document, (struct viewport){10, 20, {10, 20, 200, 100}});
+
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, items);
+    assert_string_equal(buffer_text(&text),
+                        "[{\"role\":\"link\",\"name\":\"Home\",\"rect\":[10,20,50,20]},"
+                        "{\"role\":\"text\",\"name\":\"wide\",\"rect\":[10,70,200,20]}]");
+    assert_false(outline.truncated);
+    outline_add(&outline, tree, document, (struct viewport){10, 20, {10, 20, 200, 100}});
+    assert_true(outline.truncated);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_body_is_kept_byte_for_byte),
+        cmocka_unit_test(faults_are_named),
+        cmocka_unit_test(nuls_and_deep_nesting_are_refused),
+        cmocka_unit_test(mutations_agree_with_jansson),
+        cmocka_unit_test(broken_text_from_pages_is_mended),
+        cmocka_unit_test(the_table_decides),
+        cmocka_unit_test(typed_urls_are_completed_or_refused),
+        cmocka_unit_test(the_outline_is_in_order_clipped_and_survives_a_loop),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
