@@ -115,8 +115,11 @@ static bool do_type(struct devices *devices, const json_t *params, json_t *resul
 static bool do_key(struct devices *devices, const json_t *params, json_t *result, struct error *err)
 {
     struct chords chords;
-    return keys_parse(json_get_string(params, "keys", ""), &chords, err) &&
-           keyboard_press(&devices->keyboard, &chords, json_get_integer(params, "repeat", 1),
+    if (!keys_parse(json_get_string(params, "keys", ""), &chords, err))
+        return false;
+    if (keys_include_copy(&chords))
+        clipboard_expect_copy(&devices->clipboard);
+    return keyboard_press(&devices->keyboard, &chords, json_get_integer(params, "repeat", 1),
                           json_get_integer(params, "hold_ms", 0), err);
 }
 

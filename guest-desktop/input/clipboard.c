@@ -1,5 +1,6 @@
 #include "guest-desktop/input/clipboard.h"
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
@@ -139,6 +140,7 @@ void clipboard_handle(struct clipboard *clipboard, const XEvent *event)
     }
     if (event->type == clipboard->owner_changed) {
         Window owner = ((const XFixesSelectionNotifyEvent *)event)->owner;
+        clipboard->copied |= owner != desk->window;
         fetch_stop(desk, noticed);
         if (clipboard->watched && owner != None && owner != desk->window)
             fetch_start(desk, noticed, desk->atoms[ATOM_UTF8_STRING]);
@@ -166,18 +168,26 @@ bool clipboard_set(struct clipboard *clipboard, const char *text, struct error *
     struct desk *desk = clipboard->desk;
     if (strlen(text) > LIMIT_CLIPBOARD)
         return too_large(err);
+    clipboard->copy_due_ms = 0;
     buffer_clear(&clipboard->text);
     buffer_append_text(&clipboard->text, text);
     XSetSelectionOwner(desk->display, desk->atoms[ATOM_CLIPBOARD], desk->window, CurrentTime);
     return true;
 }
 
+void clipboard_expect_copy(struct clipboard *clipboard)
+{
+    clipboard->copied = false;
+    clipboard->copy_due_ms = clock_monotonic_ms() + COPY_TIMEOUT_MS;
+}
+
 json_t *clipboard_get(struct clipboard *clipboard, struct error *err)
 {
     struct desk *desk = clipboard->desk;
     struct fetch *fetch = &clipboard->asked;
-    /* The keys that copy may have been pressed a moment ago. */
+    /* A ping covers a click on "Copy", but not what a page's own process has yet to do. */
     desk_ping(desk, desk_focus(desk), COPY_TIMEOUT_MS);
+    desk_wait(desk, &clipboard->copied, clipboard->copy_due_ms - clock_monotonic_ms());
 
     json_t *text = NULL;
     fetch_start(desk, fetch, desk->atoms[ATOM_UTF8_STRING]);

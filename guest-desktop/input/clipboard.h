@@ -18,6 +18,8 @@ struct clipboard {
     int owner_changed; /* XFixes' event type */
     struct buffer text;
     struct fetch asked, noticed;
+    int64_t copy_due_ms; /* until when an expected copy is waited for */
+    bool copied;
 
     /* Told of each copy that a program makes, while `watched`. */
     void (*on_copy)(void *owner, json_t *text);
@@ -32,5 +34,7 @@ void clipboard_free(struct clipboard *clipboard);
 void clipboard_handle(struct clipboard *clipboard, const XEvent *event);
 
 bool clipboard_set(struct clipboard *clipboard, const char *text, struct error *err);
+/* The keys for copying are about to be pressed, so the next clipboard_get() should wait. */
+void clipboard_expect_copy(struct clipboard *clipboard);
 /* A string, empty if the clipboard holds no text. */
 json_t *clipboard_get(struct clipboard *clipboard, struct error *err);

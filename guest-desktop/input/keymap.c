@@ -94,6 +94,9 @@ bool keymap_commit(struct keymap *keymap)
         .first_key_sym = FIRST_KEYCODE,
         .num_key_syms = keymap->layout->max_key_code - FIRST_KEYCODE + 1,
     };
+    /* Chromium rereads it only for a new keyboard. The server announces one when a request has
+     * another range of keycodes than its own, and never narrows its own. */
+    keymap->layout->min_key_code = FIRST_KEYCODE;
     XkbChangeMap(keymap->display, keymap->layout, &changes);
     keymap->changed = false;
     return true;

@@ -218,6 +218,18 @@ bool keys_parse_modifiers(const json_t *value, struct chord *chord, struct error
     return true;
 }
 
+bool keys_include_copy(const struct chords *chords)
+{
+    for (size_t i = 0; i < chords->count; i++) {
+        const struct chord *chord = &chords->items[i];
+        uint32_t first = chord->keysyms[0], last = chord->keysyms[chord->count - 1];
+        if ((first == XKB_KEY_Control_L || first == XKB_KEY_Control_R) &&
+            (last == XKB_KEY_c || last == XKB_KEY_x))
+            return true;
+    }
+    return false;
+}
+
 uint32_t *keys_from_text(const char *text, size_t *count, struct error *err)
 {
     const char *end = text + strlen(text);

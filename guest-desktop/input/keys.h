@@ -21,6 +21,8 @@ struct chords {
 bool keys_parse(const char *text, struct chords *chords, struct error *err);
 /* A list of names, one chord as a string, or NULL for none. */
 bool keys_parse_modifiers(const json_t *value, struct chord *chord, struct error *err);
+/* Whether one of the chords is Ctrl+C or Ctrl+X, with or without Shift. */
+bool keys_include_copy(const struct chords *chords);
 /* One keysym for each key that types `text`, to be freed, or NULL if some of it cannot be typed. */
 uint32_t *keys_from_text(const char *text, size_t *count, struct error *err);
 /* Whether the keysym stands for a visible character, which Shift could turn into another. */

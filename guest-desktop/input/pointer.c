@@ -8,6 +8,9 @@
 /* Chromium takes two presses with one timestamp for the same press. */
 #define CLICK_GAP_MS 5
 
+#define DOUBLE_CLICK_MS 520
+#define DOUBLE_CLICK_PIXELS 5
+
 #define DRAG_STEP_PIXELS 8
 #define DRAG_STEPS_MAX 8 /* between two points of a path */
 #define DRAG_FRAME_MS 8
@@ -31,12 +34,20 @@ void pointer_free(struct pointer *pointer)
 static void send_motion(struct pointer *pointer, struct point to)
 {
     XTestFakeMotionEvent(pointer->desk->display, 0, to.x, to.y, CurrentTime);
+    pointer->sent_to = to;
 }
 
 static void set_button(struct pointer *pointer, int button, unsigned holders, bool down)
 {
-    if (holders_change(&pointer->held[button], holders, down))
-        (down ? xdo_mouse_down : xdo_mouse_up)(pointer->xdo, CURRENTWINDOW, button);
+    if (!holders_change(&pointer->held[button], holders, down))
+        return;
+    if (down) {
+        xdo_mouse_down(pointer->xdo, CURRENTWINDOW, button);
+        pointer->pressed_at = pointer->sent_to;
+        pointer->pressed_ms = clock_monotonic_ms();
+    } else {
+        xdo_mouse_up(pointer->xdo, CURRENTWINDOW, button);
+    }
 }
 
 static void tap(struct pointer *pointer, enum button button)
@@ -135,11 +146,22 @@ void pointer_scroll(struct pointer *pointer, int64_t dx, int64_t dy)
         tap(pointer, dx < 0 ? BUTTON_WHEEL_LEFT : BUTTON_WHEEL_RIGHT);
 }
 
+/* The second press of a double click selects or opens, and starts no drag. */
+static void outwait_double_click(struct pointer *pointer, struct point at)
+{
+    if (abs(at.x - pointer->pressed_at.x) <= DOUBLE_CLICK_PIXELS &&
+        abs(at.y - pointer->pressed_at.y) <= DOUBLE_CLICK_PIXELS)
+        desk_pause(pointer->desk, pointer->pressed_ms + DOUBLE_CLICK_MS - clock_monotonic_ms());
+}
+
 void pointer_drag(struct pointer *pointer, enum button button, const struct point *path,
                   size_t count)
 {
     struct point at = pointer_position(pointer);
     set_button(pointer, button, HOLDER_AGENT, false);
+    outwait_double_click(pointer, at);
+    if (pointer->desk->cancelled)
+        return;
     set_button(pointer, button, HOLDER_CALL, true);
     desk_wait_for_manager(pointer->desk);
     let_program_follow(pointer, DRAG_FRAME_MS);

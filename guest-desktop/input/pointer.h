@@ -24,6 +24,8 @@ struct point {
 struct pointer {
     struct desk *desk;
     struct xdo *xdo;
+    struct point sent_to, pressed_at; /* the last motion, and the last press */
+    int64_t pressed_ms;
     uint8_t held[BUTTON_FORWARD + 1]; /* enum holder */
 };
 
