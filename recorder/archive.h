@@ -1,0 +1,61 @@
+/* The folder of replay files, with its keys, journal and index. It keeps the index in step with the
+ * files, and recovers those whose worker left no seal.
+ *
+ * Any thread may call, with its own connection to the index. What takes an index may block. Where a
+ * function takes a `project`, other projects' replays are not found; NULL reaches them all. */
+#pragma once
+
+#include "recorder/journal.h"
+#include "recorder/search.h"
+#include "recorder/timeline.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define REPLAY_SUFFIX ".replay"
+
+struct archive {
+    char *path;
+    char *index_path;
+    int folder;
+    struct keyring *keyring;
+    struct journal *journal;
+    atomic_bool stopping; /* makes long work give up */
+
+    pthread_mutex_t write_lock, write_turnstile; /* for changes to the index or to a closed file */
+    pthread_mutex_t recovery_lock;
+    pthread_mutex_t survey_lock;
+    bool surveyed; /* the index has been compared with the folder */
+    pthread_mutex_t unsettled_lock;
+    json_t *unsettled; /* by id: true while the session runs, false until its file is closed */
+};
+
+#define ARCHIVE_WRITING(archive) HOLD_IN_TURN(&(archive)->write_lock, &(archive)->write_turnstile)
+
+/* Creates the folder if need be. */
+struct archive *archive_open(const char *path, struct error *err);
+/* Accepts NULL. */
+void archive_close(struct archive *archive);
+
+/* Creates a session's file, and returns the credentials for its writer with the file's `path`. */
+json_t *archive_begin(struct archive *archive, const json_t *session, struct error *err);
+/* Says whether the session has a worker. */
+void archive_set_running(struct archive *archive, const char *id, bool running);
+bool archive_is_running(struct archive *archive, const char *id);
+
+/* Brings one replay's row up to date and returns its file, open, or -1. With `may_lag`, a row that
+ * cannot be brought up to date, as on a full disk, will do. */
+int archive_find(struct archive *archive, struct index *index, const char *project, const char *id,
+                 bool may_lag, struct replay *replay, struct error *err);
+/* The same, for reading from a snapshot of the index. */
+bool archive_read(struct archive *archive, struct index *index, const char *project, const char *id,
+                  struct timeline *timeline, struct error *err);
+/* The replay as the API gives it. */
+json_t *archive_describe(struct archive *archive, struct index *index, const struct replay *replay);
+
+/* Brings the whole index up to date. */
+bool archive_catch_up(struct archive *archive, struct index *index, struct error *err);
+json_t *archive_search(struct archive *archive, struct index *index, const struct search *search,
+                       struct error *err);
+/* Empties the index, fills it from the files and returns {replays, events, damaged}. */
+json_t *archive_reindex(struct archive *archive, struct index *index, struct error *err);

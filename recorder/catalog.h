@@ -1,0 +1,40 @@
+/* The index's row for each replay: who it belongs to, and how much of its file has been read. */
+#pragma once
+
+#include "recorder/index.h"
+#include "recorder/scanner.h"
+
+#define REPLAY_ID_SIZE 65
+
+struct replay {
+    int64_t number; /* rises with the time at which the replay began */
+    char id[REPLAY_ID_SIZE];
+    char project[REPLAY_ID_SIZE];
+    int64_t started_ms;
+    int64_t ended_ms; /* the time of the worker's last record so far */
+    int64_t frames;
+    struct scan_state scanned;
+    char problem[256]; /* why the rest of the file cannot be read, or empty */
+};
+
+bool replay_id_is_valid(const char *id);
+
+bool catalog_find(struct index *index, const char *id, struct replay *replay);
+bool catalog_find_number(struct index *index, int64_t number, struct replay *replay);
+/* The replay with the next higher number. */
+bool catalog_find_after(struct index *index, int64_t number, struct replay *replay);
+/* The same within a project. */
+bool catalog_find_after_in(struct index *index, const char *project, int64_t number,
+                           struct replay *replay);
+/* The bytes that a project's replays take. */
+int64_t catalog_size_of(struct index *index, const char *project);
+/* {replays, events, damaged} */
+json_t *catalog_totals(struct index *index);
+/* The replay as the API gives it, but for its hold. */
+json_t *catalog_describe(struct index *index, const struct replay *replay);
+
+/* These need a transaction. catalog_add() sets the replay's number. */
+void catalog_add(struct index *index, struct replay *replay, const json_t *session);
+void catalog_save(struct index *index, const struct replay *replay);
+/* With its events and frames. Call index_scrub() afterwards. */
+void catalog_remove(struct index *index, int64_t number);

@@ -1,0 +1,31 @@
+/* What people may do to stored replays: hold, erase and delete them, limit how many are kept, and
+ * change the key. Each act is written to the journal, with its actor, before it is done. */
+#pragma once
+
+#include "recorder/archive.h"
+
+struct act {
+    struct archive *archive;
+    struct index *index;
+    const json_t *actor;
+    const char *project; /* NULL reaches every project's replays */
+    const char *reason;  /* may be NULL */
+};
+
+/* A replay under hold is neither erased from nor deleted. Returns the replay. */
+json_t *custody_hold(const struct act *act, const char *id, bool held, struct error *err);
+/* Returns the note that takes the content's place. */
+json_t *custody_erase(const struct act *act, const char *id, int64_t seq, struct error *err);
+/* Adds the id to `deleted` once the file is gone, even if tidying up then fails. */
+bool custody_delete(const struct act *act, const char *id, json_t *deleted, struct error *err);
+
+/* {max_age_s, max_bytes}, each a number or null. */
+json_t *custody_retention(struct archive *archive, const char *project);
+bool custody_set_retention(const struct act *act, const json_t *retention, struct error *err);
+/* Deletes what the projects' retention no longer keeps, oldest first, and adds the ids to
+ * `deleted`. Their words stay in the index's free space until custody_scrub(). */
+bool custody_apply_retention(struct archive *archive, struct index *index, int64_t now_ms,
+                             json_t *deleted, struct error *err);
+bool custody_scrub(struct archive *archive, struct index *index, struct error *err);
+
+bool custody_rotate_key(const struct act *act, struct error *err);

@@ -1,0 +1,55 @@
+/* One thread's connection to the SQLite index of the replay files. The index holds nothing that the
+ * files do not, so one that is damaged or from another version is simply made again.
+ *
+ * As with a reader, the first failure sticks: later statements give no rows and change nothing, and
+ * the caller checks once, with index_check(). */
+#pragma once
+
+#include "common/json.h"
+
+#include <sqlite3.h>
+
+#define INDEX_FILE "index.sqlite"
+
+/* An event's row id is its replay's number followed by its seq, so that one replay's events are a
+ * range of ids, in the full-text table too. */
+#define INDEX_SEQ_BITS 26
+#define INDEX_SEQ_MAX ((INT64_C(1) << INDEX_SEQ_BITS) - 1)
+
+static inline int64_t index_event_id(int64_t replay, int64_t seq)
+{
+    return replay << INDEX_SEQ_BITS | MIN(seq, INDEX_SEQ_MAX);
+}
+
+struct index;
+
+/* Makes sure that `path` is a usable index, empty if need be. Call it before any index_open(). */
+bool index_prepare(const char *path, struct error *err);
+struct index *index_open(const char *path, struct error *err);
+/* Accepts NULL. */
+void index_close(struct index *index);
+DEFINE_CLEANUP(struct index, index_close)
+
+/* `sql` is a literal, by whose address the statement is cached. `types` has a letter for each
+ * argument: `i` int64_t, `s` a string or NULL, `j` a json_t or NULL, `k` 32 bytes. */
+sqlite3_stmt *index_query(struct index *index, const char *sql, const char *types, ...);
+bool index_step(struct index *index, sqlite3_stmt *rows);
+DEFINE_CLEANUP(sqlite3_stmt, sqlite3_reset)
+#define AUTO_ROWS CLEANUP(sqlite3_reset_cleanup)
+
+#define index_run(index, ...) index_drain(index, index_query(index, __VA_ARGS__))
+void index_drain(struct index *index, sqlite3_stmt *rows);
+
+/* Reports the first failure since the last check, and rolls back its transaction. */
+bool index_check(struct index *index, struct error *err);
+/* Ends the transaction, if there is one, and forgets any failure. */
+void index_roll_back(struct index *index);
+/* Empties the index. */
+void index_clear(struct index *index);
+
+/* A column as text, which is never NULL, and one that was bound with `j`. */
+const char *index_text(sqlite3_stmt *rows, int column);
+json_t *index_json(sqlite3_stmt *rows, int column);
+/* Leaves no trace of deleted text in the index's files. It takes time in proportion to the size of
+ * the index. Call it outside a transaction. */
+void index_scrub(struct index *index);

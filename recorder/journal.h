@@ -1,0 +1,41 @@
+/* The record of who held, erased or deleted what, and the holds and retention settings that follow
+ * from it. It is a file in the replay format that holds only notes, so it is signed and chained and
+ * outlives both the replays and the index. Any thread may call. */
+#pragma once
+
+#include "common/json.h"
+#include "recorder/keyring.h"
+
+#define JOURNAL_FILE "journal"
+
+/* An entry's data names its `project`, and its `replay` if it concerns one. */
+#define JOURNAL_HELD "replay.held"
+#define JOURNAL_RELEASED "replay.released"
+#define JOURNAL_DELETED "replay.deleted"
+#define JOURNAL_RETENTION_SET "replay.retention_set"
+#define JOURNAL_KEY_ROTATED "replay.key_rotated"
+
+struct journal;
+
+struct journal_query {
+    const char *project; /* NULL for all */
+    const char *replay;  /* NULL for all */
+    uint64_t cursor;     /* 0 at first */
+    size_t limit;
+};
+
+/* Borrows `folder` and `keyring`. Refuses a journal that does not verify, since it may hide a
+ * hold. */
+struct journal *journal_open(int folder, struct keyring *keyring, struct error *err);
+/* Accepts NULL. */
+void journal_free(struct journal *journal);
+
+/* Waits for the disk. Steals `data`. */
+bool journal_append(struct journal *journal, const char *type, const json_t *actor, json_t *data,
+                    struct error *err);
+
+/* Each returns a new value. */
+json_t *journal_hold(struct journal *journal, const char *replay); /* {time, actor, reason} or NULL */
+json_t *journal_retention(struct journal *journal); /* {max_age_s, max_bytes} by project */
+/* {items, next}, oldest first. A page may be short. */
+json_t *journal_list(struct journal *journal, const struct journal_query *query, struct error *err);

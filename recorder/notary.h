@@ -1,0 +1,23 @@
+/* What the server itself writes to a replay file, under its own key: the header that certifies a
+ * worker, and the notes that follow once the worker has gone. These block. */
+#pragma once
+
+#include "recorder/scanner.h"
+
+/* Writes the header to an empty file and returns the credentials for replay_writer_new(). */
+json_t *notary_begin(int fd, EVP_PKEY *key, const json_t *session, struct error *err);
+/* Appends to `out` a file that has no worker, and so holds only notes. */
+void notary_begin_log(struct buffer *out, EVP_PKEY *key, const char *name);
+
+/* Appends a note at `chain`, which moves past it, and waits for the disk. */
+bool notary_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, const json_t *actor,
+                 const json_t *data, struct error *err);
+
+/* Closes a file whose writer left no seal: drops a last, torn record and adds a note. Any other
+ * fault is evidence, so such a file is left as it is, as is one that is closed already. Fails with
+ * ERROR_WRONG_STATE while the writer lives. */
+bool notary_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed,
+                    struct error *err);
+
+/* Overwrites the body of the event at `offset` with zeros. Write the note first. */
+bool notary_blank(int fd, uint64_t offset, int64_t seq, struct error *err);

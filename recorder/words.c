@@ -1,0 +1,155 @@
+#include "recorder/words.h"
+
+#include "common/crypto.h"
+#include "common/text.h"
+
+enum {
+    QUERY_LENGTH_MAX = 1024,
+    QUERY_WORDS_MAX = 32,
+    ACTOR_WORD_LENGTH = 16,
+    SNIPPET_LENGTH_MAX = 400,
+    ESCAPE = 0x1b,
+};
+
+#define WORD_BREAK "\xe2\x80\x8b" /* a zero-width space */
+#define BLANKS " \t\r\n"
+
+/* These scripts put no spaces between words. Each character is indexed as a word of its own, and a
+ * query finds any run of them as a phrase. */
+static bool stands_alone(uint32_t character)
+{
+    static const struct {
+        uint32_t first, last;
+    } ranges[] = {
+        {0x0e00, 0x0eff},   /* Thai, Lao */
+        {0x1000, 0x109f},   /* Myanmar */
+        {0x1780, 0x17ff},   /* Khmer */
+        {0x2100, 0x2bff},   /* symbols */
+        {0x2e80, 0xd7ff},   /* Chinese, Japanese, Korean */
+        {0xf900, 0xfaff},   /* more ideographs */
+        {0xff66, 0xff9f},   /* narrow katakana */
+        {0x1f000, 0x3ffff}, /* emoji, rare ideographs */
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(ranges) && character >= ranges[i].first; i++)
+        if (character <= ranges[i].last)
+            return true;
+    return character == 0xa9 || character == 0xae || character == 0xb0; /* ©, ® and ° */
+}
+
+/* The length of a control sequence or an operating system command, such as a colour or a title. */
+static size_t escape_length(const char *text, size_t length)
+{
+    size_t end = 2;
+    if (length > 1 && text[1] == '[')
+        while (end < length && (text[end++] < '@'))
+            continue;
+    else if (length > 1 && text[1] == ']')
+        end += strcspn(text + end, "\a\x1b\n");
+    else if (length < 2 || text[1] & 0x80)
+        end = 1;
+    return MIN(end, length);
+}
+
+static void append_words(struct buffer *out, const char *text, size_t length)
+{
+    for (size_t size; length && out->length < WORDS_PER_EVENT_MAX; text += size, length -= size) {
+        uint32_t character = (uint8_t)*text;
+        size = character < 0x80 ? 1 : text_decode_utf8(text, length, &character);
+        if (character == ESCAPE) {
+            size = escape_length(text, length);
+        } else if (!size || character < ' ' || character == 0x7f) {
+            size = 1;
+            buffer_put_u8(out, ' ');
+        } else if (stands_alone(character)) {
+            buffer_printf(out, WORD_BREAK "%.*s" WORD_BREAK, (int)size, text);
+        } else if (character != 0xfe0f) { /* which only asks for an emoji's coloured form */
+            buffer_append(out, text, size);
+        }
+    }
+}
+
+static bool holds_pixels(const char *key)
+{
+    return text_equal(key, "image") || text_equal(key, "cursor");
+}
+
+/* Jansson's parser bounds the depth. */
+void words_of_event(struct buffer *out, const json_t *data)
+{
+    if (json_string_length(data) && out->length < WORDS_PER_EVENT_MAX) {
+        if (out->length)
+            buffer_put_u8(out, ' ');
+        append_words(out, json_string_value(data), json_string_length(data));
+    }
+    for (size_t i = 0; i < json_array_size(data); i++)
+        words_of_event(out, json_array_get(data, i));
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)data, key, value)
+        if (!holds_pixels(key) || (json_is_string(value) && json_string_length(value) < 256))
+            words_of_event(out, value);
+}
+
+/* A hash, so that a name is one word whatever it holds, and matches only as a whole. */
+static void append_actor_word(struct buffer *out, const char *name)
+{
+    buffer_append(out, crypto_sha256(name, strlen(name)).text, ACTOR_WORD_LENGTH);
+    buffer_put_u8(out, ' ');
+}
+
+void words_of_actor(struct buffer *out, const json_t *actor)
+{
+    static const char *const fields[] = {"subject", "kind", "role", "token_id"};
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+        const char *name = json_get_string(actor, fields[i], NULL);
+        if (name)
+            append_actor_word(out, name);
+    }
+}
+
+/* Takes a word or a quoted phrase from `text` and returns what follows it. */
+static const char *append_phrase(struct buffer *out, const char *text)
+{
+    bool quoted = *text == '"';
+    text += quoted;
+    size_t length = strcspn(text, quoted ? "\"" : "\"" BLANKS);
+    buffer_put_u8(out, '"');
+    append_words(out, text, length);
+    buffer_append_text(out, length > 1 && text[length - 1] == '*' ? "\" * " : "\" ");
+    return text + length + (quoted && text[length]);
+}
+
+bool words_query(struct buffer *out, const char *text, const char *actor, struct error *err)
+{
+    if (text && strlen(text) > QUERY_LENGTH_MAX)
+        return error_set(err, ERROR_BAD_REQUEST, "q is longer than %d bytes", QUERY_LENGTH_MAX);
+
+    int words = 0;
+    while (text && *(text += strspn(text, BLANKS))) {
+        if (words++ == QUERY_WORDS_MAX)
+            return error_set(err, ERROR_BAD_REQUEST, "q has more than %d words", QUERY_WORDS_MAX);
+        if (words == 1)
+            buffer_append_text(out, "words : (");
+        text = append_phrase(out, text);
+    }
+    if (words)
+        buffer_append_text(out, actor ? ") AND " : ")");
+    if (actor) {
+        buffer_append_text(out, "actor : ");
+        append_actor_word(out, actor);
+    }
+    return true;
+}
+
+json_t *words_to_snippet(const char *indexed)
+{
+    AUTO_BUFFER struct buffer plain = {0};
+    while (*indexed && (plain.length < SNIPPET_LENGTH_MAX || (*indexed & 0xc0) == 0x80)) {
+        const char *after_break = text_after(indexed, WORD_BREAK);
+        if (after_break)
+            indexed = after_break;
+        else
+            buffer_put_u8(&plain, (uint8_t)*indexed++);
+    }
+    return json_lossy(plain.data, plain.length);
+}

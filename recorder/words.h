@@ -1,0 +1,17 @@
+/* Text for the full-text index: what is kept of an event, and what a person's query becomes. */
+#pragma once
+
+#include "common/json.h"
+
+#define WORDS_PER_EVENT_MAX (256 * 1024) /* bytes */
+
+/* Appends the strings of an event's data, without terminal escapes. */
+void words_of_event(struct buffer *out, const json_t *data);
+/* Appends a word for each of the actor's subject, kind, role and token id. */
+void words_of_actor(struct buffer *out, const json_t *actor);
+
+/* Appends an FTS5 query. No character of `text` is syntax except quotes around a phrase and a star
+ * after a word. Either `text` or `actor` may be NULL. */
+bool words_query(struct buffer *out, const char *text, const char *actor, struct error *err);
+/* Indexed text as a person would read it. */
+json_t *words_to_snippet(const char *indexed);

@@ -1,0 +1,187 @@
+#include "server/replays/routes.h"
+
+#include "common/clock.h"
+#include "recorder/custody.h"
+#include "server/replays/inquiry.h"
+
+#define REASON_LENGTH_MAX 1000
+#define AGE_MAX_S (INT64_C(100) * 366 * 24 * 60 * 60)
+
+#define REASON_FIELD {"reason", FIELD_TEXT, "Why, for the record", .max = REASON_LENGTH_MAX}
+
+static const struct field hold_fields[] = {REASON_FIELD, {0}};
+
+static const struct field erase_fields[] = {
+    {"seq", FIELD_INTEGER, "The event whose content goes", .required = true, .min = 1,
+     .max = INDEX_SEQ_MAX},
+    REASON_FIELD,
+    {0},
+};
+
+static const struct field retention_fields[] = {
+    {"max_age_s", FIELD_INTEGER, "Delete replays this long after they end", .min = 1,
+     .max = AGE_MAX_S},
+    {"max_bytes", FIELD_INTEGER, "Delete the oldest replays while the project's take more",
+     .min = 1, .max = INT64_MAX},
+    {0},
+};
+
+static void act_free(struct act *act)
+{
+    json_decref((json_t *)act->actor);
+}
+
+#define AUTO_ACT CLEANUP(act_free)
+
+static struct act act_of(const struct inquiry *inquiry)
+{
+    const char *reason = json_get_string(request_body(inquiry->request), "reason", NULL);
+    return (struct act){
+        .archive = inquiry->archive,
+        .index = inquiry->index,
+        .actor = token_actor(request_token(inquiry->request)),
+        .project = inquiry->project,
+        .reason = reason ? reason : inquiry_query(inquiry, "reason"),
+    };
+}
+
+static bool place_hold(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(inquiry);
+    return inquiry_answer(inquiry, custody_hold(&act, inquiry->id, true, err));
+}
+
+static bool lift_hold(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(inquiry);
+    return inquiry_answer(inquiry, custody_hold(&act, inquiry->id, false, err));
+}
+
+static bool erase_event(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(inquiry);
+    int64_t seq = json_get_integer(request_body(inquiry->request), "seq", 0);
+    return inquiry_answer(inquiry, custody_erase(&act, inquiry->id, seq, err));
+}
+
+static bool delete_replay(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(inquiry);
+    return custody_delete(&act, inquiry->id, inquiry->deleted, err) &&
+           inquiry_answer(inquiry, json_pack("{ss sb}", "id", inquiry->id, "deleted", true));
+}
+
+static bool get_retention(struct inquiry *inquiry, struct error *err)
+{
+    return inquiry_answer(inquiry,
+                          custody_retention(inquiry->archive, request_project(inquiry->request)));
+}
+
+static bool set_retention(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(inquiry);
+    act.project = request_project(inquiry->request);
+    if (!custody_set_retention(&act, request_body(inquiry->request), err))
+        return false;
+    archive_catch_up(act.archive, act.index, err); /* on a full disk it fails, and that is no bar */
+    return custody_apply_retention(act.archive, act.index, clock_wall_ms(), inquiry->deleted,
+                                   err) &&
+           custody_scrub(act.archive, act.index, err) && get_retention(inquiry, err);
+}
+
+static bool list_log(struct inquiry *inquiry, struct error *err)
+{
+    struct journal_query query = {
+        .project = inquiry->project,
+        .replay = inquiry_query(inquiry, "replay"),
+    };
+    int64_t cursor = 0;
+    if (!inquiry_number(inquiry, "cursor", INT64_MAX, &cursor, err) ||
+        !request_list_limit(inquiry->request, &query.limit, err))
+        return false;
+    query.cursor = (uint64_t)cursor;
+    return inquiry_answer(inquiry, journal_list(inquiry->archive->journal, &query, err));
+}
+
+static json_t *describe_key(const struct key_set *keys, size_t i)
+{
+    AUTO_BUFFER struct buffer pem = {0};
+    public_key_write_pem(&keys->keys[i], &pem);
+    return json_pack("{ss ss sb}", "id", public_key_id(&keys->keys[i]).text, "pem",
+                     buffer_text(&pem), "current", i == keys->count - 1);
+}
+
+static bool get_key(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->archive->keyring);
+    public_key_write_pem(&keys.keys[keys.count - 1], &inquiry->bytes);
+    inquiry->content_type = "application/x-pem-file";
+    return true;
+}
+
+static bool list_keys(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->archive->keyring);
+    json_t *items = json_array();
+    for (size_t i = 0; i < keys.count; i++)
+        json_array_append_new(items, describe_key(&keys, i));
+    return inquiry_answer(inquiry, json_pack("{so sn}", "items", items, "next"));
+}
+
+static bool may_act_for_all(const struct inquiry *inquiry, struct error *err)
+{
+    return request_token(inquiry->request)->crosses_projects ||
+           error_set(err, ERROR_FORBIDDEN,
+                     "this affects every project, so it needs the first admin token");
+}
+
+static bool rotate_key(struct inquiry *inquiry, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(inquiry);
+    if (!may_act_for_all(inquiry, err) || !custody_rotate_key(&act, err))
+        return false;
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->archive->keyring);
+    return inquiry_answer(inquiry, describe_key(&keys, keys.count - 1));
+}
+
+static bool reindex(struct inquiry *inquiry, struct error *err)
+{
+    return may_act_for_all(inquiry, err) &&
+           inquiry_answer(inquiry, archive_reindex(inquiry->archive, inquiry->index, err));
+}
+
+INQUIRY_HANDLER(place_hold, LANE_QUICK)
+INQUIRY_HANDLER(lift_hold, LANE_QUICK)
+INQUIRY_HANDLER(erase_event, LANE_SLOW)
+INQUIRY_HANDLER(delete_replay, LANE_SLOW)
+INQUIRY_HANDLER(get_retention, LANE_QUICK)
+INQUIRY_HANDLER(set_retention, LANE_SLOW)
+INQUIRY_HANDLER(list_log, LANE_QUICK)
+INQUIRY_HANDLER(get_key, LANE_QUICK)
+INQUIRY_HANDLER(list_keys, LANE_QUICK)
+INQUIRY_HANDLER(rotate_key, LANE_SLOW)
+INQUIRY_HANDLER(reindex, LANE_SLOW)
+
+const struct route replay_custody_routes[] = {
+    {"PUT", "/v1/replays/{id}/hold", ROLE_ADMIN, on_place_hold, BODY_JSON,
+     "Place a legal hold on a replay", hold_fields},
+    {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold, .summary = "Lift a legal hold"},
+    {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase_event, BODY_JSON,
+     "Erase one event's content", erase_fields},
+    {"DELETE", "/v1/replays/{id}", ROLE_ADMIN, on_delete_replay, .summary = "Delete a replay"},
+    {"GET", "/v1/replay-retention", ROLES_AUDIT, on_get_retention,
+     .summary = "Get the project's limits on stored replays"},
+    {"PUT", "/v1/replay-retention", ROLE_ADMIN, on_set_retention, BODY_JSON,
+     "Set the project's limits on stored replays, and apply them", retention_fields},
+    {"GET", "/v1/replay-log", ROLES_AUDIT, on_list_log,
+     .summary = "List who held, erased or deleted what"},
+    {"GET", "/v1/replay-key", ROLES_ANY, on_get_key,
+     .summary = "Get the public key that signs replays, as PEM"},
+    {"GET", "/v1/replay-keys", ROLES_ANY, on_list_keys,
+     .summary = "List every key that has signed replays"},
+    {"POST", "/v1/replay-keys", ROLE_ADMIN, on_rotate_key,
+     .summary = "Replace the key that signs replays"},
+    {"POST", "/v1/replay-index", ROLE_ADMIN, on_reindex,
+     .summary = "Rebuild the replay index from the files"},
+    {0},
+};

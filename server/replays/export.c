@@ -1,0 +1,158 @@
+#include "server/replays/export.h"
+
+#include "common/file.h"
+#include "recorder/verify.h"
+#include "server/screen/screenshot.h"
+
+#include <strings.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define WRITE_FROM (256 * KIB)
+#define CHECK_EVERY_RECORDS 64
+
+struct pass {
+    struct export export;
+    const struct export_format *format;
+    struct scanner scanner;
+    int64_t started_ms, at_ms;
+};
+
+const struct export_format *export_format_named(const char *name, struct error *err)
+{
+    static const struct export_format *const formats[] = {&export_html, &export_mp4, &export_jsonl};
+    for (size_t i = 0; name && i < ARRAY_SIZE(formats); i++)
+        if (strcasecmp(name, formats[i]->name) == 0)
+            return formats[i];
+    error_set(err, ERROR_BAD_REQUEST, "format must be html, mp4 or jsonl");
+    return NULL;
+}
+
+/* The result shares a disk with the replays of running sessions, which come first. */
+static bool has_room(int fd, struct error *err)
+{
+    struct stat file;
+    struct statvfs disk;
+    if (fstat(fd, &file) < 0 || fstatvfs(fd, &disk) < 0)
+        return error_errno(err, "cannot examine the export");
+    if ((uint64_t)file.st_size > LIMIT_FILE)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the export passes 2 GiB; download the replay file instead");
+    if (disk.f_bavail < disk.f_blocks / 100 * LIMIT_FREE_DISK_PERCENT)
+        return error_set(err, ERROR_AT_CAPACITY, "the server's disk is too full for an export");
+    return true;
+}
+
+static bool flush(struct export *export, struct error *err)
+{
+    if (!file_write_all(export->fd, export->output.data, export->output.length))
+        return error_errno(err, "cannot write the export");
+    buffer_clear(&export->output);
+    return has_room(export->fd, err);
+}
+
+static bool pass_time(struct pass *pass, struct error *err)
+{
+    return !pass->format->on_time || !frame_decoder_picture(pass->export.frames)->pixels ||
+           pass->format->on_time(&pass->export, pass->at_ms, err);
+}
+
+static bool pass_frame(struct pass *pass, struct error *err)
+{
+    const struct record *record = &pass->scanner.record;
+    return pass_time(pass, err) &&
+           frame_decoder_apply(pass->export.frames, record->kind,
+                               record_content(record, pass->scanner.body), err) &&
+           (!pass->format->on_frame ||
+            pass->format->on_frame(&pass->export, pass->at_ms, record->kind == RECORD_KEYFRAME,
+                                   err));
+}
+
+static bool pass_event(struct pass *pass, struct error *err)
+{
+    const struct scanner *scanner = &pass->scanner;
+    json_auto_t *event =
+        timeline_present(pass->started_ms, scanner->record.seq, scanner->record.time_ms,
+                         scanner->json ? scanner->json : scanner_erasure(scanner));
+    return !pass->format->on_event || pass->format->on_event(&pass->export, event, err);
+}
+
+static bool pass_record(struct pass *pass, struct error *err)
+{
+    const struct record *record = &pass->scanner.record;
+    if (record->kind == RECORD_HEADER)
+        pass->started_ms = record->time_ms;
+    if (record->kind != RECORD_NOTE)
+        pass->at_ms = record->time_ms - pass->started_ms;
+    if ((record_is_frame(record->kind) && !pass_frame(pass, err)) ||
+        (record_is_event(record->kind) && !pass_event(pass, err)))
+        return false;
+    bool is_due =
+        pass->export.output.length >= WRITE_FROM || record->before.records % CHECK_EVERY_RECORDS == 0;
+    return !is_due || flush(&pass->export, err);
+}
+
+static bool pass_all(struct pass *pass, const struct archive *archive, const atomic_bool *cancelled,
+                     struct error *err)
+{
+    const struct export_format *format = pass->format;
+    if (format->begin && !format->begin(&pass->export, err))
+        return false;
+    /* A running session's replay goes on; the export stops where the verification did. */
+    for (int64_t left = json_get_integer(pass->export.verification, "records", 0); left; left--) {
+        if (*cancelled || archive->stopping)
+            return error_set(err, ERROR_CANCELLED, "the export was cancelled");
+        if (scanner_next(&pass->scanner, err) != SCAN_RECORD)
+            return error_set(err, ERROR_WRONG_STATE, "the replay changed meanwhile; try again");
+        if (!pass_record(pass, err))
+            return false;
+    }
+    return pass_time(pass, err) && (!format->end || format->end(&pass->export, err)) &&
+           flush(&pass->export, err);
+}
+
+static int create_nameless(const struct archive *archive, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/export-XXXXXX", archive->path);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        error_errno(err, "cannot create the export");
+    else
+        unlink(path);
+    return fd;
+}
+
+int export_run(const struct export_format *format, struct archive *archive, int source,
+               const json_t *replay, const atomic_bool *cancelled, struct error *err)
+{
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(archive->keyring);
+    enum verdict verdict;
+    json_auto_t *verification =
+        replay_verify(source, &keys, json_get_string(replay, "id", NULL), &verdict, err);
+    if (!verification)
+        return -1;
+    if (verdict == VERDICT_ALTERED) {
+        error_set(err, ERROR_WRONG_STATE, "the replay is altered: %s",
+                  json_get_string(verification, "message", ""));
+        return -1;
+    }
+    AUTO_CLOSE int fd = create_nameless(archive, err);
+    if (fd < 0)
+        return -1;
+
+    struct pass pass = {
+        .export = {replay, verification, frame_decoder_new(), .fd = fd},
+        .format = format,
+        .scanner = scanner_of(source, NULL),
+    };
+    pass.export.stills = screenshot_encoder_new(frame_decoder_picture(pass.export.frames));
+    bool done = pass_all(&pass, archive, cancelled, err);
+    if (format->release)
+        format->release(&pass.export);
+    screenshot_encoder_free(pass.export.stills);
+    frame_decoder_free(pass.export.frames);
+    buffer_free(&pass.export.output);
+    scanner_free(&pass.scanner);
+    return done ? fd_steal(&fd) : -1;
+}

@@ -1,0 +1,37 @@
+/* Turns a replay into a file for use elsewhere. One pass checks each record, decodes the frames and
+ * feeds both to the format, in constant memory. This blocks. */
+#pragma once
+
+#include "recorder/archive.h"
+
+struct export
+{
+    const json_t *replay;        /* as the API describes it */
+    const json_t *verification;  /* as the verify route gives it */
+    struct frame_decoder *frames; /* holds the screen as of the last frame */
+    struct screenshot_encoder *stills;
+    int fd;               /* the result */
+    struct buffer output; /* what is appended here is written to `fd` */
+    void *state;          /* the format's own */
+};
+
+/* Any of the steps may be NULL. */
+struct export_format {
+    const char *name; /* and the file name's extension */
+    const char *content_type;
+    bool (*begin)(struct export *export, struct error *err);
+    bool (*on_event)(struct export *export, json_t *event, struct error *err);
+    /* The screen in `frames` is shown until `at_ms`: a new frame follows, or the end. */
+    bool (*on_time)(struct export *export, int64_t at_ms, struct error *err);
+    bool (*on_frame)(struct export *export, int64_t at_ms, bool is_key, struct error *err);
+    bool (*end)(struct export *export, struct error *err);
+    /* Comes last, however the export went. */
+    void (*release)(struct export *export);
+};
+
+extern const struct export_format export_html, export_jsonl, export_mp4;
+
+const struct export_format *export_format_named(const char *name, struct error *err);
+/* Returns a nameless file with the result, or -1. An altered replay is refused. */
+int export_run(const struct export_format *format, struct archive *archive, int source,
+               const json_t *replay, const atomic_bool *cancelled, struct error *err);

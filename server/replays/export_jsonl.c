@@ -1,0 +1,53 @@
+/* A trajectory: a line about the replay, then a line for each event, with the screenshots. */
+#include "server/replays/export.h"
+#include "server/replays/still.h"
+
+#define TRAJECTORY_VERSION 1
+
+static void write_line(struct export *export, const json_t *value)
+{
+    json_write(&export->output, value);
+    buffer_put_u8(&export->output, '\n');
+}
+
+static bool begin(struct export *export, struct error *err)
+{
+    json_auto_t *line = json_pack("{si sO sO}", "version", TRAJECTORY_VERSION, "replay",
+                                  export->replay, "verification", export->verification);
+    write_line(export, line);
+    return true;
+}
+
+static bool add_image(struct export *export, json_t *event, struct error *err)
+{
+    AUTO_FREE struct still *still = NEW(struct still);
+    struct screenshot shot = {0};
+    bool rendered = still_from_event(still, event, err) &&
+                    screenshot_render(export->stills, &still->options, &still->cursor, &shot, err);
+    AUTO_BUFFER struct buffer image = shot.bytes;
+    if (!rendered)
+        return false;
+    AUTO_BUFFER struct buffer text = {0};
+    crypto_base64_encode(&text, image.data, image.length);
+    json_object_update_new(event, json_pack("{ss ss}", "media_type",
+                                            screenshot_media_type(still->options.format), "image",
+                                            buffer_text(&text)));
+    return true;
+}
+
+static bool on_event(struct export *export, json_t *event, struct error *err)
+{
+    struct error failure;
+    if (still_is_screenshot(event) && !json_get_boolean(event, "erased", false) &&
+        frame_decoder_picture(export->frames)->pixels && !add_image(export, event, &failure))
+        json_object_set_new(event, "image_error", error_to_json(&failure));
+    write_line(export, event);
+    return true;
+}
+
+const struct export_format export_jsonl = {
+    .name = "jsonl",
+    .content_type = "application/x-ndjson",
+    .begin = begin,
+    .on_event = on_event,
+};

@@ -1,0 +1,50 @@
+/* A request that is worked out on one of the service's threads and answered from the loop. The
+ * thread may read the request, and must not respond to it. */
+#pragma once
+
+#include "server/api/route.h"
+#include "server/replays/service.h"
+
+struct inquiry {
+    struct task task;
+    struct replays *replays;
+    struct request *request;
+    bool (*work)(struct inquiry *inquiry, struct error *err);
+
+    /* For `work` to read. */
+    struct archive *archive;
+    struct index *index;
+    const char *id;      /* the replay's, if the route names one */
+    const char *project; /* the one that the caller may reach, or NULL for all */
+    atomic_bool abandoned;
+
+    /* For `work` to fill: JSON; or else a type with bytes, or with a file to download. */
+    json_t *json;
+    const char *content_type;
+    struct buffer bytes;
+    int fd;
+    uint64_t size;
+    const char *extension;
+    json_t *deleted; /* an array of the ids of replays */
+
+    bool succeeded;
+    struct error err;
+};
+
+void inquiry_start(struct server *server, struct request *request, enum lane lane,
+                   bool (*work)(struct inquiry *inquiry, struct error *err));
+
+/* Defines `on_WORK`, the route handler that runs `WORK` in that lane. */
+#define INQUIRY_HANDLER(work, lane)                                       \
+    static void on_##work(struct server *server, struct request *request) \
+    {                                                                     \
+        inquiry_start(server, request, lane, work);                       \
+    }
+
+/* Sets the answer, and returns false if it is NULL. */
+bool inquiry_answer(struct inquiry *inquiry, json_t *json);
+/* A query parameter, or NULL if it is absent or empty. */
+const char *inquiry_query(const struct inquiry *inquiry, const char *name);
+/* The same as a number up to `maximum`. Leaves `value` alone if there is none. */
+bool inquiry_number(const struct inquiry *inquiry, const char *name, int64_t maximum,
+                    int64_t *value, struct error *err);

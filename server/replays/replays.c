@@ -1,0 +1,181 @@
+#include "server/replays/service.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "recorder/custody.h"
+
+enum {
+    UPKEEP_MS = 2000,
+    RETENTION_MS = 60 * 1000,
+    SCRUB_MS = 60 * 60 * 1000,
+};
+
+static const struct {
+    int threads, waiting_max;
+} lane_sizes[LANE_COUNT] = {
+    [LANE_QUICK] = {2, 1024},
+    [LANE_SLOW] = {2, 64},
+    [LANE_UPKEEP] = {1, 1},
+};
+
+struct replays_read {
+    struct task task;
+    struct archive *archive;
+    char id[REPLAY_ID_SIZE];
+    struct event_query query;
+    void (*done)(void *owner, json_t *events, const struct error *err);
+    void *owner;
+    json_t *page;
+    struct error err;
+};
+
+void replays_announce_deleted(struct replays *replays, json_t *deleted)
+{
+    if (replays->ops && replays->ops->on_deleted)
+        for (size_t i = 0; i < json_array_size(deleted); i++)
+            replays->ops->on_deleted(replays->owner, json_string_value(json_array_get(deleted, i)));
+    json_array_clear(deleted);
+}
+
+static bool is_due(int64_t *due_ms, int64_t interval_ms)
+{
+    int64_t now_ms = clock_monotonic_ms();
+    if (now_ms < *due_ms)
+        return false;
+    *due_ms = now_ms + interval_ms;
+    return true;
+}
+
+static void run_upkeep(struct task *task, struct index *index)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+    struct archive *archive = upkeep->replays->archive;
+    struct error err;
+    /* Retention goes on whatever else fails: it may be what frees the disk. */
+    bool well = archive_catch_up(archive, index, &err);
+    if (is_due(&upkeep->retention_due_ms, RETENTION_MS)) {
+        struct error failure;
+        if (!custody_apply_retention(archive, index, clock_wall_ms(), upkeep->deleted, &failure)) {
+            err = failure;
+            well = false;
+        }
+    }
+    well = well && (!is_due(&upkeep->scrub_due_ms, SCRUB_MS) || custody_scrub(archive, index, &err));
+
+    if (!well && !archive->stopping && !text_equal(err.message, upkeep->reported.message))
+        log_warning("%s", err.message);
+    upkeep->reported = well ? (struct error){0} : err;
+}
+
+static void finish_upkeep(struct task *task, const struct error *refusal)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+    replays_announce_deleted(upkeep->replays, upkeep->deleted);
+    timer_start(&upkeep->timer, UPKEEP_MS);
+}
+
+static void on_upkeep_due(void *owner)
+{
+    struct replays *replays = owner;
+    crew_submit(replays->lanes[LANE_UPKEEP], &replays->upkeep.task);
+}
+
+struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct replays_ops *ops,
+                             void *owner, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/replays", data_dir);
+    struct archive *archive = archive_open(path, err);
+    if (!archive)
+        return NULL;
+
+    struct replays *replays = NEW(struct replays);
+    *replays = (struct replays){.archive = archive, .ops = ops, .owner = owner};
+    replays->upkeep = (struct upkeep){
+        .task = {.run = run_upkeep, .finish = finish_upkeep},
+        .replays = replays,
+        .deleted = json_array(),
+    };
+    timer_init(&replays->upkeep.timer, loop, on_upkeep_due, replays);
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        replays->lanes[lane] = crew_new(loop, archive->index_path, lane_sizes[lane].threads,
+                                        lane_sizes[lane].waiting_max, err);
+        if (!replays->lanes[lane]) {
+            replays_close(replays);
+            return NULL;
+        }
+    }
+    timer_start(&replays->upkeep.timer, 0);
+    return replays;
+}
+
+void replays_close(struct replays *replays)
+{
+    if (!replays)
+        return;
+    replays->archive->stopping = true;
+    for (int lane = LANE_COUNT - 1; lane >= 0; lane--)
+        crew_free(replays->lanes[lane]);
+    timer_free(&replays->upkeep.timer);
+    json_decref(replays->upkeep.deleted);
+    archive_close(replays->archive);
+    free(replays);
+}
+
+json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err)
+{
+    return archive_begin(replays->archive, session, err);
+}
+
+void replays_adopt(struct replays *replays, const char *id)
+{
+    archive_set_running(replays->archive, id, true);
+}
+
+void replays_end(struct replays *replays, const char *id)
+{
+    archive_set_running(replays->archive, id, false);
+    if (timer_running(&replays->upkeep.timer))
+        timer_start(&replays->upkeep.timer, 0);
+}
+
+static void run_read(struct task *task, struct index *index)
+{
+    struct replays_read *read = (struct replays_read *)task;
+    AUTO_TIMELINE struct timeline timeline = {0};
+    if (archive_read(read->archive, index, NULL, read->id, &timeline, &read->err))
+        read->page = timeline_events(&timeline, &read->query, &read->err);
+}
+
+static void finish_read(struct task *task, const struct error *refusal)
+{
+    AUTO_FREE struct replays_read *read = (struct replays_read *)task;
+    json_auto_t *page = read->page;
+    if (read->done && page)
+        read->done(read->owner, json_object_get(page, "items"), NULL);
+    else if (read->done)
+        read->done(read->owner, NULL, refusal ? refusal : &read->err);
+}
+
+struct replays_read *
+replays_read_events(struct replays *replays, const char *id, int64_t after, int limit,
+                    void (*done)(void *owner, json_t *events, const struct error *err), void *owner)
+{
+    struct replays_read *read = NEW(struct replays_read);
+    *read = (struct replays_read){
+        .task = {.run = run_read, .finish = finish_read},
+        .archive = replays->archive,
+        .query = {.after = MAX(after, 0), .limit = (size_t)limit},
+        .done = done,
+        .owner = owner,
+    };
+    text_copy(read->id, sizeof(read->id), id);
+    crew_submit(replays->lanes[LANE_QUICK], &read->task);
+    return read;
+}
+
+void replays_read_cancel(struct replays_read *read)
+{
+    if (read)
+        read->done = NULL;
+}

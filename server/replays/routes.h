@@ -1,0 +1,9 @@
+/* The /v1/replay* routes; docs/replays.md describes them. */
+#pragma once
+
+#include "server/api/route.h"
+
+/* What auditors read. */
+extern const struct route replay_routes[];
+/* Holds, erasure, deletion, retention, keys and the index. */
+extern const struct route replay_custody_routes[];

@@ -1,0 +1,20 @@
+#include "server/replays/still.h"
+
+#include "common/json.h"
+#include "common/text.h"
+
+bool still_is_screenshot(const json_t *event)
+{
+    return text_equal(json_get_string(event, "type", NULL), "screenshot");
+}
+
+bool still_from_event(struct still *still, const json_t *event, struct error *err)
+{
+    const json_t *data = json_object_get(event, "data");
+    const json_t *cursor = json_object_get(data, "cursor");
+    if (screenshot_options_parse(&still->options, json_object_get(data, "options"), err) &&
+        (!json_is_object(cursor) || cursor_from_json(&still->cursor, cursor, err)))
+        return true;
+    err->code = ERROR_WRONG_STATE;
+    return error_prefix(err, "the screenshot's event is malformed");
+}
