@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "recorder/event.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
