@@ -2,10 +2,13 @@
  *
  * Builds the image from this checkout, then listens on the Unix socket SOCKET. Each connection gets
  * a new machine and is its link, one at a time; the machine stops when the connection closes. A
- * line of JSON on stdout tells of each: {"listening"}, {"started", "folder"} and {"stopped"}. */
+ * line of JSON on stdout tells of each: {"listening", "ca_pem"}, {"started", "folder"} and
+ * {"stopped"}. A VM restarts Chromium unless its `hello` repeats that `ca_pem`. */
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/egress/authority.h"
+#include "server/machine/cache.h"
 #include "server/machine/machine.h"
 #include "server/machine/service_user.h"
 
@@ -115,13 +118,18 @@ static bool run(const char *path, const char *level, const char *name, struct er
     AUTO_CLOSE int listener = listen_at(path, err);
     if (listener < 0 || !service_user_enter(NULL, NULL, err) || !isolation_check(order.level, err))
         return false;
-    struct machine_image *image = machine_image_prepare(&order, err);
-    if (!image)
+    AUTO_FREE char *folder = cache_authority_folder(err);
+    struct authority *authority = folder ? authority_open(folder, err) : NULL;
+    if (!authority)
         return false;
 
-    report(json_pack("{ss}", "listening", path));
-    bool served = serve(listener, machine_image_description(image), err);
+    order.ca_pem = authority_certificate(authority);
+    struct machine_image *image = machine_image_prepare(&order, err);
+    if (image)
+        report(json_pack("{ss ss}", "listening", path, "ca_pem", order.ca_pem));
+    bool served = image && serve(listener, machine_image_description(image), err);
     machine_image_free(image);
+    authority_free(authority);
     return served;
 }
 
