@@ -10,10 +10,9 @@
 #define ITEMS_PER_LANE 4
 
 struct lane {
-    int number;
+    int number, count;
     pthread_t thread;
     atomic_int *next;
-    int count;
     void (*work)(void *context, int item, int lane);
     void *context;
 };
