@@ -35,7 +35,8 @@ static void on_targets(struct cdp_call *call, json_t *result)
     for (size_t i = 0; i < json_array_size(infos); i++) {
         const json_t *info = json_array_get(infos, i);
         char id[CDP_ID_SIZE];
-        if (!cdp_id_copy(id, json_get_string(info, "targetId", NULL)))
+        if (!cdp_id_copy(id, json_get_string(info, "targetId", NULL)) ||
+            text_equal(json_get_string(info, "type", NULL), "browser_ui"))
             continue;
         json_t *item = json_pack("{ss so so so ss}", "id", id, "type",
                                  cdp_clipped(info, "type", CDP_TITLE_MAX), "title",

@@ -11,6 +11,7 @@ struct navigation {
     int64_t timeout_ms;
     unsigned commits, stops, dialogs; /* the tab's counts at the start */
     bool begun, download;
+    char cause[64]; /* of the failure to load `url` */
 };
 
 static const struct {
@@ -60,6 +61,18 @@ static void fetch_title(struct cdp_call *call)
     cdp_call_ask(call, "", "Target.getTargets", cdp_tabs_query(), on_titles);
 }
 
+static void fail_to_load(struct cdp_call *call)
+{
+    const struct navigation *navigation = call->state;
+    const char *cause = navigation->cause;
+    size_t i = 0;
+    while (i + 1 < ARRAY_SIZE(hints) && !text_after(cause, hints[i].prefix))
+        i++;
+    cdp_call_fail(call,
+                  ERROR(ERROR_GUEST_FAILED, "could not load %.200s: %s (%.60s)",
+                        navigation->url, hints[i].advice, cause));
+}
+
 static void await_load(struct cdp_call *call, json_t *unused)
 {
     const struct navigation *navigation = call->state;
@@ -76,6 +89,8 @@ static void await_load(struct cdp_call *call, json_t *unused)
     if (asking && !arrived)
         cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the page asks whether to leave it; answer "
                                                      "the dialog on the screen"));
+    else if (navigation->cause[0] && !tab->loading)
+        fail_to_load(call);
     else if (over && tab->unreachable && !navigation->url)
         cdp_call_fail(call, ERROR(ERROR_GUEST_FAILED, "could not load %.200s", tab->url));
     else if (asking || (over && navigation->begun))
@@ -84,22 +99,13 @@ static void await_load(struct cdp_call *call, json_t *unused)
         cdp_call_wait(call, await_load);
 }
 
-static void fail_to_load(struct cdp_call *call, const char *cause)
-{
-    const struct navigation *navigation = call->state;
-    size_t i = 0;
-    while (i + 1 < ARRAY_SIZE(hints) && !text_after(cause, hints[i].prefix))
-        i++;
-    cdp_call_fail(call,
-                  ERROR(ERROR_GUEST_FAILED, "could not load %.200s: %s (%.60s)",
-                        navigation->url ? navigation->url : "the page", hints[i].advice, cause));
-}
-
 static void on_begun(void *owner, json_t *result, const struct error *err)
 {
     struct cdp_call *call = owner;
     struct navigation *navigation = call->state;
-    const char *cause = json_get_string(result, "errorText", "");
+    if (navigation->url)
+        text_copy(navigation->cause, sizeof(navigation->cause),
+                  json_get_string(result, "errorText", ""));
     navigation->begun = true;
     navigation->download = json_get_boolean(result, "isDownload", false);
 
@@ -109,9 +115,9 @@ static void on_begun(void *owner, json_t *result, const struct error *err)
         cdp_call_fail(call, err);
     else if (navigation->download)
         finish(call);
-    else if (cause[0])
-        fail_to_load(call, cause);
-    else
+    else if (text_equal(navigation->cause, "net::ERR_ABORTED"))
+        fail_to_load(call);
+    else /* Any other failure shows an error page, which is awaited like any page. */
         cdp_calls_wake(call->cdp);
 }
 
@@ -162,7 +168,9 @@ static void on_timeout(struct cdp_call *call)
 {
     const struct navigation *navigation = call->state;
     const struct cdp_tab *tab = tab_of(call);
-    if (tab && tab->commits != navigation->commits)
+    if (navigation->cause[0])
+        fail_to_load(call);
+    else if (tab && tab->commits != navigation->commits)
         finish(call);
     else
         cdp_call_fail(call, ERROR(ERROR_TIMEOUT,

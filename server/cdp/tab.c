@@ -6,6 +6,7 @@
 #include "common/text.h"
 
 #define TABS_MAX 1024
+#define WINDOWS_MAX 256
 #define TEXT_MAX (16 * KIB)
 /* While a tab loads, another may come forward. */
 #define POLL_MS 250
@@ -80,7 +81,9 @@ static void tab_update(struct cdp_tab *tab, const json_t *info)
     const json_t *place = json_object_get(info, "embedderData");
     tab->in_window = place != NULL;
     tab->active = json_get_boolean(place, "tabActive", false);
-    keep_text(&tab->url, info, "url", CDP_URL_MAX);
+    /* Between two pages Chromium may give no URL. */
+    if (!tab->url || json_get_string(info, "url", "")[0])
+        keep_text(&tab->url, info, "url", CDP_URL_MAX);
     keep_text(&tab->title, info, "title", CDP_TITLE_MAX);
 }
 
@@ -123,17 +126,34 @@ static bool tab_fits(const struct cdp_tab *tab, const char *window_title)
     return rest && text_after(rest, " - Chromium");
 }
 
+/* Windows with the same title are told apart by age: X numbers them in order. */
+static const struct cdp_tab *tab_of_window(const struct cdp *cdp, const json_t *windows,
+                                           const json_t *window)
+{
+    const char *title = json_get_string(window, "title", "");
+    size_t newer = 0;
+    for (size_t i = 0; i < MIN(json_array_size(windows), WINDOWS_MAX); i++) {
+        const json_t *other = json_array_get(windows, i);
+        newer += text_equal(json_get_string(other, "title", NULL), title) &&
+                 json_get_integer(other, "id", 0) > json_get_integer(window, "id", 0);
+    }
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
+        if (tab->active && tab_fits(tab, title) && newer-- == 0)
+            break;
+    return tab;
+}
+
 const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *windows)
 {
-    size_t count = MIN(json_array_size(windows), TABS_MAX);
-    for (size_t i = 0; i <= count; i++) {
-        const char *title = json_get_string(json_array_get(windows, i), "title", "");
-        const struct cdp_tab *tab;
-        TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
-        if (tab->active && (i == count || tab_fits(tab, title)))
+    const struct cdp_tab *tab;
+    for (size_t i = 0; i < MIN(json_array_size(windows), WINDOWS_MAX); i++)
+        if ((tab = tab_of_window(cdp, windows, json_array_get(windows, i))))
             return tab;
-    }
-    return NULL;
+    TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
+        if (tab->active)
+            break;
+    return tab;
 }
 
 void cdp_tabs_keep_one(struct cdp *cdp, const char *target)
