@@ -38,3 +38,5 @@ json_t *cdp_message_body(const struct cdp_message *message, struct error *err);
 
 /* Copies an id, which is made of letters, digits, dots, dashes and underscores. */
 bool cdp_id_copy(char id[CDP_ID_SIZE], const char *text);
+/* The string at `key`, cut to `limit` bytes at a character's edge. Never NULL. */
+json_t *cdp_clipped(const json_t *object, const char *key, size_t limit);

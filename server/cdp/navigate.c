@@ -68,9 +68,8 @@ static void fail_to_load(struct cdp_call *call)
     size_t i = 0;
     while (i + 1 < ARRAY_SIZE(hints) && !text_after(cause, hints[i].prefix))
         i++;
-    cdp_call_fail(call,
-                  ERROR(ERROR_GUEST_FAILED, "could not load %.200s: %s (%.60s)",
-                        navigation->url, hints[i].advice, cause));
+    cdp_call_fail(call, ERROR(ERROR_GUEST_FAILED, "could not load %.200s: %s (%.60s)",
+                              navigation->url, hints[i].advice, cause));
 }
 
 static void await_load(struct cdp_call *call, json_t *unused)

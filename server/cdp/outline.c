@@ -2,7 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "server/cdp/tab.h"
+#include "server/cdp/message.h"
 
 #include <math.h>
 

@@ -5,26 +5,13 @@
 #include "common/limits.h"
 #include "common/text.h"
 
-#define TABS_MAX 1024
-#define WINDOWS_MAX 256
 #define TEXT_MAX (16 * KIB)
-/* While a tab loads, another may come forward. */
-#define POLL_MS 250
 /* A page that loads slowly is reported without waiting for the end. */
 #define REPORT_LOADING_MS 2000
 /* Text is read this long after a load, when scripts have drawn and the agent has its screenshot. */
 #define REPORT_QUIET_MS 500
 /* A page that navigates in a loop cannot fill the replay faster than this. */
 #define REPORT_GAP_MS 50
-
-json_t *cdp_clipped(const json_t *object, const char *key, size_t limit)
-{
-    const char *text = json_get_string(object, key, "");
-    size_t length = strnlen(text, limit);
-    while (length > 0 && (text[length] & 0xc0) == 0x80)
-        length--;
-    return json_lossy(text, length);
-}
 
 static void keep_text(char **slot, const json_t *object, const char *key, size_t limit)
 {
@@ -47,36 +34,7 @@ json_t *cdp_tab_describe(const struct cdp_tab *tab)
     return json_pack("{ss ss}", "url", tab->url, "title", tab->title);
 }
 
-/* Which tab is showing, and whether it loads */
-
-json_t *cdp_tabs_query(void)
-{
-    return json_pack("{s[{ss}]}", "filter", "type", "tab");
-}
-
-static void tabs_review_loading(struct cdp *cdp)
-{
-    bool any = false, showing = false;
-    const struct cdp_tab *tab;
-    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp) {
-        any |= tab->loading;
-        showing |= tab->loading && tab->active && !tab->dialog;
-    }
-    if (any && !timer_running(&cdp->poll))
-        timer_start(&cdp->poll, POLL_MS);
-    if (showing != cdp->loading) {
-        cdp->loading = showing;
-        cdp->ops->on_loading(cdp->owner, showing);
-    }
-}
-
-static void tabs_changed(struct cdp *cdp)
-{
-    cdp_calls_wake(cdp);
-    tabs_review_loading(cdp);
-}
-
-static void tab_update(struct cdp_tab *tab, const json_t *info)
+void cdp_tab_update(struct cdp_tab *tab, const json_t *info)
 {
     const json_t *place = json_object_get(info, "embedderData");
     tab->in_window = place != NULL;
@@ -85,90 +43,6 @@ static void tab_update(struct cdp_tab *tab, const json_t *info)
     if (!tab->url || json_get_string(info, "url", "")[0])
         keep_text(&tab->url, info, "url", CDP_URL_MAX);
     keep_text(&tab->title, info, "title", CDP_TITLE_MAX);
-}
-
-size_t cdp_tabs_update(struct cdp *cdp, const json_t *result)
-{
-    const json_t *infos = json_object_get(result, "targetInfos");
-    size_t active = 0;
-    for (size_t i = 0; i < MIN(json_array_size(infos), TABS_MAX); i++) {
-        const json_t *info = json_array_get(infos, i);
-        struct cdp_tab *tab = cdp_tab_find(cdp, json_get_string(info, "targetId", ""));
-        if (tab) {
-            tab_update(tab, info);
-            active += tab->active;
-        }
-    }
-    return active;
-}
-
-static void on_polled(void *owner, json_t *result, const struct error *err)
-{
-    struct cdp *cdp = owner;
-    cdp->polling = false;
-    cdp_tabs_update(cdp, result);
-    tabs_review_loading(cdp);
-}
-
-void cdp_tabs_on_poll(void *owner)
-{
-    struct cdp *cdp = owner;
-    if (cdp->polling || !cdp->ready)
-        return;
-    cdp->polling = true;
-    cdp_pipe_ask(cdp->pipe, "", "Target.getTargets", cdp_tabs_query(), on_polled, cdp);
-}
-
-/* A browser window's title is its tab's, then " - Chromium". */
-static bool tab_fits(const struct cdp_tab *tab, const char *window_title)
-{
-    const char *rest = text_after(window_title, tab->title);
-    return rest && text_after(rest, " - Chromium");
-}
-
-/* Windows with the same title are told apart by age: X numbers them in order. */
-static const struct cdp_tab *tab_of_window(const struct cdp *cdp, const json_t *windows,
-                                           const json_t *window)
-{
-    const char *title = json_get_string(window, "title", "");
-    size_t newer = 0;
-    for (size_t i = 0; i < MIN(json_array_size(windows), WINDOWS_MAX); i++) {
-        const json_t *other = json_array_get(windows, i);
-        newer += text_equal(json_get_string(other, "title", NULL), title) &&
-                 json_get_integer(other, "id", 0) > json_get_integer(window, "id", 0);
-    }
-    const struct cdp_tab *tab;
-    TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
-        if (tab->active && tab_fits(tab, title) && newer-- == 0)
-            break;
-    return tab;
-}
-
-const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *windows)
-{
-    const struct cdp_tab *tab;
-    for (size_t i = 0; i < MIN(json_array_size(windows), WINDOWS_MAX); i++)
-        if ((tab = tab_of_window(cdp, windows, json_array_get(windows, i))))
-            return tab;
-    TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
-        if (tab->active)
-            break;
-    return tab;
-}
-
-void cdp_tabs_keep_one(struct cdp *cdp, const char *target)
-{
-    struct cdp_tab *closing = cdp_tab_find(cdp, target);
-    if (!closing || !text_equal(closing->context, cdp->default_context))
-        return;
-    closing->closing = true;
-
-    /* The tabs of other contexts do not count: they go when their client does. */
-    const struct cdp_tab *tab;
-    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
-        if (tab->in_window && !tab->closing && text_equal(tab->context, cdp->default_context))
-            return;
-    cdp_pipe_tell(cdp->pipe, "", "Target.createTarget", json_pack("{ss}", "url", "about:blank"));
 }
 
 /* Reports */
@@ -189,7 +63,7 @@ static void on_titled(void *owner, json_t *result, const struct error *err)
     const json_t *info = json_object_get(result, "targetInfo");
     tab->titling = false;
     if (info)
-        tab_update(tab, info);
+        cdp_tab_update(tab, info);
     tab_report(tab);
 }
 
@@ -313,7 +187,7 @@ static void tab_hear(struct cdp_tab *tab, const char *method, const json_t *para
     } else {
         return;
     }
-    tabs_changed(tab->cdp);
+    cdp_tabs_changed(tab->cdp);
 }
 
 void cdp_tabs_on_event(struct cdp *cdp, const struct cdp_session *session,
@@ -350,7 +224,7 @@ static void tab_new(struct cdp *cdp, const struct cdp_session *session, const js
     struct cdp_tab *tab;
     TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
         count++;
-    if (count == TABS_MAX)
+    if (count == CDP_TABS_MAX)
         return;
 
     tab = NEW(struct cdp_tab);
@@ -358,7 +232,7 @@ static void tab_new(struct cdp *cdp, const struct cdp_session *session, const js
     cdp_id_copy(tab->id, session->target);
     cdp_id_copy(tab->session, session->id);
     cdp_id_copy(tab->context, json_get_string(info, "browserContextId", NULL));
-    tab_update(tab, info);
+    cdp_tab_update(tab, info);
     timer_init(&tab->report, link_loop(cdp->guest), on_report, tab);
     TAILQ_INSERT_TAIL(&cdp->tabs, tab, in_cdp);
     cdp_pipe_tell(cdp->pipe, tab->session, "Target.setAutoAttach", auto_attach("page"));
@@ -379,7 +253,7 @@ static void on_state(void *owner, json_t *result, const struct error *err)
         result && !text_equal(json_get_string(result, "url", NULL), "about:blank");
     if (!tab->started && (err || text_equal(json_get_string(result, "state", NULL), "complete")))
         tab_stop(tab);
-    tabs_changed(tab->cdp);
+    cdp_tabs_changed(tab->cdp);
 }
 
 static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *session)
@@ -392,7 +266,7 @@ static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *sessi
     tab->loading = true;
     tab_call(tab, &kind, on_state);
     cdp_tabs_on_poll(tab->cdp);
-    tabs_changed(tab->cdp);
+    cdp_tabs_changed(tab->cdp);
 }
 
 void cdp_tabs_on_attached(void *owner, struct cdp_session *session, const json_t *params)
@@ -428,7 +302,7 @@ void cdp_tabs_on_detached(void *owner, const struct cdp_session *session)
         return;
     tab_report(tab);
     tab_free(tab);
-    tabs_changed(cdp);
+    cdp_tabs_changed(cdp);
 }
 
 void cdp_tabs_free(struct cdp *cdp)

@@ -5,6 +5,7 @@
 
 #include "server/cdp/call.h"
 
+#define CDP_TABS_MAX 1024
 /* Longer ones are cut. */
 #define CDP_URL_MAX 8192
 #define CDP_TITLE_MAX 1024
@@ -44,6 +45,10 @@ void cdp_tabs_free(struct cdp *cdp);
 struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target);
 /* {url, title} */
 json_t *cdp_tab_describe(const struct cdp_tab *tab);
+/* From a Target.TargetInfo. */
+void cdp_tab_update(struct cdp_tab *tab, const json_t *info);
+/* Wakes the calls that wait, and tells the owner if loading has begun or ended. */
+void cdp_tabs_changed(struct cdp *cdp);
 
 /* Chromium sends no event when a title changes or another tab comes forward. These are the
  * parameters for Target.getTargets, and what to do with its result: it returns how many tabs are
@@ -55,6 +60,3 @@ const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *wind
 
 /* Chromium exits with its last tab, so this opens a blank one if `target` is about to be that. */
 void cdp_tabs_keep_one(struct cdp *cdp, const char *target);
-
-/* The string at `key`, cut to `limit` bytes at a character's edge. Never NULL. */
-json_t *cdp_clipped(const json_t *object, const char *key, size_t limit);

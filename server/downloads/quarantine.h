@@ -45,6 +45,17 @@ struct download {
     struct sender *sender;
 };
 
+struct download_call {
+    struct downloads *downloads;
+    TAILQ_ENTRY(download_call) in_downloads;
+    bool waits;                /* for the next download; or else */
+    struct download *download; /* for the release of this one */
+    bool over, failed;
+    struct error why;
+    download_done_fn *done;
+    void *owner;
+};
+
 struct downloads {
     struct link *guest;
     const struct downloads_ops *ops;
@@ -70,6 +81,8 @@ void download_free(struct download *download);
 void download_discard(struct download *download);
 json_t *download_describe(const struct download *download);
 
+/* Has downloads advanced and calls answered at the next turn of the loop. */
+void downloads_wake(struct downloads *downloads);
 /* Takes a download whose bytes are complete. */
 void downloads_admit(struct downloads *downloads, struct download *download);
 /* Tells of a download that never arrived whole. */

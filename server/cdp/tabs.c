@@ -1,0 +1,119 @@
+/* The tabs taken together: which is showing, whether it loads, and that one remains. */
+#include "common/json.h"
+#include "common/text.h"
+#include "server/cdp/tab.h"
+
+#define WINDOWS_MAX 256
+/* While a tab loads, another may come forward. */
+#define POLL_MS 250
+
+json_t *cdp_tabs_query(void)
+{
+    return json_pack("{s[{ss}]}", "filter", "type", "tab");
+}
+
+static void tabs_review_loading(struct cdp *cdp)
+{
+    bool any = false, showing = false;
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp) {
+        any |= tab->loading;
+        showing |= tab->loading && tab->active && !tab->dialog;
+    }
+    if (any && !timer_running(&cdp->poll))
+        timer_start(&cdp->poll, POLL_MS);
+    if (showing != cdp->loading) {
+        cdp->loading = showing;
+        cdp->ops->on_loading(cdp->owner, showing);
+    }
+}
+
+void cdp_tabs_changed(struct cdp *cdp)
+{
+    cdp_calls_wake(cdp);
+    tabs_review_loading(cdp);
+}
+
+size_t cdp_tabs_update(struct cdp *cdp, const json_t *result)
+{
+    const json_t *infos = json_object_get(result, "targetInfos");
+    size_t active = 0;
+    for (size_t i = 0; i < MIN(json_array_size(infos), CDP_TABS_MAX); i++) {
+        const json_t *info = json_array_get(infos, i);
+        struct cdp_tab *tab = cdp_tab_find(cdp, json_get_string(info, "targetId", ""));
+        if (tab) {
+            cdp_tab_update(tab, info);
+            active += tab->active;
+        }
+    }
+    return active;
+}
+
+static void on_polled(void *owner, json_t *result, const struct error *err)
+{
+    struct cdp *cdp = owner;
+    cdp->polling = false;
+    cdp_tabs_update(cdp, result);
+    tabs_review_loading(cdp);
+}
+
+void cdp_tabs_on_poll(void *owner)
+{
+    struct cdp *cdp = owner;
+    if (cdp->polling || !cdp->ready)
+        return;
+    cdp->polling = true;
+    cdp_pipe_ask(cdp->pipe, "", "Target.getTargets", cdp_tabs_query(), on_polled, cdp);
+}
+
+/* A browser window's title is its tab's, then " - Chromium". */
+static bool tab_fits(const struct cdp_tab *tab, const char *window_title)
+{
+    const char *rest = text_after(window_title, tab->title);
+    return rest && text_after(rest, " - Chromium");
+}
+
+/* Windows with the same title are told apart by age: X numbers them in order. */
+static const struct cdp_tab *tab_of_window(const struct cdp *cdp, const json_t *windows,
+                                           const json_t *window)
+{
+    const char *title = json_get_string(window, "title", "");
+    size_t newer = 0;
+    for (size_t i = 0; i < MIN(json_array_size(windows), WINDOWS_MAX); i++) {
+        const json_t *other = json_array_get(windows, i);
+        newer += text_equal(json_get_string(other, "title", NULL), title) &&
+                 json_get_integer(other, "id", 0) > json_get_integer(window, "id", 0);
+    }
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
+    if (tab->active && tab_fits(tab, title) && newer-- == 0)
+        break;
+    return tab;
+}
+
+const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *windows)
+{
+    const struct cdp_tab *tab;
+    for (size_t i = 0; i < MIN(json_array_size(windows), WINDOWS_MAX); i++)
+        if ((tab = tab_of_window(cdp, windows, json_array_get(windows, i))))
+            return tab;
+    TAILQ_FOREACH_REVERSE(tab, &cdp->tabs, cdp_tab_list, in_cdp)
+    if (tab->active)
+        break;
+    return tab;
+}
+
+void cdp_tabs_keep_one(struct cdp *cdp, const char *target)
+{
+    struct cdp_tab *closing = cdp_tab_find(cdp, target);
+    if (!closing || !text_equal(closing->context, cdp->default_context))
+        return;
+    closing->closing = true;
+
+    /* The tabs of other contexts do not count: they go when their client does. */
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        if (tab->in_window && !tab->closing && text_equal(tab->context, cdp->default_context))
+            return;
+    cdp_pipe_tell(cdp->pipe, "", "Target.createTarget", json_pack("{ss}", "url", "about:blank"));
+}
