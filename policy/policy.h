@@ -39,3 +39,4 @@ unsigned policy_approval_timeout_s(const struct policy *policy);
 
 /* `type` is the media type found in the file's contents, never the one that its site declared. */
 bool policy_releases_download(const struct policy *policy, const char *type);
+bool policy_releases_all_downloads(const struct policy *policy);

@@ -1,7 +1,26 @@
 /* A secret: its value, and the one place where that may be sent. */
 #pragma once
 
-#include "common/error.h"
+#include "common/buffer.h"
+#include "policy/host.h"
+
+struct secret {
+    char *name;
+    char *placeholder;      /* DESKBOX_SECRET_NAME */
+    char *value;            /* for a one-time code, the key as it was written */
+    struct buffer totp_key; /* empty for a fixed value */
+    struct endpoint endpoint;
+    char *header;       /* or */
+    char *path, *field; /* or neither, if it is only typed */
+    bool typeable;
+};
+
+/* Free the secret whether this succeeds or not. */
+bool secret_parse(struct secret *secret, const char *name, const json_t *document,
+                  struct error *err);
+void secret_free(struct secret *secret);
+/* The value, or the one-time code at that time (RFC 6238: SHA-1, six digits, 30 s), to be freed. */
+char *secret_value(const struct secret *secret, int64_t wall_ms);
 
 /* Whether `PUT /v1/secrets/NAME` may store this document. No message quotes the value. */
 bool secret_check(const char *name, const json_t *document, struct error *err);

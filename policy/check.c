@@ -1,0 +1,200 @@
+#include "policy/check.h"
+
+#include "common/json.h"
+#include "common/text.h"
+#include "policy/document.h"
+#include "policy/verdict.h"
+
+#include <ctype.h>
+#include <libpsl.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* Jansson keeps no positions, but it says how long each value is, which is enough to walk down to a
+ * field in a text that is known to be valid. */
+static const char *skip_value(const char *text, json_t **value)
+{
+    json_error_t end;
+    *value = json_loads(text, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &end);
+    text += end.position;
+    return text + strspn(text, " \t\r\n:,");
+}
+
+/* Moves to the member or item that the start of `*field` names, or returns NULL. */
+static const char *descend(const char *text, const char **field)
+{
+    bool in_array = **field == '[';
+    *field += strspn(*field, ".[");
+    size_t length = strcspn(*field, ".[]");
+    AUTO_FREE char *step = xstrndup(*field, length);
+    *field += length + ((*field)[length] == ']');
+    uint64_t index = 0;
+    if (*text != (in_array ? '[' : '{') || (in_array && !text_to_unsigned(step, INT32_MAX, &index)))
+        return NULL;
+
+    for (text += 1 + strspn(text + 1, " \t\r\n"); *text != ']' && *text != '}'; index--) {
+        json_auto_t *key = NULL, *value = NULL;
+        if (!in_array)
+            text = skip_value(text, &key);
+        if (in_array ? index == 0 : text_equal(json_string_value(key), step))
+            return text;
+        text = skip_value(text, &value);
+        if (!value)
+            break;
+    }
+    return NULL;
+}
+
+/* The line of `field`, or of the nearest thing around it if it is missing. */
+static int line_of(const char *text, const char *field)
+{
+    const char *at = text + strspn(text, " \t\r\n");
+    for (const char *inner; *field && (inner = descend(at, &field));)
+        at = inner;
+    int line = 1;
+    for (; text < at; text++)
+        line += *text == '\n';
+    return line;
+}
+
+static void warn_of_shadow(const struct policy *policy, size_t index, struct fields *fields)
+{
+    const struct rule *rule = &policy->rules[index];
+    bool names_address = rule->pin.family || rule->kind == RULE_ADDRESSES;
+    for (size_t i = 0; i < index && !rule->inspect; i++) {
+        const struct rule *earlier = &policy->rules[i];
+        bool lends_address = rule->action == EGRESS_ALLOW && names_address &&
+                             (earlier->action == EGRESS_ASK ||
+                              (rule->kind == RULE_ADDRESSES && earlier->kind != RULE_ADDRESSES));
+        if (rule_covers(earlier, rule) && !lends_address) {
+            fields_complain(fields, NULL,
+                            "never applies, because egress.rules[%zu] (%s %s) matches first; move "
+                            "it above that rule or remove it",
+                            i, EGRESS_ACTION_NAMES[earlier->action], earlier->host);
+            return;
+        }
+    }
+}
+
+static void find_warnings(const struct policy *policy, json_t *problems)
+{
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+        AUTO_FREE char *place = xasprintf("egress.rules[%zu]", i);
+        struct fields fields = fields_open(NULL, place, NULL, problems);
+        warn_of_shadow(policy, i, &fields);
+
+        const char *parent = text_after(rule->host, "*.");
+        if (rule->action == EGRESS_ALLOW && parent &&
+            psl_is_public_suffix2(psl_builtin(), parent, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE))
+            fields_complain(&fields, "host", "anyone can get a name under %s; name the sites",
+                            parent);
+    }
+}
+
+static json_t *judge(const struct policy *policy, const struct attempt *attempt)
+{
+    struct verdict verdict = verdict_reach(policy, attempt);
+    const struct address *address = verdict.pin.family ? &verdict.pin : &attempt->to.host.address;
+    AUTO_BUFFER struct buffer why = {0};
+    struct error err;
+    if (verdict.action != EGRESS_DENY && address->family &&
+        !verdict_admits(policy, &verdict, attempt, address, (struct locality){0}, &err)) {
+        verdict.action = EGRESS_DENY;
+        buffer_append_text(&why, err.message);
+    } else {
+        verdict_explain(&why, policy, &verdict, attempt);
+        if (verdict.pin.family)
+            buffer_printf(&why, " It is dialled at %s.", address_format(address).text);
+    }
+    return json_pack("{ss ss ss sb so}", "from", EGRESS_SOURCE_NAMES[attempt->from], "action",
+                     EGRESS_ACTION_NAMES[verdict.action], "rule", verdict.rule, "inspected",
+                     verdict.inspect, "explanation", json_lossy(why.data, why.length));
+}
+
+static bool add_verdicts(json_t *verdicts, const struct policy *policy, const char *method,
+                         const char *typed, struct error *err)
+{
+    AUTO_FREE char *text = xasprintf("%s%s", strstr(typed, "://") ? "" : "https://", typed);
+    AUTO_FREE char *upper = xstrdup(method ? method : "GET");
+    for (char *c = upper; *c; c++) {
+        if (!isalpha((unsigned char)*c) && *c != '-')
+            return error_set(err, ERROR_BAD_REQUEST, "the method must be one word, such as POST");
+        *c = (char)toupper((unsigned char)*c);
+    }
+    struct url url;
+    AUTO_PATH struct path path = {0};
+    if (!url_parse(text, HOST_FROM_PERSON, &url, err) || !path_parse(url.rest, &path, err))
+        return false;
+
+    for (enum egress_source from = 0; from < EGRESS_FROM_ANY; from++) {
+        struct attempt attempt = {.from = from, .to = url.endpoint, .method = upper, .path = path};
+        json_array_append_new(verdicts, judge(policy, &attempt));
+    }
+    return true;
+}
+
+/* Adds to `problems`, each with its line and severity. */
+static struct policy *read_text(const char *text, size_t length, json_t *problems)
+{
+    json_error_t syntax;
+    json_auto_t *document =
+        json_loadb(text, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &syntax);
+    if (!document) {
+        text_make_printable(syntax.text);
+        json_array_append_new(problems, json_pack("{ss ss+ si ss}", "field", "", "message",
+                                                  "not JSON: ", syntax.text, "line",
+                                                  MAX(syntax.line, 1), "severity", "error"));
+        return NULL;
+    }
+    struct policy *policy = policy_read(document, problems);
+    if (policy)
+        find_warnings(policy, problems);
+
+    size_t index;
+    json_t *problem;
+    json_array_foreach(problems, index, problem) {
+        int line = line_of(text, json_get_string(problem, "field", ""));
+        json_object_set_new(problem, "line", json_integer(line));
+        json_object_set_new(problem, "severity", json_string(policy ? "warning" : "error"));
+    }
+    return policy;
+}
+
+json_t *policy_check(const char *text, size_t length, const char *method, const char *url,
+                     struct error *err)
+{
+    AUTO_BUFFER struct buffer copy = {0};
+    buffer_append(&copy, text, length);
+    if (text_after(buffer_text(&copy), BYTE_ORDER_MARK))
+        buffer_consume(&copy, strlen(BYTE_ORDER_MARK));
+
+    json_auto_t *problems = json_array(), *verdicts = json_array();
+    AUTO_POLICY struct policy *policy = read_text(buffer_text(&copy), copy.length, problems);
+    if (policy && url && !add_verdicts(verdicts, policy, method, url, err))
+        return NULL;
+    return json_pack("{sb sO sO}", "valid", policy != NULL, "problems", problems, "verdicts",
+                     verdicts);
+}
+
+void policy_check_print(struct buffer *out, const json_t *report, const char *file)
+{
+    const json_t *problems = json_object_get(report, "problems");
+    size_t index;
+    json_t *item;
+    json_array_foreach(problems, index, item) {
+        const char *field = json_get_string(item, "field", "");
+        buffer_printf(out, "%s:%d: %s: %s%s%s\n", file, (int)json_get_integer(item, "line", 1),
+                      json_get_string(item, "severity", ""), field, field[0] ? ": " : "",
+                      json_get_string(item, "message", ""));
+    }
+    if (json_array_size(problems) == 0)
+        buffer_printf(out, "%s: no problems\n", file);
+
+    json_array_foreach(json_object_get(report, "verdicts"), index, item) {
+        AUTO_FREE char *why = xstrdup(json_get_string(item, "explanation", ""));
+        text_make_printable(why);
+        buffer_printf(out, "%-5s %s%s\n", json_get_string(item, "action", ""), why,
+                      json_get_boolean(item, "inspected", false) ? " TLS is inspected." : "");
+    }
+}

@@ -1,0 +1,19 @@
+/* The inside of a policy, for the files of policy/ alone. */
+#pragma once
+
+#include "policy/policy.h"
+#include "policy/rule.h"
+
+struct policy {
+    unsigned references;
+    enum egress_action fallback;
+    struct rule *rules;
+    size_t rule_count;
+    bool releases_all;
+    json_t *released_types, *confirm, *secrets; /* arrays of strings */
+    unsigned approval_timeout_s;
+    bool shell, sudo;
+};
+
+/* Like policy_parse(), but adds every mistake to `problems`, which must start empty. */
+struct policy *policy_read(const json_t *document, json_t *problems);

@@ -1,0 +1,44 @@
+/* Reads the fields of a document that a person wrote, and notes every mistake with its place. A
+ * getter returns its fallback, or NULL, for a field that is missing or wrong. */
+#pragma once
+
+#include "common/error.h"
+#include "policy/host.h"
+
+struct fields {
+    const json_t *object;
+    char place[64];   /* as in "egress.rules[2]"; empty at the top */
+    json_t *problems; /* borrowed: an array of {field, message} */
+};
+
+/* `object` may be NULL, which reads as empty. Keys outside `known`, which ends with NULL, are
+ * mistakes. */
+struct fields fields_open(const json_t *object, const char *place, const char *const known[],
+                          json_t *problems);
+/* `key` may be NULL for the object as a whole. */
+void fields_complain(struct fields *fields, const char *key, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+/* True if there are no problems; otherwise `err` holds the first. */
+bool fields_passed(const json_t *problems, struct error *err);
+
+bool fields_has(const struct fields *fields, const char *key);
+const char *fields_string(struct fields *fields, const char *key);
+bool fields_boolean(struct fields *fields, const char *key, bool fallback);
+unsigned fields_integer(struct fields *fields, const char *key, unsigned maximum,
+                        unsigned fallback); /* from 1 */
+/* The index of the value, in any letter case, among `choices`, which end with NULL. */
+int fields_choice(struct fields *fields, const char *key, const char *const choices[],
+                  int fallback);
+const json_t *fields_array(struct fields *fields, const char *key, size_t limit);
+
+/* Checks one string of a list, and may change its letter case. */
+typedef bool fields_item_fn(char *item, struct error *err);
+/* A new array, never NULL, of the strings that pass. */
+json_t *fields_strings(struct fields *fields, const char *key, fields_item_fn *check);
+/* Parses `text`, which came from `key`. A pasted URL or "host:port" is told what to write. */
+bool fields_host(struct fields *fields, const char *key, const char *text, struct host *host);
+/* A pattern for path_may_match(), to be freed. */
+char *fields_path(struct fields *fields, const char *key);
+
+/* The names of policies and secrets: [a-z][a-z0-9-]{0,62}. */
+bool fields_check_name(const char *name, struct error *err);

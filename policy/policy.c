@@ -1,0 +1,199 @@
+#include "policy/document.h"
+
+#include "common/json.h"
+#include "common/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#define RULES_MAX 4096
+#define APPROVAL_TIMEOUT_DEFAULT_S 300
+#define APPROVAL_TIMEOUT_MAX_S 86400
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+#define TYPE_CHARACTERS LOWER_CASE "0123456789!#$&^_.+-"
+
+const char *const POLICY_BUILTIN_NAMES[] = {"offline", "ask", "web", NULL};
+static const char *const BUILTIN_DOCUMENTS[] = {
+    "{}",
+    "{\"egress\": {\"default\": \"ask\"}}",
+    "{\"egress\": {\"default\": \"ask\", \"rules\": "
+    "[{\"action\": \"allow\", \"host\": \"*\", \"from\": \"browser\"}]}}",
+};
+static const char *const DOWNLOAD_DEFAULTS[] = {[false] = "hold", [true] = "release", NULL};
+
+static void make_lower_case(char *text)
+{
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+}
+
+static bool check_media_type(char *type, struct error *err)
+{
+    make_lower_case(type);
+    const char *slash = type + strspn(type, TYPE_CHARACTERS);
+    if (slash > type && slash[0] == '/' && slash[1] &&
+        (text_equal(slash, "/*") || !slash[1 + strspn(slash + 1, TYPE_CHARACTERS)]))
+        return true;
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "must be a media type, such as \"application/pdf\" or \"image/*\"");
+}
+
+static bool check_method_name(char *name, struct error *err)
+{
+    make_lower_case(name);
+    if (name[0] && !name[strspn(name, LOWER_CASE "_")])
+        return true;
+    return error_set(err, ERROR_BAD_REQUEST, "must be the name of a method, such as \"exec\"");
+}
+
+static bool check_secret_name(char *name, struct error *err)
+{
+    make_lower_case(name);
+    return fields_check_name(name, err);
+}
+
+static void read_egress(struct policy *policy, const json_t *object, json_t *problems)
+{
+    static const char *const KNOWN[] = {"default", "rules", NULL};
+    struct fields fields = fields_open(object, "egress", KNOWN, problems);
+    policy->fallback = fields_choice(&fields, "default", EGRESS_ACTION_NAMES, EGRESS_DENY);
+
+    const json_t *rules = fields_array(&fields, "rules", RULES_MAX);
+    policy->rule_count = json_array_size(rules);
+    policy->rules = xcalloc(policy->rule_count + 1, sizeof *policy->rules);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        AUTO_FREE char *place = xasprintf("egress.rules[%zu]", i);
+        rule_parse(&policy->rules[i], json_array_get(rules, i), place, problems);
+    }
+}
+
+static void read_downloads(struct policy *policy, const json_t *object, json_t *problems)
+{
+    static const char *const KNOWN[] = {"default", "release", NULL};
+    struct fields fields = fields_open(object, "downloads", KNOWN, problems);
+    policy->releases_all = fields_choice(&fields, "default", DOWNLOAD_DEFAULTS, false);
+    policy->released_types = fields_strings(&fields, "release", check_media_type);
+}
+
+struct policy *policy_read(const json_t *document, json_t *problems)
+{
+    static const char *const KNOWN[] = {
+        "egress", "downloads", "confirm", "secrets", "shell", "sudo", "approval_timeout_s", NULL};
+    struct fields fields = fields_open(document ? document : json_null(), "", KNOWN, problems);
+    AUTO_POLICY struct policy *policy = policy_ref(NEW(struct policy));
+
+    read_egress(policy, json_object_get(document, "egress"), problems);
+    read_downloads(policy, json_object_get(document, "downloads"), problems);
+    policy->confirm = fields_strings(&fields, "confirm", check_method_name);
+    policy->secrets = fields_strings(&fields, "secrets", check_secret_name);
+    policy->approval_timeout_s = fields_integer(&fields, "approval_timeout_s",
+                                                APPROVAL_TIMEOUT_MAX_S, APPROVAL_TIMEOUT_DEFAULT_S);
+    policy->shell = fields_boolean(&fields, "shell", true);
+    policy->sudo = fields_boolean(&fields, "sudo", false);
+    return json_array_size(problems) ? NULL : STEAL(policy);
+}
+
+struct policy *policy_parse(const json_t *document, struct error *err)
+{
+    json_auto_t *problems = json_array();
+    struct policy *policy = policy_read(document, problems);
+    fields_passed(problems, err);
+    return policy;
+}
+
+struct policy *policy_builtin(const char *name)
+{
+    for (size_t i = 0; POLICY_BUILTIN_NAMES[i]; i++) {
+        if (text_equal(name, POLICY_BUILTIN_NAMES[i])) {
+            json_auto_t *document = json_loads(BUILTIN_DOCUMENTS[i], 0, NULL);
+            return policy_parse(document, &(struct error){0});
+        }
+    }
+    return NULL;
+}
+
+bool policy_check_name(const char *name, struct error *err)
+{
+    AUTO_POLICY struct policy *builtin = policy_builtin(name);
+    if (builtin)
+        return error_set(err, ERROR_BAD_REQUEST, "\"%s\" is built in; choose another name", name);
+    if (text_after(name, "deskbox-"))
+        return error_set(err, ERROR_BAD_REQUEST, "names that start with \"deskbox-\" are reserved");
+    return fields_check_name(name, err);
+}
+
+struct policy *policy_ref(struct policy *policy)
+{
+    policy->references++;
+    return policy;
+}
+
+void policy_unref(struct policy *policy)
+{
+    if (!policy || --policy->references > 0)
+        return;
+    for (size_t i = 0; i < policy->rule_count; i++)
+        rule_free(&policy->rules[i]);
+    free(policy->rules);
+    json_decref(policy->released_types);
+    json_decref(policy->confirm);
+    json_decref(policy->secrets);
+    free(policy);
+}
+
+json_t *policy_to_json(const struct policy *policy)
+{
+    json_t *rules = json_array();
+    for (size_t i = 0; i < policy->rule_count; i++)
+        json_array_append_new(rules, rule_to_json(&policy->rules[i]));
+    json_t *egress =
+        json_pack("{ss so}", "default", EGRESS_ACTION_NAMES[policy->fallback], "rules", rules);
+    json_t *downloads = json_pack("{ss so}", "default", DOWNLOAD_DEFAULTS[policy->releases_all],
+                                  "release", json_copy(policy->released_types));
+    return json_pack("{so so so so si sb sb}", "egress", egress, "downloads", downloads, "confirm",
+                     json_copy(policy->confirm), "secrets", json_copy(policy->secrets),
+                     "approval_timeout_s", policy->approval_timeout_s, "shell", policy->shell,
+                     "sudo", policy->sudo);
+}
+
+bool policy_confirms(const struct policy *policy, const char *method)
+{
+    return json_array_has_string(policy->confirm, method);
+}
+
+const json_t *policy_confirm_list(const struct policy *policy)
+{
+    return policy->confirm;
+}
+
+const json_t *policy_secrets(const struct policy *policy)
+{
+    return policy->secrets;
+}
+
+bool policy_allows_shell(const struct policy *policy)
+{
+    return policy->shell;
+}
+
+bool policy_allows_sudo(const struct policy *policy)
+{
+    return policy->sudo;
+}
+
+unsigned policy_approval_timeout_s(const struct policy *policy)
+{
+    return policy->approval_timeout_s;
+}
+
+bool policy_releases_download(const struct policy *policy, const char *type)
+{
+    AUTO_FREE char *family = xasprintf("%.*s/*", (int)strcspn(type, "/"), type);
+    return policy->releases_all || json_array_has_string(policy->released_types, type) ||
+           json_array_has_string(policy->released_types, family);
+}
+
+bool policy_releases_all_downloads(const struct policy *policy)
+{
+    return policy->releases_all;
+}

@@ -1,0 +1,161 @@
+#include "policy/secret.h"
+
+#include "common/json.h"
+#include "common/reader.h"
+#include "common/text.h"
+#include "policy/fields.h"
+
+#include <ctype.h>
+#include <endian.h>
+#include <openssl/hmac.h>
+
+#define VALUE_MAX 8192
+#define TOTP_KEY_MIN 10
+#define TOTP_STEP_MS 30000
+
+static char *placeholder_for(const char *name)
+{
+    char *placeholder = xasprintf("DESKBOX_SECRET_%s", name);
+    for (char *c = placeholder; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    return placeholder;
+}
+
+/* Sites show the key in groups, in either case. */
+static bool decode_base32(struct buffer *out, const char *text)
+{
+    static const char ALPHABET[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
+    unsigned bits = 0, count = 0;
+    for (; *text; text++) {
+        if (strchr(" -=\r\n", *text))
+            continue;
+        const char *digit = strchr(ALPHABET, toupper((unsigned char)*text));
+        if (!digit)
+            return false;
+        bits = (bits << 5 | (unsigned)(digit - ALPHABET)) & 0xffff;
+        count += 5;
+        if (count >= 8) {
+            count -= 8;
+            buffer_put_u8(out, (uint8_t)(bits >> count));
+        }
+    }
+    return true;
+}
+
+static void read_value(struct secret *secret, struct fields *fields)
+{
+    if (fields_has(fields, "value") == fields_has(fields, "totp"))
+        fields_complain(fields, "value", "give either \"value\" or \"totp\"");
+    bool is_totp = fields_has(fields, "totp");
+    const char *key = is_totp ? "totp" : "value";
+    const char *text = fields_string(fields, key);
+    if (!text)
+        return;
+    secret->value = xstrdup(text);
+    if (strlen(text) > VALUE_MAX)
+        fields_complain(fields, key, "is longer than %d bytes", VALUE_MAX);
+    else if (is_totp &&
+             (!decode_base32(&secret->totp_key, text) || secret->totp_key.length < TOTP_KEY_MIN))
+        fields_complain(fields, key,
+                        "must be the site's base32 key, 16 or more of A-Z and 2-7; in an "
+                        "otpauth:// link it follows \"secret=\"");
+}
+
+static void read_header(struct secret *secret, struct fields *fields, const char *header)
+{
+    static const char *const FRAMING[] = {"Host",    "Content-Length", "Transfer-Encoding",
+                                          "Upgrade", "Connection",     "Proxy-Authorization"};
+    secret->header = xstrdup(header);
+    for (const char *c = header; *c; c++)
+        if (!isalnum((unsigned char)*c) && !strchr("-_", *c))
+            return fields_complain(fields, "header",
+                                   "must be a name alone, like \"Authorization\"");
+    for (size_t i = 0; i < ARRAY_SIZE(FRAMING); i++)
+        if (strcasecmp(header, FRAMING[i]) == 0)
+            return fields_complain(fields, "header", "the proxy writes %s itself", FRAMING[i]);
+    for (const char *c = secret->value; c && *c && !secret->totp_key.length; c++)
+        if (iscntrl((unsigned char)*c))
+            return fields_complain(
+                fields, "value", "holds a line break or control character, which a header cannot");
+}
+
+static void read_destination(struct secret *secret, struct fields *fields)
+{
+    const char *host = fields_string(fields, "host");
+    if (!fields_has(fields, "host") || (host && host[0] == '*'))
+        fields_complain(fields, "host", "must name the one host that may receive the secret");
+    else if (host)
+        fields_host(fields, "host", host, &secret->endpoint.host);
+    secret->endpoint.port = (uint16_t)fields_integer(fields, "port", UINT16_MAX, PORT_HTTPS);
+    secret->typeable = fields_boolean(fields, "typeable", false);
+    secret->path = fields_path(fields, "path");
+
+    const char *header = fields_string(fields, "header"), *field = fields_string(fields, "field");
+    if (field)
+        secret->field = xstrdup(field);
+    if (header && (field || secret->path))
+        fields_complain(fields, "header", "give either \"header\", or \"path\" and \"field\"");
+    else if (header)
+        read_header(secret, fields, header);
+    else if (!field != !secret->path)
+        fields_complain(fields, field ? "path" : "field", "\"path\" and \"field\" go together");
+    else if (!field && !secret->typeable)
+        fields_complain(fields, "header",
+                        "say where the secret goes: \"header\", \"path\" and \"field\", or "
+                        "\"typeable\": true");
+}
+
+bool secret_parse(struct secret *secret, const char *name, const json_t *document,
+                  struct error *err)
+{
+    static const char *const KNOWN[] = {"value", "totp",  "host",     "port", "header",
+                                        "path",  "field", "typeable", NULL};
+    *secret = (struct secret){.name = xstrdup(name), .placeholder = placeholder_for(name)};
+    if (!fields_check_name(name, err))
+        return false;
+    json_auto_t *problems = json_array();
+    struct fields fields = fields_open(document, "", KNOWN, problems);
+    read_value(secret, &fields);
+    read_destination(secret, &fields);
+    return fields_passed(problems, err);
+}
+
+void secret_free(struct secret *secret)
+{
+    free(secret->name);
+    free(secret->placeholder);
+    free(secret->value);
+    buffer_free(&secret->totp_key);
+    free(secret->header);
+    free(secret->path);
+    free(secret->field);
+}
+
+char *secret_value(const struct secret *secret, int64_t wall_ms)
+{
+    if (secret->totp_key.length == 0)
+        return xstrdup(secret->value);
+    uint64_t step = htobe64((uint64_t)wall_ms / TOTP_STEP_MS);
+    uint8_t digest[20] = {0};
+    HMAC(EVP_sha1(), secret->totp_key.data, (int)secret->totp_key.length, (uint8_t *)&step,
+         sizeof step, digest, NULL);
+    struct reader chosen = reader_of(digest + (digest[sizeof digest - 1] & 0xf), 4);
+    return xasprintf("%06u", (reader_u32(&chosen) & INT32_MAX) % 1000000);
+}
+
+bool secret_check(const char *name, const json_t *document, struct error *err)
+{
+    CLEANUP(secret_free) struct secret secret = {0};
+    return secret_parse(&secret, name, document, err);
+}
+
+json_t *secret_describe(const char *name, const json_t *document)
+{
+    CLEANUP(secret_free) struct secret secret = {0};
+    secret_parse(&secret, name, document, &(struct error){0});
+    return json_pack("{ss ss ss ss si ss* ss* ss* sb}", "name", name, "kind",
+                     secret.totp_key.length ? "totp" : "value", "placeholder", secret.placeholder,
+                     "host", secret.endpoint.host.name, "port", secret.endpoint.port, "header",
+                     secret.header, "path", json_get_string(document, "path", NULL), "field",
+                     secret.field, "typeable", secret.typeable);
+}
