@@ -11,6 +11,7 @@
 enum screen_request {
     SCREEN_WATCH = 1, /* once something changes */
     SCREEN_SYNC = 2,  /* now, even if nothing has */
+    SCREEN_PROBE = 3, /* likewise, and say whether any program is at work */
 };
 
 /* Guest to host, in this order within a frame. Only the last is required. */

@@ -4,10 +4,8 @@
 #include "common/json.h"
 #include "common/reader.h"
 #include "common/timer.h"
+#include "guest-desktop/capture/activity.h"
 #include "guest-desktop/capture/delta.h"
-
-#include <fcntl.h>
-#include <unistd.h>
 
 #define REQUEST_SIZE 5
 /* After a frame the capture rests for twice as long as that took, so that a video cannot claim more
@@ -18,7 +16,7 @@
 
 struct request {
     uint32_t token;
-    bool sync;
+    bool sync, probe;
 };
 
 struct capture {
@@ -36,8 +34,6 @@ struct capture {
     char *display;
     struct grabber *grabber;
     struct delta delta;
-    int uptime_fd;
-    long processors;
     bool failed;
     struct error err;
 };
@@ -50,7 +46,6 @@ static void capture_free(struct capture *capture)
     timer_free(&capture->rest);
     grabber_close(capture->grabber);
     delta_free(&capture->delta);
-    fd_close(&capture->uptime_fd);
     free(capture->display);
     free(capture);
 }
@@ -63,28 +58,17 @@ static void capture_stop(struct capture *capture, const struct error *why)
         capture_free(capture);
 }
 
-/* The time that the processors have not been idle, which tells the host that a slow guest is still
- * working on what it will draw. */
-static uint32_t capture_cpu_ms(const struct capture *capture)
-{
-    char text[64] = "";
-    if (pread(capture->uptime_fd, text, sizeof(text) - 1, 0) <= 0)
-        return 0;
-    char *rest;
-    double uptime = strtod(text, &rest);
-    double idle = strtod(rest, NULL);
-    return (uint32_t)(int64_t)((uptime * (double)capture->processors - idle) * 1000);
-}
-
 static void job_run(uv_work_t *job)
 {
     struct capture *capture = job->data;
+    /* First, so that whatever a program drew before it came to rest is in the grab. */
+    bool active = capture->answering.probe && activity_found();
     struct grab grab;
     if (!capture->grabber)
         capture->grabber = grabber_open(capture->display, &capture->err);
     capture->failed = !capture->grabber || !grabber_grab(capture->grabber, &grab, &capture->err);
     if (!capture->failed && (delta_add(&capture->delta, &grab) || capture->answering.sync))
-        delta_end(&capture->delta, &grab, capture->answering.token, capture_cpu_ms(capture));
+        delta_end(&capture->delta, &grab, capture->answering.token, active);
 }
 
 /* Feeds the frame to the link at the link's pace, rather than have it all copied to a queue. */
@@ -157,11 +141,12 @@ static void on_request(void *owner, const uint8_t *data, size_t size)
     struct reader reader = reader_of(data, size);
     uint8_t type = reader_u8(&reader);
     uint32_t token = reader_u32(&reader);
-    if (!reader_finished(&reader) || (type != SCREEN_WATCH && type != SCREEN_SYNC)) {
+    if (!reader_finished(&reader) || type < SCREEN_WATCH || type > SCREEN_PROBE) {
         capture_stop(capture, ERROR(ERROR_BAD_REQUEST, "a screen request is malformed"));
         return;
     }
-    capture->request = (struct request){token, type == SCREEN_SYNC};
+    bool probe = type == SCREEN_PROBE || (capture->requested && capture->request.probe);
+    capture->request = (struct request){token, type != SCREEN_WATCH, probe};
     capture->requested = true;
     capture_advance(capture);
 }
@@ -201,8 +186,6 @@ void capture_start(uv_loop_t *loop, struct stream *stream, const json_t *head, c
         .stream = stream,
         .job.data = capture,
         .display = xstrdup(display),
-        .uptime_fd = open("/proc/uptime", O_RDONLY | O_CLOEXEC),
-        .processors = sysconf(_SC_NPROCESSORS_ONLN),
     };
     timer_init(&capture->rest, loop, on_rested, capture);
     stream_accept(stream, &ops, capture);

@@ -240,13 +240,13 @@ bool delta_add(struct delta *delta, const struct grab *grab)
     return delta->messages.length > before;
 }
 
-void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, uint32_t cpu_ms)
+void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, bool working)
 {
     struct buffer *out = &delta->messages;
     size_t start = message_begin(out, SCREEN_END);
     buffer_put_u32(out, token);
     buffer_put_u16(out, (uint16_t)grab->pointer_x);
     buffer_put_u16(out, (uint16_t)grab->pointer_y);
-    buffer_put_u32(out, cpu_ms);
+    buffer_put_u8(out, working);
     message_end(out, start);
 }

@@ -15,4 +15,4 @@ void delta_free(struct delta *delta);
 
 /* Adds whatever has changed, and says whether anything has. */
 bool delta_add(struct delta *delta, const struct grab *grab);
-void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, uint32_t cpu_ms);
+void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, bool working);

@@ -129,7 +129,7 @@ static bool read_end(struct frame *frame, struct reader *reader)
     frame->token = reader_u32(reader);
     int x = reader_u16(reader);
     int y = reader_u16(reader);
-    frame->cpu_ms = reader_u32(reader);
+    frame->working = reader_u8(reader);
     /* The pointer can be outside for a moment when the screen shrinks. */
     frame->cursor.x = MIN(x, frame->layout.width - 1);
     frame->cursor.y = MIN(y, frame->layout.height - 1);

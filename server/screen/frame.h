@@ -19,7 +19,8 @@ struct frame {
 
     bool has_shape;
     struct cursor cursor;
-    uint32_t token, cpu_ms;
+    uint32_t token;
+    bool working;
 };
 
 void frame_free(struct frame *frame);

@@ -228,9 +228,9 @@ const struct cursor *mirror_cursor(const struct mirror *mirror)
     return &mirror->cursor;
 }
 
-uint32_t mirror_guest_cpu_ms(const struct mirror *mirror)
+bool mirror_guest_working(const struct mirror *mirror)
 {
-    return mirror->frame.cpu_ms;
+    return mirror->frame.working;
 }
 
 void mirror_listen(struct mirror *mirror, struct mirror_listener *listener)
@@ -250,13 +250,13 @@ void mirror_set_eager(struct mirror *mirror, struct mirror_listener *listener, b
     mirror_pace(mirror);
 }
 
-struct mirror_sync *mirror_sync(struct mirror *mirror,
-                                void (*done)(void *owner, const struct error *err), void *owner)
+static struct mirror_sync *sync_new(struct mirror *mirror, enum screen_request type,
+                                    void (*done)(void *owner, const struct error *err), void *owner)
 {
     struct mirror_sync *sync = NEW(struct mirror_sync);
     *sync = (struct mirror_sync){.mirror = mirror, .done = done, .owner = owner};
     if (mirror->stream) {
-        mirror_request(mirror, SCREEN_SYNC);
+        mirror_request(mirror, type);
         sync->request = mirror->requested;
         sync->deadline_ms = clock_monotonic_ms() + SYNC_TIMEOUT_MS;
     } else {
@@ -265,6 +265,18 @@ struct mirror_sync *mirror_sync(struct mirror *mirror,
     TAILQ_INSERT_TAIL(&mirror->syncs, sync, in_mirror);
     mirror_watch_deadline(mirror);
     return sync;
+}
+
+struct mirror_sync *mirror_sync(struct mirror *mirror,
+                                void (*done)(void *owner, const struct error *err), void *owner)
+{
+    return sync_new(mirror, SCREEN_SYNC, done, owner);
+}
+
+struct mirror_sync *mirror_probe(struct mirror *mirror,
+                                 void (*done)(void *owner, const struct error *err), void *owner)
+{
+    return sync_new(mirror, SCREEN_PROBE, done, owner);
 }
 
 void mirror_sync_cancel(struct mirror_sync *sync)

@@ -46,8 +46,6 @@ void mirror_detach(struct mirror *mirror);
 /* Both stay at the same address for the mirror's life. */
 const struct picture *mirror_picture(const struct mirror *mirror);
 const struct cursor *mirror_cursor(const struct mirror *mirror);
-/* The processor time that the guest had used by its last frame, by its own account. It wraps. */
-uint32_t mirror_guest_cpu_ms(const struct mirror *mirror);
 
 /* Listeners hear of a frame in the order added, and before the syncs that it completes. */
 void mirror_listen(struct mirror *mirror, struct mirror_listener *listener);
@@ -58,5 +56,10 @@ void mirror_set_eager(struct mirror *mirror, struct mirror_listener *listener, b
  * is set if the mirror is detached or the guest takes over 30 s. `done` may free the mirror. */
 struct mirror_sync *mirror_sync(struct mirror *mirror,
                                 void (*done)(void *owner, const struct error *err), void *owner);
+/* A sync that also finds out whether any program in the guest is at work, which takes it a few
+ * milliseconds. Ask mirror_guest_working() from `done`. */
+struct mirror_sync *mirror_probe(struct mirror *mirror,
+                                 void (*done)(void *owner, const struct error *err), void *owner);
+bool mirror_guest_working(const struct mirror *mirror);
 /* Only before `done`. Accepts NULL. */
 void mirror_sync_cancel(struct mirror_sync *sync);

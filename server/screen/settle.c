@@ -3,20 +3,31 @@
 #include "common/clock.h"
 #include "common/timer.h"
 
-/* How long the screen must stay as it is to count as settled, in milliseconds. */
+/* All in milliseconds. */
 struct periods {
+    /* How long the screen must stay as it is. */
     int after_change;
     int after_load; /* a page paints after its load event, and scripts often follow */
     int unchanged;  /* the action has had no effect so far, and may yet */
+    /* Then the guest's programs must be at rest too. */
+    int between_probes;
+    int patience; /* work that draws nothing for this long is taken for a background job */
 };
 
 static const struct periods NATIVE_PERIODS = {
-    .after_change = 80, .after_load = 150, .unchanged = 300};
+    .after_change = 70,
+    .after_load = 150,
+    .unchanged = 300,
+    .between_probes = 20,
+    .patience = 1000,
+};
 static const struct periods SLOW_PERIODS = {
-    .after_change = 400, .after_load = 600, .unchanged = 800};
-
-/* A slow guest is at rest when it uses less than this share of one processor. */
-#define RESTING_CPU_PERCENT 50
+    .after_change = 300,
+    .after_load = 600,
+    .unchanged = 600,
+    .between_probes = 150,
+    .patience = 15000,
+};
 
 struct settle_wait {
     struct settle *settle;
@@ -27,7 +38,8 @@ struct settle_wait {
     void *owner;
 
     int64_t quiet_since_ms;
-    uint32_t quiet_since_cpu_ms;
+    int64_t next_probe_ms;
+    bool was_working; /* at the last probe */
     bool saw_load;
 
     struct timer timer;
@@ -40,7 +52,9 @@ struct settle {
     uv_loop_t *loop;
     struct mirror *mirror;
     struct mirror_listener listener;
-    bool slow, busy;
+    const struct periods *periods;
+    bool busy;
+    int64_t waited_for_work_ms; /* since the guest was last found at rest */
     uint64_t changes;
     TAILQ_HEAD(, settle_wait) waits;
 };
@@ -50,21 +64,16 @@ static bool wait_changed(const struct settle_wait *wait)
     return wait->settle->changes > wait->mark;
 }
 
-static void wait_restart_quiet(struct settle_wait *wait)
-{
-    wait->quiet_since_ms = clock_monotonic_ms();
-    wait->quiet_since_cpu_ms = mirror_guest_cpu_ms(wait->settle->mirror);
-}
-
 /* When the screen will have settled, if nothing else happens. */
 static int64_t wait_settles_at(const struct settle_wait *wait)
 {
-    const struct periods *periods = wait->settle->slow ? &SLOW_PERIODS : &NATIVE_PERIODS;
+    const struct periods *periods = wait->settle->periods;
     if (wait->settle->busy)
         return INT64_MAX;
+    int quiet = wait->saw_load ? periods->after_load : periods->after_change;
     if (!wait_changed(wait))
-        return wait->quiet_since_ms + periods->unchanged;
-    return wait->quiet_since_ms + (wait->saw_load ? periods->after_load : periods->after_change);
+        quiet = periods->unchanged;
+    return MAX(wait->quiet_since_ms + quiet, wait->next_probe_ms);
 }
 
 static int64_t wait_ends_at(const struct settle_wait *wait)
@@ -80,10 +89,18 @@ static void wait_schedule(struct settle_wait *wait)
         timer_start(&wait->timer, (uint64_t)MAX(wait_ends_at(wait) - clock_monotonic_ms(), 0));
 }
 
-static bool guest_was_working(const struct settle_wait *wait)
+/* The screen has been quiet. If the guest is at work it may be about to draw, so look again. */
+static void wait_take_probe(struct settle_wait *wait)
 {
-    int64_t used = (int32_t)(mirror_guest_cpu_ms(wait->settle->mirror) - wait->quiet_since_cpu_ms);
-    return 100 * used > RESTING_CPU_PERCENT * (clock_monotonic_ms() - wait->quiet_since_ms);
+    struct settle *settle = wait->settle;
+    bool working = mirror_guest_working(settle->mirror);
+    int64_t next_ms = clock_monotonic_ms() + settle->periods->between_probes;
+    settle->waited_for_work_ms =
+        working ? settle->waited_for_work_ms + next_ms - wait->synced_ms : 0;
+    /* One rest may be just the pause before the next frame is due. */
+    if ((working || wait->was_working) && settle->waited_for_work_ms < settle->periods->patience)
+        wait->next_probe_ms = next_ms;
+    wait->was_working = working;
 }
 
 /* No verdict rests on silence alone, for a frame may be on its way: a sync comes first. */
@@ -91,8 +108,8 @@ static void on_synced(void *owner, const struct error *err)
 {
     struct settle_wait *wait = owner;
     wait->sync = NULL;
-    if (wait->settle->slow && wait->synced_ms >= wait_settles_at(wait) && guest_was_working(wait))
-        wait_restart_quiet(wait);
+    if (!err && wait->synced_ms >= wait_settles_at(wait))
+        wait_take_probe(wait);
     if (!err && wait->synced_ms < wait_ends_at(wait)) {
         wait_schedule(wait);
         return;
@@ -107,7 +124,8 @@ static void on_due(void *owner)
 {
     struct settle_wait *wait = owner;
     wait->synced_ms = clock_monotonic_ms();
-    wait->sync = mirror_sync(wait->settle->mirror, on_synced, wait);
+    bool quiet = wait->synced_ms >= wait_settles_at(wait);
+    wait->sync = (quiet ? mirror_probe : mirror_sync)(wait->settle->mirror, on_synced, wait);
 }
 
 static void settle_disturb(struct settle *settle)
@@ -115,7 +133,7 @@ static void settle_disturb(struct settle *settle)
     struct settle_wait *wait;
     TAILQ_FOREACH(wait, &settle->waits, in_settle) {
         wait->saw_load |= settle->busy;
-        wait_restart_quiet(wait);
+        wait->quiet_since_ms = clock_monotonic_ms();
         wait_schedule(wait);
     }
 }
@@ -136,7 +154,7 @@ struct settle *settle_new(uv_loop_t *loop, struct mirror *mirror, bool slow)
         .loop = loop,
         .mirror = mirror,
         .listener = {.on_frame = on_frame, .owner = settle},
-        .slow = slow,
+        .periods = slow ? &SLOW_PERIODS : &NATIVE_PERIODS,
     };
     TAILQ_INIT(&settle->waits);
     mirror_listen(mirror, &settle->listener);
@@ -185,7 +203,7 @@ settle_wait(struct settle *settle, enum settle_until until, uint64_t mark, uint6
     timer_init(&wait->timer, settle->loop, on_due, wait);
     TAILQ_INSERT_TAIL(&settle->waits, wait, in_settle);
     mirror_set_eager(settle->mirror, &settle->listener, true);
-    wait_restart_quiet(wait);
+    wait->quiet_since_ms = clock_monotonic_ms();
     wait_schedule(wait);
     return wait;
 }

@@ -16,7 +16,7 @@ struct settle_result {
     bool changed; /* something other than a caret has changed since the mark */
 };
 
-/* `slow` is for an emulated guest: the periods are longer, and its processors must rest too. */
+/* `slow` is for an emulated guest: the periods are longer. */
 struct settle *settle_new(uv_loop_t *loop, struct mirror *mirror, bool slow);
 /* Before the mirror. Waits are dropped without a call. Accepts NULL. */
 void settle_free(struct settle *settle);

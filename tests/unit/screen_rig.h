@@ -144,7 +144,7 @@ struct rig {
     /* The guest. */
     struct picture screen;
     const struct cursor_shape *new_cursor;
-    uint32_t cpu_ms;
+    bool working;
     struct stream *stream;
     struct delta delta;
     uint32_t token;
@@ -160,7 +160,7 @@ static inline void rig_serve(struct rig *rig)
     grab.cursor = STEAL(rig->new_cursor);
     if (!delta_add(&rig->delta, &grab) && !rig->sync)
         return;
-    delta_end(&rig->delta, &grab, rig->token, rig->cpu_ms);
+    delta_end(&rig->delta, &grab, rig->token, rig->working);
     rig->requested = false;
     while (rig->delta.messages.length > 0) {
         struct reader message = next_message(&rig->delta);
@@ -172,7 +172,7 @@ static inline void rig_on_request(void *owner, const uint8_t *data, size_t size)
 {
     struct rig *rig = owner;
     struct reader reader = reader_of(data, size);
-    rig->sync = reader_u8(&reader) == SCREEN_SYNC;
+    rig->sync = reader_u8(&reader) != SCREEN_WATCH;
     rig->token = reader_u32(&reader);
     rig->requested = true;
     rig_serve(rig);

@@ -14,7 +14,7 @@ static struct mirror_change transfer(struct pipe *pipe)
 {
     struct grab grab = grab_of(&pipe->screen);
     delta_add(&pipe->delta, &grab);
-    delta_end(&pipe->delta, &grab, 1, 0);
+    delta_end(&pipe->delta, &grab, 1, false);
     pipe->bytes = pipe->delta.messages.length;
     uint64_t generation = pipe->mirror.generation;
     while (pipe->delta.messages.length > 0) {
@@ -176,7 +176,7 @@ static void mutated_frames_are_refused_or_harmless(void **state)
         struct grab grab = grab_of(&pipe->screen);
         grab.cursor = &shape;
         delta_add(&pipe->delta, &grab);
-        delta_end(&pipe->delta, &grab, 1, 0);
+        delta_end(&pipe->delta, &grab, 1, false);
         picture_resize(&pipe->mirror, 150, 140);
         enum parse_status status = PARSE_NEED_MORE;
         while (pipe->delta.messages.length > 0) {

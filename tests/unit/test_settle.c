@@ -13,10 +13,9 @@ struct scene {
 
 static int scene_new(void **state)
 {
-    bool slow = *state != NULL;
     struct scene *scene = *state = NEW(struct scene);
     scene->rig = rig_new(rig_on_open);
-    scene->settle = settle_new(&scene->rig->loop, scene->rig->mirror, slow);
+    scene->settle = settle_new(&scene->rig->loop, scene->rig->mirror, false);
     return 0;
 }
 
@@ -132,14 +131,17 @@ static void waiting_for_a_change_ends_at_the_first(void **state)
     assert_outcome(*state, false, true);
 }
 
-static void a_slow_guest_must_also_stop_working(void **state)
+static void a_guest_at_work_is_waited_for_but_not_forever(void **state)
 {
     struct scene *scene = *state;
-    begin(scene, SETTLE_UNTIL_SETTLED, 500);
+    scene->rig->working = true;
+    begin(scene, SETTLE_UNTIL_SETTLED, 150);
     draw(scene, (struct rect){0, 0, 50, 50});
-    rig_sync(scene->rig);
-    scene->rig->cpu_ms += FOREVER_MS;
     assert_outcome(scene, false, true);
+
+    begin(scene, SETTLE_UNTIL_SETTLED, FOREVER_MS);
+    draw(scene, (struct rect){0, 0, 50, 50});
+    assert_outcome(scene, true, true);
 }
 
 static void a_wait_can_be_cancelled_or_fail(void **state)
@@ -165,8 +167,7 @@ int main(void)
         TEST(a_video_runs_out_the_time),
         TEST(a_loading_page_is_not_settled),
         TEST(waiting_for_a_change_ends_at_the_first),
-        cmocka_unit_test_prestate_setup_teardown(a_slow_guest_must_also_stop_working, scene_new,
-                                                 scene_free, "slow"),
+        TEST(a_guest_at_work_is_waited_for_but_not_forever),
         TEST(a_wait_can_be_cancelled_or_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
