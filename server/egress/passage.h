@@ -1,0 +1,147 @@
+/* The inside of the proxy. A passage is one connection from the guest, with the connection to a
+ * site that serves it. It is a state machine: whatever changes, passage_advance() runs the step of
+ * the current state until that can do no more.
+ *
+ *   IDLE -> DECIDING -> [HOLDING] -> [ASKING] -> DIALLING -+-> FORWARDING -> IDLE or RELAYING
+ *     ^                                                    +-> OPENING ---> RELAYING (a tunnel)
+ *     +--------------- requests inside a CONNECT --------------+
+ *
+ * Only passage_advance() frees a passage, so a step may close it and go on using it. */
+#pragma once
+
+#include "common/list.h"
+#include "common/timer.h"
+#include "policy/verdict.h"
+#include "server/egress/authority.h"
+#include "server/egress/dial.h"
+#include "server/egress/injector.h"
+#include "server/egress/proxy.h"
+#include "server/egress/refusal.h"
+
+struct proxy {
+    uv_loop_t *loop;
+    const struct proxy_ops *ops;
+    void *owner;
+    struct policy *policy;
+    struct injector injector;
+    struct scrubber scrubber; /* every value that the session ever had */
+    struct dialler dialler;
+    struct authority *authority;
+    SSL_CTX *guest_tls;
+    uint16_t own_port;
+    bool shell_blocked;
+
+    TAILQ_HEAD(, passage) passages;
+    size_t passage_count;
+    size_t held_bytes; /* of all passages' `body` */
+    TAILQ_HEAD(, proxy_question) questions;
+    json_t *remembered; /* {"host:port": true} */
+    json_t *visits;     /* {"host:port": {answer, until_ms}}; see question.c */
+};
+
+enum passage_state {
+    PASSAGE_IDLE,     /* reading a request's head */
+    PASSAGE_DECIDING, /* about to ask the policy */
+    PASSAGE_HOLDING,  /* reading a body that must be seen whole */
+    PASSAGE_ASKING,   /* waiting for a person */
+    PASSAGE_DIALLING,
+    PASSAGE_OPENING,    /* CONNECT is answered; waiting to see what the guest speaks */
+    PASSAGE_FORWARDING, /* a request and its reply */
+    PASSAGE_RELAYING,   /* bytes both ways: a tunnel or a WebSocket */
+    PASSAGE_LINGERING,  /* all is said, and closing now could make the guest's kernel drop it */
+    PASSAGE_CLOSED,
+};
+
+/* One request, or one CONNECT, and its reply. */
+struct exchange {
+    struct http_message request;
+    struct attempt attempt;
+    bool secure;  /* the site is to be reached over TLS */
+    char *target; /* path and query, as they go to the site */
+    struct verdict verdict;
+    bool inspected;
+    bool approved;
+    bool expects_continue;
+    char method_override[32];
+    struct buffer body; /* held, and charged to the proxy */
+    bool body_is_held;
+
+    struct http_message response;
+    struct scrubber scrubber;
+    struct buffer pending; /* of the response's body */
+    enum http_framing reply_framing;
+    bool replying; /* the guest has had a head, so it is too late for a refusal */
+    bool sniffed;
+    void *diverted; /* the quarantine's file */
+};
+
+struct passage {
+    TAILQ_ENTRY(passage) link;
+    struct proxy *proxy;
+    enum egress_source from;
+    enum passage_state state;
+    struct timer timer;
+    struct conduit *guest;
+    struct upstream upstream;
+    struct dial *dial;
+    struct proxy_question *question;
+    struct exchange exchange;
+
+    struct endpoint bound;    /* by a CONNECT; the port is 0 before one */
+    bool decrypted;           /* the guest's TLS ends here */
+    struct endpoint approved; /* a site that a person allowed for this connection */
+    struct {
+        enum refusal_kind kind;
+        char *message;
+    } deferred; /* the refusal of a browser's CONNECT, to be shown as a page inside it */
+};
+
+/* passage.c */
+void passage_start(struct proxy *proxy, struct stream *stream, enum egress_source from);
+/* The callback of both conduits. It may free the passage. */
+void passage_advance(void *passage);
+void passage_enter(struct passage *passage, enum passage_state state);
+/* Ends the exchange and waits for the next request. */
+void passage_reset(struct passage *passage);
+void passage_hang_up(struct passage *passage);
+void passage_release_body(struct passage *passage);
+/* {from, host, port, method?, url?} and `extra`, which is stolen; values of secrets are masked. */
+json_t *passage_describe(const struct passage *passage, json_t *extra);
+void passage_report(const struct passage *passage, const char *type, json_t *extra);
+/* Tells the guest, if it can still be told, and ends the passage. */
+void passage_turn_away(struct passage *passage, enum refusal_kind kind, const char *message);
+/* The same, with an event. */
+void passage_refuse(struct passage *passage, enum refusal_kind kind, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+static inline bool passage_is_tunnel(const struct passage *passage)
+{
+    return !passage->exchange.attempt.method;
+}
+
+/* admission.c: from the verdict to an open connection */
+void admission_decide(struct passage *passage);
+void admission_answer(struct passage *passage, enum proxy_answer answer);
+/* After a change of policy. */
+void admission_review(struct passage *passage);
+
+/* question.c */
+/* An earlier answer that still covers this passage's site. */
+bool question_recall(const struct passage *passage, enum proxy_answer *answer);
+/* Asks, or joins a question that is open. admission_answer() follows. */
+bool question_ask(struct passage *passage, struct error *err);
+void question_leave(struct passage *passage);
+
+/* tunnel.c */
+void tunnel_accept(struct passage *passage);
+void tunnel_open(struct passage *passage);
+void tunnel_relay(struct passage *passage);
+
+/* outbound.c: the request */
+void outbound_read_head(struct passage *passage);
+void outbound_hold(struct passage *passage);
+void outbound_send_head(struct passage *passage);
+void outbound_send_body(struct passage *passage);
+
+/* inbound.c: the reply */
+void inbound_forward(struct passage *passage);

@@ -1,0 +1,152 @@
+#include "server/egress/passage.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/text.h"
+
+static bool take_policy(struct proxy *proxy, struct policy *policy, const json_t *secrets,
+                        struct error *err)
+{
+    struct injector injector;
+    if (!injector_load(&injector, secrets, policy_secrets(policy), err))
+        return false;
+    injector_free(&proxy->injector);
+    proxy->injector = injector;
+    injector_teach(&injector, NULL, &proxy->scrubber);
+    policy_ref(policy);
+    policy_unref(proxy->policy);
+    proxy->policy = policy;
+    return true;
+}
+
+static bool set_up_inspection(struct proxy *proxy, const char *authority_pem, struct error *err)
+{
+    proxy->guest_tls = SSL_CTX_new(TLS_server_method());
+    if (!proxy->guest_tls)
+        return error_set(err, ERROR_INTERNAL, "cannot set up TLS");
+    SSL_CTX_set_min_proto_version(proxy->guest_tls, TLS1_2_VERSION);
+    SSL_CTX_set_options(proxy->guest_tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+    SSL_CTX_set_session_cache_mode(proxy->guest_tls, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_num_tickets(proxy->guest_tls, 0);
+    proxy->authority = authority_from_pem(authority_pem, err);
+    return proxy->authority;
+}
+
+struct proxy *proxy_new(uv_loop_t *loop, const struct proxy_config *config,
+                        const struct proxy_ops *ops, void *owner, struct error *err)
+{
+    struct proxy *proxy = NEW(struct proxy);
+    *proxy = (struct proxy){
+        .loop = loop,
+        .ops = ops,
+        .owner = owner,
+        .own_port = config->own_port,
+        .remembered = json_object(),
+        .visits = json_object(),
+    };
+    TAILQ_INIT(&proxy->passages);
+    TAILQ_INIT(&proxy->questions);
+    if (take_policy(proxy, config->policy, config->secrets, err) &&
+        set_up_inspection(proxy, config->authority_pem, err) &&
+        dialler_init(&proxy->dialler, loop, config->upstream_ca, config->upstream_proxy, err))
+        return proxy;
+    proxy_free(proxy);
+    return NULL;
+}
+
+void proxy_free(struct proxy *proxy)
+{
+    if (!proxy)
+        return;
+    struct passage *passage;
+    TAILQ_FOREACH_SAFE(passage, &proxy->passages, link) {
+        passage_enter(passage, PASSAGE_CLOSED);
+        passage_advance(passage);
+    }
+    dialler_free(&proxy->dialler);
+    authority_free(proxy->authority);
+    SSL_CTX_free(proxy->guest_tls);
+    injector_free(&proxy->injector);
+    scrubber_free(&proxy->scrubber);
+    policy_unref(proxy->policy);
+    json_decref(proxy->remembered);
+    json_decref(proxy->visits);
+    free(proxy);
+}
+
+bool proxy_check_upstream(const char *url, struct error *err)
+{
+    CLEANUP(dialler_free) struct dialler dialler = {0};
+    return dialler_init(&dialler, NULL, NULL, url, err);
+}
+
+void proxy_accept(struct proxy *proxy, struct stream *stream, const json_t *head)
+{
+    bool browser = text_equal(json_get_string(head, "from", NULL), "browser");
+    passage_start(proxy, stream, browser ? EGRESS_FROM_BROWSER : EGRESS_FROM_SHELL);
+}
+
+/* In two rounds, so that every old question is withdrawn before one is asked again. */
+static void review(struct proxy *proxy, enum egress_source from)
+{
+    struct passage *passage;
+    TAILQ_FOREACH(passage, &proxy->passages, link)
+        if (from == EGRESS_FROM_ANY || from == passage->from)
+            admission_review(passage);
+    TAILQ_FOREACH_SAFE(passage, &proxy->passages, link)
+        passage_advance(passage);
+}
+
+bool proxy_set_policy(struct proxy *proxy, struct policy *policy, const json_t *secrets,
+                      struct error *err)
+{
+    if (!take_policy(proxy, policy, secrets, err))
+        return false;
+    json_object_clear(proxy->remembered);
+    json_object_clear(proxy->visits);
+    review(proxy, EGRESS_FROM_ANY);
+    return true;
+}
+
+void proxy_block_shell(struct proxy *proxy, bool blocked)
+{
+    proxy->shell_blocked = blocked;
+    if (blocked)
+        review(proxy, EGRESS_FROM_SHELL);
+}
+
+char *proxy_typeable_secret(struct proxy *proxy, const char *name, const char *page_url,
+                            struct error *err)
+{
+    const struct secret *secret = injector_find(&proxy->injector, name);
+    struct url page;
+    if (!secret)
+        error_set(
+            err, ERROR_POLICY_DENIED,
+            "secret: this session has no secret of that name; list it in the policy's \"secrets\"");
+    else if (!secret->typeable)
+        error_set(err, ERROR_POLICY_DENIED,
+                  "secret: %s is not typeable; type the text %s where its value belongs", name,
+                  secret->placeholder);
+    else if (!page_url || !url_parse(page_url, HOST_FROM_WIRE, &page, err) || !page.secure ||
+             !endpoint_equal(&page.endpoint, &secret->endpoint))
+        error_set(err, ERROR_POLICY_DENIED,
+                  "secret: %s can be typed only while the focused page is on https://%s", name,
+                  endpoint_format(&secret->endpoint, PORT_HTTPS).text);
+    else
+        return secret_value(secret, clock_wall_ms());
+    return NULL;
+}
+
+void proxy_scrub(const struct proxy *proxy, struct buffer *out, const void *data, size_t size)
+{
+    if (size == 0)
+        return;
+    buffer_append(out, data, size);
+    scrubber_mask(&proxy->scrubber, out->data + out->length - size, size);
+}
+
+void proxy_scrub_json(const struct proxy *proxy, json_t *value)
+{
+    scrubber_mask_json(&proxy->scrubber, value);
+}
