@@ -1,5 +1,6 @@
 #include "recorder/archive.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -11,6 +12,10 @@
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Replays are numbered from the clock, so that a restart needs no stored counter. In these units
+ * the numbers fit the index until the year 2248. */
+#define NUMBER_UNIT_MS 64
 
 DEFINE_CLEANUP(DIR, closedir)
 
@@ -90,6 +95,13 @@ static json_t *copy_unsettled(struct archive *archive)
     return json_copy(archive->unsettled);
 }
 
+static int64_t take_number(struct archive *archive)
+{
+    HOLD(&archive->unsettled_lock);
+    int64_t by_clock = clock_wall_ms() / NUMBER_UNIT_MS;
+    return archive->last_number = MAX(archive->last_number + 1, by_clock);
+}
+
 static json_t *create_file(struct archive *archive, const char *name, const json_t *session,
                            struct error *err)
 {
@@ -102,7 +114,7 @@ static json_t *create_file(struct archive *archive, const char *name, const json
         return NULL;
     }
     AUTO_KEY EVP_PKEY *key = keyring_signer(archive->keyring);
-    json_auto_t *credentials = notary_begin(fd, key, session, err);
+    json_auto_t *credentials = notary_begin(fd, key, session, take_number(archive), err);
     bool named = credentials && (linkat(archive->folder, draft, archive->folder, name, 0) == 0 ||
                                  error_errno(err, "cannot create the replay"));
     unlinkat(archive->folder, draft, 0);

@@ -2,13 +2,8 @@
 
 #include "common/text.h"
 
-/* A replay's number is its starting time in these units, or the next that is free. That keeps the
- * order of row ids the order of time however the files are read, and lasts until the year 2248. */
-#define NUMBER_UNIT_MS 64
-#define NUMBER_MAX (INT64_MAX >> INDEX_SEQ_BITS)
-
-#define SELECT_REPLAY                                                                             \
-    "SELECT number, id, project, started_ms, ended_ms, frames, problem, size, records, seq, "     \
+#define SELECT_REPLAY                                                                         \
+    "SELECT number, id, project, started_ms, ended_ms, frames, problem, size, records, seq, " \
     "time_ms, hash, phase, worker FROM replays "
 
 bool replay_id_is_valid(const char *id)
@@ -109,22 +104,21 @@ json_t *catalog_describe(struct index *index, const struct replay *replay)
 
     bool ended = *replay->problem || replay->scanned.phase != PHASE_OPEN;
     const struct chain *chain = &replay->scanned.chain;
-    json_object_update_new(
-        description,
-        json_pack("{ss ss* so so sI sI sI sI}", "state", state_of(replay), "problem",
-                  *replay->problem ? replay->problem : NULL, "started_at",
-                  json_time(replay->started_ms), "ended_at",
-                  json_time(ended ? replay->ended_ms : 0), "duration_ms",
-                  (json_int_t)(replay->ended_ms - replay->started_ms), "events",
-                  (json_int_t)chain->seq, "frames", (json_int_t)replay->frames, "size",
-                  (json_int_t)chain->offset));
+    json_object_update_new(description,
+                           json_pack("{ss ss* so so sI sI sI sI}", "state", state_of(replay),
+                                     "problem", *replay->problem ? replay->problem : NULL,
+                                     "started_at", json_time(replay->started_ms), "ended_at",
+                                     json_time(ended ? replay->ended_ms : 0), "duration_ms",
+                                     (json_int_t)(replay->ended_ms - replay->started_ms), "events",
+                                     (json_int_t)chain->seq, "frames", (json_int_t)replay->frames,
+                                     "size", (json_int_t)chain->offset));
     return description;
 }
 
 void catalog_add(struct index *index, struct replay *replay, const json_t *session)
 {
     struct replay other;
-    replay->number = MIN(replay->started_ms / NUMBER_UNIT_MS, NUMBER_MAX - INT32_MAX);
+    replay->number = MAX(0, MIN(replay->number, INDEX_NUMBER_MAX - INT32_MAX));
     while (catalog_find_number(index, replay->number, &other))
         replay->number++;
     index_run(index,

@@ -33,7 +33,7 @@ json_t *catalog_totals(struct index *index);
 /* The replay as the API gives it, but for its hold. */
 json_t *catalog_describe(struct index *index, const struct replay *replay);
 
-/* These need a transaction. catalog_add() sets the replay's number. */
+/* These need a transaction. catalog_add() raises the replay's number if that is taken. */
 void catalog_add(struct index *index, struct replay *replay, const json_t *session);
 void catalog_save(struct index *index, const struct replay *replay);
 /* With its events and frames. Call index_scrub() afterwards. */

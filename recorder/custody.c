@@ -92,10 +92,10 @@ static json_t *write_erasure(const struct act *act, const char *id, struct timel
         !record_act(act, EVENT_ERASED, replay, json_pack("{sI}", "seq", (json_int_t)seq), err))
         return NULL;
 
-    json_auto_t *note = json_pack("{ss sO s{sI sO sO ss*}}", "type", EVENT_ERASED, "actor",
-                                  act->actor, "data", "seq", (json_int_t)seq, "type",
-                                  json_object_get(event, "type"), "actor",
-                                  json_object_get(event, "actor"), "reason", act->reason);
+    json_auto_t *note =
+        json_pack("{ss sO s{sI sO sO ss*}}", "type", EVENT_ERASED, "actor", act->actor, "data",
+                  "seq", (json_int_t)seq, "type", json_object_get(event, "type"), "actor",
+                  json_object_get(event, "actor"), "reason", act->reason);
     AUTO_KEY EVP_PKEY *key = keyring_signer(act->archive->keyring);
     struct chain chain = replay->scanned.chain;
     if (!notary_note(timeline->fd, &chain, key, EVENT_ERASED, act->actor,
@@ -129,9 +129,9 @@ static bool delete_replay(const struct act *act, const char *id, json_t *deleted
     const struct chain *chain = &replay.scanned.chain;
     struct sha256_hex hash;
     text_from_bytes(hash.text, chain->hash, sizeof(chain->hash));
-    json_t *details = json_pack("{so sI sI ss}", "started_at", json_time(replay.started_ms),
-                                "events", (json_int_t)chain->seq, "size", (json_int_t)chain->offset,
-                                "chain", hash.text);
+    json_t *details =
+        json_pack("{so sI sI ss}", "started_at", json_time(replay.started_ms), "events",
+                  (json_int_t)chain->seq, "size", (json_int_t)chain->offset, "chain", hash.text);
     if (!record_act(act, JOURNAL_DELETED, &replay, details, err))
         return false;
 

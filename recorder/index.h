@@ -15,6 +15,7 @@
  * range of ids, in the full-text table too. */
 #define INDEX_SEQ_BITS 26
 #define INDEX_SEQ_MAX ((INT64_C(1) << INDEX_SEQ_BITS) - 1)
+#define INDEX_NUMBER_MAX (INT64_MAX >> INDEX_SEQ_BITS)
 
 static inline int64_t index_event_id(int64_t replay, int64_t seq)
 {

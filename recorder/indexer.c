@@ -97,6 +97,7 @@ static enum scan_status add_replay(struct index *index, const char *id, struct s
     if (status == SCAN_RECORD) {
         text_copy(replay->project, sizeof(replay->project),
                   json_get_string(session, "project", "default"));
+        replay->number = json_get_integer(scanner->json, "number", 0);
         replay->started_ms = replay->ended_ms = scanner->record.time_ms;
         replay->scanned = scanner->state;
     }

@@ -35,7 +35,8 @@ bool journal_append(struct journal *journal, const char *type, const json_t *act
                     struct error *err);
 
 /* Each returns a new value. */
-json_t *journal_hold(struct journal *journal, const char *replay); /* {time, actor, reason} or NULL */
+json_t *journal_hold(struct journal *journal,
+                     const char *replay);           /* {time, actor, reason} or NULL */
 json_t *journal_retention(struct journal *journal); /* {max_age_s, max_bytes} by project */
 /* {items, next}, oldest first. A page may be short. */
 json_t *journal_list(struct journal *journal, const struct journal_query *query, struct error *err);

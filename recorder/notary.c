@@ -23,7 +23,8 @@ static struct chain put_header(struct buffer *out, EVP_PKEY *key, int64_t time_m
     return chain;
 }
 
-json_t *notary_begin(int fd, EVP_PKEY *key, const json_t *session, struct error *err)
+json_t *notary_begin(int fd, EVP_PKEY *key, const json_t *session, int64_t number,
+                     struct error *err)
 {
     AUTO_KEY EVP_PKEY *worker = signing_generate();
     struct public_key public = signing_public(worker);
@@ -31,9 +32,10 @@ json_t *notary_begin(int fd, EVP_PKEY *key, const json_t *session, struct error 
     int64_t epoch_ms = now_ms - clock_monotonic_ms();
 
     AUTO_BUFFER struct buffer bytes = {0};
-    struct chain chain = put_header(
-        &bytes, key, now_ms,
-        json_pack("{sO ss}", "session", session, "worker_key", public_key_hex(&public).text));
+    struct chain chain =
+        put_header(&bytes, key, now_ms,
+                   json_pack("{sO sI ss}", "session", session, "number", (json_int_t)number,
+                             "worker_key", public_key_hex(&public).text));
     if (!tail_write(fd, 0, span_of(&bytes))) {
         error_errno(err, "cannot write the replay's header");
         return NULL;
@@ -90,7 +92,8 @@ static bool is_unwritten(const struct scanner *scanner, uint64_t size)
     return is_zero_from(scanner->fd, MAX(start, (MIN(end, size) - 1) / SECTOR * SECTOR), size);
 }
 
-static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed, struct error *err)
+static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed,
+                           struct error *err)
 {
     struct stat file;
     if (fstat(fd, &file) < 0)
@@ -122,7 +125,8 @@ static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bo
     return ftruncate(fd, (off_t)chain.offset) == 0 || error_errno(err, "cannot trim the replay");
 }
 
-bool notary_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed, struct error *err)
+bool notary_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed,
+                    struct error *err)
 {
     *changed = false;
     if (flock(fd, LOCK_EX | LOCK_NB) < 0)

@@ -4,8 +4,10 @@
 
 #include "recorder/scanner.h"
 
-/* Writes the header to an empty file and returns the credentials for replay_writer_new(). */
-json_t *notary_begin(int fd, EVP_PKEY *key, const json_t *session, struct error *err);
+/* Writes the header to an empty file and returns the credentials for replay_writer_new(). `number`
+ * puts the server's replays in order. */
+json_t *notary_begin(int fd, EVP_PKEY *key, const json_t *session, int64_t number,
+                     struct error *err);
 /* Appends to `out` a file that has no worker, and so holds only notes. */
 void notary_begin_log(struct buffer *out, EVP_PKEY *key, const char *name);
 

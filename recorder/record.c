@@ -21,9 +21,8 @@ static_assert(LINKED_SIZE + CHECK_SIZE == RECORD_HEAD_SIZE, "the parts of a head
 const char *record_kind_name(enum record_kind kind)
 {
     static const char *const names[] = {
-        [RECORD_HEADER] = "header",     [RECORD_EVENT] = "event",
-        [RECORD_KEYFRAME] = "keyframe", [RECORD_DELTA] = "delta",
-        [RECORD_SEAL] = "seal",         [RECORD_CHECKPOINT] = "checkpoint",
+        [RECORD_HEADER] = "header", [RECORD_EVENT] = "event", [RECORD_KEYFRAME] = "keyframe",
+        [RECORD_DELTA] = "delta",   [RECORD_SEAL] = "seal",   [RECORD_CHECKPOINT] = "checkpoint",
         [RECORD_NOTE] = "note",
     };
     return names[kind];

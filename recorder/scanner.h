@@ -1,6 +1,6 @@
 /* Reads a replay file from start to end and checks each record: its place in the chain, its digest,
- * its signature and whether it may stand where it does. The file may be hostile, and may be growing.
- * A scanner holds one record at a time. */
+ * its signature and whether it may stand where it does. The file may be hostile, and may be
+ * growing. A scanner holds one record at a time. */
 #pragma once
 
 #include "common/json.h"

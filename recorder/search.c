@@ -8,7 +8,6 @@
 
 #define HITS_PER_REPLAY 10
 #define PAGE_MS 2000
-#define NUMBER_MAX (INT64_MAX >> INDEX_SEQ_BITS)
 
 static int64_t latest_ms(const struct search *search)
 {
@@ -22,11 +21,11 @@ static int64_t first_number(struct index *index, sqlite3_stmt *query)
     return index_step(index, rows) ? sqlite3_column_int64(rows, 0) : -1;
 }
 
-#define REPLAY_FILTER                                                                              \
-    "number <= ?2 AND ended_ms >= ?3 AND started_ms <= ?4 AND (?5 IS NULL OR NOT EXISTS ("         \
-    "SELECT 1 FROM json_each(?5) AS wanted WHERE NOT EXISTS ("                                     \
-    "SELECT 1 FROM json_each(session, '$.labels') AS label "                                       \
-    "WHERE wanted.value IN (label.key, label.key || '=' || label.value)))) "                       \
+#define REPLAY_FILTER                                                                      \
+    "number <= ?2 AND ended_ms >= ?3 AND started_ms <= ?4 AND (?5 IS NULL OR NOT EXISTS (" \
+    "SELECT 1 FROM json_each(?5) AS wanted WHERE NOT EXISTS ("                             \
+    "SELECT 1 FROM json_each(session, '$.labels') AS label "                               \
+    "WHERE wanted.value IN (label.key, label.key || '=' || label.value)))) "               \
     "ORDER BY number DESC LIMIT 1"
 
 /* The highest number up to `most` whose replay is in the project and time and has the labels. */
@@ -127,8 +126,7 @@ json_t *search_run(struct index *index, const struct search *search, struct erro
     int64_t deadline_ms = clock_monotonic_ms() + PAGE_MS;
     json_auto_t *items = json_array();
     index_run(index, "BEGIN", "");
-    int64_t number =
-        next_replay(index, search, search->cursor ? MIN(search->cursor - 1, NUMBER_MAX) : NUMBER_MAX);
+    int64_t number = next_replay(index, search, search->cursor ? search->cursor - 1 : INT64_MAX);
     while (number >= 0 && json_array_size(items) < search->limit &&
            clock_monotonic_ms() < deadline_ms) {
         bool added = add_replay(index, search, match, number--, items);

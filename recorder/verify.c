@@ -85,11 +85,10 @@ json_t *replay_verify(int fd, const struct key_set *keys, const char *id, enum v
     *verdict = status == SCAN_BAD ? VERDICT_ALTERED : by_phase[scanner.state.phase];
 
     const struct chain *chain = &scanner.state.chain;
-    json_t *bad_record = status != SCAN_BAD
-                             ? NULL
-                             : json_pack("{sI sI sI}", "number", (json_int_t)chain->records,
-                                         "offset", (json_int_t)chain->offset, "seq",
-                                         (json_int_t)chain->seq);
+    json_t *bad_record =
+        status != SCAN_BAD ? NULL
+                           : json_pack("{sI sI sI}", "number", (json_int_t)chain->records, "offset",
+                                       (json_int_t)chain->offset, "seq", (json_int_t)chain->seq);
     return json_pack("{ss so sO? sI sI sI sI sO so?}", "verdict", verdict_name(*verdict), "message",
                      explain(*verdict, chain, &tally, err), "id", found_id, "records",
                      (json_int_t)chain->records, "events", (json_int_t)chain->seq, "signed_events",

@@ -125,7 +125,7 @@ void crew_free(struct crew *crew)
     }
 
     struct task *task;
-    TAILQ_FOREACH (task, &crew->waiting, in_crew)
+    TAILQ_FOREACH(task, &crew->waiting, in_crew)
         refuse_as_stopping(task);
     TAILQ_CONCAT(&crew->done, &crew->waiting, in_crew);
     on_bell(crew->bell);

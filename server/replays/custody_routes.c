@@ -7,7 +7,10 @@
 #define REASON_LENGTH_MAX 1000
 #define AGE_MAX_S (INT64_C(100) * 366 * 24 * 60 * 60)
 
-#define REASON_FIELD {"reason", FIELD_TEXT, "Why, for the record", .max = REASON_LENGTH_MAX}
+#define REASON_FIELD                                                          \
+    {                                                                         \
+        "reason", FIELD_TEXT, "Why, for the record", .max = REASON_LENGTH_MAX \
+    }
 
 static const struct field hold_fields[] = {REASON_FIELD, {0}};
 

@@ -88,8 +88,8 @@ static bool pass_record(struct pass *pass, struct error *err)
     if ((record_is_frame(record->kind) && !pass_frame(pass, err)) ||
         (record_is_event(record->kind) && !pass_event(pass, err)))
         return false;
-    bool is_due =
-        pass->export.output.length >= WRITE_FROM || record->before.records % CHECK_EVERY_RECORDS == 0;
+    bool is_due = pass->export.output.length >= WRITE_FROM ||
+                  record->before.records % CHECK_EVERY_RECORDS == 0;
     return !is_due || flush(&pass->export, err);
 }
 

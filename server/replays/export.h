@@ -6,8 +6,8 @@
 
 struct export
 {
-    const json_t *replay;        /* as the API describes it */
-    const json_t *verification;  /* as the verify route gives it */
+    const json_t *replay;         /* as the API describes it */
+    const json_t *verification;   /* as the verify route gives it */
     struct frame_decoder *frames; /* holds the screen as of the last frame */
     struct screenshot_encoder *stills;
     int fd;               /* the result */

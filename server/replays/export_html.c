@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <zlib.h>
 
-#define EMBED(name, file)                                                      \
+#define EMBED(name, file)                                                     \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" SOURCE_DIR "/" file \
-            "\"\n.byte 0\n.popsection");                                       \
+            "\"\n.byte 0\n.popsection");                                      \
     extern const char name[] __attribute__((visibility("hidden")))
 
 EMBED(export_page_html, "server/replays/export_page.html");
@@ -51,7 +51,8 @@ static bool on_frame(struct export *export, int64_t at_ms, bool is_key, struct e
 
     struct buffer *out = &export->output;
     const struct picture *picture = frame_decoder_picture(export->frames);
-    buffer_printf(out, "<script type=\"text/plain\" class=\"frame\" data-at=\"%" PRId64 "\"", at_ms);
+    buffer_printf(out, "<script type=\"text/plain\" class=\"frame\" data-at=\"%" PRId64 "\"",
+                  at_ms);
     if (is_key)
         buffer_printf(out, " data-width=\"%d\" data-height=\"%d\"", picture->width,
                       picture->height);

@@ -61,7 +61,8 @@ static void run_upkeep(struct task *task, struct index *index)
             well = false;
         }
     }
-    well = well && (!is_due(&upkeep->scrub_due_ms, SCRUB_MS) || custody_scrub(archive, index, &err));
+    well =
+        well && (!is_due(&upkeep->scrub_due_ms, SCRUB_MS) || custody_scrub(archive, index, &err));
 
     if (!well && !archive->stopping && !text_equal(err.message, upkeep->reported.message))
         log_warning("%s", err.message);

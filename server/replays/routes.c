@@ -151,8 +151,8 @@ static bool get_frame(struct inquiry *inquiry, struct error *err)
 
 static bool open_file(struct inquiry *inquiry, struct replay *replay, struct error *err)
 {
-    inquiry->fd = archive_find(inquiry->archive, inquiry->index, inquiry->project, inquiry->id, true,
-                               replay, err);
+    inquiry->fd = archive_find(inquiry->archive, inquiry->index, inquiry->project, inquiry->id,
+                               true, replay, err);
     return inquiry->fd >= 0;
 }
 

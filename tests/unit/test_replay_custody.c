@@ -1,0 +1,221 @@
+#include "common/clock.h"
+#include "recorder/event.h"
+#include "tests/unit/shelf.h"
+
+#include <dirent.h>
+
+#define FIXTURE SOURCE_DIR "/tests/fixtures/replays-1"
+
+#define ACT(shelf, ...) \
+    (&(struct act){.archive = (shelf)->archive, .index = (shelf)->index, __VA_ARGS__})
+
+static json_t *make_actor(void)
+{
+    return json_pack("{ss ss}", "kind", "person", "subject", "dana");
+}
+
+static bool succeeds(json_t *answer)
+{
+    json_decref(answer);
+    return answer;
+}
+
+static bool folder_holds(const struct shelf *shelf, const char *text)
+{
+    bool found = false;
+    DIR *listing = opendir(shelf->path);
+    assert_non_null(listing);
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        AUTO_BUFFER struct buffer bytes = {0};
+        struct error err;
+        if (file_read(dirfd(listing), entry->d_name, GIB, &bytes, &err) && bytes.length)
+            found |= memmem(bytes.data, bytes.length, text, strlen(text)) != NULL;
+    }
+    closedir(listing);
+    return found;
+}
+
+static json_t *log_of(struct shelf *shelf, const char *project)
+{
+    struct journal_query query = {.project = project, .limit = 100};
+    return journal_list(shelf->archive->journal, &query, &shelf->err);
+}
+
+static void erasure_leaves_a_note_and_no_trace(void **state)
+{
+    struct shelf *shelf = *state;
+    json_auto_t *actor = make_actor();
+    struct replay_writer *writer = shelf_begin(shelf, "a", "default");
+    write_text(writer, "call", "zyxwvutsrq", &shelf->err);
+    write_text(writer, "result", "kept", &shelf->err);
+    assert_null(custody_erase(ACT(shelf, actor), "a", 1, &shelf->err));
+    assert_contains(shelf->err.message, "still running");
+    shelf_end(shelf, "a", writer);
+    assert_true(folder_holds(shelf, "xwvutsrq"));
+
+    assert_true(succeeds(custody_erase(ACT(shelf, actor, .reason = "asked"), "a", 1, &shelf->err)));
+    assert_false(folder_holds(shelf, "xwvutsrq"));
+    assert_int_equal(shelf_verdict(shelf, "a.replay"), VERDICT_INTACT);
+    assert_null(custody_erase(ACT(shelf, actor), "a", 1, &shelf->err));
+    assert_null(custody_erase(ACT(shelf, actor), "a", 3, &shelf->err));
+
+    json_auto_t *before = shelf_events(shelf, "a", (struct event_query){0});
+    assert_true(succeeds(archive_reindex(shelf->archive, shelf->index, &shelf->err)));
+    json_auto_t *after = shelf_events(shelf, "a", (struct event_query){0});
+    assert_true(json_equal(before, after));
+    json_t *items = json_object_get(after, "items");
+    assert_true(json_get_boolean(json_array_get(items, 0), "erased", false));
+    assert_true(json_equal(json_object_get(json_array_get(items, 2), "actor"), actor));
+    assert_events(shelf, "a", "call result", .actor = "bot");
+    assert_found(shelf, "a", .text = "kept");
+}
+
+static void an_interrupted_erasure_is_completed(void **state)
+{
+    struct shelf *shelf = *state;
+    shelf_add(shelf, "a", "default", "zyxwvutsrq");
+    struct replay replay;
+    AUTO_CLOSE int fd =
+        archive_find(shelf->archive, shelf->index, NULL, "a", false, &replay, &shelf->err);
+    AUTO_KEY EVP_PKEY *key = keyring_signer(shelf->archive->keyring);
+    json_auto_t *data = json_pack("{si ss}", "seq", 1, "type", "call");
+    assert_true(notary_note(fd, &replay.scanned.chain, key, EVENT_ERASED, NULL, data, &shelf->err));
+    shelf_close(shelf);
+    shelf_open(shelf);
+    assert_found(shelf, "", .text = "zyxwvutsrq");
+    assert_true(custody_scrub(shelf->archive, shelf->index, &shelf->err));
+    assert_false(folder_holds(shelf, "xwvutsrq"));
+}
+
+static void a_hold_outlives_the_index_and_stops_deletion(void **state)
+{
+    struct shelf *shelf = *state;
+    json_auto_t *actor = make_actor();
+    json_auto_t *deleted = json_array();
+    shelf_add(shelf, "a", "default", "zyxwvutsrq");
+    assert_null(custody_hold(ACT(shelf, actor, "other"), "a", true, &shelf->err));
+    assert_true(succeeds(custody_hold(ACT(shelf, actor), "a", true, &shelf->err)));
+    shelf_close(shelf);
+    AUTO_CLOSE int emptied = shelf_file(shelf, INDEX_FILE, O_WRONLY | O_TRUNC);
+    shelf_open(shelf);
+
+    assert_false(custody_delete(ACT(shelf, actor), "a", deleted, &shelf->err));
+    assert_int_equal(shelf->err.code, ERROR_CONFLICT);
+    assert_null(custody_erase(ACT(shelf, actor), "a", 1, &shelf->err));
+    assert_true(succeeds(custody_hold(ACT(shelf, actor), "a", false, &shelf->err)));
+    assert_true(custody_delete(ACT(shelf, actor), "a", deleted, &shelf->err));
+    assert_true(json_array_has_string(deleted, "a"));
+    assert_false(folder_holds(shelf, "xwvutsrq"));
+    assert_found(shelf, "", 0);
+    assert_listed(log_of(shelf, "default"), "type", "replay.held replay.released replay.deleted");
+    assert_listed(log_of(shelf, "other"), "type", "");
+    assert_int_equal(shelf_verdict(shelf, JOURNAL_FILE), VERDICT_INTACT);
+}
+
+static void retain(struct shelf *shelf, const char *limit, int64_t value, int64_t later_ms)
+{
+    json_auto_t *retention = json_pack("{sI}", limit, (json_int_t)value);
+    json_auto_t *deleted = json_array();
+    assert_true(custody_set_retention(ACT(shelf, .project = "default"), retention, &shelf->err));
+    assert_true(custody_apply_retention(shelf->archive, shelf->index, clock_wall_ms() + later_ms,
+                                        deleted, &shelf->err));
+}
+
+static void retention_takes_the_oldest_that_it_may(void **state)
+{
+    struct shelf *shelf = *state;
+    shelf_add(shelf, "x", "other", "");
+    for (char id[] = "a"; *id <= 'd'; ++*id)
+        shelf_add(shelf, id, "default", "");
+    assert_true(succeeds(custody_hold(ACT(shelf), "a", true, &shelf->err)));
+
+    retain(shelf, "max_bytes", catalog_size_of(shelf->index, "default") - 1, 0);
+    assert_found(shelf, "d c a x", 0);
+    struct replay_writer *running = shelf_begin(shelf, "e", "default");
+    retain(shelf, "max_age_s", 3600, 3000 * 1000);
+    assert_found(shelf, "e d c a x", 0);
+    retain(shelf, "max_age_s", 3600, 3700 * 1000);
+    assert_found(shelf, "e a x", 0);
+    shelf_end(shelf, "e", running);
+}
+
+static void old_replays_verify_after_rotation(void **state)
+{
+    struct shelf *shelf = *state;
+    json_auto_t *actor = make_actor();
+    shelf_add(shelf, "old", "default", "one");
+    AUTO_KEY EVP_PKEY *retired = keyring_signer(shelf->archive->keyring);
+    assert_true(custody_rotate_key(ACT(shelf, actor), &shelf->err));
+    assert_false(folder_holds(shelf, signing_export(retired).text));
+    shelf_close(shelf);
+    shelf_open(shelf);
+    shelf_add(shelf, "new", "default", "two");
+    assert_true(succeeds(custody_erase(ACT(shelf, actor), "old", 1, &shelf->err)));
+    assert_int_equal(shelf_verdict(shelf, "old.replay"), VERDICT_INTACT);
+
+    struct public_key old_key = signing_public(retired);
+    AUTO_CLOSE int fd = shelf_file(shelf, "new.replay", O_RDONLY);
+    enum verdict verdict;
+    json_decref(replay_verify(fd, &(struct key_set){&old_key, 1}, NULL, &verdict, &shelf->err));
+    assert_int_equal(verdict, VERDICT_ALTERED);
+}
+
+static void a_damaged_journal_is_refused(void **state)
+{
+    struct shelf *shelf = *state;
+    shelf_add(shelf, "a", "default", "");
+    assert_true(succeeds(custody_hold(ACT(shelf), "a", true, &shelf->err)));
+    shelf_close(shelf);
+    AUTO_CLOSE int fd = shelf_file(shelf, JOURNAL_FILE, O_WRONLY);
+    assert_int_equal(pwrite(fd, "?", 1, lseek(fd, -5, SEEK_END)), 1);
+    assert_null(archive_open(shelf->path, &shelf->err));
+    assert_contains(shelf->err.message, "journal");
+}
+
+static void a_folder_of_version_1_opens(void **state)
+{
+    static const char *const names[] = {KEYRING_FILE, JOURNAL_FILE, "sample.replay"};
+    struct shelf *shelf = *state;
+    shelf_close(shelf);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        AUTO_FREE char *source = xasprintf(FIXTURE "/%s", names[i]);
+        AUTO_BUFFER struct buffer bytes = {0};
+        assert_true(file_read(AT_FDCWD, source, MIB, &bytes, &shelf->err));
+        AUTO_CLOSE int fd = shelf_file(shelf, names[i], O_WRONLY | O_CREAT | O_TRUNC);
+        assert_true(file_write_all(fd, bytes.data, bytes.length));
+    }
+    shelf_open(shelf);
+    assert_int_equal(shelf_verdict(shelf, "sample.replay"), VERDICT_INTACT);
+    assert_events(shelf, "sample", "call screenshot call page.text screenshot replay.erased", 0);
+    assert_found(shelf, "sample", .text = "invoice");
+    assert_true(succeeds(journal_hold(shelf->archive->journal, "sample")));
+
+    AUTO_TIMELINE struct timeline timeline = {0};
+    assert_true(archive_read(shelf->archive, shelf->index, NULL, "sample", &timeline, &shelf->err));
+    CLEANUP(frame_decoder_free_cleanup) struct frame_decoder *decoder = frame_decoder_new();
+    assert_true(
+        timeline_seek(&timeline, timeline_moment_at(&timeline, 9999), decoder, &shelf->err));
+    const struct picture *picture = frame_decoder_picture(decoder);
+    assert_int_equal(picture->width, 100);
+    /* A ramp beside a pattern, scrolled by five rows. */
+    for (int y = 0; y < picture->height; y++)
+        for (int x = 0; x < picture->width; x++)
+            assert_int_equal(*picture_at(picture, x, y), x < 50
+                                                             ? x << 16 | (x + y + 5) << 8 | (y + 5)
+                                                         : x * (y + 5) % 7 < 3 ? 0xffffff
+                                                                               : 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        with_shelf(erasure_leaves_a_note_and_no_trace),
+        with_shelf(an_interrupted_erasure_is_completed),
+        with_shelf(a_hold_outlives_the_index_and_stops_deletion),
+        with_shelf(retention_takes_the_oldest_that_it_may),
+        with_shelf(old_replays_verify_after_rotation),
+        with_shelf(a_damaged_journal_is_refused),
+        with_shelf(a_folder_of_version_1_opens),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
