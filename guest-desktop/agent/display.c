@@ -112,6 +112,7 @@ bool display_resize(struct display *display, int width, int height, struct error
     Status status = XRRSetCrtcConfig(x, resources, crtc, CurrentTime, 0, 0, mode, RR_Rotate_0,
                                      resources->outputs, 1);
     XClearWindow(x, display->root);
+    XWarpPointer(x, None, display->root, 0, 0, 0, 0, width / 2, height / 2);
     XUngrabServer(x);
     XSync(x, False);
     XRRFreeScreenResources(resources);
@@ -200,10 +201,8 @@ bool display_painted(const struct display *display)
     struct rect panel = find_window(display, "xfce4-panel");
     if (panel.width != display->width || panel.y + panel.height != display->height)
         return false;
-    /* Chromium keeps a least width, and its corner is then off a narrow screen. */
     struct rect browser = find_window(display, "chromium");
-    if (browser.width == 0 || browser.y + browser.height != panel.y ||
-        browser.width < display->width)
+    if (browser.width != display->width || browser.y + browser.height != panel.y)
         return false;
     return has_detail(display, (struct rect){0, panel.y, CORNER_WIDTH, panel.height}) &&
            has_detail(display, (struct rect){display->width - CORNER_WIDTH, browser.y + CORNER_TOP,

@@ -22,8 +22,8 @@
 enum {
     WIDTH_DEFAULT = 1280,
     HEIGHT_DEFAULT = 800,
-    WIDTH_MIN = 320,
-    HEIGHT_MIN = 240,
+    WIDTH_MIN = 640, /* Chromium cannot be much narrower */
+    HEIGHT_MIN = 480,
 };
 
 struct settings settings_default(void)

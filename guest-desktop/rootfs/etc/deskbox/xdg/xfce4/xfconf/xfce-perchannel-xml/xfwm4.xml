@@ -2,6 +2,9 @@
 <channel name="xfwm4" version="1.0">
   <property name="general" type="empty">
     <property name="workspace_count" type="int" value="1"/>
+    <!-- The panel's room. Its own claim comes late when the screen shrinks, and Chromium gives up
+         being maximised if it is ever as large as the screen. -->
+    <property name="margin_bottom" type="int" value="32"/>
     <property name="use_compositing" type="bool" value="false"/>
     <property name="button_layout" type="string" value="O|HMC"/>
     <property name="title_font" type="string" value="Noto Sans Bold 10"/>
