@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "guest-desktop/input/typing.h"
 #include "guest-desktop/input/windows.h"
 
 static bool read_button(const json_t *params, enum button *button, struct error *err)
@@ -109,7 +110,7 @@ static bool do_scroll(struct devices *devices, const json_t *params, json_t *res
 static bool do_type(struct devices *devices, const json_t *params, json_t *result,
                     struct error *err)
 {
-    return keyboard_type(&devices->keyboard, json_get_string(params, "text", ""), err);
+    return typing_text(&devices->keyboard, json_get_string(params, "text", ""), err);
 }
 
 static bool do_key(struct devices *devices, const json_t *params, json_t *result, struct error *err)
@@ -191,8 +192,8 @@ static bool do_clipboard_set(struct devices *devices, const json_t *params, json
 bool action_person(struct devices *devices, const json_t *params, json_t *result, struct error *err)
 {
     if (json_object_get(params, "keysym"))
-        return keyboard_person(&devices->keyboard, (uint32_t)json_get_integer(params, "keysym", 0),
-                               json_get_boolean(params, "down", false), err);
+        return typing_person(&devices->keyboard, (uint32_t)json_get_integer(params, "keysym", 0),
+                             json_get_boolean(params, "down", false), err);
     pointer_person(&devices->pointer, read_point(params),
                    (unsigned)json_get_integer(params, "buttons", 0));
     return true;

@@ -75,17 +75,31 @@ static json_t *rect_of(AtspiAccessible *node)
     return json_pack("[iiii]", rect->x, rect->y, rect->width, rect->height);
 }
 
+/* Something to act on, and so worth listing even without a name. */
+static bool is_control(AtspiAccessible *node)
+{
+    switch (atspi_accessible_get_role(node, NULL)) {
+    case ATSPI_ROLE_PANEL:
+    case ATSPI_ROLE_SCROLL_PANE:
+    case ATSPI_ROLE_SPLIT_PANE:
+    case ATSPI_ROLE_TABLE_CELL:
+        return false;
+    default:
+        return has_state(node, ATSPI_STATE_FOCUSABLE);
+    }
+}
+
 /* Boxes that only arrange other widgets are left out. */
 static void describe(struct walk *walk, AtspiAccessible *node)
 {
     g_autofree char *name = atspi_accessible_get_name(node, NULL);
     g_autofree char *value = value_of(node);
-    bool focusable = has_state(node, ATSPI_STATE_FOCUSABLE);
-    if (focusable && !(name && *name)) {
+    bool control = is_control(node);
+    if (control && !(name && *name)) {
         g_free(name);
         name = atspi_accessible_get_description(node, NULL);
     }
-    if (!focusable && !(name && *name) && !(value && *value))
+    if (!control && !(name && *name) && !(value && *value))
         return;
     json_t *rect = rect_of(node);
     if (!rect)

@@ -25,6 +25,7 @@ static const char *const atom_names[ATOM_COUNT] = {
     [ATOM_TARGETS] = "TARGETS",
     [ATOM_TEXT_PLAIN] = "text/plain;charset=utf-8",
     [ATOM_UTF8_STRING] = "UTF8_STRING",
+    [ATOM_WM_CLIENT_LEADER] = "WM_CLIENT_LEADER",
     [ATOM_WM_NAME] = "_NET_WM_NAME",
     [ATOM_WM_PROTOCOLS] = "WM_PROTOCOLS",
     [ATOM_WM_WINDOW_TYPE] = "_NET_WM_WINDOW_TYPE",
@@ -150,13 +151,20 @@ Window desk_focus(struct desk *desk)
     return None;
 }
 
-bool desk_uses_gtk(struct desk *desk, Window window)
+static bool has_property(struct desk *desk, Window window, enum desk_atom name)
 {
-    AUTO_PROPERTY struct property gtk =
-        property_get(desk, window, desk->atoms[ATOM_GTK_THEME_VARIANT], 0);
-    AUTO_PROPERTY struct property chromium =
-        property_get(desk, window, desk->atoms[ATOM_GTK_HIDE_TITLEBAR], 0);
-    return gtk.type != None || chromium.type != None;
+    AUTO_PROPERTY struct property property = property_get(desk, window, desk->atoms[name], 0);
+    return property.type != None;
+}
+
+/* By properties that each sets on every window, whatever the program is called. */
+enum toolkit desk_toolkit(struct desk *desk, Window window)
+{
+    if (window == None)
+        return TOOLKIT_OTHER;
+    if (has_property(desk, window, ATOM_WM_CLIENT_LEADER))
+        return has_property(desk, window, ATOM_GTK_THEME_VARIANT) ? TOOLKIT_GTK : TOOLKIT_OTHER;
+    return has_property(desk, window, ATOM_GTK_HIDE_TITLEBAR) ? TOOLKIT_CHROMIUM : TOOLKIT_OTHER;
 }
 
 enum desk_answer desk_ping(struct desk *desk, Window window, int64_t timeout_ms)

@@ -22,6 +22,7 @@ enum desk_atom {
     ATOM_TARGETS,
     ATOM_TEXT_PLAIN,
     ATOM_UTF8_STRING,
+    ATOM_WM_CLIENT_LEADER,
     ATOM_WM_NAME,
     ATOM_WM_PROTOCOLS,
     ATOM_WM_WINDOW_TYPE,
@@ -61,6 +62,12 @@ enum desk_answer {
     DESK_NO_PING,  /* the program cannot be asked */
 };
 
+enum toolkit {
+    TOOLKIT_OTHER,
+    TOOLKIT_GTK,
+    TOOLKIT_CHROMIUM, /* which offers each key to GTK first */
+};
+
 bool desk_open(struct desk *desk, const char *display, struct error *err);
 void desk_close(struct desk *desk);
 Window desk_make_window(struct desk *desk);
@@ -80,8 +87,7 @@ bool desk_carry_on(struct desk *desk, struct error *err);
 void desk_wait_for_manager(struct desk *desk);
 /* The top-level window that has the keyboard, if it answers pings, or else None. */
 Window desk_focus(struct desk *desk);
-/* Whether the window takes text through GTK, as Chromium's do too. */
-bool desk_uses_gtk(struct desk *desk, Window window);
+enum toolkit desk_toolkit(struct desk *desk, Window window);
 /* Waits until the window's program has read every event that was sent to it so far. */
 enum desk_answer desk_ping(struct desk *desk, Window window, int64_t timeout_ms);
 

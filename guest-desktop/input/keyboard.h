@@ -7,6 +7,10 @@
 #include "guest-desktop/input/keymap.h"
 #include "guest-desktop/input/keys.h"
 
+/* No more keys than this are ever ahead of the program, so that cancelling stops a text. */
+#define KEYBOARD_RUN_MAX 64
+#define KEYBOARD_TIMEOUT_MS 30000
+
 struct keyboard {
     struct desk *desk;
     struct keymap keymap;
@@ -26,7 +30,23 @@ void keyboard_release(struct keyboard *keyboard, unsigned holders);
 
 bool keyboard_press(struct keyboard *keyboard, const struct chords *chords, int64_t repeat,
                     int64_t hold_ms, struct error *err);
-/* Exactly this text, whatever is held or locked. */
-bool keyboard_type(struct keyboard *keyboard, const char *text, struct error *err);
-/* A key of the person's own keyboard, whose layout may be any. */
-bool keyboard_person(struct keyboard *keyboard, uint32_t keysym, bool down, struct error *err);
+
+/* The steps that typing.c shares with the above. */
+
+/* Before any of the others: lets the focus arrive where earlier input sent it. */
+bool keyboard_begin(struct keyboard *keyboard, struct error *err);
+/* The keycode of a keysym that the layout has, or 0. */
+int keyboard_key(const struct keyboard *keyboard, uint32_t keysym);
+/* Finds keys for at least the first `needed` keysyms, and returns for how many, or 0. */
+size_t keyboard_prepare(struct keyboard *keyboard, const uint32_t *keysyms, size_t count,
+                        size_t needed, struct stroke *strokes, int64_t timeout_ms,
+                        struct error *err);
+/* Moves a key on behalf of holders; keyboard_send() does it behind their backs. */
+void keyboard_set(struct keyboard *keyboard, int keycode, unsigned holders, bool down);
+void keyboard_send(struct keyboard *keyboard, int keycode, bool down);
+/* Waits until the program behind `window` has read its events. */
+bool keyboard_catch_up(struct keyboard *keyboard, Window window, int64_t timeout_ms,
+                       struct error *err);
+/* Frees the spare keys. `earlier` had the focus before them: Enter or Tab may have moved it. */
+bool keyboard_settle(struct keyboard *keyboard, Window earlier, int64_t timeout_ms,
+                     struct error *err);

@@ -2,8 +2,9 @@
 
 #include "guest-desktop/input/keys.h"
 
-/* Keycode 8 is the kernel's "no key", which Chromium ignores. */
-#define FIRST_KEYCODE 9
+#include <X11/keysym.h>
+
+#define FIRST_KEYCODE (KEYCODE_NO_KEY + 1)
 
 static uint32_t keysym_at(const struct keymap *keymap, int keycode, int level)
 {
@@ -84,22 +85,35 @@ struct stroke keymap_claim(struct keymap *keymap, uint32_t keysym, const uint8_t
     return stroke;
 }
 
+/* One request for all keys, because every program on the desktop rereads the layout after each.
+ * Chromium itself does so only for a new keyboard. The server announces one when a request has
+ * another range of keycodes than its own, and never narrows its own. */
+static void send_layout(struct keymap *keymap, bool as_new_keyboard)
+{
+    XkbDescRec layout = *keymap->layout;
+    if (as_new_keyboard)
+        layout.min_key_code = FIRST_KEYCODE;
+    XkbMapChangesRec changes = {
+        .changed = XkbKeySymsMask,
+        .first_key_sym = FIRST_KEYCODE,
+        .num_key_syms = layout.max_key_code - FIRST_KEYCODE + 1,
+    };
+    XkbChangeMap(keymap->display, &layout, &changes);
+    keymap->changed = false;
+}
+
 bool keymap_commit(struct keymap *keymap)
 {
     if (!keymap->changed)
         return false;
-    /* One request for them all: every program on the desktop rereads the layout after each. */
-    XkbMapChangesRec changes = {
-        .changed = XkbKeySymsMask,
-        .first_key_sym = FIRST_KEYCODE,
-        .num_key_syms = keymap->layout->max_key_code - FIRST_KEYCODE + 1,
-    };
-    /* Chromium rereads it only for a new keyboard. The server announces one when a request has
-     * another range of keycodes than its own, and never narrows its own. */
-    keymap->layout->min_key_code = FIRST_KEYCODE;
-    XkbChangeMap(keymap->display, keymap->layout, &changes);
-    keymap->changed = false;
+    send_layout(keymap, true);
     return true;
+}
+
+void keymap_hide_from_gtk(struct keymap *keymap, int keycode)
+{
+    bind_spare(keymap, keycode, XK_VoidSymbol);
+    send_layout(keymap, false);
 }
 
 bool keymap_busy(const struct keymap *keymap)

@@ -10,6 +10,7 @@
 #include <X11/XKBlib.h>
 
 #define KEYCODES 256
+#define KEYCODE_NO_KEY 8 /* the kernel never sends it, and Chromium ignores it */
 
 /* `keycode` is 0 for no key. */
 struct stroke {
@@ -40,6 +41,8 @@ struct stroke keymap_find(const struct keymap *keymap, uint32_t keysym);
 struct stroke keymap_claim(struct keymap *keymap, uint32_t keysym, const uint8_t held[KEYCODES]);
 /* Sends the new bindings, and says whether there were any. */
 bool keymap_commit(struct keymap *keymap);
+/* Blanks a spare key in a way that GTK notices and Chromium does not. */
+void keymap_hide_from_gtk(struct keymap *keymap, int keycode);
 
 bool keymap_busy(const struct keymap *keymap);
 /* Every key pressed so far has been read. */
