@@ -54,7 +54,7 @@ static char *const browser_environment[] = {
     "HOME=/home/browser",
     "USER=browser",
     "DBUS_SESSION_BUS_ADDRESS=disabled:",
-    "GSETTINGS_BACKEND=keyfile",
+    "GSETTINGS_BACKEND=memory",
     "NO_AT_BRIDGE=1",
     /* Without these, Chromium shows a bar that says they are missing. */
     "GOOGLE_API_KEY=no",
