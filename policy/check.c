@@ -73,6 +73,17 @@ static void warn_of_shadow(const struct policy *policy, size_t index, struct fie
                             i, EGRESS_ACTION_NAMES[earlier->action], earlier->host);
             return;
         }
+        /* With no port, an allow covers fewer ports than the deny or ask that it makes futile. */
+        struct rule on_the_web = *rule;
+        on_the_web.action = EGRESS_ALLOW;
+        if (!earlier->port && earlier->action == EGRESS_ALLOW && rule->action != EGRESS_ALLOW &&
+            rule_covers(earlier, &on_the_web)) {
+            fields_complain(fields, NULL,
+                            "does not apply on ports 80 and 443, because egress.rules[%zu] (allow "
+                            "%s) matches first; move it above that rule",
+                            i, earlier->host);
+            return;
+        }
     }
 }
 

@@ -235,7 +235,9 @@ static bool close_an_idle_one(struct proxy *proxy)
 
 void passage_start(struct proxy *proxy, struct stream *stream, enum egress_source from)
 {
-    bool full = proxy->passage_count >= LIMIT_EGRESS_CONNECTIONS && !close_an_idle_one(proxy);
+    bool full = false;
+    while (!full && proxy->passage_count >= LIMIT_EGRESS_CONNECTIONS)
+        full = !close_an_idle_one(proxy);
     struct passage *passage = NEW(struct passage);
     *passage = (struct passage){.proxy = proxy, .from = from};
     passage->guest = conduit_over_stream(stream, passage_advance, passage);

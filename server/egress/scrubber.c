@@ -5,6 +5,8 @@
 #include "common/text.h"
 #include "policy/path.h"
 
+#include <ctype.h>
+
 #define MASK '*'
 
 void escape_for_form(struct buffer *out, const char *value)
@@ -12,11 +14,16 @@ void escape_for_form(struct buffer *out, const char *value)
     percent_encode(out, value, "-._~");
 }
 
-void escape_for_json(struct buffer *out, const char *value)
+static void quote_json(struct buffer *out, const char *value, size_t flags)
 {
     json_auto_t *string = json_lossy(value, strlen(value));
-    AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY);
+    AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY | flags);
     buffer_append(out, quoted + 1, strlen(quoted) - 2);
+}
+
+void escape_for_json(struct buffer *out, const char *value)
+{
+    quote_json(out, value, 0);
 }
 
 static void add_needle(struct scrubber *scrubber, const char *needle)
@@ -42,6 +49,19 @@ static void add_replaced(struct scrubber *scrubber, const char *text, const char
     add_needle(scrubber, buffer_text(&out));
 }
 
+/* Python and PHP escape all that is not ASCII, in lower case; Jansson does it in upper case. */
+static void add_ascii_json(struct scrubber *scrubber, const char *value)
+{
+    AUTO_BUFFER struct buffer json = {0};
+    quote_json(&json, value, JSON_ENSURE_ASCII);
+    for (size_t i = 0; i < json.length; i++)
+        if (json.data[i] == '\\' && json.data[++i] == 'u')
+            for (size_t digit = i + 1; digit <= i + 4; digit++)
+                json.data[digit] = (uint8_t)tolower(json.data[digit]);
+    add_needle(scrubber, buffer_text(&json));
+    add_replaced(scrubber, buffer_text(&json), "/", (const char *[]){"\\/"});
+}
+
 void scrubber_add(struct scrubber *scrubber, const char *value)
 {
     static const char *const APOSTROPHES[] = {"'", "&#39;", "&#039;", "&#x27;"};
@@ -56,7 +76,7 @@ void scrubber_add(struct scrubber *scrubber, const char *value)
     add_replaced(scrubber, buffer_text(&form), " ", (const char *[]){"+"});
     escape_for_json(&json, value);
     add_needle(scrubber, buffer_text(&json));
-    add_replaced(scrubber, buffer_text(&json), "/", (const char *[]){"\\/"});
+    add_ascii_json(scrubber, value);
     for (size_t i = 0; i < ARRAY_SIZE(APOSTROPHES); i++)
         add_replaced(scrubber, value, "&<>\"'",
                      (const char *[]){"&amp;", "&lt;", "&gt;", "&quot;", APOSTROPHES[i]});

@@ -1,0 +1,232 @@
+/* The parts of the proxy that do no I/O. */
+#include "tests/unit/unit.h"
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "server/egress/authority.h"
+#include "server/egress/client_hello.h"
+#include "server/egress/http_message.h"
+#include "server/egress/proxy.h"
+#include "server/egress/scrubber.h"
+#include "server/egress/sniff.h"
+
+#include <sys/stat.h>
+
+static const char REQUEST[] =
+    "POST http://a.test/x?y HTTP/1.1\r\nHost: a.test\r\nEmpty:\r\n"
+    "Connection: keep-alive, Hop\r\nHop: 1\r\nTransfer-Encoding: chunked\r\n"
+    "\r\n3;e=1\r\nabc\r\n2\r\nde\r\n0\r\nTrailer: t\r\n\r\n";
+
+/* Reads a request in pieces of `step` bytes and writes it as the proxy would, with its length. */
+static enum parse_status rewrite(const void *text, size_t size, size_t step, struct buffer *out)
+{
+    CLEANUP(http_message_free) struct http_message message = {0};
+    AUTO_BUFFER struct buffer input = {0}, body = {0};
+    struct error err;
+    enum parse_status head = PARSE_NEED_MORE, status = PARSE_NEED_MORE;
+    http_message_expect(&message, NULL);
+    for (size_t at = 0; at < size && status == PARSE_NEED_MORE; at += step) {
+        buffer_append(&input, (const char *)text + at, MIN(step, size - at));
+        if (head != PARSE_DONE)
+            status = head = http_message_read_head(&message, &input, &err);
+        if (head == PARSE_DONE)
+            status = http_message_read_body(&message, &input, false, &body, &err);
+    }
+    if (status != PARSE_DONE)
+        return status;
+    http_message_strip_hops(&message);
+    message.length = body.length;
+    buffer_printf(out, "%s %s HTTP/1.1\r\n", message.method, message.target);
+    http_message_write_headers(&message, HTTP_FRAMING_LENGTH, out);
+    buffer_append_text(out, "\r\n");
+    http_message_write_body(HTTP_FRAMING_LENGTH, &body, true, out);
+    return status;
+}
+
+static void test_request_reads_the_same_in_any_pieces(void **state)
+{
+    for (size_t step = 1; step < sizeof REQUEST; step++) {
+        AUTO_BUFFER struct buffer out = {0};
+        assert_int_equal(rewrite(REQUEST, strlen(REQUEST), step, &out), PARSE_DONE);
+        assert_string_equal(buffer_text(&out), "POST http://a.test/x?y HTTP/1.1\r\nHost: a.test\r\n"
+                                               "Empty: \r\nContent-Length: 5\r\n\r\nabcde");
+    }
+}
+
+static void test_what_is_written_reads_back_unchanged(void **state)
+{
+    uint64_t seed = 1;
+    for (int round = 0; round < 10000; round++) {
+        char text[sizeof REQUEST];
+        memcpy(text, REQUEST, sizeof text);
+        for (size_t n = 1 + random_below(&seed, 2); n > 0; n--)
+            text[random_below(&seed, sizeof text)] = "\r\n\t :,;0fx\xff"[random_below(&seed, 12)];
+        AUTO_BUFFER struct buffer once = {0}, twice = {0};
+        if (rewrite(text, sizeof text - 1, 1 + random_below(&seed, 200), &once) != PARSE_DONE)
+            continue;
+        assert_int_equal(rewrite(once.data, once.length, once.length, &twice), PARSE_DONE);
+        assert_int_equal(once.length, twice.length);
+        assert_memory_equal(once.data, twice.data, once.length);
+    }
+}
+
+static void make_hello(struct buffer *out, const char *name)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    SSL *tls = SSL_new(context);
+    SSL_set_bio(tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    SSL_set_tlsext_host_name(tls, name);
+    SSL_connect(tls);
+    char *data;
+    long size = BIO_get_mem_data(SSL_get_wbio(tls), &data);
+    buffer_append(out, data, (size_t)size);
+    SSL_free(tls);
+    SSL_CTX_free(context);
+}
+
+static void test_client_hello(void **state)
+{
+    AUTO_BUFFER struct buffer hello = {0}, endless = {0};
+    struct host name;
+    make_hello(&hello, "WWW.a.test");
+    for (size_t size = 0; size < hello.length; size++)
+        assert_int_equal(client_hello_server_name(hello.data, size, &name), PARSE_NEED_MORE);
+    assert_int_equal(client_hello_server_name(hello.data, hello.length, &name), PARSE_DONE);
+    assert_string_equal(name.name, "www.a.test");
+
+    uint64_t seed = 2;
+    for (int round = 0; round < 20000; round++) {
+        uint8_t *byte = hello.data + random_below(&seed, hello.length), saved = *byte;
+        *byte = (uint8_t)random_next(&seed);
+        if (client_hello_server_name(hello.data, hello.length, &name) == PARSE_DONE)
+            assert_true(strlen(name.name) <= strlen("www.a.test"));
+        *byte = saved;
+    }
+    while (endless.length < CLIENT_HELLO_MAX)
+        buffer_append(&endless, "\x16\3\1\0\1\1", 6);
+    assert_int_equal(client_hello_server_name(endless.data, endless.length, &name), PARSE_ERROR);
+}
+
+static void test_scrubbing_does_not_depend_on_the_cuts(void **state)
+{
+    static const char *const VALUES[] = {"abab", "babba", "aaaaaaa"};
+    uint64_t seed = 3;
+    for (int round = 0; round < 500; round++) {
+        CLEANUP(scrubber_free) struct scrubber scrubber = {0};
+        char text[65] = "", expected[sizeof text];
+        for (size_t i = 0; i < sizeof text - 1; i++)
+            text[i] = "aabbc"[random_below(&seed, 5)];
+        memcpy(expected, text, sizeof text);
+        for (size_t v = 0; v < ARRAY_SIZE(VALUES); v++) {
+            scrubber_add(&scrubber, VALUES[v]);
+            for (size_t i = 0; text[i]; i++)
+                if (text_after(text + i, VALUES[v]))
+                    memset(expected + i, '*', strlen(VALUES[v]));
+        }
+
+        AUTO_BUFFER struct buffer out = {0};
+        for (size_t at = 0, size; text[at]; at += size) {
+            AUTO_BUFFER struct buffer piece = {0};
+            size = strnlen(text + at, random_below(&seed, 9));
+            buffer_append(&piece, text + at, size);
+            scrubber_pass(&scrubber, &piece, !text[at + size]);
+            buffer_append(&out, piece.data, piece.length);
+        }
+        assert_string_equal(buffer_text(&out), expected);
+    }
+}
+
+static void test_sniffing(void **state)
+{
+    assert_int_equal(sniff_body((const uint8_t *)"\177EL", 3, false), SNIFF_UNDECIDED);
+    assert_int_equal(sniff_body((const uint8_t *)"\177EL", 3, true), SNIFF_OTHER);
+    assert_int_equal(sniff_body((const uint8_t *)"MZ\x90", 4, false), SNIFF_PROGRAM);
+    assert_int_equal(sniff_body((const uint8_t *)"<", 1, false), SNIFF_OTHER);
+    AUTO_FREE char *quoted = sniff_file_name("attachment; FILENAME=\"a \\\"b\\\".csv\"; x=y");
+    AUTO_FREE char *extended =
+        sniff_file_name("attachment; filename=a; filename*=utf-8''%C3%A4.csv");
+    assert_string_equal(quoted, "a \"b\".csv");
+    assert_string_equal(extended, "ä.csv");
+    assert_null(sniff_file_name("attachment"));
+}
+
+/* Leaves a session's authority in `*state`. */
+static int make_authority(void **state)
+{
+    char folder[] = "/tmp/deskbox-test-XXXXXX";
+    struct error err;
+    struct authority *made = authority_open(mkdtemp(folder), &err);
+    struct authority *loaded = authority_open(folder, &err);
+    assert_string_equal(authority_certificate(made), authority_certificate(loaded));
+    assert_null(strstr(authority_certificate(made), "PRIVATE"));
+    AUTO_FREE char *path = xasprintf("%s/egress-ca.pem", folder);
+    struct stat status;
+    assert_true(stat(path, &status) == 0 && (status.st_mode & 0777) == 0600);
+
+    *state = authority_issue(loaded, "test", 60, &err);
+    authority_free(made);
+    authority_free(loaded);
+    return !file_remove_tree(folder, &err);
+}
+
+static int free_authority(void **state)
+{
+    free(*state);
+    return 0;
+}
+
+static void test_secret_is_typed_only_on_its_own_site(void **state)
+{
+    struct error err;
+    json_auto_t *document = json_pack("{s[ss]}", "secrets", "pin", "key");
+    json_auto_t *secrets =
+        json_pack("{s{ss ss sb} s{ss ss ss}}", "pin", "value", "canary", "host", "a.test",
+                  "typeable", true, "key", "value", "other", "host", "a.test", "header", "Key");
+    AUTO_POLICY struct policy *policy = policy_parse(document, &err), *none = policy_builtin("web");
+    struct proxy_config config = {.policy = policy, .secrets = secrets, .authority_pem = *state};
+    struct proxy *proxy = proxy_new(NULL, &config, NULL, NULL, &err);
+
+    AUTO_FREE char *value = proxy_typeable_secret(proxy, "pin", "https://a.test/login#x", &err);
+    assert_string_equal(value, "canary");
+    const char *elsewhere[] = {"http://a.test/",         "https://a.test:444/", "https://x.a.test/",
+                               "https://a.test@b.test/", "about:blank",         NULL};
+    for (size_t i = 0; i < ARRAY_SIZE(elsewhere); i++) {
+        assert_null(proxy_typeable_secret(proxy, "pin", elsewhere[i], &err));
+        assert_int_equal(err.code, ERROR_POLICY_DENIED);
+    }
+    assert_null(proxy_typeable_secret(proxy, "key", "https://a.test/", &err));
+    assert_contains(err.message, "DESKBOX_SECRET_KEY");
+
+    /* What was typed is still in the guest after the policy withdraws it. */
+    assert_true(proxy_set_policy(proxy, none, secrets, &err));
+    assert_null(proxy_typeable_secret(proxy, "pin", "https://a.test/", &err));
+    json_auto_t *result = json_pack("{s[s]}", "lines", "a canary");
+    json_auto_t *masked = json_pack("{s[s]}", "lines", "a ******");
+    proxy_scrub_json(proxy, result);
+    assert_true(json_equal(result, masked));
+    proxy_free(proxy);
+}
+
+static void test_upstream_proxy_url(void **state)
+{
+    struct error err;
+    assert_true(proxy_check_upstream("HTTP://me:canary@[2001:db8::1]:3128/", &err));
+    assert_false(proxy_check_upstream("socks5://a.test:1080", &err));
+    assert_false(proxy_check_upstream("http://me:canary@a.test:0", &err));
+    assert_null(strstr(err.message, "canary"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_request_reads_the_same_in_any_pieces),
+        cmocka_unit_test(test_what_is_written_reads_back_unchanged),
+        cmocka_unit_test(test_client_hello),
+        cmocka_unit_test(test_scrubbing_does_not_depend_on_the_cuts),
+        cmocka_unit_test(test_sniffing),
+        cmocka_unit_test(test_secret_is_typed_only_on_its_own_site),
+        cmocka_unit_test(test_upstream_proxy_url),
+    };
+    return cmocka_run_group_tests(tests, make_authority, free_authority);
+}
