@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 enum {
-    COMPRESSION_LEVEL = 3,
+    COMPRESSION_LEVEL = 1,
     COLOUR_MASK = 0xffffff,
     /* Looking for where a tile came from takes a pass down the screen, so a frame with new content
      * tries it for a sample of its tiles. */

@@ -13,7 +13,7 @@
 #define CHECK_EVERY_RECORDS 64
 
 struct pass {
-    struct export export;
+    struct exporter exporter;
     const struct export_format *format;
     struct scanner scanner;
     int64_t started_ms, at_ms;
@@ -44,28 +44,28 @@ static bool has_room(int fd, struct error *err)
     return true;
 }
 
-static bool flush(struct export *export, struct error *err)
+static bool flush(struct exporter *exporter, struct error *err)
 {
-    if (!file_write_all(export->fd, export->output.data, export->output.length))
+    if (!file_write_all(exporter->fd, exporter->output.data, exporter->output.length))
         return error_errno(err, "cannot write the export");
-    buffer_clear(&export->output);
-    return has_room(export->fd, err);
+    buffer_clear(&exporter->output);
+    return has_room(exporter->fd, err);
 }
 
 static bool pass_time(struct pass *pass, struct error *err)
 {
-    return !pass->format->on_time || !frame_decoder_picture(pass->export.frames)->pixels ||
-           pass->format->on_time(&pass->export, pass->at_ms, err);
+    return !pass->format->on_time || !frame_decoder_picture(pass->exporter.frames)->pixels ||
+           pass->format->on_time(&pass->exporter, pass->at_ms, err);
 }
 
 static bool pass_frame(struct pass *pass, struct error *err)
 {
     const struct record *record = &pass->scanner.record;
     return pass_time(pass, err) &&
-           frame_decoder_apply(pass->export.frames, record->kind,
+           frame_decoder_apply(pass->exporter.frames, record->kind,
                                record_content(record, pass->scanner.body), err) &&
            (!pass->format->on_frame ||
-            pass->format->on_frame(&pass->export, pass->at_ms, record->kind == RECORD_KEYFRAME,
+            pass->format->on_frame(&pass->exporter, pass->at_ms, record->kind == RECORD_KEYFRAME,
                                    err));
 }
 
@@ -75,7 +75,7 @@ static bool pass_event(struct pass *pass, struct error *err)
     json_auto_t *event =
         timeline_present(pass->started_ms, scanner->record.seq, scanner->record.time_ms,
                          scanner->json ? scanner->json : scanner_erasure(scanner));
-    return !pass->format->on_event || pass->format->on_event(&pass->export, event, err);
+    return !pass->format->on_event || pass->format->on_event(&pass->exporter, event, err);
 }
 
 static bool pass_record(struct pass *pass, struct error *err)
@@ -88,19 +88,19 @@ static bool pass_record(struct pass *pass, struct error *err)
     if ((record_is_frame(record->kind) && !pass_frame(pass, err)) ||
         (record_is_event(record->kind) && !pass_event(pass, err)))
         return false;
-    bool is_due = pass->export.output.length >= WRITE_FROM ||
+    bool is_due = pass->exporter.output.length >= WRITE_FROM ||
                   record->before.records % CHECK_EVERY_RECORDS == 0;
-    return !is_due || flush(&pass->export, err);
+    return !is_due || flush(&pass->exporter, err);
 }
 
 static bool pass_all(struct pass *pass, const struct archive *archive, const atomic_bool *cancelled,
                      struct error *err)
 {
     const struct export_format *format = pass->format;
-    if (format->begin && !format->begin(&pass->export, err))
+    if (format->begin && !format->begin(&pass->exporter, err))
         return false;
     /* A running session's replay goes on; the export stops where the verification did. */
-    for (int64_t left = json_get_integer(pass->export.verification, "records", 0); left; left--) {
+    for (int64_t left = json_get_integer(pass->exporter.verification, "records", 0); left; left--) {
         if (*cancelled || archive->stopping)
             return error_set(err, ERROR_CANCELLED, "the export was cancelled");
         if (scanner_next(&pass->scanner, err) != SCAN_RECORD)
@@ -108,8 +108,8 @@ static bool pass_all(struct pass *pass, const struct archive *archive, const ato
         if (!pass_record(pass, err))
             return false;
     }
-    return pass_time(pass, err) && (!format->end || format->end(&pass->export, err)) &&
-           flush(&pass->export, err);
+    return pass_time(pass, err) && (!format->end || format->end(&pass->exporter, err)) &&
+           flush(&pass->exporter, err);
 }
 
 static int create_nameless(const struct archive *archive, struct error *err)
@@ -142,17 +142,17 @@ int export_run(const struct export_format *format, struct archive *archive, int 
         return -1;
 
     struct pass pass = {
-        .export = {replay, verification, frame_decoder_new(), .fd = fd},
+        .exporter = {replay, verification, frame_decoder_new(), .fd = fd},
         .format = format,
         .scanner = scanner_of(source, NULL),
     };
-    pass.export.stills = screenshot_encoder_new(frame_decoder_picture(pass.export.frames));
+    pass.exporter.stills = screenshot_encoder_new(frame_decoder_picture(pass.exporter.frames));
     bool done = pass_all(&pass, archive, cancelled, err);
     if (format->release)
-        format->release(&pass.export);
-    screenshot_encoder_free(pass.export.stills);
-    frame_decoder_free(pass.export.frames);
-    buffer_free(&pass.export.output);
+        format->release(&pass.exporter);
+    screenshot_encoder_free(pass.exporter.stills);
+    frame_decoder_free(pass.exporter.frames);
+    buffer_free(&pass.exporter.output);
     scanner_free(&pass.scanner);
     return done ? fd_steal(&fd) : -1;
 }

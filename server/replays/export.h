@@ -4,8 +4,7 @@
 
 #include "recorder/archive.h"
 
-struct export
-{
+struct exporter {
     const json_t *replay;         /* as the API describes it */
     const json_t *verification;   /* as the verify route gives it */
     struct frame_decoder *frames; /* holds the screen as of the last frame */
@@ -19,14 +18,14 @@ struct export
 struct export_format {
     const char *name; /* and the file name's extension */
     const char *content_type;
-    bool (*begin)(struct export *export, struct error *err);
-    bool (*on_event)(struct export *export, json_t *event, struct error *err);
+    bool (*begin)(struct exporter *exporter, struct error *err);
+    bool (*on_event)(struct exporter *exporter, json_t *event, struct error *err);
     /* The screen in `frames` is shown until `at_ms`: a new frame follows, or the end. */
-    bool (*on_time)(struct export *export, int64_t at_ms, struct error *err);
-    bool (*on_frame)(struct export *export, int64_t at_ms, bool is_key, struct error *err);
-    bool (*end)(struct export *export, struct error *err);
+    bool (*on_time)(struct exporter *exporter, int64_t at_ms, struct error *err);
+    bool (*on_frame)(struct exporter *exporter, int64_t at_ms, bool is_key, struct error *err);
+    bool (*end)(struct exporter *exporter, struct error *err);
     /* Comes last, however the export went. */
-    void (*release)(struct export *export);
+    void (*release)(struct exporter *exporter);
 };
 
 extern const struct export_format export_html, export_jsonl, export_mp4;

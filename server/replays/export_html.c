@@ -14,43 +14,43 @@ EMBED(export_page_html, "server/replays/export_page.html");
 EMBED(export_player_js, "server/replays/export_player.js");
 
 /* With no "<" in it, no text can end the element. */
-static void write_data(struct export *export, const char *class, const json_t *value)
+static void write_data(struct exporter *exporter, const char *class, const json_t *value)
 {
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, value);
-    buffer_printf(&export->output, "<script type=\"application/json\" class=\"%s\">", class);
+    buffer_printf(&exporter->output, "<script type=\"application/json\" class=\"%s\">", class);
     for (size_t i = 0; i < text.length; i++)
         if (text.data[i] == '<')
-            buffer_append_text(&export->output, "\\u003c");
+            buffer_append_text(&exporter->output, "\\u003c");
         else
-            buffer_put_u8(&export->output, text.data[i]);
-    buffer_append_text(&export->output, "</script>\n");
+            buffer_put_u8(&exporter->output, text.data[i]);
+    buffer_append_text(&exporter->output, "</script>\n");
 }
 
-static bool begin(struct export *export, struct error *err)
+static bool begin(struct exporter *exporter, struct error *err)
 {
-    buffer_append_text(&export->output, export_page_html);
-    write_data(export, "replay", export->replay);
-    write_data(export, "verification", export->verification);
+    buffer_append_text(&exporter->output, export_page_html);
+    write_data(exporter, "replay", exporter->replay);
+    write_data(exporter, "verification", exporter->verification);
     return true;
 }
 
-static bool on_event(struct export *export, json_t *event, struct error *err)
+static bool on_event(struct exporter *exporter, json_t *event, struct error *err)
 {
-    write_data(export, "event", event);
+    write_data(exporter, "event", event);
     return true;
 }
 
-static bool on_frame(struct export *export, int64_t at_ms, bool is_key, struct error *err)
+static bool on_frame(struct exporter *exporter, int64_t at_ms, bool is_key, struct error *err)
 {
-    struct span tiles = frame_decoder_expanded(export->frames);
+    struct span tiles = frame_decoder_expanded(exporter->frames);
     uLongf size = compressBound(tiles.size);
     AUTO_FREE uint8_t *packed = xmalloc(size);
     if (compress(packed, &size, tiles.data, tiles.size) != Z_OK)
         return error_set(err, ERROR_INTERNAL, "cannot compress a frame");
 
-    struct buffer *out = &export->output;
-    const struct picture *picture = frame_decoder_picture(export->frames);
+    struct buffer *out = &exporter->output;
+    const struct picture *picture = frame_decoder_picture(exporter->frames);
     buffer_printf(out, "<script type=\"text/plain\" class=\"frame\" data-at=\"%" PRId64 "\"",
                   at_ms);
     if (is_key)
@@ -62,9 +62,9 @@ static bool on_frame(struct export *export, int64_t at_ms, bool is_key, struct e
     return true;
 }
 
-static bool end(struct export *export, struct error *err)
+static bool end(struct exporter *exporter, struct error *err)
 {
-    buffer_printf(&export->output, "<script type=\"module\">\n%s</script>\n", export_player_js);
+    buffer_printf(&exporter->output, "<script type=\"module\">\n%s</script>\n", export_player_js);
     return true;
 }
 

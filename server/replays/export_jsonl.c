@@ -4,26 +4,27 @@
 
 #define TRAJECTORY_VERSION 1
 
-static void write_line(struct export *export, const json_t *value)
+static void write_line(struct exporter *exporter, const json_t *value)
 {
-    json_write(&export->output, value);
-    buffer_put_u8(&export->output, '\n');
+    json_write(&exporter->output, value);
+    buffer_put_u8(&exporter->output, '\n');
 }
 
-static bool begin(struct export *export, struct error *err)
+static bool begin(struct exporter *exporter, struct error *err)
 {
     json_auto_t *line = json_pack("{si sO sO}", "version", TRAJECTORY_VERSION, "replay",
-                                  export->replay, "verification", export->verification);
-    write_line(export, line);
+                                  exporter->replay, "verification", exporter->verification);
+    write_line(exporter, line);
     return true;
 }
 
-static bool add_image(struct export *export, json_t *event, struct error *err)
+static bool add_image(struct exporter *exporter, json_t *event, struct error *err)
 {
     AUTO_FREE struct still *still = NEW(struct still);
     struct screenshot shot = {0};
-    bool rendered = still_from_event(still, event, err) &&
-                    screenshot_render(export->stills, &still->options, &still->cursor, &shot, err);
+    bool rendered =
+        still_from_event(still, event, err) &&
+        screenshot_render(exporter->stills, &still->options, &still->cursor, &shot, err);
     AUTO_BUFFER struct buffer image = shot.bytes;
     if (!rendered)
         return false;
@@ -35,13 +36,13 @@ static bool add_image(struct export *export, json_t *event, struct error *err)
     return true;
 }
 
-static bool on_event(struct export *export, json_t *event, struct error *err)
+static bool on_event(struct exporter *exporter, json_t *event, struct error *err)
 {
     struct error failure;
     if (still_is_screenshot(event) && !json_get_boolean(event, "erased", false) &&
-        frame_decoder_picture(export->frames)->pixels && !add_image(export, event, &failure))
+        frame_decoder_picture(exporter->frames)->pixels && !add_image(exporter, event, &failure))
         json_object_set_new(event, "image_error", error_to_json(&failure));
-    write_line(export, event);
+    write_line(exporter, event);
     return true;
 }
 

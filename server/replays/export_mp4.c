@@ -45,9 +45,9 @@ static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
     return failure;
 }
 
-static bool begin(struct export *export, struct error *err)
+static bool begin(struct exporter *exporter, struct error *err)
 {
-    struct encoding *encoding = export->state = NEW(struct encoding);
+    struct encoding *encoding = exporter->state = NEW(struct encoding);
     encoding->input = -1;
     /* A socket, which unlike a pipe can be written to without the risk of a signal. */
     int ends[2];
@@ -55,7 +55,7 @@ static bool begin(struct export *export, struct error *err)
         return error_errno(err, "cannot start ffmpeg");
     encoding->input = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    errno = spawn_ffmpeg(encoding, theirs, export->fd);
+    errno = spawn_ffmpeg(encoding, theirs, exporter->fd);
     if (!errno)
         return true;
     encoding->ffmpeg = 0;
@@ -101,9 +101,9 @@ static void put_stream_header(struct buffer *out, const struct screenshot *first
     put_little_endian(out, 0, 8);    /* length unknown */
 }
 
-static bool on_time(struct export *export, int64_t at_ms, struct error *err)
+static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
 {
-    struct encoding *encoding = export->state;
+    struct encoding *encoding = exporter->state;
     if (at_ms > DURATION_MAX_MS)
         return error_set(err, ERROR_TOO_LARGE, "the replay is too long for a video");
     encoding->end_ms = at_ms;
@@ -112,7 +112,7 @@ static bool on_time(struct export *export, int64_t at_ms, struct error *err)
 
     struct screenshot shot = {0};
     bool rendered =
-        screenshot_render(export->stills, &(struct screenshot_options){0}, NULL, &shot, err);
+        screenshot_render(exporter->stills, &(struct screenshot_options){0}, NULL, &shot, err);
     AUTO_BUFFER struct buffer png = shot.bytes;
     for (int64_t ms = encoding->next_ms; rendered && ms < at_ms; ms += REPEAT_MS) {
         AUTO_BUFFER struct buffer head = {0};
@@ -136,21 +136,21 @@ static int await_ffmpeg(struct encoding *encoding)
     return status;
 }
 
-static bool end(struct export *export, struct error *err)
+static bool end(struct exporter *exporter, struct error *err)
 {
-    struct encoding *encoding = export->state;
-    if (!frame_decoder_picture(export->frames)->pixels)
+    struct encoding *encoding = exporter->state;
+    if (!frame_decoder_picture(exporter->frames)->pixels)
         return error_set(err, ERROR_WRONG_STATE, "the replay has no frames to make a video of");
     /* One more picture marks where the last one ends. */
-    if (!on_time(export, encoding->end_ms + 1, err))
+    if (!on_time(exporter, encoding->end_ms + 1, err))
         return false;
     fd_close(&encoding->input);
     return await_ffmpeg(encoding) == 0 || ffmpeg_failed(err);
 }
 
-static void release(struct export *export)
+static void release(struct exporter *exporter)
 {
-    AUTO_FREE struct encoding *encoding = export->state;
+    AUTO_FREE struct encoding *encoding = exporter->state;
     fd_close(&encoding->input);
     if (encoding->ffmpeg) {
         kill(encoding->ffmpeg, SIGKILL);
