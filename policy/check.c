@@ -57,7 +57,7 @@ static int line_of(const char *text, const char *field)
     return line;
 }
 
-static void warn_of_shadow(const struct policy *policy, size_t index, struct fields *fields)
+static void warn_of_shadow(const struct policy *policy, size_t index, struct section *section)
 {
     const struct rule *rule = &policy->rules[index];
     bool names_address = rule->pin.family || rule->kind == RULE_ADDRESSES;
@@ -67,10 +67,10 @@ static void warn_of_shadow(const struct policy *policy, size_t index, struct fie
                              (earlier->action == EGRESS_ASK ||
                               (rule->kind == RULE_ADDRESSES && earlier->kind != RULE_ADDRESSES));
         if (rule_covers(earlier, rule) && !lends_address) {
-            fields_complain(fields, NULL,
-                            "never applies, because egress.rules[%zu] (%s %s) matches first; move "
-                            "it above that rule or remove it",
-                            i, EGRESS_ACTION_NAMES[earlier->action], earlier->host);
+            section_complain(section, NULL,
+                             "never applies, because egress.rules[%zu] (%s %s) matches first; move "
+                             "it above that rule or remove it",
+                             i, EGRESS_ACTION_NAMES[earlier->action], earlier->host);
             return;
         }
         /* With no port, an allow covers fewer ports than the deny or ask that it makes futile. */
@@ -78,10 +78,10 @@ static void warn_of_shadow(const struct policy *policy, size_t index, struct fie
         on_the_web.action = EGRESS_ALLOW;
         if (!earlier->port && earlier->action == EGRESS_ALLOW && rule->action != EGRESS_ALLOW &&
             rule_covers(earlier, &on_the_web)) {
-            fields_complain(fields, NULL,
-                            "does not apply on ports 80 and 443, because egress.rules[%zu] (allow "
-                            "%s) matches first; move it above that rule",
-                            i, earlier->host);
+            section_complain(section, NULL,
+                             "does not apply on ports 80 and 443, because egress.rules[%zu] (allow "
+                             "%s) matches first; move it above that rule",
+                             i, earlier->host);
             return;
         }
     }
@@ -92,14 +92,14 @@ static void find_warnings(const struct policy *policy, json_t *problems)
     for (size_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
         AUTO_FREE char *place = xasprintf("egress.rules[%zu]", i);
-        struct fields fields = fields_open(NULL, place, NULL, problems);
-        warn_of_shadow(policy, i, &fields);
+        struct section section = section_open(NULL, place, NULL, problems);
+        warn_of_shadow(policy, i, &section);
 
         const char *parent = text_after(rule->host, "*.");
         if (rule->action == EGRESS_ALLOW && parent &&
             psl_is_public_suffix2(psl_builtin(), parent, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE))
-            fields_complain(&fields, "host", "anyone can get a name under %s; name the sites",
-                            parent);
+            section_complain(&section, "host", "anyone can get a name under %s; name the sites",
+                             parent);
     }
 }
 

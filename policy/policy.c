@@ -49,16 +49,16 @@ static bool check_method_name(char *name, struct error *err)
 static bool check_secret_name(char *name, struct error *err)
 {
     make_lower_case(name);
-    return fields_check_name(name, err);
+    return section_check_name(name, err);
 }
 
 static void read_egress(struct policy *policy, const json_t *object, json_t *problems)
 {
     static const char *const KNOWN[] = {"default", "rules", NULL};
-    struct fields fields = fields_open(object, "egress", KNOWN, problems);
-    policy->fallback = fields_choice(&fields, "default", EGRESS_ACTION_NAMES, EGRESS_DENY);
+    struct section section = section_open(object, "egress", KNOWN, problems);
+    policy->fallback = section_choice(&section, "default", EGRESS_ACTION_NAMES, EGRESS_DENY);
 
-    const json_t *rules = fields_array(&fields, "rules", RULES_MAX);
+    const json_t *rules = section_array(&section, "rules", RULES_MAX);
     policy->rule_count = json_array_size(rules);
     policy->rules = xcalloc(policy->rule_count + 1, sizeof *policy->rules);
     for (size_t i = 0; i < policy->rule_count; i++) {
@@ -70,26 +70,26 @@ static void read_egress(struct policy *policy, const json_t *object, json_t *pro
 static void read_downloads(struct policy *policy, const json_t *object, json_t *problems)
 {
     static const char *const KNOWN[] = {"default", "release", NULL};
-    struct fields fields = fields_open(object, "downloads", KNOWN, problems);
-    policy->releases_all = fields_choice(&fields, "default", DOWNLOAD_DEFAULTS, false);
-    policy->released_types = fields_strings(&fields, "release", check_media_type);
+    struct section section = section_open(object, "downloads", KNOWN, problems);
+    policy->releases_all = section_choice(&section, "default", DOWNLOAD_DEFAULTS, false);
+    policy->released_types = section_strings(&section, "release", check_media_type);
 }
 
 struct policy *policy_read(const json_t *document, json_t *problems)
 {
     static const char *const KNOWN[] = {
         "egress", "downloads", "confirm", "secrets", "shell", "sudo", "approval_timeout_s", NULL};
-    struct fields fields = fields_open(document ? document : json_null(), "", KNOWN, problems);
+    struct section section = section_open(document ? document : json_null(), "", KNOWN, problems);
     AUTO_POLICY struct policy *policy = policy_ref(NEW(struct policy));
 
     read_egress(policy, json_object_get(document, "egress"), problems);
     read_downloads(policy, json_object_get(document, "downloads"), problems);
-    policy->confirm = fields_strings(&fields, "confirm", check_method_name);
-    policy->secrets = fields_strings(&fields, "secrets", check_secret_name);
-    policy->approval_timeout_s = fields_integer(&fields, "approval_timeout_s",
-                                                APPROVAL_TIMEOUT_MAX_S, APPROVAL_TIMEOUT_DEFAULT_S);
-    policy->shell = fields_boolean(&fields, "shell", true);
-    policy->sudo = fields_boolean(&fields, "sudo", false);
+    policy->confirm = section_strings(&section, "confirm", check_method_name);
+    policy->secrets = section_strings(&section, "secrets", check_secret_name);
+    policy->approval_timeout_s = section_integer(
+        &section, "approval_timeout_s", APPROVAL_TIMEOUT_MAX_S, APPROVAL_TIMEOUT_DEFAULT_S);
+    policy->shell = section_boolean(&section, "shell", true);
+    policy->sudo = section_boolean(&section, "sudo", false);
     return json_array_size(problems) ? NULL : STEAL(policy);
 }
 
@@ -97,7 +97,7 @@ struct policy *policy_parse(const json_t *document, struct error *err)
 {
     json_auto_t *problems = json_array();
     struct policy *policy = policy_read(document, problems);
-    fields_passed(problems, err);
+    section_passed(problems, err);
     return policy;
 }
 
@@ -119,7 +119,7 @@ bool policy_check_name(const char *name, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST, "\"%s\" is built in; choose another name", name);
     if (text_after(name, "deskbox-"))
         return error_set(err, ERROR_BAD_REQUEST, "names that start with \"deskbox-\" are reserved");
-    return fields_check_name(name, err);
+    return section_check_name(name, err);
 }
 
 struct policy *policy_ref(struct policy *policy)

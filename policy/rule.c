@@ -19,18 +19,19 @@ static bool check_method(char *method, struct error *err)
     return true;
 }
 
-static void parse_range(struct rule *rule, struct fields *fields, const char *text)
+static void parse_range(struct rule *rule, struct section *section, const char *text)
 {
     rule->kind = RULE_ADDRESSES;
     if (address_range_parse(text, &rule->range))
         rule->host =
             xasprintf("%s/%u", address_format(&rule->range.first).text, rule->range.prefix);
     else
-        fields_complain(fields, "host",
-                        "a range is its first address and a number of bits, as in \"10.1.0.0/16\"");
+        section_complain(
+            section, "host",
+            "a range is its first address and a number of bits, as in \"10.1.0.0/16\"");
 }
 
-static void parse_host(struct rule *rule, struct fields *fields, const char *text)
+static void parse_host(struct rule *rule, struct section *section, const char *text)
 {
     const char *parent = text_after(text, "*.");
     const char *slash = strchr(text, '/');
@@ -43,14 +44,15 @@ static void parse_host(struct rule *rule, struct fields *fields, const char *tex
                text + strspn(text, "0123456789abcdefABCDEF.:") == slash) {
         parse_range(rule, fields, text);
     } else if (memchr(parent ? parent : text, '*', strcspn(parent ? parent : text, "/"))) {
-        fields_complain(fields, "host", "'*' stands alone or first, as in \"*.example.com\"");
-    } else if (!fields_host(fields, "host", parent ? parent : text, &host)) {
+        section_complain(section, "host", "'*' stands alone or first, as in \"*.example.com\"");
+    } else if (!section_host(section, "host", parent ? parent : text, &host)) {
         return;
     } else if (!host.address.family) {
         rule->kind = parent ? RULE_SUBDOMAINS : RULE_NAME;
         rule->host = xasprintf("%s%s", parent ? "*." : "", host.name);
     } else if (parent) {
-        fields_complain(fields, "host", "write several addresses as a range, like \"10.1.0.0/16\"");
+        section_complain(section, "host",
+                         "write several addresses as a range, like \"10.1.0.0/16\"");
     } else {
         rule->kind = RULE_ADDRESSES;
         rule->range = address_range_of(&host.address);
@@ -58,19 +60,19 @@ static void parse_host(struct rule *rule, struct fields *fields, const char *tex
     }
 }
 
-static void parse_pin(struct rule *rule, struct fields *fields, const char *text)
+static void parse_pin(struct rule *rule, struct section *section, const char *text)
 {
     struct host host;
     struct error err;
     if (!host_parse(text, strlen(text), HOST_FROM_PERSON, &host, &err) || !host.address.family)
-        fields_complain(fields, "address", "must be one IP address, with no port");
+        section_complain(section, "address", "must be one IP address, with no port");
     else if (address_classify(&host.address) == ADDRESS_UNUSABLE)
-        fields_complain(fields, "address",
-                        "%s is never dialled; give the plain address of one host", host.name);
+        section_complain(section, "address",
+                         "%s is never dialled; give the plain address of one host", host.name);
     else if (rule->action == EGRESS_DENY)
-        fields_complain(fields, "address", "says where to dial; to deny one, put it in \"host\"");
+        section_complain(section, "address", "says where to dial; to deny one, put it in \"host\"");
     else if (rule->kind == RULE_ADDRESSES)
-        fields_complain(fields, "address", "\"host\" is an address already; remove one of them");
+        section_complain(section, "address", "\"host\" is an address already; remove one of them");
     else
         rule->pin = host.address;
 }
@@ -79,31 +81,31 @@ void rule_parse(struct rule *rule, const json_t *object, const char *place, json
 {
     static const char *const KNOWN[] = {"action", "host", "port",    "address", "methods",
                                         "path",   "from", "inspect", NULL};
-    struct fields fields = fields_open(object, place, KNOWN, problems);
+    struct section section = section_open(object, place, KNOWN, problems);
     *rule = (struct rule){0};
     if (!json_is_object(object))
         return;
-    if (!fields_has(&fields, "action"))
-        fields_complain(&fields, "action", "is missing; write \"allow\", \"ask\" or \"deny\"");
-    if (!fields_has(&fields, "host"))
-        fields_complain(&fields, "host", "is missing; write \"*\" for every host");
+    if (!section_has(&section, "action"))
+        section_complain(&section, "action", "is missing; write \"allow\", \"ask\" or \"deny\"");
+    if (!section_has(&section, "host"))
+        section_complain(&section, "host", "is missing; write \"*\" for every host");
 
-    rule->action = fields_choice(&fields, "action", EGRESS_ACTION_NAMES, EGRESS_ASK);
-    const char *host = fields_string(&fields, "host");
+    rule->action = section_choice(&section, "action", EGRESS_ACTION_NAMES, EGRESS_ASK);
+    const char *host = section_string(&section, "host");
     if (host)
-        parse_host(rule, &fields, host);
-    const char *pin = fields_string(&fields, "address");
+        parse_host(rule, &section, host);
+    const char *pin = section_string(&section, "address");
     if (pin)
-        parse_pin(rule, &fields, pin);
-    rule->port = (uint16_t)fields_integer(&fields, "port", UINT16_MAX, 0);
-    rule->from = fields_choice(&fields, "from", EGRESS_SOURCE_NAMES, EGRESS_FROM_ANY);
-    rule->methods = fields_strings(&fields, "methods", check_method);
-    rule->path = fields_path(&fields, "path");
-    rule->inspect = fields_boolean(&fields, "inspect", false);
+        parse_pin(rule, &section, pin);
+    rule->port = (uint16_t)section_integer(&section, "port", UINT16_MAX, 0);
+    rule->from = section_choice(&section, "from", EGRESS_SOURCE_NAMES, EGRESS_FROM_ANY);
+    rule->methods = section_strings(&section, "methods", check_method);
+    rule->path = section_path(&section, "path");
+    rule->inspect = section_boolean(&section, "inspect", false);
 
     const json_t *methods = json_object_get(object, "methods");
     if (json_is_array(methods) && json_array_size(methods) == 0)
-        fields_complain(&fields, "methods", "is empty; leave it out to match every method");
+        section_complain(&section, "methods", "is empty; leave it out to match every method");
 }
 
 void rule_free(struct rule *rule)

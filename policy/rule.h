@@ -1,8 +1,8 @@
 /* One egress rule: how it is written, and what it matches. */
 #pragma once
 
-#include "policy/fields.h"
 #include "policy/path.h"
+#include "policy/section.h"
 
 enum egress_action {
     EGRESS_DENY,

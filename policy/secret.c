@@ -3,7 +3,7 @@
 #include "common/json.h"
 #include "common/reader.h"
 #include "common/text.h"
-#include "policy/fields.h"
+#include "policy/section.h"
 
 #include <ctype.h>
 #include <endian.h>
@@ -42,67 +42,68 @@ static bool decode_base32(struct buffer *out, const char *text)
     return true;
 }
 
-static void read_value(struct secret *secret, struct fields *fields)
+static void read_value(struct secret *secret, struct section *section)
 {
-    if (fields_has(fields, "value") == fields_has(fields, "totp"))
-        fields_complain(fields, "value", "give either \"value\" or \"totp\"");
-    bool is_totp = fields_has(fields, "totp");
+    if (section_has(section, "value") == section_has(section, "totp"))
+        section_complain(section, "value", "give either \"value\" or \"totp\"");
+    bool is_totp = section_has(section, "totp");
     const char *key = is_totp ? "totp" : "value";
-    const char *text = fields_string(fields, key);
+    const char *text = section_string(section, key);
     if (!text)
         return;
     secret->value = xstrdup(text);
     if (strlen(text) > VALUE_MAX)
-        fields_complain(fields, key, "is longer than %d bytes", VALUE_MAX);
+        section_complain(section, key, "is longer than %d bytes", VALUE_MAX);
     else if (is_totp &&
              (!decode_base32(&secret->totp_key, text) || secret->totp_key.length < TOTP_KEY_MIN))
-        fields_complain(fields, key,
-                        "must be the site's base32 key, 16 or more of A-Z and 2-7; in an "
-                        "otpauth:// link it follows \"secret=\"");
+        section_complain(section, key,
+                         "must be the site's base32 key, 16 or more of A-Z and 2-7; in an "
+                         "otpauth:// link it follows \"secret=\"");
 }
 
-static void read_header(struct secret *secret, struct fields *fields, const char *header)
+static void read_header(struct secret *secret, struct section *section, const char *header)
 {
     static const char *const FRAMING[] = {"Host",    "Content-Length", "Transfer-Encoding",
                                           "Upgrade", "Connection",     "Proxy-Authorization"};
     secret->header = xstrdup(header);
     for (const char *c = header; *c; c++)
         if (!isalnum((unsigned char)*c) && !strchr("-_", *c))
-            return fields_complain(fields, "header",
-                                   "must be a name alone, like \"Authorization\"");
+            return section_complain(section, "header",
+                                    "must be a name alone, like \"Authorization\"");
     for (size_t i = 0; i < ARRAY_SIZE(FRAMING); i++)
         if (strcasecmp(header, FRAMING[i]) == 0)
-            return fields_complain(fields, "header", "the proxy writes %s itself", FRAMING[i]);
+            return section_complain(section, "header", "the proxy writes %s itself", FRAMING[i]);
     for (const char *c = secret->value; c && *c && !secret->totp_key.length; c++)
         if (iscntrl((unsigned char)*c))
-            return fields_complain(
+            return section_complain(
                 fields, "value", "holds a line break or control character, which a header cannot");
 }
 
-static void read_destination(struct secret *secret, struct fields *fields)
+static void read_destination(struct secret *secret, struct section *section)
 {
-    const char *host = fields_string(fields, "host");
-    if (!fields_has(fields, "host") || (host && host[0] == '*'))
-        fields_complain(fields, "host", "must name the one host that may receive the secret");
+    const char *host = section_string(section, "host");
+    if (!section_has(section, "host") || (host && host[0] == '*'))
+        section_complain(section, "host", "must name the one host that may receive the secret");
     else if (host)
-        fields_host(fields, "host", host, &secret->endpoint.host);
-    secret->endpoint.port = (uint16_t)fields_integer(fields, "port", UINT16_MAX, PORT_HTTPS);
-    secret->typeable = fields_boolean(fields, "typeable", false);
-    secret->path = fields_path(fields, "path");
+        section_host(section, "host", host, &secret->endpoint.host);
+    secret->endpoint.port = (uint16_t)section_integer(section, "port", UINT16_MAX, PORT_HTTPS);
+    secret->typeable = section_boolean(section, "typeable", false);
+    secret->path = section_path(section, "path");
 
-    const char *header = fields_string(fields, "header"), *field = fields_string(fields, "field");
+    const char *header = section_string(section, "header"),
+               *field = section_string(section, "field");
     if (field)
         secret->field = xstrdup(field);
     if (header && (field || secret->path))
-        fields_complain(fields, "header", "give either \"header\", or \"path\" and \"field\"");
+        section_complain(section, "header", "give either \"header\", or \"path\" and \"field\"");
     else if (header)
         read_header(secret, fields, header);
     else if (!field != !secret->path)
-        fields_complain(fields, field ? "path" : "field", "\"path\" and \"field\" go together");
+        section_complain(section, field ? "path" : "field", "\"path\" and \"field\" go together");
     else if (!field && !secret->typeable)
-        fields_complain(fields, "header",
-                        "say where the secret goes: \"header\", \"path\" and \"field\", or "
-                        "\"typeable\": true");
+        section_complain(section, "header",
+                         "say where the secret goes: \"header\", \"path\" and \"field\", or "
+                         "\"typeable\": true");
 }
 
 bool secret_parse(struct secret *secret, const char *name, const json_t *document,
@@ -111,13 +112,13 @@ bool secret_parse(struct secret *secret, const char *name, const json_t *documen
     static const char *const KNOWN[] = {"value", "totp",  "host",     "port", "header",
                                         "path",  "field", "typeable", NULL};
     *secret = (struct secret){.name = xstrdup(name), .placeholder = placeholder_for(name)};
-    if (!fields_check_name(name, err))
+    if (!section_check_name(name, err))
         return false;
     json_auto_t *problems = json_array();
-    struct fields fields = fields_open(document, "", KNOWN, problems);
-    read_value(secret, &fields);
-    read_destination(secret, &fields);
-    return fields_passed(problems, err);
+    struct section section = section_open(document, "", KNOWN, problems);
+    read_value(secret, &section);
+    read_destination(secret, &section);
+    return section_passed(problems, err);
 }
 
 void secret_free(struct secret *secret)

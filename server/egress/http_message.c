@@ -175,7 +175,8 @@ static enum parse_status check_head(const struct http_message *message, struct e
 enum parse_status http_message_read_head(struct http_message *message, struct buffer *input,
                                          struct error *err)
 {
-    while (message->scanned == 0 && input->length > 0 && memchr("\r\n", input->data[0], 2))
+    while (message->scanned == 0 && input->length > 0 &&
+           (input->data[0] == '\r' || input->data[0] == '\n'))
         buffer_consume(input, 1);
     enum parse_status status = scan_head(message, input, err);
     if (status != PARSE_DONE)

@@ -96,8 +96,8 @@ static void test_client_hello(void **state)
     assert_string_equal(name.name, "www.a.test");
 
     uint64_t seed = 2;
-    for (int round = 0; round < 20000; round++) {
-        uint8_t *byte = hello.data + random_below(&seed, hello.length), saved = *byte;
+    for (size_t round = 0; round < 64 * hello.length; round++) {
+        uint8_t *byte = hello.data + round / 64, saved = *byte;
         *byte = (uint8_t)random_next(&seed);
         if (client_hello_server_name(hello.data, hello.length, &name) == PARSE_DONE)
             assert_true(strlen(name.name) <= strlen("www.a.test"));

@@ -1,4 +1,4 @@
-#include "policy/fields.h"
+#include "policy/section.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -17,13 +17,13 @@ static void list_words(struct buffer *out, const char *const words[], const char
         buffer_printf(out, "%s\"%s\"", i == 0 ? "" : words[i + 1] ? ", " : conjunction, words[i]);
 }
 
-struct fields fields_open(const json_t *object, const char *place, const char *const known[],
-                          json_t *problems)
+struct section section_open(const json_t *object, const char *place, const char *const known[],
+                            json_t *problems)
 {
-    struct fields fields = {.object = object, .problems = problems};
-    text_copy(fields.place, sizeof fields.place, place);
+    struct section section = {.object = object, .problems = problems};
+    text_copy(section.place, sizeof section.place, place);
     if (object && !json_is_object(object))
-        fields_complain(&fields, NULL, "must be a JSON object");
+        section_complain(&section, NULL, "must be a JSON object");
 
     const char *key;
     json_t *value;
@@ -35,17 +35,18 @@ struct fields fields_open(const json_t *object, const char *place, const char *c
             continue;
         AUTO_BUFFER struct buffer words = {0};
         list_words(&words, known, " and ");
-        fields_complain(&fields, key, "unknown field; the fields here are %s", buffer_text(&words));
+        section_complain(&section, key, "unknown field; the fields here are %s",
+                         buffer_text(&words));
     }
-    return fields;
+    return section;
 }
 
-void fields_complain(struct fields *fields, const char *key, const char *format, ...)
+void section_complain(struct section *section, const char *key, const char *format, ...)
 {
-    if (json_array_size(fields->problems) >= PROBLEMS_MAX)
+    if (json_array_size(section->problems) >= PROBLEMS_MAX)
         return;
     char field[128], message[384];
-    snprintf(field, sizeof field, "%s%s%.60s", fields->place, key && fields->place[0] ? "." : "",
+    snprintf(field, sizeof field, "%s%s%.60s", section->place, key && section->place[0] ? "." : "",
              key ? key : "");
     va_list arguments;
     va_start(arguments, format);
@@ -53,11 +54,11 @@ void fields_complain(struct fields *fields, const char *key, const char *format,
     va_end(arguments);
     text_make_printable(field);
     text_make_printable(message);
-    json_array_append_new(fields->problems,
+    json_array_append_new(section->problems,
                           json_pack("{ss ss}", "field", field, "message", message));
 }
 
-bool fields_passed(const json_t *problems, struct error *err)
+bool section_passed(const json_t *problems, struct error *err)
 {
     const json_t *first = json_array_get(problems, 0);
     if (!first)
@@ -67,64 +68,67 @@ bool fields_passed(const json_t *problems, struct error *err)
                      json_get_string(first, "message", ""));
 }
 
-bool fields_has(const struct fields *fields, const char *key)
+bool section_has(const struct section *section, const char *key)
 {
-    return json_object_get(fields->object, key);
+    return json_object_get(section->object, key);
 }
 
-const char *fields_string(struct fields *fields, const char *key)
+const char *section_string(struct section *section, const char *key)
 {
-    const char *text = json_get_string(fields->object, key, NULL);
+    const char *text = json_get_string(section->object, key, NULL);
     if (text && text[0])
         return text;
-    if (fields_has(fields, key))
-        fields_complain(fields, key, "must be a string that is not empty");
+    if (section_has(section, key))
+        section_complain(section, key, "must be a string that is not empty");
     return NULL;
 }
 
-bool fields_boolean(struct fields *fields, const char *key, bool fallback)
+bool section_boolean(struct section *section, const char *key, bool fallback)
 {
-    const json_t *value = json_object_get(fields->object, key);
+    const json_t *value = json_object_get(section->object, key);
     if (value && !json_is_boolean(value))
-        fields_complain(fields, key, "must be true or false, without quotes");
-    return json_get_boolean(fields->object, key, fallback);
+        section_complain(section, key, "must be true or false, without quotes");
+    return json_get_boolean(section->object, key, fallback);
 }
 
-unsigned fields_integer(struct fields *fields, const char *key, unsigned maximum, unsigned fallback)
+unsigned section_integer(struct section *section, const char *key, unsigned maximum,
+                         unsigned fallback)
 {
-    int64_t value = json_get_integer(fields->object, key, 0);
+    int64_t value = json_get_integer(section->object, key, 0);
     if (value >= 1 && value <= maximum)
         return (unsigned)value;
-    if (fields_has(fields, key))
-        fields_complain(fields, key, "must be a whole number from 1 to %u", maximum);
+    if (section_has(section, key))
+        section_complain(section, key, "must be a whole number from 1 to %u", maximum);
     return fallback;
 }
 
-int fields_choice(struct fields *fields, const char *key, const char *const choices[], int fallback)
+int section_choice(struct section *section, const char *key, const char *const choices[],
+                   int fallback)
 {
-    if (!fields_has(fields, key))
+    if (!section_has(section, key))
         return fallback;
     for (int i = 0; choices[i]; i++)
-        if (strcasecmp(choices[i], json_get_string(fields->object, key, "")) == 0)
+        if (strcasecmp(choices[i], json_get_string(section->object, key, "")) == 0)
             return i;
     AUTO_BUFFER struct buffer words = {0};
     list_words(&words, choices, " or ");
-    fields_complain(fields, key, "must be %s", buffer_text(&words));
+    section_complain(section, key, "must be %s", buffer_text(&words));
     return fallback;
 }
 
-const json_t *fields_array(struct fields *fields, const char *key, size_t limit)
+const json_t *section_array(struct section *section, const char *key, size_t limit)
 {
-    const json_t *value = json_object_get(fields->object, key);
+    const json_t *value = json_object_get(section->object, key);
     if (!value || (json_is_array(value) && json_array_size(value) <= limit))
         return value;
-    fields_complain(fields, key, "must be a list in square brackets, of %zu items at most", limit);
+    section_complain(section, key, "must be a list in square brackets, of %zu items at most",
+                     limit);
     return NULL;
 }
 
-json_t *fields_strings(struct fields *fields, const char *key, fields_item_fn *check)
+json_t *section_strings(struct section *section, const char *key, section_item_fn *check)
 {
-    const json_t *list = fields_array(fields, key, LIST_MAX);
+    const json_t *list = section_array(section, key, LIST_MAX);
     json_t *passed = json_array(), *value;
     size_t index;
     json_array_foreach(list, index, value) {
@@ -134,13 +138,13 @@ json_t *fields_strings(struct fields *fields, const char *key, fields_item_fn *c
             json_array_append_new(passed, json_string(item));
         } else {
             AUTO_FREE char *place = xasprintf("%s[%zu]", key, index);
-            fields_complain(fields, place, "%s", err.message);
+            section_complain(section, place, "%s", err.message);
         }
     }
     return passed;
 }
 
-bool fields_host(struct fields *fields, const char *key, const char *text, struct host *host)
+bool section_host(struct section *section, const char *key, const char *text, struct host *host)
 {
     struct error err, ignored;
     if (host_parse(text, strlen(text), HOST_FROM_PERSON, host, &err))
@@ -149,7 +153,7 @@ bool fields_host(struct fields *fields, const char *key, const char *text, struc
     AUTO_FREE char *pasted = xasprintf("%s%s", strstr(text, "://") ? "" : "https://", text);
     struct url url;
     if (!url_parse(pasted, HOST_FROM_PERSON, &url, &ignored)) {
-        fields_complain(fields, key, "%s", err.message);
+        section_complain(section, key, "%s", err.message);
         return false;
     }
     AUTO_BUFFER struct buffer advice = {0};
@@ -159,21 +163,21 @@ bool fields_host(struct fields *fields, const char *key, const char *text, struc
     int path_length = (int)strcspn(url.rest, "?#");
     if (path_length > 1)
         buffer_printf(&advice, ", \"path\": \"%.*s\"", path_length, url.rest);
-    fields_complain(fields, key, "takes a host alone, not a URL; write %s", buffer_text(&advice));
+    section_complain(section, key, "takes a host alone, not a URL; write %s", buffer_text(&advice));
     return false;
 }
 
-char *fields_path(struct fields *fields, const char *key)
+char *section_path(struct section *section, const char *key)
 {
-    const char *text = fields_string(fields, key);
+    const char *text = section_string(section, key);
     struct error err;
     char *pattern = text ? path_pattern_parse(text, &err) : NULL;
     if (text && !pattern)
-        fields_complain(fields, key, "%s", err.message);
+        section_complain(section, key, "%s", err.message);
     return pattern;
 }
 
-bool fields_check_name(const char *name, struct error *err)
+bool section_check_name(const char *name, struct error *err)
 {
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-");
     if (name[0] >= 'a' && name[0] <= 'z' && !name[length] && length <= NAME_LENGTH_MAX)
