@@ -18,7 +18,13 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { WIDTH = 1280, HEIGHT = 800, FRAME_MS = 100, VOCABULARY = 50000, WORDS_EACH = 8 };
+enum {
+    WIDTH = 1280,
+    HEIGHT = 800,
+    FRAME_MS = 100,
+    VOCABULARY = 50000,
+    WORDS_EACH = 8
+};
 
 #define FRAME_SIZE ((size_t)WIDTH * HEIGHT * sizeof(uint32_t))
 
@@ -57,7 +63,8 @@ static void begin(struct maker *maker, const char *id)
 
 static struct replay_writer *open_writer(struct maker *maker)
 {
-    struct replay_writer *writer = replay_writer_new(dup(maker->fd), maker->credentials, &maker->err);
+    struct replay_writer *writer =
+        replay_writer_new(dup(maker->fd), maker->credentials, &maker->err);
     must(maker, writer);
     return writer;
 }
@@ -160,8 +167,8 @@ static void make_events(struct maker *maker, long replays, long each)
         AUTO_FREE char *id = xasprintf("events-%ld", number);
         begin(maker, id);
         struct replay_writer *writer = open_writer(maker);
-        json_auto_t *actor = json_pack("{ss so}", "kind", "agent", "subject",
-                                       json_sprintf("bot-%ld", number % 20));
+        json_auto_t *actor =
+            json_pack("{ss so}", "kind", "agent", "subject", json_sprintf("bot-%ld", number % 20));
         for (long i = 0; i < each; i++) {
             json_auto_t *data = json_pack("{ss so}", "method", "type", "text", make_sentence(seed));
             const char *type = i % 2 ? "result" : "call";

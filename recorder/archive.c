@@ -244,16 +244,16 @@ int archive_find(struct archive *archive, struct index *index, const char *proje
 }
 
 bool archive_read(struct archive *archive, struct index *index, const char *project, const char *id,
-                  struct timeline *timeline, struct error *err)
+                  struct playback *playback, struct error *err)
 {
     struct replay current;
     int fd = archive_find(archive, index, project, id, false, &current, err);
     if (fd < 0)
         return false;
-    *timeline = (struct timeline){.index = index, .fd = fd};
+    *playback = (struct playback){.index = index, .fd = fd};
     index_run(index, "BEGIN", "");
-    if (catalog_find(index, id, &timeline->replay) &&
-        timeline->replay.scanned.chain.offset >= current.scanned.chain.offset)
+    if (catalog_find(index, id, &playback->replay) &&
+        playback->replay.scanned.chain.offset >= current.scanned.chain.offset)
         return true;
     return index_check(index, err) &&
            error_set(err, ERROR_WRONG_STATE, "the replay is being deleted or indexed; try again");

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "recorder/journal.h"
+#include "recorder/playback.h"
 #include "recorder/search.h"
-#include "recorder/timeline.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -50,7 +50,7 @@ int archive_find(struct archive *archive, struct index *index, const char *proje
                  bool may_lag, struct replay *replay, struct error *err);
 /* The same, for reading from a snapshot of the index. */
 bool archive_read(struct archive *archive, struct index *index, const char *project, const char *id,
-                  struct timeline *timeline, struct error *err);
+                  struct playback *playback, struct error *err);
 /* The replay as the API gives it. */
 json_t *archive_describe(struct archive *archive, struct index *index, const struct replay *replay);
 

@@ -63,14 +63,14 @@ json_t *custody_hold(const struct act *act, const char *id, bool held, struct er
     return archive_describe(act->archive, act->index, &replay);
 }
 
-static bool may_erase(const struct timeline *timeline, const json_t *event, struct error *err)
+static bool may_erase(const struct playback *playback, const json_t *event, struct error *err)
 {
-    const struct replay *replay = &timeline->replay;
+    const struct replay *replay = &playback->replay;
     if (*replay->problem)
         return error_set(err, ERROR_WRONG_STATE,
                          "the replay is damaged, so it can only be deleted whole");
     if (replay->scanned.phase == PHASE_OPEN ||
-        !tail_is_at(timeline->fd, replay->scanned.chain.offset))
+        !tail_is_at(playback->fd, replay->scanned.chain.offset))
         return error_set(err, ERROR_WRONG_STATE, "the replay is being written; try again");
     if (text_after(json_get_string(event, "type", ""), EVENT_NOTE_PREFIX))
         return error_set(err, ERROR_BAD_REQUEST, "the server's own notes cannot be erased");
@@ -79,16 +79,16 @@ static bool may_erase(const struct timeline *timeline, const json_t *event, stru
     return true;
 }
 
-static json_t *write_erasure(const struct act *act, const char *id, struct timeline *timeline,
+static json_t *write_erasure(const struct act *act, const char *id, struct playback *playback,
                              int64_t seq, struct error *err)
 {
     ARCHIVE_WRITING(act->archive);
-    struct replay *replay = &timeline->replay;
+    struct replay *replay = &playback->replay;
     if (!is_still_there(act, id, replay, err) || !may_change(act, replay, err))
         return NULL;
     struct moment moment;
-    json_auto_t *event = timeline_event(timeline, seq, &moment, err);
-    if (!event || !may_erase(timeline, event, err) ||
+    json_auto_t *event = playback_event(playback, seq, &moment, err);
+    if (!event || !may_erase(playback, event, err) ||
         !record_act(act, EVENT_ERASED, replay, json_pack("{sI}", "seq", (json_int_t)seq), err))
         return NULL;
 
@@ -98,23 +98,23 @@ static json_t *write_erasure(const struct act *act, const char *id, struct timel
                   json_object_get(event, "actor"), "reason", act->reason);
     AUTO_KEY EVP_PKEY *key = keyring_signer(act->archive->keyring);
     struct chain chain = replay->scanned.chain;
-    if (!notary_note(timeline->fd, &chain, key, EVENT_ERASED, act->actor,
+    if (!notary_note(playback->fd, &chain, key, EVENT_ERASED, act->actor,
                      json_object_get(note, "data"), err))
         return NULL;
-    return timeline_present(replay->started_ms, chain.seq, chain.time_ms, note);
+    return playback_present(replay->started_ms, chain.seq, chain.time_ms, note);
 }
 
 json_t *custody_erase(const struct act *act, const char *id, int64_t seq, struct error *err)
 {
-    AUTO_TIMELINE struct timeline timeline = {.index = act->index};
-    timeline.fd =
-        archive_find(act->archive, act->index, act->project, id, false, &timeline.replay, err);
-    json_auto_t *note = timeline.fd < 0 ? NULL : write_erasure(act, id, &timeline, seq, err);
+    AUTO_PLAYBACK struct playback playback = {.index = act->index};
+    playback.fd =
+        archive_find(act->archive, act->index, act->project, id, false, &playback.replay, err);
+    json_auto_t *note = playback.fd < 0 ? NULL : write_erasure(act, id, &playback, seq, err);
     if (!note)
         return NULL;
     /* Indexing the note is what blanks the event. */
     AUTO_CLOSE int fd =
-        archive_find(act->archive, act->index, NULL, id, false, &timeline.replay, err);
+        archive_find(act->archive, act->index, NULL, id, false, &playback.replay, err);
     return fd >= 0 && custody_scrub(act->archive, act->index, err) ? STEAL(note) : NULL;
 }
 

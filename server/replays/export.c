@@ -73,7 +73,7 @@ static bool pass_event(struct pass *pass, struct error *err)
 {
     const struct scanner *scanner = &pass->scanner;
     json_auto_t *event =
-        timeline_present(pass->started_ms, scanner->record.seq, scanner->record.time_ms,
+        playback_present(pass->started_ms, scanner->record.seq, scanner->record.time_ms,
                          scanner->json ? scanner->json : scanner_erasure(scanner));
     return !pass->format->on_event || pass->format->on_event(&pass->exporter, event, err);
 }

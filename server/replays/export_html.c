@@ -8,7 +8,7 @@
 #define EMBED(name, file)                                                     \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" SOURCE_DIR "/" file \
             "\"\n.byte 0\n.popsection");                                      \
-    extern const char name[] __attribute__((visibility("hidden")))
+    extern const char(name)[] __attribute__((visibility("hidden")))
 
 EMBED(export_page_html, "server/replays/export_page.html");
 EMBED(export_player_js, "server/replays/export_player.js");

@@ -143,9 +143,9 @@ void replays_end(struct replays *replays, const char *id)
 static void run_read(struct task *task, struct index *index)
 {
     struct replays_read *read = (struct replays_read *)task;
-    AUTO_TIMELINE struct timeline timeline = {0};
-    if (archive_read(read->archive, index, NULL, read->id, &timeline, &read->err))
-        read->page = timeline_events(&timeline, &read->query, &read->err);
+    AUTO_PLAYBACK struct playback playback = {0};
+    if (archive_read(read->archive, index, NULL, read->id, &playback, &read->err))
+        read->page = playback_events(&playback, &read->query, &read->err);
 }
 
 static void finish_read(struct task *task, const struct error *refusal)

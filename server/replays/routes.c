@@ -45,18 +45,18 @@ static bool list_replays(struct inquiry *inquiry, struct error *err)
            inquiry_answer(inquiry, archive_search(inquiry->archive, inquiry->index, &search, err));
 }
 
-static bool open_timeline(struct inquiry *inquiry, struct timeline *timeline, struct error *err)
+static bool open_playback(struct inquiry *inquiry, struct playback *playback, struct error *err)
 {
-    return archive_read(inquiry->archive, inquiry->index, inquiry->project, inquiry->id, timeline,
+    return archive_read(inquiry->archive, inquiry->index, inquiry->project, inquiry->id, playback,
                         err);
 }
 
 static bool get_replay(struct inquiry *inquiry, struct error *err)
 {
-    AUTO_TIMELINE struct timeline timeline = {0};
-    return open_timeline(inquiry, &timeline, err) &&
+    AUTO_PLAYBACK struct playback playback = {0};
+    return open_playback(inquiry, &playback, err) &&
            inquiry_answer(inquiry,
-                          archive_describe(inquiry->archive, inquiry->index, &timeline.replay));
+                          archive_describe(inquiry->archive, inquiry->index, &playback.replay));
 }
 
 static bool list_events(struct inquiry *inquiry, struct error *err)
@@ -65,26 +65,26 @@ static bool list_events(struct inquiry *inquiry, struct error *err)
         .types = inquiry_query(inquiry, "type"),
         .actor = inquiry_query(inquiry, "actor"),
     };
-    AUTO_TIMELINE struct timeline timeline = {0};
+    AUTO_PLAYBACK struct playback playback = {0};
     return inquiry_number(inquiry, "cursor", INT64_MAX, &query.after, err) &&
            request_list_limit(inquiry->request, &query.limit, err) &&
-           open_timeline(inquiry, &timeline, err) &&
-           inquiry_answer(inquiry, timeline_events(&timeline, &query, err));
+           open_playback(inquiry, &playback, err) &&
+           inquiry_answer(inquiry, playback_events(&playback, &query, err));
 }
 
 static bool list_frames(struct inquiry *inquiry, struct error *err)
 {
     int64_t after_ms = -1;
     size_t limit;
-    AUTO_TIMELINE struct timeline timeline = {0};
+    AUTO_PLAYBACK struct playback playback = {0};
     return inquiry_number(inquiry, "cursor", AT_MS_MAX, &after_ms, err) &&
            request_list_limit(inquiry->request, &limit, err) &&
-           open_timeline(inquiry, &timeline, err) &&
-           inquiry_answer(inquiry, timeline_frames(&timeline, after_ms, limit, err));
+           open_playback(inquiry, &playback, err) &&
+           inquiry_answer(inquiry, playback_frames(&playback, after_ms, limit, err));
 }
 
 /* Finds the moment that the request names. For a screenshot, `still` gets its options. */
-static bool find_moment(struct inquiry *inquiry, struct timeline *timeline, struct moment *moment,
+static bool find_moment(struct inquiry *inquiry, struct playback *playback, struct moment *moment,
                         struct still *still, struct error *err)
 {
     int64_t seq = -1;
@@ -95,14 +95,14 @@ static bool find_moment(struct inquiry *inquiry, struct timeline *timeline, stru
     if ((seq < 0) == (at_ms < 0))
         return error_set(err, ERROR_BAD_REQUEST, "give either seq or at_ms");
     if (seq < 0) {
-        *moment = timeline_moment_at(timeline, at_ms);
+        *moment = playback_moment_at(playback, at_ms);
         return true;
     }
 
     const char *full = inquiry_query(inquiry, "full");
     if (full && strcasecmp(full, "true") != 0 && strcasecmp(full, "false") != 0)
         return error_set(err, ERROR_BAD_REQUEST, "full must be true or false");
-    json_auto_t *event = timeline_event(timeline, seq, moment, err);
+    json_auto_t *event = playback_event(playback, seq, moment, err);
     return event && (!still_is_screenshot(event) || (full && strcasecmp(full, "true") == 0) ||
                      still_from_event(still, event, err));
 }
@@ -130,14 +130,14 @@ static bool choose_image(struct inquiry *inquiry, struct screenshot_options *opt
 
 static bool get_frame(struct inquiry *inquiry, struct error *err)
 {
-    AUTO_TIMELINE struct timeline timeline = {0};
+    AUTO_PLAYBACK struct playback playback = {0};
     AUTO_FREE struct still *still = NEW(struct still);
     CLEANUP(frame_decoder_free_cleanup) struct frame_decoder *decoder = frame_decoder_new();
-    struct moment moment;
-    if (!open_timeline(inquiry, &timeline, err) ||
-        !find_moment(inquiry, &timeline, &moment, still, err) ||
+    struct moment moment = {0};
+    if (!open_playback(inquiry, &playback, err) ||
+        !find_moment(inquiry, &playback, &moment, still, err) ||
         !choose_image(inquiry, &still->options, err) ||
-        !timeline_seek(&timeline, moment, decoder, err))
+        !playback_seek(&playback, moment, decoder, err))
         return false;
 
     CLEANUP(screenshot_encoder_free_cleanup)

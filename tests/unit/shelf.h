@@ -109,10 +109,10 @@ static inline void assert_listed(json_t *page, const char *field, const char *ex
 static inline json_t *shelf_events(struct shelf *shelf, const char *id, struct event_query query)
 {
     query.limit = query.limit ? query.limit : 100;
-    AUTO_TIMELINE struct timeline timeline = {0};
-    if (!archive_read(shelf->archive, shelf->index, NULL, id, &timeline, &shelf->err))
+    AUTO_PLAYBACK struct playback playback = {0};
+    if (!archive_read(shelf->archive, shelf->index, NULL, id, &playback, &shelf->err))
         return NULL;
-    return timeline_events(&timeline, &query, &shelf->err);
+    return playback_events(&playback, &query, &shelf->err);
 }
 
 #define assert_events(shelf, id, types, ...) \

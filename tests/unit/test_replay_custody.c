@@ -190,11 +190,11 @@ static void a_folder_of_version_1_opens(void **state)
     assert_found(shelf, "sample", .text = "invoice");
     assert_true(succeeds(journal_hold(shelf->archive->journal, "sample")));
 
-    AUTO_TIMELINE struct timeline timeline = {0};
-    assert_true(archive_read(shelf->archive, shelf->index, NULL, "sample", &timeline, &shelf->err));
+    AUTO_PLAYBACK struct playback playback = {0};
+    assert_true(archive_read(shelf->archive, shelf->index, NULL, "sample", &playback, &shelf->err));
     CLEANUP(frame_decoder_free_cleanup) struct frame_decoder *decoder = frame_decoder_new();
     assert_true(
-        timeline_seek(&timeline, timeline_moment_at(&timeline, 9999), decoder, &shelf->err));
+        playback_seek(&playback, playback_moment_at(&playback, 9999), decoder, &shelf->err));
     const struct picture *picture = frame_decoder_picture(decoder);
     assert_int_equal(picture->width, 100);
     /* A ramp beside a pattern, scrolled by five rows. */

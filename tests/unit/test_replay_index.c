@@ -22,10 +22,10 @@ static void a_running_replay_reads_as_it_grows(void **state)
     assert_listed(shelf_search(shelf, (struct search){0}), "state", "sealed");
 }
 
-static uint32_t pixel_at(struct shelf *shelf, struct timeline *timeline, struct moment moment)
+static uint32_t pixel_at(struct shelf *shelf, struct playback *playback, struct moment moment)
 {
     CLEANUP(frame_decoder_free_cleanup) struct frame_decoder *decoder = frame_decoder_new();
-    if (!timeline_seek(timeline, moment, decoder, &shelf->err))
+    if (!playback_seek(playback, moment, decoder, &shelf->err))
         return UINT32_MAX;
     return frame_decoder_picture(decoder)->pixels[0];
 }
@@ -47,14 +47,14 @@ static void each_event_finds_the_frame_before_it(void **state)
     picture_free(&picture);
     shelf_end(shelf, "a", writer);
 
-    AUTO_TIMELINE struct timeline timeline = {0};
-    assert_true(archive_read(shelf->archive, shelf->index, "default", "a", &timeline, &shelf->err));
+    AUTO_PLAYBACK struct playback playback = {0};
+    assert_true(archive_read(shelf->archive, shelf->index, "default", "a", &playback, &shelf->err));
     for (uint32_t seq = 1; seq <= 40; seq++) {
         struct moment moment;
-        json_auto_t *event = timeline_event(&timeline, seq, &moment, &shelf->err);
-        assert_int_equal(pixel_at(shelf, &timeline, moment), seq == 1 ? UINT32_MAX : seq);
+        json_auto_t *event = playback_event(&playback, seq, &moment, &shelf->err);
+        assert_int_equal(pixel_at(shelf, &playback, moment), seq == 1 ? UINT32_MAX : seq);
     }
-    assert_int_equal(pixel_at(shelf, &timeline, timeline_moment_at(&timeline, 3600000)), 40);
+    assert_int_equal(pixel_at(shelf, &playback, playback_moment_at(&playback, 3600000)), 40);
 }
 
 static void search_finds_words_in_any_script(void **state)

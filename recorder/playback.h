@@ -4,7 +4,7 @@
 #include "recorder/catalog.h"
 #include "recorder/frame_decoder.h"
 
-struct timeline {
+struct playback {
     struct index *index;
     int fd;
     struct replay replay;
@@ -23,24 +23,24 @@ struct moment {
     int64_t offset;
 };
 
-/* Closes the file and lets go of the index's snapshot. Harmless on a zeroed timeline. */
-void timeline_close(struct timeline *timeline);
-#define AUTO_TIMELINE CLEANUP(timeline_close)
+/* Closes the file and lets go of the index's snapshot. Harmless on a zeroed playback. */
+void playback_close(struct playback *playback);
+#define AUTO_PLAYBACK CLEANUP(playback_close)
 
 /* {items, next} of {seq, time, at_ms, type, actor, data}. */
-json_t *timeline_events(struct timeline *timeline, const struct event_query *query,
+json_t *playback_events(struct playback *playback, const struct event_query *query,
                         struct error *err);
 /* One event, and the moment at which it was written. */
-json_t *timeline_event(struct timeline *timeline, int64_t seq, struct moment *moment,
+json_t *playback_event(struct playback *playback, int64_t seq, struct moment *moment,
                        struct error *err);
 /* The form of an event in the API. `content` has its type and actor, and its data unless it is
  * erased. */
-json_t *timeline_present(int64_t started_ms, int64_t seq, int64_t time_ms, const json_t *content);
+json_t *playback_present(int64_t started_ms, int64_t seq, int64_t time_ms, const json_t *content);
 
 /* {items, next} of the `at_ms` of frames that are later than `after_ms`, which may be -1. */
-json_t *timeline_frames(struct timeline *timeline, int64_t after_ms, size_t limit,
+json_t *playback_frames(struct playback *playback, int64_t after_ms, size_t limit,
                         struct error *err);
-struct moment timeline_moment_at(const struct timeline *timeline, int64_t at_ms);
+struct moment playback_moment_at(const struct playback *playback, int64_t at_ms);
 /* Brings a decoder to the screen as it was at `moment`. */
-bool timeline_seek(struct timeline *timeline, struct moment moment, struct frame_decoder *decoder,
+bool playback_seek(struct playback *playback, struct moment moment, struct frame_decoder *decoder,
                    struct error *err);

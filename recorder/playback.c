@@ -1,4 +1,4 @@
-#include "recorder/timeline.h"
+#include "recorder/playback.h"
 
 #include "common/text.h"
 #include "recorder/event.h"
@@ -12,15 +12,15 @@
 
 #define SELECT_EVENT "SELECT id, position, time_ms, type, actor, erased FROM events "
 
-void timeline_close(struct timeline *timeline)
+void playback_close(struct playback *playback)
 {
-    if (!timeline->index)
+    if (!playback->index)
         return;
-    index_roll_back(STEAL(timeline->index));
-    fd_close(&timeline->fd);
+    index_roll_back(STEAL(playback->index));
+    fd_close(&playback->fd);
 }
 
-json_t *timeline_present(int64_t started_ms, int64_t seq, int64_t time_ms, const json_t *content)
+json_t *playback_present(int64_t started_ms, int64_t seq, int64_t time_ms, const json_t *content)
 {
     json_t *data = json_object_get(content, "data");
     return json_pack("{sI so sI sO? sO? so so*}", "seq", (json_int_t)seq, "time",
@@ -30,12 +30,12 @@ json_t *timeline_present(int64_t started_ms, int64_t seq, int64_t time_ms, const
                      data ? NULL : json_true());
 }
 
-static json_t *read_content(const struct timeline *timeline, int64_t offset, int64_t seq,
+static json_t *read_content(const struct playback *playback, int64_t offset, int64_t seq,
                             size_t *size, struct error *err)
 {
     AUTO_BUFFER struct buffer body = {0};
     struct record record;
-    if (!record_read(timeline->fd, (uint64_t)offset, &record, &body, err))
+    if (!record_read(playback->fd, (uint64_t)offset, &record, &body, err))
         return NULL;
     if (record_is_event(record.kind) && record.seq == seq)
         return event_decode(record_content(&record, body.data), size, err);
@@ -44,17 +44,17 @@ static json_t *read_content(const struct timeline *timeline, int64_t offset, int
     return NULL;
 }
 
-static json_t *read_event(const struct timeline *timeline, sqlite3_stmt *rows, size_t *size,
+static json_t *read_event(const struct playback *playback, sqlite3_stmt *rows, size_t *size,
                           struct error *err)
 {
     int64_t seq = sqlite3_column_int64(rows, 0) & INDEX_SEQ_MAX;
     json_auto_t *content =
         sqlite3_column_int(rows, 5)
             ? json_pack("{ss so}", "type", index_text(rows, 3), "actor", index_json(rows, 4))
-            : read_content(timeline, sqlite3_column_int64(rows, 1), seq, size, err);
+            : read_content(playback, sqlite3_column_int64(rows, 1), seq, size, err);
     if (!content)
         return NULL;
-    return timeline_present(timeline->replay.started_ms, seq, sqlite3_column_int64(rows, 2),
+    return playback_present(playback->replay.started_ms, seq, sqlite3_column_int64(rows, 2),
                             content);
 }
 
@@ -87,16 +87,16 @@ static json_t *page_of(struct index *index, json_t *items, bool more, int64_t la
                      more ? json_sprintf("%" PRId64, last) : NULL);
 }
 
-json_t *timeline_events(struct timeline *timeline, const struct event_query *query,
+json_t *playback_events(struct playback *playback, const struct event_query *query,
                         struct error *err)
 {
     json_auto_t *patterns = query->types ? parse_types(query->types, err) : NULL;
     if (query->types && !patterns)
         return NULL;
 
-    int64_t number = timeline->replay.number;
+    int64_t number = playback->replay.number;
     AUTO_ROWS sqlite3_stmt *rows = index_query(
-        timeline->index,
+        playback->index,
         SELECT_EVENT "WHERE id > ?1 AND id <= ?2 AND (?3 IS NULL OR "
                      "EXISTS (SELECT 1 FROM json_each(?3) WHERE events.type GLOB value)) "
                      "AND (?4 IS NULL OR ?4 IN (actor ->> 'subject', actor ->> 'kind', "
@@ -108,10 +108,10 @@ json_t *timeline_events(struct timeline *timeline, const struct event_query *que
     int64_t last = 0;
     size_t total = 0;
     bool more;
-    while ((more = index_step(timeline->index, rows)) && json_array_size(items) < query->limit &&
+    while ((more = index_step(playback->index, rows)) && json_array_size(items) < query->limit &&
            total < PAGE_BYTES) {
         size_t size = 0;
-        json_t *event = read_event(timeline, rows, &size, err);
+        json_t *event = read_event(playback, rows, &size, err);
         if (!event && !last)
             return NULL;
         if (!event)
@@ -120,69 +120,69 @@ json_t *timeline_events(struct timeline *timeline, const struct event_query *que
         total += size;
         json_array_append_new(items, event);
     }
-    return page_of(timeline->index, items, more, last, err);
+    return page_of(playback->index, items, more, last, err);
 }
 
-json_t *timeline_event(struct timeline *timeline, int64_t seq, struct moment *moment,
+json_t *playback_event(struct playback *playback, int64_t seq, struct moment *moment,
                        struct error *err)
 {
-    AUTO_ROWS sqlite3_stmt *rows = index_query(timeline->index, SELECT_EVENT "WHERE id = ?", "i",
-                                               index_event_id(timeline->replay.number, seq));
-    if (!index_step(timeline->index, rows)) {
-        if (index_check(timeline->index, err))
+    AUTO_ROWS sqlite3_stmt *rows = index_query(playback->index, SELECT_EVENT "WHERE id = ?", "i",
+                                               index_event_id(playback->replay.number, seq));
+    if (!index_step(playback->index, rows)) {
+        if (index_check(playback->index, err))
             error_set(err, ERROR_NOT_FOUND, "the replay has no event with seq %" PRId64, seq);
         return NULL;
     }
     *moment = (struct moment){sqlite3_column_int64(rows, 2), sqlite3_column_int64(rows, 1)};
-    return read_event(timeline, rows, NULL, err);
+    return read_event(playback, rows, NULL, err);
 }
 
-json_t *timeline_frames(struct timeline *timeline, int64_t after_ms, size_t limit,
+json_t *playback_frames(struct playback *playback, int64_t after_ms, size_t limit,
                         struct error *err)
 {
-    int64_t started_ms = timeline->replay.started_ms;
+    int64_t started_ms = playback->replay.started_ms;
     AUTO_ROWS sqlite3_stmt *rows = index_query(
-        timeline->index,
+        playback->index,
         "SELECT DISTINCT time_ms FROM frames WHERE replay = ? AND time_ms > ? ORDER BY time_ms",
-        "ii", timeline->replay.number, started_ms + after_ms);
+        "ii", playback->replay.number, started_ms + after_ms);
     json_auto_t *items = json_array();
     bool more;
-    while ((more = index_step(timeline->index, rows)) && json_array_size(items) < limit) {
+    while ((more = index_step(playback->index, rows)) && json_array_size(items) < limit) {
         after_ms = sqlite3_column_int64(rows, 0) - started_ms;
         json_array_append_new(items, json_integer(after_ms));
     }
-    return page_of(timeline->index, items, more, after_ms, err);
+    return page_of(playback->index, items, more, after_ms, err);
 }
 
-struct moment timeline_moment_at(const struct timeline *timeline, int64_t at_ms)
+struct moment playback_moment_at(const struct playback *playback, int64_t at_ms)
 {
-    return (struct moment){timeline->replay.started_ms + at_ms, INT64_MAX};
+    return (struct moment){playback->replay.started_ms + at_ms, INT64_MAX};
 }
 
 /* Appends the offsets of frames, from the last one before `moment` back to its keyframe. */
-static bool list_frames(struct timeline *timeline, struct moment moment, struct buffer *offsets,
+static bool list_frames(struct playback *playback, struct moment moment, struct buffer *offsets,
                         struct error *err)
 {
     AUTO_ROWS sqlite3_stmt *rows =
-        index_query(timeline->index,
+        index_query(playback->index,
                     "SELECT position, is_key FROM frames WHERE replay = ? AND "
                     "(time_ms, position) < (?, ?) ORDER BY time_ms DESC, position DESC LIMIT ?",
-                    "iiii", timeline->replay.number, moment.time_ms, moment.offset, DELTAS_MAX);
-    for (bool is_key = false; !is_key && index_step(timeline->index, rows);) {
+                    "iiii", playback->replay.number, moment.time_ms, moment.offset, DELTAS_MAX);
+    for (bool is_key = false; !is_key && index_step(playback->index, rows);) {
         int64_t offset = sqlite3_column_int64(rows, 0);
         buffer_append(offsets, &offset, sizeof(offset));
         is_key = sqlite3_column_int(rows, 1);
     }
-    return index_check(timeline->index, err) &&
+    return index_check(playback->index, err) &&
            (offsets->length ||
             error_set(err, ERROR_NOT_FOUND, "the replay has no frame as early as that"));
 }
 
-bool timeline_seek(struct timeline *timeline, struct moment moment, struct frame_decoder *decoder,
+bool playback_seek(struct playback *playback, struct moment moment, struct frame_decoder *decoder,
                    struct error *err)
 {
     AUTO_BUFFER struct buffer offsets = {0};
-    if (!list_frames(timeline, moment, &offsets, err))
+    if (!list_frames(playback, moment, &offsets, err))
         return false;
 
     AUTO_BUFFER struct buffer body = {0};
@@ -191,7 +191,7 @@ bool timeline_seek(struct timeline *timeline, struct moment moment, struct frame
         offsets.length -= sizeof(offset);
         memcpy(&offset, offsets.data + offsets.length, sizeof(offset));
         struct record record;
-        if (!record_read(timeline->fd, offset, &record, &body, err) ||
+        if (!record_read(playback->fd, offset, &record, &body, err) ||
             !frame_decoder_apply(decoder, record.kind, record_content(&record, body.data), err))
             return false;
     }
