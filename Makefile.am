@@ -1,7 +1,7 @@
 # One non-recursive build. Each folder lists its own sources and unit tests in a module.am.
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) \
-	-DPKGDATADIR='"$(pkgdatadir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"' \
+	-DPKGDATADIR='"$(pkgdatadir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"'  -DBUILD_DIR='"$(abs_top_builddir)"' \
 	$(COMMON_CFLAGS) $(POLICY_CFLAGS) $(RECORDER_CFLAGS) $(SERVER_CFLAGS) $(GUEST_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers -fstack-protector-strong -fstack-clash-protection -pthread \

@@ -32,6 +32,20 @@ bool file_read(int dir, const char *path, size_t limit, struct buffer *out, stru
     return error_set(err, ERROR_TOO_LARGE, "%s is larger than %zu bytes", path, limit);
 }
 
+bool file_read_text(int dir, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    AUTO_BUFFER struct buffer file = {0};
+    if (!file_read(dir, path, limit, &file, err))
+        return false;
+    if (strncmp(buffer_text(&file), "\xef\xbb\xbf", 3) == 0)
+        buffer_consume(&file, 3);
+    while (file.length &&
+           (file.data[file.length - 1] == '\n' || file.data[file.length - 1] == '\r'))
+        file.length--;
+    buffer_append(out, file.data, file.length);
+    return true;
+}
+
 bool file_write_all(int fd, const void *data, size_t size)
 {
     for (const uint8_t *next = data; size > 0;) {

@@ -9,6 +9,8 @@
 
 /* Appends the file to `out`. A missing file is ERROR_NOT_FOUND, a longer one ERROR_TOO_LARGE. */
 bool file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
+/* The same for a file that a person saved: less a byte order mark and the last line's end. */
+bool file_read_text(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
 /* Replaces the file so that a crash leaves either the old contents or the new. */
 bool file_replace(int dir, const char *path, mode_t mode, const void *data, size_t size,
                   struct error *err);

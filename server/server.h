@@ -12,9 +12,9 @@ struct server_config {
     enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
     size_t level_count;
     size_t max_sessions;
-    const char *public_url;     /* with no final slash */
+    const char *public_url; /* with no final slash */
     const char *tls_cert, *tls_key;
-    const char *upstream_ca;    /* PEM */
+    const char *upstream_ca; /* PEM */
     const char *upstream_proxy;
     const char *scanner;
     const char *webhook_url, *webhook_key;
@@ -40,4 +40,4 @@ struct server {
 
 /* Serves until a signal comes. SIGINT ends the sessions first; SIGTERM leaves them running for the
  * next server to adopt. */
-bool server_run(const struct server_config *config, struct error *err);
+bool server_run(const struct server_config *config, struct assets *assets, struct error *err);

@@ -46,3 +46,5 @@ char *roles_names(unsigned roles);
 /* The error names `what` was refused, and who may. */
 bool token_check_role(const struct token *token, unsigned roles, const char *what,
                       struct error *err);
+/* When something that `token` grants for `ttl_s`, or 0 for ever, expires: never after the token. */
+int64_t token_expiry_within(const struct token *token, int64_t ttl_s);

@@ -1,0 +1,190 @@
+#include "server/api/listener.h"
+
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "common/timer.h"
+#include "server/api/router.h"
+#include "server/api/socket.h"
+#include "server/server.h"
+
+#define READ_SIZE (64 * KIB)
+#define HEADERS_SIZE (16 * KIB)
+#define TOKEN_CHECK_MS 1000
+
+struct listener {
+    struct server *server;
+    struct lws_context *context;
+    int port;
+    struct socket_list sockets;
+    struct timer token_check;
+};
+
+static struct request *begin_request(struct lws *wsi)
+{
+    struct listener *listener = lws_context_user(lws_get_context(wsi));
+    struct request *request = request_new(listener->server, wsi);
+    lws_set_opaque_user_data(wsi, request);
+    return request;
+}
+
+/* libwebsockets wants its answer now: 0 to upgrade, or -1 to hang up. */
+static int on_upgrade(struct lws *wsi, const char *protocol)
+{
+    struct request *request = begin_request(wsi);
+    request->upgrading = true;
+    if (strcasecmp(protocol, "websocket") == 0)
+        router_on_headers(request);
+    else
+        respond_error(request, ERROR(ERROR_BAD_REQUEST, "Deskbox speaks HTTP/1.1 and WebSocket; "
+                                                        "turn off the client's upgrade to HTTP/2"));
+    if (request->socket)
+        return 0;
+    response_on_writable(request);
+    return -1;
+}
+
+static int on_gone(struct request *request)
+{
+    if (request->socket)
+        socket_on_event(STEAL(request->socket), LWS_CALLBACK_CLOSED, NULL, 0);
+    request_detach(request);
+    return 0;
+}
+
+static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *user, void *data,
+                    size_t size)
+{
+    struct request *request = wsi ? lws_get_opaque_user_data(wsi) : NULL;
+    switch (reason) {
+    case LWS_CALLBACK_HTTP:
+        if (request)
+            return -1;
+        router_on_headers(begin_request(wsi));
+        return 0;
+    case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
+        return request ? -1 : on_upgrade(wsi, data);
+    case LWS_CALLBACK_HTTP_BODY:
+        if (request)
+            router_on_body(request, data, size);
+        return 0;
+    case LWS_CALLBACK_HTTP_WRITEABLE:
+        return request && !request->socket ? response_on_writable(request) : 0;
+    case LWS_CALLBACK_ESTABLISHED:
+    case LWS_CALLBACK_RECEIVE:
+    case LWS_CALLBACK_SERVER_WRITEABLE:
+        return request && request->socket ? socket_on_event(request->socket, reason, data, size)
+                                          : -1;
+    case LWS_CALLBACK_CLOSED:
+    case LWS_CALLBACK_CLOSED_HTTP:
+    case LWS_CALLBACK_WSI_DESTROY:
+        return request ? on_gone(request) : 0;
+    case LWS_CALLBACK_RAW_ADOPT: /* CONNECT, which would otherwise become a raw socket */
+        return -1;
+    default:
+        return 0;
+    }
+}
+
+static void on_token_check(void *owner)
+{
+    struct listener *listener = owner;
+    sockets_check_tokens(listener->server);
+    timer_start(&listener->token_check, TOKEN_CHECK_MS);
+}
+
+static void on_library_log(int level, const char *line)
+{
+    log_debug("libwebsockets: %.*s", (int)strcspn(line, "\n"), line);
+}
+
+struct listener *listener_new(struct server *server)
+{
+    struct listener *listener = NEW(struct listener);
+    listener->server = server;
+    TAILQ_INIT(&listener->sockets);
+    timer_init(&listener->token_check, server->loop, on_token_check, listener);
+    return listener;
+}
+
+bool listener_open(struct listener *listener, struct error *err)
+{
+    /* VNC clients other than noVNC ask for the subprotocol "binary". */
+    static const struct lws_protocols PROTOCOLS[] = {
+        {"deskbox", on_event, .rx_buffer_size = READ_SIZE, .tx_packet_size = 2 * MIB},
+        {"binary", on_event, .rx_buffer_size = READ_SIZE, .tx_packet_size = 2 * MIB},
+        {0},
+    };
+    static const lws_retry_bo_t PINGS = {
+        .secs_since_valid_ping = LIMIT_SOCKET_PING_S,
+        .secs_since_valid_hangup = LIMIT_SOCKET_DEAD_S,
+    };
+    const struct server_config *config = listener->server->config;
+    bool ipv6 = strchr(config->listen_host, ':');
+    bool anywhere =
+        text_equal(config->listen_host, "0.0.0.0") || text_equal(config->listen_host, "::");
+    struct lws_context_creation_info info = {
+        .options = LWS_SERVER_OPTION_LIBUV | LWS_SERVER_OPTION_EXPLICIT_VHOSTS |
+                   LWS_SERVER_OPTION_VALIDATE_UTF8 | LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
+                   (ipv6 ? 0 : LWS_SERVER_OPTION_DISABLE_IPV6) |
+                   (config->tls_cert ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0),
+        .foreign_loops = (void *[]){listener->server->loop},
+        .pcontext = &listener->context,
+        .user = listener,
+        .iface = anywhere ? NULL : config->listen_host,
+        .port = config->listen_port,
+        .protocols = PROTOCOLS,
+        .ssl_cert_filepath = config->tls_cert,
+        .ssl_private_key_filepath = config->tls_key,
+        .alpn = "http/1.1",
+        .max_http_header_data = HEADERS_SIZE,
+        .pt_serv_buf_size = READ_SIZE,
+        .timeout_secs = LIMIT_SOCKET_DEAD_S,
+        .keepalive_timeout = LIMIT_SOCKET_DEAD_S,
+        .retry_and_idle_policy = &PINGS,
+        .gid = -1,
+        .uid = -1,
+    };
+    lws_set_log_level(LLL_ERR | LLL_WARN, on_library_log);
+    listener->context = lws_create_context(&info);
+    if (!listener->context)
+        return error_set(err, ERROR_INTERNAL,
+                         "libwebsockets did not start; is libwebsockets-evlib-uv installed?");
+    struct lws_vhost *vhost = lws_create_vhost(listener->context, &info);
+    listener->port = vhost ? lws_get_vhost_listen_port(vhost) : 0;
+    if (listener->port <= 0)
+        return error_set(err, ERROR_INTERNAL,
+                         "cannot listen on %s port %d%s: the port is in use or below 1024, or the "
+                         "address is not this host's; choose another with --listen",
+                         config->listen_host, config->listen_port,
+                         config->tls_cert ? " with that certificate and key" : "");
+    timer_start(&listener->token_check, TOKEN_CHECK_MS);
+    return true;
+}
+
+void listener_close(struct listener *listener)
+{
+    if (!listener)
+        return;
+    timer_free(&listener->token_check);
+    if (listener->context)
+        lws_context_destroy(listener->context);
+}
+
+void listener_free(struct listener *listener)
+{
+    /* On a loop that is not its own, the library finishes in a second call. */
+    if (listener && listener->context)
+        lws_context_destroy(listener->context);
+    free(listener);
+}
+
+int listener_port(const struct listener *listener)
+{
+    return listener->port;
+}
+
+struct socket_list *listener_sockets(struct listener *listener)
+{
+    return &listener->sockets;
+}

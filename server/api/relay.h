@@ -1,0 +1,25 @@
+/* Passes a request or a WebSocket on to a session's worker as a stream, each side at the other's
+ * pace. `head` is stolen, and gains the caller as its `actor`. */
+#pragma once
+
+#include "server/api/route.h"
+#include "server/session/session.h"
+
+/* The session that "{id}" names, or NULL once the request has been answered with the reason. */
+struct session *relay_session(struct server *server, struct request *request);
+
+/* Calls a method, and answers with its result. Steals `params`. With `raw`, a method whose result
+ * is a file or an image gives the bytes. A BODY_STREAM request's body follows as the call's data.
+ */
+void relay_call(struct session *session, struct request *request, const char *method,
+                json_t *params, bool raw);
+
+enum relay_framing {
+    RELAY_TEXT,     /* text messages */
+    RELAY_BYTES,    /* a stream of bytes, in binary messages of any size */
+    RELAY_TERMINAL, /* the same, and from the client also text messages; each gains a channel byte
+                     */
+};
+
+void relay_socket(struct session *session, struct request *request, json_t *head,
+                  enum relay_framing framing, size_t message_limit);

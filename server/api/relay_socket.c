@@ -1,0 +1,75 @@
+#include "server/api/relay.h"
+
+#include "server/api/socket.h"
+#include "server/worker/terminal.h"
+
+struct relay {
+    struct socket *socket;
+    struct stream *stream;
+    enum relay_framing framing;
+};
+
+static void on_worker_data(void *owner, const uint8_t *data, size_t size, bool last)
+{
+    struct relay *relay = owner;
+    bool binary = relay->framing != RELAY_TEXT;
+    socket_write(relay->socket, data, size, binary, binary || last);
+    if (socket_congested(relay->socket))
+        stream_pause(relay->stream);
+}
+
+static void on_worker_drain(void *owner)
+{
+    struct relay *relay = owner;
+    socket_pause(relay->socket, false);
+}
+
+/* A result of {"error"} is a failure that waited for the data before it. */
+static void on_worker_close(void *owner, json_t *result, const struct error *err)
+{
+    struct relay *relay = owner;
+    struct error late;
+    socket_close(relay->socket, outcome_failed(result, &late) ? &late : err);
+    free(relay);
+}
+
+static void on_client_data(void *owner, const uint8_t *data, size_t size, size_t offset,
+                           bool binary, bool last)
+{
+    struct relay *relay = owner;
+    if (relay->framing == RELAY_TERMINAL && offset == 0)
+        stream_write(relay->stream, &(uint8_t){binary ? TERMINAL_KEYS : TERMINAL_RESIZE}, 1);
+    if (last && relay->framing != RELAY_BYTES)
+        stream_send(relay->stream, data, size);
+    else
+        stream_write(relay->stream, data, size);
+    if (stream_congested(relay->stream))
+        socket_pause(relay->socket, true);
+}
+
+static void on_client_drain(void *owner)
+{
+    struct relay *relay = owner;
+    stream_resume(relay->stream);
+}
+
+static void on_client_close(void *owner)
+{
+    struct relay *relay = owner;
+    stream_close(relay->stream, NULL);
+    free(relay);
+}
+
+void relay_socket(struct session *session, struct request *request, json_t *head,
+                  enum relay_framing framing, size_t message_limit)
+{
+    static const struct socket_ops CLIENT = {
+        .on_data = on_client_data, .on_drain = on_client_drain, .on_close = on_client_close};
+    static const struct stream_ops WORKER = {
+        .on_data = on_worker_data, .on_drain = on_worker_drain, .on_close = on_worker_close};
+    struct relay *relay = NEW(struct relay);
+    relay->framing = framing;
+    json_object_set_new(head, "actor", token_actor(request_token(request)));
+    relay->stream = stream_open(session->link, head, &WORKER, relay);
+    relay->socket = socket_accept(request, message_limit, &CLIENT, relay);
+}

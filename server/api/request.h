@@ -1,0 +1,42 @@
+/* A request from the inside: what the listener, the router and the response share. Handlers use
+ * route.h. */
+#pragma once
+
+#include "server/api/route.h"
+
+#include <libwebsockets.h>
+
+struct request {
+    struct server *server;
+    struct lws *wsi; /* NULL once the client has left, or has the whole answer */
+    bool held;       /* a handler has yet to finish its answer */
+
+    const char *verb;
+    char *path, *key, *base_url;
+    json_t *queries, *parts, *body;
+    struct token token;
+    const struct route *route;
+    const struct request_ops *ops;
+    void *owner;
+
+    uint64_t length, unread; /* of the body */
+    struct buffer input;
+    bool upgrading, last_on_connection;
+    struct socket *socket; /* once a WebSocket is accepted */
+
+    struct buffer headers, output;
+    bool started, chunked, finished;
+    int file;
+    uint64_t file_left;
+};
+
+/* Reads the request line and the query. */
+struct request *request_new(struct server *server, struct lws *wsi);
+/* NULL if it is absent. The caller frees it. */
+char *request_header(const struct request *request, enum lws_token_indexes header);
+/* The connection is done with the request, which is freed once its handler is too. */
+void request_detach(struct request *request);
+void request_release(struct request *request);
+
+/* Sends what is ready. Returns what libwebsockets expects of a writable callback. */
+int response_on_writable(struct request *request);

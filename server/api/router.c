@@ -1,0 +1,210 @@
+#include "server/api/router.h"
+
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/api/origin.h"
+#include "server/api/routes.h"
+#include "server/api/tickets.h"
+#include "server/replays/routes.h"
+#include "server/server.h"
+#include "server/store/tokens.h"
+
+#include <inttypes.h>
+
+const struct route *const ROUTE_TABLES[] = {
+    session_routes, stream_routes,         approval_routes, policy_routes, token_routes,
+    replay_routes,  replay_custody_routes, server_routes,   NULL,
+};
+
+/* "{name}" stands for one segment and "{name...}" for all the rest. A final slash is ignored. */
+static bool pattern_matches(const char *pattern, const char *path, json_t *parts)
+{
+    json_object_clear(parts);
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++)
+                return false;
+            continue;
+        }
+        AUTO_FREE char *name = xstrndup(pattern + 1, strcspn(pattern + 1, ".}"));
+        bool rest = pattern[1 + strlen(name)] == '.';
+        size_t length = rest ? strlen(path) : strcspn(path, "/");
+        if (length == 0 && !rest)
+            return false;
+        json_object_set_new(parts, name, json_lossy(path, length));
+        path += length;
+        pattern = strchr(pattern, '}') + 1;
+    }
+    return !*path || text_equal(path, "/");
+}
+
+static bool find_route(struct request *request, struct error *err)
+{
+    const char *verb = text_equal(request->verb, "HEAD") ? "GET" : request->verb;
+    const struct route *near = NULL;
+    for (const struct route *const *table = ROUTE_TABLES; *table; table++)
+        for (const struct route *route = *table; route->pattern; route++) {
+            if (!pattern_matches(route->pattern, request->path, request->parts))
+                continue;
+            if (text_equal(route->verb, verb) &&
+                (route->body == BODY_SOCKET) == request->upgrading) {
+                request->route = route;
+                return true;
+            }
+            near = near ? near : route;
+        }
+    if (near)
+        return error_set(err, ERROR_BAD_REQUEST, "%.200s takes %s, not %s", request->path,
+                         near->body == BODY_SOCKET ? "a WebSocket" : near->verb,
+                         request->upgrading ? "a WebSocket" : request->verb);
+    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them",
+                     request->path);
+}
+
+/* Browsers cannot add a header to a WebSocket, nor Puppeteer to its discovery request. */
+static bool takes_token_in_url(const struct route *route)
+{
+    return route->body == BODY_SOCKET || strstr(route->pattern, "/cdp/");
+}
+
+static bool authenticate(struct request *request, struct error *err)
+{
+    struct server *server = request->server;
+    AUTO_FREE char *header = request_header(request, WSI_TOKEN_HTTP_AUTHORIZATION);
+    const char *secret = NULL;
+    if (header && strncasecmp(header, "Bearer ", 7) == 0) {
+        secret = header + 7 + strspn(header + 7, " ");
+    } else if (takes_token_in_url(request->route)) {
+        const char *ticket = request_query(request, "ticket");
+        if (ticket)
+            return tickets_redeem(server->tickets, ticket, &request->token, err);
+        secret = request_query(request, "token");
+    }
+    if (!secret)
+        return error_set(err, ERROR_UNAUTHORIZED,
+                         "send the header \"Authorization: Bearer TOKEN\"");
+    return tokens_authenticate(server->database, secret, &request->token, err);
+}
+
+static bool authorize(struct request *request, struct error *err)
+{
+    const struct route *route = request->route;
+    if (route->roles == ROLES_PUBLIC)
+        return true;
+    AUTO_FREE char *what = xasprintf("%s %s", route->verb, route->pattern);
+    return authenticate(request, err) && token_check_role(&request->token, route->roles, what, err);
+}
+
+static bool read_length(struct request *request, struct error *err)
+{
+    AUTO_FREE char *encoding = request_header(request, WSI_TOKEN_HTTP_TRANSFER_ENCODING);
+    AUTO_FREE char *length = request_header(request, WSI_TOKEN_HTTP_CONTENT_LENGTH);
+    bool sound = !encoding && (!length || text_to_unsigned(length, INT64_MAX, &request->length));
+    request->unread = request->length;
+    /* libwebsockets takes a missing length for a long body, and would eat the next request. */
+    request->last_on_connection = !sound || (!length && request->verb[0] == 'P');
+    if (encoding)
+        return error_set(err, ERROR_LENGTH_REQUIRED, "send Content-Length, not a chunked body");
+    return sound || error_set(err, ERROR_BAD_REQUEST, "Content-Length must be one whole number");
+}
+
+static bool check_length(const struct request *request, struct error *err)
+{
+    uint64_t limit = request->route->body == BODY_STREAM ? LIMIT_FILE : LIMIT_CALL_JSON;
+    return request->length <= limit ||
+           error_set(err, ERROR_TOO_LARGE, "the body has %" PRIu64 " bytes; the limit is %" PRIu64,
+                     request->length, limit);
+}
+
+static bool read_key(struct request *request, struct error *err)
+{
+    static const char NAME[] = "idempotency-key:";
+    char key[LIMIT_IDEMPOTENCY_KEY + 2];
+    if (lws_hdr_custom_length(request->wsi, NAME, sizeof(NAME) - 1) <= 0)
+        return true;
+    if (lws_hdr_custom_copy(request->wsi, key, sizeof(key), NAME, sizeof(NAME) - 1) < 0)
+        return error_set(err, ERROR_BAD_REQUEST, "Idempotency-Key may have %d characters",
+                         LIMIT_IDEMPOTENCY_KEY);
+    text_make_printable(key);
+    request->key = xstrdup(key + strspn(key, " "));
+    return true;
+}
+
+static bool parse_body(struct request *request, struct error *err)
+{
+    const struct buffer *input = &request->input;
+    request->body = input->length ? json_parse(input->data, input->length, err) : json_object();
+    if (!request->body)
+        return false;
+    if (!json_is_object(request->body))
+        return error_set(err, ERROR_BAD_REQUEST, "the body must be a JSON object");
+    return !request->route->fields || fields_check(request->route->fields, request->body, err);
+}
+
+static void run_handler(struct request *request)
+{
+    struct error err;
+    request->ops = NULL;
+    if (request->route->body == BODY_JSON && !parse_body(request, &err))
+        respond_error(request, &err);
+    else
+        request->route->handle(request->server, request);
+}
+
+static void on_body_complete(struct request *request)
+{
+    lws_set_timeout(request->wsi, NO_PENDING_TIMEOUT, 0);
+    if (request->route->body != BODY_STREAM)
+        run_handler(request);
+    else if (request->ops)
+        request->ops->on_body(request->owner, NULL, 0);
+}
+
+static void on_leave_early(void *owner)
+{
+    request_release(owner);
+}
+
+static void invite_body(struct request *request)
+{
+    AUTO_FREE char *expect = request_header(request, WSI_TOKEN_HTTP_EXPECT);
+    if (!expect || strcasecmp(expect, "100-continue") != 0)
+        return;
+    buffer_append_text(&request->output, "HTTP/1.1 100 Continue\r\n\r\n");
+    lws_callback_on_writable(request->wsi);
+}
+
+void router_on_headers(struct request *request)
+{
+    static const struct request_ops READING = {.on_leave = on_leave_early};
+    struct error err;
+    if (!read_length(request, &err) || !origin_check(request, &err) || !find_route(request, &err) ||
+        !authorize(request, &err) || !check_length(request, &err) || !read_key(request, &err)) {
+        respond_error(request, &err);
+        return;
+    }
+    if (request->route->body == BODY_STREAM)
+        run_handler(request);
+    else
+        request_watch(request, &READING, request);
+    if (request->started)
+        return;
+    if (request->unread && !request->upgrading)
+        invite_body(request);
+    else
+        on_body_complete(request);
+}
+
+void router_on_body(struct request *request, const void *data, size_t size)
+{
+    size = MIN(size, request->unread);
+    request->unread -= size;
+    if (size == 0 || request->started)
+        return;
+    if (request->route->body == BODY_STREAM)
+        request->ops->on_body(request->owner, data, size);
+    else
+        buffer_append(&request->input, data, size);
+    if (request->unread == 0 && !request->started)
+        on_body_complete(request);
+}

@@ -1,0 +1,11 @@
+/* Takes a request from its headers to its handler: Host and Origin, the route, the token and its
+ * role, then the body. What no route lists is refused. */
+#pragma once
+
+#include "server/api/request.h"
+
+/* Every table of routes, in the order tried, and then NULL. */
+extern const struct route *const ROUTE_TABLES[];
+
+void router_on_headers(struct request *request);
+void router_on_body(struct request *request, const void *data, size_t size);

@@ -1,0 +1,97 @@
+/* What the server says of itself, and the console's files. */
+#include "server/api/routes.h"
+
+#include "common/limits.h"
+#include "server/api/assets.h"
+#include "server/api/openapi.h"
+#include "server/session/sessions.h"
+
+static const struct {
+    const char *name;
+    uint64_t value;
+} LIMITS[] = {
+    {"session_ttl_s", LIMIT_SESSION_TTL_S},
+    {"sessions_starting", LIMIT_SESSIONS_STARTING},
+    {"sessions_queued", LIMIT_SESSIONS_QUEUED},
+    {"session_disk_bytes", LIMIT_SESSION_DISK},
+    {"screen_width", LIMIT_SCREEN_WIDTH},
+    {"screen_height", LIMIT_SCREEN_HEIGHT},
+    {"call_bytes", LIMIT_CALL_JSON},
+    {"calls_in_flight", LIMIT_CALLS_IN_FLIGHT},
+    {"batch_calls", LIMIT_BATCH_CALLS},
+    {"type_characters", LIMIT_TYPE_CHARACTERS},
+    {"scroll_notches", LIMIT_SCROLL_NOTCHES},
+    {"settle_ms", LIMIT_SETTLE_MS},
+    {"exec_output_bytes", LIMIT_EXEC_OUTPUT},
+    {"execs", LIMIT_EXECS},
+    {"file_bytes", LIMIT_FILE},
+    {"quarantine_bytes", LIMIT_QUARANTINE},
+    {"replay_bytes", LIMIT_REPLAY},
+    {"cdp_message_bytes", LIMIT_CDP_MESSAGE},
+    {"viewers", LIMIT_VIEWERS},
+    {"cdp_clients", LIMIT_CDP_CLIENTS},
+    {"control_sockets", LIMIT_CONTROL_SOCKETS},
+    {"egress_connections", LIMIT_EGRESS_CONNECTIONS},
+    {"pending_approvals", LIMIT_PENDING_APPROVALS},
+    {"list_items", LIMIT_LIST},
+};
+
+static void get_health(struct server *server, struct request *request)
+{
+    respond_json(request, 200, json_pack("{sb}", "ok", true));
+}
+
+static void get_info(struct server *server, struct request *request)
+{
+    const struct server_config *config = server->config;
+    json_t *levels = json_array();
+    for (size_t i = 0; i < config->level_count; i++)
+        json_array_append_new(levels, json_string(isolation_name(config->levels[i])));
+    json_t *limits = json_pack("{sI}", "sessions", (json_int_t)config->max_sessions);
+    for (size_t i = 0; i < ARRAY_SIZE(LIMITS); i++)
+        json_object_set_new(limits, LIMITS[i].name, json_integer((json_int_t)LIMITS[i].value));
+    respond_json(
+        request, 200,
+        json_pack("{ss so so}", "version", PACKAGE_VERSION, "isolation", levels, "limits", limits));
+}
+
+static void get_metrics(struct server *server, struct request *request)
+{
+    static const char *const PHASES[] = {"queued", "starting", "running", "ending"};
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_append_text(&text, "# HELP deskbox_sessions Live sessions.\n"
+                              "# TYPE deskbox_sessions gauge\n");
+    for (size_t i = 0; i < ARRAY_SIZE(PHASES); i++)
+        buffer_printf(&text, "deskbox_sessions{phase=\"%s\"} %zu\n", PHASES[i],
+                      sessions_count(server->sessions, i));
+    respond_bytes(request, "text/plain; version=0.0.4", text.data, text.length);
+}
+
+static void get_openapi(struct server *server, struct request *request)
+{
+    respond_json(request, 200, openapi_document());
+}
+
+static void get_asset(struct server *server, struct request *request)
+{
+    assets_answer(server->assets, server->config->embed_origins, request,
+                  request_part(request, "file"));
+}
+
+/* Relative, so that it works under a reverse proxy's path prefix. */
+static void go_to_console(struct server *server, struct request *request)
+{
+    respond_header(request, "Location", "console/");
+    respond_json(request, 302, json_object());
+}
+
+const struct route server_routes[] = {
+    {"GET", "/healthz", ROLES_PUBLIC, get_health, BODY_NONE, "Answers while the server runs"},
+    {"GET", "/v1/info", ROLES_ANY, get_info, BODY_NONE, "The version, isolation levels and limits"},
+    {"GET", "/metrics", ROLE_ADMIN, get_metrics, BODY_NONE, "Counts of sessions, for Prometheus"},
+    {"GET", "/openapi.json", ROLES_ANY, get_openapi, BODY_NONE, "This reference, as OpenAPI 3.1"},
+    {"GET", "/console/{file...}", ROLES_PUBLIC, get_asset, BODY_NONE, "The console"},
+    {"GET", "/console", ROLES_PUBLIC, go_to_console, BODY_NONE},
+    {"GET", "/", ROLES_PUBLIC, go_to_console, BODY_NONE},
+    {0},
+};

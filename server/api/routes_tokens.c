@@ -1,0 +1,135 @@
+/* Tokens and tickets. */
+#include "server/api/routes.h"
+
+#include "common/text.h"
+#include "policy/policy.h"
+#include "server/api/socket.h"
+#include "server/api/tickets.h"
+#include "server/session/sessions.h"
+#include "server/store/tokens.h"
+
+#define TEN_YEARS_S ((int64_t)10 * 366 * 86400)
+
+const struct field TOKEN_FIELDS[] = {
+    {"role", FIELD_TEXT, "What it may do", true,
+     .choices = "agent, viewer, operator, auditor, admin"},
+    {"subject", FIELD_TEXT, "The person or program; an operator must have one", .min = 1,
+     SUBJECT_CHARACTERS},
+    {"project", FIELD_TEXT, "By default the caller's", .min = 1, NAME_SIZE - 1},
+    {"session", FIELD_TEXT, "The one session that it is good for"},
+    {"policies", FIELD_TEXT_LIST, "Those that its sessions may name; `web` by default", .max = 100},
+    {"isolation", FIELD_TEXT | FIELD_TEXT_LIST, "Levels that it may use beside the default"},
+    {"ttl_s", FIELD_INTEGER, "How long it works; by default until revoked", .min = 1, TEN_YEARS_S},
+    {0},
+};
+
+static bool check_project(const struct token *caller, const char *project, struct error *err)
+{
+    if (project[strspn(project, "abcdefghijklmnopqrstuvwxyz0123456789-_")] || !*project ||
+        strlen(project) >= NAME_SIZE)
+        return error_set(err, ERROR_BAD_REQUEST, "project may hold only a-z, 0-9, - and _");
+    return token_reaches_project(caller, project) ||
+           error_set(err, ERROR_FORBIDDEN, "only the first admin token reaches other projects");
+}
+
+/* Leaves a list of the levels' proper names. */
+static bool check_levels(json_t *document, struct error *err)
+{
+    json_t *given = json_object_get(document, "isolation");
+    json_auto_t *names = json_is_string(given) ? json_pack("[O]", given) : json_incref(given);
+    json_auto_t *levels = json_array();
+    enum isolation level;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (!isolation_parse(json_string_value(json_array_get(names, i)), &level, err))
+            return false;
+        json_array_append_new(levels, json_string(isolation_name(level)));
+    }
+    return json_object_set(document, "isolation", levels) == 0;
+}
+
+static bool check_session(struct server *server, const struct token *caller, json_t *document,
+                          struct error *err)
+{
+    const char *id = json_get_string(document, "session", NULL);
+    if (!id)
+        return true;
+    if (role_from_name(json_get_string(document, "role", NULL)) & ROLES_AUDIT)
+        return error_set(err, ERROR_BAD_REQUEST, "session is for agents, viewers and operators");
+    struct session *session = sessions_running(server->sessions, caller, id, err);
+    return session && json_object_set_new(document, "project", json_string(session->project)) == 0;
+}
+
+static json_t *mint(struct server *server, struct request *request, struct error *err)
+{
+    const struct token *caller = request_token(request);
+    json_auto_t *document = json_pack("{ss s[s]}", "project", request_project(request), "policies",
+                                      POLICY_DEFAULT_NAME);
+    json_object_update(document, request_body(request));
+    int64_t expires_ms = token_expiry_within(caller, json_get_integer(document, "ttl_s", 0));
+    json_object_del(document, "ttl_s");
+    if (text_equal(json_get_string(document, "role", NULL), "operator") &&
+        !json_object_get(document, "subject")) {
+        error_set(err, ERROR_BAD_REQUEST, "an operator needs a subject: the person's name");
+        return NULL;
+    }
+    if (!check_project(caller, json_get_string(document, "project", ""), err) ||
+        !check_levels(document, err) || !check_session(server, caller, document, err))
+        return NULL;
+    return tokens_mint(server->database, STEAL(document), caller->id, expires_ms, err);
+}
+
+static void create_token(struct server *server, struct request *request)
+{
+    struct job *job = route_create_job(server, request, "token");
+    if (!job)
+        return;
+    struct error err;
+    json_t *token = mint(server, request, &err);
+    job_finish(job, token ? token : outcome_of_error(&err), token);
+}
+
+static void list_tokens(struct server *server, struct request *request)
+{
+    const struct token *caller = request_token(request);
+    struct error err;
+    respond_outcome(request,
+                    route_page(server, request, "tokens", "?1 IS NULL OR project = ?1",
+                               json_pack("[s?]", caller->crosses_projects ? NULL : caller->project),
+                               &err),
+                    &err);
+}
+
+static void revoke_token(struct server *server, struct request *request)
+{
+    struct error err;
+    bool revoked =
+        tokens_revoke(server->database, request_token(request), request_part(request, "id"), &err);
+    sockets_check_tokens(server);
+    respond_outcome(request, revoked ? json_object() : NULL, &err);
+}
+
+static void describe_caller(struct server *server, struct request *request)
+{
+    struct error err;
+    respond_outcome(request, tokens_document(server->database, request_token(request)->id, &err),
+                    &err);
+}
+
+static void create_ticket(struct server *server, struct request *request)
+{
+    respond_json(
+        request, 201,
+        json_pack("{ss}", "ticket", tickets_issue(server->tickets, request_token(request))));
+}
+
+const struct route token_routes[] = {
+    {"POST", "/v1/tokens", ROLE_ADMIN, create_token, BODY_JSON,
+     "Makes a token, which is shown this once", TOKEN_FIELDS},
+    {"GET", "/v1/tokens", ROLE_ADMIN, list_tokens, BODY_NONE, "Lists the tokens"},
+    {"DELETE", "/v1/tokens/{id}", ROLE_ADMIN, revoke_token, BODY_NONE,
+     "Revokes a token and those derived from it, and closes their sockets"},
+    {"GET", "/v1/whoami", ROLES_ANY, describe_caller, BODY_NONE, "Describes the caller's token"},
+    {"POST", "/v1/tickets", ROLES_ANY, create_ticket, BODY_JSON,
+     "A `ticket` that opens one WebSocket within 30 s, as `?ticket=`"},
+    {0},
+};

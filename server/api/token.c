@@ -1,0 +1,68 @@
+#include "server/api/token.h"
+
+#include "common/clock.h"
+#include "common/text.h"
+
+static const char *const ROLE_NAMES[] = {"agent", "viewer", "operator", "auditor", "admin"};
+
+const char *role_name(enum role role)
+{
+    return role ? ROLE_NAMES[__builtin_ctz(role)] : "none";
+}
+
+enum role role_from_name(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(ROLE_NAMES); i++)
+        if (text_equal(name, ROLE_NAMES[i]))
+            return 1 << i;
+    return 0;
+}
+
+char *roles_names(unsigned roles)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    for (; roles; roles &= roles - 1) {
+        bool last = !(roles & (roles - 1));
+        if (names.length)
+            buffer_append_text(&names, last ? " or " : ", ");
+        buffer_append_text(&names, role_name(roles));
+    }
+    return xstrdup(buffer_text(&names));
+}
+
+bool token_check_role(const struct token *token, unsigned roles, const char *what,
+                      struct error *err)
+{
+    if (token->role & roles)
+        return true;
+    AUTO_FREE char *names = roles_names(roles);
+    return error_set(err, ERROR_FORBIDDEN, "%s needs the role %s, and this token's is %s", what,
+                     names, role_name(token->role));
+}
+
+bool token_reaches_project(const struct token *token, const char *project)
+{
+    return token->crosses_projects || text_equal(token->project, project);
+}
+
+json_t *token_actor(const struct token *token)
+{
+    const char *kind = token->role == ROLE_AGENT ? "agent" : "human";
+    return json_pack("{ss ss ss ss}", "kind", kind, "subject", token->subject, "token_id",
+                     token->id, "role", role_name(token->role));
+}
+
+struct token token_from_actor(const json_t *actor)
+{
+    struct token token = {.role = role_from_name(json_get_string(actor, "role", NULL))};
+    text_copy(token.id, sizeof(token.id), json_get_string(actor, "token_id", ""));
+    text_copy(token.subject, sizeof(token.subject), json_get_string(actor, "subject", ""));
+    return token;
+}
+
+int64_t token_expiry_within(const struct token *token, int64_t ttl_s)
+{
+    int64_t wanted = ttl_s ? clock_wall_ms() + ttl_s * 1000 : 0;
+    return wanted && token->expires_ms ? MIN(wanted, token->expires_ms)
+                                       : MAX(wanted, token->expires_ms);
+}

@@ -1,0 +1,46 @@
+#include "server/cli/commands.h"
+
+#include "server/cli/verbs.h"
+
+#define COLUMNS "id state kind method host url expires_at decided_by"
+
+static bool allow(json_t *body, char **arguments, struct error *err)
+{
+    if (json_object_get(body, "remember"))
+        json_object_set_new(body, "remember", json_string("session"));
+    return json_object_set_new(body, "decision", json_string("allow")) == 0;
+}
+
+static bool deny(json_t *body, char **arguments, struct error *err)
+{
+    return json_object_set_new(body, "decision", json_string("deny")) == 0;
+}
+
+static const struct field LIST_OPTIONS[] = {
+    {"session", FIELD_TEXT, "Only this session's"},
+    {"state", FIELD_TEXT, "Only those that are",
+     .choices = "pending, allowed, denied, expired, cancelled"},
+    {0},
+};
+
+static const struct field ALLOW_OPTIONS[] = {
+    {"remember", FIELD_BOOLEAN, "Allow this site for the rest of the session"},
+    {"note", FIELD_TEXT, "For the replay"},
+    {0},
+};
+
+static const struct field DENY_OPTIONS[] = {{"note", FIELD_TEXT, "For the agent and the replay"},
+                                            {0}};
+
+static const struct verb VERBS[] = {
+    {"list", "", "Lists approvals, newest first", "GET", "/v1/approvals", COLUMNS, LIST_OPTIONS},
+    {"show", "ID", "Shows exactly what is asked", "GET", "/v1/approvals/*"},
+    {"allow", "ID", "Lets it go ahead", "POST", "/v1/approvals/*", COLUMNS, ALLOW_OPTIONS, allow},
+    {"deny", "ID", "Refuses it", "POST", "/v1/approvals/*", COLUMNS, DENY_OPTIONS, deny},
+    {0},
+};
+
+int cmd_approval(int argc, char **argv)
+{
+    return verbs_run(VERBS, argc, argv);
+}

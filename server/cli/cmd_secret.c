@@ -1,0 +1,46 @@
+#include "server/cli/commands.h"
+
+#include "common/file.h"
+#include "common/limits.h"
+#include "server/cli/verbs.h"
+
+#include <unistd.h>
+
+#define COLUMNS "name kind host header path field placeholder"
+
+/* From stdin, because a command line is there for anyone on the host to read. */
+static bool read_value(json_t *body, char **arguments, struct error *err)
+{
+    const char *name = json_get_boolean(body, "totp", false) ? "totp" : "value";
+    AUTO_BUFFER struct buffer value = {0};
+    if (isatty(STDIN_FILENO))
+        buffer_append_text(&value, getpass("Value: "));
+    else if (!file_read_text(AT_FDCWD, "/dev/stdin", 64 * KIB, &value, err))
+        return false;
+    return json_object_set_new(body, name, json_stringn(buffer_text(&value), value.length)) == 0 ||
+           error_set(err, ERROR_BAD_REQUEST, "the value is not UTF-8 text");
+}
+
+static const struct field PUT_OPTIONS[] = {
+    {"host", FIELD_TEXT, "The only host that may receive it", true},
+    {"port", FIELD_INTEGER, "443 by default"},
+    {"header", FIELD_TEXT, "The header that it goes in"},
+    {"path", FIELD_TEXT, "Or the path of a form or JSON request"},
+    {"field", FIELD_TEXT, "and the field there"},
+    {"totp", FIELD_BOOLEAN, "The value is the base32 seed of one-time codes"},
+    {"typeable", FIELD_BOOLEAN, "The agent may also have it typed into that host's pages"},
+    {0},
+};
+
+static const struct verb VERBS[] = {
+    {"put", "NAME", "Stores a secret, whose value it reads from stdin", "PUT", "/v1/secrets/*",
+     COLUMNS, PUT_OPTIONS, read_value},
+    {"list", "", "Lists secrets, without their values", "GET", "/v1/secrets", COLUMNS},
+    {"delete", "NAME", "Deletes a secret", "DELETE", "/v1/secrets/*", ""},
+    {0},
+};
+
+int cmd_secret(int argc, char **argv)
+{
+    return verbs_run(VERBS, argc, argv);
+}

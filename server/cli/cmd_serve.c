@@ -1,0 +1,242 @@
+/* `deskbox serve`: turns the options into a configuration, gives up root and runs the server. */
+#include "server/cli/commands.h"
+
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "server/api/assets.h"
+#include "server/cli/flags.h"
+#include "server/cli/verbs.h"
+#include "server/egress/proxy.h"
+#include "server/machine/service_user.h"
+#include "server/server.h"
+
+#include <curl/curl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define DEFAULT_LISTEN "127.0.0.1:7700"
+#define DEFAULT_MAX_SESSIONS 64
+
+static const struct field OPTIONS[] = {
+    {"data_dir", FIELD_TEXT, "/var/lib/deskbox for root, else ~/.local/share/deskbox", .min = 1,
+     2000},
+    {"listen", FIELD_TEXT, "HOST:PORT; " DEFAULT_LISTEN " by default, and port 0 picks one"},
+    {"isolation", FIELD_TEXT, "a list of kvm (the default), emulated, container or auto"},
+    {"max_sessions", FIELD_INTEGER, "64 by default", .min = 1, 100000},
+    {"public_url", FIELD_TEXT, "how clients reach the server through a reverse proxy"},
+    {"allow_host", FIELD_TEXT_LIST, "another name that clients call it by; may repeat"},
+    {"embed_origin", FIELD_TEXT_LIST, "a site that may embed the live view; may repeat"},
+    {"tls_cert", FIELD_TEXT, "a PEM file: serve HTTPS with this chain"},
+    {"tls_key", FIELD_TEXT, "and this key"},
+    {"upstream_ca", FIELD_TEXT, "a PEM file to trust, beside the system's, on inspected hosts"},
+    {"upstream_proxy", FIELD_TEXT, "the URL of an HTTP proxy for all egress"},
+    {"scanner", FIELD_TEXT, "a command that reads each download; exit 0 is clean, 1 infected"},
+    {"webhook", FIELD_TEXT, "a URL that is told of whatever waits for a person"},
+    {"webhook_key", FIELD_TEXT, "a file with the key that signs what it is told"},
+    {"config", FIELD_TEXT, "a JSON file of these options, with _ for -"},
+    {0},
+};
+
+static int print_help(void)
+{
+    puts("Usage: deskbox serve [--OPTION VALUE]...\n");
+    flags_print(stdout, OPTIONS, "  ");
+    puts("\nThe first isolation level is the sessions' default; auto is kvm if that works here, "
+         "else\n"
+         "container. Ctrl-C ends the sessions and stops. SIGTERM stops and leaves them running, "
+         "for\n"
+         "the next server on the same data folder to adopt.");
+    return EXIT_SUCCESS;
+}
+
+/* The command line wins over the file. */
+static json_t *read_options(char **argv, struct error *err)
+{
+    json_auto_t *options = flags_read(OPTIONS, argv, err);
+    json_auto_t *file = json_object();
+    const char *path = json_get_string(options, "config", NULL);
+    if (!options || (*argv && !error_set(err, ERROR_BAD_REQUEST, "\"%s\" is not an option", *argv)))
+        return NULL;
+    if (path && (!verbs_read_body(file, path, err) ||
+                 (!fields_check(OPTIONS, file, err) && !error_prefix(err, "%s", path))))
+        return NULL;
+    json_object_update_missing(options, file);
+    return STEAL(options);
+}
+
+/* The configuration borrows its strings from `options`, so a rewritten one goes back there. */
+static const char *rewrite(json_t *options, const char *name, char *value)
+{
+    json_object_set_new(options, name, json_string_nocheck(value));
+    free(value);
+    return json_get_string(options, name, NULL);
+}
+
+static const char *absolute_path(json_t *options, const char *name)
+{
+    const char *path = json_get_string(options, name, NULL);
+    AUTO_FREE char *here = get_current_dir_name();
+    return path && *path != '/' ? rewrite(options, name, xasprintf("%s/%s", here, path)) : path;
+}
+
+static const char *data_folder(json_t *options)
+{
+    const char *given = absolute_path(options, "data_dir"), *home = getenv("HOME");
+    if (given || geteuid() == 0 || !home)
+        return given ? given : "/var/lib/deskbox";
+    return rewrite(options, "data_dir", xasprintf("%s/.local/share/deskbox", home));
+}
+
+/* Replaces an option that names a file with the file's text. */
+static bool load_text(json_t *options, const char *name, const char **text, struct error *err)
+{
+    const char *path = json_get_string(options, name, NULL);
+    AUTO_BUFFER struct buffer file = {0};
+    if (!path)
+        return true;
+    if (!file_read_text(AT_FDCWD, path, MIB, &file, err))
+        return false;
+    if (file.length == 0)
+        return error_set(err, ERROR_BAD_REQUEST, "%s is empty", path);
+    json_object_set_new(options, name, json_lossy(file.data, file.length));
+    *text = json_get_string(options, name, NULL);
+    return true;
+}
+
+static bool read_listen(json_t *options, struct server_config *config, struct error *err)
+{
+    const char *listen = json_get_string(options, "listen", DEFAULT_LISTEN);
+    const char *colon = strrchr(listen, ':');
+    uint64_t port;
+    if (!colon || colon == listen || !text_to_unsigned(colon + 1, UINT16_MAX, &port))
+        return error_set(err, ERROR_BAD_REQUEST, "--listen takes HOST:PORT, such as %s, not \"%s\"",
+                         DEFAULT_LISTEN, listen);
+    size_t bracket = *listen == '[' && colon[-1] == ']';
+    char *host = text_after(listen, "localhost:")
+                     ? xstrdup("127.0.0.1")
+                     : xstrndup(listen + bracket, (size_t)(colon - listen) - 2 * bracket);
+    config->listen_port = (int)port;
+    config->listen_host = rewrite(options, "listen", host);
+    return true;
+}
+
+static bool check_url(const char *flag, const char *url, struct error *err)
+{
+    return !url ||
+           ((text_after(url, "http://") || text_after(url, "https://")) &&
+            !strpbrk(url, " ;,'\"\r\n")) ||
+           error_set(err, ERROR_BAD_REQUEST, "%s takes an http:// or https:// URL, not \"%s\"",
+                     flag, url);
+}
+
+static bool read_urls(json_t *options, struct server_config *config, struct error *err)
+{
+    const char *url = json_get_string(options, "public_url", NULL);
+    config->public_url = url && text_ends_with(url, "/")
+                             ? rewrite(options, "public_url", xstrndup(url, strlen(url) - 1))
+                             : url;
+    for (size_t i = 0; i < json_array_size(config->embed_origins); i++)
+        if (!check_url("--embed-origin",
+                       json_string_value(json_array_get(config->embed_origins, i)), err))
+            return false;
+    return check_url("--public-url", config->public_url, err) &&
+           check_url("--webhook", config->webhook_url, err) &&
+           (!config->upstream_proxy || proxy_check_upstream(config->upstream_proxy, err));
+}
+
+static bool read_config(json_t *options, struct server_config *config, struct error *err)
+{
+    *config = (struct server_config){
+        .data_dir = data_folder(options),
+        .max_sessions = (size_t)json_get_integer(options, "max_sessions", DEFAULT_MAX_SESSIONS),
+        .tls_cert = absolute_path(options, "tls_cert"),
+        .tls_key = absolute_path(options, "tls_key"),
+        .upstream_proxy = json_get_string(options, "upstream_proxy", NULL),
+        .scanner = json_get_string(options, "scanner", NULL),
+        .webhook_url = json_get_string(options, "webhook", NULL),
+        .allowed_hosts = json_object_get(options, "allow_host"),
+        .embed_origins = json_object_get(options, "embed_origin"),
+    };
+    if (!read_listen(options, config, err) || !read_urls(options, config, err) ||
+        !load_text(options, "upstream_ca", &config->upstream_ca, err) ||
+        !load_text(options, "webhook_key", &config->webhook_key, err))
+        return false;
+    if (config->upstream_ca && !strstr(config->upstream_ca, "-----BEGIN CERTIFICATE-----"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "the file of --upstream-ca holds no PEM certificate");
+    if (!config->webhook_url != !config->webhook_key)
+        return error_set(err, ERROR_BAD_REQUEST, "--webhook and --webhook-key go together");
+    return !config->tls_cert == !config->tls_key ||
+           error_set(err, ERROR_BAD_REQUEST, "--tls-cert and --tls-key go together");
+}
+
+static enum isolation best_level(void)
+{
+    struct error err;
+    if (isolation_check(ISOLATION_KVM, &err))
+        return ISOLATION_KVM;
+    log_warning("%s", err.message);
+    log_warning("sessions will be containers, which share this host's kernel");
+    return ISOLATION_CONTAINER;
+}
+
+static bool choose_levels(const char *list, struct server_config *config, struct error *err)
+{
+    AUTO_FREE char *names = xstrdup(list);
+    unsigned chosen = 0;
+    for (char *rest = names, *name; (name = strsep(&rest, ", "));) {
+        enum isolation level;
+        if (!*name)
+            continue;
+        if (strcasecmp(name, "auto") == 0)
+            level = best_level();
+        else if (!isolation_parse(name, &level, err))
+            return false;
+        if (!isolation_check(level, err))
+            return false;
+        if (!(chosen & 1U << level)) {
+            config->levels[config->level_count++] = level;
+            log_info("isolation: %s", isolation_name(level));
+        }
+        chosen |= 1U << level;
+    }
+    return chosen || error_set(err, ERROR_BAD_REQUEST, "--isolation names no level");
+}
+
+static void prepare_process(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = MAX(files.rlim_cur, MIN(files.rlim_max, 65536));
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+int cmd_serve(int argc, char **argv)
+{
+    if (flags_want_help(argv))
+        return print_help();
+    struct error err;
+    struct server_config config;
+    json_auto_t *options = read_options(argv + 1, &err);
+    if (!options || !read_config(options, &config, &err)) {
+        log_error("%s", err.message);
+        return EXIT_USAGE;
+    }
+
+    struct assets *assets = assets_load();
+    const char *readable[] = {config.tls_cert, config.tls_key, NULL};
+    prepare_process();
+    bool served = service_user_enter(config.data_dir, readable, &err) &&
+                  choose_levels(json_get_string(options, "isolation", "kvm"), &config, &err) &&
+                  server_run(&config, assets, &err);
+    assets_free(assets);
+    if (!served)
+        log_error("%s", err.message);
+    return served ? EXIT_SUCCESS : EXIT_FAILURE;
+}

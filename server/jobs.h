@@ -1,0 +1,34 @@
+/* Work that clients wait for, and idempotency. A job with a key runs once: a repeat joins it, or
+ * gets the outcome that was kept. */
+#pragma once
+
+#include "common/json.h"
+#include "common/list.h"
+
+/* Lives inside its owner. */
+struct waiter {
+    /* `outcome` is borrowed. The waiter has left the job, and may be freed. */
+    void (*on_outcome)(void *owner, json_t *outcome);
+    void *owner;
+    struct job *job;
+    TAILQ_ENTRY(waiter) in_job;
+};
+
+struct jobs *jobs_new(void);
+/* Every job must have finished. */
+void jobs_free(struct jobs *jobs);
+
+/* Returns a new job, which the caller must now run. Or returns NULL because this is a repeat: the
+ * waiter then hears the outcome, perhaps at once, and {"error": conflict} if `request` differs.
+ * `key` may be NULL, and is private to `scope`. */
+struct job *jobs_join(struct jobs *jobs, const char *scope, const char *key, const json_t *request,
+                      struct waiter *waiter);
+/* Steals `outcome` and tells the waiters. Unless it is kept, a repeat runs the job again. */
+void job_finish(struct job *job, json_t *outcome, bool keep);
+/* Returns true if nobody can ever ask for the job's outcome now. */
+bool waiter_leave(struct waiter *waiter);
+
+/* {"error": {"code", "message"}} */
+json_t *outcome_of_error(const struct error *err);
+/* Fills `err` and returns true if `outcome` is an error. */
+bool outcome_failed(const json_t *outcome, struct error *err);

@@ -1,0 +1,129 @@
+#include "server/server.h"
+
+#include "common/file.h"
+#include "common/log.h"
+#include "server/api/feed.h"
+#include "server/api/listener.h"
+#include "server/api/tickets.h"
+#include "server/egress/authority.h"
+#include "server/machine/cache.h"
+#include "server/replays/replays.h"
+#include "server/session/images.h"
+#include "server/session/sessions.h"
+#include "server/store/tokens.h"
+#include "server/store/vault.h"
+#include "server/webhook.h"
+
+#include <string.h>
+#include <sys/file.h>
+
+static const int STOP_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
+
+struct run {
+    struct server server;
+    uv_signal_t signals[ARRAY_SIZE(STOP_SIGNALS)];
+};
+
+static bool lock_data_folder(int folder, const char *path, struct error *err)
+{
+    if (folder < 0)
+        return error_errno(err, "%s", path);
+    return flock(folder, LOCK_EX | LOCK_NB) == 0 ||
+           error_set(err, ERROR_CONFLICT,
+                     "another server is using %s; stop it, or choose another --data-dir", path);
+}
+
+static bool open_storage(struct server *server, struct error *err)
+{
+    static const struct replays_ops REPLAYS = {0};
+    const char *data_dir = server->config->data_dir;
+    AUTO_FREE char *authority = cache_authority_folder(err);
+    return authority && (server->database = database_open(data_dir, err)) &&
+           tokens_ensure_admin(server->database, data_dir, err) &&
+           (server->vault = vault_open(server->database, data_dir, err)) &&
+           (server->authority = authority_open(authority, err)) &&
+           (server->replays = replays_open(server->loop, data_dir, &REPLAYS, server, err));
+}
+
+static bool server_open(struct server *server, struct error *err)
+{
+    const struct server_config *config = server->config;
+    server->jobs = jobs_new();
+    server->feed = feed_new();
+    server->sessions = sessions_new(server);
+    server->listener = listener_new(server);
+    if (!listener_open(server->listener, err) || !open_storage(server, err))
+        return false;
+    server->tickets = tickets_new(server->database);
+    if (config->webhook_url)
+        server->webhook = webhook_new(server->loop, config->webhook_url, config->webhook_key);
+    server->images = images_new(server->loop, authority_certificate(server->authority));
+    for (size_t i = 0; i < config->level_count; i++)
+        if (!images_prepare_default(server->images, config->levels[i], err))
+            return false;
+    return sessions_adopt(server->sessions, err);
+}
+
+static void on_sessions_gone(void *owner)
+{
+    struct server *server = owner;
+    uv_stop(server->loop);
+}
+
+static void on_signal(uv_signal_t *handle, int signal)
+{
+    struct run *run = handle->data;
+    bool keep = signal == SIGTERM;
+    log_info(keep ? "stopping; sessions run on" : "stopping, and ending the sessions");
+    /* A second signal stops the server at once. */
+    for (size_t i = 0; i < ARRAY_SIZE(run->signals); i++)
+        uv_close((uv_handle_t *)&run->signals[i], NULL);
+    sessions_shut_down(run->server.sessions, keep, on_sessions_gone, &run->server);
+}
+
+static void serve(struct run *run)
+{
+    const struct server_config *config = run->server.config;
+    for (size_t i = 0; i < ARRAY_SIZE(STOP_SIGNALS); i++) {
+        run->signals[i].data = run;
+        uv_signal_init(run->server.loop, &run->signals[i]);
+        uv_signal_start(&run->signals[i], on_signal, STOP_SIGNALS[i]);
+    }
+    bool ipv6 = strchr(config->listen_host, ':');
+    printf("listening on %s://%s%s%s:%d\n", config->tls_cert ? "https" : "http", ipv6 ? "[" : "",
+           config->listen_host, ipv6 ? "]" : "", listener_port(run->server.listener));
+    fflush(stdout);
+    uv_run(run->server.loop, UV_RUN_DEFAULT);
+}
+
+static void server_close(struct server *server)
+{
+    listener_close(server->listener);
+    webhook_close(server->webhook);
+    replays_close(server->replays);
+    uv_run(server->loop, UV_RUN_DEFAULT);
+
+    listener_free(server->listener);
+    webhook_free(server->webhook);
+    images_free(server->images);
+    sessions_free(server->sessions);
+    feed_free(server->feed);
+    tickets_free(server->tickets);
+    jobs_free(server->jobs);
+    authority_free(server->authority);
+    vault_close(server->vault);
+    database_close(server->database);
+}
+
+bool server_run(const struct server_config *config, struct assets *assets, struct error *err)
+{
+    AUTO_CLOSE int folder = open(config->data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (!lock_data_folder(folder, config->data_dir, err))
+        return false;
+    struct run run = {.server = {.config = config, .loop = uv_default_loop(), .assets = assets}};
+    bool opened = server_open(&run.server, err);
+    if (opened)
+        serve(&run);
+    server_close(&run.server);
+    return opened;
+}

@@ -1,0 +1,78 @@
+#include "server/session/folder.h"
+
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "server/machine/machine.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static int folder_socket(const char *folder, bool listening, struct error *err)
+{
+    AUTO_CLOSE int dir = open(folder, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* A socket's path must be short, and the data folder's need not be. */
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" FOLDER_SOCKET, dir);
+    const struct sockaddr *name = (struct sockaddr *)&address;
+    if (listening ? bind(fd, name, sizeof(address)) == 0 && listen(fd, 2) == 0
+                  : connect(fd, name, sizeof(address)) == 0)
+        return fd_steal(&fd);
+    error_errno(err, "%s/" FOLDER_SOCKET, folder);
+    return -1;
+}
+
+int folder_listen(const char *folder, struct error *err)
+{
+    return folder_socket(folder, true, err);
+}
+
+int folder_connect(const char *folder, struct error *err)
+{
+    return folder_socket(folder, false, err);
+}
+
+bool folder_lock(const char *folder, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_LOCK, folder);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 ||
+           error_errno(err, "%s", path);
+}
+
+pid_t folder_keeper(const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_LOCK, folder);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : 0;
+}
+
+void folder_write_outcome(int file, bool failed, const char *reason)
+{
+    json_auto_t *outcome = json_pack("{ss so}", "state", failed ? "failed" : "ended", "reason",
+                                     json_lossy(reason, strlen(reason)));
+    if (lseek(file, 0, SEEK_END) == 0)
+        json_dumpfd(outcome, file, JSON_COMPACT);
+}
+
+json_t *folder_clear(const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_OUTCOME, folder);
+    AUTO_FREE char *machine = xasprintf("%s/" FOLDER_MACHINE, folder);
+    AUTO_BUFFER struct buffer text = {0};
+    struct error err;
+    json_auto_t *left = file_read(AT_FDCWD, path, 16 * KIB, &text, &err) && text.length
+                            ? json_parse(text.data, text.length, &err)
+                            : NULL;
+    if ((access(machine, F_OK) == 0 && !machine_clean_up(machine, &err)) ||
+        !file_remove_tree(folder, &err))
+        log_error("cleaning up after a session: %s", err.message);
+
+    bool ended = text_equal(json_get_string(left, "state", NULL), "ended");
+    return json_pack("{ss ss}", "state", ended ? "ended" : "failed", "reason",
+                     json_get_string(left, "reason", "its keeper process died"));
+}

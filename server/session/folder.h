@@ -1,0 +1,27 @@
+/* A running session's folder, DATA_DIR/sessions/ID, through which a server finds the keeper and the
+ * worker again after a restart. */
+#pragma once
+
+#include "common/json.h"
+
+#include <sys/types.h>
+
+#define FOLDER_LOCK "lock"       /* locked by the keeper */
+#define FOLDER_SOCKET "socket"   /* the worker listens here */
+#define FOLDER_OUTCOME "outcome" /* {state, reason}, once the session is over */
+#define FOLDER_MACHINE "machine" /* the guest's disk and log */
+#define FOLDER_WORK "work"       /* all that the worker sees */
+
+/* Each returns a socket, or -1. */
+int folder_listen(const char *folder, struct error *err);
+int folder_connect(const char *folder, struct error *err);
+
+/* For as long as this process lives. */
+bool folder_lock(const char *folder, struct error *err);
+/* The process that holds the lock, or 0. */
+pid_t folder_keeper(const char *folder);
+
+/* Writes an outcome to its file, unless one is there. */
+void folder_write_outcome(int file, bool failed, const char *reason);
+/* Returns the outcome, making one up if the keeper left none, and removes the folder. */
+json_t *folder_clear(const char *folder);

@@ -1,0 +1,70 @@
+#include "server/session/news.h"
+
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "server/api/feed.h"
+#include "server/store/database.h"
+#include "server/webhook.h"
+
+void news_apply_status(struct session *session, const json_t *status)
+{
+    static const char *const FIELDS[] = {"controller", "waiting", "page", "policy", "expires_at"};
+    for (size_t i = 0; i < ARRAY_SIZE(FIELDS); i++)
+        json_object_set(session->record, FIELDS[i], json_object_get(status, FIELDS[i]));
+}
+
+static void store_approval(struct session *session, json_t *approval)
+{
+    const char *id = json_get_string(approval, "id", "");
+    struct error err;
+    if (text_after(id, session->id) &&
+        !database_run(session->server->database,
+                      "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+                      " ON CONFLICT (id) DO UPDATE SET state = ?5, document = ?6",
+                      json_pack("[s s O s s O]", id, session->project,
+                                json_object_get(session->record, "subject"), session->id,
+                                json_get_string(approval, "state", ""), approval),
+                      &err))
+        log_error("approval %s: %s", id, err.message);
+}
+
+void news_cancel_approvals(struct session *session)
+{
+    struct error err;
+    if (!database_run(session->server->database,
+                      "UPDATE approvals SET state = 'cancelled',"
+                      " document = json_set(document, '$.state', 'cancelled')"
+                      " WHERE session = ? AND state = 'pending'",
+                      json_pack("[s]", session->id), &err))
+        log_error("session %s: %s", session->id, err.message);
+}
+
+static void on_event(struct session *session, json_t *event)
+{
+    const char *type = json_get_string(event, "type", "");
+    json_object_set_new(event, "session", json_string(session->id));
+    json_object_set_new(session->record, "seq", json_integer(json_get_integer(event, "seq", 0)));
+    if (text_after(type, "approval."))
+        store_approval(session, json_object_get(event, "data"));
+    if (text_after(type, "approval.") || text_equal(type, "help.requested") ||
+        text_equal(type, "download.held"))
+        webhook_send(session->server->webhook, event);
+    feed_publish(session->server->feed, session->record, event);
+}
+
+static void on_message(void *owner, const uint8_t *data, size_t size)
+{
+    struct error err;
+    json_auto_t *message = json_parse(data, size, &err);
+    if (json_object_get(message, "seq"))
+        on_event(owner, message);
+    else
+        news_apply_status(owner, message);
+}
+
+void news_follow(struct session *session)
+{
+    static const struct stream_ops OPS = {.on_message = on_message, .message_limit = 8 * MIB};
+    stream_open(session->link, json_pack("{ss}", "op", "news"), &OPS, session);
+}

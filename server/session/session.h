@@ -1,0 +1,54 @@
+/* A session as the server knows it while it lives: its record, its keeper and the link to its
+ * worker. docs/architecture.md lists the streams on that link. */
+#pragma once
+
+#include "common/link.h"
+#include "common/timer.h"
+#include "server/api/token.h"
+#include "server/jobs.h"
+#include "server/server.h"
+
+enum session_phase {
+    SESSION_QUEUED,
+    SESSION_STARTING,
+    SESSION_RUNNING,
+    SESSION_ENDING,
+};
+
+struct session {
+    struct server *server;
+    const char *id, *project; /* within `record` */
+    char *folder;
+    enum session_phase phase;
+    json_t *record;  /* what GET /v1/sessions/ID shows */
+    json_t *order;   /* until it is handed to the worker: {policy, secrets, url, ...} */
+    json_t *outcome; /* why it ends, if the server knows better than the keeper */
+
+    struct waiter image_waiter;
+    struct job *creation, *ending;
+    json_t *creator; /* {token_id, base_url} */
+
+    pid_t keeper;
+    uv_poll_t *keeper_exit; /* on a pidfd */
+    struct link *link;
+    struct timer kill_timer;
+    uv_work_t clearing;
+    TAILQ_ENTRY(session) in_sessions;
+};
+
+/* Steals `record`. The session frees itself when it is over. */
+struct session *session_new(struct server *server, json_t *record);
+bool session_save(struct session *session, struct error *err);
+/* Starts a queued session, and finishes its `creation` with the record and the three URLs. */
+void session_start(struct session *session);
+/* Takes up a session that an earlier server started, or clears up after it. */
+void session_adopt(struct session *session);
+/* `waiter` and `actor` may be NULL. The outcome is the final record, once nothing is left. */
+void session_end(struct session *session, const char *reason, const json_t *actor,
+                 struct waiter *waiter);
+/* Lets go of the session and leaves it running. */
+void session_abandon(struct session *session);
+
+/* A console link with a new viewer token for this session. `expires_ms` may be 0. */
+json_t *session_view_url(struct session *session, const char *base_url, const char *parent,
+                         const char *subject, int64_t expires_ms, struct error *err);

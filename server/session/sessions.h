@@ -1,0 +1,41 @@
+/* The live sessions: admission, the queue of starts, and who may see which. */
+#pragma once
+
+#include "server/session/session.h"
+
+struct sessions *sessions_new(struct server *server);
+/* Once none is left. */
+void sessions_free(struct sessions *sessions);
+
+/* Takes up what an earlier server left. */
+bool sessions_adopt(struct sessions *sessions, struct error *err);
+/* Ends every session, or with `keep` abandons those that run. `done` comes when none is left. */
+void sessions_shut_down(struct sessions *sessions, bool keep, void (*done)(void *owner),
+                        void *owner);
+
+/* Is there room for one more? */
+bool sessions_admit(struct sessions *sessions, struct error *err);
+/* Starts as many queued sessions as may start at once. */
+void sessions_start_queued(struct sessions *sessions);
+size_t sessions_count(const struct sessions *sessions, enum session_phase phase);
+struct session *sessions_find(struct sessions *sessions, const char *id);
+
+/* Of a session's record, or anything else with its `project` and `subject`. */
+bool sessions_visible(const struct token *token, const char *id, const json_t *record);
+/* The same rule as SQL, over the columns `project`, `subject` and the one named. It takes the
+ * parameters ?1 to ?3, which sessions_visible_arguments() gives. */
+#define SESSIONS_VISIBLE_SQL(id_column)                                  \
+    "(?1 IS NULL OR project = ?1) AND (?2 IS NULL OR subject = ?2) AND " \
+    "(?3 IS NULL OR " id_column " = ?3)"
+json_t *sessions_visible_arguments(const struct token *token);
+
+/* The record of a live or past session that `token` may see. */
+json_t *sessions_record(struct sessions *sessions, const struct token *token, const char *id,
+                        struct error *err);
+/* A session that `token` may see and that is running. */
+struct session *sessions_running(struct sessions *sessions, const struct token *token,
+                                 const char *id, struct error *err);
+
+/* For session.c. */
+void sessions_add(struct sessions *sessions, struct session *session);
+void sessions_remove(struct sessions *sessions, struct session *session);

@@ -1,0 +1,22 @@
+/* The server's SQLite database: tokens, sessions, policies, secrets and approvals. Each row keeps a
+ * JSON document beside the columns that it is looked up by. */
+#pragma once
+
+#include "common/json.h"
+
+struct database *database_open(const char *data_dir, struct error *err);
+void database_close(struct database *database);
+
+/* Runs one statement and returns its first column, one item for each row. Text in that column is
+ * read as JSON. `arguments` is an array, or NULL, and is stolen; an object in it is bound as text.
+ */
+json_t *database_rows(struct database *database, const char *sql, json_t *arguments,
+                      struct error *err);
+/* The first row's item. With no row, ERROR_NOT_FOUND. */
+json_t *database_row(struct database *database, const char *sql, json_t *arguments,
+                     struct error *err);
+bool database_run(struct database *database, const char *sql, json_t *arguments, struct error *err);
+
+/* One page of a table's documents, newest first: {items, next}. `where` is SQL of our own. */
+json_t *database_page(struct database *database, const char *table, const char *where,
+                      json_t *arguments, uint64_t cursor, size_t limit, struct error *err);

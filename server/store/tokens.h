@@ -1,0 +1,26 @@
+/* The stored tokens. Only a hash of each secret is kept.
+ *
+ * A token's document is {id, role, subject, project, session, policies, isolation, created_at,
+ * expires_at}. */
+#pragma once
+
+#include "server/api/token.h"
+#include "server/store/database.h"
+
+/* Makes the first admin token, unless DATA_DIR/admin.token holds it already. Deleting that file
+ * replaces the token at the next start. */
+bool tokens_ensure_admin(struct database *database, const char *data_dir, struct error *err);
+
+/* Steals `document`, which needs a role and a project, and returns it whole with `token`, the
+ * secret. Revoking `parent` revokes the new token too. */
+json_t *tokens_mint(struct database *database, json_t *document, const char *parent,
+                    int64_t expires_ms, struct error *err);
+
+/* Both fail with ERROR_UNAUTHORIZED for a token that is unknown, revoked or expired. */
+bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
+                         struct error *err);
+json_t *tokens_document(struct database *database, const char *id, struct error *err);
+
+bool tokens_revoke(struct database *database, const struct token *by, const char *id,
+                   struct error *err);
+bool tokens_revoke_session(struct database *database, const char *session, struct error *err);

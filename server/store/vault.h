@@ -1,0 +1,15 @@
+/* Secrets at rest: sealed with AES-256-GCM under DATA_DIR/secrets.key, and bound to their project
+ * and name. A sealed secret is base64 of a version byte, the nonce, the tag and the ciphertext. */
+#pragma once
+
+#include "server/store/database.h"
+
+struct vault *vault_open(struct database *database, const char *data_dir, struct error *err);
+void vault_close(struct vault *vault);
+
+/* Checks and stores the document, and returns what may be shown of it. */
+json_t *vault_put(struct vault *vault, const char *project, const char *name,
+                  const json_t *document, struct error *err);
+/* {NAME: document with its value} for an array of names. */
+json_t *vault_unseal(struct vault *vault, const char *project, const json_t *names,
+                     struct error *err);

@@ -1,0 +1,194 @@
+#include "server/worker/approvals.h"
+
+#include "common/clock.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "policy/policy.h"
+#include "server/screen/screenshot.h"
+#include "server/worker/call.h"
+#include "server/worker/control.h"
+#include "server/worker/events.h"
+#include "server/worker/runs.h"
+
+struct approval {
+    struct approvals *approvals;
+    json_t *document;
+    struct screenshot screen; /* at the moment of asking; empty in a private takeover */
+    approval_fn *done;
+    void *owner;
+    struct timer expiry;
+    TAILQ_ENTRY(approval) in_approvals;
+};
+
+struct approvals {
+    struct worker *worker;
+    size_t asked, count;
+    TAILQ_HEAD(, approval) pending;
+};
+
+struct approvals *approvals_new(struct worker *worker)
+{
+    struct approvals *approvals = NEW(struct approvals);
+    approvals->worker = worker;
+    TAILQ_INIT(&approvals->pending);
+    return approvals;
+}
+
+size_t approvals_pending(const struct approvals *approvals)
+{
+    return approvals->count;
+}
+
+/* Records how it ended. `more` is stolen, and may be NULL. */
+static json_t *approval_record(struct approval *approval, const char *state, json_t *actor,
+                               json_t *more, struct error *err)
+{
+    json_auto_t *document = json_copy(approval->document);
+    json_object_update_new(document, json_pack("{ss so sO?}", "state", state, "decided_at",
+                                               json_time(clock_wall_ms()), "decided_by",
+                                               json_object_get(actor, "subject")));
+    json_object_update_new(document, more);
+    return events_record(approval->approvals->worker->events, "approval.decided", actor,
+                         json_incref(document), err)
+               ? STEAL(document)
+               : NULL;
+}
+
+static void approval_finish(struct approval *approval, struct decision decision)
+{
+    struct approvals *approvals = approval->approvals;
+    TAILQ_REMOVE(&approvals->pending, approval, in_approvals);
+    approvals->count--;
+    worker_report(approvals->worker);
+    worker_touch(approvals->worker);
+    if (approval->done)
+        approval->done(approval->owner, &decision);
+    timer_free(&approval->expiry);
+    buffer_free(&approval->screen.bytes);
+    json_decref(approval->document);
+    free(approval);
+}
+
+static void approval_lapse(struct approval *approval, const char *state, const struct error *why)
+{
+    struct error err;
+    json_decref(approval_record(approval, state, NULL, NULL, &err));
+    approval_finish(approval, (struct decision){why, .expired = text_equal(state, "expired")});
+}
+
+void approval_cancel(struct approval *approval)
+{
+    approval->done = NULL;
+    approval_lapse(approval, "cancelled", NULL);
+}
+
+void approvals_cancel_all(struct approvals *approvals, const char *reason)
+{
+    while (!TAILQ_EMPTY(&approvals->pending))
+        approval_lapse(TAILQ_FIRST(&approvals->pending), "cancelled",
+                       ERROR(ERROR_POLICY_DENIED, "nobody approved it before %s", reason));
+}
+
+static void on_expiry(void *owner)
+{
+    approval_lapse(
+        owner, "expired",
+        ERROR(ERROR_POLICY_DENIED, "it needs a person's approval, and nobody decided in time"));
+}
+
+static bool approvals_have_room(const struct approvals *approvals, struct error *err)
+{
+    const struct worker *worker = approvals->worker;
+    if (!worker->news || worker->phase == WORKER_ENDED)
+        return error_set(err, ERROR_POLICY_DENIED,
+                         "it needs approval, and nobody can be asked now");
+    return approvals->count < LIMIT_PENDING_APPROVALS ||
+           error_set(err, ERROR_RATE_LIMITED, "%d approvals are pending already",
+                     LIMIT_PENDING_APPROVALS);
+}
+
+static void notice_pending(struct worker *worker, const json_t *document)
+{
+    const char *host = json_get_string(document, "host", NULL);
+    if (host) /* a call that waits for approval knows that it does */
+        worker_notice(worker, json_pack("{ss so sO}", "type", "approval.requested", "message",
+                                        json_sprintf("%s is waiting for a person's approval",
+                                                     json_get_string(document, "url", host)),
+                                        "approval", json_object_get(document, "id")));
+}
+
+struct approval *approval_ask(struct approvals *approvals, json_t *actor, json_t *details,
+                              approval_fn *done, void *owner, struct error *err)
+{
+    struct worker *worker = approvals->worker;
+    const char *session = json_get_string(worker->session, "id", "");
+    int64_t now = clock_wall_ms(), timeout_ms = policy_approval_timeout_s(worker->policy) * 1000LL;
+    json_auto_t *document = json_pack(
+        "{so ss ss sb sI so so sn sn}", "id", json_sprintf("%s-%zu", session, ++approvals->asked),
+        "session", session, "state", "pending", "rememberable", false, "seq",
+        (json_int_t)events_seq(worker->events) + 1, "created_at", json_time(now), "expires_at",
+        json_time(now + timeout_ms), "decided_by", "note");
+    json_object_update_new(document, details);
+    if (!approvals_have_room(approvals, err) || !events_frame(worker->events, err) ||
+        !events_record(worker->events, "approval.requested", actor, json_incref(document), err))
+        return NULL;
+    notice_pending(worker, document);
+
+    struct approval *approval = NEW(struct approval);
+    *approval = (struct approval){approvals, STEAL(document), .done = done, .owner = owner};
+    if (!control_private(worker->control))
+        screenshot_render(worker->encoder, &(struct screenshot_options){0}, NULL, &approval->screen,
+                          err);
+    timer_init(&approval->expiry, worker->loop, on_expiry, approval);
+    timer_start(&approval->expiry, timeout_ms);
+    TAILQ_INSERT_TAIL(&approvals->pending, approval, in_approvals);
+    approvals->count++;
+    worker_report(worker);
+    return approval;
+}
+
+/* Fails the call if the approval that it names is not pending. */
+static struct approval *approval_of(struct call *call)
+{
+    struct approval *approval;
+    TAILQ_FOREACH(approval, &call->worker->approvals->pending, in_approvals)
+        if (json_equal(json_object_get(approval->document, "id"),
+                       json_object_get(call->params, "id")))
+            return approval;
+    call_fail(call, ERROR(ERROR_CONFLICT, "the approval is no longer pending"));
+    return NULL;
+}
+
+void run_approval_decide(struct call *call)
+{
+    struct approval *approval = approval_of(call);
+    if (!approval)
+        return;
+    bool allow = text_equal(json_get_string(call->params, "decision", NULL), "allow");
+    bool remember = allow && json_object_get(call->params, "remember") &&
+                    json_get_boolean(approval->document, "rememberable", false);
+    const char *note = json_get_string(call->params, "note", NULL);
+    struct error err;
+    json_t *document =
+        approval_record(approval, allow ? "allowed" : "denied", call->actor,
+                        json_pack("{sb ss?}", "remembered", remember, "note", note), &err);
+    if (!document) {
+        call_fail(call, &err);
+        return;
+    }
+    error_set(&err, ERROR_POLICY_DENIED, "%s denied it%s%s", call->caller.subject, note ? ": " : "",
+              note ? note : "");
+    approval_finish(approval, (struct decision){allow ? NULL : &err, .remember = remember});
+    call_finish(call, document);
+}
+
+void run_approval_screen(struct call *call)
+{
+    struct approval *approval = approval_of(call);
+    if (approval && approval->screen.bytes.length == 0) {
+        call_fail(call, ERROR(ERROR_NOT_FOUND, "it was asked during a private takeover"));
+    } else if (approval) {
+        port_send(call->port, "image/png", &approval->screen.bytes);
+        call_finish(call, NULL);
+    }
+}

@@ -1,0 +1,25 @@
+/* Questions for a person. Each is allowed only by a recorded decision: running out of time, losing
+ * the server and the end of the session all refuse it. */
+#pragma once
+
+#include "server/worker/worker.h"
+
+struct approval;
+
+struct decision {
+    const struct error *refusal; /* NULL if it was allowed */
+    bool expired, remember;
+};
+
+typedef void approval_fn(void *owner, const struct decision *decision);
+
+struct approvals *approvals_new(struct worker *worker);
+size_t approvals_pending(const struct approvals *approvals);
+void approvals_cancel_all(struct approvals *approvals, const char *reason);
+
+/* Steals `details`: {kind, ...}, what the person is shown. `done` comes later and once, and the
+ * approval is then gone. */
+struct approval *approval_ask(struct approvals *approvals, json_t *actor, json_t *details,
+                              approval_fn *done, void *owner, struct error *err);
+/* The asker no longer needs the answer. There is no `done`. */
+void approval_cancel(struct approval *approval);

@@ -1,0 +1,100 @@
+#include "server/worker/browser.h"
+
+#include "common/text.h"
+#include "server/cdp/cdp.h"
+#include "server/downloads/downloads.h"
+#include "server/screen/settle.h"
+#include "server/worker/call.h"
+#include "server/worker/control.h"
+#include "server/worker/events.h"
+#include "server/worker/runs.h"
+
+static void on_event(void *owner, const char *type, json_t *data)
+{
+    struct worker *worker = owner;
+    if (control_private(worker->control) && text_after(type, "page."))
+        return;
+    events_note(worker->events, type, NULL, json_incref(data));
+    if (text_equal(type, "page.navigated")) {
+        json_decref(worker->page);
+        worker->page = json_copy(data);
+        worker_report(worker);
+    } else if (text_equal(type, "browser.restarted")) {
+        worker_notice(worker, json_pack("{ss ss}", "type", type, "message",
+                                        "the browser stopped and was started again"));
+    }
+}
+
+/* A client is known by its actor. */
+static bool on_command(void *owner, void *actor, json_t *command, struct error *err)
+{
+    struct worker *worker = owner;
+    worker_touch(worker);
+    return events_record(worker->events, "cdp.command", actor, json_incref(command), err);
+}
+
+static void on_client_gone(void *owner, void *actor)
+{
+    json_decref(actor);
+}
+
+static void on_loading(void *owner, bool loading)
+{
+    struct worker *worker = owner;
+    settle_set_busy(worker->settle, loading);
+}
+
+static void on_download(void *owner, const char *guid, const char *name, const char *url)
+{
+    struct worker *worker = owner;
+    downloads_announce(worker->downloads, guid, name, url);
+}
+
+void browser_open(struct worker *worker)
+{
+    static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_loading,
+                                       on_download};
+    worker->cdp = cdp_new(worker->guest, &OPS, worker);
+}
+
+void browser_accept(struct worker *worker, struct stream *stream, json_t *head)
+{
+    json_t *actor = json_object_get(head, "actor");
+    const char *target = json_get_string(head, "target", NULL);
+    /* With no id it is nobody's token, so that a takeover keeps out even the person who holds it.
+     */
+    struct token role_only = {.role = token_from_actor(actor).role};
+    struct error err;
+    if (control_allows(worker->control, &role_only, METHOD_ACTS, &err) &&
+        events_record(worker->events, "cdp.attached", actor, json_object(), &err) &&
+        (target ? cdp_attach_target(worker->cdp, target, stream, actor, &err)
+                : cdp_attach(worker->cdp, stream, actor, &err))) {
+        json_incref(actor);
+        worker_touch(worker);
+    } else {
+        stream_fail(stream, &err);
+    }
+}
+
+void run_navigate(struct call *call)
+{
+    if (!json_object_get(call->params, "url") == !json_object_get(call->params, "history"))
+        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either url or history"));
+    else
+        call->cdp = cdp_navigate(call->worker->cdp, call->params, call_on_result, call);
+}
+
+void run_page(struct call *call)
+{
+    call->cdp = cdp_page(call->worker->cdp, call_on_result, call);
+}
+
+void run_cdp_version(struct call *call)
+{
+    call->cdp = cdp_version(call->worker->cdp, call_on_result, call);
+}
+
+void run_cdp_list(struct call *call)
+{
+    call->cdp = cdp_list(call->worker->cdp, call_on_result, call);
+}

@@ -1,0 +1,106 @@
+/* One call of a method. Whatever its source, it takes the same path: check the role and the fields,
+ * wait its turn, check control, apply the policy, record, act, observe, record the result.
+ *
+ * A call's outcome is {"result": ...} or {"error": {code, message, performed}}. */
+#pragma once
+
+#include "server/jobs.h"
+#include "server/worker/methods.h"
+#include "server/worker/worker.h"
+
+enum call_phase {
+    CALL_QUEUED,
+    CALL_CONFIRMING,
+    CALL_RUNNING,
+    CALL_OBSERVING,
+};
+
+/* The HTTP request of a call that takes or gives plain bytes. */
+struct port {
+    struct stream *stream;
+    bool answered;       /* port_answer() was called, so the result is not sent */
+    struct buffer input; /* what has come of the body */
+    bool input_ended;
+};
+
+/* Where a call comes from. Nothing is stolen. */
+struct call_source {
+    json_t *actor;
+    const char *key;       /* for idempotency, or NULL */
+    struct client *client; /* the control socket, or NULL */
+    json_t *rpc_id;
+    struct port *port; /* or NULL */
+};
+
+struct call {
+    struct worker *worker;
+    const struct method *method;
+    json_t *params, *actor, *rpc_id;
+    struct token caller;
+    struct client *client;
+    struct port *port;
+    bool personal, private; /* made by the person in control, and in a private takeover */
+    enum call_phase phase;
+    int64_t seq;    /* of its `call` event */
+    uint64_t mark;  /* the screen before it acted */
+    json_t *result; /* while it is observing */
+
+    struct job *job; /* or, inside a batch or a dialect: */
+    struct call *parent, *child;
+    void (*on_child)(struct call *parent, json_t *outcome);
+    char *intent;
+
+    /* What a method waits for. It clears each one that completes; the rest end with the call. */
+    struct stream *guest;
+    struct mirror_sync *sync;
+    struct settle_wait *settle;
+    struct cdp_call *cdp;
+    struct download_call *download;
+    struct approval *approval;
+    struct timer timer;
+    void (*on_timer)(struct call *call);
+    void (*on_flow)(struct call *call); /* the client sent more, or can take more */
+    void *state;
+    void (*free_state)(void *state);
+
+    TAILQ_ENTRY(call) in_calls;
+};
+
+struct calls *calls_new(struct worker *worker);
+/* Whether any call is under way. */
+bool calls_busy(const struct calls *calls);
+void calls_fail_all(struct calls *calls, const struct error *why);
+/* Control or the policy has changed: fails the calls that may no longer run, and wakes the others.
+ */
+void calls_check(struct calls *calls);
+/* Wakes the calls of a control socket that has drained. */
+void calls_flow(struct calls *calls, const struct client *client);
+void calls_forget_client(struct calls *calls, const struct client *client);
+
+/* Borrows `params`. The waiter hears the outcome, at once if the call is refused or repeated. */
+void call_submit(struct worker *worker, const struct method *method, json_t *params,
+                 const struct call_source *source, struct waiter *waiter);
+/* The call that a waiter is waiting for. */
+struct call *call_awaited(struct calls *calls, const struct waiter *waiter);
+/* The waiter's client has left. The call is cancelled if it has no key and has done nothing. */
+void call_leave(struct calls *calls, struct waiter *waiter);
+/* Runs a call inside `parent`. `on_child` comes later, and borrows the outcome. */
+bool call_nest(struct call *parent, const char *method, json_t *params, const char *intent,
+               void (*on_child)(struct call *parent, json_t *outcome), struct error *err);
+
+/* These free the call. `result` is stolen, and NULL means {}. */
+void call_finish(struct call *call, json_t *result);
+void call_fail(struct call *call, const struct error *err);
+/* The same, shaped as the callback of a guest op, a CDP call or a download call, which it clears.
+ * `result` is borrowed. */
+void call_on_result(void *call, json_t *result, const struct error *err);
+
+/* Opens a stream to the guest, whose head is `op` and a copy of `params`. */
+void call_guest(struct call *call, const char *op, json_t *params, const struct stream_ops *ops);
+void call_set_timer(struct call *call, uint64_t ms, void (*on_timer)(struct call *call));
+/* {"error": ...} for a call that was not performed. */
+json_t *call_refusal(const struct error *err);
+/* Starts an answer of plain bytes. Steals `head`: {type, size?, seq?, attachment?}. */
+void port_answer(struct port *port, json_t *head);
+/* A whole answer of plain bytes. */
+void port_send(struct port *port, const char *type, const struct buffer *bytes);

@@ -1,0 +1,54 @@
+#include "server/worker/call_record.h"
+
+#include "server/worker/events.h"
+
+/* A copy of a call's parameters or result, less what is not to be kept. */
+static json_t *recordable(const struct call *call, json_t *object)
+{
+    if (call->private || (call->personal && call->method->flags & METHOD_NESTS))
+        return json_object();
+    json_t *copy = json_copy(object);
+    if (call->personal) {
+        json_object_del(copy, "text");
+        json_object_del(copy, "keys");
+    }
+    return copy;
+}
+
+bool call_record(struct call *call, struct error *err)
+{
+    struct events *events = call->worker->events;
+    if (call->method->flags & METHOD_QUIET)
+        return true;
+    json_t *data = json_pack("{ss so ss*}", "method", call->method->name, "params",
+                             recordable(call, call->params), "intent", call->intent);
+    if (call->parent)
+        json_object_set_new(data, "within", json_integer(call->parent->seq));
+    if (!events_record(events, "call", call->actor, data, err))
+        return false;
+    call->seq = events_seq(events);
+    return true;
+}
+
+/* A screenshot has its own event and frame, and so has each call inside a batch. */
+static json_t *recordable_result(const struct call *call, json_t *result)
+{
+    json_t *copy = recordable(call, result);
+    json_object_set(copy, "screenshot",
+                    json_object_get(json_object_get(copy, "screenshot"), "seq"));
+    json_object_del(copy, "results");
+    return copy;
+}
+
+void call_record_outcome(struct call *call, json_t *outcome)
+{
+    struct error err;
+    if (call->method->flags & METHOD_QUIET || (!call->seq && !call_record(call, &err)))
+        return;
+    json_t *result = json_object_get(outcome, "result");
+    events_note(call->worker->events, "result", call->actor,
+                json_pack("{sI ss so* so*}", "call", (json_int_t)call->seq, "method",
+                          call->method->name, "result",
+                          result ? recordable_result(call, result) : NULL, "error",
+                          json_copy(json_object_get(outcome, "error"))));
+}

@@ -1,0 +1,146 @@
+#include "server/worker/egress.h"
+
+#include "common/text.h"
+#include "server/downloads/downloads.h"
+#include "server/egress/proxy.h"
+#include "server/worker/approvals.h"
+#include "server/worker/call.h"
+#include "server/worker/control.h"
+#include "server/worker/events.h"
+#include "server/worker/runs.h"
+
+static void on_event(void *owner, const char *type, json_t *data)
+{
+    struct worker *worker = owner;
+    json_t *shown = json_copy(data);
+    if (control_private(worker->control))
+        json_object_del(shown, "url");
+    events_note(worker->events, type, NULL, shown);
+    if (!control_held(worker->control) &&
+        (text_equal(type, "egress.denied") || text_equal(type, "egress.failed")))
+        worker_notice(worker, json_pack("{ss sO* sO* sO*}", "type", type, "message",
+                                        json_object_get(data, "message"), "host",
+                                        json_object_get(data, "host"), "rule",
+                                        json_object_get(data, "rule")));
+}
+
+static void on_decided(void *question, const struct decision *decision)
+{
+    if (decision->refusal)
+        proxy_answer(question, decision->expired ? PROXY_EXPIRE : PROXY_DENY);
+    else
+        proxy_answer(question, decision->remember ? PROXY_ALLOW_AND_REMEMBER : PROXY_ALLOW);
+}
+
+static void *ask(void *owner, struct proxy_question *question, json_t *details, struct error *err)
+{
+    struct worker *worker = owner;
+    json_t *shown = json_copy(details);
+    json_object_set(shown, "rememberable", json_object_get(details, "can_remember"));
+    json_object_del(shown, "can_remember");
+    if (control_private(worker->control))
+        json_object_del(shown, "body"); /* it holds what the person typed */
+    return approval_ask(worker->approvals, NULL, shown, on_decided, question, err);
+}
+
+static void cancel(void *owner, void *approval)
+{
+    approval_cancel(approval);
+}
+
+static void *divert(void *owner, json_t *details, struct error *err)
+{
+    struct worker *worker = owner;
+    struct download_origin origin = {
+        .name = json_get_string(details, "name", NULL),
+        .url = json_get_string(details, "url", NULL),
+        .declared_type = json_get_string(details, "declared_type", NULL),
+        .source = json_get_string(details, "from", "shell"),
+    };
+    return download_writer_new(worker->downloads, &origin, err);
+}
+
+static bool divert_write(void *owner, void *writer, const void *data, size_t size,
+                         struct error *err)
+{
+    return download_writer_write(writer, data, size, err);
+}
+
+static void divert_end(void *owner, void *writer, bool complete)
+{
+    struct error err;
+    if (complete)
+        json_decref(download_writer_finish(writer, &err));
+    else
+        download_writer_abort(writer, "the transfer was cut short");
+}
+
+bool egress_open(struct worker *worker, struct error *err)
+{
+    static const struct proxy_ops OPS = {on_event, ask, cancel, divert, divert_write, divert_end};
+    const json_t *order = worker->order;
+    struct proxy_config config = {
+        .policy = worker->policy,
+        .secrets = json_object_get(order, "secrets"),
+        .authority_pem = json_get_string(order, "authority", ""),
+        .upstream_ca = json_get_string(order, "upstream_ca", NULL),
+        .upstream_proxy = json_get_string(order, "upstream_proxy", NULL),
+        .own_port = (uint16_t)json_get_integer(order, "own_port", 0),
+    };
+    worker->proxy = proxy_new(worker->loop, &config, &OPS, worker, err);
+    worker->has_secrets = worker->proxy && json_object_size(config.secrets) > 0;
+    return worker->proxy;
+}
+
+void egress_accept(struct worker *worker, struct stream *stream, json_t *head)
+{
+    /* Nothing leaves that cannot be recorded. Writing an event finds out whether that has passed.
+     */
+    struct error err;
+    if (events_failing(worker->events) &&
+        !events_record(worker->events, "recording.resumed", NULL, json_object(), &err))
+        stream_fail(stream, &err);
+    else
+        proxy_accept(worker->proxy, stream, head);
+}
+
+void run_policy_get(struct call *call)
+{
+    call_finish(call, policy_to_json(call->worker->policy));
+}
+
+static void on_configured(void *owner, json_t *result, const struct error *err)
+{
+    struct call *call = owner;
+    json_auto_t *policy = policy_to_json(call->worker->policy);
+    call_on_result(call, policy, err);
+}
+
+void run_policy_set(struct call *call)
+{
+    static const struct stream_ops OPS = {.on_close = on_configured};
+    struct worker *worker = call->worker;
+    json_t *name = json_object_get(call->params, "name");
+    json_t *document = json_object_get(call->params, "policy");
+    json_t *secrets = json_object_get(call->params, "secrets");
+    struct error err;
+    AUTO_POLICY struct policy *policy = policy_parse(document, &err);
+    if (!policy ||
+        !events_record(worker->events, "policy.changed", call->actor,
+                       json_pack("{sO sO}", "name", name, "policy", document), &err) ||
+        !proxy_set_policy(worker->proxy, policy, secrets, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    policy_unref(worker->policy);
+    worker->policy = policy_ref(policy);
+    json_decref(worker->policy_name);
+    worker->policy_name = json_incref(name);
+    worker->has_secrets |= json_object_size(secrets) > 0;
+    calls_check(worker->calls);
+    worker_report(worker);
+
+    json_auto_t *settings = json_pack("{sb sb}", "shell", policy_allows_shell(policy), "sudo",
+                                      policy_allows_sudo(policy));
+    call_guest(call, "configure", settings, &OPS);
+}

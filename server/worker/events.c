@@ -1,0 +1,202 @@
+#include "server/worker/events.h"
+
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "recorder/writer.h"
+#include "server/egress/proxy.h"
+#include "server/screen/mirror.h"
+#include "server/worker/clients.h"
+#include "server/worker/control.h"
+
+#define FRAME_MS 200
+
+struct entry {
+    int64_t seq;
+    char *text;
+    TAILQ_ENTRY(entry) in_backlog;
+};
+
+struct events {
+    struct worker *worker;
+    struct replay_writer *writer;
+    struct mirror_listener listener;
+    struct timer frame, tick;
+    bool failing, sealed, pointer_moved;
+    TAILQ_HEAD(, entry) backlog;
+    size_t backlog_size;
+};
+
+static void events_trouble(struct events *events, const struct error *err)
+{
+    if (!events->failing && !events->sealed)
+        log_error("recording: %s", err->message);
+    events->failing = true;
+}
+
+static void on_tick(void *owner)
+{
+    struct events *events = owner;
+    struct error err;
+    if (!replay_writer_tick(events->writer, &err))
+        events_trouble(events, &err);
+}
+
+static void events_tick_soon(struct events *events)
+{
+    if (!timer_running(&events->tick))
+        timer_start(&events->tick, REPLAY_TICK_MS);
+}
+
+bool events_frame(struct events *events, struct error *err)
+{
+    struct worker *worker = events->worker;
+    timer_stop(&events->frame);
+    if (control_private(worker->control))
+        return true;
+    events_tick_soon(events);
+    return replay_writer_frame(events->writer, mirror_picture(worker->mirror), err);
+}
+
+static void on_frame_due(void *owner)
+{
+    struct events *events = owner;
+    struct worker *worker = events->worker;
+    struct error err;
+    if (!events_frame(events, &err))
+        events_trouble(events, &err);
+
+    /* An agent's pointer is in its calls. */
+    const struct cursor *cursor = mirror_cursor(worker->mirror);
+    if (events->pointer_moved && !control_private(worker->control))
+        events_note(events, "pointer", control_actor(worker->control),
+                    json_pack("{si si}", "x", cursor->x, "y", cursor->y));
+    events->pointer_moved = false;
+}
+
+static void on_frame(void *owner, const struct mirror_change *change)
+{
+    struct events *events = owner;
+    events->pointer_moved |= change->moved && control_held(events->worker->control);
+    if ((change->pixels || events->pointer_moved) && !timer_running(&events->frame))
+        timer_start(&events->frame, FRAME_MS);
+}
+
+struct events *events_open(struct worker *worker, struct error *err)
+{
+    struct replay_writer *writer =
+        replay_writer_new(worker->files.replay, json_object_get(worker->order, "credentials"), err);
+    if (!writer)
+        return NULL;
+    struct events *events = NEW(struct events);
+    *events = (struct events){worker, writer, .listener = {on_frame, events}};
+    TAILQ_INIT(&events->backlog);
+    timer_init(&events->frame, worker->loop, on_frame_due, events);
+    timer_init(&events->tick, worker->loop, on_tick, events);
+    mirror_listen(worker->mirror, &events->listener);
+    return events;
+}
+
+void events_close(struct events *events, json_t *actor, json_t *data)
+{
+    struct error err;
+    if (timer_running(&events->frame))
+        on_frame_due(events);
+    events_note(events, "session.ended", actor, data);
+    if (!replay_writer_seal(events->writer, &err))
+        events_trouble(events, &err);
+    events->sealed = true;
+}
+
+static void backlog_add(struct events *events, int64_t seq, const char *text)
+{
+    struct entry *entry = NEW(struct entry);
+    *entry = (struct entry){seq, xstrdup(text)};
+    TAILQ_INSERT_TAIL(&events->backlog, entry, in_backlog);
+    events->backlog_size += strlen(text);
+    TAILQ_FOREACH_SAFE(entry, &events->backlog, in_backlog) {
+        if (events->backlog_size <= LIMIT_EVENT_BACKLOG)
+            break;
+        TAILQ_REMOVE(&events->backlog, entry, in_backlog);
+        events->backlog_size -= strlen(entry->text);
+        free(entry->text);
+        free(entry);
+    }
+}
+
+void events_resend(const struct events *events, int64_t seq,
+                   void (*send)(void *owner, const char *event), void *owner)
+{
+    const struct entry *entry;
+    TAILQ_FOREACH(entry, &events->backlog, in_backlog)
+        if (entry->seq > seq)
+            send(owner, entry->text);
+}
+
+/* Sockets get a long event without its long members. The replay has it whole. */
+static json_t *abridged(json_t *data)
+{
+    json_t *brief = json_pack("{sb}", "truncated", true);
+    const char *name;
+    json_t *value;
+    json_object_foreach(data, name, value)
+        if (json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) <= KIB)
+            json_object_set(brief, name, value);
+    return brief;
+}
+
+static void events_publish(struct events *events, const char *type, json_t *actor, json_t *data)
+{
+    struct worker *worker = events->worker;
+    int64_t seq = events_seq(events);
+    json_auto_t *event = json_pack("{sI so ss sO sO}", "seq", (json_int_t)seq, "time",
+                                   json_time(replay_writer_time_ms(events->writer)), "type", type,
+                                   "actor", actor, "data", data);
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, event);
+    /* Whoever decides an approval must see all of it. */
+    if (text.length > LIMIT_EVENT_DATA && !text_after(type, "approval.")) {
+        json_object_set_new(event, "data", abridged(data));
+        buffer_clear(&text);
+        json_write(&text, event);
+    }
+    backlog_add(events, seq, buffer_text(&text));
+    clients_publish(worker->clients, buffer_text(&text));
+    if (worker->news && stream_queued(worker->news) < LIMIT_SOCKET_QUEUE)
+        stream_send(worker->news, text.data, text.length);
+}
+
+bool events_record(struct events *events, const char *type, json_t *actor, json_t *data,
+                   struct error *err)
+{
+    struct worker *worker = events->worker;
+    json_auto_t *given = data;
+    json_auto_t *who = actor ? json_incref(actor) : json_pack("{ss}", "kind", "system");
+    json_auto_t *clean = worker->has_secrets ? json_deep_copy(given) : json_incref(given);
+    if (worker->has_secrets)
+        proxy_scrub_json(worker->proxy, clean);
+    if (replay_writer_event(events->writer, type, who, clean, err) < 0) {
+        events_trouble(events, err);
+        return false;
+    }
+    events->failing = false;
+    events_tick_soon(events);
+    events_publish(events, type, who, clean);
+    return true;
+}
+
+void events_note(struct events *events, const char *type, json_t *actor, json_t *data)
+{
+    struct error err;
+    events_record(events, type, actor, data, &err);
+}
+
+int64_t events_seq(const struct events *events)
+{
+    return replay_writer_seq(events->writer);
+}
+
+bool events_failing(const struct events *events)
+{
+    return events->failing;
+}

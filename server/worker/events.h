@@ -1,0 +1,26 @@
+/* Everything that happens in a session goes through here: into the replay first, then to
+ * the control sockets and the server. It also records the screen as it changes. */
+#pragma once
+
+#include "server/worker/worker.h"
+
+struct events *events_open(struct worker *worker, struct error *err);
+/* Writes `session.ended` with `data`, which is stolen, and seals the replay. */
+void events_close(struct events *events, json_t *actor, json_t *data);
+
+/* Steals `data`. `actor` is NULL for Deskbox itself. On failure, whatever was about to be done must
+ * not be. */
+bool events_record(struct events *events, const char *type, json_t *actor, json_t *data,
+                   struct error *err);
+/* For what has happened already, and cannot be refused. */
+void events_note(struct events *events, const char *type, json_t *actor, json_t *data);
+/* Brings the replay's screen up to the mirror, unless a private takeover hides it. */
+bool events_frame(struct events *events, struct error *err);
+
+/* Of the last event. */
+int64_t events_seq(const struct events *events);
+/* Whether the last event could not be written. */
+bool events_failing(const struct events *events);
+/* Passes on, as JSON text, the events after `seq` that are still in the backlog. */
+void events_resend(const struct events *events, int64_t seq,
+                   void (*send)(void *owner, const char *event), void *owner);

@@ -1,0 +1,12 @@
+/* The worker process: waits for a server, runs one session, and exits when that ends. */
+#pragma once
+
+struct worker_files {
+    int listener; /* servers connect here, one at a time */
+    int guest;    /* the link */
+    int replay, outcome;
+    int scanner; /* or -1 */
+};
+
+/* Takes a `struct worker_files`. Returns 0 unless the session failed. */
+int worker_main(void *files);

@@ -1,0 +1,191 @@
+#include "server/worker/methods.h"
+
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/worker/runs.h"
+
+/* clang-format off */
+#define FIELDS(...) (const struct field[]){__VA_ARGS__, {0}}
+#define NO_FIELDS (const struct field[]){{0}}
+
+#define OBSERVE {"observe", FIELD_BOOLEAN | FIELD_OBJECT, "Add a screenshot once the screen settles: true, or its parameters"}
+#define POINT(required) \
+    {"x", FIELD_INTEGER, "Pixels from the left", required}, \
+    {"y", FIELD_INTEGER, "Pixels from the top", required}
+#define BUTTON {"button", FIELD_TEXT, "Left by default", .choices = "left, middle, right, back, forward"}
+#define MODIFIERS {"modifiers", FIELD_TEXT | FIELD_TEXT_LIST, "Keys to hold meanwhile", .max = 100}
+#define KEYS {"keys", FIELD_TEXT, "A chord such as `ctrl+shift+t`; spaces separate chords", true, 1, 1000}
+#define TIMEOUT(about, most) {"timeout_ms", FIELD_INTEGER, about, .min = 1, most}
+#define ENCODING {"encoding", FIELD_TEXT, "Of the output; lossy UTF-8 by default", .choices = "utf8, base64"}
+#define PATH {"path", FIELD_TEXT, "In the guest", true, 1, 4096}
+#define ID {"id", FIELD_TEXT, "", true}
+#define DECISION \
+    {"decision", FIELD_TEXT, "Whether it may go ahead", true, .choices = "allow, deny"}, \
+    {"remember", FIELD_TEXT, "Allow this site for the rest of the session", .choices = "session"}, \
+    {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
+
+#define INPUT (METHOD_ACTS | METHOD_ORDERED)
+#define LOOK (METHOD_SEES | METHOD_ORDERED)
+#define WRITE (METHOD_ACTS | METHOD_SHELL | METHOD_AS_EXEC)
+#define ROUTE (METHOD_HIDDEN | METHOD_QUIET)
+#define DAY_MS ((int64_t)LIMIT_SESSION_TTL_S * 1000)
+
+const struct field DECISION_FIELDS[] = {DECISION, {0}};
+
+const struct method METHODS[] = {
+    {"screenshot", run_screenshot, ROLES_WATCH, LOOK | METHOD_QUIET, FIELDS(
+        {"format", FIELD_TEXT, "PNG by default", .choices = "png, jpeg, jpg"},
+        {"quality", FIELD_INTEGER, "Of a JPEG; 80 by default", .min = 1, 100},
+        {"region", FIELD_LIST, "[x, y, width, height]"},
+        {"max_edge", FIELD_INTEGER, "Scale down until neither side is longer"},
+        {"zoom", FIELD_BOOLEAN, "Also scale up: to `max_edge`, or to the screen's size"},
+        {"cursor", FIELD_BOOLEAN, "Draw the pointer"}),
+     "Gives `{image, format, width, height, seq}`, with the image in base64"},
+    {"wait", run_wait, ROLES_DRIVE, METHOD_SEES | METHOD_WAITS, FIELDS(
+        {"ms", FIELD_INTEGER, "Wait this long", .max = LIMIT_WAIT_MS},
+        {"until", FIELD_TEXT, "Or until this; settled by default", .choices = "settled, changed, download"},
+        TIMEOUT("For `until`; 3,000 by default, or 30,000 for a download", LIMIT_WAIT_MS), OBSERVE),
+     "Gives `{settled, changed}`, counted from the last input or screenshot; or `{download}`"},
+
+    {"click", run_pointer, ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON,
+        {"count", FIELD_INTEGER, "2 for a double click", .min = 1, 10}, MODIFIERS, OBSERVE),
+     "Clicks at a point, or where the pointer is"},
+    {"move", run_pointer, ROLES_DRIVE, INPUT, FIELDS(POINT(true), MODIFIERS, OBSERVE),
+     "Moves the pointer"},
+    {"mouse_down", run_pointer, ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON, OBSERVE),
+     "Presses a button, and leaves it down"},
+    {"mouse_up", run_pointer, ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON, OBSERVE),
+     "Releases a button"},
+    {"drag", run_drag, ROLES_DRIVE, INPUT, FIELDS(
+        {"path", FIELD_LIST, "[[x, y], ...]; a single point starts from the pointer", true, 1, 1000},
+        BUTTON, MODIFIERS, OBSERVE),
+     "Drags along a path"},
+    {"scroll", run_pointer, ROLES_DRIVE, INPUT, FIELDS(POINT(false),
+        {"dx", FIELD_INTEGER, "Notches to the right", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES},
+        {"dy", FIELD_INTEGER, "Notches down", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES},
+        MODIFIERS, OBSERVE),
+     "Turns the wheel"},
+    {"type", run_type, ROLES_DRIVE, INPUT, FIELDS(
+        {"text", FIELD_TEXT, "Any Unicode text", .max = LIMIT_TYPE_CHARACTERS},
+        {"secret", FIELD_TEXT, "Or the name of a typeable secret"}, OBSERVE),
+     "Types text exactly"},
+    {"key", run_in_guest, ROLES_DRIVE, INPUT, FIELDS(KEYS,
+        {"repeat", FIELD_INTEGER, "How many times", .min = 1, 100},
+        {"hold_ms", FIELD_INTEGER, "How long to hold it", .max = LIMIT_WAIT_MS}, OBSERVE),
+     "Presses and releases keys"},
+    {"key_down", run_in_guest, ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE),
+     "Presses keys, and leaves them down"},
+    {"key_up", run_in_guest, ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE), "Releases keys"},
+
+    {"navigate", run_navigate, ROLES_DRIVE, INPUT, FIELDS(
+        {"url", FIELD_TEXT, "The page to open", .min = 1, 512 * KIB},
+        {"history", FIELD_TEXT, "Or a step in the history", .choices = "back, forward, reload"},
+        TIMEOUT("How long to wait for it to load", LIMIT_WAIT_MS), OBSERVE),
+     "Loads a page in the tab that is showing, and gives `{url, title, loaded}`"},
+    {"page", run_page, ROLES_WATCH, LOOK, NO_FIELDS, "Gives `{url, title}` of the tab that is showing"},
+    {"cursor", run_in_guest, ROLES_WATCH, LOOK, NO_FIELDS, "Gives the pointer's `{x, y}`"},
+    {"windows", run_in_guest, ROLES_WATCH, LOOK, NO_FIELDS,
+     "Gives `{items: [{id, title, class, rect, focused}]}`, topmost first"},
+    {"accessibility", run_accessibility, ROLES_DRIVE, LOOK, FIELDS(
+        {"source", FIELD_TEXT, "By default, whichever has the focus", .choices = "page, desktop"}),
+     "Gives `{items: [{role, name, value, rect}], truncated}` for what is in view"},
+    {"clipboard_get", run_in_guest, ROLES_DRIVE, INPUT, NO_FIELDS, "Gives the clipboard's `{text}`"},
+    {"clipboard_set", run_in_guest, ROLES_DRIVE, INPUT, FIELDS({"text", FIELD_TEXT, "Any Unicode text", true}),
+     "Puts text on the clipboard"},
+
+    {"exec", run_exec, ROLES_DRIVE, WRITE | METHOD_FREEZES, FIELDS(
+        {"command", FIELD_TEXT, "A line for bash"},
+        {"argv", FIELD_TEXT_LIST, "Or a program and its arguments", .min = 1, 10000},
+        {"cwd", FIELD_TEXT, "By default /home/user"},
+        {"env", FIELD_TEXT_OBJECT, "Added to the environment"},
+        {"stdin", FIELD_TEXT, "Its standard input"},
+        TIMEOUT("Then it is killed with its descendants; 30,000 by default, none in the background", DAY_MS),
+        {"background", FIELD_BOOLEAN, "Give `{process}` at once"},
+        {"stream", FIELD_BOOLEAN, "On the control socket, also send `output` notifications"},
+        ENCODING,
+        {"user", FIELD_TEXT, "`root` is for admins", .choices = "user, root"}),
+     "Runs a command, and gives `{exit_code, stdout, stderr, truncated, timed_out}`"},
+    {"process", run_process, ROLES_DRIVE, METHOD_ACTS | METHOD_SHELL | METHOD_FREEZES, FIELDS(
+        {"process", FIELD_TEXT, "As `exec` gave it"},
+        {"action", FIELD_TEXT, "`output` and `wait` add what is new of stdout and stderr; status by default",
+         .choices = "status, output, wait, kill, list"},
+        {"signal", FIELD_TEXT, "For `kill`, in place of KILL", .choices = "TERM, INT, HUP, QUIT, USR1, USR2"},
+        TIMEOUT("For `wait`; 30,000 by default", DAY_MS), ENCODING),
+     "Gives a background command's `{process, command, running, exit_code, timed_out, truncated}`"},
+
+    {"batch", run_batch, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, FIELDS(
+        {"calls", FIELD_LIST, "[{method, params}, ...]", true, 0, LIMIT_BATCH_CALLS}),
+     "Runs calls in order and gives `{results}`; a failure stops it and adds `error` and `failed_index`"},
+    {"anthropic", run_dialect, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
+     "Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back"},
+    {"openai", run_dialect, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
+     "Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back"},
+    {"gemini", run_dialect, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
+     "Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back"},
+
+    {"request_help", run_request_help, ROLE_AGENT | ROLE_ADMIN, METHOD_WAITS | METHOD_QUIET, FIELDS(
+        {"message", FIELD_TEXT, "What a person should do", true, 1, 2000},
+        {"timeout_s", FIELD_INTEGER, "For someone to take over; 900 by default", .min = 1, LIMIT_SESSION_TTL_S}),
+     "Asks for a person, and gives `{subject, note}` when they hand back"},
+    {"takeover", run_takeover, ROLES_OPERATE, METHOD_QUIET, FIELDS(
+        {"private", FIELD_BOOLEAN, "Hide the screen from everyone else, and from the replay"},
+        {"force", FIELD_BOOLEAN, "Even from another operator"}),
+     "Takes control from the agent, and gives `{controller}`"},
+    {"handback", run_handback, ROLES_OPERATE, METHOD_QUIET, FIELDS(
+        {"note", FIELD_TEXT, "For the agent", .max = 2000}),
+     "Gives control back and answers a request for help"},
+
+    {"pty", run_terminal, ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
+        {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},
+    {"file_get", run_file_get, ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH)},
+    {"file_put", run_file_put, ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
+        {"size", FIELD_INTEGER, "", true}, {"mode", FIELD_TEXT})},
+    {"file_delete", run_in_guest, ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
+        {"recursive", FIELD_BOOLEAN})},
+    {"thumbnail", run_thumbnail, ROLES_WATCH, METHOD_SEES | ROUTE, FIELDS(
+        {"max_edge", FIELD_INTEGER, "", .min = 16, 1280})},
+    {"cdp_version", run_cdp_version, ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
+    {"cdp_list", run_cdp_list, ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
+    {"download_list", run_download_list, ROLES_WATCH, ROUTE, FIELDS(
+        {"cursor", FIELD_INTEGER, "", .max = INT32_MAX}, {"limit", FIELD_INTEGER, "", .min = 1, LIMIT_LIST})},
+    {"download_release", run_download_release, ROLES_OPERATE, ROUTE, FIELDS(ID, {"sha256", FIELD_TEXT})},
+    {"download_reject", run_download_reject, ROLES_OPERATE, ROUTE, FIELDS(ID)},
+    {"download_content", run_download_content, ROLES_DRIVE, METHOD_HIDDEN, FIELDS(ID)},
+    {"approval_decide", run_approval_decide, ROLES_OPERATE, ROUTE, FIELDS(ID, DECISION)},
+    {"approval_screen", run_approval_screen, ROLES_WATCH, ROUTE, FIELDS(ID)},
+    {"policy_get", run_policy_get, ROLES_OPERATE, ROUTE, NO_FIELDS},
+    {"policy_set", run_policy_set, ROLE_ADMIN, ROUTE, NULL},
+    {0},
+};
+/* clang-format on */
+
+const struct method *method_find(const char *name)
+{
+    for (const struct method *method = METHODS; method->name; method++)
+        if (text_equal(method->name, name))
+            return method;
+    return NULL;
+}
+
+const struct method *method_find_public(const char *name, struct error *err)
+{
+    const struct method *method = method_find(name);
+    if (method && !(method->flags & METHOD_HIDDEN))
+        return method;
+    error_set(err, ERROR_NOT_FOUND, "there is no method \"%.60s\"; /openapi.json lists them", name);
+    return NULL;
+}
+
+bool methods_check_confirm(const json_t *names, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        const struct method *method = method_find_public(name, err);
+        if (!method || !(method->flags & (METHOD_ACTS | METHOD_NESTS)))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "confirm[%zu]: \"%.60s\" is not a method that acts; name one such as "
+                             "exec, navigate or type",
+                             i, name);
+    }
+    return true;
+}

@@ -1,0 +1,39 @@
+/* The method table. Each method is declared here once; HTTP, the control socket and the reference
+ * all come from it. */
+#pragma once
+
+#include "server/api/token.h"
+#include "server/fields.h"
+
+struct call;
+
+enum method_flag {
+    METHOD_ACTS = 1 << 0,    /* needs control of the session */
+    METHOD_SEES = 1 << 1,    /* a private takeover hides it from everyone else */
+    METHOD_ORDERED = 1 << 2, /* waits for the token's earlier ordered calls */
+    METHOD_SHELL = 1 << 3,   /* `shell: false` removes it */
+    METHOD_AS_EXEC = 1 << 4, /* `confirm: ["exec"]` covers it */
+    METHOD_FREEZES = 1 << 5, /* a takeover stops its process and leaves the call open */
+    METHOD_WAITS = 1 << 6,   /* does nothing but wait, so it ends when its client leaves */
+    METHOD_NESTS = 1 << 7,   /* runs other calls */
+    METHOD_QUIET = 1 << 8,   /* writes its own events, if any, instead of `call` and `result` */
+    METHOD_HIDDEN = 1 << 9,  /* reached through a route of its own, never by name */
+};
+
+struct method {
+    const char *name;
+    void (*run)(struct call *call);
+    unsigned roles, flags;
+    const struct field *fields; /* NULL takes any object */
+    const char *summary;
+};
+
+/* Ends with a zeroed entry. */
+extern const struct method METHODS[];
+extern const struct field DECISION_FIELDS[];
+
+const struct method *method_find(const char *name);
+/* Not a hidden one. */
+const struct method *method_find_public(const char *name, struct error *err);
+/* Whether every name in a policy's `confirm` is a method that can wait for approval. */
+bool methods_check_confirm(const json_t *names, struct error *err);

@@ -1,0 +1,91 @@
+#include "server/worker/observe.h"
+
+#include "common/crypto.h"
+#include "common/limits.h"
+#include "server/screen/screenshot.h"
+#include "server/screen/settle.h"
+#include "server/worker/control.h"
+#include "server/worker/events.h"
+
+bool observe_check(struct worker *worker, json_t *params, struct error *err)
+{
+    json_t *observe = json_object_get(params, "observe");
+    const struct picture *screen = mirror_picture(worker->mirror);
+    int width = screen->width, height = screen->height;
+    struct screenshot_options options;
+    if (!json_is_object(observe) ||
+        (fields_check(method_find("screenshot")->fields, observe, err) &&
+         screenshot_options_parse(&options, observe, err) &&
+         screenshot_options_measure(&options, &width, &height, err)))
+        return true;
+    return error_prefix(err, "observe");
+}
+
+static bool record_screenshot(struct call *call, const struct screenshot_options *options,
+                              const struct screenshot *shot, struct error *err)
+{
+    struct worker *worker = call->worker;
+    if (control_private(worker->control))
+        return true;
+    json_t *cursor = options->cursor ? cursor_to_json(mirror_cursor(worker->mirror)) : NULL;
+    json_auto_t *data =
+        json_pack("{so ss si si so*}", "options", screenshot_options_to_json(options), "sha256",
+                  crypto_sha256(shot->bytes.data, shot->bytes.length).text, "width", shot->width,
+                  "height", shot->height, "cursor", cursor);
+    return events_frame(worker->events, err) &&
+           events_record(worker->events, "screenshot", call->actor, STEAL(data), err);
+}
+
+static json_t *deliver(struct call *call, enum screenshot_format format,
+                       const struct screenshot *shot)
+{
+    json_int_t seq = events_seq(call->worker->events);
+    if (call->port) {
+        port_answer(call->port, json_pack("{ss sI sI}", "type", screenshot_media_type(format),
+                                          "size", (json_int_t)shot->bytes.length, "seq", seq));
+        stream_write(call->port->stream, shot->bytes.data, shot->bytes.length);
+        return json_object();
+    }
+    AUTO_BUFFER struct buffer text = {0};
+    crypto_base64_encode(&text, shot->bytes.data, shot->bytes.length);
+    return json_pack(
+        "{so ss si si sI}", "image", json_stringn_nocheck((char *)text.data, text.length), "format",
+        screenshot_format_name(format), "width", shot->width, "height", shot->height, "seq", seq);
+}
+
+json_t *observe_now(struct call *call, const json_t *params, struct error *err)
+{
+    struct worker *worker = call->worker;
+    struct screenshot_options options;
+    struct screenshot shot = {0};
+    json_t *result = NULL;
+    if (screenshot_options_parse(&options, params, err) &&
+        screenshot_render(worker->encoder, &options, mirror_cursor(worker->mirror), &shot, err) &&
+        record_screenshot(call, &options, &shot, err))
+        result = deliver(call, options.format, &shot);
+    buffer_free(&shot.bytes);
+    if (call->caller.role != ROLE_VIEWER)
+        worker->last_mark = settle_mark(worker->settle);
+    return result;
+}
+
+static void on_settled(void *owner, const struct settle_result *settled, const struct error *why)
+{
+    struct call *call = owner;
+    struct error err;
+    call->settle = NULL;
+    json_t *shot = why ? NULL : observe_now(call, json_object_get(call->params, "observe"), &err);
+    if (!shot) {
+        call_fail(call, why ? why : &err);
+        return;
+    }
+    json_object_update_new(call->result, json_pack("{so sb sb}", "screenshot", shot, "settled",
+                                                   settled->settled, "changed", settled->changed));
+    call_finish(call, STEAL(call->result));
+}
+
+void observe_after(struct call *call)
+{
+    call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
+                               LIMIT_SETTLE_MS, on_settled, call);
+}

@@ -1,0 +1,138 @@
+/* `exec` and `process`: gathers a command's output from the guest, and streams it if asked. */
+#include "server/worker/runs.h"
+
+#include "common/crypto.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/worker/call.h"
+#include "server/worker/clients.h"
+
+#define MESSAGE_LIMIT (64 * KIB + 1)
+#define UTF8_LONGEST 4
+
+static const char *const CHANNELS[] = {"stdout", "stderr"};
+
+struct output {
+    struct buffer kept[ARRAY_SIZE(CHANNELS)];
+    struct buffer unsent[ARRAY_SIZE(CHANNELS)]; /* the start of a character that was cut in two */
+    bool truncated;
+};
+
+static void output_free(void *state)
+{
+    struct output *output = state;
+    for (size_t i = 0; i < ARRAY_SIZE(CHANNELS); i++) {
+        buffer_free(&output->kept[i]);
+        buffer_free(&output->unsent[i]);
+    }
+    free(output);
+}
+
+static bool wants_base64(const struct call *call)
+{
+    return text_equal(json_get_string(call->params, "encoding", NULL), "base64");
+}
+
+static json_t *encode(const struct call *call, const uint8_t *data, size_t size)
+{
+    if (!wants_base64(call))
+        return json_lossy(data, size);
+    AUTO_BUFFER struct buffer text = {0};
+    crypto_base64_encode(&text, data, size);
+    return json_string(buffer_text(&text));
+}
+
+/* How much of `bytes` there is before a last character that may yet be completed. */
+static size_t whole_characters(const struct buffer *bytes)
+{
+    for (size_t back = 1; back < UTF8_LONGEST && back <= bytes->length; back++) {
+        const uint8_t *lead = bytes->data + bytes->length - back;
+        uint32_t character;
+        if (*lead >= 0xc0 && !text_decode_utf8((const char *)lead, back, &character))
+            return bytes->length - back;
+    }
+    return bytes->length;
+}
+
+static void stream_output(struct call *call, size_t channel, bool finished)
+{
+    struct buffer *unsent = &((struct output *)call->state)->unsent[channel];
+    size_t size = finished || wants_base64(call) ? unsent->length : whole_characters(unsent);
+    if (size && call->client)
+        client_notify(call->client, "output",
+                      json_pack("{sO? ss so}", "id", call->rpc_id, "stream", CHANNELS[channel],
+                                "data", encode(call, unsent->data, size)));
+    buffer_consume(unsent, size);
+}
+
+static void on_flow(struct call *call)
+{
+    if (call->client && client_congested(call->client))
+        stream_pause(call->guest);
+    else
+        stream_resume(call->guest);
+}
+
+static void on_output(void *owner, const uint8_t *data, size_t size)
+{
+    struct call *call = owner;
+    struct output *output = call->state;
+    if (size < 2 || data[0] < 1 || data[0] > ARRAY_SIZE(CHANNELS))
+        return;
+    size_t channel = data[0] - 1U;
+    size_t room = LIMIT_EXEC_OUTPUT - output->kept[channel].length;
+    buffer_append(&output->kept[channel], data + 1, MIN(size - 1, room));
+    output->truncated |= size - 1 > room;
+    if (call->on_flow) {
+        buffer_append(&output->unsent[channel], data + 1, size - 1);
+        stream_output(call, channel, false);
+        on_flow(call);
+    }
+}
+
+static bool gives_output(const struct call *call)
+{
+    const char *action = json_get_string(call->params, "action", NULL);
+    if (call->method->run == run_exec)
+        return !json_get_boolean(call->params, "background", false);
+    return text_equal(action, "output") || text_equal(action, "wait");
+}
+
+static void on_exit_status(void *owner, json_t *status, const struct error *err)
+{
+    struct call *call = owner;
+    struct output *output = call->state;
+    json_auto_t *result = json_copy(status);
+    if (result && gives_output(call)) {
+        for (size_t i = 0; i < ARRAY_SIZE(CHANNELS); i++) {
+            stream_output(call, i, true);
+            json_object_set_new(result, CHANNELS[i],
+                                encode(call, output->kept[i].data, output->kept[i].length));
+        }
+        bool truncated = output->truncated || json_get_boolean(status, "truncated", false);
+        json_object_set_new(result, "truncated", json_boolean(truncated));
+    }
+    call_on_result(call, result, err);
+}
+
+void run_process(struct call *call)
+{
+    static const struct stream_ops OPS = {
+        .on_message = on_output, .message_limit = MESSAGE_LIMIT, .on_close = on_exit_status};
+    call->state = NEW(struct output);
+    call->free_state = output_free;
+    call->on_flow = json_get_boolean(call->params, "stream", false) ? on_flow : NULL;
+    call_guest(call, call->method->name, call->params, &OPS);
+}
+
+void run_exec(struct call *call)
+{
+    struct error err;
+    bool as_root = text_equal(json_get_string(call->params, "user", NULL), "root");
+    if (!json_object_get(call->params, "command") == !json_object_get(call->params, "argv"))
+        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either command or argv"));
+    else if (as_root && !token_check_role(&call->caller, ROLE_ADMIN, "\"user\": \"root\"", &err))
+        call_fail(call, &err);
+    else
+        run_process(call);
+}

@@ -1,0 +1,132 @@
+/* Files between an HTTP client and the guest, at the slower one's pace. The call's result, and so
+ * the replay, has the hash of what crossed. */
+#include "server/worker/runs.h"
+
+#include "common/crypto.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/worker/call.h"
+
+struct transfer {
+    EVP_MD_CTX *hash;
+    uint64_t size;
+    bool ended;
+};
+
+static void transfer_free(void *state)
+{
+    struct transfer *transfer = state;
+    EVP_MD_CTX_free(transfer->hash);
+    free(transfer);
+}
+
+static void transfer_start(struct call *call, const char *op, const struct stream_ops *ops,
+                           void (*on_flow)(struct call *call))
+{
+    struct transfer *transfer = NEW(struct transfer);
+    transfer->hash = crypto_sha256_start();
+    call->state = transfer;
+    call->free_state = transfer_free;
+    call->on_flow = on_flow;
+    call_guest(call, op, call->params, ops);
+}
+
+static void transfer_count(struct transfer *transfer, const void *data, size_t size)
+{
+    EVP_DigestUpdate(transfer->hash, data, size);
+    transfer->size += size;
+}
+
+static void on_transferred(void *owner, json_t *answer, const struct error *err)
+{
+    struct call *call = owner;
+    struct transfer *transfer = call->state;
+    const char *path = json_get_string(answer, "path", json_get_string(call->params, "path", ""));
+    json_auto_t *result = json_pack("{ss sI ss}", "path", path, "size", (json_int_t)transfer->size,
+                                    "sha256", crypto_sha256_finish(transfer->hash).text);
+    call_on_result(call, result, err);
+}
+
+static void answer_with_file(struct call *call)
+{
+    const char *path = json_get_string(call->params, "path", "");
+    const char *slash = strrchr(path, '/');
+    if (!call->port->answered)
+        port_answer(call->port, json_pack("{ss}", "attachment", slash ? slash + 1 : path));
+}
+
+static void pace_guest(struct call *call)
+{
+    if (stream_congested(call->port->stream))
+        stream_pause(call->guest);
+    else
+        stream_resume(call->guest);
+}
+
+static void on_contents(void *owner, const uint8_t *data, size_t size, bool last)
+{
+    struct call *call = owner;
+    struct transfer *transfer = call->state;
+    transfer_count(transfer, data, size);
+    if (transfer->size > LIMIT_FILE) {
+        call_fail(call, ERROR(ERROR_TOO_LARGE, "the file is over 2 GiB"));
+        return;
+    }
+    answer_with_file(call);
+    stream_write(call->port->stream, data, size);
+    pace_guest(call);
+}
+
+static void on_contents_end(void *owner, json_t *answer, const struct error *err)
+{
+    if (!err)
+        answer_with_file(owner);
+    on_transferred(owner, answer, err);
+}
+
+static void on_listing(void *owner, json_t *entry, const struct error *err)
+{
+    static const struct stream_ops OPS = {
+        .on_data = on_contents, .on_close = on_contents_end, .bulk = true};
+    if (err || text_equal(json_get_string(entry, "type", NULL), "folder"))
+        call_on_result(owner, entry, err);
+    else
+        transfer_start(owner, "file_get", &OPS, pace_guest);
+}
+
+void run_file_get(struct call *call)
+{
+    static const struct stream_ops OPS = {.on_close = on_listing};
+    call_guest(call, "file_list", call->params, &OPS);
+}
+
+static void feed_guest(struct call *call)
+{
+    struct transfer *transfer = call->state;
+    struct port *port = call->port;
+    if (port->input.length) {
+        transfer_count(transfer, port->input.data, port->input.length);
+        stream_write(call->guest, port->input.data, port->input.length);
+        buffer_clear(&port->input);
+    }
+    if (port->input_ended && !transfer->ended)
+        stream_end(call->guest);
+    transfer->ended = port->input_ended;
+    if (stream_congested(call->guest))
+        stream_pause(port->stream);
+    else
+        stream_resume(port->stream);
+}
+
+static void on_guest_drain(void *owner)
+{
+    feed_guest(owner);
+}
+
+void run_file_put(struct call *call)
+{
+    static const struct stream_ops OPS = {
+        .on_drain = on_guest_drain, .on_close = on_transferred, .bulk = true};
+    transfer_start(call, "file_put", &OPS, feed_guest);
+    feed_guest(call);
+}

@@ -1,0 +1,123 @@
+/* The methods that the guest's desktop carries out. The guest knows the names of keys; points are
+ * checked here. */
+#include "server/worker/runs.h"
+
+#include "common/text.h"
+#include "server/cdp/cdp.h"
+#include "server/egress/proxy.h"
+#include "server/screen/mirror.h"
+#include "server/worker/call.h"
+#include "server/worker/clients.h"
+
+#include <inttypes.h>
+
+#define ACCESSIBILITY_ITEMS 1000
+
+static const struct stream_ops PLAIN = {.on_close = call_on_result};
+
+void run_in_guest(struct call *call)
+{
+    if (text_ends_with(call->method->name, "_down"))
+        client_note_holding(call->client);
+    call_guest(call, call->method->name, call->params, &PLAIN);
+}
+
+static bool check_point(struct call *call, const json_t *x, const json_t *y, struct error *err)
+{
+    const struct picture *screen = mirror_picture(call->worker->mirror);
+    if (!json_is_integer(x) || !json_is_integer(y))
+        return error_set(err, ERROR_BAD_REQUEST, "a point needs both x and y, as integers");
+    int64_t left = json_integer_value(x), top = json_integer_value(y);
+    return (left >= 0 && left < screen->width && top >= 0 && top < screen->height) ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "the point (%" PRId64 ", %" PRId64 ") is off the screen, which is %dx%d", left,
+                     top, screen->width, screen->height);
+}
+
+void run_pointer(struct call *call)
+{
+    const json_t *x = json_object_get(call->params, "x"), *y = json_object_get(call->params, "y");
+    struct error err;
+    if ((x || y) && !check_point(call, x, y, &err))
+        call_fail(call, &err);
+    else
+        run_in_guest(call);
+}
+
+void run_drag(struct call *call)
+{
+    size_t index;
+    json_t *point;
+    json_array_foreach(json_object_get(call->params, "path"), index, point) {
+        const json_t *x = json_array_size(point) == 2 ? json_array_get(point, 0) : NULL;
+        struct error err;
+        if (!check_point(call, x, json_array_get(point, 1), &err)) {
+            error_prefix(&err, "path[%zu]", index);
+            call_fail(call, &err);
+            return;
+        }
+    }
+    run_in_guest(call);
+}
+
+static void on_focused_frame(void *owner, json_t *frame, const struct error *why)
+{
+    struct call *call = owner;
+    struct error err;
+    call->cdp = NULL;
+    AUTO_FREE char *value = why ? NULL
+                                : proxy_typeable_secret(call->worker->proxy,
+                                                        json_get_string(call->params, "secret", ""),
+                                                        json_get_string(frame, "origin", ""), &err);
+    if (!value) {
+        call_fail(call, why ? why : &err);
+        return;
+    }
+    json_auto_t *params = json_pack("{ss}", "text", value);
+    call_guest(call, "type", params, &PLAIN);
+}
+
+void run_type(struct call *call)
+{
+    bool secret = json_object_get(call->params, "secret");
+    if (secret == !!json_object_get(call->params, "text"))
+        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either text or secret"));
+    else if (secret)
+        call->cdp = cdp_focused_frame(call->worker->cdp, on_focused_frame, call);
+    else
+        run_in_guest(call);
+}
+
+static void read_tree(struct call *call, bool of_page)
+{
+    if (of_page)
+        call->cdp = cdp_accessibility(call->worker->cdp, ACCESSIBILITY_ITEMS, call_on_result, call);
+    else
+        run_in_guest(call);
+}
+
+static void on_windows(void *owner, json_t *windows, const struct error *err)
+{
+    struct call *call = owner;
+    call->guest = NULL;
+    bool in_browser = false;
+    size_t index;
+    json_t *window;
+    json_array_foreach(json_object_get(windows, "items"), index, window)
+        if (json_get_boolean(window, "focused", false))
+            in_browser = strcasestr(json_get_string(window, "class", ""), "chromium");
+    if (err)
+        call_fail(call, err);
+    else
+        read_tree(call, in_browser);
+}
+
+void run_accessibility(struct call *call)
+{
+    static const struct stream_ops WINDOWS = {.on_close = on_windows};
+    const char *source = json_get_string(call->params, "source", NULL);
+    if (source)
+        read_tree(call, text_equal(source, "page"));
+    else
+        call_guest(call, "windows", call->params, &WINDOWS);
+}

@@ -1,0 +1,64 @@
+#include "server/worker/syscalls.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+/* Names that this architecture lacks are skipped. */
+static const char ALLOWED[] =
+    /* memory and threads */
+    "brk mmap mprotect mremap munmap madvise futex rseq set_robust_list sched_yield "
+    "sched_getaffinity gettid getpid getuid geteuid getgid getegid exit exit_group prlimit64 "
+    "getrusage sysinfo uname getrandom "
+    /* signals and time */
+    "rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack tgkill restart_syscall clock_gettime "
+    "clock_getres clock_nanosleep nanosleep gettimeofday "
+    /* files */
+    "open openat close read readv pread64 write writev pwrite64 pwritev lseek fstat newfstatat "
+    "statx fstatfs access faccessat faccessat2 readlink getdents64 fcntl dup dup3 flock fallocate "
+    "ftruncate fsync fdatasync sync_file_range fadvise64 unlinkat renameat renameat2 "
+    /* waiting */
+    "epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2 pipe2 poll ppoll select pselect6 "
+    /* sockets */
+    "socketpair connect accept4 bind shutdown getsockname getpeername getsockopt setsockopt "
+    "sendto sendmsg sendmmsg recvfrom recvmsg";
+
+/* Calls that are allowed when one argument, under a mask, has a value. */
+static const struct {
+    int call;
+    unsigned argument;
+    scmp_datum_t mask, value;
+} ALLOWED_IF[] = {
+    {SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD},
+    /* Not AF_UNIX: the host's abstract sockets are in reach of its network namespace. */
+    {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET},
+    {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET6},
+    {SCMP_SYS(socket), 0, UINT32_MAX, AF_NETLINK},
+    {SCMP_SYS(ioctl), 1, UINT32_MAX, FIONBIO},
+    {SCMP_SYS(ioctl), 1, UINT32_MAX, FIONREAD},
+    {SCMP_SYS(ioctl), 1, UINT32_MAX, FIOCLEX},
+};
+
+DEFINE_CLEANUP(void, seccomp_release)
+
+bool syscalls_restrict(struct error *err)
+{
+    CLEANUP(seccomp_release_cleanup) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    AUTO_FREE char *names = xstrdup(ALLOWED);
+    int status = filter ? 0 : -ENOMEM;
+    for (char *rest = names, *name; status == 0 && (name = strsep(&rest, " "));) {
+        int call = seccomp_syscall_resolve_name(name);
+        if (call >= 0)
+            status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
+    }
+    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(ALLOWED_IF); i++)
+        status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, ALLOWED_IF[i].call, 1,
+                                  SCMP_CMP(ALLOWED_IF[i].argument, SCMP_CMP_MASKED_EQ,
+                                           ALLOWED_IF[i].mask, ALLOWED_IF[i].value));
+    if (status == 0)
+        status = seccomp_load(filter);
+    return status == 0 || error_set(err, ERROR_INTERNAL, "seccomp: %s", strerror(-status));
+}

@@ -1,0 +1,171 @@
+#include "server/worker/terminal.h"
+
+#include "common/limits.h"
+#include "common/reader.h"
+#include "server/worker/call.h"
+#include "server/worker/control.h"
+#include "server/worker/events.h"
+#include "server/worker/runs.h"
+
+#include <stddef.h>
+
+#define MESSAGE_LIMIT MIB
+/* Output is recorded in runs, so that words are whole and can be searched for. */
+#define OUTPUT_RUN_MS 200
+#define OUTPUT_RUN_SIZE (32 * KIB)
+
+struct terminal {
+    struct port port; /* its `input` holds the messages that wait, each after its 32-bit size */
+    struct worker *worker;
+    struct waiter waiter;
+    struct call *call; /* once it runs */
+    struct buffer output;
+};
+
+static struct terminal *terminal_of(struct call *call)
+{
+    return (struct terminal *)((char *)call->port - offsetof(struct terminal, port));
+}
+
+static bool record(struct call *call, const char *type, const void *data, size_t size,
+                   struct error *err)
+{
+    return events_record(
+        call->worker->events, type, call->actor,
+        json_pack("{sI so}", "call", (json_int_t)call->seq, "text", json_lossy(data, size)), err);
+}
+
+static void record_output(struct call *call)
+{
+    struct buffer *output = &terminal_of(call)->output;
+    bool hidden = call->private || (call->personal && control_private(call->worker->control));
+    struct error err;
+    if (output->length && !hidden)
+        record(call, "pty.output", output->data, output->length, &err);
+    buffer_clear(output);
+}
+
+/* Keys that cannot be recorded are dropped. */
+static void pass_input(struct call *call, struct buffer *input)
+{
+    struct reader reader = reader_of(input->data, input->length);
+    while (reader.remaining) {
+        size_t size = reader_u32(&reader);
+        const uint8_t *message = reader_bytes(&reader, size);
+        struct error err;
+        if (message[0] != TERMINAL_KEYS || call->personal ||
+            record(call, "pty.input", message + 1, size - 1, &err))
+            stream_send(call->guest, message, size);
+    }
+    buffer_clear(input);
+}
+
+static void on_flow(struct call *call)
+{
+    struct port *port = call->port;
+    bool frozen = control_held(call->worker->control) && !call->personal;
+    if (!frozen)
+        pass_input(call, &port->input);
+    if (frozen || stream_congested(call->guest))
+        stream_pause(port->stream);
+    else
+        stream_resume(port->stream);
+    if (stream_congested(port->stream))
+        stream_pause(call->guest);
+    else
+        stream_resume(call->guest);
+}
+
+static void on_guest_output(void *owner, const uint8_t *data, size_t size)
+{
+    struct call *call = owner;
+    struct terminal *terminal = terminal_of(call);
+    if (size < 2 || data[0] != TERMINAL_OUTPUT)
+        return;
+    if (terminal->output.length == 0)
+        call_set_timer(call, OUTPUT_RUN_MS, record_output);
+    buffer_append(&terminal->output, data + 1, size - 1);
+    if (terminal->output.length >= OUTPUT_RUN_SIZE)
+        record_output(call);
+    stream_write(call->port->stream, data + 1, size - 1);
+    on_flow(call);
+}
+
+static void on_guest_drain(void *owner)
+{
+    on_flow(owner);
+}
+
+static void on_call_over(void *state)
+{
+    record_output(state);
+}
+
+void run_terminal(struct call *call)
+{
+    static const struct stream_ops OPS = {.on_message = on_guest_output,
+                                          .message_limit = MESSAGE_LIMIT,
+                                          .on_drain = on_guest_drain,
+                                          .on_close = call_on_result};
+    json_auto_t *params = json_pack("{sb}", "person", call->personal);
+    json_object_update(params, call->params);
+    terminal_of(call)->call = call;
+    call->state = call;
+    call->free_state = on_call_over;
+    call->on_flow = on_flow;
+    call_guest(call, "pty", params, &OPS);
+    on_flow(call);
+}
+
+static void terminal_free(struct terminal *terminal)
+{
+    buffer_free(&terminal->port.input);
+    buffer_free(&terminal->output);
+    free(terminal);
+}
+
+static void on_client_drain(void *owner)
+{
+    struct terminal *terminal = owner;
+    if (terminal->call)
+        on_flow(terminal->call);
+}
+
+static void on_client_message(void *owner, const uint8_t *data, size_t size)
+{
+    struct terminal *terminal = owner;
+    if (size == 0)
+        return;
+    buffer_put_u32(&terminal->port.input, (uint32_t)size);
+    buffer_append(&terminal->port.input, data, size);
+    on_client_drain(terminal);
+}
+
+static void on_client_close(void *owner, json_t *result, const struct error *err)
+{
+    struct terminal *terminal = owner;
+    call_leave(terminal->worker->calls, &terminal->waiter);
+    terminal_free(terminal);
+}
+
+static void on_outcome(void *owner, json_t *outcome)
+{
+    struct terminal *terminal = owner;
+    stream_close(terminal->port.stream, json_incref(outcome));
+    terminal_free(terminal);
+}
+
+void terminal_accept(struct worker *worker, struct stream *stream, json_t *head)
+{
+    static const struct stream_ops OPS = {.on_message = on_client_message,
+                                          .message_limit = MESSAGE_LIMIT,
+                                          .on_drain = on_client_drain,
+                                          .on_close = on_client_close};
+    struct terminal *terminal = NEW(struct terminal);
+    *terminal = (struct terminal){{stream}, worker, {on_outcome, terminal}};
+    stream_accept(stream, &OPS, terminal);
+    stream_pause(stream);
+    struct call_source source = {json_object_get(head, "actor"), .port = &terminal->port};
+    call_submit(worker, method_find("pty"), json_object_get(head, "params"), &source,
+                &terminal->waiter);
+}

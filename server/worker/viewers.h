@@ -1,0 +1,10 @@
+/* The people watching the live view. Only the one who holds control is heard: everyone else's keys,
+ * pointer and clipboard stop here. */
+#pragma once
+
+#include "server/worker/worker.h"
+
+struct viewers *viewers_new(struct worker *worker);
+void viewers_accept(struct worker *worker, struct stream *stream, json_t *head);
+/* Control has changed hands. */
+void viewers_check_control(struct viewers *viewers);

@@ -1,0 +1,69 @@
+/* A session from the inside. The worker owns one of each part below and wires them together; the
+ * parts that live outside this folder know nothing of each other. Nothing here is freed: the
+ * process ends with the session. */
+#pragma once
+
+#include "common/link.h"
+#include "common/list.h"
+#include "common/timer.h"
+#include "server/api/token.h"
+#include "server/worker/main.h"
+
+enum worker_phase {
+    WORKER_STARTING,
+    WORKER_RUNNING,
+    WORKER_ENDED,
+};
+
+struct worker {
+    uv_loop_t *loop;
+    struct worker_files files;
+    enum worker_phase phase;
+    struct link *guest, *server; /* `server` is NULL while none is connected */
+    struct stream *news, *starting;
+
+    json_t *order;         /* the head of the server's `start` */
+    const json_t *session; /* its record of the session, as it was then */
+    struct policy *policy;
+    json_t *policy_name, *page;
+    bool has_secrets;
+
+    struct mirror *mirror;
+    struct screenshot_encoder *encoder;
+    struct settle *settle;
+    uint64_t last_mark; /* the screen as the agent last saw it or acted on it */
+    struct cdp *cdp;
+    struct downloads *downloads;
+    struct proxy *proxy;
+
+    struct events *events;
+    struct calls *calls;
+    struct control *control;
+    struct approvals *approvals;
+    struct viewers *viewers;
+    struct clients *clients;
+    json_t *notices;
+
+    int64_t expires_ms;
+    struct timer lifetime, idle, pulse, ending;
+    bool pulse_missing;
+    struct error end; /* its message is the reason */
+    json_t *ended_by;
+};
+
+void worker_init(struct worker *worker);
+/* Brings the desktop up, then closes `stream` with the status. */
+void worker_start(struct worker *worker, struct stream *stream, json_t *order);
+/* Both end the session on the loop's next turn. The first reason stands. */
+void worker_end(struct worker *worker, const char *reason, json_t *actor);
+void worker_fail(struct worker *worker, const char *context, const struct error *err);
+
+/* The session is in use: its idle timeout starts over. */
+void worker_touch(struct worker *worker);
+/* Tells the server of a change in control, page, policy or what waits for a person. */
+void worker_report(struct worker *worker);
+/* Something that the agent cannot see, for its next result. Steals `notice`: {type, message, ...}.
+ */
+void worker_notice(struct worker *worker, json_t *notice);
+/* A call to the guest whose answer nobody needs. */
+void worker_tell_guest(struct worker *worker, json_t *head);

@@ -1,0 +1,62 @@
+"""The fixtures of the end-to-end tests. harness/server.py and harness/sites.py show their use."""
+
+import contextlib
+
+import pytest
+from harness import network
+from harness.server import Server
+from harness.sites import site_authority, sites  # noqa: F401
+
+
+def pytest_configure(config):
+    if not network.inside():
+        raise pytest.UsageError("run these tests under scripts/in-test-network")
+
+
+@contextlib.contextmanager
+def serving(folders, authority, *flags):
+    if "--isolation" not in flags:
+        flags += ("--isolation", "container")
+    server = Server(folders.mktemp("server"), "--upstream-ca", authority.file, *flags)
+    try:
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, site_authority):  # noqa: F811
+    with serving(tmp_path_factory, site_authority) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def vm_server(tmp_path_factory, site_authority):  # noqa: F811
+    with serving(tmp_path_factory, site_authority, "--isolation", "emulated") as server:
+        yield server
+
+
+@pytest.fixture
+def start_server(tmp_path_factory, site_authority):  # noqa: F811
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(serving(tmp_path_factory, site_authority, *flags))
+
+
+@pytest.fixture
+def new_session(request):
+    """Takes the fields of POST /v1/sessions. With isolation="emulated" it is on `vm_server`."""
+    with contextlib.ExitStack() as stack:
+        def create(**fields):
+            name = "vm_server" if fields.get("isolation") == "emulated" else "server"
+            admin = request.getfixturevalue(name).admin
+            session = admin.create(**fields)
+            stack.callback(admin.delete, session.path)
+            return session
+        yield create
+
+
+@pytest.fixture(scope="module")
+def session(server):
+    session = server.admin.create()
+    yield session
+    server.admin.delete(session.path)
