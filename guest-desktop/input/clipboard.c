@@ -159,8 +159,8 @@ void clipboard_handle(struct clipboard *clipboard, const XEvent *event)
 
 static bool too_large(struct error *err)
 {
-    return error_set(err, ERROR_TOO_LARGE, "clipboard text is limited to %d MiB; use a file",
-                     (int)(LIMIT_CLIPBOARD / MIB));
+    return error_set(err, ERROR_TOO_LARGE, "clipboard text is limited to %d KiB; use a file",
+                     (int)(LIMIT_CLIPBOARD / KIB));
 }
 
 bool clipboard_set(struct clipboard *clipboard, const char *text, struct error *err)
