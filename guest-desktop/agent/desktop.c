@@ -12,7 +12,12 @@
 
 #include <unistd.h>
 
-#define LOOK_INTERVAL_MS 25
+/* Looking at a desktop that is starting takes time from it, so the slower the guest, the rarer. */
+enum {
+    LOOK_INTERVAL_MIN_MS = 25,
+    LOOK_INTERVAL_MAX_MS = 500,
+    LOOK_INTERVAL_SHARE = 50, /* of the time that the wait has taken */
+};
 
 /* The agent starts XFCE's parts itself. xfce4-session would take longer, could not tell when they
  * are ready, and would offer to log out. */
@@ -72,6 +77,7 @@ struct desktop {
     struct round round;
     bool in_round, round_spoiled;
     struct timer next_round;
+    uint64_t waiting_since_ms;
 };
 
 static void desktop_advance(void *owner);
@@ -85,8 +91,10 @@ static void round_work(void *owner)
         round->display &&
         display_resize(round->display, round->target.width, round->target.height, &round->err) &&
         settings_apply(&round->applied, &round->target, &round->err);
-    round->has_manager = round->succeeded && display_has_manager(round->display);
-    round->painted = round->has_manager && display_painted(round->display);
+    if (!round->succeeded)
+        return;
+    round->has_manager = round->has_manager || display_has_manager(round->display);
+    round->painted = round->painted || (round->has_manager && display_painted(round->display));
 }
 
 static void desktop_fail(struct desktop *desktop, const struct error *err)
@@ -102,6 +110,7 @@ static void on_round_done(void *owner)
     struct round *round = &desktop->round;
     desktop->in_round = false;
     if (!round->succeeded) {
+        desktop->painted = false;
         settings_free(&round->target);
         desktop_fail(desktop, &round->err);
         return;
@@ -115,15 +124,20 @@ static void on_round_done(void *owner)
     if (desktop->on_display)
         STEAL(desktop->on_display)(desktop->owner);
 
-    timer_start(&desktop->next_round, LOOK_INTERVAL_MS);
+    uint64_t interval = (uv_now(desktop->loop) - desktop->waiting_since_ms) / LOOK_INTERVAL_SHARE;
+    timer_start(&desktop->next_round,
+                MIN(MAX(interval, LOOK_INTERVAL_MIN_MS), LOOK_INTERVAL_MAX_MS));
     desktop_advance(desktop);
 }
 
 static void desktop_start_round(struct desktop *desktop)
 {
+    struct round *round = &desktop->round;
+    round->target = settings_copy(&desktop->wanted);
+    round->painted = desktop->painted && round->applied.width == round->target.width &&
+                     round->applied.height == round->target.height;
     desktop->in_round = true;
     desktop->round_spoiled = false;
-    desktop->round.target = settings_copy(&desktop->wanted);
     task_run(desktop->loop, &account_root, round_work, on_round_done, desktop);
 }
 
@@ -205,6 +219,7 @@ struct desktop *desktop_new(struct reaper *reaper, void (*on_display)(void *owne
         .x.desktop = desktop,
         .bus.desktop = desktop,
         .browser = browser,
+        .waiting_since_ms = uv_now(reaper->signal.loop),
         .wanted = settings_default(),
         .round.applied = settings_default(),
     };
@@ -239,6 +254,7 @@ void desktop_hello(struct desktop *desktop, struct stream *stream, const json_t 
         return;
     }
     desktop->greeted = true;
+    desktop->waiting_since_ms = uv_now(desktop->loop);
     waiters_add(&desktop->hellos, stream);
     desktop_advance(desktop);
 }

@@ -13,9 +13,12 @@ struct task {
 static void on_thread(uv_work_t *request)
 {
     struct task *task = request->data;
-    account_assume(task->account);
+    bool other = task->account != &account_root;
+    if (other)
+        account_assume(task->account);
     task->work(task->owner);
-    account_assume(&account_root);
+    if (other)
+        account_assume(&account_root);
 }
 
 static void on_done(uv_work_t *request, int status)
