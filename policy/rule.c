@@ -42,7 +42,7 @@ static void parse_host(struct rule *rule, struct section *section, const char *t
         rule->host = xstrdup(text);
     } else if (slash && isdigit((unsigned char)slash[1]) &&
                text + strspn(text, "0123456789abcdefABCDEF.:") == slash) {
-        parse_range(rule, fields, text);
+        parse_range(rule, section, text);
     } else if (memchr(parent ? parent : text, '*', strcspn(parent ? parent : text, "/"))) {
         section_complain(section, "host", "'*' stands alone or first, as in \"*.example.com\"");
     } else if (!section_host(section, "host", parent ? parent : text, &host)) {

@@ -76,7 +76,7 @@ static void read_header(struct secret *secret, struct section *section, const ch
     for (const char *c = secret->value; c && *c && !secret->totp_key.length; c++)
         if (iscntrl((unsigned char)*c))
             return section_complain(
-                fields, "value", "holds a line break or control character, which a header cannot");
+                section, "value", "holds a line break or control character, which a header cannot");
 }
 
 static void read_destination(struct secret *secret, struct section *section)
@@ -97,7 +97,7 @@ static void read_destination(struct secret *secret, struct section *section)
     if (header && (field || secret->path))
         section_complain(section, "header", "give either \"header\", or \"path\" and \"field\"");
     else if (header)
-        read_header(secret, fields, header);
+        read_header(secret, section, header);
     else if (!field != !secret->path)
         section_complain(section, field ? "path" : "field", "\"path\" and \"field\" go together");
     else if (!field && !secret->typeable)
