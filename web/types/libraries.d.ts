@@ -4,6 +4,8 @@ declare module "*/novnc/core/rfb.js" {
   export default class RFB extends EventTarget {
     constructor(target: HTMLElement, url: string);
     background: string;
+    clipViewport: boolean;
+    dragViewport: boolean;
     qualityLevel: number;
     scaleViewport: boolean;
     showDotCursor: boolean;

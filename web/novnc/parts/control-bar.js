@@ -19,7 +19,7 @@ export function controlBar({ api, me, signIn }, id, onChange) {
   privately.element.title = "Hide the screen and your keys from everyone else and from the replay";
   const note = h("input", {
     "aria-label": "Note for the agent",
-    placeholder: "Note for the agent (optional)",
+    placeholder: "Note for the agent",
     maxlength: 2000,
   });
 

@@ -39,8 +39,10 @@ export async function attempt(action) {
  * @param {{icon?: IconName, kind?: string}} [look] `kind` is a list of classes
  */
 export function button(label, action, look = {}) {
-  const onclick = async () => {
-    if (element.ariaBusy) return;
+  const onclick = async (/** @type {MouseEvent} */ event) => {
+    // By the second half of a double click, the next request's "Allow once" may be in this place.
+    const isEcho = event.detail > 1 && look.kind === "primary";
+    if (element.ariaBusy || isEcho) return;
     element.ariaBusy = "true";
     await attempt(action);
     element.ariaBusy = null;

@@ -1,7 +1,7 @@
-// Typing without a keyboard that the live view can hear: on a phone, or through an input method.
+// Driving the desktop from a phone, or typing through an input method, which noVNC cannot hear.
 
 import { h } from "../lib/dom.js";
-import { attempt, button } from "./controls.js";
+import { attempt, button, checkbox } from "./controls.js";
 import { ESCAPE_KEY } from "./live-view.js";
 
 /** @import { LiveView } from "./live-view.js" */
@@ -13,7 +13,7 @@ const MAX_CHARACTERS = 1000;
 export function keyBar(view) {
   const text = h("input", {
     "aria-label": "Text to type",
-    placeholder: "Text to type on the desktop",
+    placeholder: "Text to type",
     maxlength: MAX_CHARACTERS,
     autocapitalize: "off",
     autocomplete: "off",
@@ -32,12 +32,15 @@ export function keyBar(view) {
   const keys = Object.entries(KEYSYMS).map(([name, keysym]) =>
     button(name, () => view.press(keysym), { kind: "key" }),
   );
+  const actualSize = checkbox("Actual size");
+  actualSize.input.onchange = () => view.setActualSize(actualSize.input.checked);
   return h(
     "form",
     { class: "key-bar", onsubmit, hidden: true },
     text,
     h("button", { class: "button" }, "Type"),
     h("span", { class: "row" }, ...keys),
+    actualSize.element,
     h("span", { class: "hint" }, h("kbd", {}, ESCAPE_KEY), " leaves the desktop"),
   );
 }

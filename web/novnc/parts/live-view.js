@@ -61,6 +61,7 @@ export class LiveView {
   /** @type {"connecting" | "live" | "reconnecting"} */
   #status = "connecting";
   #interactive = false;
+  #actualSize = false;
 
   /**
    * @param {Api} api
@@ -92,6 +93,12 @@ export class LiveView {
     if (event.type === "control.takeover") this.#overlay.show(null);
     const gesture = gestureOf(event);
     if (gesture && !this.#interactive) this.#overlay.show(gesture);
+  }
+
+  /** @param {boolean} wanted whether the person in control pans an unscaled screen by dragging */
+  setActualSize(wanted) {
+    this.#actualSize = wanted;
+    this.#render();
   }
 
   focus() {
@@ -141,7 +148,7 @@ export class LiveView {
     const rfb = new RFB(this.#screen, url);
     rfb.background = "transparent";
     rfb.qualityLevel = JPEG_QUALITY;
-    rfb.scaleViewport = true;
+    rfb.clipViewport = true;
     rfb.addEventListener("connect", () => signal.aborted || this.#setStatus("live"));
     this.#rfb = rfb;
     this.#render();
@@ -172,10 +179,12 @@ export class LiveView {
     this.element.dataset.state = this.#obstacle ? "unavailable" : this.#status;
     this.element.classList.toggle("interactive", this.#interactive);
     this.#renderCover([this.#obstacle, this.#status]);
-    if (this.#rfb && this.#rfb.viewOnly === this.#interactive) {
-      this.#rfb.viewOnly = !this.#interactive;
-    }
-    if (this.#rfb) this.#rfb.showDotCursor = this.#interactive;
+    if (!this.#rfb) return;
+    const panning = this.#interactive && this.#actualSize;
+    this.#rfb.viewOnly = !this.#interactive;
+    this.#rfb.showDotCursor = this.#interactive;
+    this.#rfb.scaleViewport = !panning;
+    this.#rfb.dragViewport = panning;
     const canvas = this.#screen.querySelector("canvas");
     if (canvas) canvas.tabIndex = this.#interactive ? 0 : -1;
   }

@@ -1,0 +1,86 @@
+// Flows in which a person decides: approvals and held downloads.
+
+import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+
+import { button, see, seeColour, until } from "./visit.js";
+
+/** Runs in the page. Headless Chromium has no desktop to show a notification on. */
+function catchNotifications() {
+  const shown = [];
+  class Caught {
+    static permission = "granted";
+    constructor(title, { body }) {
+      shown.push(`${title}: ${body}`);
+    }
+  }
+  Object.assign(window, { Notification: Caught, shown });
+}
+
+export async function approvals(visit, { operator, session, site, other, colour }) {
+  const page = await visit.open(`#inbox&token=${operator}`, catchNotifications);
+  await see(page, "Nothing is waiting for you");
+  const pay = (amount) =>
+    visit.agent("exec", {
+      command: `curl -s -d amount=${amount} ${site}/pay`,
+      timeout_ms: 120_000,
+    });
+  const card = page.getByRole("article", { name: /wants to/ });
+
+  const first = pay(10);
+  await see(card, `POST ${site}/pay`);
+  await see(card, "amount=10");
+  await seeColour(card.locator("img"), colour);
+  assert.equal(await button(card, "Allow this site").count(), 0);
+  const started = await card.getByRole("timer").textContent();
+  await until(
+    "the countdown moves",
+    async () => (await card.getByRole("timer").textContent()) < started,
+  );
+  assert.deepEqual(await page.evaluate("shown"), [
+    "Invoices: Wants to send a POST request to desk.test",
+  ]);
+  await visit.inspect(page, "inbox");
+  await button(card, "Allow once").click();
+  assert.equal((await first).stdout, "paid");
+  await see(page, "Nothing is waiting for you");
+
+  const second = pay(9999);
+  await card.getByLabel("Note").fill("Too much");
+  await button(card, "Deny").click();
+  assert.notEqual((await second).stdout, "paid");
+
+  await page.evaluate((id) => (location.hash = `session=${id}`), session);
+  await see(page.getByRole("log"), "Too much");
+  const fetchOther = () =>
+    visit.agent("exec", { command: `curl -s ${other}`, timeout_ms: 120_000 });
+  const third = fetchOther();
+  await see(card, "wants to reach other.test");
+  await visit.inspect(page, "session-approval");
+  await button(card, "Allow this site").click();
+  assert.equal((await third).stdout, "other");
+  assert.equal((await fetchOther()).stdout, "other");
+}
+
+export async function downloads(visit, { operator, session, site }) {
+  const page = await visit.open(`#inbox&token=${operator}`);
+  const held = (scope, name) => scope.getByRole("article").filter({ hasText: name });
+  await visit.agent("navigate", { url: `${site}/report.csv` });
+  await see(held(page, "report.csv"), "held");
+  await visit.inspect(page, "inbox-download");
+  const saving = page.waitForEvent("download");
+  await button(held(page, "report.csv"), "Save a copy to inspect").click();
+  assert.equal(await readFile(await (await saving).path(), "utf8"), "a,b\n1,2\n");
+  await button(held(page, "report.csv"), "Release").click();
+  await see(page, "Nothing is waiting for you");
+
+  await page.evaluate((id) => (location.hash = `session=${id}`), session);
+  await page.getByRole("tab", { name: "Files" }).click();
+  const files = page.getByRole("tabpanel", { name: "Files" });
+  await see(held(files, "report.csv"), "released");
+  await visit.agent("navigate", { url: `${site}/setup.sh` });
+  await see(held(files, "setup.sh"), "held");
+  await visit.inspect(page, "session-files");
+  await button(held(files, "setup.sh"), "Reject").click();
+  await see(held(files, "setup.sh"), "rejected");
+}

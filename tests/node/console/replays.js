@@ -1,0 +1,121 @@
+// Flows of an auditor: search, the player, and a replay that has been tampered with.
+
+import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+
+import { button, see, seeColour, until } from "./visit.js";
+
+const frameOf = (page) => page.getByAltText("The recorded screen");
+const currentEvent = (page) => page.locator(".line[aria-current]");
+const position = async (page) => Number(await page.getByLabel("Position").inputValue());
+
+async function followRunningSession(visit, page, { admin, session, site, colour }) {
+  await visit.agent("click", { x: 500, y: 420 });
+  await visit.agent("type", { text: "zanzibar invoice", observe: true });
+  await page.evaluate((id) => (location.hash = `replay=${id}`), session);
+  await see(page, "Not sealed yet");
+  await button(page, "Go live").click();
+  await seeColour(frameOf(page), colour);
+  await visit.agent("navigate", { url: `${site}/blue` });
+  await seeColour(frameOf(page), [0, 0, 255]);
+  await visit.agent("screenshot", { region: [0, 200, 300, 200] });
+  await visit.api(admin, "DELETE", `sessions/${session}`);
+  await page.getByText("Verified", { exact: true }).waitFor();
+}
+
+async function searchAndStep(visit, page, { colour }) {
+  await page.getByRole("link", { name: "Replays" }).click();
+  await page.getByLabel("Words").fill('"no* (such');
+  await page.keyboard.press("Enter");
+  await see(page, "No replay matches");
+  await page.getByLabel("Words").fill("zanzibar");
+  await page.getByLabel("Label").fill("name=Invoices");
+  await page.getByLabel("From").fill(new Date().toLocaleDateString("sv"));
+  await page.keyboard.press("Enter");
+  await page.locator(".hit mark").first().waitFor();
+  await visit.inspect(page, "replays");
+  await page.locator("a.hit").first().click();
+  await see(currentEvent(page), "Typed “zanzibar invoice”");
+  await seeColour(frameOf(page), colour);
+
+  await page.getByLabel("Kind of event").selectOption("Actions");
+  await button(page, "Previous event").click();
+  await see(currentEvent(page), "Clicked at 500, 420");
+  await page.locator(".overlay-click[cx='500'][cy='420']").waitFor();
+  assert.equal(await page.getByText("The session started").count(), 0);
+  await visit.inspect(page, "player");
+  await button(page, "Copy a link to this moment").click();
+  await see(page, "Copied");
+  await page.keyboard.press("ArrowRight");
+  await see(currentEvent(page), "Typed");
+
+  await page.getByLabel("Filter events").fill("looked");
+  await page.getByRole("button", { name: "Looked at the screen" }).last().click();
+  await until("the agent's own crop shows", () =>
+    frameOf(page).evaluate((image) => image.naturalWidth === 300),
+  );
+  return page.evaluate(() => navigator.clipboard.readText());
+}
+
+/** Plays from the start on a clock of its own, and gives the position after `ms` of that clock. */
+async function positionAfter(page, ms) {
+  await page.getByLabel("Position").fill("0");
+  await button(page, "Play").click();
+  await page.clock.runFor(ms);
+  const reached = await position(page);
+  if (await button(page, "Pause").count()) await button(page, "Pause").click();
+  return reached;
+}
+
+async function play(page) {
+  await page.clock.install();
+  await page.clock.pauseAt(Date.now() + 10_000);
+  const duration = Number(await page.getByLabel("Position").getAttribute("max"));
+  await page.getByLabel("Skip idle").uncheck();
+  assert.equal(await positionAfter(page, 200), 200);
+  await page.getByLabel("Speed").selectOption("4");
+  assert.equal(await positionAfter(page, 200), 800);
+  assert.equal(await positionAfter(page, duration), duration);
+  await seeColour(frameOf(page), [0, 0, 255]);
+  await page.clock.resume();
+}
+
+export async function player(visit, args) {
+  const page = await visit.open(`#token=${args.auditor}`);
+  await followRunningSession(visit, page, args);
+  const link = await searchAndStep(visit, page, args);
+  await page.goto(link);
+  await see(currentEvent(page), "Clicked at 500, 420");
+  await play(page);
+
+  await button(page, "Export").click();
+  await page.getByLabel("Format").selectOption("jsonl");
+  const saving = page.waitForEvent("download");
+  await button(page.getByRole("dialog"), "Export").click();
+  assert.match(await readFile(await (await saving).path(), "utf8"), /zanzibar invoice/);
+  assert.equal(await button(page, "Delete replay").count(), 0);
+}
+
+export async function keeping(visit, { admin, session }) {
+  const page = await visit.open(`#replay=${session}&token=${admin}`);
+  await page.getByRole("button", { name: "zanzibar invoice" }).click();
+  await button(page, "Show this event's record").click();
+  await see(page.getByRole("dialog"), '"text": "zanzibar invoice"');
+  await button(page, "Erase for good").click();
+  await see(page, "An erased event");
+  await page.getByText("Verified", { exact: true }).waitFor();
+
+  await button(page, "Legal hold").click();
+  await button(page, "Place hold").click();
+  await see(page.locator(".page-title"), "Legal hold");
+  await button(page, "Delete replay").click();
+  await button(page.getByRole("dialog"), "Delete replay").click();
+  await see(page.getByRole("dialog").getByRole("alert"), /hold/i);
+}
+
+export async function altered(visit, { auditor, session }) {
+  const page = await visit.open(`#replay=${session}&token=${auditor}`);
+  await page.getByText("Altered", { exact: true }).waitFor();
+  await see(page.getByRole("alert"), /record/i);
+  await visit.inspect(page, "player-altered");
+}

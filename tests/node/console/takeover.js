@@ -1,0 +1,136 @@
+// Flows in which a person takes control.
+
+import assert from "node:assert/strict";
+
+import { button, liveCanvas, see, seeColour, until } from "./visit.js";
+
+/** The keys of a German and a Russian layout: what each gives, and where it lies. */
+const FOREIGN_KEYS = [
+  ["z", "KeyY"],
+  ["ö", "Semicolon"],
+  ["ß", "Minus"],
+  ["ж", "Semicolon"],
+];
+
+/** Playwright's own keyboard knows only the US layout. */
+async function pressForeignKeys(page) {
+  const cdp = await page.context().newCDPSession(page);
+  for (const [key, code] of FOREIGN_KEYS) {
+    await cdp.send("Input.dispatchKeyEvent", { type: "keyDown", key, code, text: key });
+    await cdp.send("Input.dispatchKeyEvent", { type: "keyUp", key, code });
+  }
+}
+
+async function takeOver(page) {
+  await button(page, "Take over").click();
+  await page.locator(".stage.interactive").waitFor();
+}
+
+/** The least of it, for the test that runs through every layer. */
+export async function takeOverAndType(visit, { operator, text }) {
+  const page = await visit.watch(operator);
+  await takeOver(page);
+  await page.keyboard.type(text);
+  await see(page.getByRole("log"), "used the mouse or keyboard");
+  await visit.typed(text);
+  await button(page, "Hand back").click();
+  await see(page, "Agent in control");
+}
+
+export async function answerHelp(visit, { operator, colleague }) {
+  const page = await visit.open(`#inbox&token=${operator}`);
+  const help = visit.agent("request_help", { message: "Please enter the code" });
+  await see(page, "Please enter the code");
+  await page.getByRole("link", { name: "Open session" }).click();
+  await liveCanvas(page).waitFor();
+  await takeOver(page);
+  assert.equal((await visit.agent("key", { keys: "x" })).error.code, "human_in_control");
+
+  await liveCanvas(page).click();
+  await page.keyboard.type("Hunter2 ");
+  await pressForeignKeys(page);
+  await visit.typed("Hunter2 zößж");
+  await page.keyboard.press("F8");
+  await page.keyboard.press("Tab");
+  await page.keyboard.insertText("日本é!");
+  await page.keyboard.press("Enter");
+  await button(page, "Backspace").click();
+  await visit.typed("Hunter2 zößж日本é");
+  await visit.inspect(page, "session-control");
+
+  // Losing the page does not lose control, and a colleague can only take it on purpose.
+  await page.reload();
+  await button(page, "Hand back").waitFor();
+  const other = await visit.watch(colleague);
+  await see(other, "ada is in control");
+  await button(other, "Take over").click();
+  await button(other, "Take control").click();
+  await see(page, "grace is in control");
+  await other.getByLabel("Note for the agent").fill("The code is in");
+  await button(other, "Hand back").click();
+  await see(page, "Agent in control");
+  await see(page.getByRole("log"), "grace handed back");
+  return help;
+}
+
+export async function tools(visit, { operator }) {
+  const page = await visit.watch(operator);
+  await takeOver(page);
+
+  await page.getByRole("tab", { name: "Clipboard" }).click();
+  await page.getByLabel("Clipboard text").fill("Grüße 🌍 مرحبا");
+  await button(page, "Send to desktop").click();
+  await see(page, "on the desktop's clipboard");
+  await liveCanvas(page).click();
+  await page.keyboard.press("Control+v");
+  await page.keyboard.type(" back");
+  await visit.typed("Grüße 🌍 مرحبا back");
+  await page.keyboard.press("Control+a");
+  await page.keyboard.press("Control+x");
+  await visit.typed("");
+  await button(page, "Get from desktop").click();
+  const clipboard = page.getByLabel("Clipboard text");
+  await until("the text is back", async () =>
+    (await clipboard.inputValue()).endsWith("مرحبا back"),
+  );
+  await visit.inspect(page, "session-clipboard");
+
+  await page.getByRole("tab", { name: "Clipboard" }).press("ArrowLeft");
+  const file = { name: "Q3 résumé+&.txt", mimeType: "text/plain", buffer: Buffer.from("uploaded") };
+  await page.getByLabel("Upload files").setInputFiles(file);
+  await see(page, "is in the Uploads folder");
+
+  await button(page, "Open terminal").click();
+  const terminal = page.getByRole("region", { name: "Terminal" });
+  await see(terminal, "Connected");
+  // The terminal is a canvas, so the proof of its output is a colour: a screen of green.
+  await page.keyboard.type("stty size > ~/size; printf '\\e[48;5;46m\\e[2J'\n");
+  await seeColour(terminal.locator("canvas.xterm-text-layer"), [0, 255, 0]);
+  await page.keyboard.type("printf '\\e[0m'; clear; ls -l ~/Uploads\n");
+  await visit.inspect(page, "session-terminal");
+
+  await button(page, "Hand back").click();
+  await terminal.waitFor({ state: "hidden" });
+  assert.equal(await clipboard.inputValue(), "");
+}
+
+export async function privateTakeover(visit, { operator, viewer, admin, session, colour }) {
+  const watcher = await visit.watch(viewer);
+  const page = await visit.watch(operator);
+  await page.getByLabel("Private").check();
+  await takeOver(page);
+  await see(watcher, "The screen is hidden until ada hands back");
+  await watcher.locator(".stage canvas").waitFor({ state: "detached" });
+  await visit.inspect(watcher, "session-private");
+
+  await seeColour(liveCanvas(page), colour);
+  await liveCanvas(page).click();
+  await page.keyboard.type("Hunter2");
+  await visit.typed("Hunter2");
+  await button(page, "Hand back").click();
+  await seeColour(liveCanvas(watcher), colour);
+
+  await page.goto(`${page.url().split("#")[0]}#replay=${session}&token=${admin}`);
+  await page.getByRole("button", { name: "ada took over privately" }).click();
+  await see(page, "Nothing of the screen was recorded");
+}
