@@ -74,7 +74,8 @@ export interface Download {
   declared_type: string | null;
   state: string;
   path: string | null;
-  reason?: string | null;
+  scan: string | null;
+  reason: string | null;
 }
 
 export interface SessionEvent {

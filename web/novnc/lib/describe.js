@@ -35,6 +35,12 @@ function direction({ dx = 0, dy = 0 }) {
 }
 
 /** @param {any} params */
+function waited({ until, ms }) {
+  if (until === "download") return "Waited for a download";
+  return until ? `Waited until the screen ${until}` : `Waited ${ms / 1000} s`;
+}
+
+/** @param {any} params */
 function typed({ text, secret }) {
   if (secret) return `Typed the secret ${secret}`;
   return typeof text === "string" ? `Typed ${quoted(text)}` : "Typed some text";
@@ -55,7 +61,7 @@ const CALLS = {
   key: (p) => ({ icon: "keyboard", text: `Pressed ${p.keys ?? "a key"}` }),
   key_down: (p) => ({ icon: "keyboard", text: `Held ${p.keys ?? "a key"}` }),
   key_up: (p) => ({ icon: "keyboard", text: `Let go of ${p.keys ?? "a key"}` }),
-  wait: (p) => ({ icon: "clock", text: p.until ? `Waited until the screen ${p.until}` : "Waited" }),
+  wait: (p) => ({ icon: "clock", text: waited(p) }),
   navigate: (p) => ({ icon: "globe", text: p.url ? `Went to ${p.url}` : `Went ${p.history}` }),
   exec: (p) => ({
     icon: "terminal",
@@ -70,6 +76,7 @@ const CALLS = {
   clipboard_get: () => ({ icon: "clipboard", text: "Read the clipboard" }),
   clipboard_set: () => ({ icon: "clipboard", text: "Set the clipboard" }),
   cursor: () => ({ icon: "eye", text: "Checked where the pointer is" }),
+  page: () => ({ icon: "eye", text: "Checked which page is open" }),
   windows: () => ({ icon: "eye", text: "Listed the windows" }),
   accessibility: () => ({ icon: "eye", text: "Read the controls on the screen" }),
   screenshot: null,
@@ -159,6 +166,8 @@ const EVENTS = {
     text: `Opened ${d.title || "a page"}`,
     detail: d.url,
   }),
+  "page.text": (d) => ({ icon: "file", text: "Text on the page", detail: d.text }),
+  "browser.restarted": () => ({ icon: "alert", tone: "warn", text: "The browser restarted" }),
   "policy.changed": (d, who) => ({ icon: "shield", text: `${who} changed the policy` }),
   "egress.allowed": (d) => ({ icon: "check", tone: "good", text: `Connected to ${site(d)}` }),
   "egress.request": (d) => ({ icon: "globe", text: `Sent a ${d.method} request`, detail: d.url }),
@@ -181,13 +190,19 @@ const EVENTS = {
     text: `Held ${d.name} (${bytes(d.size ?? 0)})`,
     detail: d.url,
   }),
+  "download.releasing": null,
   "download.released": (d) => ({ icon: "check", tone: "good", text: `Released ${d.name}` }),
-  "download.rejected": (d) => ({ icon: "blocked", tone: "bad", text: `Rejected ${d.name}` }),
+  "download.rejected": (d) => ({
+    icon: "blocked",
+    tone: "bad",
+    text: `Rejected ${d.name}`,
+    detail: d.reason,
+  }),
   "download.failed": (d) => ({
     icon: "alert",
     tone: "bad",
-    text: "A download failed",
-    detail: d.message,
+    text: `The download of ${d.name ?? "a file"} failed`,
+    detail: d.reason,
   }),
   "approval.requested": (d) => ({
     icon: "bell",

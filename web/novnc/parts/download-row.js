@@ -15,9 +15,9 @@ import { button, tool } from "./controls.js";
 const TONE_OF_STATE = { held: "warn", released: "good", rejected: "bad" };
 
 /** @param {Download} download */
-function facts({ size, type, declared_type }) {
+function facts({ size, type, declared_type, scan }) {
   const claim = declared_type && declared_type !== type ? ` (sent as ${declared_type})` : "";
-  return shorten(`${bytes(size)} · ${type}${claim}`, 200);
+  return shorten(`${bytes(size)} · ${type}${claim}${scan ? ` · scan: ${scan}` : ""}`, 200);
 }
 
 /**
@@ -27,16 +27,16 @@ function facts({ size, type, declared_type }) {
  */
 export function downloadRow({ api, fleet, me }, session, place) {
   /** @param {Download} download */
-  function decisions({ id, name }) {
+  function decisions({ id, name, sha256 }) {
     const route = path`sessions/${session}/downloads/${id}`;
-    const decide = (/** @type {string} */ verb) => () =>
-      api.post(`${route}/${verb}`).finally(fleet.refresh);
+    const release = () => api.post(`${route}/release`, { sha256 }).finally(fleet.refresh);
+    const reject = () => api.post(`${route}/reject`).finally(fleet.refresh);
     const save = async () => saveBlob(await api.blob(`${route}/content`), name);
     return h(
       "footer",
       {},
-      button("Release", decide("release"), { kind: "primary" }),
-      button("Reject", decide("reject"), { kind: "refuse" }),
+      button("Release", release, { kind: "primary" }),
+      button("Reject", reject, { kind: "refuse" }),
       tool("Save a copy to inspect", "download", save),
     );
   }

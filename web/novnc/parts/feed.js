@@ -60,7 +60,8 @@ export class Feed {
   /** @param {SessionEvent} event */
   add(event) {
     const line = describe(event);
-    if (!line) return;
+    // A page's text is recorded for the search; live, it is on the screen already.
+    if (!line || event.type === "page.text") return;
     const words = `${line.text}\n${line.detail}`;
     const count = words === this.#last.words ? this.#last.count + 1 : 1;
     this.#last = { words, count };
