@@ -13,6 +13,8 @@ import { actorName, bytes, plural, shorten } from "./format.js";
 
 const MAX_TEXT = 200;
 const MAX_DETAIL = 400;
+// eslint-disable-next-line no-control-regex
+const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07]{0,200}\x07|\r/g;
 
 /** @param {{x?: number, y?: number}} point */
 const at = ({ x, y }) => (x === undefined ? "" : ` at ${x}, ${y}`);
@@ -142,6 +144,7 @@ function called({ method, params, intent }) {
  * @returns {Words | null}
  */
 function returned({ method, result, error }) {
+  if (error?.code === "cancelled") return null;
   if (error) return { icon: "alert", tone: "bad", text: `${method} failed`, detail: error.message };
   if (method !== "exec" || result?.exit_code === undefined) return null;
   return {
@@ -168,6 +171,21 @@ const EVENTS = {
   }),
   "page.text": (d) => ({ icon: "file", text: "Text on the page", detail: d.text }),
   "browser.restarted": () => ({ icon: "alert", tone: "warn", text: "The browser restarted" }),
+  "cdp.attached": () => ({ icon: "bot", text: "A script connected to the browser" }),
+  "cdp.command": (d) => ({
+    icon: "bot",
+    text: `Sent the browser ${d.method}`,
+    detail: d.params_head ?? JSON.stringify(d.params),
+  }),
+  "pty.input": (d) => ({ icon: "terminal", text: "Typed in a terminal", detail: d.text }),
+  "pty.output": (d) => ({
+    icon: "terminal",
+    text: "Terminal output",
+    detail: d.text.replace(TERMINAL_CODES, "").trim(),
+  }),
+  "recording.resumed": () => ({ icon: "alert", tone: "warn", text: "Recording works again" }),
+  "help.ended": null,
+  pointer: null,
   "policy.changed": (d, who) => ({ icon: "shield", text: `${who} changed the policy` }),
   "egress.allowed": (d) => ({ icon: "check", tone: "good", text: `Connected to ${site(d)}` }),
   "egress.request": (d) => ({ icon: "globe", text: `Sent a ${d.method} request`, detail: d.url }),

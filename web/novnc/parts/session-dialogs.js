@@ -32,20 +32,27 @@ export async function openNewSession({ api, me }) {
   const url = h("input", { type: "url", placeholder: "https://example.com" });
   const policy = choiceOf([...new Set([DEFAULT_POLICY, ...policies.map((each) => each.name)])]);
   const isolation = choiceOf(info.isolation);
+  // Only an admin can list the policies; any other token gets its own default.
+  policy.disabled = me.role !== "admin";
 
   openDialog({
     title: "New session",
     body: [
       field("Name", name),
       field("Start page", url),
-      h("div", { class: "columns" }, field("Policy", policy), field("Isolation", isolation)),
+      h(
+        "div",
+        { class: "columns" },
+        !policy.disabled && field("Policy", policy),
+        field("Isolation", isolation),
+      ),
     ],
     submit: "Start session",
     async action() {
       const session = await api.post("sessions", {
         labels: name.value ? { name: name.value } : undefined,
         url: url.value || undefined,
-        policy: policy.value,
+        policy: policy.disabled ? undefined : policy.value,
         isolation: isolation.value,
       });
       location.hash = linkTo({ session: session.id });
