@@ -56,6 +56,8 @@ export class Timeline {
   entries = [];
   /** @type {number[]} */
   #frames = [];
+  /** @type {(Gesture & {at: number})[]} where a person moved the pointer, which has no line */
+  #pointers = [];
   duration = 0;
 
   #api;
@@ -100,6 +102,13 @@ export class Timeline {
   /** @param {ReplayEvent} event */
   #add(event) {
     this.#lastSeq = event.seq;
+    if (event.type === "pointer" && !event.erased) {
+      this.#pointers.push({
+        at: event.at_ms,
+        points: [[event.data.x, event.data.y]],
+        pressed: false,
+      });
+    }
     const line = lineOf(event);
     if (!line) return;
     const { seq, type, at_ms: at } = event;
@@ -122,6 +131,15 @@ export class Timeline {
    */
   entryAt(at) {
     return this.entries[countWhile(this.entries, (entry) => entry.at <= at) - 1];
+  }
+
+  /**
+   * Where a person last left the pointer before a moment.
+   * @param {number} at
+   * @returns {Gesture | undefined}
+   */
+  pointerAt(at) {
+    return this.#pointers[countWhile(this.#pointers, (pointer) => pointer.at <= at) - 1];
   }
 
   /**

@@ -1,4 +1,4 @@
-// The recorded screen at the player's position, with the agent's pointer and click drawn on it.
+// The recorded screen at the player's position, with the pointer and its click drawn on it.
 
 import { path } from "../lib/api.js";
 import { h, showBlob, slot } from "../lib/dom.js";
@@ -67,7 +67,9 @@ export function replayScreen(api, replay, timeline, playback, signal) {
       return showCover(["alert", "This frame cannot be shown", messageOf(error)]);
     }
     showCover(null);
-    const gesture = pinned?.type === "screenshot" ? null : (entry?.gesture ?? null);
+    const pointer =
+      entry?.control === "person" ? timeline.pointerAt(playback.position) : entry?.gesture;
+    const gesture = pinned?.type === "screenshot" ? null : (pointer ?? null);
     if (gesture !== drawn) overlay.show(gesture);
     drawn = gesture;
   });
