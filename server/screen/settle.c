@@ -3,6 +3,8 @@
 #include "common/clock.h"
 #include "common/timer.h"
 
+#include <limits.h>
+
 /* All in milliseconds. */
 struct periods {
     /* How long the screen must stay as it is. */
@@ -26,7 +28,7 @@ static const struct periods SLOW_PERIODS = {
     .after_load = 600,
     .unchanged = 600,
     .between_probes = 150,
-    .patience = 15000,
+    .patience = INT_MAX, /* a program can take a minute to start */
 };
 
 struct settle_wait {
