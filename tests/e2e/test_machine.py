@@ -1,0 +1,222 @@
+"""Machines at both levels that run here, and the commands that build and check them."""
+
+import concurrent.futures
+import contextlib
+import fcntl
+import json
+import os
+import pathlib
+import re
+import secrets
+import signal
+import subprocess
+import time
+
+import pytest
+from harness.server import DESKBOX, refused, wait_until
+
+LEVELS = ["container", "emulated"]
+PROC = pathlib.Path("/proc")
+GIB = 1 << 30
+
+
+def deskbox(*arguments, **options):
+    return subprocess.run([DESKBOX, *arguments], text=True, capture_output=True, timeout=600,
+                          **options)
+
+
+def status_of(pid):
+    lines = (PROC / str(pid) / "status").read_text().splitlines()
+    return {name: value.split() for name, value in (line.split(":", 1) for line in lines)}
+
+
+def processes():
+    """The status of each process that has not ended, by pid."""
+    found = {}
+    for folder in PROC.glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            status = status_of(folder.name)
+            if status["State"][0] != "Z":
+                found[int(folder.name)] = status
+    return found
+
+
+def keeper_of(session):
+    found = subprocess.run(["pgrep", "--oldest", "--full", f"keeper {session.id}"], check=True,
+                           capture_output=True)
+    return int(found.stdout)
+
+
+def descendants(pid):
+    table, found, parents = processes(), {}, [pid]
+    for parent in parents:
+        for child, status in table.items():
+            if int(status["PPid"][0]) == parent:
+                found[child] = status
+                parents.append(child)
+    return found
+
+
+def named(family, prefix):
+    return [pid for pid, status in family.items() if status["Name"][0].startswith(prefix)]
+
+
+def traces(server, session):
+    """The session's files, but for its replay, and any mount that names it."""
+    files = [path for path in server.data.rglob("*")
+             if session.id in str(path) and "replays" not in path.parts]
+    mounts = (PROC / str(server.process.pid) / "mounts").read_text().splitlines()
+    return files + [mount for mount in mounts if session.id in mount]
+
+
+@pytest.fixture(params=LEVELS)
+def level_server(request):
+    return request.getfixturevalue("vm_server" if request.param == "emulated" else "server")
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_guests_have_no_network_and_share_nothing(new_session, level):
+    first, second = new_session(isolation=level), new_session(isolation=level)
+
+    assert first.run("ls /sys/class/net").split() == ["lo"]
+    assert 9 * GIB < int(first.run("df -B1 --output=size / | tail -n 1")) <= 10 * GIB
+    before = time.time()
+    assert before - 5 < int(first.run("date +%s")) < time.time() + 5
+
+    draw = "head -c 16 /dev/urandom | base64"
+    assert first.run(draw) != second.run(draw)
+    first.run("echo mine > mark && rm .bashrc && sync")
+    assert second.run("ls -A mark .bashrc 2>/dev/null; true").split() == [".bashrc"]
+
+
+def test_delete_leaves_nothing(level_server):
+    session = level_server.admin.create()
+    session.run("setsid sleep 600 >/dev/null 2>&1 &")
+    family = descendants(keeper_of(session))
+    assert named(family, "runc") or named(family, "qemu")
+    assert traces(level_server, session)
+
+    level_server.admin.delete(session.path)
+    assert not family.keys() & processes().keys()
+    assert traces(level_server, session) == []
+
+
+def test_a_machine_dies_with_its_keeper(level_server):
+    session = level_server.admin.create()
+    keeper = keeper_of(session)
+    family = descendants(keeper)
+
+    os.kill(keeper, signal.SIGKILL)
+    wait_until(lambda: not family.keys() & processes().keys())
+    wait_until(lambda: level_server.admin.get(session.path)["state"] == "failed")
+    level_server.admin.delete(session.path)
+    assert traces(level_server, session) == []
+
+
+def test_a_container_is_confined(server, new_session):
+    session = new_session()
+    family = descendants(keeper_of(session))
+    ours = status_of(server.process.pid)["Uid"][0]
+    guest = descendants(min(named(family, "deskbox-guest")))
+    assert ours != "0"
+    assert guest and all(status["Uid"][0] not in ("0", ours) for status in guest.values())
+
+    # Chromium's sandbox adds a pid namespace and a filter to those that every guest process has.
+    xvfb = family[named(family, "Xvfb")[0]]
+    assert any(len(status["NSpid"]) > len(xvfb["NSpid"])
+               and int(status["Seccomp_filters"][0]) > int(xvfb["Seccomp_filters"][0]) > 0
+               for status in map(family.get, named(family, "chromium")))
+
+    def as_root(command):
+        return session.using(server.admin).call("exec", command=command, user="root")
+
+    assert as_root("cat /proc/self/uid_map")["stdout"].split() == ["0", "0", "65536"]
+    assert "permission denied" in as_root("mount -t tmpfs tmpfs /mnt")["stderr"]
+    assert "not permitted" in as_root("python3 -c 'from socket import *; socket(AF_VSOCK)'")[
+        "stderr"]
+
+
+def test_qemu_is_confined(new_session):
+    family = descendants(keeper_of(new_session(isolation="emulated")))
+    [qemu] = named(family, "qemu")
+    status, folder = family[qemu], PROC / str(qemu)
+
+    assert status["Uid"][0] != "0" and int(status["CapEff"][0], 16) == 0
+    assert status["Seccomp"] == ["2"] and status["NoNewPrivs"] == ["1"]
+    assert sorted(os.listdir(folder / "root")) == ["dev", "lib", "lib64", "proc", "usr", "vm"]
+    assert re.findall(r"(\w+):", (folder / "net/dev").read_text()) == ["lo"]
+    mounts = [line.split() for line in (folder / "mounts").read_text().splitlines()]
+    assert [path for _, path, _, options, *_ in mounts
+            if options.startswith("rw") and not path.startswith(("/dev/", "/proc"))] == ["/vm/disk"]
+
+    [memory] = {os.stat(fd).st_ino: fd for fd in (folder / "fd").iterdir()
+                if os.readlink(fd).startswith("/memfd:template")}.values()
+    with open(memory, "rb") as file:
+        assert fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_WRITE
+
+
+def test_doctor_and_serve_agree_about_kvm(tmp_path):
+    doctor = deskbox("doctor", "--json")
+    findings = {item["name"]: item for item in json.loads(doctor.stdout)["items"]}
+    assert doctor.returncode == 0
+    assert all(findings[name]["ok"] for name in [*LEVELS, "images"]), findings
+    if findings["kvm"]["ok"]:
+        pytest.skip("KVM works on this host, so serve has nothing to refuse")
+
+    serve = deskbox("serve", "--data-dir", tmp_path / "data", "--listen", "127.0.0.1:0")
+    assert serve.returncode != 0 and "listening" not in serve.stdout
+    assert all(text in serve.stderr for text in [findings["kvm"]["detail"], *LEVELS])
+
+
+@pytest.fixture
+def image_name():
+    name = f"test-{secrets.token_hex(4)}"
+    yield name
+    deskbox("image", "remove", name)
+
+
+def test_a_custom_image(new_session, image_name, tmp_path):
+    recipe = tmp_path / "a recipe"
+    (recipe / "rootfs/opt").mkdir(parents=True)
+    (recipe / "rootfs/opt/greeting").write_text("hello")
+    (recipe / "setup").write_bytes(
+        f"\ufeff#!/bin/sh\r\nrm /usr/bin/wget\r\necho {image_name} $(id -un) >/opt/made\r\n".encode())
+    with refused("not_found", f"deskbox image build --name {image_name}"):
+        new_session(image=image_name)
+
+    # Of two builds at once, one does the work.
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        builds = list(pool.map(
+            lambda name: deskbox("image", "build", "--name", name, "--recipe", recipe.name,
+                                 cwd=tmp_path), [image_name, image_name.upper()]))
+    assert [build.returncode for build in builds] == [0, 0], builds
+    assert sum("running the recipe's set-up" in build.stderr for build in builds) == 1
+    assert deskbox("image", "list").stdout.split().count(image_name) == 1
+
+    broken = tmp_path / "broken.sh"
+    broken.write_text("#!/bin/sh\necho no licence key >&2\nexit 1\n")
+    broken.chmod(0o600)
+    failed = deskbox("image", "build", "--name", image_name, "--script", broken)
+    assert failed.returncode == 1 and "no licence key" in failed.stderr
+
+    session = new_session(image=image_name)
+    assert session.run("cat /opt/made /opt/greeting; ! command -v wget").split() == [
+        image_name, "root", "hello"]
+
+    assert deskbox("image", "remove", image_name).returncode == 0
+    assert image_name not in deskbox("image", "list").stdout
+
+
+@pytest.mark.parametrize("arguments, saying", [
+    (["--name", "../up", "--package", "jq"], "an image's name is"),
+    (["--package", "jq"], "give yours a name"),
+    (["--name", "empty"], "--package, --script or --recipe"),
+    (["--name", "a", "--script", "missing.sh"], "missing.sh: No such file"),
+    (["--name", "a", "--recipe", "."], "is not a recipe"),
+    (["--isolation", "container,docker"], '"docker"'),
+    (["--size"], "--size needs a value"),
+])
+def test_bad_builds_are_explained(arguments, saying, tmp_path):
+    (tmp_path / "empty").mkdir()
+    build = deskbox("image", "build", *arguments, cwd=tmp_path / "empty")
+    assert build.returncode == 2 and saying in build.stderr, build
