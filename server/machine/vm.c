@@ -26,7 +26,14 @@ static bool emulated_check(struct error *err)
 
 static bool kvm_check(struct error *err)
 {
-    return emulated_check(err) && probe_kvm(err);
+    struct error cause;
+    if (!emulated_check(err))
+        return false;
+    return probe_kvm(&cause) ||
+           error_set(err, ERROR_UNSUPPORTED,
+                     "KVM does not work: %s. The levels container and emulated (--isolation) need "
+                     "no KVM, but isolate less",
+                     cause.message);
 }
 
 static bool vm_prepare(struct machine_image *image, const char *ca_pem, struct error *err)
