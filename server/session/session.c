@@ -250,6 +250,17 @@ static void on_started(void *owner, json_t *status, const struct error *why)
     sessions_start_queued(session->server->sessions);
 }
 
+/* What a replay's signed header says of its session: the part of the record that never changes. */
+static json_t *session_facts(const struct session *session)
+{
+    static const char *const FACTS[] = {"id",    "project", "subject", "labels", "isolation",
+                                        "image", "size",    "width",   "height", "created_at"};
+    json_t *facts = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(FACTS); i++)
+        json_object_set(facts, FACTS[i], json_object_get(session->record, FACTS[i]));
+    return facts;
+}
+
 static bool session_launch(struct session *session, json_t *image, struct error *err)
 {
     static const struct stream_ops STARTING = {.on_close = on_started};
@@ -259,7 +270,8 @@ static bool session_launch(struct session *session, json_t *image, struct error 
     AUTO_FREE char *authority = authority_issue(server->authority, session->id, lifetime_s, err);
     if (!authority || !file_make_folder(session->folder, 0700, err))
         return false;
-    json_auto_t *credentials = replays_begin(server->replays, session->record, err);
+    json_auto_t *facts = session_facts(session);
+    json_auto_t *credentials = replays_begin(server->replays, facts, err);
     AUTO_CLOSE int listener = credentials ? folder_listen(session->folder, err) : -1;
     if (listener < 0)
         return false;

@@ -1,5 +1,6 @@
 #include "server/worker/browser.h"
 
+#include "common/limits.h"
 #include "common/text.h"
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
@@ -7,6 +8,7 @@
 #include "server/worker/call.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
+#include "server/worker/observe.h"
 #include "server/worker/runs.h"
 
 static void on_event(void *owner, const char *type, json_t *data)
@@ -76,12 +78,34 @@ void browser_accept(struct worker *worker, struct stream *stream, json_t *head)
     }
 }
 
+static void on_page_painted(void *owner, const struct settle_result *result,
+                            const struct error *err)
+{
+    struct call *call = owner;
+    call->settle = NULL;
+    call_finish(call, STEAL(call->result));
+}
+
+/* A page has loaded before it is on the screen, and the next click is meant for it. */
+static void on_page_loaded(void *owner, json_t *page, const struct error *err)
+{
+    struct call *call = owner;
+    if (err || observe_wanted(call)) {
+        call_on_result(call, page, err);
+        return;
+    }
+    call->cdp = NULL;
+    call->result = json_copy(page);
+    call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
+                               LIMIT_SETTLE_MS, on_page_painted, call);
+}
+
 void run_navigate(struct call *call)
 {
     if (!json_object_get(call->params, "url") == !json_object_get(call->params, "history"))
         call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either url or history"));
     else
-        call->cdp = cdp_navigate(call->worker->cdp, call->params, call_on_result, call);
+        call->cdp = cdp_navigate(call->worker->cdp, call->params, on_page_loaded, call);
 }
 
 void run_page(struct call *call)

@@ -5,6 +5,7 @@
 #include "policy/policy.h"
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
+#include "server/egress/proxy.h"
 #include "server/screen/settle.h"
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"
@@ -91,9 +92,12 @@ static void call_end(struct call *call, json_t *outcome, bool performed)
 void call_finish(struct call *call, json_t *result)
 {
     result = result ? result : json_object();
-    json_t *observe = json_object_get(call->params, "observe");
-    if (call->phase == CALL_RUNNING && !(call->method->flags & METHOD_NESTS) && observe &&
-        !json_is_false(observe)) {
+    /* A typed secret is in the guest, and could come back as text. */
+    bool running = call->phase == CALL_RUNNING;
+    if (running && call->worker->has_secrets &&
+        !(call->method->flags & (METHOD_QUIET | METHOD_NESTS)))
+        proxy_scrub_json(call->worker->proxy, result);
+    if (running && observe_wanted(call)) {
         call->phase = CALL_OBSERVING;
         call->result = result;
         timer_stop(&call->timer);

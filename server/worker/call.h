@@ -43,7 +43,7 @@ struct call {
     enum call_phase phase;
     int64_t seq;    /* of its `call` event */
     uint64_t mark;  /* the screen before it acted */
-    json_t *result; /* while it is observing */
+    json_t *result; /* while it waits for the screen */
 
     struct job *job; /* or, inside a batch or a dialect: */
     struct call *parent, *child;

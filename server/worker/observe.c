@@ -21,6 +21,12 @@ bool observe_check(struct worker *worker, json_t *params, struct error *err)
     return error_prefix(err, "observe");
 }
 
+bool observe_wanted(const struct call *call)
+{
+    const json_t *observe = json_object_get(call->params, "observe");
+    return observe && !json_is_false(observe) && !(call->method->flags & METHOD_NESTS);
+}
+
 static bool record_screenshot(struct call *call, const struct screenshot_options *options,
                               const struct screenshot *shot, struct error *err)
 {

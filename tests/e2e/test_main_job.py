@@ -1,0 +1,92 @@
+"""An agent drives a desktop, a person watches and takes over, and an auditor replays it."""
+
+import base64
+import hashlib
+import subprocess
+
+import pytest
+from harness import network
+from harness.server import ROOT, decode, refused, wait_until
+from harness.sites import Response
+
+SLOW_S = 240
+GREEN = (0, 160, 80)
+PAGE = f"""<!doctype html><title>Shop</title>
+<body style="margin: 0; background: rgb{GREEN}">
+<iframe name=sink hidden></iframe>
+<form method=post action=/note target=sink>
+<input name=text autocomplete=off style="width: 600px; height: 150px; caret-color: transparent">
+</form>
+<a href=/report.csv style="display: block; width: 600px; height: 150px">Report</a>"""
+REPORT = b"name,total\nwidgets,3\n"
+
+
+def node(script, *arguments, **options):
+    return subprocess.Popen(["node", ROOT / "tests/node" / script, *arguments], text=True, **options)
+
+
+@pytest.mark.parametrize("isolation", ["container", "emulated"])
+def test_main_job(request, isolation, new_session, sites):
+    server = request.getfixturevalue("vm_server" if isolation == "emulated" else "server")
+    shop = sites.add("shop.test", {
+        "/": PAGE,
+        "/note": "Thanks",
+        "/report.csv": Response(REPORT, type="text/csv", attachment="report.csv"),
+    })
+    other = sites.add("other.test", {"/": "Should not be reached"})
+    session = new_session(isolation=isolation, policy={
+        "egress": {"rules": [{"action": "allow", "host": "shop.test"}]}})
+    assert session.info["isolation"] == isolation
+
+    def noted(text):
+        shop.wait_for("/note", where=lambda got: got.form == {"text": text}, timeout=SLOW_S)
+
+    with session.control() as agent:
+        agent.socket.settimeout(SLOW_S)
+        assert agent.call("navigate", url=shop.url(), timeout_ms=SLOW_S * 1000)["title"] == "Shop"
+        wait_until(lambda: session.screenshot().getpixel((900, 600)) == GREEN, SLOW_S)
+        agent.call("click", x=250, y=160)
+        agent.call("type", text="Grüße from the agent\n")
+        noted("Grüße from the agent")
+
+        with node("attach.js", session.info["cdp_url"], stdout=subprocess.PIPE) as playwright:
+            assert playwright.communicate(timeout=SLOW_S)[0] == "Grüße from the agent\n"
+
+        seen = agent.call("screenshot")
+
+        link = f"{server.url}/console/#session={session.id}&token={server.operator.token}"
+        with node("take-over.js", link, str(list(GREEN)), " and a person",
+                  stdin=subprocess.PIPE) as person:
+            noted("Grüße from the agent and a person")
+            with refused("human_in_control", "operator"):
+                agent.call("click", x=250, y=160)
+            person.communicate(timeout=SLOW_S)
+        assert person.returncode == 0
+        agent.event("control.handback")
+
+        agent.call("click", x=250, y=320)
+        held = agent.event("download.held")["data"]
+        assert held["sha256"] == hashlib.sha256(REPORT).hexdigest()
+        assert session.run("ls -A Downloads") == ""
+        release = f"{session.path}/downloads/{held['id']}/release"
+        with refused("forbidden"):
+            session.client.post(release)
+        server.operator.post(release)
+        assert session.read("Downloads/report.csv") == REPORT
+
+        agent.send("navigate", url=other.url())
+        agent.event("egress.denied", host="other.test")
+        assert other.received() == [] and not network.queries("other.test")
+
+    server.admin.delete(session.path)
+    frame = server.auditor.checked(
+        "GET", f"/v1/replays/{session.id}/frame", params={"seq": seen["seq"]}).content
+    assert decode(frame).tobytes() == decode(seen).tobytes()
+    assert decode(frame).getpixel((900, 600)) == GREEN
+
+    events = server.events(session)
+    shot = next(event for event in events if event["seq"] == seen["seq"])
+    assert shot["data"]["sha256"] == hashlib.sha256(base64.b64decode(seen["image"])).hexdigest()
+    roles = {event["type"]: event["actor"].get("role") for event in events}
+    assert {"call": "agent", "control.takeover": "operator", "control.input": "operator",
+            "download.released": "operator", "session.ended": "admin"}.items() <= roles.items()

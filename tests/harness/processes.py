@@ -1,0 +1,39 @@
+"""Finds the processes of a server that a test started."""
+
+import pathlib
+
+from .server import wait_until
+
+
+def children(pid):
+    try:
+        tasks = list(pathlib.Path(f"/proc/{pid}/task").iterdir())
+        return [int(child) for task in tasks for child in (task / "children").read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def descendants(pid):
+    return [found for child in children(pid) for found in (child, *descendants(child))]
+
+
+def read(pid, name):
+    try:
+        return pathlib.Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def alive(pid):
+    return read(pid, "stat").rpartition(") ")[2][:1] not in ("", "Z")
+
+
+def keeper(server, session):
+    return wait_until(lambda: [pid for pid in children(server.process.pid)
+                               if session.id in read(pid, "cmdline")])[0]
+
+
+def named(server, session, name):
+    """The first of a session's processes whose name starts so."""
+    return next(pid for pid in descendants(keeper(server, session))
+                if read(pid, "comm").startswith(name))

@@ -1,0 +1,32 @@
+// A person at the console link given: waits until the live view shows the colour given, takes over,
+// types a line, and hands back once stdin closes.
+import { text } from "node:stream/consumers";
+import { chromium } from "playwright-core";
+
+const [link, colour, line] = process.argv.slice(2);
+const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
+const page = await browser.newPage({ viewport: { width: 1500, height: 950 } });
+page.setDefaultTimeout(120_000);
+await page.goto(link);
+
+const canvas = page.locator("canvas").first();
+await page.waitForFunction(
+  ([view, wanted]) => {
+    const pixel = view.getContext("2d").getImageData(900, 600, 1, 1).data;
+    return wanted.every((value, index) => Math.abs(value - pixel[index]) < 8);
+  },
+  [await canvas.elementHandle(), JSON.parse(colour)],
+);
+
+await page.getByRole("button", { name: "Take over", exact: true }).click();
+const handBack = page.getByRole("button", { name: "Hand back", exact: true }).first();
+await handBack.waitFor();
+const box = await canvas.boundingBox();
+await page.mouse.click(box.x + box.width * 0.2, box.y + box.height * 0.2);
+await page.keyboard.press("End");
+await page.keyboard.type(`${line}\n`);
+
+await text(process.stdin);
+await handBack.click();
+await page.getByRole("button", { name: "Take over", exact: true }).waitFor();
+await browser.close();
