@@ -16,9 +16,12 @@ import contextlib
 import dataclasses
 import datetime
 import email.message
+import fcntl
 import http.server
+import io
 import ipaddress
 import json
+import pathlib
 import socket
 import ssl
 import threading
@@ -35,35 +38,49 @@ WAIT_S = 30
 
 
 class Authority:
-    """The CA that signs the sites' certificates. `file` is its own certificate."""
+    """The CA that signs the sites' certificates. `file` is its own certificate.
+
+    It is kept from run to run, because guests trust it and so a new one means a new VM template.
+    """
 
     def __init__(self, folder):
         self._folder = folder
-        self._key = ec.generate_private_key(ec.SECP256R1())
+        kept = pathlib.Path.home() / ".cache/deskbox-tests/sites-ca.pem"
+        kept.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with kept.open("ab+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if file.seek(0, io.SEEK_END) == 0:
+                self._key = ec.generate_private_key(ec.SECP256R1())
+                file.write(self._issue("Mock web CA", self._key, x509.BasicConstraints(True, 0)))
+            file.seek(0)
+            pem = file.read()
+        self._key = serialization.load_pem_private_key(pem, None)
         self.file = folder / "sites-ca.pem"
-        self.file.write_bytes(self._sign("Mock web CA", self._key, x509.BasicConstraints(True, 0)))
+        self.file.write_bytes(
+            x509.load_pem_x509_certificate(pem).public_bytes(serialization.Encoding.PEM))
 
-    def _sign(self, name, key, extension):
+    def _issue(self, name, key, extension):
+        """The certificate and the key, as PEM."""
         def named(text):
             return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
+        is_ca = isinstance(extension, x509.BasicConstraints)
         now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
         builder = x509.CertificateBuilder(
             issuer_name=named("Mock web CA"), subject_name=named(name), public_key=key.public_key(),
             serial_number=x509.random_serial_number(), not_valid_before=now - day,
-            not_valid_after=now + 7 * day,
-        ).add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
-        return builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+            not_valid_after=now + (7300 if is_ca else 7) * day,
+        ).add_extension(extension, critical=is_ca)
+        pem = serialization.Encoding.PEM
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(pem) + key.private_bytes(
+            pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
 
     def context(self, name, address):
         """A TLS server context with a certificate for `name` and `address`."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = [x509.DNSName(name), x509.IPAddress(ipaddress.ip_address(address))]
         path = self._folder / f"{name}.pem"
-        path.write_bytes(self._sign(name, key, x509.SubjectAlternativeName(names)) +
-                         key.private_bytes(serialization.Encoding.PEM,
-                                           serialization.PrivateFormat.PKCS8,
-                                           serialization.NoEncryption()))
+        path.write_bytes(self._issue(name, key, x509.SubjectAlternativeName(names)))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(path)
         return context
