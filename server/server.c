@@ -57,7 +57,10 @@ static bool server_open(struct server *server, struct error *err)
     server->tickets = tickets_new(server->database);
     if (config->webhook_url)
         server->webhook = webhook_new(server->loop, config->webhook_url, config->webhook_key);
-    server->images = images_new(server->loop, authority_certificate(server->authority));
+    const char *root = authority_certificate(server->authority);
+    server->guest_ca =
+        config->upstream_ca ? xasprintf("%s%s\n", root, config->upstream_ca) : xstrdup(root);
+    server->images = images_new(server->loop, server->guest_ca);
     for (size_t i = 0; i < config->level_count; i++)
         if (!images_prepare_default(server->images, config->levels[i], err))
             return false;
@@ -110,6 +113,7 @@ static void server_close(struct server *server)
     feed_free(server->feed);
     tickets_free(server->tickets);
     jobs_free(server->jobs);
+    free(server->guest_ca);
     authority_free(server->authority);
     vault_close(server->vault);
     database_close(server->database);

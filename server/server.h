@@ -27,6 +27,7 @@ struct server {
     struct database *database;
     struct vault *vault;
     struct authority *authority;
+    char *guest_ca; /* what guests trust, as PEM: our root and the upstream CA */
     struct replays *replays;
     struct images *images;
     struct sessions *sessions;

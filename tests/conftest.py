@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from harness import network
+from harness.proxy import proxy  # noqa: F401
 from harness.server import Server
 from harness.sites import site_authority, sites  # noqa: F401
 

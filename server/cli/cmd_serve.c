@@ -31,7 +31,7 @@ static const struct field OPTIONS[] = {
     {"embed_origin", FIELD_TEXT_LIST, "a site that may embed the live view; may repeat"},
     {"tls_cert", FIELD_TEXT, "a PEM file: serve HTTPS with this chain"},
     {"tls_key", FIELD_TEXT, "and this key"},
-    {"upstream_ca", FIELD_TEXT, "a PEM file to trust, beside the system's, on inspected hosts"},
+    {"upstream_ca", FIELD_TEXT, "a PEM file that the proxy and guests trust beside the system's"},
     {"upstream_proxy", FIELD_TEXT, "the URL of an HTTP proxy for all egress"},
     {"scanner", FIELD_TEXT, "a command that reads each download; exit 0 is clean, 1 infected"},
     {"webhook", FIELD_TEXT, "a URL that is told of whatever waits for a person"},

@@ -286,10 +286,9 @@ static bool session_launch(struct session *session, json_t *image, struct error 
     json_object_update_new(session->order,
                            json_pack("{ss sO sO ss ss ss* ss* si}", "op", "start", "session",
                                      session->record, "credentials", credentials, "authority",
-                                     authority, "ca_pem", authority_certificate(server->authority),
-                                     "upstream_ca", config->upstream_ca, "upstream_proxy",
-                                     config->upstream_proxy, "own_port",
-                                     listener_port(server->listener)));
+                                     authority, "ca_pem", server->guest_ca, "upstream_ca",
+                                     config->upstream_ca, "upstream_proxy", config->upstream_proxy,
+                                     "own_port", listener_port(server->listener)));
     stream_open(session->link, STEAL(session->order), &STARTING, session);
     return true;
 }
