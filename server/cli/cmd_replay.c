@@ -1,37 +1,17 @@
 /* deskbox replay: the replay routes as commands, and `verify`, which needs no server. */
+#include "server/cli/commands.h"
+
 #include "common/file.h"
 #include "common/text.h"
 #include "recorder/verify.h"
 #include "server/cli/client.h"
-#include "server/cli/commands.h"
+#include "server/cli/verbs.h"
 
-#include <errno.h>
-#include <getopt.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define KEY_FILE_MAX (16 * MIB)
-#define OPERANDS_MAX 2
-
-static const char usage[] =
-    "usage: deskbox replay list [--actor A] [--from TIME] [--to TIME] [--label NAME=VALUE]...\n"
-    "       deskbox replay search WORDS [the options of list]\n"
-    "       deskbox replay show ID\n"
-    "       deskbox replay events ID [--type TYPES] [--actor A]\n"
-    "       deskbox replay frame ID (--seq N | --at-ms N) [-o FILE]\n"
-    "       deskbox replay download ID [-o FILE]\n"
-    "       deskbox replay export ID --format html|mp4|jsonl [-o FILE]\n"
-    "       deskbox replay verify FILE --key PEM [--key PEM]...\n"
-    "       deskbox replay keys                  every public key, as verify takes them\n"
-    "       deskbox replay rotate-key\n"
-    "       deskbox replay hold|release|delete ID [--reason TEXT]\n"
-    "       deskbox replay erase ID SEQ [--reason TEXT]\n"
-    "       deskbox replay retention [--max-age-s N|none] [--max-bytes N|none]\n"
-    "       deskbox replay log [--replay ID]     who held, erased or deleted what\n"
-    "       deskbox replay reindex\n"
-    "\n"
-    "--json prints the answer as JSON. verify exits with 0 if the replay is intact, 3 if it\n"
-    "is unsealed, 4 if it is altered, and 5 if the server recovered it after a crash.\n";
+#define COLUMNS "id state started_at duration_ms subject events size"
 
 static const int verdict_statuses[] = {
     [VERDICT_INTACT] = 0,
@@ -40,86 +20,61 @@ static const int verdict_statuses[] = {
     [VERDICT_RECOVERED] = 5,
 };
 
-struct call {
-    const struct verb *verb;
-    const char *operands[OPERANDS_MAX];
-    json_t *options; /* an array of strings for each, under its name in the API */
-    const char *output;
-    bool as_json;
-    struct buffer path;
-    struct error err;
-};
+static void add_query(struct buffer *path, const char *name, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++)
+        add_query(path, name, json_array_get(value, i));
+    if (json_is_array(value))
+        return;
+    AUTO_FREE char *text = json_is_string(value) ? client_escape(json_string_value(value))
+                                                 : json_dumps(value, JSON_ENCODE_ANY);
+    buffer_printf(path, "%c%s=%s", strchr(buffer_text(path), '?') ? '&' : '?', name, text);
+}
 
-struct verb {
+/* `route` is under the replay `id`, if there is one. The caller frees the path. */
+static char *path_of(const char *id, const char *route, json_t *options)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    AUTO_FREE char *escaped = id ? client_escape(id) : NULL;
+    if (escaped)
+        buffer_printf(&path, "/v1/replays/%s", escaped);
+    buffer_append_text(&path, route);
     const char *name;
-    int (*run)(struct call *call);
-    int operand_count;
-    const char *options; /* each with a space on either side */
-    const char *method;
-    const char *route; /* under /v1/replays/ID, unless it starts with /v1 */
-    const char *columns;
-};
-
-static int finish(struct call *call, json_t *answer)
-{
-    return client_finish(answer, &call->err, call->as_json, call->verb->columns);
-}
-
-static void add_query(struct call *call, const char *name, const char *value)
-{
-    AUTO_FREE char *escaped = client_escape(value);
-    char joint = strchr(buffer_text(&call->path), '?') ? '&' : '?';
-    buffer_printf(&call->path, "%c%s=%s", joint, name, escaped);
-}
-
-static const char *path_with_query(struct call *call)
-{
-    const char *name;
-    json_t *values;
-    json_object_foreach(call->options, name, values)
-        for (size_t i = 0; i < json_array_size(values); i++)
-            add_query(call, name, json_string_value(json_array_get(values, i)));
-    return buffer_text(&call->path);
-}
-
-static const char *option(const struct call *call, const char *name)
-{
-    json_t *values = json_object_get(call->options, name);
-    return json_string_value(json_array_get(values, json_array_size(values) - 1));
-}
-
-static int run_plain(struct call *call)
-{
-    return finish(call, client_call(call->verb->method, path_with_query(call), NULL, &call->err));
+    json_t *value;
+    json_object_foreach(options, name, value)
+        if (!text_equal(name, "output"))
+            add_query(&path, name, value);
+    return xstrdup(buffer_text(&path));
 }
 
 /* A table has room for the actor's name, and no more. */
-static void name_actors(json_t *items)
+static int finish_events(json_t *list, const struct error *err, bool as_json, const char *columns)
 {
+    json_t *items = as_json ? NULL : json_object_get(list, "items");
     for (size_t i = 0; i < json_array_size(items); i++) {
-        json_t *item = json_array_get(items, i);
-        json_t *actor = json_object_get(item, "actor");
+        json_t *actor = json_object_get(json_array_get(items, i), "actor");
         const char *name = json_get_string(actor, "subject", "");
-        if (actor)
-            json_object_set_new(item, "actor",
-                                json_string(*name ? name : json_get_string(actor, "kind", "")));
+        json_object_set_new(json_array_get(items, i), "actor",
+                            json_string(*name ? name : json_get_string(actor, "kind", "")));
     }
+    return client_finish(list, err, as_json, columns);
 }
 
-static int run_list(struct call *call)
+static int list_replays(json_t *options, char **arguments, bool as_json)
 {
-    json_t *list = client_list(path_with_query(call), &call->err);
-    if (!call->as_json)
-        name_actors(json_object_get(list, "items"));
-    return finish(call, list);
+    struct error err;
+    AUTO_FREE char *path = path_of(NULL, "/v1/replays", options);
+    return client_finish(client_list(path, &err), &err, as_json, COLUMNS);
 }
 
-static int run_search(struct call *call)
+static int search(json_t *options, char **arguments, bool as_json)
 {
-    add_query(call, "q", call->operands[0]);
-    json_auto_t *list = client_list(path_with_query(call), &call->err);
-    if (!list || call->as_json)
-        return finish(call, STEAL(list));
+    struct error err;
+    json_object_set_new(options, "q", json_lossy(arguments[0], strlen(arguments[0])));
+    AUTO_FREE char *path = path_of(NULL, "/v1/replays", options);
+    json_auto_t *list = client_list(path, &err);
+    if (!list || as_json)
+        return client_finish(STEAL(list), &err, as_json, NULL);
 
     json_t *rows = json_array();
     size_t i;
@@ -130,92 +85,107 @@ static int run_search(struct call *call)
             json_object_set(json_array_get(hits, j), "replay", json_object_get(replay, "id"));
         json_array_extend(rows, hits);
     }
-    name_actors(rows);
-    return finish(call, json_pack("{so}", "items", rows));
+    return finish_events(json_pack("{so}", "items", rows), &err, false,
+                         "replay seq time type actor snippet");
 }
 
+static int list_events(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    AUTO_FREE char *path = path_of(arguments[0], "/events", options);
+    return finish_events(client_list(path, &err), &err, as_json, "seq time type actor data");
+}
+
+static int list_log(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    AUTO_FREE char *path = path_of(NULL, "/v1/replay-log", options);
+    return finish_events(client_list(path, &err), &err, as_json, "time type actor data");
+}
+
+/* A file that is there already survives a download that fails. */
 static bool download_to(const char *path, const char *name, struct error *err)
 {
     AUTO_FREE char *draft = xasprintf("%s.part", name);
     struct stat existing;
-    bool is_device = stat(name, &existing) == 0 && !S_ISREG(existing.st_mode);
-    FILE *out = fopen(is_device ? name : draft, "we");
+    bool is_special = lstat(name, &existing) == 0 && !S_ISREG(existing.st_mode);
+    FILE *out = fopen(is_special ? name : draft, "we");
     if (!out)
         return error_errno(err, "cannot write %s", name);
     bool whole = client_download(path, out, err);
-    if (fclose(out) != 0 || (whole && !is_device && rename(draft, name) < 0))
+    if (fclose(out) != 0 || (whole && !is_special && rename(draft, name) < 0))
         whole = error_errno(err, "cannot write %s", name);
-    if (!whole && !is_device)
+    if (!whole && !is_special)
         unlink(draft);
     return whole;
 }
 
-static int run_download(struct call *call)
+static int download(const char *id, const char *route, json_t *options)
 {
-    const char *path = path_with_query(call);
+    struct error err;
+    AUTO_FREE char *path = path_of(id, route, options);
+    const char *output = json_get_string(options, "output", "-");
     bool done;
-    if (call->output && !text_equal(call->output, "-"))
-        done = download_to(path, call->output, &call->err);
+    if (strcmp(output, "-") != 0)
+        done = download_to(path, output, &err);
     else if (isatty(STDOUT_FILENO))
-        done = error_set(&call->err, ERROR_BAD_REQUEST, "name a file with -o, or redirect stdout");
+        done = error_set(&err, ERROR_BAD_REQUEST, "name a file with --output, or redirect stdout");
     else
-        done = client_download(path, stdout, &call->err);
-    return done ? EXIT_SUCCESS : finish(call, NULL);
+        done = client_download(path, stdout, &err);
+    return done ? EXIT_SUCCESS : client_finish(NULL, &err, false, NULL);
 }
 
-static int run_keys(struct call *call)
+static int get_frame(json_t *options, char **arguments, bool as_json)
 {
-    json_auto_t *list = client_list(buffer_text(&call->path), &call->err);
-    if (!list || call->as_json)
-        return finish(call, STEAL(list));
+    return download(arguments[0], "/frame", options);
+}
+
+static int get_file(json_t *options, char **arguments, bool as_json)
+{
+    return download(arguments[0], "/file", options);
+}
+
+static int get_export(json_t *options, char **arguments, bool as_json)
+{
+    return download(arguments[0], "/export", options);
+}
+
+static int print_keys(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    json_auto_t *list = client_list("/v1/replay-keys", &err);
+    if (!list || as_json)
+        return client_finish(STEAL(list), &err, as_json, NULL);
     json_t *keys = json_object_get(list, "items");
     for (size_t i = 0; i < json_array_size(keys); i++)
         fputs(json_get_string(json_array_get(keys, i), "pem", ""), stdout);
     return EXIT_SUCCESS;
 }
 
-static bool set_number(json_t *body, const char *name, const char *text, struct error *err)
+static bool take_seq(json_t *body, char **arguments, struct error *err)
 {
-    uint64_t number;
-    if (!text_to_unsigned(text, INT64_MAX, &number))
-        return error_set(err, ERROR_BAD_REQUEST, "%s must be a whole number, not \"%s\"", name,
-                         text);
-    json_object_set_new(body, name, json_integer((json_int_t)number));
-    return true;
+    uint64_t seq;
+    if (!text_to_unsigned(arguments[0], INT64_MAX, &seq))
+        return error_set(err, ERROR_BAD_REQUEST, "SEQ must be a whole number");
+    return json_object_set_new(body, "seq", json_integer((json_int_t)seq)) == 0;
 }
 
-static int run_with_body(struct call *call)
+static int retention(json_t *options, char **arguments, bool as_json)
 {
-    json_auto_t *body = json_pack("{ss*}", "reason", option(call, "reason"));
-    if (call->operands[1] && !set_number(body, "seq", call->operands[1], &call->err))
-        return finish(call, NULL);
-    return finish(
-        call, client_call(call->verb->method, buffer_text(&call->path), STEAL(body), &call->err));
-}
-
-static int run_retention(struct call *call)
-{
-    const char *path = buffer_text(&call->path);
-    json_auto_t *retention = client_call("GET", path, NULL, &call->err);
-    if (!retention || !json_object_size(call->options))
-        return finish(call, STEAL(retention));
-
-    const char *name;
-    json_t *values;
-    json_object_foreach(call->options, name, values) {
-        if (text_equal(option(call, name), "none"))
-            json_object_del(retention, name);
-        else if (!set_number(retention, name, option(call, name), &call->err))
-            return finish(call, NULL);
+    struct error err;
+    json_t *limits = client_call("GET", "/v1/replay-retention", NULL, &err);
+    if (limits && json_object_size(options)) {
+        const char *name;
+        json_t *value;
+        json_object_foreach(options, name, value)
+            json_object_set(limits, name, json_integer_value(value) ? value : json_null());
+        limits = client_call("PUT", "/v1/replay-retention", limits, &err);
     }
-    return finish(call, client_call("PUT", path, STEAL(retention), &call->err));
+    return client_finish(limits, &err, as_json, "max_age_s max_bytes");
 }
 
 static bool load_keys(struct key_set *keys, const json_t *paths, struct error *err)
 {
-    if (!paths)
-        return error_set(err, ERROR_BAD_REQUEST,
-                         "verify needs --key PEM; \"deskbox replay keys\" prints a server's keys");
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
         AUTO_BUFFER struct buffer pem = {0};
@@ -227,140 +197,114 @@ static bool load_keys(struct key_set *keys, const json_t *paths, struct error *e
     return true;
 }
 
-static int run_verify(struct call *call)
+static json_t *verify_file(const char *path, const json_t *key_paths, enum verdict *verdict,
+                           struct error *err)
 {
     AUTO_KEY_SET struct key_set keys = {0};
-    if (!load_keys(&keys, json_object_get(call->options, "key"), &call->err))
-        return finish(call, NULL);
-    AUTO_CLOSE int fd = open(call->operands[0], O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        error_errno(&call->err, "cannot open %s", call->operands[0]);
-        return finish(call, NULL);
-    }
-    enum verdict verdict;
-    json_auto_t *report = replay_verify(fd, &keys, NULL, &verdict, &call->err);
-    if (!report)
-        return finish(call, NULL);
+    if (!load_keys(&keys, key_paths, err))
+        return NULL;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        return replay_verify(fd, &keys, NULL, verdict, err);
+    error_errno(err, "cannot open %s", path);
+    return NULL;
+}
 
-    if (call->as_json) {
-        finish(call, STEAL(report));
-        return verdict_statuses[verdict];
-    }
-    AUTO_FREE char *id = xstrdup(json_get_string(report, "id", "unknown"));
-    text_make_printable(id);
-    printf("%s: %s\nsession %s, %lld events, %lld erased\n", verdict_name(verdict),
-           json_get_string(report, "message", ""), id,
-           (long long)json_get_integer(report, "events", 0),
-           (long long)json_get_integer(report, "erased", 0));
+static int verify(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    enum verdict verdict;
+    json_t *report = verify_file(arguments[0], json_object_get(options, "key"), &verdict, &err);
+    if (!report)
+        return client_finish(NULL, &err, as_json, NULL);
+    if (!as_json)
+        printf("%s: %s\n", verdict_name(verdict), json_get_string(report, "message", ""));
+    client_finish(report, &err, as_json, "id events erased keys");
     return verdict_statuses[verdict];
 }
 
-#define FILTERS " actor from to label "
-#define REPLAY_COLUMNS "id state started_at duration_ms subject events size"
+#define ACTOR_OPTION                                                               \
+    {                                                                              \
+        "actor", FIELD_TEXT, "Only events of this subject, kind, role or token id" \
+    }
+#define OUTPUT_OPTION                                                \
+    {                                                                \
+        "output", FIELD_TEXT, "The file to write, instead of stdout" \
+    }
 
-static const struct verb verbs[] = {
-    {"list", run_list, 0, FILTERS, "GET", "/v1/replays", REPLAY_COLUMNS},
-    {"search", run_search, 1, FILTERS, "GET", "/v1/replays", "replay seq time type actor snippet"},
-    {"show", run_plain, 1, "", "GET", "", REPLAY_COLUMNS " hold"},
-    {"events", run_list, 1, " type actor ", "GET", "/events", "seq time type actor data"},
-    {"frame", run_download, 1, " seq at-ms output ", "GET", "/frame", ""},
-    {"download", run_download, 1, " output ", "GET", "/file", ""},
-    {"export", run_download, 1, " format output ", "GET", "/export", ""},
-    {"verify", run_verify, 1, " key ", NULL, "", ""},
-    {"keys", run_keys, 0, "", "GET", "/v1/replay-keys", ""},
-    {"rotate-key", run_plain, 0, "", "POST", "/v1/replay-keys", "id current"},
-    {"hold", run_with_body, 1, " reason ", "PUT", "/hold", "id hold"},
-    {"release", run_plain, 1, " reason ", "DELETE", "/hold", "id hold"},
-    {"erase", run_with_body, 2, " reason ", "POST", "/erase", "seq time type"},
-    {"delete", run_plain, 1, " reason ", "DELETE", "", "id deleted"},
-    {"retention", run_retention, 0, " max-age-s max-bytes ", "PUT", "/v1/replay-retention",
-     "max_age_s max_bytes"},
-    {"log", run_list, 0, " replay ", "GET", "/v1/replay-log", "time type actor data"},
-    {"reindex", run_plain, 0, "", "POST", "/v1/replay-index", "replays events damaged"},
+static const struct field FILTER_OPTIONS[] = {
+    ACTOR_OPTION,
+    {"from", FIELD_TEXT, "From this date or RFC 3339 time"},
+    {"to", FIELD_TEXT, "Up to this one"},
+    {"label", FIELD_TEXT_LIST, "With this NAME=VALUE or NAME; may be repeated"},
+    {0},
 };
 
-static bool take_option(struct call *call, const char *name, const char *value)
-{
-    AUTO_FREE char *spaced = xasprintf(" %s ", name);
-    if (!strstr(call->verb->options, spaced))
-        return error_set(&call->err, ERROR_BAD_REQUEST, "%s takes no --%s", call->verb->name, name);
-    if (text_equal(name, "output")) {
-        call->output = value;
-        return true;
-    }
-    AUTO_FREE char *field = xstrdup(name);
-    for (char *dash; (dash = strchr(field, '-'));)
-        *dash = '_';
-    if (!json_object_get(call->options, field))
-        json_object_set_new(call->options, field, json_array());
-    return json_array_append_new(json_object_get(call->options, field), json_string(value)) == 0 ||
-           error_set(&call->err, ERROR_BAD_REQUEST, "--%s is not UTF-8", name);
-}
+static const struct field EVENT_OPTIONS[] = {
+    ACTOR_OPTION,
+    {"type", FIELD_TEXT, "Only these types, as in call,egress.*"},
+    {0},
+};
 
-static bool take_arguments(struct call *call, int argc, char **argv)
-{
-#define VALUED(name)                     \
-    {                                    \
-        name, required_argument, NULL, 0 \
-    }
-    static const struct option options[] = {
-        VALUED("output"),    VALUED("actor"),     VALUED("from"),
-        VALUED("to"),        VALUED("label"),     VALUED("type"),
-        VALUED("seq"),       VALUED("at-ms"),     VALUED("format"),
-        VALUED("key"),       VALUED("reason"),    VALUED("replay"),
-        VALUED("max-age-s"), VALUED("max-bytes"), {0},
-    };
-#undef VALUED
-    optind = 0;
-    for (int which = 0, found; (found = getopt_long(argc, argv, ":o:", options, &which)) != -1;) {
-        if (found == '?' || found == ':')
-            return error_set(&call->err, ERROR_BAD_REQUEST, "%s %s", argv[optind - 1],
-                             found == '?' ? "is not an option" : "needs a value");
-        if (!take_option(call, found == 'o' ? "output" : options[which].name, optarg))
-            return false;
-    }
-    if (argc - optind != call->verb->operand_count)
-        return error_set(&call->err, ERROR_BAD_REQUEST, "%s takes %d argument(s), not %d",
-                         call->verb->name, call->verb->operand_count, argc - optind);
-    for (int i = 0; optind < argc; i++)
-        call->operands[i] = argv[optind++];
-    return true;
-}
+static const struct field FRAME_OPTIONS[] = {
+    {"seq", FIELD_INTEGER, "At this event"},
+    {"at_ms", FIELD_INTEGER, "Or this long after the start"},
+    OUTPUT_OPTION,
+    {0},
+};
 
-static bool parse(struct call *call, int argc, char **argv)
-{
-    for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(verbs); i++)
-        if (text_equal(argv[1], verbs[i].name))
-            call->verb = &verbs[i];
-    if (!call->verb)
-        return error_set(&call->err, ERROR_BAD_REQUEST, "%s",
-                         argc > 1 ? "there is no such command" : "name a command");
-    if (!take_arguments(call, argc - 1, argv + 1))
-        return false;
+static const struct field FILE_OPTIONS[] = {OUTPUT_OPTION, {0}};
 
-    if (call->verb->method && !text_after(call->verb->route, "/v1")) {
-        AUTO_FREE char *id = client_escape(call->operands[0]);
-        buffer_printf(&call->path, "/v1/replays/%s", id);
-    }
-    buffer_append_text(&call->path, call->verb->route);
-    return true;
-}
+static const struct field EXPORT_OPTIONS[] = {
+    {"format", FIELD_TEXT, "One of", .required = true, .choices = "html, mp4, jsonl"},
+    OUTPUT_OPTION,
+    {0},
+};
+
+static const struct field VERIFY_OPTIONS[] = {
+    {"key", FIELD_TEXT_LIST, "A PEM file of the server's public keys; may be repeated",
+     .required = true},
+    {0},
+};
+
+static const struct field REASON_OPTIONS[] = {{"reason", FIELD_TEXT, "Why, for the log"}, {0}};
+
+static const struct field RETENTION_OPTIONS[] = {
+    {"max_age_s", FIELD_INTEGER, "Delete replays this long after they end; 0 for never"},
+    {"max_bytes", FIELD_INTEGER, "Delete the oldest while they take more; 0 for no limit"},
+    {0},
+};
+
+static const struct field LOG_OPTIONS[] = {{"replay", FIELD_TEXT, "Only this replay's"}, {0}};
+
+static const struct verb VERBS[] = {
+    {"list", "", "Lists replays, newest first", .options = FILTER_OPTIONS, .run = list_replays},
+    {"search", "WORDS", "Finds events in all replays", .options = FILTER_OPTIONS, .run = search},
+    {"show", "ID", "Describes a replay", "GET", "/v1/replays/*", COLUMNS " hold problem"},
+    {"events", "ID", "Lists its events", .options = EVENT_OPTIONS, .run = list_events},
+    {"frame", "ID", "Saves its screen as a PNG", .options = FRAME_OPTIONS, .run = get_frame},
+    {"download", "ID", "Saves the signed replay file", .options = FILE_OPTIONS, .run = get_file},
+    {"export", "ID", "Saves it as a page, a video or a trajectory", .options = EXPORT_OPTIONS,
+     .run = get_export},
+    {"verify", "FILE",
+     "Checks a replay file, with no server. Exits 0 intact, 3 unsealed, 4 altered, 5 recovered",
+     .options = VERIFY_OPTIONS, .run = verify},
+    {"keys", "", "Prints every public key, as verify takes them", .run = print_keys},
+    {"rotate-key", "", "Replaces the signing key", "POST", "/v1/replay-keys", "id current"},
+    {"hold", "ID", "Places a legal hold", "PUT", "/v1/replays/*/hold", "id hold", REASON_OPTIONS},
+    {"release", "ID", "Lifts it", "DELETE", "/v1/replays/*/hold", "id hold", REASON_OPTIONS},
+    {"erase", "ID SEQ", "Erases one event's content", "POST", "/v1/replays/*/erase",
+     "seq time type", REASON_OPTIONS, take_seq},
+    {"delete", "ID", "Deletes a replay", "DELETE", "/v1/replays/*", "id deleted", REASON_OPTIONS},
+    {"retention", "", "Shows or changes how long replays are kept", .options = RETENTION_OPTIONS,
+     .run = retention},
+    {"log", "", "Lists who held, erased or deleted what", .options = LOG_OPTIONS, .run = list_log},
+    {"reindex", "", "Rebuilds the index from the files", "POST", "/v1/replay-index",
+     "replays events damaged"},
+    {0},
+};
 
 int cmd_replay(int argc, char **argv)
 {
-    for (int i = 1; i < argc && !text_equal(argv[i], "--"); i++)
-        if (text_equal(argv[i], "--help") || text_equal(argv[i], "-h")) {
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        }
-
-    struct call call = {.options = json_object(), .as_json = client_wants_json(&argc, argv)};
-    int status = EXIT_USAGE;
-    if (parse(&call, argc, argv))
-        status = call.verb->run(&call);
-    else
-        fprintf(stderr, "deskbox replay: %s\n\n%s", call.err.message, usage);
-    json_decref(call.options);
-    buffer_free(&call.path);
-    return status;
+    return verbs_run(VERBS, argc, argv);
 }
