@@ -30,15 +30,17 @@ static void on_sent(void *owner)
     timer_start(&spool->resume, 0);
 }
 
-static void spool_send(struct spool *spool, const char *name)
+static void spool_send(struct spool *spool, const char *name, bool renamed)
 {
     static const struct stream_ops until_sending = {0};
     if (name[0] == '.' || text_ends_with(name, ".crdownload"))
         return;
     AUTO_CLOSE int fd = openat(spool->folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-        unlinkat(spool->folder, name, 0) < 0)
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    /* Chromium reserves a name with an empty file, and renames the download over it. */
+    if ((status.st_size == 0 && !renamed) || unlinkat(spool->folder, name, 0) < 0)
         return;
 
     json_t *head = json_pack("{s:s, s:o, s:I}", "op", "download", "file",
@@ -55,7 +57,7 @@ void spool_advance(struct spool *spool)
         struct inotify_event event;
         memcpy(&event, events->data, sizeof(event));
         if (event.len > 0)
-            spool_send(spool, (const char *)events->data + sizeof(event));
+            spool_send(spool, (const char *)events->data + sizeof(event), event.mask & IN_MOVED_TO);
         buffer_consume(events, sizeof(event) + event.len);
     }
     duct_set_paused(spool->inotify, events->length > 0);
