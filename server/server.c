@@ -57,9 +57,8 @@ static bool server_open(struct server *server, struct error *err)
     server->tickets = tickets_new(server->database);
     if (config->webhook_url)
         server->webhook = webhook_new(server->loop, config->webhook_url, config->webhook_key);
-    const char *root = authority_certificate(server->authority);
     server->guest_ca =
-        config->upstream_ca ? xasprintf("%s%s\n", root, config->upstream_ca) : xstrdup(root);
+        images_guest_ca(authority_certificate(server->authority), config->upstream_ca);
     server->images = images_new(server->loop, server->guest_ca);
     for (size_t i = 0; i < config->level_count; i++)
         if (!images_prepare_default(server->images, config->levels[i], err))

@@ -79,6 +79,7 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
     case LWS_CALLBACK_CLOSED_HTTP:
     case LWS_CALLBACK_WSI_DESTROY:
         return request ? on_gone(request) : 0;
+    case LWS_CALLBACK_TIMER:     /* a WebSocket that is closing */
     case LWS_CALLBACK_RAW_ADOPT: /* CONNECT, which would otherwise become a raw socket */
         return -1;
     default:

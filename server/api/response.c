@@ -157,6 +157,19 @@ static bool response_read_file(struct request *request)
     return true;
 }
 
+static int response_complete(struct request *request)
+{
+    struct lws *wsi = request->wsi;
+    bool last = request->last_on_connection, still_sending = request->unread > 0;
+    request_detach(request);
+    if (!still_sending)
+        return last || lws_http_transaction_completed(wsi) ? -1 : 0;
+    /* Closing on unread data resets the connection, and the client would never see the refusal. */
+    shutdown(lws_get_socket_fd(wsi), SHUT_WR);
+    lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT, LIMIT_SOCKET_PING_S);
+    return 0;
+}
+
 int response_on_writable(struct request *request)
 {
     struct lws *wsi = request->wsi;
@@ -174,9 +187,7 @@ int response_on_writable(struct request *request)
         lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT, LIMIT_SOCKET_DEAD_S);
         lws_callback_on_writable(wsi);
     } else if (request->finished) {
-        bool last = request->last_on_connection;
-        request_detach(request);
-        return last || lws_http_transaction_completed(wsi) ? -1 : 0;
+        return response_complete(request);
     } else {
         lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
     }

@@ -140,9 +140,12 @@ static int socket_on_writable(struct socket *socket)
 {
     bool was_congested = socket_congested(socket);
     if (TAILQ_EMPTY(&socket->pieces) && !socket->ops) {
+        /* Debian's build closes twice if this returns -1, and loses the close frame. A timer's
+         * callback closes once. */
         lws_close_reason(socket->wsi, socket->close_code, (uint8_t *)socket->close_reason,
                          strlen(socket->close_reason));
-        return -1;
+        lws_set_timer_usecs(socket->wsi, 1);
+        return 0;
     }
     struct piece *piece;
     TAILQ_FOREACH_SAFE(piece, &socket->pieces, in_socket) {

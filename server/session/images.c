@@ -20,6 +20,11 @@ struct images {
     TAILQ_HEAD(, image) ready;
 };
 
+char *images_guest_ca(const char *root, const char *upstream)
+{
+    return upstream ? xasprintf("%s%s\n", root, upstream) : xstrdup(root);
+}
+
 struct images *images_new(uv_loop_t *loop, const char *ca_pem)
 {
     struct images *images = NEW(struct images);

@@ -6,6 +6,9 @@
 
 #include <uv.h>
 
+/* What guests trust, as PEM to be freed. `upstream` is as file_read_text() gives it, or NULL. */
+char *images_guest_ca(const char *root, const char *upstream);
+
 struct images *images_new(uv_loop_t *loop, const char *ca_pem);
 /* Once the loop is idle. */
 void images_free(struct images *images);

@@ -175,6 +175,9 @@ static void on_painted(void *owner, const struct error *err)
     struct worker *worker = owner;
     if (err)
         worker_fail(worker, "reading the screen", err);
+    struct error unrecorded;
+    if (!events_frame(worker->events, &unrecorded))
+        worker_fail(worker, "starting", &unrecorded);
     if (worker->phase != WORKER_STARTING)
         return;
     int64_t ttl_ms = json_get_integer(worker->session, "ttl_s", 0) * 1000;

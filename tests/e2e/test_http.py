@@ -90,6 +90,8 @@ def test_bodies(server):
     assert " 201 " in exchange(server, head(server, "POST /v1/tickets"))
     largest = json.dumps({"role": "viewer"}).ljust(2**20)
     assert server.admin.request("POST", "/v1/tokens", data=largest).status_code == 201
+    assert error_of(server.admin.request("POST", "/v1/tokens", data=largest * 50)) == (
+        413, "too_large")
 
 
 def test_curl_is_invited_to_send_its_body(server):
