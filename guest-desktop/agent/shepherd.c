@@ -13,6 +13,13 @@ static void report(int fd, struct shepherd_report message)
     file_write_all(fd, &message, sizeof(message));
 }
 
+/* When memory runs out, a command should die before the desktop does. */
+static void volunteer_for_oom_killer(void)
+{
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write_all(fd, "500", 3);
+}
+
 static void shepherd_run(const struct launch *launch, int reports)
 {
     prctl(PR_SET_NAME, "shepherd");
@@ -26,6 +33,7 @@ static void shepherd_run(const struct launch *launch, int reports)
     }
     if (command == 0) {
         signal(SIGPIPE, SIG_DFL);
+        volunteer_for_oom_killer();
         enum launch_step step = launch_exec(launch, &failure[1]);
         report(failure[1], (struct shepherd_report){SHEPHERD_FAILED, step, errno});
         _exit(127);

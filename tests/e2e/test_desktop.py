@@ -1,0 +1,206 @@
+"""The desktop as it comes up, its one browser, its tools' way to the web, and a policy's grants."""
+
+import hashlib
+import io
+import subprocess
+import zipfile
+
+from harness.server import refused, wait_until
+from harness.sites import Response
+
+PANEL_HEIGHT = 32
+
+
+def windows(session, kind):
+    return [each for each in session.call("windows")["items"] if each["class"].lower() == kind]
+
+
+def titles(session):
+    return [each["title"] for each in windows(session, "chromium")]
+
+
+def browsers(session):
+    """The ids of Chromium's main processes."""
+    return [line.split()[0] for line in session.run("ps -u browser -o pid=,args=").splitlines()
+            if "chromium --user-data-dir" in line]
+
+
+def assert_clean(session, width, height):
+    screen = session.screenshot()
+    assert screen.size == (width, height)
+    browser, = windows(session, "chromium")
+    assert browser["rect"] == [0, 0, width, height - PANEL_HEIGHT] and browser["focused"]
+    assert len(screen.crop((0, 0, width, 86)).getcolors(width * 86)) > 50, "no toolbar"
+    page = screen.crop((0, 90, width, height - PANEL_HEIGHT))
+    assert page.getextrema() == ((255, 255),) * 3, "something covers the blank page"
+
+
+def test_desktop_comes_up_clean(session):
+    assert_clean(session, 1280, 800)
+
+
+def test_chromium_is_sandboxed_and_opens_no_port(session):
+    def confinement(pid):
+        """How many pid namespaces and seccomp filters a process is under."""
+        status = dict(line.split(":", 1)
+                      for line in session.run(f"cat /proc/{pid}/status").splitlines())
+        return len(status["NSpid"].split()), int(status["Seccomp_filters"])
+
+    outside = confinement(browsers(session)[0])
+    renderer = session.run("pgrep -o -u browser -f type=renderer").strip()
+    wait_until(lambda: all(a > b for a, b in zip(confinement(renderer), outside)))
+    assert "--no-sandbox" not in session.run("ps -u browser -o args=")
+    assert [line.split()[3] for line in session.run("ss -Hltn").splitlines()] == ["127.0.0.1:3128"]
+
+
+def test_programs_open_addresses_in_the_one_browser(session, sites):
+    site = sites.add("opened.test", {"/": "<title>By address</title>"})
+    first = browsers(session)
+    session.run(f"xdg-open {site.url()}")
+    wait_until(lambda: titles(session) == ["By address - Chromium"])
+    session.write("a #1.html", b"<title>By file</title>")
+    session.run("chromium 'a #1.html'")
+    wait_until(lambda: titles(session) == ["By file - Chromium"])
+    wait_until(lambda: browsers(session) == first)
+
+
+def test_browser_reaches_the_guests_own_servers(session):
+    session.write("site/index.html", b"<title>Local</title>")
+    session.call("exec", command="python3 -m http.server -b 127.0.0.1 -d site", background=True)
+    wait_until(lambda: session.call("exec", command="curl -f localhost:8000")["exit_code"] == 0)
+    assert session.call("navigate", url="http://localhost:8000/")["title"] == "Local"
+
+
+def test_released_files_get_safe_unique_names_and_cannot_run(server, session, sites):
+    site = sites.add("files.test", {
+        "/": "<a href=/tool style='position: fixed; inset: 0'></a>",
+        "/tool": Response(b"#!/bin/sh\n", type="application/octet-stream", attachment="-rf.txt")})
+    session.call("navigate", url=site.url())
+    for _ in range(2):
+        session.call("click", x=300, y=300, observe=True)
+        held, = wait_until(lambda: [d for d in session.downloads() if d["state"] == "held"])
+        assert session.using(server.admin).run("ls -A /var/spool/deskbox", user="root") == ""
+        server.operator.post(f"{session.path}/downloads/{held['id']}/release")
+    assert session.run("cd Downloads; stat -c '%a %U %n' -- *").splitlines() == [
+        "644 user rf (1).txt", "644 user rf.txt"]
+
+
+def test_browser_comes_back_when_closed_or_killed(server, session, sites):
+    site = sites.add("back.test", {"/": "<title>Back</title>"})
+    admin = session.using(server.admin)
+    for end in (lambda: session.call("key", keys="alt+F4"),
+                lambda: admin.run(f"kill -KILL {browsers(session)[0]}", user="root")):
+        end()
+        wait_until(lambda: titles(session) == ["about:blank - Chromium"])
+        assert session.call("navigate", url=site.url())["title"] == "Back"
+        wait_until(lambda: titles(session) == ["Back - Chromium"])
+        assert len(browsers(session)) == 1
+
+
+def test_browser_makes_no_request_of_its_own(server, session, sites):
+    """By now it has started three times, loaded pages and downloaded. A form and the address bar
+    are the other things that make a stock Chromium call home."""
+    site = sites.add("form.test", {"/": "<form><input name=email><input type=password></form>"})
+    session.call("navigate", url=site.url())
+    session.call("key", keys="ctrl+t", observe=True)
+    session.call("type", text="weather", observe=True)
+    hosts = {event["data"].get("host") for event in server.events(session)
+             if event["type"].startswith("egress.")}
+    assert "form.test" in hosts
+    assert {host for host in hosts if host and not host.endswith(".test")} == set()
+
+
+def test_screen_has_the_size_asked_for(new_session):
+    assert_clean(new_session(width=1001, height=703), 1001, 703)
+
+
+def test_shell_and_sudo_follow_the_policy(server, new_session):
+    session = new_session(policy={})
+    assert session.call("exec", command="sudo id -u")["exit_code"] == 1
+    server.admin.put(f"{session.path}/policy", {"sudo": True})
+    wait_until(lambda: session.call("exec", command="sudo id -u")["stdout"] == "0\n")
+    session.call("key", keys="ctrl+alt+t")
+    wait_until(lambda: windows(session, "xfce4-terminal"))
+
+    def menu():
+        """Where the top of the Applications menu is, dark against the page."""
+        session.call("click", x=40, y=785, observe=True)
+        screen = session.screenshot()
+        session.call("key", keys="Escape", observe=True)
+        return next(y for y in range(400, 800) if max(screen.getpixel((3, y))) < 100)
+
+    full = menu()
+    server.admin.put(f"{session.path}/policy", {"shell": False})
+    wait_until(lambda: not windows(session, "xfce4-terminal"))
+    wait_until(lambda: full + 40 < menu() < 800 - PANEL_HEIGHT)
+    with refused("policy_denied"):
+        session.run("true")
+    session.call("key", keys="ctrl+alt+t", observe=True)
+    session.call("key", keys="alt+F2", observe=True)
+    assert not windows(session, "xfce4-terminal") and not windows(session, "xfce4-appfinder")
+
+    server.admin.put(f"{session.path}/policy", {})
+    wait_until(lambda: session.call("exec", command="sudo id -u")["exit_code"] == 1)
+    wait_until(lambda: session.call("exec", command="xfce4-terminal --version")["exit_code"] == 0)
+
+
+def wheel():
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr("greeting.py", "print('from pip')")
+        archive.writestr("greeting-1.dist-info/METADATA",
+                         "Metadata-Version: 2.1\nName: greeting\nVersion: 1\n")
+        archive.writestr("greeting-1.dist-info/WHEEL",
+                         "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("greeting-1.dist-info/RECORD", "")
+    return data.getvalue()
+
+
+def repositories(folder):
+    """The pages of a git repository and an apt repository."""
+    subprocess.run("""
+        git init -q work && echo from git >work/note && git -C work add note
+        git -C work -c user.name=A -c user.email=a@tools.test commit -qm Note
+        git clone -q --bare work web/repo.git && git -C web/repo.git update-server-info
+        mkdir -p deb/DEBIAN deb/opt && echo from apt >deb/opt/note
+        printf '%s\\n' 'Package: greeting' 'Version: 1' 'Architecture: all' 'Maintainer: A' \\
+            'Description: A note' >deb/DEBIAN/control
+        chmod -R u=rwX,go=rX deb && dpkg-deb --build deb web/greeting.deb
+        """, shell=True, check=True, cwd=folder, capture_output=True)
+    web = folder / "web"
+    pages = {f"/{path.relative_to(web)}": Response(path.read_bytes(), type="text/plain")
+             for path in web.rglob("*") if path.is_file()}
+    package = pages["/greeting.deb"].body
+    pages["/Packages"] = (
+        f"{(folder / 'deb/DEBIAN/control').read_text()}Filename: greeting.deb\n"
+        f"Size: {len(package)}\nSHA256: {hashlib.sha256(package).hexdigest()}\n")
+    return pages
+
+
+def test_tools_use_the_proxy_and_trust_its_certificates(new_session, sites, tmp_path):
+    site = sites.add("tools.test", {
+        "/hello": "hello",
+        "/simple/greeting/": "<a href=/greeting-1-py3-none-any.whl>greeting</a>",
+        "/greeting-1-py3-none-any.whl": wheel(),
+        **repositories(tmp_path)})
+    mirror = sites.add("mirror.test", site.pages)
+    session = new_session(policy={"sudo": True, "egress": {"rules": [
+        {"action": "allow", "host": site.name, "inspect": True},
+        {"action": "allow", "host": mirror.name}]}})
+    hello = site.https("/hello")
+    assert "Deskbox" in session.run(f"curl -fsv {hello} 2>&1 | grep issuer")
+    assert session.run(f"curl -fsS {site.url('/hello')}; wget -qO- {hello}") == "hellohello"
+    assert session.run("python3", stdin="import urllib.request\n"
+                       f"print(urllib.request.urlopen('{hello}').read())") == "b'hello'\n"
+    assert session.run(f"git clone -q {site.https('/repo.git')} && cat repo/note") == "from git\n"
+    assert session.run(f"pip install -q -i {site.https('/simple')} greeting && "
+                       "python3 -m greeting") == "from pip\n"
+    # A package from an inspected host would be held, so the mirror comes first.
+    session.write("only.list", f"deb [trusted=yes] {mirror.url()} /\n"
+                               f"deb [trusted=yes] {site.https()} /\n".encode())
+    apt = "sudo apt-get -qq -o Dir::Etc::SourceList=$HOME/only.list -o Dir::Etc::SourceParts=-"
+    session.run(f"{apt} update --error-on=any && {apt} install greeting")
+    assert site.received("/Packages", where=lambda request: request.secure)
+    assert session.read("/opt/note") == b"from apt\n"
+    assert session.call("navigate", url=hello)["url"] == hello
+    assert site.received("/hello", where=lambda request: "Chrome" in request.headers["User-Agent"])

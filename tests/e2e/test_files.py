@@ -1,0 +1,142 @@
+"""File transfer, listing and deletion."""
+
+import concurrent.futures
+import contextlib
+import hashlib
+import http.client
+import pathlib
+import random
+
+import psutil
+import pytest
+from harness.server import refused, wait_until
+
+MIB = 2**20
+
+
+def listing(session, path):
+    return {item["name"]: item
+            for item in session.client.get(f"{session.path}/files", path=path)["items"]}
+
+
+def delete(session, path, **query):
+    session.client.delete(f"{session.path}/files", path=path, **query)
+
+
+@pytest.mark.parametrize("size", [0, 1, 256 * 1024, 3 * MIB + 1])
+def test_bytes_go_in_and_out(session, size):
+    data, path = random.Random(size).randbytes(size), f"new/größe {size}/a&b.bin"
+    result = session.write(path, data)
+    assert (result["path"], result["size"]) == (f"/home/user/{path}", size)
+    assert session.run(f"stat -c '%U %a' '{path}'; sha256sum <'{path}'").split() == [
+        "user", "644", hashlib.sha256(data).hexdigest(), "-"]
+    assert session.read(f"~/{path}") == data
+
+
+def test_replacing_keeps_the_mode_and_the_link(session):
+    session.write("tool", b"#!/bin/sh\necho one\n", mode="0755")
+    session.run("ln -s tool alias")
+    session.write("alias", b"#!/bin/sh\necho two\n")
+    assert session.run("test -L alias && ./tool") == "two\n"
+
+
+def test_broken_upload_leaves_the_old_file(server, session):
+    session.write("atomic/file", b"old")
+    with contextlib.closing(http.client.HTTPConnection(server.url.split("//")[1])) as connection:
+        connection.request(
+            "PUT", f"{session.path}/files?path=atomic/file", body=bytes(MIB),
+            headers={"Authorization": f"Bearer {session.client.token}", "Content-Length": 2 * MIB})
+        wait_until(lambda: sum(item["size"] for item in listing(session, "atomic").values()) > 3)
+        assert session.read("atomic/file") == b"old"
+    wait_until(lambda: list(listing(session, "atomic")) == ["file"])
+    assert session.read("atomic/file") == b"old"
+
+
+def test_listing_and_deleting(session):
+    session.run("mkdir -p box/inner && cd box && echo hi >b.txt && touch inner/c $'odd\\xff' "
+                "../kept && ln -s .. a && mkfifo pipe")
+    items = listing(session, "box")
+    assert [(name, item["type"]) for name, item in items.items()] == [
+        ("a", "link"), ("b.txt", "file"), ("inner", "folder"), ("odd\ufffd", "file"),
+        ("pipe", "other")]
+    assert (items["b.txt"]["size"], items["b.txt"]["mode"]) == (3, "0644")
+
+    with refused("bad_request", "not a regular file"):
+        session.read("box/pipe")
+    with refused("conflict", "not a regular file"):
+        session.write("box/inner", b"")
+    with refused("conflict", "recursive"):
+        delete(session, "box")
+    delete(session, "box/b.txt")
+    assert "b.txt" not in listing(session, "box")
+    delete(session, "box", recursive="true")
+    assert {"box", "kept"} & listing(session, "~").keys() == {"kept"}
+    with refused("not_found", "/home/user/box"):
+        session.read("box")
+
+
+def test_files_have_the_permissions_of_user(session):
+    for path in "/etc/shadow", "/home/browser/profile/Default/Preferences", "/var/spool/deskbox":
+        with refused("forbidden", "Permission denied"):
+            session.read(path)
+    for path in "/etc/passwd", "/etc/new/file":
+        with refused("forbidden", "Permission denied"):
+            session.write(path, b"")
+    with refused("forbidden", "Permission denied"):
+        delete(session, "/etc/passwd")
+
+
+def peak_memory(server):
+    """The most that the server and its one worker have held, in bytes."""
+    main = psutil.Process(server.process.pid)
+    worker, = [each for each in main.children(True) if each.name() == "deskbox-worker"]
+    statuses = [pathlib.Path(f"/proc/{each.pid}/status").read_text() for each in (main, worker)]
+    return sum(int(status.split("VmHWM:")[1].split()[0]) * 1024 for status in statuses)
+
+
+class Gigabyte:
+    """A body whose every block differs, and that knows its hash once it has been sent."""
+
+    def __init__(self):
+        self.hash = hashlib.sha256()
+
+    def __len__(self):
+        return 1024 * MIB
+
+    def __iter__(self):
+        filler = random.Random(1).randbytes(MIB - 4)
+        for number in range(1024):
+            block = number.to_bytes(4, "big") + filler
+            self.hash.update(block)
+            yield block
+
+
+def test_gigabyte_goes_in_and_out_in_flat_memory_while_clicks_answer(
+        monkeypatch, start_server, record_property):
+    # A sanitized build would otherwise hold on to 256 MB of what it frees.
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=1")
+    server = start_server()
+    session = server.admin.create()
+    body, received = Gigabyte(), hashlib.sha256()
+
+    def download():
+        response = session.client.checked(
+            "GET", f"{session.path}/files", params={"path": "big"}, stream=True)
+        for block in response.iter_content(MIB):
+            received.update(block)
+
+    before = peak_memory(server)
+    with session.control() as control, concurrent.futures.ThreadPoolExecutor() as threads:
+        for transfer in lambda: session.write("big", body), download:
+            running, clicks = threads.submit(transfer), 0
+            while concurrent.futures.wait([running], 0.1).not_done:
+                control.call("click", x=600, y=400)
+                clicks += 1
+            running.result()
+            assert clicks >= 5
+
+    growth = peak_memory(server) - before
+    record_property("growth_mb", growth / 1e6)
+    assert received.digest() == body.hash.digest()
+    assert growth < 50e6
+    server.admin.delete(session.path)
