@@ -20,7 +20,9 @@ try {
   console.log(JSON.stringify(result ?? null));
 } catch (error) {
   await visit.explainFailure();
-  throw error;
-} finally {
-  await visit.end();
+  console.error(error);
+  process.exitCode = 1;
 }
+await visit.end();
+// A flow may leave a call waiting, such as one for help that nobody answers.
+process.exit();

@@ -45,6 +45,7 @@ export async function answerHelp(visit, { operator, colleague }) {
   await liveCanvas(page).waitFor();
   await takeOver(page);
   assert.equal((await visit.agent("key", { keys: "x" })).error.code, "human_in_control");
+  await page.locator(".undone", { hasText: "Pressed x" }).waitFor();
 
   await liveCanvas(page).click();
   await page.keyboard.type("Hunter2 ");

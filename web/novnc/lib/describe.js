@@ -9,7 +9,7 @@ import { actorName, bytes, plural, shorten } from "./format.js";
 /** @typedef {"actions" | "network" | "files" | "people" | "system"} Group */
 /** @typedef {"good" | "warn" | "bad" | "human"} Tone */
 /** @typedef {{text: string, icon: IconName, detail?: string, tone?: Tone}} Words */
-/** @typedef {Words & {group: Group}} Line */
+/** @typedef {Words & {group: Group, undone?: boolean}} Line */
 
 const MAX_TEXT = 200;
 const MAX_DETAIL = 400;
@@ -145,7 +145,13 @@ function called({ method, params, intent }) {
  */
 function returned({ method, result, error }) {
   if (error?.code === "cancelled") return null;
-  if (error) return { icon: "alert", tone: "bad", text: `${method} failed`, detail: error.message };
+  if (error)
+    return {
+      icon: "alert",
+      tone: "bad",
+      text: `The ${method} call ${error.performed === "no" ? "was not carried out" : "failed"}`,
+      detail: error.message,
+    };
   if (method !== "exec" || result?.exit_code === undefined) return null;
   return {
     icon: "terminal",
@@ -299,6 +305,15 @@ export function describe(event) {
     detail: shorten(words.detail, MAX_DETAIL),
     group: GROUP_OF_PREFIX[event.type.split(".")[0]] ?? "system",
   };
+}
+
+/**
+ * A call is recorded before it is made. This gives the `seq` of one that then never happened.
+ * @param {SessionEvent} event
+ * @returns {number | null}
+ */
+export function undoneCall({ type, data }) {
+  return type === "result" && data?.error?.performed === "no" ? data.call : null;
 }
 
 /**

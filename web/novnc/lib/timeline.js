@@ -2,7 +2,7 @@
 // each event only its line of words is kept, so a long replay stays small.
 
 import { path } from "./api.js";
-import { describe } from "./describe.js";
+import { describe, undoneCall } from "./describe.js";
 import { gestureOf } from "./gesture.js";
 
 /** @import { ReplayEvent } from "../../types/api.js" */
@@ -108,6 +108,11 @@ export class Timeline {
         points: [[event.data.x, event.data.y]],
         pressed: false,
       });
+    }
+    const undone = this.entryOf(undoneCall(event) ?? 0);
+    if (undone && undone.seq === undoneCall(event)) {
+      undone.line.undone = true;
+      undone.gesture = null;
     }
     const line = lineOf(event);
     if (!line) return;

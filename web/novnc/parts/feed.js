@@ -1,7 +1,7 @@
 // The running list of what a session does. It follows the newest line unless the reader has
 // scrolled up, and folds repeats into one line with a count.
 
-import { describe } from "../lib/describe.js";
+import { describe, site, undoneCall } from "../lib/describe.js";
 import { h } from "../lib/dom.js";
 import { timeOfDay } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -23,7 +23,7 @@ export function lineCells(line, time) {
     h(
       "span",
       { class: "line-words" },
-      h("span", { class: "line-text" }, line.text),
+      h("span", { class: `line-text ${line.undone ? "undone" : ""}` }, line.text),
       line.detail && h("span", { class: "line-detail" }, line.detail),
     ),
     h("time", {}, time),
@@ -39,6 +39,7 @@ export class Feed {
   );
 
   #following = true;
+  #sites = new Set();
   #last = { words: "", count: 0 };
 
   /** @param {AbortSignal} signal */
@@ -57,11 +58,27 @@ export class Feed {
     signal.addEventListener("abort", () => observer.disconnect());
   }
 
+  /**
+   * One page load is dozens of connections and requests. The replay has them all; live, they would
+   * push out what the agent did.
+   * @param {SessionEvent} event
+   */
+  #isNews({ type, data }) {
+    if (type === "egress.request") return data.method !== "GET";
+    if (type !== "egress.allowed") return type !== "page.text";
+    if (this.#sites.has(site(data))) return false;
+    if (this.#sites.size >= FEED_LINES) this.#sites.clear();
+    this.#sites.add(site(data));
+    return true;
+  }
+
   /** @param {SessionEvent} event */
   add(event) {
     const line = describe(event);
-    // A page's text is recorded for the search; live, it is on the screen already.
-    if (!line || event.type === "page.text") return;
+    if (!line || !this.#isNews(event)) return;
+    this.#list
+      .querySelector(`[data-seq="${undoneCall(event)}"] .line-text`)
+      ?.classList.add("undone");
     const words = `${line.text}\n${line.detail}`;
     const count = words === this.#last.words ? this.#last.count + 1 : 1;
     this.#last = { words, count };
@@ -69,7 +86,9 @@ export class Feed {
       this.#list.lastElementChild?.remove();
       line.text += ` (${count}×)`;
     }
-    this.#list.append(h("li", { class: "line" }, ...lineCells(line, timeOfDay(event.time))));
+    this.#list.append(
+      h("li", { class: "line", "data-seq": event.seq }, ...lineCells(line, timeOfDay(event.time))),
+    );
     if (this.#list.childElementCount > FEED_LINES) this.#list.firstElementChild?.remove();
   }
 }

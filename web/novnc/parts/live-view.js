@@ -41,11 +41,14 @@ function obstacle(me, session) {
 export class LiveView {
   #screen = h("div", { class: "stage-screen" });
   #cover = h("div", { class: "stage-cover" });
+  /** Follows the canvas, so that Tab goes on from here rather than back into the desktop. */
+  #exit = h("span", { tabindex: -1 });
   #overlay = new PointerOverlay();
   element = h(
     "div",
-    { class: "stage", role: "group", "aria-label": "Live view", tabindex: -1 },
+    { class: "stage", role: "group", "aria-label": "Live view" },
     this.#screen,
+    this.#exit,
     this.#overlay.element,
     this.#cover,
   );
@@ -123,7 +126,7 @@ export class LiveView {
   #onKeyDown(event) {
     if (event.key === ESCAPE_KEY) {
       event.stopPropagation();
-      this.element.focus();
+      this.#exit.focus({ preventScroll: true });
     }
   }
 
