@@ -28,7 +28,7 @@ static json_t *json_content(json_t *schema)
     return json_pack("{s{so}}", "application/json", "schema", schema);
 }
 
-static void add_operation(json_t *paths, const struct route *route)
+static json_t *add_operation(json_t *paths, const struct route *route)
 {
     AUTO_FREE char *path = path_of(route->pattern);
     AUTO_FREE char *roles = roles_names(route->roles);
@@ -52,6 +52,15 @@ static void add_operation(json_t *paths, const struct route *route)
     if (!json_object_get(paths, path))
         json_object_set_new(paths, path, json_object());
     json_object_set_new(json_object_get(paths, path), verb, operation);
+    return operation;
+}
+
+static void add_method(json_t *paths, const struct method *method)
+{
+    AUTO_FREE char *pattern = xasprintf("/v1/sessions/{id}/%s", method->name);
+    struct route route = {"POST",    pattern,         method->roles, NULL,
+                          BODY_JSON, method->summary, method->fields};
+    json_object_set_new(add_operation(paths, &route), "x-method", json_string(method->name));
 }
 
 json_t *openapi_document(void)
@@ -61,12 +70,9 @@ json_t *openapi_document(void)
         for (const struct route *route = *table; route->pattern; route++)
             if (route->summary && !text_ends_with(route->pattern, "{method}"))
                 add_operation(paths, route);
-    for (const struct method *method = METHODS; method->name; method++) {
-        AUTO_FREE char *pattern = xasprintf("/v1/sessions/{id}/%s", method->name);
+    for (const struct method *method = METHODS; method->name; method++)
         if (!(method->flags & METHOD_HIDDEN))
-            add_operation(paths, &(struct route){"POST", pattern, method->roles, NULL, BODY_JSON,
-                                                 method->summary, method->fields});
-    }
+            add_method(paths, method);
     json_t *error =
         json_pack("{ss s{s{ss s{s{ss} s{ss} s{s[sss]}}}}}", "type", "object", "properties", "error",
                   "type", "object", "properties", "code", "type", "string", "message", "type",

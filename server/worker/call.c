@@ -187,6 +187,8 @@ static bool call_allowed(struct call *call, struct error *err)
     struct worker *worker = call->worker;
     unsigned flags = call->phase == CALL_OBSERVING ? METHOD_SEES : call->method->flags;
     bool frozen = call->phase == CALL_RUNNING && flags & METHOD_FREEZES && !call->personal;
+    if (call->personal && flags & METHOD_ACTS && !control_held(worker->control))
+        return error_set(err, ERROR_CANCELLED, "control was handed back");
     if (!frozen && !control_allows(worker->control, &call->caller, flags, err))
         return false;
     return !(flags & METHOD_SHELL) || policy_allows_shell(worker->policy) ||

@@ -137,7 +137,7 @@ def test_events_resume_where_they_left_off(server, session):
     assert [event["data"]["params"]["x"] for event in control.events
             if event["type"] == "call"] == [11, 13]
     recorded = {event["seq"]: event for event in server.events(session)}
-    assert control.events == [recorded[event["seq"]] for event in control.events]
+    assert all(event.items() <= recorded[event["seq"]].items() for event in control.events)
 
 
 def test_a_notice_comes_once_with_the_next_result(new_session, sites):

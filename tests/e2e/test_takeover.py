@@ -85,6 +85,15 @@ def test_the_agents_commands_stand_still_and_the_shell_has_no_network(session, p
         assert agent.call("cancel", id=ticker) == {"cancelled": True}
 
 
+def test_a_persons_terminal_closes_at_the_handback(server, session):
+    admin = session.using(server.admin)
+    admin.call("takeover")
+    terminal = server.admin.socket(f"{session.path}/pty")
+    assert terminal.recv()
+    admin.call("handback")
+    assert close_reason(terminal) == (4409, "cancelled: control was handed back")
+
+
 def test_held_keys_are_released(session, person, sites):
     site = sites.add("keys.test", {"/": KEYS, "/keydown": "", "/keyup": ""})
     session.call("navigate", url=site.url())
