@@ -204,6 +204,34 @@ def test_accessibility_gives_places_to_click(session, sites):
         owner.wait_for(f"/{name}")
 
 
+def test_a_secret_is_typed_only_where_the_focus_really_is(server, new_session, sites):
+    other = sites.add("advert.test", {"/": "<input aria-label=Foreign>"})
+    site = sites.add("login.test", {"/": f"""
+        <input aria-label=Code oninput="document.title = value.length">
+        <iframe src={other.https()}></iframe>"""})
+    server.admin.put("/v1/secrets/focus-code", {
+        "value": "483920", "host": site.name, "path": "/login", "field": "code", "typeable": True})
+    session = new_session(policy={
+        "egress": {"rules": [{"action": "allow", "host": "*"}]}, "secrets": ["focus-code"]})
+    session.call("navigate", url=site.https(), observe=True)
+
+    with showing(session) as client:
+        client.call("Emulation.setFocusEmulationEnabled", enabled=True)  # as Playwright does
+        click(session, "Foreign")
+        with refused("policy_denied", "only while the focused page"):
+            session.call("type", secret="focus-code")
+        click(session, "Code")
+        session.call("key", keys="ctrl+l", observe=True)
+        with refused("wrong_state", "keyboard focus"):
+            session.call("type", secret="focus-code")
+        assert client.evaluate("document.hasFocus()")
+
+        session.call("key", keys="Escape", observe=True)
+        click(session, "Code")
+        session.call("type", secret="focus-code")
+        wait_until(lambda: session.call("page")["title"] == "6")
+
+
 def test_the_browser_comes_back_after_it_is_killed(server, session, sites, cdp):
     site = sites.add("again.test", {"/a.bin": Response(b"\0\1", attachment="a.bin")})
     cdp.pages()

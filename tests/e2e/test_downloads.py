@@ -94,10 +94,10 @@ def confirm_save_dialog(session):
 def test_incognito_downloads_and_saved_pages_are_held(server, session, site):
     session.call("key", keys="ctrl+shift+n")
     wait_until(lambda: "Incognito" in focused_window(session))
-    session.call("navigate", url=site.url("/?incognito"), observe=True)
+    session.call("navigate", url=site.https("/?incognito"), observe=True)
     click(session, "Link")
     download = arrived(session)
-    assert (download["name"], download["url"]) == ("incognito.sh", site.url("/file?incognito"))
+    assert (download["name"], download["url"]) == ("incognito.sh", site.https("/file?incognito"))
 
     session.call("key", keys="ctrl+s")
     page = confirm_save_dialog(session)

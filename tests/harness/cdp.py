@@ -47,9 +47,9 @@ def showing(session):
 
 
 def run_clients(scenario, session, site):
-    done = subprocess.run(
-        ["node", ROOT / "tests/node/cdp_clients.mjs", scenario, session.info["cdp_url"], site.url()],
-        capture_output=True, text=True, timeout=180)
+    script = ROOT / "tests/node/cdp_clients.mjs"
+    done = subprocess.run(["node", script, scenario, session.info["cdp_url"], site.url()],
+                          capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

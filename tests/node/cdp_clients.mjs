@@ -14,7 +14,7 @@ const connectPuppeteer = () =>
 async function together() {
   const [first, second, third] = await Promise.all([
     connectPlaywright(),
-    connectPlaywright(),
+    chromium.connectOverCDP(endpoint.replace(/^ws/, "http")), // by way of json/version/
     connectPuppeteer(),
   ]);
   const shared = [

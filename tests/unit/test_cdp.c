@@ -273,6 +273,29 @@ static void one_client_too_many_is_refused_and_all_can_be_detached(void **state)
     assert_last(&rig->chromium, "Target.detachFromTarget");
 }
 
+static void a_client_that_does_not_read_holds_nobody_up(void **state)
+{
+    struct rig *rig = *state;
+    struct peer *deaf = join(rig, "A"), *other = join(rig, "B");
+    stream_pause(deaf->stream);
+
+    AUTO_BUFFER struct buffer event = {0};
+    buffer_printf(&event, "{\"method\":\"A.b\",\"params\":{\"a\":\"%*s\"},\"sessionId\":\"A\"}",
+                  (int)MIB / 2, "");
+    for (int i = 0; i < 8; i++) {
+        stream_send(rig->chromium.stream, event.data, event.length);
+        run(rig);
+    }
+    say(rig, &rig->chromium, "{'method':'Page.x','params':{},'sessionId':'B'}");
+    assert_last(other, "Page.x");
+    assert_int_equal(json_array_size(deaf->heard), 0);
+
+    stream_resume(deaf->stream);
+    for (int i = 0; i < 8; i++)
+        run(rig);
+    assert_int_equal(json_array_size(deaf->heard), 8);
+}
+
 static void on_done(void *owner, json_t *result, const struct error *err)
 {
     assert_null(result);
@@ -307,6 +330,7 @@ int main(void)
         TEST(early_commands_wait_for_the_session),
         TEST(sessions_that_nobody_holds_are_detached),
         TEST(one_client_too_many_is_refused_and_all_can_be_detached),
+        TEST(a_client_that_does_not_read_holds_nobody_up),
         TEST(calls_fail_with_the_browser_unless_cancelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
