@@ -57,6 +57,12 @@ static void tap(struct pointer *pointer, enum button button)
     set_button(pointer, button, HOLDER_CALL, false);
 }
 
+static bool has_left_the_press(const struct pointer *pointer)
+{
+    return abs(pointer->sent_to.x - pointer->pressed_at.x) > DOUBLE_CLICK_PIXELS ||
+           abs(pointer->sent_to.y - pointer->pressed_at.y) > DOUBLE_CLICK_PIXELS;
+}
+
 struct point pointer_position(struct pointer *pointer)
 {
     struct point at = {0};
@@ -100,6 +106,13 @@ static void hover(struct pointer *pointer, struct point at)
     let_program_follow(pointer, DROP_DWELL_MS);
 }
 
+/* The source swallows input until the target has told it that the drop is done. */
+static void finish_drop(struct pointer *pointer)
+{
+    let_program_follow(pointer, DROP_DWELL_MS);
+    let_program_follow(pointer, DROP_DWELL_MS);
+}
+
 void pointer_move(struct pointer *pointer, struct point to)
 {
     if (!(pointer->held[BUTTON_LEFT] & HOLDER_AGENT)) {
@@ -120,7 +133,10 @@ void pointer_down(struct pointer *pointer, enum button button)
 
 void pointer_up(struct pointer *pointer, enum button button)
 {
+    bool dragged = pointer->held[button] && has_left_the_press(pointer);
     set_button(pointer, button, HOLDER_AGENT, false);
+    if (dragged)
+        finish_drop(pointer);
 }
 
 void pointer_release(struct pointer *pointer, unsigned holders)
@@ -129,8 +145,18 @@ void pointer_release(struct pointer *pointer, unsigned holders)
         set_button(pointer, button, holders, false);
 }
 
+/* A press soon after another in the same place continues its count: it would start no drag, and
+ * would make a triple click of a double one. */
+static void outwait_double_click(struct pointer *pointer)
+{
+    if (!has_left_the_press(pointer))
+        desk_pause(pointer->desk, pointer->pressed_ms + DOUBLE_CLICK_MS - clock_monotonic_ms());
+}
+
 void pointer_click(struct pointer *pointer, enum button button, int64_t count)
 {
+    if (count > 1)
+        outwait_double_click(pointer);
     for (int64_t i = 0; i < count && !pointer->desk->cancelled; i++) {
         if (i > 0)
             desk_pause(pointer->desk, CLICK_GAP_MS);
@@ -146,20 +172,12 @@ void pointer_scroll(struct pointer *pointer, int64_t dx, int64_t dy)
         tap(pointer, dx < 0 ? BUTTON_WHEEL_LEFT : BUTTON_WHEEL_RIGHT);
 }
 
-/* The second press of a double click selects or opens, and starts no drag. */
-static void outwait_double_click(struct pointer *pointer, struct point at)
-{
-    if (abs(at.x - pointer->pressed_at.x) <= DOUBLE_CLICK_PIXELS &&
-        abs(at.y - pointer->pressed_at.y) <= DOUBLE_CLICK_PIXELS)
-        desk_pause(pointer->desk, pointer->pressed_ms + DOUBLE_CLICK_MS - clock_monotonic_ms());
-}
-
 void pointer_drag(struct pointer *pointer, enum button button, const struct point *path,
                   size_t count)
 {
     struct point at = pointer_position(pointer);
     set_button(pointer, button, HOLDER_AGENT, false);
-    outwait_double_click(pointer, at);
+    outwait_double_click(pointer);
     if (pointer->desk->cancelled)
         return;
     set_button(pointer, button, HOLDER_CALL, true);
@@ -171,6 +189,7 @@ void pointer_drag(struct pointer *pointer, enum button button, const struct poin
     }
     hover(pointer, at);
     set_button(pointer, button, HOLDER_CALL, false);
+    finish_drop(pointer);
 }
 
 void pointer_person(struct pointer *pointer, struct point to, unsigned buttons)

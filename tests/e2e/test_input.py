@@ -1,11 +1,14 @@
 """Keys, buttons and the wheel, as a real page receives them."""
 
 import pytest
-from harness.probe import focused, page, program  # noqa: F401
+from harness.probe import Page, focused, program
 from harness.server import refused, wait_until
 
-# ruff and flake8 take a fixture's use for its redefinition.
-# flake8: noqa: F811
+
+@pytest.fixture
+def page(session, sites):
+    with Page(session, sites) as made:
+        yield made
 
 
 def test_the_pointer_goes_to_the_pixel(page):

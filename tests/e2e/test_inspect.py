@@ -1,11 +1,16 @@
 """The clipboard, the list of windows and the accessibility tree."""
 
-from harness.probe import expect, focused, page, program  # noqa: F401
+import pytest
+from harness.probe import Page, expect, focused, program
 from harness.server import refused, wait_until
 
-# flake8: noqa: F811
-
 TEXT = "Grüße, 世界 👋🏽\nsecond line"
+
+
+@pytest.fixture
+def page(session, sites):
+    with Page(session, sites) as made:
+        yield made
 
 
 def centre(item):
@@ -36,8 +41,8 @@ def test_a_large_clipboard_and_one_over_the_limit(page):
     page.expect("pasted == '0123456789'.repeat(100000)", True)
 
     def copy(expression):
-        page.evaluate(f"oncopy = event => {{ event.clipboardData.setData('text/plain', {expression});"
-                      "return false; }; addEventListener('copy', oncopy, {once: true})")
+        page.evaluate("area.oncopy = event => {"
+                      f"event.clipboardData.setData('text/plain', {expression}); return false; }}")
         page.call("click", **page.at("area"))
         page.call("key", keys="ctrl+c")
         return page.call("clipboard_get")["text"]

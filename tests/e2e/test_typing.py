@@ -1,22 +1,26 @@
 """Typed text arrives exactly: any Unicode, in every kind of program, on a busy machine."""
 
 import contextlib
-import os
 import random
 import struct
 
 import pytest
-from harness.probe import Page, expect, page, program  # noqa: F401
+from harness.probe import Page, expect, program
 from harness.server import refused, wait_until
-
-# flake8: noqa: F811
 
 BLOCKS = [
     (0x20, 0x7E), (0xA0, 0x24F), (0x300, 0x3FF), (0x400, 0x4FF), (0x5D0, 0x6FF), (0x900, 0x97F),
     (0xE01, 0xE5B), (0x2000, 0x22FF), (0x3041, 0x30FF), (0x4E00, 0x9FFF), (0xAC00, 0xD7A3),
     (0xFE00, 0xFFEE), (0x1D400, 0x1D7FF), (0x1F300, 0x1F64F), (0x20000, 0x206FF),
 ]
-PIECES = ["\n", "ÀÉÎÕÜ", "ẞİıſ", "👩‍👩‍👧‍👦", "🏳️‍🌈", "🇯🇵", "👍🏽", "1️⃣", "aaa", "ééé", "<(|)>", "＠ﺍޮ"]
+# The space keeps combining marks off the flag: Chromium would put its caret between the two.
+PIECES = ["\n", "ÀÉÎÕÜ", "ẞİıſ", "👩‍👩‍👧‍👦", "🏳️‍🌈", "🇯🇵 ", "👍🏽", "1️⃣", "aaa", "ééé", "<(|)>", "＠ﺍޮ"]
+
+
+@pytest.fixture
+def page(session, sites):
+    with Page(session, sites) as made:
+        yield made
 
 
 def random_texts(seed, count):
@@ -54,7 +58,7 @@ def check_text_area(page, texts):
 def test_random_text_in_chromium_with_every_core_busy(page):
     page.call("clipboard_set", text="untouched")
     with busy(page.session):
-        check_text_area(page, random_texts(1, int(os.environ.get("DESKBOX_TYPING_TEXTS", 200))))
+        check_text_area(page, random_texts(1, 200))
     assert page.call("clipboard_get")["text"] == "untouched"
 
 
@@ -112,17 +116,18 @@ def test_typing_waits_for_a_program_that_has_stopped(session):
         assert session.call("clipboard_get")["text"] == text
 
 
-def test_cancelling_stops_a_long_text(page):
-    page.call("click", **page.at("area"))
-    with page.session.control() as control:
-        typing = control.send("type", text="word " * 2000)
-        wait_until(lambda: page.evaluate("area.value"))
+def test_cancelling_stops_a_long_text(session):
+    text = "word " * 2000
+    with program(session, "mousepad"), session.control() as control:
+        typing = control.send("type", text=text)
+        wait_until(lambda: session.call("exec", argv=[
+            "xdotool", "getactivewindow", "getwindowname"])["stdout"].startswith("*"))
         control.call("cancel", id=typing)
         with refused("cancelled"):
             control.result(typing)
-    page.call("type", text="!")
-    wait_until(lambda: page.evaluate("area.value.endsWith('!')"))
-    assert page.evaluate("area.value.length") < 10_000
+        session.call("key", keys="ctrl+a ctrl+c")
+        typed = session.call("clipboard_get")["text"]
+        assert typed and typed != text and text.startswith(typed)
 
 
 SHIFT, ALT_GR, CAPS_LOCK = 0xFFE1, 0xFE03, 0xFFE5

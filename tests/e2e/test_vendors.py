@@ -7,10 +7,8 @@ import re
 import subprocess
 
 import pytest
-from harness.probe import Page, page  # noqa: F401
+from harness.probe import Page
 from harness.server import ROOT, decode, refused
-
-# flake8: noqa: F811
 
 GREEN = (0, 255, 0)
 TYPES = {
@@ -19,6 +17,12 @@ TYPES = {
     "gemini": "Part",
     "interactions": "Interactions.FunctionResultStep",
 }
+
+
+@pytest.fixture
+def page(session, sites):
+    with Page(session, sites) as made:
+        yield made
 
 
 def tool(verb, **fields):

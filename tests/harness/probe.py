@@ -1,6 +1,6 @@
 """Sees what input does: a page that notes its events, and the desktop's own programs.
 
-    def test_click(page):
+    with Page(session, sites) as page:
         page.call("click", **page.at("pad"))
         page.expect_events("mousedown", ["0"])
 """
@@ -9,8 +9,6 @@ import contextlib
 import itertools
 import json
 import time
-
-import pytest
 
 from .server import WAIT_S, wait_until
 
@@ -35,7 +33,8 @@ HTML = """<!doctype html><meta charset=utf-8><title>Probe</title>
       events.push([type, [...held, event.key ?? event.button].join("+")]);
     });
   addEventListener("mousemove", event => pointer = [event.screenX, event.screenY]);
-  pad.oncontextmenu = pad.onmouseup = pad.onmousedown = pad.onwheel = target.ondragover = () => false;
+  pad.oncontextmenu = pad.onmouseup = pad.onmousedown = pad.onwheel = () => false;
+  target.ondragover = () => false;
   source.ondragstart = event => event.dataTransfer.setData("text/plain", "parcel");
   target.ondrop = event => { dropped = event.dataTransfer.getData("text/plain"); return false; };
   password.onpaste = event => { pasted = event.clipboardData.getData("text"); return false; };
@@ -43,7 +42,7 @@ HTML = """<!doctype html><meta charset=utf-8><title>Probe</title>
 """
 
 
-def expect(read, expected, timeout=WAIT_S):
+def expect(read, expected, timeout=30):
     """Waits for `read()` to give `expected`, and shows the difference if it never does."""
     deadline = time.monotonic() + timeout
     while (value := read()) != expected and time.monotonic() < deadline:
@@ -84,7 +83,7 @@ class Page(contextlib.AbstractContextManager):
 
     def expect_events(self, type, expected):
         """Waits until these, such as "ctrl+a" or "shift+0", are all of that type so far."""
-        self.expect(f"events.filter(event => event[0] == '{type}').map(event => event[1])", expected)
+        self.expect(f"events.filter(each => each[0] == '{type}').map(each => each[1])", expected)
 
     def at(self, name):
         """{x, y} on the screen of an element's centre."""
@@ -95,12 +94,6 @@ class Page(contextlib.AbstractContextManager):
 
     def pair(self, name):
         return list(self.at(name).values())
-
-
-@pytest.fixture
-def page(session, sites):
-    with Page(session, sites) as made:
-        yield made
 
 
 def focused(session):
