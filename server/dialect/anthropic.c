@@ -199,8 +199,9 @@ static void translate(struct script *script, json_t *call)
     const json_t *input = json_object_get(call, "input");
     const char *toolset = json_get_string(call, "toolset_name", NULL);
     const char *name = json_get_string(call, "name", "");
-    if (!text_equal(toolset ? toolset : name, "computer"))
-        script_refuse(script, "\"%s\" is not the computer tool", toolset ? toolset : name);
+    const char *tool = toolset ? toolset : name;
+    if (strcmp(tool, "computer") != 0)
+        script_refuse(script, "\"%s\" is not the computer tool", tool);
     if (!toolset)
         name = script_text(script, input, "action");
 
