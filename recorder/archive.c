@@ -89,6 +89,12 @@ static void set_settled(struct archive *archive, const char *id, bool settled)
         json_object_set_new(archive->unsettled, id, json_false());
 }
 
+static bool is_unsettled(struct archive *archive, const char *id)
+{
+    HOLD(&archive->unsettled_lock);
+    return !archive->surveyed || json_object_get(archive->unsettled, id);
+}
+
 static json_t *copy_unsettled(struct archive *archive)
 {
     HOLD(&archive->unsettled_lock);
@@ -136,6 +142,7 @@ json_t *archive_begin(struct archive *archive, const json_t *session, struct err
         archive_set_running(archive, id, false);
         return NULL;
     }
+    archive->has_new_name = true;
     json_object_set_new(credentials, "path", json_sprintf("%s/%s", archive->path, name));
     return credentials;
 }
@@ -219,8 +226,10 @@ static bool bring_up_to_date(struct archive *archive, struct index *index, int f
     /* Asked first: if the session ends meanwhile, there may be more to read. */
     if (archive_is_running(archive, id))
         return follow(archive, index, fd, id, replay, err);
-    bool done = follow(archive, index, fd, id, replay, err) &&
-                (!is_open(replay) || recover(archive, index, fd, id, replay, err));
+    bool done = follow(archive, index, fd, id, replay, err);
+    /* Recovery reads the whole file, so a damaged one is not tried at every request. */
+    if (done && is_open(replay) && (!*replay->problem || is_unsettled(archive, id)))
+        done = recover(archive, index, fd, id, replay, err);
     set_settled(archive, id, done && (!is_open(replay) || *replay->problem));
     return done;
 }
@@ -321,6 +330,8 @@ static bool survey_once(struct archive *archive, struct index *index, struct err
 
 bool archive_catch_up(struct archive *archive, struct index *index, struct error *err)
 {
+    if (atomic_exchange(&archive->has_new_name, false) && fsync(archive->folder) < 0)
+        log_warning("cannot sync %s: %s", archive->path, strerror(errno));
     bool current = survey_once(archive, index, err);
     json_auto_t *unsettled = copy_unsettled(archive);
     const char *id;

@@ -25,7 +25,8 @@ struct archive {
     pthread_mutex_t write_lock, write_turnstile; /* for changes to the index or to a closed file */
     pthread_mutex_t recovery_lock;
     pthread_mutex_t survey_lock;
-    bool surveyed;                  /* the index has been compared with the folder */
+    atomic_bool surveyed;           /* the index has been compared with the folder */
+    atomic_bool has_new_name;       /* which is not on the disk yet */
     pthread_mutex_t unsettled_lock; /* of what follows */
     int64_t last_number;
     json_t *unsettled; /* by id: true while the session runs, false until its file is closed */

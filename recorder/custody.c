@@ -13,9 +13,8 @@
 static bool record_act(const struct act *act, const char *type, const struct replay *replay,
                        json_t *details, struct error *err)
 {
-    json_t *data = json_pack("{ss? ss* so*}", "project", replay ? replay->project : act->project,
-                             "replay", replay ? replay->id : NULL, "reason",
-                             act->reason ? json_lossy(act->reason, strlen(act->reason)) : NULL);
+    json_t *data = json_pack("{ss? ss* ss*}", "project", replay ? replay->project : act->project,
+                             "replay", replay ? replay->id : NULL, "reason", act->reason);
     if (details)
         json_object_update_new(data, details);
     return journal_append(act->archive->journal, type, act->actor, data, err);

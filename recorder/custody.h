@@ -9,7 +9,7 @@ struct act {
     struct index *index;
     const json_t *actor;
     const char *project; /* NULL reaches every project's replays */
-    const char *reason;  /* may be NULL */
+    const char *reason;  /* UTF-8, or NULL */
 };
 
 /* A replay under hold is neither erased from nor deleted. Returns the replay. */

@@ -65,6 +65,10 @@ static bool load(struct journal *journal, struct error *err)
                   json_object_get(scanner.json, "actor"), json_object_get(scanner.json, "data"));
     }
     journal->chain = scanner.state.chain;
+    /* An act follows its entry, so an entry that a power cut left unfinished was never acted on. */
+    if (status == SCAN_BAD && journal->chain.records && notary_is_unfinished(&scanner) &&
+        ftruncate(journal->fd, (off_t)journal->chain.offset) == 0)
+        status = SCAN_END;
     if (status != SCAN_END)
         return error_prefix(err, "at byte %" PRIu64, journal->chain.offset);
     return check_last(journal, &before_last, err);

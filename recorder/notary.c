@@ -82,10 +82,15 @@ static bool is_zero_from(int fd, uint64_t offset, uint64_t end)
     return true;
 }
 
-/* After a power cut a file can be longer than what reached the disk, and the rest reads as zeros,
- * from the bad record or from a sector boundary within it. */
-static bool is_unwritten(const struct scanner *scanner, uint64_t size)
+bool notary_is_unfinished(const struct scanner *scanner)
 {
+    struct stat file;
+    if (scanner->is_torn || fstat(scanner->fd, &file) < 0)
+        return scanner->is_torn;
+
+    /* After a power cut a file can be longer than what reached the disk, and the rest reads as
+     * zeros, from the bad record or from a sector boundary within it. */
+    uint64_t size = (uint64_t)file.st_size;
     uint64_t start = scanner->state.chain.offset;
     bool has_head = scanner->record.before.offset == start;
     uint64_t end = has_head ? record_end(&scanner->record) : start + RECORD_HEAD_SIZE;
@@ -109,7 +114,7 @@ static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bo
         return false;
     struct chain chain = scanner.state.chain;
     if (scanner.state.phase != PHASE_OPEN || !chain.records ||
-        (status == SCAN_BAD && !is_unwritten(&scanner, (uint64_t)file.st_size)))
+        (status == SCAN_BAD && !notary_is_unfinished(&scanner)))
         return true;
 
     *changed = true;

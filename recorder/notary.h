@@ -15,6 +15,9 @@ void notary_begin_log(struct buffer *out, EVP_PKEY *key, const char *name);
 bool notary_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, const json_t *actor,
                  const json_t *data, struct error *err);
 
+/* True if what stopped the scanner is a last write that never finished. */
+bool notary_is_unfinished(const struct scanner *scanner);
+
 /* Closes a file whose writer left no seal: drops a last, torn record and adds a note. Any other
  * fault is evidence, so such a file is left as it is, as is one that is closed already. Fails with
  * ERROR_WRONG_STATE while the writer lives. */

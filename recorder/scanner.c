@@ -209,6 +209,7 @@ enum scan_status scanner_next(struct scanner *scanner, struct error *err)
 
     struct chain after = scanner->state.chain;
     status = read_record(scanner, &after, true, err);
+    scanner->is_torn = status == SCAN_TORN;
     if ((status == SCAN_END || status == SCAN_TORN) && !scanner->state.chain.records)
         return BAD(err, "the header is cut short");
     if (status == SCAN_TORN && scanner->state.phase != PHASE_OPEN)

@@ -31,6 +31,7 @@ struct scanner {
     int fd;
     const struct key_set *keys; /* trusted server keys; NULL checks no signature */
     struct scan_state state;
+    bool is_torn; /* the file, open or closed, ends within the next record */
 
     /* The last record, valid until the next call. */
     struct record record;

@@ -123,8 +123,15 @@ void replays_close(struct replays *replays)
     free(replays);
 }
 
+static void hasten_upkeep(struct replays *replays)
+{
+    if (timer_running(&replays->upkeep.timer))
+        timer_start(&replays->upkeep.timer, 0);
+}
+
 json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err)
 {
+    hasten_upkeep(replays);
     return archive_begin(replays->archive, session, err);
 }
 
@@ -136,8 +143,7 @@ void replays_adopt(struct replays *replays, const char *id)
 void replays_end(struct replays *replays, const char *id)
 {
     archive_set_running(replays->archive, id, false);
-    if (timer_running(&replays->upkeep.timer))
-        timer_start(&replays->upkeep.timer, 0);
+    hasten_upkeep(replays);
 }
 
 static void run_read(struct task *task, struct index *index)

@@ -253,6 +253,32 @@ def test_hold_erasure_rotation_and_deletion_leave_a_record(start_server, tmp_pat
         ("replay.deleted", "retention")]
 
 
+def test_the_timeline_says_what_was_done_and_who_allowed_it(server, new_session, sites):
+    session, site = new_session(policy="offline"), sites.add("refused.test")
+    session.write("/home/user/sent.txt", b"by hash")
+    session.read("/home/user/sent.txt")
+    session.call("exec", argv=["curl", site.url()])
+    session.call("gemini", name="click_at", args={"x": 500, "y": 500, "intent": "Open the menu"})
+    operated = session.using(server.operator)
+    operated.call("takeover")
+    operated.call("handback", note="all yours")
+    server.admin.put(f"{session.path}/policy", {"confirm": ["exec"]})
+    with session.control() as control:
+        waiting = control.send("exec", command="true")
+        server.decide(server.pending(session)[0], "allow")
+        control.result(waiting)
+
+    def told(type, text):
+        return [event["actor"] for event in server.events(session, type)
+                if text in json.dumps(event["data"])]
+
+    assert len(told(None, hashlib.sha256(b"by hash").hexdigest())) == 2
+    assert told("egress.denied", "refused.test") and told("call", "Open the menu")
+    assert [actor["subject"] for actor in told("control.handback", "all yours")] == ["operator"]
+    assert [actor["subject"] for actor in told("approval.decided", "allowed")] == ["operator"]
+    assert [actor["role"] for actor in told("policy.changed", "confirm")] == ["admin"]
+
+
 def writer_of(server, session):
     """The process that has locked the session's replay."""
     inode = (server.data / "replays" / f"{session.id}.replay").stat().st_ino

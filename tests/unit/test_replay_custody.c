@@ -172,6 +172,20 @@ static void a_damaged_journal_is_refused(void **state)
     assert_contains(shelf->err.message, "journal");
 }
 
+static void a_torn_entry_is_dropped(void **state)
+{
+    struct shelf *shelf = *state;
+    shelf_add(shelf, "a", "default", "");
+    assert_true(succeeds(custody_hold(ACT(shelf), "a", true, &shelf->err)));
+    assert_true(succeeds(custody_hold(ACT(shelf), "a", false, &shelf->err)));
+    shelf_close(shelf);
+    AUTO_CLOSE int fd = shelf_file(shelf, JOURNAL_FILE, O_WRONLY);
+    assert_int_equal(ftruncate(fd, lseek(fd, -5, SEEK_END)), 0);
+    shelf_open(shelf);
+    assert_true(succeeds(journal_hold(shelf->archive->journal, "a")));
+    assert_int_equal(shelf_verdict(shelf, JOURNAL_FILE), VERDICT_INTACT);
+}
+
 static void a_folder_of_version_1_opens(void **state)
 {
     static const char *const names[] = {KEYRING_FILE, JOURNAL_FILE, "sample.replay"};
@@ -215,6 +229,7 @@ int main(void)
         with_shelf(retention_takes_the_oldest_that_it_may),
         with_shelf(old_replays_verify_after_rotation),
         with_shelf(a_damaged_journal_is_refused),
+        with_shelf(a_torn_entry_is_dropped),
         with_shelf(a_folder_of_version_1_opens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
