@@ -58,6 +58,7 @@ struct settle {
     bool busy;
     int64_t waited_for_work_ms; /* since the guest was last found at rest */
     uint64_t changes;
+    int64_t disturbed_ms;
     TAILQ_HEAD(, settle_wait) waits;
 };
 
@@ -132,10 +133,11 @@ static void on_due(void *owner)
 
 static void settle_disturb(struct settle *settle)
 {
+    settle->disturbed_ms = clock_monotonic_ms();
     struct settle_wait *wait;
     TAILQ_FOREACH(wait, &settle->waits, in_settle) {
         wait->saw_load |= settle->busy;
-        wait->quiet_since_ms = clock_monotonic_ms();
+        wait->quiet_since_ms = settle->disturbed_ms;
         wait_schedule(wait);
     }
 }
@@ -200,12 +202,12 @@ settle_wait(struct settle *settle, enum settle_until until, uint64_t mark, uint6
         .deadline_ms = clock_monotonic_ms() + (int64_t)timeout_ms,
         .done = done,
         .owner = owner,
+        .quiet_since_ms = timeout_ms > 0 ? clock_monotonic_ms() : settle->disturbed_ms,
         .saw_load = settle->busy,
     };
     timer_init(&wait->timer, settle->loop, on_due, wait);
     TAILQ_INSERT_TAIL(&settle->waits, wait, in_settle);
     mirror_set_eager(settle->mirror, &settle->listener, true);
-    wait->quiet_since_ms = clock_monotonic_ms();
     wait_schedule(wait);
     return wait;
 }

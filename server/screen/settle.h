@@ -28,7 +28,9 @@ void settle_set_busy(struct settle *settle, bool busy);
 uint64_t settle_mark(const struct settle *settle);
 /* Calls `done` later and once. Running out of time is a result, not an error; `err` is that of a
  * failed mirror_sync(), and `result` is then NULL. The mirror is fresh when `done` runs, so a
- * screenshot needs no further sync. `done` may free anything. */
+ * screenshot needs no further sync. `done` may free anything.
+ *
+ * With a timeout of 0 it reports on the quiet that has already passed. */
 struct settle_wait *
 settle_wait(struct settle *settle, enum settle_until until, uint64_t mark, uint64_t timeout_ms,
             void (*done)(void *owner, const struct settle_result *result, const struct error *err),

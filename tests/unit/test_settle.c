@@ -81,6 +81,11 @@ static void a_change_from_before_the_wait_counts(void **state)
     rig_sync(scene->rig);
     settle_wait(scene->settle, SETTLE_UNTIL_SETTLED, mark, FOREVER_MS, on_done, scene);
     assert_outcome(scene, true, true);
+
+    /* With no time to wait, the quiet so far is enough. */
+    scene->done = false;
+    settle_wait(scene->settle, SETTLE_UNTIL_SETTLED, mark, 0, on_done, scene);
+    assert_outcome(scene, true, true);
 }
 
 static void a_frame_that_the_guest_has_yet_to_send_counts(void **state)
@@ -123,15 +128,16 @@ static void a_loading_page_is_not_settled(void **state)
 
 static void waiting_for_a_change_ends_at_the_first(void **state)
 {
-    begin(*state, SETTLE_UNTIL_CHANGED, 10);
-    RUN_UNTIL(&((struct scene *)*state)->rig->loop, ((struct scene *)*state)->done);
-    assert_false(((struct scene *)*state)->result.changed);
-    begin(*state, SETTLE_UNTIL_CHANGED, FOREVER_MS);
-    animate_until_done(*state, (struct rect){10, 10, 64, 48});
-    assert_outcome(*state, false, true);
+    struct scene *scene = *state;
+    begin(scene, SETTLE_UNTIL_CHANGED, 10);
+    RUN_UNTIL(&scene->rig->loop, scene->done);
+    assert_false(scene->result.changed);
+    begin(scene, SETTLE_UNTIL_CHANGED, FOREVER_MS);
+    animate_until_done(scene, (struct rect){10, 10, 64, 48});
+    assert_outcome(scene, false, true);
 }
 
-static void a_guest_at_work_is_waited_for_but_not_forever(void **state)
+static void a_guest_at_work_is_not_settled(void **state)
 {
     struct scene *scene = *state;
     scene->rig->working = true;
@@ -139,6 +145,7 @@ static void a_guest_at_work_is_waited_for_but_not_forever(void **state)
     draw(scene, (struct rect){0, 0, 50, 50});
     assert_outcome(scene, false, true);
 
+    scene->rig->working = false;
     begin(scene, SETTLE_UNTIL_SETTLED, FOREVER_MS);
     draw(scene, (struct rect){0, 0, 50, 50});
     assert_outcome(scene, true, true);
@@ -167,7 +174,7 @@ int main(void)
         TEST(a_video_runs_out_the_time),
         TEST(a_loading_page_is_not_settled),
         TEST(waiting_for_a_change_ends_at_the_first),
-        TEST(a_guest_at_work_is_waited_for_but_not_forever),
+        TEST(a_guest_at_work_is_not_settled),
         TEST(a_wait_can_be_cancelled_or_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
