@@ -55,6 +55,13 @@ static const uint32_t *tile_row(const struct tile *tile, int y)
     return tile->pixels + (size_t)y * tile->stride;
 }
 
+/* A tile's rows are too far apart for the processor to see that the next tile's will be needed. */
+static void prefetch_next_tile(const uint32_t *row)
+{
+    __builtin_prefetch(row + PICTURE_TILE);
+    __builtin_prefetch(row + PICTURE_TILE + PICTURE_TILE / 2);
+}
+
 /* True if the tile is what `shown` has `shift` rows further down. */
 static bool tile_matches(const struct tile *tile, const struct picture *shown, int shift)
 {
@@ -62,9 +69,12 @@ static bool tile_matches(const struct tile *tile, const struct picture *shown, i
     from.y += shift;
     if (!picture_contains(shown, from))
         return false;
-    for (int y = 0; y < from.height; y++)
+    for (int y = 0; y < from.height; y++) {
+        prefetch_next_tile(tile_row(tile, y));
+        prefetch_next_tile(picture_at(shown, from.x, from.y + y));
         if (!pixels_equal(tile_row(tile, y), picture_at(shown, from.x, from.y + y), from.width))
             return false;
+    }
     return true;
 }
 
@@ -161,9 +171,11 @@ static void write_scroll(struct delta *delta, struct tile *tiles, size_t count, 
 static void write_tile(struct buffer *out, const struct tile *tile)
 {
     uint32_t rows = 1;
-    for (int y = 1; y < tile->area.height; y++)
+    for (int y = 1; y < tile->area.height; y++) {
+        prefetch_next_tile(tile_row(tile, y));
         if (!pixels_equal(tile_row(tile, y), tile_row(tile, y - 1), tile->area.width))
             rows |= 1U << y;
+    }
     buffer_put_u16(out, (uint16_t)tile->index);
     buffer_put_u32(out, rows);
     for (int y = 0; y < tile->area.height; y++)
