@@ -3,6 +3,7 @@
 #include "guest-desktop/capture/capture.h"
 #include "tests/unit/screen_rig.h"
 
+#include <X11/extensions/Xrandr.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -100,6 +101,18 @@ static void draw(xcb_connection_t *x, struct picture *expected, struct rect area
     fill(expected, area, colour);
 }
 
+static void resize_x_screen(int width, int height)
+{
+    Display *display = XOpenDisplay(NULL);
+    Window root = DefaultRootWindow(display);
+    XRRScreenResources *resources = XRRGetScreenResources(display, root);
+    XRRSetCrtcConfig(display, resources, resources->crtcs[0], CurrentTime, 0, 0, None, RR_Rotate_0,
+                     NULL, 0);
+    XRRSetScreenSize(display, root, width, height, width, height);
+    XRRFreeScreenResources(resources);
+    XCloseDisplay(display);
+}
+
 static void the_mirror_follows_a_real_x_server(void **state)
 {
     pid_t server = start_x_server();
@@ -109,7 +122,10 @@ static void the_mirror_follows_a_real_x_server(void **state)
     assert_string_equal(rig->fault.message, "");
     picture_resize(&rig->screen, 333, 222);
 
-    /* Frames come without a sync, */
+    /* Frames and sizes come without a sync, */
+    resize_x_screen(100, 70);
+    RUN_UNTIL(&rig->loop, picture->width == 100 && picture->height == 70);
+    resize_x_screen(333, 222);
     draw(x, &rig->screen, (struct rect){0, 0, 333, 222}, 0x123456);
     RUN_UNTIL(&rig->loop, same_pixels(picture, &rig->screen));
 

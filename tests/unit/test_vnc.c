@@ -1,10 +1,13 @@
 /* The live view, with LibVNCServer and a viewer that takes raw rectangles. */
 #include "common/limits.h"
+#include "server/screen/rfb_reader.h"
+#include "server/screen/rfb_screen.h"
 #include "server/screen/vnc.h"
 #include "tests/unit/screen_rig.h"
 
 #include <rfb/rfbproto.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* The version, the security types, the security result, then ServerInit with its name. */
 #define GREETING_SIZE (12 + 2 + 4 + 24 + 7)
@@ -257,6 +260,74 @@ static void input_names_its_viewer_and_may_close_it(void **state)
     RUN_UNTIL(&scene->rig->loop, third->gone);
 }
 
+/* A pixel format that is often valid and seldom usual, some encodings, and a request. */
+static void write_random_setup(uint64_t *seed, struct buffer *out)
+{
+    static const uint32_t encodings[] = {
+        rfbEncodingRaw,           rfbEncodingHextile,       rfbEncodingTight,
+        rfbEncodingZRLE,          rfbEncodingRichCursor,    rfbEncodingLastRect,
+        rfbEncodingQualityLevel0, rfbEncodingQualityLevel9, rfbEncodingCompressLevel0,
+    };
+    uint8_t bits = (uint8_t)(8 << random_below(seed, 3));
+    uint8_t format[20] = {rfbSetPixelFormat, 0, 0, 0, bits, 0, random_below(seed, 2), true};
+    format[5] = (uint8_t)(bits == 32 && random_below(seed, 2) ? 24 : random_below(seed, bits + 1));
+    size_t first = random_below(seed, 3);
+    size_t shift = random_below(seed, bits / 4 + 1);
+    for (size_t i = 0; i < 3; i++) {
+        size_t width = random_below(seed, 4) ? bits / 4 : 1 + random_below(seed, bits / 4);
+        format[9 + 2 * ((first + i) % 3)] = (uint8_t)((1 << width) - 1);
+        format[14 + (first + i) % 3] = (uint8_t)shift;
+        shift += width;
+    }
+    buffer_append(out, format, sizeof(format));
+    buffer_append(out, (uint8_t[]){rfbSetEncodings, 0, 0, 4}, 4);
+    for (int i = 0; i < 4; i++)
+        buffer_put_u32(out, encodings[random_below(seed, ARRAY_SIZE(encodings))]);
+    buffer_append(out, (uint8_t[]){rfbFramebufferUpdateRequest, false}, 2);
+    for (int i = 0; i < 4; i++)
+        buffer_put_u16(out, (uint16_t)random_below(seed, i < 2 ? 90 : 200));
+}
+
+static void the_library_survives_whatever_the_reader_lets_through(void **state)
+{
+    uint64_t seed = 3;
+    struct error err;
+    CLEANUP(picture_free) struct picture picture = {0};
+    picture_resize(&picture, 83, 70);
+    struct cursor cursor = {.width = 21, .height = 30, .hot_x = 9, .hot_y = 20};
+    random_fill(&seed, cursor.pixels, sizeof(cursor.pixels));
+    struct rfb_screen *screen = rfb_screen_new(&picture, &cursor);
+    int updates = 0;
+    for (int round = 0; round < 150; round++) {
+        AUTO_CLOSE int fd = -1;
+        struct rfb_client *client = rfb_client_new(screen, &fd, &err);
+        struct rfb_reader reader = {0};
+        for (int turn = 0; turn < 4; turn++) {
+            AUTO_BUFFER struct buffer sent = {0};
+            if (turn == 0)
+                buffer_append_text(&sent, "RFB 003.003\n\1");
+            write_random_setup(&seed, &sent);
+            struct rfb_work work = {0};
+            struct reader input = reader_of(sent.data, sent.length);
+            for (struct rfb_event event; input.remaining > 0;) {
+                assert_int_equal(rfb_read(&reader, &input, &event, &work.messages, &err),
+                                 PARSE_DONE);
+                work.message_count += event.type == RFB_EVENT_FORWARD;
+            }
+            random_damage(&seed, &picture);
+            cursor.x = (int)random_below(&seed, 83);
+            cursor.y = (int)random_below(&seed, 70);
+            assert_true(rfb_client_prepare(client, fd, &work, turn == 2, &err));
+            assert_true(rfb_client_run(client, &work));
+            buffer_free(&work.messages);
+            updates += read(fd, buffer_reserve(&sent, MIB), MIB) > GREETING_SIZE;
+        }
+        rfb_client_free(client);
+    }
+    rfb_screen_free(screen);
+    assert_true(updates > 200);
+}
+
 int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -266,6 +337,7 @@ int main(void)
         TEST(sixteen_watch_while_one_stalls),
         TEST(a_hidden_viewer_sees_black_and_hears_nothing),
         TEST(input_names_its_viewer_and_may_close_it),
+        cmocka_unit_test(the_library_survives_whatever_the_reader_lets_through),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
