@@ -19,6 +19,7 @@ import time
 
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "tests"))
 from harness.server import Server, decode  # noqa: E402
+from harness.sites import Authority  # noqa: E402
 
 PEER = "headless Chromium"
 # A screen with a browser on it has far more colours than a blank one.
@@ -50,7 +51,9 @@ def time_peer() -> float:
 def measure(levels: list[str], rounds: int) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {name: [] for name in [PEER, *levels]}
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(pathlib.Path(folder), "--isolation", ",".join(levels))
+        # With the tests' CA it needs no template but theirs.
+        server = Server(pathlib.Path(folder), "--isolation", ",".join(levels), "--upstream-ca",
+                        Authority(pathlib.Path(folder)).file)
         try:
             for _ in range(rounds):
                 times[PEER].append(time_peer())

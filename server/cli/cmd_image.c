@@ -1,4 +1,6 @@
 /* deskbox image: builds, lists and removes guest images. It works on the cache, with no server. */
+#include "common/file.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "server/cli/commands.h"
 #include "server/egress/authority.h"
@@ -8,6 +10,7 @@
 #include "server/machine/recipe.h"
 #include "server/machine/service_user.h"
 #include "server/machine/size.h"
+#include "server/session/images.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -26,12 +29,14 @@ static const char usage[] =
     "  --recipe FOLDER    take packages, rootfs/ and setup from this folder\n"
     "  --isolation LIST   also make the templates that these levels need\n"
     "  --size SIZE        small, medium (the default) or large, for those templates\n"
+    "  --upstream-ca FILE the one that serve will be given, which those templates must trust\n"
     "  --refresh          install Debian afresh, with the latest security updates\n";
 
 struct build {
     const char *name;
     const char *size;
     char *recipe, *script;
+    char *upstream_ca; /* PEM */
     json_t *packages;
     bool levels[ISOLATION_COUNT];
     bool refresh, help;
@@ -41,6 +46,7 @@ static void build_free(struct build *build)
 {
     free(build->recipe);
     free(build->script);
+    free(build->upstream_ca);
     json_decref(build->packages);
 }
 
@@ -50,6 +56,18 @@ static bool take_path(char **path, const char *given, struct error *err)
     *path = realpath(given, NULL);
     if (!*path)
         return error_set(err, ERROR_BAD_REQUEST, "cannot use %s: %s", given, strerror(errno));
+    return true;
+}
+
+static bool take_upstream_ca(struct build *build, const char *path, struct error *err)
+{
+    AUTO_BUFFER struct buffer pem = {0};
+    if (!file_read_text(AT_FDCWD, path, MIB, &pem, err))
+        return false;
+    if (!strstr(buffer_text(&pem), "-----BEGIN CERTIFICATE-----"))
+        return error_set(err, ERROR_BAD_REQUEST, "%s holds no PEM certificate", path);
+    free(build->upstream_ca);
+    build->upstream_ca = xstrdup(buffer_text(&pem));
     return true;
 }
 
@@ -89,6 +107,8 @@ static bool take_option(struct build *build, int option, const char *word, struc
     case 'z':
         build->size = optarg;
         return machine_size_find(optarg, err) != NULL;
+    case 'u':
+        return take_upstream_ca(build, optarg, err);
     case 'f':
         return build->refresh = true;
     case 'h':
@@ -109,6 +129,7 @@ static bool parse_build(struct build *build, int argc, char **argv, struct error
         {"recipe", required_argument, NULL, 'r'},
         {"isolation", required_argument, NULL, 'i'},
         {"size", required_argument, NULL, 'z'},
+        {"upstream-ca", required_argument, NULL, 'u'},
         {"refresh", no_argument, NULL, 'f'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -152,8 +173,8 @@ static bool prepare_level(const struct build *build, enum isolation level, struc
     if (!authority)
         return false;
 
-    struct machine_order order = {level, build->name, build->size,
-                                  authority_certificate(authority)};
+    AUTO_FREE char *trusted = images_guest_ca(authority_certificate(authority), build->upstream_ca);
+    struct machine_order order = {level, build->name, build->size, trusted};
     struct machine_image *image = machine_image_prepare(&order, err);
     bool prepared = image != NULL;
     machine_image_free(image);

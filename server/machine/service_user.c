@@ -6,7 +6,9 @@
 #include "server/machine/cache.h"
 #include "server/machine/layers.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fts.h>
 #include <grp.h>
 #include <pwd.h>
 #include <sched.h>
@@ -17,6 +19,7 @@
 #include <unistd.h>
 
 #define PRIVATE_FILE_MAX (16 * MIB)
+#define DATA_FOLDER_MARK "deskbox.db"
 
 enum {
     PATHS_MAX = 32,
@@ -146,10 +149,56 @@ static bool open_passage(struct passage *passage, struct error *err)
     return open;
 }
 
+static int is_content(const struct dirent *entry)
+{
+    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&
+           !text_equal(entry->d_name, "lost+found");
+}
+
+static bool is_empty(const char *path)
+{
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(path, &entries, is_content, NULL);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    return count == 0;
+}
+
+/* Follows no link inside. A folder changes hands after its contents, so that the service user
+ * cannot rearrange what has yet to be walked. */
+static bool give_tree(const struct passage *passage, const char *path)
+{
+    FTS *walk = fts_open((char *[]){(char *)path, NULL},
+                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_XDEV, NULL);
+    bool given = walk != NULL;
+    for (const FTSENT *entry; given && (entry = fts_read(walk));)
+        given = entry->fts_info == FTS_D ||
+                fchownat(AT_FDCWD, entry->fts_path, passage->uid, passage->gid,
+                         entry->fts_level == FTS_ROOTLEVEL ? 0 : AT_SYMLINK_NOFOLLOW) == 0;
+    if (walk)
+        fts_close(walk);
+    return given;
+}
+
+/* Only a new folder, or a data folder that root has restored: a slip such as `--data-dir /etc` must
+ * not give a system folder away. */
 static bool give_folder(struct passage *passage, const char *path, struct error *err)
 {
-    if (chown(path, passage->uid, passage->gid) < 0)
-        return error_errno(err, "cannot give %s to the user " SERVICE_USER, path);
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_errno(err, "cannot examine %s", path);
+
+    if (status.st_uid != passage->uid) {
+        AUTO_FREE char *mark = xasprintf("%s/" DATA_FOLDER_MARK, path);
+        bool restored = status.st_uid == 0 && access(mark, F_OK) == 0;
+        if (!restored && !is_empty(path))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "%s is not empty and does not belong to the user " SERVICE_USER
+                             "; choose a new folder, or give it to that user",
+                             path);
+        if (!give_tree(passage, path))
+            return error_errno(err, "cannot give %s to the user " SERVICE_USER, path);
+    }
     passage_add(passage, path);
     return true;
 }

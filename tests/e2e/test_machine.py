@@ -168,6 +168,15 @@ def test_doctor_and_serve_agree_about_kvm(tmp_path):
     assert all(text in serve.stderr for text in [findings["kvm"]["detail"], *LEVELS])
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root gives folders to the service user")
+def test_root_does_not_give_away_a_folder_that_is_in_other_use(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    serve = deskbox("serve", "--data-dir", tmp_path, "--isolation", "container", "--listen",
+                    "127.0.0.1:0")
+    assert serve.returncode != 0 and f"{tmp_path} is not empty" in serve.stderr
+    assert tmp_path.stat().st_uid == 0
+
+
 @pytest.fixture
 def image_name():
     name = f"test-{secrets.token_hex(4)}"
