@@ -84,7 +84,7 @@ class Bench:
             session.write(f"{GUEST_FOLDER}/{path.name}", path.read_bytes())
         session.call("exec", background=True, cwd=GUEST_FOLDER,
                      command="chmod +x resident && LD_LIBRARY_PATH=. ./resident > port")
-        self.port = session.run("until grep -s . port; do sleep 0.1; done", cwd=GUEST_FOLDER).strip()
+        self.port = int(session.run("until grep -s . port; do sleep 0.1; done", cwd=GUEST_FOLDER))
 
     def begin_change(self, scene: str) -> None:
         """The screen changes pages.DELAY_MS after this returns."""
@@ -197,7 +197,8 @@ def measure(options: argparse.Namespace, folder: pathlib.Path) -> None:
     results = {}
     with contextlib.ExitStack() as stack:
         site = web.Site(web.Authority(folder), "bench.test", {
-            "/text": pages.text_page(), "/photos": pages.photo_page(), "/desktop": pages.text_page(),
+            "/text": pages.text_page(), "/photos": pages.photo_page(),
+            "/desktop": pages.text_page(),
             **{f"/photo/{n}": web.Response(pages.photo(n), type="image/jpeg")
                for n in range(pages.PHOTOS)}})
         stack.callback(site.close)
@@ -222,13 +223,15 @@ def build() -> pathlib.Path:
     folder = ROOT / "build" / "release"
     folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(f"test -f Makefile || (autoreconf -i ../.. && ../../configure -q); "
-                   f"make -j{os.cpu_count()}", shell=True, check=True, cwd=folder, stdout=sys.stderr)
+                   f"make -j{os.cpu_count()}", shell=True, check=True, cwd=folder,
+                   stdout=sys.stderr)
     return folder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--isolation", choices=["container", "kvm", "emulated"], default="container")
+    parser.add_argument("--isolation", choices=["container", "kvm", "emulated"],
+                        default="container")
     parser.add_argument("--size", nargs="+", default=["1280x800", "1920x1080"], metavar="WxH")
     parser.add_argument("--scene", nargs="+", choices=SCENES, default=SCENES)
     parser.add_argument("--steps", type=int, default=20, help="for each scene (default: 20)")
