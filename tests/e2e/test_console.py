@@ -15,7 +15,8 @@ from harness.sites import Response
 FLOWS = ROOT / "tests/node/console"
 COLOUR = [255, 200, 0]
 MARKUP = "<img src=x onerror=alert(1)>"
-EMBEDDER = "http://portal.test"
+EMBEDDER_PORT = 8801
+EMBEDDER = f"http://portal.test:{EMBEDDER_PORT}"
 
 # One text field as large as the window, which reports what it holds.
 FORM = f"""<!doctype html><meta charset=utf-8><title>Desk</title>
@@ -106,8 +107,8 @@ def test_viewer_sees_the_pointer_and_the_feed(flow, desk, sites):
 def test_markup_from_a_guest_stays_text(flow, desk, site):
     site.pages["/hostile"] = f"<title>{MARKUP}</title>"
     site.pages["/hostile.bin"] = Response(b"\0\1", type="application/zip", attachment=MARKUP)
-    name = flow("hostileText", desk(name=MARKUP), markup=MARKUP)
-    assert "img src=x onerror=alert(1)" in name
+    rules = [{"action": "allow", "host": "desk.test", "inspect": True}]
+    flow("hostileText", desk(name=MARKUP, policy={"egress": {"rules": rules}}), markup=MARKUP)
 
 
 def test_takeover_answers_a_call_for_help(flow, desk, server):
@@ -152,9 +153,12 @@ def test_downloads(flow, desk, site):
 
 
 def test_share_links_and_the_embedded_view(flow, desk, sites):
-    frame = {"/": "<iframe width=900 height=600></iframe>"}
-    sites.add("portal.test", frame)
-    flow("share", desk(), listed=EMBEDDER, unlisted=sites.add("stranger.test", frame).url())
+    # They are on loopback, since Chromium does not let a public page frame a local server.
+    def embedder(name, port):
+        return sites.add(name, {"/": "<iframe width=900 height=600></iframe>"},
+                         address="127.0.0.1", http_port=port, https_port=0).url()
+    flow("share", desk(), listed=embedder("portal.test", EMBEDDER_PORT),
+         unlisted=embedder("stranger.test", 0))
 
 
 def test_under_a_path_prefix_and_through_an_outage(flow, desk, site, proxy):

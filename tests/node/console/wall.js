@@ -81,18 +81,16 @@ export async function hostileText(visit, { admin, session, site, markup }) {
   await page.getByRole("link", { name: "Sessions" }).click();
   await holdsAsText(page.locator(".tile-page"), markup);
 
-  await visit.agent("navigate", { url: `${site}/hostile.bin` });
+  // Chromium would take the angle brackets out of the file's name; the proxy leaves them.
+  await visit.agent("exec", { command: `curl -s ${site}/hostile.bin` });
   visit.agent("request_help", { message: `${markup} \u202Efdp.exe` });
   await page.getByRole("link", { name: "Inbox" }).click();
   await holdsAsText(page.locator("blockquote"), `${markup} ⟨U+202E⟩fdp.exe`);
-  await page.locator(".download").waitFor();
-  const [{ name }] = (await visit.api(admin, "GET", `sessions/${session}/downloads`)).items;
-  await holdsAsText(page.locator(".download h3"), name);
+  await holdsAsText(page.locator(".download h3"), markup);
   await visit.inspect(page, "hostile");
 
   await page.evaluate(() => (location.hash = "replays&q=onerror"));
   await holdsAsText(page.locator(".hit"), markup);
   await page.evaluate((id) => (location.hash = `replay=${id}`), session);
   await holdsAsText(page.getByRole("group", { name: "Events" }), `Opened ${markup}`);
-  return name;
 }

@@ -2,7 +2,7 @@
 
 import { hasCode, path } from "../lib/api.js";
 import { fill, h, slot } from "../lib/dom.js";
-import { dateAndTime, messageOf, sessionName, visible } from "../lib/format.js";
+import { dateAndTime, messageOf, sessionName } from "../lib/format.js";
 import { Playback } from "../lib/playback.js";
 import { linkTo, replaceRoute } from "../lib/route.js";
 import { Timeline } from "../lib/timeline.js";
@@ -35,8 +35,9 @@ const VERDICTS = {
 /**
  * @param {Replay} replay
  * @param {Check} check
+ * @param {string} unreadable
  */
-function titleOf(replay, { verdict, message }) {
+function titleOf(replay, { verdict, message }, unreadable) {
   const [text, look] = VERDICTS[verdict] ?? VERDICTS.failed;
   const { hold } = replay;
   return [
@@ -51,7 +52,11 @@ function titleOf(replay, { verdict, message }) {
       badge(dateAndTime(replay.started_at), { tone: "outline" }),
       ...labelBadges(replay.labels),
     ),
-    look?.tone === "bad" && h("p", { class: "problem", role: "alert" }, visible(message)),
+    h(
+      "p",
+      { class: "problem", role: "alert" },
+      look?.tone === "bad" ? messageOf(message) : unreadable,
+    ),
   ];
 }
 
@@ -66,6 +71,8 @@ class Player {
   #title = h("div", { class: "page-title" });
   /** @type {Check} */
   #check = { verdict: "checking", message: "" };
+  /** Why the list of events is incomplete, if it is. */
+  #unreadable = "";
 
   /**
    * @param {Context} context
@@ -117,21 +124,21 @@ class Player {
   });
 
   #showTitle = slot(this.#title, (/** @type {unknown} */ _state) =>
-    titleOf(this.#replay, this.#check),
+    titleOf(this.#replay, this.#check, this.#unreadable),
   );
 
   #render() {
-    this.#showTitle([this.#replay.state, this.#replay.hold, this.#check]);
+    this.#showTitle([this.#replay.state, this.#replay.hold, this.#check, this.#unreadable]);
   }
 
   /** Reads what is new in the replay. */
   refresh = coalesce(async () => {
     const signal = this.#signal;
     const replay = await this.#context.api.get(path`replays/${this.#replay.id}`, { signal });
-    await this.#timeline.catchUp(replay.duration_ms, signal).catch((error) => {
-      // A damaged file can be read up to the damage, and the verdict says where that is.
-      if (replay.state !== "damaged") throw error;
-    });
+    // A damaged replay still opens, with its verdict and whatever could be read.
+    this.#unreadable = await this.#timeline
+      .catchUp(replay.duration_ms, signal)
+      .then(() => "", messageOf);
     this.#replay = replay;
     this.#playback.live = replay.state === "recording";
     this.#events.refilter();

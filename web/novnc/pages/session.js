@@ -143,6 +143,7 @@ export function sessionPage(context, route, signal) {
     onSession(session) {
       const mine = holdsControl(me, session);
       if (!layout[0].isConnected) fill(element, ...layout);
+      element.classList.toggle("over", isOver(session));
       head.update(session);
       control.update(session);
       view.update(session);

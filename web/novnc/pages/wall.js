@@ -111,6 +111,7 @@ export function wallPage(context, _route, signal) {
     const waiting = sessions.filter(needsPerson).length;
     const tally = `${plural(sessions.length, "session")}, ${waiting || "none"} waiting for a person`;
     summary.textContent = sessions.length ? tally : "";
+    filter.hidden = onlyWaiting.element.hidden = sessions.length === 0;
     showTiles(shown);
     showStatus({
       error: error ? messageOf(error) : "",

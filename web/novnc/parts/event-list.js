@@ -92,7 +92,7 @@ export class EventList {
       this.#start > 0 && turn("Earlier events", -WINDOW_ROWS / 2),
       ...this.#rows.values(),
       end < this.#shown.length && turn("Later events", WINDOW_ROWS / 2),
-      entries.length === 0 && h("p", { class: "hint" }, "No event matches."),
+      entries.length === 0 && h("p", { class: "hint" }, "No events to show."),
       this.#timeline.isFull && h("p", { class: "hint" }, limit),
     );
   }

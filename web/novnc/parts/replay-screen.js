@@ -55,7 +55,7 @@ export function replayScreen(api, replay, timeline, playback, signal) {
     if (entry?.control === "private") {
       return showCover(["lock", "Private takeover", "Nothing of the screen was recorded."]);
     }
-    if (!query) return showCover(["monitor", "No picture was recorded"]);
+    if (!query) return showCover(["monitor", "No picture to show"]);
     const frame = JSON.stringify(query);
     try {
       if (frame !== image.dataset.frame) {

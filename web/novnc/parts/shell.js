@@ -63,13 +63,14 @@ function refusedPage({ me, signIn }) {
  * @param {HTMLElement[]} links
  */
 function topBar({ me, signOut }, links) {
+  const hasName = Boolean(me.subject) && me.subject !== me.role;
   const logo = h("img", { src: "icon.svg", alt: "" });
   return h(
     "header",
     { class: "top-bar" },
     h("a", { class: "brand", href: "#", "aria-label": "Deskbox" }, logo, h("span", {}, "Deskbox")),
     h("nav", { "aria-label": "Sections" }, ...links),
-    h("span", { class: "identity" }, me.subject && h("b", {}, visible(me.subject)), me.role),
+    h("span", { class: "identity" }, hasName && h("b", {}, visible(me.subject)), me.role),
     tool("Switch theme", "theme", toggleTheme),
     tool("Sign out", "leave", signOut),
   );
