@@ -188,8 +188,9 @@ def test_a_custom_image(new_session, image_name, tmp_path):
     recipe = tmp_path / "a recipe"
     (recipe / "rootfs/opt").mkdir(parents=True)
     (recipe / "rootfs/opt/greeting").write_text("hello")
-    (recipe / "setup").write_bytes(
-        f"\ufeff#!/bin/sh\r\nrm /usr/bin/wget\r\necho {image_name} $(id -un) >/opt/made\r\n".encode())
+    (recipe / "setup").write_text(
+        f"#!/bin/sh\nrm /usr/bin/wget\necho {image_name} $(id -un) >/opt/made\n",
+        encoding="utf-8-sig", newline="\r\n")
     with refused("not_found", f"deskbox image build --name {image_name}"):
         new_session(image=image_name)
 
