@@ -2,10 +2,13 @@
 
 import hashlib
 import io
+import socket
 import subprocess
 import zipfile
 
-from harness.server import refused, wait_until
+import pytest
+from harness.link import Link
+from harness.server import BUILD, refused, wait_until
 from harness.sites import Response
 
 PANEL_HEIGHT = 32
@@ -112,6 +115,36 @@ def test_browser_makes_no_request_of_its_own(server, session, sites):
 
 def test_screen_has_the_size_asked_for(new_session):
     assert_clean(new_session(width=1001, height=703), 1001, 703)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """The link's socket of a guest that has no server."""
+    path = tmp_path / "link"
+    with subprocess.Popen([BUILD / "tests/tools/run_machine", path, "container"],
+                          stdout=subprocess.PIPE) as tool:
+        try:
+            assert b"listening" in tool.stdout.readline()
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.connect(str(path))
+                yield connection
+        finally:
+            tool.terminate()
+
+
+def test_parked_guest_serves_a_new_dialler_at_another_size(machine):
+    """What a template and its clone go through, without the minutes of emulation."""
+    template = Link(machine)
+    template.hello(hostname="template")
+    browser = template.run("pgrep -o -u browser").stdout
+    template.call("park")
+
+    clone = Link(machine)
+    for width, height in (1001, 703), (3840, 2160), (640, 480):
+        clone.hello(hostname="clone", width=width, height=height)
+        window, = [each for each in clone.call("windows")["items"] if each["class"] == "chromium"]
+        assert window["rect"] == [0, 0, width, height - PANEL_HEIGHT]
+    assert clone.run("hostname; pgrep -o -u browser").stdout == b"clone\n" + browser
 
 
 def test_shell_and_sudo_follow_the_policy(server, new_session):
