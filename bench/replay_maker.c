@@ -32,6 +32,7 @@ struct maker {
     struct archive *archive;
     json_t *credentials;
     int fd, film;
+    uint32_t *frame; /* the film's */
     struct picture picture;
     struct error err;
 };
@@ -69,12 +70,23 @@ static struct replay_writer *open_writer(struct maker *maker)
     return writer;
 }
 
-/* The whole screen counts as damaged, so finding what changed is part of the recorder's time. */
-static bool show(struct maker *maker, int64_t number)
+static bool read_frame(struct maker *maker, int64_t number)
 {
-    picture_touch(&maker->picture, (struct rect){0, 0, WIDTH, HEIGHT});
-    return pread(maker->film, maker->picture.pixels, FRAME_SIZE, (off_t)(number * FRAME_SIZE)) ==
-           FRAME_SIZE;
+    return pread(maker->film, maker->frame, FRAME_SIZE, (off_t)(number * FRAME_SIZE)) == FRAME_SIZE;
+}
+
+/* Copies the tiles that differ, which is what a session's mirror does with or without a replay. */
+static void mirror_frame(struct maker *maker)
+{
+    struct picture *picture = &maker->picture;
+    for (int y = 0; y < HEIGHT; y++)
+        for (int x = 0; x < WIDTH; x += PICTURE_TILE) {
+            const uint32_t *row = maker->frame + y * WIDTH + x;
+            if (memcmp(picture_at(picture, x, y), row, PICTURE_TILE * sizeof(*row)) == 0)
+                continue;
+            memcpy(picture_at(picture, x, y), row, PICTURE_TILE * sizeof(*row));
+            picture_touch(picture, (struct rect){x, y, PICTURE_TILE, 1});
+        }
 }
 
 static double cpu_seconds(void)
@@ -95,11 +107,11 @@ static bool is_lossless(struct maker *maker)
         if (record_is_frame(record->kind))
             must(maker, frame_decoder_apply(decoder, record->kind,
                                             record_content(record, scanner.body), &maker->err));
-        if (record->kind != RECORD_EVENT || !show(maker, record->seq - 1))
+        if (record->kind != RECORD_EVENT || !read_frame(maker, record->seq - 1))
             continue;
         const uint32_t *decoded = frame_decoder_picture(decoder)->pixels;
         for (int i = 0; i < WIDTH * HEIGHT; i++)
-            differences |= decoded[i] ^ maker->picture.pixels[i];
+            differences |= decoded[i] ^ maker->frame[i];
     }
     return scanner.state.phase == PHASE_SEALED && !(differences & 0xffffff);
 }
@@ -107,18 +119,23 @@ static bool is_lossless(struct maker *maker)
 static void record(struct maker *maker)
 {
     struct replay_writer *writer = open_writer(maker);
-    double spent = 0;
-    for (int64_t number = 0; show(maker, number); number++) {
+    double recording = 0;
+    double mirroring = 0;
+    for (int64_t number = 0; read_frame(maker, number); number++) {
         double start = cpu_seconds();
+        mirror_frame(maker);
+        double mirrored = cpu_seconds();
         must(maker, replay_writer_frame(writer, &maker->picture, &maker->err) &&
                         replay_writer_event(writer, "shown", NULL, NULL, &maker->err) > 0);
         if (number % (REPLAY_TICK_MS / FRAME_MS) == 0)
             must(maker, replay_writer_tick(writer, &maker->err));
-        spent += cpu_seconds() - start;
+        mirroring += mirrored - start;
+        recording += cpu_seconds() - mirrored;
     }
     must(maker, replay_writer_seal(writer, &maker->err));
     replay_writer_free(writer);
-    printf("{\"cpu_s\": %f, \"lossless\": %s}\n", spent, is_lossless(maker) ? "true" : "false");
+    printf("{\"recording_s\": %f, \"mirroring_s\": %f, \"lossless\": %s}\n", recording, mirroring,
+           is_lossless(maker) ? "true" : "false");
 }
 
 static void loop(struct maker *maker, int64_t seconds)
@@ -138,8 +155,9 @@ static void loop(struct maker *maker, int64_t seconds)
         uint64_t offset = chain.offset;
         int64_t time_ms = started_ms + number * FRAME_MS;
         enum record_kind kind;
-        if (show(maker, number % length) &&
-            frame_encoder_encode(encoder, &maker->picture, &content, &kind))
+        if (read_frame(maker, number % length))
+            mirror_frame(maker);
+        if (frame_encoder_encode(encoder, &maker->picture, &content, &kind))
             chain_append(&chain, &bytes, kind, time_ms, span_of(&content), NULL);
         if (number == last)
             chain_append(&chain, &bytes, RECORD_SEAL, time_ms, (struct span){0}, key);
@@ -183,7 +201,7 @@ int main(int argc, char **argv)
 {
     if (argc < 5)
         errx(EXIT_FAILURE, "bench/replay.py runs this program");
-    struct maker maker = {.fd = -1, .film = -1};
+    struct maker maker = {.fd = -1, .film = -1, .frame = xmalloc(FRAME_SIZE)};
     maker.archive = archive_open(argv[2], &maker.err);
     must(&maker, maker.archive);
     picture_resize(&maker.picture, WIDTH, HEIGHT);
@@ -198,6 +216,7 @@ int main(int argc, char **argv)
         else
             record(&maker);
     }
+    free(maker.frame);
     picture_free(&maker.picture);
     json_decref(maker.credentials);
     archive_close(maker.archive);
