@@ -5,9 +5,13 @@
 #include "common/timer.h"
 #include "server/screen/frame.h"
 
+#include <malloc.h>
+
 #define EAGER_INTERVAL_MS 16
 #define LAZY_INTERVAL_MS 100
 #define SYNC_TIMEOUT_MS 30000
+/* Longer than a model takes between two steps. */
+#define IDLE_MS 30000
 /* Enough credit that a frame of the usual size never stops to wait for more. */
 #define EXTRA_WINDOW (4 * MIB)
 
@@ -32,7 +36,7 @@ struct mirror {
     /* Requests are counted, and a token is the low half of the count. */
     uint64_t requested, answered;
     int64_t changed_ms;
-    struct timer pace, deadline;
+    struct timer pace, deadline, idle;
     TAILQ_HEAD(, mirror_listener) listeners;
     TAILQ_HEAD(, mirror_sync) syncs;
 
@@ -107,6 +111,15 @@ static void on_deadline(void *owner)
     mirror_finish_syncs(owner);
 }
 
+/* Frames leave megabytes of spare heap behind them, here and in whatever encodes them. */
+static void on_idle(void *owner)
+{
+    struct mirror *mirror = owner;
+    if (mirror->frame.latest == 0)
+        frame_free(&mirror->frame);
+    malloc_trim(0);
+}
+
 static void mirror_fault(struct mirror *mirror, struct error *err, const char *context)
 {
     err->code = ERROR_GUEST_FAILED;
@@ -138,6 +151,8 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
     }
 
     struct mirror_change change = frame_apply(&mirror->frame, &mirror->picture, &mirror->cursor);
+    if (change.pixels && !change.caret)
+        timer_start(&mirror->idle, IDLE_MS);
     if (change.pixels || change.shape || change.moved) {
         mirror->changed_ms = clock_monotonic_ms();
         struct mirror_listener *listener;
@@ -165,6 +180,7 @@ struct mirror *mirror_new(uv_loop_t *loop, int width, int height,
     picture_resize(&mirror->picture, width, height);
     timer_init(&mirror->pace, loop, on_pace, mirror);
     timer_init(&mirror->deadline, loop, on_deadline, mirror);
+    timer_init(&mirror->idle, loop, on_idle, mirror);
     TAILQ_INIT(&mirror->listeners);
     TAILQ_INIT(&mirror->syncs);
     return mirror;
@@ -182,6 +198,7 @@ void mirror_free(struct mirror *mirror)
         free(sync);
     timer_free(&mirror->pace);
     timer_free(&mirror->deadline);
+    timer_free(&mirror->idle);
     picture_free(&mirror->picture);
     free(mirror);
 }
