@@ -13,9 +13,10 @@ import { button } from "./controls.js";
  * @param {Child[]} form.body
  * @param {string} [form.submit] the label of the main button; without one the form only informs
  * @param {() => unknown} form.action
+ * @param {string} [form.dismiss] the label of the other button
  * @param {boolean} [form.danger]
  */
-export function openDialog({ title, body, submit, action, danger }) {
+export function openDialog({ title, body, submit, action, dismiss = "Cancel", danger }) {
   const problem = h("p", { class: "problem", role: "alert" });
   const confirm = h("button", { class: `button ${danger ? "danger" : "primary"}` }, submit);
   const close = () => dialog.close();
@@ -35,7 +36,7 @@ export function openDialog({ title, body, submit, action, danger }) {
     confirm.ariaBusy = null;
   }
 
-  const footer = h("footer", {}, button(submit ? "Cancel" : "Close", close), submit && confirm);
+  const footer = h("footer", {}, button(dismiss, close), submit && confirm);
   const dialog = h(
     "dialog",
     { "aria-label": title },

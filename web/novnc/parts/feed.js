@@ -39,23 +39,35 @@ export class Feed {
   );
 
   #following = true;
+  #scrollTop = 0;
+  #frame = 0;
   #sites = new Set();
   #last = { words: "", count: 0 };
 
   /** @param {AbortSignal} signal */
   constructor(signal) {
-    const { element } = this;
-    element.addEventListener("scroll", () => {
-      const below = element.scrollHeight - element.scrollTop - element.clientHeight;
-      this.#following = below < FOLLOW_MARGIN_PX;
-    });
-    // Scrolling from here rather than from add() lays the list out once for a burst of lines.
-    const observer = new ResizeObserver(() => {
-      if (this.#following) element.scrollTop = element.scrollHeight;
-    });
-    observer.observe(element);
-    observer.observe(this.#list);
+    this.element.addEventListener("scroll", () => this.#onScroll());
+    const observer = new ResizeObserver(() => this.#follow());
+    observer.observe(this.element);
     signal.addEventListener("abort", () => observer.disconnect());
+  }
+
+  /** Being far from the end is no sign of a reader: new lines and a smaller box cause that too. */
+  #onScroll() {
+    const { scrollHeight, scrollTop, clientHeight, style } = this.element;
+    if (scrollHeight - scrollTop - clientHeight < FOLLOW_MARGIN_PX) this.#following = true;
+    else if (scrollTop < this.#scrollTop) this.#following = false;
+    this.#scrollTop = scrollTop;
+    style.overflowAnchor = this.#following ? "none" : "auto";
+  }
+
+  /** Waits for the next frame, so that a burst of lines is laid out once. */
+  #follow() {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = requestAnimationFrame(() => {
+      if (this.#following) this.element.scrollTop = this.element.scrollHeight;
+      this.#scrollTop = this.element.scrollTop;
+    });
   }
 
   /**
@@ -90,5 +102,6 @@ export class Feed {
       h("li", { class: "line", "data-seq": event.seq }, ...lineCells(line, timeOfDay(event.time))),
     );
     if (this.#list.childElementCount > FEED_LINES) this.#list.firstElementChild?.remove();
+    this.#follow();
   }
 }

@@ -98,6 +98,7 @@ export async function openRecord({ api, me }, { id, state }, seq) {
     title: `Event ${seq}`,
     body: [h("pre", { tabindex: 0 }, text), canErase && field("Reason to erase it", reason)],
     submit: canErase ? "Erase for good" : undefined,
+    dismiss: "Close",
     danger: true,
     async action() {
       await api.post(path`replays/${id}/erase`, { seq, reason: reason.value || undefined });

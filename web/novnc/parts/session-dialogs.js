@@ -100,6 +100,7 @@ function openShareResult({ view_url, expires_at }) {
       field("Address for an iframe", output(embed), "Only for sites that the admin has listed."),
     ],
     submit: "Copy link",
+    dismiss: "Close",
     action: () => copyText(link),
   });
 }
