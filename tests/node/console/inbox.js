@@ -57,6 +57,11 @@ export async function approvals(visit, { operator, session, site, other, colour 
   const third = fetchOther();
   await see(card, "wants to reach other.test");
   await visit.inspect(page, "session-approval");
+  await until("the feed is at its end, although the card took its room", () =>
+    page
+      .getByRole("log")
+      .evaluate((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 2),
+  );
   await button(card, "Allow this site").click();
   assert.equal((await third).stdout, "other");
   assert.equal((await fetchOther()).stdout, "other");

@@ -58,6 +58,10 @@ export async function answerHelp(visit, { operator, colleague }) {
   await button(page, "Backspace").click();
   await visit.typed("Hunter2 zößж日本é");
   await visit.inspect(page, "session-control");
+  const { width: fitted } = await liveCanvas(page).boundingBox();
+  await page.getByLabel("Actual size").check();
+  const isUnscaled = (canvas) => canvas.width === canvas.clientWidth;
+  assert.ok(fitted < 1280 && (await liveCanvas(page).evaluate(isUnscaled)));
 
   // Losing the page does not lose control, and a colleague can only take it on purpose.
   await page.reload();
