@@ -1,68 +1,21 @@
-#include "common/link.h"
+#include "common/link_private.h"
 
-#include "common/json.h"
-#include "common/link_frame.h"
-#include "common/list.h"
 #include "common/timer.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#define STREAM_WINDOW ((size_t)256 * 1024)
-#define STREAM_CREDIT_MAX ((size_t)1 << 30)
-#define STREAMS_FROM_PEER_MAX 1024
 #define READ_SIZE ((size_t)256 * 1024)
 /* Data is framed only this far ahead of the kernel, so that urgent frames can overtake it. */
 #define OUTPUT_AHEAD ((size_t)128 * 1024)
 /* Frames that need no credit pile up only if the peer has stopped reading. */
 #define OUTPUT_MAX ((size_t)128 * 1024 * 1024)
-#define KEPT_CAPACITY ((size_t)1024 * 1024)
-
-TAILQ_HEAD(stream_list, stream);
-
-struct stream {
-    struct link *link;
-    uint32_t id;
-    TAILQ_ENTRY(stream) in_link;
-    const struct stream_ops *ops; /* NULL before it is accepted and after it is closed */
-    void *owner;
-
-    struct buffer queue; /* whole frames that wait for credit or for their turn */
-    size_t credit;       /* what we may still send */
-    struct stream_list *turn;
-    TAILQ_ENTRY(stream) in_turn;
-    bool bulk, wants_drain, closed, finished;
-
-    struct buffer message;
-    size_t allowed; /* what the peer may still send */
-    size_t owed;    /* received, and not yet given back as credit */
-    bool paused, peer_ended;
-};
-
-struct link {
-    int fd;
-    uv_poll_t *poll;
-    int events;
-    uv_idle_t *idle;
-    const struct link_ops *ops;
-    void *owner;
-
-    struct buffer input, output;
-    struct stream_list streams, urgent, bulk;
-    uint32_t next_id, next_peer_id;
-    size_t streams_from_peer;
-
-    bool broken, reported, freed;
-    struct error why;
-    int depth; /* of callbacks under way; the link outlives them */
-};
 
 static void on_idle(uv_idle_t *idle);
 static void on_poll(uv_poll_t *poll, int status, int events);
 
-/* Housekeeping that may call out runs on the next turn of the loop. */
-static void link_wake(struct link *link)
+void link_wake(struct link *link)
 {
     if (link->idle)
         uv_idle_start(link->idle, on_idle);
@@ -86,9 +39,8 @@ static void link_break(struct link *link, const struct error *why)
     link_wake(link);
 }
 
-/* Queues a frame ahead of all the data that is waiting. */
-static void link_post(struct link *link, enum link_frame_type type, uint32_t id,
-                      const struct buffer *payload)
+void link_post(struct link *link, enum link_frame_type type, uint32_t id,
+               const struct buffer *payload)
 {
     if (link->output.length > OUTPUT_MAX)
         link_break(link, ERROR(ERROR_GUEST_FAILED, "the peer has stopped reading the link"));
@@ -98,104 +50,15 @@ static void link_post(struct link *link, enum link_frame_type type, uint32_t id,
     link_wake(link);
 }
 
-static bool link_opened(const struct link *link, uint32_t id)
-{
-    return (id & 1) == (link->next_id & 1);
-}
-
-static void trim(struct buffer *buffer)
-{
-    if (buffer->length == 0 && buffer->capacity > KEPT_CAPACITY)
-        buffer_free(buffer);
-}
-
-/* Sending */
-
-static struct stream *stream_new(struct link *link, uint32_t id)
-{
-    struct stream *stream = NEW(struct stream);
-    *stream =
-        (struct stream){.link = link, .id = id, .credit = STREAM_WINDOW, .allowed = STREAM_WINDOW};
-    TAILQ_INSERT_TAIL(&link->streams, stream, in_link);
-    link->streams_from_peer += !link_opened(link, id);
-    return stream;
-}
-
-static void stream_leave_turn(struct stream *stream)
-{
-    if (stream->turn)
-        TAILQ_REMOVE(stream->turn, stream, in_turn);
-    stream->turn = NULL;
-}
-
-/* Nothing more is sent or delivered. The memory goes at the next sweep, when no caller can be
- * holding the stream any longer. */
-static void stream_finish(struct stream *stream)
-{
-    stream_leave_turn(stream);
-    buffer_free(&stream->queue);
-    if (!stream->finished)
-        stream->link->streams_from_peer -= !link_opened(stream->link, stream->id);
-    stream->ops = NULL;
-    stream->closed = stream->finished = true;
-    link_wake(stream->link);
-}
-
-static bool is_data(enum link_frame_type type)
-{
-    return type == LINK_DATA || type == LINK_LAST;
-}
-
-static bool stream_next_frame(const struct stream *stream, struct link_frame *frame)
-{
-    struct error unused;
-    return link_frame_parse(stream->queue.data, stream->queue.length, frame, &unused) ==
-               PARSE_DONE &&
-           (!is_data(frame->type) || frame->size <= stream->credit);
-}
-
-static void stream_take_turn(struct stream *stream)
-{
-    struct link_frame frame;
-    if (stream->turn || !stream_next_frame(stream, &frame))
-        return;
-    stream->turn = stream->bulk ? &stream->link->bulk : &stream->link->urgent;
-    TAILQ_INSERT_TAIL(stream->turn, stream, in_turn);
-    link_wake(stream->link);
-}
-
-static void stream_enqueue(struct stream *stream, enum link_frame_type type, const void *payload,
-                           size_t size)
-{
-    if (stream->closed || stream->link->broken)
-        return;
-    link_frame_write(&stream->queue, &(struct link_frame){type, stream->id, payload, size});
-    stream->wants_drain |= stream_congested(stream);
-    stream_take_turn(stream);
-}
-
 /* Moves frames to the output, one from each stream in turn. */
 static void link_schedule(struct link *link)
 {
     while (link->output.length < OUTPUT_AHEAD) {
         struct stream *stream =
             TAILQ_FIRST(TAILQ_EMPTY(&link->urgent) ? &link->bulk : &link->urgent);
-        struct link_frame frame;
-        if (!stream || !stream_next_frame(stream, &frame))
+        if (!stream)
             return;
-
-        link_frame_write(&link->output, &frame);
-        buffer_consume(&stream->queue, LINK_HEADER_SIZE + frame.size);
-        if (is_data(frame.type))
-            stream->credit -= frame.size;
-        if (stream->wants_drain)
-            link_wake(link);
-        trim(&stream->queue);
-        stream_leave_turn(stream);
-        if (frame.type == LINK_CLOSE)
-            stream_finish(stream);
-        else
-            stream_take_turn(stream);
+        stream_send_frame(stream);
     }
 }
 
@@ -228,143 +91,6 @@ bool link_flush(struct link *link)
     return true;
 }
 
-/* Receiving */
-
-static void stream_grant(struct stream *stream, size_t size)
-{
-    AUTO_BUFFER struct buffer payload = {0};
-    buffer_put_u32(&payload, (uint32_t)size);
-    stream->allowed += size;
-    link_post(stream->link, LINK_CREDIT, stream->id, &payload);
-}
-
-static void stream_repay(struct stream *stream)
-{
-    if (stream->paused || stream->finished || stream->owed < STREAM_WINDOW / 4)
-        return;
-    stream_grant(stream, stream->owed);
-    stream->owed = 0;
-}
-
-static void stream_report_closed(struct stream *stream, json_t *result, const struct error *err)
-{
-    const struct stream_ops *ops = stream->ops;
-    stream_finish(stream);
-    if (ops && ops->on_close)
-        ops->on_close(stream->owner, result, err);
-}
-
-static json_t *parse_object(const struct link_frame *frame, struct error *err)
-{
-    json_auto_t *value = json_parse(frame->payload, frame->size, err);
-    if (value && !json_is_object(value))
-        error_set(err, ERROR_GUEST_FAILED, "a frame holds JSON that is not an object");
-    return json_is_object(value) ? STEAL(value) : NULL;
-}
-
-static bool receive_open(struct link *link, const struct link_frame *frame, struct error *err)
-{
-    if (frame->stream != link->next_peer_id)
-        return error_set(err, ERROR_GUEST_FAILED, "stream %u is out of order", frame->stream);
-    json_auto_t *head = parse_object(frame, err);
-    if (!head)
-        return false;
-
-    link->next_peer_id += 2;
-    struct stream *stream = stream_new(link, frame->stream);
-    if (link->streams_from_peer > STREAMS_FROM_PEER_MAX)
-        stream_fail(stream, ERROR(ERROR_RATE_LIMITED, "too many streams are open"));
-    else if (link->ops->on_open)
-        link->ops->on_open(link->owner, stream, head);
-    if (!stream->ops)
-        stream_fail(stream, ERROR(ERROR_UNSUPPORTED, "the stream was not accepted"));
-    return true;
-}
-
-static bool receive_data(struct stream *stream, const struct link_frame *frame, struct error *err)
-{
-    if (stream->peer_ended || frame->size > stream->allowed)
-        return error_set(err, ERROR_GUEST_FAILED, "stream %u overran its credit", stream->id);
-    stream->allowed -= frame->size;
-    stream->owed += frame->size;
-
-    const struct stream_ops *ops = stream->ops;
-    struct buffer *message = &stream->message;
-    bool last = frame->type == LINK_LAST;
-    if (ops && ops->on_data) {
-        ops->on_data(stream->owner, frame->payload, frame->size, last);
-    } else if (ops && ops->on_message) {
-        if (message->length + frame->size > ops->message_limit)
-            return error_set(err, ERROR_GUEST_FAILED, "a message is longer than %zu bytes",
-                             ops->message_limit);
-        if (last && message->length == 0) {
-            ops->on_message(stream->owner, frame->payload, frame->size);
-        } else {
-            buffer_append(message, frame->payload, frame->size);
-            if (last) {
-                ops->on_message(stream->owner, message->data, message->length);
-                buffer_clear(message);
-                trim(message);
-            }
-        }
-    }
-    stream_repay(stream);
-    return true;
-}
-
-static bool receive_credit(struct stream *stream, const struct link_frame *frame, struct error *err)
-{
-    struct reader reader = reader_of(frame->payload, frame->size);
-    stream->credit += reader_u32(&reader);
-    if (stream->credit > STREAM_CREDIT_MAX)
-        return error_set(err, ERROR_GUEST_FAILED, "stream %u got too much credit", stream->id);
-    stream_take_turn(stream);
-    return true;
-}
-
-static bool receive_close(struct stream *stream, const struct link_frame *frame, struct error *err)
-{
-    json_auto_t *object = parse_object(frame, err);
-    if (!object)
-        return false;
-    if (frame->type == LINK_CLOSE) {
-        stream_report_closed(stream, object, NULL);
-    } else {
-        struct error reason;
-        error_from_json(&reason, object);
-        stream_report_closed(stream, NULL, &reason);
-    }
-    return true;
-}
-
-static bool receive(struct link *link, const struct link_frame *frame, struct error *err)
-{
-    if (frame->type == LINK_OPEN)
-        return receive_open(link, frame, err);
-
-    struct stream *stream;
-    TAILQ_FOREACH(stream, &link->streams, in_link)
-        if (stream->id == frame->stream)
-            break;
-    if (!stream || stream->finished) {
-        /* Frames cross a close in flight, so those of a past stream are no fault. */
-        uint32_t next = link_opened(link, frame->stream) ? link->next_id : link->next_peer_id;
-        return (frame->stream > 0 && frame->stream < next) ||
-               error_set(err, ERROR_GUEST_FAILED, "stream %u was never opened", frame->stream);
-    }
-
-    if (is_data(frame->type))
-        return receive_data(stream, frame, err);
-    if (frame->type == LINK_CREDIT)
-        return receive_credit(stream, frame, err);
-    if (frame->type != LINK_END)
-        return receive_close(stream, frame, err);
-    if (!stream->peer_ended && stream->ops && stream->ops->on_end)
-        stream->ops->on_end(stream->owner);
-    stream->peer_ended = true;
-    return true;
-}
-
 /* False if there was nothing to read. */
 static bool link_read(struct link *link)
 {
@@ -384,7 +110,7 @@ static bool link_read(struct link *link)
         enum parse_status status = link_frame_parse(input->data, input->length, &frame, &err);
         if (status == PARSE_NEED_MORE)
             break;
-        if (status == PARSE_DONE && receive(link, &frame, &err)) {
+        if (status == PARSE_DONE && stream_receive(link, &frame, &err)) {
             buffer_consume(input, LINK_HEADER_SIZE + frame.size);
         } else {
             error_prefix(&err, "the peer broke the link protocol");
@@ -394,8 +120,6 @@ static bool link_read(struct link *link)
     trim(input);
     return true;
 }
-
-/* The loop */
 
 static void link_sweep(struct link *link)
 {
@@ -522,111 +246,4 @@ void link_free(struct link *link)
 uv_loop_t *link_loop(const struct link *link)
 {
     return link->idle->loop;
-}
-
-/* Streams */
-
-struct stream *stream_open(struct link *link, json_t *head, const struct stream_ops *ops,
-                           void *owner)
-{
-    AUTO_BUFFER struct buffer payload = {0};
-    json_write(&payload, head);
-    json_decref(head);
-
-    struct stream *stream = stream_new(link, link->next_id);
-    link->next_id += 2;
-    stream_accept(stream, ops, owner);
-    link_post(link, LINK_OPEN, stream->id, &payload);
-    return stream;
-}
-
-void stream_accept(struct stream *stream, const struct stream_ops *ops, void *owner)
-{
-    stream->ops = ops;
-    stream->owner = owner;
-    stream->bulk = ops->bulk;
-}
-
-void stream_write(struct stream *stream, const void *data, size_t size)
-{
-    for (size_t done = 0; done < size; done += LINK_DATA_MAX)
-        stream_enqueue(stream, LINK_DATA, (const uint8_t *)data + done,
-                       MIN(size - done, LINK_DATA_MAX));
-}
-
-void stream_send(struct stream *stream, const void *data, size_t size)
-{
-    size_t leading = size ? (size - 1) / LINK_DATA_MAX * LINK_DATA_MAX : 0;
-    stream_write(stream, data, leading);
-    stream_enqueue(stream, LINK_LAST, size ? (const uint8_t *)data + leading : NULL,
-                   size - leading);
-}
-
-void stream_send_json(struct stream *stream, json_t *value)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    json_write(&text, value);
-    json_decref(value);
-    stream_send(stream, text.data, text.length);
-}
-
-void stream_end(struct stream *stream)
-{
-    stream_enqueue(stream, LINK_END, NULL, 0);
-}
-
-size_t stream_queued(const struct stream *stream)
-{
-    return stream->queue.length;
-}
-
-bool stream_congested(const struct stream *stream)
-{
-    return stream->queue.length >= STREAM_WINDOW;
-}
-
-void stream_pause(struct stream *stream)
-{
-    stream->paused = true;
-}
-
-void stream_resume(struct stream *stream)
-{
-    stream->paused = false;
-    stream_repay(stream);
-}
-
-void stream_widen(struct stream *stream, uint32_t extra)
-{
-    stream_grant(stream, extra);
-}
-
-void stream_close(struct stream *stream, json_t *result)
-{
-    json_auto_t *object = result ? result : json_object();
-    if (!stream)
-        return;
-    AUTO_BUFFER struct buffer payload = {0};
-    json_write(&payload, object);
-    if (payload.length > LINK_JSON_MAX) {
-        stream_fail(stream,
-                    ERROR(ERROR_TOO_LARGE, "the result is longer than %zu bytes", LINK_JSON_MAX));
-        return;
-    }
-    stream_enqueue(stream, LINK_CLOSE, payload.data, payload.length);
-    stream->ops = NULL;
-    stream->closed = true;
-    /* The peer may need credit to finish writing before it reads what we have queued. */
-    stream_resume(stream);
-}
-
-void stream_fail(struct stream *stream, const struct error *err)
-{
-    if (!stream || stream->closed)
-        return;
-    json_auto_t *object = error_to_json(err);
-    AUTO_BUFFER struct buffer payload = {0};
-    json_write(&payload, object);
-    link_post(stream->link, LINK_FAIL, stream->id, &payload);
-    stream_finish(stream);
 }

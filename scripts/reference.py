@@ -11,8 +11,8 @@ Json = dict[str, Any]
 
 INTRODUCTION = """# Reference
 
-`scripts/reference.py` makes this page from the server's own tables. [api.md](api.md) gives the rules.
-A field in bold is required."""
+`scripts/reference.py` makes this page from the server's own tables. [api.md](api.md) gives the
+rules. A field in bold is required."""
 
 
 def kind(schema: Json) -> str:

@@ -19,7 +19,7 @@ struct field {
     unsigned types;
     const char *about;
     bool required;
-    int64_t min, max;    /* of an integer, or the count of characters or items; no `max`, no limit */
+    int64_t min, max; /* of an integer, or the count of characters or items; no `max`, no limit */
     const char *choices; /* with ", " between */
 };
 

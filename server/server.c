@@ -33,9 +33,15 @@ static bool lock_data_folder(int folder, const char *path, struct error *err)
                      "another server is using %s; stop it, or choose another --data-dir", path);
 }
 
+static void on_replay_deleted(void *owner, const char *id)
+{
+    struct server *server = owner;
+    sessions_forget(server->sessions, id);
+}
+
 static bool open_storage(struct server *server, struct error *err)
 {
-    static const struct replays_ops REPLAYS = {0};
+    static const struct replays_ops REPLAYS = {on_replay_deleted};
     const char *data_dir = server->config->data_dir;
     AUTO_FREE char *authority = cache_authority_folder(err);
     return authority && (server->database = database_open(data_dir, err)) &&

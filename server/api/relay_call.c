@@ -27,7 +27,8 @@ struct session *relay_session(struct server *server, struct request *request)
 
 static void relay_finish(struct relay *relay, const struct error *err)
 {
-    stream_close(relay->stream, NULL);
+    /* Closing would wait behind a body that the worker may not be reading. */
+    stream_fail(relay->stream, ERROR(ERROR_CANCELLED, "the request is over"));
     if (relay->started) {
         respond_finish(relay->request, !err);
     } else {

@@ -56,7 +56,10 @@ static void on_client_drain(void *owner)
 static void on_client_close(void *owner)
 {
     struct relay *relay = owner;
-    stream_close(relay->stream, NULL);
+    if (stream_congested(relay->stream))
+        stream_fail(relay->stream, ERROR(ERROR_CANCELLED, "the client left"));
+    else
+        stream_close(relay->stream, NULL);
     free(relay);
 }
 

@@ -1,6 +1,7 @@
 #include "server/session/sessions.h"
 
 #include "common/limits.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "server/store/database.h"
 
@@ -70,6 +71,16 @@ void sessions_shut_down(struct sessions *sessions, bool keep, void (*done)(void 
     sessions->on_empty = done;
     sessions->owner = owner;
     sessions_check_empty(sessions);
+}
+
+void sessions_forget(struct sessions *sessions, const char *id)
+{
+    struct database *database = sessions->server->database;
+    struct error err;
+    if (!database_run(database, "DELETE FROM approvals WHERE session = ?", json_pack("[s]", id),
+                      &err) ||
+        !database_run(database, "DELETE FROM sessions WHERE id = ?", json_pack("[s]", id), &err))
+        log_error("forgetting session %s: %s", id, err.message);
 }
 
 size_t sessions_count(const struct sessions *sessions, enum session_phase phase)

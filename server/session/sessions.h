@@ -13,6 +13,9 @@ bool sessions_adopt(struct sessions *sessions, struct error *err);
 void sessions_shut_down(struct sessions *sessions, bool keep, void (*done)(void *owner),
                         void *owner);
 
+/* Deletes what the database holds of a past session. */
+void sessions_forget(struct sessions *sessions, const char *id);
+
 /* Is there room for one more? */
 bool sessions_admit(struct sessions *sessions, struct error *err);
 /* Starts as many queued sessions as may start at once. */

@@ -34,13 +34,9 @@ void run_thumbnail(struct call *call)
         .format = SCREENSHOT_JPEG,
         .max_edge = (int)json_get_integer(call->params, "max_edge", THUMBNAIL_EDGE),
     };
-    /* Its own encoder, so that the one for screenshots keeps what it has cached. */
-    CLEANUP(screenshot_encoder_free_cleanup)
-    struct screenshot_encoder *encoder =
-        screenshot_encoder_new(mirror_picture(call->worker->mirror));
     struct screenshot shot = {0};
     struct error err;
-    if (screenshot_render(encoder, &options, NULL, &shot, &err)) {
+    if (screenshot_render(call->worker->encoder, &options, NULL, &shot, &err)) {
         port_send(call->port, "image/jpeg", &shot.bytes);
         call_finish(call, NULL);
     } else {

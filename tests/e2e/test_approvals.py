@@ -113,7 +113,8 @@ def test_the_policy_of_a_live_session_changes(server, new_session):
 def test_built_in_and_reserved_names_cannot_be_stored(server):
     for name in ("web", "deskbox-mine"):
         assert not server.admin.request("PUT", f"/v1/policies/{name}", json={}).ok
-    assert {"web", "ask", "offline"} <= {item["name"] for item in server.admin.items("/v1/policies")}
+    listed = {item["name"] for item in server.admin.items("/v1/policies")}
+    assert {"web", "ask", "offline"} <= listed
 
 
 def test_the_webhook_is_signed_and_the_command_line_decides(start_server, sites, tmp_path):

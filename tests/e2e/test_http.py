@@ -85,7 +85,8 @@ def test_what_does_not_exist(server):
 
 def test_bodies(server):
     assert " 413 " in exchange(server, head(server, "POST /v1/tokens", "Content-Length: 1048577"))
-    assert " 411 " in exchange(server, head(server, "POST /v1/tokens", "Transfer-Encoding: chunked"))
+    chunked = head(server, "POST /v1/tokens", "Transfer-Encoding: chunked")
+    assert " 411 " in exchange(server, chunked)
     assert " 400 " in exchange(server, head(server, "POST /v1/tokens", "Content-Length: 1e3"))
     assert " 201 " in exchange(server, head(server, "POST /v1/tickets"))
     largest = json.dumps({"role": "viewer"}).ljust(2**20)
@@ -96,7 +97,7 @@ def test_bodies(server):
 
 def test_curl_is_invited_to_send_its_body(server):
     curl = subprocess.run(
-        ["curl", "-sv", "--noproxy", "*", "--expect100-timeout", "600", "-H", "Expect: 100-continue",
+        ["curl", "-sv", "--noproxy", "*", "--expect100-timeout", "60", "-H", "Expect: 100-continue",
          "-H", f"Authorization: Bearer {server.admin.token}", "-d", '{"role": "viewer"}',
          f"{server.url}/v1/tokens"], capture_output=True, text=True, timeout=30)
     assert "100 Continue" in curl.stderr and json.loads(curl.stdout)["role"] == "viewer"

@@ -51,6 +51,14 @@ def test_a_delete_leaves_only_the_replay(server, new_session):
         session.describe()
 
 
+def test_deleting_a_replay_forgets_its_session(server):
+    session = server.admin.create(labels={"customer": "someone"})
+    server.admin.delete(session.path)
+    wait_until(lambda: server.admin.request("DELETE", f"/v1/replays/{session.id}").ok)
+    with refused("not_found"):
+        server.admin.get(session.path)
+
+
 @pytest.mark.parametrize("isolation, victim, reason", [
     ("container", "deskbox-guest", "the guest stopped"),
     ("emulated", "qemu", "the guest stopped"),

@@ -22,7 +22,8 @@ REPORT = b"name,total\nwidgets,3\n"
 
 
 def node(script, *arguments, **options):
-    return subprocess.Popen(["node", ROOT / "tests/node" / script, *arguments], text=True, **options)
+    command = ["node", ROOT / "tests/node" / script, *arguments]
+    return subprocess.Popen(command, text=True, **options)
 
 
 @pytest.mark.parametrize("isolation", ["container", "emulated"])

@@ -72,7 +72,8 @@ def test_an_agent_has_its_own_sessions_and_its_grants(server, session):
 def test_projects_are_apart(server, session):
     stranger = server.admin.mint("admin", project="other")
     assert stranger.items("/v1/sessions") == []
-    for route in (session.path, f"/v1/replays/{session.id}", f"/v1/tokens/{server.viewer.token_id}"):
+    for route in (session.path, f"/v1/replays/{session.id}",
+                  f"/v1/tokens/{server.viewer.token_id}"):
         with refused("not_found"):
             stranger.delete(route)
     with refused("forbidden", "first admin"):
