@@ -10,8 +10,7 @@ static const struct {
     [REFUSAL_MALFORMED] = {400, "bad_request", "Deskbox cannot read this request",
                            "Nothing more was sent to the site."},
     [REFUSAL_DENIED] = {403, "policy_denied", "Blocked by Deskbox",
-                        "Nothing was sent to the site. If the task needs it, ask the person who "
-                        "runs this session."},
+                        "If the task needs it, ask the person who runs this session."},
     [REFUSAL_QUARANTINED] = {403, "download_held", "Download held by Deskbox",
                              "Once it is released, the file is in /home/user/Downloads."},
     [REFUSAL_TOO_LARGE] = {413, "too_large", "Too large for Deskbox",
