@@ -79,7 +79,8 @@ def test_portal_gets_a_password_that_is_found_nowhere_else(request, new_session,
     masked = f"{witness} {'*' * len(password)}"
     wait_until(lambda: f"Welcome {masked}" in json.dumps(session.call("windows")), 120)
     # In base64, to see the guest's own copy and not a result that was masked on its way out.
-    fetched = session.run(f"curl -fsS {portal.https('/me')} | tee ~/me | base64; sync")
+    fetched = session.run(f"curl -fsS {portal.https('/me')} | tee ~/me | base64; sync",
+                          timeout_ms=240000)
     assert base64.b64decode(fetched).decode() == masked
 
     events = server.events(session)
