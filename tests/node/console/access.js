@@ -16,10 +16,12 @@ export async function signIn(visit, { admin, operator, auditor }) {
   await submitToken(page, "not-a-token");
   await page.getByRole("alert").filter({ hasText: /token/i }).waitFor();
 
+  await page.getByLabel("Stay signed in").check();
   await submitToken(page, ` ${operator} `);
   await see(page, "No sessions are running");
   assert.equal(await button(page, "New session").count(), 0);
   await visit.inspect(page, "wall-empty");
+  await page.evaluate(() => sessionStorage.clear());
   await page.reload();
   await page.getByRole("link", { name: "Inbox" }).click();
   await see(page, "Nothing is waiting for you");

@@ -83,20 +83,30 @@ export class Timeline {
    * @param {AbortSignal} signal
    */
   async catchUp(duration, signal) {
-    /** @type {(list: string, cursor: number | undefined) => Promise<any>} */
-    const read = (list, cursor) =>
-      this.#api.get(`${this.#route}/${list}`, { query: { cursor, limit: PAGE_SIZE }, signal });
+    // Damage that stops one list must not hide the other.
+    const outcomes = await Promise.allSettled([this.#readEvents(signal), this.#readFrames(signal)]);
+    this.duration = Math.max(duration, this.entries.at(-1)?.at ?? 0, this.#frames.at(-1) ?? 0);
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+  }
+
+  /** @param {AbortSignal} signal */
+  async #readEvents(signal) {
     for (let more = true; more && !this.isFull;) {
-      const page = await read("events", this.#lastSeq || undefined);
+      const query = { cursor: this.#lastSeq || undefined, limit: PAGE_SIZE };
+      const page = await this.#api.get(`${this.#route}/events`, { query, signal });
       for (const event of page.items) this.#add(event);
       more = Boolean(page.next);
     }
+  }
+
+  /** @param {AbortSignal} signal */
+  async #readFrames(signal) {
     for (let more = true; more;) {
-      const page = await read("frames", this.#frames.at(-1));
+      const query = { cursor: this.#frames.at(-1), limit: PAGE_SIZE };
+      const page = await this.#api.get(`${this.#route}/frames`, { query, signal });
       this.#frames.push(...page.items);
       more = Boolean(page.next);
     }
-    this.duration = Math.max(duration, this.entries.at(-1)?.at ?? 0, this.#frames.at(-1) ?? 0);
   }
 
   /** @param {ReplayEvent} event */

@@ -1,7 +1,7 @@
 // Text to and from the desktop's clipboard, for the person in control.
 
 import { h } from "../lib/dom.js";
-import { button, copyText, field, toast, tool } from "./controls.js";
+import { button, copyText, field, toast } from "./controls.js";
 
 /** @import { Api } from "../lib/api.js" */
 
@@ -32,7 +32,7 @@ export function clipboardPanel(api, session) {
       { class: "row" },
       button("Send to desktop", send, { kind: "primary" }),
       button("Get from desktop", get),
-      tool("Copy", "clipboard", () => copyText(text.value)),
+      button("Copy", () => copyText(text.value), { icon: "clipboard" }),
     ),
   );
 
