@@ -137,7 +137,7 @@ char *template_provide(const json_t *description, const char *ca_pem, struct err
     if (access(path, F_OK) == 0)
         return STEAL(entry);
 
-    log_info("booting a template for VMs to be cloned from (a minute or two if emulated, once)");
+    log_info("booting a template for VMs to be cloned from (minutes if emulated, once)");
     AUTO_FREE char *partial = xasprintf("%s.partial", path);
     if (!fill_folder(description, ca_pem, partial, err)) {
         error_prefix(err, "cannot make a template");
