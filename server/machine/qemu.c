@@ -78,7 +78,7 @@ static struct command command_new(enum isolation level)
     struct command command = {json_array(), json_array()};
     add(command.sandbox, "bwrap --unshare-all --unshare-user --disable-userns --ro-bind /usr /usr");
     add(command.sandbox, "--symlink usr/lib /lib --symlink usr/lib64 /lib64");
-    add(command.sandbox, "--proc /proc --dev /dev --remount-ro /dev");
+    add(command.sandbox, "--proc /proc --dev /dev");
     add(command.qemu, QEMU_PROGRAM " -nodefaults -no-user-config -no-reboot -display none");
     add(command.qemu, "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,"
                       "resourcecontrol=deny");
@@ -97,7 +97,7 @@ static struct command command_new(enum isolation level)
 
 static pid_t command_start(struct command *command, struct jail_spec spec, struct error *err)
 {
-    add(command->sandbox, "--remount-ro / --");
+    add(command->sandbox, "--remount-ro /dev --remount-ro / --");
     json_array_extend(command->sandbox, command->qemu);
 
     size_t count = json_array_size(command->sandbox);

@@ -4,12 +4,13 @@
 #include "server/machine/jail.h"
 #include "server/machine/machine.h"
 #include "server/machine/probe.h"
-#include "server/machine/qmp.h"
+#include "server/machine/qemu.h"
 #include "server/machine/recipe.h"
 #include "server/machine/scribe.h"
 #include "server/machine/size.h"
 #include "tests/unit/unit.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -178,6 +179,23 @@ static void test_the_probe_passes_an_accelerator_that_works(void **state)
         fail_msg("%s", err.message);
 }
 
+/* One instruction is quick even where KVM is too slow to be of use. */
+static void test_the_sandbox_lets_kvm_in(void **state)
+{
+    if (access("/dev/kvm", R_OK | W_OK) < 0) {
+        print_message("# this user cannot open /dev/kvm\n");
+        skip();
+    }
+    static const uint8_t exit_with_85[16] = {0xb0, 0x2a, 0xe6, 0xf4};
+    struct error err;
+    AUTO_CLOSE int firmware = memfd_create("firmware", MFD_CLOEXEC);
+    assert_int_equal(pwrite(firmware, exit_with_85, 16, 65536 - 16), 16);
+
+    pid_t pid = qemu_run_firmware(ISOLATION_KVM, firmware, STDERR_FILENO, &err);
+    assert_true(pid > 0);
+    assert_int_equal(jail_wait(pid, 30000), 85);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +209,7 @@ int main(void)
         cmocka_unit_test(test_the_scribe_bounds_a_flood_and_keeps_the_cause),
         cmocka_unit_test(test_the_monitor_skips_events_and_reports_refusals),
         cmocka_unit_test(test_the_probe_passes_an_accelerator_that_works),
+        cmocka_unit_test(test_the_sandbox_lets_kvm_in),
     };
     return cmocka_run_group_tests(tests, make_cache, remove_cache);
 }
