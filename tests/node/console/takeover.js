@@ -26,17 +26,6 @@ async function takeOver(page) {
   await page.locator(".stage.interactive").waitFor();
 }
 
-/** The least of it, for the test that runs through every layer. */
-export async function takeOverAndType(visit, { operator, text }) {
-  const page = await visit.watch(operator);
-  await takeOver(page);
-  await page.keyboard.type(text);
-  await see(page.getByRole("log"), "used the mouse or keyboard");
-  await visit.typed(text);
-  await button(page, "Hand back").click();
-  await see(page, "Agent in control");
-}
-
 export async function answerHelp(visit, { operator, colleague }) {
   const page = await visit.open(`#inbox&token=${operator}`);
   const help = visit.agent("request_help", { message: "Please enter the code" });
