@@ -14,7 +14,10 @@ BLOCKS = [
     (0xFE00, 0xFFEE), (0x1D400, 0x1D7FF), (0x1F300, 0x1F64F), (0x20000, 0x206FF),
 ]
 # The space keeps combining marks off the flag: Chromium would put its caret between the two.
-PIECES = ["\n", "ÀÉÎÕÜ", "ẞİıſ", "👩‍👩‍👧‍👦", "🏳️‍🌈", "🇯🇵 ", "👍🏽", "1️⃣", "aaa", "ééé", "<(|)>", "＠ﺍޮ"]
+PIECES = [
+    "\n", "ÀÉÎÕÜ", "ẞİıſ", "👩‍👩‍👧‍👦", "🏳️‍🌈", "🇯🇵 ", "👍🏽", "1️⃣",
+    "aaa", "ééé", "<(|)>", "＠ﺍޮ",
+]
 
 
 @pytest.fixture
