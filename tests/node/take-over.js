@@ -22,6 +22,7 @@ await page.getByRole("button", { name: "Take over", exact: true }).click();
 const handBack = page.getByRole("button", { name: "Hand back", exact: true }).first();
 await handBack.waitFor();
 const box = await canvas.boundingBox();
+if (!box) throw new Error("the live view is not on the page");
 await page.mouse.click(box.x + box.width * 0.2, box.y + box.height * 0.2);
 await page.keyboard.press("End");
 await page.keyboard.type(`${line}\n`);
