@@ -231,6 +231,11 @@ struct stream *stream_open(struct link *link, json_t *head, const struct stream_
     AUTO_BUFFER struct buffer payload = {0};
     json_write(&payload, head);
     json_decref(head);
+    /* Such a frame would end the link. With no op in it, the peer refuses only this stream. */
+    if (payload.length > LINK_JSON_MAX) {
+        buffer_clear(&payload);
+        buffer_append_text(&payload, "{}");
+    }
 
     struct stream *stream = stream_new(link, link->next_id);
     link->next_id += 2;

@@ -1,5 +1,6 @@
 #include "server/fields.h"
 
+#include "common/limits.h"
 #include "common/text.h"
 
 #include <inttypes.h>
@@ -17,6 +18,31 @@ static const struct {
     {FIELD_TEXT_LIST, "list of strings", "array", "items"},
     {FIELD_TEXT_OBJECT, "object of strings", "object", "additionalProperties"},
 };
+
+static bool within_depth(json_t *value, int depth)
+{
+    const char *name;
+    size_t index;
+    json_t *member;
+    bool within = depth >= 0;
+    json_object_foreach(value, name, member)
+        within = within && within_depth(member, depth - 1);
+    json_array_foreach(value, index, member)
+        within = within && within_depth(member, depth - 1);
+    return within;
+}
+
+json_t *fields_parse(const void *text, size_t length, struct error *err)
+{
+    json_auto_t *value = json_parse(text, length, err);
+    if (value && !within_depth(value, LIMIT_CALL_DEPTH))
+        error_set(err, ERROR_TOO_LARGE, "JSON may nest %d deep", LIMIT_CALL_DEPTH);
+    else if (value && json_dumpb(value, NULL, 0, JSON_COMPACT) > 2 * LIMIT_CALL_JSON)
+        error_set(err, ERROR_TOO_LARGE, "with its numbers written out, the JSON is over 2 MiB");
+    else
+        return STEAL(value);
+    return NULL;
+}
 
 char *field_type_names(const struct field *field)
 {

@@ -23,6 +23,9 @@ struct field {
     const char *choices; /* with ", " between */
 };
 
+/* Parses a client's JSON, and refuses what would be too deep or too long once it is wrapped in a
+ * stream's head or an event. */
+json_t *fields_parse(const void *text, size_t length, struct error *err);
 /* Refuses unknown fields. Tidies what it accepts: a null becomes absent, 3.0 becomes 3, and a
  * choice becomes lower case. */
 bool fields_check(const struct field *fields, json_t *object, struct error *err);

@@ -16,7 +16,7 @@ struct job {
 
 struct jobs {
     TAILQ_HEAD(, job) keyed; /* oldest first */
-    size_t kept, kept_size;
+    size_t kept, kept_size, max_waiters;
 };
 
 json_t *outcome_of_error(const struct error *err)
@@ -32,9 +32,10 @@ bool outcome_failed(const json_t *outcome, struct error *err)
     return error;
 }
 
-struct jobs *jobs_new(void)
+struct jobs *jobs_new(size_t max_waiters)
 {
     struct jobs *jobs = NEW(struct jobs);
+    jobs->max_waiters = max_waiters;
     TAILQ_INIT(&jobs->keyed);
     return jobs;
 }
@@ -74,17 +75,34 @@ static void job_add_waiter(struct job *job, struct waiter *waiter)
     TAILQ_INSERT_TAIL(&job->waiters, waiter, in_job);
 }
 
+static bool job_crowded(const struct job *job)
+{
+    size_t count = 0;
+    const struct waiter *waiter;
+    TAILQ_FOREACH(waiter, &job->waiters, in_job)
+        count++;
+    return count >= job->jobs->max_waiters;
+}
+
+static void waiter_refuse(struct waiter *waiter, const struct error *err)
+{
+    json_auto_t *outcome = outcome_of_error(err);
+    waiter->on_outcome(waiter->owner, outcome);
+}
+
 static void job_repeat(struct job *job, const json_t *request, struct waiter *waiter)
 {
-    if (!text_equal(job->fingerprint.text, fingerprint_of(request).text)) {
-        json_auto_t *outcome = outcome_of_error(ERROR(
-            ERROR_CONFLICT, "this idempotency key was used with other parameters; use a new key"));
-        waiter->on_outcome(waiter->owner, outcome);
-    } else if (job->outcome) {
+    if (!text_equal(job->fingerprint.text, fingerprint_of(request).text))
+        waiter_refuse(waiter,
+                      ERROR(ERROR_CONFLICT,
+                            "this idempotency key was used with other parameters; use a new key"));
+    else if (job->outcome)
         waiter->on_outcome(waiter->owner, job->outcome);
-    } else {
+    else if (job_crowded(job))
+        waiter_refuse(waiter, ERROR(ERROR_RATE_LIMITED, "%zu requests wait for this one already",
+                                    job->jobs->max_waiters));
+    else
         job_add_waiter(job, waiter);
-    }
 }
 
 struct job *jobs_join(struct jobs *jobs, const char *scope, const char *key, const json_t *request,

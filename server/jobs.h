@@ -14,7 +14,8 @@ struct waiter {
     TAILQ_ENTRY(waiter) in_job;
 };
 
-struct jobs *jobs_new(void);
+/* A repeat that would make more than `max_waiters` on one job is `rate_limited`. */
+struct jobs *jobs_new(size_t max_waiters);
 /* Every job must have finished. */
 void jobs_free(struct jobs *jobs);
 

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "common/file.h"
+#include "common/limits.h"
 #include "common/log.h"
 #include "server/api/feed.h"
 #include "server/api/listener.h"
@@ -17,7 +18,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-static const int STOP_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
+static const int STOP_SIGNALS[] = {SIGINT, SIGTERM};
 
 struct run {
     struct server server;
@@ -54,7 +55,7 @@ static bool open_storage(struct server *server, struct error *err)
 static bool server_open(struct server *server, struct error *err)
 {
     const struct server_config *config = server->config;
-    server->jobs = jobs_new();
+    server->jobs = jobs_new(LIMIT_CALLS_IN_FLIGHT);
     server->feed = feed_new();
     server->sessions = sessions_new(server);
     server->listener = listener_new(server);

@@ -152,8 +152,7 @@ json_t *request_body(const struct request *request)
 
 const char *request_project(const struct request *request)
 {
-    const char *chosen = request_query(request, "project");
-    return chosen && request->token.crosses_projects ? chosen : request->token.project;
+    return request->token.project;
 }
 
 const char *request_key(const struct request *request)

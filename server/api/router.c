@@ -86,13 +86,27 @@ static bool authenticate(struct request *request, struct error *err)
     return tokens_authenticate(server->database, secret, &request->token, err);
 }
 
+/* With ?project=, the first admin token becomes an admin of that project for this request. */
+static bool choose_project(struct request *request, struct error *err)
+{
+    const char *project = request_query(request, "project");
+    if (!project)
+        return true;
+    if (!token_check_project(&request->token, project, err))
+        return false;
+    request->token.crosses_projects = false;
+    return text_copy(request->token.project, sizeof(request->token.project), project);
+}
+
 static bool authorize(struct request *request, struct error *err)
 {
     const struct route *route = request->route;
     if (route->roles == ROLES_PUBLIC)
         return true;
     AUTO_FREE char *what = xasprintf("%s %s", route->verb, route->pattern);
-    return authenticate(request, err) && token_check_role(&request->token, route->roles, what, err);
+    return authenticate(request, err) &&
+           token_check_role(&request->token, route->roles, what, err) &&
+           choose_project(request, err);
 }
 
 static bool read_length(struct request *request, struct error *err)
@@ -133,7 +147,7 @@ static bool read_key(struct request *request, struct error *err)
 static bool parse_body(struct request *request, struct error *err)
 {
     const struct buffer *input = &request->input;
-    request->body = input->length ? json_parse(input->data, input->length, err) : json_object();
+    request->body = input->length ? fields_parse(input->data, input->length, err) : json_object();
     if (!request->body)
         return false;
     if (!json_is_object(request->body))

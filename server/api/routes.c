@@ -11,10 +11,12 @@ static json_t *query_value(const struct field *field, const char *text)
         return json_string(text);
     if (field->types & FIELD_BOOLEAN && (text_equal(text, "1") || text_equal(text, "0") || !*text))
         return json_boolean(*text != '0');
-    bool bare_list = field->types & FIELD_LIST && *text != '[';
-    AUTO_FREE char *source = bare_list ? xasprintf("[%s]", text) : xstrdup(text);
-    json_t *value = json_loads(source, JSON_DECODE_ANY, NULL);
-    return value ? value : json_string(text);
+    bool list = field->types & FIELD_LIST;
+    AUTO_FREE char *source = xasprintf(list && *text == '[' ? "%s" : "[%s]", text);
+    struct error err;
+    json_auto_t *values = fields_parse(source, strlen(source), &err);
+    json_t *value = list ? values : json_array_size(values) == 1 ? json_array_get(values, 0) : NULL;
+    return value ? json_incref(value) : json_string(text);
 }
 
 json_t *route_query_params(const struct request *request, const struct field *fields)

@@ -23,15 +23,6 @@ const struct field TOKEN_FIELDS[] = {
     {0},
 };
 
-static bool check_project(const struct token *caller, const char *project, struct error *err)
-{
-    if (project[strspn(project, "abcdefghijklmnopqrstuvwxyz0123456789-_")] || !*project ||
-        strlen(project) >= NAME_SIZE)
-        return error_set(err, ERROR_BAD_REQUEST, "project may hold only a-z, 0-9, - and _");
-    return token_reaches_project(caller, project) ||
-           error_set(err, ERROR_FORBIDDEN, "only the first admin token reaches other projects");
-}
-
 /* Leaves a list of the levels' proper names. */
 static bool check_levels(json_t *document, struct error *err)
 {
@@ -72,7 +63,7 @@ static json_t *mint(struct server *server, struct request *request, struct error
         error_set(err, ERROR_BAD_REQUEST, "an operator needs a subject: the person's name");
         return NULL;
     }
-    if (!check_project(caller, json_get_string(document, "project", ""), err) ||
+    if (!token_check_project(caller, json_get_string(document, "project", ""), err) ||
         !check_levels(document, err) || !check_session(server, caller, document, err))
         return NULL;
     return tokens_mint(server->database, STEAL(document), caller->id, expires_ms, err);

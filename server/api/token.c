@@ -66,3 +66,13 @@ int64_t token_expiry_within(const struct token *token, int64_t ttl_s)
     return wanted && token->expires_ms ? MIN(wanted, token->expires_ms)
                                        : MAX(wanted, token->expires_ms);
 }
+
+bool token_check_project(const struct token *token, const char *project, struct error *err)
+{
+    size_t length = strspn(project, "abcdefghijklmnopqrstuvwxyz0123456789-_");
+    if (project[length] || length == 0 || length >= NAME_SIZE)
+        return error_set(err, ERROR_BAD_REQUEST, "project must be up to %d of a-z, 0-9, - and _",
+                         NAME_SIZE - 1);
+    return token_reaches_project(token, project) ||
+           error_set(err, ERROR_FORBIDDEN, "only the first admin token reaches other projects");
+}

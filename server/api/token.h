@@ -37,6 +37,8 @@ const char *role_name(enum role role);
 enum role role_from_name(const char *name);
 
 bool token_reaches_project(const struct token *token, const char *project);
+/* The same for a name that a client gave, which must also be well formed. */
+bool token_check_project(const struct token *token, const char *project, struct error *err);
 /* {"kind", "subject", "token_id", "role"}, as events carry it. */
 json_t *token_actor(const struct token *token);
 /* The other way: as much of a token as a worker needs. */

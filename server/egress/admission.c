@@ -57,11 +57,11 @@ static void on_dialled(void *owner, const struct upstream *upstream, const struc
         passage->upstream = *upstream;
         upstream->conduit->on_change = passage_advance;
         upstream->conduit->owner = passage;
-        passage_report(passage, "egress.allowed",
-                       json_pack("{ss ss sb}", "rule", passage->exchange.verdict.rule, "address",
-                                 address_format(&upstream->address).text, "inspected",
-                                 upstream->plan.mode == DIAL_HTTPS));
-        use_upstream(passage);
+        if (passage_announce(passage, "egress.allowed",
+                             json_pack("{ss ss sb}", "rule", passage->exchange.verdict.rule,
+                                       "address", address_format(&upstream->address).text,
+                                       "inspected", upstream->plan.mode == DIAL_HTTPS)))
+            use_upstream(passage);
     } else {
         passage_refuse(passage,
                        err->code == ERROR_POLICY_DENIED ? REFUSAL_DENIED : REFUSAL_UNREACHABLE,

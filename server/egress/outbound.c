@@ -222,9 +222,10 @@ void outbound_send_head(struct passage *passage)
         request->framing = HTTP_FRAMING_LENGTH;
         request->length = body.length;
     }
-    passage_report(passage, "egress.request",
-                   json_pack("{ss sO*}", "rule", exchange->verdict.rule, "secrets",
-                             json_array_size(used) ? used : NULL));
+    if (!passage_announce(passage, "egress.request",
+                          json_pack("{ss sO*}", "rule", exchange->verdict.rule, "secrets",
+                                    json_array_size(used) ? used : NULL)))
+        return;
 
     write_head(passage, &out, uncompressed);
     buffer_append(&out, body.data, body.length);

@@ -37,13 +37,22 @@ json_t *passage_describe(const struct passage *passage, json_t *extra)
     return data;
 }
 
-void passage_report(const struct passage *passage, const char *type, json_t *extra)
+bool passage_report(const struct passage *passage, const char *type, json_t *extra)
 {
     json_auto_t *data = passage_describe(passage, extra);
     const char *url = json_get_string(data, "url", "");
     if (strlen(url) > EVENT_URL_MAX)
         json_object_set_new(data, "url", json_lossy(url, EVENT_URL_MAX));
-    passage->proxy->ops->on_event(passage->proxy->owner, type, data);
+    return passage->proxy->ops->on_event(passage->proxy->owner, type, data);
+}
+
+bool passage_announce(struct passage *passage, const char *type, json_t *extra)
+{
+    if (passage_report(passage, type, extra))
+        return true;
+    passage_turn_away(passage, REFUSAL_DENIED,
+                      "the session's replay cannot be written, so nothing may leave");
+    return false;
 }
 
 void passage_hang_up(struct passage *passage)

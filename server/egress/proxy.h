@@ -28,8 +28,10 @@ struct proxy_ops {
      *   egress.request   {rule, secrets?: [NAME]}    a visible request is about to be sent
      *   egress.closed    {sent, received}            a connection ended; bytes
      *   egress.denied    {rule, message}             tell the agent
-     *   egress.failed    {message}                   lookup, connection or TLS; tell the agent */
-    void (*on_event)(void *owner, const char *type, json_t *data);
+     *   egress.failed    {message}                   lookup, connection or TLS; tell the agent
+     *
+     * Returns whether it was recorded. If one of the first two was not, nothing is sent. */
+    bool (*on_event)(void *owner, const char *type, json_t *data);
 
     /* Asks a person about {kind: "site" or "request", from, host, port, rule, can_remember,
      * method?, url?, body?, body_truncated?, body_size?, body_sha256?}, in which secrets are

@@ -1,5 +1,6 @@
 #include "server/session/images.h"
 
+#include "common/limits.h"
 #include "common/text.h"
 
 struct image {
@@ -28,7 +29,8 @@ char *images_guest_ca(const char *root, const char *upstream)
 struct images *images_new(uv_loop_t *loop, const char *ca_pem)
 {
     struct images *images = NEW(struct images);
-    *images = (struct images){.loop = loop, .ca_pem = ca_pem, .jobs = jobs_new()};
+    *images =
+        (struct images){.loop = loop, .ca_pem = ca_pem, .jobs = jobs_new(LIMIT_SESSIONS_STARTING)};
     TAILQ_INIT(&images->ready);
     return images;
 }

@@ -14,8 +14,14 @@ void news_apply_status(struct session *session, const json_t *status)
         json_object_set(session->record, FIELDS[i], json_object_get(status, FIELDS[i]));
 }
 
-static void store_approval(struct session *session, json_t *approval)
+static void store_approval(struct session *session, json_t *shown)
 {
+    /* Once it is decided, what was asked lives in the replay alone, where it can be erased. */
+    json_auto_t *approval = json_copy(shown);
+    if (!text_equal(json_get_string(approval, "state", NULL), "pending")) {
+        json_object_del(approval, "params");
+        json_object_del(approval, "body");
+    }
     const char *id = json_get_string(approval, "id", "");
     struct error err;
     if (text_after(id, session->id) &&
@@ -34,7 +40,8 @@ void news_cancel_approvals(struct session *session)
     struct error err;
     if (!database_run(session->server->database,
                       "UPDATE approvals SET state = 'cancelled',"
-                      " document = json_set(document, '$.state', 'cancelled')"
+                      " document = json_set(json_remove(document, '$.params', '$.body'),"
+                      "   '$.state', 'cancelled')"
                       " WHERE session = ? AND state = 'pending'",
                       json_pack("[s]", session->id), &err))
         log_error("session %s: %s", session->id, err.message);

@@ -110,7 +110,9 @@ static bool approvals_have_room(const struct approvals *approvals, struct error 
 static void notice_pending(struct worker *worker, const json_t *document)
 {
     const char *host = json_get_string(document, "host", NULL);
-    if (host) /* a call that waits for approval knows that it does */
+    /* A call that waits for approval knows that it does, and a person's pages are not the agent's.
+     */
+    if (host && !control_held(worker->control))
         worker_notice(worker, json_pack("{ss so sO}", "type", "approval.requested", "message",
                                         json_sprintf("%s is waiting for a person's approval",
                                                      json_get_string(document, "url", host)),

@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "policy/policy.h"
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
 #include "server/screen/settle.h"
@@ -59,6 +60,24 @@ void browser_open(struct worker *worker)
     worker->cdp = cdp_new(worker->guest, &OPS, worker);
 }
 
+/* CDP could do what those methods do, and nobody would be asked. */
+static bool policy_allows_cdp(const struct policy *policy, struct error *err)
+{
+    for (const struct method *method = METHODS; method->name; method++)
+        if (method->flags & METHOD_ACTS && !(method->flags & METHOD_SHELL) &&
+            policy_confirms(policy, method->name))
+            return error_set(err, ERROR_POLICY_DENIED,
+                             "CDP is closed, because the policy confirms \"%s\"", method->name);
+    return true;
+}
+
+void browser_check_policy(struct worker *worker)
+{
+    struct error err;
+    if (!policy_allows_cdp(worker->policy, &err))
+        cdp_detach_all(worker->cdp, &err);
+}
+
 void browser_accept(struct worker *worker, struct stream *stream, json_t *head)
 {
     json_t *actor = json_object_get(head, "actor");
@@ -68,6 +87,7 @@ void browser_accept(struct worker *worker, struct stream *stream, json_t *head)
     struct token role_only = {.role = token_from_actor(actor).role};
     struct error err;
     if (control_allows(worker->control, &role_only, METHOD_ACTS, &err) &&
+        policy_allows_cdp(worker->policy, &err) &&
         events_record(worker->events, "cdp.attached", actor, json_object(), &err) &&
         (target ? cdp_attach_target(worker->cdp, target, stream, actor, &err)
                 : cdp_attach(worker->cdp, stream, actor, &err))) {

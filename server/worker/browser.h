@@ -7,3 +7,5 @@
 void browser_open(struct worker *worker);
 /* Takes a CDP client's stream. */
 void browser_accept(struct worker *worker, struct stream *stream, json_t *head);
+/* The policy has changed. */
+void browser_check_policy(struct worker *worker);

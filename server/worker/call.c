@@ -59,8 +59,10 @@ static void add_notices(struct call *call, json_t *body)
 {
     struct worker *worker = call->worker;
     bool in_batch = call->parent && text_equal(call->parent->method->name, "batch");
+    bool looks_on = call->caller.role != ROLE_AGENT &&
+                    !(call->method->flags & (METHOD_ACTS | METHOD_NESTS | METHOD_WAITS));
     if (json_array_size(worker->notices) == 0 || !call_drives(call) || call->port || in_batch ||
-        call->personal || call->method->roles == ROLES_OPERATE)
+        call->personal || looks_on)
         return;
     if (!json_is_array(json_object_get(body, "notices")))
         json_object_set_new(body, "notices", json_array());
@@ -195,10 +197,20 @@ static bool call_allowed(struct call *call, struct error *err)
            error_set(err, ERROR_POLICY_DENIED, "this session's policy has \"shell\": false");
 }
 
+/* A call sent right behind a takeover is queued before that takes effect, so this is asked twice.
+ */
+static void call_note_control(struct call *call)
+{
+    const struct control *control = call->worker->control;
+    call->personal |= control_holds(control, &call->caller);
+    call->private |= call->personal && control_private(control);
+}
+
 static void call_run(struct call *call)
 {
     struct worker *worker = call->worker;
     struct error err;
+    call_note_control(call);
     if (!call_allowed(call, &err) || !call_record(call, &err)) {
         call_fail(call, &err);
         return;
@@ -276,7 +288,7 @@ static void on_turn(void *owner)
 struct calls *calls_new(struct worker *worker)
 {
     struct calls *calls = NEW(struct calls);
-    *calls = (struct calls){worker, jobs_new()};
+    *calls = (struct calls){worker, jobs_new(LIMIT_CALL_REPEATS)};
     TAILQ_INIT(&calls->all);
     timer_init(&calls->turn, worker->loop, on_turn, calls);
     return calls;
@@ -309,8 +321,7 @@ static struct call *call_new(struct worker *worker, const struct method *method,
         .client = source->client,
         .port = source->port,
     };
-    call->personal = control_holds(worker->control, &call->caller);
-    call->private = call->personal && control_private(worker->control);
+    call_note_control(call);
     timer_init(&call->timer, worker->loop, on_call_timer, call);
     TAILQ_INSERT_TAIL(&worker->calls->all, call, in_calls);
     timer_start(&worker->calls->turn, 0);
@@ -352,6 +363,9 @@ bool call_nest(struct call *parent, const char *name, json_t *params, const char
     const struct method *method = method_find_public(name, err);
     if (method && (method->flags & METHOD_NESTS || method->roles == ROLES_OPERATE))
         return error_set(err, ERROR_BAD_REQUEST, "%s cannot be inside a batch", name);
+    if (method && method->flags & METHOD_ACTS && parent->interrupted)
+        return error_set(err, ERROR_HUMAN_IN_CONTROL,
+                         "a person took over since this was sent; look at the screen again");
     if (!method || !call_check(parent->worker, method, params, parent->actor, err))
         return false;
     struct call_source source = {parent->actor, .client = parent->client, .rpc_id = parent->rpc_id};
@@ -374,8 +388,10 @@ struct call *call_awaited(struct calls *calls, const struct waiter *waiter)
 void call_leave(struct calls *calls, struct waiter *waiter)
 {
     struct call *call = call_awaited(calls, waiter);
-    if (waiter_leave(waiter) &&
-        (call->phase < CALL_RUNNING || call->method->flags & METHOD_WAITS || call->port))
+    if (!waiter_leave(waiter))
+        return;
+    bool asking = call->approval || (call->child && call->child->approval);
+    if (asking || call->phase < CALL_RUNNING || call->method->flags & METHOD_WAITS || call->port)
         call_fail(call, ERROR(ERROR_CANCELLED, "its client left"));
 }
 
@@ -409,9 +425,12 @@ void calls_check(struct calls *calls)
     struct call *call;
     while ((call = first_forbidden(calls, &err)))
         call_fail(call, &err);
-    TAILQ_FOREACH(call, &calls->all, in_calls)
+    TAILQ_FOREACH(call, &calls->all, in_calls) {
+        call->interrupted |= control_held(calls->worker->control) &&
+                             !control_holds(calls->worker->control, &call->caller);
         if (call->on_flow)
             call->on_flow(call);
+    }
 }
 
 void calls_flow(struct calls *calls, const struct client *client)

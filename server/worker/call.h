@@ -40,6 +40,7 @@ struct call {
     struct client *client;
     struct port *port;
     bool personal, private; /* made by the person in control, and in a private takeover */
+    bool interrupted;       /* a person has had control since it was made */
     enum call_phase phase;
     int64_t seq;    /* of its `call` event */
     uint64_t mark;  /* the screen before it acted */

@@ -5,10 +5,12 @@
 /* A copy of a call's parameters or result, less what is not to be kept. */
 static json_t *recordable(const struct call *call, json_t *object)
 {
-    if (call->private || (call->personal && call->method->flags & METHOD_NESTS))
+    /* An operator who has just lost control may still be typing. */
+    bool persons = call->personal || call->caller.role == ROLE_OPERATOR;
+    if (call->private || (persons && call->method->flags & METHOD_NESTS))
         return json_object();
     json_t *copy = json_copy(object);
-    if (call->personal) {
+    if (persons) {
         json_object_del(copy, "text");
         json_object_del(copy, "keys");
     }
@@ -40,6 +42,14 @@ static json_t *recordable_result(const struct call *call, json_t *result)
     return copy;
 }
 
+static json_t *recordable_error(const struct call *call, json_t *error)
+{
+    json_t *copy = json_copy(error);
+    if (call->private)
+        json_object_set_new(copy, "message", json_string("hidden by a private takeover"));
+    return copy;
+}
+
 void call_record_outcome(struct call *call, json_t *outcome)
 {
     struct error err;
@@ -50,5 +60,5 @@ void call_record_outcome(struct call *call, json_t *outcome)
                 json_pack("{sI ss so* so*}", "call", (json_int_t)call->seq, "method",
                           call->method->name, "result",
                           result ? recordable_result(call, result) : NULL, "error",
-                          json_copy(json_object_get(outcome, "error"))));
+                          recordable_error(call, json_object_get(outcome, "error"))));
 }

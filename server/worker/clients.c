@@ -33,7 +33,6 @@ struct client {
 
 struct clients {
     struct worker *worker;
-    size_t count;
     TAILQ_HEAD(, client) all;
 };
 
@@ -57,7 +56,6 @@ static void client_free(void *owner)
     struct client *client = owner;
     struct worker *worker = client->clients->worker;
     TAILQ_REMOVE(&client->clients->all, client, in_clients);
-    client->clients->count--;
     for (struct rpc *rpc; (rpc = TAILQ_FIRST(&client->rpcs));) {
         call_leave(worker->calls, &rpc->waiter);
         rpc_free(rpc);
@@ -203,7 +201,7 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
 {
     struct client *client = owner;
     struct error err;
-    json_auto_t *request = json_parse(data, size, &err);
+    json_auto_t *request = fields_parse(data, size, &err);
     json_t *id = json_object_get(request, "id"), *given = json_object_get(request, "params");
     json_auto_t *params = given && !json_is_null(given) ? json_incref(given) : json_object();
     const char *name = json_get_string(request, "method", NULL);
@@ -237,6 +235,19 @@ static void on_close(void *owner, json_t *result, const struct error *err)
     client_free(client);
 }
 
+/* Counted for each role, so that watchers cannot keep the agent out, nor the agent an operator. */
+static bool clients_have_room(const struct clients *clients, const json_t *actor, struct error *err)
+{
+    const char *role = json_get_string(actor, "role", "");
+    size_t count = 0;
+    const struct client *client;
+    TAILQ_FOREACH(client, &clients->all, in_clients)
+        count += text_equal(json_get_string(client->actor, "role", NULL), role);
+    return count < LIMIT_CONTROL_SOCKETS ||
+           error_set(err, ERROR_RATE_LIMITED, "the role %s has %d control sockets here already",
+                     role, LIMIT_CONTROL_SOCKETS);
+}
+
 void clients_accept(struct worker *worker, struct stream *stream, json_t *head)
 {
     static const struct stream_ops OPS = {.on_message = on_message,
@@ -247,12 +258,8 @@ void clients_accept(struct worker *worker, struct stream *stream, json_t *head)
     struct clients *clients = worker->clients;
     json_t *params = json_object_get(head, "params");
     struct error err;
-    if (clients->count >= LIMIT_CONTROL_SOCKETS) {
-        stream_fail(stream, ERROR(ERROR_RATE_LIMITED, "the session has %d control sockets",
-                                  LIMIT_CONTROL_SOCKETS));
-        return;
-    }
-    if (!fields_check(QUERY, params, &err)) {
+    if (!fields_check(QUERY, params, &err) ||
+        !clients_have_room(clients, json_object_get(head, "actor"), &err)) {
         stream_fail(stream, &err);
         return;
     }
@@ -261,7 +268,6 @@ void clients_accept(struct worker *worker, struct stream *stream, json_t *head)
     timer_init(&client->leaving, worker->loop, client_free, client);
     TAILQ_INIT(&client->rpcs);
     TAILQ_INSERT_TAIL(&clients->all, client, in_clients);
-    clients->count++;
     stream_accept(stream, &OPS, client);
     events_resend(worker->events, json_get_integer(params, "after", INT64_MAX), client_send_event,
                   client);

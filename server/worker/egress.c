@@ -4,24 +4,27 @@
 #include "server/downloads/downloads.h"
 #include "server/egress/proxy.h"
 #include "server/worker/approvals.h"
+#include "server/worker/browser.h"
 #include "server/worker/call.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
 
-static void on_event(void *owner, const char *type, json_t *data)
+static bool on_event(void *owner, const char *type, json_t *data)
 {
     struct worker *worker = owner;
     json_t *shown = json_copy(data);
     if (control_private(worker->control))
         json_object_del(shown, "url");
-    events_note(worker->events, type, NULL, shown);
+    struct error err;
+    bool recorded = events_record(worker->events, type, NULL, shown, &err);
     if (!control_held(worker->control) &&
         (text_equal(type, "egress.denied") || text_equal(type, "egress.failed")))
         worker_notice(worker, json_pack("{ss sO* sO* sO*}", "type", type, "message",
                                         json_object_get(data, "message"), "host",
                                         json_object_get(data, "host"), "rule",
                                         json_object_get(data, "rule")));
+    return recorded;
 }
 
 static void on_decided(void *question, const struct decision *decision)
@@ -32,6 +35,15 @@ static void on_decided(void *question, const struct decision *decision)
         proxy_answer(question, decision->remember ? PROXY_ALLOW_AND_REMEMBER : PROXY_ALLOW);
 }
 
+static void hide_what_was_typed(json_t *details)
+{
+    const char *url = json_get_string(details, "url", NULL);
+    if (url)
+        json_object_set_new(details, "url", json_stringn(url, strcspn(url, "?")));
+    json_object_del(details, "body");
+    json_object_del(details, "body_sha256");
+}
+
 static void *ask(void *owner, struct proxy_question *question, json_t *details, struct error *err)
 {
     struct worker *worker = owner;
@@ -39,7 +51,7 @@ static void *ask(void *owner, struct proxy_question *question, json_t *details, 
     json_object_set(shown, "rememberable", json_object_get(details, "can_remember"));
     json_object_del(shown, "can_remember");
     if (control_private(worker->control))
-        json_object_del(shown, "body"); /* it holds what the person typed */
+        hide_what_was_typed(shown);
     return approval_ask(worker->approvals, NULL, shown, on_decided, question, err);
 }
 
@@ -94,14 +106,7 @@ bool egress_open(struct worker *worker, struct error *err)
 
 void egress_accept(struct worker *worker, struct stream *stream, json_t *head)
 {
-    /* Nothing leaves that cannot be recorded. Writing an event finds out whether that has passed.
-     */
-    struct error err;
-    if (events_failing(worker->events) &&
-        !events_record(worker->events, "recording.resumed", NULL, json_object(), &err))
-        stream_fail(stream, &err);
-    else
-        proxy_accept(worker->proxy, stream, head);
+    proxy_accept(worker->proxy, stream, head);
 }
 
 void run_policy_get(struct call *call)
@@ -138,6 +143,7 @@ void run_policy_set(struct call *call)
     worker->policy_name = json_incref(name);
     worker->has_secrets |= json_object_size(secrets) > 0;
     calls_check(worker->calls);
+    browser_check_policy(worker);
     worker_report(worker);
 
     json_auto_t *settings = json_pack("{sb sb}", "shell", policy_allows_shell(policy), "sudo",

@@ -195,8 +195,3 @@ int64_t events_seq(const struct events *events)
 {
     return replay_writer_seq(events->writer);
 }
-
-bool events_failing(const struct events *events)
-{
-    return events->failing;
-}

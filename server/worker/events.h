@@ -19,8 +19,6 @@ bool events_frame(struct events *events, struct error *err);
 
 /* Of the last event. */
 int64_t events_seq(const struct events *events);
-/* Whether the last event could not be written. */
-bool events_failing(const struct events *events);
 /* Passes on, as JSON text, the events after `seq` that are still in the backlog. */
 void events_resend(const struct events *events, int64_t seq,
                    void (*send)(void *owner, const char *event), void *owner);

@@ -70,7 +70,7 @@ json_t *observe_now(struct call *call, const json_t *params, struct error *err)
         record_screenshot(call, &options, &shot, err))
         result = deliver(call, options.format, &shot);
     buffer_free(&shot.bytes);
-    if (call->caller.role != ROLE_VIEWER)
+    if (call->caller.role & (ROLE_AGENT | ROLE_ADMIN))
         worker->last_mark = settle_mark(worker->settle);
     return result;
 }

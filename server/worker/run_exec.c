@@ -4,6 +4,7 @@
 #include "common/crypto.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/egress/proxy.h"
 #include "server/worker/call.h"
 #include "server/worker/clients.h"
 
@@ -35,10 +36,11 @@ static bool wants_base64(const struct call *call)
 
 static json_t *encode(const struct call *call, const uint8_t *data, size_t size)
 {
+    AUTO_BUFFER struct buffer masked = {0}, text = {0};
+    proxy_scrub(call->worker->proxy, &masked, data, size);
     if (!wants_base64(call))
-        return json_lossy(data, size);
-    AUTO_BUFFER struct buffer text = {0};
-    crypto_base64_encode(&text, data, size);
+        return json_lossy(masked.data, masked.length);
+    crypto_base64_encode(&text, masked.data, masked.length);
     return json_string(buffer_text(&text));
 }
 

@@ -110,12 +110,30 @@ static void viewer_check_control(struct viewer *viewer)
                           control_private(viewer->viewers->worker->control) && !in_control);
 }
 
+/* A shared link must not keep out the person who has to take over. */
+static void make_room_for_operator(struct viewers *viewers)
+{
+    size_t count = 0;
+    struct viewer *viewer, *newest = NULL;
+    TAILQ_FOREACH(viewer, &viewers->all, in_viewers) {
+        count++;
+        if (!(viewer->token.role & ROLES_OPERATE))
+            newest = viewer;
+    }
+    if (count < LIMIT_VIEWERS || !newest)
+        return;
+    vnc_viewer_close(newest->vnc, ERROR(ERROR_RATE_LIMITED, "an operator needed this place"));
+    on_gone(newest);
+}
+
 void viewers_accept(struct worker *worker, struct stream *stream, json_t *head)
 {
     AUTO_FREE struct viewer *viewer = NEW(struct viewer);
     struct error err;
     viewer->viewers = worker->viewers;
     viewer->token = token_from_actor(json_object_get(head, "actor"));
+    if (viewer->token.role & ROLES_OPERATE)
+        make_room_for_operator(worker->viewers);
     viewer->vnc = vnc_add_viewer(worker->viewers->vnc, stream, viewer, &err);
     if (!viewer->vnc) {
         stream_fail(stream, &err);

@@ -5,7 +5,7 @@ import hmac
 import json
 
 import pytest
-from harness.server import close_reason, decode, refused
+from harness.server import close_reason, decode, refused, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +108,25 @@ def test_the_policy_of_a_live_session_changes(server, new_session):
     server.admin.put(f"{session.path}/policy", {"sudo": True})
     assert session.run("sudo -n id -u") == "0\n" and not exists(session, "no")
     assert len(server.events(session, "policy.changed")) == 2
+
+
+def test_an_approval_inside_a_batch_goes_with_its_asker(server, session):
+    with session.control() as agent:
+        agent.send("batch", calls=[{"method": "exec", "params": {"command": "touch no"}}])
+        [approval] = server.pending(session)
+    route = f"/v1/approvals/{approval['id']}"
+    wait_until(lambda: server.operator.get(route)["state"] == "cancelled")
+    assert "params" not in server.operator.get(route)
+
+
+def test_confirming_input_closes_cdp(server, session):
+    cdp = session.client.socket(f"{session.path}/cdp")
+    cdp.send('{"id": 1, "method": "Browser.getVersion"}')
+    assert "product" in cdp.recv()
+    server.admin.put(f"{session.path}/policy", {"confirm": ["exec", "navigate"]})
+    for socket in (cdp, session.client.socket(f"{session.path}/cdp")):
+        code, reason = close_reason(socket)
+        assert code == 4403 and "navigate" in reason
 
 
 def test_built_in_and_reserved_names_cannot_be_stored(server):

@@ -153,3 +153,26 @@ def test_the_replay_has_no_images_in_its_results(server, session):
     assert (seen["screenshot"]["format"], seen["screenshot"]["width"]) == ("jpeg", 320)
     result = server.events(session, "result")[-1]["data"]["result"]
     assert result["screenshot"] == seen["screenshot"]["seq"] and len(json.dumps(result)) < 1000
+
+
+def test_json_that_would_not_fit_a_frame_is_refused_and_the_session_lives(server, session):
+    for region in ("[" * 2046 + "]" * 2046, "[" + ",".join(["0.1"] * 260000) + "]"):
+        body = f'{{"region": {region}}}'
+        response = server.viewer.request("POST", f"{session.path}/screenshot", data=body)
+        assert response.status_code == 413
+        with session.control() as control:
+            control.socket.send(f'{{"id": 1, "method": "gemini", "params": {body}}}')
+            while None not in control.answers:
+                control.read()
+            assert control.answers[None]["error"]["data"]["code"] == "too_large"
+    with refused("bad_request", "region"):
+        session.screenshot(region="[" * 2048 + "]" * 2048)
+    assert session.screenshot(region="0,0,30,20").size == (30, 20)
+
+
+def test_repeats_of_one_call_are_limited(session):
+    with session.control() as control:
+        numbers = [control.send("wait", ms=300000, idempotency_key="crowd") for _ in range(5)]
+        with refused("rate_limited"):
+            control.result(numbers[4])
+        control.call("cancel", id=numbers[0])

@@ -341,3 +341,13 @@ def test_corporate_proxy_carries_public_traffic_with_its_own_password(proxy, sit
     assert {request.headers["Proxy-Authorization"] for request in gateway.requests} == {
         "Basic " + base64.b64encode(b"me:p@ss").decode()}
     assert not any("Proxy-Authorization" in request.headers for request in site.requests)
+
+
+def test_what_cannot_be_recorded_is_not_sent(proxy, sites):
+    site = sites.add("a.test", {"/": "Hello", "/unrecordable": "Hello"})
+    gate = proxy(rules(("allow", "a.test", INSPECT)))
+    for url in site.url, site.https:
+        assert gate.fetch(url("/")).status == 200
+        refusal = gate.fetch(url("/unrecordable"))
+        assert refusal.status == 403 and b"replay cannot be written" in refusal.body
+    assert site.received("/unrecordable") == []

@@ -155,7 +155,8 @@ def test_search_leads_to_the_moment(server, recorded):
 
 def test_only_the_projects_auditors_read(server, recorded):
     stranger = server.admin.mint("admin", project="elsewhere", subject="stranger")
-    assert recorded.id not in found(stranger, q="marzipan", project="default")
+    assert recorded.id not in found(stranger, q="marzipan")
+    assert stranger.request("GET", "/v1/replays?project=default").status_code == 403
     for route in ["", "/events", "/frames", "/frame?seq=1", "/file", "/verify",
                   "/export?format=jsonl"]:
         assert stranger.request("GET", recorded.path + route).status_code == 404

@@ -4,6 +4,7 @@ import contextlib
 import json
 
 import pytest
+import websocket
 from harness.server import close_reason, decode, refused, wait_until
 
 TICKER = "while :; do echo >> ticks; sleep 0.05; done"
@@ -150,3 +151,42 @@ def test_a_request_for_help_returns_with_the_note(session, person):
     assert person.describe()["waiting"]["help"] is None
     with refused("timeout", "nobody came"):
         session.call("request_help", message="Anyone?", timeout_s=1)
+
+
+def test_keys_just_before_and_after_holding_control_are_not_recorded(server, session, person):
+    def frame(method, **params):
+        text = json.dumps({"id": method, "method": method, "params": params})
+        return websocket.ABNF.create_frame(text, websocket.ABNF.OPCODE_TEXT).format()
+
+    with person.control() as control:
+        control.socket.sock.sendall(
+            frame("takeover", private=True) + frame("clipboard_set", text="edge-canary"))
+        control.result("clipboard_set")
+        control.call("handback")
+        with refused("forbidden"):
+            control.call("type", text="edge-canary")
+    assert "edge-canary" not in json.dumps(server.events(session))
+
+
+def test_a_batch_does_not_go_on_after_a_takeover(session, person):
+    with session.control() as agent:
+        batch = agent.send("batch", calls=[
+            {"method": "exec", "params": {"command": "until test -e resume; do sleep 0.1; done"}},
+            {"method": "move", "params": {"x": 321, "y": 321}}])
+        agent.event("call", method="exec")
+        person.call("takeover")
+        person.call("handback")
+        session.run("touch resume")
+        assert agent.result(batch)["error"]["code"] == "human_in_control"
+    assert session.call("cursor")["x"] != 321
+
+
+def test_watchers_cannot_keep_an_operator_from_the_live_view(server, session):
+    watchers = []
+    for _ in range(16):
+        watchers.append(server.viewer.socket(f"{session.path}/vnc"))
+        assert watchers[-1].recv().startswith(b"RFB")
+    operator = server.operator.socket(f"{session.path}/vnc")
+    assert operator.recv().startswith(b"RFB") and close_reason(watchers.pop())[0] == 4429
+    for socket in (operator, *watchers):
+        socket.close()

@@ -79,6 +79,7 @@ def test_projects_are_apart(server, session):
     with refused("forbidden", "first admin"):
         stranger.mint("viewer", project="default")
 
+    assert server.admin.items("/v1/sessions", project="other") == []
     stranger.put("/v1/policies/ours", {"shell": False})
     with refused("not_found"):
         server.admin.get("/v1/policies/ours")

@@ -42,9 +42,11 @@ static void say(json_t *report)
     json_decref(report);
 }
 
-static void on_event(void *owner, const char *type, json_t *data)
+static bool on_event(void *owner, const char *type, json_t *data)
 {
     say(json_pack("{ss sO}", "type", type, "data", data));
+    /* A stand-in for a full disk. */
+    return !strstr(json_get_string(data, "url", ""), "/unrecordable");
 }
 
 static void *ask(void *owner, struct proxy_question *question, json_t *details, struct error *err)

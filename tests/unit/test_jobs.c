@@ -27,12 +27,14 @@ static struct job *ask(struct jobs *jobs, struct asker *asker, const char *scope
 
 static void repeats_join_or_conflict(void **state)
 {
-    struct jobs *jobs = jobs_new();
+    struct jobs *jobs = jobs_new(2);
     struct asker first, second, third;
     struct job *job = ask(jobs, &first, "a", "key", "{\"x\": 1, \"y\": 2}");
     assert_null(ask(jobs, &second, "a", "key", "{\"y\": 2, \"x\": 1}"));
     assert_null(ask(jobs, &third, "a", "key", "{\"x\": 2}"));
     assert_true(third.conflict);
+    assert_null(ask(jobs, &third, "a", "key", "{\"x\": 1, \"y\": 2}"));
+    assert_int_equal(third.heard, 1); /* refused, because two are waiting */
     assert_false(waiter_leave(&first.waiter));
 
     job_finish(job, json_object(), true);
@@ -51,7 +53,7 @@ static void repeats_join_or_conflict(void **state)
 
 static void the_oldest_outcome_is_forgotten(void **state)
 {
-    struct jobs *jobs = jobs_new();
+    struct jobs *jobs = jobs_new(2);
     struct asker asker;
     for (int i = 0; i <= LIMIT_IDEMPOTENT_RESULTS; i++) {
         AUTO_FREE char *key = xasprintf("%d", i);

@@ -189,7 +189,6 @@ const EVENTS = {
     text: "Terminal output",
     detail: d.text.replace(TERMINAL_CODES, "").trim(),
   }),
-  "recording.resumed": () => ({ icon: "alert", tone: "warn", text: "Recording works again" }),
   "help.ended": null,
   pointer: null,
   "policy.changed": (d, who) => ({ icon: "shield", text: `${who} changed the policy` }),
