@@ -76,9 +76,9 @@ def test_browser_reaches_the_guests_own_servers(session):
 
 def test_released_files_get_safe_unique_names_and_cannot_run(server, session, sites):
     site = sites.add("files.test", {
-        "/": "<a href=/tool style='position: fixed; inset: 0'></a>",
+        "/": "<a href=/tool style='position: fixed; inset: 0'>Download</a>",
         "/tool": Response(b"#!/bin/sh\n", type="application/octet-stream", attachment="-rf.txt")})
-    session.call("navigate", url=site.url())
+    session.call("navigate", url=site.url(), observe=True)
     for _ in range(2):
         session.call("click", x=300, y=300, observe=True)
         held, = wait_until(lambda: [d for d in session.downloads() if d["state"] == "held"])
@@ -91,6 +91,8 @@ def test_released_files_get_safe_unique_names_and_cannot_run(server, session, si
 def test_browser_comes_back_when_closed_or_killed(server, session, sites):
     site = sites.add("back.test", {"/": "<title>Back</title>"})
     admin = session.using(server.admin)
+    session.call("navigate", url=site.url())
+    wait_until(lambda: titles(session) == ["Back - Chromium"])
     for end in (lambda: session.call("key", keys="alt+F4"),
                 lambda: admin.run(f"kill -KILL {browsers(session)[0]}", user="root")):
         end()
@@ -100,17 +102,41 @@ def test_browser_comes_back_when_closed_or_killed(server, session, sites):
         assert len(browsers(session)) == 1
 
 
-def test_browser_makes_no_request_of_its_own(server, session, sites):
-    """By now it has started three times, loaded pages and downloaded. A form and the address bar
-    are the other things that make a stock Chromium call home."""
-    site = sites.add("form.test", {"/": "<form><input name=email><input type=password></form>"})
-    session.call("navigate", url=site.url())
+def contacted(server, session):
+    """The hosts that the guest has asked the proxy for."""
+    return {event["data"].get("host") for event in server.events(session)
+            if event["type"].startswith("egress.")} - {None}
+
+
+def test_browser_makes_no_request_of_its_own(server, session):
+    """By now it has started three times, loaded pages and downloaded."""
+    assert {host for host in contacted(server, session) if not host.endswith(".test")} == set()
+
+
+def test_typing_and_menus_make_no_request(server, new_session, sites):
+    """Each of these makes a stock Chromium call home, as for a spelling dictionary."""
+    site = sites.add("form.test", {
+        "/": """<style>form > * { display: block; width: 400px; height: 150px }</style>
+                <form action=/sent method=post><textarea name=note></textarea>
+                <input name=email><input name=password type=password><button></button></form>""",
+        "/sent": "<title>Sent</title>"})
+    last = sites.add("last.test", {"/": "<title>Last</title>"})
+    session = new_session()
+    session.call("navigate", url=site.url(), observe=True)
+    session.call("click", x=200, y=150)
+    session.call("type", text="Some wrods to chek. ", observe=True)
+    session.call("click", x=200, y=150, button="right", observe=True)
+    session.call("key", keys="Escape", observe=True)
+    session.call("type", text="\tann@form.test\tswordfish\n")
+    wait_until(lambda: titles(session) == ["Sent - Chromium"])
+    sent, = site.received("/sent")
+    assert b"wrods" in sent.body and b"password=swordfish" in sent.body
     session.call("key", keys="ctrl+t", observe=True)
-    session.call("type", text="weather", observe=True)
-    hosts = {event["data"].get("host") for event in server.events(session)
-             if event["type"].startswith("egress.")}
-    assert "form.test" in hosts
-    assert {host for host in hosts if host and not host.endswith(".test")} == set()
+    session.call("type", text="weather today", observe=True)
+    session.call("key", keys="ctrl+a")
+    session.call("type", text=f"{last.url()}\n")
+    wait_until(lambda: last.name in contacted(server, session))
+    assert contacted(server, session) == {site.name, last.name}
 
 
 def test_screen_has_the_size_asked_for(new_session):
