@@ -176,3 +176,13 @@ def test_repeats_of_one_call_are_limited(session):
         with refused("rate_limited"):
             control.result(numbers[4])
         control.call("cancel", id=numbers[0])
+
+
+def test_a_click_right_after_navigate_lands(session, sites):
+    """Chromium would ignore input for a while on a page that has nothing to paint."""
+    site = sites.add("blank.test", {
+        "/": "<div style='position: fixed; inset: 0' onclick='fetch(`/hit`)'></div>", "/hit": ""})
+    for count in range(1, 4):
+        session.call("navigate", url=site.url(f"/?{count}"))
+        session.call("click", x=600, y=400)
+        site.wait_for("/hit", count=count, timeout=10)
