@@ -1,6 +1,7 @@
 """The quarantine: every way in, and who may let a file out."""
 
 import hashlib
+import pathlib
 
 import pytest
 from harness.cdp import click, run_clients
@@ -200,3 +201,15 @@ def test_the_scanner_and_the_sniffed_type_decide(start_server, site):
         decide(server.operator, session, unscanned, "release")
     assert session.run("ls ~/Downloads") == "report.csv\n"
     server.admin.delete(session.path)
+
+
+def test_a_program_that_curl_fetches_from_an_inspected_host_is_held(new_session, sites):
+    program = pathlib.Path("/bin/true").read_bytes()
+    site = sites.add("tools.test", {"/tool": Response(program, type="image/png")})
+    session = new_session(policy={"egress": {"rules": [
+        {"action": "allow", "host": "tools.test", "inspect": True}]}})
+    session.call("exec", argv=["curl", "-so", "tool", site.https("/tool")])
+    held = session.call("wait", until="download")["download"]
+    assert (held["state"], held["source"], held["size"]) == ("held", "shell", len(program))
+    assert held["declared_type"] == "image/png" and "executable" in held["type"]
+    assert b"ELF" not in session.read("tool")
