@@ -319,6 +319,7 @@ def cramped(start_server):
 
 def test_on_a_full_disk_actions_are_refused_and_not_lost(cramped):
     session = cramped.admin.create()
+    assert session.id in found(cramped.auditor)  # the index, too, needs room to take it in
     ballast = cramped.data / "replays/ballast"
     with pytest.raises(OSError, match="No space"):
         ballast.write_bytes(bytes(16 << 20))

@@ -84,6 +84,8 @@ export async function player(visit, args) {
   const page = await visit.open(`#token=${args.auditor}`);
   await followRunningSession(visit, page, args);
   const link = await searchAndStep(visit, page, args);
+  // The address trails the player, and a link that equals it would lead nowhere.
+  await until("the address moves on", async () => page.url() !== link);
   await page.goto(link);
   await see(currentEvent(page), "Clicked at 500, 420");
   await play(page);
