@@ -19,17 +19,6 @@ static const struct {
     [LANE_UPKEEP] = {1, 1},
 };
 
-struct replays_read {
-    struct task task;
-    struct archive *archive;
-    char id[REPLAY_ID_SIZE];
-    struct event_query query;
-    void (*done)(void *owner, json_t *events, const struct error *err);
-    void *owner;
-    json_t *page;
-    struct error err;
-};
-
 void replays_announce_deleted(struct replays *replays, json_t *deleted)
 {
     if (replays->ops && replays->ops->on_deleted)
@@ -144,45 +133,4 @@ void replays_end(struct replays *replays, const char *id)
 {
     archive_set_running(replays->archive, id, false);
     hasten_upkeep(replays);
-}
-
-static void run_read(struct task *task, struct index *index)
-{
-    struct replays_read *read = (struct replays_read *)task;
-    AUTO_PLAYBACK struct playback playback = {0};
-    if (archive_read(read->archive, index, NULL, read->id, &playback, &read->err))
-        read->page = playback_events(&playback, &read->query, &read->err);
-}
-
-static void finish_read(struct task *task, const struct error *refusal)
-{
-    AUTO_FREE struct replays_read *read = (struct replays_read *)task;
-    json_auto_t *page = read->page;
-    if (read->done && page)
-        read->done(read->owner, json_object_get(page, "items"), NULL);
-    else if (read->done)
-        read->done(read->owner, NULL, refusal ? refusal : &read->err);
-}
-
-struct replays_read *
-replays_read_events(struct replays *replays, const char *id, int64_t after, int limit,
-                    void (*done)(void *owner, json_t *events, const struct error *err), void *owner)
-{
-    struct replays_read *read = NEW(struct replays_read);
-    *read = (struct replays_read){
-        .task = {.run = run_read, .finish = finish_read},
-        .archive = replays->archive,
-        .query = {.after = MAX(after, 0), .limit = (size_t)limit},
-        .done = done,
-        .owner = owner,
-    };
-    text_copy(read->id, sizeof(read->id), id);
-    crew_submit(replays->lanes[LANE_QUICK], &read->task);
-    return read;
-}
-
-void replays_read_cancel(struct replays_read *read)
-{
-    if (read)
-        read->done = NULL;
 }

@@ -10,7 +10,6 @@
 #include <uv.h>
 
 struct replays;
-struct replays_read;
 
 struct replays_ops {
     /* A replay was deleted, by a person or by retention: remove whatever else is kept of that
@@ -35,12 +34,3 @@ json_t *replays_begin(struct replays *replays, const json_t *session, struct err
 void replays_adopt(struct replays *replays, const char *id);
 /* The session's worker is gone, or never started. If it left no seal, the file is recovered. */
 void replays_end(struct replays *replays, const char *id);
-
-/* Reads the events that follow `after`, as {seq, time, type, actor, data}: up to `limit` of them,
- * fewer if they are large, and none only at the end. `done` gets a borrowed array, or else `err`.
- * The read can be cancelled until then. */
-struct replays_read *
-replays_read_events(struct replays *replays, const char *id, int64_t after, int limit,
-                    void (*done)(void *owner, json_t *events, const struct error *err),
-                    void *owner);
-void replays_read_cancel(struct replays_read *read);
