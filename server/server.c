@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "common/crypto.h"
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
@@ -24,6 +25,14 @@ struct run {
     struct server server;
     uv_signal_t signals[ARRAY_SIZE(STOP_SIGNALS)];
 };
+
+char *server_new_id(const struct server *server)
+{
+    char random[17];
+    crypto_random_name(random, sizeof(random));
+    const char *node = server->config->node;
+    return node ? xasprintf("%s-%s", node, random) : xstrdup(random);
+}
 
 static bool lock_data_folder(int folder, const char *path, struct error *err)
 {

@@ -7,6 +7,7 @@
 
 struct server_config {
     const char *data_dir; /* absolute */
+    const char *node;     /* its name in a fleet, or NULL */
     const char *listen_host;
     int listen_port;
     enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
@@ -38,6 +39,10 @@ struct server {
     struct listener *listener;
     struct feed *feed;
 };
+
+/* An id for something that lives on this server, to be freed. In a fleet it starts with the node's
+ * name and a dash, which is all that routing needs. */
+char *server_new_id(const struct server *server);
 
 /* Serves until a signal comes. SIGINT ends the sessions first; SIGTERM leaves them running for the
  * next server to adopt. */

@@ -26,6 +26,7 @@ static const struct field OPTIONS[] = {
     {"listen", FIELD_TEXT, "HOST:PORT; " DEFAULT_LISTEN " by default, and port 0 picks one"},
     {"isolation", FIELD_TEXT, "a list of kvm (the default), emulated, container or auto"},
     {"max_sessions", FIELD_INTEGER, "64 by default", .min = 1, 100000},
+    {"node", FIELD_TEXT, "this server's name in a fleet, which starts its ids", .min = 1, 30},
     {"public_url", FIELD_TEXT, "how clients reach the server through a reverse proxy"},
     {"allow_host", FIELD_TEXT_LIST, "another name that clients call it by; may repeat"},
     {"embed_origin", FIELD_TEXT_LIST, "a site that may embed the live view; may repeat"},
@@ -151,6 +152,7 @@ static bool read_config(json_t *options, struct server_config *config, struct er
 {
     *config = (struct server_config){
         .data_dir = data_folder(options),
+        .node = json_get_string(options, "node", NULL),
         .max_sessions = (size_t)json_get_integer(options, "max_sessions", DEFAULT_MAX_SESSIONS),
         .tls_cert = absolute_path(options, "tls_cert"),
         .tls_key = absolute_path(options, "tls_key"),
@@ -164,6 +166,8 @@ static bool read_config(json_t *options, struct server_config *config, struct er
         !load_text(options, "upstream_ca", &config->upstream_ca, err) ||
         !load_text(options, "webhook_key", &config->webhook_key, err))
         return false;
+    if (config->node && config->node[strspn(config->node, "abcdefghijklmnopqrstuvwxyz0123456789")])
+        return error_set(err, ERROR_BAD_REQUEST, "--node takes lower-case letters and digits only");
     if (config->upstream_ca && !strstr(config->upstream_ca, "-----BEGIN CERTIFICATE-----"))
         return error_set(err, ERROR_BAD_REQUEST,
                          "the file of --upstream-ca holds no PEM certificate");

@@ -23,6 +23,9 @@ static const char *const MIGRATIONS[] = {
     "CREATE TABLE approvals (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL, subject TEXT NOT NULL,"
     "  session TEXT NOT NULL, state TEXT NOT NULL, document TEXT NOT NULL);"
     "CREATE INDEX approvals_by_session ON approvals (session);",
+
+    "CREATE TABLE snapshots (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL,"
+    "  subject TEXT NOT NULL, document TEXT NOT NULL);",
 };
 
 struct database {

@@ -1,0 +1,16 @@
+/* From a request for a session to one that is queued: the defaults, and what a token may ask for.
+ */
+#pragma once
+
+#include "server/session/session.h"
+
+/* Who asks for a session, and how they reach this server. */
+struct creator {
+    const struct token *token;
+    const char *project, *base_url;
+};
+
+/* `fields` have passed SESSION_FIELDS, and are borrowed. Set the session's `creation`, then call
+ * sessions_start_queued(). */
+struct session *session_create(struct server *server, const struct creator *creator, json_t *fields,
+                               struct error *err);
