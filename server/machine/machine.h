@@ -22,6 +22,19 @@ bool isolation_parse(const char *name, enum isolation *level, struct error *err)
  * first check of kvm after the host boots takes a few seconds. */
 bool isolation_check(enum isolation level, struct error *err);
 
+/* The names of what a level cannot do, from "snapshot", "fork", "unload" and "limits". */
+json_t *isolation_unsupported(enum isolation level);
+
+/* Call once as the server starts. Where the host delegates a cgroup, this moves the process into a
+ * leaf of it, and the machines of its children are then held to their sizes. */
+void machine_limits_enable(void);
+/* The bytes of memory that one more machine should be expected to take, for admission. */
+uint64_t machine_expected_memory(enum isolation level, const char *size);
+
+/* The range of a disk quota. */
+#define MACHINE_DISK_MIN_MIB 256
+#define MACHINE_DISK_MAX_MIB (256 * 1024)
+
 /* What a machine is to be made of. */
 struct machine_order {
     enum isolation level;
@@ -37,9 +50,16 @@ struct machine_image;
 /* Builds whatever the cache lacks, with progress on stderr: minutes the first time, under a second
  * afterwards. Safe in any thread, and beside other processes that do the same. */
 struct machine_image *machine_image_prepare(const struct machine_order *order, struct error *err);
-/* A small object for machine_start(), valid in any process of this user while `image` lives. The
- * reference is borrowed. */
+/* The image of a snapshot, whose machines share its memory and disk copy-on-write. It takes as much
+ * memory as the guest had touched, until it and its machines are gone. One that this host cannot
+ * resume is an ERROR_UNSUPPORTED. Safe in any thread. */
+struct machine_image *machine_image_open(const char *snapshot, struct error *err);
+/* A small object for machine_start(), valid in any process of this user while `image` lives and a
+ * snapshot's folder stays where it was. The reference is borrowed. It has "isolation" and "size".
+ * Add "disk_mib" to a copy for another quota than LIMIT_SESSION_DISK; a snapshot keeps its own. */
 json_t *machine_image_description(const struct machine_image *image);
+/* False once its named image has been built again or removed. It costs one stat(). */
+bool machine_image_is_current(const struct machine_image *image);
 /* Machines that have started are not affected. */
 void machine_image_free(struct machine_image *image);
 
@@ -47,15 +67,33 @@ struct machine;
 
 /* Returns once the machine is launched; `hello` on its link answers once the desktop has painted.
  * `folder` is created for the machine's disk and log, so keep it out of the worker's sight. The
- * machine is a child of the calling thread, and dies with it. */
+ * machine is a child of the calling thread, and dies with it. From here on it needs neither the
+ * image, nor the process that prepared it, nor a snapshot's folder. */
 struct machine *machine_start(const json_t *description, const char *folder, struct error *err);
-/* Hands over the host's end of the link, once. */
+/* Hands over the host's end of the link, once after each start or reset. */
 int machine_take_link(struct machine *machine);
 /* The child that lives as long as the guest. Killing it kills the guest. Leave reaping it to
- * machine_stop(), so wait for other children by their ids. */
+ * machine_stop(), so wait for other children by their ids. It is 0 while the machine is unloaded,
+ * and another after that or a reset. */
 pid_t machine_pid(const struct machine *machine);
 /* The last lines that the machine and its guest logged, made printable. The caller frees them. */
 char *machine_last_words(const struct machine *machine);
+
+/* A paused machine uses no processor time. Both do nothing the second time. After a resume, repeat
+ * `hello` to set the guest's clock. */
+bool machine_pause(struct machine *machine, struct error *err);
+bool machine_resume(struct machine *machine, struct error *err);
+/* Moves a paused VM's own memory to its folder and ends its QEMU. The link stays open, and
+ * machine_resume() carries on with it. Hold the link (link_hold()) before the pause. */
+bool machine_unload(struct machine *machine, struct error *err);
+/* Kills the guest, paused or not, and starts it again as machine_start() did. The old link ends.
+ * After a failure only machine_stop() is of use. */
+bool machine_reset(struct machine *machine, struct error *err);
+/* Creates the folder `snapshot` from a paused or unloaded VM, which stays as it is. Its link must
+ * have been held before the pause. The folder may be renamed within its parent, and is removed like
+ * any other; server/machine/snapshot.h does the rest. A failure leaves no folder. */
+bool machine_save(struct machine *machine, const char *snapshot, struct error *err);
+
 /* Kills the guest, waits until all of its processes are gone and removes its folder. */
 void machine_stop(struct machine *machine);
 
