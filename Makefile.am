@@ -1,7 +1,8 @@
 # One non-recursive build. Each folder lists its own sources and unit tests in a module.am.
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) \
-	-DPKGDATADIR='"$(pkgdatadir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"'  -DBUILD_DIR='"$(abs_top_builddir)"' \
+	-DPKGDATADIR='"$(pkgdatadir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"' \
+	-DBUILD_DIR='"$(abs_top_builddir)"' \
 	$(COMMON_CFLAGS) $(POLICY_CFLAGS) $(RECORDER_CFLAGS) $(SERVER_CFLAGS) $(GUEST_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers -fstack-protector-strong -fstack-clash-protection -pthread \
@@ -24,7 +25,8 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS = $(TESTS)
 EXTRA_PROGRAMS =
-EXTRA_DIST = LICENSE docs
+EXTRA_DIST =
+CLEANFILES =
 TESTS =
 LDADD = $(ALL_LIBS) $(CMOCKA_LIBS)
 LOG_DRIVER = env CMOCKA_MESSAGE_OUTPUT=TAP AM_TAP_AWK='$(AWK)' $(SHELL) \
@@ -38,6 +40,7 @@ include guest-desktop/capture/module.am
 include guest-desktop/input/module.am
 include server/module.am
 include server/archive/module.am
+include server/backup/module.am
 include server/cdp/module.am
 include server/cli/module.am
 include server/dialect/module.am
@@ -46,6 +49,7 @@ include server/egress/module.am
 include server/fleet/module.am
 include server/machine/module.am
 include server/mcp/module.am
+include server/metrics/module.am
 include server/profiles/module.am
 include server/quotas/module.am
 include server/screen/module.am
@@ -53,3 +57,12 @@ include web/module.am
 include bench/module.am
 include clients/module.am
 include deploy/module.am
+
+# A release holds every file that git tracks, so nothing needs listing in EXTRA_DIST. It keeps the
+# list, to make another release from.
+dist-hook:
+	if test -e '$(srcdir)/.git'; then git -C '$(srcdir)' ls-files -z; \
+	else cat '$(srcdir)/.dist-files'; fi >'$(distdir)/.dist-files'
+	chmod -R u+w '$(distdir)'
+	tar -C '$(srcdir)' -c --null -T - <'$(distdir)/.dist-files' | \
+		tar -C '$(distdir)' -x --no-same-owner
