@@ -6,7 +6,8 @@
 #include "server/cdp/pipe.h"
 
 struct cdp {
-    struct link *guest;
+    uv_loop_t *loop;
+    struct link *guest; /* NULL while disconnected */
     const struct cdp_ops *ops;
     void *owner;
     struct cdp_pipe *pipe;

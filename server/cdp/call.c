@@ -89,8 +89,8 @@ struct cdp_call *cdp_call_new(struct cdp *cdp, const struct cdp_call_kind *kind,
         .owner = owner,
     };
     TAILQ_INSERT_TAIL(&cdp->calls, call, in_cdp);
-    timer_init(&call->deadline, link_loop(cdp->guest), on_deadline, call);
-    timer_init(&call->wake, link_loop(cdp->guest), on_wake, call);
+    timer_init(&call->deadline, cdp->loop, on_deadline, call);
+    timer_init(&call->wake, cdp->loop, on_wake, call);
     cdp_call_wait(call, kind->begin);
     timer_start(&call->wake, 0);
     timer_start(&call->deadline, timeout_ms);

@@ -87,7 +87,7 @@ static void on_drain(void *owner)
     cdp_clients_wake(owner);
 }
 
-struct cdp *cdp_new(struct link *guest, const struct cdp_ops *ops, void *owner)
+struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner)
 {
     static const struct cdp_pipe_ops pipe_ops = {
         .root = {on_event, cdp_tabs_on_attached, cdp_tabs_on_detached},
@@ -96,13 +96,28 @@ struct cdp *cdp_new(struct link *guest, const struct cdp_ops *ops, void *owner)
         .on_drain = on_drain,
     };
     struct cdp *cdp = NEW(struct cdp);
-    *cdp = (struct cdp){.guest = guest, .ops = ops, .owner = owner};
+    *cdp = (struct cdp){.loop = loop, .ops = ops, .owner = owner};
     TAILQ_INIT(&cdp->clients);
     TAILQ_INIT(&cdp->calls);
     TAILQ_INIT(&cdp->tabs);
-    timer_init(&cdp->poll, link_loop(guest), cdp_tabs_on_poll, cdp);
-    cdp->pipe = cdp_pipe_new(guest, &pipe_ops, cdp);
+    timer_init(&cdp->poll, loop, cdp_tabs_on_poll, cdp);
+    cdp->pipe = cdp_pipe_new(loop, &pipe_ops, cdp);
     return cdp;
+}
+
+void cdp_connect(struct cdp *cdp, struct link *guest)
+{
+    cdp->guest = guest;
+    cdp_pipe_connect(cdp->pipe, guest);
+}
+
+void cdp_disconnect(struct cdp *cdp, const struct error *why)
+{
+    cdp->guest = NULL;
+    cdp->ready = cdp->restarted = false;
+    cdp_detach_all(cdp, why);
+    cdp_calls_fail(cdp, why);
+    cdp_pipe_disconnect(cdp->pipe, why);
 }
 
 void cdp_free(struct cdp *cdp)

@@ -28,9 +28,13 @@ struct cdp_ops {
     void (*on_download)(void *owner, const char *guid, const char *name, const char *url);
 };
 
+struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner);
 /* Opens the guest's `cdp` stream, now and whenever Chromium restarts. Call it once the guest has
  * answered `hello`. */
-struct cdp *cdp_new(struct link *guest, const struct cdp_ops *ops, void *owner);
+void cdp_connect(struct cdp *cdp, struct link *guest);
+/* Lets go of the guest's link, before or right after that is freed. Clients and calls end with
+ * `why`, and new ones wait for the next cdp_connect(). Any callback may come from inside. */
+void cdp_disconnect(struct cdp *cdp, const struct error *why);
 /* Call it before freeing either link. Clients are closed and calls dropped, with no callback. */
 void cdp_free(struct cdp *cdp);
 

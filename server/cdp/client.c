@@ -225,7 +225,7 @@ bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *strea
     *fresh = (struct cdp_client){.cdp = cdp, .stream = stream, .owner = client};
     if (target && !cdp_id_copy(fresh->target, target))
         return error_set(err, ERROR_NOT_FOUND, "no target has that id; json/list gives the ids");
-    timer_init(&fresh->watch, link_loop(cdp->guest), on_watch, fresh);
+    timer_init(&fresh->watch, cdp->loop, on_watch, fresh);
     TAILQ_INSERT_TAIL(&cdp->clients, fresh, in_cdp);
     stream_accept(stream, &ops, fresh);
     stream_pause(stream);

@@ -358,20 +358,24 @@ static void on_drain(void *owner)
     pipe->ops->on_drain(pipe->owner);
 }
 
+static void end_stream(struct cdp_pipe *pipe, const struct error *why)
+{
+    pipe->stream = NULL;
+    buffer_free(&pipe->input);
+    pipe->overlong = false;
+    pipe->ops->on_close(pipe->owner, why);
+    fail_requests(pipe, NULL, why);
+    end_sessions(pipe, &pipe->root);
+}
+
 static void on_close(void *owner, json_t *result, const struct error *err)
 {
     struct cdp_pipe *pipe = owner;
     struct error why;
     error_set(&why, ERROR_GUEST_FAILED, "the browser went away (%.60s); connect again",
               err ? err->message : "it exited");
-    pipe->stream = NULL;
-    buffer_free(&pipe->input);
-    pipe->overlong = false;
     timer_start(&pipe->reopen, REOPEN_MS);
-
-    pipe->ops->on_close(pipe->owner, &why);
-    fail_requests(pipe, NULL, &why);
-    end_sessions(pipe, &pipe->root);
+    end_stream(pipe, &why);
 }
 
 static void on_reopen(void *owner)
@@ -384,11 +388,10 @@ static void on_reopen(void *owner)
     pipe->ops->on_open(pipe->owner);
 }
 
-struct cdp_pipe *cdp_pipe_new(struct link *guest, const struct cdp_pipe_ops *ops, void *owner)
+struct cdp_pipe *cdp_pipe_new(uv_loop_t *loop, const struct cdp_pipe_ops *ops, void *owner)
 {
     struct cdp_pipe *pipe = NEW(struct cdp_pipe);
     *pipe = (struct cdp_pipe){
-        .guest = guest,
         .ops = ops,
         .owner = owner,
         .root = {.listener = &ops->root, .owner = owner},
@@ -401,9 +404,22 @@ struct cdp_pipe *cdp_pipe_new(struct link *guest, const struct cdp_pipe_ops *ops
     TAILQ_INIT(&pipe->failing);
     TAILQ_INIT(&pipe->sessions);
     TAILQ_INSERT_TAIL(&pipe->sessions, &pipe->root, in_pipe);
-    timer_init(&pipe->reopen, link_loop(guest), on_reopen, pipe);
-    timer_start(&pipe->reopen, 0);
+    timer_init(&pipe->reopen, loop, on_reopen, pipe);
     return pipe;
+}
+
+void cdp_pipe_connect(struct cdp_pipe *pipe, struct link *guest)
+{
+    pipe->guest = guest;
+    timer_start(&pipe->reopen, 0);
+}
+
+void cdp_pipe_disconnect(struct cdp_pipe *pipe, const struct error *why)
+{
+    pipe->guest = NULL;
+    timer_stop(&pipe->reopen);
+    stream_close(pipe->stream, NULL);
+    end_stream(pipe, why);
 }
 
 void cdp_pipe_free(struct cdp_pipe *pipe)

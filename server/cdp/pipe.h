@@ -47,7 +47,10 @@ typedef void cdp_reply_fn(void *owner, json_t *result, const struct error *err);
 /* `reply` has the id and session of the command. It is NULL if the session ended first. */
 typedef void cdp_relay_fn(void *owner, const struct cdp_message *reply);
 
-struct cdp_pipe *cdp_pipe_new(struct link *guest, const struct cdp_pipe_ops *ops, void *owner);
+struct cdp_pipe *cdp_pipe_new(uv_loop_t *loop, const struct cdp_pipe_ops *ops, void *owner);
+void cdp_pipe_connect(struct cdp_pipe *pipe, struct link *guest);
+/* Ends as if Chromium had gone, and stays so until it is connected again. */
+void cdp_pipe_disconnect(struct cdp_pipe *pipe, const struct error *why);
 void cdp_pipe_free(struct cdp_pipe *pipe);
 bool cdp_pipe_congested(const struct cdp_pipe *pipe);
 

@@ -233,7 +233,7 @@ static void tab_new(struct cdp *cdp, const struct cdp_session *session, const js
     cdp_id_copy(tab->session, session->id);
     cdp_id_copy(tab->context, json_get_string(info, "browserContextId", NULL));
     cdp_tab_update(tab, info);
-    timer_init(&tab->report, link_loop(cdp->guest), on_report, tab);
+    timer_init(&tab->report, cdp->loop, on_report, tab);
     TAILQ_INSERT_TAIL(&cdp->tabs, tab, in_cdp);
     cdp_pipe_tell(cdp->pipe, tab->session, "Target.setAutoAttach", auto_attach("page"));
 }

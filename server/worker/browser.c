@@ -17,12 +17,13 @@ static void on_event(void *owner, const char *type, json_t *data)
     struct worker *worker = owner;
     if (control_private(worker->control) && text_after(type, "page."))
         return;
-    events_note(worker->events, type, NULL, json_incref(data));
+    if (worker->events)
+        events_note(worker->events, type, NULL, json_incref(data));
     if (text_equal(type, "page.navigated")) {
         json_decref(worker->page);
         worker->page = json_copy(data);
         worker_report(worker);
-    } else if (text_equal(type, "browser.restarted")) {
+    } else if (text_equal(type, "browser.restarted") && worker->events) {
         worker_notice(worker, json_pack("{ss ss}", "type", type, "message",
                                         "the browser stopped and was started again"));
     }
@@ -50,14 +51,22 @@ static void on_loading(void *owner, bool loading)
 static void on_download(void *owner, const char *guid, const char *name, const char *url)
 {
     struct worker *worker = owner;
-    downloads_announce(worker->downloads, guid, name, url);
+    if (worker->downloads)
+        downloads_announce(worker->downloads, guid, name, url);
 }
 
 void browser_open(struct worker *worker)
 {
     static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_loading,
                                        on_download};
-    worker->cdp = cdp_new(worker->guest, &OPS, worker);
+    if (!worker->cdp)
+        worker->cdp = cdp_new(worker->loop, &OPS, worker);
+    cdp_connect(worker->cdp, worker->guest);
+}
+
+void browser_close(struct worker *worker, const struct error *why)
+{
+    cdp_disconnect(worker->cdp, why);
 }
 
 /* CDP could do what those methods do, and nobody would be asked. */

@@ -4,7 +4,11 @@
 
 #include "server/worker/worker.h"
 
+/* Attaches to the browser on `worker->guest`, which has answered `hello`. It needs `settle`, but
+ * not yet the policy, the replay or the quarantine. */
 void browser_open(struct worker *worker);
+/* Lets go of that link, until the next browser_open(). Clients and calls end with `why`. */
+void browser_close(struct worker *worker, const struct error *why);
 /* Takes a CDP client's stream. */
 void browser_accept(struct worker *worker, struct stream *stream, json_t *head);
 /* The policy has changed. */

@@ -117,25 +117,32 @@ static void on_client_gone(void *owner, void *client)
     ((struct rig *)owner)->gone++;
 }
 
-static int set_up(void **state)
+static void connect_guest(struct rig *rig)
 {
-    static const struct link_ops deaf = {NULL, on_down}, guest = {on_guest_open, on_down},
-                                 worker = {on_client_open, on_down};
-    static const struct cdp_ops ops = {.on_command = on_command, .on_client_gone = on_client_gone};
-    struct rig *rig = *state = NEW(struct rig);
-    int ends[4];
+    static const struct link_ops deaf = {NULL, on_down}, guest = {on_guest_open, on_down};
+    int ends[2];
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    socketpair(AF_UNIX, SOCK_STREAM, 0, ends + 2);
-    uv_loop_init(&rig->loop);
     rig->to_guest = link_new(&rig->loop, ends[0], LINK_DIALLER, &deaf, rig);
     rig->guest = link_new(&rig->loop, ends[1], LINK_ANSWERER, &guest, rig);
-    rig->server = link_new(&rig->loop, ends[2], LINK_DIALLER, &deaf, rig);
-    rig->to_server = link_new(&rig->loop, ends[3], LINK_ANSWERER, &worker, rig);
-    rig->chromium.heard = json_array();
-    rig->recorded = json_array();
-    rig->cdp = cdp_new(rig->to_guest, &ops, rig);
+    cdp_connect(rig->cdp, rig->to_guest);
     run(rig);
     say(rig, &rig->chromium, "{'id':%d,'result':{}}", last_id(&rig->chromium));
+}
+
+static int set_up(void **state)
+{
+    static const struct link_ops deaf = {NULL, on_down}, worker = {on_client_open, on_down};
+    static const struct cdp_ops ops = {.on_command = on_command, .on_client_gone = on_client_gone};
+    struct rig *rig = *state = NEW(struct rig);
+    int ends[2];
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    uv_loop_init(&rig->loop);
+    rig->server = link_new(&rig->loop, ends[0], LINK_DIALLER, &deaf, rig);
+    rig->to_server = link_new(&rig->loop, ends[1], LINK_ANSWERER, &worker, rig);
+    rig->chromium.heard = json_array();
+    rig->recorded = json_array();
+    rig->cdp = cdp_new(&rig->loop, &ops, rig);
+    connect_guest(rig);
     return 0;
 }
 
@@ -320,6 +327,28 @@ static void calls_fail_with_the_browser_unless_cancelled(void **state)
     assert_string_equal(cancelled.message, "");
 }
 
+static void another_guest_can_take_the_place_of_the_first(void **state)
+{
+    struct rig *rig = *state;
+    struct peer *old = join(rig, "A");
+    struct error asked = {0};
+    cdp_version(rig->cdp, on_done, &asked);
+    run(rig);
+
+    cdp_disconnect(rig->cdp, ERROR(ERROR_WRONG_STATE, "the session was reset"));
+    link_free(rig->to_guest);
+    link_free(rig->guest);
+    run(rig);
+    assert_string_equal(old->closed.message, "the session was reset");
+    assert_string_equal(asked.message, "the session was reset");
+
+    /* A clone of the same Chromium may hand out the same session ids. */
+    connect_guest(rig);
+    struct peer *fresh = join(rig, "A");
+    say(rig, &rig->chromium, "{'method':'Page.x','params':{},'sessionId':'A'}");
+    assert_last(fresh, "Page.x");
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -332,6 +361,7 @@ int main(void)
         TEST(one_client_too_many_is_refused_and_all_can_be_detached),
         TEST(a_client_that_does_not_read_holds_nobody_up),
         TEST(calls_fail_with_the_browser_unless_cancelled),
+        TEST(another_guest_can_take_the_place_of_the_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
