@@ -1,0 +1,110 @@
+#!/usr/bin/python3
+"""Measures Deskbox beside its baselines in one run, and prints the tables of docs/performance.md,
+which also gives the method. It first installs, builds and makes whatever it lacks."""
+
+import argparse
+import importlib
+import os
+import pathlib
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+
+import report
+
+ROOT = pathlib.Path(__file__).resolve().parents[1]
+MANUAL = ROOT / "docs" / "performance.md"
+# Each is a module of this folder; rig.py says what it must have.
+PARTS: list[str] = []
+
+
+def prepare(isolation: str) -> None:
+    """What needs the real network. $DESKBOX_BUILD names a build to use as it is."""
+    def run(*command: object) -> None:
+        if subprocess.run(list(map(str, command)), stdout=sys.stderr).returncode:
+            sys.exit(f"bench: {' '.join(map(str, command))} failed")
+
+    if "DESKBOX_BUILD" not in os.environ:
+        os.environ["DESKBOX_BUILD"] = str(ROOT / "build" / "release")
+        run(ROOT / "scripts" / "setup", "--tests")
+        run(ROOT / "scripts" / "build", os.environ["DESKBOX_BUILD"], "CFLAGS=-O2 -g")
+    run(f"{os.environ['DESKBOX_BUILD']}/deskbox", "image", "build", "--name", "bench",
+        "--recipe", ROOT / "bench" / "image", "--isolation", isolation)
+
+
+def hardware() -> str:
+    model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
+    system = os.uname()
+    return (f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else system.machine}, "
+            f"Linux {system.release.split('-')[0]}")
+
+
+def measure(options: argparse.Namespace, folder: pathlib.Path) -> tuple[str, list[str]]:
+    """The Markdown, and the parts that failed. One part's failure loses no other's figures."""
+    import rig  # which needs what prepare() installs
+
+    reports, failed = [], []
+    load, start = os.getloadavg()[0], time.monotonic()
+    with rig.Rig(folder, options.isolation, options.effort) as shared:
+        for part in options.parts or PARTS:
+            rig.progress(f"{part}, at {time.monotonic() - start:.0f} s")
+            try:
+                reports.append(importlib.import_module(part).measure(shared))
+            except Exception:
+                traceback.print_exc()
+                failed.append(part)
+    heading = (f"`{options.isolation}` on {hardware()}. The load average was {load:.1f} at the "
+               f"start, and the run took {time.monotonic() - start:.0f} s.")
+    return report.markdown(heading, reports), failed
+
+
+def rewrite_manual(isolation: str, tables: str) -> None:
+    begin, end = f"<!-- bench {isolation} -->\n", "<!-- end -->\n"
+    before, found, rest = MANUAL.read_text().partition(begin)
+    if not found or end not in rest:
+        sys.exit(f"bench: {MANUAL} needs the lines {begin.strip()} and {end.strip()}")
+    MANUAL.write_text(f"{before}{begin}\n{tables}\n{rest[rest.index(end):]}")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART",
+                        help=f"{', '.join(PARTS)} (default: all)")
+    parser.add_argument("--isolation", choices=["container", "kvm", "emulated"],
+                        default="container", help="emulated takes a fifth of the steps")
+    parser.add_argument("--effort", type=float, default=1, metavar="FACTOR",
+                        help="scales the number of steps; below 1, only 1280x800 is measured")
+    parser.add_argument("--write", action="store_true",
+                        help="also put a whole run's tables into docs/performance.md")
+    options = parser.parse_args()
+    for part in options.parts:
+        if not (ROOT / "bench" / f"{part}.py").exists():
+            parser.error(f"there is no part \"{part}\"; choose from {', '.join(PARTS)}")
+    if not 0 < options.effort <= 100:
+        parser.error("--effort must be above 0 and at most 100")
+    if options.write and options.parts:
+        parser.error("--write needs a run of every part")
+    return options
+
+
+def main() -> None:
+    options = parse()
+    if "DESKBOX_TEST_NETWORK" not in os.environ:
+        prepare(options.isolation)
+        os.execl(ROOT / "scripts" / "in-test-network", "in-test-network", sys.executable, "-B",
+                 *sys.argv)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        tables, failed = measure(options, pathlib.Path(folder))
+    print(tables, end="")
+    if failed:
+        sys.exit(f"bench: these parts failed, and have no figures above: {', '.join(failed)}")
+    if options.write:
+        rewrite_manual(options.isolation, tables)
+
+
+if __name__ == "__main__":
+    main()
