@@ -164,7 +164,7 @@ static bool band_changed(const struct picture *picture, int band, uint64_t since
     return false;
 }
 
-static void banded_png_update(struct banded_png *png, const struct picture *picture)
+void banded_png_update(struct banded_png *png, const struct picture *picture)
 {
     if (png->width != picture->width || png->height != picture->height) {
         banded_png_free(png);

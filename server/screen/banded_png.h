@@ -15,4 +15,6 @@ struct banded_png {
 };
 
 void banded_png_free(struct banded_png *png);
+/* Compresses what has changed, which banded_png_write() would otherwise do. */
+void banded_png_update(struct banded_png *png, const struct picture *picture);
 void banded_png_write(struct banded_png *png, const struct picture *picture, struct buffer *out);

@@ -165,6 +165,11 @@ enum parse_status frame_add(struct frame *frame, const struct picture *picture,
     return PARSE_ERROR;
 }
 
+bool frame_has_pixels(const struct frame *frame)
+{
+    return frame->resized || frame->shift != 0 || frame->tile_count > 0;
+}
+
 /* Applying */
 
 static void scroll_row(struct picture *picture, const uint8_t *bitmap, int y, int shift)

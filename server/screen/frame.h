@@ -28,6 +28,8 @@ void frame_free(struct frame *frame);
 /* Takes the next message of a frame for `picture`. PARSE_DONE calls for frame_apply(). */
 enum parse_status frame_add(struct frame *frame, const struct picture *picture,
                             const uint8_t *message, size_t size, struct error *err);
+/* Whether applying it may change the picture. */
+bool frame_has_pixels(const struct frame *frame);
 /* Cannot fail. Leaves the frame ready for the next one. */
 struct mirror_change frame_apply(struct frame *frame, struct picture *picture,
                                  struct cursor *cursor);

@@ -36,6 +36,7 @@ struct mirror {
     /* Requests are counted, and a token is the low half of the count. */
     uint64_t requested, answered;
     int64_t changed_ms;
+    bool frozen;
     struct timer pace, deadline, idle;
     TAILQ_HEAD(, mirror_listener) listeners;
     TAILQ_HEAD(, mirror_sync) syncs;
@@ -60,7 +61,7 @@ static void on_pace(void *owner)
 /* Asks for the next frame, once the last change is old enough. */
 static void mirror_pace(struct mirror *mirror)
 {
-    if (!mirror->stream || mirror->answered != mirror->requested)
+    if (!mirror->stream || mirror->frozen || mirror->answered != mirror->requested)
         return;
     int interval = LAZY_INTERVAL_MS;
     const struct mirror_listener *listener;
@@ -150,12 +151,15 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
         return;
     }
 
+    struct mirror_listener *listener;
+    TAILQ_FOREACH(listener, &mirror->listeners, in_mirror)
+        if (listener->before_frame && frame_has_pixels(&mirror->frame))
+            listener->before_frame(listener->owner);
     struct mirror_change change = frame_apply(&mirror->frame, &mirror->picture, &mirror->cursor);
     if (change.pixels && !change.caret)
         timer_start(&mirror->idle, IDLE_MS);
     if (change.pixels || change.shape || change.moved) {
         mirror->changed_ms = clock_monotonic_ms();
-        struct mirror_listener *listener;
         TAILQ_FOREACH_SAFE(listener, &mirror->listeners, in_mirror)
             listener->on_frame(listener->owner, &change);
     }
@@ -217,22 +221,38 @@ void mirror_attach(struct mirror *mirror, struct link *link)
     mirror_request(mirror, SCREEN_WATCH);
 }
 
-static void sync_doom(struct mirror_sync *sync)
+/* With no guest to ask, a sync is due at once. It fails unless the screen is known not to change.
+ */
+static void sync_cut_short(struct mirror_sync *sync)
 {
-    sync->request = UINT64_MAX;
+    sync->request = sync->mirror->frozen ? 0 : UINT64_MAX;
     sync->deadline_ms = 0;
+}
+
+static void mirror_stop_asking(struct mirror *mirror)
+{
+    timer_stop(&mirror->pace);
+    struct mirror_sync *sync;
+    TAILQ_FOREACH(sync, &mirror->syncs, in_mirror)
+        sync_cut_short(sync);
+    mirror_watch_deadline(mirror);
 }
 
 void mirror_detach(struct mirror *mirror)
 {
     stream_close(STEAL(mirror->stream), NULL);
     frame_free(&mirror->frame);
-    timer_stop(&mirror->pace);
     mirror->answered = mirror->requested;
-    struct mirror_sync *sync;
-    TAILQ_FOREACH(sync, &mirror->syncs, in_mirror)
-        sync_doom(sync);
-    mirror_watch_deadline(mirror);
+    mirror_stop_asking(mirror);
+}
+
+void mirror_set_frozen(struct mirror *mirror, bool frozen)
+{
+    mirror->frozen = frozen;
+    if (frozen)
+        mirror_stop_asking(mirror);
+    else
+        mirror_pace(mirror);
 }
 
 const struct picture *mirror_picture(const struct mirror *mirror)
@@ -247,7 +267,7 @@ const struct cursor *mirror_cursor(const struct mirror *mirror)
 
 bool mirror_guest_working(const struct mirror *mirror)
 {
-    return mirror->frame.working;
+    return mirror->frame.working && !mirror->frozen;
 }
 
 void mirror_listen(struct mirror *mirror, struct mirror_listener *listener)
@@ -272,12 +292,12 @@ static struct mirror_sync *sync_new(struct mirror *mirror, enum screen_request t
 {
     struct mirror_sync *sync = NEW(struct mirror_sync);
     *sync = (struct mirror_sync){.mirror = mirror, .done = done, .owner = owner};
-    if (mirror->stream) {
+    if (mirror->stream && !mirror->frozen) {
         mirror_request(mirror, type);
         sync->request = mirror->requested;
         sync->deadline_ms = clock_monotonic_ms() + SYNC_TIMEOUT_MS;
     } else {
-        sync_doom(sync);
+        sync_cut_short(sync);
     }
     TAILQ_INSERT_TAIL(&mirror->syncs, sync, in_mirror);
     mirror_watch_deadline(mirror);

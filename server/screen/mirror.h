@@ -26,6 +26,8 @@ struct mirror_listener {
     void *owner;
     /* While any listener is eager, frames come up to 60 times a second; otherwise up to 10. */
     bool eager;
+    /* Called before the picture may change, for whoever has another thread reading it; or NULL. */
+    void (*before_frame)(void *owner);
     TAILQ_ENTRY(mirror_listener) in_mirror;
 };
 
@@ -42,6 +44,9 @@ void mirror_free(struct mirror *mirror);
 void mirror_attach(struct mirror *mirror, struct link *link);
 /* Closes the stream with no fault, and keeps the last picture. Call it before freeing the link. */
 void mirror_detach(struct mirror *mirror);
+/* For a paused guest; sync just before pausing it. A frozen mirror asks for nothing, and its syncs,
+ * those already waiting too, succeed with the picture as it is, attached or not. */
+void mirror_set_frozen(struct mirror *mirror, bool frozen);
 
 /* Both stay at the same address for the mirror's life. */
 const struct picture *mirror_picture(const struct mirror *mirror);

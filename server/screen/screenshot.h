@@ -47,6 +47,8 @@ const char *screenshot_media_type(enum screenshot_format format);  /* "image/png
 struct screenshot_encoder *screenshot_encoder_new(const struct picture *picture);
 void screenshot_encoder_free(struct screenshot_encoder *encoder);
 DEFINE_CLEANUP(struct screenshot_encoder, screenshot_encoder_free)
+/* Does the work of a plain PNG of the picture as it is now, ahead of the call for one. */
+void screenshot_encoder_warm(struct screenshot_encoder *encoder);
 
 /* Appends the image to `shot->bytes`, which the caller frees. `cursor` is drawn only if the options
  * ask for it, and may be NULL. */

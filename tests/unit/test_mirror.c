@@ -57,6 +57,42 @@ static void a_waiting_sync_fails_with_the_stream(void **state)
     rig_free(rig);
 }
 
+static void a_frozen_mirror_needs_no_guest(void **state)
+{
+    struct rig *rig = rig_new(rig_on_open);
+    rig->hung = true;
+    mirror_sync(rig->mirror, rig_on_synced, rig);
+    mirror_set_frozen(rig->mirror, true);
+    RUN_UNTIL(&rig->loop, rig->syncs_done == 2);
+    assert_string_equal(rig->sync_error.message, "");
+    rig_sync(rig);
+    assert_string_equal(rig->sync_error.message, "");
+
+    rig->hung = false;
+    mirror_set_frozen(rig->mirror, false);
+    fill(&rig->screen, (struct rect){0, 0, 10, 10}, 0xffffff);
+    rig_serve(rig);
+    RUN_UNTIL(&rig->loop, same_pixels(mirror_picture(rig->mirror), &rig->screen));
+    rig_free(rig);
+}
+
+static void a_mirror_moves_to_another_link(void **state)
+{
+    struct rig *rig = rig_new(rig_on_open);
+    uint64_t seed = 1;
+    for (int guest = 0; guest < 3; guest++) {
+        mirror_detach(rig->mirror);
+        link_pair_close(&rig->links);
+        scribble(&seed, &rig->screen, random_area(&seed, 200, 150));
+        link_pair_open(&rig->links, &rig->loop, rig_on_open, rig);
+        mirror_attach(rig->mirror, rig->links.dialler);
+        rig_sync(rig);
+        assert_true(same_pixels(mirror_picture(rig->mirror), &rig->screen));
+    }
+    assert_string_equal(rig->fault.message, "");
+    rig_free(rig);
+}
+
 /* The X server's name is in DISPLAY. */
 static pid_t start_x_server(void)
 {
@@ -157,6 +193,8 @@ int main(void)
         cmocka_unit_test(a_frame_that_was_not_asked_for_is_a_fault),
         cmocka_unit_test(a_sync_may_be_cancelled_or_free_the_mirror),
         cmocka_unit_test(a_waiting_sync_fails_with_the_stream),
+        cmocka_unit_test(a_frozen_mirror_needs_no_guest),
+        cmocka_unit_test(a_mirror_moves_to_another_link),
         cmocka_unit_test(the_mirror_follows_a_real_x_server),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
