@@ -11,6 +11,7 @@ import contextlib
 import http.client
 import json
 import pathlib
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +21,7 @@ from report import Sample
 
 BENCH = pathlib.Path(__file__).resolve().parent
 sys.path.append(str(BENCH.parent / "tests"))
-from harness import processes  # noqa: E402
+from harness import cdp, processes  # noqa: E402
 from harness.server import Server  # noqa: E402
 from harness.sites import Authority, Response, Site  # noqa: E402, F401
 
@@ -86,6 +87,14 @@ class Box:
         """Shows a page, and returns once it is painted."""
         self.session.call("navigate", url=self.rig.publish(html))
 
+    @contextlib.contextmanager
+    def page(self) -> Iterator[Callable[[str], Any]]:
+        """A function that gives an expression's value in that page, awaiting a promise."""
+        with cdp.showing(self.session) as client:
+            client.socket.settimeout(GUEST_TIMEOUT_MS / 1000)
+            yield lambda expression: client.call(
+                "Runtime.evaluate", expression=expression, awaitPromise=True)["result"].get("value")
+
     def install(self, name: str, *libraries: str) -> None:
         """Copies bench/NAME into the guest. NAME.c becomes the program NAME, compiled there."""
         path, program = f"{GUEST_FOLDER}/{name}", name.removesuffix(".c")
@@ -103,6 +112,11 @@ class Box:
     def run(self, command: str) -> str:
         """The output of a command that must succeed, run where install() puts things."""
         return self.session.run(command, cwd=GUEST_FOLDER, timeout_ms=GUEST_TIMEOUT_MS)
+
+    def ask(self, script: str, function: str, *arguments: object) -> Any:
+        """Runs an installed script that calls one of its functions, with JSON in and out."""
+        return json.loads(
+            self.run(f"python3 {script} {function} {shlex.quote(json.dumps(arguments))}"))
 
     def start(self, command: str) -> None:
         """Leaves a command running there until the session ends."""
