@@ -5,7 +5,7 @@
  *   replay_maker events FOLDER REPLAYS EACH   calls and results, with words to search for
  *
  * A film is 1280x800 frames of bgr0, ten to the second. */
-#include "recorder/archive.h"
+#include "recorder/cabinet.h"
 #include "recorder/event.h"
 #include "recorder/frame_encoder.h"
 #include "recorder/tail.h"
@@ -29,7 +29,7 @@ enum {
 #define FRAME_SIZE ((size_t)WIDTH * HEIGHT * sizeof(uint32_t))
 
 struct maker {
-    struct archive *archive;
+    struct cabinet *cabinet;
     json_t *credentials;
     int fd, film;
     uint32_t *frame; /* the film's */
@@ -56,7 +56,7 @@ static void begin(struct maker *maker, const char *id)
     json_auto_t *session =
         json_pack("{ss ss s{ss}}", "id", id, "project", "default", "labels", "job", id);
     json_decref(maker->credentials);
-    maker->credentials = archive_begin(maker->archive, session, &maker->err);
+    maker->credentials = cabinet_begin(maker->cabinet, session, &maker->err);
     must(maker, maker->credentials);
     fd_close(&maker->fd);
     maker->fd = open_or_exit(json_get_string(maker->credentials, "path", ""), O_RDWR);
@@ -202,8 +202,8 @@ int main(int argc, char **argv)
     if (argc < 5)
         errx(EXIT_FAILURE, "bench/replay.py runs this program");
     struct maker maker = {.fd = -1, .film = -1, .frame = xmalloc(FRAME_SIZE)};
-    maker.archive = archive_open(argv[2], &maker.err);
-    must(&maker, maker.archive);
+    maker.cabinet = cabinet_open(argv[2], &maker.err);
+    must(&maker, maker.cabinet);
     picture_resize(&maker.picture, WIDTH, HEIGHT);
 
     if (strcmp(argv[1], "events") == 0) {
@@ -219,6 +219,6 @@ int main(int argc, char **argv)
     free(maker.frame);
     picture_free(&maker.picture);
     json_decref(maker.credentials);
-    archive_close(maker.archive);
+    cabinet_close(maker.cabinet);
     return EXIT_SUCCESS;
 }

@@ -17,12 +17,12 @@ static bool record_act(const struct act *act, const char *type, const struct rep
                              "replay", replay ? replay->id : NULL, "reason", act->reason);
     if (details)
         json_object_update_new(data, details);
-    return journal_append(act->archive->journal, type, act->actor, data, err);
+    return journal_append(act->cabinet->journal, type, act->actor, data, err);
 }
 
-static bool is_held(struct archive *archive, const char *id)
+static bool is_held(struct cabinet *cabinet, const char *id)
 {
-    json_auto_t *hold = journal_hold(archive->journal, id);
+    json_auto_t *hold = journal_hold(cabinet->journal, id);
     return hold;
 }
 
@@ -37,10 +37,10 @@ static bool is_still_there(const struct act *act, const char *id, struct replay 
 
 static bool may_change(const struct act *act, const struct replay *replay, struct error *err)
 {
-    if (is_held(act->archive, replay->id))
+    if (is_held(act->cabinet, replay->id))
         return error_set(err, ERROR_CONFLICT, "replay %s is under a legal hold; lift that first",
                          replay->id);
-    if (archive_is_running(act->archive, replay->id))
+    if (cabinet_is_running(act->cabinet, replay->id))
         return error_set(err, ERROR_WRONG_STATE, "session %s is still running; end it first",
                          replay->id);
     return true;
@@ -50,16 +50,16 @@ json_t *custody_hold(const struct act *act, const char *id, bool held, struct er
 {
     struct replay replay;
     AUTO_CLOSE int fd =
-        archive_find(act->archive, act->index, act->project, id, true, &replay, err);
+        cabinet_find(act->cabinet, act->index, act->project, id, true, &replay, err);
     if (fd < 0)
         return NULL;
-    ARCHIVE_WRITING(act->archive);
+    CABINET_WRITING(act->cabinet);
     if (!is_still_there(act, id, &replay, err))
         return NULL;
-    if ((held || is_held(act->archive, id)) &&
+    if ((held || is_held(act->cabinet, id)) &&
         !record_act(act, held ? JOURNAL_HELD : JOURNAL_RELEASED, &replay, NULL, err))
         return NULL;
-    return archive_describe(act->archive, act->index, &replay);
+    return cabinet_describe(act->cabinet, act->index, &replay);
 }
 
 static bool may_erase(const struct playback *playback, const json_t *event, struct error *err)
@@ -81,7 +81,7 @@ static bool may_erase(const struct playback *playback, const json_t *event, stru
 static json_t *write_erasure(const struct act *act, const char *id, struct playback *playback,
                              int64_t seq, struct error *err)
 {
-    ARCHIVE_WRITING(act->archive);
+    CABINET_WRITING(act->cabinet);
     struct replay *replay = &playback->replay;
     if (!is_still_there(act, id, replay, err) || !may_change(act, replay, err))
         return NULL;
@@ -95,7 +95,7 @@ static json_t *write_erasure(const struct act *act, const char *id, struct playb
         json_pack("{ss sO s{sI sO sO ss*}}", "type", EVENT_ERASED, "actor", act->actor, "data",
                   "seq", (json_int_t)seq, "type", json_object_get(event, "type"), "actor",
                   json_object_get(event, "actor"), "reason", act->reason);
-    AUTO_KEY EVP_PKEY *key = keyring_signer(act->archive->keyring);
+    AUTO_KEY EVP_PKEY *key = keyring_signer(act->cabinet->keyring);
     struct chain chain = replay->scanned.chain;
     if (!notary_note(playback->fd, &chain, key, EVENT_ERASED, act->actor,
                      json_object_get(note, "data"), err))
@@ -107,19 +107,19 @@ json_t *custody_erase(const struct act *act, const char *id, int64_t seq, struct
 {
     AUTO_PLAYBACK struct playback playback = {.index = act->index};
     playback.fd =
-        archive_find(act->archive, act->index, act->project, id, false, &playback.replay, err);
+        cabinet_find(act->cabinet, act->index, act->project, id, false, &playback.replay, err);
     json_auto_t *note = playback.fd < 0 ? NULL : write_erasure(act, id, &playback, seq, err);
     if (!note)
         return NULL;
     /* Indexing the note is what blanks the event. */
     AUTO_CLOSE int fd =
-        archive_find(act->archive, act->index, NULL, id, false, &playback.replay, err);
-    return fd >= 0 && custody_scrub(act->archive, act->index, err) ? STEAL(note) : NULL;
+        cabinet_find(act->cabinet, act->index, NULL, id, false, &playback.replay, err);
+    return fd >= 0 && custody_scrub(act->cabinet, act->index, err) ? STEAL(note) : NULL;
 }
 
 static bool delete_replay(const struct act *act, const char *id, json_t *deleted, struct error *err)
 {
-    ARCHIVE_WRITING(act->archive);
+    CABINET_WRITING(act->cabinet);
     struct replay replay;
     if (!is_still_there(act, id, &replay, err) || !may_change(act, &replay, err))
         return false;
@@ -135,7 +135,7 @@ static bool delete_replay(const struct act *act, const char *id, json_t *deleted
         return false;
 
     AUTO_FREE char *name = xasprintf("%s" REPLAY_SUFFIX, id);
-    if (unlinkat(act->archive->folder, name, 0) < 0 && errno != ENOENT)
+    if (unlinkat(act->cabinet->folder, name, 0) < 0 && errno != ENOENT)
         return error_errno(err, "cannot delete replay %s", id);
     json_array_append_new(deleted, json_string(id));
     index_run(act->index, "BEGIN IMMEDIATE", "");
@@ -147,16 +147,16 @@ static bool delete_replay(const struct act *act, const char *id, json_t *deleted
 bool custody_delete(const struct act *act, const char *id, json_t *deleted, struct error *err)
 {
     struct replay replay;
-    int fd = archive_find(act->archive, act->index, act->project, id, true, &replay, err);
+    int fd = cabinet_find(act->cabinet, act->index, act->project, id, true, &replay, err);
     if (fd < 0)
         return false;
     close(fd); /* or unlinking would free no space for the index to work in */
-    return delete_replay(act, id, deleted, err) && custody_scrub(act->archive, act->index, err);
+    return delete_replay(act, id, deleted, err) && custody_scrub(act->cabinet, act->index, err);
 }
 
-json_t *custody_retention(struct archive *archive, const char *project)
+json_t *custody_retention(struct cabinet *cabinet, const char *project)
 {
-    json_auto_t *all = journal_retention(archive->journal);
+    json_auto_t *all = journal_retention(cabinet->journal);
     json_t *retention = json_pack("{sn sn}", "max_age_s", "max_bytes");
     json_object_update_existing(retention, json_object_get(all, project));
     return retention;
@@ -177,7 +177,7 @@ static bool trim_project(struct act *act, const json_t *retention, int64_t now_m
                      json_get_integer(retention, "max_bytes", INT64_MAX);
 
     struct replay replay = {.number = -1};
-    while (!act->archive->stopping &&
+    while (!act->cabinet->stopping &&
            catalog_find_after_in(act->index, act->project, replay.number, &replay) &&
            (excess > 0 || replay.started_ms < cutoff_ms)) {
         bool is_old = replay.ended_ms < cutoff_ms;
@@ -192,12 +192,12 @@ static bool trim_project(struct act *act, const json_t *retention, int64_t now_m
     return index_check(act->index, err);
 }
 
-bool custody_apply_retention(struct archive *archive, struct index *index, int64_t now_ms,
+bool custody_apply_retention(struct cabinet *cabinet, struct index *index, int64_t now_ms,
                              json_t *deleted, struct error *err)
 {
     json_auto_t *actor = json_pack("{ss ss}", "kind", "server", "subject", "retention");
-    json_auto_t *all = journal_retention(archive->journal);
-    struct act act = {.archive = archive, .index = index, .actor = actor};
+    json_auto_t *all = journal_retention(cabinet->journal);
+    struct act act = {.cabinet = cabinet, .index = index, .actor = actor};
     json_t *retention;
     json_object_foreach(all, act.project, retention)
         if (!trim_project(&act, retention, now_ms, deleted, err))
@@ -205,20 +205,20 @@ bool custody_apply_retention(struct archive *archive, struct index *index, int64
     return true;
 }
 
-bool custody_scrub(struct archive *archive, struct index *index, struct error *err)
+bool custody_scrub(struct cabinet *cabinet, struct index *index, struct error *err)
 {
-    ARCHIVE_WRITING(archive);
+    CABINET_WRITING(cabinet);
     index_scrub(index);
     return index_check(index, err);
 }
 
 bool custody_rotate_key(const struct act *act, struct error *err)
 {
-    ARCHIVE_WRITING(act->archive);
+    CABINET_WRITING(act->cabinet);
     AUTO_KEY EVP_PKEY *key = signing_generate();
     struct public_key public = signing_public(key);
     /* The old key signs this entry, and so vouches for the new one. */
     return record_act(act, JOURNAL_KEY_ROTATED, NULL,
                       json_pack("{ss}", "key", public_key_hex(&public).text), err) &&
-           keyring_rotate(act->archive->keyring, key, err);
+           keyring_rotate(act->cabinet->keyring, key, err);
 }

@@ -2,10 +2,10 @@
  * change the key. Each act is written to the journal, with its actor, before it is done. */
 #pragma once
 
-#include "recorder/archive.h"
+#include "recorder/cabinet.h"
 
 struct act {
-    struct archive *archive;
+    struct cabinet *cabinet;
     struct index *index;
     const json_t *actor;
     const char *project; /* NULL reaches every project's replays */
@@ -20,12 +20,12 @@ json_t *custody_erase(const struct act *act, const char *id, int64_t seq, struct
 bool custody_delete(const struct act *act, const char *id, json_t *deleted, struct error *err);
 
 /* {max_age_s, max_bytes}, each a number or null. */
-json_t *custody_retention(struct archive *archive, const char *project);
+json_t *custody_retention(struct cabinet *cabinet, const char *project);
 bool custody_set_retention(const struct act *act, const json_t *retention, struct error *err);
 /* Deletes what the projects' retention no longer keeps, oldest first, and adds the ids to
  * `deleted`. Their words stay in the index's free space until custody_scrub(). */
-bool custody_apply_retention(struct archive *archive, struct index *index, int64_t now_ms,
+bool custody_apply_retention(struct cabinet *cabinet, struct index *index, int64_t now_ms,
                              json_t *deleted, struct error *err);
-bool custody_scrub(struct archive *archive, struct index *index, struct error *err);
+bool custody_scrub(struct cabinet *cabinet, struct index *index, struct error *err);
 
 bool custody_rotate_key(const struct act *act, struct error *err);

@@ -40,7 +40,7 @@ static struct act act_of(const struct inquiry *inquiry)
 {
     const char *reason = json_get_string(request_body(inquiry->request), "reason", NULL);
     return (struct act){
-        .archive = inquiry->archive,
+        .cabinet = inquiry->cabinet,
         .index = inquiry->index,
         .actor = token_actor(request_token(inquiry->request)),
         .project = inquiry->project,
@@ -77,7 +77,7 @@ static bool delete_replay(struct inquiry *inquiry, struct error *err)
 static bool get_retention(struct inquiry *inquiry, struct error *err)
 {
     return inquiry_answer(inquiry,
-                          custody_retention(inquiry->archive, request_project(inquiry->request)));
+                          custody_retention(inquiry->cabinet, request_project(inquiry->request)));
 }
 
 static bool set_retention(struct inquiry *inquiry, struct error *err)
@@ -86,10 +86,10 @@ static bool set_retention(struct inquiry *inquiry, struct error *err)
     act.project = request_project(inquiry->request);
     if (!custody_set_retention(&act, request_body(inquiry->request), err))
         return false;
-    archive_catch_up(act.archive, act.index, err); /* on a full disk it fails, and that is no bar */
-    return custody_apply_retention(act.archive, act.index, clock_wall_ms(), inquiry->deleted,
+    cabinet_catch_up(act.cabinet, act.index, err); /* on a full disk it fails, and that is no bar */
+    return custody_apply_retention(act.cabinet, act.index, clock_wall_ms(), inquiry->deleted,
                                    err) &&
-           custody_scrub(act.archive, act.index, err) && get_retention(inquiry, err);
+           custody_scrub(act.cabinet, act.index, err) && get_retention(inquiry, err);
 }
 
 static bool list_log(struct inquiry *inquiry, struct error *err)
@@ -103,7 +103,7 @@ static bool list_log(struct inquiry *inquiry, struct error *err)
         !request_list_limit(inquiry->request, &query.limit, err))
         return false;
     query.cursor = (uint64_t)cursor;
-    return inquiry_answer(inquiry, journal_list(inquiry->archive->journal, &query, err));
+    return inquiry_answer(inquiry, journal_list(inquiry->cabinet->journal, &query, err));
 }
 
 static json_t *describe_key(const struct key_set *keys, size_t i)
@@ -116,7 +116,7 @@ static json_t *describe_key(const struct key_set *keys, size_t i)
 
 static bool get_key(struct inquiry *inquiry, struct error *err)
 {
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->archive->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->cabinet->keyring);
     public_key_write_pem(&keys.keys[keys.count - 1], &inquiry->bytes);
     inquiry->content_type = "application/x-pem-file";
     return true;
@@ -124,7 +124,7 @@ static bool get_key(struct inquiry *inquiry, struct error *err)
 
 static bool list_keys(struct inquiry *inquiry, struct error *err)
 {
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->archive->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->cabinet->keyring);
     json_t *items = json_array();
     for (size_t i = 0; i < keys.count; i++)
         json_array_append_new(items, describe_key(&keys, i));
@@ -143,14 +143,14 @@ static bool rotate_key(struct inquiry *inquiry, struct error *err)
     AUTO_ACT struct act act = act_of(inquiry);
     if (!may_act_for_all(inquiry, err) || !custody_rotate_key(&act, err))
         return false;
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->archive->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->cabinet->keyring);
     return inquiry_answer(inquiry, describe_key(&keys, keys.count - 1));
 }
 
 static bool reindex(struct inquiry *inquiry, struct error *err)
 {
     return may_act_for_all(inquiry, err) &&
-           inquiry_answer(inquiry, archive_reindex(inquiry->archive, inquiry->index, err));
+           inquiry_answer(inquiry, cabinet_reindex(inquiry->cabinet, inquiry->index, err));
 }
 
 INQUIRY_HANDLER(place_hold, LANE_QUICK)

@@ -93,7 +93,7 @@ static bool pass_record(struct pass *pass, struct error *err)
     return !is_due || flush(&pass->exporter, err);
 }
 
-static bool pass_all(struct pass *pass, const struct archive *archive, const atomic_bool *cancelled,
+static bool pass_all(struct pass *pass, const struct cabinet *cabinet, const atomic_bool *cancelled,
                      struct error *err)
 {
     const struct export_format *format = pass->format;
@@ -101,7 +101,7 @@ static bool pass_all(struct pass *pass, const struct archive *archive, const ato
         return false;
     /* A running session's replay goes on; the export stops where the verification did. */
     for (int64_t left = json_get_integer(pass->exporter.verification, "records", 0); left; left--) {
-        if (*cancelled || archive->stopping)
+        if (*cancelled || cabinet->stopping)
             return error_set(err, ERROR_CANCELLED, "the export was cancelled");
         if (scanner_next(&pass->scanner, err) != SCAN_RECORD)
             return error_set(err, ERROR_WRONG_STATE, "the replay changed meanwhile; try again");
@@ -112,9 +112,9 @@ static bool pass_all(struct pass *pass, const struct archive *archive, const ato
            flush(&pass->exporter, err);
 }
 
-static int create_nameless(const struct archive *archive, struct error *err)
+static int create_nameless(const struct cabinet *cabinet, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/export-XXXXXX", archive->path);
+    AUTO_FREE char *path = xasprintf("%s/export-XXXXXX", cabinet->path);
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         error_errno(err, "cannot create the export");
@@ -123,10 +123,10 @@ static int create_nameless(const struct archive *archive, struct error *err)
     return fd;
 }
 
-int export_run(const struct export_format *format, struct archive *archive, int source,
+int export_run(const struct export_format *format, struct cabinet *cabinet, int source,
                const json_t *replay, const atomic_bool *cancelled, struct error *err)
 {
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(archive->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(cabinet->keyring);
     enum verdict verdict;
     json_auto_t *verification =
         replay_verify(source, &keys, json_get_string(replay, "id", NULL), &verdict, err);
@@ -137,7 +137,7 @@ int export_run(const struct export_format *format, struct archive *archive, int 
                   json_get_string(verification, "message", ""));
         return -1;
     }
-    AUTO_CLOSE int fd = create_nameless(archive, err);
+    AUTO_CLOSE int fd = create_nameless(cabinet, err);
     if (fd < 0)
         return -1;
 
@@ -147,7 +147,7 @@ int export_run(const struct export_format *format, struct archive *archive, int 
         .scanner = scanner_of(source, NULL),
     };
     pass.exporter.stills = screenshot_encoder_new(frame_decoder_picture(pass.exporter.frames));
-    bool done = pass_all(&pass, archive, cancelled, err);
+    bool done = pass_all(&pass, cabinet, cancelled, err);
     if (format->release)
         format->release(&pass.exporter);
     screenshot_encoder_free(pass.exporter.stills);

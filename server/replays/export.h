@@ -2,7 +2,7 @@
  * feeds both to the format, in constant memory. This blocks. */
 #pragma once
 
-#include "recorder/archive.h"
+#include "recorder/cabinet.h"
 
 struct exporter {
     const json_t *replay;         /* as the API describes it */
@@ -32,5 +32,5 @@ extern const struct export_format export_html, export_jsonl, export_mp4;
 
 const struct export_format *export_format_named(const char *name, struct error *err);
 /* Returns a nameless file with the result, or -1. An altered replay is refused. */
-int export_run(const struct export_format *format, struct archive *archive, int source,
+int export_run(const struct export_format *format, struct cabinet *cabinet, int source,
                const json_t *replay, const atomic_bool *cancelled, struct error *err);

@@ -63,7 +63,7 @@ void inquiry_start(struct server *server, struct request *request, enum lane lan
         .replays = server->replays,
         .request = request,
         .work = work,
-        .archive = server->replays->archive,
+        .cabinet = server->replays->cabinet,
         .id = request_part(request, "id"),
         .project = reachable_project(request),
         .fd = -1,

@@ -12,7 +12,7 @@ struct inquiry {
     bool (*work)(struct inquiry *inquiry, struct error *err);
 
     /* For `work` to read. */
-    struct archive *archive;
+    struct cabinet *cabinet;
     struct index *index;
     const char *id;      /* the replay's, if the route names one */
     const char *project; /* the one that the caller may reach, or NULL for all */

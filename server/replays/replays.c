@@ -39,21 +39,21 @@ static bool is_due(int64_t *due_ms, int64_t interval_ms)
 static void run_upkeep(struct task *task, struct index *index)
 {
     struct upkeep *upkeep = (struct upkeep *)task;
-    struct archive *archive = upkeep->replays->archive;
+    struct cabinet *cabinet = upkeep->replays->cabinet;
     struct error err;
     /* Retention goes on whatever else fails: it may be what frees the disk. */
-    bool well = archive_catch_up(archive, index, &err);
+    bool well = cabinet_catch_up(cabinet, index, &err);
     if (is_due(&upkeep->retention_due_ms, RETENTION_MS)) {
         struct error failure;
-        if (!custody_apply_retention(archive, index, clock_wall_ms(), upkeep->deleted, &failure)) {
+        if (!custody_apply_retention(cabinet, index, clock_wall_ms(), upkeep->deleted, &failure)) {
             err = failure;
             well = false;
         }
     }
     well =
-        well && (!is_due(&upkeep->scrub_due_ms, SCRUB_MS) || custody_scrub(archive, index, &err));
+        well && (!is_due(&upkeep->scrub_due_ms, SCRUB_MS) || custody_scrub(cabinet, index, &err));
 
-    if (!well && !archive->stopping && !text_equal(err.message, upkeep->reported.message))
+    if (!well && !cabinet->stopping && !text_equal(err.message, upkeep->reported.message))
         log_warning("%s", err.message);
     upkeep->reported = well ? (struct error){0} : err;
 }
@@ -75,12 +75,12 @@ struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct
                              void *owner, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/replays", data_dir);
-    struct archive *archive = archive_open(path, err);
-    if (!archive)
+    struct cabinet *cabinet = cabinet_open(path, err);
+    if (!cabinet)
         return NULL;
 
     struct replays *replays = NEW(struct replays);
-    *replays = (struct replays){.archive = archive, .ops = ops, .owner = owner};
+    *replays = (struct replays){.cabinet = cabinet, .ops = ops, .owner = owner};
     replays->upkeep = (struct upkeep){
         .task = {.run = run_upkeep, .finish = finish_upkeep},
         .replays = replays,
@@ -88,7 +88,7 @@ struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct
     };
     timer_init(&replays->upkeep.timer, loop, on_upkeep_due, replays);
     for (int lane = 0; lane < LANE_COUNT; lane++) {
-        replays->lanes[lane] = crew_new(loop, archive->index_path, lane_sizes[lane].threads,
+        replays->lanes[lane] = crew_new(loop, cabinet->index_path, lane_sizes[lane].threads,
                                         lane_sizes[lane].waiting_max, err);
         if (!replays->lanes[lane]) {
             replays_close(replays);
@@ -103,12 +103,12 @@ void replays_close(struct replays *replays)
 {
     if (!replays)
         return;
-    replays->archive->stopping = true;
+    replays->cabinet->stopping = true;
     for (int lane = LANE_COUNT - 1; lane >= 0; lane--)
         crew_free(replays->lanes[lane]);
     timer_free(&replays->upkeep.timer);
     json_decref(replays->upkeep.deleted);
-    archive_close(replays->archive);
+    cabinet_close(replays->cabinet);
     free(replays);
 }
 
@@ -121,16 +121,16 @@ static void hasten_upkeep(struct replays *replays)
 json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err)
 {
     hasten_upkeep(replays);
-    return archive_begin(replays->archive, session, err);
+    return cabinet_begin(replays->cabinet, session, err);
 }
 
 void replays_adopt(struct replays *replays, const char *id)
 {
-    archive_set_running(replays->archive, id, true);
+    cabinet_set_running(replays->cabinet, id, true);
 }
 
 void replays_end(struct replays *replays, const char *id)
 {
-    archive_set_running(replays->archive, id, false);
+    cabinet_set_running(replays->cabinet, id, false);
     hasten_upkeep(replays);
 }

@@ -42,12 +42,12 @@ static bool list_replays(struct inquiry *inquiry, struct error *err)
            read_time(inquiry, "to", &search.to_ms, err) &&
            inquiry_number(inquiry, "cursor", INT64_MAX, &search.cursor, err) &&
            request_list_limit(inquiry->request, &search.limit, err) &&
-           inquiry_answer(inquiry, archive_search(inquiry->archive, inquiry->index, &search, err));
+           inquiry_answer(inquiry, cabinet_search(inquiry->cabinet, inquiry->index, &search, err));
 }
 
 static bool open_playback(struct inquiry *inquiry, struct playback *playback, struct error *err)
 {
-    return archive_read(inquiry->archive, inquiry->index, inquiry->project, inquiry->id, playback,
+    return cabinet_read(inquiry->cabinet, inquiry->index, inquiry->project, inquiry->id, playback,
                         err);
 }
 
@@ -56,7 +56,7 @@ static bool get_replay(struct inquiry *inquiry, struct error *err)
     AUTO_PLAYBACK struct playback playback = {0};
     return open_playback(inquiry, &playback, err) &&
            inquiry_answer(inquiry,
-                          archive_describe(inquiry->archive, inquiry->index, &playback.replay));
+                          cabinet_describe(inquiry->cabinet, inquiry->index, &playback.replay));
 }
 
 static bool list_events(struct inquiry *inquiry, struct error *err)
@@ -151,7 +151,7 @@ static bool get_frame(struct inquiry *inquiry, struct error *err)
 
 static bool open_file(struct inquiry *inquiry, struct replay *replay, struct error *err)
 {
-    inquiry->fd = archive_find(inquiry->archive, inquiry->index, inquiry->project, inquiry->id,
+    inquiry->fd = cabinet_find(inquiry->cabinet, inquiry->index, inquiry->project, inquiry->id,
                                true, replay, err);
     return inquiry->fd >= 0;
 }
@@ -179,7 +179,7 @@ static bool verify_replay(struct inquiry *inquiry, struct error *err)
 {
     struct replay replay;
     enum verdict verdict;
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->archive->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(inquiry->cabinet->keyring);
     return open_file(inquiry, &replay, err) &&
            inquiry_answer(inquiry, replay_verify(inquiry->fd, &keys, inquiry->id, &verdict, err));
 }
@@ -191,9 +191,9 @@ static bool export_replay(struct inquiry *inquiry, struct error *err)
     if (!format || !open_file(inquiry, &replay, err))
         return false;
     AUTO_CLOSE int source = fd_steal(&inquiry->fd);
-    json_auto_t *description = archive_describe(inquiry->archive, inquiry->index, &replay);
+    json_auto_t *description = cabinet_describe(inquiry->cabinet, inquiry->index, &replay);
     inquiry->fd =
-        export_run(format, inquiry->archive, source, description, &inquiry->abandoned, err);
+        export_run(format, inquiry->cabinet, source, description, &inquiry->abandoned, err);
     return inquiry->fd >= 0 && offer_file(inquiry, format->content_type, format->name, err);
 }
 

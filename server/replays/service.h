@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/timer.h"
-#include "recorder/archive.h"
+#include "recorder/cabinet.h"
 #include "server/replays/crew.h"
 #include "server/replays/replays.h"
 
@@ -24,7 +24,7 @@ struct upkeep {
 };
 
 struct replays {
-    struct archive *archive;
+    struct cabinet *cabinet;
     struct crew *lanes[LANE_COUNT];
     struct upkeep upkeep;
     const struct replays_ops *ops;

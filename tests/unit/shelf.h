@@ -1,4 +1,4 @@
-/* An archive in a temporary folder, for the tests of the index and of custody. */
+/* A cabinet in a temporary folder, for the tests of the index and of custody. */
 #pragma once
 
 #include "common/text.h"
@@ -7,24 +7,24 @@
 
 struct shelf {
     char path[64];
-    struct archive *archive;
+    struct cabinet *cabinet;
     struct index *index;
     struct error err;
 };
 
 static inline void shelf_open(struct shelf *shelf)
 {
-    shelf->archive = archive_open(shelf->path, &shelf->err);
-    if (!shelf->archive)
+    shelf->cabinet = cabinet_open(shelf->path, &shelf->err);
+    if (!shelf->cabinet)
         fail_msg("%s", shelf->err.message);
-    shelf->index = index_open(shelf->archive->index_path, &shelf->err);
+    shelf->index = index_open(shelf->cabinet->index_path, &shelf->err);
     assert_non_null(shelf->index);
 }
 
 static inline void shelf_close(struct shelf *shelf)
 {
     index_close(STEAL(shelf->index));
-    archive_close(STEAL(shelf->archive));
+    cabinet_close(STEAL(shelf->cabinet));
 }
 
 static inline int shelf_set_up(void **state)
@@ -56,7 +56,7 @@ static inline struct replay_writer *shelf_begin(struct shelf *shelf, const char 
 {
     json_auto_t *session =
         json_pack("{ss ss s{ss}}", "id", id, "project", project, "labels", "job", id);
-    json_auto_t *credentials = archive_begin(shelf->archive, session, &shelf->err);
+    json_auto_t *credentials = cabinet_begin(shelf->cabinet, session, &shelf->err);
     assert_non_null(credentials);
     int fd = open(json_get_string(credentials, "path", ""), O_WRONLY);
     struct replay_writer *writer = replay_writer_new(fd, credentials, &shelf->err);
@@ -68,7 +68,7 @@ static inline void shelf_end(struct shelf *shelf, const char *id, struct replay_
 {
     assert_true(replay_writer_seal(writer, &shelf->err));
     replay_writer_free(writer);
-    archive_set_running(shelf->archive, id, false);
+    cabinet_set_running(shelf->cabinet, id, false);
 }
 
 /* A sealed replay with one event. */
@@ -78,13 +78,13 @@ static inline void shelf_add(struct shelf *shelf, const char *id, const char *pr
     struct replay_writer *writer = shelf_begin(shelf, id, project);
     assert_int_equal(write_text(writer, "call", text, &shelf->err), 1);
     shelf_end(shelf, id, writer);
-    assert_true(archive_catch_up(shelf->archive, shelf->index, &shelf->err));
+    assert_true(cabinet_catch_up(shelf->cabinet, shelf->index, &shelf->err));
 }
 
 static inline json_t *shelf_search(struct shelf *shelf, struct search search)
 {
     search.limit = search.limit ? search.limit : 100;
-    json_t *page = archive_search(shelf->archive, shelf->index, &search, &shelf->err);
+    json_t *page = cabinet_search(shelf->cabinet, shelf->index, &search, &shelf->err);
     if (!page)
         fail_msg("%s", shelf->err.message);
     return page;
@@ -110,7 +110,7 @@ static inline json_t *shelf_events(struct shelf *shelf, const char *id, struct e
 {
     query.limit = query.limit ? query.limit : 100;
     AUTO_PLAYBACK struct playback playback = {0};
-    if (!archive_read(shelf->archive, shelf->index, NULL, id, &playback, &shelf->err))
+    if (!cabinet_read(shelf->cabinet, shelf->index, NULL, id, &playback, &shelf->err))
         return NULL;
     return playback_events(&playback, &query, &shelf->err);
 }
@@ -121,7 +121,7 @@ static inline json_t *shelf_events(struct shelf *shelf, const char *id, struct e
 static inline enum verdict shelf_verdict(struct shelf *shelf, const char *name)
 {
     AUTO_CLOSE int fd = shelf_file(shelf, name, O_RDONLY);
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(shelf->archive->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(shelf->cabinet->keyring);
     enum verdict verdict;
     json_auto_t *report = replay_verify(fd, &keys, NULL, &verdict, &shelf->err);
     assert_non_null(report);

@@ -7,7 +7,7 @@
 #define FIXTURE SOURCE_DIR "/tests/fixtures/replays-1"
 
 #define ACT(shelf, ...) \
-    (&(struct act){.archive = (shelf)->archive, .index = (shelf)->index, __VA_ARGS__})
+    (&(struct act){.cabinet = (shelf)->cabinet, .index = (shelf)->index, __VA_ARGS__})
 
 static json_t *make_actor(void)
 {
@@ -38,7 +38,7 @@ static bool folder_holds(const struct shelf *shelf, const char *text)
 static json_t *log_of(struct shelf *shelf, const char *project)
 {
     struct journal_query query = {.project = project, .limit = 100};
-    return journal_list(shelf->archive->journal, &query, &shelf->err);
+    return journal_list(shelf->cabinet->journal, &query, &shelf->err);
 }
 
 static void erasure_leaves_a_note_and_no_trace(void **state)
@@ -60,7 +60,7 @@ static void erasure_leaves_a_note_and_no_trace(void **state)
     assert_null(custody_erase(ACT(shelf, actor), "a", 3, &shelf->err));
 
     json_auto_t *before = shelf_events(shelf, "a", (struct event_query){0});
-    assert_true(succeeds(archive_reindex(shelf->archive, shelf->index, &shelf->err)));
+    assert_true(succeeds(cabinet_reindex(shelf->cabinet, shelf->index, &shelf->err)));
     json_auto_t *after = shelf_events(shelf, "a", (struct event_query){0});
     assert_true(json_equal(before, after));
     json_t *items = json_object_get(after, "items");
@@ -76,14 +76,14 @@ static void an_interrupted_erasure_is_completed(void **state)
     shelf_add(shelf, "a", "default", "zyxwvutsrq");
     struct replay replay;
     AUTO_CLOSE int fd =
-        archive_find(shelf->archive, shelf->index, NULL, "a", false, &replay, &shelf->err);
-    AUTO_KEY EVP_PKEY *key = keyring_signer(shelf->archive->keyring);
+        cabinet_find(shelf->cabinet, shelf->index, NULL, "a", false, &replay, &shelf->err);
+    AUTO_KEY EVP_PKEY *key = keyring_signer(shelf->cabinet->keyring);
     json_auto_t *data = json_pack("{si ss}", "seq", 1, "type", "call");
     assert_true(notary_note(fd, &replay.scanned.chain, key, EVENT_ERASED, NULL, data, &shelf->err));
     shelf_close(shelf);
     shelf_open(shelf);
     assert_found(shelf, "", .text = "zyxwvutsrq");
-    assert_true(custody_scrub(shelf->archive, shelf->index, &shelf->err));
+    assert_true(custody_scrub(shelf->cabinet, shelf->index, &shelf->err));
     assert_false(folder_holds(shelf, "xwvutsrq"));
 }
 
@@ -117,7 +117,7 @@ static void retain(struct shelf *shelf, const char *limit, int64_t value, int64_
     json_auto_t *retention = json_pack("{sI}", limit, (json_int_t)value);
     json_auto_t *deleted = json_array();
     assert_true(custody_set_retention(ACT(shelf, .project = "default"), retention, &shelf->err));
-    assert_true(custody_apply_retention(shelf->archive, shelf->index, clock_wall_ms() + later_ms,
+    assert_true(custody_apply_retention(shelf->cabinet, shelf->index, clock_wall_ms() + later_ms,
                                         deleted, &shelf->err));
 }
 
@@ -144,7 +144,7 @@ static void old_replays_verify_after_rotation(void **state)
     struct shelf *shelf = *state;
     json_auto_t *actor = make_actor();
     shelf_add(shelf, "old", "default", "one");
-    AUTO_KEY EVP_PKEY *retired = keyring_signer(shelf->archive->keyring);
+    AUTO_KEY EVP_PKEY *retired = keyring_signer(shelf->cabinet->keyring);
     assert_true(custody_rotate_key(ACT(shelf, actor), &shelf->err));
     assert_false(folder_holds(shelf, signing_export(retired).text));
     shelf_close(shelf);
@@ -168,7 +168,7 @@ static void a_damaged_journal_is_refused(void **state)
     shelf_close(shelf);
     AUTO_CLOSE int fd = shelf_file(shelf, JOURNAL_FILE, O_WRONLY);
     assert_int_equal(pwrite(fd, "?", 1, lseek(fd, -5, SEEK_END)), 1);
-    assert_null(archive_open(shelf->path, &shelf->err));
+    assert_null(cabinet_open(shelf->path, &shelf->err));
     assert_contains(shelf->err.message, "journal");
 }
 
@@ -182,7 +182,7 @@ static void a_torn_entry_is_dropped(void **state)
     AUTO_CLOSE int fd = shelf_file(shelf, JOURNAL_FILE, O_WRONLY);
     assert_int_equal(ftruncate(fd, lseek(fd, -5, SEEK_END)), 0);
     shelf_open(shelf);
-    assert_true(succeeds(journal_hold(shelf->archive->journal, "a")));
+    assert_true(succeeds(journal_hold(shelf->cabinet->journal, "a")));
     assert_int_equal(shelf_verdict(shelf, JOURNAL_FILE), VERDICT_INTACT);
 }
 
@@ -202,10 +202,10 @@ static void a_folder_of_version_1_opens(void **state)
     assert_int_equal(shelf_verdict(shelf, "sample.replay"), VERDICT_INTACT);
     assert_events(shelf, "sample", "call screenshot call page.text screenshot replay.erased", 0);
     assert_found(shelf, "sample", .text = "invoice");
-    assert_true(succeeds(journal_hold(shelf->archive->journal, "sample")));
+    assert_true(succeeds(journal_hold(shelf->cabinet->journal, "sample")));
 
     AUTO_PLAYBACK struct playback playback = {0};
-    assert_true(archive_read(shelf->archive, shelf->index, NULL, "sample", &playback, &shelf->err));
+    assert_true(cabinet_read(shelf->cabinet, shelf->index, NULL, "sample", &playback, &shelf->err));
     CLEANUP(frame_decoder_free_cleanup) struct frame_decoder *decoder = frame_decoder_new();
     assert_true(
         playback_seek(&playback, playback_moment_at(&playback, 9999), decoder, &shelf->err));

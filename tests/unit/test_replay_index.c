@@ -48,7 +48,7 @@ static void each_event_finds_the_frame_before_it(void **state)
     shelf_end(shelf, "a", writer);
 
     AUTO_PLAYBACK struct playback playback = {0};
-    assert_true(archive_read(shelf->archive, shelf->index, "default", "a", &playback, &shelf->err));
+    assert_true(cabinet_read(shelf->cabinet, shelf->index, "default", "a", &playback, &shelf->err));
     for (uint32_t seq = 1; seq <= 40; seq++) {
         struct moment moment;
         json_auto_t *event = playback_event(&playback, seq, &moment, &shelf->err);
@@ -172,7 +172,7 @@ static void the_index_can_be_lost(void **state)
     struct shelf *shelf = *state;
     shelf_add(shelf, "a", "default", "alpha");
     shelf_add(shelf, "b", "default", "beta");
-    json_auto_t *totals = archive_reindex(shelf->archive, shelf->index, &shelf->err);
+    json_auto_t *totals = cabinet_reindex(shelf->cabinet, shelf->index, &shelf->err);
     assert_int_equal(json_get_integer(totals, "events", 0), 2);
     assert_found(shelf, "a", .text = "alpha");
 
@@ -182,7 +182,7 @@ static void the_index_can_be_lost(void **state)
     shelf_open(shelf);
     assert_found(shelf, "b", .text = "beta");
 
-    assert_int_equal(unlinkat(shelf->archive->folder, "a.replay", 0), 0);
+    assert_int_equal(unlinkat(shelf->cabinet->folder, "a.replay", 0), 0);
     shelf_close(shelf);
     shelf_open(shelf);
     assert_found(shelf, "b", 0);
@@ -198,10 +198,10 @@ static void a_bad_file_is_damaged_and_harms_no_other(void **state)
     uint8_t noise[200];
     random_fill(&(uint64_t){1}, noise, sizeof(noise));
     assert_true(file_write_all(fd, noise, sizeof(noise)));
-    archive_set_running(shelf->archive, "a", false);
+    cabinet_set_running(shelf->cabinet, "a", false);
     shelf_add(shelf, "b", "default", "two");
     assert_int_equal(
-        linkat(shelf->archive->folder, "b.replay", shelf->archive->folder, "c.replay", 0), 0);
+        linkat(shelf->cabinet->folder, "b.replay", shelf->cabinet->folder, "c.replay", 0), 0);
 
     assert_events(shelf, "a", "call", 0);
     assert_events(shelf, "c", "", 0);

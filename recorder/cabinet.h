@@ -14,7 +14,7 @@
 
 #define REPLAY_SUFFIX ".replay"
 
-struct archive {
+struct cabinet {
     char *path;
     char *index_path;
     int folder;
@@ -32,32 +32,32 @@ struct archive {
     json_t *unsettled; /* by id: true while the session runs, false until its file is closed */
 };
 
-#define ARCHIVE_WRITING(archive) HOLD_IN_TURN(&(archive)->write_lock, &(archive)->write_turnstile)
+#define CABINET_WRITING(cabinet) HOLD_IN_TURN(&(cabinet)->write_lock, &(cabinet)->write_turnstile)
 
 /* Creates the folder if need be. */
-struct archive *archive_open(const char *path, struct error *err);
+struct cabinet *cabinet_open(const char *path, struct error *err);
 /* Accepts NULL. */
-void archive_close(struct archive *archive);
+void cabinet_close(struct cabinet *cabinet);
 
 /* Creates a session's file, and returns the credentials for its writer with the file's `path`. */
-json_t *archive_begin(struct archive *archive, const json_t *session, struct error *err);
+json_t *cabinet_begin(struct cabinet *cabinet, const json_t *session, struct error *err);
 /* Says whether the session has a worker. */
-void archive_set_running(struct archive *archive, const char *id, bool running);
-bool archive_is_running(struct archive *archive, const char *id);
+void cabinet_set_running(struct cabinet *cabinet, const char *id, bool running);
+bool cabinet_is_running(struct cabinet *cabinet, const char *id);
 
 /* Brings one replay's row up to date and returns its file, open, or -1. With `may_lag`, a row that
  * cannot be brought up to date, as on a full disk, will do. */
-int archive_find(struct archive *archive, struct index *index, const char *project, const char *id,
+int cabinet_find(struct cabinet *cabinet, struct index *index, const char *project, const char *id,
                  bool may_lag, struct replay *replay, struct error *err);
 /* The same, for reading from a snapshot of the index. */
-bool archive_read(struct archive *archive, struct index *index, const char *project, const char *id,
+bool cabinet_read(struct cabinet *cabinet, struct index *index, const char *project, const char *id,
                   struct playback *playback, struct error *err);
 /* The replay as the API gives it. */
-json_t *archive_describe(struct archive *archive, struct index *index, const struct replay *replay);
+json_t *cabinet_describe(struct cabinet *cabinet, struct index *index, const struct replay *replay);
 
 /* Brings the whole index up to date. */
-bool archive_catch_up(struct archive *archive, struct index *index, struct error *err);
-json_t *archive_search(struct archive *archive, struct index *index, const struct search *search,
+bool cabinet_catch_up(struct cabinet *cabinet, struct index *index, struct error *err);
+json_t *cabinet_search(struct cabinet *cabinet, struct index *index, const struct search *search,
                        struct error *err);
 /* Empties the index, fills it from the files and returns {replays, events, damaged}. */
-json_t *archive_reindex(struct archive *archive, struct index *index, struct error *err);
+json_t *cabinet_reindex(struct cabinet *cabinet, struct index *index, struct error *err);
