@@ -4,21 +4,14 @@
 #pragma once
 
 #include "common/limits.h"
-#include "common/picture.h"
+#include "recorder/tile_block.h"
 
 #include <assert.h>
 
 #define FRAME_WINDOW_LOG 22
-#define FRAME_PIXEL_SIZE 3
-#define FRAME_TILE_PIXELS (PICTURE_TILE * PICTURE_TILE)
 #define FRAME_ENTRY_SIZE 9
 
 static_assert(PICTURE_TILE == 32, "the format has 32-pixel tiles, and a 32-bit mask of their rows");
-
-enum tile_coding {
-    TILE_FLAT,   /* as it is: text and flat colour, in which zstd finds repeats */
-    TILE_SMOOTH, /* as differences from neighbours: photographs */
-};
 
 struct tile_entry {
     int index;     /* row after row */
@@ -26,21 +19,6 @@ struct tile_entry {
     uint32_t rows; /* bit n: the tile's row n is spelt out */
     enum tile_coding coding;
 };
-
-/* The spelt-out rows of a tile, closed up. */
-struct tile_block {
-    int width, height;
-    uint32_t pixels[FRAME_TILE_PIXELS];
-};
-
-static inline size_t tile_block_size(const struct tile_block *block)
-{
-    return (size_t)(block->width * block->height) * FRAME_PIXEL_SIZE;
-}
-
-/* `bytes` has tile_block_size() of them. */
-void tile_block_pack(const struct tile_block *block, enum tile_coding coding, uint8_t *bytes);
-void tile_block_unpack(struct tile_block *block, enum tile_coding coding, const uint8_t *bytes);
 
 static inline uint32_t tile_all_rows(struct rect tile)
 {

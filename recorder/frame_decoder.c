@@ -79,10 +79,11 @@ static bool expand(struct frame_decoder *decoder, const struct reader *packed)
 {
     const struct picture *picture = &decoder->picture;
     size_t most = sizeof(uint16_t) + (size_t)picture->columns * picture->rows * FRAME_ENTRY_SIZE +
-                  pixel_count(picture) * FRAME_PIXEL_SIZE;
+                  pixel_count(picture) * TILE_PIXEL_SIZE;
     buffer_clear(&decoder->expanded);
     ZSTD_inBuffer input = {packed->data, packed->remaining, 0};
-    ZSTD_outBuffer output = {buffer_reserve(&decoder->expanded, most + 1), most + 1, 0};
+    uint8_t *room = buffer_reserve(&decoder->expanded, most + TILE_BLOCK_SLACK);
+    ZSTD_outBuffer output = {room, most + 1, 0};
     size_t outcome = ZSTD_decompressStream(decoder->stream, &output, &input);
     decoder->expanded.length = output.pos;
     return !ZSTD_isError(outcome) && input.pos == input.size && output.pos <= most;
@@ -127,18 +128,39 @@ static bool read_entries(struct frame_decoder *decoder, struct reader *reader,
 
 /* Copies the shifted rows of every tile from `source`, that many rows away or in the same place. */
 static void copy_shifted(const struct frame_decoder *decoder, uint32_t *target,
-                         const uint32_t *source, bool apply_shift)
+                         const uint32_t *source, bool apply_shift, bool from_bottom)
 {
     int stride = decoder->picture.width;
     for (int i = 0; i < decoder->count; i++) {
-        const struct tile_entry *entry = &decoder->entries[i];
+        const struct tile_entry *entry =
+            &decoder->entries[from_bottom ? decoder->count - 1 - i : i];
         if (!entry->shift)
             continue;
         struct rect tile = tile_at(&decoder->picture, entry->index);
         int distance = apply_shift ? entry->shift * stride : 0;
-        for (int row = 0, at = tile.y * stride + tile.x; row < tile.height; row++, at += stride)
+        for (int j = 0; j < tile.height; j++) {
+            int row = from_bottom ? tile.height - 1 - j : j;
+            int at = (tile.y + row) * stride + tile.x;
             if (!(entry->rows >> row & 1))
-                memcpy(target + at, source + (at + distance), (size_t)tile.width * sizeof(*target));
+                tile_copy_row(target + at, source + (at + distance), tile.width);
+        }
+    }
+}
+
+static void move_rows(struct frame_decoder *decoder)
+{
+    bool up = false, down = false;
+    for (int i = 0; i < decoder->count; i++) {
+        up |= decoder->entries[i].shift > 0;
+        down |= decoder->entries[i].shift < 0;
+    }
+    /* One row's source is another's target. If all move one way, the order takes care of that. */
+    uint32_t *pixels = decoder->picture.pixels;
+    if (up && down) {
+        copy_shifted(decoder, decoder->moved, pixels, true, false);
+        copy_shifted(decoder, pixels, decoder->moved, false, false);
+    } else {
+        copy_shifted(decoder, pixels, pixels, true, down);
     }
 }
 
@@ -149,18 +171,13 @@ static bool read_blocks(struct frame_decoder *decoder, struct reader *reader,
         const struct tile_entry *entry = &decoder->entries[i];
         if (entry->coding != coding || !entry->rows)
             continue;
-        struct rect tile = tile_at(&decoder->picture, entry->index);
         struct tile_block block;
-        block.width = tile.width;
-        block.height = __builtin_popcount(entry->rows);
+        tile_block_init(&block, &decoder->picture, tile_at(&decoder->picture, entry->index),
+                        entry->rows);
         const uint8_t *bytes = reader_bytes(reader, tile_block_size(&block));
         if (!bytes)
             return false;
         tile_block_unpack(&block, coding, bytes);
-        for (int row = 0, taken = 0; row < tile.height; row++)
-            if (entry->rows >> row & 1)
-                memcpy(picture_at(&decoder->picture, tile.x, tile.y + row),
-                       block.pixels + tile.width * taken++, (size_t)tile.width * sizeof(uint32_t));
     }
     return true;
 }
@@ -178,9 +195,7 @@ static bool decode(struct frame_decoder *decoder, enum record_kind kind, struct 
     picture->generation++;
     for (int i = 0; i < decoder->count; i++)
         picture->changed[decoder->entries[i].index] = picture->generation;
-    /* In two steps, because one tile's source is another's target. */
-    copy_shifted(decoder, decoder->moved, picture->pixels, true);
-    copy_shifted(decoder, picture->pixels, decoder->moved, false);
+    move_rows(decoder);
     return read_blocks(decoder, &reader, TILE_FLAT) && read_blocks(decoder, &reader, TILE_SMOOTH) &&
            reader_finished(&reader);
 }

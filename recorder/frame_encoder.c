@@ -7,7 +7,8 @@
 
 enum {
     COMPRESSION_LEVEL = 1,
-    COLOUR_MASK = 0xffffff,
+    /* Tiles go to zstd in pieces that stay in the processor's cache. */
+    PIECE_SIZE = 32 * 1024,
     /* Looking for where a tile came from takes a pass down the screen, so a frame with new content
      * tries it for a sample of its tiles. */
     SEARCHES_MAX = 40,
@@ -24,6 +25,7 @@ struct frame_encoder {
     bool needs_keyframe;
     struct tile_entry *entries;
     int count;
+    struct buffer piece;
     int shifts[SHIFTS_MAX]; /* by which parts of this frame have scrolled */
     int shift_count;
 };
@@ -44,6 +46,7 @@ void frame_encoder_free(struct frame_encoder *encoder)
     ZSTD_freeCCtx(encoder->stream);
     picture_free(&encoder->stored);
     free(encoder->entries);
+    buffer_free(&encoder->piece);
     free(encoder);
 }
 
@@ -162,86 +165,65 @@ static void list_all_tiles(struct frame_encoder *encoder, const struct picture *
             (struct tile_entry){.index = index, .rows = tile_all_rows(tile_at(picture, index))};
 }
 
-static void gather_block(struct tile_block *block, const struct picture *picture,
-                         const struct tile_entry *entry)
+/* ZSTD_e_flush ends a block, so that each part of a frame has statistics of its own. */
+static void compress_piece(struct frame_encoder *encoder, ZSTD_EndDirective how, struct buffer *out)
 {
-    struct rect tile = tile_at(picture, entry->index);
-    block->width = tile.width;
-    block->height = 0;
-    for (int row = 0; row < tile.height; row++)
-        if (entry->rows >> row & 1)
-            memcpy(block->pixels + block->width * block->height++,
-                   picture_at(picture, tile.x, tile.y + row),
-                   (size_t)tile.width * sizeof(uint32_t));
-}
-
-/* In text, nearly every pixel is either like its neighbour or far from it. */
-static enum tile_coding choose_coding(const struct tile_block *block)
-{
-    int near = 0;
-    int seen = 0;
-    for (int y = 0; y < block->height; y += 4) {
-        const uint32_t *pixels = block->pixels + y * block->width;
-        for (int x = 1; x < block->width; x++, seen++) {
-            int step = (int)(pixels[x] >> 8 & 0xff) - (int)(pixels[x - 1] >> 8 & 0xff);
-            near += ((pixels[x] ^ pixels[x - 1]) & COLOUR_MASK) && abs(step) < 16;
-        }
-    }
-    return near * 3 > seen ? TILE_SMOOTH : TILE_FLAT;
-}
-
-/* Ends a zstd block, so that each part of a frame has statistics of its own. */
-static void compress(struct frame_encoder *encoder, const struct buffer *part, struct buffer *out)
-{
-    ZSTD_inBuffer input = {part->data, part->length, 0};
-    for (size_t pending = part->length; pending;) {
-        size_t room = ZSTD_compressBound(part->length);
+    ZSTD_inBuffer input = {encoder->piece.data, encoder->piece.length, 0};
+    size_t pending;
+    do {
+        size_t room = ZSTD_CStreamOutSize();
         ZSTD_outBuffer output = {buffer_reserve(out, room), room, 0};
-        pending = ZSTD_compressStream2(encoder->stream, &output, &input, ZSTD_e_flush);
+        pending = ZSTD_compressStream2(encoder->stream, &output, &input, how);
         if (ZSTD_isError(pending))
             abort(); /* out of memory */
         out->length += output.pos;
-    }
+    } while (input.pos < input.size || (pending && how == ZSTD_e_flush));
+    buffer_clear(&encoder->piece);
 }
 
-static void write_tiles(struct frame_encoder *encoder, const struct picture *picture,
-                        struct buffer *out)
+static void write_entries(struct frame_encoder *encoder, const struct picture *picture,
+                          struct buffer *out)
 {
-    AUTO_BUFFER struct buffer list = {0};
-    AUTO_BUFFER struct buffer flat = {0};
-    AUTO_BUFFER struct buffer smooth = {0};
-    buffer_put_u16(&list, (uint16_t)encoder->count);
+    struct buffer *list = &encoder->piece;
+    buffer_put_u16(list, (uint16_t)encoder->count);
     for (int i = 0, next = 0; i < encoder->count; i++) {
         struct tile_entry *entry = &encoder->entries[i];
-        if (entry->rows) {
-            struct tile_block block;
-            gather_block(&block, picture, entry);
-            entry->coding = choose_coding(&block);
-            struct buffer *part = entry->coding == TILE_FLAT ? &flat : &smooth;
-            tile_block_pack(&block, entry->coding, buffer_reserve(part, tile_block_size(&block)));
-            part->length += tile_block_size(&block);
-        }
-        buffer_put_u16(&list, (uint16_t)(entry->index - next));
-        buffer_put_u16(&list, (uint16_t)entry->shift);
-        buffer_put_u32(&list, entry->rows);
-        buffer_put_u8(&list, (uint8_t)entry->coding);
+        struct tile_block block;
+        tile_block_init(&block, picture, tile_at(picture, entry->index), entry->rows);
+        entry->coding = tile_block_choose_coding(&block);
+        buffer_put_u16(list, (uint16_t)(entry->index - next));
+        buffer_put_u16(list, (uint16_t)entry->shift);
+        buffer_put_u32(list, entry->rows);
+        buffer_put_u8(list, (uint8_t)entry->coding);
         next = entry->index + 1;
         encoder->work += frame_work_of_tile(entry);
     }
-    compress(encoder, &list, out);
-    compress(encoder, &flat, out);
-    compress(encoder, &smooth, out);
+    compress_piece(encoder, ZSTD_e_flush, out);
     encoder->work += FRAME_WORK_EACH;
 }
 
-static void store_tiles(struct frame_encoder *encoder, const struct picture *picture)
+/* Also stores each tile, while it is in the cache. */
+static void write_blocks(struct frame_encoder *encoder, const struct picture *picture,
+                         enum tile_coding coding, struct buffer *out)
 {
+    struct buffer *piece = &encoder->piece;
     for (int i = 0; i < encoder->count; i++) {
-        struct rect tile = tile_at(picture, encoder->entries[i].index);
+        const struct tile_entry *entry = &encoder->entries[i];
+        if (entry->coding != coding)
+            continue;
+        struct rect tile = tile_at(picture, entry->index);
         for (int y = tile.y; y < tile.y + tile.height; y++)
-            memcpy(picture_at(&encoder->stored, tile.x, y), picture_at(picture, tile.x, y),
-                   (size_t)tile.width * sizeof(uint32_t));
+            tile_copy_row(picture_at(&encoder->stored, tile.x, y), picture_at(picture, tile.x, y),
+                          tile.width);
+        struct tile_block block;
+        tile_block_init(&block, picture, tile, entry->rows);
+        size_t size = tile_block_size(&block);
+        tile_block_pack(&block, coding, buffer_reserve(piece, size + TILE_BLOCK_SLACK));
+        piece->length += size;
+        if (piece->length >= PIECE_SIZE)
+            compress_piece(encoder, ZSTD_e_continue, out);
     }
+    compress_piece(encoder, ZSTD_e_flush, out);
 }
 
 static void follow_size(struct frame_encoder *encoder, const struct picture *picture)
@@ -252,6 +234,14 @@ static void follow_size(struct frame_encoder *encoder, const struct picture *pic
     encoder->entries = xreallocarray(encoder->entries, (size_t)picture->columns * picture->rows,
                                      sizeof(*encoder->entries));
     encoder->needs_keyframe = true;
+}
+
+int frame_encoder_backlog(const struct frame_encoder *encoder, const struct picture *picture)
+{
+    int tiles = 0;
+    for (int index = 0; index < picture->columns * picture->rows; index++)
+        tiles += picture->changed[index] > encoder->generation;
+    return tiles;
 }
 
 bool frame_encoder_encode(struct frame_encoder *encoder, const struct picture *picture,
@@ -277,7 +267,8 @@ bool frame_encoder_encode(struct frame_encoder *encoder, const struct picture *p
         *kind = RECORD_DELTA;
         follow_scrolling(encoder, picture);
     }
-    write_tiles(encoder, picture, out);
-    store_tiles(encoder, picture);
+    write_entries(encoder, picture, out);
+    write_blocks(encoder, picture, TILE_FLAT, out);
+    write_blocks(encoder, picture, TILE_SMOOTH, out);
     return true;
 }

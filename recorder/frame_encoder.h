@@ -7,6 +7,8 @@
 struct frame_encoder *frame_encoder_new(void);
 void frame_encoder_free(struct frame_encoder *encoder);
 
+/* How many tiles have been touched since the last frame. */
+int frame_encoder_backlog(const struct frame_encoder *encoder, const struct picture *picture);
 /* Appends the next frame to `out` and says which kind it is, or returns false if no pixel has
  * changed since the last one. */
 bool frame_encoder_encode(struct frame_encoder *encoder, const struct picture *picture,

@@ -92,40 +92,49 @@ struct chain chain_start(struct buffer *out)
     return chain;
 }
 
-void chain_append(struct chain *chain, struct buffer *out, enum record_kind kind, int64_t time_ms,
-                  struct span content, EVP_PKEY *key)
+void record_start(struct buffer *out, enum record_kind kind)
+{
+    size_t size = RECORD_HEAD_SIZE + content_offset(kind);
+    buffer_reserve(out, size);
+    out->length += size;
+}
+
+void chain_link(struct chain *chain, uint8_t *head, size_t size, enum record_kind kind,
+                int64_t time_ms, EVP_PKEY *key)
 {
     struct record record = {
         .kind = kind,
-        .size = content_offset(kind) + content.size,
+        .size = size - RECORD_HEAD_SIZE,
         .seq = chain->seq + record_is_event(kind),
         .time_ms = MAX(time_ms, chain->time_ms),
         .before = *chain,
     };
     assert(record.size <= RECORD_BODY_MAX);
+    AUTO_BUFFER struct buffer fields = {0};
+    put_fields(&fields, &record);
+    memcpy(head, fields.data, FIELDS_SIZE);
 
-    size_t start = out->length;
-    put_fields(out, &record);
-    size_t rest = RECORD_HEAD_SIZE - FIELDS_SIZE + record.size;
-    buffer_reserve(out, rest);
-    out->length += rest;
-    uint8_t *head = out->data + start;
     uint8_t *body = head + RECORD_HEAD_SIZE;
-
     crypto_random(body, RECORD_SALT_SIZE);
     if (record_is_signed(kind)) {
         AUTO_BUFFER struct buffer message = {0};
-        put_signed_message(&message, &record, body, content);
+        put_signed_message(&message, &record, body, record_content(&record, body));
         struct public_key signer = signing_public(key);
         memcpy(body + RECORD_SALT_SIZE, signer.bytes, SIGNING_KEY_SIZE);
         signing_sign(key, &message, body + RECORD_SALT_SIZE + SIGNING_KEY_SIZE);
     }
-    if (content.size)
-        memcpy(body + content_offset(kind), content.data, content.size);
-
     SHA256(body, record.size, head + FIELDS_SIZE);
     *chain = chain_after(&record, head);
     memcpy(head + LINKED_SIZE, chain->hash, CHECK_SIZE);
+}
+
+void chain_append(struct chain *chain, struct buffer *out, enum record_kind kind, int64_t time_ms,
+                  struct span content, EVP_PKEY *key)
+{
+    size_t start = out->length;
+    record_start(out, kind);
+    buffer_append(out, content.data, content.size);
+    chain_link(chain, out->data + start, out->length - start, kind, time_ms, key);
 }
 
 bool record_parse_head(const uint8_t head[RECORD_HEAD_SIZE], uint64_t offset, struct record *record,

@@ -64,6 +64,11 @@ struct chain chain_start(struct buffer *out);
  * before the last record's is raised to it. */
 void chain_append(struct chain *chain, struct buffer *out, enum record_kind kind, int64_t time_ms,
                   struct span content, EVP_PKEY *key);
+/* The same in two steps, with no copy: append the content after record_start(), and then give
+ * chain_link() all `size` bytes from where the record starts. */
+void record_start(struct buffer *out, enum record_kind kind);
+void chain_link(struct chain *chain, uint8_t *head, size_t size, enum record_kind kind,
+                int64_t time_ms, EVP_PKEY *key);
 /* Checks that `head` can come next, and if so moves the chain past its record. */
 bool chain_follow(struct chain *chain, const uint8_t head[RECORD_HEAD_SIZE], struct record *record,
                   struct error *err);

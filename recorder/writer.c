@@ -2,13 +2,14 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "recorder/errand.h"
 #include "recorder/event.h"
 #include "recorder/frame_encoder.h"
-#include "recorder/syncer.h"
 #include "recorder/tail.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -20,12 +21,25 @@
 
 /* Frames alone, such as a blinking caret's, are signed less often than events. */
 #define FRAME_CHECKPOINT_MS 5000
+/* Fewer changed tiles take less time than waking a thread. */
+#define FRAME_THREAD_TILES 12
+#define FRAME_ROOM_KEPT (256 * KIB)
 
 struct replay_writer {
     int fd;
     EVP_PKEY *key;
-    struct syncer *syncer;
+    struct errand *syncing;
+    /* The errno of the first sync that failed. The kernel reports lost writes only once, so no
+     * later success makes up for it. */
+    atomic_int sync_failure;
+
     struct frame_encoder *encoder;
+    struct buffer frame; /* a record that is encoded and not yet written */
+    enum record_kind frame_kind;
+    uint64_t frame_bytes;
+    struct errand *framing;
+    const struct picture *picture; /* while `framing` has the writer to itself */
+
     uint64_t limit;
     uint64_t claimed;   /* the file's blocks are allocated up to here */
     int64_t epoch_ms;   /* the wall time at which the monotonic clock read zero */
@@ -72,21 +86,21 @@ static bool is_open(struct replay_writer *writer, struct error *err)
 {
     if (writer->closed_because)
         return error_set(err, ERROR_WRONG_STATE, "%s", writer->closed_because);
-    errno = syncer_failure(writer->syncer);
+    errno = writer->sync_failure;
     return !errno || error_errno(err, "the disk lost part of its replay");
 }
 
-/* Writes one record, provided that `spare` bytes remain after it. */
-static bool append(struct replay_writer *writer, enum record_kind kind, struct span content,
+/* Writes the record that record_start() began, provided that `spare` bytes remain after it. */
+static bool append(struct replay_writer *writer, enum record_kind kind, struct buffer *bytes,
                    uint64_t spare, struct error *err)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
-    struct chain after = writer->chain;
-    chain_append(&after, &bytes, kind, now_ms(writer), content, writer->key);
-    if (!is_open(writer, err) || !make_room(writer, after.offset + spare, err))
+    if (!is_open(writer, err) ||
+        !make_room(writer, writer->chain.offset + bytes->length + spare, err))
         return false;
+    struct chain after = writer->chain;
+    chain_link(&after, bytes->data, bytes->length, kind, now_ms(writer), writer->key);
 
-    if (!tail_write(writer->fd, writer->chain.offset, span_of(&bytes))) {
+    if (!tail_write(writer->fd, writer->chain.offset, span_of(bytes))) {
         error_errno(err, "cannot write its replay");
         writer->claimed = 0; /* truncating gives the claim up */
         if (ftruncate(writer->fd, (off_t)writer->chain.offset) < 0)
@@ -97,39 +111,129 @@ static bool append(struct replay_writer *writer, enum record_kind kind, struct s
     return true;
 }
 
-struct replay_writer *replay_writer_new(int fd, const json_t *credentials, struct error *err)
+static bool append_signature(struct replay_writer *writer, enum record_kind kind, uint64_t spare,
+                             struct error *err)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    record_start(&bytes, kind);
+    return append(writer, kind, &bytes, spare, err);
+}
+
+void replay_writer_encode_ahead(struct replay_writer *writer, const struct picture *picture)
+{
+    if (writer->frame.length)
+        return;
+    record_start(&writer->frame, RECORD_DELTA); /* a keyframe starts alike */
+    if (!frame_encoder_encode(writer->encoder, picture, &writer->frame, &writer->frame_kind))
+        buffer_clear(&writer->frame);
+}
+
+static bool append_encoded_frame(struct replay_writer *writer, struct error *err)
+{
+    if (!writer->frame.length)
+        return true;
+    bool written = append(writer, writer->frame_kind, &writer->frame, SPARE_FOR_RESULTS, err);
+    if (written)
+        writer->frame_bytes += writer->frame.length;
+    else
+        frame_encoder_restart(writer->encoder);
+    buffer_clear(&writer->frame);
+    return written;
+}
+
+static bool append_frame(struct replay_writer *writer, const struct picture *picture,
+                         struct error *err)
+{
+    if (!append_encoded_frame(writer, err))
+        return false;
+    replay_writer_encode_ahead(writer, picture);
+    return append_encoded_frame(writer, err);
+}
+
+/* A failure leaves a keyframe to be written, so replay_writer_frame() meets it again. */
+static void run_framing(void *owner)
+{
+    struct replay_writer *writer = owner;
+    struct error err;
+    append_frame(writer, writer->picture, &err);
+}
+
+static void finish_framing(struct replay_writer *writer)
+{
+    if (writer->picture)
+        errand_recall(writer->framing);
+    writer->picture = NULL;
+}
+
+static void run_syncing(void *owner)
+{
+    struct replay_writer *writer = owner;
+    if (TEMP_FAILURE_RETRY(fdatasync(writer->fd)) < 0 && !writer->sync_failure)
+        writer->sync_failure = errno;
+}
+
+struct replay_writer *replay_writer_prepare(struct error *err)
 {
     struct replay_writer *writer = NEW(struct replay_writer);
+    writer->fd = -1;
+    writer->encoder = frame_encoder_new();
+    writer->closed_because = "its replay has not begun";
+    /* OpenSSL takes milliseconds over the first key and the first random bytes of a process. */
+    EVP_PKEY_free(signing_generate());
+    AUTO_BUFFER struct buffer rehearsal = {0};
+    chain_append(&(struct chain){0}, &rehearsal, RECORD_EVENT, 0, (struct span){0}, NULL);
+
+    if ((writer->syncing = errand_new(run_syncing, writer, err)) &&
+        (writer->framing = errand_new(run_framing, writer, err)))
+        return writer;
+    refuse(err);
+    replay_writer_free(writer);
+    return NULL;
+}
+
+static bool take_file(struct replay_writer *writer, const json_t *credentials, struct error *err)
+{
+    if (!writer->key || !tail_from_json(&writer->chain, json_object_get(credentials, "tail")))
+        return error_set(err, ERROR_INTERNAL, "its credentials are malformed");
+    if (flock(writer->fd, LOCK_EX | LOCK_NB) < 0) /* tells the server that the writer lives */
+        return error_errno(err, "cannot lock its replay");
+    return tail_is_at(writer->fd, writer->chain.offset) ||
+           error_set(err, ERROR_INTERNAL, "its replay has been written to already");
+}
+
+bool replay_writer_begin(struct replay_writer *writer, int fd, const json_t *credentials,
+                         struct error *err)
+{
     writer->fd = fd;
     writer->key = signing_import(json_get_string(credentials, "key", ""));
     writer->limit = (uint64_t)json_get_integer(credentials, "limit", LIMIT_REPLAY);
     writer->epoch_ms = json_get_integer(credentials, "epoch_ms", 0);
-    writer->encoder = frame_encoder_new();
-
-    if (!writer->key || !tail_from_json(&writer->chain, json_object_get(credentials, "tail")))
-        error_set(err, ERROR_INTERNAL, "its credentials are malformed");
-    else if (flock(fd, LOCK_EX | LOCK_NB) < 0) /* tells the server that the writer lives */
-        error_errno(err, "cannot lock its replay");
-    else if (!tail_is_at(fd, writer->chain.offset))
-        error_set(err, ERROR_INTERNAL, "its replay has been written to already");
-    else
-        writer->syncer = syncer_new(fd, err);
-
-    if (!writer->syncer) {
-        refuse(err);
-        replay_writer_free(writer);
-        return NULL;
-    }
+    if (!take_file(writer, credentials, err))
+        return refuse(err);
     writer->signed_to = writer->chain;
-    return writer;
+    writer->closed_because = NULL;
+    return true;
+}
+
+struct replay_writer *replay_writer_new(int fd, const json_t *credentials, struct error *err)
+{
+    struct replay_writer *writer = replay_writer_prepare(err);
+    if (writer && replay_writer_begin(writer, fd, credentials, err))
+        return writer;
+    if (!writer)
+        close(fd);
+    replay_writer_free(writer);
+    return NULL;
 }
 
 void replay_writer_free(struct replay_writer *writer)
 {
     if (!writer)
         return;
-    syncer_free(writer->syncer);
+    errand_free(writer->framing);
+    errand_free(writer->syncing);
     frame_encoder_free(writer->encoder);
+    buffer_free(&writer->frame);
     EVP_PKEY_free(writer->key);
     fd_close(&writer->fd);
     free(writer);
@@ -141,15 +245,17 @@ static bool append_event(struct replay_writer *writer, const char *type, const j
     if (text_after(type, EVENT_NOTE_PREFIX))
         return error_set(err, ERROR_BAD_REQUEST, "only the server writes %s events", type);
     bool concludes = text_equal(type, "result") || text_equal(type, "session.ended");
-    AUTO_BUFFER struct buffer content = {0};
-    return event_encode(&content, type, actor, data, err) &&
-           append(writer, RECORD_EVENT, span_of(&content),
+    AUTO_BUFFER struct buffer bytes = {0};
+    record_start(&bytes, RECORD_EVENT);
+    return event_encode(&bytes, type, actor, data, err) &&
+           append(writer, RECORD_EVENT, &bytes,
                   concludes ? SPARE_FOR_SIGNATURES : SPARE_FOR_RESULTS, err);
 }
 
 int64_t replay_writer_event(struct replay_writer *writer, const char *type, const json_t *actor,
                             const json_t *data, struct error *err)
 {
+    finish_framing(writer);
     if (!append_event(writer, type, actor, data, err)) {
         refuse(err);
         return -1;
@@ -168,17 +274,24 @@ int64_t replay_writer_time_ms(const struct replay_writer *writer)
     return writer->event_ms;
 }
 
+void replay_writer_start_frame(struct replay_writer *writer, const struct picture *picture)
+{
+    if (writer->picture || frame_encoder_backlog(writer->encoder, picture) < FRAME_THREAD_TILES)
+        return;
+    writer->picture = picture;
+    errand_request(writer->framing);
+}
+
 bool replay_writer_frame(struct replay_writer *writer, const struct picture *picture,
                          struct error *err)
 {
-    AUTO_BUFFER struct buffer content = {0};
-    enum record_kind kind;
-    if (!frame_encoder_encode(writer->encoder, picture, &content, &kind))
-        return true;
-    if (append(writer, kind, span_of(&content), SPARE_FOR_RESULTS, err))
-        return true;
-    frame_encoder_restart(writer->encoder);
-    return refuse(err);
+    finish_framing(writer);
+    return append_frame(writer, picture, err) || refuse(err);
+}
+
+uint64_t replay_writer_frame_bytes(const struct replay_writer *writer)
+{
+    return writer->frame_bytes;
 }
 
 static bool checkpoint_is_due(const struct replay_writer *writer)
@@ -190,24 +303,27 @@ static bool checkpoint_is_due(const struct replay_writer *writer)
 
 bool replay_writer_tick(struct replay_writer *writer, struct error *err)
 {
+    finish_framing(writer);
+    if (!writer->frame.length && writer->frame.capacity > FRAME_ROOM_KEPT)
+        buffer_free(&writer->frame);
     bool healthy = is_open(writer, err);
     if (healthy && checkpoint_is_due(writer)) {
         /* Half of the room for signatures is the seal's. */
-        healthy =
-            append(writer, RECORD_CHECKPOINT, (struct span){0}, SPARE_FOR_SIGNATURES / 2, err);
+        healthy = append_signature(writer, RECORD_CHECKPOINT, SPARE_FOR_SIGNATURES / 2, err);
         if (healthy)
             writer->signed_to = writer->chain;
     }
     if (writer->synced_to < writer->chain.offset) {
         writer->synced_to = writer->chain.offset;
-        syncer_request(writer->syncer);
+        errand_request(writer->syncing);
     }
     return healthy || refuse(err);
 }
 
 bool replay_writer_seal(struct replay_writer *writer, struct error *err)
 {
-    if (!append(writer, RECORD_SEAL, (struct span){0}, 0, err))
+    finish_framing(writer);
+    if (!append_signature(writer, RECORD_SEAL, 0, err))
         return refuse(err);
     writer->closed_because = "its replay is sealed";
     /* Truncating returns the space that was claimed ahead. */

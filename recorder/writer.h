@@ -1,6 +1,7 @@
 /* Appends to one session's replay file; docs/replay-format.md describes it. A writer lives in the
- * session's worker and needs nothing but the open file. It has one thread of its own, which waits
- * for the disk, and calls pwrite, fstat, flock, fallocate, ftruncate and fdatasync.
+ * session's worker and needs nothing but the open file. It has two threads of its own, one for
+ * frames and one that waits for the disk. It calls pwrite, fstat, flock, fallocate, ftruncate and
+ * fdatasync.
  *
  * Every failure is an ERROR_RECORDING_FAILED and leaves the file valid. Once there is room on the
  * disk again, writing goes on. */
@@ -17,6 +18,12 @@ struct replay_writer;
 /* Takes over `fd`, the file that replays_begin() made, open for writing. `credentials` are what
  * that function returned. */
 struct replay_writer *replay_writer_new(int fd, const json_t *credentials, struct error *err);
+/* The same in two steps, of which the slow one needs no file. Between them, a picture may be
+ * encoded ahead: it is written first when a frame is next recorded. */
+struct replay_writer *replay_writer_prepare(struct error *err);
+void replay_writer_encode_ahead(struct replay_writer *writer, const struct picture *picture);
+bool replay_writer_begin(struct replay_writer *writer, int fd, const json_t *credentials,
+                         struct error *err);
 /* Does not seal. Accepts NULL. */
 void replay_writer_free(struct replay_writer *writer);
 
@@ -34,6 +41,11 @@ int64_t replay_writer_time_ms(const struct replay_writer *writer);
  * picture; it may have been resized. */
 bool replay_writer_frame(struct replay_writer *writer, const struct picture *picture,
                          struct error *err);
+/* Sets another thread to that work. The picture must stay as it is until the replay_writer_frame()
+ * that follows, which then only waits for the thread. */
+void replay_writer_start_frame(struct replay_writer *writer, const struct picture *picture);
+/* What all frames so far take in the file. */
+uint64_t replay_writer_frame_bytes(const struct replay_writer *writer);
 
 /* Signs what is new and starts it on its way to the disk, without waiting. */
 bool replay_writer_tick(struct replay_writer *writer, struct error *err);

@@ -7,6 +7,9 @@
 
 enum {
     UPKEEP_MS = 2000,
+    /* Soon enough for a new file's name to be on the disk within a second, and late enough to
+     * leave the processors to the session that starts. */
+    NAME_SYNC_MS = 400,
     RETENTION_MS = 60 * 1000,
     SCRUB_MS = 60 * 60 * 1000,
 };
@@ -112,15 +115,17 @@ void replays_close(struct replays *replays)
     free(replays);
 }
 
-static void hasten_upkeep(struct replays *replays)
+/* Never postpones it. */
+static void hasten_upkeep(struct replays *replays, uint64_t within_ms)
 {
-    if (timer_running(&replays->upkeep.timer))
-        timer_start(&replays->upkeep.timer, 0);
+    struct timer *timer = &replays->upkeep.timer;
+    if (timer_running(timer))
+        timer_start(timer, MIN(within_ms, uv_timer_get_due_in(timer->handle)));
 }
 
 json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err)
 {
-    hasten_upkeep(replays);
+    hasten_upkeep(replays, NAME_SYNC_MS);
     return cabinet_begin(replays->cabinet, session, err);
 }
 
@@ -132,5 +137,5 @@ void replays_adopt(struct replays *replays, const char *id)
 void replays_end(struct replays *replays, const char *id)
 {
     cabinet_set_running(replays->cabinet, id, false);
-    hasten_upkeep(replays);
+    hasten_upkeep(replays, 0);
 }

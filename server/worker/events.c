@@ -1,8 +1,10 @@
 #include "server/worker/events.h"
 
+#include "common/clock.h"
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "recorder/allowance.h"
 #include "recorder/writer.h"
 #include "server/egress/proxy.h"
 #include "server/screen/mirror.h"
@@ -10,6 +12,11 @@
 #include "server/worker/control.h"
 
 #define FRAME_MS 200
+/* After a call, the screen is recorded as soon as it rests. The agent is then waiting for it to
+ * settle, so the screenshot that follows finds its frame written. */
+#define REST_MS 20
+#define RESTS_PER_CALL 3
+#define TALLY_MS 1000
 
 struct entry {
     int64_t seq;
@@ -21,8 +28,10 @@ struct events {
     struct worker *worker;
     struct replay_writer *writer;
     struct mirror_listener listener;
-    struct timer frame, tick;
-    bool failing, sealed, pointer_moved;
+    struct timer frame, rest, tick, tally;
+    bool started, failing, sealed, pointer_moved, frames_slowed;
+    int rests_left;
+    struct allowances *allowances;
     TAILQ_HEAD(, entry) backlog;
     size_t backlog_size;
 };
@@ -48,23 +57,39 @@ static void events_tick_soon(struct events *events)
         timer_start(&events->tick, REPLAY_TICK_MS);
 }
 
+void events_frame_start(struct events *events)
+{
+    if (!control_private(events->worker->control))
+        replay_writer_start_frame(events->writer, mirror_picture(events->worker->mirror));
+}
+
 bool events_frame(struct events *events, struct error *err)
 {
     struct worker *worker = events->worker;
-    timer_stop(&events->frame);
+    if (!events->pointer_moved)
+        timer_stop(&events->frame);
+    timer_stop(&events->rest);
     if (control_private(worker->control))
         return true;
     events_tick_soon(events);
     return replay_writer_frame(events->writer, mirror_picture(worker->mirror), err);
 }
 
+static void record_unasked_frame(struct events *events)
+{
+    uint64_t before = replay_writer_frame_bytes(events->writer);
+    struct error err;
+    if (!events_frame(events, &err))
+        events_trouble(events, &err);
+    allowances_charge_frame(events->allowances, replay_writer_frame_bytes(events->writer) - before,
+                            clock_monotonic_ms());
+}
+
 static void on_frame_due(void *owner)
 {
     struct events *events = owner;
     struct worker *worker = events->worker;
-    struct error err;
-    if (!events_frame(events, &err))
-        events_trouble(events, &err);
+    record_unasked_frame(events);
 
     /* An agent's pointer is in its calls. */
     const struct cursor *cursor = mirror_cursor(worker->mirror);
@@ -74,34 +99,88 @@ static void on_frame_due(void *owner)
     events->pointer_moved = false;
 }
 
+static void on_rest(void *owner)
+{
+    struct events *events = owner;
+    events->rests_left--;
+    record_unasked_frame(events);
+}
+
+static void schedule_frame(struct events *events)
+{
+    int64_t wait_ms = allowances_frame_wait_ms(events->allowances, clock_monotonic_ms());
+    timer_start(&events->frame, (uint64_t)MAX(FRAME_MS, wait_ms));
+    /* It counts as slowed until the allowance is no longer spent, so that this is said once. */
+    if (wait_ms > FRAME_MS && !events->frames_slowed)
+        events_note(events, "recording.slowed", NULL,
+                    json_pack("{sI}", "interval_ms", (json_int_t)wait_ms));
+    events->frames_slowed = wait_ms > (events->frames_slowed ? 0 : FRAME_MS);
+}
+
 static void on_frame(void *owner, const struct mirror_change *change)
 {
     struct events *events = owner;
     events->pointer_moved |= change->moved && control_held(events->worker->control);
     if ((change->pixels || events->pointer_moved) && !timer_running(&events->frame))
-        timer_start(&events->frame, FRAME_MS);
+        schedule_frame(events);
+    if (change->pixels && !change->caret && events->rests_left > 0 && !events->frames_slowed)
+        timer_start(&events->rest, REST_MS);
+}
+
+static void on_tally_due(void *owner)
+{
+    struct events *events = owner;
+    for (json_t *tally; (tally = allowances_take_tally(events->allowances));)
+        events_note(events, "recording.omitted", NULL, tally);
+}
+
+struct events *events_new(struct worker *worker, struct error *err)
+{
+    struct replay_writer *writer = replay_writer_prepare(err);
+    if (!writer)
+        return NULL;
+    struct events *events = NEW(struct events);
+    *events = (struct events){worker, writer, .listener = {on_frame, events},
+                              .allowances = allowances_new()};
+    TAILQ_INIT(&events->backlog);
+    timer_init(&events->frame, worker->loop, on_frame_due, events);
+    timer_init(&events->rest, worker->loop, on_rest, events);
+    timer_init(&events->tick, worker->loop, on_tick, events);
+    timer_init(&events->tally, worker->loop, on_tally_due, events);
+    return events;
+}
+
+void events_warm(struct events *events)
+{
+    replay_writer_encode_ahead(events->writer, mirror_picture(events->worker->mirror));
+}
+
+bool events_start(struct events *events, struct error *err)
+{
+    struct worker *worker = events->worker;
+    events->started = replay_writer_begin(events->writer, worker->files.replay,
+                                          json_object_get(worker->order, "credentials"), err);
+    if (events->started)
+        mirror_listen(worker->mirror, &events->listener);
+    return events->started;
 }
 
 struct events *events_open(struct worker *worker, struct error *err)
 {
-    struct replay_writer *writer =
-        replay_writer_new(worker->files.replay, json_object_get(worker->order, "credentials"), err);
-    if (!writer)
-        return NULL;
-    struct events *events = NEW(struct events);
-    *events = (struct events){worker, writer, .listener = {on_frame, events}};
-    TAILQ_INIT(&events->backlog);
-    timer_init(&events->frame, worker->loop, on_frame_due, events);
-    timer_init(&events->tick, worker->loop, on_tick, events);
-    mirror_listen(worker->mirror, &events->listener);
-    return events;
+    struct events *events = events_new(worker, err);
+    return events && events_start(events, err) ? events : NULL;
 }
 
 void events_close(struct events *events, json_t *actor, json_t *data)
 {
+    if (!events->started) {
+        json_decref(data);
+        return;
+    }
     struct error err;
     if (timer_running(&events->frame))
         on_frame_due(events);
+    on_tally_due(events);
     events_note(events, "session.ended", actor, data);
     if (!replay_writer_seal(events->writer, &err))
         events_trouble(events, &err);
@@ -171,6 +250,14 @@ bool events_record(struct events *events, const char *type, json_t *actor, json_
 {
     struct worker *worker = events->worker;
     json_auto_t *given = data;
+    if (!allowances_admit(events->allowances, type, actor, given, clock_monotonic_ms())) {
+        if (!timer_running(&events->tally))
+            timer_start(&events->tally, TALLY_MS);
+        return error_set(err, ERROR_RATE_LIMITED,
+                         "the guest causes %s events faster than they may be recorded", type);
+    }
+    if (text_equal(type, "call"))
+        events->rests_left = RESTS_PER_CALL;
     json_auto_t *who = actor ? json_incref(actor) : json_pack("{ss}", "kind", "system");
     json_auto_t *clean = worker->has_secrets ? json_deep_copy(given) : json_incref(given);
     if (worker->has_secrets)

@@ -1,3 +1,4 @@
+#include "recorder/frame_decoder.h"
 #include "tests/unit/recording.h"
 
 #include <signal.h>
@@ -5,7 +6,9 @@
 #include <sys/wait.h>
 
 enum {
-    KILLS = 200
+    KILLS = 200,
+    WIDTH = 512, /* enough tiles for the frame thread */
+    HEIGHT = 8,
 };
 
 /* Shared with the process that records. */
@@ -13,26 +16,34 @@ struct progress {
     atomic_int_least64_t acknowledged;
 };
 
+static json_int_t last_pixel(const struct picture *picture)
+{
+    return *picture_at(picture, WIDTH - 1, HEIGHT - 1) & 0xffffff;
+}
+
 static void record_until_killed(const struct recording *recording, struct progress *progress,
                                 int started, uint64_t seed)
 {
     alarm(20);
     struct replay_writer *writer = recording_writer(recording);
     struct picture picture = {0};
-    picture_resize(&picture, 64, 64);
+    picture_resize(&picture, WIDTH, HEIGHT);
+    replay_writer_encode_ahead(writer, &picture);
     close(started);
     for (struct error err;;) {
-        json_auto_t *data = json_pack("{sI}", "number", (json_int_t)progress->acknowledged + 1);
-        int64_t seq = replay_writer_event(writer, "call", NULL, data, &err);
-        if (seq < 0)
-            _exit(EXIT_FAILURE);
-        progress->acknowledged = seq;
         /* Noise makes records of several pages, which a kill can tear. */
         if (random_below(&seed, 4) == 0) {
-            random_fill(&seed, picture.pixels, sizeof(*picture.pixels) * 64 * 64);
-            picture_touch(&picture, (struct rect){0, 0, 64, 64});
-            replay_writer_frame(writer, &picture, &err);
+            random_fill(&seed, picture.pixels, sizeof(*picture.pixels) * WIDTH * HEIGHT);
+            picture_touch(&picture, (struct rect){0, 0, WIDTH, HEIGHT});
+            replay_writer_start_frame(writer, &picture);
+            usleep((useconds_t)random_below(&seed, 100)); /* the thread may get there first */
         }
+        json_auto_t *data = json_pack("{sI sI}", "number", (json_int_t)progress->acknowledged + 1,
+                                      "seen", last_pixel(&picture));
+        if (!replay_writer_frame(writer, &picture, &err) ||
+            replay_writer_event(writer, "call", NULL, data, &err) < 0)
+            _exit(EXIT_FAILURE);
+        progress->acknowledged = replay_writer_seq(writer);
         if (random_below(&seed, 16) == 0)
             replay_writer_tick(writer, &err);
     }
@@ -44,16 +55,25 @@ static int64_t count_calls(const struct recording *recording)
     int64_t calls = 0;
     struct error err;
     enum scan_status status;
-    while ((status = scanner_next(&scanner, &err)) == SCAN_RECORD)
-        if (scanner.record.kind == RECORD_EVENT)
-            assert_int_equal(json_get_integer(json_object_get(scanner.json, "data"), "number", 0),
-                             ++calls);
+    CLEANUP(frame_decoder_free_cleanup) struct frame_decoder *decoder = frame_decoder_new();
+    while ((status = scanner_next(&scanner, &err)) == SCAN_RECORD) {
+        const struct record *record = &scanner.record;
+        if (record_is_frame(record->kind))
+            assert_true(frame_decoder_apply(decoder, record->kind,
+                                            record_content(record, scanner.body), &err));
+        if (record->kind != RECORD_EVENT)
+            continue;
+        const json_t *data = json_object_get(scanner.json, "data");
+        assert_int_equal(json_get_integer(data, "number", 0), ++calls);
+        assert_int_equal(json_get_integer(data, "seen", -1),
+                         last_pixel(frame_decoder_picture(decoder)));
+    }
     assert_int_equal(status, SCAN_END);
     assert_int_equal(scanner.state.phase, PHASE_RECOVERED);
     return calls;
 }
 
-static void every_acknowledged_action_survives_a_kill(void **state)
+static void every_acknowledged_action_and_its_screen_survive_a_kill(void **state)
 {
     struct progress *progress =
         mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -89,6 +109,7 @@ static void every_acknowledged_action_survives_a_kill(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_acknowledged_action_survives_a_kill)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_acknowledged_action_and_its_screen_survive_a_kill)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
