@@ -69,10 +69,18 @@ static struct sha256_hex fingerprint_of(const json_t *request)
     return crypto_sha256(text, strlen(text));
 }
 
-static void job_add_waiter(struct job *job, struct waiter *waiter)
+void job_add_waiter(struct job *job, struct waiter *waiter)
 {
     waiter->job = job;
     TAILQ_INSERT_TAIL(&job->waiters, waiter, in_job);
+}
+
+struct job *job_new(struct waiter *waiter)
+{
+    struct job *job = NEW(struct job);
+    TAILQ_INIT(&job->waiters);
+    job_add_waiter(job, waiter);
+    return job;
 }
 
 static bool job_crowded(const struct job *job)
@@ -117,15 +125,13 @@ struct job *jobs_join(struct jobs *jobs, const char *scope, const char *key, con
                 return NULL;
             }
 
-    job = NEW(struct job);
+    job = job_new(waiter);
     job->jobs = jobs;
-    TAILQ_INIT(&job->waiters);
     if (key) {
         job->key = STEAL(full_key);
         job->fingerprint = fingerprint_of(request);
         TAILQ_INSERT_TAIL(&jobs->keyed, job, in_jobs);
     }
-    job_add_waiter(job, waiter);
     return job;
 }
 

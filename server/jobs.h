@@ -24,6 +24,9 @@ void jobs_free(struct jobs *jobs);
  * `key` may be NULL, and is private to `scope`. */
 struct job *jobs_join(struct jobs *jobs, const char *scope, const char *key, const json_t *request,
                       struct waiter *waiter);
+/* A job with no key, which only its owner can add waiters to. */
+struct job *job_new(struct waiter *waiter);
+void job_add_waiter(struct job *job, struct waiter *waiter);
 /* Steals `outcome` and tells the waiters. Unless it is kept, a repeat runs the job again. */
 void job_finish(struct job *job, json_t *outcome, bool keep);
 /* Returns true if nobody can ever ask for the job's outcome now. */

@@ -11,6 +11,7 @@
 #include "server/machine/cache.h"
 #include "server/replays/replays.h"
 #include "server/session/images.h"
+#include "server/session/pool.h"
 #include "server/session/sessions.h"
 #include "server/store/tokens.h"
 #include "server/store/vault.h"
@@ -67,6 +68,7 @@ static bool server_open(struct server *server, struct error *err)
     server->jobs = jobs_new(LIMIT_CALLS_IN_FLIGHT);
     server->feed = feed_new();
     server->sessions = sessions_new(server);
+    server->pool = pool_new(server);
     server->listener = listener_new(server);
     if (!listener_open(server->listener, err) || !open_storage(server, err))
         return false;
@@ -79,6 +81,7 @@ static bool server_open(struct server *server, struct error *err)
     for (size_t i = 0; i < config->level_count; i++)
         if (!images_prepare_default(server->images, config->levels[i], err))
             return false;
+    pool_review(server->pool);
     return sessions_adopt(server->sessions, err);
 }
 
@@ -116,6 +119,7 @@ static void serve(struct run *run)
 
 static void server_close(struct server *server)
 {
+    pool_close(server->pool);
     listener_close(server->listener);
     webhook_close(server->webhook);
     replays_close(server->replays);
@@ -124,6 +128,7 @@ static void server_close(struct server *server)
     listener_free(server->listener);
     webhook_free(server->webhook);
     images_free(server->images);
+    pool_free(server->pool);
     sessions_free(server->sessions);
     feed_free(server->feed);
     tickets_free(server->tickets);

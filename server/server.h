@@ -12,7 +12,8 @@ struct server_config {
     int listen_port;
     enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
     size_t level_count;
-    size_t max_sessions;
+    size_t max_sessions, max_starting, max_queued, pool;
+    int disk_mib;
     const char *public_url; /* with no final slash */
     const char *tls_cert, *tls_key;
     const char *upstream_ca; /* PEM */
@@ -32,6 +33,7 @@ struct server {
     struct replays *replays;
     struct images *images;
     struct sessions *sessions;
+    struct pool *pool;
     struct jobs *jobs;
     struct tickets *tickets;
     struct assets *assets;

@@ -22,6 +22,8 @@ const struct field SESSION_FIELDS[] = {
     {"labels", FIELD_TEXT_OBJECT, "Your own notes, 256 bytes each", .max = LIMIT_LABELS},
     {"image", FIELD_TEXT, "An image built with `deskbox image build --name`", .min = 1, 63},
     {"size", FIELD_TEXT, "Of the machine; medium by default", .choices = "small, medium, large"},
+    {"disk_mib", FIELD_INTEGER, "How much the guest may write; 10,240 by default",
+     .min = MACHINE_DISK_MIN_MIB, MACHINE_DISK_MAX_MIB},
     {0},
 };
 
@@ -113,6 +115,35 @@ static void share_session(struct server *server, struct request *request)
                     &err);
 }
 
+static void drain(struct server *server, struct request *request, const bool *draining)
+{
+    if (!request_token(request)->crosses_projects) {
+        respond_error(request, ERROR(ERROR_FORBIDDEN, "draining affects every project, so it takes "
+                                                      "the first admin token"));
+        return;
+    }
+    if (draining)
+        sessions_set_draining(server->sessions, *draining);
+    respond_json(request, 200,
+                 json_pack("{sb sI}", "draining", sessions_closed(server->sessions), "sessions",
+                           (json_int_t)sessions_live(server->sessions)));
+}
+
+static void get_drain(struct server *server, struct request *request)
+{
+    drain(server, request, NULL);
+}
+
+static void start_drain(struct server *server, struct request *request)
+{
+    drain(server, request, &(bool){true});
+}
+
+static void stop_drain(struct server *server, struct request *request)
+{
+    drain(server, request, &(bool){false});
+}
+
 const struct route session_routes[] = {
     {"POST", "/v1/sessions", ROLES_DRIVE, create_session, BODY_JSON,
      "Starts a session, and answers once its desktop has painted", SESSION_FIELDS},
@@ -123,5 +154,10 @@ const struct route session_routes[] = {
      "Ends a session, and answers once nothing but its replay is left"},
     {"POST", "/v1/sessions/{id}/share", ROLES_OPERATE, share_session, BODY_JSON,
      "Makes a view-only link that expires", SHARE_FIELDS},
+    {"GET", "/v1/drain", ROLE_ADMIN, get_drain, BODY_NONE,
+     "Gives `{draining, sessions}`: how many are left"},
+    {"PUT", "/v1/drain", ROLE_ADMIN, start_drain, BODY_NONE,
+     "Starts no more sessions, and lets the others run on"},
+    {"DELETE", "/v1/drain", ROLE_ADMIN, stop_drain, BODY_NONE, "Starts sessions again"},
     {0},
 };

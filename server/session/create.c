@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "policy/policy.h"
+#include "server/session/pool.h"
 #include "server/session/sessions.h"
 #include "server/store/policies.h"
 #include "server/store/tokens.h"
@@ -44,49 +45,81 @@ static bool check_policy(const struct token *token, const json_t *grants, const 
                      json_string_value(policy));
 }
 
-static json_t *record_new(struct server *server, const struct creator *creator, json_t *fields)
+json_t *session_default_record(struct server *server)
 {
     AUTO_FREE char *id = server_new_id(server);
-    json_t *record = json_pack(
-        "{ss ss ss si si ss ss ss ss ss s{} si si so sn sn sn si s{ss} s{si si sn} sn}", "id", id,
-        "state", "starting", "isolation", isolation_name(server->config->levels[0]), "width", 1280,
-        "height", 800, "project", creator->project, "subject", creator->token->subject, "policy",
-        POLICY_DEFAULT_NAME, "image", "default", "size", "medium", "labels", "ttl_s",
+    return json_pack(
+        "{ss ss ss si si sn sn ss ss ss si s{} si si so sn sn sn si s{ss} s{si si sn} sn}", "id",
+        id, "state", "starting", "isolation", isolation_name(server->config->levels[0]), "width",
+        1280, "height", 800, "project", "subject", "policy", POLICY_DEFAULT_NAME, "image",
+        "default", "size", "medium", "disk_mib", server->config->disk_mib, "labels", "ttl_s",
         LIMIT_SESSION_TTL_DEFAULT_S, "idle_timeout_s", LIMIT_SESSION_IDLE_DEFAULT_S, "created_at",
         json_time(clock_wall_ms()), "expires_at", "ended_at", "end_reason", "seq", 0, "controller",
         "kind", "agent", "waiting", "approvals", 0, "downloads", 0, "help", "page");
-    json_object_update_existing(record, fields);
-    return record;
+}
+
+struct session *session_enlist(struct server *server, const struct creator *creator, json_t *record,
+                               json_t *order, struct error *err)
+{
+    const struct token *token = creator->token;
+    struct session *session = pool_find(server->pool, record);
+    json_object_set_new(record, "project", json_string(creator->project));
+    json_object_set_new(record, "subject", json_string(token->subject));
+    json_object_set(record, "policy", json_object_get(order, "name"));
+    json_object_set_new(order, "actor", token_actor(token));
+    if (session) {
+        json_object_set_new(record, "id", json_string(session->id));
+        session_set_record(session, record);
+    } else {
+        session = session_new(server, record);
+    }
+    session->phase = SESSION_QUEUED;
+    session->order = order;
+    session->creator = json_pack("{ss ss}", "token_id", token->id, "base_url", creator->base_url);
+
+    database_set_durable(server->database, false);
+    session->owned = session_save(session, err);
+    database_set_durable(server->database, true);
+    if (session->owned)
+        return session;
+    session_end(session, err->message, NULL, NULL);
+    return NULL;
+}
+
+static bool check_disk(const struct server_config *config, const json_t *record, struct error *err)
+{
+    return json_get_integer(record, "disk_mib", 0) <= config->disk_mib ||
+           error_set(err, ERROR_TOO_LARGE, "disk_mib may be %d at most (deskbox serve --disk-mib)",
+                     config->disk_mib);
+}
+
+static bool check_record(struct server *server, const struct token *token, const json_t *record,
+                         struct error *err)
+{
+    json_auto_t *grants = tokens_document(server->database, token->id, err);
+    return grants && check_labels(json_object_get(record, "labels"), err) &&
+           check_disk(server->config, record, err) &&
+           check_isolation(server->config, token, grants, json_get_string(record, "isolation", ""),
+                           err) &&
+           check_policy(token, grants, json_object_get(record, "policy"), err);
 }
 
 struct session *session_create(struct server *server, const struct creator *creator, json_t *fields,
                                struct error *err)
 {
-    const struct token *token = creator->token;
-    if (*token->session) {
+    if (*creator->token->session) {
         error_set(err, ERROR_FORBIDDEN, "a session's own token cannot create sessions");
         return NULL;
     }
-    json_auto_t *record = record_new(server, creator, fields);
-    json_auto_t *grants = tokens_document(server->database, token->id, err);
-    json_t *policy = json_object_get(record, "policy");
-    if (!grants || !check_labels(json_object_get(record, "labels"), err) ||
-        !check_isolation(server->config, token, grants, json_get_string(record, "isolation", ""),
-                         err) ||
-        !check_policy(token, grants, policy, err) || !sessions_admit(server->sessions, err))
+    json_auto_t *record = session_default_record(server);
+    json_object_update_existing(record, fields);
+    if (!check_record(server, creator->token, record, err) ||
+        !sessions_admit(server->sessions, err))
         return NULL;
-    json_t *order = policies_resolve(server, creator->project, policy, err);
+    json_t *order =
+        policies_resolve(server, creator->project, json_object_get(record, "policy"), err);
     if (!order)
         return NULL;
-    json_object_set(record, "policy", json_object_get(order, "name"));
     json_object_set(order, "url", json_object_get(fields, "url"));
-    json_object_set_new(order, "actor", token_actor(token));
-
-    struct session *session = session_new(server, STEAL(record));
-    session->order = order;
-    session->creator = json_pack("{ss ss}", "token_id", token->id, "base_url", creator->base_url);
-    if (session_save(session, err))
-        return session;
-    session_abandon(session);
-    return NULL;
+    return session_enlist(server, creator, STEAL(record), order, err);
 }

@@ -14,3 +14,10 @@ struct creator {
  * sessions_start_queued(). */
 struct session *session_create(struct server *server, const struct creator *creator, json_t *fields,
                                struct error *err);
+
+/* With a new id, and no owner. */
+json_t *session_default_record(struct server *server);
+/* The last step of session_create(), for what has been checked and admitted. Steals `record`, and
+ * `order`, which is as policies_resolve() gives it. */
+struct session *session_enlist(struct server *server, const struct creator *creator, json_t *record,
+                               json_t *order, struct error *err);

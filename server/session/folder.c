@@ -35,6 +35,12 @@ int folder_connect(const char *folder, struct error *err)
     return folder_socket(folder, false, err);
 }
 
+bool folder_name_replay(const char *folder, const char *replay, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_REPLAY, folder);
+    return symlink(replay, path) == 0 || error_errno(err, "%s", path);
+}
+
 bool folder_lock(const char *folder, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" FOLDER_LOCK, folder);

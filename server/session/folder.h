@@ -9,12 +9,15 @@
 #define FOLDER_LOCK "lock"       /* locked by the keeper */
 #define FOLDER_SOCKET "socket"   /* the worker listens here */
 #define FOLDER_OUTCOME "outcome" /* {state, reason}, once the session is over */
+#define FOLDER_REPLAY "replay"   /* a symbolic link to its replay, once it has one */
 #define FOLDER_MACHINE "machine" /* the guest's disk and log */
 #define FOLDER_WORK "work"       /* all that the worker sees */
 
 /* Each returns a socket, or -1. */
 int folder_listen(const char *folder, struct error *err);
 int folder_connect(const char *folder, struct error *err);
+
+bool folder_name_replay(const char *folder, const char *replay, struct error *err);
 
 /* For as long as this process lives. */
 bool folder_lock(const char *folder, struct error *err);

@@ -1,15 +1,20 @@
 #include "server/session/images.h"
 
-#include "common/limits.h"
 #include "common/text.h"
+
+/* Each keeps its guest's memory loaded, so that the next session from it starts at once. */
+#define UNUSED_SNAPSHOTS_KEPT 2
 
 struct image {
     struct images *images;
     enum isolation level;
     char *name, *size;
+    char *snapshot; /* or a folder */
     struct machine_image *ready;
+    struct job *job; /* while it is being prepared */
+    bool retired;
+    size_t users;
     struct error err;
-    struct job *job;
     uv_work_t work;
     TAILQ_ENTRY(image) in_images;
 };
@@ -17,8 +22,7 @@ struct image {
 struct images {
     uv_loop_t *loop;
     const char *ca_pem;
-    struct jobs *jobs;
-    TAILQ_HEAD(, image) ready;
+    TAILQ_HEAD(, image) all; /* the last used first */
 };
 
 char *images_guest_ca(const char *root, const char *upstream)
@@ -29,26 +33,18 @@ char *images_guest_ca(const char *root, const char *upstream)
 struct images *images_new(uv_loop_t *loop, const char *ca_pem)
 {
     struct images *images = NEW(struct images);
-    *images =
-        (struct images){.loop = loop, .ca_pem = ca_pem, .jobs = jobs_new(LIMIT_SESSIONS_STARTING)};
-    TAILQ_INIT(&images->ready);
+    *images = (struct images){.loop = loop, .ca_pem = ca_pem};
+    TAILQ_INIT(&images->all);
     return images;
-}
-
-static struct image *image_new(struct images *images, enum isolation level, const char *name,
-                               const char *size)
-{
-    struct image *image = NEW(struct image);
-    *image = (struct image){images, level, xstrdup(name), xstrdup(size), .work.data = image};
-    return image;
 }
 
 static void image_free(struct image *image)
 {
-    if (image->ready)
-        machine_image_free(image->ready);
+    TAILQ_REMOVE(&image->images->all, image, in_images);
+    machine_image_free(image->ready);
     free(image->name);
     free(image->size);
+    free(image->snapshot);
     free(image);
 }
 
@@ -57,10 +53,78 @@ void images_free(struct images *images)
     if (!images)
         return;
     struct image *image;
-    TAILQ_FOREACH_SAFE(image, &images->ready, in_images)
+    TAILQ_FOREACH_SAFE(image, &images->all, in_images)
         image_free(image);
-    jobs_free(images->jobs);
     free(images);
+}
+
+bool image_is_current(const struct image *image)
+{
+    return !image->retired;
+}
+
+static void images_prune(struct images *images)
+{
+    size_t snapshots = 0;
+    struct image *image;
+    TAILQ_FOREACH_SAFE(image, &images->all, in_images)
+        if (!image->users && !image->job &&
+            (!image_is_current(image) || (image->snapshot && ++snapshots > UNUSED_SNAPSHOTS_KEPT)))
+            image_free(image);
+}
+
+void image_release(struct image *image)
+{
+    if (image && --image->users == 0)
+        images_prune(image->images);
+}
+
+/* `image` is the one that was found, or NULL. */
+static struct image *images_use(struct images *images, struct image *image)
+{
+    if (image)
+        TAILQ_REMOVE(&images->all, image, in_images);
+    else
+        image = NEW(struct image);
+    TAILQ_INSERT_HEAD(&images->all, image, in_images);
+    image->images = images;
+    image->work.data = image;
+    image->users++;
+    return image;
+}
+
+struct image *images_get(struct images *images, enum isolation level, const char *name,
+                         const char *size)
+{
+    struct image *image;
+    TAILQ_FOREACH(image, &images->all, in_images)
+        if (image->level == level && text_equal(image->name, name) &&
+            text_equal(image->size, size) && image_is_current(image))
+            return images_use(images, image);
+    image = images_use(images, NULL);
+    image->level = level;
+    image->name = xstrdup(name);
+    image->size = xstrdup(size);
+    return image;
+}
+
+struct image *images_get_snapshot(struct images *images, const char *folder)
+{
+    struct image *image;
+    TAILQ_FOREACH(image, &images->all, in_images)
+        if (text_equal(image->snapshot, folder) && image_is_current(image))
+            return images_use(images, image);
+    image = images_use(images, NULL);
+    image->snapshot = xstrdup(folder);
+    return image;
+}
+
+void images_forget_snapshot(struct images *images, const char *folder)
+{
+    struct image *image;
+    TAILQ_FOREACH(image, &images->all, in_images)
+        image->retired |= text_equal(image->snapshot, folder);
+    images_prune(images);
 }
 
 static void image_prepare(uv_work_t *work)
@@ -70,52 +134,39 @@ static void image_prepare(uv_work_t *work)
     image->ready = machine_image_prepare(&order, &image->err);
 }
 
-static bool image_keep(struct image *image, struct error *err)
-{
-    if (image->ready) {
-        TAILQ_INSERT_TAIL(&image->images->ready, image, in_images);
-        return true;
-    }
-    *err = image->err;
-    image_free(image);
-    return false;
-}
-
 bool images_prepare_default(struct images *images, enum isolation level, struct error *err)
 {
-    struct image *image = image_new(images, level, "default", "medium");
+    struct image *image = images_get(images, level, "default", "medium");
     image_prepare(&image->work);
-    return image_keep(image, err);
+    image->users--;
+    *err = image->err;
+    return image->ready;
+}
+
+static json_t *image_outcome(const struct image *image)
+{
+    return image->ready ? json_incref(machine_image_description(image->ready))
+                        : outcome_of_error(&image->err);
 }
 
 static void on_prepared(uv_work_t *work, int status)
 {
     struct image *image = work->data;
-    struct job *job = image->job;
-    struct error err;
-    job_finish(job,
-               image_keep(image, &err) ? json_incref(machine_image_description(image->ready))
-                                       : outcome_of_error(&err),
-               false);
+    image->retired |= !image->ready;
+    image->users++;
+    job_finish(STEAL(image->job), image_outcome(image), false);
+    image_release(image);
 }
 
-void images_get(struct images *images, enum isolation level, const char *name, const char *size,
-                struct waiter *waiter)
+void image_wait(struct image *image, struct waiter *waiter)
 {
-    struct image *image;
-    TAILQ_FOREACH(image, &images->ready, in_images)
-        if (image->level == level && text_equal(image->name, name) &&
-            text_equal(image->size, size)) {
-            waiter->on_outcome(waiter->owner, machine_image_description(image->ready));
-            return;
-        }
-
-    json_auto_t *order = json_pack("[s s]", name, size);
-    AUTO_FREE char *key = xasprintf("%s %s", size, name);
-    struct job *job = jobs_join(images->jobs, isolation_name(level), key, order, waiter);
-    if (!job)
-        return;
-    image = image_new(images, level, name, size);
-    image->job = job;
-    uv_queue_work(images->loop, &image->work, image_prepare, on_prepared);
+    if (image->job) {
+        job_add_waiter(image->job, waiter);
+    } else if (image->ready || image->retired) {
+        json_auto_t *outcome = image_outcome(image);
+        waiter->on_outcome(waiter->owner, outcome);
+    } else {
+        image->job = job_new(waiter);
+        uv_queue_work(image->images->loop, &image->work, image_prepare, on_prepared);
+    }
 }

@@ -1,4 +1,4 @@
-/* The images and templates that the server has made ready, each prepared once, off the loop. */
+/* The images, templates and snapshots that the server has made ready, each once, off the loop. */
 #pragma once
 
 #include "server/jobs.h"
@@ -15,7 +15,19 @@ void images_free(struct images *images);
 
 /* Blocks until the level's default image is ready. */
 bool images_prepare_default(struct images *images, enum isolation level, struct error *err);
+
+/* These give an image, ready or not, that stays until image_release(). A keeper reads a VM's memory
+ * through this process, so hold it until the machine has started. */
+struct image *images_get(struct images *images, enum isolation level, const char *name,
+                         const char *size);
+struct image *images_get_snapshot(struct images *images, const char *folder);
 /* The waiter's outcome, which may come at once, is a description for machine_start() or an error.
  */
-void images_get(struct images *images, enum isolation level, const char *name, const char *size,
-                struct waiter *waiter);
+void image_wait(struct image *image, struct waiter *waiter);
+/* False once it has been built again or removed. */
+bool image_is_current(const struct image *image);
+/* Accepts NULL. */
+void image_release(struct image *image);
+
+/* Frees the memory of a snapshot that is gone. */
+void images_forget_snapshot(struct images *images, const char *folder);

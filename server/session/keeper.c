@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "server/downloads/scanner.h"
 #include "server/machine/machine.h"
+#include "server/session/errand.h"
 #include "server/session/folder.h"
 #include "server/worker/confine.h"
 #include "server/worker/main.h"
@@ -66,59 +67,92 @@ static pid_t start_scanner(const char *command, int *socket)
     return pid;
 }
 
-static int wait_for_worker(pid_t worker)
+struct keeper {
+    const char *folder;
+    struct machine *machine;
+    bool gave_replay;
+};
+
+/* `fd` is what the errand gives. */
+static bool run_errand(struct keeper *keeper, enum errand errand, int *fd, struct error *err)
 {
-    sigset_t awaited;
-    sigemptyset(&awaited);
-    sigaddset(&awaited, SIGTERM);
-    sigaddset(&awaited, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &awaited, NULL);
+    if (errand == ERRAND_REPLAY && !keeper->gave_replay) {
+        AUTO_FREE char *path = xasprintf("%s/" FOLDER_REPLAY, keeper->folder);
+        keeper->gave_replay = true;
+        *fd = open(path, O_WRONLY | O_CLOEXEC);
+        return *fd >= 0 || error_errno(err, "opening the replay");
+    }
+    return error_set(err, ERROR_UNSUPPORTED, "the keeper runs no such errand");
+}
+
+/* The server's last resort, which must work in the middle of an errand too. */
+static volatile sig_atomic_t worker_pid;
+
+static void on_terminate(int signal)
+{
+    kill(worker_pid, SIGKILL);
+}
+
+static int serve_worker(struct keeper *keeper, pid_t worker, int socket)
+{
+    worker_pid = worker;
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_terminate, .sa_flags = SA_RESTART},
+              NULL);
+    for (enum errand errand; errand_take(socket, &errand);) {
+        struct error err;
+        AUTO_CLOSE int fd = -1;
+        bool done = run_errand(keeper, errand, &fd, &err);
+        errand_answer(socket, fd, done ? NULL : &err);
+    }
+    /* Until the worker is reaped, its id is nobody else's. */
+    siginfo_t exit;
+    waitid(P_PID, (id_t)worker, &exit, WEXITED | WNOWAIT);
+    signal(SIGTERM, SIG_IGN);
     int status = 0;
-    while (waitpid(worker, &status, WNOHANG) == 0)
-        if (sigwaitinfo(&awaited, NULL) == SIGTERM)
-            kill(worker, SIGKILL);
+    waitpid(worker, &status, 0);
     return status;
 }
 
-static bool run_worker(const char *folder, struct worker_files *files, struct machine *machine,
-                       struct error *err)
+static bool run_worker(struct keeper *keeper, struct worker_files *files, struct error *err)
 {
-    AUTO_FREE char *work = xasprintf("%s/" FOLDER_WORK, folder);
+    AUTO_FREE char *work = xasprintf("%s/" FOLDER_WORK, keeper->folder);
+    int pair[2];
     if (!file_make_folder(work, 0700, err))
         return false;
-    files->guest = machine_take_link(machine);
-    int kept[] = {files->listener, files->guest, files->replay, files->outcome, files->scanner};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+        return error_errno(err, "starting the worker");
+    AUTO_CLOSE int errands = pair[0];
+    files->keeper = pair[1];
+    files->guest = machine_take_link(keeper->machine);
+    int kept[] = {files->listener, files->guest, files->keeper, files->outcome, files->scanner};
     pid_t worker = confine_start(work, kept, ARRAY_SIZE(kept), worker_main, files, err);
     fd_close(&files->guest);
     fd_close(&files->listener);
-    fd_close(&files->replay);
+    fd_close(&files->keeper);
     if (worker < 0)
         return false;
 
-    int status = wait_for_worker(worker);
-    if (status == 0)
+    if (serve_worker(keeper, worker, errands) == 0)
         return true;
-    AUTO_FREE char *words = machine_last_words(machine);
+    AUTO_FREE char *words = machine_last_words(keeper->machine);
     log_info("the machine's last words: %s", words);
     return error_set(err, ERROR_GUEST_FAILED, "its worker died");
 }
 
 static bool keep(const json_t *order, const char *folder, int outcome, struct error *err)
 {
-    struct worker_files files = {.listener = LISTENER_FD, .outcome = outcome, .scanner = -1};
-    files.replay = open(json_get_string(order, "replay", ""), O_WRONLY | O_CLOEXEC);
-    if (files.replay < 0)
-        return error_errno(err, "opening the replay");
+    struct worker_files files = {
+        .listener = LISTENER_FD, .outcome = outcome, .replay = -1, .scanner = -1};
     const char *command = json_get_string(order, "scanner", NULL);
     pid_t scanner = command ? start_scanner(command, &files.scanner) : 0;
     if (scanner < 0)
         return error_errno(err, "starting the scanner");
 
     AUTO_FREE char *machine_folder = xasprintf("%s/" FOLDER_MACHINE, folder);
-    struct machine *machine = machine_start(json_object_get(order, "image"), machine_folder, err);
-    bool kept = machine && run_worker(folder, &files, machine, err);
-    if (machine)
-        machine_stop(machine);
+    struct keeper keeper = {folder,
+                            machine_start(json_object_get(order, "image"), machine_folder, err)};
+    bool kept = keeper.machine && run_worker(&keeper, &files, err);
+    machine_stop(keeper.machine);
     fd_close(&files.scanner);
     if (scanner)
         waitpid(scanner, NULL, 0);

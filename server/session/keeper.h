@@ -1,12 +1,13 @@
-/* A session's keeper: the process that starts its machine and its worker, waits, and cleans up. It
- * outlives the server and reads nothing from the guest, so it needs no jail. */
+/* A session's keeper: the process that starts its machine and its worker, runs the worker's
+ * errands, and cleans up. It outlives the server and reads nothing from the guest, so it needs no
+ * jail. */
 #pragma once
 
 #include "common/json.h"
 
 #include <sys/types.h>
 
-/* Borrows `order`: {id, folder, image, replay, scanner?}. The worker will accept on `listener`. */
+/* Borrows `order`: {id, folder, image, scanner?}. The worker will accept on `listener`. */
 pid_t keeper_spawn(const json_t *order, int listener, struct error *err);
 /* `deskbox keeper`, which is what keeper_spawn() runs. SIGTERM kills the worker. */
 int keeper_main(int argc, char **argv);

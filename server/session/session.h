@@ -13,6 +13,8 @@ enum session_phase {
     SESSION_STARTING,
     SESSION_RUNNING,
     SESSION_ENDING,
+    SESSION_WARMING, /* for the pool */
+    SESSION_SPARE,
 };
 
 struct session {
@@ -20,10 +22,12 @@ struct session {
     const char *id, *project; /* within `record` */
     char *folder;
     enum session_phase phase;
+    bool owned;      /* not a spare or an orphan: it has an owner, a row and a replay */
     json_t *record;  /* what GET /v1/sessions/ID shows */
     json_t *order;   /* until it is handed to the worker: {policy, secrets, url, ...} */
     json_t *outcome; /* why it ends, if the server knows better than the keeper */
 
+    struct image *image; /* until it runs */
     struct waiter image_waiter;
     struct job *creation, *ending;
     json_t *creator; /* {token_id, base_url} */
@@ -38,17 +42,25 @@ struct session {
 
 /* Steals `record`. The session frees itself when it is over. */
 struct session *session_new(struct server *server, json_t *record);
+/* Steals `record`, which has the same id. */
+void session_set_record(struct session *session, json_t *record);
 bool session_save(struct session *session, struct error *err);
-/* Starts a queued session, and finishes its `creation` with the record and the three URLs. */
-void session_start(struct session *session);
 /* Takes up a session that an earlier server started, or clears up after it. */
 void session_adopt(struct session *session);
+/* Clears up a session's folder that has no live record: a spare's, or what a crash left. */
+void session_sweep(struct server *server, const char *id);
+/* Watches a keeper, and opens the link to its worker. */
+bool session_connect(struct session *session, pid_t keeper, struct error *err);
+void session_fail(struct session *session, const struct error *why);
 /* `waiter` and `actor` may be NULL. The outcome is the final record, once nothing is left. */
 void session_end(struct session *session, const char *reason, const json_t *actor,
                  struct waiter *waiter);
 /* Lets go of the session and leaves it running. */
 void session_abandon(struct session *session);
 
-/* A console link with a new viewer token for this session. `expires_ms` may be 0. */
+/* A new token for this session alone, and a console link with such a viewer token. `expires_ms` may
+ * be 0. */
+json_t *session_token(struct session *session, const char *role, const char *parent,
+                      const char *subject, int64_t expires_ms, struct error *err);
 json_t *session_view_url(struct session *session, const char *base_url, const char *parent,
                          const char *subject, int64_t expires_ms, struct error *err);

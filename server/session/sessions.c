@@ -3,14 +3,17 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/session/launch.h"
+#include "server/session/pool.h"
 #include "server/store/database.h"
 
+#include <dirent.h>
 #include <sys/statvfs.h>
 
 struct sessions {
     struct server *server;
     TAILQ_HEAD(, session) live; /* oldest first */
-    bool closing;
+    bool closing, draining;
     void (*on_empty)(void *owner);
     void *owner;
 };
@@ -46,15 +49,32 @@ void sessions_remove(struct sessions *sessions, struct session *session)
     sessions_check_empty(sessions);
 }
 
+static void sweep_orphans(struct sessions *sessions)
+{
+    AUTO_FREE char *path = xasprintf("%s/sessions", sessions->server->config->data_dir);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        json_auto_t *name = json_string(entry->d_name);
+        if (name && entry->d_name[0] != '.' && !sessions_find(sessions, entry->d_name))
+            session_sweep(sessions->server, entry->d_name);
+    }
+    closedir(folder);
+}
+
 bool sessions_adopt(struct sessions *sessions, struct error *err)
 {
     json_auto_t *records = database_rows(
         sessions->server->database,
-        "SELECT document FROM sessions WHERE state IN ('starting', 'running')", NULL, err);
+        "SELECT document FROM sessions WHERE state IN ('starting', 'running', 'paused')", NULL,
+        err);
     size_t index;
     json_t *record;
     json_array_foreach(records, index, record)
         session_adopt(session_new(sessions->server, json_incref(record)));
+    if (records)
+        sweep_orphans(sessions);
     return records;
 }
 
@@ -92,41 +112,105 @@ size_t sessions_count(const struct sessions *sessions, enum session_phase phase)
     return count;
 }
 
-bool sessions_admit(struct sessions *sessions, struct error *err)
+struct session *sessions_next(struct sessions *sessions, struct session *after,
+                              enum session_phase phase)
+{
+    struct session *session = after ? TAILQ_NEXT(after, in_sessions) : TAILQ_FIRST(&sessions->live);
+    while (session && session->phase != phase)
+        session = TAILQ_NEXT(session, in_sessions);
+    return session;
+}
+
+size_t sessions_live(const struct sessions *sessions)
+{
+    return sessions_count(sessions, SESSION_QUEUED) + sessions_count(sessions, SESSION_STARTING) +
+           sessions_count(sessions, SESSION_RUNNING);
+}
+
+void sessions_set_draining(struct sessions *sessions, bool draining)
+{
+    sessions->draining = draining;
+    pool_review(sessions->server->pool);
+}
+
+bool sessions_closed(const struct sessions *sessions)
+{
+    return sessions->closing || sessions->draining;
+}
+
+static bool check_open(const struct sessions *sessions, struct error *err)
+{
+    return !sessions_closed(sessions) ||
+           error_set(err, ERROR_AT_CAPACITY, "the server is %s and starts no sessions",
+                     sessions->closing ? "stopping" : "draining");
+}
+
+bool sessions_check_disk(const struct sessions *sessions, struct error *err)
+{
+    struct statvfs disk;
+    return statvfs(sessions->server->config->data_dir, &disk) != 0 ||
+           disk.f_bavail * 100 >= disk.f_blocks * LIMIT_FREE_DISK_PERCENT ||
+           error_set(err, ERROR_AT_CAPACITY, "the data folder's disk has under %d%% free",
+                     LIMIT_FREE_DISK_PERCENT);
+}
+
+bool sessions_admit_many(struct sessions *sessions, size_t count, struct error *err)
 {
     const struct server_config *config = sessions->server->config;
-    size_t queued = sessions_count(sessions, SESSION_QUEUED);
-    size_t all = queued + sessions_count(sessions, SESSION_STARTING) +
-                 sessions_count(sessions, SESSION_RUNNING);
-    struct statvfs disk;
-    if (sessions->closing)
-        return error_set(err, ERROR_AT_CAPACITY, "the server is stopping");
-    if (all >= config->max_sessions)
+    size_t queued = sessions_count(sessions, SESSION_QUEUED), live = sessions_live(sessions);
+    if (!check_open(sessions, err))
+        return false;
+    if (live + count > config->max_sessions)
         return error_set(err, ERROR_AT_CAPACITY,
-                         "the server has its %zu sessions; end one, or raise --max-sessions", all);
-    if (queued >= LIMIT_SESSIONS_QUEUED)
-        return error_set(err, ERROR_AT_CAPACITY, "%zu sessions are waiting to start", queued);
-    if (statvfs(config->data_dir, &disk) == 0 &&
-        disk.f_bavail * 100 < disk.f_blocks * LIMIT_FREE_DISK_PERCENT)
-        return error_set(err, ERROR_AT_CAPACITY, "the data folder's disk has under %d%% free",
-                         LIMIT_FREE_DISK_PERCENT);
-    return true;
+                         "the server has %zu of its %zu sessions; end some, or raise "
+                         "--max-sessions",
+                         live, config->max_sessions);
+    if (queued + count > config->max_queued)
+        return error_set(err, ERROR_AT_CAPACITY,
+                         "%zu sessions are waiting to start, and --max-queued is %zu", queued,
+                         config->max_queued);
+    return sessions_check_disk(sessions, err);
+}
+
+bool sessions_admit(struct sessions *sessions, struct error *err)
+{
+    return sessions_admit_many(sessions, 1, err);
+}
+
+bool sessions_room_for_spare(struct sessions *sessions)
+{
+    struct error err;
+    return check_open(sessions, &err) && sessions_check_disk(sessions, &err);
+}
+
+void sessions_describe(struct sessions *sessions, json_t *info)
+{
+    const struct server_config *config = sessions->server->config;
+    json_auto_t *more = json_pack(
+        "{sb s{sI sI} s{sI sI sI}}", "draining", sessions_closed(sessions), "pool", "size",
+        (json_int_t)config->pool, "ready", (json_int_t)pool_ready(sessions->server->pool), "limits",
+        "sessions_starting", (json_int_t)config->max_starting, "sessions_queued",
+        (json_int_t)config->max_queued, "session_disk_bytes", (json_int_t)(config->disk_mib * MIB));
+    json_object_update_recursive(info, more);
 }
 
 void sessions_start_queued(struct sessions *sessions)
 {
+    size_t most = sessions->server->config->max_starting;
     struct session *session;
+    /* One from the pool has its machine already, and so waits for nobody. */
     TAILQ_FOREACH(session, &sessions->live, in_sessions)
         if (session->phase == SESSION_QUEUED && !sessions->closing &&
-            sessions_count(sessions, SESSION_STARTING) < LIMIT_SESSIONS_STARTING)
-            session_start(session);
+            (session->link || sessions_count(sessions, SESSION_STARTING) < most))
+            launch_session(session);
+    pool_review(sessions->server->pool);
 }
 
 struct session *sessions_find(struct sessions *sessions, const char *id)
 {
     struct session *session;
     TAILQ_FOREACH(session, &sessions->live, in_sessions)
-        if (text_equal(session->id, id))
+        if (session->owned && text_equal(session->id, id))
             break;
     return session;
 }

@@ -16,11 +16,26 @@ void sessions_shut_down(struct sessions *sessions, bool keep, void (*done)(void 
 /* Deletes what the database holds of a past session. */
 void sessions_forget(struct sessions *sessions, const char *id);
 
-/* Is there room for one more? */
+/* While it drains, the server starts no sessions, and those that it has run on. */
+void sessions_set_draining(struct sessions *sessions, bool draining);
+/* Draining, or stopping. */
+bool sessions_closed(const struct sessions *sessions);
+
+/* Is there room for one more, or for `count`? */
 bool sessions_admit(struct sessions *sessions, struct error *err);
+bool sessions_admit_many(struct sessions *sessions, size_t count, struct error *err);
+bool sessions_room_for_spare(struct sessions *sessions);
+bool sessions_check_disk(const struct sessions *sessions, struct error *err);
+/* Adds the pool, and the limits that are options, to /v1/info. */
+void sessions_describe(struct sessions *sessions, json_t *info);
 /* Starts as many queued sessions as may start at once. */
 void sessions_start_queued(struct sessions *sessions);
 size_t sessions_count(const struct sessions *sessions, enum session_phase phase);
+/* Queued, starting, running or paused. */
+size_t sessions_live(const struct sessions *sessions);
+/* The next session in this phase, oldest first. `after` is NULL for the first. */
+struct session *sessions_next(struct sessions *sessions, struct session *after,
+                              enum session_phase phase);
 struct session *sessions_find(struct sessions *sessions, const char *id);
 
 /* Of a session's record, or anything else with its `project` and `subject`. */

@@ -25,7 +25,8 @@ static const char *const MIGRATIONS[] = {
     "CREATE INDEX approvals_by_session ON approvals (session);",
 
     "CREATE TABLE snapshots (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL,"
-    "  subject TEXT NOT NULL, document TEXT NOT NULL);",
+    "  subject TEXT NOT NULL, document TEXT NOT NULL);"
+    "CREATE TABLE quotas (project TEXT UNIQUE NOT NULL, document TEXT NOT NULL);",
 };
 
 struct database {
@@ -82,6 +83,13 @@ void database_close(struct database *database)
     if (database)
         sqlite3_close(database->sqlite);
     free(database);
+}
+
+void database_set_durable(struct database *database, bool durable)
+{
+    struct error err;
+    database_script(database, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL",
+                    &err);
 }
 
 static void bind_argument(sqlite3_stmt *statement, int position, const json_t *value)

@@ -6,6 +6,9 @@
 
 struct database *database_open(const char *data_dir, struct error *err);
 void database_close(struct database *database);
+/* While it is not durable, a write does not wait for the disk: it survives a crash of the server,
+ * but perhaps not a power cut. That suits what a power cut ends anyway. */
+void database_set_durable(struct database *database, bool durable);
 
 /* Runs one statement and returns its first column, one item for each row. Text in that column is
  * read as JSON. `arguments` is an array, or NULL, and is stolen; an object in it is bound as text.

@@ -23,7 +23,7 @@ struct control {
 struct control *control_new(struct worker *worker)
 {
     struct control *control = NEW(struct control);
-    *control = (struct control){worker, .since_ms = clock_wall_ms()};
+    *control = (struct control){worker};
     return control;
 }
 
@@ -58,7 +58,8 @@ json_t *control_to_json(const struct control *control)
     return json_pack("{ss sO? sO? so sb}", "kind", control->person ? "human" : "agent", "subject",
                      json_object_get(holder, "subject"), "token_id",
                      json_object_get(control->person, "token_id"), "since",
-                     json_time(control->since_ms), "private", control->private);
+                     json_time(MAX(control->since_ms, control->worker->started_ms)), "private",
+                     control->private);
 }
 
 static bool refuse_while_held(const struct control *control, const char *way_out, struct error *err)

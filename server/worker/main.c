@@ -7,6 +7,7 @@
 #include "server/worker/egress.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/requests.h"
+#include "server/worker/start.h"
 #include "server/worker/terminal.h"
 #include "server/worker/viewers.h"
 
@@ -40,7 +41,8 @@ static void accept_end(struct worker *worker, struct stream *stream, json_t *hea
 }
 
 static const struct op SERVER_OPS[] = {
-    {"start", worker_start, WORKER_STARTING},
+    {"warm", start_accept_warm, WORKER_STARTING},
+    {"start", start_accept, WORKER_STARTING},
     {"news", accept_news, WORKER_RUNNING},
     {"end", accept_end, WORKER_RUNNING},
     {"call", requests_accept_call, WORKER_RUNNING, WORKER_RUNNING},

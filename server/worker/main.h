@@ -4,7 +4,9 @@
 struct worker_files {
     int listener; /* servers connect here, one at a time */
     int guest;    /* the link */
-    int replay, outcome;
+    int keeper;   /* for errands */
+    int outcome;
+    int replay;  /* comes from the keeper as the session starts */
     int scanner; /* or -1 */
 };
 

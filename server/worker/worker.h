@@ -22,7 +22,7 @@ struct worker {
     struct link *guest, *server; /* `server` is NULL while none is connected */
     struct stream *news, *starting;
 
-    json_t *order;         /* the head of the server's `start` */
+    json_t *order;         /* the head of the server's `start`, or before that of `warm` */
     const json_t *session; /* its record of the session, as it was then */
     struct policy *policy;
     json_t *policy_name, *page;
@@ -36,7 +36,9 @@ struct worker {
     struct downloads *downloads;
     struct proxy *proxy;
 
-    struct events *events;
+    struct errands *errands;
+    struct greeting *greeting;
+    struct events *events; /* NULL in the pool, as are `policy` and `proxy` */
     struct calls *calls;
     struct control *control;
     struct approvals *approvals;
@@ -44,7 +46,7 @@ struct worker {
     struct clients *clients;
     json_t *notices;
 
-    int64_t expires_ms;
+    int64_t started_ms, expires_ms, idle_ms;
     struct timer lifetime, idle, pulse, ending;
     bool pulse_missing;
     struct error end; /* its message is the reason */
@@ -52,14 +54,17 @@ struct worker {
 };
 
 void worker_init(struct worker *worker);
-/* Brings the desktop up, then closes `stream` with the status. */
-void worker_start(struct worker *worker, struct stream *stream, json_t *order);
 /* Both end the session on the loop's next turn. The first reason stands. */
 void worker_end(struct worker *worker, const char *reason, json_t *actor);
 void worker_fail(struct worker *worker, const char *context, const struct error *err);
 
+/* Both count from now. */
+void worker_set_limits(struct worker *worker, int64_t ttl_ms, int64_t idle_ms);
+/* Whether a guest that stops answering fails the session. */
+void worker_watch_guest(struct worker *worker, bool watch);
 /* The session is in use: its idle timeout starts over. */
 void worker_touch(struct worker *worker);
+json_t *worker_status(struct worker *worker);
 /* Tells the server of a change in control, page, policy or what waits for a person. */
 void worker_report(struct worker *worker);
 /* Something that the agent cannot see, for its next result. Steals `notice`: {type, message, ...}.

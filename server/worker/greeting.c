@@ -1,0 +1,155 @@
+#include "server/worker/greeting.h"
+
+#include "common/clock.h"
+#include "common/crypto.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "policy/policy.h"
+#include "server/cdp/cdp.h"
+#include "server/screen/settle.h"
+#include "server/worker/browser.h"
+
+#define GUEST_PROTOCOL_VERSION 1
+#define GREETING_TIMEOUT_MS 300000
+#define FIRST_PAGE_TIMEOUT_MS 10000
+
+struct greeting {
+    struct worker *worker;
+    json_t *told; /* the settings that this guest has, or NULL */
+    bool attached;
+    struct timer deadline;
+    void (*ready)(struct worker *worker);
+};
+
+static void on_deadline(void *owner)
+{
+    struct greeting *greeting = owner;
+    worker_fail(greeting->worker, "starting",
+                ERROR(ERROR_TIMEOUT, "the desktop did not come up in time"));
+}
+
+struct greeting *greeting_new(struct worker *worker)
+{
+    struct greeting *greeting = NEW(struct greeting);
+    greeting->worker = worker;
+    timer_init(&greeting->deadline, worker->loop, on_deadline, greeting);
+    return greeting;
+}
+
+void greeting_forget(struct greeting *greeting)
+{
+    json_decref(STEAL(greeting->told));
+    greeting->attached = false;
+}
+
+static bool greeting_goes_on(struct greeting *greeting, const char *step, const struct error *err)
+{
+    if (err)
+        worker_fail(greeting->worker, step, err);
+    return greeting->worker->phase != WORKER_ENDED;
+}
+
+static void on_painted(void *owner, const struct error *err)
+{
+    struct greeting *greeting = owner;
+    timer_stop(&greeting->deadline);
+    if (greeting_goes_on(greeting, "reading the screen", err))
+        greeting->ready(greeting->worker);
+}
+
+static void on_first_page_settled(void *owner, const struct settle_result *result,
+                                  const struct error *err)
+{
+    on_painted(owner, err);
+}
+
+/* A page that does not open is no reason to lose the session. */
+static void on_first_page(void *owner, json_t *page, const struct error *err)
+{
+    struct greeting *greeting = owner;
+    struct worker *worker = greeting->worker;
+    if (err)
+        worker_notice(worker, json_pack("{ss so}", "type", "page.failed", "message",
+                                        json_lossy(err->message, strlen(err->message))));
+    settle_wait(worker->settle, SETTLE_UNTIL_SETTLED, 0, LIMIT_SETTLE_MS, on_first_page_settled,
+                greeting);
+}
+
+static void open_first_page(struct greeting *greeting, bool painted)
+{
+    struct worker *worker = greeting->worker;
+    json_auto_t *page = json_pack("{sO* si}", "url", json_object_get(worker->order, "url"),
+                                  "timeout_ms", FIRST_PAGE_TIMEOUT_MS);
+    if (json_object_get(page, "url"))
+        cdp_navigate(worker->cdp, page, on_first_page, greeting);
+    else if (painted)
+        on_painted(greeting, NULL);
+    else
+        mirror_sync(worker->mirror, on_painted, greeting);
+}
+
+static void on_hello(void *owner, json_t *result, const struct error *err)
+{
+    struct greeting *greeting = owner;
+    struct worker *worker = greeting->worker;
+    if (!greeting_goes_on(greeting, "the guest did not start", err))
+        return;
+    if (!greeting->attached) {
+        mirror_attach(worker->mirror, worker->guest);
+        browser_open(worker);
+    }
+    greeting->attached = true;
+    open_first_page(greeting, false);
+}
+
+/* A guest in the pool has no policy yet, and gets what most policies grant. */
+static json_t *wanted_settings(const struct worker *worker)
+{
+    const json_t *session = worker->session;
+    const struct policy *policy = worker->policy;
+    return json_pack(
+        "{sO sO sO sO sb sb}", "hostname", json_object_get(session, "id"), "width",
+        json_object_get(session, "width"), "height", json_object_get(session, "height"), "ca_pem",
+        json_object_get(worker->order, "ca_pem"), "shell", !policy || policy_allows_shell(policy),
+        "sudo", policy && policy_allows_sudo(policy));
+}
+
+static void say_hello(struct greeting *greeting, const struct stream_ops *ops)
+{
+    uint8_t seed[64];
+    char entropy[2 * sizeof(seed) + 1];
+    crypto_random(seed, sizeof(seed));
+    text_from_bytes(entropy, seed, sizeof(seed));
+    json_t *head = json_pack("{ss si sI ss}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
+                             "time_ms", (json_int_t)clock_wall_ms(), "entropy", entropy);
+    json_decref(greeting->told);
+    greeting->told = wanted_settings(greeting->worker);
+    json_object_update(head, greeting->told);
+    stream_open(greeting->worker->guest, head, ops, greeting);
+}
+
+void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *worker))
+{
+    static const struct stream_ops OPS = {.on_close = on_hello};
+    json_auto_t *wanted = wanted_settings(greeting->worker);
+    greeting->ready = ready;
+    timer_start(&greeting->deadline, GREETING_TIMEOUT_MS);
+    if (json_equal(wanted, greeting->told))
+        open_first_page(greeting, true);
+    else
+        say_hello(greeting, &OPS);
+}
+
+static void on_hello_again(void *owner, json_t *result, const struct error *err)
+{
+    if (greeting_goes_on(owner, "the guest did not resume", err))
+        on_painted(owner, NULL);
+}
+
+void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *worker))
+{
+    static const struct stream_ops OPS = {.on_close = on_hello_again};
+    greeting->ready = ready;
+    timer_start(&greeting->deadline, GREETING_TIMEOUT_MS);
+    say_hello(greeting, &OPS);
+}

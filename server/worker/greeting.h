@@ -1,0 +1,13 @@
+/* Brings a guest from its first word to a painted desktop: for the pool, as a session starts, and
+ * after a reset. If that cannot be done the session fails, and `ready` is not called. */
+#pragma once
+
+#include "server/worker/worker.h"
+
+struct greeting *greeting_new(struct worker *worker);
+/* It does only what an earlier greeting of the same guest has left to do. */
+void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *worker));
+/* The worker has another guest now. */
+void greeting_forget(struct greeting *greeting);
+/* Sets the clock of a guest that has been paused. */
+void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *worker));

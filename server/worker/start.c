@@ -1,0 +1,121 @@
+#include "server/worker/start.h"
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "policy/policy.h"
+#include "server/screen/screenshot.h"
+#include "server/screen/settle.h"
+#include "server/session/errand.h"
+#include "server/worker/egress.h"
+#include "server/worker/events.h"
+#include "server/worker/greeting.h"
+#include "server/worker/quarantine.h"
+#include "server/worker/viewers.h"
+
+static void on_mirror_fault(void *owner, const struct error *err)
+{
+    worker_fail(owner, "the guest stopped", err);
+}
+
+/* The parts that do not depend on whose session this is. */
+static bool open_common_parts(struct worker *worker, struct error *err)
+{
+    const json_t *session = worker->session;
+    if (worker->mirror)
+        return true;
+    bool slow = text_equal(json_get_string(session, "isolation", NULL), "emulated");
+    worker->mirror =
+        mirror_new(worker->loop, (int)json_get_integer(session, "width", 0),
+                   (int)json_get_integer(session, "height", 0), on_mirror_fault, worker);
+    worker->encoder = screenshot_encoder_new(mirror_picture(worker->mirror));
+    worker->settle = settle_new(worker->loop, worker->mirror, slow);
+    worker->viewers = viewers_new(worker);
+    return quarantine_open(worker, err);
+}
+
+static bool open_own_parts(struct worker *worker, struct error *err)
+{
+    const json_t *session = worker->session, *order = worker->order;
+    worker->policy_name = json_incref(json_object_get(order, "name"));
+    if (!(worker->policy = policy_parse(json_object_get(order, "policy"), err)) ||
+        !(worker->events = events_open(worker, err)))
+        return false;
+    json_t *started = json_pack(
+        "{sO sO sO so sO* sO*}", "isolation", json_object_get(session, "isolation"), "width",
+        json_object_get(session, "width"), "height", json_object_get(session, "height"), "policy",
+        policy_to_json(worker->policy), "url", json_object_get(order, "url"), "parent",
+        json_object_get(session, "parent"));
+    return events_record(worker->events, "session.started", json_object_get(order, "actor"),
+                         started, err) &&
+           egress_open(worker, err);
+}
+
+static void on_order_close(void *owner, json_t *result, const struct error *err)
+{
+    struct worker *worker = owner;
+    worker->starting = NULL;
+}
+
+static bool take_order(struct worker *worker, struct stream *stream, json_t *order)
+{
+    static const struct stream_ops OPS = {.on_close = on_order_close};
+    stream_accept(stream, &OPS, worker);
+    worker->starting = stream;
+    timer_stop(&worker->lifetime);
+    json_decref(worker->order);
+    worker->order = json_incref(order);
+    worker->session = json_object_get(order, "session");
+    struct error err;
+    bool opened = open_common_parts(worker, &err);
+    if (!opened)
+        worker_fail(worker, "starting", &err);
+    return opened;
+}
+
+static void on_warm(struct worker *worker)
+{
+    screenshot_encoder_warm(worker->encoder);
+    worker_watch_guest(worker, true);
+    stream_close(STEAL(worker->starting), NULL);
+}
+
+void start_accept_warm(struct worker *worker, struct stream *stream, json_t *order)
+{
+    if (take_order(worker, stream, order))
+        greeting_begin(worker->greeting, on_warm);
+}
+
+static void on_painted(struct worker *worker)
+{
+    struct error err;
+    if (!events_frame(worker->events, &err)) {
+        worker_fail(worker, "starting", &err);
+        return;
+    }
+    worker->phase = WORKER_RUNNING;
+    worker->started_ms = clock_wall_ms();
+    worker->last_mark = settle_mark(worker->settle);
+    worker_set_limits(worker, json_get_integer(worker->session, "ttl_s", 0) * 1000,
+                      json_get_integer(worker->session, "idle_timeout_s", 0) * 1000);
+    worker_watch_guest(worker, true);
+    stream_close(STEAL(worker->starting), worker_status(worker));
+}
+
+static void on_replay_file(void *owner, int fd, const struct error *why)
+{
+    struct worker *worker = owner;
+    struct error err;
+    worker->files.replay = fd;
+    if (worker->phase != WORKER_STARTING)
+        return;
+    if (!why && open_own_parts(worker, &err))
+        greeting_begin(worker->greeting, on_painted);
+    else
+        worker_fail(worker, "starting", why ? why : &err);
+}
+
+void start_accept(struct worker *worker, struct stream *stream, json_t *order)
+{
+    if (take_order(worker, stream, order))
+        errand_send(worker->errands, ERRAND_REPLAY, on_replay_file, worker);
+}
