@@ -30,6 +30,7 @@ static bool open_common_parts(struct worker *worker, struct error *err)
     worker->encoder = screenshot_encoder_new(mirror_picture(worker->mirror));
     worker->settle = settle_new(worker->loop, worker->mirror, slow);
     worker->viewers = viewers_new(worker);
+    worker->unstarted_events = events_new(worker);
     return quarantine_open(worker, err);
 }
 
@@ -38,8 +39,9 @@ static bool open_own_parts(struct worker *worker, struct error *err)
     const json_t *session = worker->session, *order = worker->order;
     worker->policy_name = json_incref(json_object_get(order, "name"));
     if (!(worker->policy = policy_parse(json_object_get(order, "policy"), err)) ||
-        !(worker->events = events_open(worker, err)))
+        !events_start(worker->unstarted_events, err))
         return false;
+    worker->events = STEAL(worker->unstarted_events);
     json_t *started = json_pack(
         "{sO sO sO so sO* sO*}", "isolation", json_object_get(session, "isolation"), "width",
         json_object_get(session, "width"), "height", json_object_get(session, "height"), "policy",
@@ -75,6 +77,7 @@ static bool take_order(struct worker *worker, struct stream *stream, json_t *ord
 static void on_warm(struct worker *worker)
 {
     screenshot_encoder_warm(worker->encoder);
+    events_warm(worker->unstarted_events);
     worker_watch_guest(worker, true);
     stream_close(STEAL(worker->starting), NULL);
 }

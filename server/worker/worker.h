@@ -24,7 +24,7 @@ struct worker {
 
     json_t *order;         /* the head of the server's `start`, or before that of `warm` */
     const json_t *session; /* its record of the session, as it was then */
-    struct policy *policy;
+    struct policy *policy; /* NULL in the pool, as is `proxy` */
     json_t *policy_name, *page;
     bool has_secrets;
 
@@ -38,7 +38,7 @@ struct worker {
 
     struct errands *errands;
     struct greeting *greeting;
-    struct events *events; /* NULL in the pool, as are `policy` and `proxy` */
+    struct events *events, *unstarted_events; /* the second until the session starts */
     struct calls *calls;
     struct control *control;
     struct approvals *approvals;
