@@ -30,8 +30,8 @@ static bool open_common_parts(struct worker *worker, struct error *err)
     worker->encoder = screenshot_encoder_new(mirror_picture(worker->mirror));
     worker->settle = settle_new(worker->loop, worker->mirror, slow);
     worker->viewers = viewers_new(worker);
-    worker->unstarted_events = events_new(worker);
-    return quarantine_open(worker, err);
+    worker->unstarted_events = events_new(worker, err);
+    return worker->unstarted_events && quarantine_open(worker, err);
 }
 
 static bool open_own_parts(struct worker *worker, struct error *err)
