@@ -37,24 +37,34 @@ static void send_motion(struct pointer *pointer, struct point to)
     pointer->sent_to = to;
 }
 
+static void note_press(struct pointer *pointer)
+{
+    pointer->pressed_at = pointer->sent_to;
+    pointer->pressed_ms = clock_monotonic_ms();
+}
+
 static void set_button(struct pointer *pointer, int button, unsigned holders, bool down)
 {
     if (!holders_change(&pointer->held[button], holders, down))
         return;
     if (down) {
         xdo_mouse_down(pointer->xdo, CURRENTWINDOW, button);
-        pointer->pressed_at = pointer->sent_to;
-        pointer->pressed_ms = clock_monotonic_ms();
+        note_press(pointer);
     } else {
         xdo_mouse_up(pointer->xdo, CURRENTWINDOW, button);
     }
 }
 
+/* Not through libxdo, which flushes each event: programs would wake for the press, and take the
+ * processor from the release and the acknowledgement. */
 static void tap(struct pointer *pointer, enum button button)
 {
     set_button(pointer, button, HOLDER_AGENT, false);
-    set_button(pointer, button, HOLDER_CALL, true);
-    set_button(pointer, button, HOLDER_CALL, false);
+    if (pointer->held[button])
+        return;
+    XTestFakeButtonEvent(pointer->desk->display, button, True, CurrentTime);
+    XTestFakeButtonEvent(pointer->desk->display, button, False, CurrentTime);
+    note_press(pointer);
 }
 
 static bool has_left_the_press(const struct pointer *pointer)
