@@ -99,7 +99,9 @@ void request_pause(struct request *request, bool paused)
 {
     if (!request->wsi)
         return;
-    lws_rx_flow_control(request->wsi, !paused);
+    if (paused != request->paused)
+        lws_rx_flow_control(request->wsi, !paused);
+    request->paused = paused;
     if (paused)
         lws_set_timeout(request->wsi, NO_PENDING_TIMEOUT, 0);
     else if (request->unread)

@@ -21,11 +21,12 @@ struct request {
 
     uint64_t length, unread; /* of the body */
     struct buffer input;
-    bool upgrading, last_on_connection;
+    bool paused, upgrading, last_on_connection;
     struct socket *socket; /* once a WebSocket is accepted */
 
     struct buffer headers, output;
     bool started, chunked, finished;
+    bool woken; /* a writable callback is due; asking again would cost a system call */
     int file;
     uint64_t file_left;
 };

@@ -32,8 +32,9 @@ void respond_as_attachment(struct request *request, const char *file_name)
 
 static void response_wake(struct request *request)
 {
-    if (request->wsi && !request->upgrading)
+    if (request->wsi && !request->upgrading && !request->woken)
         lws_callback_on_writable(request->wsi);
+    request->woken = true;
 }
 
 static void respond_default_header(struct request *request, const char *name, const char *value)
@@ -173,6 +174,7 @@ static int response_complete(struct request *request)
 int response_on_writable(struct request *request)
 {
     struct lws *wsi = request->wsi;
+    request->woken = false;
     if (request->file_left && request->output.length == 0 && !response_read_file(request))
         return -1;
 
