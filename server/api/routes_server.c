@@ -11,9 +11,6 @@ static const struct {
     uint64_t value;
 } LIMITS[] = {
     {"session_ttl_s", LIMIT_SESSION_TTL_S},
-    {"sessions_starting", LIMIT_SESSIONS_STARTING},
-    {"sessions_queued", LIMIT_SESSIONS_QUEUED},
-    {"session_disk_bytes", LIMIT_SESSION_DISK},
     {"screen_width", LIMIT_SCREEN_WIDTH},
     {"screen_height", LIMIT_SCREEN_HEIGHT},
     {"call_bytes", LIMIT_CALL_JSON},
@@ -50,9 +47,10 @@ static void get_info(struct server *server, struct request *request)
     json_t *limits = json_pack("{sI}", "sessions", (json_int_t)config->max_sessions);
     for (size_t i = 0; i < ARRAY_SIZE(LIMITS); i++)
         json_object_set_new(limits, LIMITS[i].name, json_integer((json_int_t)LIMITS[i].value));
-    respond_json(
-        request, 200,
-        json_pack("{ss so so}", "version", PACKAGE_VERSION, "isolation", levels, "limits", limits));
+    json_t *info =
+        json_pack("{ss so so}", "version", PACKAGE_VERSION, "isolation", levels, "limits", limits);
+    sessions_describe(server->sessions, info);
+    respond_json(request, 200, info);
 }
 
 static void get_metrics(struct server *server, struct request *request)
