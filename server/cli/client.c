@@ -1,113 +1,233 @@
 #include "server/cli/client.h"
 
+#include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/cli/config.h"
+#include "server/cli/progress.h"
 
 #include <curl/curl.h>
+#include <errno.h>
 
 #define DEFAULT_URL "http://127.0.0.1:7700"
+#define UNREACHABLE "cannot reach "
 #define ANSWER_LIMIT (256 * MIB)
+#define CONNECT_TIMEOUT_S 10L
 
 DEFINE_CLEANUP(CURL, curl_easy_cleanup)
 DEFINE_CLEANUP(struct curl_slist, curl_slist_free_all)
 
-struct answer {
+struct exchange {
+    const char *verb, *path;
+    const json_t *body;
+    FILE *upload; /* or this is the body */
+    uint64_t upload_size;
+    FILE *download; /* takes the body of a success, if given */
+    int write_errno;
+    struct buffer answer;
     CURL *curl;
-    FILE *file; /* takes the body of a success, if given */
-    struct buffer text;
 };
 
-static bool succeeded(CURL *curl)
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+char *client_url(void)
+{
+    const char *url = setting("DESKBOX_URL");
+    return url ? xstrndup(url, strlen(url) - text_ends_with(url, "/")) : xstrdup(DEFAULT_URL);
+}
+
+char *client_token(struct error *err)
+{
+    const char *token = setting("DESKBOX_TOKEN");
+    if (token)
+        return xstrndup(token, strcspn(token, "\r\n"));
+
+    /* This host's admin token goes to no other address unless someone says so. */
+    AUTO_FREE char *folder = config_default_data_folder();
+    AUTO_FREE char *path = xasprintf("%s/admin.token", folder);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!setting("DESKBOX_URL") && file_read_text(AT_FDCWD, path, KIB, &text, err))
+        return xstrdup(buffer_text(&text));
+    error_set(err, ERROR_UNAUTHORIZED,
+              "set DESKBOX_TOKEN; the first one is in the data folder's admin.token");
+    return NULL;
+}
+
+static long status_of(CURL *curl)
 {
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    return status / 100 == 2;
+    return status;
 }
 
 static size_t on_body(char *data, size_t size, size_t count, void *owner)
 {
-    struct answer *answer = owner;
-    if (answer->file && succeeded(answer->curl))
-        return fwrite(data, 1, count, answer->file);
-    return buffer_append_within(&answer->text, data, count, ANSWER_LIMIT) ? count : 0;
+    struct exchange *exchange = owner;
+    if (!exchange->download || status_of(exchange->curl) / 100 != 2)
+        return buffer_append_within(&exchange->answer, data, count, ANSWER_LIMIT) ? count : 0;
+    size_t written = fwrite(data, 1, count, exchange->download);
+    exchange->write_errno = written < count ? errno : 0;
+    return written;
 }
 
-static bool read_refusal(struct answer *answer, const char *url, struct error *err)
+static int on_progress(void *owner, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent)
 {
-    json_auto_t *body = json_parse(buffer_text(&answer->text), answer->text.length, err);
-    if (!json_object_get(body, "error"))
-        return error_set(err, ERROR_INTERNAL, "%s is not Deskbox's API; check DESKBOX_URL", url);
-    error_from_json(err, json_object_get(body, "error"));
+    if (sent < to_send)
+        progress_show(owner, (uint64_t)sent, (uint64_t)to_send);
+    else
+        progress_show(owner, (uint64_t)got, (uint64_t)to_get);
+    return 0;
+}
+
+static bool read_refusal(struct exchange *exchange, const char *base, struct error *err)
+{
+    long status = status_of(exchange->curl);
+    json_auto_t *body = json_parse(buffer_text(&exchange->answer), exchange->answer.length, err);
+    if (json_object_get(body, "error"))
+        error_from_json(err, json_object_get(body, "error"));
+    else if (status >= 502 && status <= 504)
+        error_set(err, ERROR_INTERNAL, UNREACHABLE "%s: a proxy answered %ld", base, status);
+    else
+        error_set(err, ERROR_INTERNAL, "%s is not Deskbox's API; check DESKBOX_URL", base);
     return false;
 }
 
-static bool exchange(const char *verb, const char *path, const json_t *body, struct answer *answer,
-                     struct error *err)
+static bool read_failure(struct exchange *exchange, CURLcode status, const char *base,
+                         struct error *err)
 {
-    const char *base = getenv("DESKBOX_URL"), *token = getenv("DESKBOX_TOKEN");
-    base = base && *base ? base : DEFAULT_URL;
-    if (!token || !*token)
-        return error_set(err, ERROR_UNAUTHORIZED,
-                         "set DESKBOX_TOKEN; the first one is in the data folder's admin.token");
-    AUTO_FREE char *url =
-        xasprintf("%.*s%s", (int)strlen(base) - text_ends_with(base, "/"), base, path);
-    AUTO_FREE char *bearer =
-        xasprintf("Authorization: Bearer %.*s", (int)strcspn(token, "\r\n"), token);
-    AUTO_FREE char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
+    if (exchange->write_errno)
+        return error_set(err, ERROR_INTERNAL, "cannot write: %s", strerror(exchange->write_errno));
+    return error_set(err, ERROR_INTERNAL, UNREACHABLE "%s: %s; %s", base,
+                     curl_easy_strerror(status),
+                     status == CURLE_PEER_FAILED_VERIFICATION
+                         ? "DESKBOX_CA_FILE can name the certificate's issuer"
+                         : "is the server running, and DESKBOX_URL right?");
+}
+
+static char *url_of(const char *base, const char *path)
+{
+    if (!setting("DESKBOX_PROJECT"))
+        return xasprintf("%s%s", base, path);
+    AUTO_FREE char *project = client_escape(setting("DESKBOX_PROJECT"));
+    return xasprintf("%s%s%cproject=%s", base, path, strchr(path, '?') ? '&' : '?', project);
+}
+
+static bool perform(struct exchange *exchange, struct error *err)
+{
+    AUTO_FREE char *token = client_token(err);
+    if (!token)
+        return false;
+    AUTO_FREE char *base = client_url();
+    AUTO_FREE char *url = url_of(base, exchange->path);
+    AUTO_FREE char *bearer = xasprintf("Authorization: Bearer %s", token);
+    AUTO_FREE char *text = exchange->body ? json_dumps(exchange->body, JSON_COMPACT) : NULL;
+    AUTO_PROGRESS struct progress progress =
+        progress_start(exchange->upload     ? "Sending"
+                       : exchange->download ? "Fetching"
+                                            : "Waiting for the server");
     CLEANUP(curl_slist_free_all_cleanup)
-    struct curl_slist *headers =
-        curl_slist_append(curl_slist_append(NULL, bearer), "Content-Type: application/json");
-    CLEANUP(curl_easy_cleanup_cleanup) CURL *curl = answer->curl = curl_easy_init();
+    struct curl_slist *headers = curl_slist_append(NULL, bearer);
+    CLEANUP(curl_easy_cleanup_cleanup) CURL *curl = exchange->curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, verb);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->verb);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
-    if (text)
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &progress);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (setting("DESKBOX_CA_FILE"))
+        curl_easy_setopt(curl, CURLOPT_CAINFO, setting("DESKBOX_CA_FILE"));
+    if (text) {
+        curl_slist_append(headers, "Content-Type: application/json");
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text);
+    } else if (exchange->upload) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_READDATA, exchange->upload);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)exchange->upload_size);
+    }
 
     CURLcode status = curl_easy_perform(curl);
     if (status != CURLE_OK)
-        return error_set(err, ERROR_INTERNAL, "%s: %s", base, curl_easy_strerror(status));
-    return succeeded(curl) || read_refusal(answer, base, err);
+        return read_failure(exchange, status, base, err);
+    return status_of(curl) / 100 == 2 || read_refusal(exchange, base, err);
+}
+
+static json_t *perform_for_json(struct exchange *exchange, struct error *err)
+{
+    json_t *result = NULL;
+    if (perform(exchange, err) &&
+        !(result = json_parse(buffer_text(&exchange->answer), exchange->answer.length, err)))
+        error_set(err, ERROR_INTERNAL, "the answer is not JSON; check DESKBOX_URL");
+    buffer_free(&exchange->answer);
+    return result;
+}
+
+/* An answer that may not be the whole truth says why. */
+static json_t *with_warnings(json_t *answer)
+{
+    const json_t *missing = json_object_get(answer, "missing_nodes");
+    for (size_t i = 0; i < json_array_size(missing); i++)
+        log_warning("the node %s did not answer", json_string_value(json_array_get(missing, i)));
+    if (json_get_string(answer, "warning", NULL))
+        log_warning("%s", json_get_string(answer, "warning", NULL));
+    return answer;
 }
 
 json_t *client_call(const char *verb, const char *path, json_t *body, struct error *err)
 {
-    struct answer answer = {0};
-    json_t *result = exchange(verb, path, body, &answer, err)
-                         ? json_parse(buffer_text(&answer.text), answer.text.length, err)
-                         : NULL;
-    buffer_free(&answer.text);
-    json_decref(body);
-    return result;
+    json_auto_t *owned = body;
+    return with_warnings(perform_for_json(&(struct exchange){verb, path, owned}, err));
+}
+
+json_t *client_upload(const char *path, FILE *in, uint64_t size, struct error *err)
+{
+    return perform_for_json(&(struct exchange){"PUT", path, .upload = in, size}, err);
+}
+
+static void add_page(json_t *list, json_t *page)
+{
+    json_array_extend(json_object_get(list, "items"), json_object_get(page, "items"));
+    json_object_del(list, "next");
+    if (json_array_size(json_object_get(list, "missing_nodes")) == 0)
+        json_object_del(list, "missing_nodes");
+    json_object_update_missing(list, page);
 }
 
 json_t *client_list(const char *path, struct error *err)
 {
-    json_auto_t *items = json_array();
-    AUTO_FREE char *page_path = xstrdup(path);
-    for (;;) {
-        json_auto_t *page = client_call("GET", page_path, NULL, err);
+    json_auto_t *list = perform_for_json(&(struct exchange){"GET", path}, err);
+    for (const char *next; (next = json_get_string(list, "next", NULL));) {
+        AUTO_FREE char *cursor = client_escape(next);
+        AUTO_FREE char *page_path =
+            xasprintf("%s%ccursor=%s", path, strchr(path, '?') ? '&' : '?', cursor);
+        json_auto_t *page = perform_for_json(&(struct exchange){"GET", page_path}, err);
         if (!page)
             return NULL;
-        json_array_extend(items, json_object_get(page, "items"));
-        const char *next = json_get_string(page, "next", NULL);
-        if (!next)
-            return json_pack("{sO}", "items", items);
-        AUTO_FREE char *cursor = client_escape(next);
-        free(page_path);
-        page_path = xasprintf("%s%ccursor=%s", path, strchr(path, '?') ? '&' : '?', cursor);
+        add_page(list, page);
     }
+    json_object_del(list, "next");
+    return with_warnings(STEAL(list));
 }
 
 bool client_download(const char *path, FILE *out, struct error *err)
 {
-    struct answer answer = {.file = out};
-    bool whole = exchange("GET", path, NULL, &answer, err);
-    buffer_free(&answer.text);
-    return whole && (fflush(out) == 0 || error_errno(err, "writing"));
+    struct exchange exchange = {"GET", path, .download = out};
+    bool whole = perform(&exchange, err);
+    buffer_free(&exchange.answer);
+    return whole && (fflush(out) == 0 || error_errno(err, "cannot write"));
+}
+
+bool client_unreachable(const struct error *err)
+{
+    return err->code == ERROR_INTERNAL && text_after(err->message, UNREACHABLE);
 }
 
 char *client_escape(const char *text)
@@ -116,77 +236,4 @@ char *client_escape(const char *text)
     char *copy = xstrdup(escaped);
     curl_free(escaped);
     return copy;
-}
-
-bool client_wants_json(int *argc, char **argv)
-{
-    int kept = 0;
-    for (int i = 0; i < *argc; i++)
-        if (!text_equal(argv[i], "--json"))
-            argv[kept++] = argv[i];
-    argv[kept] = NULL;
-    bool found = kept < *argc;
-    *argc = kept;
-    return found;
-}
-
-/* Text from a guest or a page must not drive the terminal. */
-static char *cell_of(const json_t *value)
-{
-    if (!value || json_is_null(value))
-        return xstrdup("-");
-    char *text = json_is_string(value) ? xstrdup(json_string_value(value))
-                                       : json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-    text_make_printable(text);
-    return text;
-}
-
-static void print_table(const json_t *rows, const char *columns)
-{
-    size_t count = json_array_size(rows) + 1;
-    AUTO_FREE struct buffer *lines = xcalloc(count, sizeof(*lines));
-    AUTO_FREE char *names = xstrdup(columns);
-    int start = 0;
-    for (char *rest = names, *name; (name = strsep(&rest, " "));) {
-        size_t widest = 0;
-        for (size_t i = 0; i < count; i++) {
-            AUTO_FREE char *cell =
-                i ? cell_of(json_object_get(json_array_get(rows, i - 1), name)) : xstrdup(name);
-            buffer_printf(&lines[i], "%*s%s", start - (int)lines[i].length, "", cell);
-            widest = MAX(widest, lines[i].length);
-        }
-        start = (int)widest + 2;
-    }
-    for (size_t i = 0; i < count; i++) {
-        puts(buffer_text(&lines[i]));
-        buffer_free(&lines[i]);
-    }
-}
-
-static void print_fields(const json_t *object, const char *columns)
-{
-    AUTO_FREE char *names = xstrdup(columns);
-    for (char *rest = names, *name; (name = strsep(&rest, " "));) {
-        AUTO_FREE char *cell = cell_of(json_object_get(object, name));
-        if (json_object_get(object, name))
-            printf("%-12s %s\n", name, cell);
-    }
-}
-
-int client_finish(json_t *answer, const struct error *err, bool as_json, const char *columns)
-{
-    json_auto_t *owned = answer;
-    if (!owned) {
-        log_error("%s", err->message);
-        return EXIT_FAILURE;
-    }
-    if (as_json || !columns) {
-        json_dumpf(owned, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-        putchar('\n');
-    } else if (json_object_get(owned, "items")) {
-        print_table(json_object_get(owned, "items"), columns);
-    } else {
-        print_fields(owned, columns);
-    }
-    return EXIT_SUCCESS;
 }

@@ -1,8 +1,8 @@
 #include "server/cli/commands.h"
 
-#include "server/cli/verbs.h"
+#include "server/cli/output.h"
 
-#define COLUMNS "id state kind method host url expires_at decided_by"
+#define COLUMNS "id state kind method host expires_at decided_by url"
 
 static bool allow(json_t *body, char **arguments, struct error *err)
 {
@@ -18,7 +18,7 @@ static bool deny(json_t *body, char **arguments, struct error *err)
 
 static const struct field LIST_OPTIONS[] = {
     {"session", FIELD_TEXT, "Only this session's"},
-    {"state", FIELD_TEXT, "Only those that are",
+    {"state", FIELD_TEXT, "Only those in this state",
      .choices = "pending, allowed, denied, expired, cancelled"},
     {0},
 };
@@ -33,14 +33,16 @@ static const struct field DENY_OPTIONS[] = {{"note", FIELD_TEXT, "For the agent 
                                             {0}};
 
 static const struct verb VERBS[] = {
-    {"list", "", "Lists approvals, newest first", "GET", "/v1/approvals", COLUMNS, LIST_OPTIONS},
-    {"show", "ID", "Shows exactly what is asked", "GET", "/v1/approvals/*"},
-    {"allow", "ID", "Lets it go ahead", "POST", "/v1/approvals/*", COLUMNS, ALLOW_OPTIONS, allow},
-    {"deny", "ID", "Refuses it", "POST", "/v1/approvals/*", COLUMNS, DENY_OPTIONS, deny},
+    {"list", "", "Lists approvals, newest first", "GET", "/v1/approvals", COLUMNS, LIST_OPTIONS,
+     .example = "deskbox approval list --state pending"},
+    {"show", "ID", "Shows exactly what is asked", "GET", "/v1/approvals/*", OUTPUT_ALL,
+     .example = "deskbox approval show $APPROVAL"},
+    {"allow", "ID", "Lets it go ahead", "POST", "/v1/approvals/*", COLUMNS, ALLOW_OPTIONS, allow,
+     .example = "deskbox approval allow $APPROVAL --remember"},
+    {"deny", "ID", "Refuses it", "POST", "/v1/approvals/*", COLUMNS, DENY_OPTIONS, deny,
+     .example = "deskbox approval deny $APPROVAL --note 'Not our supplier'"},
     {0},
 };
 
-int cmd_approval(int argc, char **argv)
-{
-    return verbs_run(VERBS, argc, argv);
-}
+const struct command APPROVAL_COMMAND = {"approval", "Lists and decides approvals", VERBS,
+                                         "/v1/approvals?state=pending"};

@@ -15,9 +15,6 @@
 /* The layers, their disks and one template. */
 #define CACHE_ROOM (5 * GIB)
 
-static const char usage[] = "usage: deskbox doctor [--json]\n"
-                            "Exits with 0 if this host can run guests at some isolation level.\n";
-
 static const char *const verdicts[ISOLATION_COUNT] = {
     [ISOLATION_KVM] = "hardware virtualisation: a boundary between hostile tenants",
     [ISOLATION_EMULATED] = "the same VM without acceleration: slow, and not a security boundary",
@@ -78,15 +75,8 @@ static void print_table(const json_t *findings)
                json_get_string(finding, "detail", ""));
 }
 
-int cmd_doctor(int argc, char **argv)
+static int examine(json_t *options, char **arguments, bool as_json)
 {
-    bool as_json = argc == 2 && text_equal(argv[1], "--json");
-    if (argc > 1 && !as_json) {
-        bool asked = text_equal(argv[1], "--help") || text_equal(argv[1], "-h");
-        fputs(usage, asked ? stdout : stderr);
-        return asked ? EXIT_SUCCESS : EXIT_USAGE;
-    }
-
     struct error err;
     json_auto_t *findings = json_array();
     bool healthy = service_user_enter(NULL, NULL, &err);
@@ -107,3 +97,12 @@ int cmd_doctor(int argc, char **argv)
     }
     return healthy ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+static const struct verb VERBS[] = {
+    {"", "", .run = examine, .example = "deskbox doctor",
+     .details = "It exits with 0 if this host can run guests at some isolation level."},
+    {0},
+};
+
+const struct command DOCTOR_COMMAND = {
+    "doctor", "Says what this host can run, and how to mend what it cannot", VERBS};

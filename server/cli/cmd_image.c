@@ -3,6 +3,8 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/cli/commands.h"
+#include "server/cli/config.h"
+#include "server/cli/output.h"
 #include "server/egress/authority.h"
 #include "server/machine/cache.h"
 #include "server/machine/layers.h"
@@ -13,24 +15,7 @@
 #include "server/session/images.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
-
-static const char usage[] =
-    "usage: deskbox image build [OPTION...]\n"
-    "       deskbox image list\n"
-    "       deskbox image remove NAME\n"
-    "       deskbox image clean          empty the cache of all that is not in use\n"
-    "\n"
-    "Options of build:\n"
-    "  --name NAME        a custom image, for a session's \"image\"; \"office\" needs no more\n"
-    "  --package PACKAGE  add a Debian package; may be repeated\n"
-    "  --script FILE      run this script in the image, as root\n"
-    "  --recipe FOLDER    take packages, rootfs/ and setup from this folder\n"
-    "  --isolation LIST   also make the templates that these levels need\n"
-    "  --size SIZE        small, medium (the default) or large, for those templates\n"
-    "  --upstream-ca FILE the one that serve will be given, which those templates must trust\n"
-    "  --refresh          install Debian afresh, with the latest security updates\n";
 
 struct build {
     const char *name;
@@ -39,7 +24,7 @@ struct build {
     char *upstream_ca; /* PEM */
     json_t *packages;
     bool levels[ISOLATION_COUNT];
-    bool refresh, help;
+    bool kvm_if_it_works, refresh;
 };
 
 static void build_free(struct build *build)
@@ -47,14 +32,12 @@ static void build_free(struct build *build)
     free(build->recipe);
     free(build->script);
     free(build->upstream_ca);
-    json_decref(build->packages);
 }
 
 static bool take_path(char **path, const char *given, struct error *err)
 {
-    free(*path);
-    *path = realpath(given, NULL);
-    if (!*path)
+    *path = given ? realpath(given, NULL) : NULL;
+    if (given && !*path)
         return error_set(err, ERROR_BAD_REQUEST, "cannot use %s: %s", given, strerror(errno));
     return true;
 }
@@ -62,86 +45,62 @@ static bool take_path(char **path, const char *given, struct error *err)
 static bool take_upstream_ca(struct build *build, const char *path, struct error *err)
 {
     AUTO_BUFFER struct buffer pem = {0};
+    if (!path)
+        return true;
     if (!file_read_text(AT_FDCWD, path, MIB, &pem, err))
         return false;
     if (!strstr(buffer_text(&pem), "-----BEGIN CERTIFICATE-----"))
         return error_set(err, ERROR_BAD_REQUEST, "%s holds no PEM certificate", path);
-    free(build->upstream_ca);
     build->upstream_ca = xstrdup(buffer_text(&pem));
     return true;
 }
 
-static bool take_package(struct build *build, const char *name, struct error *err)
+static bool check_packages(const json_t *packages, struct error *err)
 {
-    if (!*name || json_array_append_new(build->packages, json_string(name)) < 0)
-        return error_set(err, ERROR_BAD_REQUEST, "--package needs the name of a Debian package");
-    return true;
+    return !json_array_has_string(packages, "") ||
+           error_set(err, ERROR_BAD_REQUEST, "--package needs the name of a Debian package");
 }
 
 static bool take_levels(struct build *build, const char *list, struct error *err)
 {
     AUTO_FREE char *copy = xstrdup(list);
-    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
+    for (char *rest = copy, *name; (name = strsep(&rest, ", "));) {
         enum isolation level;
-        if (!isolation_parse(name, &level, err))
+        if (strcasecmp(name, "auto") == 0)
+            build->kvm_if_it_works = true;
+        else if (*name && !isolation_parse(name, &level, err))
             return false;
-        build->levels[level] = true;
+        else if (*name)
+            build->levels[level] = true;
     }
     return true;
 }
 
-static bool take_option(struct build *build, int option, const char *word, struct error *err)
+/* Only those of the server's options that templates depend on. */
+static bool take_config(json_t *options, struct error *err)
 {
-    switch (option) {
-    case 'n':
-        build->name = optarg;
+    const char *path = json_get_string(options, "config", NULL);
+    if (!path)
         return true;
-    case 'p':
-        return take_package(build, optarg, err);
-    case 's':
-        return take_path(&build->script, optarg, err);
-    case 'r':
-        return take_path(&build->recipe, optarg, err);
-    case 'i':
-        return take_levels(build, optarg, err);
-    case 'z':
-        build->size = optarg;
-        return machine_size_find(optarg, err) != NULL;
-    case 'u':
-        return take_upstream_ca(build, optarg, err);
-    case 'f':
-        return build->refresh = true;
-    case 'h':
-        return build->help = true;
-    case ':':
-        return error_set(err, ERROR_BAD_REQUEST, "%s needs a value", word);
-    default:
-        return error_set(err, ERROR_BAD_REQUEST, "unknown option %s", word);
-    }
+    json_auto_t *served = config_read(path, SERVE_COMMAND.verbs->options, err);
+    json_object_update_missing_new(
+        options, json_pack("{ss sO*}", "isolation", json_get_string(served, "isolation", "kvm"),
+                           "upstream_ca", json_object_get(served, "upstream_ca")));
+    return served;
 }
 
-static bool parse_build(struct build *build, int argc, char **argv, struct error *err)
+static bool read_build(struct build *build, json_t *options, struct error *err)
 {
-    static const struct option options[] = {
-        {"name", required_argument, NULL, 'n'},
-        {"package", required_argument, NULL, 'p'},
-        {"script", required_argument, NULL, 's'},
-        {"recipe", required_argument, NULL, 'r'},
-        {"isolation", required_argument, NULL, 'i'},
-        {"size", required_argument, NULL, 'z'},
-        {"upstream-ca", required_argument, NULL, 'u'},
-        {"refresh", no_argument, NULL, 'f'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-
-    optind = 0;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;)
-        if (!take_option(build, option, argv[optind - 1], err))
-            return false;
-    if (optind < argc)
-        return error_set(err, ERROR_BAD_REQUEST, "unexpected argument \"%s\"", argv[optind]);
-    return true;
+    build->name = json_get_string(options, "name", RECIPE_DEFAULT);
+    build->size = json_get_string(options, "size", NULL);
+    build->packages = json_object_get(options, "package");
+    build->refresh = json_get_boolean(options, "refresh", false);
+    return take_config(options, err) && check_packages(build->packages, err) &&
+           (!build->size || machine_size_find(build->size, err)) &&
+           take_path(&build->script, json_get_string(options, "script", NULL), err) &&
+           take_path(&build->recipe, json_get_string(options, "recipe", NULL), err) &&
+           take_levels(build, json_get_string(options, "isolation", ""), err) &&
+           take_upstream_ca(build, json_get_string(options, "upstream_ca", NULL), err);
 }
 
 /* With nothing but a name, a stored recipe is built again, or else a shipped one is stored. */
@@ -182,13 +141,11 @@ static bool prepare_level(const struct build *build, enum isolation level, struc
     return prepared;
 }
 
-static bool run_build(int argc, char **argv, struct error *err)
+static bool run_build(json_t *options, struct error *err)
 {
-    CLEANUP(build_free) struct build build = {.name = RECIPE_DEFAULT, .packages = json_array()};
-    if (!parse_build(&build, argc, argv, err))
+    CLEANUP(build_free) struct build build = {0};
+    if (!read_build(&build, options, err))
         return false;
-    if (build.help)
-        return fputs(usage, stdout) >= 0;
 
     const char *readable[] = {build.recipe ? build.recipe : build.script, build.script, NULL};
     if (!service_user_enter(NULL, readable, err))
@@ -201,58 +158,77 @@ static bool run_build(int argc, char **argv, struct error *err)
 
     /* What a container needs, the layers alone, every level needs. */
     build.levels[ISOLATION_CONTAINER] = true;
+    build.levels[ISOLATION_KVM] |= build.kvm_if_it_works && isolation_check(ISOLATION_KVM, err);
     for (enum isolation level = 0; level < ISOLATION_COUNT; level++)
         if (build.levels[level] && !prepare_level(&build, level, err))
             return false;
-    printf("the image \"%s\" is ready\n", build.name);
     return true;
 }
 
-static bool run_list(char **argv, struct error *err)
+static int build_image(json_t *options, char **arguments, bool as_json)
 {
-    json_auto_t *names = recipe_list();
-    for (size_t i = 0; i < json_array_size(names); i++)
-        puts(json_string_value(json_array_get(names, i)));
-    return true;
-}
-
-static bool run_remove(char **argv, struct error *err)
-{
-    return recipe_remove(argv[1], err);
-}
-
-static bool run_clean(char **argv, struct error *err)
-{
-    return layers_remove_unused(err);
-}
-
-static int exit_status(bool succeeded, struct error *err)
-{
-    if (succeeded)
-        return EXIT_SUCCESS;
-    text_make_printable(err->message);
-    fprintf(stderr, "deskbox image: %s\n", err->message);
-    return err->code == ERROR_BAD_REQUEST ? EXIT_USAGE : EXIT_FAILURE;
-}
-
-int cmd_image(int argc, char **argv)
-{
-    static const struct {
-        const char *name;
-        int arguments;
-        bool (*run)(char **argv, struct error *err);
-    } verbs[] = {{"list", 0, run_list}, {"remove", 1, run_remove}, {"clean", 0, run_clean}};
-
     struct error err;
-    const char *verb = argc > 1 ? argv[1] : "";
-    if (text_equal(verb, "build"))
-        return exit_status(run_build(argc - 1, argv + 1, &err), &err);
-    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
-        if (text_equal(verb, verbs[i].name) && argc == 2 + verbs[i].arguments)
-            return exit_status(service_user_enter(NULL, NULL, &err) && verbs[i].run(argv + 1, &err),
-                               &err);
-
-    bool asked = text_equal(verb, "--help") || text_equal(verb, "-h");
-    fputs(usage, asked ? stdout : stderr);
-    return asked ? EXIT_SUCCESS : EXIT_USAGE;
+    const char *name = json_get_string(options, "name", RECIPE_DEFAULT);
+    if (!run_build(options, &err))
+        return output_local_error(&err);
+    if (as_json)
+        return output_answer(json_pack("{ss}", "name", name), NULL, true, NULL);
+    printf("the image \"%s\" is ready\n", name);
+    return EXIT_SUCCESS;
 }
+
+static int list_images(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    if (!service_user_enter(NULL, NULL, &err))
+        return output_local_error(&err);
+    json_auto_t *names = recipe_list();
+    json_auto_t *items = json_array();
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        json_array_append_new(items, json_pack("{sO}", "name", json_array_get(names, i)));
+        if (!as_json)
+            puts(json_string_value(json_array_get(names, i)));
+    }
+    return as_json ? output_answer(json_pack("{sO}", "items", items), NULL, true, NULL)
+                   : EXIT_SUCCESS;
+}
+
+static int remove_image(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    bool done = service_user_enter(NULL, NULL, &err) && recipe_remove(arguments[0], &err);
+    return done ? output_answer(json_object(), NULL, as_json, "") : output_local_error(&err);
+}
+
+static int clean(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    bool done = service_user_enter(NULL, NULL, &err) && layers_remove_unused(&err);
+    return done ? output_answer(json_object(), NULL, as_json, "") : output_local_error(&err);
+}
+
+static const struct field BUILD_OPTIONS[] = {
+    {"name", FIELD_TEXT, "A custom image, for a session's \"image\"; \"office\" needs no more"},
+    {"package", FIELD_TEXT_LIST, "Add a Debian package"},
+    {"script", FIELD_TEXT, "Run this file in the image, as root"},
+    {"recipe", FIELD_TEXT, "Take packages, rootfs/ and setup from this folder"},
+    {"isolation", FIELD_TEXT, "Also make the templates that this list of levels needs"},
+    {"size", FIELD_TEXT, "For those templates: small, medium (the default) or large"},
+    {"upstream_ca", FIELD_TEXT, "The file that serve will be given, which templates must trust"},
+    {"config", FIELD_TEXT, "Take --isolation and --upstream-ca from the server's file"},
+    {"refresh", FIELD_BOOLEAN, "Install Debian afresh, with the latest security updates"},
+    {0},
+};
+
+static const struct verb VERBS[] = {
+    {"build", "", "Builds what the cache lacks of an image", .options = BUILD_OPTIONS,
+     .run = build_image, .example = "deskbox image build --name tools --package jq --package git"},
+    {"list", "", "Lists the images", .run = list_images, .example = "deskbox image list"},
+    {"remove", "NAME", "Forgets a custom image", .run = remove_image,
+     .example = "deskbox image remove tools"},
+    {"clean", "", "Empties the cache of all that is not in use", .run = clean,
+     .example = "deskbox image clean"},
+    {0},
+};
+
+const struct command IMAGE_COMMAND = {"image", "Builds and removes guest images", VERBS};

@@ -4,7 +4,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "policy/check.h"
-#include "server/cli/client.h"
+#include "server/cli/output.h"
 #include "server/cli/verbs.h"
 #include "server/worker/methods.h"
 
@@ -38,7 +38,7 @@ static int check(json_t *options, char **arguments, bool as_json)
     if (report)
         check_confirm(report, &text);
     if (!report || as_json) {
-        client_finish(json_incref(report), &err, as_json, NULL);
+        output_answer(json_incref(report), &err, as_json, NULL);
     } else {
         policy_check_print(&printed, report, arguments[0]);
         fputs(buffer_text(&printed), stdout);
@@ -55,17 +55,20 @@ static const struct field CHECK_OPTIONS[] = {{"method", FIELD_TEXT, "GET by defa
 
 static const struct verb VERBS[] = {
     {"check", "FILE [URL]", "Reports a file's mistakes, and its verdict on a URL; needs no server",
-     .options = CHECK_OPTIONS, .run = check},
-    {"put", "NAME FILE", "Stores a policy", "PUT", "/v1/policies/*", "", .prepare = read_document},
+     .options = CHECK_OPTIONS, .run = check,
+     .example = "deskbox policy check crm.json https://crm.example/payments/7 --method POST"},
+    {"put", "NAME FILE", "Stores a policy", "PUT", "/v1/policies/*", "", .prepare = read_document,
+     .example = "deskbox policy put crm crm.json"},
     {"apply", "SESSION FILE", "Changes a running session's policy", "PUT", "/v1/sessions/*/policy",
-     "", .prepare = read_document},
-    {"list", "", "Lists the policies", "GET", "/v1/policies", "name builtin"},
-    {"show", "NAME", "Prints a policy", "GET", "/v1/policies/*"},
-    {"delete", "NAME", "Deletes a policy", "DELETE", "/v1/policies/*", ""},
+     "", .prepare = read_document, .example = "deskbox policy apply $ID crm.json"},
+    {"list", "", "Lists the policies", "GET", "/v1/policies", "name builtin",
+     .example = "deskbox policy list"},
+    {"show", "NAME", "Prints a policy", "GET", "/v1/policies/*",
+     .example = "deskbox policy show web > mine.json"},
+    {"delete", "NAME", "Deletes a policy", "DELETE", "/v1/policies/*", "",
+     .example = "deskbox policy delete crm"},
     {0},
 };
 
-int cmd_policy(int argc, char **argv)
-{
-    return verbs_run(VERBS, argc, argv);
-}
+const struct command POLICY_COMMAND = {"policy", "Checks, stores and lists policies", VERBS,
+                                       "/v1/policies"};

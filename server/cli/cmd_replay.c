@@ -5,10 +5,9 @@
 #include "common/text.h"
 #include "recorder/verify.h"
 #include "server/cli/client.h"
+#include "server/cli/output.h"
+#include "server/cli/terminal.h"
 #include "server/cli/verbs.h"
-
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define KEY_FILE_MAX (16 * MIB)
 #define COLUMNS "id state started_at duration_ms subject events size"
@@ -20,33 +19,6 @@ static const int verdict_statuses[] = {
     [VERDICT_RECOVERED] = 5,
 };
 
-static void add_query(struct buffer *path, const char *name, const json_t *value)
-{
-    for (size_t i = 0; i < json_array_size(value); i++)
-        add_query(path, name, json_array_get(value, i));
-    if (json_is_array(value))
-        return;
-    AUTO_FREE char *text = json_is_string(value) ? client_escape(json_string_value(value))
-                                                 : json_dumps(value, JSON_ENCODE_ANY);
-    buffer_printf(path, "%c%s=%s", strchr(buffer_text(path), '?') ? '&' : '?', name, text);
-}
-
-/* `route` is under the replay `id`, if there is one. The caller frees the path. */
-static char *path_of(const char *id, const char *route, json_t *options)
-{
-    AUTO_BUFFER struct buffer path = {0};
-    AUTO_FREE char *escaped = id ? client_escape(id) : NULL;
-    if (escaped)
-        buffer_printf(&path, "/v1/replays/%s", escaped);
-    buffer_append_text(&path, route);
-    const char *name;
-    json_t *value;
-    json_object_foreach(options, name, value)
-        if (!text_equal(name, "output"))
-            add_query(&path, name, value);
-    return xstrdup(buffer_text(&path));
-}
-
 /* A table has room for the actor's name, and no more. */
 static int finish_events(json_t *list, const struct error *err, bool as_json, const char *columns)
 {
@@ -57,24 +29,17 @@ static int finish_events(json_t *list, const struct error *err, bool as_json, co
         json_object_set_new(json_array_get(items, i), "actor",
                             json_string(*name ? name : json_get_string(actor, "kind", "")));
     }
-    return client_finish(list, err, as_json, columns);
-}
-
-static int list_replays(json_t *options, char **arguments, bool as_json)
-{
-    struct error err;
-    AUTO_FREE char *path = path_of(NULL, "/v1/replays", options);
-    return client_finish(client_list(path, &err), &err, as_json, COLUMNS);
+    return output_answer(list, err, as_json, columns);
 }
 
 static int search(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
     json_object_set_new(options, "q", json_lossy(arguments[0], strlen(arguments[0])));
-    AUTO_FREE char *path = path_of(NULL, "/v1/replays", options);
+    AUTO_FREE char *path = verbs_path("/v1/replays", NULL, options);
     json_auto_t *list = client_list(path, &err);
     if (!list || as_json)
-        return client_finish(STEAL(list), &err, as_json, NULL);
+        return output_answer(STEAL(list), &err, as_json, NULL);
 
     json_t *rows = json_array();
     size_t i;
@@ -92,62 +57,30 @@ static int search(json_t *options, char **arguments, bool as_json)
 static int list_events(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
-    AUTO_FREE char *path = path_of(arguments[0], "/events", options);
+    AUTO_FREE char *path = verbs_path("/v1/replays/*/events", arguments, options);
     return finish_events(client_list(path, &err), &err, as_json, "seq time type actor data");
 }
 
 static int list_log(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
-    AUTO_FREE char *path = path_of(NULL, "/v1/replay-log", options);
+    AUTO_FREE char *path = verbs_path("/v1/replay-log", NULL, options);
     return finish_events(client_list(path, &err), &err, as_json, "time type actor data");
-}
-
-/* A file that is there already survives a download that fails. */
-static bool download_to(const char *path, const char *name, struct error *err)
-{
-    AUTO_FREE char *draft = xasprintf("%s.part", name);
-    struct stat existing;
-    bool is_special = lstat(name, &existing) == 0 && !S_ISREG(existing.st_mode);
-    FILE *out = fopen(is_special ? name : draft, "we");
-    if (!out)
-        return error_errno(err, "cannot write %s", name);
-    bool whole = client_download(path, out, err);
-    if (fclose(out) != 0 || (whole && !is_special && rename(draft, name) < 0))
-        whole = error_errno(err, "cannot write %s", name);
-    if (!whole && !is_special)
-        unlink(draft);
-    return whole;
-}
-
-static int download(const char *id, const char *route, json_t *options)
-{
-    struct error err;
-    AUTO_FREE char *path = path_of(id, route, options);
-    const char *output = json_get_string(options, "output", "-");
-    bool done;
-    if (strcmp(output, "-") != 0)
-        done = download_to(path, output, &err);
-    else if (isatty(STDOUT_FILENO))
-        done = error_set(&err, ERROR_BAD_REQUEST, "name a file with --output, or redirect stdout");
-    else
-        done = client_download(path, stdout, &err);
-    return done ? EXIT_SUCCESS : client_finish(NULL, &err, false, NULL);
 }
 
 static int get_frame(json_t *options, char **arguments, bool as_json)
 {
-    return download(arguments[0], "/frame", options);
+    return verbs_download("/v1/replays/*/frame", arguments, options);
 }
 
 static int get_file(json_t *options, char **arguments, bool as_json)
 {
-    return download(arguments[0], "/file", options);
+    return verbs_download("/v1/replays/*/file", arguments, options);
 }
 
 static int get_export(json_t *options, char **arguments, bool as_json)
 {
-    return download(arguments[0], "/export", options);
+    return verbs_download("/v1/replays/*/export", arguments, options);
 }
 
 static int print_keys(json_t *options, char **arguments, bool as_json)
@@ -155,7 +88,7 @@ static int print_keys(json_t *options, char **arguments, bool as_json)
     struct error err;
     json_auto_t *list = client_list("/v1/replay-keys", &err);
     if (!list || as_json)
-        return client_finish(STEAL(list), &err, as_json, NULL);
+        return output_answer(STEAL(list), &err, as_json, NULL);
     json_t *keys = json_object_get(list, "items");
     for (size_t i = 0; i < json_array_size(keys); i++)
         fputs(json_get_string(json_array_get(keys, i), "pem", ""), stdout);
@@ -181,7 +114,7 @@ static int retention(json_t *options, char **arguments, bool as_json)
             json_object_set(limits, name, json_integer_value(value) ? value : json_null());
         limits = client_call("PUT", "/v1/replay-retention", limits, &err);
     }
-    return client_finish(limits, &err, as_json, "max_age_s max_bytes");
+    return output_answer(limits, &err, as_json, "max_age_s max_bytes");
 }
 
 static bool load_keys(struct key_set *keys, const json_t *paths, struct error *err)
@@ -215,21 +148,21 @@ static int verify(json_t *options, char **arguments, bool as_json)
     struct error err;
     enum verdict verdict;
     json_t *report = verify_file(arguments[0], json_object_get(options, "key"), &verdict, &err);
-    if (!report)
-        return client_finish(NULL, &err, as_json, NULL);
+    if (!report) {
+        err.code = ERROR_INTERNAL;
+        return output_local_error(&err);
+    }
+    const char *message = json_get_string(report, "message", "");
+    AUTO_FREE char *safe = terminal_safe(message, strlen(message), false);
     if (!as_json)
-        printf("%s: %s\n", verdict_name(verdict), json_get_string(report, "message", ""));
-    client_finish(report, &err, as_json, "id events erased keys");
+        printf("%s: %s\n", verdict_name(verdict), safe);
+    output_answer(report, &err, as_json, "id events erased keys");
     return verdict_statuses[verdict];
 }
 
 #define ACTOR_OPTION                                                               \
     {                                                                              \
         "actor", FIELD_TEXT, "Only events of this subject, kind, role or token id" \
-    }
-#define OUTPUT_OPTION                                                \
-    {                                                                \
-        "output", FIELD_TEXT, "The file to write, instead of stdout" \
     }
 
 static const struct field FILTER_OPTIONS[] = {
@@ -249,15 +182,15 @@ static const struct field EVENT_OPTIONS[] = {
 static const struct field FRAME_OPTIONS[] = {
     {"seq", FIELD_INTEGER, "At this event"},
     {"at_ms", FIELD_INTEGER, "Or this long after the start"},
-    OUTPUT_OPTION,
+    VERBS_OUTPUT_OPTION,
     {0},
 };
 
-static const struct field FILE_OPTIONS[] = {OUTPUT_OPTION, {0}};
+static const struct field FILE_OPTIONS[] = {VERBS_OUTPUT_OPTION, {0}};
 
 static const struct field EXPORT_OPTIONS[] = {
-    {"format", FIELD_TEXT, "One of", .required = true, .choices = "html, mp4, jsonl"},
-    OUTPUT_OPTION,
+    {"format", FIELD_TEXT, "A page with a player, a video, or a trajectory", .required = true, .choices = "html, mp4, jsonl"},
+    VERBS_OUTPUT_OPTION,
     {0},
 };
 
@@ -278,33 +211,45 @@ static const struct field RETENTION_OPTIONS[] = {
 static const struct field LOG_OPTIONS[] = {{"replay", FIELD_TEXT, "Only this replay's"}, {0}};
 
 static const struct verb VERBS[] = {
-    {"list", "", "Lists replays, newest first", .options = FILTER_OPTIONS, .run = list_replays},
-    {"search", "WORDS", "Finds events in all replays", .options = FILTER_OPTIONS, .run = search},
-    {"show", "ID", "Describes a replay", "GET", "/v1/replays/*", COLUMNS " hold problem"},
-    {"events", "ID", "Lists its events", .options = EVENT_OPTIONS, .run = list_events},
-    {"frame", "ID", "Saves its screen as a PNG", .options = FRAME_OPTIONS, .run = get_frame},
-    {"download", "ID", "Saves the signed replay file", .options = FILE_OPTIONS, .run = get_file},
+    {"list", "", "Lists replays, newest first", "GET", "/v1/replays", COLUMNS, FILTER_OPTIONS,
+     .example = "deskbox replay list --from 2026-01-31 --label job=42"},
+    {"search", "WORDS", "Finds events in all replays", .options = FILTER_OPTIONS, .run = search,
+     .example = "deskbox replay search 'invoice 4711'"},
+    {"show", "ID", "Describes a replay", "GET", "/v1/replays/*", COLUMNS " archived hold problem",
+     .example = "deskbox replay show $ID"},
+    {"events", "ID", "Lists its events", .options = EVENT_OPTIONS, .run = list_events,
+     .example = "deskbox replay events $ID --type 'egress.*'"},
+    {"frame", "ID", "Saves its screen as a PNG", .options = FRAME_OPTIONS, .run = get_frame,
+     .example = "deskbox replay frame $ID --seq 12 --output screen.png"},
+    {"download", "ID", "Saves the signed replay file", .options = FILE_OPTIONS, .run = get_file,
+     .example = "deskbox replay download $ID --output session.replay"},
     {"export", "ID", "Saves it as a page, a video or a trajectory", .options = EXPORT_OPTIONS,
-     .run = get_export},
-    {"verify", "FILE",
-     "Checks a replay file, with no server. Exits 0 intact, 3 unsealed, 4 altered, 5 recovered",
-     .options = VERIFY_OPTIONS, .run = verify},
-    {"keys", "", "Prints every public key, as verify takes them", .run = print_keys},
-    {"rotate-key", "", "Replaces the signing key", "POST", "/v1/replay-keys", "id current"},
-    {"hold", "ID", "Places a legal hold", "PUT", "/v1/replays/*/hold", "id hold", REASON_OPTIONS},
-    {"release", "ID", "Lifts it", "DELETE", "/v1/replays/*/hold", "id hold", REASON_OPTIONS},
+     .run = get_export, .example = "deskbox replay export $ID --format html --output replay.html"},
+    {"verify", "FILE", "Checks a replay file, with no server", .options = VERIFY_OPTIONS,
+     .run = verify, .example = "deskbox replay verify session.replay --key keys.pem",
+     .details = "It exits with 0 if the file is intact, 3 if it is unsealed, 4 if it is altered, "
+                "and 5 if the server recovered it after its worker died."},
+    {"keys", "", "Prints every public key, as verify takes them", .run = print_keys,
+     .example = "deskbox replay keys > keys.pem"},
+    {"rotate-key", "", "Replaces the signing key", "POST", "/v1/replay-keys", "id current",
+     .example = "deskbox replay rotate-key"},
+    {"hold", "ID", "Places a legal hold", "PUT", "/v1/replays/*/hold", "id hold", REASON_OPTIONS,
+     .example = "deskbox replay hold $ID --reason 'Case 17'"},
+    {"release", "ID", "Lifts the hold", "DELETE", "/v1/replays/*/hold", "id hold", REASON_OPTIONS,
+     .example = "deskbox replay release $ID"},
     {"erase", "ID SEQ", "Erases one event's content", "POST", "/v1/replays/*/erase",
-     "seq time type", REASON_OPTIONS, take_seq},
-    {"delete", "ID", "Deletes a replay", "DELETE", "/v1/replays/*", "id deleted", REASON_OPTIONS},
+     "seq time type", REASON_OPTIONS, take_seq,
+     .example = "deskbox replay erase $ID 12 --reason 'A password was typed'"},
+    {"delete", "ID", "Deletes a replay", "DELETE", "/v1/replays/*", "id deleted", REASON_OPTIONS,
+     .example = "deskbox replay delete $ID"},
     {"retention", "", "Shows or changes how long replays are kept", .options = RETENTION_OPTIONS,
-     .run = retention},
-    {"log", "", "Lists who held, erased or deleted what", .options = LOG_OPTIONS, .run = list_log},
+     .run = retention, .example = "deskbox replay retention --max-age-s 2592000"},
+    {"log", "", "Lists who held, erased or deleted what", .options = LOG_OPTIONS, .run = list_log,
+     .example = "deskbox replay log --replay $ID"},
     {"reindex", "", "Rebuilds the index from the files", "POST", "/v1/replay-index",
-     "replays events damaged"},
+     "replays events damaged", .example = "deskbox replay reindex"},
     {0},
 };
 
-int cmd_replay(int argc, char **argv)
-{
-    return verbs_run(VERBS, argc, argv);
-}
+const struct command REPLAY_COMMAND = {"replay", "Searches, verifies and exports replays", VERBS,
+                                       "/v1/replays"};

@@ -2,7 +2,6 @@
 
 #include "common/file.h"
 #include "common/limits.h"
-#include "server/cli/verbs.h"
 
 #include <unistd.h>
 
@@ -34,13 +33,14 @@ static const struct field PUT_OPTIONS[] = {
 
 static const struct verb VERBS[] = {
     {"put", "NAME", "Stores a secret, whose value it reads from stdin", "PUT", "/v1/secrets/*",
-     COLUMNS, PUT_OPTIONS, read_value},
-    {"list", "", "Lists secrets, without their values", "GET", "/v1/secrets", COLUMNS},
-    {"delete", "NAME", "Deletes a secret", "DELETE", "/v1/secrets/*", ""},
+     COLUMNS, PUT_OPTIONS, read_value,
+     .example = "deskbox secret put crm-key --host crm.example --header Authorization < key.txt"},
+    {"list", "", "Lists secrets, without their values", "GET", "/v1/secrets", COLUMNS,
+     .example = "deskbox secret list"},
+    {"delete", "NAME", "Deletes a secret", "DELETE", "/v1/secrets/*", "",
+     .example = "deskbox secret delete crm-key"},
     {0},
 };
 
-int cmd_secret(int argc, char **argv)
-{
-    return verbs_run(VERBS, argc, argv);
-}
+const struct command SECRET_COMMAND = {"secret", "Stores, lists and deletes secrets", VERBS,
+                                       "/v1/secrets"};

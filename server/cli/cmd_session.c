@@ -1,58 +1,161 @@
 #include "server/cli/commands.h"
 
+#include "common/crypto.h"
+#include "common/log.h"
 #include "common/text.h"
-#include "server/api/routes.h"
 #include "server/cli/client.h"
+#include "server/cli/output.h"
+#include "server/cli/terminal.h"
 #include "server/cli/verbs.h"
 
+#include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#define SESSION "/v1/sessions/*"
 #define COLUMNS "id state isolation policy subject created_at end_reason"
-#define DOWNLOAD_COLUMNS "id state name size type url path"
+#define DOWNLOAD_COLUMNS "id state name size type path url"
+/* As timeout(1) has them. */
+#define EXIT_TIMED_OUT 124
+#define EXIT_NOT_RUN 125
+
+DEFINE_CLEANUP(FILE, fclose)
 
 static bool read_params(json_t *body, char **arguments, struct error *err)
 {
+    if (text_equal(*arguments, "-"))
+        return verbs_read_body(body, *arguments, err);
     json_auto_t *params =
         *arguments ? json_parse(*arguments, strlen(*arguments), err) : json_object();
     return params && (json_object_update(body, params) == 0 ||
                       error_set(err, ERROR_BAD_REQUEST, "the parameters must be a JSON object"));
 }
 
-static int print_screenshot(json_t *options, char **arguments, bool as_json)
+static int get_screenshot(json_t *options, char **arguments, bool as_json)
 {
-    AUTO_FREE char *id = client_escape(*arguments);
-    AUTO_FREE char *path = xasprintf("/v1/sessions/%s/screenshot", id);
+    return verbs_download(SESSION "/screenshot", arguments, options);
+}
+
+static int get_file(json_t *options, char **arguments, bool as_json)
+{
+    json_object_set_new(options, "path", json_lossy(arguments[1], strlen(arguments[1])));
+    return verbs_download(SESSION "/files", arguments, options);
+}
+
+static int put_file(json_t *options, char **arguments, bool as_json)
+{
     struct error err;
-    if (isatty(STDOUT_FILENO))
-        error_set(&err, ERROR_BAD_REQUEST, "this writes a PNG; add \"> screen.png\"");
-    else if (client_download(path, stdout, &err))
-        return EXIT_SUCCESS;
-    return client_finish(NULL, &err, as_json, NULL);
+    struct stat status;
+    CLEANUP(fclose_cleanup) FILE *in = fopen(arguments[1], "re");
+    if (!in || fstat(fileno(in), &status) != 0 || !S_ISREG(status.st_mode))
+        return output_error(ERROR(ERROR_BAD_REQUEST, "cannot send %s: %s", arguments[1],
+                                  in ? "it is not a plain file" : strerror(errno)));
+    json_object_set_new(options, "path", json_lossy(arguments[2], strlen(arguments[2])));
+    AUTO_FREE char *path = verbs_path(SESSION "/files", arguments, options);
+    return output_answer(client_upload(path, in, (uint64_t)status.st_size, &err), &err, as_json,
+                         "path size sha256");
+}
+
+/* A pipe gets the very bytes, and a terminal only their text. */
+static void print_output(const json_t *result, const char *channel, FILE *out)
+{
+    const char *encoded = json_get_string(result, channel, "");
+    AUTO_BUFFER struct buffer bytes = {0};
+    crypto_base64_decode(&bytes, encoded, strlen(encoded));
+    if (isatty(fileno(out))) {
+        AUTO_FREE char *safe = terminal_safe(buffer_text(&bytes), bytes.length, true);
+        fputs(safe, out);
+    } else {
+        fwrite(buffer_text(&bytes), 1, bytes.length, out);
+    }
+    fflush(out);
+}
+
+static int run_command(json_t *options, char **arguments, bool as_json)
+{
+    json_auto_t *words = json_array();
+    for (char **word = arguments + 1; *word; word++)
+        json_array_append_new(words, json_lossy(*word, strlen(*word)));
+    if (arguments[2])
+        json_object_set(options, "argv", words);
+    else
+        json_object_set(options, "command", json_array_get(words, 0));
+    if (!as_json)
+        json_object_set_new(options, "encoding", json_string("base64"));
+
+    struct error err;
+    AUTO_FREE char *path = verbs_path(SESSION "/exec", arguments, NULL);
+    json_auto_t *result = client_call("POST", path, json_incref(options), &err);
+    if (!result) {
+        output_error(&err);
+        return EXIT_NOT_RUN;
+    }
+    if (as_json) {
+        output_answer(json_incref(result), NULL, true, NULL);
+    } else {
+        print_output(result, "stdout", stdout);
+        print_output(result, "stderr", stderr);
+    }
+    if (json_get_boolean(result, "truncated", false))
+        log_warning("the output was cut short; write it to a file, and use \"session get\"");
+    if (!json_get_boolean(result, "timed_out", false))
+        return (int)MIN((uint64_t)json_get_integer(result, "exit_code", EXIT_NOT_RUN), UINT8_MAX);
+    log_error("the command ran out of time; --timeout-ms gives it more");
+    return EXIT_TIMED_OUT;
 }
 
 static const struct field LIST_OPTIONS[] = {
-    {"state", FIELD_TEXT, "Only those that are", .choices = "starting, running, ended, failed"},
-    {0}};
-
-static const struct verb VERBS[] = {
-    {"create", "", "Starts a session", "POST", "/v1/sessions",
-     "id isolation view_url control_url cdp_url", SESSION_FIELDS},
-    {"list", "", "Lists sessions, newest first", "GET", "/v1/sessions", COLUMNS, LIST_OPTIONS},
-    {"show", "ID", "Describes a session", "GET", "/v1/sessions/*"},
-    {"delete", "ID", "Ends a session", "DELETE", "/v1/sessions/*", COLUMNS},
-    {"call", "ID METHOD [JSON]", "Calls a method", "POST", "/v1/sessions/*/*",
-     .prepare = read_params},
-    {"screenshot", "ID", "Writes a PNG to stdout", .run = print_screenshot},
-    {"downloads", "ID", "Lists its downloads", "GET", "/v1/sessions/*/downloads?limit=1000",
-     DOWNLOAD_COLUMNS},
-    {"release", "ID DOWNLOAD", "Puts a held download in the guest", "POST",
-     "/v1/sessions/*/downloads/*/release", DOWNLOAD_COLUMNS},
-    {"reject", "ID DOWNLOAD", "Deletes a held download", "POST",
-     "/v1/sessions/*/downloads/*/reject", DOWNLOAD_COLUMNS},
+    {"state", FIELD_TEXT, "Only those in this state",
+     .choices = "starting, running, paused, ended, failed"},
     {0},
 };
 
-int cmd_session(int argc, char **argv)
-{
-    return verbs_run(VERBS, argc, argv);
-}
+static const struct field EXEC_OPTIONS[] = {
+    {"cwd", FIELD_TEXT, "Its folder; /home/user by default"},
+    {"env", FIELD_TEXT_OBJECT, "Added to its environment"},
+    {"timeout_ms", FIELD_INTEGER, "Then it is killed; 30000 by default"},
+    {"user", FIELD_TEXT, "Who runs it, with root for admins only", .choices = "user, root"},
+    {0},
+};
+
+static const struct field OUTPUT_OPTIONS[] = {VERBS_OUTPUT_OPTION, {0}};
+static const struct field PUT_OPTIONS[] = {{"mode", FIELD_TEXT, "Such as 0755"}, {0}};
+
+static const struct verb VERBS[] = {
+    {"create", "", "Starts a session", "POST", "/v1/sessions",
+     "id isolation view_url control_url cdp_url",
+     .example = "deskbox session create --url https://example.org --labels job=42"},
+    {"list", "", "Lists sessions, newest first", "GET", "/v1/sessions", COLUMNS, LIST_OPTIONS,
+     .example = "deskbox session list --state running"},
+    {"show", "ID", "Describes a session", "GET", SESSION, OUTPUT_ALL,
+     .example = "deskbox session show $ID"},
+    {"delete", "ID", "Ends a session", "DELETE", SESSION, COLUMNS,
+     .example = "deskbox session delete $ID"},
+    {"share", "ID", "Makes a view-only link", "POST", SESSION "/share", "view_url expires_at",
+     .example = "deskbox session share $ID --ttl-s 600"},
+    {"call", "ID METHOD [JSON]", "Calls any method; - reads the JSON from stdin", "POST",
+     SESSION "/*", .prepare = read_params,
+     .example = "deskbox session call $ID click '{\"x\": 640, \"y\": 400}'"},
+    {"exec", "ID COMMAND...", "Runs a program, or one line for bash, in the guest",
+     .options = EXEC_OPTIONS, .run = run_command,
+     .example = "deskbox session exec $ID -- ls -l Downloads",
+     .details = "It exits with the command's status; with 124 if that ran out of time, and with "
+                "125 if it could not be run."},
+    {"screenshot", "ID", "Saves the screen as a PNG", .options = OUTPUT_OPTIONS,
+     .run = get_screenshot, .example = "deskbox session screenshot $ID --output screen.png"},
+    {"get", "ID PATH", "Copies a file from the guest", .options = OUTPUT_OPTIONS, .run = get_file,
+     .example = "deskbox session get $ID Downloads/report.csv --output report.csv"},
+    {"put", "ID FILE PATH", "Copies a file into the guest", .options = PUT_OPTIONS, .run = put_file,
+     .example = "deskbox session put $ID form.pdf Uploads/form.pdf"},
+    {"downloads", "ID", "Lists its downloads", "GET", SESSION "/downloads", DOWNLOAD_COLUMNS,
+     .example = "deskbox session downloads $ID"},
+    {"release", "ID DOWNLOAD", "Puts a held download in the guest", "POST",
+     SESSION "/downloads/*/release", DOWNLOAD_COLUMNS,
+     .example = "deskbox session release $ID $DOWNLOAD"},
+    {"reject", "ID DOWNLOAD", "Deletes a held download", "POST", SESSION "/downloads/*/reject",
+     DOWNLOAD_COLUMNS, .example = "deskbox session reject $ID $DOWNLOAD"},
+    {0},
+};
+
+const struct command SESSION_COMMAND = {"session", "Creates, drives and ends sessions", VERBS,
+                                        "/v1/sessions"};

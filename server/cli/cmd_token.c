@@ -1,19 +1,17 @@
 #include "server/cli/commands.h"
 
-#include "server/api/routes.h"
-#include "server/cli/verbs.h"
-
 #define COLUMNS "id role subject project session expires_at"
 
 static const struct verb VERBS[] = {
     {"create", "", "Makes a token, which is shown this once", "POST", "/v1/tokens",
-     COLUMNS " token", TOKEN_FIELDS},
-    {"list", "", "Lists the tokens", "GET", "/v1/tokens", COLUMNS},
-    {"revoke", "ID", "Revokes a token and those derived from it", "DELETE", "/v1/tokens/*", ""},
+     COLUMNS " token", .example = "deskbox token create --role agent --subject billing-bot"},
+    {"list", "", "Lists the tokens", "GET", "/v1/tokens", COLUMNS, .example = "deskbox token list"},
+    {"revoke", "ID", "Revokes a token and those derived from it", "DELETE", "/v1/tokens/*", "",
+     .example = "deskbox token revoke $TOKEN_ID"},
+    {"whoami", "", "Describes the token in use", "GET", "/v1/whoami", COLUMNS,
+     .example = "deskbox token whoami"},
     {0},
 };
 
-int cmd_token(int argc, char **argv)
-{
-    return verbs_run(VERBS, argc, argv);
-}
+const struct command TOKEN_COMMAND = {"token", "Makes, lists and revokes tokens", VERBS,
+                                      "/v1/tokens"};

@@ -1,6 +1,7 @@
 #include "server/cli/flags.h"
 
 #include "common/text.h"
+#include "server/cli/suggest.h"
 
 static char *with_replaced(const char *text, size_t length, char from, char to)
 {
@@ -10,21 +11,22 @@ static char *with_replaced(const char *text, size_t length, char from, char to)
     return copy;
 }
 
-bool flags_want_help(char **argv)
+char *flags_spell(const char *name)
 {
-    for (; *argv; argv++)
-        if (text_equal(*argv, "--help") || text_equal(*argv, "-h"))
-            return true;
-    return false;
+    AUTO_FREE char *hyphenated = with_replaced(name, strlen(name), '_', '-');
+    return xasprintf("--%s", hyphenated);
 }
 
-void flags_print(FILE *out, const struct field *fields, const char *indent)
+bool flags_take(char **argv, const char *flag)
 {
-    for (const struct field *field = fields; field && field->name; field++) {
-        AUTO_FREE char *flag = with_replaced(field->name, strlen(field->name), '_', '-');
-        fprintf(out, "%s--%-15s %s%s%s\n", indent, flag, field->about, field->choices ? ": " : "",
-                field->choices ? field->choices : "");
+    char **kept = argv;
+    for (bool options = true; *argv; argv++) {
+        options = options && !text_equal(*argv, "--");
+        if (!options || !text_equal(*argv, flag))
+            *kept++ = *argv;
     }
+    *kept = NULL;
+    return kept < argv;
 }
 
 static json_t *member(json_t *options, const char *name, json_t *(*make)(void))
@@ -37,8 +39,17 @@ static json_t *member(json_t *options, const char *name, json_t *(*make)(void))
 static void set_option(json_t *options, const struct field *field, const char *text)
 {
     uint64_t number;
+    struct error ignored;
     const char *equals = strchr(text, '=');
-    if (field->types & FIELD_INTEGER && text_to_unsigned(text, INT64_MAX, &number))
+    json_t *document = field->types & (FIELD_OBJECT | FIELD_LIST)
+                           ? json_parse(text, strlen(text), &ignored)
+                           : NULL;
+    bool yes = strcasecmp(text, "true") == 0;
+    if (document)
+        json_object_set_new(options, field->name, document);
+    else if (field->types & FIELD_BOOLEAN && (yes || strcasecmp(text, "false") == 0))
+        json_object_set_new(options, field->name, json_boolean(yes));
+    else if (field->types & FIELD_INTEGER && text_to_unsigned(text, INT64_MAX, &number))
         json_object_set_new(options, field->name, json_integer((json_int_t)number));
     else if (field->types & FIELD_TEXT_LIST)
         json_array_append_new(member(options, field->name, json_array),
@@ -50,36 +61,63 @@ static void set_option(json_t *options, const struct field *field, const char *t
         json_object_set_new(options, field->name, json_lossy(text, strlen(text)));
 }
 
-static const struct field *field_of(const struct field *fields, const char *flag)
+const struct field *flags_find(const struct field *fields, const char *flag, struct error *err)
 {
-    AUTO_FREE char *name = with_replaced(flag, strcspn(flag, "="), '-', '_');
-    for (const struct field *field = fields; field && field->name; field++)
-        if (text_equal(field->name, name))
+    int length = (int)strcspn(flag, "=");
+    size_t dashes = strspn(flag, "-");
+    AUTO_FREE char *name = with_replaced(flag + dashes, (size_t)length - dashes, '-', '_');
+    struct suggestion best = {name};
+    for (const struct field *field = fields; field && field->name; field++) {
+        if (strcasecmp(field->name, name) == 0)
             return field;
+        suggestion_offer(&best, field->name);
+    }
+    AUTO_FREE char *meant = best.word ? flags_spell(best.word) : NULL;
+    if (meant)
+        error_set(err, ERROR_BAD_REQUEST, "there is no option %.*s; did you mean %s?", length, flag,
+                  dashes ? meant : best.word);
+    else
+        error_set(err, ERROR_BAD_REQUEST, "there is no option %.*s; --help lists them", length,
+                  flag);
     return NULL;
+}
+
+/* The check names a field, and the person typed an option. */
+static bool check_options(const struct field *fields, json_t *options, struct error *err)
+{
+    if (!fields || fields_check(fields, options, err))
+        return true;
+    size_t length = strcspn(err->message, " ");
+    AUTO_FREE char *name = xstrndup(err->message, length);
+    AUTO_FREE char *flag = flags_spell(name);
+    return error_set(err, err->code, "%s%s", flag, err->message + length);
 }
 
 json_t *flags_read(const struct field *fields, char **argv, struct error *err)
 {
     json_auto_t *options = json_object();
     char **others = argv;
-    while (*argv) {
+    for (bool ended = false; *argv;) {
         char *argument = *argv++;
-        const char *flag = text_after(argument, "--"), *equals = strchr(argument, '=');
-        const struct field *field = flag ? field_of(fields, flag) : NULL;
-        if (!flag) {
+        if (ended || !text_after(argument, "--")) {
             *others++ = argument;
-        } else if (field && field->types == FIELD_BOOLEAN && !equals) {
+            continue;
+        }
+        if ((ended = !argument[2]))
+            continue;
+        const struct field *field = flags_find(fields, argument, err);
+        const char *equals = strchr(argument, '=');
+        if (!field)
+            return NULL;
+        if (field->types == FIELD_BOOLEAN && !equals) {
             json_object_set(options, field->name, json_true());
-        } else if (field && (equals || *argv)) {
+        } else if (equals || *argv) {
             set_option(options, field, equals ? equals + 1 : *argv++);
         } else {
-            error_set(err, ERROR_BAD_REQUEST,
-                      field ? "%s needs a value" : "there is no option %s; --help lists them",
-                      argument);
+            error_set(err, ERROR_BAD_REQUEST, "%s needs a value", argument);
             return NULL;
         }
     }
     *others = NULL;
-    return !fields || fields_check(fields, options, err) ? STEAL(options) : NULL;
+    return check_options(fields, options, err) ? STEAL(options) : NULL;
 }

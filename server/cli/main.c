@@ -2,54 +2,38 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/cli/commands.h"
-#include "server/session/keeper.h"
+#include "server/cli/help.h"
 
-#include <stdio.h>
+#include <errno.h>
 
-static const struct {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary; /* none for a command that is not for people */
-} COMMANDS[] = {
-    {"serve", cmd_serve, "run the server"},
-    {"doctor", cmd_doctor, "say what this host can run, and how to mend what it cannot"},
-    {"image", cmd_image, "build a guest image"},
-    {"session", cmd_session, "create, list, drive and end sessions"},
-    {"approval", cmd_approval, "list and decide approvals"},
-    {"replay", cmd_replay, "search, verify and export replays"},
-    {"token", cmd_token, "make, list and revoke tokens"},
-    {"policy", cmd_policy, "check, store and list policies"},
-    {"secret", cmd_secret, "store, list and delete secrets"},
-    {"keeper", keeper_main},
-};
-
-static void print_usage(FILE *out)
+static int run(int argc, char **argv)
 {
-    fputs("Usage: deskbox COMMAND [ARGUMENT...]\n\n", out);
-    for (size_t i = 0; i < ARRAY_SIZE(COMMANDS); i++)
-        if (COMMANDS[i].summary)
-            fprintf(out, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
-    fputs(
-        "\n\"deskbox COMMAND --help\" says more. Commands that use a server read DESKBOX_URL and\n"
-        "DESKBOX_TOKEN.\n",
-        out);
+    const struct command *command = command_find(argv[0]);
+    if (command && command->main)
+        return command->main(argc, argv);
+
+    log_set_format(LOG_FORMAT_BRIEF);
+    if (command)
+        return command_run(command, argv);
+    if (text_equal(argv[0], "--version") || text_equal(argv[0], "version")) {
+        puts("deskbox " PACKAGE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    bool asked = text_equal(argv[0], "--help") || text_equal(argv[0], "-h");
+    if (argv[0] && !asked)
+        return command_refuse(NULL, argv[0]);
+    help_program(asked ? stdout : stderr);
+    return asked ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
 int main(int argc, char **argv)
 {
     log_init("deskbox");
-    const char *name = argc > 1 ? argv[1] : NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(COMMANDS); i++)
-        if (text_equal(name, COMMANDS[i].name))
-            return COMMANDS[i].run(argc - 1, argv + 1);
-
-    if (text_equal(name, "--version")) {
-        puts("deskbox " PACKAGE_VERSION);
-        return EXIT_SUCCESS;
+    int status = run(argc - 1, argv + 1);
+    /* A token that is shown once must not be lost to a full disk in silence. */
+    if (status == EXIT_SUCCESS && fflush(stdout) != 0) {
+        log_error("cannot write the output: %s", strerror(errno));
+        return EXIT_FAILURE;
     }
-    bool asked = text_equal(name, "--help") || text_equal(name, "-h") || text_equal(name, "help");
-    if (name && !asked)
-        log_error("there is no command \"%s\"", name);
-    print_usage(asked ? stdout : stderr);
-    return asked ? EXIT_SUCCESS : EXIT_USAGE;
+    return status;
 }

@@ -25,7 +25,7 @@ def test_a_session_from_start_to_end(server):
     assert session["id"] in server.command("session", "list", "--state", "running").stdout
     assert "deleted" in server.command("session", "delete", session["id"]).stdout
     late = server.command("session", "call", session["id"], "cursor")
-    assert late.returncode == 1 and "has ended" in late.stderr
+    assert late.returncode == 8 and "has ended" in late.stderr
 
 
 def test_tokens_and_text_that_stays_text(server):
