@@ -4,7 +4,8 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 
 #define READ_SIZE ((size_t)256 * 1024)
 /* Data is framed only this far ahead of the kernel, so that urgent frames can overtake it. */
@@ -65,7 +66,7 @@ static void link_schedule(struct link *link)
 bool link_flush(struct link *link)
 {
     while (!link->broken && (link_schedule(link), link->output.length > 0)) {
-        ssize_t written = write(link->fd, link->output.data, link->output.length);
+        ssize_t written = link_write_bytes(link, link->output.data, link->output.length);
         if (written < 0 && errno == EINTR)
             continue;
         /* A peer that has left may have said why: the reading side finds that, and the end. */
@@ -95,7 +96,7 @@ bool link_flush(struct link *link)
 static bool link_read(struct link *link)
 {
     struct buffer *input = &link->input;
-    ssize_t got = read(link->fd, buffer_reserve(input, READ_SIZE), READ_SIZE);
+    ssize_t got = link_read_bytes(link, buffer_reserve(input, READ_SIZE), READ_SIZE);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (got <= 0) {
@@ -205,6 +206,9 @@ struct link *link_new(uv_loop_t *loop, int fd, enum link_side side, const struct
     struct link *link = NEW(struct link);
     *link = (struct link){
         .fd = fd,
+        .takes_fds = side == LINK_ANSWERER && isfdtype(fd, S_IFSOCK) == 1,
+        .offered_fd = -1,
+        .received_fd = -1,
         .poll = NEW(uv_poll_t),
         .idle = NEW(uv_idle_t),
         .ops = ops,
@@ -240,6 +244,8 @@ void link_free(struct link *link)
     handle_free(STEAL(link->poll));
     handle_free(STEAL(link->idle));
     fd_close(&link->fd);
+    fd_close(&link->offered_fd);
+    fd_close(&link->received_fd);
     link_leave(link);
 }
 

@@ -55,6 +55,12 @@ uv_loop_t *link_loop(const struct link *link);
 /* Sends what it can now rather than at the next turn of the loop. True if nothing is left. */
 bool link_flush(struct link *link);
 
+/* Over a Unix socket, the dialler can hand the answerer a copy of a descriptor. It arrives no later
+ * than what is sent next, and replaces any that has not been taken. None passes the other way. */
+void link_offer_fd(struct link *link, int fd);
+/* From the stream's link. -1 if there is none. */
+int stream_take_fd(struct stream *stream);
+
 /* Never fails: on a dead link, on_close follows. The peer sees streams in the order opened. */
 struct stream *stream_open(struct link *link, json_t *head, const struct stream_ops *ops,
                            void *owner);

@@ -30,6 +30,8 @@ struct stream {
 
 struct link {
     int fd;
+    bool takes_fds;
+    int offered_fd, received_fd; /* or -1 */
     uv_poll_t *poll;
     int events;
     uv_idle_t *idle;
@@ -56,6 +58,10 @@ static inline void trim(struct buffer *buffer)
     if (buffer->length == 0 && buffer->capacity > KEPT_CAPACITY)
         buffer_free(buffer);
 }
+
+/* write() and read() on the link's descriptor, with any other that is being handed over. */
+ssize_t link_write_bytes(struct link *link, const void *data, size_t size);
+ssize_t link_read_bytes(struct link *link, void *data, size_t size);
 
 /* Housekeeping that may call out runs on the next turn of the loop. */
 void link_wake(struct link *link);
