@@ -16,22 +16,23 @@ const struct route *const ROUTE_TABLES[] = {
     replay_routes,  replay_custody_routes, server_routes,   NULL,
 };
 
-/* "{name}" stands for one segment and "{name...}" for all the rest. A final slash is ignored. */
+/* "{name}" stands for one segment and "{name...}" for all the rest. A final slash is ignored.
+ * `parts` may be NULL. */
 static bool pattern_matches(const char *pattern, const char *path, json_t *parts)
 {
-    json_object_clear(parts);
     while (*pattern) {
         if (*pattern != '{') {
             if (*pattern++ != *path++)
                 return false;
             continue;
         }
-        AUTO_FREE char *name = xstrndup(pattern + 1, strcspn(pattern + 1, ".}"));
-        bool rest = pattern[1 + strlen(name)] == '.';
+        size_t name_length = strcspn(++pattern, ".}");
+        bool rest = pattern[name_length] == '.';
         size_t length = rest ? strlen(path) : strcspn(path, "/");
         if (length == 0 && !rest)
             return false;
-        json_object_set_new(parts, name, json_lossy(path, length));
+        if (parts)
+            json_object_setn_new(parts, pattern, name_length, json_lossy(path, length));
         path += length;
         pattern = strchr(pattern, '}') + 1;
     }
@@ -44,12 +45,12 @@ static bool find_route(struct request *request, struct error *err)
     const struct route *near = NULL;
     for (const struct route *const *table = ROUTE_TABLES; *table; table++)
         for (const struct route *route = *table; route->pattern; route++) {
-            if (!pattern_matches(route->pattern, request->path, request->parts))
+            if (!pattern_matches(route->pattern, request->path, NULL))
                 continue;
             if (text_equal(route->verb, verb) &&
                 (route->body == BODY_SOCKET) == request->upgrading) {
                 request->route = route;
-                return true;
+                return pattern_matches(route->pattern, request->path, request->parts);
             }
             near = near ? near : route;
         }
