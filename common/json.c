@@ -3,6 +3,9 @@
 #include "common/clock.h"
 #include "common/text.h"
 
+#define LONG_STRING 4096
+#define LONG_STRING_DEPTH 8 /* how far down they are looked for */
+
 json_t *json_parse(const void *text, size_t length, struct error *err)
 {
     static const char mark[] = "\xef\xbb\xbf";
@@ -20,6 +23,70 @@ json_t *json_parse(const void *text, size_t length, struct error *err)
     return value;
 }
 
+/* Whether `value` is a long string that needs no escapes, such as an image in base64. */
+static bool is_long_and_plain(const json_t *value)
+{
+    typedef int8_t block __attribute__((vector_size(16)));
+    const char *text = json_string_value(value);
+    size_t length = json_string_length(value);
+    if (length < LONG_STRING)
+        return false;
+
+    /* The last block overlaps the one before it. Being signed, bytes past ASCII are below ' '. */
+    block bytes, special = {0};
+    for (size_t at = 0; at < length; at += sizeof(bytes)) {
+        memcpy(&bytes, text + MIN(at, length - sizeof(bytes)), sizeof(bytes));
+        special |= (bytes < ' ') | (bytes == '"') | (bytes == '\\');
+    }
+    return !memchr(&special, -1, sizeof(special));
+}
+
+static bool holds_long_string(json_t *value, int depth)
+{
+    const char *key;
+    json_t *member;
+    if (depth == 0 || json_is_string(value))
+        return json_string_length(value) >= LONG_STRING;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (holds_long_string(json_array_get(value, i), depth - 1))
+            return true;
+    json_object_foreach(value, key, member)
+        if (holds_long_string(member, depth - 1))
+            return true;
+    return false;
+}
+
+/* Jansson decodes a string character by character, which for a screenshot takes longer than making
+ * it. So long plain strings are copied, and Jansson writes all that does not lead to one. */
+static void dump(json_t *value, int depth, json_dump_callback_t put, void *out)
+{
+    if (is_long_and_plain(value)) {
+        put("\"", 1, out);
+        put(json_string_value(value), json_string_length(value), out);
+        put("\"", 1, out);
+    } else if (json_is_string(value) || !holds_long_string(value, depth)) {
+        json_dump_callback(value, put, out, JSON_COMPACT | JSON_ENCODE_ANY);
+    } else if (json_is_array(value)) {
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            put(i ? "," : "[", 1, out);
+            dump(json_array_get(value, i), depth - 1, put, out);
+        }
+        put("]", 1, out);
+    } else {
+        const char *before = "{", *key;
+        json_t *member;
+        json_object_foreach(value, key, member) {
+            json_auto_t *name = json_string_nocheck(key);
+            put(before, 1, out);
+            dump(name, 0, put, out);
+            put(":", 1, out);
+            dump(member, depth - 1, put, out);
+            before = ",";
+        }
+        put("}", 1, out);
+    }
+}
+
 static int append_piece(const char *piece, size_t size, void *out)
 {
     buffer_append(out, piece, size);
@@ -28,7 +95,20 @@ static int append_piece(const char *piece, size_t size, void *out)
 
 void json_write(struct buffer *out, const json_t *value)
 {
-    json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENCODE_ANY);
+    dump((json_t *)value, LONG_STRING_DEPTH, append_piece, out);
+}
+
+static int count_piece(const char *piece, size_t size, void *total)
+{
+    *(size_t *)total += size;
+    return 0;
+}
+
+size_t json_written_size(const json_t *value)
+{
+    size_t total = 0;
+    dump((json_t *)value, LONG_STRING_DEPTH, count_piece, &total);
+    return total;
 }
 
 json_t *json_lossy(const void *bytes, size_t length)

@@ -12,6 +12,8 @@
 json_t *json_parse(const void *text, size_t length, struct error *err);
 /* Appends the compact form of any value. */
 void json_write(struct buffer *out, const json_t *value);
+/* How much json_write() would append. */
+size_t json_written_size(const json_t *value);
 
 /* A string from any bytes: what is not UTF-8 becomes U+FFFD, and so does NUL. */
 json_t *json_lossy(const void *bytes, size_t length);

@@ -104,6 +104,47 @@ static void times_round_trip(void **state)
     assert_false(clock_parse("1970-01-01T02:00:00", &parsed));
 }
 
+/* Long strings, a third of them with one character that needs care, among other values. */
+static json_t *random_value(uint64_t *seed, int depth)
+{
+    static const char *const odd[] = {"\"", "\\", "\n", "\x1f", "\x7f", "/", "\xc3\xa9"};
+    size_t kind = random_below(seed, depth ? 6 : 2);
+    if (kind == 0)
+        return json_integer((json_int_t)random_below(seed, 100));
+    if (kind == 1) {
+        char text[4200];
+        size_t length = 4080 + random_below(seed, 100);
+        memset(text, 'a', length);
+        const char *character = odd[random_below(seed, ARRAY_SIZE(odd))];
+        size_t edge = random_below(seed, 40), size = strlen(character);
+        char *at = text + (random_below(seed, 2) ? edge : length - size - edge);
+        if (random_below(seed, 3) == 0)
+            while (*character)
+                *at++ = *character++;
+        return json_stringn(text, length);
+    }
+    json_t *value = kind % 2 ? json_array() : json_object();
+    for (size_t count = random_below(seed, 4); count > 0; count--)
+        if (json_is_array(value))
+            json_array_append_new(value, random_value(seed, depth - 1));
+        else
+            json_object_set_new(value, odd[count - 1], random_value(seed, depth - 1));
+    return value;
+}
+
+static void json_is_written_as_jansson_writes_it(void **state)
+{
+    uint64_t seed = 5;
+    for (int round = 0; round < 1500; round++) {
+        json_auto_t *value = random_value(&seed, 11);
+        AUTO_FREE char *plain = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+        AUTO_BUFFER struct buffer text = {0};
+        json_write(&text, value);
+        assert_string_equal(buffer_text(&text), plain);
+        assert_int_equal(json_written_size(value), text.length);
+    }
+}
+
 static void base64_round_trips(void **state)
 {
     uint64_t seed = 4;
@@ -129,6 +170,7 @@ int main(void)
         cmocka_unit_test(reader_stays_failed),
         cmocka_unit_test(lossy_strings_agree_with_jansson),
         cmocka_unit_test(json_is_read_as_people_save_it),
+        cmocka_unit_test(json_is_written_as_jansson_writes_it),
         cmocka_unit_test(numbers_are_digits_within_bounds),
         cmocka_unit_test(control_characters_do_not_reach_a_terminal),
         cmocka_unit_test(times_round_trip),
