@@ -72,7 +72,13 @@ static void on_body_end(void *owner)
 static void on_client_left(void *owner, json_t *result, const struct error *err)
 {
     struct http_call *http = owner;
-    call_leave(http->worker->calls, &http->waiter);
+    struct call *call = call_awaited(http->worker->calls, &http->waiter);
+    if (call && json_get_boolean(result, "cancel", false)) {
+        waiter_leave(&http->waiter);
+        call_fail(call, ERROR(ERROR_CANCELLED, "its client cancelled it"));
+    } else {
+        call_leave(http->worker->calls, &http->waiter);
+    }
     http_call_free(http);
 }
 
