@@ -61,6 +61,7 @@ static void request_free(struct request *request)
 {
     free(request->path);
     free(request->key);
+    free(request->secret);
     free(request->base_url);
     json_decref(request->queries);
     json_decref(request->parts);

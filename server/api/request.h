@@ -6,6 +6,13 @@
 
 #include <libwebsockets.h>
 
+/* Takes a JSON answer in place of the client. `body` is its own, and it must answer in turn. */
+struct diversion {
+    void (*on_answer)(void *owner, int status, json_t *body);
+    void *owner;
+    struct diversion *outer;
+};
+
 struct request {
     struct server *server;
     struct lws *wsi; /* NULL once the client has left, or has the whole answer */
@@ -18,6 +25,12 @@ struct request {
     const struct route *route;
     const struct request_ops *ops;
     void *owner;
+
+    /* Only in a fleet. */
+    char *secret;            /* of the token */
+    int hops;                /* how many nodes have passed it on */
+    bool proxied, addressed; /* it came through the front door; it is meant for this node alone */
+    struct diversion *diversion;
 
     uint64_t length, unread; /* of the body */
     struct buffer input;
@@ -38,6 +51,9 @@ char *request_header(const struct request *request, enum lws_token_indexes heade
 /* The connection is done with the request, which is freed once its handler is too. */
 void request_detach(struct request *request);
 void request_release(struct request *request);
+
+/* `diversion` lives inside its owner. The last one added comes first. */
+void respond_divert(struct request *request, struct diversion *diversion);
 
 /* Sends what is ready. Returns what libwebsockets expects of a writable callback. */
 int response_on_writable(struct request *request);

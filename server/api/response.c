@@ -109,8 +109,25 @@ void respond_bytes(struct request *request, const char *content_type, const void
     respond_whole(request, HTTP_STATUS_OK, content_type, data, size);
 }
 
+void respond_divert(struct request *request, struct diversion *diversion)
+{
+    diversion->outer = request->diversion;
+    request->diversion = diversion;
+}
+
 void respond_json(struct request *request, int status, json_t *body)
 {
+    struct diversion *diversion = request->diversion;
+    if (diversion) {
+        request->diversion = diversion->outer;
+        request->ops = NULL;
+        diversion->on_answer(diversion->owner, status, body);
+        return;
+    }
+    if (status == HTTP_STATUS_UNAUTHORIZED)
+        respond_default_header(request, "WWW-Authenticate", "Bearer");
+    if (status == HTTP_STATUS_SERVICE_UNAVAILABLE)
+        respond_default_header(request, "Retry-After", "5");
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, body);
     json_decref(body);
@@ -122,10 +139,6 @@ void respond_error(struct request *request, const struct error *err)
 {
     if (err->code == ERROR_INTERNAL)
         log_error("%s %s: %s", request->verb, request->path, err->message);
-    if (err->code == ERROR_UNAUTHORIZED)
-        respond_header(request, "WWW-Authenticate", "Bearer");
-    if (err->code == ERROR_AT_CAPACITY)
-        respond_header(request, "Retry-After", "5");
     respond_json(request, error_http_status(err->code),
                  json_pack("{so}", "error", error_to_json(err)));
 }
