@@ -3,6 +3,7 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,7 +13,9 @@
 #define PROXY_URL "http://127.0.0.1:3128"
 #define LOCAL_HOSTS "localhost,127.0.0.1,::1"
 
-#define COMMON_ENVIRONMENT "LANG=C.UTF-8", ("DISPLAY=" GUEST_DISPLAY), "XDG_CURRENT_DESKTOP=XFCE"
+static char language[sizeof("LANG=") + LOCALE_NAME_SIZE] = "LANG=" LOCALE_DEFAULT;
+
+#define COMMON_ENVIRONMENT language, ("DISPLAY=" GUEST_DISPLAY), "XDG_CURRENT_DESKTOP=XFCE"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* Programs disagree on the case of the proxy's variables, and many carry their own list of CAs. */
 #define SHELL_ENVIRONMENT                                                                 \
@@ -67,6 +70,11 @@ const struct account account_root = {0, "/root", 022, root_environment};
 const struct account account_user = {1000, USER_HOME, 022, user_environment};
 /* Its umask keeps a page that was saved to /tmp from the user. */
 const struct account account_browser = {1001, "/home/browser", 077, browser_environment};
+
+void account_set_locale(const char *locale)
+{
+    snprintf(language, sizeof(language), "LANG=%s", locale);
+}
 
 /* The system calls are made directly, because glibc's wrappers change every thread. */
 static bool set_groups(const struct account *account)

@@ -9,6 +9,8 @@
 #define USER_HOME "/home/user"
 #define USER_RUNTIME "/run/user/1000"
 #define CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define LOCALE_DEFAULT "C.UTF-8"
+#define LOCALE_NAME_SIZE 32
 
 struct account {
     uid_t uid; /* also the id of its own group */
@@ -18,6 +20,9 @@ struct account {
 };
 
 extern const struct account account_root, account_user, account_browser;
+
+/* Changes LANG in every environment, for programs that start from now on. */
+void account_set_locale(const char *locale);
 
 /* For a forked child, for good. Async-signal-safe. */
 bool account_become(const struct account *account);

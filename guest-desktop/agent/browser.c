@@ -205,6 +205,17 @@ void browser_start(struct browser *browser)
     service_start(&browser->service);
 }
 
+void browser_stop(struct browser *browser, bool gently)
+{
+    service_release(&browser->service);
+    child_kill(&browser->messenger);
+    /* Unlike a signal, the end of its pipe makes Chromium quit without asking any page. */
+    if (gently)
+        duct_free(STEAL(browser->pipe));
+    else
+        child_kill(&browser->service.child);
+}
+
 bool browser_restart(struct browser *browser)
 {
     child_kill(&browser->service.child);

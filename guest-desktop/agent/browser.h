@@ -10,9 +10,11 @@ struct browser;
 /* `on_exit` is called whenever Chromium has gone. */
 struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner), void *owner,
                             struct error *err);
-/* Does nothing the second time. */
+/* Does nothing if it is running. */
 void browser_start(struct browser *browser);
-/* For a change of policy. Returns false if Chromium was not running. */
+/* It stays away until browser_start(). With `gently` it first writes its profile out. */
+void browser_stop(struct browser *browser, bool gently);
+/* For a change of settings. Returns false if Chromium was not running. */
 bool browser_restart(struct browser *browser);
 bool browser_failing(const struct browser *browser);
 

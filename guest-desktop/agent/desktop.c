@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "guest-desktop/agent/display.h"
 #include "guest-desktop/agent/duct.h"
+#include "guest-desktop/agent/profile.h"
 #include "guest-desktop/agent/service.h"
 #include "guest-desktop/agent/settings.h"
 #include "guest-desktop/agent/system.h"
@@ -40,7 +41,10 @@ static char *const commands[PART_COUNT][20] = {
     [PART_MANAGER] = {"xfwm4", "--sm-client-disable", "--compositor=off"},
     [PART_SETTINGS] = {"xfsettingsd", "--sm-client-disable", "--disable-wm-check"},
     [PART_PANEL] = {"xfce4-panel", "--sm-client-disable", "--disable-wm-check"},
-    [PART_BACKDROP] = {"xfdesktop", "--sm-client-disable", "--disable-wm-check"},
+    /* It has the bus start the file manager, and the bus is older than the session's locale. */
+    [PART_BACKDROP] = {"sh", "-c",
+                       ("dbus-update-activation-environment LANG;"
+                        "exec xfdesktop --sm-client-disable --disable-wm-check")},
 };
 
 /* A program that writes a line to its descriptor 3 once it accepts connections. */
@@ -67,10 +71,11 @@ struct desktop {
     struct service parts[PART_COUNT];
     struct server x, bus;
     struct browser *browser;
+    struct profile *profile;
 
     struct settings wanted;
     struct waiters hellos, configures;
-    bool greeted;
+    bool greeted; /* since the browser was last stopped for its profile */
     bool painted;
     bool browser_leaving; /* what it has painted does not count */
 
@@ -116,7 +121,15 @@ static void on_round_done(void *owner)
         return;
     }
 
-    if (!text_equal(round->applied.ca_pem, round->target.ca_pem))
+    bool moved = !settings_same_region(&round->applied, &round->target);
+    if (moved) {
+        account_set_locale(round->target.locale);
+        /* The parts that start programs. The window manager would take the windows' places along.
+         */
+        for (enum part part = PART_SETTINGS; part < PART_COUNT; part++)
+            child_kill(&desktop->parts[part].child);
+    }
+    if (moved || !text_equal(round->applied.ca_pem, round->target.ca_pem))
         desktop->browser_leaving = browser_restart(desktop->browser);
     settings_free(&round->applied);
     round->applied = round->target;
@@ -159,7 +172,7 @@ static void desktop_advance(void *owner)
     service_start(&desktop->parts[PART_MANAGER]);
     service_start(&desktop->parts[PART_SETTINGS]);
     if (round->has_manager) {
-        if (desktop->greeted)
+        if (desktop->greeted && !profile_busy(desktop->profile))
             browser_start(desktop->browser);
         service_start(&desktop->parts[PART_PANEL]);
         service_start(&desktop->parts[PART_BACKDROP]);
@@ -219,6 +232,7 @@ struct desktop *desktop_new(struct reaper *reaper, void (*on_display)(void *owne
         .x.desktop = desktop,
         .bus.desktop = desktop,
         .browser = browser,
+        .profile = profile_new(reaper, browser),
         .waiting_since_ms = uv_now(reaper->signal.loop),
         .wanted = settings_default(),
         .round.applied = settings_default(),
@@ -264,4 +278,10 @@ void desktop_configure(struct desktop *desktop, struct stream *stream, const jso
     settings_read_grants(&desktop->wanted, head);
     waiters_add(&desktop->configures, stream);
     desktop_advance(desktop);
+}
+
+void desktop_profile(struct desktop *desktop, struct stream *stream, const json_t *head)
+{
+    desktop->greeted = desktop->painted = false;
+    profile_accept(desktop->profile, stream, head);
 }

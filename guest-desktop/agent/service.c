@@ -16,10 +16,12 @@ enum {
 static void on_exit_of_child(void *owner, int exit_code)
 {
     struct service *service = owner;
-    log_warning("%s exited with %d", service->argv[0], exit_code);
-    bool early = clock_monotonic_ms() - service->started_ms < EARLY_EXIT_MS;
-    service->failures = early ? MIN(service->failures + 1, FAILURES_MAX) : 0;
-    timer_start(&service->restart, (uint64_t)RESTART_MS << service->failures);
+    if (!service->released) {
+        log_warning("%s exited with %d", service->argv[0], exit_code);
+        bool early = clock_monotonic_ms() - service->started_ms < EARLY_EXIT_MS;
+        service->failures = early ? MIN(service->failures + 1, FAILURES_MAX) : 0;
+        timer_start(&service->restart, (uint64_t)RESTART_MS << service->failures);
+    }
     if (service->ops)
         service->ops->on_exit(service->owner);
 }
@@ -42,11 +44,20 @@ static void service_run(void *owner)
 
 void service_start(struct service *service)
 {
+    if (!service->restart.handle) {
+        service->child = (struct child){.on_exit = on_exit_of_child, .owner = service};
+        timer_init(&service->restart, service->reaper->signal.loop, service_run, service);
+    }
+    service->released = false;
+    if (service->child.pid == 0 && !timer_running(&service->restart))
+        service_run(service);
+}
+
+void service_release(struct service *service)
+{
+    service->released = true;
     if (service->restart.handle)
-        return;
-    service->child = (struct child){.on_exit = on_exit_of_child, .owner = service};
-    timer_init(&service->restart, service->reaper->signal.loop, service_run, service);
-    service_run(service);
+        timer_stop(&service->restart);
 }
 
 bool service_failing(const struct service *service)

@@ -22,9 +22,12 @@ struct service {
     struct timer restart;
     int64_t started_ms;
     int failures; /* early exits in a row */
+    bool released;
 };
 
-/* Fill in the first five fields before. Does nothing the second time. */
+/* Fill in the first five fields before. Does nothing the second time, unless it was released. */
 void service_start(struct service *service);
+/* It may exit, and is then not started again. */
+void service_release(struct service *service);
 /* True if it exits again and again without doing its work. */
 bool service_failing(const struct service *service);

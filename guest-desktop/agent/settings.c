@@ -17,6 +17,8 @@
 #define CA_FILE "/usr/local/share/ca-certificates/deskbox.crt"
 #define CA_POLICY "/etc/chromium/policies/managed/deskbox-ca.json"
 #define CA_BUNDLE_MAX (16 * MIB)
+#define ZONES "/usr/share/zoneinfo"
+#define LOCALES "/usr/lib/locale"
 #define SUDOERS "/etc/sudoers.d/deskbox-user"
 
 enum {
@@ -28,7 +30,8 @@ enum {
 
 struct settings settings_default(void)
 {
-    return (struct settings){WIDTH_DEFAULT, HEIGHT_DEFAULT, xstrdup(""), .shell = true};
+    return (struct settings){WIDTH_DEFAULT, HEIGHT_DEFAULT,        xstrdup(""),
+                             .shell = true, .timezone = "Etc/UTC", .locale = LOCALE_DEFAULT};
 }
 
 struct settings settings_copy(const struct settings *settings)
@@ -46,7 +49,39 @@ void settings_free(struct settings *settings)
 bool settings_equal(const struct settings *a, const struct settings *b)
 {
     return a->width == b->width && a->height == b->height && a->shell == b->shell &&
-           a->sudo == b->sudo && text_equal(a->ca_pem, b->ca_pem);
+           a->sudo == b->sudo && text_equal(a->ca_pem, b->ca_pem) && settings_same_region(a, b);
+}
+
+bool settings_same_region(const struct settings *a, const struct settings *b)
+{
+    return text_equal(a->timezone, b->timezone) && text_equal(a->locale, b->locale);
+}
+
+static bool has_file(const char *folder, const char *name, const char *suffix)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s%s", folder, name, suffix);
+    struct stat status;
+    return !strstr(name, "..") && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static bool read_region(struct settings *settings, const json_t *head, struct error *err)
+{
+    const char *zone = json_get_string(head, "timezone", NULL);
+    if (zone && !(has_file(ZONES, zone, "") &&
+                  text_copy(settings->timezone, sizeof(settings->timezone), zone)))
+        return error_set(err, ERROR_BAD_REQUEST, "the image has no time zone \"%.64s\"", zone);
+    const char *tag = json_get_string(head, "locale", NULL);
+    if (!tag)
+        return true;
+    AUTO_FREE char *name = xstrdup(tag);
+    char *hyphen = strchr(name, '-');
+    if (hyphen)
+        *hyphen = '_';
+    /* A locale that has never had another encoding lacks the suffix. */
+    if (!has_file(LOCALES, name, ".utf8/LC_TIME") && !has_file(LOCALES, name, "/LC_TIME"))
+        return error_set(err, ERROR_BAD_REQUEST, "the image has no locale \"%.64s\"", tag);
+    snprintf(settings->locale, sizeof(settings->locale), "%s.UTF-8", name);
+    return true;
 }
 
 bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err)
@@ -62,8 +97,17 @@ bool settings_read_hello(struct settings *settings, const json_t *head, struct e
     if (*pem && json_array_size(certificates) == 0)
         return error_set(err, ERROR_BAD_REQUEST, "ca_pem holds no certificate");
 
+    struct settings read = *settings;
+    if (!read_region(&read, head, err))
+        return false;
+
     settings_free(settings);
-    *settings = (struct settings){(int)width, (int)height, xstrdup(pem), .shell = true};
+    *settings = read;
+    settings->width = (int)width;
+    settings->height = (int)height;
+    settings->ca_pem = xstrdup(pem);
+    settings->shell = true;
+    settings->sudo = false;
     settings_read_grants(settings, head);
     return true;
 }
@@ -146,9 +190,23 @@ static bool allow_shell(bool allowed, struct error *err)
     return true;
 }
 
+static bool set_region(const struct settings *settings, struct error *err)
+{
+    AUTO_FREE char *zone = xasprintf(ZONES "/%s", settings->timezone);
+    AUTO_FREE char *line = xasprintf("%s\n", settings->timezone);
+    AUTO_FREE char *language = xasprintf("LANG=%s\n", settings->locale);
+    /* Chromium takes the zone's name from the link. */
+    if (symlink(zone, "/etc/localtime.new") < 0 ||
+        rename("/etc/localtime.new", "/etc/localtime") < 0)
+        return error_errno(err, "cannot set the time zone");
+    return file_replace(AT_FDCWD, "/etc/timezone", 0644, line, strlen(line), err) &&
+           file_replace(AT_FDCWD, "/etc/default/locale", 0644, language, strlen(language), err);
+}
+
 bool settings_apply(const struct settings *from, const struct settings *to, struct error *err)
 {
     return (from->sudo == to->sudo || allow_sudo(to->sudo, err)) &&
            (from->shell == to->shell || allow_shell(to->shell, err)) &&
+           (settings_same_region(from, to) || set_region(to, err)) &&
            (text_equal(from->ca_pem, to->ca_pem) || replace_ca(from->ca_pem, to->ca_pem, err));
 }

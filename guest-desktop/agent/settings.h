@@ -2,11 +2,14 @@
 #pragma once
 
 #include "common/error.h"
+#include "guest-desktop/agent/account.h"
 
 struct settings {
     int width, height;
     char *ca_pem; /* may be empty */
     bool shell, sudo;
+    char timezone[64];
+    char locale[LOCALE_NAME_SIZE]; /* glibc's name */
 };
 
 /* Those of a fresh image. */
@@ -14,8 +17,10 @@ struct settings settings_default(void);
 struct settings settings_copy(const struct settings *settings);
 void settings_free(struct settings *settings);
 bool settings_equal(const struct settings *a, const struct settings *b);
+/* In time zone and locale, which programs read only as they start. */
+bool settings_same_region(const struct settings *a, const struct settings *b);
 
-/* On failure `settings` is as it was. */
+/* On failure `settings` is as it was. So are its time zone and locale, if the head has none. */
 bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err);
 /* Changes `shell` and `sudo`, where the head has them. */
 void settings_read_grants(struct settings *settings, const json_t *head);

@@ -1,0 +1,130 @@
+#include "guest-desktop/agent/profile.h"
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/limits.h"
+#include "guest-desktop/agent/sender.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* It waits until Chromium has gone, and has the archive on its descriptor 3. */
+#define PACKER "/usr/libexec/deskbox/profile"
+
+struct profile {
+    struct reaper *reaper;
+    struct browser *browser;
+    struct stream *stream;
+    bool saving, loaded;
+    uint64_t limit, time_ms;
+    int archive; /* in memory, so that a full disk does not lose the logins */
+    struct child packer;
+};
+
+static void on_close(void *owner, json_t *result, const struct error *err)
+{
+    struct profile *profile = owner;
+    profile->stream = NULL;
+    fd_close(&profile->archive);
+    child_kill(&profile->packer);
+}
+
+static void profile_fail(struct profile *profile, const struct error *err)
+{
+    stream_fail(profile->stream, err);
+    on_close(profile, NULL, err);
+}
+
+static void profile_finish_loading(struct profile *profile)
+{
+    profile->loaded = true;
+    stream_close(STEAL(profile->stream), NULL);
+}
+
+static void on_packer_exit(void *owner, int exit_code)
+{
+    struct profile *profile = owner;
+    if (!profile->stream)
+        return;
+    uint64_t size = (uint64_t)lseek(profile->archive, 0, SEEK_END);
+    lseek(profile->archive, 0, SEEK_SET);
+    if (profile->saving && size > profile->limit)
+        profile_fail(profile,
+                     ERROR(ERROR_TOO_LARGE, "the browser's storage is over %" PRIu64 " MiB",
+                           profile->limit / MIB));
+    else if (exit_code != 0)
+        profile_fail(profile, ERROR(ERROR_GUEST_FAILED, "the guest could not %s it (exit code %d)",
+                                    profile->saving ? "pack" : "unpack", exit_code));
+    else if (profile->saving)
+        sender_start(profile->reaper->signal.loop, STEAL(profile->stream),
+                     fd_steal(&profile->archive), size, NULL, NULL);
+    else
+        profile_finish_loading(profile);
+    fd_close(&profile->archive);
+}
+
+static void profile_run_packer(void *owner)
+{
+    struct profile *profile = owner;
+    AUTO_FREE char *number =
+        xasprintf("%" PRIu64, profile->saving ? profile->limit + 1 : profile->time_ms);
+    char *const argv[] = {PACKER, profile->saving ? "save" : "load", number, NULL};
+    browser_stop(profile->browser, profile->saving);
+    lseek(profile->archive, 0, SEEK_SET);
+    if (!child_start(&profile->packer, profile->reaper, &account_browser, argv, profile->archive))
+        profile_fail(profile, ERROR(ERROR_GUEST_FAILED, "cannot start " PACKER));
+}
+
+static void on_data(void *owner, const uint8_t *data, size_t size, bool last)
+{
+    struct profile *profile = owner;
+    if (!file_write_all(profile->archive, data, size))
+        profile_fail(profile, ERROR(ERROR_TOO_LARGE, "the guest has no room for it"));
+}
+
+void profile_accept(struct profile *profile, struct stream *stream, const json_t *head)
+{
+    static const struct stream_ops saving = {.on_close = on_close};
+    static const struct stream_ops loading = {
+        .on_data = on_data,
+        .on_end = profile_run_packer,
+        .on_close = on_close,
+    };
+    if (profile_busy(profile)) {
+        stream_fail(stream, ERROR(ERROR_CONFLICT, "the profile is being saved or loaded"));
+        return;
+    }
+    /* A guest that was reset must not have its empty profile replace the stored one. */
+    if (json_get_boolean(head, "loaded", false) && !profile->loaded) {
+        stream_fail(stream, ERROR(ERROR_WRONG_STATE, "the guest had not been given it yet"));
+        return;
+    }
+    profile->stream = stream;
+    profile->saving = json_get_boolean(head, "save", false);
+    profile->limit = (uint64_t)json_get_integer(head, "limit", 0);
+    profile->time_ms = (uint64_t)json_get_integer(head, "time_ms", 0);
+    profile->archive = memfd_create("profile", MFD_CLOEXEC);
+    stream_accept(stream, profile->saving ? &saving : &loading, profile);
+    if (profile->archive < 0)
+        profile_fail(profile, ERROR(ERROR_GUEST_FAILED, "cannot make a file for it"));
+    else if (profile->saving)
+        profile_run_packer(profile);
+}
+
+bool profile_busy(const struct profile *profile)
+{
+    return profile->stream || profile->packer.pid != 0;
+}
+
+struct profile *profile_new(struct reaper *reaper, struct browser *browser)
+{
+    struct profile *profile = NEW(struct profile);
+    *profile = (struct profile){
+        .reaper = reaper,
+        .browser = browser,
+        .archive = -1,
+        .packer = {.on_exit = on_packer_exit, .owner = profile},
+    };
+    return profile;
+}
