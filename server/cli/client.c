@@ -7,7 +7,6 @@
 #include "server/cli/config.h"
 #include "server/cli/progress.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 
 #define DEFAULT_URL "http://127.0.0.1:7700"
@@ -110,12 +109,21 @@ static bool read_failure(struct exchange *exchange, CURLcode status, const char 
                          : "is the server running, and DESKBOX_URL right?");
 }
 
-static char *url_of(const char *base, const char *path)
+CURL *client_curl(const char *path)
 {
-    if (!setting("DESKBOX_PROJECT"))
-        return xasprintf("%s%s", base, path);
-    AUTO_FREE char *project = client_escape(setting("DESKBOX_PROJECT"));
-    return xasprintf("%s%s%cproject=%s", base, path, strchr(path, '?') ? '&' : '?', project);
+    AUTO_FREE char *base = client_url();
+    AUTO_BUFFER struct buffer url = {0};
+    buffer_printf(&url, "%s%s", base, path);
+    if (setting("DESKBOX_PROJECT")) {
+        AUTO_FREE char *project = client_escape(setting("DESKBOX_PROJECT"));
+        buffer_printf(&url, "%cproject=%s", strchr(path, '?') ? '&' : '?', project);
+    }
+    CURL *curl = curl_easy_init();
+    curl_easy_setopt(curl, CURLOPT_URL, buffer_text(&url));
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+    if (setting("DESKBOX_CA_FILE"))
+        curl_easy_setopt(curl, CURLOPT_CAINFO, setting("DESKBOX_CA_FILE"));
+    return curl;
 }
 
 static bool perform(struct exchange *exchange, struct error *err)
@@ -124,7 +132,6 @@ static bool perform(struct exchange *exchange, struct error *err)
     if (!token)
         return false;
     AUTO_FREE char *base = client_url();
-    AUTO_FREE char *url = url_of(base, exchange->path);
     AUTO_FREE char *bearer = xasprintf("Authorization: Bearer %s", token);
     AUTO_FREE char *text = exchange->body ? json_dumps(exchange->body, JSON_COMPACT) : NULL;
     AUTO_PROGRESS struct progress progress =
@@ -133,18 +140,14 @@ static bool perform(struct exchange *exchange, struct error *err)
                                             : "Waiting for the server");
     CLEANUP(curl_slist_free_all_cleanup)
     struct curl_slist *headers = curl_slist_append(NULL, bearer);
-    CLEANUP(curl_easy_cleanup_cleanup) CURL *curl = exchange->curl = curl_easy_init();
-    curl_easy_setopt(curl, CURLOPT_URL, url);
+    CLEANUP(curl_easy_cleanup_cleanup) CURL *curl = exchange->curl = client_curl(exchange->path);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->verb);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &progress);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    if (setting("DESKBOX_CA_FILE"))
-        curl_easy_setopt(curl, CURLOPT_CAINFO, setting("DESKBOX_CA_FILE"));
     if (text) {
         curl_slist_append(headers, "Content-Type: application/json");
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text);

@@ -3,12 +3,15 @@
 
 #include "common/json.h"
 
+#include <curl/curl.h>
 #include <stdio.h>
 
 /* Without a final slash. The caller frees it. */
 char *client_url(void);
 /* The caller frees it. */
 char *client_token(struct error *err);
+/* A handle for `path` on the server, with no token yet. */
+CURL *client_curl(const char *path);
 
 /* `path` starts with a slash. `body` is stolen and may be NULL. An API error arrives in `err`. */
 json_t *client_call(const char *verb, const char *path, json_t *body, struct error *err);
