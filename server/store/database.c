@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define BUSY_TIMEOUT_MS 2000
+#define RECALLED_MAX 4096
 
 /* Step N takes the file from version N to N + 1. A released step never changes. */
 static const char *const MIGRATIONS[] = {
@@ -31,6 +32,8 @@ static const char *const MIGRATIONS[] = {
 
 struct database {
     sqlite3 *sqlite;
+    json_t *recalled;       /* rows, by their query and key */
+    int64_t recalled_as_of; /* the connection's count of changes */
 };
 
 DEFINE_CLEANUP(sqlite3_stmt, sqlite3_finalize)
@@ -68,6 +71,7 @@ struct database *database_open(const char *data_dir, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/deskbox.db", data_dir);
     struct database *database = NEW(struct database);
+    database->recalled = json_object();
     if ((sqlite3_open(path, &database->sqlite) == SQLITE_OK || database_fault(database, err)) &&
         sqlite3_busy_timeout(database->sqlite, BUSY_TIMEOUT_MS) == SQLITE_OK &&
         database_script(database, "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON", err) &&
@@ -80,8 +84,10 @@ struct database *database_open(const char *data_dir, struct error *err)
 
 void database_close(struct database *database)
 {
-    if (database)
-        sqlite3_close(database->sqlite);
+    if (!database)
+        return;
+    sqlite3_close(database->sqlite);
+    json_decref(database->recalled);
     free(database);
 }
 
@@ -146,6 +152,25 @@ json_t *database_row(struct database *database, const char *sql, json_t *argumen
     if (rows && json_array_size(rows) == 0)
         error_set(err, ERROR_NOT_FOUND, "not found");
     return json_incref(json_array_get(rows, 0));
+}
+
+json_t *database_recall(struct database *database, const char *sql, const char *key,
+                        struct error *err)
+{
+    int64_t changes = sqlite3_total_changes64(database->sqlite);
+    if (changes != database->recalled_as_of || json_object_size(database->recalled) >= RECALLED_MAX)
+        json_object_clear(database->recalled);
+    database->recalled_as_of = changes;
+
+    AUTO_FREE char *name = xasprintf("%s\n%s", sql, key);
+    json_t *row = json_incref(json_object_get(database->recalled, name));
+    if (row)
+        return row;
+    row = database_row(database, sql, json_pack("[s]", key), err);
+    /* What an open transaction shows may yet be rolled back. */
+    if (row && sqlite3_get_autocommit(database->sqlite))
+        json_object_set(database->recalled, name, row);
+    return row;
 }
 
 bool database_run(struct database *database, const char *sql, json_t *arguments, struct error *err)

@@ -18,6 +18,10 @@ json_t *database_rows(struct database *database, const char *sql, json_t *argume
 /* The first row's item. With no row, ERROR_NOT_FOUND. */
 json_t *database_row(struct database *database, const char *sql, json_t *arguments,
                      struct error *err);
+/* The same for a query with one text argument, answered from memory until anything is next written.
+ * The server is the only writer. The item is shared, and must not be changed. */
+json_t *database_recall(struct database *database, const char *sql, const char *key,
+                        struct error *err);
 bool database_run(struct database *database, const char *sql, json_t *arguments, struct error *err);
 
 /* One page of a table's documents, newest first: {items, next}. `where` is SQL of our own. */
