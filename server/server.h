@@ -40,6 +40,7 @@ struct server {
     struct webhook *webhook;
     struct listener *listener;
     struct feed *feed;
+    struct peers *peers; /* MCP clients */
 };
 
 /* An id for something that lives on this server, to be freed. In a fleet it starts with the node's
