@@ -6,8 +6,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/api/assets.h"
-#include "server/cli/flags.h"
-#include "server/cli/verbs.h"
+#include "server/cli/config.h"
 #include "server/egress/proxy.h"
 #include "server/machine/service_user.h"
 #include "server/server.h"
@@ -44,36 +43,11 @@ static const struct field OPTIONS[] = {
     {"scanner", FIELD_TEXT, "a command that reads each download; exit 0 is clean, 1 infected"},
     {"webhook", FIELD_TEXT, "a URL that is told of whatever waits for a person"},
     {"webhook_key", FIELD_TEXT, "a file with the key that signs what it is told"},
-    {"config", FIELD_TEXT, "a JSON file of these options, with _ for -"},
+    {"log_format", FIELD_TEXT, "text by default", .choices = "text, json"},
+    {"config", FIELD_TEXT, "a JSON file of these options, with _ for -; the command line wins"},
+    {"check", FIELD_BOOLEAN, "only check the options, and exit"},
     {0},
 };
-
-static int print_help(void)
-{
-    puts("Usage: deskbox serve [--OPTION VALUE]...\n");
-    flags_print(stdout, OPTIONS, "  ");
-    puts("\nThe first isolation level is the sessions' default; auto is kvm if that works here, "
-         "else\n"
-         "container. Ctrl-C ends the sessions and stops. SIGTERM stops and leaves them running, "
-         "for\n"
-         "the next server on the same data folder to adopt.");
-    return EXIT_SUCCESS;
-}
-
-/* The command line wins over the file. */
-static json_t *read_options(char **argv, struct error *err)
-{
-    json_auto_t *options = flags_read(OPTIONS, argv, err);
-    json_auto_t *file = json_object();
-    const char *path = json_get_string(options, "config", NULL);
-    if (!options || (*argv && !error_set(err, ERROR_BAD_REQUEST, "\"%s\" is not an option", *argv)))
-        return NULL;
-    if (path && (!verbs_read_body(file, path, err) ||
-                 (!fields_check(OPTIONS, file, err) && !error_prefix(err, "%s", path))))
-        return NULL;
-    json_object_update_missing(options, file);
-    return STEAL(options);
-}
 
 /* The configuration borrows its strings from `options`, so a rewritten one goes back there. */
 static const char *rewrite(json_t *options, const char *name, char *value)
@@ -92,10 +66,8 @@ static const char *absolute_path(json_t *options, const char *name)
 
 static const char *data_folder(json_t *options)
 {
-    const char *given = absolute_path(options, "data_dir"), *home = getenv("HOME");
-    if (given || geteuid() == 0 || !home)
-        return given ? given : "/var/lib/deskbox";
-    return rewrite(options, "data_dir", xasprintf("%s/.local/share/deskbox", home));
+    const char *given = absolute_path(options, "data_dir");
+    return given ? given : rewrite(options, "data_dir", config_default_data_folder());
 }
 
 /* Replaces an option that names a file with the file's text. */
@@ -232,17 +204,19 @@ static void prepare_process(void)
     curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
-int cmd_serve(int argc, char **argv)
+static int serve(json_t *options, char **arguments, bool as_json)
 {
-    if (flags_want_help(argv))
-        return print_help();
     struct error err;
     struct server_config config;
-    json_auto_t *options = read_options(argv + 1, &err);
-    if (!options || !read_config(options, &config, &err)) {
+    if (!config_merge(options, OPTIONS, &err) || !read_config(options, &config, &err)) {
         log_error("%s", err.message);
         return EXIT_USAGE;
     }
+    if (json_get_boolean(options, "check", false))
+        return EXIT_SUCCESS;
+    log_init("server");
+    if (text_equal(json_get_string(options, "log_format", NULL), "json"))
+        log_set_format(LOG_FORMAT_JSON);
 
     struct assets *assets = assets_load();
     const char *readable[] = {config.tls_cert, config.tls_key, NULL};
@@ -255,3 +229,15 @@ int cmd_serve(int argc, char **argv)
         log_error("%s", err.message);
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+static const struct verb VERBS[] = {
+    {"", "", .options = OPTIONS, .run = serve,
+     .example = "deskbox serve --isolation auto --listen 127.0.0.1:7700",
+     .details = "The first isolation level is the sessions' default; auto is kvm if that works "
+                "here, else container.\n"
+                "Ctrl-C ends the sessions and stops. SIGTERM stops and leaves them running, for "
+                "the next server on the same data folder to adopt."},
+    {0},
+};
+
+const struct command SERVE_COMMAND = {"serve", "Runs the server", VERBS};
