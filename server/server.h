@@ -8,6 +8,7 @@
 struct server_config {
     const char *data_dir; /* absolute */
     const char *node;     /* its name in a fleet, or NULL */
+    const json_t *fleet;  /* from fleet_settings_read(), or NULL */
     const char *listen_host;
     int listen_port;
     enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
@@ -41,6 +42,7 @@ struct server {
     struct listener *listener;
     struct feed *feed;
     struct peers *peers; /* MCP clients */
+    struct fleet *fleet; /* NULL on a single server */
 };
 
 /* An id for something that lives on this server, to be freed. In a fleet it starts with the node's
