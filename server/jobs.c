@@ -158,7 +158,7 @@ void job_finish(struct job *job, json_t *outcome, bool keep)
         return;
     }
     job->outcome = outcome;
-    job->outcome_size = json_dumpb(outcome, NULL, 0, JSON_COMPACT);
+    job->outcome_size = json_written_size(outcome);
     job->jobs->kept++;
     job->jobs->kept_size += job->outcome_size;
     jobs_forget_oldest(job->jobs);
