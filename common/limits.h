@@ -45,6 +45,8 @@
 #define LIMIT_REPLAY (5 * GIB)
 #define LIMIT_CDP_MESSAGE (100 * MIB)
 #define LIMIT_CLIPBOARD MIB
+#define LIMIT_PROFILE (256 * MIB)
+#define LIMIT_PROFILE_SAVE_MS 120000
 #define LIMIT_FREE_DISK_PERCENT 5
 
 /* Each session */

@@ -27,6 +27,9 @@ struct session {
     json_t *order;   /* until it is handed to the worker: {policy, secrets, url, ...} */
     json_t *outcome; /* why it ends, if the server knows better than the keeper */
 
+    struct handover *handover; /* while its profile is on the way to the worker */
+    json_t *profile_save;      /* from handover_collect() to handover_finish() */
+
     struct image *image; /* until it runs */
     struct waiter image_waiter;
     struct job *creation, *ending;

@@ -27,6 +27,8 @@ static const char *const MIGRATIONS[] = {
 
     "CREATE TABLE snapshots (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL,"
     "  subject TEXT NOT NULL, document TEXT NOT NULL);"
+    "CREATE TABLE profiles (project TEXT NOT NULL, name TEXT NOT NULL, document TEXT NOT NULL,"
+    "  UNIQUE (project, name));"
     "CREATE TABLE quotas (project TEXT UNIQUE NOT NULL, document TEXT NOT NULL);",
 };
 
