@@ -28,7 +28,9 @@ def prepare(isolation: str) -> None:
             sys.exit(f"bench: {' '.join(map(str, command))} failed")
 
     if "DESKBOX_BUILD" not in os.environ:
-        os.environ["DESKBOX_BUILD"] = str(ROOT / "build" / "release")
+        # Autotools cannot build elsewhere from a source folder that is itself configured.
+        in_place = (ROOT / "config.status").exists()
+        os.environ["DESKBOX_BUILD"] = str(ROOT if in_place else ROOT / "build" / "release")
         run(ROOT / "scripts" / "setup", "--tests")
         run(ROOT / "scripts" / "build", os.environ["DESKBOX_BUILD"], "CFLAGS=-O2 -g")
     run(f"{os.environ['DESKBOX_BUILD']}/deskbox", "image", "build", "--name", "bench",
@@ -40,6 +42,10 @@ def hardware() -> str:
     system = os.uname()
     return (f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else system.machine}, "
             f"Linux {system.release.split('-')[0]}")
+
+
+def sanitized() -> bool:
+    return b"__asan_init" in pathlib.Path(os.environ["DESKBOX_BUILD"], "deskbox").read_bytes()
 
 
 def measure(options: argparse.Namespace, folder: pathlib.Path) -> tuple[str, list[str]]:
@@ -58,6 +64,8 @@ def measure(options: argparse.Namespace, folder: pathlib.Path) -> tuple[str, lis
                 failed.append(part)
     heading = (f"`{options.isolation}` on {hardware()}. The load average was {load:.1f} at the "
                f"start, and the run took {time.monotonic() - start:.0f} s.")
+    if sanitized():
+        heading += " **This build has sanitizers, which slow Deskbox and not its baselines.**"
     return report.markdown(heading, reports), failed
 
 
