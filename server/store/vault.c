@@ -6,16 +6,16 @@
 #include "common/reader.h"
 #include "policy/secret.h"
 
+#include <openssl/hmac.h>
 #include <string.h>
 
 #define VAULT_VERSION 1
-#define KEY_SIZE 32
 #define NONCE_SIZE 12
 #define TAG_SIZE 16
 
 struct vault {
     struct database *database;
-    uint8_t key[KEY_SIZE];
+    uint8_t key[VAULT_KEY_SIZE];
 };
 
 DEFINE_CLEANUP(EVP_CIPHER_CTX, EVP_CIPHER_CTX_free)
@@ -28,18 +28,18 @@ struct vault *vault_open(struct database *database, const char *data_dir, struct
         if (err->code != ERROR_NOT_FOUND)
             return NULL;
         buffer_put_u8(&file, VAULT_VERSION);
-        crypto_random(buffer_reserve(&file, KEY_SIZE), KEY_SIZE);
-        file.length += KEY_SIZE;
+        crypto_random(buffer_reserve(&file, VAULT_KEY_SIZE), VAULT_KEY_SIZE);
+        file.length += VAULT_KEY_SIZE;
         if (!file_replace(AT_FDCWD, path, 0600, file.data, file.length, err))
             return NULL;
     }
-    if (file.length != 1 + KEY_SIZE || file.data[0] != VAULT_VERSION) {
+    if (file.length != 1 + VAULT_KEY_SIZE || file.data[0] != VAULT_VERSION) {
         error_set(err, ERROR_INTERNAL, "%s is damaged, or from a newer Deskbox", path);
         return NULL;
     }
     struct vault *vault = NEW(struct vault);
     vault->database = database;
-    memcpy(vault->key, file.data + 1, KEY_SIZE);
+    memcpy(vault->key, file.data + 1, VAULT_KEY_SIZE);
     return vault;
 }
 
@@ -132,4 +132,11 @@ json_t *vault_unseal(struct vault *vault, const char *project, const json_t *nam
             return NULL;
     }
     return STEAL(secrets);
+}
+
+void vault_derive(const struct vault *vault, const char *purpose, uint8_t key[VAULT_KEY_SIZE])
+{
+    if (!HMAC(EVP_sha256(), vault->key, sizeof(vault->key), (const uint8_t *)purpose,
+              strlen(purpose), key, NULL))
+        abort();
 }

@@ -4,6 +4,8 @@
 
 #include "server/store/database.h"
 
+#define VAULT_KEY_SIZE 32
+
 struct vault *vault_open(struct database *database, const char *data_dir, struct error *err);
 void vault_close(struct vault *vault);
 
@@ -13,3 +15,6 @@ json_t *vault_put(struct vault *vault, const char *project, const char *name,
 /* {NAME: document with its value} for an array of names. */
 json_t *vault_unseal(struct vault *vault, const char *project, const json_t *names,
                      struct error *err);
+
+/* A key for one purpose, which tells nothing about the vault's own. Safe in any thread. */
+void vault_derive(const struct vault *vault, const char *purpose, uint8_t key[VAULT_KEY_SIZE]);

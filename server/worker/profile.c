@@ -1,0 +1,233 @@
+#include "server/worker/profile.h"
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/profiles/seal.h"
+#include "server/screen/mirror.h"
+#include "server/worker/browser.h"
+#include "server/worker/confine.h"
+#include "server/worker/events.h"
+
+#include <stdio.h>
+
+#define PARTIAL CONFINED_FOLDER "/" SEAL_SAVED ".partial"
+
+struct transfer {
+    struct worker *worker;
+    void (*then)(struct worker *worker);
+    struct stream *guest, *server;
+    uint64_t size;
+    struct seal *seal;
+    struct timer deadline;
+};
+
+static const json_t *order_of(const struct worker *worker)
+{
+    return json_object_get(worker->order, "profile");
+}
+
+static bool is_stored(const struct worker *worker)
+{
+    return json_get_boolean(order_of(worker), "stored", false);
+}
+
+/* Steals `data`. */
+static void note(struct worker *worker, const char *type, json_t *data)
+{
+    json_object_set(data, "name", json_object_get(order_of(worker), "name"));
+    events_note(worker->events, type, NULL, data);
+}
+
+static struct transfer *transfer_new(struct worker *worker, void (*then)(struct worker *worker))
+{
+    struct transfer *transfer = NEW(struct transfer);
+    *transfer = (struct transfer){.worker = worker, .then = then};
+    return transfer;
+}
+
+static void transfer_free(struct transfer *transfer)
+{
+    const struct error *why = ERROR(ERROR_CANCELLED, "the profile is no longer wanted");
+    stream_fail(transfer->guest, why);
+    stream_fail(transfer->server, why);
+    seal_free(transfer->seal);
+    timer_free(&transfer->deadline);
+    free(transfer);
+}
+
+/* The guest is about to stop Chromium, which is no news. */
+static void leave_browser(struct worker *worker)
+{
+    if (worker->cdp)
+        browser_close(worker, ERROR(ERROR_WRONG_STATE, "the browser is closing"));
+}
+
+/* Restoring */
+
+bool profile_restarts_browser(const struct worker *worker)
+{
+    return is_stored(worker) || json_get_string(worker->session, "timezone", NULL) ||
+           json_get_string(worker->session, "locale", NULL);
+}
+
+static void restore_finish(struct transfer *transfer, const struct error *err)
+{
+    struct transfer done = *transfer;
+    struct worker *worker = done.worker;
+    transfer_free(transfer);
+    if (err) {
+        AUTO_FREE char *context = xasprintf("restoring the profile \"%s\"",
+                                            json_get_string(order_of(worker), "name", ""));
+        worker_fail(worker, context, err);
+    } else if (worker->phase != WORKER_ENDED) {
+        note(worker, "profile.restored", json_pack("{sI}", "bytes", (json_int_t)done.size));
+        done.then(worker);
+    }
+}
+
+static void on_stored_data(void *owner, const uint8_t *data, size_t size, bool last)
+{
+    struct transfer *transfer = owner;
+    transfer->size += size;
+    stream_write(transfer->guest, data, size);
+    if (stream_congested(transfer->guest))
+        stream_pause(transfer->server);
+}
+
+/* The guest unpacks nothing before the end, which it gets only for a genuine file. */
+static void on_stored_close(void *owner, json_t *result, const struct error *err)
+{
+    struct transfer *transfer = owner;
+    transfer->server = NULL;
+    if (err)
+        restore_finish(transfer, err);
+    else
+        stream_end(transfer->guest);
+}
+
+static void on_guest_drain(void *owner)
+{
+    struct transfer *transfer = owner;
+    if (transfer->server)
+        stream_resume(transfer->server);
+}
+
+static void on_loaded(void *owner, json_t *result, const struct error *err)
+{
+    struct transfer *transfer = owner;
+    transfer->guest = NULL;
+    restore_finish(transfer, err);
+}
+
+void profile_restore(struct worker *worker, void (*then)(struct worker *worker))
+{
+    static const struct stream_ops STORED = {.on_data = on_stored_data,
+                                             .on_close = on_stored_close};
+    static const struct stream_ops LOADING = {.on_drain = on_guest_drain, .on_close = on_loaded};
+    if (profile_restarts_browser(worker))
+        leave_browser(worker);
+    if (!is_stored(worker)) {
+        then(worker);
+        return;
+    }
+    struct transfer *transfer = transfer_new(worker, then);
+    if (!worker->server) {
+        restore_finish(transfer, ERROR(ERROR_WRONG_STATE, "the server stopped"));
+        return;
+    }
+    transfer->guest =
+        stream_open(worker->guest,
+                    json_pack("{ss sI}", "op", "profile", "time_ms", (json_int_t)clock_wall_ms()),
+                    &LOADING, transfer);
+    transfer->server =
+        stream_open(worker->server, json_pack("{ss}", "op", "profile"), &STORED, transfer);
+}
+
+/* Saving */
+
+static void save_finish(struct transfer *transfer, const struct error *why)
+{
+    struct transfer done = *transfer;
+    struct worker *worker = done.worker;
+    struct error err;
+    if (!why && !(seal_finish(done.seal, &err) &&
+                  (renameat(AT_FDCWD, PARTIAL, AT_FDCWD, CONFINED_FOLDER "/" SEAL_SAVED) == 0 ||
+                   error_errno(&err, "cannot name its file"))))
+        why = &err;
+    if (why) {
+        size_t length = strlen(why->message);
+        note(worker, "profile.failed",
+             json_pack("{so}", "message", json_lossy(why->message, length)));
+        AUTO_CLOSE int fd =
+            open(CONFINED_FOLDER "/" SEAL_FAILURE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        file_write_all(fd, why->message, length);
+    } else {
+        note(worker, "profile.saved", json_pack("{sI}", "bytes", (json_int_t)seal_size(done.seal)));
+    }
+    transfer_free(transfer);
+    done.then(worker);
+}
+
+static void on_archive_data(void *owner, const uint8_t *data, size_t size, bool last)
+{
+    struct transfer *transfer = owner;
+    struct error err;
+    if (!seal_write(transfer->seal, data, size, &err))
+        save_finish(transfer, &err);
+}
+
+static void on_archive_close(void *owner, json_t *result, const struct error *err)
+{
+    struct transfer *transfer = owner;
+    transfer->guest = NULL;
+    save_finish(transfer, err);
+}
+
+static void on_deadline(void *owner)
+{
+    save_finish(owner, ERROR(ERROR_TIMEOUT, "the browser did not give it up within %d s",
+                             LIMIT_PROFILE_SAVE_MS / 1000));
+}
+
+static bool save_begin(struct transfer *transfer, const uint8_t *key, struct error *err)
+{
+    static const struct stream_ops OPS = {.on_data = on_archive_data, .on_close = on_archive_close};
+    struct worker *worker = transfer->worker;
+    if (worker->end.code == ERROR_GUEST_FAILED)
+        return error_set(err, ERROR_GUEST_FAILED, "the session failed");
+    if (!worker->started_ms || !worker->guest)
+        return error_set(err, ERROR_WRONG_STATE,
+                         "the session ended while its desktop was starting");
+    transfer->seal = seal_create(open(PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
+                                 json_get_string(worker->session, "id", ""), key, err);
+    if (!transfer->seal)
+        return false;
+
+    /* The replay ends with the page that the session ended on. */
+    mirror_detach(worker->mirror);
+    leave_browser(worker);
+    transfer->guest =
+        stream_open(worker->guest,
+                    json_pack("{ss sb sb sI}", "op", "profile", "save", true, "loaded",
+                              is_stored(worker), "limit", (json_int_t)LIMIT_PROFILE),
+                    &OPS, transfer);
+    timer_init(&transfer->deadline, worker->loop, on_deadline, transfer);
+    timer_start(&transfer->deadline, LIMIT_PROFILE_SAVE_MS);
+    return true;
+}
+
+void profile_save(struct worker *worker, void (*then)(struct worker *worker))
+{
+    uint8_t key[VAULT_KEY_SIZE];
+    if (!worker->events ||
+        !text_to_bytes(json_get_string(order_of(worker), "key", ""), key, sizeof(key))) {
+        then(worker);
+        return;
+    }
+    struct transfer *transfer = transfer_new(worker, then);
+    struct error err;
+    if (!save_begin(transfer, key, &err))
+        save_finish(transfer, &err);
+}
