@@ -1,0 +1,20 @@
+/* What each project may have at once. Use is counted from the database each time, so it is right
+ * after a restart. A refusal is an ERROR_RATE_LIMITED that names the quota. */
+#pragma once
+
+#include "server/api/route.h"
+#include "server/server.h"
+
+/* The rows of `sessions` that still hold a machine. */
+#define QUOTAS_LIVE_SQL "state IN ('starting', 'running', 'paused')"
+
+extern const struct route quota_routes[];
+extern const struct field QUOTA_FIELDS[];
+
+/* May the project start `count` more sessions of this size? */
+bool quotas_admit_sessions(struct server *server, const char *project, const char *size,
+                           size_t count, struct error *err);
+/* May it keep one more snapshot? `bytes` is 0 while that is not known. */
+bool quotas_admit_snapshot(struct server *server, const char *project, uint64_t bytes,
+                           struct error *err);
+bool quotas_admit_profile(struct server *server, const char *project, struct error *err);
