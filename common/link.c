@@ -43,18 +43,75 @@ static void link_break(struct link *link, const struct error *why)
 void link_post(struct link *link, enum link_frame_type type, uint32_t id,
                const struct buffer *payload)
 {
-    if (link->output.length > OUTPUT_MAX)
+    struct buffer *out = link->hold.on ? &link->hold.deferred : &link->output;
+    if (link->output.length + link->hold.deferred.length > OUTPUT_MAX)
         link_break(link, ERROR(ERROR_GUEST_FAILED, "the peer has stopped reading the link"));
     if (!link->broken)
-        link_frame_write(&link->output,
-                         &(struct link_frame){type, id, payload->data, payload->length});
+        link_frame_write(out, &(struct link_frame){type, id, payload->data, payload->length});
     link_wake(link);
+}
+
+static void hold_begin(struct link *link)
+{
+    link_post(link, LINK_HOLD, 0, &(struct buffer){0});
+    link->hold.on = true;
+}
+
+static void hold_end(struct link *link)
+{
+    struct link_hold *hold = &link->hold;
+    hold->on = false;
+    hold->done = NULL;
+    buffer_append(&link->output, hold->deferred.data, hold->deferred.length);
+    buffer_free(&hold->deferred);
+    link_wake(link);
+}
+
+void link_hold(struct link *link, void (*done)(void *owner), void *owner)
+{
+    if (!link->hold.on) {
+        hold_begin(link);
+        link->hold.unanswered++;
+    }
+    link->hold.done = done;
+    link->hold.owner = owner;
+    link_wake(link);
+}
+
+void link_proceed(struct link *link)
+{
+    if (!link->hold.on)
+        return;
+    link_frame_write(&link->output, &(struct link_frame){.type = LINK_PROCEED});
+    hold_end(link);
+}
+
+static bool link_receive(struct link *link, const struct link_frame *frame, struct error *err)
+{
+    struct link_hold *hold = &link->hold;
+    bool answering = link->side == LINK_ANSWERER;
+    if (frame->type < LINK_HOLD && !(answering && hold->on))
+        return stream_receive(link, frame, err);
+
+    if (frame->type == LINK_HOLD && hold->unanswered > 0) {
+        hold->unanswered--;
+    } else if (frame->type == LINK_HOLD && link->ops->on_hold && !hold->on) {
+        link->ops->on_hold(link->owner);
+        hold_begin(link);
+    } else if (frame->type == LINK_PROCEED && answering && hold->on) {
+        hold_end(link);
+    } else if (frame->type == LINK_REDIAL && answering && hold->on) {
+        link_break(link, ERROR(ERROR_GUEST_FAILED, "the link has a new dialler"));
+    } else {
+        return error_set(err, ERROR_GUEST_FAILED, "a frame of type %u is out of turn", frame->type);
+    }
+    return true;
 }
 
 /* Moves frames to the output, one from each stream in turn. */
 static void link_schedule(struct link *link)
 {
-    while (link->output.length < OUTPUT_AHEAD) {
+    while (!link->hold.on && link->output.length < OUTPUT_AHEAD) {
         struct stream *stream =
             TAILQ_FIRST(TAILQ_EMPTY(&link->urgent) ? &link->bulk : &link->urgent);
         if (!stream)
@@ -96,7 +153,10 @@ bool link_flush(struct link *link)
 static bool link_read(struct link *link)
 {
     struct buffer *input = &link->input;
-    ssize_t got = link_read_bytes(link, buffer_reserve(input, READ_SIZE), READ_SIZE);
+    /* What follows the end of a hold may be the next link's to read. */
+    bool wary = link->hold.on && link->side == LINK_ANSWERER && input->length < LINK_HEADER_SIZE;
+    size_t size = wary ? LINK_HEADER_SIZE - input->length : READ_SIZE;
+    ssize_t got = link_read_bytes(link, buffer_reserve(input, size), size);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (got <= 0) {
@@ -111,7 +171,7 @@ static bool link_read(struct link *link)
         enum parse_status status = link_frame_parse(input->data, input->length, &frame, &err);
         if (status == PARSE_NEED_MORE)
             break;
-        if (status == PARSE_DONE && stream_receive(link, &frame, &err)) {
+        if (status == PARSE_DONE && link_receive(link, &frame, &err)) {
             buffer_consume(input, LINK_HEADER_SIZE + frame.size);
         } else {
             error_prefix(&err, "the peer broke the link protocol");
@@ -143,6 +203,7 @@ static void link_leave(struct link *link)
         return;
     buffer_free(&link->input);
     buffer_free(&link->output);
+    buffer_free(&link->hold.deferred);
     free(link);
 }
 
@@ -167,6 +228,8 @@ static void link_tend(struct link *link)
         if (stream->ops && stream->ops->on_drain)
             stream->ops->on_drain(stream->owner);
     }
+    if (link->hold.done && link->hold.unanswered == 0 && !link->broken)
+        STEAL(link->hold.done)(link->hold.owner);
     if (!link->broken)
         return;
     link_close_streams(link);
@@ -205,6 +268,7 @@ struct link *link_new(uv_loop_t *loop, int fd, enum link_side side, const struct
 {
     struct link *link = NEW(struct link);
     *link = (struct link){
+        .side = side,
         .fd = fd,
         .takes_fds = side == LINK_ANSWERER && isfdtype(fd, S_IFSOCK) == 1,
         .offered_fd = -1,

@@ -12,6 +12,10 @@
 
 #include <uv.h>
 
+/* Of the frames and of docs/guest-protocol.md. A snapshot's guest goes on speaking the version that
+ * it was saved with, so raising this leaves every snapshot unable to resume. */
+#define GUEST_PROTOCOL_VERSION 1
+
 struct link;
 struct stream;
 
@@ -26,6 +30,8 @@ struct link_ops {
     void (*on_open)(void *owner, struct stream *stream, json_t *head);
     /* The peer left or broke the protocol. Every stream has been told. Call link_free(). */
     void (*on_down)(void *owner, const struct error *err);
+    /* The dialler is holding the link, and is answered when this returns. NULL refuses holds. */
+    void (*on_hold)(void *owner);
 };
 
 /* Any of these may be NULL. */
@@ -60,6 +66,13 @@ bool link_flush(struct link *link);
 void link_offer_fd(struct link *link, int fd);
 /* From the stream's link. -1 if there is none. */
 int stream_take_fd(struct stream *stream);
+
+/* For the dialler. Brings both ends to rest with nothing in flight, so that the answerer can be
+ * saved, and then calls `done`, unless the link has gone down or proceeded first. Streams stay
+ * open, and what is written to them waits. */
+void link_hold(struct link *link, void (*done)(void *owner), void *owner);
+/* Ends a hold, answered or not. */
+void link_proceed(struct link *link);
 
 /* Never fails: on a dead link, on_close follows. The peer sees streams in the order opened. */
 struct stream *stream_open(struct link *link, json_t *head, const struct stream_ops *ops,

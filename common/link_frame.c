@@ -10,6 +10,9 @@ static const struct {
     [LINK_END] = {0, 0},
     [LINK_CLOSE] = {2, LINK_JSON_MAX},
     [LINK_FAIL] = {2, LINK_JSON_MAX},
+    [LINK_HOLD] = {0, 0},
+    [LINK_PROCEED] = {0, 0},
+    [LINK_REDIAL] = {0, 0},
 };
 
 enum parse_status link_frame_parse(const uint8_t *data, size_t size, struct link_frame *frame,

@@ -17,6 +17,10 @@ enum link_frame_type {
     LINK_END,      /* the sender will write no more */
     LINK_CLOSE,    /* JSON: the result */
     LINK_FAIL,     /* JSON: the error */
+    /* These are about the whole link, and name stream 0. */
+    LINK_HOLD,    /* the sender is silent from here on; the answerer says the same back */
+    LINK_PROCEED, /* the hold is over */
+    LINK_REDIAL,  /* the link that was held is over, and what follows belongs to a new one */
 };
 
 struct link_frame {

@@ -28,7 +28,16 @@ struct stream {
     bool paused, peer_ended;
 };
 
+struct link_hold {
+    bool on;
+    size_t unanswered;
+    struct buffer deferred; /* what was posted meanwhile */
+    void (*done)(void *owner);
+    void *owner;
+};
+
 struct link {
+    enum link_side side;
     int fd;
     bool takes_fds;
     int offered_fd, received_fd; /* or -1 */
@@ -42,6 +51,7 @@ struct link {
     struct stream_list streams, urgent, bulk;
     uint32_t next_id, next_peer_id;
     size_t streams_from_peer;
+    struct link_hold hold;
 
     bool broken, reported, freed;
     struct error why;

@@ -50,11 +50,6 @@ static void op_configure(struct agent *agent, struct stream *stream, const json_
     desktop_configure(agent->desktop, stream, head);
 }
 
-static void op_park(struct agent *agent, struct stream *stream, const json_t *head)
-{
-    door_park(&agent->door, stream);
-}
-
 static void op_freeze(struct agent *agent, struct stream *stream, const json_t *head)
 {
     freezer_freeze(&agent->freezer, stream);
@@ -114,7 +109,6 @@ static const struct {
 } ops[] = {
     {"hello", op_hello},
     {"configure", op_configure},
-    {"park", op_park},
     {"freeze", op_freeze},
     {"thaw", op_thaw},
     {"exec", op_exec},
@@ -151,6 +145,9 @@ static void on_link_change(void *owner)
     struct agent *agent = owner;
     if (!agent->door.link && agent->input)
         input_reset(agent->input);
+    /* The next dialler would not know that there is something to thaw. */
+    if (!agent->door.link)
+        freezer_thaw(&agent->freezer, NULL);
     spool_advance(agent->spool);
 }
 

@@ -4,15 +4,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <unistd.h>
 
 #define POLL_MS 10
-
-static void door_forget(struct door *door)
-{
-    link_free(STEAL(door->link));
-    door->ops->on_change(door->owner);
-    timer_start(&door->timer, POLL_MS);
-}
 
 static void on_open(void *owner, struct stream *stream, json_t *head)
 {
@@ -23,17 +17,29 @@ static void on_open(void *owner, struct stream *stream, json_t *head)
 static void on_down(void *owner, const struct error *err)
 {
     struct door *door = owner;
-    log_info("%s", err->message);
-    door_forget(door);
-    if (!door->path)
+    log_debug("%s", err->message);
+    link_free(STEAL(door->link));
+    door->ops->on_change(door->owner);
+    if (door->path)
+        timer_start(&door->timer, 0);
+    else
         uv_stop(door->timer.handle->loop);
+}
+
+/* The files of a snapshot can be read without its memory only if they are on its disk. */
+static void on_hold(void *owner)
+{
+    const struct door *door = owner;
+    if (door->path)
+        sync();
 }
 
 /* While the host is away, a port reads as ended and polls as hung up, and nothing but a second look
  * tells that it is back. So the door looks until a dialler has spoken. */
-static void door_look(struct door *door)
+static void door_look(void *owner)
 {
-    static const struct link_ops ops = {.on_open = on_open, .on_down = on_down};
+    static const struct link_ops ops = {on_open, on_down, on_hold};
+    struct door *door = owner;
     if (door->fd < 0)
         door->fd = open(door->path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 
@@ -48,25 +54,8 @@ static void door_look(struct door *door)
     door->ops->on_change(door->owner);
 }
 
-static void on_timer(void *owner)
-{
-    struct door *door = owner;
-    if (!door->link)
-        door_look(door);
-    else if (link_flush(door->link))
-        door_forget(door);
-    else
-        timer_start(&door->timer, POLL_MS);
-}
-
 void door_start(struct door *door, uv_loop_t *loop)
 {
-    timer_init(&door->timer, loop, on_timer, door);
+    timer_init(&door->timer, loop, door_look, door);
     timer_start(&door->timer, 0);
-}
-
-void door_park(struct door *door, struct stream *stream)
-{
-    stream_close(stream, NULL);
-    on_timer(door);
 }

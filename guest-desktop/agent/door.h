@@ -1,5 +1,5 @@
 /* The guest's end of the link: a virtio-serial port or an inherited socket. The door waits for a
- * dialler, serves its link, and can forget that link to wait for the next. */
+ * dialler, serves its link, and in a VM then waits for the next. */
 #pragma once
 
 #include "common/link.h"
@@ -23,5 +23,3 @@ struct door {
 
 /* Fill in the first four fields before. When a socket closes, the loop is stopped. */
 void door_start(struct door *door, uv_loop_t *loop);
-/* Answers `stream`, and forgets the link once the answer has left. */
-void door_park(struct door *door, struct stream *stream);

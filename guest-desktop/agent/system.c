@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/json.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "guest-desktop/agent/account.h"
 
@@ -16,7 +17,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#define DISK_SERIAL "/sys/block/vda/serial"
+#define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
+
 enum {
+    DISK_FD = 9, /* in a VM: the root of the writable disk, from guest-desktop/image/init */
+    DISK_BLOCK = 4096,
     ENTROPY_MIN = 32,
     ENTROPY_MAX = 256,
     DESCRIPTORS = 8192,
@@ -73,6 +79,7 @@ static void link_descriptors(void)
 bool system_start(struct error *err)
 {
     umask(022);
+    fcntl(DISK_FD, F_SETFD, FD_CLOEXEC);
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS);
@@ -105,6 +112,21 @@ static bool reseed(const char *hex, struct error *err)
     return true;
 }
 
+/* A template's file system is as small as the least quota. A clone's disk has its size in MiB for a
+ * serial number, which, unlike the capacity, the kernel asks for anew each time. */
+static bool grow_disk(struct error *err)
+{
+    AUTO_BUFFER struct buffer serial = {0};
+    uint64_t mib;
+    if (!file_read_text(AT_FDCWD, DISK_SERIAL, KIB, &serial, err))
+        return false;
+    if (!text_to_unsigned(buffer_text(&serial), UINT32_MAX, &mib))
+        return error_set(err, ERROR_INTERNAL, "the disk does not tell its size");
+    uint64_t blocks = mib * MIB / DISK_BLOCK;
+    return ioctl(DISK_FD, EXT4_IOC_RESIZE_FS, &blocks) == 0 ||
+           error_errno(err, "cannot grow the disk");
+}
+
 static bool write_text(const char *path, const char *text, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
@@ -133,6 +155,8 @@ bool system_identify(const json_t *hello, bool own_kernel, struct error *err)
     if (own_kernel && time_ms > 0 && !set_clock(time_ms, err))
         return false;
     if (own_kernel && entropy && !reseed(entropy, err))
+        return false;
+    if (own_kernel && !grow_disk(err))
         return false;
     return set_hostname(json_get_string(hello, "hostname", "deskbox"), err);
 }

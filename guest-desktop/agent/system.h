@@ -9,5 +9,5 @@
 bool system_start(struct error *err);
 
 /* Takes `time_ms`, `entropy` and `hostname` from a hello. The clock and the kernel's randomness are
- * touched only if the guest has a kernel of its own. */
+ * touched, and the disk grown to its quota, only if the guest has a kernel of its own. */
 bool system_identify(const json_t *hello, bool own_kernel, struct error *err);

@@ -1,6 +1,7 @@
 #include "server/machine/cache.h"
 
 #include "common/file.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "server/machine/service_user.h"
@@ -76,6 +77,20 @@ bool cache_holds_add(struct cache_holds *holds, const char *entry, struct error 
         return error_errno(err, "cannot use %s from the cache", entry);
     holds->fds[holds->count++] = fd_steal(&fd);
     return true;
+}
+
+bool cache_holds_add_image(struct cache_holds *holds, const json_t *description, struct error *err)
+{
+    size_t index;
+    const json_t *layer;
+    json_array_foreach(json_object_get(description, "layers"), index, layer)
+        if (!cache_holds_add(holds, json_string_value(layer), err))
+            return false;
+
+    const char *kernel = json_get_string(description, "kernel", NULL);
+    const char *template = json_get_string(description, "template", NULL);
+    return (!kernel || cache_holds_add(holds, kernel, err)) &&
+           (!template || cache_holds_add(holds, template, err));
 }
 
 void cache_holds_release(struct cache_holds *holds)

@@ -27,4 +27,6 @@ struct cache_holds {
 
 /* Adds an entry, and marks it as just used. */
 bool cache_holds_add(struct cache_holds *holds, const char *entry, struct error *err);
+/* Adds every entry that an image's description names. */
+bool cache_holds_add_image(struct cache_holds *holds, const json_t *description, struct error *err);
 void cache_holds_release(struct cache_holds *holds);

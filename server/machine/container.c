@@ -6,6 +6,7 @@
 #include "server/machine/driver.h"
 #include "server/machine/jail.h"
 #include "server/machine/oci_config.h"
+#include "server/machine/standstill.h"
 
 #include <inttypes.h>
 #include <sys/mount.h>
@@ -49,17 +50,21 @@ static const char *furnish_bundle(const void *context)
     return NULL;
 }
 
-static pid_t container_start(const struct launch *launch, struct error *err)
+static void container_release(struct machine *machine)
 {
-    const struct machine_size *size =
-        machine_size_find(json_get_string(launch->description, "size", NULL), err);
-    json_auto_t *document = size ? oci_config_load(size, err) : NULL;
+    standstill_free(STEAL(machine->standstill));
+}
+
+static bool container_start(struct machine *machine, int link, struct error *err)
+{
+    container_release(machine);
+    json_auto_t *document = oci_config_load(machine->size, err);
     if (!document)
-        return -1;
+        return false;
     AUTO_BUFFER struct buffer config = {0};
     json_write(&config, document);
 
-    const json_t *layers = json_object_get(launch->description, "layers");
+    const json_t *layers = json_object_get(machine->description, "layers");
     AUTO_BUFFER struct buffer overlay = {0};
     buffer_append_text(&overlay,
                        "userxattr,upperdir=" BUNDLE "/upper,workdir=" BUNDLE "/work,lowerdir=");
@@ -69,17 +74,32 @@ static pid_t container_start(const struct launch *launch, struct error *err)
 
     AUTO_FREE char *entries = cache_entry_path("");
     AUTO_FREE char *tmpfs =
-        xasprintf("mode=755,size=%" PRIu64 ",nr_inodes=%d", LIMIT_SESSION_DISK, FILES_MAX);
+        xasprintf("mode=755,size=%" PRIu64 ",nr_inodes=%d", machine->disk_mib * MIB, FILES_MAX);
     struct jail_spec spec = {
         .argv = (const char *[]){"runc", "--root=state", "--rootless=true", "run",
                                  "--preserve-fds=1", "deskbox", NULL},
-        .fds = {-1, launch->output, launch->output, launch->link},
+        .fds = {-1, machine->output, machine->output, link},
         .fd_count = 4,
         .guest_ids = true,
+        .cgroup = machine->cgroup,
         .furnish = furnish_bundle,
         .context = &(struct bundle){entries, tmpfs, buffer_text(&overlay), &config},
     };
-    return jail_start(&spec, err);
+    pid_t pid = jail_start(&spec, err);
+    machine->pid = MAX(pid, 0);
+    return pid > 0;
+}
+
+static bool container_pause(struct machine *machine, struct error *err)
+{
+    machine->standstill = standstill_begin(machine->pid, err);
+    return machine->standstill != NULL;
+}
+
+static bool container_resume(struct machine *machine, struct error *err)
+{
+    standstill_end(STEAL(machine->standstill));
+    return true;
 }
 
 static bool container_check(struct error *err)
@@ -91,4 +111,7 @@ static bool container_check(struct error *err)
 const struct driver container_driver = {
     .check = container_check,
     .start = container_start,
+    .pause = container_pause,
+    .resume = container_resume,
+    .release = container_release,
 };

@@ -3,20 +3,36 @@
 
 #include "server/machine/cache.h"
 #include "server/machine/machine.h"
+#include "server/machine/size.h"
 
 struct machine_image {
-    /* {"isolation", "size", "layers"}, and for a VM "kernel", "template" and "memory" */
+    /* {"isolation", "size", "layers"}. A VM's also has "machine_type" and "memory", and either
+     * "kernel" and "template", or "snapshot" and "disk_mib" in place of "layers". */
     json_t *description;
     struct cache_holds holds;
-    int memory; /* a VM's sealed RAM, or -1 */
+    int memory;           /* a VM's sealed RAM, or -1 */
+    char *name;           /* of its recipe, or NULL */
+    int64_t recipe_stamp; /* as the recipe was when the image was prepared */
 };
 
-/* One machine that is about to start. The driver borrows all of it. */
-struct launch {
-    const json_t *description;
-    const char *folder;
-    int link;   /* the guest's end */
+struct machine {
+    json_t *description;
+    enum isolation level;
+    const struct machine_size *size;
+    uint64_t disk_mib;
+    char *folder;
+    char *log;
+    char *cgroup; /* NULL where the host delegates none */
+    struct cache_holds holds;
+
+    pid_t pid; /* of the jail, or 0 */
+    pid_t scribe;
     int output; /* for whatever the machine and its guest print */
+    int link;   /* the host's end, until it is taken */
+    bool paused;
+
+    struct vm *vm;
+    struct standstill *standstill; /* a paused container's processes */
 };
 
 struct driver {
@@ -24,8 +40,17 @@ struct driver {
     bool (*check)(struct error *err);
     /* Adds to an image whose layers are built. May be NULL. */
     bool (*prepare)(struct machine_image *image, const char *ca_pem, struct error *err);
-    /* Returns the pid of a jail. */
-    pid_t (*start)(const struct launch *launch, struct error *err);
+    /* Starts the guest afresh and sets `pid`. `link` is the guest's end, borrowed. */
+    bool (*start)(struct machine *machine, int link, struct error *err);
+    bool (*pause)(struct machine *machine, struct error *err);
+    bool (*resume)(struct machine *machine, struct error *err);
+    /* Of a paused machine. NULL where the level cannot. */
+    bool (*unload)(struct machine *machine, struct error *err);
+    bool (*save)(struct machine *machine, const char *snapshot, struct error *err);
+    /* Frees the driver's part of a machine whose jail is gone. */
+    void (*release)(struct machine *machine);
 };
 
 extern const struct driver kvm_driver, emulated_driver, container_driver;
+
+const struct driver *driver_of(enum isolation level);

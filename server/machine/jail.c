@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "server/machine/cgroup.h"
 #include "server/machine/id_map.h"
 
 #include <errno.h>
@@ -101,7 +102,8 @@ static const char *enter(const struct jail_spec *spec, const char *program, int 
 
 static bool release(pid_t pid, int child, const struct jail_spec *spec, struct error *err)
 {
-    if (!(spec->guest_ids ? id_map_guests(pid, err) : id_map_self(pid, err)))
+    if (!(spec->guest_ids ? id_map_guests(pid, err) : id_map_self(pid, err)) ||
+        (spec->cgroup && !cgroup_join(spec->cgroup, pid, err)))
         return false;
     if (send(child, "", 1, MSG_NOSIGNAL) != 1)
         return error_errno(err, "cannot start %s", spec->argv[0]);

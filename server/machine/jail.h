@@ -21,6 +21,7 @@ struct jail_spec {
     int fd_count;
     /* Run as root of this user's subordinate ids, rather than as this user. */
     bool guest_ids;
+    const char *cgroup; /* the folder of one to join, or NULL */
     /* Runs in the jail before the program, so only system calls are safe. Returns NULL, or what
      * it could not do, with errno set. */
     const char *(*furnish)(const void *context);

@@ -2,16 +2,27 @@
 
 #include "common/file.h"
 #include "common/json.h"
+#include "common/limits.h"
 #include "common/log.h"
+#include "server/machine/cgroup.h"
 #include "server/machine/driver.h"
 #include "server/machine/jail.h"
-#include "server/machine/layers.h"
-#include "server/machine/recipe.h"
 #include "server/machine/scribe.h"
-#include "server/machine/size.h"
 
 #include <strings.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+
+enum {
+    /* What QEMU takes beside its guest. */
+    QEMU_MEMORY_MIB = 768,
+    QEMU_PROCESSOR_PERCENT = 50,
+    QEMU_TASKS = 256,
+    CONTAINER_TASKS = 8192,
+    /* A desktop with a few pages open. A guest of a larger size is expected to use more. */
+    EXPECTED_MEMORY_MIB = 512,
+    EXPECTED_SHARE = 4,
+};
 
 static const struct {
     const char *name;
@@ -22,13 +33,10 @@ static const struct {
     [ISOLATION_CONTAINER] = {"container", &container_driver},
 };
 
-struct machine {
-    char *folder;
-    char *log;
-    pid_t pid, scribe;
-    int link;
-    struct cache_holds holds;
-};
+const struct driver *driver_of(enum isolation level)
+{
+    return levels[level].driver;
+}
 
 const char *isolation_name(enum isolation level)
 {
@@ -54,97 +62,120 @@ bool isolation_check(enum isolation level, struct error *err)
     return false;
 }
 
-static bool hold_entries(struct cache_holds *holds, const json_t *description, struct error *err)
+json_t *isolation_unsupported(enum isolation level)
 {
-    size_t index;
-    const json_t *layer;
-    json_array_foreach(json_object_get(description, "layers"), index, layer)
-        if (!cache_holds_add(holds, json_string_value(layer), err))
-            return false;
-
-    const char *kernel = json_get_string(description, "kernel", NULL);
-    const char *template = json_get_string(description, "template", NULL);
-    return (!kernel || cache_holds_add(holds, kernel, err)) &&
-           (!template || cache_holds_add(holds, template, err));
+    json_t *names =
+        driver_of(level)->is_vm ? json_array() : json_pack("[sss]", "snapshot", "fork", "unload");
+    AUTO_FREE char *subtree = cgroup_own_subtree();
+    if (!cgroup_is_enabled(subtree))
+        json_array_append_new(names, json_string("limits"));
+    return names;
 }
 
-struct machine_image *machine_image_prepare(const struct machine_order *order, struct error *err)
+void machine_limits_enable(void)
 {
-    const struct driver *driver = levels[order->level].driver;
-    const struct machine_size *size = machine_size_find(order->size, err);
-    AUTO_FREE char *recipe = NULL;
-    if (!size || !recipe_find(order->image, &recipe, err))
-        return NULL;
-    json_t *description = layers_build(recipe, driver->is_vm, err);
-    if (!description)
-        return NULL;
-    json_object_set_new(description, "isolation", json_string(isolation_name(order->level)));
-    json_object_set_new(description, "size", json_string(size->name));
-
-    struct machine_image *image = NEW(struct machine_image);
-    *image = (struct machine_image){.description = description, .memory = -1};
-    if (!hold_entries(&image->holds, description, err) ||
-        (driver->prepare && !driver->prepare(image, order->ca_pem, err))) {
-        machine_image_free(image);
-        return NULL;
-    }
-    return image;
+    struct error err;
+    AUTO_FREE char *subtree = cgroup_own_subtree();
+    if (cgroup_check(subtree, &err) && !cgroup_enable(subtree, &err))
+        log_warning("machines get no limits: %s", err.message);
 }
 
-json_t *machine_image_description(const struct machine_image *image)
+uint64_t machine_expected_memory(enum isolation level, const char *size)
 {
-    return image->description;
+    struct error ignored;
+    const struct machine_size *found = machine_size_find(size, &ignored);
+    int share = found && driver_of(level)->is_vm ? found->memory_mib / EXPECTED_SHARE : 0;
+    return (uint64_t)MAX(share, EXPECTED_MEMORY_MIB) * MIB;
 }
 
-void machine_image_free(struct machine_image *image)
+static bool read_description(struct machine *machine, struct error *err)
 {
-    if (!image)
-        return;
-    json_decref(image->description);
-    cache_holds_release(&image->holds);
-    fd_close(&image->memory);
-    free(image);
+    const json_t *description = machine->description;
+    int64_t disk_mib = json_get_integer(description, "disk_mib", LIMIT_SESSION_DISK / MIB);
+    if (disk_mib < MACHINE_DISK_MIN_MIB || disk_mib > MACHINE_DISK_MAX_MIB)
+        return error_set(err, ERROR_BAD_REQUEST, "a disk must have from %d to %d MiB",
+                         MACHINE_DISK_MIN_MIB, MACHINE_DISK_MAX_MIB);
+    machine->disk_mib = (uint64_t)disk_mib;
+    machine->size = machine_size_find(json_get_string(description, "size", NULL), err);
+    return machine->size &&
+           isolation_parse(json_get_string(description, "isolation", ""), &machine->level, err);
 }
 
-static bool launch(struct machine *machine, const json_t *description, struct error *err)
+static bool set_limits(struct machine *machine, struct error *err)
 {
-    enum isolation level;
-    if (!isolation_parse(json_get_string(description, "isolation", ""), &level, err) ||
-        !hold_entries(&machine->holds, description, err) ||
-        !file_make_folder(machine->folder, 0700, err))
+    AUTO_FREE char *subtree = cgroup_own_subtree();
+    if (!cgroup_is_enabled(subtree))
+        return true;
+    /* A container's files are memory too. */
+    bool is_vm = driver_of(machine->level)->is_vm;
+    struct cgroup_limits limits = {
+        (uint64_t)machine->size->memory_mib + (is_vm ? QEMU_MEMORY_MIB : machine->disk_mib),
+        100 * machine->size->processors + (is_vm ? QEMU_PROCESSOR_PERCENT : 0),
+        is_vm ? QEMU_TASKS : CONTAINER_TASKS,
+    };
+    machine->cgroup = cgroup_create(subtree, machine->folder, &limits, err);
+    return machine->cgroup != NULL;
+}
+
+static bool furnish(struct machine *machine, struct error *err)
+{
+    if (!read_description(machine, err) ||
+        !cache_holds_add_image(&machine->holds, machine->description, err) ||
+        !file_make_folder(machine->folder, 0700, err) || !set_limits(machine, err))
         return false;
+    machine->scribe = scribe_start(machine->log, &machine->output, err);
+    return machine->scribe > 0;
+}
 
-    AUTO_CLOSE int output = -1;
-    machine->scribe = scribe_start(machine->log, &output, err);
-    if (machine->scribe < 0)
-        return false;
-
+static bool launch(struct machine *machine, struct error *err)
+{
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, "cannot create a link");
     machine->link = pair[0];
     AUTO_CLOSE int guest_end = pair[1];
+    return driver_of(machine->level)->start(machine, guest_end, err);
+}
 
-    struct launch launch = {description, machine->folder, guest_end, output};
-    machine->pid = levels[level].driver->start(&launch, err);
-    return machine->pid > 0;
+static void kill_guest(struct machine *machine)
+{
+    if (machine->pid > 0)
+        jail_kill(machine->pid);
+    machine->pid = 0;
+    machine->paused = false;
+    fd_close(&machine->link);
+}
+
+static void finish_log(struct machine *machine)
+{
+    fd_close(&machine->output);
+    if (machine->scribe > 0)
+        scribe_finish(machine->scribe);
+    machine->scribe = 0;
+}
+
+/* Ends a guest that did not start, and adds its own account of why. */
+static bool explain(struct machine *machine, struct error *err)
+{
+    kill_guest(machine);
+    finish_log(machine);
+    AUTO_FREE char *words = machine_last_words(machine);
+    struct error cause = *err;
+    return error_set(err, cause.code, "%s%s%s", cause.message, *words ? ": " : "", words);
 }
 
 struct machine *machine_start(const json_t *description, const char *folder, struct error *err)
 {
     struct machine *machine = NEW(struct machine);
-    machine->folder = xstrdup(folder);
-    machine->log = xasprintf("%s/log", folder);
-    machine->link = -1;
-    if (launch(machine, description, err))
+    *machine = (struct machine){
+        .description = json_deep_copy(description),
+        .folder = xstrdup(folder),
+        .log = xasprintf("%s/log", folder),
+        .output = -1,
+        .link = -1,
+    };
+    if (furnish(machine, err) && (launch(machine, err) || explain(machine, err)))
         return machine;
-
-    if (machine->scribe > 0)
-        scribe_finish(machine->scribe);
-    machine->scribe = 0;
-    AUTO_FREE char *words = machine_last_words(machine);
-    if (*words)
-        error_prefix(err, "%s", words);
     machine_stop(machine);
     return NULL;
 }
@@ -164,20 +195,64 @@ char *machine_last_words(const struct machine *machine)
     return scribe_last_words(machine->log);
 }
 
+bool machine_pause(struct machine *machine, struct error *err)
+{
+    machine->paused = machine->paused || driver_of(machine->level)->pause(machine, err);
+    return machine->paused;
+}
+
+bool machine_resume(struct machine *machine, struct error *err)
+{
+    machine->paused = machine->paused && !driver_of(machine->level)->resume(machine, err);
+    return !machine->paused;
+}
+
+static bool check_savable(const struct machine *machine, struct error *err)
+{
+    if (!driver_of(machine->level)->is_vm)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "a container's memory cannot be saved; use the level kvm or emulated");
+    return machine->paused || error_set(err, ERROR_WRONG_STATE, "the machine is not paused");
+}
+
+bool machine_unload(struct machine *machine, struct error *err)
+{
+    return check_savable(machine, err) && driver_of(machine->level)->unload(machine, err);
+}
+
+bool machine_save(struct machine *machine, const char *snapshot, struct error *err)
+{
+    if (!check_savable(machine, err))
+        return false;
+    if (mkdir(snapshot, 0700) < 0)
+        return error_errno(err, "cannot create %s", snapshot);
+    if (driver_of(machine->level)->save(machine, snapshot, err))
+        return true;
+    struct error ignored;
+    file_remove_tree(snapshot, &ignored);
+    return false;
+}
+
+bool machine_reset(struct machine *machine, struct error *err)
+{
+    kill_guest(machine);
+    return launch(machine, err) || explain(machine, err);
+}
+
 void machine_stop(struct machine *machine)
 {
     if (!machine)
         return;
-    if (machine->pid > 0)
-        jail_kill(machine->pid);
-    if (machine->scribe > 0)
-        scribe_finish(machine->scribe);
+    kill_guest(machine);
+    finish_log(machine);
+    driver_of(machine->level)->release(machine);
 
     struct error err;
     if (!machine_clean_up(machine->folder, &err))
         log_warning("%s", err.message);
     cache_holds_release(&machine->holds);
-    fd_close(&machine->link);
+    json_decref(machine->description);
+    free(machine->cgroup);
     free(machine->log);
     free(machine->folder);
     free(machine);
@@ -185,6 +260,7 @@ void machine_stop(struct machine *machine)
 
 bool machine_clean_up(const char *folder, struct error *err)
 {
+    cgroup_remove(folder);
     /* A guest's own files are in a tmpfs or inside a disk, so everything here is ours. */
     return file_remove_tree(folder, err);
 }

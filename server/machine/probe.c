@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "server/machine/cache.h"
 #include "server/machine/jail.h"
 #include "server/machine/qemu.h"
 #include "server/machine/scribe.h"

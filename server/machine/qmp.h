@@ -1,21 +1,24 @@
-/* A blocking client of QEMU's monitor. It is used only while a machine starts or is saved. */
+/* A blocking client of QEMU's monitor. */
 #pragma once
 
 #include "common/buffer.h"
 #include "common/error.h"
 
+#include <sys/types.h>
+
 struct qmp {
     int fd;
     struct buffer input;
+    pid_t peer; /* as the kernel names it, once it has answered */
 };
 
 #define AUTO_QMP CLEANUP(qmp_close)
 
+/* Returns the descriptor to give to QEMU. */
+int qmp_open(struct qmp *qmp, struct error *err);
 void qmp_close(struct qmp *qmp);
 
-/* Returns the command's result. Steals `arguments`, which may be NULL. `fd` goes along with the
- * command unless it is -1. */
-json_t *qmp_call(struct qmp *qmp, const char *command, json_t *arguments, int fd,
-                 struct error *err);
-/* Like qmp_call(), for a command whose result says nothing. */
-bool qmp_run(struct qmp *qmp, const char *command, json_t *arguments, int fd, struct error *err);
+/* Runs a command whose result says nothing. Steals `arguments`, which may be NULL. */
+bool qmp_run(struct qmp *qmp, const char *command, json_t *arguments, struct error *err);
+/* Waits for an event that follows the last command's answer. */
+bool qmp_await(struct qmp *qmp, const char *event, struct error *err);

@@ -63,6 +63,16 @@ bool recipe_find(const char *name, char **folder, struct error *err)
     return true;
 }
 
+int64_t recipe_stamp(const char *name)
+{
+    struct error ignored;
+    struct stat status;
+    AUTO_FREE char *path = stored_path(name, &ignored);
+    if (!path || stat(path, &status) < 0)
+        return 0;
+    return status.st_ctim.tv_sec * INT64_C(1000000000) + status.st_ctim.tv_nsec;
+}
+
 char *recipe_find_shipped(const char *name)
 {
     struct error ignored;

@@ -10,6 +10,9 @@
 /* Gives the folder of a named image, to be freed, or NULL for the default image. */
 bool recipe_find(const char *name, char **folder, struct error *err);
 
+/* A number that changes whenever a named image is stored or removed. */
+int64_t recipe_stamp(const char *name);
+
 /* What a recipe is put together from. Any part may be missing. */
 struct recipe_parts {
     const char *folder; /* another recipe, to start from */

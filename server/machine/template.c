@@ -1,113 +1,148 @@
 #include "server/machine/template.h"
 
+#include "common/clock.h"
 #include "common/crypto.h"
 #include "common/file.h"
+#include "common/json.h"
 #include "common/limits.h"
 #include "common/log.h"
-#include "common/text.h"
 #include "server/machine/jail.h"
+#include "server/machine/manifest.h"
+#include "server/machine/origin.h"
 #include "server/machine/qemu.h"
 #include "server/machine/scribe.h"
 #include "server/machine/warm_up.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     /* Raise this when templates are made differently, so that the old ones are not used. */
-    TEMPLATE_VERSION = 1,
-    PAGE = 4096,
+    TEMPLATE_VERSION = 2,
 };
 
-/* With `-cpu host`, saved state fits only the processor that it was saved on. */
-static void describe_processor(struct buffer *out)
+/* One boot of a description in a folder. */
+struct boot {
+    const json_t *description;
+    const char *ca_pem;
+    const char *folder;
+    bool saving;
+    int64_t took_ms;
+};
+
+static bool read_order(const json_t *description, struct qemu_order *order, struct error *err)
 {
-    FILE *info = fopen("/proc/cpuinfo", "re");
-    char line[8192];
-    while (info && fgets(line, sizeof line, info) && line[0] != '\n')
-        if (text_after(line, "model") || text_after(line, "flags"))
-            buffer_append_text(out, line);
-    if (info)
-        fclose(info);
+    *order = (struct qemu_order){
+        .size = machine_size_find(json_get_string(description, "size", NULL), err),
+        .machine_type = json_get_string(description, "machine_type", ""),
+        .disk_mib = MACHINE_DISK_MIN_MIB,
+    };
+    return order->size &&
+           isolation_parse(json_get_string(description, "isolation", ""), &order->level, err);
+}
+
+static char *layer_disk_path(const json_t *layer)
+{
+    AUTO_FREE char *name = xasprintf("%s/root.erofs", json_string_value(layer));
+    return cache_entry_path(name);
 }
 
 static char *name_template(const json_t *description, const char *ca_pem, struct error *err)
 {
+    struct qemu_order order;
     AUTO_BUFFER struct buffer key = {0};
-    buffer_printf(&key, "%d %" PRIu64 " %s %s\n", TEMPLATE_VERSION, LIMIT_SESSION_DISK,
-                  json_string_value(json_object_get(description, "kernel")), ca_pem ? ca_pem : "");
-    if (!jail_run((const char *[]){QEMU_PROGRAM, "--version", NULL}, false, &key, err) ||
-        !qemu_describe_hardware(description, &key, err))
+    buffer_printf(&key, "%d %s %s\n", TEMPLATE_VERSION, json_get_string(description, "kernel", ""),
+                  ca_pem ? ca_pem : "");
+    if (!read_order(description, &order, err) ||
+        !jail_run((const char *[]){QEMU_PROGRAM, "--version", NULL}, false, &key, err))
         return NULL;
-    if (text_equal(json_string_value(json_object_get(description, "isolation")), "kvm"))
-        describe_processor(&key);
+    qemu_describe_hardware(&order, &key);
+    if (order.level == ISOLATION_KVM) {
+        json_auto_t *processor = manifest_host_processor();
+        json_write(&key, processor);
+    }
+
+    /* A layer that was pruned and made again has its old name, and its files in other places. */
+    size_t index;
+    const json_t *layer;
+    json_array_foreach(json_object_get(description, "layers"), index, layer) {
+        struct stat status = {0};
+        AUTO_FREE char *path = layer_disk_path(layer);
+        stat(path, &status);
+        buffer_printf(&key, "%s %jd\n", json_string_value(layer), (intmax_t)status.st_mtime);
+    }
     return xasprintf("template-%.16s", crypto_sha256(key.data, key.length).text);
 }
 
-static int create_file(const char *folder, const char *name, uint64_t size, struct error *err)
+static bool set_size(const char *folder, const char *name, uint64_t size, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0 || ftruncate(fd, (off_t)size) < 0) {
-        error_errno(err, "cannot create %s", path);
-        return -1;
+    AUTO_CLOSE int fd = origin_open(folder, name, O_WRONLY | O_CREAT, err);
+    return fd >= 0 && (ftruncate(fd, (off_t)size) == 0 ||
+                       error_errno(err, "cannot create %s/%s", folder, name));
+}
+
+/* The file system is as small as the least quota, and each clone grows it to its own. The kernel
+ * remembers the device's size, so that is the greatest. Nothing outlives a crash: no journal. */
+static bool create_disk(const char *folder, struct error *err)
+{
+    AUTO_FREE char *disk = xasprintf("%s/" ORIGIN_BASE_DISK, folder);
+    const char *format[] = {"mkfs.ext4", "-q",      "-m1",
+                            "-b4096",    "-i16384", "-O^has_journal,^resize_inode,meta_bg",
+                            disk,        NULL};
+    return set_size(folder, ORIGIN_BASE_DISK, MACHINE_DISK_MIN_MIB * MIB, err) &&
+           jail_run(format, false, NULL, err) &&
+           set_size(folder, ORIGIN_BASE_DISK, (uint64_t)MACHINE_DISK_MAX_MIB * MIB, err);
+}
+
+static bool link_layers(const json_t *description, const char *folder, struct error *err)
+{
+    size_t index;
+    const json_t *layer;
+    json_array_foreach(json_object_get(description, "layers"), index, layer) {
+        AUTO_FREE char *target = xasprintf("../%s/root.erofs", json_string_value(layer));
+        AUTO_FREE char *path = xasprintf("%s/" ORIGIN_LAYER, folder, index);
+        if (symlink(target, path) < 0)
+            return error_errno(err, "cannot create %s", path);
     }
-    return fd_steal(&fd);
+    return true;
 }
 
-static bool create_empty(const char *folder, const char *name, uint64_t size, struct error *err)
+static bool run_guest(struct boot *boot, int output, struct error *err)
 {
-    AUTO_CLOSE int fd = create_file(folder, name, size, err);
-    return fd >= 0;
-}
-
-/* The disk's size is the session's quota. Nothing on it outlives a crash, so it has no journal. */
-static bool create_disks(const char *folder, struct error *err)
-{
-    AUTO_FREE char *disk = xasprintf("%s/" QEMU_DISK_FILE, folder);
-    AUTO_FREE char *overlay = xasprintf("%s/" QEMU_OVERLAY_FILE, folder);
-    AUTO_FREE char *size = xasprintf("%" PRIu64, LIMIT_SESSION_DISK);
-    const char *format[] = {"mkfs.ext4", "-q", "-m1", "-O^has_journal", disk, NULL};
-    const char *create[] = {"qemu-img", "create", "-q", "-fqcow2", overlay, size, NULL};
-    return create_empty(folder, QEMU_DISK_FILE, LIMIT_SESSION_DISK, err) &&
-           jail_run(format, false, NULL, err) && jail_run(create, false, NULL, err);
-}
-
-static bool boot_and_save(const json_t *description, const char *ca_pem, const char *folder,
-                          int output, struct error *err)
-{
+    struct qemu_order order;
     int pair[2];
-    AUTO_CLOSE int state = create_file(folder, QEMU_STATE_FILE, 0, err);
-    if (state < 0)
+    if (!read_order(boot->description, &order, err))
         return false;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, "cannot create a link");
     /* It stays open until the guest is saved, so that clones wake to a connected port. */
     AUTO_CLOSE int link = pair[0];
+    order.origin = boot->folder;
+    order.link = pair[1];
+    order.output = output;
 
-    AUTO_QMP struct qmp monitor = {.fd = -1};
-    pid_t pid = qemu_boot(&(struct launch){description, folder, pair[1], output}, &monitor, err);
+    int64_t started_ms = clock_monotonic_ms();
+    struct qemu qemu = QEMU_NONE;
+    bool done = qemu_boot(&qemu, &order, json_get_string(boot->description, "kernel", ""), err);
     close(pair[1]);
-    if (pid < 0)
-        return false;
-    bool saved = warm_up(link, ca_pem, err) && qemu_save(&monitor, state, err);
-    jail_kill(pid);
-    if (saved && syncfs(state) < 0)
-        return error_errno(err, "cannot write %s", folder);
-    return saved;
+    done = done && warm_up(link, boot->ca_pem, boot->saving, err);
+    boot->took_ms = clock_monotonic_ms() - started_ms;
+    if (done && boot->saving)
+        done = qemu_set_running(&qemu, false, err) && qemu_save_devices(&qemu, boot->folder, err);
+    if (qemu.jail > 0)
+        jail_kill(qemu.jail);
+    qemu_forget(&qemu);
+    return done;
 }
 
-static bool fill_folder(const json_t *description, const char *ca_pem, const char *folder,
-                        struct error *err)
+static bool fill_folder(struct boot *boot, struct error *err)
 {
+    const char *folder = boot->folder;
     if (!file_remove_tree(folder, err) || !file_make_folder(folder, 0700, err) ||
-        !create_empty(folder, "used", 0, err) || !create_empty(folder, QEMU_MEMORY_FILE, 0, err) ||
-        !create_disks(folder, err))
+        !set_size(folder, "used", 0, err) || !set_size(folder, ORIGIN_BASE_MEMORY, 0, err) ||
+        !create_disk(folder, err) || !link_layers(boot->description, folder, err))
         return false;
 
     AUTO_FREE char *log = xasprintf("%s/log", folder);
@@ -115,19 +150,28 @@ static bool fill_folder(const json_t *description, const char *ca_pem, const cha
     pid_t scribe = scribe_start(log, &output, err);
     if (scribe < 0)
         return false;
-    bool saved = boot_and_save(description, ca_pem, folder, output, err);
+    bool done = run_guest(boot, output, err);
     close(output);
     scribe_finish(scribe);
-    if (!saved) {
+    if (!done) {
         AUTO_FREE char *words = scribe_last_words(log);
         log_error("the end of %s: %s", log, words);
     }
-    return saved;
+    return done && set_size(folder, ORIGIN_BASE_DISK, MACHINE_DISK_MIN_MIB * MIB, err);
 }
 
-char *template_provide(const json_t *description, const char *ca_pem, struct error *err)
+static bool choose_machine_type(json_t *description, struct error *err)
 {
-    AUTO_FREE char *entry = name_template(description, ca_pem, err);
+    json_auto_t *types = qemu_machine_types(err);
+    if (types && json_array_size(types) == 0)
+        return error_set(err, ERROR_UNSUPPORTED, "this QEMU has no q35 machine");
+    return types && json_object_set(description, "machine_type", json_array_get(types, 0)) == 0;
+}
+
+char *template_provide(json_t *description, const char *ca_pem, struct error *err)
+{
+    AUTO_FREE char *entry =
+        choose_machine_type(description, err) ? name_template(description, ca_pem, err) : NULL;
     if (!entry)
         return NULL;
     AUTO_FREE char *path = cache_entry_path(entry);
@@ -139,61 +183,23 @@ char *template_provide(const json_t *description, const char *ca_pem, struct err
 
     log_info("booting a template for VMs to be cloned from (minutes if emulated, once)");
     AUTO_FREE char *partial = xasprintf("%s.partial", path);
-    if (!fill_folder(description, ca_pem, partial, err)) {
+    if (!fill_folder(&(struct boot){description, ca_pem, partial, .saving = true}, err)) {
         error_prefix(err, "cannot make a template");
         return NULL;
     }
-    if (rename(partial, path) < 0) {
+    if (syncfs(lock) < 0 || rename(partial, path) < 0) {
         error_errno(err, "cannot create %s", path);
         return NULL;
     }
     return STEAL(entry);
 }
 
-static bool is_zero(const uint8_t *page)
+int64_t template_time_boot(const json_t *description, const char *ca_pem, struct error *err)
 {
-    return page[0] == 0 && memcmp(page, page + 1, PAGE - 1) == 0;
-}
-
-/* Pages of zeros stay holes, which cost no memory. */
-static bool copy_chunk(int to, const uint8_t *chunk, size_t size, off_t offset)
-{
-    for (size_t start = 0, end = 0; start < size; start = end + PAGE) {
-        for (end = start; end < size && !is_zero(chunk + end);)
-            end += PAGE;
-        ssize_t length = (ssize_t)(end - start);
-        if (length && pwrite(to, chunk + start, (size_t)length, offset + (off_t)start) != length)
-            return false;
-    }
-    return true;
-}
-
-static bool copy_sparsely(int from, int to)
-{
-    AUTO_FREE uint8_t *chunk = xmalloc(MIB);
-    off_t size = lseek(from, 0, SEEK_END);
-    if (size < 0 || ftruncate(to, size) < 0)
-        return false;
-
-    for (off_t offset = 0; (offset = lseek(from, offset, SEEK_DATA)) >= 0;) {
-        ssize_t got = pread(from, chunk, MIB, offset);
-        if (got <= 0 || got % PAGE || !copy_chunk(to, chunk, (size_t)got, offset))
-            return false;
-        offset += got;
-    }
-    return errno == ENXIO;
-}
-
-int template_load_memory(const char *entry, struct error *err)
-{
-    AUTO_FREE char *name = xasprintf("%s/" QEMU_MEMORY_FILE, entry);
-    AUTO_FREE char *path = cache_entry_path(name);
-    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int memory = file < 0 ? -1 : memfd_create(entry, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (memory < 0 || !copy_sparsely(file, memory) ||
-        fcntl(memory, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
-        error_errno(err, "cannot load %s", path);
-        return -1;
-    }
-    return fd_steal(&memory);
+    /* Under such a name and its lock, pruning removes the folder only if we are killed. */
+    AUTO_FREE char *folder = cache_entry_path("cold-boot.partial");
+    AUTO_CLOSE int lock = cache_lock("cold-boot", err);
+    struct boot boot = {description, ca_pem, folder};
+    return lock >= 0 && fill_folder(&boot, err) && file_remove_tree(folder, err) ? boot.took_ms
+                                                                                 : -1;
 }

@@ -5,9 +5,10 @@
 #include "common/error.h"
 
 /* The name of the cache entry that holds the template of a description, to be freed. It is made
- * if it is missing, which takes a minute or more under emulation. */
-char *template_provide(const json_t *description, const char *ca_pem, struct error *err);
+ * if it is missing, which takes a minute or more under emulation. Adds "machine_type" to the
+ * description. */
+char *template_provide(json_t *description, const char *ca_pem, struct error *err);
 
-/* Returns a sealed copy of a template's memory. QEMU opens even copy-on-write memory for writing,
- * so given the file itself, one subverted QEMU could alter every other guest. */
-int template_load_memory(const char *entry, struct error *err);
+/* Boots the guest of a prepared VM image once more, as the yardstick for cloning it. Returns the
+ * milliseconds from power-on to a painted desktop, or -1. */
+int64_t template_time_boot(const json_t *description, const char *ca_pem, struct error *err);

@@ -19,8 +19,7 @@ enum {
  * waits, for a minute at most, until the processors have been nine tenths idle for a second. */
 static const char rest_script[] =
     "busy() { read -r _ user nice system _ </proc/stat; echo $((user + nice + system)); }\n"
-    "for _ in {1..60}; do before=$(busy); sleep 1; (($(busy) - before < 10)) && break; done\n"
-    "sync";
+    "for _ in {1..60}; do before=$(busy); sleep 1; (($(busy) - before < 10)) && break; done";
 
 struct conversation {
     struct link *link;
@@ -61,6 +60,12 @@ static void on_progress(void *owner)
     timer_start(&conversation->progress, PROGRESS_MS);
 }
 
+static void await(struct conversation *conversation)
+{
+    for (conversation->waiting = !conversation->failed; conversation->waiting;)
+        uv_run(link_loop(conversation->link), UV_RUN_ONCE);
+}
+
 static void call(struct conversation *conversation, json_t *head)
 {
     static const struct stream_ops ops = {.on_close = on_close};
@@ -70,8 +75,20 @@ static void call(struct conversation *conversation, json_t *head)
         return;
     }
     stream_open(conversation->link, head, &ops, conversation);
-    for (conversation->waiting = true; conversation->waiting;)
-        uv_run(link_loop(conversation->link), UV_RUN_ONCE);
+    await(conversation);
+}
+
+static void on_held(void *owner)
+{
+    finish_call(owner, NULL);
+}
+
+static void come_to_rest(struct conversation *conversation)
+{
+    call(conversation,
+         json_pack("{ss ss si}", "op", "exec", "command", rest_script, "timeout_ms", DEADLINE_MS));
+    link_hold(conversation->link, on_held, conversation);
+    await(conversation);
 }
 
 static json_t *hello(const char *ca_pem)
@@ -80,11 +97,11 @@ static json_t *hello(const char *ca_pem)
     char hex[2 * sizeof entropy + 1];
     crypto_random(entropy, sizeof entropy);
     text_from_bytes(hex, entropy, sizeof entropy);
-    return json_pack("{ss si sI ss ss*}", "op", "hello", "version", 1, "time_ms",
-                     (json_int_t)clock_wall_ms(), "entropy", hex, "ca_pem", ca_pem);
+    return json_pack("{ss si sI ss ss*}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
+                     "time_ms", (json_int_t)clock_wall_ms(), "entropy", hex, "ca_pem", ca_pem);
 }
 
-bool warm_up(int link, const char *ca_pem, struct error *err)
+bool warm_up(int link, const char *ca_pem, bool for_saving, struct error *err)
 {
     static const struct link_ops ops = {.on_down = on_down};
 
@@ -98,9 +115,8 @@ bool warm_up(int link, const char *ca_pem, struct error *err)
     timer_start(&conversation.progress, PROGRESS_MS);
 
     call(&conversation, hello(ca_pem));
-    call(&conversation,
-         json_pack("{ss ss si}", "op", "exec", "command", rest_script, "timeout_ms", DEADLINE_MS));
-    call(&conversation, json_pack("{ss}", "op", "park"));
+    if (for_saving)
+        come_to_rest(&conversation);
 
     timer_free(&conversation.progress);
     link_free(conversation.link);

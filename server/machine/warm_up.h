@@ -3,5 +3,6 @@
 
 #include "common/error.h"
 
-/* Waits for the desktop to paint and come to rest, then parks the guest. `link` stays open. */
-bool warm_up(int link, const char *ca_pem, struct error *err);
+/* Waits for the desktop to paint. With `for_saving`, also waits for it to come to rest, and then
+ * holds the link. `link` stays open. */
+bool warm_up(int link, const char *ca_pem, bool for_saving, struct error *err);

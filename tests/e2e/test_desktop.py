@@ -2,13 +2,12 @@
 
 import hashlib
 import io
-import socket
 import subprocess
 import zipfile
 
 import pytest
-from harness.link import Link
-from harness.server import BUILD, refused, wait_until
+from harness.machine import Workshop
+from harness.server import refused, wait_until
 from harness.sites import Response
 
 PANEL_HEIGHT = 32
@@ -144,28 +143,17 @@ def test_screen_has_the_size_asked_for(new_session):
 
 
 @pytest.fixture
-def machine(tmp_path):
-    """The link's socket of a guest that has no server."""
-    path = tmp_path / "link"
-    with subprocess.Popen([BUILD / "tests/tools/run_machine", path, "container"],
-                          stdout=subprocess.PIPE) as tool:
-        try:
-            assert b"listening" in tool.stdout.readline()
-            with socket.socket(socket.AF_UNIX) as connection:
-                connection.connect(str(path))
-                yield connection
-        finally:
-            tool.terminate()
+def clone(tmp_path):
+    """The link of a guest that has no server."""
+    with Workshop(tmp_path) as workshop:
+        yield workshop.launch(workshop.prepare("container")).link
 
 
-def test_parked_guest_serves_a_new_dialler_at_another_size(machine):
+def test_another_hello_changes_the_size_and_keeps_the_browser(clone):
     """What a template and its clone go through, without the minutes of emulation."""
-    template = Link(machine)
-    template.hello(hostname="template")
-    browser = template.run("pgrep -o -u browser").stdout
-    template.call("park")
+    clone.hello(hostname="template")
+    browser = clone.run("pgrep -o -u browser").stdout
 
-    clone = Link(machine)
     for width, height in (1001, 703), (3840, 2160), (640, 480):
         clone.hello(hostname="clone", width=width, height=height)
         window, = [each for each in clone.call("windows")["items"] if each["class"] == "chromium"]

@@ -15,7 +15,7 @@ import os
 import struct
 import time
 
-OPEN, DATA, LAST, CREDIT, END, CLOSE, FAIL = range(1, 8)
+OPEN, DATA, LAST, CREDIT, END, CLOSE, FAIL, HOLD, PROCEED = range(1, 10)
 HEADER = struct.Struct(">III")
 WINDOW = 256 * 1024
 DATA_MAX = 64 * 1024
@@ -105,6 +105,7 @@ class Link:
         self.streams = {}
         self.incoming = []
         self.next_number = 1
+        self.held = False
 
     def post(self, kind, number, payload=b""):
         self.socket.sendall(HEADER.pack(kind, number, len(payload)) + payload)
@@ -124,6 +125,8 @@ class Link:
                 self.incoming.append(self.streams[number])
             elif kind == CREDIT:
                 self.streams[number].credit += struct.unpack(">I", payload)[0]
+            elif kind == HOLD:
+                self.held = True
             elif kind == END:
                 self.streams[number].ended = True
             elif kind in (CLOSE, FAIL):
@@ -149,6 +152,15 @@ class Link:
 
     def call(self, op, **head):
         return self.open(op, **head).result()
+
+    def hold(self):
+        """Nothing else may be done with the link until `proceed`."""
+        self.post(HOLD, 0)
+        self.wait(lambda: self.held)
+
+    def proceed(self):
+        self.held = False
+        self.post(PROCEED, 0)
 
     def hello(self, **head):
         return self.call("hello", version=1, time_ms=int(time.time() * 1000),

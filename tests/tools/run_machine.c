@@ -1,148 +1,215 @@
-/* run_machine SOCKET [LEVEL [IMAGE]]: a guest without a server, for trying the guest's side.
+/* run_machine FOLDER: server/machine/machine.h without a server. tests/harness/machine.py drives
+ * it.
  *
- * Builds the image from this checkout, then listens on the Unix socket SOCKET. Each connection gets
- * a new machine and is its link, one at a time; the machine stops when the connection closes. A
- * line of JSON on stdout tells of each: {"listening", "ca_pem"}, {"started", "folder"} and
- * {"stopped"}. A VM restarts Chromium unless its `hello` repeats that `ca_pem`. */
+ * Standard input is a SOCK_SEQPACKET socket. Each packet is a JSON request whose `op` names a row
+ * of the table below. The answer is {"result"} or {"error"}, with the link of a guest that has just
+ * started attached. It keeps one image and one machine, and may write in FOLDER. */
 #include "common/file.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "server/egress/authority.h"
 #include "server/machine/cache.h"
 #include "server/machine/machine.h"
 #include "server/machine/service_user.h"
+#include "server/machine/snapshot.h"
+#include "server/machine/template.h"
+#include "server/session/images.h"
 
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-static void report(json_t *news)
-{
-    json_dumpf(news, stdout, JSON_COMPACT);
-    json_decref(news);
-    putchar('\n');
-    fflush(stdout);
-}
-
-static int listen_at(const char *path, struct error *err)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    text_copy(address.sun_path, sizeof address.sun_path, path);
-    unlink(path);
-    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 1) < 0) {
-        error_errno(err, "cannot listen on %s", path);
-        return -1;
-    }
-    return fd_steal(&fd);
-}
-
-/* One direction of the relay. It never blocks, so neither side can stall the other's replies. */
-struct flow {
-    int from, to;
-    uint8_t data[65536];
-    size_t start, end;
+struct tool {
+    char *ca_pem;
+    struct machine_image *image;
+    struct machine *machine;
+    const json_t *request;
+    const char *folder; /* the request's */
+    struct error err;
 };
 
-static struct pollfd flow_wants(const struct flow *flow)
+static json_t *done(bool succeeded)
 {
-    return flow->start < flow->end ? (struct pollfd){.fd = flow->to, .events = POLLOUT}
-                                   : (struct pollfd){.fd = flow->from, .events = POLLIN};
+    return succeeded ? json_null() : NULL;
 }
 
-static bool flow_move(struct flow *flow)
+static json_t *keep_image(struct tool *tool, struct machine_image *image)
 {
-    ssize_t moved;
-    if (flow->start < flow->end) {
-        moved = send(flow->to, flow->data + flow->start, flow->end - flow->start,
-                     MSG_DONTWAIT | MSG_NOSIGNAL);
-        flow->start += (size_t)MAX(moved, 0);
-    } else {
-        moved = read(flow->from, flow->data, sizeof flow->data);
-        flow->start = 0;
-        flow->end = (size_t)MAX(moved, 0);
-    }
-    return moved > 0;
+    machine_image_free(tool->image);
+    tool->image = image;
+    return image ? json_pack("{sO ss*}", "description", machine_image_description(image), "ca_pem",
+                             tool->ca_pem)
+                 : NULL;
 }
 
-static void relay(int client, int link, int signals)
+/* With the root CA and the `upstream_ca` that a server would have, it uses that one's template. */
+static json_t *op_prepare(struct tool *tool)
 {
-    struct flow in = {.from = client, .to = link}, out = {.from = link, .to = client};
-    for (;;) {
-        struct pollfd ready[] = {flow_wants(&in), flow_wants(&out), {signals, POLLIN, 0}};
-        if (poll(ready, ARRAY_SIZE(ready), -1) < 0 || ready[2].revents ||
-            (ready[0].revents && !flow_move(&in)) || (ready[1].revents && !flow_move(&out)))
-            return;
-    }
-}
-
-static bool serve(int listener, const json_t *description, struct error *err)
-{
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
-    AUTO_CLOSE int signals = signalfd(-1, &endings, SFD_CLOEXEC);
-
-    for (;;) {
-        struct pollfd ready[] = {{listener, POLLIN, 0}, {signals, POLLIN, 0}};
-        if (poll(ready, ARRAY_SIZE(ready), -1) < 0 || ready[1].revents)
-            return true;
-        AUTO_CLOSE int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-        char folder[] = "/tmp/deskbox-machine-XXXXXX";
-        if (client < 0 || !mkdtemp(folder))
-            return error_errno(err, "cannot take a connection");
-        struct machine *machine = machine_start(description, folder, err);
-        if (!machine)
-            return false;
-
-        report(json_pack("{si ss}", "started", machine_pid(machine), "folder", folder));
-        AUTO_CLOSE int link = machine_take_link(machine);
-        relay(client, link, signals);
-        AUTO_FREE char *words = machine_last_words(machine);
-        machine_stop(machine);
-        report(json_pack("{ss}", "stopped", words));
-    }
-}
-
-static bool run(const char *path, const char *level, const char *name, struct error *err)
-{
-    struct machine_order order = {.image = name};
-    if (!isolation_parse(level, &order.level, err))
-        return false;
-    AUTO_CLOSE int listener = listen_at(path, err);
-    if (listener < 0 || !service_user_enter(NULL, NULL, err) || !isolation_check(order.level, err))
-        return false;
+    struct error *err = &tool->err;
+    struct machine_order order = {.image = json_get_string(tool->request, "image", NULL)};
     AUTO_FREE char *folder = cache_authority_folder(err);
-    struct authority *authority = folder ? authority_open(folder, err) : NULL;
+    if (!folder || !isolation_parse(json_get_string(tool->request, "level", ""), &order.level, err))
+        return NULL;
+    struct authority *authority = authority_open(folder, err);
     if (!authority)
-        return false;
-
-    order.ca_pem = authority_certificate(authority);
-    struct machine_image *image = machine_image_prepare(&order, err);
-    if (image)
-        report(json_pack("{ss ss}", "listening", path, "ca_pem", order.ca_pem));
-    bool served = image && serve(listener, machine_image_description(image), err);
-    machine_image_free(image);
+        return NULL;
+    free(tool->ca_pem);
+    order.ca_pem = tool->ca_pem = images_guest_ca(
+        authority_certificate(authority), json_get_string(tool->request, "upstream_ca", NULL));
     authority_free(authority);
-    return served;
+    return keep_image(tool, machine_image_prepare(&order, err));
+}
+
+static json_t *op_open(struct tool *tool)
+{
+    return keep_image(tool, machine_image_open(tool->folder, &tool->err));
+}
+
+static json_t *op_is_current(struct tool *tool)
+{
+    return json_boolean(machine_image_is_current(tool->image));
+}
+
+static json_t *op_time_boot(struct tool *tool)
+{
+    int64_t ms =
+        template_time_boot(machine_image_description(tool->image), tool->ca_pem, &tool->err);
+    return ms < 0 ? NULL : json_integer(ms);
+}
+
+static json_t *op_start(struct tool *tool)
+{
+    machine_stop(tool->machine);
+    tool->machine =
+        machine_start(json_object_get(tool->request, "description"), tool->folder, &tool->err);
+    return done(tool->machine != NULL);
+}
+
+static json_t *op_pid(struct tool *tool)
+{
+    return json_integer(machine_pid(tool->machine));
+}
+
+static json_t *op_pause(struct tool *tool)
+{
+    return done(machine_pause(tool->machine, &tool->err));
+}
+
+static json_t *op_resume(struct tool *tool)
+{
+    return done(machine_resume(tool->machine, &tool->err));
+}
+
+static json_t *op_unload(struct tool *tool)
+{
+    return done(machine_unload(tool->machine, &tool->err));
+}
+
+static json_t *op_reset(struct tool *tool)
+{
+    return done(machine_reset(tool->machine, &tool->err));
+}
+
+static json_t *op_save(struct tool *tool)
+{
+    return done(machine_save(tool->machine, tool->folder, &tool->err));
+}
+
+static json_t *op_sync(struct tool *tool)
+{
+    return done(machine_snapshot_sync(tool->folder, &tool->err));
+}
+
+static json_t *op_size(struct tool *tool)
+{
+    return json_integer((json_int_t)machine_snapshot_size(tool->folder));
+}
+
+static json_t *op_export(struct tool *tool)
+{
+    AUTO_CLOSE int archive = creat(json_get_string(tool->request, "to", ""), 0600);
+    return done(machine_snapshot_export(tool->folder, archive, &tool->err));
+}
+
+static json_t *op_sweep(struct tool *tool)
+{
+    machine_snapshots_sweep(tool->folder);
+    return json_null();
+}
+
+static const struct {
+    const char *name;
+    json_t *(*run)(struct tool *tool);
+} ops[] = {
+    {"prepare", op_prepare},
+    {"open", op_open},
+    {"is_current", op_is_current},
+    {"start", op_start},
+    {"pid", op_pid},
+    {"pause", op_pause},
+    {"resume", op_resume},
+    {"unload", op_unload},
+    {"reset", op_reset},
+    {"save", op_save},
+    {"sync", op_sync},
+    {"size", op_size},
+    {"export", op_export},
+    {"time_boot", op_time_boot},
+    {"sweep", op_sweep},
+};
+
+static json_t *perform(struct tool *tool, const json_t *request)
+{
+    tool->request = request;
+    tool->folder = json_get_string(request, "folder", "");
+    error_set(&tool->err, ERROR_BAD_REQUEST, "there is no such op");
+    json_t *result = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+        if (text_equal(json_get_string(request, "op", NULL), ops[i].name))
+            result = ops[i].run(tool);
+    return result ? json_pack("{so}", "result", result)
+                  : json_pack("{so}", "error", error_to_json(&tool->err));
+}
+
+static bool answer(const json_t *reply, int link)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, reply);
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof link)];
+    } control = {
+        {.cmsg_len = CMSG_LEN(sizeof link), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &link, sizeof link);
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){text.data, text.length},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = link >= 0 ? sizeof control : 0,
+    };
+    return sendmsg(STDIN_FILENO, &message, MSG_NOSIGNAL) > 0;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 2 || argc > 4) {
-        fputs("usage: run_machine SOCKET [container|emulated|kvm [IMAGE]]\n", stderr);
-        return 2;
-    }
+    struct tool tool = {0};
     log_init("run_machine");
-    struct error err;
-    if (run(argv[1], argc > 2 ? argv[2] : "container", argc > 3 ? argv[3] : NULL, &err))
-        return EXIT_SUCCESS;
-    log_error("%s", err.message);
-    return EXIT_FAILURE;
+    if (argc != 2 || !service_user_enter(argv[1], NULL, &tool.err)) {
+        log_error("%s", argc != 2 ? "usage: run_machine FOLDER" : tool.err.message);
+        return EXIT_FAILURE;
+    }
+
+    char packet[65536];
+    for (ssize_t got; (got = read(STDIN_FILENO, packet, sizeof packet)) > 0;) {
+        json_auto_t *request = json_parse(packet, (size_t)got, &tool.err);
+        json_auto_t *reply = perform(&tool, request);
+        AUTO_CLOSE int link = tool.machine ? machine_take_link(tool.machine) : -1;
+        if (!answer(reply, link))
+            break;
+    }
+    machine_stop(tool.machine);
+    machine_image_free(tool.image);
+    free(tool.ca_pem);
+    return EXIT_SUCCESS;
 }

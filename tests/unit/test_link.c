@@ -4,6 +4,7 @@
 #include "tests/unit/unit.h"
 
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,7 +15,7 @@ struct end {
     struct link *link;
     struct stream *stream;
     struct buffer received;
-    int messages, drains, closes;
+    int messages, drains, closes, holds;
     bool down;
     struct error why;
 };
@@ -22,6 +23,7 @@ struct end {
 struct pair {
     uv_loop_t loop;
     struct end near, far;
+    int far_fd;
 };
 
 static void on_message(void *owner, const uint8_t *data, size_t size)
@@ -70,7 +72,12 @@ static void on_down(void *owner, const struct error *err)
     link_free(STEAL(end->link));
 }
 
-static const struct link_ops link_ops = {on_open, on_down};
+static void on_hold(void *owner)
+{
+    ((struct end *)owner)->holds++;
+}
+
+static const struct link_ops link_ops = {on_open, on_down, on_hold};
 
 /* Returns the near descriptor. */
 static int pair_start(struct pair *pair)
@@ -80,6 +87,7 @@ static int pair_start(struct pair *pair)
     uv_loop_init(&pair->loop);
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
     pair->far.link = link_new(&pair->loop, fds[1], LINK_ANSWERER, &link_ops, &pair->far);
+    pair->far_fd = fds[1];
     return fds[0];
 }
 
@@ -201,6 +209,8 @@ static void a_lying_peer_is_cut_off_with_a_reason(void **state)
         {LINK_CLOSE, 1, "{{", "malformed JSON"},
         {LINK_CREDIT, 1, "\xff\xff\xff\xff", "too much credit"},
         {LINK_END, 1, "x", "cannot hold"},
+        {LINK_PROCEED, 0, "", "out of turn"},
+        {LINK_REDIAL, 0, "", "out of turn"},
         {99, 1, "", "unknown frame type"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(lies); i++) {
@@ -217,6 +227,78 @@ static void a_lying_peer_is_cut_off_with_a_reason(void **state)
         put(&flood, LINK_LAST, 1, "more than was asked for");
     struct error why = feed(&flood);
     assert_contains(why.message, "overran its credit");
+}
+
+static int unread(int fd)
+{
+    int count = -1;
+    assert_int_equal(ioctl(fd, FIONREAD, &count), 0);
+    return count;
+}
+
+static void a_hold_leaves_nothing_in_flight_and_loses_nothing(void **state)
+{
+    uint64_t seed = 3;
+    AUTO_FREE uint8_t *data = xmalloc(MEGABYTE);
+    random_fill(&seed, data, MEGABYTE);
+    for (int turns = 0; turns < 12; turns++) {
+        struct pair pair;
+        int fd = pair_start(&pair);
+        struct link *near = link_new(&pair.loop, fd, LINK_DIALLER, &link_ops, &pair.near);
+        pair.near.link = near;
+        struct stream *stream = stream_open(near, json_object(), &stream_ops, &pair.near);
+        pair_run(&pair);
+        stream_send(stream, data, MEGABYTE);
+        stream_send(pair.far.stream, data, MEGABYTE);
+        for (int turn = 0; turn < turns; turn++)
+            uv_run(&pair.loop, UV_RUN_NOWAIT);
+
+        /* The answer to a hold that was given up must not pass for that of the next. */
+        link_hold(near, on_drain, NULL);
+        link_proceed(near);
+        link_hold(near, on_hold, &pair.near);
+        for (int turn = 0; turn < 1000 && !pair.near.holds; turn++)
+            uv_run(&pair.loop, UV_RUN_NOWAIT);
+        assert_int_equal(pair.far.holds, 2);
+        assert_int_equal(unread(fd) + unread(pair.far_fd), 0);
+
+        stream_open(near, json_pack("{s:b}", "call", true), &stream_ops, &pair.near);
+        stream_send(pair.far.stream, "!", 1);
+        link_flush(near);
+        link_flush(pair.far.link);
+        assert_int_equal(unread(fd) + unread(pair.far_fd), 0);
+
+        link_proceed(near);
+        pair_run(&pair);
+        assert_int_equal(pair.near.holds, 1);
+        assert_int_equal(pair.near.closes, 1);
+        assert_int_equal(pair.near.received.length, MEGABYTE + 1);
+        assert_memory_equal(pair.near.received.data, data, MEGABYTE);
+        assert_int_equal(pair.far.received.length, MEGABYTE);
+        assert_memory_equal(pair.far.received.data, data, MEGABYTE);
+        pair_free(&pair);
+    }
+}
+
+static void a_redial_leaves_what_follows_to_the_next_link(void **state)
+{
+    struct pair pair;
+    AUTO_CLOSE int fd = pair_start(&pair);
+    AUTO_CLOSE int port = dup(pair.far_fd);
+    AUTO_BUFFER struct buffer saved = {0}, cloned = {0};
+    put(&saved, LINK_OPEN, 1, "{}");
+    put(&saved, LINK_HOLD, 0, "");
+    put(&cloned, LINK_REDIAL, 0, "");
+    put(&cloned, LINK_OPEN, 1, "{}");
+
+    assert_int_equal(write(fd, saved.data, saved.length), saved.length);
+    pair_run(&pair);
+    assert_int_equal(write(fd, cloned.data, cloned.length), cloned.length);
+    pair_run(&pair);
+    assert_true(pair.far.down);
+    assert_int_equal(pair.far.closes, 1);
+    assert_int_equal(unread(port), cloned.length - LINK_HEADER_SIZE);
+    pair_free(&pair);
 }
 
 static void damaged_traffic_only_ends_the_link(void **state)
@@ -243,6 +325,8 @@ int main(void)
         cmocka_unit_test(a_paused_stream_holds_up_only_itself),
         cmocka_unit_test(an_error_crosses_with_its_code),
         cmocka_unit_test(a_lying_peer_is_cut_off_with_a_reason),
+        cmocka_unit_test(a_hold_leaves_nothing_in_flight_and_loses_nothing),
+        cmocka_unit_test(a_redial_leaves_what_follows_to_the_next_link),
         cmocka_unit_test(damaged_traffic_only_ends_the_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

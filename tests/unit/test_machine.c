@@ -164,11 +164,11 @@ static void test_the_monitor_skips_events_and_reports_refusals(void **state)
     AUTO_QMP struct qmp monitor = {.fd = ends[0]};
     assert_true(file_write_all(ends[1], script, strlen(script)));
 
-    assert_true(qmp_run(&monitor, "stop", NULL, -1, &err));
-    assert_false(qmp_run(&monitor, "eject", NULL, -1, &err));
+    assert_true(qmp_run(&monitor, "stop", NULL, &err));
+    assert_false(qmp_run(&monitor, "eject", NULL, &err));
     assert_string_equal(err.message, "QEMU refused eject: no such device");
     close(ends[1]);
-    assert_false(qmp_run(&monitor, "cont", NULL, -1, &err));
+    assert_false(qmp_run(&monitor, "cont", NULL, &err));
     assert_string_equal(err.message, "QEMU has exited");
 }
 

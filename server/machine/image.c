@@ -1,0 +1,81 @@
+/* Images that are ready to start: made from a recipe, or opened from a snapshot. */
+#include "server/machine/driver.h"
+#include "server/machine/layers.h"
+#include "server/machine/manifest.h"
+#include "server/machine/pages.h"
+#include "server/machine/recipe.h"
+
+#include <unistd.h>
+
+static struct machine_image *image_new(json_t *description)
+{
+    struct machine_image *image = NEW(struct machine_image);
+    *image = (struct machine_image){.description = description, .memory = -1};
+    return image;
+}
+
+static struct machine_image *image_finish(struct machine_image *image, bool whole)
+{
+    if (!whole) {
+        machine_image_free(image);
+        return NULL;
+    }
+    if (image->memory >= 0)
+        json_object_set_new(image->description, "memory",
+                            json_sprintf("/proc/%d/fd/%d", getpid(), image->memory));
+    return image;
+}
+
+struct machine_image *machine_image_prepare(const struct machine_order *order, struct error *err)
+{
+    const struct driver *driver = driver_of(order->level);
+    const struct machine_size *size = machine_size_find(order->size, err);
+    AUTO_FREE char *recipe = NULL;
+    if (!size || !recipe_find(order->image, &recipe, err))
+        return NULL;
+    int64_t stamp = recipe ? recipe_stamp(order->image) : 0;
+    json_t *description = layers_build(recipe, driver->is_vm, err);
+    if (!description)
+        return NULL;
+    json_object_set_new(description, "isolation", json_string(isolation_name(order->level)));
+    json_object_set_new(description, "size", json_string(size->name));
+
+    struct machine_image *image = image_new(description);
+    image->name = recipe ? xstrdup(order->image) : NULL;
+    image->recipe_stamp = stamp;
+    return image_finish(image,
+                        cache_holds_add_image(&image->holds, description, err) &&
+                            (!driver->prepare || driver->prepare(image, order->ca_pem, err)));
+}
+
+struct machine_image *machine_image_open(const char *snapshot, struct error *err)
+{
+    json_auto_t *manifest = manifest_read(snapshot, err);
+    if (!manifest || !manifest_check_host(manifest, err))
+        return NULL;
+    struct machine_image *image = image_new(manifest_description(manifest));
+    json_object_set_new(image->description, "snapshot", json_string_nocheck(snapshot));
+    image->memory = pages_load(snapshot, err);
+    return image_finish(image, image->memory >= 0);
+}
+
+json_t *machine_image_description(const struct machine_image *image)
+{
+    return image->description;
+}
+
+bool machine_image_is_current(const struct machine_image *image)
+{
+    return !image->name || recipe_stamp(image->name) == image->recipe_stamp;
+}
+
+void machine_image_free(struct machine_image *image)
+{
+    if (!image)
+        return;
+    json_decref(image->description);
+    cache_holds_release(&image->holds);
+    fd_close(&image->memory);
+    free(image->name);
+    free(image);
+}
