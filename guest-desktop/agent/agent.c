@@ -103,6 +103,11 @@ static void op_cdp(struct agent *agent, struct stream *stream, const json_t *hea
     browser_attach(desktop_browser(agent->desktop), stream);
 }
 
+static void op_profile(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    desktop_profile(agent->desktop, stream, head);
+}
+
 static const struct {
     const char *name;
     void (*run)(struct agent *agent, struct stream *stream, const json_t *head);
@@ -119,6 +124,7 @@ static const struct {
     {"file_list", op_file_list},
     {"file_delete", op_file_delete},
     {"cdp", op_cdp},
+    {"profile", op_profile},
 };
 
 static void on_open(void *owner, struct stream *stream, json_t *head)
