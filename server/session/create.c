@@ -4,6 +4,9 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "policy/policy.h"
+#include "server/profiles/profiles.h"
+#include "server/profiles/region.h"
+#include "server/quotas/quotas.h"
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
 #include "server/store/policies.h"
@@ -48,7 +51,7 @@ static bool check_policy(const struct token *token, const json_t *grants, const 
 json_t *session_default_record(struct server *server)
 {
     AUTO_FREE char *id = server_new_id(server);
-    return json_pack(
+    json_t *record = json_pack(
         "{ss ss ss si si sn sn ss ss ss si s{} si si so sn sn sn si s{ss} s{si si sn} sn}", "id",
         id, "state", "starting", "isolation", isolation_name(server->config->levels[0]), "width",
         1280, "height", 800, "project", "subject", "policy", POLICY_DEFAULT_NAME, "image",
@@ -56,6 +59,9 @@ json_t *session_default_record(struct server *server)
         LIMIT_SESSION_TTL_DEFAULT_S, "idle_timeout_s", LIMIT_SESSION_IDLE_DEFAULT_S, "created_at",
         json_time(clock_wall_ms()), "expires_at", "ended_at", "end_reason", "seq", 0, "controller",
         "kind", "agent", "waiting", "approvals", 0, "downloads", 0, "help", "page");
+    json_object_update_new(record, json_pack("{sn sb sn sn sn}", "profile", "profile_read_only",
+                                             false, "profile_save", "timezone", "locale"));
+    return record;
 }
 
 struct session *session_enlist(struct server *server, const struct creator *creator, json_t *record,
@@ -93,7 +99,7 @@ static bool check_disk(const struct server_config *config, const json_t *record,
                      config->disk_mib);
 }
 
-static bool check_record(struct server *server, const struct token *token, const json_t *record,
+static bool check_record(struct server *server, const struct token *token, json_t *record,
                          struct error *err)
 {
     json_auto_t *grants = tokens_document(server->database, token->id, err);
@@ -101,7 +107,8 @@ static bool check_record(struct server *server, const struct token *token, const
            check_disk(server->config, record, err) &&
            check_isolation(server->config, token, grants, json_get_string(record, "isolation", ""),
                            err) &&
-           check_policy(token, grants, json_object_get(record, "policy"), err);
+           check_policy(token, grants, json_object_get(record, "policy"), err) &&
+           region_check(record, err) && profiles_admit(server, token, grants, record, err);
 }
 
 struct session *session_create(struct server *server, const struct creator *creator, json_t *fields,
@@ -113,7 +120,10 @@ struct session *session_create(struct server *server, const struct creator *crea
     }
     json_auto_t *record = session_default_record(server);
     json_object_update_existing(record, fields);
+    json_object_set_new(record, "project", json_string(creator->project));
     if (!check_record(server, creator->token, record, err) ||
+        !quotas_admit_sessions(server, creator->project, json_get_string(record, "size", NULL), 1,
+                               err) ||
         !sessions_admit(server->sessions, err))
         return NULL;
     json_t *order =

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "server/api/listener.h"
 #include "server/egress/authority.h"
+#include "server/profiles/handover.h"
 #include "server/replays/replays.h"
 #include "server/session/folder.h"
 #include "server/session/images.h"
@@ -92,6 +93,7 @@ static bool order_start(struct session *session, struct error *err)
                                      authority, "ca_pem", server->guest_ca, "upstream_ca",
                                      config->upstream_ca, "upstream_proxy", config->upstream_proxy,
                                      "own_port", listener_port(server->listener)));
+    json_object_set_new(session->order, "profile", handover_order(session));
     stream_open(session->link, STEAL(session->order), &STARTING, session);
     return true;
 }

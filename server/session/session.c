@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/profiles/handover.h"
 #include "server/replays/replays.h"
 #include "server/session/folder.h"
 #include "server/session/images.h"
@@ -57,6 +58,7 @@ void session_abandon(struct session *session)
 static void clear_folder(uv_work_t *work)
 {
     struct session *session = work->data;
+    handover_collect(session);
     json_t *outcome = folder_clear(session->folder);
     if (session->outcome)
         json_decref(outcome);
@@ -72,6 +74,7 @@ static void session_record_end(struct session *session, const char *state, const
                            json_pack("{ss ss so s{si si sn}}", "state", state, "end_reason", reason,
                                      "ended_at", json_time(clock_wall_ms()), "waiting", "approvals",
                                      0, "downloads", 0, "help"));
+    handover_finish(session);
     struct error err;
     if (!session_save(session, &err) || !tokens_revoke_session(server->database, session->id, &err))
         log_error("session %s: %s", session->id, err.message);
@@ -141,7 +144,7 @@ static void session_expect_end(struct session *session)
 {
     session->phase = SESSION_ENDING;
     if (session->keeper_exit && !timer_running(&session->kill_timer))
-        timer_start(&session->kill_timer, END_GRACE_MS);
+        timer_start(&session->kill_timer, END_GRACE_MS + handover_grace_ms(session));
 }
 
 void session_end(struct session *session, const char *reason, const json_t *actor,
@@ -195,7 +198,7 @@ static bool session_watch(struct session *session, pid_t keeper, struct error *e
 
 bool session_connect(struct session *session, pid_t keeper, struct error *err)
 {
-    static const struct link_ops OPS = {.on_down = on_link_down};
+    static const struct link_ops OPS = {handover_accept, on_link_down};
     int socket = session_watch(session, keeper, err) ? folder_connect(session->folder, err) : -1;
     if (socket < 0)
         return false;

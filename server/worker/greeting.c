@@ -8,6 +8,7 @@
 #include "server/cdp/cdp.h"
 #include "server/screen/settle.h"
 #include "server/worker/browser.h"
+#include "server/worker/profile.h"
 
 #define GUEST_PROTOCOL_VERSION 1
 #define GREETING_TIMEOUT_MS 300000
@@ -94,10 +95,10 @@ static void on_hello(void *owner, json_t *result, const struct error *err)
     struct worker *worker = greeting->worker;
     if (!greeting_goes_on(greeting, "the guest did not start", err))
         return;
-    if (!greeting->attached) {
+    if (!greeting->attached)
         mirror_attach(worker->mirror, worker->guest);
+    if (!greeting->attached || profile_restarts_browser(worker))
         browser_open(worker);
-    }
     greeting->attached = true;
     open_first_page(greeting, false);
 }
@@ -108,10 +109,11 @@ static json_t *wanted_settings(const struct worker *worker)
     const json_t *session = worker->session;
     const struct policy *policy = worker->policy;
     return json_pack(
-        "{sO sO sO sO sb sb}", "hostname", json_object_get(session, "id"), "width",
+        "{sO sO sO sO sb sb sO? sO?}", "hostname", json_object_get(session, "id"), "width",
         json_object_get(session, "width"), "height", json_object_get(session, "height"), "ca_pem",
         json_object_get(worker->order, "ca_pem"), "shell", !policy || policy_allows_shell(policy),
-        "sudo", policy && policy_allows_sudo(policy));
+        "sudo", policy && policy_allows_sudo(policy), "timezone",
+        json_object_get(session, "timezone"), "locale", json_object_get(session, "locale"));
 }
 
 static void say_hello(struct greeting *greeting, const struct stream_ops *ops)
@@ -128,16 +130,22 @@ static void say_hello(struct greeting *greeting, const struct stream_ops *ops)
     stream_open(greeting->worker->guest, head, ops, greeting);
 }
 
-void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *worker))
+static void on_profile_restored(struct worker *worker)
 {
     static const struct stream_ops OPS = {.on_close = on_hello};
-    json_auto_t *wanted = wanted_settings(greeting->worker);
-    greeting->ready = ready;
-    timer_start(&greeting->deadline, GREETING_TIMEOUT_MS);
-    if (json_equal(wanted, greeting->told))
+    struct greeting *greeting = worker->greeting;
+    json_auto_t *wanted = wanted_settings(worker);
+    if (json_equal(wanted, greeting->told) && !profile_restarts_browser(worker))
         open_first_page(greeting, true);
     else
         say_hello(greeting, &OPS);
+}
+
+void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *worker))
+{
+    greeting->ready = ready;
+    timer_start(&greeting->deadline, GREETING_TIMEOUT_MS);
+    profile_restore(greeting->worker, on_profile_restored);
 }
 
 static void on_hello_again(void *owner, json_t *result, const struct error *err)

@@ -11,6 +11,7 @@
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/greeting.h"
+#include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
 
 #define ORDER_TIMEOUT_MS 300000
@@ -118,16 +119,13 @@ static void on_farewell(void *owner)
         timer_start(&worker->ending, FAREWELL_STEP_MS);
 }
 
-static void on_ending(void *owner)
+static void worker_close(struct worker *worker)
 {
-    struct worker *worker = owner;
     const char *reason = worker->end.message;
     bool failed = worker->end.code == ERROR_GUEST_FAILED;
     struct error why = worker->end;
     error_prefix(&why, "the session ended");
 
-    calls_fail_all(worker->calls, &why);
-    approvals_cancel_all(worker->approvals, why.message);
     if (worker->events)
         events_close(worker->events, worker->ended_by,
                      json_pack("{ss so}", "state", failed ? "failed" : "ended", "reason",
@@ -138,6 +136,16 @@ static void on_ending(void *owner)
     worker->ending.expired = on_farewell;
     timer_start(&worker->lifetime, FAREWELL_MS);
     on_farewell(worker);
+}
+
+static void on_ending(void *owner)
+{
+    struct worker *worker = owner;
+    struct error why = worker->end;
+    error_prefix(&why, "the session ended");
+    calls_fail_all(worker->calls, &why);
+    approvals_cancel_all(worker->approvals, why.message);
+    profile_save(worker, worker_close);
 }
 
 static void worker_stop(struct worker *worker, const struct error *why, json_t *actor)
