@@ -1,16 +1,20 @@
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include "common/crypto.h"
 
 #include "common/text.h"
 
 #include <assert.h>
 #include <limits.h>
-#include <openssl/rand.h>
 #include <openssl/sha.h>
+#include <sys/random.h>
+
+#define ENTROPY_MAX 256 /* of one getentropy() */
 
 void crypto_random(void *bytes, size_t size)
 {
-    if (size > INT_MAX || RAND_bytes(bytes, (int)size) != 1)
-        abort();
+    for (size_t done = 0; done < size; done += ENTROPY_MAX)
+        if (getentropy((uint8_t *)bytes + done, MIN(size - done, ENTROPY_MAX)) < 0)
+            abort();
 }
 
 void crypto_random_name(char *text, size_t capacity)
@@ -29,11 +33,19 @@ static struct sha256_hex spell(const uint8_t digest[SHA256_SIZE])
     return hex;
 }
 
+/* Not SHA256(), which looks its algorithm up by name each time: that costs more than hashing an
+ * event does. */
+void crypto_sha256_bytes(const void *data, size_t size, uint8_t digest[SHA256_SIZE])
+{
+    SHA256_CTX hash;
+    if (!SHA256_Init(&hash) || !SHA256_Update(&hash, data, size) || !SHA256_Final(digest, &hash))
+        abort();
+}
+
 struct sha256_hex crypto_sha256(const void *data, size_t size)
 {
     uint8_t digest[SHA256_SIZE];
-    if (!SHA256(data, size, digest))
-        abort();
+    crypto_sha256_bytes(data, size, digest);
     return spell(digest);
 }
 

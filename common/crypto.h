@@ -1,4 +1,5 @@
-/* Randomness, SHA-256 and base64, from OpenSSL. The guest agent does not use this file. */
+/* Randomness from the kernel; SHA-256 and base64 from OpenSSL. The guest agent does not use this
+ * file. */
 #pragma once
 
 #include "common/buffer.h"
@@ -15,6 +16,7 @@ void crypto_random(void *bytes, size_t size);
 /* Fills `text` with capacity - 1 random characters of [a-z2-7], five bits each. */
 void crypto_random_name(char *text, size_t capacity);
 
+void crypto_sha256_bytes(const void *data, size_t size, uint8_t digest[SHA256_SIZE]);
 struct sha256_hex crypto_sha256(const void *data, size_t size);
 /* For data that comes in pieces: start, EVP_DigestUpdate() each, finish, EVP_MD_CTX_free(). */
 EVP_MD_CTX *crypto_sha256_start(void);
