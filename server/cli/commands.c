@@ -12,17 +12,13 @@
 static const struct command KEEPER_COMMAND = {"keeper", .main = keeper_main};
 static const struct command COMPLETE_COMMAND = {"complete", .main = complete_main};
 /* For a cmd_serve.c that reads its own options. */
-__attribute__((weak)) const struct command SERVE_COMMAND = {"serve", "Runs the server",
-                                                            .main = cmd_serve};
+__attribute__((weak))
+const struct command SERVE_COMMAND = {"serve", "Runs the server", .main = cmd_serve};
 
 const struct command *const COMMANDS[] = {
-    &SERVE_COMMAND,    &DOCTOR_COMMAND,
-    &IMAGE_COMMAND,    &INFO_COMMAND,
-    &SESSION_COMMAND,  &APPROVAL_COMMAND,
-    &REPLAY_COMMAND,   &TOKEN_COMMAND,
-    &POLICY_COMMAND,   &SECRET_COMMAND,
-    &HELP_COMMAND,     &KEEPER_COMMAND,
-    &COMPLETE_COMMAND, NULL,
+    &SERVE_COMMAND,    &DOCTOR_COMMAND, &IMAGE_COMMAND,  &INFO_COMMAND,     &SESSION_COMMAND,
+    &APPROVAL_COMMAND, &REPLAY_COMMAND, &TOKEN_COMMAND,  &POLICY_COMMAND,   &SECRET_COMMAND,
+    &BACKUP_COMMAND,   &HELP_COMMAND,   &KEEPER_COMMAND, &COMPLETE_COMMAND, NULL,
 };
 
 const struct glossary EXIT_STATUSES[] = {
