@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/machine/layers.h"
 
 #include <fts.h>
 #include <unistd.h>
@@ -66,9 +67,10 @@ struct assets *assets_load(void)
 {
     struct assets *assets = NEW(struct assets);
     assets->files = json_object();
+    /* Anyone may have made a folder since, where an installed program was once built. */
+    bool installed = text_equal(layers_source_folder(), PKGDATADIR);
     for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++) {
-        const char *folder =
-            access(FOLDERS[i].in_build, F_OK) == 0 ? FOLDERS[i].in_build : FOLDERS[i].installed;
+        const char *folder = installed ? FOLDERS[i].installed : FOLDERS[i].in_build;
         if (access(folder, F_OK) != 0)
             log_warning("the console lacks %s; run scripts/setup and build again", folder);
         assets_load_folder(assets, FOLDERS[i].prefix, folder);
