@@ -4,20 +4,22 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "common/timer.h"
+#include "server/api/certificate.h"
 #include "server/api/router.h"
 #include "server/api/socket.h"
 #include "server/server.h"
 
 #define READ_SIZE (64 * KIB)
 #define HEADERS_SIZE (16 * KIB)
-#define TOKEN_CHECK_MS 1000
+#define REVIEW_MS 1000
 
 struct listener {
     struct server *server;
     struct lws_context *context;
+    struct certificate *certificate; /* NULL without TLS */
     int port;
     struct socket_list sockets;
-    struct timer token_check;
+    struct timer review;
 };
 
 static struct request *begin_request(struct lws *wsi)
@@ -55,6 +57,12 @@ static int on_gone(struct request *request)
 static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *user, void *data,
                     size_t size)
 {
+    /* This one comes with a stand-in for a connection. */
+    if (reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS) {
+        struct listener *listener = lws_context_user(lws_get_context(wsi));
+        certificate_serve(listener->certificate, user);
+        return 0;
+    }
     struct request *request = wsi ? lws_get_opaque_user_data(wsi) : NULL;
     switch (reason) {
     case LWS_CALLBACK_HTTP:
@@ -87,11 +95,13 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
     }
 }
 
-static void on_token_check(void *owner)
+static void on_review(void *owner)
 {
     struct listener *listener = owner;
     sockets_check_tokens(listener->server);
-    timer_start(&listener->token_check, TOKEN_CHECK_MS);
+    if (listener->certificate)
+        certificate_review(listener->certificate);
+    timer_start(&listener->review, REVIEW_MS);
 }
 
 static void on_library_log(int level, const char *line)
@@ -104,7 +114,7 @@ struct listener *listener_new(struct server *server)
     struct listener *listener = NEW(struct listener);
     listener->server = server;
     TAILQ_INIT(&listener->sockets);
-    timer_init(&listener->token_check, server->loop, on_token_check, listener);
+    timer_init(&listener->review, server->loop, on_review, listener);
     return listener;
 }
 
@@ -121,6 +131,9 @@ bool listener_open(struct listener *listener, struct error *err)
         .secs_since_valid_hangup = LIMIT_SOCKET_DEAD_S,
     };
     const struct server_config *config = listener->server->config;
+    if (config->tls_cert &&
+        !(listener->certificate = certificate_open(config->tls_cert, config->tls_key, err)))
+        return false;
     bool ipv6 = strchr(config->listen_host, ':');
     bool anywhere =
         text_equal(config->listen_host, "0.0.0.0") || text_equal(config->listen_host, "::");
@@ -155,11 +168,10 @@ bool listener_open(struct listener *listener, struct error *err)
     listener->port = vhost ? lws_get_vhost_listen_port(vhost) : 0;
     if (listener->port <= 0)
         return error_set(err, ERROR_INTERNAL,
-                         "cannot listen on %s port %d%s: the port is in use or below 1024, or the "
+                         "cannot listen on %s port %d: the port is in use or below 1024, or the "
                          "address is not this host's; choose another with --listen",
-                         config->listen_host, config->listen_port,
-                         config->tls_cert ? " with that certificate and key" : "");
-    timer_start(&listener->token_check, TOKEN_CHECK_MS);
+                         config->listen_host, config->listen_port);
+    timer_start(&listener->review, REVIEW_MS);
     return true;
 }
 
@@ -167,7 +179,7 @@ void listener_close(struct listener *listener)
 {
     if (!listener)
         return;
-    timer_free(&listener->token_check);
+    timer_free(&listener->review);
     if (listener->context)
         lws_context_destroy(listener->context);
 }
@@ -177,12 +189,18 @@ void listener_free(struct listener *listener)
     /* On a loop that is not its own, the library finishes in a second call. */
     if (listener && listener->context)
         lws_context_destroy(listener->context);
+    certificate_free(listener ? listener->certificate : NULL);
     free(listener);
 }
 
 int listener_port(const struct listener *listener)
 {
     return listener->port;
+}
+
+int64_t listener_certificate_expiry_s(const struct listener *listener)
+{
+    return certificate_expiry_s(listener->certificate);
 }
 
 struct socket_list *listener_sockets(struct listener *listener)

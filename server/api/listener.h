@@ -12,4 +12,6 @@ void listener_close(struct listener *listener);
 void listener_free(struct listener *listener);
 
 int listener_port(const struct listener *listener);
+/* Only for one with TLS. */
+int64_t listener_certificate_expiry_s(const struct listener *listener);
 struct socket_list *listener_sockets(struct listener *listener);
