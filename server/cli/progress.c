@@ -9,6 +9,7 @@
 
 #define DELAY_MS 500
 #define REDRAW_MS 100
+#define BYTES_WORTH_SHOWING 65536
 #define WIPE_LINE "\r\033[K"
 
 struct progress progress_start(const char *label)
@@ -24,6 +25,7 @@ void progress_show(struct progress *progress, uint64_t done, uint64_t total)
     if (!progress->wanted || elapsed < DELAY_MS || now - progress->drawn_ms < REDRAW_MS)
         return;
     progress->drawn_ms = now;
+    done = done < BYTES_WORTH_SHOWING ? 0 : done;
     AUTO_FREE char *so_far = terminal_size(done);
     AUTO_FREE char *all = terminal_size(total);
     fprintf(stderr, WIPE_LINE "%s  %d s  %s%s%s", progress->label, (int)(elapsed / 1000),

@@ -69,8 +69,8 @@ static void add_query(struct buffer *path, const char *name, const json_t *value
         add_query(path, name, json_array_get(value, i));
     if (json_is_array(value))
         return;
-    AUTO_FREE char *text = json_is_string(value) ? client_escape(json_string_value(value))
-                                                 : json_dumps(value, JSON_ENCODE_ANY);
+    AUTO_FREE char *json = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+    AUTO_FREE char *text = client_escape(json_is_string(value) ? json_string_value(value) : json);
     buffer_printf(path, "%c%s=%s", strchr(buffer_text(path), '?') ? '&' : '?', name, text);
 }
 
