@@ -11,9 +11,6 @@
 
 static const struct command KEEPER_COMMAND = {"keeper", .main = keeper_main};
 static const struct command COMPLETE_COMMAND = {"complete", .main = complete_main};
-/* For a cmd_serve.c that reads its own options. */
-__attribute__((weak))
-const struct command SERVE_COMMAND = {"serve", "Runs the server", .main = cmd_serve};
 
 const struct command *const COMMANDS[] = {
     &SERVE_COMMAND,    &DOCTOR_COMMAND, &IMAGE_COMMAND,  &INFO_COMMAND,     &SESSION_COMMAND,

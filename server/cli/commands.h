@@ -54,8 +54,6 @@ extern const struct command SERVE_COMMAND, DOCTOR_COMMAND, IMAGE_COMMAND, INFO_C
     SESSION_COMMAND, APPROVAL_COMMAND, REPLAY_COMMAND, TOKEN_COMMAND, POLICY_COMMAND,
     SECRET_COMMAND, BACKUP_COMMAND, MCP_COMMAND, HELP_COMMAND;
 
-__attribute__((weak)) int cmd_serve(int argc, char **argv);
-
 const struct command *command_find(const char *name);
 bool command_has_verbs(const struct command *command);
 /* For a command that has no verbs, its only one, whatever `name` is. */

@@ -121,20 +121,3 @@ json_t *flags_read(const struct field *fields, char **argv, struct error *err)
     *others = NULL;
     return check_options(fields, options, err) ? STEAL(options) : NULL;
 }
-
-bool flags_want_help(char **argv)
-{
-    for (; *argv; argv++)
-        if (text_equal(*argv, "--help") || text_equal(*argv, "-h"))
-            return true;
-    return false;
-}
-
-void flags_print(FILE *out, const struct field *fields, const char *indent)
-{
-    for (const struct field *field = fields; field && field->name; field++) {
-        AUTO_FREE char *flag = with_replaced(field->name, strlen(field->name), '_', '-');
-        fprintf(out, "%s--%-15s %s%s%s\n", indent, flag, field->about, field->choices ? ": " : "",
-                field->choices ? field->choices : "");
-    }
-}

@@ -5,11 +5,6 @@
 
 #include "server/fields.h"
 
-#include <stdio.h>
-
-bool flags_want_help(char **argv);
-void flags_print(FILE *out, const struct field *fields, const char *indent);
-
 /* "--data-dir" for "data_dir". The caller frees it. */
 char *flags_spell(const char *name);
 /* The field that a flag or a field's name means, in any letter case. The error suggests one. */
