@@ -63,8 +63,8 @@ bool cgroup_check(const char *subtree, struct error *err)
     if (getxattr(subtree, "user.delegate", &mark, 1) != 1 || mark != '1' ||
         access(subtree, W_OK) < 0)
         return error_set(err, ERROR_UNSUPPORTED,
-                         "no cgroup v2 subtree is delegated to this process; a systemd unit with "
-                         "User= and Delegate=yes gets one");
+                         "this process has no cgroup v2 subtree to limit machines with; a server "
+                         "in a systemd unit with User= and Delegate=yes has one");
     const char *missing = first_missing(subtree, "cgroup.controllers");
     return !missing || error_set(err, ERROR_UNSUPPORTED,
                                  "%s is delegated without the %s controller", subtree, missing);
