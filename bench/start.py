@@ -1,42 +1,106 @@
 #!/usr/bin/python3
-"""Create to a painted screenshot at each level, beside a fresh headless Chromium on the host.
+"""From create to a painted screenshot: from the pool, without it, and from a snapshot; and a fork.
 
-    scripts/in-test-network bench/start.py [--rounds N] [LEVEL...]
+    scripts/in-test-network bench/start.py [--rounds N] [--no-boot] [LEVEL...]
 
-The peer is the least that a new browser costs: no desktop, no isolation and no recording. The clock
-stops when the PNG has arrived. Build the image first, and point DESKBOX_BUILD at a build without
-sanitizers.
+One peer is a fresh headless Chromium on the host, the least that a new browser costs: no desktop, no
+isolation and no recording. The other is a cold boot of the same VM. The clock stops when the PNG has
+arrived. Build the image first, and point DESKBOX_BUILD at a build without sanitizers.
 """
 
 import argparse
+import contextlib
 import os
 import pathlib
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 
-sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "tests"))
-from harness.server import Server, decode  # noqa: E402
-from harness.sites import Authority  # noqa: E402
+from report import Report, Sample, Table, Target, markdown, median, number, times
 
-PEER = "headless Chromium"
+sys.path.append(str(pathlib.Path(__file__).resolve().parents[1] / "tests"))
+from harness.server import BUILD, Server, decode, wait_until  # noqa: E402
+from harness.sites import Authority, Site  # noqa: E402
+
 # A screen with a browser on it has far more colours than a blank one.
 PAINTED_COLOURS = 100
+CHILDREN = 8
+FORKS = 3
 
 
-def time_session(server: Server, level: str) -> float:
+@contextlib.contextmanager
+def serving(*flags: object) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = pathlib.Path(name)
+        # With the tests' CA it needs no template but theirs.
+        server = Server(folder, "--upstream-ca", Authority(folder).file, *flags)
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+def check_painted(png: bytes) -> None:
+    if decode(png).getcolors(PAINTED_COLOURS) is not None:
+        raise RuntimeError("the screen was not painted")
+
+
+def screenshot(server: Server, session: dict[str, str]) -> bytes:
+    return server.admin.checked("GET", f"/v1/sessions/{session['id']}/screenshot").content
+
+
+def time_create(server: Server, **fields: str) -> Sample:
     start = time.perf_counter()
-    session = server.admin.create(isolation=level)
-    png = session.client.checked("GET", f"{session.path}/screenshot").content
+    session = server.admin.post("/v1/sessions", **fields)
+    png = screenshot(server, session)
     elapsed = time.perf_counter() - start
-    server.admin.delete(session.path)
-    assert decode(png).getcolors(PAINTED_COLOURS) is None, "the screen was not painted"
-    return elapsed
+    server.admin.delete(f"/v1/sessions/{session['id']}")
+    check_painted(png)
+    return Sample(elapsed)
 
 
-def time_peer() -> float:
+def time_pooled(server: Server) -> Sample:
+    wait_until(lambda: server.admin.get("/v1/info")["pool"]["ready"] == 2)
+    return time_create(server)
+
+
+def time_fork(server: Server, parent: str) -> Sample:
+    start = time.perf_counter()
+    children = server.admin.post(f"{parent}/fork", count=CHILDREN)["items"]
+    pngs = [screenshot(server, child) for child in children]
+    elapsed = time.perf_counter() - start
+    for child, png in zip(children, pngs):
+        server.admin.delete(f"/v1/sessions/{child['id']}")
+        check_painted(png)
+    return Sample(elapsed)
+
+
+def time_copies(server: Server, rounds: int) -> dict[str, list[Sample]]:
+    """Of a VM with a half-filled form and a running process."""
+    parent = server.admin.create()
+    pages = {"/": "<input autofocus>"}
+    with contextlib.closing(Site(Authority(server.folder), "form.test", pages)) as site:
+        parent.call("navigate", url=site.url(), timeout_ms=120000)
+    parent.call("exec", command="while sleep 1; do date; done", background=True)
+    parent.call("type", text="half", observe=True)
+    forks = [time_fork(server, parent.path) for _ in range(FORKS)]
+    start = time.perf_counter()
+    snapshot = parent.call("snapshot")["id"]
+    saving = Sample(time.perf_counter() - start)
+    server.admin.delete(parent.path)
+    return {"fork": forks, "taking a snapshot": [saving],
+            "from a snapshot": [time_create(server, snapshot=snapshot) for _ in range(rounds)]}
+
+
+def time_boot(level: str) -> Sample:
+    done = subprocess.run([BUILD / "tests/tools/run_machine", "boot", level], check=True,
+                          stdout=subprocess.PIPE, timeout=1800)
+    return Sample(float(done.stdout))
+
+
+def time_chromium() -> Sample:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         picture = pathlib.Path(folder, "screen.png")
         start = time.time()
@@ -45,37 +109,40 @@ def time_peer() -> float:
              *(["--no-sandbox"] if os.geteuid() == 0 else []), f"--user-data-dir={folder}",
              f"--screenshot={picture}", "about:blank"],
             check=True, capture_output=True, timeout=120)
-        return picture.stat().st_mtime - start
+        return Sample(picture.stat().st_mtime - start)
 
 
-def measure(levels: list[str], rounds: int) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {name: [] for name in [PEER, *levels]}
-    with tempfile.TemporaryDirectory() as folder:
-        # With the tests' CA it needs no template but theirs.
-        server = Server(pathlib.Path(folder), "--isolation", ",".join(levels), "--upstream-ca",
-                        Authority(pathlib.Path(folder)).file)
-        try:
-            for _ in range(rounds):
-                times[PEER].append(time_peer())
-                for level in levels:
-                    times[level].append(time_session(server, level))
-        finally:
-            server.stop()
-    return times
+def measure(level: str, rounds: int, boot: bool) -> Report:
+    runs = {"headless Chromium": [time_chromium() for _ in range(rounds)]}
+    with serving("--isolation", level, "--pool", 2) as server:
+        runs["from the pool"] = [time_pooled(server) for _ in range(rounds)]
+    targets = [Target(f"`{level}`, from the pool", [1000 * median(runs["from the pool"])],
+                      "at most", 30, " ms")]
+    with serving("--isolation", level) as server:
+        runs["with no pool"] = [time_create(server) for _ in range(rounds)]
+        if level != "container":
+            runs |= time_copies(server, rounds)
+            runs["cold boot"] = [time_boot(level)] if boot else []
+            targets += [
+                Target(f"`{level}`, from the template, against a cold boot",
+                       [median(runs["cold boot"]) / median(runs["with no pool"])],
+                       "at least", 100, "x"),
+                Target(f"`{level}`, a fork into {CHILDREN}", [median(runs["fork"])],
+                       "at most", 5, " s")]
+    peer = median(runs["headless Chromium"])
+    rows = [[name, times(samples), number(median(samples) / peer)] for name, samples in runs.items()]
+    return Report(f"`{level}`", targets, [
+        Table("Milliseconds, median / slowest.", ["", "Time", "To headless Chromium"], rows)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--no-boot", action="store_true", help="leave out the cold boot")
     parser.add_argument("levels", nargs="*", default=["emulated", "container"])
-    arguments = parser.parse_args()
-
-    times = measure(arguments.levels, arguments.rounds)
-    peer = statistics.median(times[PEER])
-    print(f"{'':18} {'median':>8} {'least':>8} {'most':>8}  to the peer")
-    for name, runs in times.items():
-        median = statistics.median(runs)
-        print(f"{name:18} {median:7.2f}s {min(runs):7.2f}s {max(runs):7.2f}s  {median / peer:.2f}x")
+    options = parser.parse_args()
+    reports = [measure(level, options.rounds, not options.no_boot) for level in options.levels]
+    print(markdown(f"{options.rounds} rounds.", reports), end="")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@
 #include "server/session/images.h"
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
+#include "server/snapshots/snapshots.h"
 #include "server/store/tokens.h"
 #include "server/store/vault.h"
 #include "server/webhook.h"
@@ -65,6 +66,7 @@ static bool open_storage(struct server *server, struct error *err)
 static bool server_open(struct server *server, struct error *err)
 {
     const struct server_config *config = server->config;
+    machine_limits_enable();
     server->jobs = jobs_new(LIMIT_CALLS_IN_FLIGHT);
     server->feed = feed_new();
     server->sessions = sessions_new(server);
@@ -82,7 +84,7 @@ static bool server_open(struct server *server, struct error *err)
         if (!images_prepare_default(server->images, config->levels[i], err))
             return false;
     pool_review(server->pool);
-    return sessions_adopt(server->sessions, err);
+    return snapshots_open(server, err) && sessions_adopt(server->sessions, err);
 }
 
 static void on_sessions_gone(void *owner)

@@ -41,8 +41,9 @@ struct server {
     struct webhook *webhook;
     struct listener *listener;
     struct feed *feed;
-    struct peers *peers; /* MCP clients */
-    struct fleet *fleet; /* NULL on a single server */
+    struct peers *peers;     /* MCP clients */
+    struct fleet *fleet;     /* NULL on a single server */
+    size_t snapshot_exports; /* under way */
 };
 
 /* An id for something that lives on this server, to be freed. In a fleet it starts with the node's

@@ -26,6 +26,7 @@ const struct field SESSION_FIELDS[] = {
     {"profile_read_only", FIELD_BOOLEAN, "Do not save it, so that others can use it meanwhile"},
     {"timezone", FIELD_TEXT, "An IANA name, such as `Europe/Berlin`; UTC by default", .min = 1, 63},
     {"locale", FIELD_TEXT, "Such as `de` or `de-CH`; English by default", .min = 1, 63},
+    {"snapshot", FIELD_TEXT, "The id of a snapshot to start from", .min = 1, 63},
     {"disk_mib", FIELD_INTEGER, "How much the guest may write; 10,240 by default",
      .min = MACHINE_DISK_MIN_MIB, MACHINE_DISK_MAX_MIB},
     {0},

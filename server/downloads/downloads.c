@@ -236,6 +236,11 @@ struct downloads *downloads_new(struct link *guest, const struct downloads_confi
     return NULL;
 }
 
+void downloads_set_guest(struct downloads *downloads, struct link *guest)
+{
+    downloads->guest = guest;
+}
+
 void downloads_free(struct downloads *downloads)
 {
     if (!downloads)

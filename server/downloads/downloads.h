@@ -33,6 +33,8 @@ struct downloads_ops {
 /* Loads the magic database, which can fail. */
 struct downloads *downloads_new(struct link *guest, const struct downloads_config *config,
                                 const struct downloads_ops *ops, void *owner, struct error *err);
+/* After a reset. What is in quarantine stays there. */
+void downloads_set_guest(struct downloads *downloads, struct link *guest);
 /* Call it before freeing either link, and after every writer has ended. Calls are dropped with no
  * callback. The files stay for whoever removes the session's folder. */
 void downloads_free(struct downloads *downloads);

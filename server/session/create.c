@@ -6,9 +6,12 @@
 #include "policy/policy.h"
 #include "server/profiles/profiles.h"
 #include "server/profiles/region.h"
+#include "server/quotas/headroom.h"
 #include "server/quotas/quotas.h"
+#include "server/session/images.h"
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
+#include "server/snapshots/snapshots.h"
 #include "server/store/policies.h"
 #include "server/store/tokens.h"
 
@@ -83,9 +86,7 @@ struct session *session_enlist(struct server *server, const struct creator *crea
     session->order = order;
     session->creator = json_pack("{ss ss}", "token_id", token->id, "base_url", creator->base_url);
 
-    database_set_durable(server->database, false);
-    session->owned = session_save(session, err);
-    database_set_durable(server->database, true);
+    session->owned = session_save_lightly(session, err);
     if (session->owned)
         return session;
     session_end(session, err->message, NULL, NULL);
@@ -94,9 +95,32 @@ struct session *session_enlist(struct server *server, const struct creator *crea
 
 static bool check_disk(const struct server_config *config, const json_t *record, struct error *err)
 {
-    return json_get_integer(record, "disk_mib", 0) <= config->disk_mib ||
+    return json_object_get(record, "parent") ||
+           json_get_integer(record, "disk_mib", 0) <= config->disk_mib ||
            error_set(err, ERROR_TOO_LARGE, "disk_mib may be %d at most (deskbox serve --disk-mib)",
                      config->disk_mib);
+}
+
+bool session_check_inheritance(struct server *server, const struct token *token,
+                               const json_t *parent, struct error *err)
+{
+    const char *profile = json_get_string(parent, "profile", NULL);
+    json_auto_t *grants = profile ? tokens_document(server->database, token->id, err) : NULL;
+    return !profile || (grants && profiles_allow(token, grants, profile, err));
+}
+
+bool session_check_room(struct server *server, const char *project, const json_t *record,
+                        size_t count, struct error *err)
+{
+    const char *size = json_get_string(record, "size", NULL);
+    if (!quotas_admit_sessions(server, project, size, count, err) ||
+        !sessions_admit_many(server->sessions, count, err))
+        return false;
+    if (pool_find(server->pool, record) ||
+        headroom_admit(server, json_get_string(record, "isolation", NULL), size, count, err))
+        return true;
+    pool_give_way(server->pool); /* for the next try */
+    return false;
 }
 
 static bool check_record(struct server *server, const struct token *token, json_t *record,
@@ -105,6 +129,7 @@ static bool check_record(struct server *server, const struct token *token, json_
     json_auto_t *grants = tokens_document(server->database, token->id, err);
     return grants && check_labels(json_object_get(record, "labels"), err) &&
            check_disk(server->config, record, err) &&
+           session_check_inheritance(server, token, json_object_get(record, "parent"), err) &&
            check_isolation(server->config, token, grants, json_get_string(record, "isolation", ""),
                            err) &&
            check_policy(token, grants, json_object_get(record, "policy"), err) &&
@@ -121,15 +146,20 @@ struct session *session_create(struct server *server, const struct creator *crea
     json_auto_t *record = session_default_record(server);
     json_object_update_existing(record, fields);
     json_object_set_new(record, "project", json_string(creator->project));
-    if (!check_record(server, creator->token, record, err) ||
-        !quotas_admit_sessions(server, creator->project, json_get_string(record, "size", NULL), 1,
-                               err) ||
-        !sessions_admit(server->sessions, err))
+    const char *snapshot = json_get_string(fields, "snapshot", NULL);
+    if ((snapshot && !snapshots_shape_record(server, creator, fields, record, err)) ||
+        !check_record(server, creator->token, record, err) ||
+        !session_check_room(server, creator->project, record, 1, err))
         return NULL;
     json_t *order =
         policies_resolve(server, creator->project, json_object_get(record, "policy"), err);
     if (!order)
         return NULL;
     json_object_set(order, "url", json_object_get(fields, "url"));
-    return session_enlist(server, creator, STEAL(record), order, err);
+    struct session *session = session_enlist(server, creator, STEAL(record), order, err);
+    if (session && snapshot) {
+        AUTO_FREE char *folder = snapshots_folder(server, snapshot);
+        session->image = images_get_snapshot(server->images, folder);
+    }
+    return session;
 }

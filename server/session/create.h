@@ -21,3 +21,10 @@ json_t *session_default_record(struct server *server);
  * `order`, which is as policies_resolve() gives it. */
 struct session *session_enlist(struct server *server, const struct creator *creator, json_t *record,
                                json_t *order, struct error *err);
+
+/* May the token have a copy of what was in this `parent`, which may be NULL? */
+bool session_check_inheritance(struct server *server, const struct token *token,
+                               const json_t *parent, struct error *err);
+/* Have the server and the project room for `count` sessions like this one? */
+bool session_check_room(struct server *server, const char *project, const json_t *record,
+                        size_t count, struct error *err);

@@ -11,7 +11,7 @@ enum errand {
     ERRAND_PAUSE,
     ERRAND_UNLOAD,
     ERRAND_RESUME,
-    ERRAND_SAVE,  /* into the session's FOLDER_SAVED */
+    ERRAND_SAVE,  /* for the server to take as a snapshot */
     ERRAND_RESET, /* gives the new guest's link */
 };
 

@@ -10,6 +10,7 @@
 #define FOLDER_SOCKET "socket"   /* the worker listens here */
 #define FOLDER_OUTCOME "outcome" /* {state, reason}, once the session is over */
 #define FOLDER_REPLAY "replay"   /* a symbolic link to its replay, once it has one */
+#define FOLDER_POLICY "policy"   /* with a suffix: each policy that its worker was given */
 #define FOLDER_MACHINE "machine" /* the guest's disk and log */
 #define FOLDER_WORK "work"       /* all that the worker sees */
 

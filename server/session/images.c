@@ -60,7 +60,8 @@ void images_free(struct images *images)
 
 bool image_is_current(const struct image *image)
 {
-    return !image->retired;
+    return !image->retired && (image->snapshot || image->job || !image->ready ||
+                               machine_image_is_current(image->ready));
 }
 
 static void images_prune(struct images *images)
@@ -131,7 +132,8 @@ static void image_prepare(uv_work_t *work)
 {
     struct image *image = work->data;
     struct machine_order order = {image->level, image->name, image->size, image->images->ca_pem};
-    image->ready = machine_image_prepare(&order, &image->err);
+    image->ready = image->snapshot ? machine_image_open(image->snapshot, &image->err)
+                                   : machine_image_prepare(&order, &image->err);
 }
 
 bool images_prepare_default(struct images *images, enum isolation level, struct error *err)

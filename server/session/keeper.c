@@ -68,19 +68,49 @@ static pid_t start_scanner(const char *command, int *socket)
 }
 
 struct keeper {
-    const char *folder;
+    const char *folder, *saved;
     struct machine *machine;
-    bool gave_replay;
+    bool gave_replay, broken;
 };
+
+static bool open_replay(struct keeper *keeper, int *fd, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_REPLAY, keeper->folder);
+    if (keeper->gave_replay)
+        return error_set(err, ERROR_FORBIDDEN, "the worker has its replay already");
+    keeper->gave_replay = true;
+    *fd = open(path, O_WRONLY | O_CLOEXEC);
+    return *fd >= 0 || error_errno(err, "opening the replay");
+}
+
+/* There is one place to save to, so a worker cannot fill the disk without the server's leave. */
+static bool save(struct keeper *keeper, struct error *err)
+{
+    AUTO_FREE char *partial = xasprintf("%s" KEEPER_PARTIAL_SUFFIX, keeper->saved);
+    return file_remove_tree(keeper->saved, err) && machine_save(keeper->machine, partial, err) &&
+           (rename(partial, keeper->saved) == 0 || error_errno(err, "%s", keeper->saved));
+}
 
 /* `fd` is what the errand gives. */
 static bool run_errand(struct keeper *keeper, enum errand errand, int *fd, struct error *err)
 {
-    if (errand == ERRAND_REPLAY && !keeper->gave_replay) {
-        AUTO_FREE char *path = xasprintf("%s/" FOLDER_REPLAY, keeper->folder);
-        keeper->gave_replay = true;
-        *fd = open(path, O_WRONLY | O_CLOEXEC);
-        return *fd >= 0 || error_errno(err, "opening the replay");
+    if (keeper->broken)
+        return error_set(err, ERROR_GUEST_FAILED, "the machine is gone");
+    switch (errand) {
+    case ERRAND_REPLAY:
+        return open_replay(keeper, fd, err);
+    case ERRAND_PAUSE:
+        return machine_pause(keeper->machine, err);
+    case ERRAND_UNLOAD:
+        return machine_unload(keeper->machine, err);
+    case ERRAND_RESUME:
+        return machine_resume(keeper->machine, err);
+    case ERRAND_SAVE:
+        return save(keeper, err);
+    case ERRAND_RESET:
+        keeper->broken = !machine_reset(keeper->machine, err);
+        *fd = machine_take_link(keeper->machine);
+        return !keeper->broken;
     }
     return error_set(err, ERROR_UNSUPPORTED, "the keeper runs no such errand");
 }
@@ -149,7 +179,7 @@ static bool keep(const json_t *order, const char *folder, int outcome, struct er
         return error_errno(err, "starting the scanner");
 
     AUTO_FREE char *machine_folder = xasprintf("%s/" FOLDER_MACHINE, folder);
-    struct keeper keeper = {folder,
+    struct keeper keeper = {folder, json_get_string(order, "saved", ""),
                             machine_start(json_object_get(order, "image"), machine_folder, err)};
     bool kept = keeper.machine && run_worker(&keeper, &files, err);
     machine_stop(keeper.machine);

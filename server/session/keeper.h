@@ -7,7 +7,10 @@
 
 #include <sys/types.h>
 
-/* Borrows `order`: {id, folder, image, scanner?}. The worker will accept on `listener`. */
+/* It saves its machine to the folder `saved`, by way of one with this suffix. */
+#define KEEPER_PARTIAL_SUFFIX ".partial"
+
+/* Borrows `order`: {id, folder, saved, image, scanner?}. The worker will accept on `listener`. */
 pid_t keeper_spawn(const json_t *order, int listener, struct error *err);
 /* `deskbox keeper`, which is what keeper_spawn() runs. SIGTERM kills the worker. */
 int keeper_main(int argc, char **argv);

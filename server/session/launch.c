@@ -12,8 +12,10 @@
 #include "server/session/images.h"
 #include "server/session/keeper.h"
 #include "server/session/news.h"
+#include "server/session/petition.h"
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
+#include "server/snapshots/snapshots.h"
 #include "server/store/database.h"
 
 /* A session can be extended to the longest life that any may have. */
@@ -65,9 +67,9 @@ static void on_started(void *owner, json_t *status, const struct error *why)
 /* What a replay's signed header says of its session: the part of the record that never changes. */
 static json_t *session_facts(const struct session *session)
 {
-    static const char *const FACTS[] = {"id",        "project",    "subject", "labels",
-                                        "isolation", "image",      "size",    "width",
-                                        "height",    "created_at", "parent"};
+    static const char *const FACTS[] = {"id",     "project", "subject",  "labels", "isolation",
+                                        "image",  "size",    "width",    "height", "created_at",
+                                        "parent", "profile", "timezone", "locale"};
     json_t *facts = json_object();
     for (size_t i = 0; i < ARRAY_SIZE(FACTS); i++)
         json_object_set(facts, FACTS[i], json_object_get(session->record, FACTS[i]));
@@ -83,7 +85,7 @@ static bool order_start(struct session *session, struct error *err)
         authority_issue(server->authority, session->id, CERTIFICATE_LIFETIME_S, err);
     json_auto_t *facts = session_facts(session);
     json_auto_t *credentials = authority ? replays_begin(server->replays, facts, err) : NULL;
-    if (!credentials ||
+    if (!credentials || !petition_warrant_policy(session, session->order, err) ||
         !folder_name_replay(session->folder, json_get_string(credentials, "path", ""), err))
         return false;
 
@@ -125,8 +127,10 @@ static bool start_keeper(struct session *session, json_t *description, struct er
         return false;
     json_t *image = json_copy(description);
     json_object_set(image, "disk_mib", json_object_get(session->record, "disk_mib"));
-    json_auto_t *order = json_pack("{ss ss so ss*}", "id", session->id, "folder", session->folder,
-                                   "image", image, "scanner", session->server->config->scanner);
+    AUTO_FREE char *saved = snapshots_saved_folder(session->server, session->id);
+    json_auto_t *order =
+        json_pack("{ss ss ss so ss*}", "id", session->id, "folder", session->folder, "saved", saved,
+                  "image", image, "scanner", session->server->config->scanner);
     pid_t keeper = keeper_spawn(order, listener, err);
     return keeper > 0 && session_connect(session, keeper, err);
 }

@@ -12,6 +12,20 @@ void news_apply_status(struct session *session, const json_t *status)
     static const char *const FIELDS[] = {"controller", "waiting", "page", "policy", "expires_at"};
     for (size_t i = 0; i < ARRAY_SIZE(FIELDS); i++)
         json_object_set(session->record, FIELDS[i], json_object_get(status, FIELDS[i]));
+    int64_t idle_s = json_get_integer(status, "idle_timeout_s", 0);
+    if (idle_s > 0 && idle_s <= LIMIT_SESSION_TTL_S)
+        json_object_set_new(session->record, "idle_timeout_s", json_integer(idle_s));
+    json_object_set_new(session->record, "on_disk",
+                        json_boolean(json_get_boolean(status, "on_disk", false)));
+
+    const char *state = json_get_boolean(status, "paused", false) ? "paused" : "running";
+    if (session->phase != SESSION_RUNNING ||
+        text_equal(state, json_get_string(session->record, "state", NULL)))
+        return;
+    json_object_set_new(session->record, "state", json_string(state));
+    struct error err;
+    if (!session_save_lightly(session, &err))
+        log_session(LOG_LEVEL_ERROR, session->id, "%s", err.message);
 }
 
 static void store_approval(struct session *session, json_t *shown)

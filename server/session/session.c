@@ -7,9 +7,12 @@
 #include "server/replays/replays.h"
 #include "server/session/folder.h"
 #include "server/session/images.h"
+#include "server/session/keeper.h"
 #include "server/session/news.h"
+#include "server/session/petition.h"
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
+#include "server/snapshots/snapshots.h"
 #include "server/store/tokens.h"
 
 #include <sys/pidfd.h>
@@ -29,6 +32,14 @@ bool session_save(struct session *session, struct error *err)
                         err);
 }
 
+bool session_save_lightly(struct session *session, struct error *err)
+{
+    database_set_durable(session->server->database, false);
+    bool saved = session_save(session, err);
+    database_set_durable(session->server->database, true);
+    return saved;
+}
+
 static void session_close_handles(struct session *session)
 {
     if (session->link)
@@ -46,6 +57,7 @@ void session_abandon(struct session *session)
     session->phase = SESSION_ENDING;
     session_close_handles(session);
     image_release(session->image);
+    petition_forget_callers(session);
     sessions_remove(session->server->sessions, session);
     json_decref(session->record);
     json_decref(session->order);
@@ -78,6 +90,10 @@ static void session_record_end(struct session *session, const char *state, const
     struct error err;
     if (!session_save(session, &err) || !tokens_revoke_session(server->database, session->id, &err))
         log_error("session %s: %s", session->id, err.message);
+    AUTO_FREE char *saved = snapshots_saved_folder(server, session->id);
+    AUTO_FREE char *partial = xasprintf("%s" KEEPER_PARTIAL_SUFFIX, saved);
+    snapshots_discard(server, saved);
+    snapshots_discard(server, partial);
     news_cancel_approvals(session);
     replays_end(server->replays, session->id);
 
@@ -183,6 +199,14 @@ static void on_link_down(void *owner, const struct error *err)
     session_expect_end(session);
 }
 
+static void on_worker_open(void *owner, struct stream *stream, json_t *head)
+{
+    if (text_equal(json_get_string(head, "op", NULL), "profile"))
+        handover_accept(owner, stream, head);
+    else
+        petition_accept(owner, stream, head);
+}
+
 static bool session_watch(struct session *session, pid_t keeper, struct error *err)
 {
     int pidfd = pidfd_open(keeper, 0);
@@ -198,7 +222,7 @@ static bool session_watch(struct session *session, pid_t keeper, struct error *e
 
 bool session_connect(struct session *session, pid_t keeper, struct error *err)
 {
-    static const struct link_ops OPS = {handover_accept, on_link_down};
+    static const struct link_ops OPS = {on_worker_open, on_link_down};
     int socket = session_watch(session, keeper, err) ? folder_connect(session->folder, err) : -1;
     if (socket < 0)
         return false;
@@ -268,6 +292,7 @@ struct session *session_new(struct server *server, json_t *record)
 {
     struct session *session = NEW(struct session);
     session->server = server;
+    TAILQ_INIT(&session->callers);
     session_set_record(session, record);
     session->folder = xasprintf("%s/sessions/%s", server->config->data_dir, session->id);
     timer_init(&session->kill_timer, server->loop, on_kill_timer, session);

@@ -35,6 +35,8 @@ struct session {
     struct job *creation, *ending;
     json_t *creator; /* {token_id, base_url} */
 
+    TAILQ_HEAD(, caller) callers; /* the latest first */
+
     pid_t keeper;
     uv_poll_t *keeper_exit; /* on a pidfd */
     struct link *link;
@@ -48,6 +50,8 @@ struct session *session_new(struct server *server, json_t *record);
 /* Steals `record`, which has the same id. */
 void session_set_record(struct session *session, json_t *record);
 bool session_save(struct session *session, struct error *err);
+/* The same without waiting for the disk: a power cut ends a live session anyway. */
+bool session_save_lightly(struct session *session, struct error *err);
 /* Takes up a session that an earlier server started, or clears up after it. */
 void session_adopt(struct session *session);
 /* Clears up a session's folder that has no live record: a spare's, or what a crash left. */

@@ -3,6 +3,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/quotas/headroom.h"
 #include "server/session/launch.h"
 #include "server/session/pool.h"
 #include "server/store/database.h"
@@ -179,19 +180,29 @@ bool sessions_admit(struct sessions *sessions, struct error *err)
 
 bool sessions_room_for_spare(struct sessions *sessions)
 {
+    struct server *server = sessions->server;
     struct error err;
-    return check_open(sessions, &err) && sessions_check_disk(sessions, &err);
+    /* For two, so that a spare is never what keeps a session out. */
+    return check_open(sessions, &err) && sessions_check_disk(sessions, &err) &&
+           headroom_admit(server, isolation_name(server->config->levels[0]), NULL, 2, &err);
 }
 
 void sessions_describe(struct sessions *sessions, json_t *info)
 {
     const struct server_config *config = sessions->server->config;
     json_auto_t *more = json_pack(
-        "{sb s{sI sI} s{sI sI sI}}", "draining", sessions_closed(sessions), "pool", "size",
+        "{sb s{sI sI} s{sI sI sI si si sI}}", "draining", sessions_closed(sessions), "pool", "size",
         (json_int_t)config->pool, "ready", (json_int_t)pool_ready(sessions->server->pool), "limits",
         "sessions_starting", (json_int_t)config->max_starting, "sessions_queued",
-        (json_int_t)config->max_queued, "session_disk_bytes", (json_int_t)(config->disk_mib * MIB));
+        (json_int_t)config->max_queued, "session_disk_bytes", (json_int_t)(config->disk_mib * MIB),
+        "fork", LIMIT_FORK, "snapshots", LIMIT_SNAPSHOTS, "profile_bytes",
+        (json_int_t)LIMIT_PROFILE);
     json_object_update_recursive(info, more);
+    json_t *unsupported = json_object();
+    for (size_t i = 0; i < config->level_count; i++)
+        json_object_set_new(unsupported, isolation_name(config->levels[i]),
+                            isolation_unsupported(config->levels[i]));
+    json_object_set_new(info, "unsupported", unsupported);
 }
 
 void sessions_start_queued(struct sessions *sessions)

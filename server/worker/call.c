@@ -10,6 +10,7 @@
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"
 #include "server/worker/control.h"
+#include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
 
 struct calls {
@@ -43,6 +44,7 @@ static void call_free(struct call *call)
     json_decref(call->actor);
     json_decref(call->rpc_id);
     json_decref(call->result);
+    json_decref(call->public_outcome);
     free(call->intent);
     free(call);
 }
@@ -72,7 +74,7 @@ static void add_notices(struct call *call, json_t *body)
 
 static void call_end(struct call *call, json_t *outcome, bool performed)
 {
-    call_record_outcome(call, outcome);
+    call_record_outcome(call, call->public_outcome ? call->public_outcome : outcome);
     json_t *result = json_object_get(outcome, "result");
     if (result || !call->parent)
         add_notices(call, result ? result : json_object_get(outcome, "error"));
@@ -111,7 +113,8 @@ void call_finish(struct call *call, json_t *result)
 
 static const char *how_far(const struct call *call, enum error_code code)
 {
-    if (call->phase < CALL_RUNNING || !(call->method->flags & (METHOD_ACTS | METHOD_NESTS)))
+    if (call->phase < CALL_RUNNING ||
+        !(call->method->flags & (METHOD_ACTS | METHOD_NESTS | METHOD_MANAGES)))
         return "no";
     if (call->phase == CALL_OBSERVING || code == ERROR_CANCELLED || code == ERROR_HUMAN_IN_CONTROL)
         return "partly";
@@ -188,6 +191,8 @@ static bool call_allowed(struct call *call, struct error *err)
 {
     struct worker *worker = call->worker;
     unsigned flags = call->phase == CALL_OBSERVING ? METHOD_SEES : call->method->flags;
+    if (call->phase == CALL_RUNNING && flags & METHOD_MANAGES)
+        return true;
     bool frozen = call->phase == CALL_RUNNING && flags & METHOD_FREEZES && !call->personal;
     if (call->personal && flags & METHOD_ACTS && !control_held(worker->control))
         return error_set(err, ERROR_CANCELLED, "control was handed back");
@@ -206,12 +211,18 @@ static void call_note_control(struct call *call)
     call->private |= call->personal && control_private(control);
 }
 
+static bool call_has_guest(const struct call *call, struct error *err)
+{
+    return call->method->flags & METHOD_AT_REST ||
+           lifecycle_check_running(call->worker->lifecycle, err);
+}
+
 static void call_run(struct call *call)
 {
     struct worker *worker = call->worker;
     struct error err;
     call_note_control(call);
-    if (!call_allowed(call, &err) || !call_record(call, &err)) {
+    if (!call_allowed(call, &err) || !call_has_guest(call, &err) || !call_record(call, &err)) {
         call_fail(call, &err);
         return;
     }
@@ -227,16 +238,20 @@ static void on_confirmed(void *owner, const struct decision *decision)
     struct call *call = owner;
     const struct error *refusal = decision->refusal;
     call->approval = NULL;
-    if (refusal)
+    if (refusal) {
         call_fail(call, refusal);
-    else
-        call_run(call);
+        return;
+    }
+    call->confirmed = true;
+    call->phase = CALL_QUEUED;
+    timer_start(&call->worker->calls->turn, 0);
 }
 
 static bool needs_confirming(const struct call *call)
 {
     const struct method *method = call->method;
-    return policy_confirms(call->worker->policy,
+    return !call->confirmed &&
+           policy_confirms(call->worker->policy,
                            method->flags & METHOD_AS_EXEC ? "exec" : method->name) &&
            !control_holds(call->worker->control, &call->caller);
 }
@@ -245,7 +260,7 @@ static void call_begin(struct call *call)
 {
     struct error err;
     call->phase = CALL_CONFIRMING;
-    if (!needs_confirming(call) || !call_allowed(call, &err)) {
+    if (!needs_confirming(call) || !call_allowed(call, &err) || !call_has_guest(call, &err)) {
         call_run(call);
         return;
     }
@@ -260,7 +275,7 @@ static void call_begin(struct call *call)
 
 static bool call_may_begin(const struct calls *calls, const struct call *call)
 {
-    if (call->phase != CALL_QUEUED)
+    if (call->phase != CALL_QUEUED || lifecycle_busy(calls->worker->lifecycle))
         return false;
     if (call->parent || !(call->method->flags & METHOD_ORDERED))
         return true;
@@ -344,7 +359,12 @@ void call_submit(struct worker *worker, const struct method *method, json_t *par
                  const struct call_source *source, struct waiter *waiter)
 {
     struct token caller = token_from_actor(source->actor);
-    AUTO_FREE char *scope = xasprintf("%s %s", role_name(caller.role), caller.subject);
+    /* A fork's result holds tokens, which its session's own token, of the same subject, may not
+     * see.
+     */
+    AUTO_FREE char *scope = method->flags & METHOD_MANAGES
+                                ? xstrdup(caller.id)
+                                : xasprintf("%s %s", role_name(caller.role), caller.subject);
     json_auto_t *request = json_pack("[s O]", method->name, params);
     struct job *job = jobs_join(worker->calls->jobs, scope, source->key, request, waiter);
     if (!job)
@@ -361,7 +381,8 @@ bool call_nest(struct call *parent, const char *name, json_t *params, const char
                void (*on_child)(struct call *parent, json_t *outcome), struct error *err)
 {
     const struct method *method = method_find_public(name, err);
-    if (method && (method->flags & METHOD_NESTS || method->roles == ROLES_OPERATE))
+    if (method &&
+        (method->flags & (METHOD_NESTS | METHOD_MANAGES) || method->roles == ROLES_OPERATE))
         return error_set(err, ERROR_BAD_REQUEST, "%s cannot be inside a batch", name);
     if (method && method->flags & METHOD_ACTS && parent->interrupted)
         return error_set(err, ERROR_HUMAN_IN_CONTROL,
@@ -410,6 +431,21 @@ void calls_fail_all(struct calls *calls, const struct error *why)
         call_fail(TAILQ_FIRST(&calls->all), why);
 }
 
+static struct call *first_on_guest(struct calls *calls)
+{
+    struct call *call;
+    TAILQ_FOREACH(call, &calls->all, in_calls)
+        if (call->phase > CALL_QUEUED && !(call->method->flags & METHOD_AT_REST))
+            break;
+    return call;
+}
+
+void calls_fail_running(struct calls *calls, const struct error *why)
+{
+    for (struct call *call; (call = first_on_guest(calls));)
+        call_fail(call, why);
+}
+
 static struct call *first_forbidden(struct calls *calls, struct error *err)
 {
     struct call *call;
@@ -425,6 +461,7 @@ void calls_check(struct calls *calls)
     struct call *call;
     while ((call = first_forbidden(calls, &err)))
         call_fail(call, &err);
+    timer_start(&calls->turn, 0);
     TAILQ_FOREACH(call, &calls->all, in_calls) {
         call->interrupted |= control_held(calls->worker->control) &&
                              !control_holds(calls->worker->control, &call->caller);

@@ -41,10 +41,12 @@ struct call {
     struct port *port;
     bool personal, private; /* made by the person in control, and in a private takeover */
     bool interrupted;       /* a person has had control since it was made */
+    bool confirmed;         /* approved, and queued again */
     enum call_phase phase;
-    int64_t seq;    /* of its `call` event */
-    uint64_t mark;  /* the screen before it acted */
-    json_t *result; /* while it waits for the screen */
+    int64_t seq;            /* of its `call` event */
+    uint64_t mark;          /* the screen before it acted */
+    json_t *result;         /* while it waits for the screen */
+    json_t *public_outcome; /* recorded in place of one that holds tokens */
 
     struct job *job; /* or, inside a batch or a dialect: */
     struct call *parent, *child;
@@ -71,7 +73,10 @@ struct calls *calls_new(struct worker *worker);
 /* Whether any call is under way. */
 bool calls_busy(const struct calls *calls);
 void calls_fail_all(struct calls *calls, const struct error *why);
-/* Control or the policy has changed: fails the calls that may no longer run, and wakes the others.
+/* Those that have begun and need the guest. */
+void calls_fail_running(struct calls *calls, const struct error *why);
+/* Control, the policy or the machine has changed: fails the calls that may no longer run, and wakes
+ * the others.
  */
 void calls_check(struct calls *calls);
 /* Wakes the calls of a control socket that has drained. */

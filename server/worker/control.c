@@ -6,6 +6,7 @@
 #include "server/egress/proxy.h"
 #include "server/worker/call.h"
 #include "server/worker/events.h"
+#include "server/worker/lifecycle.h"
 #include "server/worker/runs.h"
 #include "server/worker/viewers.h"
 
@@ -73,7 +74,8 @@ bool control_allows(const struct control *control, const struct token *token, un
 {
     if (control_holds(control, token))
         return true;
-    if ((control->person && flags & METHOD_ACTS) || (control->private && flags & METHOD_SEES))
+    if ((control->person && flags & (METHOD_ACTS | METHOD_MANAGES)) ||
+        (control->private && flags & METHOD_SEES))
         return refuse_while_held(control, "wait for the event control.handback", err);
     return !(flags & METHOD_ACTS) || token->role != ROLE_OPERATOR ||
            error_set(err, ERROR_FORBIDDEN, "an operator acts only in control; call takeover first");
@@ -134,6 +136,8 @@ void run_takeover(struct call *call)
     events_note(worker->events, "control.takeover", call->actor,
                 json_pack("{sb sb}", "private", private, "force", from_another));
     control_pass(control, call->actor, private);
+    /* Or an agent could keep a person out by pausing. */
+    lifecycle_wake(worker->lifecycle, call->actor, NULL);
     events_frame(worker->events, &err);
     finish_passing(call);
 }

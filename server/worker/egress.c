@@ -141,6 +141,8 @@ void run_policy_set(struct call *call)
     worker->policy = policy_ref(policy);
     json_decref(worker->policy_name);
     worker->policy_name = json_incref(name);
+    json_decref(worker->policy_warrant);
+    worker->policy_warrant = json_incref(json_object_get(call->params, "warrant"));
     worker->has_secrets |= json_object_size(secrets) > 0;
     calls_check(worker->calls);
     browser_check_policy(worker);

@@ -100,6 +100,11 @@ static void on_hello(void *owner, json_t *result, const struct error *err)
     if (!greeting->attached || profile_restarts_browser(worker))
         browser_open(worker);
     greeting->attached = true;
+    /* A copy of another session has whatever that one's person had stopped, or its agent held. */
+    if (json_object_get(worker->session, "parent")) {
+        worker_tell_guest(worker, json_pack("{ss}", "op", "thaw"));
+        worker_tell_guest(worker, json_pack("{ss}", "op", "release_input"));
+    }
     open_first_page(greeting, false);
 }
 
@@ -150,8 +155,12 @@ void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *work
 
 static void on_hello_again(void *owner, json_t *result, const struct error *err)
 {
-    if (greeting_goes_on(owner, "the guest did not resume", err))
-        on_painted(owner, NULL);
+    struct greeting *greeting = owner;
+    timer_stop(&greeting->deadline);
+    if (err)
+        worker_fail(greeting->worker, "the guest did not resume", err);
+    else
+        greeting->ready(greeting->worker);
 }
 
 void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *worker))

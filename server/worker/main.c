@@ -5,6 +5,7 @@
 #include "server/worker/browser.h"
 #include "server/worker/clients.h"
 #include "server/worker/egress.h"
+#include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/requests.h"
 #include "server/worker/start.h"
@@ -40,6 +41,15 @@ static void accept_end(struct worker *worker, struct stream *stream, json_t *hea
     worker_end(worker, json_get_string(head, "reason", ""), json_object_get(head, "actor"));
 }
 
+static void accept_cdp(struct worker *worker, struct stream *stream, json_t *head)
+{
+    struct error err;
+    if (lifecycle_check_running(worker->lifecycle, &err))
+        browser_accept(worker, stream, head);
+    else
+        stream_fail(stream, &err);
+}
+
 static const struct op SERVER_OPS[] = {
     {"warm", start_accept_warm, WORKER_STARTING},
     {"start", start_accept, WORKER_STARTING},
@@ -49,7 +59,7 @@ static const struct op SERVER_OPS[] = {
     {"ask", requests_accept_ask, WORKER_RUNNING, WORKER_RUNNING},
     {"control", clients_accept, WORKER_RUNNING, WORKER_RUNNING},
     {"vnc", viewers_accept, WORKER_RUNNING, WORKER_RUNNING},
-    {"cdp", browser_accept, WORKER_RUNNING, WORKER_RUNNING},
+    {"cdp", accept_cdp, WORKER_RUNNING, WORKER_RUNNING},
     {"pty", terminal_accept, WORKER_RUNNING, WORKER_RUNNING},
     {0},
 };
@@ -108,15 +118,24 @@ static void on_guest_open(void *owner, struct stream *stream, json_t *head)
 
 static void on_guest_down(void *owner, const struct error *err)
 {
-    worker_fail(owner, "the guest stopped", err);
+    struct worker *worker = owner;
+    if (!lifecycle_guest_leaving(worker->lifecycle))
+        worker_fail(worker, "the guest stopped", err);
+}
+
+void worker_connect_guest(struct worker *worker, int link)
+{
+    static const struct link_ops OPS = {on_guest_open, on_guest_down};
+    if (worker->guest)
+        link_free(worker->guest);
+    worker->guest = link_new(worker->loop, link, LINK_DIALLER, &OPS, worker);
 }
 
 int worker_main(void *files)
 {
-    static const struct link_ops GUEST = {on_guest_open, on_guest_down};
     signal(SIGPIPE, SIG_IGN);
     struct worker worker = {.loop = uv_default_loop(), .files = *(struct worker_files *)files};
-    worker.guest = link_new(worker.loop, worker.files.guest, LINK_DIALLER, &GUEST, &worker);
+    worker_connect_guest(&worker, worker.files.guest);
     worker_init(&worker);
 
     uv_poll_t listener = {.data = &worker};

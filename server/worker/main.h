@@ -10,5 +10,10 @@ struct worker_files {
     int scanner; /* or -1 */
 };
 
+struct worker;
+
+/* Takes over `link`, and drops the one that it had. */
+void worker_connect_guest(struct worker *worker, int link);
+
 /* Takes a `struct worker_files`. Returns 0 unless the session failed. */
 int worker_main(void *files);

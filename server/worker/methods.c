@@ -28,12 +28,13 @@
 #define LOOK (METHOD_SEES | METHOD_ORDERED)
 #define WRITE (METHOD_ACTS | METHOD_SHELL | METHOD_AS_EXEC)
 #define ROUTE (METHOD_HIDDEN | METHOD_QUIET)
+#define MANAGE (METHOD_MANAGES | METHOD_ORDERED | METHOD_AT_REST)
 #define DAY_MS ((int64_t)LIMIT_SESSION_TTL_S * 1000)
 
 const struct field DECISION_FIELDS[] = {DECISION, {0}};
 
 const struct method METHODS[] = {
-    {"screenshot", run_screenshot, ROLES_WATCH, LOOK | METHOD_QUIET, FIELDS(
+    {"screenshot", run_screenshot, ROLES_WATCH, LOOK | METHOD_QUIET | METHOD_AT_REST, FIELDS(
         {"format", FIELD_TEXT, "PNG by default", .choices = "png, jpeg, jpg"},
         {"quality", FIELD_INTEGER, "Of a JPEG; 80 by default", .min = 1, 100},
         {"region", FIELD_LIST, "[x, y, width, height]"},
@@ -123,17 +124,34 @@ const struct method METHODS[] = {
     {"gemini", run_dialect, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
      "Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back"},
 
-    {"request_help", run_request_help, ROLE_AGENT | ROLE_ADMIN, METHOD_WAITS | METHOD_QUIET, FIELDS(
+    {"request_help", run_request_help, ROLE_AGENT | ROLE_ADMIN, METHOD_WAITS | METHOD_QUIET | METHOD_AT_REST, FIELDS(
         {"message", FIELD_TEXT, "What a person should do", true, 1, 2000},
         {"timeout_s", FIELD_INTEGER, "For someone to take over; 900 by default", .min = 1, LIMIT_SESSION_TTL_S}),
      "Asks for a person, and gives `{subject, note}` when they hand back"},
-    {"takeover", run_takeover, ROLES_OPERATE, METHOD_QUIET, FIELDS(
+    {"takeover", run_takeover, ROLES_OPERATE, METHOD_QUIET | METHOD_AT_REST, FIELDS(
         {"private", FIELD_BOOLEAN, "Hide the screen from everyone else, and from the replay"},
         {"force", FIELD_BOOLEAN, "Even from another operator"}),
      "Takes control from the agent, and gives `{controller}`"},
     {"handback", run_handback, ROLES_OPERATE, METHOD_QUIET, FIELDS(
         {"note", FIELD_TEXT, "For the agent", .max = 2000}),
      "Gives control back and answers a request for help"},
+
+    {"pause", run_pause, ROLES_DRIVE, MANAGE, FIELDS(
+        {"disk", FIELD_BOOLEAN, "Also move a VM's memory to disk"}),
+     "Stops the machine where it is, and gives `{state, on_disk}`"},
+    {"resume", run_resume, ROLES_DRIVE, MANAGE, NO_FIELDS, "Lets a paused machine go on"},
+    {"reset", run_reset, ROLES_DRIVE, MANAGE, NO_FIELDS,
+     "Puts the machine back as the session began; its id, tokens and replay stay"},
+    {"snapshot", run_save, ROLES_DRIVE, MANAGE, FIELDS(
+        {"name", FIELD_TEXT, "For people; it need not be unique", .min = 1, LIMIT_LABEL}),
+     "Keeps a VM's memory and disk, and gives the snapshot's `{id, ...}`"},
+    {"fork", run_save, ROLES_DRIVE, MANAGE, FIELDS(
+        {"count", FIELD_INTEGER, "How many children; 1 by default", .min = 1, LIMIT_FORK}),
+     "Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`"},
+    {"extend", run_extend, ROLES_DRIVE, METHOD_AT_REST, FIELDS(
+        {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S},
+        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused", .min = 1, LIMIT_SESSION_TTL_S}),
+     "Changes when the session ends, and gives `{expires_at, idle_timeout_s}`"},
 
     {"pty", run_terminal, ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
         {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},
@@ -142,18 +160,18 @@ const struct method METHODS[] = {
         {"size", FIELD_INTEGER, "", true}, {"mode", FIELD_TEXT})},
     {"file_delete", run_in_guest, ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
         {"recursive", FIELD_BOOLEAN})},
-    {"thumbnail", run_thumbnail, ROLES_WATCH, METHOD_SEES | ROUTE, FIELDS(
+    {"thumbnail", run_thumbnail, ROLES_WATCH, METHOD_SEES | ROUTE | METHOD_AT_REST, FIELDS(
         {"max_edge", FIELD_INTEGER, "", .min = 16, 1280})},
     {"cdp_version", run_cdp_version, ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
     {"cdp_list", run_cdp_list, ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
-    {"download_list", run_download_list, ROLES_WATCH, ROUTE, FIELDS(
+    {"download_list", run_download_list, ROLES_WATCH, ROUTE | METHOD_AT_REST, FIELDS(
         {"cursor", FIELD_INTEGER, "", .max = INT32_MAX}, {"limit", FIELD_INTEGER, "", .min = 1, LIMIT_LIST})},
     {"download_release", run_download_release, ROLES_OPERATE, ROUTE, FIELDS(ID, {"sha256", FIELD_TEXT})},
-    {"download_reject", run_download_reject, ROLES_OPERATE, ROUTE, FIELDS(ID)},
-    {"download_content", run_download_content, ROLES_DRIVE, METHOD_HIDDEN, FIELDS(ID)},
-    {"approval_decide", run_approval_decide, ROLES_OPERATE, ROUTE, FIELDS(ID, DECISION)},
-    {"approval_screen", run_approval_screen, ROLES_WATCH, ROUTE, FIELDS(ID)},
-    {"policy_get", run_policy_get, ROLES_OPERATE, ROUTE, NO_FIELDS},
+    {"download_reject", run_download_reject, ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"download_content", run_download_content, ROLES_DRIVE, METHOD_HIDDEN | METHOD_AT_REST, FIELDS(ID)},
+    {"approval_decide", run_approval_decide, ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID, DECISION)},
+    {"approval_screen", run_approval_screen, ROLES_WATCH, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"policy_get", run_policy_get, ROLES_OPERATE, ROUTE | METHOD_AT_REST, NO_FIELDS},
     {"policy_set", run_policy_set, ROLE_ADMIN, ROUTE, NULL},
     {0},
 };
@@ -181,7 +199,7 @@ bool methods_check_confirm(const json_t *names, struct error *err)
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         const struct method *method = method_find_public(name, err);
-        if (!method || !(method->flags & (METHOD_ACTS | METHOD_NESTS)))
+        if (!method || !(method->flags & (METHOD_ACTS | METHOD_NESTS | METHOD_MANAGES)))
             return error_set(err, ERROR_BAD_REQUEST,
                              "confirm[%zu]: \"%.60s\" is not a method that acts; name one such as "
                              "exec, navigate or type",

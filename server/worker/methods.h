@@ -18,6 +18,9 @@ enum method_flag {
     METHOD_NESTS = 1 << 7,   /* runs other calls */
     METHOD_QUIET = 1 << 8,   /* writes its own events, if any, instead of `call` and `result` */
     METHOD_HIDDEN = 1 << 9,  /* reached through a route of its own, never by name */
+    METHOD_MANAGES =
+        1 << 10, /* acts on the machine: operators need no takeover, but yield to one */
+    METHOD_AT_REST = 1 << 11, /* needs no guest, and so works while the session is paused */
 };
 
 struct method {

@@ -38,6 +38,13 @@ void run_request_help(struct call *call);
 void run_takeover(struct call *call);
 void run_handback(struct call *call);
 
+/* lifecycle.c and petitions.c */
+void run_pause(struct call *call);
+void run_resume(struct call *call);
+void run_reset(struct call *call);
+void run_save(struct call *call); /* snapshot and fork */
+void run_extend(struct call *call);
+
 /* quarantine.c */
 void run_download_list(struct call *call);
 void run_download_release(struct call *call);

@@ -38,6 +38,7 @@ static bool open_own_parts(struct worker *worker, struct error *err)
 {
     const json_t *session = worker->session, *order = worker->order;
     worker->policy_name = json_incref(json_object_get(order, "name"));
+    worker->policy_warrant = json_incref(json_object_get(order, "warrant"));
     if (!(worker->policy = policy_parse(json_object_get(order, "policy"), err)) ||
         !events_start(worker->unstarted_events, err))
         return false;

@@ -11,21 +11,25 @@
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/greeting.h"
+#include "server/worker/lifecycle.h"
 #include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
 
 #define ORDER_TIMEOUT_MS 300000
 #define PULSE_MS 60000
+#define WAKE_TIMEOUT_MS 30000
 #define FAREWELL_MS 1000
 #define FAREWELL_STEP_MS 5
 
 json_t *worker_status(struct worker *worker)
 {
-    return json_pack("{so s{sI sI sO?} sO? sO? so}", "controller", control_to_json(worker->control),
-                     "waiting", "approvals", (json_int_t)approvals_pending(worker->approvals),
-                     "downloads", (json_int_t)quarantine_held(worker), "help",
-                     control_help(worker->control), "page", worker->page, "policy",
-                     worker->policy_name, "expires_at", json_time(worker->expires_ms));
+    return json_pack(
+        "{so s{sI sI sO?} sO? sO? so sI sb sb}", "controller", control_to_json(worker->control),
+        "waiting", "approvals", (json_int_t)approvals_pending(worker->approvals), "downloads",
+        (json_int_t)quarantine_held(worker), "help", control_help(worker->control), "page",
+        worker->page, "policy", worker->policy_name, "expires_at", json_time(worker->expires_ms),
+        "idle_timeout_s", (json_int_t)worker->idle_ms / 1000, "paused",
+        lifecycle_paused(worker->lifecycle), "on_disk", lifecycle_on_disk(worker->lifecycle));
 }
 
 void worker_report(struct worker *worker)
@@ -61,9 +65,11 @@ void worker_touch(struct worker *worker)
 
 void worker_set_limits(struct worker *worker, int64_t ttl_ms, int64_t idle_ms)
 {
-    worker->expires_ms = clock_wall_ms() + ttl_ms;
+    if (ttl_ms) {
+        worker->expires_ms = clock_wall_ms() + ttl_ms;
+        timer_start(&worker->lifetime, ttl_ms);
+    }
     worker->idle_ms = idle_ms;
-    timer_start(&worker->lifetime, ttl_ms);
     worker_touch(worker);
 }
 
@@ -71,7 +77,7 @@ static void on_idle(void *owner)
 {
     struct worker *worker = owner;
     if (control_held(worker->control) || approvals_pending(worker->approvals) ||
-        calls_busy(worker->calls))
+        calls_busy(worker->calls) || lifecycle_paused(worker->lifecycle))
         worker_touch(worker);
     else
         worker_end(worker, "idle timeout", NULL);
@@ -138,6 +144,19 @@ static void worker_close(struct worker *worker)
     on_farewell(worker);
 }
 
+static void on_not_awake(void *owner)
+{
+    worker_close(owner);
+}
+
+static void on_awake(struct worker *worker)
+{
+    if (worker->ending.expired != on_not_awake)
+        return; /* too late */
+    timer_stop(&worker->ending);
+    profile_save(worker, worker_close);
+}
+
 static void on_ending(void *owner)
 {
     struct worker *worker = owner;
@@ -145,7 +164,16 @@ static void on_ending(void *owner)
     error_prefix(&why, "the session ended");
     calls_fail_all(worker->calls, &why);
     approvals_cancel_all(worker->approvals, why.message);
-    profile_save(worker, worker_close);
+
+    /* A guest that is still coming up has not got the profile yet, and would save a blank one. */
+    if (!json_get_string(json_object_get(worker->order, "profile"), "key", NULL) ||
+        !worker->started_ms || lifecycle_resetting(worker->lifecycle)) {
+        worker_close(worker);
+        return;
+    }
+    worker->ending.expired = on_not_awake;
+    timer_start(&worker->ending, WAKE_TIMEOUT_MS);
+    lifecycle_wake(worker->lifecycle, worker->ended_by, on_awake);
 }
 
 static void worker_stop(struct worker *worker, const struct error *why, json_t *actor)
@@ -174,6 +202,7 @@ void worker_init(struct worker *worker)
     worker->calls = calls_new(worker);
     worker->errands = errands_new(worker->loop, worker->files.keeper);
     worker->control = control_new(worker);
+    worker->lifecycle = lifecycle_new(worker);
     worker->greeting = greeting_new(worker);
     worker->approvals = approvals_new(worker);
     worker->clients = clients_new(worker);

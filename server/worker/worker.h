@@ -26,6 +26,7 @@ struct worker {
     const json_t *session; /* its record of the session, as it was then */
     struct policy *policy; /* NULL in the pool, as is `proxy` */
     json_t *policy_name, *page;
+    json_t *policy_warrant; /* the server's name for that policy */
     bool has_secrets;
 
     struct mirror *mirror;
@@ -38,6 +39,7 @@ struct worker {
 
     struct errands *errands;
     struct greeting *greeting;
+    struct lifecycle *lifecycle;
     struct events *events, *unstarted_events; /* the second until the session starts */
     struct calls *calls;
     struct control *control;
@@ -58,7 +60,7 @@ void worker_init(struct worker *worker);
 void worker_end(struct worker *worker, const char *reason, json_t *actor);
 void worker_fail(struct worker *worker, const char *context, const struct error *err);
 
-/* Both count from now. */
+/* Both count from now. A `ttl_ms` of 0 leaves that as it is. */
 void worker_set_limits(struct worker *worker, int64_t ttl_ms, int64_t idle_ms);
 /* Whether a guest that stops answering fails the session. */
 void worker_watch_guest(struct worker *worker, bool watch);

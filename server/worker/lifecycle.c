@@ -1,0 +1,384 @@
+#include "server/worker/lifecycle.h"
+
+#include "server/downloads/downloads.h"
+#include "server/screen/settle.h"
+#include "server/session/errand.h"
+#include "server/worker/browser.h"
+#include "server/worker/call.h"
+#include "server/worker/control.h"
+#include "server/worker/events.h"
+#include "server/worker/greeting.h"
+#include "server/worker/petitions.h"
+#include "server/worker/runs.h"
+#include "server/worker/viewers.h"
+
+#define HOLD_TIMEOUT_MS 60000
+
+/* Each ends, now or later, with step_done(). */
+typedef void step(struct lifecycle *lifecycle);
+
+struct lifecycle {
+    struct worker *worker;
+    bool paused, on_disk; /* as the API shows it */
+    bool held, stopped;   /* the link and the machine, which a snapshot stops too */
+    bool resetting, guest_leaving;
+
+    step *const *next; /* NULL when no list runs */
+    struct call *call; /* until it ends, or is left to the server */
+    json_t *actor;
+    bool failed;
+    struct error failure;
+    struct timer hold_timer;
+
+    bool wake_wanted;
+    json_t *waker;
+    void (*then)(struct worker *worker);
+};
+
+static step go_on, set_clock, finish;
+
+/* After a failed step, the session goes back to how it was. */
+static step *const RECOVER[] = {go_on, set_clock, finish};
+
+static void step_done(void *owner, const struct error *err)
+{
+    struct lifecycle *lifecycle = owner;
+    if (err) {
+        lifecycle->failed = true;
+        lifecycle->failure = *err;
+        lifecycle->next = RECOVER;
+    }
+    (*lifecycle->next++)(lifecycle);
+}
+
+/* There is no way back from this one. */
+static void step_fatal(struct lifecycle *lifecycle, const char *context, const struct error *err)
+{
+    worker_fail(lifecycle->worker, context, err);
+    finish(lifecycle);
+}
+
+static void announce(struct lifecycle *lifecycle, const char *type, json_t *data)
+{
+    events_note(lifecycle->worker->events, type, lifecycle->actor, data);
+    worker_report(lifecycle->worker);
+}
+
+static void on_permit(void *owner, json_t *result, const struct error *err)
+{
+    step_done(owner, err);
+}
+
+/* Ask before the work of saving, which the server may have no room for. */
+static void ask_permit(struct lifecycle *lifecycle)
+{
+    static const struct stream_ops OPS = {.on_close = on_permit};
+    struct error err;
+    if (control_private(lifecycle->worker->control))
+        step_done(lifecycle, ERROR(ERROR_WRONG_STATE, "it would copy what a private takeover "
+                                                      "hides; hand back first"));
+    else if (!petition_open(lifecycle->call, "permit", &OPS, lifecycle, &err))
+        step_done(lifecycle, &err);
+}
+
+static void on_held(void *owner)
+{
+    struct lifecycle *lifecycle = owner;
+    timer_stop(&lifecycle->hold_timer);
+    step_done(lifecycle, NULL);
+}
+
+static void on_hold_timeout(void *owner)
+{
+    step_done(owner, ERROR(ERROR_TIMEOUT, "the guest did not come to a stop in time"));
+}
+
+static void on_last_look(void *owner, const struct error *err)
+{
+    struct lifecycle *lifecycle = owner;
+    struct worker *worker = lifecycle->worker;
+    struct error unrecorded;
+    if (err || !events_frame(worker->events, &unrecorded)) {
+        step_done(lifecycle, err ? err : &unrecorded);
+        return;
+    }
+    lifecycle->held = true;
+    mirror_set_frozen(worker->mirror, true);
+    worker_watch_guest(worker, false);
+    timer_start(&lifecycle->hold_timer, HOLD_TIMEOUT_MS);
+    link_hold(worker->guest, on_held, lifecycle);
+}
+
+/* The mirror and the replay get the screen as it is left, and the link comes to rest. */
+static void hold(struct lifecycle *lifecycle)
+{
+    if (lifecycle->held)
+        step_done(lifecycle, NULL);
+    else
+        mirror_sync(lifecycle->worker->mirror, on_last_look, lifecycle);
+}
+
+static void on_errand(void *owner, int fd, const struct error *err)
+{
+    step_done(owner, err);
+}
+
+static void stop(struct lifecycle *lifecycle)
+{
+    lifecycle->stopped = true;
+    errand_send(lifecycle->worker->errands, ERRAND_PAUSE, on_errand, lifecycle);
+}
+
+static void unload(struct lifecycle *lifecycle)
+{
+    errand_send(lifecycle->worker->errands, ERRAND_UNLOAD, on_errand, lifecycle);
+}
+
+static void save(struct lifecycle *lifecycle)
+{
+    errand_send(lifecycle->worker->errands, ERRAND_SAVE, on_errand, lifecycle);
+}
+
+static void note_pause(struct lifecycle *lifecycle, bool on_disk)
+{
+    bool changed = !lifecycle->paused || lifecycle->on_disk < on_disk;
+    lifecycle->paused = true;
+    lifecycle->on_disk |= on_disk;
+    if (changed)
+        announce(lifecycle, "session.paused", json_pack("{sb}", "on_disk", on_disk));
+    step_done(lifecycle, NULL);
+}
+
+static void note_paused(struct lifecycle *lifecycle)
+{
+    note_pause(lifecycle, false);
+}
+
+static void note_unloaded(struct lifecycle *lifecycle)
+{
+    note_pause(lifecycle, true);
+}
+
+static void note_resumed(struct lifecycle *lifecycle)
+{
+    bool changed = lifecycle->paused;
+    lifecycle->paused = lifecycle->on_disk = false;
+    if (changed)
+        announce(lifecycle, "session.resumed", json_object());
+    step_done(lifecycle, NULL);
+}
+
+static void on_going(void *owner, int fd, const struct error *err)
+{
+    struct lifecycle *lifecycle = owner;
+    lifecycle->stopped = false;
+    if (err)
+        step_fatal(lifecycle, "resuming", err);
+    else
+        step_done(lifecycle, NULL);
+}
+
+static void go_on(struct lifecycle *lifecycle)
+{
+    if (lifecycle->stopped && !lifecycle->paused)
+        errand_send(lifecycle->worker->errands, ERRAND_RESUME, on_going, lifecycle);
+    else
+        step_done(lifecycle, NULL);
+}
+
+static void on_greeted(struct worker *worker)
+{
+    worker_watch_guest(worker, true);
+    step_done(worker->lifecycle, NULL);
+}
+
+static void set_clock(struct lifecycle *lifecycle)
+{
+    struct worker *worker = lifecycle->worker;
+    if (!lifecycle->held || lifecycle->paused) {
+        step_done(lifecycle, NULL);
+        return;
+    }
+    lifecycle->held = false;
+    link_proceed(worker->guest);
+    mirror_set_frozen(worker->mirror, false);
+    greeting_repeat(worker->greeting, on_greeted);
+}
+
+/* The server makes the snapshot or the children, while this session goes on. */
+static void hand_over(struct lifecycle *lifecycle)
+{
+    struct call *call = STEAL(lifecycle->call);
+    if (call) {
+        call->free_state = NULL;
+        petition_deliver(call);
+    }
+    step_done(lifecycle, NULL);
+}
+
+static void on_new_guest(void *owner, int link, const struct error *err)
+{
+    struct lifecycle *lifecycle = owner;
+    struct worker *worker = lifecycle->worker;
+    if (err) {
+        step_fatal(lifecycle, "resetting", err);
+        return;
+    }
+    worker_connect_guest(worker, link);
+    downloads_set_guest(worker->downloads, worker->guest);
+    lifecycle->guest_leaving = false;
+    lifecycle->paused = lifecycle->on_disk = lifecycle->held = lifecycle->stopped = false;
+    greeting_forget(worker->greeting);
+    greeting_begin(worker->greeting, on_greeted);
+}
+
+static void replace_guest(struct lifecycle *lifecycle)
+{
+    struct worker *worker = lifecycle->worker;
+    const struct error *why = ERROR(ERROR_CANCELLED, "the session was reset");
+    lifecycle->resetting = lifecycle->guest_leaving = true;
+    calls_fail_running(worker->calls, why);
+    browser_close(worker, why);
+    mirror_detach(worker->mirror);
+    mirror_set_frozen(worker->mirror, false);
+    worker_watch_guest(worker, false);
+    errand_send(worker->errands, ERRAND_RESET, on_new_guest, lifecycle);
+}
+
+static void note_reset(struct lifecycle *lifecycle)
+{
+    struct worker *worker = lifecycle->worker;
+    struct error err;
+    lifecycle->resetting = false;
+    worker->last_mark = settle_mark(worker->settle);
+    viewers_check_control(worker->viewers);
+    events_frame(worker->events, &err);
+    announce(lifecycle, "session.reset", json_object());
+    step_done(lifecycle, NULL);
+}
+
+static step *const PAUSE[] = {hold, stop, note_paused, finish};
+static step *const UNLOAD[] = {hold, stop, unload, note_unloaded, finish};
+static step *const RESUME[] = {note_resumed, go_on, set_clock, finish};
+static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, go_on, set_clock, finish};
+static step *const RESET[] = {replace_guest, note_reset, finish};
+
+static void lifecycle_begin(struct lifecycle *lifecycle, step *const *steps, json_t *actor)
+{
+    json_decref(lifecycle->actor);
+    lifecycle->actor = json_incref(actor);
+    lifecycle->failed = false;
+    lifecycle->next = steps;
+    step_done(lifecycle, NULL);
+}
+
+static void lifecycle_take_up_waking(struct lifecycle *lifecycle)
+{
+    json_auto_t *waker = STEAL(lifecycle->waker);
+    bool wanted = lifecycle->wake_wanted;
+    lifecycle->wake_wanted = false;
+    if (wanted && lifecycle->paused)
+        lifecycle_begin(lifecycle, RESUME, waker);
+    else if (lifecycle->then)
+        STEAL(lifecycle->then)(lifecycle->worker);
+}
+
+static void finish(struct lifecycle *lifecycle)
+{
+    struct call *call = lifecycle->call;
+    lifecycle->next = NULL;
+    if (call && lifecycle->worker->phase != WORKER_ENDED) {
+        if (lifecycle->failed)
+            call_fail(call, &lifecycle->failure);
+        else
+            call_finish(call,
+                        json_pack("{ss sb}", "state", lifecycle->paused ? "paused" : "running",
+                                  "on_disk", lifecycle->on_disk));
+    }
+    calls_check(lifecycle->worker->calls);
+    lifecycle_take_up_waking(lifecycle);
+}
+
+void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor, void (*then)(struct worker *worker))
+{
+    json_decref(lifecycle->waker);
+    lifecycle->waker = json_incref(actor);
+    lifecycle->wake_wanted = true;
+    lifecycle->then = then;
+    if (!lifecycle->next)
+        lifecycle_take_up_waking(lifecycle);
+}
+
+static void on_call_over(void *state)
+{
+    struct lifecycle *lifecycle = state;
+    lifecycle->call = NULL;
+}
+
+static void run_steps(struct call *call, step *const *steps)
+{
+    struct lifecycle *lifecycle = call->worker->lifecycle;
+    lifecycle->call = call;
+    call->state = lifecycle;
+    call->free_state = on_call_over;
+    lifecycle_begin(lifecycle, steps, call->actor);
+}
+
+void run_pause(struct call *call)
+{
+    run_steps(call, json_get_boolean(call->params, "disk", false) ? UNLOAD : PAUSE);
+}
+
+void run_resume(struct call *call)
+{
+    run_steps(call, RESUME);
+}
+
+void run_reset(struct call *call)
+{
+    run_steps(call, RESET);
+}
+
+void run_save(struct call *call)
+{
+    run_steps(call, SAVE);
+}
+
+struct lifecycle *lifecycle_new(struct worker *worker)
+{
+    struct lifecycle *lifecycle = NEW(struct lifecycle);
+    lifecycle->worker = worker;
+    timer_init(&lifecycle->hold_timer, worker->loop, on_hold_timeout, lifecycle);
+    return lifecycle;
+}
+
+bool lifecycle_busy(const struct lifecycle *lifecycle)
+{
+    return lifecycle->next;
+}
+
+bool lifecycle_paused(const struct lifecycle *lifecycle)
+{
+    return lifecycle->paused;
+}
+
+bool lifecycle_on_disk(const struct lifecycle *lifecycle)
+{
+    return lifecycle->on_disk;
+}
+
+bool lifecycle_resetting(const struct lifecycle *lifecycle)
+{
+    return lifecycle->resetting;
+}
+
+bool lifecycle_guest_leaving(const struct lifecycle *lifecycle)
+{
+    return lifecycle->guest_leaving;
+}
+
+bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *err)
+{
+    return !lifecycle->paused ||
+           error_set(err, ERROR_WRONG_STATE, "the session is paused; call resume");
+}

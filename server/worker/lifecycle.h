@@ -1,0 +1,22 @@
+/* Pausing, resuming, resetting and saving a session's machine. Each is a list of steps, and one
+ * list runs at a time; meanwhile no call begins. A list that has begun runs to its end, whatever
+ * becomes of the call that asked for it. */
+#pragma once
+
+#include "server/worker/worker.h"
+
+struct lifecycle *lifecycle_new(struct worker *worker);
+
+bool lifecycle_busy(const struct lifecycle *lifecycle);
+bool lifecycle_paused(const struct lifecycle *lifecycle);
+bool lifecycle_on_disk(const struct lifecycle *lifecycle);
+bool lifecycle_resetting(const struct lifecycle *lifecycle);
+/* The guest is about to be replaced, so its going is no fault. */
+bool lifecycle_guest_leaving(const struct lifecycle *lifecycle);
+/* Fails while the session is paused. */
+bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *err);
+
+/* Resumes a paused session, after whatever is under way. `then`, which may be NULL, follows once
+ * the guest runs, or has failed to. */
+void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor,
+                    void (*then)(struct worker *worker));
