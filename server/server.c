@@ -9,6 +9,7 @@
 #include "server/api/tickets.h"
 #include "server/egress/authority.h"
 #include "server/machine/cache.h"
+#include "server/mcp/peer.h"
 #include "server/replays/replays.h"
 #include "server/session/images.h"
 #include "server/session/pool.h"
@@ -69,6 +70,7 @@ static bool server_open(struct server *server, struct error *err)
     machine_limits_enable();
     server->jobs = jobs_new(LIMIT_CALLS_IN_FLIGHT);
     server->feed = feed_new();
+    server->peers = peers_new();
     server->sessions = sessions_new(server);
     server->pool = pool_new(server);
     server->listener = listener_new(server);
@@ -122,6 +124,7 @@ static void serve(struct run *run)
 static void server_close(struct server *server)
 {
     pool_close(server->pool);
+    peers_free(server->peers);
     listener_close(server->listener);
     webhook_close(server->webhook);
     replays_close(server->replays);

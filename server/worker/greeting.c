@@ -10,7 +10,6 @@
 #include "server/worker/browser.h"
 #include "server/worker/profile.h"
 
-#define GUEST_PROTOCOL_VERSION 1
 #define GREETING_TIMEOUT_MS 300000
 #define FIRST_PAGE_TIMEOUT_MS 10000
 
