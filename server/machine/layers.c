@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "server/machine/cache.h"
 #include "server/machine/jail.h"
@@ -85,16 +86,23 @@ json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
     if (!cache_create(err) || !layers_check_cache(err))
         return NULL;
 
+    int output[2];
+    if (pipe2(output, O_CLOEXEC) != 0) {
+        error_errno(err, "cannot build the image");
+        return NULL;
+    }
     const char *environment[8];
     choose_environment(environment, ARRAY_SIZE(environment));
     struct jail_spec spec = {
         .argv = (const char *[]){script, cache, for_vm ? "vm" : "container", recipe, NULL},
         .envp = environment,
-        .fds = {-1, report, STDERR_FILENO},
+        .fds = {-1, report, output[1]},
         .fd_count = 3,
         .guest_ids = true,
     };
     pid_t pid = jail_start(&spec, err);
+    close(output[1]);
+    log_lines(LOG_LEVEL_INFO, output[0]);
     if (pid < 0)
         return NULL;
 
