@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/session/petition.h"
 #include "server/session/sessions.h"
 
 #include <inttypes.h>
@@ -22,6 +23,8 @@ struct session *relay_session(struct server *server, struct request *request)
                                                request_part(request, "id"), &err);
     if (!session)
         respond_error(request, &err);
+    else
+        petition_note_caller(session, request_token(request), request_base_url(request));
     return session;
 }
 
