@@ -2,6 +2,23 @@
 
 #include <assert.h>
 
+struct rect rect_around(struct rect a, struct rect b)
+{
+    if (a.width == 0 || b.width == 0)
+        return a.width == 0 ? b : a;
+    int left = MIN(a.x, b.x);
+    int top = MIN(a.y, b.y);
+    return (struct rect){left, top, MAX(a.x + a.width, b.x + b.width) - left,
+                         MAX(a.y + a.height, b.y + b.height) - top};
+}
+
+bool rect_covers(struct rect outer, struct rect inner)
+{
+    return inner.width == 0 || (inner.x >= outer.x && inner.y >= outer.y &&
+                                inner.x + inner.width <= outer.x + outer.width &&
+                                inner.y + inner.height <= outer.y + outer.height);
+}
+
 void picture_resize(struct picture *picture, int width, int height)
 {
     uint64_t generation = picture->generation;

@@ -10,6 +10,10 @@ struct rect {
     int x, y, width, height;
 };
 
+/* A rectangle with no width is empty, wherever it is. */
+struct rect rect_around(struct rect a, struct rect b);
+bool rect_covers(struct rect outer, struct rect inner);
+
 struct picture {
     int width, height;
     uint32_t *pixels;  /* 0x00RRGGBB, row after row with no padding; ignore the top byte */
@@ -27,6 +31,19 @@ bool picture_contains(const struct picture *picture, struct rect area);
 /* Starts a new generation in which `area`, which must lie inside, has changed. */
 void picture_touch(struct picture *picture, struct rect area);
 struct rect picture_tile(const struct picture *picture, int column, int row);
+
+/* Programs leave what they like in a pixel's top byte. */
+static inline bool pixels_equal(const uint32_t *a, const uint32_t *b, int count)
+{
+    uint32_t difference = 0;
+    if (count == PICTURE_TILE) /* the compiler turns a constant count into vector code */
+        for (int i = 0; i < PICTURE_TILE; i++)
+            difference |= a[i] ^ b[i];
+    else
+        for (int i = 0; i < count; i++)
+            difference |= a[i] ^ b[i];
+    return (difference & 0xffffff) == 0;
+}
 
 static inline bool picture_tile_changed(const struct picture *picture, int column, int row,
                                         uint64_t since)

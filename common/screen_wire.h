@@ -2,16 +2,21 @@
  * docs/screen.md gives the layout of each message. */
 #pragma once
 
+#include "common/limits.h"
+
 #define SCREEN_VERSION 1
 /* One link frame, so that a message is never reassembled. */
 #define SCREEN_MESSAGE_MAX 65536
 #define SCREEN_CURSOR_EDGE 96
+/* Of the file in which a guest that shares the host's kernel can hand over pixels. */
+#define SCREEN_FILE_SIZE (4L * LIMIT_SCREEN_WIDTH * LIMIT_SCREEN_HEIGHT)
 
 /* Host to guest. A request allows one frame, and replaces any that is still unanswered. */
 enum screen_request {
     SCREEN_WATCH = 1, /* once something changes */
     SCREEN_SYNC = 2,  /* now, even if nothing has */
     SCREEN_PROBE = 3, /* likewise, and say whether any program is at work */
+    SCREEN_TAKEN = 4, /* no request: the host is done with the pixels in the file */
 };
 
 /* Guest to host, in this order within a frame. Only the last is required. */
@@ -21,4 +26,5 @@ enum screen_message {
     SCREEN_TILES = 3, /* any number of these */
     SCREEN_CURSOR = 4,
     SCREEN_END = 5,
+    SCREEN_AREA = 6, /* in place of SCROLL and TILES: the pixels are in the file */
 };

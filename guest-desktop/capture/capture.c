@@ -13,10 +13,22 @@
 #define REST_FACTOR 2
 #define REST_MIN_MS 2
 #define REST_MAX_MS 500
+/* Fewer pixels than this are compared sooner than a thread is woken. */
+#define PIXELS_FOR_A_JOB (64 * PICTURE_TILE * PICTURE_TILE)
 
 struct request {
     uint32_t token;
     bool sync, probe;
+};
+
+/* An answer goes through these in order. The loop leaves a capture alone while it has a job. */
+enum stage {
+    STAGE_OPENING, /* a job, and only once */
+    STAGE_IDLE,
+    STAGE_PROBING, /* a job, if asked for */
+    STAGE_GRABBING,
+    STAGE_WRITING, /* a job, if the change is large */
+    STAGE_SENDING,
 };
 
 struct capture {
@@ -25,17 +37,21 @@ struct capture {
     uv_poll_t *poll;
     struct timer rest;
     struct request request;
-    bool requested, working;
+    bool requested;
+    bool lent; /* the host may be reading the file */
+    enum stage stage;
     int64_t started_ms;
 
-    /* The job's alone, while `working`. */
     uv_work_t job;
-    struct request answering;
+    bool in_job;
     char *display;
+    int file;
     struct grabber *grabber;
-    struct delta delta;
-    bool failed;
     struct error err;
+    struct request answering;
+    bool active;
+    struct grab grab;
+    struct delta delta;
 };
 
 static void capture_advance(struct capture *capture);
@@ -54,51 +70,8 @@ static void capture_free(struct capture *capture)
 static void capture_stop(struct capture *capture, const struct error *why)
 {
     stream_fail(STEAL(capture->stream), why);
-    if (!capture->working)
+    if (!capture->in_job)
         capture_free(capture);
-}
-
-static void job_run(uv_work_t *job)
-{
-    struct capture *capture = job->data;
-    /* First, so that whatever a program drew before it came to rest is in the grab. */
-    bool active = capture->answering.probe && activity_found();
-    struct grab grab;
-    if (!capture->grabber)
-        capture->grabber = grabber_open(capture->display, &capture->err);
-    capture->failed = !capture->grabber || !grabber_grab(capture->grabber, &grab, &capture->err);
-    if (!capture->failed && (delta_add(&capture->delta, &grab) || capture->answering.sync))
-        delta_end(&capture->delta, &grab, capture->answering.token, active);
-}
-
-/* Feeds the frame to the link at the link's pace, rather than have it all copied to a queue. */
-static void capture_send(struct capture *capture)
-{
-    struct buffer *messages = &capture->delta.messages;
-    while (messages->length > 0) {
-        if (stream_congested(capture->stream))
-            return;
-        struct reader reader = reader_of(messages->data, messages->length);
-        size_t size = reader_u32(&reader);
-        stream_send(capture->stream, reader.data, size);
-        buffer_consume(messages, sizeof(uint32_t) + size);
-    }
-    int64_t rest = REST_FACTOR * (clock_monotonic_ms() - capture->started_ms);
-    timer_start(&capture->rest, (uint64_t)MIN(MAX(rest, REST_MIN_MS), REST_MAX_MS));
-    capture_advance(capture);
-}
-
-static void on_job_done(uv_work_t *job, int status)
-{
-    struct capture *capture = job->data;
-    capture->working = false;
-    if (!capture->stream || capture->failed) {
-        capture_stop(capture, &capture->err);
-        return;
-    }
-    if (capture->delta.messages.length > 0 && capture->answering.token == capture->request.token)
-        capture->requested = false;
-    capture_send(capture);
 }
 
 static void on_x_readable(uv_poll_t *poll, int status, int events)
@@ -106,31 +79,126 @@ static void on_x_readable(uv_poll_t *poll, int status, int events)
     capture_advance(poll->data);
 }
 
-/* Starts a job if one is due, or else waits for what would make it so. */
-static void capture_advance(struct capture *capture)
+static void capture_listen_to_x(struct capture *capture, bool listen)
 {
-    if (capture->poll)
-        uv_poll_stop(capture->poll);
-    if (capture->working || capture->delta.messages.length > 0 || !capture->requested ||
-        (!capture->request.sync && timer_running(&capture->rest)))
-        return;
-
-    if (capture->request.sync || !capture->grabber || grabber_poll(capture->grabber)) {
-        capture->working = true;
-        capture->answering = capture->request;
-        capture->started_ms = clock_monotonic_ms();
-        uv_queue_work(capture->loop, &capture->job, job_run, on_job_done);
-        return;
-    }
     if (!capture->poll) {
         capture->poll = NEW(uv_poll_t);
         uv_poll_init(capture->loop, capture->poll, grabber_fd(capture->grabber));
         capture->poll->data = capture;
     }
-    uv_poll_start(capture->poll, UV_READABLE, on_x_readable);
+    if (!listen)
+        uv_poll_stop(capture->poll);
+    else if (!uv_is_active((uv_handle_t *)capture->poll))
+        uv_poll_start(capture->poll, UV_READABLE, on_x_readable);
 }
 
-static void on_rested(void *owner)
+static void capture_write(struct capture *capture)
+{
+    if (delta_add(&capture->delta, &capture->grab) || capture->answering.sync)
+        delta_end(&capture->delta, &capture->grab, capture->answering.token, capture->active);
+}
+
+static void job_run(uv_work_t *job)
+{
+    struct capture *capture = job->data;
+    if (capture->stage == STAGE_OPENING)
+        capture->grabber = grabber_open(capture->display, capture->file, &capture->err);
+    else if (capture->stage == STAGE_PROBING)
+        capture->active = activity_found();
+    else
+        capture_write(capture);
+}
+
+static void on_job_done(uv_work_t *job, int status)
+{
+    struct capture *capture = job->data;
+    capture->in_job = false;
+    capture->stage++;
+    if (capture->stream && capture->grabber)
+        capture_advance(capture);
+    else
+        capture_stop(capture, &capture->err);
+}
+
+static void capture_start_job(struct capture *capture)
+{
+    capture->in_job = true;
+    uv_queue_work(capture->loop, &capture->job, job_run, on_job_done);
+}
+
+/* Each of these gives the next stage, or its own to wait. */
+
+static enum stage capture_begin(struct capture *capture)
+{
+    if (!capture->requested || (!capture->request.sync &&
+                                (timer_running(&capture->rest) || !grabber_poll(capture->grabber))))
+        return STAGE_IDLE;
+    capture->answering = capture->request;
+    capture->active = false;
+    capture->started_ms = clock_monotonic_ms();
+    /* A probe comes first, so that whatever a program drew before it came to rest is in the grab.
+     */
+    return capture->answering.probe ? STAGE_PROBING : STAGE_GRABBING;
+}
+
+static enum stage capture_take_grab(struct capture *capture)
+{
+    struct rect area = capture->grab.area;
+    capture->lent |= area.width > 0 && !capture->grab.pixels;
+    if (capture->grab.pixels && area.width * area.height >= PIXELS_FOR_A_JOB)
+        return STAGE_WRITING;
+    capture_write(capture);
+    return STAGE_SENDING;
+}
+
+/* Feeds the frame to the link at the link's pace, rather than have it all copied to a queue. */
+static enum stage capture_send(struct capture *capture)
+{
+    struct buffer *messages = &capture->delta.messages;
+    if (messages->length > 0 && capture->answering.token == capture->request.token)
+        capture->requested = false;
+    while (messages->length > 0) {
+        if (stream_congested(capture->stream))
+            return STAGE_SENDING;
+        struct reader reader = reader_of(messages->data, messages->length);
+        size_t size = reader_u32(&reader);
+        stream_send(capture->stream, reader.data, size);
+        buffer_consume(messages, sizeof(uint32_t) + size);
+    }
+    int64_t rest = REST_FACTOR * (clock_monotonic_ms() - capture->started_ms);
+    timer_start(&capture->rest, (uint64_t)MIN(MAX(rest, REST_MIN_MS), REST_MAX_MS));
+    return STAGE_IDLE;
+}
+
+/* Does all that can be done without waiting. */
+static void capture_advance(struct capture *capture)
+{
+    for (enum stage last = STAGE_OPENING; !capture->in_job && capture->stage != last;) {
+        last = capture->stage;
+        if (last == STAGE_IDLE) {
+            capture->stage = capture_begin(capture);
+        } else if (last == STAGE_SENDING) {
+            capture->stage = capture_send(capture);
+        } else if (last != STAGE_GRABBING) {
+            capture_start_job(capture);
+        } else {
+            enum grab_status status =
+                grabber_grab(capture->grabber, capture->lent, &capture->grab, &capture->err);
+            if (status == GRAB_FAILED) {
+                capture_stop(capture, &capture->err);
+                return;
+            }
+            if (status == GRAB_DONE)
+                capture->stage = capture_take_grab(capture);
+        }
+    }
+    if (capture->stage != STAGE_OPENING)
+        capture_listen_to_x(capture, capture->stage == STAGE_GRABBING ||
+                                         (capture->stage == STAGE_IDLE && capture->requested &&
+                                          !timer_running(&capture->rest)));
+}
+
+static void on_wake(void *owner)
 {
     capture_advance(owner);
 }
@@ -141,21 +209,18 @@ static void on_request(void *owner, const uint8_t *data, size_t size)
     struct reader reader = reader_of(data, size);
     uint8_t type = reader_u8(&reader);
     uint32_t token = reader_u32(&reader);
-    if (!reader_finished(&reader) || type < SCREEN_WATCH || type > SCREEN_PROBE) {
+    if (!reader_finished(&reader) || type < SCREEN_WATCH || type > SCREEN_TAKEN) {
         capture_stop(capture, ERROR(ERROR_BAD_REQUEST, "a screen request is malformed"));
         return;
     }
-    bool probe = type == SCREEN_PROBE || (capture->requested && capture->request.probe);
-    capture->request = (struct request){token, type != SCREEN_WATCH, probe};
-    capture->requested = true;
+    if (type == SCREEN_TAKEN) {
+        capture->lent = false;
+    } else {
+        bool probe = type == SCREEN_PROBE || (capture->requested && capture->request.probe);
+        capture->request = (struct request){token, type != SCREEN_WATCH, probe};
+        capture->requested = true;
+    }
     capture_advance(capture);
-}
-
-static void on_drain(void *owner)
-{
-    struct capture *capture = owner;
-    if (!capture->working && capture->delta.messages.length > 0)
-        capture_send(capture);
 }
 
 static void on_close(void *owner, json_t *result, const struct error *err)
@@ -170,7 +235,7 @@ void capture_start(uv_loop_t *loop, struct stream *stream, const json_t *head, c
     static const struct stream_ops ops = {
         .on_message = on_request,
         .message_limit = REQUEST_SIZE,
-        .on_drain = on_drain,
+        .on_drain = on_wake,
         .on_close = on_close,
     };
     if (json_get_integer(head, "version", 0) != SCREEN_VERSION) {
@@ -186,7 +251,9 @@ void capture_start(uv_loop_t *loop, struct stream *stream, const json_t *head, c
         .stream = stream,
         .job.data = capture,
         .display = xstrdup(display),
+        .file = json_get_boolean(head, "file", false) ? stream_take_fd(stream) : -1,
     };
-    timer_init(&capture->rest, loop, on_rested, capture);
+    timer_init(&capture->rest, loop, on_wake, capture);
     stream_accept(stream, &ops, capture);
+    capture_start_job(capture);
 }

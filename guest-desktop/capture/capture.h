@@ -1,8 +1,8 @@
 /* The `screen` op: answers each of the host's requests with the tiles that have changed, the cursor
  * and the pointer's position. docs/screen.md gives the messages.
  *
- * A capture has an X connection of its own and uses it only on libuv's thread pool, so the agent's
- * loop never waits for the X server. While nothing is drawn it does nothing. */
+ * A capture has an X connection of its own and never waits on it, so the agent's loop goes
+ * on whatever the X server does. While nothing is drawn it does nothing. */
 #pragma once
 
 #include "common/link.h"

@@ -21,6 +21,7 @@ void delta_free(struct delta *delta)
 {
     picture_free(&delta->shown);
     buffer_free(&delta->messages);
+    *delta = (struct delta){0};
 }
 
 /* Returns where the message starts, for message_end(). */
@@ -35,19 +36,6 @@ static void message_end(struct buffer *out, size_t start)
 {
     uint32_t length = htobe32((uint32_t)(out->length - start));
     memcpy(out->data + start - sizeof(length), &length, sizeof(length));
-}
-
-/* Programs leave what they like in a pixel's top byte. */
-static bool pixels_equal(const uint32_t *a, const uint32_t *b, int count)
-{
-    uint32_t difference = 0;
-    if (count == PICTURE_TILE) /* the compiler turns a constant count into vector code */
-        for (int i = 0; i < PICTURE_TILE; i++)
-            difference |= a[i] ^ b[i];
-    else
-        for (int i = 0; i < count; i++)
-            difference |= a[i] ^ b[i];
-    return (difference & 0xffffff) == 0;
 }
 
 static const uint32_t *tile_row(const struct tile *tile, int y)
@@ -201,6 +189,8 @@ static void write_tiles(struct buffer *out, const struct tile *tiles, size_t cou
 static void write_pixels(struct delta *delta, const struct grab *grab, bool resized)
 {
     struct picture *shown = &delta->shown;
+    if (resized)
+        picture_resize(shown, grab->width, grab->height);
     struct rect area = grab->area;
     AUTO_FREE struct tile *tiles = xreallocarray(
         NULL, (size_t)howmany(area.width, PICTURE_TILE) * howmany(area.height, PICTURE_TILE),
@@ -226,6 +216,16 @@ static void write_size(struct buffer *out, int width, int height)
     message_end(out, start);
 }
 
+static void write_area(struct buffer *out, struct rect area)
+{
+    size_t start = message_begin(out, SCREEN_AREA);
+    buffer_put_u16(out, (uint16_t)area.x);
+    buffer_put_u16(out, (uint16_t)area.y);
+    buffer_put_u16(out, (uint16_t)area.width);
+    buffer_put_u16(out, (uint16_t)area.height);
+    message_end(out, start);
+}
+
 static void write_cursor(struct buffer *out, const struct cursor_shape *shape)
 {
     size_t start = message_begin(out, SCREEN_CURSOR);
@@ -240,13 +240,15 @@ static void write_cursor(struct buffer *out, const struct cursor_shape *shape)
 bool delta_add(struct delta *delta, const struct grab *grab)
 {
     size_t before = delta->messages.length;
-    bool resized = grab->width != delta->shown.width || grab->height != delta->shown.height;
-    if (resized) {
-        picture_resize(&delta->shown, grab->width, grab->height);
+    bool resized = grab->width != delta->width || grab->height != delta->height;
+    delta->width = grab->width;
+    delta->height = grab->height;
+    if (resized)
         write_size(&delta->messages, grab->width, grab->height);
-    }
-    if (grab->area.width > 0)
+    if (grab->area.width > 0 && grab->pixels)
         write_pixels(delta, grab, resized);
+    else if (grab->area.width > 0)
+        write_area(&delta->messages, grab->area);
     if (grab->cursor)
         write_cursor(&delta->messages, grab->cursor);
     return delta->messages.length > before;

@@ -1,5 +1,6 @@
 /* Writes a frame: the messages that take the host's picture from the last grab to this one. Tiles
- * that were redrawn the same are left out, and those that only scrolled cost one bit. */
+ * that were redrawn the same are left out, and those that only scrolled cost one bit. Pixels
+ * that are in the host's file are only pointed at, and the host does the comparing. */
 #pragma once
 
 #include "common/buffer.h"
@@ -7,6 +8,7 @@
 
 /* A zeroed delta is ready. */
 struct delta {
+    int width, height;
     struct picture shown;   /* what the host has */
     struct buffer messages; /* each after its 32-bit length; the caller consumes them */
 };

@@ -1,36 +1,51 @@
+/* A grab takes rounds, each a batch of requests with one wait for all the replies. Damage events
+ * tell beforehand what to copy, so one round is usually enough. */
 #include "guest-desktop/capture/grabber.h"
-
-#include "common/limits.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <xcb/damage.h>
 #include <xcb/shm.h>
+#include <xcb/xcbext.h>
 #include <xcb/xfixes.h>
 #include <xcb/xtest.h>
 
-/* A grab fails, and is tried again, if the screen shrinks under it. */
-#define GRAB_ATTEMPTS 8
+/* From this round on the whole screen is copied, which no drawing can outgrow. */
+#define ROUND_OF_WHOLE_SCREEN 2
+/* A copy fails, and is tried again, if the screen shrinks under it. */
+#define ROUNDS_MAX 10
+
+/* The requests that are on their way. A sequence of 0 is one that was not made. */
+struct round {
+    struct rect area;
+    xcb_xfixes_fetch_region_cookie_t damage;
+    xcb_shm_get_image_cookie_t image;
+    xcb_xfixes_get_cursor_image_cookie_t cursor;
+    xcb_get_geometry_cookie_t geometry;
+    xcb_query_pointer_cookie_t pointer; /* the last */
+};
 
 struct grabber {
     xcb_connection_t *x;
     xcb_window_t root;
     xcb_damage_damage_t damage;
     xcb_xfixes_region_t region;
-    uint8_t cursor_event;
-    bool stirred, cursor_stale;
+    xcb_shm_seg_t segment;
+    uint8_t damage_event, cursor_event;
+    const uint32_t *pixels;
 
     int width, height;
-    xcb_shm_seg_t segment;
-    uint32_t *shared;
+    struct rect owed;     /* drawn before the last subtraction of damage, and not copied yet */
+    struct rect drawn;    /* since then, as far as events have told */
+    uint32_t subtraction; /* its sequence number */
+    bool stirred, cursor_stale, cursor_new;
     struct cursor_shape cursor;
-};
 
-static bool lost(struct error *err)
-{
-    return error_set(err, ERROR_GUEST_FAILED, "the X server has gone");
-}
+    bool waiting;
+    int rounds;
+    struct round round;
+};
 
 static bool has_extension(xcb_connection_t *x, xcb_extension_t *extension)
 {
@@ -59,9 +74,11 @@ static bool grabber_subscribe(struct grabber *grabber, struct error *err)
     grabber->damage = xcb_generate_id(x);
     grabber->region = xcb_generate_id(x);
     grabber->segment = xcb_generate_id(x);
+    grabber->damage_event =
+        xcb_get_extension_data(x, &xcb_damage_id)->first_event + XCB_DAMAGE_NOTIFY;
     grabber->cursor_event =
         xcb_get_extension_data(x, &xcb_xfixes_id)->first_event + XCB_XFIXES_CURSOR_NOTIFY;
-    xcb_damage_create(x, grabber->damage, grabber->root, XCB_DAMAGE_REPORT_LEVEL_NON_EMPTY);
+    xcb_damage_create(x, grabber->damage, grabber->root, XCB_DAMAGE_REPORT_LEVEL_BOUNDING_BOX);
     xcb_xfixes_create_region(x, grabber->region, 0, NULL);
     xcb_xfixes_select_cursor_input(x, grabber->root, XCB_XFIXES_CURSOR_NOTIFY_MASK_DISPLAY_CURSOR);
     xcb_change_window_attributes(x, grabber->root, XCB_CW_EVENT_MASK,
@@ -69,22 +86,34 @@ static bool grabber_subscribe(struct grabber *grabber, struct error *err)
     return true;
 }
 
-struct grabber *grabber_open(const char *display, struct error *err)
+/* The file has room for the largest screen, and takes memory only where it is written. */
+static bool grabber_share(struct grabber *grabber, int *file, struct error *err)
 {
+    if (*file < 0) {
+        *file = memfd_create("screen", MFD_CLOEXEC);
+        if (*file < 0 || ftruncate(*file, SCREEN_FILE_SIZE) < 0)
+            return error_errno(err, "cannot make memory to share with the X server");
+        void *pixels = mmap(NULL, SCREEN_FILE_SIZE, PROT_READ, MAP_SHARED, *file, 0);
+        if (pixels == MAP_FAILED)
+            return error_errno(err, "cannot map memory to share with the X server");
+        grabber->pixels = pixels;
+    }
+    xcb_shm_attach_fd(grabber->x, grabber->segment, fd_steal(file), false);
+    return true;
+}
+
+struct grabber *grabber_open(const char *display, int file, struct error *err)
+{
+    AUTO_CLOSE int owned = file;
     struct grabber *grabber = NEW(struct grabber);
     grabber->x = xcb_connect(display, NULL);
     grabber->stirred = grabber->cursor_stale = true;
     if (xcb_connection_has_error(grabber->x))
         error_set(err, ERROR_GUEST_FAILED, "cannot open the X display %s", display);
-    else if (grabber_subscribe(grabber, err))
+    else if (grabber_subscribe(grabber, err) && grabber_share(grabber, &owned, err))
         return grabber;
     grabber_close(grabber);
     return NULL;
-}
-
-static size_t shared_size(const struct grabber *grabber)
-{
-    return (size_t)grabber->width * (size_t)grabber->height * sizeof(*grabber->shared);
 }
 
 void grabber_close(struct grabber *grabber)
@@ -92,8 +121,8 @@ void grabber_close(struct grabber *grabber)
     if (!grabber)
         return;
     xcb_disconnect(grabber->x);
-    if (grabber->shared)
-        munmap(grabber->shared, shared_size(grabber));
+    if (grabber->pixels)
+        munmap((void *)grabber->pixels, SCREEN_FILE_SIZE);
     free(grabber);
 }
 
@@ -102,51 +131,9 @@ int grabber_fd(const struct grabber *grabber)
     return xcb_get_file_descriptor(grabber->x);
 }
 
-bool grabber_poll(struct grabber *grabber)
+/* The whole tiles that `box` touches on the screen. */
+static struct rect tiles_under(const struct grabber *grabber, xcb_rectangle_t box)
 {
-    for (xcb_generic_event_t *event; (event = xcb_poll_for_event(grabber->x)); free(event)) {
-        grabber->stirred = true;
-        grabber->cursor_stale |= event->response_type == grabber->cursor_event;
-    }
-    return grabber->stirred || xcb_connection_has_error(grabber->x);
-}
-
-static bool grabber_resize(struct grabber *grabber, int width, int height, struct error *err)
-{
-    if (width > LIMIT_SCREEN_WIDTH || height > LIMIT_SCREEN_HEIGHT)
-        return error_set(err, ERROR_GUEST_FAILED, "a screen of %dx%d is too large", width, height);
-    if (grabber->shared) {
-        xcb_shm_detach(grabber->x, grabber->segment);
-        munmap(STEAL(grabber->shared), shared_size(grabber));
-    }
-    grabber->width = width;
-    grabber->height = height;
-
-    AUTO_CLOSE int fd = memfd_create("screen", MFD_CLOEXEC);
-    if (fd < 0 || ftruncate(fd, (off_t)shared_size(grabber)) < 0)
-        return error_errno(err, "cannot make memory to share with the X server");
-    void *shared = mmap(NULL, shared_size(grabber), PROT_READ, MAP_SHARED, fd, 0);
-    if (shared == MAP_FAILED)
-        return error_errno(err, "cannot map memory to share with the X server");
-    grabber->shared = shared;
-    xcb_shm_attach_fd(grabber->x, grabber->segment, fd_steal(&fd), false);
-    return true;
-}
-
-static xcb_xfixes_fetch_region_cookie_t damage_ask(const struct grabber *grabber)
-{
-    xcb_damage_subtract(grabber->x, grabber->damage, XCB_NONE, grabber->region);
-    return xcb_xfixes_fetch_region(grabber->x, grabber->region);
-}
-
-static struct rect damage_answer(const struct grabber *grabber,
-                                 xcb_xfixes_fetch_region_cookie_t cookie)
-{
-    AUTO_FREE xcb_xfixes_fetch_region_reply_t *reply =
-        xcb_xfixes_fetch_region_reply(grabber->x, cookie, NULL);
-    if (!reply)
-        return (struct rect){0};
-    xcb_rectangle_t box = reply->extents;
     int left = MAX(box.x, 0) / PICTURE_TILE * PICTURE_TILE;
     int top = MAX(box.y, 0) / PICTURE_TILE * PICTURE_TILE;
     int right = MIN(roundup(box.x + box.width, PICTURE_TILE), grabber->width);
@@ -156,35 +143,61 @@ static struct rect damage_answer(const struct grabber *grabber,
     return (struct rect){left, top, right - left, bottom - top};
 }
 
-static bool covers(struct rect outer, struct rect inner)
+static void grabber_take_events(struct grabber *grabber,
+                                xcb_generic_event_t *(*next)(xcb_connection_t *x))
 {
-    return inner.width == 0 || (inner.x >= outer.x && inner.y >= outer.y &&
-                                inner.x + inner.width <= outer.x + outer.width &&
-                                inner.y + inner.height <= outer.y + outer.height);
+    for (xcb_generic_event_t *event; (event = next(grabber->x)); free(event)) {
+        if (event->response_type == grabber->damage_event) {
+            /* The subtraction has reported what came before it. */
+            if ((int32_t)(event->full_sequence - grabber->subtraction) < 0)
+                continue;
+            xcb_rectangle_t box = ((xcb_damage_notify_event_t *)event)->area;
+            grabber->drawn = rect_around(grabber->drawn, tiles_under(grabber, box));
+        }
+        grabber->stirred = true;
+        grabber->cursor_stale |= event->response_type == grabber->cursor_event;
+    }
 }
 
-/* False if it failed, or if something was drawn across the edge of `area` since that was chosen,
- * which would leave half a drawing in the frame. */
-static bool grabber_read_pixels(struct grabber *grabber, struct rect area)
+bool grabber_poll(struct grabber *grabber)
 {
-    xcb_xfixes_fetch_region_cookie_t damage = damage_ask(grabber);
-    xcb_shm_get_image_cookie_t image = xcb_shm_get_image(
-        grabber->x, grabber->root, (int16_t)area.x, (int16_t)area.y, (uint16_t)area.width,
-        (uint16_t)area.height, UINT32_MAX, XCB_IMAGE_FORMAT_Z_PIXMAP, grabber->segment, 0);
-    struct rect since = damage_answer(grabber, damage);
-    AUTO_FREE xcb_shm_get_image_reply_t *reply = xcb_shm_get_image_reply(grabber->x, image, NULL);
-    return reply && covers(area, since);
+    grabber_take_events(grabber, xcb_poll_for_event);
+    return grabber->stirred || xcb_connection_has_error(grabber->x);
 }
 
-static const struct cursor_shape *grabber_read_cursor(struct grabber *grabber)
+static void round_start(struct grabber *grabber)
 {
-    AUTO_FREE xcb_xfixes_get_cursor_image_reply_t *reply = xcb_xfixes_get_cursor_image_reply(
-        grabber->x, xcb_xfixes_get_cursor_image(grabber->x), NULL);
+    xcb_connection_t *x = grabber->x;
+    struct rect area = grabber->rounds++ < ROUND_OF_WHOLE_SCREEN || grabber->owed.width == 0
+                           ? grabber->owed
+                           : (struct rect){0, 0, grabber->width, grabber->height};
+    struct round *round = &grabber->round;
+    *round = (struct round){.area = area};
+    if (grabber->cursor_stale)
+        round->cursor = xcb_xfixes_get_cursor_image(x);
+    grabber->subtraction =
+        xcb_damage_subtract(x, grabber->damage, XCB_NONE, grabber->region).sequence;
+    round->damage = xcb_xfixes_fetch_region(x, grabber->region);
+    if (area.width > 0)
+        round->image = xcb_shm_get_image(x, grabber->root, (int16_t)area.x, (int16_t)area.y,
+                                         (uint16_t)area.width, (uint16_t)area.height, UINT32_MAX,
+                                         XCB_IMAGE_FORMAT_Z_PIXMAP, grabber->segment, 0);
+    round->geometry = xcb_get_geometry(x, grabber->root);
+    round->pointer = xcb_query_pointer(x, grabber->root);
+    xcb_flush(x);
+    grabber->stirred = grabber->cursor_stale = false;
+    grabber->waiting = true;
+}
+
+static void round_take_cursor(struct grabber *grabber)
+{
+    AUTO_FREE xcb_xfixes_get_cursor_image_reply_t *reply =
+        xcb_xfixes_get_cursor_image_reply(grabber->x, grabber->round.cursor, NULL);
     struct cursor_shape *shape = &grabber->cursor;
-    grabber->cursor_stale = false;
+    grabber->cursor_new = true;
     shape->width = shape->height = shape->hot_x = shape->hot_y = 0;
     if (!reply || reply->width == 0 || reply->height == 0)
-        return shape;
+        return;
 
     /* Of an outsize shape, keep the part around the hot spot. */
     shape->width = MIN(reply->width, SCREEN_CURSOR_EDGE);
@@ -197,48 +210,86 @@ static const struct cursor_shape *grabber_read_cursor(struct grabber *grabber)
     for (int y = 0; y < shape->height; y++)
         memcpy(&shape->pixels[y * shape->width], &pixels[(top + y) * reply->width + left],
                (size_t)shape->width * sizeof(*pixels));
-    return shape;
 }
 
-/* One round trip, which is all that a grab takes when nothing was drawn. */
-static bool grabber_survey(struct grabber *grabber, struct grab *grab, struct error *err)
+/* Takes the replies, which have all come. True if the round has copied all that is owed: something
+ * drawn across the edge of its area would leave half a drawing in the frame. */
+static bool round_finish(struct grabber *grabber)
 {
     xcb_connection_t *x = grabber->x;
-    xcb_xfixes_fetch_region_cookie_t damage = damage_ask(grabber);
-    xcb_get_geometry_cookie_t geometry = xcb_get_geometry(x, grabber->root);
-    AUTO_FREE xcb_query_pointer_reply_t *pointer =
-        xcb_query_pointer_reply(x, xcb_query_pointer(x, grabber->root), NULL);
-    AUTO_FREE xcb_get_geometry_reply_t *size = xcb_get_geometry_reply(x, geometry, NULL);
-    if (!pointer || !size)
-        return lost(err);
-    *grab = (struct grab){
-        .width = size->width,
-        .height = size->height,
-        .area = damage_answer(grabber, damage),
-        .pointer_x = pointer->root_x,
-        .pointer_y = pointer->root_y,
-    };
-    if (grab->width == grabber->width && grab->height == grabber->height)
-        return true;
-    grab->area = (struct rect){0, 0, grab->width, grab->height};
-    return grabber_resize(grabber, grab->width, grab->height, err);
+    const struct round *round = &grabber->round;
+    if (round->cursor.sequence)
+        round_take_cursor(grabber);
+    AUTO_FREE xcb_xfixes_fetch_region_reply_t *damage =
+        xcb_xfixes_fetch_region_reply(x, round->damage, NULL);
+    AUTO_FREE xcb_shm_get_image_reply_t *image =
+        round->area.width > 0 ? xcb_shm_get_image_reply(x, round->image, NULL) : NULL;
+    AUTO_FREE xcb_get_geometry_reply_t *size = xcb_get_geometry_reply(x, round->geometry, NULL);
+    grabber_take_events(grabber, xcb_poll_for_queued_event);
+    if (!damage || !size)
+        return false;
+
+    if (size->width != grabber->width || size->height != grabber->height) {
+        grabber->width = size->width;
+        grabber->height = size->height;
+        grabber->owed = (struct rect){0, 0, size->width, size->height};
+        grabber->drawn = (struct rect){0};
+        return false;
+    }
+    grabber->owed = rect_around(grabber->owed, tiles_under(grabber, damage->extents));
+    /* A change of cursor from before the grab belongs in it. */
+    if (grabber->cursor_stale && grabber->rounds == 1)
+        return false;
+    return grabber->owed.width == 0 || (image && rect_covers(round->area, grabber->owed));
 }
 
-bool grabber_grab(struct grabber *grabber, struct grab *grab, struct error *err)
+static bool grab_go_on(struct grabber *grabber, bool pixels_in_use, struct error *err)
 {
-    grabber->stirred = false;
-    for (int attempt = 0; attempt < GRAB_ATTEMPTS; attempt++) {
-        if (!grabber_survey(grabber, grab, err))
-            return false;
-        /* A change of cursor from before the survey belongs in this grab. */
-        grabber_poll(grabber);
-        if (attempt > 0)
-            grab->area = (struct rect){0, 0, grab->width, grab->height};
-        if (grab->area.width > 0 && !grabber_read_pixels(grabber, grab->area))
+    grabber_poll(grabber);
+    if (xcb_connection_has_error(grabber->x))
+        return error_set(err, ERROR_GUEST_FAILED, "the X server has gone");
+    if (grabber->rounds == ROUNDS_MAX)
+        return error_set(err, ERROR_GUEST_FAILED, "the X server will not copy the screen");
+    if (grabber->width > LIMIT_SCREEN_WIDTH || grabber->height > LIMIT_SCREEN_HEIGHT)
+        return error_set(err, ERROR_GUEST_FAILED, "a screen of %dx%d is too large", grabber->width,
+                         grabber->height);
+    grabber->owed = rect_around(grabber->owed, grabber->drawn);
+    grabber->drawn = (struct rect){0};
+    if (!pixels_in_use || grabber->owed.width == 0)
+        round_start(grabber);
+    return true;
+}
+
+enum grab_status grabber_grab(struct grabber *grabber, bool pixels_in_use, struct grab *grab,
+                              struct error *err)
+{
+    /* Sending may read the replies too, and the descriptor would then not tell of them. */
+    for (;;) {
+        if (!grabber->waiting && !grab_go_on(grabber, pixels_in_use, err))
+            return GRAB_FAILED;
+        if (!grabber->waiting)
+            return GRAB_WAITING;
+        void *reply = NULL;
+        if (!xcb_poll_for_reply(grabber->x, grabber->round.pointer.sequence, &reply, NULL) &&
+            !xcb_connection_has_error(grabber->x))
+            return GRAB_WAITING;
+        AUTO_FREE xcb_query_pointer_reply_t *pointer = reply;
+        grabber->waiting = false;
+        if (!round_finish(grabber) || !pointer)
             continue;
-        grab->pixels = grabber->shared;
-        grab->cursor = grabber->cursor_stale ? grabber_read_cursor(grabber) : NULL;
-        return true;
+
+        *grab = (struct grab){
+            .width = grabber->width,
+            .height = grabber->height,
+            .area = grabber->round.area,
+            .pixels = grabber->pixels,
+            .pointer_x = pointer->root_x,
+            .pointer_y = pointer->root_y,
+            .cursor = grabber->cursor_new ? &grabber->cursor : NULL,
+        };
+        grabber->owed = (struct rect){0};
+        grabber->cursor_new = false;
+        grabber->rounds = 0;
+        return GRAB_DONE;
     }
-    return error_set(err, ERROR_GUEST_FAILED, "the X server will not copy the screen");
 }

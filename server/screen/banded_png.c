@@ -1,5 +1,6 @@
 #include "server/screen/banded_png.h"
 
+#include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 #include <png.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 
 #define BAND_HEIGHT PICTURE_TILE
 #define DEFLATE_LEVEL 1
+#define CHUNK_OVERHEAD 12
 /* Packing writes whole vectors, and so a little past the end of a row. */
 #define PACK_SLACK 16
 /* Room for the block headers of a band that does not compress. */
@@ -71,6 +73,17 @@ static png_structp writer_new(struct buffer *out)
     return writer;
 }
 
+/* libpng would do, but its checksum takes seven times as long as ISA-L's. */
+static void write_idat(struct buffer *out, const uint8_t *data, size_t size)
+{
+    static const uint8_t type[] = {'I', 'D', 'A', 'T'};
+    buffer_reserve(out, size + CHUNK_OVERHEAD);
+    buffer_put_u32(out, (uint32_t)size);
+    buffer_append(out, type, sizeof(type));
+    buffer_append(out, data, size);
+    buffer_put_u32(out, crc32_gzip_refl(crc32_gzip_refl(0, type, sizeof(type)), data, size));
+}
+
 /* Writes `row` less `base` as RGB. That is PNG's Up filter when `base` is the row above. */
 VECTORISED static void pack_row(uint8_t *out, const uint32_t *row, const uint32_t *base, int width)
 {
@@ -102,6 +115,15 @@ static bool rows_are_smooth(const struct picture *picture, int top, int bottom)
     return balance > 0;
 }
 
+VECTORISED static bool rows_equal(const uint32_t *row, const uint32_t *other, int width)
+{
+    for (int x = 0; x < width; x += PICTURE_TILE)
+        if (!pixels_equal(row + x, other + x, MIN(PICTURE_TILE, width - x)))
+            return false;
+    return true;
+}
+
+/* A row that repeats the one above becomes zeros, which is what deflate gets through soonest. */
 static void band_filter(const struct picture *picture, int band, struct buffer *scanlines)
 {
     int top = band * BAND_HEIGHT;
@@ -110,10 +132,15 @@ static void band_filter(const struct picture *picture, int band, struct buffer *
     size_t row_size = 3 * (size_t)picture->width;
     buffer_clear(scanlines);
     for (int y = top; y < bottom; y++) {
-        const uint32_t *above = smooth && y > top ? picture_at(picture, 0, y - 1) : NULL;
+        const uint32_t *row = picture_at(picture, 0, y);
+        bool repeats = y > top && rows_equal(row, row - picture->width, picture->width);
+        const uint32_t *above = repeats || (smooth && y > top) ? row - picture->width : NULL;
         uint8_t *out = buffer_reserve(scanlines, 1 + row_size + PACK_SLACK);
         *out = above ? PNG_FILTER_VALUE_UP : PNG_FILTER_VALUE_NONE;
-        pack_row(out + 1, picture_at(picture, 0, y), above, picture->width);
+        if (repeats)
+            memset(out + 1, 0, row_size);
+        else
+            pack_row(out + 1, row, above, picture->width);
         scanlines->length += 1 + row_size;
     }
 }
@@ -150,10 +177,7 @@ static void band_compress(void *context, int item, int lane)
     band->size = scratch->scanlines.length;
     band->adler = isal_adler32(1, scratch->scanlines.data, band->size);
     buffer_clear(&band->chunk);
-    png_structp writer = writer_new(&band->chunk);
-    png_write_chunk(writer, (png_const_bytep) "IDAT", scratch->deflated.data,
-                    scratch->deflated.length);
-    png_destroy_write_struct(&writer, NULL);
+    write_idat(&band->chunk, scratch->deflated.data, scratch->deflated.length);
 }
 
 static bool band_changed(const struct picture *picture, int band, uint64_t since)
@@ -203,10 +227,10 @@ void banded_png_write(struct banded_png *png, const struct picture *picture, str
                  PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
                  PNG_FILTER_TYPE_DEFAULT);
     png_write_info(writer, info);
-    png_write_chunk(writer, (png_const_bytep) "IDAT", zlib_header, sizeof(zlib_header));
+    write_idat(out, zlib_header, sizeof(zlib_header));
     for (const struct png_band *band = png->bands; band < png->bands + band_count(png); band++)
         buffer_append(out, band->chunk.data, band->chunk.length);
-    png_write_chunk(writer, (png_const_bytep) "IDAT", zlib_trailer, sizeof(zlib_trailer));
+    write_idat(out, zlib_trailer, sizeof(zlib_trailer));
     png_write_chunk(writer, (png_const_bytep) "IEND", NULL, 0);
     png_destroy_write_struct(&writer, &info);
 }

@@ -4,23 +4,14 @@
 
 #include <string.h>
 
-/* A caret is a thin bar, or in a terminal a solid block that is taller than it is wide. */
-#define CARET_BAR_WIDTH 2
-#define CARET_BLOCK_WIDTH 16
-#define CARET_MIN_HEIGHT 8
-#define CARET_MAX_HEIGHT 96
-#define CARET_MAX_TILES 8
+#define FIRST 1U
+#define AFTER(kind) (1U << SCREEN_##kind)
 
 struct tile {
     int index;
     struct rect area;
     uint32_t rows; /* those that are sent; the others repeat the row above */
     const uint8_t *pixels;
-};
-
-/* The pixels that a frame changes: how many, and the box around them. */
-struct difference {
-    int count, left, top, right, bottom;
 };
 
 void frame_free(struct frame *frame)
@@ -108,6 +99,23 @@ static bool read_tiles(struct frame *frame, struct reader *reader)
     return true;
 }
 
+static bool on_tile_edge(int at, int end)
+{
+    return at % PICTURE_TILE == 0 || at == end;
+}
+
+static bool read_area(struct frame *frame, struct reader *reader)
+{
+    struct rect *area = &frame->area;
+    area->x = reader_u16(reader);
+    area->y = reader_u16(reader);
+    area->width = reader_u16(reader);
+    area->height = reader_u16(reader);
+    return picture_contains(&frame->layout, *area) && on_tile_edge(area->x, 0) &&
+           on_tile_edge(area->y, 0) && on_tile_edge(area->x + area->width, frame->layout.width) &&
+           on_tile_edge(area->y + area->height, frame->layout.height);
+}
+
 static bool read_cursor(struct frame *frame, struct reader *reader)
 {
     struct cursor *cursor = &frame->cursor;
@@ -137,15 +145,20 @@ static bool read_end(struct frame *frame, struct reader *reader)
 }
 
 enum parse_status frame_add(struct frame *frame, const struct picture *picture,
-                            const uint8_t *message, size_t size, struct error *err)
+                            const struct hatch *hatch, const uint8_t *message, size_t size,
+                            struct error *err)
 {
     static const struct {
         const char *name;
         bool (*read)(struct frame *frame, struct reader *reader);
+        unsigned after; /* the kinds that it may follow */
     } kinds[] = {
-        [SCREEN_SIZE] = {"SIZE", read_size},    [SCREEN_SCROLL] = {"SCROLL", read_scroll},
-        [SCREEN_TILES] = {"TILES", read_tiles}, [SCREEN_CURSOR] = {"CURSOR", read_cursor},
-        [SCREEN_END] = {"END", read_end},
+        [SCREEN_SIZE] = {"SIZE", read_size, FIRST},
+        [SCREEN_SCROLL] = {"SCROLL", read_scroll, FIRST | AFTER(SIZE)},
+        [SCREEN_TILES] = {"TILES", read_tiles, FIRST | AFTER(SIZE) | AFTER(SCROLL) | AFTER(TILES)},
+        [SCREEN_AREA] = {"AREA", read_area, FIRST | AFTER(SIZE)},
+        [SCREEN_CURSOR] = {"CURSOR", read_cursor, ~(AFTER(CURSOR) | AFTER(END))},
+        [SCREEN_END] = {"END", read_end, ~AFTER(END)},
     };
     if (frame->latest == 0)
         frame_lay_out(frame, picture->width, picture->height);
@@ -154,7 +167,9 @@ enum parse_status frame_add(struct frame *frame, const struct picture *picture,
     enum screen_message type = reader_u8(&reader);
     if (type >= ARRAY_SIZE(kinds) || !kinds[type].name) {
         error_set(err, ERROR_GUEST_FAILED, "message type %u is unknown", type);
-    } else if (type <= frame->latest && !(type == SCREEN_TILES && frame->latest == type)) {
+    } else if (type == SCREEN_AREA && !hatch->pixels) {
+        error_set(err, ERROR_GUEST_FAILED, "an AREA message needs shared memory");
+    } else if (!(kinds[type].after >> frame->latest & 1)) {
         error_set(err, ERROR_GUEST_FAILED, "a %s message is out of order", kinds[type].name);
     } else if (!kinds[type].read(frame, &reader) || !reader_finished(&reader)) {
         error_set(err, ERROR_GUEST_FAILED, "a %s message is malformed", kinds[type].name);
@@ -163,11 +178,6 @@ enum parse_status frame_add(struct frame *frame, const struct picture *picture,
         return type == SCREEN_END ? PARSE_DONE : PARSE_NEED_MORE;
     }
     return PARSE_ERROR;
-}
-
-bool frame_has_pixels(const struct frame *frame)
-{
-    return frame->resized || frame->shift != 0 || frame->tile_count > 0;
 }
 
 /* Applying */
@@ -197,34 +207,6 @@ static void apply_scroll(const struct frame *frame, struct picture *picture)
             picture_touch(picture, tile_area(picture, index));
 }
 
-static void difference_add_row(struct difference *difference, const struct picture *picture,
-                               struct rect row, const uint8_t *pixels)
-{
-    for (int x = row.x; x < row.x + row.width; x++, pixels += sizeof(uint32_t)) {
-        if (memcmp(pixels, picture_at(picture, x, row.y), 3) == 0)
-            continue;
-        if (difference->count++ == 0)
-            *difference = (struct difference){1, x, row.y, x, row.y};
-        difference->left = MIN(difference->left, x);
-        difference->top = MIN(difference->top, row.y);
-        difference->right = MAX(difference->right, x);
-        difference->bottom = MAX(difference->bottom, row.y);
-    }
-}
-
-static bool is_caret(const struct difference *difference)
-{
-    int width = difference->right - difference->left + 1;
-    int height = difference->bottom - difference->top + 1;
-    if (height < CARET_MIN_HEIGHT || height > CARET_MAX_HEIGHT)
-        return false;
-    /* Where a caret crosses a letter, a pixel may keep its colour. */
-    if (width <= CARET_BAR_WIDTH)
-        return 2 * difference->count >= height;
-    return width <= CARET_BLOCK_WIDTH && 2 * height >= 3 * width && height <= 3 * width &&
-           10 * difference->count >= 9 * width * height;
-}
-
 /* `difference` may be NULL. */
 static void apply_tiles(const struct frame *frame, struct picture *picture,
                         struct difference *difference)
@@ -246,7 +228,7 @@ static void apply_tiles(const struct frame *frame, struct picture *picture,
 }
 
 struct mirror_change frame_apply(struct frame *frame, struct picture *picture,
-                                 struct cursor *cursor)
+                                 const struct hatch *hatch, struct cursor *cursor)
 {
     uint64_t before = picture->generation;
     if (frame->resized)
@@ -255,11 +237,14 @@ struct mirror_change frame_apply(struct frame *frame, struct picture *picture,
         apply_scroll(frame, picture);
     bool small = picture->generation == before && frame->tile_count <= CARET_MAX_TILES;
     struct difference difference = {0};
-    apply_tiles(frame, picture, small ? &difference : NULL);
+    if (frame->area.width > 0)
+        hatch_take(hatch, frame->area, picture, &difference);
+    else
+        apply_tiles(frame, picture, small ? &difference : NULL);
 
     struct mirror_change change = {
         .pixels = picture->generation != before,
-        .caret = is_caret(&difference),
+        .caret = small && difference_is_caret(&difference),
         .shape = frame->has_shape,
         .moved = cursor->x != frame->cursor.x || cursor->y != frame->cursor.y,
     };
@@ -271,6 +256,7 @@ struct mirror_change frame_apply(struct frame *frame, struct picture *picture,
     frame->latest = 0;
     frame->resized = frame->has_shape = false;
     frame->shift = frame->tile_count = frame->next_tile = 0;
+    frame->area = (struct rect){0};
     buffer_clear(&frame->scrolled);
     buffer_clear(&frame->tiles);
     return change;

@@ -4,6 +4,7 @@
 
 #include "common/buffer.h"
 #include "common/reader.h"
+#include "server/screen/hatch.h"
 #include "server/screen/mirror.h"
 
 /* A zeroed frame is empty and ready. */
@@ -16,6 +17,7 @@ struct frame {
     struct buffer scrolled; /* a bit for each tile */
     struct buffer tiles;    /* tile records, as received */
     int tile_count, next_tile;
+    struct rect area; /* or instead, what is in the hatch */
 
     bool has_shape;
     struct cursor cursor;
@@ -27,9 +29,8 @@ void frame_free(struct frame *frame);
 
 /* Takes the next message of a frame for `picture`. PARSE_DONE calls for frame_apply(). */
 enum parse_status frame_add(struct frame *frame, const struct picture *picture,
-                            const uint8_t *message, size_t size, struct error *err);
-/* Whether applying it may change the picture. */
-bool frame_has_pixels(const struct frame *frame);
+                            const struct hatch *hatch, const uint8_t *message, size_t size,
+                            struct error *err);
 /* Cannot fail. Leaves the frame ready for the next one. */
 struct mirror_change frame_apply(struct frame *frame, struct picture *picture,
-                                 struct cursor *cursor);
+                                 const struct hatch *hatch, struct cursor *cursor);

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
+#include "common/log.h"
 #include "common/timer.h"
 #include "server/screen/frame.h"
 
@@ -32,6 +33,9 @@ struct mirror {
     struct picture picture;
     struct cursor cursor;
     struct frame frame;
+    bool shares_memory;
+    struct hatch hatch;
+    bool hatch_taken; /* and the guest has not been told */
 
     /* Requests are counted, and a token is the low half of the count. */
     uint64_t requested, answered;
@@ -44,12 +48,26 @@ struct mirror {
     bool *freed; /* tells a loop over callbacks that one of them freed the mirror */
 };
 
-static void mirror_request(struct mirror *mirror, enum screen_request type)
+static void mirror_send(struct mirror *mirror, enum screen_request type, uint64_t request)
 {
     AUTO_BUFFER struct buffer message = {0};
     buffer_put_u8(&message, type);
-    buffer_put_u32(&message, (uint32_t)++mirror->requested);
+    buffer_put_u32(&message, (uint32_t)request);
     stream_send(mirror->stream, message.data, message.length);
+}
+
+/* The guest needs the hatch only for a request, so it is not woken to hear of it any sooner. */
+static void mirror_return_hatch(struct mirror *mirror)
+{
+    if (mirror->hatch_taken)
+        mirror_send(mirror, SCREEN_TAKEN, mirror->answered);
+    mirror->hatch_taken = false;
+}
+
+static void mirror_request(struct mirror *mirror, enum screen_request type)
+{
+    mirror_return_hatch(mirror);
+    mirror_send(mirror, type, ++mirror->requested);
     timer_stop(&mirror->pace);
 }
 
@@ -143,7 +161,8 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
 {
     struct mirror *mirror = owner;
     struct error err;
-    enum parse_status status = frame_add(&mirror->frame, &mirror->picture, data, size, &err);
+    enum parse_status status =
+        frame_add(&mirror->frame, &mirror->picture, &mirror->hatch, data, size, &err);
     if (status == PARSE_NEED_MORE)
         return;
     if (status == PARSE_ERROR || !mirror_take_token(mirror, mirror->frame.token, &err)) {
@@ -151,18 +170,23 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
         return;
     }
 
-    struct mirror_listener *listener;
-    TAILQ_FOREACH(listener, &mirror->listeners, in_mirror)
-        if (listener->before_frame && frame_has_pixels(&mirror->frame))
-            listener->before_frame(listener->owner);
-    struct mirror_change change = frame_apply(&mirror->frame, &mirror->picture, &mirror->cursor);
+    /* Even an area that was redrawn the same costs a comparison, and so counts for the pace. */
+    if (mirror->frame.area.width > 0) {
+        mirror->changed_ms = clock_monotonic_ms();
+        mirror->hatch_taken = true;
+    }
+    struct mirror_change change =
+        frame_apply(&mirror->frame, &mirror->picture, &mirror->hatch, &mirror->cursor);
     if (change.pixels && !change.caret)
         timer_start(&mirror->idle, IDLE_MS);
     if (change.pixels || change.shape || change.moved) {
         mirror->changed_ms = clock_monotonic_ms();
+        struct mirror_listener *listener;
         TAILQ_FOREACH_SAFE(listener, &mirror->listeners, in_mirror)
             listener->on_frame(listener->owner, &change);
     }
+    if (mirror->answered != mirror->requested)
+        mirror_return_hatch(mirror);
     mirror_pace(mirror);
     mirror_finish_syncs(mirror);
 }
@@ -207,6 +231,23 @@ void mirror_free(struct mirror *mirror)
     free(mirror);
 }
 
+void mirror_share_memory(struct mirror *mirror)
+{
+    mirror->shares_memory = true;
+}
+
+/* Each guest gets a hatch of its own. Without one, pixels come over the link. */
+static bool mirror_offer_hatch(struct mirror *mirror, struct link *link)
+{
+    struct error err;
+    AUTO_CLOSE int file = hatch_open(&mirror->hatch, &err);
+    if (file >= 0)
+        link_offer_fd(link, file);
+    else
+        log_error("%s", err.message);
+    return file >= 0;
+}
+
 void mirror_attach(struct mirror *mirror, struct link *link)
 {
     static const struct stream_ops ops = {
@@ -215,8 +256,9 @@ void mirror_attach(struct mirror *mirror, struct link *link)
         .on_close = on_close,
     };
     mirror_detach(mirror);
-    mirror->stream = stream_open(
-        link, json_pack("{ss si}", "op", "screen", "version", SCREEN_VERSION), &ops, mirror);
+    json_t *head = json_pack("{ss si sb}", "op", "screen", "version", SCREEN_VERSION, "file",
+                             mirror->shares_memory && mirror_offer_hatch(mirror, link));
+    mirror->stream = stream_open(link, head, &ops, mirror);
     stream_widen(mirror->stream, EXTRA_WINDOW);
     mirror_request(mirror, SCREEN_WATCH);
 }
@@ -242,6 +284,8 @@ void mirror_detach(struct mirror *mirror)
 {
     stream_close(STEAL(mirror->stream), NULL);
     frame_free(&mirror->frame);
+    hatch_close(&mirror->hatch);
+    mirror->hatch_taken = false;
     mirror->answered = mirror->requested;
     mirror_stop_asking(mirror);
 }

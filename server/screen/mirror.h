@@ -26,8 +26,6 @@ struct mirror_listener {
     void *owner;
     /* While any listener is eager, frames come up to 60 times a second; otherwise up to 10. */
     bool eager;
-    /* Called before the picture may change, for whoever has another thread reading it; or NULL. */
-    void (*before_frame)(void *owner);
     TAILQ_ENTRY(mirror_listener) in_mirror;
 };
 
@@ -39,6 +37,9 @@ struct mirror *mirror_new(uv_loop_t *loop, int width, int height,
 /* Syncs that are still waiting are dropped without a call. Accepts NULL. */
 void mirror_free(struct mirror *mirror);
 
+/* For a guest that runs on the host's kernel, before attaching: pixels then come through shared
+ * memory. */
+void mirror_share_memory(struct mirror *mirror);
 /* Opens the `screen` stream; call it once the guest has answered `hello`. Attaching again, as after
  * a reset, keeps the picture and the listeners. */
 void mirror_attach(struct mirror *mirror, struct link *link);

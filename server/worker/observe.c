@@ -27,19 +27,27 @@ bool observe_wanted(const struct call *call)
     return observe && !json_is_false(observe) && !(call->method->flags & METHOD_NESTS);
 }
 
-static bool record_screenshot(struct call *call, const struct screenshot_options *options,
-                              const struct screenshot *shot, struct error *err)
+static json_t *describe(const struct screenshot_options *options, const struct screenshot *shot,
+                        const struct cursor *cursor)
+{
+    return json_pack("{so ss si si so*}", "options", screenshot_options_to_json(options), "sha256",
+                     crypto_sha256(shot->bytes.data, shot->bytes.length).text, "width", shot->width,
+                     "height", shot->height, "cursor",
+                     options->cursor ? cursor_to_json(cursor) : NULL);
+}
+
+/* The recorder's thread encodes the frame while this one makes the image. */
+static bool take_screenshot(struct call *call, const struct screenshot_options *options,
+                            struct screenshot *shot, struct error *err)
 {
     struct worker *worker = call->worker;
-    if (control_private(worker->control))
-        return true;
-    json_t *cursor = options->cursor ? cursor_to_json(mirror_cursor(worker->mirror)) : NULL;
+    const struct cursor *cursor = mirror_cursor(worker->mirror);
+    events_frame_start(worker->events);
+    bool rendered = screenshot_render(worker->encoder, options, cursor, shot, err);
     json_auto_t *data =
-        json_pack("{so ss si si so*}", "options", screenshot_options_to_json(options), "sha256",
-                  crypto_sha256(shot->bytes.data, shot->bytes.length).text, "width", shot->width,
-                  "height", shot->height, "cursor", cursor);
-    return events_frame(worker->events, err) &&
-           events_record(worker->events, "screenshot", call->actor, STEAL(data), err);
+        rendered && !control_private(worker->control) ? describe(options, shot, cursor) : NULL;
+    return events_frame(worker->events, err) && rendered &&
+           (!data || events_record(worker->events, "screenshot", call->actor, STEAL(data), err));
 }
 
 static json_t *deliver(struct call *call, enum screenshot_format format,
@@ -66,8 +74,7 @@ json_t *observe_now(struct call *call, const json_t *params, struct error *err)
     struct screenshot shot = {0};
     json_t *result = NULL;
     if (screenshot_options_parse(&options, params, err) &&
-        screenshot_render(worker->encoder, &options, mirror_cursor(worker->mirror), &shot, err) &&
-        record_screenshot(call, &options, &shot, err))
+        take_screenshot(call, &options, &shot, err))
         result = deliver(call, options.format, &shot);
     buffer_free(&shot.bytes);
     if (call->caller.role & (ROLE_AGENT | ROLE_ADMIN))

@@ -172,7 +172,10 @@ static inline void rig_on_request(void *owner, const uint8_t *data, size_t size)
 {
     struct rig *rig = owner;
     struct reader reader = reader_of(data, size);
-    rig->sync = reader_u8(&reader) != SCREEN_WATCH;
+    uint8_t type = reader_u8(&reader);
+    if (type == SCREEN_TAKEN)
+        return;
+    rig->sync = type != SCREEN_WATCH;
     rig->token = reader_u32(&reader);
     rig->requested = true;
     rig_serve(rig);

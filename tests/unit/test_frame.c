@@ -1,18 +1,51 @@
 #include "server/screen/frame.h"
 #include "tests/unit/screen_rig.h"
 
+#include <endian.h>
+#include <unistd.h>
+
 /* A screen, the guest's frame writer and the host's frame reader, with no link between them. */
 struct pipe {
     struct picture screen, mirror;
     struct delta delta;
     struct frame frame;
     struct cursor cursor;
+    struct hatch hatch;
+    int file; /* the hatch's, if the pixels go that way */
+    uint64_t grabbed;
     size_t bytes; /* of the last frame */
 };
 
-static struct mirror_change transfer(struct pipe *pipe)
+/* Does as the X server does, with the tiles that have been drawn on since `generation`. */
+static void put_in_hatch(const struct pipe *pipe, struct grab *grab, uint64_t generation)
+{
+    const struct picture *screen = &pipe->screen;
+    struct rect area = {0};
+    for (int i = 0; i < screen->columns * screen->rows; i++)
+        if (screen->changed[i] > generation)
+            area =
+                rect_around(area, picture_tile(screen, i % screen->columns, i / screen->columns));
+    size_t size = sizeof(uint32_t) * area.width;
+    for (int y = 0; y < area.height; y++)
+        assert_int_equal(
+            pwrite(pipe->file, picture_at(screen, area.x, area.y + y), size, (off_t)size * y),
+            size);
+    grab->area = area;
+    grab->pixels = NULL;
+}
+
+static struct grab pipe_grab(struct pipe *pipe)
 {
     struct grab grab = grab_of(&pipe->screen);
+    if (pipe->hatch.pixels)
+        put_in_hatch(pipe, &grab, pipe->grabbed);
+    pipe->grabbed = pipe->screen.generation;
+    return grab;
+}
+
+static struct mirror_change transfer(struct pipe *pipe)
+{
+    struct grab grab = pipe_grab(pipe);
     delta_add(&pipe->delta, &grab);
     delta_end(&pipe->delta, &grab, 1, false);
     pipe->bytes = pipe->delta.messages.length;
@@ -21,12 +54,13 @@ static struct mirror_change transfer(struct pipe *pipe)
         struct error err;
         struct reader message = next_message(&pipe->delta);
         assert_in_range(message.remaining, 1, SCREEN_MESSAGE_MAX);
-        assert_int_equal(
-            frame_add(&pipe->frame, &pipe->mirror, message.data, message.remaining, &err),
-            pipe->delta.messages.length > 0 ? PARSE_NEED_MORE : PARSE_DONE);
+        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, message.data,
+                                   message.remaining, &err),
+                         pipe->delta.messages.length > 0 ? PARSE_NEED_MORE : PARSE_DONE);
     }
     assert_int_equal(pipe->mirror.generation, generation);
-    struct mirror_change change = frame_apply(&pipe->frame, &pipe->mirror, &pipe->cursor);
+    struct mirror_change change =
+        frame_apply(&pipe->frame, &pipe->mirror, &pipe->hatch, &pipe->cursor);
     assert_true(same_pixels(&pipe->screen, &pipe->mirror));
     return change;
 }
@@ -40,9 +74,20 @@ static int pipe_new(void **state)
     return 0;
 }
 
+static int pipe_new_with_hatch(void **state)
+{
+    pipe_new(state);
+    struct pipe *pipe = *state;
+    pipe->file = hatch_open(&pipe->hatch, &(struct error){0});
+    return pipe->file < 0;
+}
+
 static int pipe_free(void **state)
 {
     struct pipe *pipe = *state;
+    if (pipe->hatch.pixels)
+        close(pipe->file);
+    hatch_close(&pipe->hatch);
     picture_free(&pipe->screen);
     picture_free(&pipe->mirror);
     delta_free(&pipe->delta);
@@ -134,7 +179,8 @@ static void bad_messages_are_named(void **state)
         const char *complaint;
     } cases[] = {
         CASE("", "unknown"),
-        CASE("\6", "unknown"),
+        CASE("\7", "unknown"),
+        CASE("\6\0\0\0\0\0\x20\0\x20", "needs shared memory"),
         CASE("\1\xff\xff\0\1", "SIZE"),
         CASE("\1\0\0\0\1", "SIZE"),
         CASE("\1\0\1\0\1\0", "SIZE"),
@@ -149,8 +195,8 @@ static void bad_messages_are_named(void **state)
     struct pipe *pipe = *state;
     struct error err;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, (const uint8_t *)cases[i].bytes,
-                                   cases[i].size, &err),
+        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch,
+                                   (const uint8_t *)cases[i].bytes, cases[i].size, &err),
                          PARSE_ERROR);
         assert_contains(err.message, cases[i].complaint);
         frame_free(&pipe->frame);
@@ -158,9 +204,46 @@ static void bad_messages_are_named(void **state)
 
     /* Without this rule a frame would have no end. */
     uint8_t tile[7 + 4 * PICTURE_TILE] = {SCREEN_TILES, 0, 0, 0, 0, 0, 1};
-    assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, tile, sizeof(tile), &err),
+    assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, tile, sizeof(tile), &err),
                      PARSE_NEED_MORE);
-    assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, tile, sizeof(tile), &err), PARSE_ERROR);
+    assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, tile, sizeof(tile), &err),
+                     PARSE_ERROR);
+}
+
+static void an_area_is_whole_tiles_on_the_screen(void **state)
+{
+    static const struct {
+        struct rect area;
+        enum parse_status status;
+    } cases[] = {
+        {{0, 0, 320, 256}, PARSE_NEED_MORE}, {{288, 224, 32, 32}, PARSE_NEED_MORE},
+        {{0, 0, 352, 256}, PARSE_ERROR},     {{0, 256, 32, 32}, PARSE_ERROR},
+        {{0, 0, 0, 32}, PARSE_ERROR},        {{1, 0, 31, 32}, PARSE_ERROR},
+        {{0, 1, 32, 31}, PARSE_ERROR},       {{0, 0, 33, 32}, PARSE_ERROR},
+        {{0, 0, 32, 33}, PARSE_ERROR},       {{65504, 0, 64, 32}, PARSE_ERROR},
+    };
+    struct pipe *pipe = *state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        delta_add(&pipe->delta, &(struct grab){320, 256, {0, 0, 32, 32}});
+        struct reader message = next_message(&pipe->delta);
+        struct rect area = cases[i].area;
+        uint16_t fields[] = {htobe16(area.x), htobe16(area.y), htobe16(area.width),
+                             htobe16(area.height)};
+        memcpy((uint8_t *)message.data + 1, fields, sizeof(fields));
+        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, message.data,
+                                   message.remaining, &(struct error){0}),
+                         cases[i].status);
+        frame_free(&pipe->frame);
+    }
+}
+
+/* Reading past the end of a file that has shrunk would kill the worker. */
+static void the_guest_cannot_resize_the_hatch(void **state)
+{
+    const struct pipe *pipe = *state;
+    assert_int_equal(ftruncate(pipe->file, 0), -1);
+    assert_int_equal(ftruncate(pipe->file, 2 * SCREEN_FILE_SIZE), -1);
+    assert_int_equal(pipe->hatch.pixels[SCREEN_FILE_SIZE / sizeof(uint32_t) - 1], 0);
 }
 
 /* The sanitizers judge the frames that get through. */
@@ -173,7 +256,7 @@ static void mutated_frames_are_refused_or_harmless(void **state)
     picture_resize(&pipe->screen, 150, 140);
     for (int round = 0; round < 1000; round++) {
         random_damage(&seed, &pipe->screen);
-        struct grab grab = grab_of(&pipe->screen);
+        struct grab grab = pipe_grab(pipe);
         grab.cursor = &shape;
         delta_add(&pipe->delta, &grab);
         delta_end(&pipe->delta, &grab, 1, false);
@@ -186,10 +269,11 @@ static void mutated_frames_are_refused_or_harmless(void **state)
             if (random_below(&seed, 2))
                 bytes[random_below(&seed, MIN(size, 8))] ^= 1 << random_below(&seed, 8);
             if (status == PARSE_NEED_MORE)
-                status = frame_add(&pipe->frame, &pipe->mirror, bytes, size, &(struct error){0});
+                status = frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, bytes, size,
+                                   &(struct error){0});
         }
         if (status == PARSE_DONE)
-            frame_apply(&pipe->frame, &pipe->mirror, &pipe->cursor);
+            frame_apply(&pipe->frame, &pipe->mirror, &pipe->hatch, &pipe->cursor);
         assert_true(cursor_valid(&pipe->cursor));
         frame_free(&pipe->frame);
         outcomes[status]++;
@@ -200,6 +284,8 @@ static void mutated_frames_are_refused_or_harmless(void **state)
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, pipe_new, pipe_free)
+#define WITH_HATCH(name) \
+    ((struct CMUnitTest){#name " with a hatch", name, pipe_new_with_hatch, pipe_free})
     const struct CMUnitTest tests[] = {
         TEST(random_damage_arrives_and_is_marked),
         TEST(a_redraw_that_changes_nothing_is_not_sent),
@@ -207,6 +293,12 @@ int main(void)
         TEST(carets_are_told_by_their_shape),
         TEST(bad_messages_are_named),
         TEST(mutated_frames_are_refused_or_harmless),
+        WITH_HATCH(random_damage_arrives_and_is_marked),
+        WITH_HATCH(a_redraw_that_changes_nothing_is_not_sent),
+        WITH_HATCH(carets_are_told_by_their_shape),
+        WITH_HATCH(an_area_is_whole_tiles_on_the_screen),
+        WITH_HATCH(the_guest_cannot_resize_the_hatch),
+        WITH_HATCH(mutated_frames_are_refused_or_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

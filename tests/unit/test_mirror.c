@@ -149,7 +149,7 @@ static void resize_x_screen(int width, int height)
     XCloseDisplay(display);
 }
 
-static void the_mirror_follows_a_real_x_server(void **state)
+static void follow_a_real_x_server(bool share_memory)
 {
     pid_t server = start_x_server();
     xcb_connection_t *x = xcb_connect(NULL, NULL);
@@ -157,6 +157,10 @@ static void the_mirror_follows_a_real_x_server(void **state)
     const struct picture *picture = mirror_picture(rig->mirror);
     assert_string_equal(rig->fault.message, "");
     picture_resize(&rig->screen, 333, 222);
+    if (share_memory) {
+        mirror_share_memory(rig->mirror);
+        mirror_attach(rig->mirror, rig->links.dialler);
+    }
 
     /* Frames and sizes come without a sync, */
     resize_x_screen(100, 70);
@@ -178,11 +182,54 @@ static void the_mirror_follows_a_real_x_server(void **state)
         assert_int_equal(mirror_cursor(rig->mirror)->y, area.y);
     }
 
+    /* Drawing goes on while frames are on their way, and syncs cross them. */
+    for (int round = 0; round < 300; round++) {
+        draw(x, &rig->screen, random_area(&seed, 333, 222),
+             (uint32_t)random_next(&seed) & 0xffffff);
+        mirror_sync_cancel(mirror_sync(rig->mirror, rig_on_synced, rig));
+        for (size_t turns = random_below(&seed, 6); turns > 0; turns--)
+            uv_run(&rig->loop, UV_RUN_NOWAIT);
+        if (round % 10 == 9) {
+            rig_sync(rig);
+            assert_true(same_pixels(picture, &rig->screen));
+        }
+    }
+
     kill(server, SIGTERM);
     RUN_UNTIL(&rig->loop, rig->fault.message[0]);
     assert_contains(rig->fault.message, "the X server has gone");
     waitpid(server, NULL, 0);
     xcb_disconnect(x);
+    rig_free(rig);
+}
+
+static void the_mirror_follows_a_real_x_server(void **state)
+{
+    follow_a_real_x_server(false);
+}
+
+static void the_mirror_follows_it_through_shared_memory(void **state)
+{
+    follow_a_real_x_server(true);
+}
+
+/* The scripted guest, with a white tile that only the file holds. */
+static void pixels_come_through_the_file_that_is_offered(void **state)
+{
+    struct rig *rig = rig_new(rig_on_open);
+    assert_int_equal(stream_take_fd(rig->stream), -1);
+    mirror_share_memory(rig->mirror);
+    mirror_attach(rig->mirror, rig->links.dialler);
+    rig_sync(rig);
+    AUTO_CLOSE int file = stream_take_fd(rig->stream);
+    uint32_t tile[PICTURE_TILE * PICTURE_TILE];
+    assert_int_equal(write(file, memset(tile, 0xff, sizeof(tile)), sizeof(tile)), sizeof(tile));
+
+    struct rect area = {32, 64, PICTURE_TILE, PICTURE_TILE};
+    delta_add(&rig->delta, &(struct grab){200, 150, area});
+    rig_sync(rig);
+    fill(&rig->screen, area, 0xffffff);
+    assert_true(same_pixels(mirror_picture(rig->mirror), &rig->screen));
     rig_free(rig);
 }
 
@@ -196,6 +243,8 @@ int main(void)
         cmocka_unit_test(a_frozen_mirror_needs_no_guest),
         cmocka_unit_test(a_mirror_moves_to_another_link),
         cmocka_unit_test(the_mirror_follows_a_real_x_server),
+        cmocka_unit_test(the_mirror_follows_it_through_shared_memory),
+        cmocka_unit_test(pixels_come_through_the_file_that_is_offered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
