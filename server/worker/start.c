@@ -27,6 +27,8 @@ static bool open_common_parts(struct worker *worker, struct error *err)
     worker->mirror =
         mirror_new(worker->loop, (int)json_get_integer(session, "width", 0),
                    (int)json_get_integer(session, "height", 0), on_mirror_fault, worker);
+    if (text_equal(json_get_string(session, "isolation", NULL), "container"))
+        mirror_share_memory(worker->mirror);
     worker->encoder = screenshot_encoder_new(mirror_picture(worker->mirror));
     worker->settle = settle_new(worker->loop, worker->mirror, slow);
     worker->viewers = viewers_new(worker);

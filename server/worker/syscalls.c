@@ -10,7 +10,7 @@
 /* Names that this architecture lacks are skipped. */
 static const char ALLOWED[] =
     /* memory and threads */
-    "brk mmap mprotect mremap munmap madvise futex rseq set_robust_list sched_yield "
+    "brk mmap mprotect mremap munmap madvise memfd_create futex rseq set_robust_list sched_yield "
     "sched_getaffinity gettid getpid getuid geteuid getgid getegid exit exit_group prlimit64 "
     "getrusage sysinfo uname getrandom "
     /* signals and time */
