@@ -71,7 +71,7 @@ bool allowances_admit(struct allowances *allowances, const char *type, const jso
         return true;
 
     struct allowance *allowance = &allowances->events[i];
-    int64_t bytes = (int64_t)json_dumpb(data, NULL, 0, JSON_COMPACT);
+    int64_t bytes = (int64_t)json_written_size(data);
     if (spent_by(allowance, now_ms, ALLOWANCE_EVENT_BYTES_PER_S) >=
         (int64_t)ALLOWANCE_EVENT_BYTES) {
         tally_add(&allowances->tallies[i], data, bytes);

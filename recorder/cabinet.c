@@ -192,10 +192,7 @@ static bool follow(struct cabinet *cabinet, struct index *index, int fd, const c
 static bool forget(struct cabinet *cabinet, struct index *index, int64_t number, struct error *err)
 {
     CABINET_WRITING(cabinet);
-    index_run(index, "BEGIN IMMEDIATE", "");
-    catalog_remove(index, number);
-    index_run(index, "COMMIT", "");
-    return index_check(index, err);
+    return catalog_forget(index, number, err);
 }
 
 static bool recover(struct cabinet *cabinet, struct index *index, int fd, const char *id,

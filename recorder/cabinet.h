@@ -20,6 +20,7 @@ struct cabinet {
     int folder;
     struct keyring *keyring;
     struct journal *journal;
+    bool has_archive;     /* to which closed replays are copied */
     atomic_bool stopping; /* makes long work give up */
 
     pthread_mutex_t write_lock, write_turnstile; /* for changes to the index or to a closed file */

@@ -4,7 +4,7 @@
 
 #define SELECT_REPLAY                                                                         \
     "SELECT number, id, project, started_ms, ended_ms, frames, problem, size, records, seq, " \
-    "time_ms, hash, phase, worker FROM replays "
+    "time_ms, hash, phase, worker, archived, borrowed_ms FROM replays "
 
 bool replay_id_is_valid(const char *id)
 {
@@ -41,6 +41,8 @@ static bool read_replay(struct index *index, sqlite3_stmt *query, struct replay 
     read_bytes(rows, 11, chain->hash);
     replay->scanned.phase = sqlite3_column_int(rows, 12);
     read_bytes(rows, 13, replay->scanned.worker.bytes);
+    replay->archived = (uint64_t)sqlite3_column_int64(rows, 14);
+    replay->borrowed_ms = sqlite3_column_int64(rows, 15);
     return true;
 }
 
@@ -68,10 +70,24 @@ bool catalog_find_after_in(struct index *index, const char *project, int64_t num
     return read_replay(index, index_query(index, sql, "si", project, number), replay);
 }
 
+bool catalog_find_unarchived(struct index *index, int64_t number, struct replay *replay)
+{
+    const char *sql = SELECT_REPLAY "WHERE archived != size AND number > ? ORDER BY number";
+    return read_replay(index, index_query(index, sql, "i", number), replay);
+}
+
+bool catalog_find_borrowed(struct index *index, int64_t before_ms, int64_t number,
+                           struct replay *replay)
+{
+    const char *sql = SELECT_REPLAY "WHERE borrowed_ms > 0 AND borrowed_ms < ? AND number > ? "
+                                    "ORDER BY number";
+    return read_replay(index, index_query(index, sql, "ii", before_ms, number), replay);
+}
+
 int64_t catalog_size_of(struct index *index, const char *project)
 {
-    AUTO_ROWS sqlite3_stmt *rows =
-        index_query(index, "SELECT sum(size) FROM replays WHERE project = ?", "s", project);
+    AUTO_ROWS sqlite3_stmt *rows = index_query(
+        index, "SELECT sum(size) FROM replays WHERE project = ? AND NOT borrowed_ms", "s", project);
     return index_step(index, rows) ? sqlite3_column_int64(rows, 0) : 0;
 }
 
@@ -112,6 +128,7 @@ json_t *catalog_describe(struct index *index, const struct replay *replay)
                                      (json_int_t)(replay->ended_ms - replay->started_ms), "events",
                                      (json_int_t)chain->seq, "frames", (json_int_t)replay->frames,
                                      "size", (json_int_t)chain->offset));
+    json_object_set_new(description, "archived", json_boolean(replay_is_archived(replay)));
     return description;
 }
 
@@ -139,8 +156,15 @@ void catalog_save(struct index *index, const struct replay *replay)
               replay->number);
 }
 
-void catalog_remove(struct index *index, int64_t number)
+void catalog_save_archived(struct index *index, const struct replay *replay)
 {
+    index_run(index, "UPDATE replays SET archived = ?, borrowed_ms = ? WHERE id = ?", "iis",
+              (int64_t)replay->archived, replay->borrowed_ms, replay->id);
+}
+
+bool catalog_forget(struct index *index, int64_t number, struct error *err)
+{
+    index_run(index, "BEGIN IMMEDIATE", "");
     int64_t first = index_event_id(number, 0);
     int64_t last = index_event_id(number, INDEX_SEQ_MAX);
     index_run(index, "DELETE FROM search WHERE rowid BETWEEN ? AND ?", "ii", first, last);
@@ -148,4 +172,6 @@ void catalog_remove(struct index *index, int64_t number)
     index_run(index, "DELETE FROM frames WHERE replay = ?", "i", number);
     index_run(index, "DELETE FROM replays WHERE number = ?", "i", number);
     index_run(index, "INSERT OR IGNORE INTO scrub_due VALUES (1)", "");
+    index_run(index, "COMMIT", "");
+    return index_check(index, err);
 }

@@ -1,4 +1,4 @@
-/* What people may do to stored replays: hold, erase and delete them, limit how many are kept, and
+/* What people may do to stored replays: hold and delete them, limit how many are kept, and
  * change the key. Each act is written to the journal, with its actor, before it is done. */
 #pragma once
 
@@ -10,20 +10,30 @@ struct act {
     const json_t *actor;
     const char *project; /* NULL reaches every project's replays */
     const char *reason;  /* UTF-8, or NULL */
+    /* If this server only follows what was done to the archived copy, the time of that. */
+    const char *done_elsewhere_at;
 };
+
+/* Writes the act to the journal. Steals `details`; that and `replay` may be NULL. */
+bool custody_record(const struct act *act, const char *type, const struct replay *replay,
+                    json_t *details, struct error *err);
+/* Reads the replay's row, and refuses one that is held or running. It needs CABINET_WRITING. */
+bool custody_may_change(const struct act *act, const char *id, struct replay *replay,
+                        struct error *err);
 
 /* A replay under hold is neither erased from nor deleted. Returns the replay. */
 json_t *custody_hold(const struct act *act, const char *id, bool held, struct error *err);
-/* Returns the note that takes the content's place. */
-json_t *custody_erase(const struct act *act, const char *id, int64_t seq, struct error *err);
 /* Adds the id to `deleted` once the file is gone, even if tidying up then fails. */
 bool custody_delete(const struct act *act, const char *id, json_t *deleted, struct error *err);
+/* Removes a file that was borrowed from the archive, unless it has changed since. */
+bool custody_give_back(const struct act *act, const char *id, struct error *err);
 
-/* {max_age_s, max_bytes}, each a number or null. */
+/* {max_age_s, max_bytes, archive_max_age_s}, each a number or null. */
 json_t *custody_retention(struct cabinet *cabinet, const char *project);
 bool custody_set_retention(const struct act *act, const json_t *retention, struct error *err);
 /* Deletes what the projects' retention no longer keeps, oldest first, and adds the ids to
- * `deleted`. Their words stay in the index's free space until custody_scrub(). */
+ * `deleted`. Their words stay in the index's free space until custody_scrub(). With an archive, it
+ * removes only this server's files, and only those that are archived. */
 bool custody_apply_retention(struct cabinet *cabinet, struct index *index, int64_t now_ms,
                              json_t *deleted, struct error *err);
 bool custody_scrub(struct cabinet *cabinet, struct index *index, struct error *err);

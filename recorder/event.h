@@ -10,6 +10,7 @@
 #define EVENT_NOTE_PREFIX "replay."
 #define EVENT_RECOVERED "replay.recovered"
 #define EVENT_ERASED "replay.erased"
+#define EVENT_FRAMES_ERASED "replay.frames_erased"
 
 /* `actor` and `data` are borrowed objects, or NULL. */
 bool event_encode(struct buffer *out, const char *type, const json_t *actor, const json_t *data,

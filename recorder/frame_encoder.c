@@ -7,6 +7,8 @@
 
 enum {
     COMPRESSION_LEVEL = 1,
+    /* Less than the format allows: the window stays in every worker's memory. */
+    WINDOW_LOG = FRAME_WINDOW_LOG - 2,
     /* Tiles go to zstd in pieces that stay in the processor's cache. */
     PIECE_SIZE = 32 * 1024,
     /* Looking for where a tile came from takes a pass down the screen, so a frame with new content
@@ -37,7 +39,7 @@ struct frame_encoder *frame_encoder_new(void)
     if (!encoder->stream)
         abort();
     ZSTD_CCtx_setParameter(encoder->stream, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-    ZSTD_CCtx_setParameter(encoder->stream, ZSTD_c_windowLog, FRAME_WINDOW_LOG);
+    ZSTD_CCtx_setParameter(encoder->stream, ZSTD_c_windowLog, WINDOW_LOG);
     return encoder;
 }
 

@@ -9,8 +9,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#define INDEX_VERSION "1"
-#define STATEMENTS_MAX 48
+#define INDEX_VERSION "2"
+#define STATEMENTS_MAX 64
 #define BUSY_TIMEOUT_MS 10000
 
 static const char schema[] =
@@ -22,12 +22,14 @@ static const char schema[] =
     "    session TEXT, started_ms INTEGER, ended_ms INTEGER, frames INTEGER, problem TEXT,"
     /* where the scanner stopped */
     "    size INTEGER, records INTEGER, seq INTEGER, time_ms INTEGER, hash BLOB, phase INTEGER,"
-    "    worker BLOB);"
+    "    worker BLOB, archived INTEGER DEFAULT 0, borrowed_ms INTEGER DEFAULT 0);"
+    "CREATE INDEX replays_unarchived ON replays (number) WHERE archived != size;"
+    "CREATE INDEX replays_borrowed ON replays (number) WHERE borrowed_ms > 0;"
     "CREATE INDEX replays_by_project ON replays (project, number);"
     "CREATE TABLE events (id INTEGER PRIMARY KEY, position INTEGER, time_ms INTEGER, type TEXT,"
     "    actor TEXT, erased INTEGER);"
     "CREATE TABLE frames (replay INTEGER, time_ms INTEGER, position INTEGER, is_key INTEGER,"
-    "    PRIMARY KEY (replay, time_ms, position)) WITHOUT ROWID;"
+    "    erased INTEGER, PRIMARY KEY (replay, time_ms, position)) WITHOUT ROWID;"
     "CREATE VIRTUAL TABLE search USING fts5 (words, actor, columnsize = 0,"
     "    tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co So'\");"
     /* has a row while deleted words may linger in the full-text table */

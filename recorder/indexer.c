@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define TRANSACTION_MS 50
 #define ACTOR_SIZE_MAX 1024
@@ -62,6 +63,21 @@ static bool erase_event(struct index *index, const struct replay *replay, int fd
     return true;
 }
 
+static bool erase_frames(struct index *index, const struct replay *replay, int fd,
+                         const json_t *erasure, struct error *err)
+{
+    AUTO_ROWS sqlite3_stmt *rows =
+        index_query(index,
+                    "UPDATE frames SET erased = 1 WHERE replay = ? AND position >= ? AND "
+                    "position < ? AND NOT erased RETURNING position",
+                    "iii", replay->number, json_get_integer(erasure, "start", 0),
+                    json_get_integer(erasure, "end", 0));
+    while (index_step(index, rows))
+        if (!notary_blank_frame(fd, (uint64_t)sqlite3_column_int64(rows, 0), err))
+            return false;
+    return fdatasync(fd) == 0 || error_errno(err, "cannot erase the frames");
+}
+
 static bool add_record(struct index *index, struct replay *replay, const struct scanner *scanner,
                        struct error *err)
 {
@@ -70,15 +86,18 @@ static bool add_record(struct index *index, struct replay *replay, const struct 
         replay->ended_ms = record->time_ms;
     if (record_is_frame(record->kind)) {
         replay->frames++;
-        index_run(index, "INSERT INTO frames VALUES (?, ?, ?, ?)", "iiii", replay->number,
+        index_run(index, "INSERT INTO frames VALUES (?, ?, ?, ?, ?)", "iiiii", replay->number,
                   record->time_ms, (int64_t)record->before.offset,
-                  (int64_t)(record->kind == RECORD_KEYFRAME));
+                  (int64_t)(record->kind == RECORD_KEYFRAME), (int64_t)scanner->is_erased);
     }
     if (!record_is_event(record->kind))
         return true;
     add_event(index, replay, scanner);
-    return !text_equal(json_get_string(scanner->json, "type", NULL), EVENT_ERASED) ||
-           erase_event(index, replay, scanner->fd, json_object_get(scanner->json, "data"), err);
+    const char *type = json_get_string(scanner->json, "type", NULL);
+    const json_t *data = json_object_get(scanner->json, "data");
+    if (text_equal(type, EVENT_FRAMES_ERASED))
+        return erase_frames(index, replay, scanner->fd, data, err);
+    return !text_equal(type, EVENT_ERASED) || erase_event(index, replay, scanner->fd, data, err);
 }
 
 /* A file whose header does not check out still gets a row, in no project, so that the first admin

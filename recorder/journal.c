@@ -1,5 +1,6 @@
 #include "recorder/journal.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "recorder/event.h"
@@ -12,6 +13,8 @@
 
 /* Claimed ahead, so that replays can be deleted from a disk that is full. */
 #define SPARE_ROOM (64 * KIB)
+#define BAD_CURSOR "cursor is not one that this list gave"
+#define ERASED_RECALLED 16
 #define ENTRIES_READ_PER_PAGE 20000
 
 struct journal {
@@ -23,19 +26,24 @@ struct journal {
     struct chain chain;
     json_t *holds;     /* by replay */
     json_t *retention; /* by project */
+    json_t *erased;    /* ids */
 };
 
 static void apply(struct journal *journal, const char *type, int64_t time_ms, const json_t *actor,
                   const json_t *data)
 {
     const char *replay = json_get_string(data, "replay", "");
+    struct timestamp time = clock_format(time_ms);
     if (text_equal(type, JOURNAL_HELD))
         json_object_set_new(journal->holds, replay,
-                            json_pack("{so so? ss?}", "time", json_time(time_ms), "actor",
+                            json_pack("{ss so? ss?}", "time",
+                                      json_get_string(data, JOURNAL_ELSEWHERE, time.text), "actor",
                                       json_deep_copy(actor), "reason",
                                       json_get_string(data, "reason", NULL)));
     else if (text_equal(type, JOURNAL_RELEASED))
         json_object_del(journal->holds, replay);
+    else if (text_equal(type, EVENT_ERASED))
+        json_array_append_new(journal->erased, json_string(replay));
     else if (text_equal(type, JOURNAL_RETENTION_SET))
         json_object_set_new(journal->retention, json_get_string(data, "project", ""),
                             json_deep_copy(json_object_get(data, "retention")));
@@ -63,6 +71,8 @@ static bool load(struct journal *journal, struct error *err)
         else
             apply(journal, json_get_string(scanner.json, "type", ""), scanner.record.time_ms,
                   json_object_get(scanner.json, "actor"), json_object_get(scanner.json, "data"));
+        if (json_array_size(journal->erased) > ERASED_RECALLED)
+            json_array_remove(journal->erased, 0);
     }
     journal->chain = scanner.state.chain;
     /* An act follows its entry, so an entry that a power cut left unfinished was never acted on. */
@@ -103,6 +113,7 @@ struct journal *journal_open(int folder, struct keyring *keyring, struct error *
     journal->keyring = keyring;
     journal->holds = json_object();
     journal->retention = json_object();
+    journal->erased = json_array();
     pthread_mutex_init(&journal->append_lock, NULL);
     pthread_mutex_init(&journal->lock, NULL);
     if (!open_file(journal, folder, err)) {
@@ -120,6 +131,7 @@ void journal_free(struct journal *journal)
     fd_close(&journal->fd);
     json_decref(journal->holds);
     json_decref(journal->retention);
+    json_decref(journal->erased);
     pthread_mutex_destroy(&journal->append_lock);
     pthread_mutex_destroy(&journal->lock);
     free(journal);
@@ -154,6 +166,14 @@ json_t *journal_retention(struct journal *journal)
     return json_deep_copy(journal->retention);
 }
 
+json_t *journal_take_erased(struct journal *journal)
+{
+    HOLD(&journal->lock);
+    json_t *erased = journal->erased;
+    journal->erased = json_array();
+    return erased;
+}
+
 static uint64_t end_of(struct journal *journal)
 {
     HOLD(&journal->lock);
@@ -165,12 +185,16 @@ static bool field_matches(const json_t *entry, const char *name, const char *wan
     return !wanted || text_equal(json_get_string(json_object_get(entry, "data"), name, ""), wanted);
 }
 
-json_t *journal_list(struct journal *journal, const struct journal_query *query, struct error *err)
+json_t *journal_list(struct journal *journal, struct journal_query *query, struct error *err)
 {
     json_auto_t *items = json_array();
     AUTO_BUFFER struct buffer body = {0};
     uint64_t offset = MAX(query->cursor, journal->first_entry);
     uint64_t end = end_of(journal);
+    if (offset > end) {
+        error_set(err, ERROR_BAD_REQUEST, BAD_CURSOR);
+        return NULL;
+    }
     for (int read = 0;
          offset < end && read < ENTRIES_READ_PER_PAGE && json_array_size(items) < query->limit;
          read++) {
@@ -179,7 +203,7 @@ json_t *journal_list(struct journal *journal, const struct journal_query *query,
         if (record_read(journal->fd, offset, &record, &body, err))
             entry = event_decode(record_content(&record, body.data), NULL, err);
         if (!entry && offset == query->cursor)
-            error_set(err, ERROR_BAD_REQUEST, "cursor is not one that this list gave");
+            error_set(err, ERROR_BAD_REQUEST, BAD_CURSOR);
         if (!entry)
             return NULL;
         offset = record_end(&record);
@@ -191,6 +215,7 @@ json_t *journal_list(struct journal *journal, const struct journal_query *query,
         json_object_update(item, entry);
         json_array_append_new(items, item);
     }
+    query->cursor = offset;
     return json_pack("{sO so?}", "items", items, "next",
                      offset < end ? json_sprintf("%" PRIu64, offset) : NULL);
 }

@@ -12,8 +12,11 @@
 #define JOURNAL_HELD "replay.held"
 #define JOURNAL_RELEASED "replay.released"
 #define JOURNAL_DELETED "replay.deleted"
+#define JOURNAL_EVICTED "replay.evicted" /* from this server; the archive has it */
 #define JOURNAL_RETENTION_SET "replay.retention_set"
 #define JOURNAL_KEY_ROTATED "replay.key_rotated"
+/* In the data of an act that was first done through another server: its time. */
+#define JOURNAL_ELSEWHERE "done_elsewhere_at"
 
 struct journal;
 
@@ -38,5 +41,8 @@ bool journal_append(struct journal *journal, const char *type, const json_t *act
 json_t *journal_hold(struct journal *journal,
                      const char *replay);           /* {time, actor, reason} or NULL */
 json_t *journal_retention(struct journal *journal); /* {max_age_s, max_bytes} by project */
-/* {items, next}, oldest first. A page may be short. */
-json_t *journal_list(struct journal *journal, const struct journal_query *query, struct error *err);
+/* {items, next}, oldest first. A page may be short. Moves the query's cursor past it. */
+json_t *journal_list(struct journal *journal, struct journal_query *query, struct error *err);
+/* The ids of the replays that an event was erased from since the last call. The first call gives
+ * the last few of earlier runs too, since a crash may have come before the caller could act. */
+json_t *journal_take_erased(struct journal *journal);

@@ -141,18 +141,33 @@ bool notary_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *cha
     return closed;
 }
 
-bool notary_blank(int fd, uint64_t offset, int64_t seq, struct error *err)
+static bool read_head(int fd, uint64_t offset, struct record *record, struct error *err)
 {
     uint8_t head[RECORD_HEAD_SIZE];
-    struct record record;
-    if (pread(fd, head, sizeof(head), (off_t)offset) != sizeof(head) ||
-        !record_parse_head(head, offset, &record, err) || record.kind != RECORD_EVENT ||
-        record.seq != seq)
-        return error_set(err, ERROR_WRONG_STATE, "event %" PRId64 " is not where it was", seq);
+    return pread(fd, head, sizeof(head), (off_t)offset) == sizeof(head) &&
+           record_parse_head(head, offset, record, err);
+}
 
-    AUTO_FREE uint8_t *zeros = xcalloc(1, record.size);
-    if (!tail_write(fd, offset + sizeof(head), (struct span){zeros, record.size}) ||
-        fdatasync(fd) < 0)
-        return error_errno(err, "cannot erase event %" PRId64, seq);
-    return true;
+static bool blank(int fd, const struct record *record)
+{
+    AUTO_FREE uint8_t *zeros = xcalloc(1, record->size);
+    return tail_write(fd, record->before.offset + RECORD_HEAD_SIZE,
+                      (struct span){zeros, record->size});
+}
+
+bool notary_blank(int fd, uint64_t offset, int64_t seq, struct error *err)
+{
+    struct record record;
+    if (!read_head(fd, offset, &record, err) || record.kind != RECORD_EVENT || record.seq != seq)
+        return error_set(err, ERROR_WRONG_STATE, "event %" PRId64 " is not where it was", seq);
+    return (blank(fd, &record) && fdatasync(fd) == 0) ||
+           error_errno(err, "cannot erase event %" PRId64, seq);
+}
+
+bool notary_blank_frame(int fd, uint64_t offset, struct error *err)
+{
+    struct record record;
+    if (!read_head(fd, offset, &record, err) || !record_is_frame(record.kind))
+        return error_set(err, ERROR_WRONG_STATE, "a frame is not where it was");
+    return blank(fd, &record) || error_errno(err, "cannot erase a frame");
 }

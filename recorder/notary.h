@@ -26,3 +26,5 @@ bool notary_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *cha
 
 /* Overwrites the body of the event at `offset` with zeros. Write the note first. */
 bool notary_blank(int fd, uint64_t offset, int64_t seq, struct error *err);
+/* The same for a frame, without waiting for the disk. */
+bool notary_blank_frame(int fd, uint64_t offset, struct error *err);

@@ -154,6 +154,47 @@ json_t *playback_frames(struct playback *playback, int64_t after_ms, size_t limi
     return page_of(playback->index, items, more, after_ms, err);
 }
 
+#define SELECT_KEYFRAME "SELECT time_ms, position FROM frames WHERE replay = ? AND is_key AND "
+
+/* Leaves `moment` alone if there is none. */
+static bool find_keyframe(struct playback *playback, const char *sql, int64_t at_ms,
+                          struct moment *moment)
+{
+    const struct replay *replay = &playback->replay;
+    AUTO_ROWS sqlite3_stmt *rows =
+        index_query(playback->index, sql, "ii", replay->number, replay->started_ms + at_ms);
+    if (!index_step(playback->index, rows))
+        return false;
+    *moment = (struct moment){sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1)};
+    return true;
+}
+
+bool playback_stretch(struct playback *playback, int64_t from_ms, int64_t to_ms,
+                      struct stretch *stretch, struct error *err)
+{
+    static const char until[] = SELECT_KEYFRAME "time_ms <= ? ORDER BY time_ms DESC, position";
+    static const char after[] = SELECT_KEYFRAME "time_ms > ? ORDER BY time_ms, position";
+    const struct replay *replay = &playback->replay;
+    struct moment end = {replay->ended_ms + 1, (int64_t)replay->scanned.chain.offset};
+    struct moment start = end;
+    if (!find_keyframe(playback, until, from_ms, &start))
+        find_keyframe(playback, after, from_ms, &start);
+    find_keyframe(playback, after, to_ms, &end);
+
+    AUTO_ROWS sqlite3_stmt *rows = index_query(playback->index,
+                                               "SELECT count(*) FROM frames WHERE replay = ? AND "
+                                               "position >= ? AND position < ? AND NOT erased",
+                                               "iii", replay->number, start.offset, end.offset);
+    *stretch = (struct stretch){
+        .from_ms = start.time_ms - replay->started_ms,
+        .to_ms = end.time_ms - 1 - replay->started_ms,
+        .start = start.offset,
+        .end = end.offset,
+        .frames = index_step(playback->index, rows) ? sqlite3_column_int64(rows, 0) : 0,
+    };
+    return index_check(playback->index, err);
+}
+
 struct moment playback_moment_at(const struct playback *playback, int64_t at_ms)
 {
     return (struct moment){playback->replay.started_ms + at_ms, INT64_MAX};
@@ -165,10 +206,12 @@ static bool list_frames(struct playback *playback, struct moment moment, struct 
 {
     AUTO_ROWS sqlite3_stmt *rows =
         index_query(playback->index,
-                    "SELECT position, is_key FROM frames WHERE replay = ? AND "
+                    "SELECT position, is_key, erased FROM frames WHERE replay = ? AND "
                     "(time_ms, position) < (?, ?) ORDER BY time_ms DESC, position DESC LIMIT ?",
                     "iiii", playback->replay.number, moment.time_ms, moment.offset, DELTAS_MAX);
     for (bool is_key = false; !is_key && index_step(playback->index, rows);) {
+        if (sqlite3_column_int(rows, 2))
+            return error_set(err, ERROR_NOT_FOUND, "the screen at that moment is erased");
         int64_t offset = sqlite3_column_int64(rows, 0);
         buffer_append(offsets, &offset, sizeof(offset));
         is_key = sqlite3_column_int(rows, 1);

@@ -23,6 +23,13 @@ struct moment {
     int64_t offset;
 };
 
+/* Whole runs of frames, each from a keyframe up to the next. */
+struct stretch {
+    int64_t from_ms, to_ms; /* the first and the last `at_ms` that show them */
+    int64_t start, end;     /* in the file; `end` is not part of it */
+    int64_t frames;         /* that are not erased */
+};
+
 /* Closes the file and lets go of the index's snapshot. Harmless on a zeroed playback. */
 void playback_close(struct playback *playback);
 #define AUTO_PLAYBACK CLEANUP(playback_close)
@@ -40,6 +47,9 @@ json_t *playback_present(int64_t started_ms, int64_t seq, int64_t time_ms, const
 /* {items, next} of the `at_ms` of frames that are later than `after_ms`, which may be -1. */
 json_t *playback_frames(struct playback *playback, int64_t after_ms, size_t limit,
                         struct error *err);
+/* The shortest stretch that has all that was on the screen between two `at_ms`. */
+bool playback_stretch(struct playback *playback, int64_t from_ms, int64_t to_ms,
+                      struct stretch *stretch, struct error *err);
 struct moment playback_moment_at(const struct playback *playback, int64_t at_ms);
 /* Brings a decoder to the screen as it was at `moment`. */
 bool playback_seek(struct playback *playback, struct moment moment, struct frame_decoder *decoder,

@@ -32,6 +32,7 @@ void scanner_free(struct scanner *scanner)
 {
     json_decref(STEAL(scanner->json));
     json_decref(STEAL(scanner->erasures));
+    json_decref(STEAL(scanner->erased_frames));
     buffer_free(&scanner->window);
 }
 
@@ -114,9 +115,10 @@ static bool check_signature(struct scanner *scanner, struct error *err)
 }
 
 /* Notes stand at the end of the file, so this runs ahead over the heads of all other records. */
-static json_t *collect_erasures(const struct scanner *from)
+static void collect_erasures(struct scanner *from)
 {
-    json_t *erasures = json_object();
+    from->erasures = json_object();
+    from->erased_frames = json_array();
     AUTO_SCANNER struct scanner ahead = scanner_of(from->fd, from->keys);
     struct chain chain = from->state.chain;
     struct error ignored;
@@ -125,10 +127,24 @@ static json_t *collect_erasures(const struct scanner *from)
             continue;
         json_auto_t *note = event_decode(record_content(&ahead.record, ahead.body), NULL, &ignored);
         json_t *data = json_object_get(note, "data");
-        if (text_equal(json_get_string(note, "type", NULL), EVENT_ERASED))
-            json_object_set(erasures, name_of(json_get_integer(data, "seq", 0)).text, data);
+        const char *type = json_get_string(note, "type", NULL);
+        if (text_equal(type, EVENT_ERASED))
+            json_object_set(from->erasures, name_of(json_get_integer(data, "seq", 0)).text, data);
+        else if (text_equal(type, EVENT_FRAMES_ERASED))
+            json_array_append(from->erased_frames, data);
     }
-    return erasures;
+}
+
+static bool frame_may_be_erased(const struct scanner *scanner)
+{
+    int64_t offset = (int64_t)scanner->record.before.offset;
+    for (size_t i = 0; i < json_array_size(scanner->erased_frames); i++) {
+        const json_t *data = json_array_get(scanner->erased_frames, i);
+        if (offset >= json_get_integer(data, "start", 0) &&
+            offset < json_get_integer(data, "end", 0))
+            return true;
+    }
+    return false;
 }
 
 json_t *scanner_erasure(const struct scanner *scanner)
@@ -138,12 +154,13 @@ json_t *scanner_erasure(const struct scanner *scanner)
 
 static bool check_erasure(struct scanner *scanner, struct error *err)
 {
-    if (scanner->record.kind != RECORD_EVENT ||
-        !record_body_is_erased(&scanner->record, scanner->body))
+    enum record_kind kind = scanner->record.kind;
+    if (record_is_signed(kind) || !record_body_is_erased(&scanner->record, scanner->body))
         return error_set(err, ERROR_INTERNAL, "its content does not match its digest");
     if (!scanner->erasures)
-        scanner->erasures = collect_erasures(scanner);
-    return scanner_erasure(scanner) ||
+        collect_erasures(scanner);
+    return (kind == RECORD_EVENT ? scanner_erasure(scanner) != NULL
+                                 : frame_may_be_erased(scanner)) ||
            error_set(err, ERROR_INTERNAL, "it is erased, and no valid note accounts for that");
 }
 
@@ -185,7 +202,8 @@ static bool take_record(struct scanner *scanner, struct error *err)
         return error_set(err, ERROR_INTERNAL, "the header must come first, and once");
     if (scanner->state.phase != PHASE_OPEN && record->kind != RECORD_NOTE)
         return error_set(err, ERROR_INTERNAL, "it follows the end of the replay");
-    if (!record_body_matches(record, scanner->body))
+    scanner->is_erased = !record_body_matches(record, scanner->body);
+    if (scanner->is_erased)
         return check_erasure(scanner, err);
     if (!check_signature(scanner, err))
         return false;

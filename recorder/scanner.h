@@ -37,11 +37,14 @@ struct scanner {
     struct record record;
     const uint8_t *body;
     json_t *json; /* a header's content or an event; NULL if the event is erased */
+    bool is_erased;
     struct public_key signer;
 
     struct buffer window; /* the file's bytes from `window_offset` */
     uint64_t window_offset;
-    json_t *erasures; /* by seq, once an erased event has been met */
+    /* The data of the notes, once an erased record has been met. */
+    json_t *erasures;      /* by seq */
+    json_t *erased_frames; /* an array */
 };
 
 #define AUTO_SCANNER CLEANUP(scanner_free)

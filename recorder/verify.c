@@ -8,7 +8,7 @@ struct tally {
     json_t *id;
     json_t *keys;
     int64_t signed_seq;
-    int64_t erased;
+    int64_t erased, erased_frames;
 };
 
 const char *verdict_name(enum verdict verdict)
@@ -34,8 +34,8 @@ static void count_record(struct tally *tally, const struct scanner *scanner)
     }
     if (record_is_signed(kind))
         tally->signed_seq = scanner->record.seq;
-    if (kind == RECORD_EVENT && !scanner->json)
-        tally->erased++;
+    tally->erased += scanner->is_erased && kind == RECORD_EVENT;
+    tally->erased_frames += scanner->is_erased && record_is_frame(kind);
 }
 
 static json_t *explain(enum verdict verdict, const struct chain *chain, const struct tally *tally,
@@ -89,9 +89,10 @@ json_t *replay_verify(int fd, const struct key_set *keys, const char *id, enum v
         status != SCAN_BAD ? NULL
                            : json_pack("{sI sI sI}", "number", (json_int_t)chain->records, "offset",
                                        (json_int_t)chain->offset, "seq", (json_int_t)chain->seq);
-    return json_pack("{ss so sO? sI sI sI sI sO so?}", "verdict", verdict_name(*verdict), "message",
-                     explain(*verdict, chain, &tally, err), "id", found_id, "records",
+    return json_pack("{ss so sO? sI sI sI sI sI sO so?}", "verdict", verdict_name(*verdict),
+                     "message", explain(*verdict, chain, &tally, err), "id", found_id, "records",
                      (json_int_t)chain->records, "events", (json_int_t)chain->seq, "signed_events",
-                     (json_int_t)tally.signed_seq, "erased", (json_int_t)tally.erased, "keys",
-                     used_keys, "bad_record", bad_record);
+                     (json_int_t)tally.signed_seq, "erased", (json_int_t)tally.erased,
+                     "erased_frames", (json_int_t)tally.erased_frames, "keys", used_keys,
+                     "bad_record", bad_record);
 }

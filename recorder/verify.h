@@ -12,7 +12,8 @@ enum verdict {
 
 const char *verdict_name(enum verdict verdict);
 
-/* Returns {verdict, message, id, records, events, signed_events, erased, keys, bad_record}, or NULL
- * if the file cannot be read. If `id` is given, the file must be that session's. */
+/* Returns {verdict, message, id, records, events, signed_events, erased, erased_frames, keys,
+ * bad_record}, or NULL if the file cannot be read. If `id` is given, the file must be that
+ * session's. */
 json_t *replay_verify(int fd, const struct key_set *keys, const char *id, enum verdict *verdict,
                       struct error *err);

@@ -1,7 +1,7 @@
 #include "server/replays/routes.h"
 
 #include "common/clock.h"
-#include "recorder/custody.h"
+#include "recorder/erasure.h"
 #include "server/replays/inquiry.h"
 
 #define REASON_LENGTH_MAX 1000
@@ -15,8 +15,9 @@
 static const struct field hold_fields[] = {REASON_FIELD, {0}};
 
 static const struct field erase_fields[] = {
-    {"seq", FIELD_INTEGER, "The event whose content goes", .required = true, .min = 1,
-     .max = INDEX_SEQ_MAX},
+    {"seq", FIELD_INTEGER, "The event whose content goes", .min = 1, .max = INDEX_SEQ_MAX},
+    {"from_ms", FIELD_INTEGER, "Or the screen, from this `at_ms`", .max = AT_MS_MAX},
+    {"to_ms", FIELD_INTEGER, "Up to and including this one", .max = AT_MS_MAX},
     REASON_FIELD,
     {0},
 };
@@ -26,6 +27,8 @@ static const struct field retention_fields[] = {
      .max = AGE_MAX_S},
     {"max_bytes", FIELD_INTEGER, "Delete the oldest replays while the project's take more",
      .min = 1, .max = INT64_MAX},
+    {"archive_max_age_s", FIELD_INTEGER, "Delete replays from the archive this long after they end",
+     .min = 1, .max = AGE_MAX_S},
     {0},
 };
 
@@ -60,11 +63,19 @@ static bool lift_hold(struct inquiry *inquiry, struct error *err)
     return inquiry_answer(inquiry, custody_hold(&act, inquiry->id, false, err));
 }
 
-static bool erase_event(struct inquiry *inquiry, struct error *err)
+static bool erase(struct inquiry *inquiry, struct error *err)
 {
     AUTO_ACT struct act act = act_of(inquiry);
-    int64_t seq = json_get_integer(request_body(inquiry->request), "seq", 0);
-    return inquiry_answer(inquiry, custody_erase(&act, inquiry->id, seq, err));
+    const json_t *body = request_body(inquiry->request);
+    int64_t seq = json_get_integer(body, "seq", 0);
+    int64_t from_ms = json_get_integer(body, "from_ms", -1);
+    int64_t to_ms = json_get_integer(body, "to_ms", -1);
+    if (seq && from_ms < 0 && to_ms < 0)
+        return inquiry_answer(inquiry, erasure_of_event(&act, inquiry->id, seq, err));
+    if (seq || from_ms < 0 || to_ms < from_ms)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "give either seq, or from_ms and a to_ms that is no earlier");
+    return inquiry_answer(inquiry, erasure_of_frames(&act, inquiry->id, from_ms, to_ms, err));
 }
 
 static bool delete_replay(struct inquiry *inquiry, struct error *err)
@@ -86,6 +97,8 @@ static bool set_retention(struct inquiry *inquiry, struct error *err)
     act.project = request_project(inquiry->request);
     if (!custody_set_retention(&act, request_body(inquiry->request), err))
         return false;
+    if (inquiry->replays->archive)
+        archive_expire_soon(inquiry->replays->archive);
     cabinet_catch_up(act.cabinet, act.index, err); /* on a full disk it fails, and that is no bar */
     return custody_apply_retention(act.cabinet, act.index, clock_wall_ms(), inquiry->deleted,
                                    err) &&
@@ -153,12 +166,12 @@ static bool reindex(struct inquiry *inquiry, struct error *err)
            inquiry_answer(inquiry, cabinet_reindex(inquiry->cabinet, inquiry->index, err));
 }
 
-INQUIRY_HANDLER(place_hold, LANE_QUICK)
-INQUIRY_HANDLER(lift_hold, LANE_QUICK)
-INQUIRY_HANDLER(erase_event, LANE_SLOW)
-INQUIRY_HANDLER(delete_replay, LANE_SLOW)
+INQUIRY_HANDLER_NEEDING(place_hold, LANE_QUICK, NEEDS_LATEST)
+INQUIRY_HANDLER_NEEDING(lift_hold, LANE_QUICK, NEEDS_LATEST)
+INQUIRY_HANDLER_NEEDING(erase, LANE_SLOW, NEEDS_CERTAIN)
+INQUIRY_HANDLER_NEEDING(delete_replay, LANE_SLOW, NEEDS_CERTAIN)
 INQUIRY_HANDLER(get_retention, LANE_QUICK)
-INQUIRY_HANDLER(set_retention, LANE_SLOW)
+INQUIRY_HANDLER_NEEDING(set_retention, LANE_SLOW, NEEDS_LATEST)
 INQUIRY_HANDLER(list_log, LANE_QUICK)
 INQUIRY_HANDLER(get_key, LANE_QUICK)
 INQUIRY_HANDLER(list_keys, LANE_QUICK)
@@ -169,8 +182,8 @@ const struct route replay_custody_routes[] = {
     {"PUT", "/v1/replays/{id}/hold", ROLE_ADMIN, on_place_hold, BODY_JSON,
      "Place a legal hold on a replay", hold_fields},
     {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold, .summary = "Lift a legal hold"},
-    {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase_event, BODY_JSON,
-     "Erase one event's content", erase_fields},
+    {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase, BODY_JSON,
+     "Erase one event's content, or the screen between two times", erase_fields},
     {"DELETE", "/v1/replays/{id}", ROLE_ADMIN, on_delete_replay, .summary = "Delete a replay"},
     {"GET", "/v1/replay-retention", ROLES_AUDIT, on_get_retention,
      .summary = "Get the project's limits on stored replays"},

@@ -1,6 +1,7 @@
 #include "server/replays/export.h"
 
 #include "common/file.h"
+#include "recorder/frame_encoder.h"
 #include "recorder/verify.h"
 #include "server/screen/screenshot.h"
 
@@ -58,12 +59,40 @@ static bool pass_time(struct pass *pass, struct error *err)
            pass->format->on_time(&pass->exporter, pass->at_ms, err);
 }
 
+/* Shows a black screen in place of an erased keyframe and its deltas. */
+static bool apply_darkness(struct frame_decoder *frames, const json_t *replay, struct error *err)
+{
+    const struct picture *last = frame_decoder_picture(frames);
+    int64_t width = last->pixels ? last->width : json_get_integer(replay, "width", 1);
+    int64_t height = last->pixels ? last->height : json_get_integer(replay, "height", 1);
+    CLEANUP(picture_free) struct picture black = {0};
+    picture_resize(&black, (int)MAX(1, MIN(width, LIMIT_SCREEN_WIDTH)),
+                   (int)MAX(1, MIN(height, LIMIT_SCREEN_HEIGHT)));
+    struct frame_encoder *encoder = frame_encoder_new();
+    AUTO_BUFFER struct buffer content = {0};
+    enum record_kind kind;
+    frame_encoder_encode(encoder, &black, &content, &kind);
+    frame_encoder_free(encoder);
+    return frame_decoder_apply(frames, kind, span_of(&content), err);
+}
+
+static bool apply_frame(struct pass *pass, struct error *err)
+{
+    const struct scanner *scanner = &pass->scanner;
+    struct exporter *exporter = &pass->exporter;
+    exporter->screen_is_erased = scanner->is_erased;
+    if (scanner->is_erased)
+        return apply_darkness(exporter->frames, exporter->replay, err);
+    return frame_decoder_apply(exporter->frames, scanner->record.kind,
+                               record_content(&scanner->record, scanner->body), err);
+}
+
 static bool pass_frame(struct pass *pass, struct error *err)
 {
     const struct record *record = &pass->scanner.record;
-    return pass_time(pass, err) &&
-           frame_decoder_apply(pass->exporter.frames, record->kind,
-                               record_content(record, pass->scanner.body), err) &&
+    if (pass->scanner.is_erased && record->kind == RECORD_DELTA)
+        return true;
+    return pass_time(pass, err) && apply_frame(pass, err) &&
            (!pass->format->on_frame ||
             pass->format->on_frame(&pass->exporter, pass->at_ms, record->kind == RECORD_KEYFRAME,
                                    err));

@@ -8,6 +8,7 @@ struct exporter {
     const json_t *replay;         /* as the API describes it */
     const json_t *verification;   /* as the verify route gives it */
     struct frame_decoder *frames; /* holds the screen as of the last frame */
+    bool screen_is_erased;        /* and so black */
     struct screenshot_encoder *stills;
     int fd;               /* the result */
     struct buffer output; /* what is appended here is written to `fd` */

@@ -40,7 +40,8 @@ static bool on_event(struct exporter *exporter, json_t *event, struct error *err
 {
     struct error failure;
     if (still_is_screenshot(event) && !json_get_boolean(event, "erased", false) &&
-        frame_decoder_picture(exporter->frames)->pixels && !add_image(exporter, event, &failure))
+        !exporter->screen_is_erased && frame_decoder_picture(exporter->frames)->pixels &&
+        !add_image(exporter, event, &failure))
         json_object_set_new(event, "image_error", error_to_json(&failure));
     write_line(exporter, event);
     return true;

@@ -1,6 +1,10 @@
 #include "server/replays/inquiry.h"
 
+#include "common/text.h"
 #include "server/server.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 static void run(struct task *task, struct index *index)
 {
@@ -29,7 +33,9 @@ static void respond(struct inquiry *inquiry)
 static void finish(struct task *task, const struct error *refusal)
 {
     AUTO_FREE struct inquiry *inquiry = (struct inquiry *)task;
-    replays_announce_deleted(inquiry->replays, inquiry->deleted);
+    replays_announce(inquiry->replays, inquiry->deleted);
+    if (inquiry->need != NEEDS_FILE)
+        courier_send(&inquiry->replays->courier);
     if (inquiry->succeeded)
         respond(inquiry);
     else
@@ -38,6 +44,47 @@ static void finish(struct task *task, const struct error *refusal)
     json_decref(inquiry->deleted);
     buffer_free(&inquiry->bytes);
     fd_close(&inquiry->fd);
+}
+
+static bool is_here(const struct inquiry *inquiry)
+{
+    AUTO_FREE char *name = xasprintf("%s" REPLAY_SUFFIX, inquiry->id);
+    return !replay_id_is_valid(inquiry->id) ||
+           faccessat(inquiry->cabinet->folder, name, F_OK, 0) == 0;
+}
+
+static void run_refresh(struct task *task, struct index *index)
+{
+    struct inquiry *inquiry = (struct inquiry *)task;
+    AUTO_VISIT struct visit visit = visit_begin(inquiry->replays->archive, index, inquiry->deleted);
+    struct replay replay;
+    bool was_here = is_here(inquiry);
+    /* No other server can know one that was never archived, and another project's is not told of.
+     */
+    bool is_ours_alone =
+        was_here && catalog_find(index, inquiry->id, &replay) &&
+        (!replay.archived || (inquiry->project && !text_equal(replay.project, inquiry->project)));
+    inquiry->succeeded = is_ours_alone || inquiry->abandoned ||
+                         archive_refresh(&visit, inquiry->project, inquiry->id, &inquiry->err) ||
+                         (was_here && inquiry->need != NEEDS_CERTAIN);
+    if (!inquiry->succeeded && was_here)
+        error_prefix(&inquiry->err, "a hold through another server cannot be ruled out");
+}
+
+static void submit(struct inquiry *inquiry)
+{
+    inquiry->succeeded = false;
+    inquiry->task = (struct task){.run = run, .finish = finish};
+    crew_submit(inquiry->replays->lanes[inquiry->lane], &inquiry->task);
+}
+
+static void finish_refresh(struct task *task, const struct error *refusal)
+{
+    struct inquiry *inquiry = (struct inquiry *)task;
+    if (inquiry->succeeded)
+        submit(inquiry);
+    else
+        finish(task, refusal);
 }
 
 static void on_leave(void *owner)
@@ -53,13 +100,13 @@ static const char *reachable_project(const struct request *request)
     return reaches_all ? NULL : request_project(request);
 }
 
-void inquiry_start(struct server *server, struct request *request, enum lane lane,
+void inquiry_start(struct server *server, struct request *request, enum lane lane, enum need need,
                    bool (*work)(struct inquiry *inquiry, struct error *err))
 {
     static const struct request_ops ops = {.on_leave = on_leave};
     struct inquiry *inquiry = NEW(struct inquiry);
     *inquiry = (struct inquiry){
-        .task = {.run = run, .finish = finish},
+        .task = {.run = run_refresh, .finish = finish_refresh},
         .replays = server->replays,
         .request = request,
         .work = work,
@@ -68,9 +115,14 @@ void inquiry_start(struct server *server, struct request *request, enum lane lan
         .project = reachable_project(request),
         .fd = -1,
         .deleted = json_array(),
+        .lane = lane,
+        .need = need,
     };
     request_watch(request, &ops, inquiry);
-    crew_submit(server->replays->lanes[lane], &inquiry->task);
+    if (server->replays->archive && inquiry->id && (need != NEEDS_FILE || !is_here(inquiry)))
+        crew_submit(server->replays->lanes[LANE_ARCHIVE], &inquiry->task);
+    else
+        submit(inquiry);
 }
 
 bool inquiry_answer(struct inquiry *inquiry, json_t *json)

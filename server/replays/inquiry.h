@@ -5,6 +5,13 @@
 #include "server/api/route.h"
 #include "server/replays/service.h"
 
+/* What a request that names a replay needs of the archive, if there is one. */
+enum need {
+    NEEDS_FILE,    /* the replay, if this server lacks it */
+    NEEDS_LATEST,  /* and other servers' changes to it, if they can be had */
+    NEEDS_CERTAIN, /* those changes without fail, since one may be a hold */
+};
+
 struct inquiry {
     struct task task;
     struct replays *replays;
@@ -27,19 +34,22 @@ struct inquiry {
     const char *extension;
     json_t *deleted; /* an array of the ids of replays */
 
+    enum lane lane;
+    enum need need;
     bool succeeded;
     struct error err;
 };
 
-void inquiry_start(struct server *server, struct request *request, enum lane lane,
+void inquiry_start(struct server *server, struct request *request, enum lane lane, enum need need,
                    bool (*work)(struct inquiry *inquiry, struct error *err));
 
 /* Defines `on_WORK`, the route handler that runs `WORK` in that lane. */
-#define INQUIRY_HANDLER(work, lane)                                       \
+#define INQUIRY_HANDLER_NEEDING(work, lane, need)                         \
     static void on_##work(struct server *server, struct request *request) \
     {                                                                     \
-        inquiry_start(server, request, lane, work);                       \
+        inquiry_start(server, request, lane, need, work);                 \
     }
+#define INQUIRY_HANDLER(work, lane) INQUIRY_HANDLER_NEEDING(work, lane, NEEDS_FILE)
 
 /* Sets the answer, and returns false if it is NULL. */
 bool inquiry_answer(struct inquiry *inquiry, json_t *json);

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "recorder/custody.h"
+#include "server/replays/traces.h"
 
 enum {
     UPKEEP_MS = 2000,
@@ -17,16 +18,22 @@ enum {
 static const struct {
     int threads, waiting_max;
 } lane_sizes[LANE_COUNT] = {
-    [LANE_QUICK] = {2, 1024},
-    [LANE_SLOW] = {2, 64},
-    [LANE_UPKEEP] = {1, 1},
+    [LANE_QUICK] = {2, 1024},  [LANE_SLOW] = {2, 64},   [LANE_UPKEEP] = {1, 1},
+    [LANE_ARCHIVE] = {4, 256}, [LANE_COURIER] = {1, 1},
 };
 
-void replays_announce_deleted(struct replays *replays, json_t *deleted)
+void replays_announce(struct replays *replays, json_t *deleted)
 {
     if (replays->ops && replays->ops->on_deleted)
         for (size_t i = 0; i < json_array_size(deleted); i++)
             replays->ops->on_deleted(replays->owner, json_string_value(json_array_get(deleted, i)));
+    if (replays->database) {
+        json_auto_t *erased = journal_take_erased(replays->cabinet->journal);
+        for (size_t i = 0; i < json_array_size(erased); i++)
+            traces_remove(replays->database, json_string_value(json_array_get(erased, i)));
+        if (json_array_size(erased) || json_array_size(deleted))
+            traces_flush(replays->database);
+    }
     json_array_clear(deleted);
 }
 
@@ -64,14 +71,28 @@ static void run_upkeep(struct task *task, struct index *index)
 static void finish_upkeep(struct task *task, const struct error *refusal)
 {
     struct upkeep *upkeep = (struct upkeep *)task;
-    replays_announce_deleted(upkeep->replays, upkeep->deleted);
-    timer_start(&upkeep->timer, UPKEEP_MS);
+    replays_announce(upkeep->replays, upkeep->deleted);
+    courier_send(&upkeep->replays->courier);
+    timer_start(&upkeep->timer, upkeep->next_within_ms);
 }
 
 static void on_upkeep_due(void *owner)
 {
     struct replays *replays = owner;
+    replays->upkeep.next_within_ms = UPKEEP_MS;
     crew_submit(replays->lanes[LANE_UPKEEP], &replays->upkeep.task);
+}
+
+static bool open_lanes(struct replays *replays, int first, int end, struct error *err)
+{
+    for (int lane = first; lane < end; lane++) {
+        replays->lanes[lane] =
+            crew_new(replays->loop, replays->cabinet->index_path, lane_sizes[lane].threads,
+                     lane_sizes[lane].waiting_max, err);
+        if (!replays->lanes[lane])
+            return false;
+    }
+    return true;
 }
 
 struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct replays_ops *ops,
@@ -83,23 +104,29 @@ struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct
         return NULL;
 
     struct replays *replays = NEW(struct replays);
-    *replays = (struct replays){.cabinet = cabinet, .ops = ops, .owner = owner};
+    *replays = (struct replays){.loop = loop, .cabinet = cabinet, .ops = ops, .owner = owner};
     replays->upkeep = (struct upkeep){
         .task = {.run = run_upkeep, .finish = finish_upkeep},
         .replays = replays,
         .deleted = json_array(),
     };
     timer_init(&replays->upkeep.timer, loop, on_upkeep_due, replays);
-    for (int lane = 0; lane < LANE_COUNT; lane++) {
-        replays->lanes[lane] = crew_new(loop, cabinet->index_path, lane_sizes[lane].threads,
-                                        lane_sizes[lane].waiting_max, err);
-        if (!replays->lanes[lane]) {
-            replays_close(replays);
-            return NULL;
-        }
+    courier_init(&replays->courier, replays);
+    if (!open_lanes(replays, 0, LANE_ARCHIVE, err)) {
+        replays_close(replays);
+        return NULL;
     }
     timer_start(&replays->upkeep.timer, 0);
     return replays;
+}
+
+bool replays_connect(struct replays *replays, struct database *database,
+                     const struct archive_settings *settings, struct error *err)
+{
+    replays->database = database;
+    return !settings->bucket_url ||
+           (open_lanes(replays, LANE_ARCHIVE, LANE_COUNT, err) &&
+            (replays->archive = archive_open(settings, replays->cabinet, err)));
 }
 
 void replays_close(struct replays *replays)
@@ -111,6 +138,8 @@ void replays_close(struct replays *replays)
         crew_free(replays->lanes[lane]);
     timer_free(&replays->upkeep.timer);
     json_decref(replays->upkeep.deleted);
+    json_decref(replays->courier.deleted);
+    archive_close(replays->archive);
     cabinet_close(replays->cabinet);
     free(replays);
 }
@@ -119,6 +148,7 @@ void replays_close(struct replays *replays)
 static void hasten_upkeep(struct replays *replays, uint64_t within_ms)
 {
     struct timer *timer = &replays->upkeep.timer;
+    replays->upkeep.next_within_ms = MIN(replays->upkeep.next_within_ms, within_ms);
     if (timer_running(timer))
         timer_start(timer, MIN(within_ms, uv_timer_get_due_in(timer->handle)));
 }

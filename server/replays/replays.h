@@ -5,10 +5,11 @@
  * loop, never from inside a function below. */
 #pragma once
 
-#include "common/error.h"
+#include "server/archive/settings.h"
 
 #include <uv.h>
 
+struct database;
 struct replays;
 
 struct replays_ops {
@@ -21,6 +22,10 @@ struct replays_ops {
  * session that outlived the previous server; other unsealed replays are then recovered. */
 struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct replays_ops *ops,
                              void *owner, struct error *err);
+/* Call it straight after that. Erasures then reach the database's copies, and ended replays go to
+ * the archive if the settings name one. Borrows both. */
+bool replays_connect(struct replays *replays, struct database *database,
+                     const struct archive_settings *settings, struct error *err);
 /* Call it once no request is open. Waits for the threads. Accepts NULL. */
 void replays_close(struct replays *replays);
 

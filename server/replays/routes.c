@@ -6,12 +6,10 @@
 #include "server/replays/export.h"
 #include "server/replays/inquiry.h"
 #include "server/replays/still.h"
+#include "server/server.h"
 
 #include <strings.h>
 #include <sys/stat.h>
-
-/* Far beyond any replay, and safe to add to a time. */
-#define AT_MS_MAX (INT64_C(1) << 53)
 
 static bool read_time(const struct inquiry *inquiry, const char *name, int64_t *wall_ms,
                       struct error *err)
@@ -43,6 +41,30 @@ static bool list_replays(struct inquiry *inquiry, struct error *err)
            inquiry_number(inquiry, "cursor", INT64_MAX, &search.cursor, err) &&
            request_list_limit(inquiry->request, &search.limit, err) &&
            inquiry_answer(inquiry, cabinet_search(inquiry->cabinet, inquiry->index, &search, err));
+}
+
+static bool list_archive(struct inquiry *inquiry, struct error *err)
+{
+    struct archive_query query = {inquiry->project, .cursor = inquiry_query(inquiry, "cursor")};
+    if (inquiry_query(inquiry, "q") || inquiry_query(inquiry, "actor") ||
+        inquiry_query(inquiry, "label"))
+        return error_set(err, ERROR_BAD_REQUEST, "the archive is listed by from and to alone");
+    AUTO_VISIT struct visit visit =
+        visit_begin(inquiry->replays->archive, inquiry->index, inquiry->deleted);
+    return read_time(inquiry, "from", &query.from_ms, err) &&
+           read_time(inquiry, "to", &query.to_ms, err) &&
+           request_list_limit(inquiry->request, &query.limit, err) &&
+           inquiry_answer(inquiry, archive_list(&visit, &query, err));
+}
+
+static void on_list_archive(struct server *server, struct request *request)
+{
+    if (server->replays->archive)
+        inquiry_start(server, request, LANE_ARCHIVE, NEEDS_FILE, list_archive);
+    else
+        respond_error(request,
+                      ERROR(ERROR_UNSUPPORTED, "this server has no archive; see "
+                                               "--archive-endpoint in deskbox serve --help"));
 }
 
 static bool open_playback(struct inquiry *inquiry, struct playback *playback, struct error *err)
@@ -222,5 +244,7 @@ const struct route replay_routes[] = {
      .summary = "Check a replay's hash chain and signatures"},
     {"GET", "/v1/replays/{id}/export", ROLES_AUDIT, on_export_replay,
      .summary = "Export a replay in the format html, mp4 or jsonl"},
+    {"GET", "/v1/replay-archive", ROLES_AUDIT, on_list_archive,
+     .summary = "List the archived replays of every server, by from and to"},
     {0},
 };

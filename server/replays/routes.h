@@ -3,6 +3,9 @@
 
 #include "server/api/route.h"
 
+/* Far beyond any replay, and safe to add to a time. */
+#define AT_MS_MAX (INT64_C(1) << 53)
+
 /* What auditors read. */
 extern const struct route replay_routes[];
 /* Holds, erasure, deletion, retention, keys and the index. */

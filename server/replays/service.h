@@ -3,6 +3,7 @@
 
 #include "common/timer.h"
 #include "recorder/cabinet.h"
+#include "server/archive/archive.h"
 #include "server/replays/crew.h"
 #include "server/replays/replays.h"
 
@@ -11,6 +12,9 @@ enum lane {
     LANE_QUICK,
     LANE_SLOW,
     LANE_UPKEEP,
+    /* Only with an archive: */
+    LANE_ARCHIVE, /* requests that wait for it */
+    LANE_COURIER,
     LANE_COUNT,
 };
 
@@ -18,18 +22,37 @@ struct upkeep {
     struct task task;
     struct replays *replays;
     struct timer timer;
+    uint64_t next_within_ms; /* of the end of the run under way */
     int64_t retention_due_ms, scrub_due_ms;
     json_t *deleted;
     struct error reported; /* the last failure in the log */
 };
 
+/* Makes the archive's rounds. */
+struct courier {
+    struct task task;
+    struct replays *replays;
+    bool is_out, is_wanted;      /* the loop's */
+    int64_t pause_ms, resume_ms; /* after a failure */
+    json_t *deleted;
+    struct error reported;
+};
+
 struct replays {
+    uv_loop_t *loop;
     struct cabinet *cabinet;
     struct crew *lanes[LANE_COUNT];
     struct upkeep upkeep;
+    struct archive *archive; /* may be NULL */
+    struct courier courier;
+    struct database *database;
     const struct replays_ops *ops;
     void *owner;
 };
 
-/* Tells the owner of each id in the array, and empties it. */
-void replays_announce_deleted(struct replays *replays, json_t *deleted);
+/* Tells the owner of each id in the array, which it empties, and takes erasures to the database. */
+void replays_announce(struct replays *replays, json_t *deleted);
+
+void courier_init(struct courier *courier, struct replays *replays);
+/* Starts a round, or another after the one under way. Does nothing without an archive. */
+void courier_send(struct courier *courier);

@@ -165,12 +165,6 @@ bool events_start(struct events *events, struct error *err)
     return events->started;
 }
 
-struct events *events_open(struct worker *worker, struct error *err)
-{
-    struct events *events = events_new(worker, err);
-    return events && events_start(events, err) ? events : NULL;
-}
-
 void events_close(struct events *events, json_t *actor, json_t *data)
 {
     if (!events->started) {
@@ -219,7 +213,7 @@ static json_t *abridged(json_t *data)
     const char *name;
     json_t *value;
     json_object_foreach(data, name, value)
-        if (json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) <= KIB)
+        if (json_written_size(value) <= KIB)
             json_object_set(brief, name, value);
     return brief;
 }

@@ -10,8 +10,6 @@ struct events *events_new(struct worker *worker, struct error *err);
 void events_warm(struct events *events);
 /* Takes over the worker's replay file, with the credentials in its order. */
 bool events_start(struct events *events, struct error *err);
-/* events_new() and events_start() in one. */
-struct events *events_open(struct worker *worker, struct error *err);
 /* Writes `session.ended` with `data`, which is stolen, and seals the replay. */
 void events_close(struct events *events, json_t *actor, json_t *data);
 

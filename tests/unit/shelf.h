@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/text.h"
-#include "recorder/custody.h"
+#include "recorder/erasure.h"
 #include "tests/unit/recording.h"
 
 struct shelf {

@@ -48,16 +48,17 @@ static void erasure_leaves_a_note_and_no_trace(void **state)
     struct replay_writer *writer = shelf_begin(shelf, "a", "default");
     write_text(writer, "call", "zyxwvutsrq", &shelf->err);
     write_text(writer, "result", "kept", &shelf->err);
-    assert_null(custody_erase(ACT(shelf, actor), "a", 1, &shelf->err));
+    assert_null(erasure_of_event(ACT(shelf, actor), "a", 1, &shelf->err));
     assert_contains(shelf->err.message, "still running");
     shelf_end(shelf, "a", writer);
     assert_true(folder_holds(shelf, "xwvutsrq"));
 
-    assert_true(succeeds(custody_erase(ACT(shelf, actor, .reason = "asked"), "a", 1, &shelf->err)));
+    assert_true(
+        succeeds(erasure_of_event(ACT(shelf, actor, .reason = "asked"), "a", 1, &shelf->err)));
     assert_false(folder_holds(shelf, "xwvutsrq"));
     assert_int_equal(shelf_verdict(shelf, "a.replay"), VERDICT_INTACT);
-    assert_null(custody_erase(ACT(shelf, actor), "a", 1, &shelf->err));
-    assert_null(custody_erase(ACT(shelf, actor), "a", 3, &shelf->err));
+    assert_null(erasure_of_event(ACT(shelf, actor), "a", 1, &shelf->err));
+    assert_null(erasure_of_event(ACT(shelf, actor), "a", 3, &shelf->err));
 
     json_auto_t *before = shelf_events(shelf, "a", (struct event_query){0});
     assert_true(succeeds(cabinet_reindex(shelf->cabinet, shelf->index, &shelf->err)));
@@ -101,7 +102,7 @@ static void a_hold_outlives_the_index_and_stops_deletion(void **state)
 
     assert_false(custody_delete(ACT(shelf, actor), "a", deleted, &shelf->err));
     assert_int_equal(shelf->err.code, ERROR_CONFLICT);
-    assert_null(custody_erase(ACT(shelf, actor), "a", 1, &shelf->err));
+    assert_null(erasure_of_event(ACT(shelf, actor), "a", 1, &shelf->err));
     assert_true(succeeds(custody_hold(ACT(shelf, actor), "a", false, &shelf->err)));
     assert_true(custody_delete(ACT(shelf, actor), "a", deleted, &shelf->err));
     assert_true(json_array_has_string(deleted, "a"));
@@ -150,7 +151,7 @@ static void old_replays_verify_after_rotation(void **state)
     shelf_close(shelf);
     shelf_open(shelf);
     shelf_add(shelf, "new", "default", "two");
-    assert_true(succeeds(custody_erase(ACT(shelf, actor), "old", 1, &shelf->err)));
+    assert_true(succeeds(erasure_of_event(ACT(shelf, actor), "old", 1, &shelf->err)));
     assert_int_equal(shelf_verdict(shelf, "old.replay"), VERDICT_INTACT);
 
     struct public_key old_key = signing_public(retired);

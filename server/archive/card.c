@@ -1,0 +1,171 @@
+#include "server/archive/card.h"
+
+#include "common/clock.h"
+#include "common/text.h"
+
+#include <inttypes.h>
+
+#define CARD_VERSION 1
+/* Listings count down from here, so that the newest sorts first. */
+#define TIME_END_MS INT64_C(99999999999999)
+#define TIME_FORMAT "%014" PRId64
+
+void card_free(struct card *card)
+{
+    json_decref(STEAL(card->json));
+}
+
+static char *card_name(const char *id)
+{
+    return xasprintf("replays/%s.json", id);
+}
+
+char *card_file_name(const char *id)
+{
+    return xasprintf("replays/%s.replay", id);
+}
+
+bool card_read(struct bucket *bucket, const char *id, struct card *card, struct error *err)
+{
+    AUTO_FREE char *name = card_name(id);
+    AUTO_BUFFER struct buffer text = {0};
+    card_free(card);
+    text_copy(card->id, sizeof(card->id), id);
+    if (!bucket_get(bucket, name, &text, &card->etag, err))
+        return err->code == ERROR_NOT_FOUND;
+
+    card->json = json_parse(text.data, text.length, err);
+    if (json_get_integer(card->json, "version", 0) > CARD_VERSION)
+        return error_set(err, ERROR_UNSUPPORTED, "the archive's %s is from a newer Deskbox", name);
+    return (text_equal(json_get_string(card_replay(card), "id", NULL), id) &&
+            replay_id_is_valid(card_project(card))) ||
+           error_set(err, ERROR_WRONG_STATE, "the archive's %s is damaged", name);
+}
+
+bool card_write(struct bucket *bucket, const struct card *card, struct error *err)
+{
+    AUTO_FREE char *name = card_name(card->id);
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, card->json);
+    return bucket_put(bucket, name, text.data, text.length, &card->etag, err);
+}
+
+static json_t *object_in(const json_t *holder, const char *name)
+{
+    json_t *value = json_object_get(holder, name);
+    return json_is_object(value) ? value : NULL;
+}
+
+json_t *card_replay(const struct card *card)
+{
+    return object_in(card->json, "replay");
+}
+
+json_t *card_hold(const struct card *card)
+{
+    return object_in(card_replay(card), "hold");
+}
+
+json_t *card_deletion(const struct card *card)
+{
+    return object_in(card->json, "deleted");
+}
+
+const char *card_project(const struct card *card)
+{
+    return json_get_string(card_replay(card), "project", "");
+}
+
+static struct sha256_hex chain_of(const struct replay *replay)
+{
+    struct sha256_hex hex;
+    text_from_bytes(hex.text, replay->scanned.chain.hash, SHA256_SIZE);
+    return hex;
+}
+
+bool card_matches(const struct card *card, const struct replay *replay)
+{
+    return text_equal(json_get_string(card->json, "chain", NULL), chain_of(replay).text);
+}
+
+void card_describe(struct card *card, const struct replay *replay, json_t *description)
+{
+    /* A new card takes this server's hold. After that only card_set_hold() changes it. */
+    if (card->json)
+        json_object_set(description, "hold", card_hold(card) ? card_hold(card) : json_null());
+    else
+        card->json = json_pack("{si sO*}", "version", CARD_VERSION, "hold_change",
+                               object_in(description, "hold"));
+    json_object_set_new(description, "archived", json_true());
+    json_object_set_new(card->json, "replay", description);
+    json_object_set_new(card->json, "chain", json_string(chain_of(replay).text));
+}
+
+json_t *card_hold_change(const struct card *card)
+{
+    return object_in(card->json, "hold_change");
+}
+
+bool deed_is_before(const json_t *deed, const json_t *other)
+{
+    return strcmp(json_get_string(deed, "time", ""), json_get_string(other, "time", "")) < 0;
+}
+
+void card_set_hold(struct card *card, bool held, json_t *deed)
+{
+    json_auto_t *change = deed;
+    if (deed_is_before(change, card_hold_change(card)))
+        return;
+    json_object_set(card->json, "hold_change", change);
+    json_object_set(card_replay(card), "hold", held ? change : json_null());
+}
+
+void card_set_deleted(struct card *card, json_t *deletion)
+{
+    json_object_set_new(card->json, "replay",
+                        json_pack("{ss ss ss}", "id", card->id, "project", card_project(card),
+                                  "started_at",
+                                  json_get_string(card_replay(card), "started_at", "")));
+    json_object_set_new(card->json, "deleted", deletion);
+}
+
+char *listing_after(int64_t wall_ms)
+{
+    return xasprintf(TIME_FORMAT, TIME_END_MS - MIN(MAX(wall_ms, 1), TIME_END_MS) + 1);
+}
+
+char *card_listing_name(const struct card *card)
+{
+    int64_t started_ms = 0;
+    clock_parse(json_get_string(card_replay(card), "started_at", ""), &started_ms);
+    AUTO_FREE char *place = listing_after(started_ms + 1);
+    return xasprintf(CARD_LISTINGS "%s.%s.%s", place, card_project(card), card->id);
+}
+
+bool listing_parse(const char *name, char project[REPLAY_ID_SIZE], char id[REPLAY_ID_SIZE])
+{
+    AUTO_FREE char *copy = xstrdup(name);
+    char *rest = copy;
+    strsep(&rest, ".");
+    const char *middle = strsep(&rest, ".");
+    return rest && replay_id_is_valid(middle) && replay_id_is_valid(rest) &&
+           text_copy(project, REPLAY_ID_SIZE, middle) && text_copy(id, REPLAY_ID_SIZE, rest);
+}
+
+char *change_after(int64_t wall_ms)
+{
+    return xasprintf(TIME_FORMAT, MAX(wall_ms, 0));
+}
+
+bool card_announce(struct bucket *bucket, const char *id, struct error *err)
+{
+    AUTO_FREE char *place = change_after(clock_wall_ms());
+    AUTO_FREE char *name = xasprintf(CARD_CHANGES "%s.%s", place, id);
+    return bucket_put(bucket, name, "", 0, NULL, err);
+}
+
+const char *change_parse(const char *name)
+{
+    const char *dot = strchr(name, '.');
+    return dot && replay_id_is_valid(dot + 1) ? dot + 1 : NULL;
+}

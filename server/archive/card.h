@@ -1,0 +1,55 @@
+/* What the bucket holds beside each replay's file: a card with its description, its hold and
+ * whether it is deleted, and an empty object that lists it in order of time. docs/replay-format.md
+ * describes them. A card may be hostile. */
+#pragma once
+
+#include "recorder/catalog.h"
+#include "server/archive/bucket.h"
+
+#define CARD_LISTINGS "listings/"
+#define CARD_CHANGES "changes/"
+
+struct card {
+    char id[REPLAY_ID_SIZE];
+    json_t *json; /* NULL if the bucket has none */
+    struct etag etag;
+};
+
+void card_free(struct card *card);
+#define AUTO_CARD CLEANUP(card_free)
+
+/* A missing card is no failure. */
+bool card_read(struct bucket *bucket, const char *id, struct card *card, struct error *err);
+/* Fails with ERROR_CONFLICT if the bucket's card has changed since it was read. */
+bool card_write(struct bucket *bucket, const struct card *card, struct error *err);
+
+/* Borrowed, and NULL if there is none. The last three are deeds: {time, actor, reason}. */
+json_t *card_replay(const struct card *card);
+json_t *card_hold(const struct card *card);
+json_t *card_hold_change(const struct card *card); /* the last placing or lifting */
+json_t *card_deletion(const struct card *card);
+bool deed_is_before(const json_t *deed, const json_t *other);
+const char *card_project(const struct card *card);
+/* Whether the card is of a file that ends as this one does. */
+bool card_matches(const struct card *card, const struct replay *replay);
+
+/* These change the card in memory. They steal their JSON. */
+void card_describe(struct card *card, const struct replay *replay, json_t *description);
+/* Does nothing if a later change is on the card. */
+void card_set_hold(struct card *card, bool held, json_t *deed);
+void card_set_deleted(struct card *card, json_t *deletion);
+
+/* The names of objects. The caller frees them. */
+char *card_file_name(const char *id);
+char *card_listing_name(const struct card *card);
+
+/* Within CARD_LISTINGS, where the replays that began before that time start. */
+char *listing_after(int64_t wall_ms);
+/* Takes a name within CARD_LISTINGS apart. */
+bool listing_parse(const char *name, char project[REPLAY_ID_SIZE], char id[REPLAY_ID_SIZE]);
+
+/* Tells the other servers to read a card again. */
+bool card_announce(struct bucket *bucket, const char *id, struct error *err);
+/* The same two for CARD_CHANGES, where later ones sort last. */
+char *change_after(int64_t wall_ms);
+const char *change_parse(const char *name);

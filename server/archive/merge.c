@@ -1,0 +1,187 @@
+/* Downloading a replay. Two servers' copies differ only by their erasures, so the result is the
+ * archive's file with the notes that only this server's had. */
+#include "server/archive/inside.h"
+
+#include "common/text.h"
+#include "recorder/erasure.h"
+#include "recorder/event.h"
+#include "recorder/lock.h"
+#include "recorder/notary.h"
+#include "recorder/tail.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define DRAFT_SUFFIX ".fetching"
+#define NOTES_ROOM (64 * MIB)
+
+struct notes {
+    json_t *erasures; /* {type, actor, data} */
+    json_t *times;    /* of each */
+    struct chain chain;
+    bool is_cut_short;           /* and so the cabinet would take it for a crashed worker's */
+    uint8_t sealed[SHA256_SIZE]; /* the chain before the first of them */
+};
+
+static void notes_free(struct notes *notes)
+{
+    json_decref(notes->erasures);
+    json_decref(notes->times);
+}
+
+static bool notes_read(struct notes *notes, int fd, const struct key_set *keys, struct error *err)
+{
+    *notes = (struct notes){json_array(), json_array()};
+    AUTO_SCANNER struct scanner scanner = scanner_of(fd, keys);
+    enum scan_status status;
+    while ((status = scanner_next(&scanner, err)) == SCAN_RECORD) {
+        const char *type = json_get_string(scanner.json, "type", NULL);
+        if (text_equal(type, EVENT_ERASED) || text_equal(type, EVENT_FRAMES_ERASED)) {
+            json_array_append(notes->erasures, scanner.json);
+            json_array_append_new(notes->times, json_time(scanner.record.time_ms));
+        } else {
+            memcpy(notes->sealed, scanner.state.chain.hash, SHA256_SIZE);
+        }
+    }
+    notes->chain = scanner.state.chain;
+    notes->is_cut_short = scanner.state.phase == PHASE_OPEN && notes->chain.records &&
+                          (status != SCAN_BAD || notary_is_unfinished(&scanner));
+    return notes->is_cut_short ? error_set(err, ERROR_INTERNAL, "it is cut short")
+                               : status == SCAN_END;
+}
+
+static bool notes_have(const struct notes *notes, const json_t *erasure)
+{
+    for (size_t i = 0; i < json_array_size(notes->erasures); i++)
+        if (json_equal(json_array_get(notes->erasures, i), erasure))
+            return true;
+    return false;
+}
+
+static bool log_their_erasures(struct visit *visit, const struct replay *replay,
+                               const struct notes *ours, const struct notes *theirs,
+                               struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(theirs->erasures); i++) {
+        const json_t *note = json_array_get(theirs->erasures, i);
+        const json_t *data = json_object_get(note, "data");
+        struct act act = {
+            .cabinet = visit->cabinet,
+            .actor = json_object_get(note, "actor"),
+            .reason = json_get_string(data, "reason", NULL),
+            .done_elsewhere_at = json_string_value(json_array_get(theirs->times, i)),
+        };
+        if (!notes_have(ours, note) && !custody_record(&act, json_get_string(note, "type", ""),
+                                                       replay, erasure_summary(data), err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_our_erasures(struct visit *visit, int draft, const struct notes *ours,
+                             struct notes *theirs, struct error *err)
+{
+    AUTO_KEY EVP_PKEY *key = keyring_signer(visit->cabinet->keyring);
+    for (size_t i = 0; i < json_array_size(ours->erasures); i++) {
+        const json_t *note = json_array_get(ours->erasures, i);
+        if (!notes_have(theirs, note) &&
+            !notary_note(draft, &theirs->chain, key, json_get_string(note, "type", ""),
+                         json_object_get(note, "actor"), json_object_get(note, "data"), err))
+            return false;
+    }
+    return true;
+}
+
+static bool merge_notes(struct visit *visit, int draft, const struct replay *replay,
+                        struct error *err)
+{
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(visit->cabinet->keyring);
+    CLEANUP(notes_free) struct notes ours = {0};
+    CLEANUP(notes_free) struct notes theirs = {0};
+    AUTO_CLOSE int fd = cabinet_find(visit->cabinet, visit->index, NULL, replay->id, false,
+                                     &(struct replay){0}, err);
+    if (fd < 0 || !notes_read(&ours, fd, &keys, err))
+        return false;
+    if (!notes_read(&theirs, draft, &keys, err) ||
+        (memcmp(ours.sealed, theirs.sealed, SHA256_SIZE) != 0 &&
+         !error_set(err, ERROR_INTERNAL, "it is another recording"))) {
+        err->code = ERROR_WRONG_STATE;
+        return error_prefix(err, "its archived file is altered, so this server keeps its own");
+    }
+    return log_their_erasures(visit, replay, &ours, &theirs, err) &&
+           add_our_erasures(visit, draft, &ours, &theirs, err);
+}
+
+/* Any other fault shows when the replay is verified. */
+static bool check_whole(int draft, const char *id, struct error *err)
+{
+    CLEANUP(notes_free) struct notes notes = {0};
+    return notes_read(&notes, draft, NULL, err) || !notes.is_cut_short ||
+           error_set(err, ERROR_WRONG_STATE, "the archived file of replay %s is cut short", id);
+}
+
+/* The file shares a disk with the replays of running sessions, which come first. */
+static bool download(struct visit *visit, const struct card *card, int draft, struct error *err)
+{
+    struct statvfs disk;
+    if (fstatvfs(draft, &disk) < 0)
+        return error_errno(err, "cannot examine the disk");
+    uint64_t kept_free = disk.f_blocks / 100 * LIMIT_FREE_DISK_PERCENT;
+    uint64_t room = (MAX(disk.f_bavail, kept_free) - kept_free) * disk.f_frsize;
+    if ((uint64_t)json_get_integer(card_replay(card), "size", 0) > room)
+        return error_set(err, ERROR_AT_CAPACITY, "the server's disk is too full to fetch replay %s",
+                         card->id);
+    AUTO_FREE char *name = card_file_name(card->id);
+    if (!bucket_download(visit->bucket, name, draft, MIN(room, LIMIT_REPLAY + NOTES_ROOM), err))
+        return false;
+    return fdatasync(draft) == 0 || error_errno(err, "cannot store replay %s", card->id);
+}
+
+/* The index forgets the old file first, so that a crash leaves no row that is wrong. Indexing the
+ * new one then carries out its notes. */
+static bool install(struct visit *visit, const char *draft_name, const char *id,
+                    const struct replay *ours, struct error *err)
+{
+    CABINET_WRITING(visit->cabinet);
+    int folder = visit->cabinet->folder;
+    AUTO_FREE char *name = xasprintf("%s" REPLAY_SUFFIX, id);
+    AUTO_CLOSE int old = ours ? openat(folder, name, O_RDONLY | O_CLOEXEC) : -1;
+    if (ours && !tail_is_at(old, ours->scanned.chain.offset))
+        return error_set(err, ERROR_CONFLICT, "replay %s has just changed; try again", id);
+    if (ours && !catalog_forget(visit->index, ours->number, err))
+        return false;
+    return (renameat(folder, draft_name, folder, name) == 0 && fsync(folder) == 0) ||
+           error_errno(err, "cannot store replay %s", id);
+}
+
+bool merge_download(struct visit *visit, const struct card *card, const struct replay *ours,
+                    struct error *err)
+{
+    int folder = visit->cabinet->folder;
+    AUTO_FREE char *name = xasprintf("%s" DRAFT_SUFFIX, card->id);
+    AUTO_CLOSE int draft = openat(folder, name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (draft < 0)
+        return error_errno(err, "cannot store replay %s", card->id);
+    bool merged =
+        download(visit, card, draft, err) && keys_fetch(visit, err) &&
+        (ours ? merge_notes(visit, draft, ours, err) : check_whole(draft, card->id, err)) &&
+        install(visit, name, card->id, ours, err);
+    if (!merged)
+        unlinkat(folder, name, 0);
+    return merged;
+}
+
+void merge_remove_drafts(const struct cabinet *cabinet)
+{
+    DIR *listing = opendir(cabinet->path);
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        if (text_ends_with(entry->d_name, DRAFT_SUFFIX))
+            unlinkat(cabinet->folder, entry->d_name, 0);
+    closedir(listing);
+}

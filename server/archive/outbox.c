@@ -1,0 +1,93 @@
+/* The journal is the queue of what has to reach the archive. */
+#include "server/archive/inside.h"
+
+#include "common/log.h"
+#include "common/text.h"
+#include "recorder/lock.h"
+
+#define ENTRIES_PER_PAGE 100
+
+static json_t *deed_of(const json_t *entry)
+{
+    return json_pack("{sO sO sO?}", "time", json_object_get(entry, "time"), "actor",
+                     json_object_get(entry, "actor"), "reason",
+                     json_object_get(json_object_get(entry, "data"), "reason"));
+}
+
+/* The card stays, or a server that still has the file would send it again. */
+static bool send_deletion(struct visit *visit, struct card *card, const json_t *entry,
+                          struct error *err)
+{
+    if (card_hold(card)) {
+        log_warning("replay %s stays in the archive, where it is under a legal hold", card->id);
+        return true;
+    }
+    if (card->json && !card_deletion(card)) {
+        card_set_deleted(card, deed_of(entry));
+        if (!card_write(visit->bucket, card, err))
+            return false;
+    }
+    /* With no card, an upload may still have got as far as the file. */
+    AUTO_FREE char *file = card_file_name(card->id);
+    AUTO_FREE char *listing = card->json ? card_listing_name(card) : NULL;
+    return bucket_delete(visit->bucket, file, err) &&
+           (!listing || (bucket_delete(visit->bucket, listing, err) &&
+                         card_announce(visit->bucket, card->id, err)));
+}
+
+/* A replay that is not archived yet takes its hold along when it goes. */
+static bool send_hold(struct visit *visit, struct card *card, const json_t *entry, bool held,
+                      struct error *err)
+{
+    if (!card->json || card_deletion(card))
+        return true;
+    card_set_hold(card, held, deed_of(entry));
+    return card_write(visit->bucket, card, err) && card_announce(visit->bucket, card->id, err);
+}
+
+static bool send_entry(struct visit *visit, const json_t *entry, struct error *err)
+{
+    const json_t *data = json_object_get(entry, "data");
+    const char *type = json_get_string(entry, "type", "");
+    const char *id = json_get_string(data, "replay", "");
+    bool held = text_equal(type, JOURNAL_HELD), deleted = text_equal(type, JOURNAL_DELETED);
+    if (json_object_get(data, JOURNAL_ELSEWHERE) ||
+        !(held || deleted || text_equal(type, JOURNAL_RELEASED)))
+        return true;
+
+    CLAIM(visit->archive, id);
+    AUTO_CARD struct card card = {0};
+    if (card_read(visit->bucket, id, &card, err))
+        return deleted ? send_deletion(visit, &card, entry, err)
+                       : send_hold(visit, &card, entry, held, err);
+    if (err->code == ERROR_UNAVAILABLE)
+        return false;
+    /* It would never pass, and would hold up all that follows. */
+    log_error("%s does not reach the archive: %s", type, err->message);
+    return true;
+}
+
+bool outbox_send(struct visit *visit, struct error *err)
+{
+    struct archive *archive = visit->archive;
+    HOLD(&archive->progress_lock);
+    for (;;) {
+        struct journal_query query = {.cursor = archive->journal_sent, .limit = ENTRIES_PER_PAGE};
+        json_auto_t *page = journal_list(visit->cabinet->journal, &query, err);
+        if (!page && err->code == ERROR_BAD_REQUEST && archive->journal_sent) {
+            archive->journal_sent = 0; /* the journal is an older one, from a backup */
+            continue;
+        }
+        if (!page)
+            return false;
+        const json_t *entries = json_object_get(page, "items");
+        if (!json_array_size(entries))
+            return true;
+        for (size_t i = 0; i < json_array_size(entries); i++)
+            if (!send_entry(visit, json_array_get(entries, i), err))
+                return false;
+        /* If the disk is full this is not stored, and sending an entry twice does no harm. */
+        archive->journal_sent = query.cursor;
+        archive_save_progress(archive, err);
+    }
+}

@@ -1,0 +1,146 @@
+#include "server/archive/settings.h"
+
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/text.h"
+
+#include <ctype.h>
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+#define NAME_LENGTH_MAX 200
+#define DEFAULT_REGION "us-east-1"
+
+/* Steals `text`. */
+static const char *keep(json_t *options, const char *name, char *text)
+{
+    json_object_set_new(options, name, json_string_nocheck(text));
+    free(text);
+    return json_get_string(options, name, NULL);
+}
+
+static char *trimmed(char *text, const char *unwanted)
+{
+    text += strspn(text, unwanted);
+    for (size_t end = strlen(text); end && strchr(unwanted, text[end - 1]);)
+        text[--end] = '\0';
+    return text;
+}
+
+/* These go into URLs and signatures as they are. */
+static bool check_name(const char *flag, const char *name, const char *characters,
+                       struct error *err)
+{
+    size_t length = strspn(name, characters);
+    if (name[length] || length > NAME_LENGTH_MAX || *name == '.' || strstr(name, "/.") ||
+        strstr(name, "//"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s takes up to %d letters, digits, -, _ and inner dots, not \"%s\"", flag,
+                         NAME_LENGTH_MAX, name);
+    return true;
+}
+
+static bool read_place(struct archive_settings *settings, json_t *options, struct error *err)
+{
+    AUTO_FREE char *endpoint_text = xstrdup(json_get_string(options, "archive_endpoint", ""));
+    AUTO_FREE char *prefix_text = xstrdup(json_get_string(options, "archive_prefix", ""));
+    const char *endpoint = trimmed(endpoint_text, "/"), *prefix = trimmed(prefix_text, "/");
+    const char *bucket = json_get_string(options, "archive_bucket", "");
+    settings->region = json_get_string(options, "archive_region", DEFAULT_REGION);
+
+    const char *host = strstr(endpoint, "://");
+    if ((strncasecmp(endpoint, "http://", 7) != 0 && strncasecmp(endpoint, "https://", 8) != 0) ||
+        host[3 + strspn(host + 3, NAME_CHARACTERS ":[]")])
+        return error_set(
+            err, ERROR_BAD_REQUEST,
+            "--archive-endpoint takes https://HOST or http://HOST, with a port if need "
+            "be and no path");
+    if (!check_name("--archive-bucket", bucket, NAME_CHARACTERS, err) ||
+        !check_name("--archive-prefix", prefix, NAME_CHARACTERS "/", err) ||
+        !check_name("--archive-region", settings->region, NAME_CHARACTERS, err))
+        return false;
+    settings->bucket_url = keep(options, "archive bucket", xasprintf("%s/%s", endpoint, bucket));
+    settings->prefix =
+        keep(options, "archive prefix", xasprintf("%s%s", prefix, *prefix ? "/" : ""));
+    return true;
+}
+
+static bool is_one_word(const char *text)
+{
+    while (isgraph((unsigned char)*text))
+        text++;
+    return !*text;
+}
+
+/* One profile of an AWS credentials file, or the same as environment variables. */
+static bool parse_credentials(struct archive_settings *settings, json_t *options, char *text,
+                              struct error *err)
+{
+    const struct {
+        const char *name;
+        const char **value;
+    } known[] = {
+        {"aws_access_key_id", &settings->access_key},
+        {"aws_secret_access_key", &settings->secret_key},
+        {"aws_session_token", &settings->session_token},
+    };
+    for (char *line; (line = strsep(&text, "\n"));) {
+        const char *name = trimmed(strsep(&line, "="), " \t");
+        name = text_after(name, "export ") ? name + strlen("export ") : name;
+        for (size_t i = 0; line && i < ARRAY_SIZE(known); i++) {
+            if (strcasecmp(name, known[i].name) != 0)
+                continue;
+            const char *value = trimmed(line, " \t\r\"'");
+            if (*known[i].value)
+                return error_set(err, ERROR_BAD_REQUEST, "it has %s twice; keep one profile", name);
+            if (!*value || !is_one_word(value))
+                return error_set(err, ERROR_BAD_REQUEST, "%s must be one word of ASCII", name);
+            *known[i].value = keep(options, known[i].name, xstrdup(value));
+        }
+    }
+    return (settings->access_key && settings->secret_key) ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "it needs the lines aws_access_key_id = ... and aws_secret_access_key = ...");
+}
+
+static bool read_credentials(struct archive_settings *settings, json_t *options, struct error *err)
+{
+    const char *path = json_get_string(options, "archive_credentials", "");
+    AUTO_BUFFER struct buffer file = {0};
+    if (!file_read_text(AT_FDCWD, path, MIB, &file, err))
+        return error_prefix(err, "--archive-credentials");
+    AUTO_FREE char *text = xstrdup(buffer_text(&file));
+    return parse_credentials(settings, options, text, err) || error_prefix(err, "%s", path);
+}
+
+static bool read_ca(struct archive_settings *settings, json_t *options, struct error *err)
+{
+    const char *path = json_get_string(options, "archive_ca", NULL);
+    AUTO_BUFFER struct buffer file = {0};
+    if (!path)
+        return true;
+    if (!file_read_text(AT_FDCWD, path, MIB, &file, err))
+        return error_prefix(err, "--archive-ca");
+    settings->ca = keep(options, "archive ca", xstrdup(buffer_text(&file)));
+    return strstr(settings->ca, "-----BEGIN CERTIFICATE-----") ||
+           error_set(err, ERROR_BAD_REQUEST, "the file of --archive-ca holds no PEM certificate");
+}
+
+bool archive_settings_read(struct archive_settings *settings, json_t *options, struct error *err)
+{
+    *settings = (struct archive_settings){0};
+    bool wanted = false;
+    const char *name;
+    json_t *value;
+    json_object_foreach(options, name, value)
+        wanted |= text_after(name, "archive_") != NULL;
+    if (!wanted)
+        return true;
+    if (!*json_get_string(options, "archive_endpoint", "") ||
+        !*json_get_string(options, "archive_bucket", "") ||
+        !*json_get_string(options, "archive_credentials", ""))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "an archive needs --archive-endpoint, --archive-bucket and "
+                         "--archive-credentials");
+    return read_place(settings, options, err) && read_credentials(settings, options, err) &&
+           read_ca(settings, options, err);
+}

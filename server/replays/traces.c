@@ -1,0 +1,28 @@
+#include "server/replays/traces.h"
+
+#include "common/log.h"
+
+/* It names what stays, so that a new field of an approval is erased too. */
+static const char REDUCE_APPROVALS[] =
+    "UPDATE approvals SET document = json_set((SELECT json_group_object(key, document -> fullkey)"
+    "  FROM json_each(document) WHERE key IN ('id', 'session', 'state', 'kind', 'seq',"
+    "  'rememberable', 'remembered', 'created_at', 'expires_at', 'decided_at', 'decided_by')),"
+    "  '$.note', NULL, '$.erased', json('true')) WHERE session = ?";
+
+static const char REDUCE_SESSION[] =
+    "UPDATE sessions SET document = json_replace(document, '$.page', NULL) WHERE id = ?";
+
+void traces_remove(struct database *database, const char *id)
+{
+    struct error err;
+    if (!database_run(database, REDUCE_APPROVALS, json_pack("[s]", id), &err) ||
+        !database_run(database, REDUCE_SESSION, json_pack("[s]", id), &err))
+        log_error("erasing what the database has of session %s: %s", id, err.message);
+}
+
+void traces_flush(struct database *database)
+{
+    struct error err;
+    if (!database_run(database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &err))
+        log_error("%s", err.message);
+}

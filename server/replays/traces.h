@@ -1,0 +1,10 @@
+/* What the server's database repeats of a session's events. */
+#pragma once
+
+#include "server/store/database.h"
+
+/* Keeps of the session's approvals only who decided what and when, and forgets its last page. The
+ * replay has the rest, but for what was erased from it. */
+void traces_remove(struct database *database, const char *id);
+/* Empties the write-ahead log, which has earlier versions of rows. */
+void traces_flush(struct database *database);
