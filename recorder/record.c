@@ -4,7 +4,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <openssl/sha.h>
 #include <string.h>
 
 enum {
@@ -77,7 +76,7 @@ static struct chain chain_after(const struct record *record, const uint8_t head[
     uint8_t link[SHA256_SIZE + LINKED_SIZE];
     memcpy(link, record->before.hash, SHA256_SIZE);
     memcpy(link + SHA256_SIZE, head, LINKED_SIZE);
-    SHA256(link, sizeof(link), after.hash);
+    crypto_sha256_bytes(link, sizeof(link), after.hash);
     return after;
 }
 
@@ -88,7 +87,7 @@ struct chain chain_start(struct buffer *out)
     if (out)
         buffer_append(out, preamble, sizeof(preamble));
     struct chain chain = {.offset = sizeof(preamble)};
-    SHA256(preamble, sizeof(preamble), chain.hash);
+    crypto_sha256_bytes(preamble, sizeof(preamble), chain.hash);
     return chain;
 }
 
@@ -123,7 +122,7 @@ void chain_link(struct chain *chain, uint8_t *head, size_t size, enum record_kin
         memcpy(body + RECORD_SALT_SIZE, signer.bytes, SIGNING_KEY_SIZE);
         signing_sign(key, &message, body + RECORD_SALT_SIZE + SIGNING_KEY_SIZE);
     }
-    SHA256(body, record.size, head + FIELDS_SIZE);
+    crypto_sha256_bytes(body, record.size, head + FIELDS_SIZE);
     *chain = chain_after(&record, head);
     memcpy(head + LINKED_SIZE, chain->hash, CHECK_SIZE);
 }
@@ -188,7 +187,7 @@ uint64_t record_end(const struct record *record)
 bool record_body_matches(const struct record *record, const uint8_t *body)
 {
     uint8_t digest[SHA256_SIZE];
-    SHA256(body, record->size, digest);
+    crypto_sha256_bytes(body, record->size, digest);
     return memcmp(digest, record->digest, sizeof(digest)) == 0;
 }
 
