@@ -29,6 +29,7 @@ static const struct {
     [ERROR_AT_CAPACITY] = {"at_capacity", 503},
     [ERROR_TIMEOUT] = {"timeout", 504},
     [ERROR_RECORDING_FAILED] = {"recording_failed", 507},
+    [ERROR_UNAVAILABLE] = {"unavailable", 503},
 };
 
 /* Formats into a copy, because an argument may be the old message. */

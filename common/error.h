@@ -26,6 +26,7 @@ enum error_code {
     ERROR_AT_CAPACITY,
     ERROR_TIMEOUT,
     ERROR_RECORDING_FAILED,
+    ERROR_UNAVAILABLE, /* a node of the fleet, or Nomad, does not answer */
 };
 
 struct error {
