@@ -4,8 +4,6 @@
 
 #include "guest-desktop/agent/browser.h"
 
-#define GUEST_PROTOCOL_VERSION 1
-
 struct desktop;
 
 /* `on_display` is called once, when the X server is up and has a size. */
