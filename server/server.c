@@ -10,6 +10,7 @@
 #include "server/egress/authority.h"
 #include "server/machine/cache.h"
 #include "server/mcp/peer.h"
+#include "server/metrics/metrics.h"
 #include "server/replays/replays.h"
 #include "server/session/images.h"
 #include "server/session/pool.h"
@@ -21,6 +22,7 @@
 
 #include <string.h>
 #include <sys/file.h>
+#include <systemd/sd-daemon.h>
 
 static const int STOP_SIGNALS[] = {SIGINT, SIGTERM};
 
@@ -71,6 +73,7 @@ static bool server_open(struct server *server, struct error *err)
     server->jobs = jobs_new(LIMIT_CALLS_IN_FLIGHT);
     server->feed = feed_new();
     server->peers = peers_new();
+    server->metrics = metrics_new(server);
     server->sessions = sessions_new(server);
     server->pool = pool_new(server);
     server->listener = listener_new(server);
@@ -118,6 +121,7 @@ static void serve(struct run *run)
     printf("listening on %s://%s%s%s:%d\n", config->tls_cert ? "https" : "http", ipv6 ? "[" : "",
            config->listen_host, ipv6 ? "]" : "", listener_port(run->server.listener));
     fflush(stdout);
+    sd_notify(0, "READY=1");
     uv_run(run->server.loop, UV_RUN_DEFAULT);
 }
 
@@ -136,6 +140,7 @@ static void server_close(struct server *server)
     pool_free(server->pool);
     sessions_free(server->sessions);
     feed_free(server->feed);
+    metrics_free(server->metrics);
     tickets_free(server->tickets);
     jobs_free(server->jobs);
     free(server->guest_ca);

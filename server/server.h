@@ -44,6 +44,7 @@ struct server {
     struct peers *peers;     /* MCP clients */
     struct fleet *fleet;     /* NULL on a single server */
     size_t snapshot_exports; /* under way */
+    struct metrics *metrics;
 };
 
 /* An id for something that lives on this server, to be freed. In a fleet it starts with the node's

@@ -197,7 +197,8 @@ int keeper_main(int argc, char **argv)
         log_error("only the server runs this command");
         return EXIT_FAILURE;
     }
-    log_init(argv[1]);
+    log_init("keeper");
+    log_set_session(argv[1]);
     fcntl(LISTENER_FD, F_SETFD, FD_CLOEXEC);
 
     struct error err;

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "server/api/listener.h"
 #include "server/egress/authority.h"
+#include "server/metrics/metrics.h"
 #include "server/profiles/handover.h"
 #include "server/replays/replays.h"
 #include "server/session/folder.h"
@@ -59,6 +60,7 @@ static void on_started(void *owner, json_t *status, const struct error *why)
     }
     log_session(LOG_LEVEL_INFO, session->id, "runs, isolation %s",
                 json_get_string(session->record, "isolation", ""));
+    metrics_note_start(session->server->metrics, session->record);
     session->phase = SESSION_RUNNING;
     job_finish(STEAL(session->creation), answer, true);
     sessions_start_queued(session->server->sessions);

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/api/feed.h"
+#include "server/metrics/metrics.h"
 #include "server/store/database.h"
 #include "server/webhook.h"
 
@@ -46,7 +47,7 @@ static void store_approval(struct session *session, json_t *shown)
                                 json_object_get(session->record, "subject"), session->id,
                                 json_get_string(approval, "state", ""), approval),
                       &err))
-        log_error("approval %s: %s", id, err.message);
+        log_session(LOG_LEVEL_ERROR, session->id, "approval %s: %s", id, err.message);
 }
 
 void news_cancel_approvals(struct session *session)
@@ -58,7 +59,7 @@ void news_cancel_approvals(struct session *session)
                       "   '$.state', 'cancelled')"
                       " WHERE session = ? AND state = 'pending'",
                       json_pack("[s]", session->id), &err))
-        log_error("session %s: %s", session->id, err.message);
+        log_session(LOG_LEVEL_ERROR, session->id, "%s", err.message);
 }
 
 static void on_event(struct session *session, json_t *event)
@@ -71,15 +72,19 @@ static void on_event(struct session *session, json_t *event)
     if (text_after(type, "approval.") || text_equal(type, "help.requested") ||
         text_equal(type, "download.held"))
         webhook_send(session->server->webhook, event);
+    metrics_note_event(session->server->metrics, event);
     feed_publish(session->server->feed, session->record, event);
 }
 
 static void on_message(void *owner, const uint8_t *data, size_t size)
 {
+    struct session *session = owner;
     struct error err;
     json_auto_t *message = json_parse(data, size, &err);
     if (json_object_get(message, "seq"))
         on_event(owner, message);
+    else if (json_object_get(message, "calls"))
+        metrics_note_calls(session->server->metrics, json_object_get(message, "calls"));
     else
         news_apply_status(owner, message);
 }

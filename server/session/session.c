@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/metrics/metrics.h"
 #include "server/profiles/handover.h"
 #include "server/replays/replays.h"
 #include "server/session/folder.h"
@@ -81,7 +82,7 @@ static void clear_folder(uv_work_t *work)
 static void session_record_end(struct session *session, const char *state, const char *reason)
 {
     struct server *server = session->server;
-    log_info("session %s %s: %s", session->id, state, reason);
+    log_session(LOG_LEVEL_INFO, session->id, "%s: %s", state, reason);
     json_object_update_new(session->record,
                            json_pack("{ss ss so s{si si sn}}", "state", state, "end_reason", reason,
                                      "ended_at", json_time(clock_wall_ms()), "waiting", "approvals",
@@ -89,12 +90,13 @@ static void session_record_end(struct session *session, const char *state, const
     handover_finish(session);
     struct error err;
     if (!session_save(session, &err) || !tokens_revoke_session(server->database, session->id, &err))
-        log_error("session %s: %s", session->id, err.message);
+        log_session(LOG_LEVEL_ERROR, session->id, "%s", err.message);
     AUTO_FREE char *saved = snapshots_saved_folder(server, session->id);
     AUTO_FREE char *partial = xasprintf("%s" KEEPER_PARTIAL_SUFFIX, saved);
     snapshots_discard(server, saved);
     snapshots_discard(server, partial);
     news_cancel_approvals(session);
+    metrics_note_end(server->metrics, session->record);
     replays_end(server->replays, session->id);
 
     if (session->creation)
@@ -114,7 +116,7 @@ static void on_cleared(uv_work_t *work, int status)
     if (session->owned) {
         session_record_end(session, state, reason);
     } else if (text_equal(state, "failed")) {
-        log_warning("the spare session %s failed: %s", session->id, reason);
+        log_session(LOG_LEVEL_WARNING, session->id, "failed as a spare: %s", reason);
         pool_note_warm(session->server->pool, false);
     }
     session_abandon(session);

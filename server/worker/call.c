@@ -6,6 +6,7 @@
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
 #include "server/egress/proxy.h"
+#include "server/metrics/timings.h"
 #include "server/screen/settle.h"
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"
@@ -75,6 +76,7 @@ static void add_notices(struct call *call, json_t *body)
 static void call_end(struct call *call, json_t *outcome, bool performed)
 {
     call_record_outcome(call, call->public_outcome ? call->public_outcome : outcome);
+    timings_note(call->worker->timings, call->method->name, call->started_ns, outcome);
     json_t *result = json_object_get(outcome, "result");
     if (result || !call->parent)
         add_notices(call, result ? result : json_object_get(outcome, "error"));
@@ -329,6 +331,7 @@ static struct call *call_new(struct worker *worker, const struct method *method,
     *call = (struct call){
         .worker = worker,
         .method = method,
+        .started_ns = uv_hrtime(),
         .params = json_incref(params),
         .actor = json_incref(source->actor),
         .rpc_id = json_incref(source->rpc_id),

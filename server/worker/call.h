@@ -47,6 +47,7 @@ struct call {
     uint64_t mark;          /* the screen before it acted */
     json_t *result;         /* while it waits for the screen */
     json_t *public_outcome; /* recorded in place of one that holds tokens */
+    uint64_t started_ns;
 
     struct job *job; /* or, inside a batch or a dialect: */
     struct call *parent, *child;

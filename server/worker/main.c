@@ -1,5 +1,6 @@
 #include "server/worker/main.h"
 
+#include "common/log.h"
 #include "common/text.h"
 #include "server/worker/approvals.h"
 #include "server/worker/browser.h"
@@ -133,6 +134,8 @@ void worker_connect_guest(struct worker *worker, int link)
 
 int worker_main(void *files)
 {
+    log_init("worker");
+    log_debug("confined, and waiting for its order");
     signal(SIGPIPE, SIG_IGN);
     struct worker worker = {.loop = uv_default_loop(), .files = *(struct worker_files *)files};
     worker_connect_guest(&worker, worker.files.guest);

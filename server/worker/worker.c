@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/metrics/timings.h"
 #include "server/session/errand.h"
 #include "server/session/folder.h"
 #include "server/worker/approvals.h"
@@ -132,6 +133,7 @@ static void worker_close(struct worker *worker)
     struct error why = worker->end;
     error_prefix(&why, "the session ended");
 
+    timings_flush(worker->timings);
     if (worker->events)
         events_close(worker->events, worker->ended_by,
                      json_pack("{ss so}", "state", failed ? "failed" : "ended", "reason",
@@ -200,6 +202,7 @@ void worker_init(struct worker *worker)
 {
     worker->notices = json_array();
     worker->calls = calls_new(worker);
+    worker->timings = timings_new(worker);
     worker->errands = errands_new(worker->loop, worker->files.keeper);
     worker->control = control_new(worker);
     worker->lifecycle = lifecycle_new(worker);

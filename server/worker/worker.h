@@ -42,6 +42,7 @@ struct worker {
     struct lifecycle *lifecycle;
     struct events *events, *unstarted_events; /* the second until the session starts */
     struct calls *calls;
+    struct timings *timings;
     struct control *control;
     struct approvals *approvals;
     struct viewers *viewers;
