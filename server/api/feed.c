@@ -12,6 +12,8 @@ struct subscriber {
 
 struct feed {
     TAILQ_HEAD(, subscriber) subscribers;
+    const struct feed_tap *tap;
+    void *tap_owner;
 };
 
 struct feed *feed_new(void)
@@ -33,6 +35,13 @@ static void subscriber_free(void *owner)
     free(subscriber);
 }
 
+static bool may_see(const struct subscriber *subscriber, const json_t *session)
+{
+    const struct token *token = socket_token(subscriber->socket);
+    return session ? sessions_visible(token, json_get_string(session, "id", ""), session)
+                   : !*token->session;
+}
+
 void feed_subscribe(struct feed *feed, struct request *request)
 {
     static const struct socket_ops OPS = {.on_close = subscriber_free};
@@ -40,15 +49,40 @@ void feed_subscribe(struct feed *feed, struct request *request)
     subscriber->feed = feed;
     subscriber->socket = socket_accept(request, KIB, &OPS, subscriber);
     TAILQ_INSERT_TAIL(&feed->subscribers, subscriber, in_feed);
+
+    json_auto_t *first = feed->tap ? feed->tap->on_subscriber(feed->tap_owner) : NULL;
+    if (first && may_see(subscriber, NULL)) {
+        AUTO_BUFFER struct buffer text = {0};
+        json_write(&text, first);
+        socket_write(subscriber->socket, text.data, text.length, false, true);
+    }
+}
+
+void feed_set_tap(struct feed *feed, const struct feed_tap *tap, void *owner)
+{
+    feed->tap = tap;
+    feed->tap_owner = owner;
+}
+
+bool feed_has_subscribers(const struct feed *feed)
+{
+    return !TAILQ_EMPTY(&feed->subscribers);
 }
 
 void feed_publish(struct feed *feed, const json_t *session, const json_t *event)
+{
+    if (feed->tap)
+        feed->tap->on_event(feed->tap_owner, session, event);
+    feed_deliver(feed, session, event);
+}
+
+void feed_deliver(struct feed *feed, const json_t *session, const json_t *event)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct subscriber *subscriber;
     TAILQ_FOREACH_SAFE(subscriber, &feed->subscribers, in_feed) {
         struct socket *socket = subscriber->socket;
-        if (!sessions_visible(socket_token(socket), json_get_string(session, "id", ""), session))
+        if (!may_see(subscriber, session))
             continue;
         if (socket_queued(socket) > LIMIT_SOCKET_QUEUE) {
             socket_close(socket, ERROR(ERROR_RATE_LIMITED, "this client reads too slowly"));

@@ -5,6 +5,7 @@
 #include "server/api/origin.h"
 #include "server/api/routes.h"
 #include "server/api/tickets.h"
+#include "server/fleet/fleet.h"
 #include "server/replays/routes.h"
 #include "server/server.h"
 #include "server/store/tokens.h"
@@ -13,7 +14,7 @@
 
 const struct route *const ROUTE_TABLES[] = {
     session_routes, stream_routes,         approval_routes, policy_routes, token_routes,
-    replay_routes,  replay_custody_routes, server_routes,   NULL,
+    replay_routes,  replay_custody_routes, fleet_routes,    server_routes, NULL,
 };
 
 /* "{name}" stands for one segment and "{name...}" for all the rest. A final slash is ignored.
@@ -68,23 +69,35 @@ static bool takes_token_in_url(const struct route *route)
     return route->body == BODY_SOCKET || strstr(route->pattern, "/cdp/");
 }
 
+/* On a named node a ticket is "NODE-ticket". */
+static bool redeem(struct request *request, const char *ticket, struct error *err)
+{
+    const char *node = request->server->config->node, *dash = node ? strchr(ticket, '-') : NULL;
+    if (dash && text_after(ticket, node) != dash)
+        return error_set(err, ERROR_UNAUTHORIZED,
+                         "the ticket is another node's; for a session's socket, name the `session` "
+                         "in POST /v1/tickets");
+    return tickets_redeem(request->server->tickets, dash ? dash + 1 : ticket, &request->token, err);
+}
+
 static bool authenticate(struct request *request, struct error *err)
 {
     struct server *server = request->server;
     AUTO_FREE char *header = request_header(request, WSI_TOKEN_HTTP_AUTHORIZATION);
-    const char *secret = NULL;
-    if (header && strncasecmp(header, "Bearer ", 7) == 0) {
+    const char *secret = NULL, *ticket = NULL;
+    if (request->hops)
+        secret = request->secret;
+    else if (header && strncasecmp(header, "Bearer ", 7) == 0)
         secret = header + 7 + strspn(header + 7, " ");
-    } else if (takes_token_in_url(request->route)) {
-        const char *ticket = request_query(request, "ticket");
-        if (ticket)
-            return tickets_redeem(server->tickets, ticket, &request->token, err);
+    else if (takes_token_in_url(request->route) && !(ticket = request_query(request, "ticket")))
         secret = request_query(request, "token");
-    }
-    if (!secret)
+    if (!secret && !ticket)
         return error_set(err, ERROR_UNAUTHORIZED,
                          "send the header \"Authorization: Bearer TOKEN\"");
-    return tokens_authenticate(server->database, secret, &request->token, err);
+    if (server->fleet && !fleet_admit(server->fleet, request, secret, err))
+        return false;
+    return ticket ? redeem(request, ticket, err)
+                  : tokens_authenticate(server->database, secret, &request->token, err);
 }
 
 /* With ?project=, the first admin token becomes an admin of that project for this request. */
@@ -156,6 +169,30 @@ static bool parse_body(struct request *request, struct error *err)
     return !request->route->fields || fields_check(request->route->fields, request->body, err);
 }
 
+static void hand_over(struct request *request)
+{
+    struct server *server = request->server;
+    if (server->fleet)
+        fleet_steer(server->fleet, request);
+    else
+        request->route->handle(server, request);
+}
+
+void router_run_again(struct request *request, const char *verb)
+{
+    struct error err;
+    const char *own_verb = request->verb;
+    request->verb = verb;
+    json_object_clear(request->parts);
+    bool found = find_route(request, &err);
+    request->verb = own_verb;
+    if (found && authorize(request, &err) &&
+        (!request->route->fields || fields_check(request->route->fields, request->body, &err)))
+        hand_over(request);
+    else
+        respond_error(request, &err);
+}
+
 static void run_handler(struct request *request)
 {
     struct error err;
@@ -163,7 +200,7 @@ static void run_handler(struct request *request)
     if (request->route->body == BODY_JSON && !parse_body(request, &err))
         respond_error(request, &err);
     else
-        request->route->handle(request->server, request);
+        hand_over(request);
 }
 
 static void on_body_complete(struct request *request)

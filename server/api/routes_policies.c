@@ -2,7 +2,9 @@
 #include "server/api/routes.h"
 
 #include "policy/policy.h"
+#include "policy/secret.h"
 #include "server/api/relay.h"
+#include "server/fleet/fleet.h"
 #include "server/store/policies.h"
 #include "server/store/vault.h"
 
@@ -39,30 +41,50 @@ static void put_policy(struct server *server, struct request *request)
     struct error err;
     json_auto_t *policy =
         policy_check_name(name, &err) ? policies_normalize(request_body(request), &err) : NULL;
+    if (!policy) {
+        respond_error(request, &err);
+        return;
+    }
+    json_t *document = json_pack("{ss sb sO}", "name", name, "builtin", false, "policy", policy);
+    if (server->fleet) {
+        fleet_share_named(server->fleet, request, "policy", document, json_copy(policy));
+        return;
+    }
     bool stored =
-        policy && database_run(server->database, "INSERT OR REPLACE INTO policies VALUES (?, ?, ?)",
-                               json_pack("[s s {ss sb sO}]", request_project(request), name, "name",
-                                         name, "builtin", false, "policy", policy),
-                               &err);
+        database_run(server->database, "INSERT OR REPLACE INTO policies VALUES (?, ?, ?)",
+                     json_pack("[s s o]", request_project(request), name, document), &err);
     respond_outcome(request, stored ? STEAL(policy) : NULL, &err);
 }
 
-/* Answers with the row of a statement that takes the project and the name. */
-static void answer_named(struct server *server, struct request *request, const char *kind,
-                         const char *sql)
+static json_t *find_named(struct server *server, struct request *request, const char *kind,
+                          const char *table, struct error *err)
 {
-    struct error err;
-    json_t *document = database_row(server->database, sql, named_arguments(request), &err);
-    if (!document && err.code == ERROR_NOT_FOUND)
-        error_set(&err, ERROR_NOT_FOUND, "there is no stored %s named \"%.64s\"", kind,
+    AUTO_FREE char *sql =
+        xasprintf("SELECT document FROM %s WHERE project = ? AND name = ?", table);
+    json_t *document = database_row(server->database, sql, named_arguments(request), err);
+    if (!document && err->code == ERROR_NOT_FOUND)
+        error_set(err, ERROR_NOT_FOUND, "there is no stored %s named \"%.64s\"", kind,
                   request_part(request, "name"));
-    respond_outcome(request, document, &err);
+    return document;
+}
+
+static void delete_named(struct server *server, struct request *request, const char *kind,
+                         const char *table)
+{
+    AUTO_FREE char *sql = xasprintf("DELETE FROM %s WHERE project = ? AND name = ?", table);
+    struct error err;
+    json_auto_t *document = find_named(server, request, kind, table, &err);
+    if (document && server->fleet)
+        fleet_share_named(server->fleet, request, kind, NULL, STEAL(document));
+    else if (document && database_run(server->database, sql, named_arguments(request), &err))
+        respond_json(request, 200, STEAL(document));
+    else
+        respond_error(request, &err);
 }
 
 static void delete_policy(struct server *server, struct request *request)
 {
-    answer_named(server, request, "policy",
-                 "DELETE FROM policies WHERE project = ? AND name = ? RETURNING document");
+    delete_named(server, request, "policy", "policies");
 }
 
 static void get_session_policy(struct server *server, struct request *request)
@@ -98,23 +120,28 @@ static void list_secrets(struct server *server, struct request *request)
 
 static void get_secret(struct server *server, struct request *request)
 {
-    answer_named(server, request, "secret",
-                 "SELECT document FROM secrets WHERE project = ? AND name = ?");
+    struct error err;
+    respond_outcome(request, find_named(server, request, "secret", "secrets", &err), &err);
 }
 
 static void put_secret(struct server *server, struct request *request)
 {
+    const char *name = request_part(request, "name");
+    json_t *body = request_body(request);
     struct error err;
-    respond_outcome(request,
-                    vault_put(server->vault, request_project(request),
-                              request_part(request, "name"), request_body(request), &err),
-                    &err);
+    if (!server->fleet)
+        respond_outcome(request,
+                        vault_put(server->vault, request_project(request), name, body, &err), &err);
+    else if (secret_check(name, body, &err))
+        fleet_share_named(server->fleet, request, "secret", json_incref(body),
+                          secret_describe(name, body));
+    else
+        respond_error(request, &err);
 }
 
 static void delete_secret(struct server *server, struct request *request)
 {
-    answer_named(server, request, "secret",
-                 "DELETE FROM secrets WHERE project = ? AND name = ? RETURNING document");
+    delete_named(server, request, "secret", "secrets");
 }
 
 const struct route policy_routes[] = {

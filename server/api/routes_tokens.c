@@ -5,6 +5,7 @@
 #include "policy/policy.h"
 #include "server/api/socket.h"
 #include "server/api/tickets.h"
+#include "server/fleet/fleet.h"
 #include "server/session/sessions.h"
 #include "server/store/tokens.h"
 
@@ -50,7 +51,8 @@ static bool check_session(struct server *server, const struct token *caller, jso
     return session && json_object_set_new(document, "project", json_string(session->project)) == 0;
 }
 
-static json_t *mint(struct server *server, struct request *request, struct error *err)
+static json_t *draft_token(struct server *server, struct request *request, json_t **shown,
+                           struct error *err)
 {
     const struct token *caller = request_token(request);
     json_auto_t *document = json_pack("{ss s[s]}", "project", request_project(request), "policies",
@@ -66,7 +68,12 @@ static json_t *mint(struct server *server, struct request *request, struct error
     if (!token_check_project(caller, json_get_string(document, "project", ""), err) ||
         !check_levels(document, err) || !check_session(server, caller, document, err))
         return NULL;
-    return tokens_mint(server->database, STEAL(document), caller->id, expires_ms, err);
+    return tokens_draft(STEAL(document), caller->id, expires_ms, shown);
+}
+
+static void on_token_shared(void *owner, json_t *outcome)
+{
+    job_finish(owner, json_incref(outcome), !json_object_get(outcome, "error"));
 }
 
 static void create_token(struct server *server, struct request *request)
@@ -75,28 +82,48 @@ static void create_token(struct server *server, struct request *request)
     if (!job)
         return;
     struct error err;
-    json_t *token = mint(server, request, &err);
-    job_finish(job, token ? token : outcome_of_error(&err), token);
+    json_auto_t *shown = NULL;
+    json_auto_t *draft = draft_token(server, request, &shown, &err);
+    if (draft && server->fleet && !json_get_string(shown, "session", NULL)) {
+        json_object_set_new(draft, "kind", json_string("token"));
+        fleet_share(server->fleet, STEAL(draft), STEAL(shown), on_token_shared, job);
+    } else if (draft && tokens_insert(server->database, draft, &err)) {
+        job_finish(job, STEAL(shown), true);
+    } else {
+        job_finish(job, outcome_of_error(&err), false);
+    }
 }
 
+/* In a fleet the tokens of sessions differ from node to node, and so are listed only by session. */
 static void list_tokens(struct server *server, struct request *request)
 {
     const struct token *caller = request_token(request);
+    json_t *arguments = json_pack("[s? s? i]", caller->crosses_projects ? NULL : caller->project,
+                                  request_query(request, "session"), !server->fleet);
     struct error err;
-    respond_outcome(request,
-                    route_page(server, request, "tokens", "?1 IS NULL OR project = ?1",
-                               json_pack("[s?]", caller->crosses_projects ? NULL : caller->project),
-                               &err),
-                    &err);
+    respond_outcome(
+        request,
+        route_page(server, request, "tokens",
+                   "(?1 IS NULL OR project = ?1) AND (session IS ?2 OR ?2 IS NULL AND ?3)",
+                   arguments, &err),
+        &err);
 }
 
 static void revoke_token(struct server *server, struct request *request)
 {
+    const char *id = request_part(request, "id");
     struct error err;
-    bool revoked =
-        tokens_revoke(server->database, request_token(request), request_part(request, "id"), &err);
-    sockets_check_tokens(server);
-    respond_outcome(request, revoked ? json_object() : NULL, &err);
+    if (!tokens_check_revocable(server->database, request_token(request), id, &err)) {
+        respond_error(request, &err);
+    } else if (server->fleet && !strchr(id, '-')) {
+        struct waiter *waiter = route_waiter(request, 200);
+        fleet_share(server->fleet, json_pack("{ss ss}", "kind", "token", "name", id), json_object(),
+                    waiter->on_outcome, waiter->owner);
+    } else {
+        bool revoked = tokens_delete(server->database, id, &err);
+        sockets_check_tokens(server);
+        respond_outcome(request, revoked ? json_object() : NULL, &err);
+    }
 }
 
 static void describe_caller(struct server *server, struct request *request)
@@ -106,21 +133,29 @@ static void describe_caller(struct server *server, struct request *request)
                     &err);
 }
 
+static const struct field TICKET_FIELDS[] = {
+    {"session", FIELD_TEXT, "Whose socket it will open; a fleet needs to know"},
+    {0},
+};
+
 static void create_ticket(struct server *server, struct request *request)
 {
-    respond_json(
-        request, 201,
-        json_pack("{ss}", "ticket", tickets_issue(server->tickets, request_token(request))));
+    const char *node = server->config->node;
+    const char *ticket = tickets_issue(server->tickets, request_token(request));
+    respond_json(request, 201,
+                 json_pack("{so}", "ticket",
+                           node ? json_sprintf("%s-%s", node, ticket) : json_string(ticket)));
 }
 
 const struct route token_routes[] = {
     {"POST", "/v1/tokens", ROLE_ADMIN, create_token, BODY_JSON,
      "Makes a token, which is shown this once", TOKEN_FIELDS},
-    {"GET", "/v1/tokens", ROLE_ADMIN, list_tokens, BODY_NONE, "Lists the tokens"},
+    {"GET", "/v1/tokens", ROLE_ADMIN, list_tokens, BODY_NONE,
+     "Lists the tokens; `?session=` filters"},
     {"DELETE", "/v1/tokens/{id}", ROLE_ADMIN, revoke_token, BODY_NONE,
      "Revokes a token and those derived from it, and closes their sockets"},
     {"GET", "/v1/whoami", ROLES_ANY, describe_caller, BODY_NONE, "Describes the caller's token"},
     {"POST", "/v1/tickets", ROLES_ANY, create_ticket, BODY_JSON,
-     "A `ticket` that opens one WebSocket within 30 s, as `?ticket=`"},
+     "A `ticket` that opens one WebSocket within 30 s, as `?ticket=`", TICKET_FIELDS},
     {0},
 };

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "server/api/listener.h"
 #include "server/api/request.h"
+#include "server/fleet/fleet.h"
 #include "server/server.h"
 #include "server/store/tokens.h"
 
@@ -123,7 +124,9 @@ void sockets_check_tokens(struct server *server)
         if (!socket->ops)
             continue;
         struct error err;
-        json_auto_t *document = tokens_document(server->database, socket->token.id, &err);
+        json_auto_t *document = fleet_is_current(server->fleet, &err)
+                                    ? tokens_document(server->database, socket->token.id, &err)
+                                    : NULL;
         if (!document)
             socket_expel(socket, &err);
     }

@@ -36,5 +36,6 @@ void socket_close(struct socket *socket, const struct error *why);
 /* For the listener. */
 int socket_on_event(struct socket *socket, enum lws_callback_reasons reason, const void *data,
                     size_t size);
-/* Closes the sockets whose tokens have expired or been revoked. */
+/* Closes the sockets whose tokens have expired or been revoked, or all on a node that is cut off.
+ */
 void sockets_check_tokens(struct server *server);

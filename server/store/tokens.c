@@ -8,52 +8,83 @@
 
 #include <unistd.h>
 
-#define FIRST_ADMIN_ID "admin"
+#define ID_LENGTH 16
+#define SECRET_LENGTH 40
 
-static json_t *tokens_store(struct database *database, json_t *document, const char *id,
-                            const char *parent, int64_t expires_ms, struct error *err)
+static json_t *draft_with(json_t *document, const char *id, const char *secret, const char *parent,
+                          int64_t expires_ms)
 {
-    char random[41];
-    crypto_random_name(random, sizeof(random));
-    AUTO_FREE char *secret = xasprintf("dbx_%s", random);
-
-    json_auto_t *whole =
+    json_t *whole =
         json_pack("{ss sn ss sn sn so so}", "id", id, "role", "subject", id, "project", "session",
                   "created_at", json_time(clock_wall_ms()), "expires_at", json_time(expires_ms));
     json_object_update_new(whole, document);
-    if (!database_run(database, "INSERT OR REPLACE INTO tokens VALUES (?, ?, ?, ?, ?, ?)",
-                      json_pack("[s s s? O O O]", id, crypto_sha256(secret, strlen(secret)).text,
-                                parent, json_object_get(whole, "project"),
-                                json_object_get(whole, "session"), whole),
-                      err))
-        return NULL;
-    json_object_set_new(whole, "token", json_string(secret));
-    return STEAL(whole);
+    return json_pack("{ss sO ss ss? so}", "name", id, "project", json_object_get(whole, "project"),
+                     "hash", crypto_sha256(secret, strlen(secret)).text, "parent", parent,
+                     "document", whole);
+}
+
+static char *random_text(const char *prefix, int node_length, const char *node, size_t length)
+{
+    AUTO_FREE char *random = xmalloc(length + 1);
+    crypto_random_name(random, length + 1);
+    return xasprintf("%s%.*s%s", prefix, node_length, node, random);
+}
+
+json_t *tokens_draft(json_t *document, const char *parent, int64_t expires_ms, json_t **shown)
+{
+    /* A session's token stays on its node, so it starts as the session's id does: "NODE-". */
+    const char *session = json_get_string(document, "session", ""), *dash = strchr(session, '-');
+    int node_length = dash ? (int)(dash + 1 - session) : 0;
+    AUTO_FREE char *id = random_text("", node_length, session, ID_LENGTH);
+    AUTO_FREE char *secret = random_text(TOKENS_SECRET_PREFIX, node_length, session, SECRET_LENGTH);
+    json_t *draft = draft_with(document, id, secret, parent, expires_ms);
+    *shown = json_copy(json_object_get(draft, "document"));
+    json_object_set_new(*shown, "token", json_string(secret));
+    return draft;
+}
+
+bool tokens_insert(struct database *database, const json_t *draft, struct error *err)
+{
+    json_t *document = json_object_get(draft, "document");
+    return database_run(database, "INSERT OR REPLACE INTO tokens VALUES (?, ?, ?, ?, ?, ?)",
+                        json_pack("[O O O O O O]", json_object_get(draft, "name"),
+                                  json_object_get(draft, "hash"), json_object_get(draft, "parent"),
+                                  json_object_get(draft, "project"),
+                                  json_object_get(document, "session"), document),
+                        err);
 }
 
 json_t *tokens_mint(struct database *database, json_t *document, const char *parent,
                     int64_t expires_ms, struct error *err)
 {
-    char id[17];
-    crypto_random_name(id, sizeof(id));
-    return tokens_store(database, document, id, parent, expires_ms, err);
+    json_auto_t *shown = NULL;
+    json_auto_t *draft = tokens_draft(document, parent, expires_ms, &shown);
+    return tokens_insert(database, draft, err) ? STEAL(shown) : NULL;
+}
+
+bool tokens_set_admin(struct database *database, const char *data_dir, const char *secret,
+                      struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/admin.token", data_dir);
+    AUTO_FREE char *line = xasprintf("%s\n", secret);
+    json_auto_t *draft = draft_with(json_pack("{ss ss}", "role", "admin", "project", "default"),
+                                    TOKENS_FIRST_ADMIN, secret, NULL, 0);
+    /* Always the oldest row, as a fleet's cursors need. */
+    return tokens_insert(database, draft, err) &&
+           database_run(database, "UPDATE OR IGNORE tokens SET rowid = 1 WHERE id = ?",
+                        json_pack("[s]", TOKENS_FIRST_ADMIN), err) &&
+           file_replace(AT_FDCWD, path, 0600, line, strlen(line), err);
 }
 
 bool tokens_ensure_admin(struct database *database, const char *data_dir, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/admin.token", data_dir);
-    json_auto_t *known = tokens_document(database, FIRST_ADMIN_ID, err);
+    json_auto_t *known = tokens_document(database, TOKENS_FIRST_ADMIN, err);
     if (known && access(path, F_OK) == 0)
         return true;
-
-    json_auto_t *minted =
-        tokens_store(database, json_pack("{ss ss}", "role", "admin", "project", "default"),
-                     FIRST_ADMIN_ID, NULL, 0, err);
-    if (!minted)
-        return false;
-    AUTO_FREE char *line = xasprintf("%s\n", json_get_string(minted, "token", ""));
+    AUTO_FREE char *secret = random_text(TOKENS_SECRET_PREFIX, 0, "", SECRET_LENGTH);
     log_info("writing a new admin token to %s", path);
-    return file_replace(AT_FDCWD, path, 0600, line, strlen(line), err);
+    return tokens_set_admin(database, data_dir, secret, err);
 }
 
 static int64_t expiry_of(const json_t *document)
@@ -66,7 +97,7 @@ static int64_t expiry_of(const json_t *document)
 static json_t *tokens_find(struct database *database, const char *sql, const char *key,
                            struct error *err)
 {
-    json_auto_t *document = database_row(database, sql, json_pack("[s]", key), err);
+    json_auto_t *document = database_recall(database, sql, key, err);
     if (!document && err->code == ERROR_NOT_FOUND)
         error_set(err, ERROR_UNAUTHORIZED, "the token is unknown, revoked, or its session ended");
     if (document && expiry_of(document) && expiry_of(document) <= clock_wall_ms()) {
@@ -97,12 +128,12 @@ bool tokens_authenticate(struct database *database, const char *secret, struct t
     text_copy(token->subject, sizeof(token->subject), json_get_string(document, "subject", ""));
     text_copy(token->project, sizeof(token->project), json_get_string(document, "project", ""));
     text_copy(token->session, sizeof(token->session), json_get_string(document, "session", ""));
-    token->crosses_projects = text_equal(token->id, FIRST_ADMIN_ID);
+    token->crosses_projects = text_equal(token->id, TOKENS_FIRST_ADMIN);
     return true;
 }
 
-bool tokens_revoke(struct database *database, const struct token *by, const char *id,
-                   struct error *err)
+bool tokens_check_revocable(struct database *database, const struct token *by, const char *id,
+                            struct error *err)
 {
     json_auto_t *document = database_row(database, "SELECT document FROM tokens WHERE id = ?",
                                          json_pack("[s]", id), err);
@@ -110,9 +141,14 @@ bool tokens_revoke(struct database *database, const struct token *by, const char
         return false;
     if (!document || !token_reaches_project(by, json_get_string(document, "project", NULL)))
         return error_set(err, ERROR_NOT_FOUND, "there is no token with the id \"%.64s\"", id);
-    if (text_equal(id, FIRST_ADMIN_ID))
-        return error_set(err, ERROR_FORBIDDEN,
-                         "to replace the first admin token, delete admin.token and restart");
+    return !text_equal(id, TOKENS_FIRST_ADMIN) ||
+           error_set(err, ERROR_FORBIDDEN,
+                     "to replace the first admin token, delete admin.token and restart; in a "
+                     "fleet, change its admin_token");
+}
+
+bool tokens_delete(struct database *database, const char *id, struct error *err)
+{
     return database_run(database,
                         "WITH RECURSIVE family (id) AS (SELECT ? UNION"
                         "  SELECT tokens.id FROM tokens JOIN family ON tokens.parent = family.id)"

@@ -1,0 +1,16 @@
+/* Takes the calls of other nodes. A call is sealed for this node by name, is good once and for half
+ * a minute, and its answer is sealed under its nonce.
+ *
+ *   status            {ready, room, sessions, version, position}
+ *   await {index}     {reached}, once the ledger is that far
+ *   events {...}      see tidings.h
+ *   request {...}     {status, body}; see forward.h */
+#pragma once
+
+#include "server/fleet/node.h"
+
+struct callers *callers_new(struct fleet *fleet);
+void callers_free(struct callers *callers);
+
+/* Answers a request to MEMBERS_ROUTE. */
+void callers_take(struct callers *callers, struct request *request);
