@@ -5,6 +5,7 @@
 #include "policy/secret.h"
 #include "server/api/relay.h"
 #include "server/fleet/fleet.h"
+#include "server/session/petition.h"
 #include "server/store/policies.h"
 #include "server/store/vault.h"
 
@@ -102,9 +103,9 @@ static void put_session_policy(struct server *server, struct request *request)
     json_t *body = request_body(request);
     json_t *name = json_object_size(body) == 1 ? json_object_get(body, "policy") : NULL;
     struct error err;
-    json_t *params = policies_resolve(server, session->project, name ? name : body, &err);
-    if (params)
-        relay_call(session, request, "policy_set", params, false);
+    json_auto_t *params = policies_resolve(server, session->project, name ? name : body, &err);
+    if (params && petition_warrant_policy(session, params, &err))
+        relay_call(session, request, "policy_set", STEAL(params), false);
     else
         respond_error(request, &err);
 }

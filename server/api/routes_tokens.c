@@ -6,6 +6,7 @@
 #include "server/api/socket.h"
 #include "server/api/tickets.h"
 #include "server/fleet/fleet.h"
+#include "server/profiles/profiles.h"
 #include "server/session/sessions.h"
 #include "server/store/tokens.h"
 
@@ -19,6 +20,8 @@ const struct field TOKEN_FIELDS[] = {
     {"project", FIELD_TEXT, "By default the caller's", .min = 1, NAME_SIZE - 1},
     {"session", FIELD_TEXT, "The one session that it is good for"},
     {"policies", FIELD_TEXT_LIST, "Those that its sessions may name; `web` by default", .max = 100},
+    {"profiles", FIELD_TEXT_LIST, "Browser profiles that it may use; `crm-*` is all that start so",
+     .max = 100},
     {"isolation", FIELD_TEXT | FIELD_TEXT_LIST, "Levels that it may use beside the default"},
     {"ttl_s", FIELD_INTEGER, "How long it works; by default until revoked", .min = 1, TEN_YEARS_S},
     {0},
@@ -66,7 +69,8 @@ static json_t *draft_token(struct server *server, struct request *request, json_
         return NULL;
     }
     if (!token_check_project(caller, json_get_string(document, "project", ""), err) ||
-        !check_levels(document, err) || !check_session(server, caller, document, err))
+        !check_levels(document, err) || !profiles_check_grants(document, err) ||
+        !check_session(server, caller, document, err))
         return NULL;
     return tokens_draft(STEAL(document), caller->id, expires_ms, shown);
 }

@@ -141,6 +141,8 @@ static const struct rule RULES[] = {
     {NULL, "/v1/replay-key", steer_nowhere},
     {"POST", "/v1/replay-keys", steer_nowhere},
     {NULL, "/v1/replay-index", steer_nowhere},
+    {NULL, "/v1/images", steer_nowhere},
+    {NULL, "/v1/images/{name}", steer_nowhere},
     {NULL, "/metrics", steer_nowhere},
 };
 
