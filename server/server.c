@@ -63,7 +63,8 @@ static bool open_storage(struct server *server, struct error *err)
            tokens_ensure_admin(server->database, data_dir, err) &&
            (server->vault = vault_open(server->database, data_dir, err)) &&
            (server->authority = authority_open(authority, err)) &&
-           (server->replays = replays_open(server->loop, data_dir, &REPLAYS, server, err));
+           (server->replays = replays_open(server->loop, data_dir, &REPLAYS, server, err)) &&
+           replays_connect(server->replays, server->database, &server->config->archive, err);
 }
 
 static bool server_open(struct server *server, struct error *err)

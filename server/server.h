@@ -1,6 +1,7 @@
 /* The state of `deskbox serve`. It all belongs to one loop. */
 #pragma once
 
+#include "server/archive/settings.h"
 #include "server/machine/machine.h"
 
 #include <uv.h>
@@ -21,6 +22,7 @@ struct server_config {
     const char *upstream_proxy;
     const char *scanner;
     const char *webhook_url, *webhook_key;
+    struct archive_settings archive;
     json_t *allowed_hosts, *embed_origins; /* arrays of strings */
 };
 

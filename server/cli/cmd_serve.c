@@ -43,6 +43,7 @@ static const struct field OPTIONS[] = {
     {"scanner", FIELD_TEXT, "a command that reads each download; exit 0 is clean, 1 infected"},
     {"webhook", FIELD_TEXT, "a URL that is told of whatever waits for a person"},
     {"webhook_key", FIELD_TEXT, "a file with the key that signs what it is told"},
+    ARCHIVE_OPTIONS,
     {"log_format", FIELD_TEXT, "text by default", .choices = "text, json"},
     {"config", FIELD_TEXT, "a JSON file of these options, with _ for -; the command line wins"},
     {"check", FIELD_BOOLEAN, "only check the options, and exit"},
@@ -147,7 +148,8 @@ static bool read_config(json_t *options, struct server_config *config, struct er
     };
     if (!read_listen(options, config, err) || !read_urls(options, config, err) ||
         !load_text(options, "upstream_ca", &config->upstream_ca, err) ||
-        !load_text(options, "webhook_key", &config->webhook_key, err))
+        !load_text(options, "webhook_key", &config->webhook_key, err) ||
+        !archive_settings_read(&config->archive, options, err))
         return false;
     if (config->node && config->node[strspn(config->node, "abcdefghijklmnopqrstuvwxyz0123456789")])
         return error_set(err, ERROR_BAD_REQUEST, "--node takes lower-case letters and digits only");
