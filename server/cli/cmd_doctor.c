@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "server/cli/commands.h"
 #include "server/machine/cache.h"
+#include "server/machine/cgroup.h"
 #include "server/machine/jail.h"
 #include "server/machine/layers.h"
 #include "server/machine/probe.h"
@@ -65,6 +66,16 @@ static void examine_room(json_t *findings)
     note(findings, "cache", room >= CACHE_ROOM, detail);
 }
 
+/* Limits are optional, so their absence is no ill health. */
+static void examine_limits(json_t *findings)
+{
+    struct error err;
+    AUTO_FREE char *subtree = cgroup_own_subtree();
+    bool works = cgroup_check(subtree, &err);
+    note(findings, "limits", works,
+         works ? "cgroups hold machines to their sizes' memory and processors" : err.message);
+}
+
 static void print_table(const json_t *findings)
 {
     size_t index;
@@ -84,6 +95,7 @@ static int examine(json_t *options, char **arguments, bool as_json)
         healthy = examine_levels(findings);
         healthy = examine_builder(findings) && healthy;
         examine_room(findings);
+        examine_limits(findings);
     } else {
         note(findings, "user", false, err.message);
     }
