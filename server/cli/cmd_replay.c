@@ -189,7 +189,8 @@ static const struct field FRAME_OPTIONS[] = {
 static const struct field FILE_OPTIONS[] = {VERBS_OUTPUT_OPTION, {0}};
 
 static const struct field EXPORT_OPTIONS[] = {
-    {"format", FIELD_TEXT, "A page with a player, a video, or a trajectory", .required = true, .choices = "html, mp4, jsonl"},
+    {"format", FIELD_TEXT, "A page with a player, a video, or a trajectory", .required = true,
+     .choices = "html, mp4, jsonl"},
     VERBS_OUTPUT_OPTION,
     {0},
 };

@@ -55,7 +55,10 @@ static void print_table(const json_t *rows, const char *columns)
     } *lines = xcalloc(count, sizeof(*lines));
     AUTO_FREE char *names = xstrdup(columns);
     for (char *rest = names, *name; (name = strsep(&rest, " "));) {
-        size_t room = rest || !screen ? SIZE_MAX : MAX(screen, start + LAST_COLUMN_MIN) - start;
+        /* Half a link is of no use. */
+        size_t room = rest || !screen || text_ends_with(name, "_url")
+                          ? SIZE_MAX
+                          : MAX(screen, start + LAST_COLUMN_MIN) - start;
         size_t widest = 0;
         for (size_t i = 0; i < count; i++) {
             AUTO_FREE char *whole =

@@ -188,3 +188,39 @@ def test_checking_the_configuration(server, tmp_path, text, saying):
     checked = server.command("serve", "--config", file, "--check")
     assert checked.returncode == (2 if saying else 0)
     assert not saying or saying in checked.stderr and str(file) in checked.stderr
+
+
+def test_quotas_change_one_at_a_time(server):
+    def quota(*arguments):
+        return json.loads(server.command("quota", *arguments, "--json", check=True).stdout)["quota"]
+
+    quota("set", "sales", "--sessions", 0, "--snapshots", 5)
+    assert quota("set", "sales", "--profiles", 2).items() >= {"sessions": 0, "profiles": 2}.items()
+    full = server.command("session", "create", token=server.admin.mint("agent", project="sales").token)
+    assert full.returncode == 9 and "quota" in full.stderr
+    quota("lift", "sales", "sessions")
+    table = [line.split() for line in server.command("quota", "show", "sales").stdout.splitlines()]
+    assert ["sessions", "0", "-"] in table and ["snapshots", "0", "5"] in table
+
+
+def test_pausing_and_draining(start_server):
+    server = start_server()
+    session = server.admin.create(profile="crm")
+    server.command("session", "pause", session.id, check=True)
+    assert session.id in server.command("session", "list", "--state", "paused").stdout
+    server.command("session", "resume", session.id, check=True)
+    server.command("session", "extend", session.id, "--idle-timeout-s", 77, check=True)
+    assert session.describe().items() >= {"state": "running", "idle_timeout_s": 77}.items()
+
+    assert server.command("drain", "start", "--wait-s", 0).returncode == 9
+    assert server.command("session", "create").returncode == 9
+    with subprocess.Popen([DESKBOX, "drain", "start", "--wait-s", str(WAIT_S), "--json"],
+                          env=environment(server), stdout=subprocess.PIPE) as waiting:
+        server.admin.delete(session.path)
+        assert json.load(waiting.stdout) == {"draining": True, "sessions": 0}
+    server.command("drain", "stop", check=True)
+    assert not server.admin.get("/v1/drain")["draining"]
+
+    assert session.id in server.command("profile", "list").stdout
+    server.command("profile", "delete", "crm", check=True)
+    assert server.command("profile", "show", "crm").returncode == 6
