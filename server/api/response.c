@@ -5,6 +5,8 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/api/status.h"
+#include "server/metrics/metrics.h"
+#include "server/server.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -46,6 +48,7 @@ static void respond_default_header(struct request *request, const char *name, co
 
 void respond_start(struct request *request, int status, const char *content_type, int64_t size)
 {
+    metrics_note_request(request->server->metrics, request->route, status);
     request->started = true;
     request->chunked = size < 0;
     request->last_on_connection |= request->unread > 0 || request->upgrading;
