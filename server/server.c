@@ -8,6 +8,7 @@
 #include "server/api/listener.h"
 #include "server/api/tickets.h"
 #include "server/egress/authority.h"
+#include "server/fleet/fleet.h"
 #include "server/machine/cache.h"
 #include "server/mcp/peer.h"
 #include "server/metrics/metrics.h"
@@ -60,7 +61,7 @@ static bool open_storage(struct server *server, struct error *err)
     const char *data_dir = server->config->data_dir;
     AUTO_FREE char *authority = cache_authority_folder(err);
     return authority && (server->database = database_open(data_dir, err)) &&
-           tokens_ensure_admin(server->database, data_dir, err) &&
+           (server->config->fleet || tokens_ensure_admin(server->database, data_dir, err)) &&
            (server->vault = vault_open(server->database, data_dir, err)) &&
            (server->authority = authority_open(authority, err)) &&
            (server->replays = replays_open(server->loop, data_dir, &REPLAYS, server, err)) &&
@@ -79,6 +80,8 @@ static bool server_open(struct server *server, struct error *err)
     server->pool = pool_new(server);
     server->listener = listener_new(server);
     if (!listener_open(server->listener, err) || !open_storage(server, err))
+        return false;
+    if (config->fleet && !(server->fleet = fleet_open(server, config->fleet, err)))
         return false;
     server->tickets = tickets_new(server->database);
     if (config->webhook_url)
@@ -131,10 +134,12 @@ static void server_close(struct server *server)
     pool_close(server->pool);
     peers_free(server->peers);
     listener_close(server->listener);
+    fleet_close(server->fleet);
     webhook_close(server->webhook);
     replays_close(server->replays);
     uv_run(server->loop, UV_RUN_DEFAULT);
 
+    fleet_free(server->fleet);
     listener_free(server->listener);
     webhook_free(server->webhook);
     images_free(server->images);

@@ -8,6 +8,7 @@
 #include "server/api/assets.h"
 #include "server/cli/config.h"
 #include "server/egress/proxy.h"
+#include "server/fleet/settings.h"
 #include "server/machine/service_user.h"
 #include "server/server.h"
 
@@ -33,6 +34,7 @@ static const struct field OPTIONS[] = {
     {"disk_mib", FIELD_INTEGER, "the most that a guest may write; 10240 by default",
      .min = MACHINE_DISK_MIN_MIB, MACHINE_DISK_MAX_MIB},
     {"node", FIELD_TEXT, "this server's name in a fleet, which starts its ids", .min = 1, 30},
+    {"fleet", FIELD_TEXT, "a JSON file that makes it a node of a fleet; see docs/deploy.md"},
     {"public_url", FIELD_TEXT, "how clients reach the server through a reverse proxy"},
     {"allow_host", FIELD_TEXT_LIST, "another name that clients call it by; may repeat"},
     {"embed_origin", FIELD_TEXT_LIST, "a site that may embed the live view; may repeat"},
@@ -153,6 +155,11 @@ static bool read_config(json_t *options, struct server_config *config, struct er
         return false;
     if (config->node && config->node[strspn(config->node, "abcdefghijklmnopqrstuvwxyz0123456789")])
         return error_set(err, ERROR_BAD_REQUEST, "--node takes lower-case letters and digits only");
+    const char *fleet = json_get_string(options, "fleet", NULL);
+    if (fleet &&
+        json_object_set_new(options, "fleet", fleet_settings_read(fleet, config->node, err)) != 0)
+        return false;
+    config->fleet = json_object_get(options, "fleet");
     if (config->upstream_ca && !strstr(config->upstream_ca, "-----BEGIN CERTIFICATE-----"))
         return error_set(err, ERROR_BAD_REQUEST,
                          "the file of --upstream-ca holds no PEM certificate");
