@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "server/api/assets.h"
 #include "server/api/openapi.h"
+#include "server/metrics/metrics.h"
 #include "server/session/sessions.h"
 
 static const struct {
@@ -55,13 +56,12 @@ static void get_info(struct server *server, struct request *request)
 
 static void get_metrics(struct server *server, struct request *request)
 {
-    static const char *const PHASES[] = {"queued", "starting", "running", "ending"};
+    if (*request_token(request)->session) {
+        respond_error(request, ERROR(ERROR_FORBIDDEN, "a token for one session gets no metrics"));
+        return;
+    }
     AUTO_BUFFER struct buffer text = {0};
-    buffer_append_text(&text, "# HELP deskbox_sessions Live sessions.\n"
-                              "# TYPE deskbox_sessions gauge\n");
-    for (size_t i = 0; i < ARRAY_SIZE(PHASES); i++)
-        buffer_printf(&text, "deskbox_sessions{phase=\"%s\"} %zu\n", PHASES[i],
-                      sessions_count(server->sessions, i));
+    metrics_write(server->metrics, &text);
     respond_bytes(request, "text/plain; version=0.0.4", text.data, text.length);
 }
 
@@ -86,7 +86,8 @@ static void go_to_console(struct server *server, struct request *request)
 const struct route server_routes[] = {
     {"GET", "/healthz", ROLES_PUBLIC, get_health, BODY_NONE, "Answers while the server runs"},
     {"GET", "/v1/info", ROLES_ANY, get_info, BODY_NONE, "The version, isolation levels and limits"},
-    {"GET", "/metrics", ROLE_ADMIN, get_metrics, BODY_NONE, "Counts of sessions, for Prometheus"},
+    {"GET", "/metrics", ROLE_ADMIN | ROLE_VIEWER, get_metrics, BODY_NONE,
+     "Metrics, for Prometheus"},
     {"GET", "/openapi.json", ROLES_ANY, get_openapi, BODY_NONE, "This reference, as OpenAPI 3.1"},
     {"GET", "/console/{file...}", ROLES_PUBLIC, get_asset, BODY_NONE, "The console"},
     {"GET", "/console", ROLES_PUBLIC, go_to_console, BODY_NONE},

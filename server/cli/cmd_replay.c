@@ -114,7 +114,7 @@ static int retention(json_t *options, char **arguments, bool as_json)
             json_object_set(limits, name, json_integer_value(value) ? value : json_null());
         limits = client_call("PUT", "/v1/replay-retention", limits, &err);
     }
-    return output_answer(limits, &err, as_json, "max_age_s max_bytes");
+    return output_answer(limits, &err, as_json, "max_age_s archive_max_age_s max_bytes");
 }
 
 static bool load_keys(struct key_set *keys, const json_t *paths, struct error *err)
@@ -203,8 +203,22 @@ static const struct field VERIFY_OPTIONS[] = {
 
 static const struct field REASON_OPTIONS[] = {{"reason", FIELD_TEXT, "Why, for the log"}, {0}};
 
+static const struct field SPAN_OPTIONS[] = {
+    {"from_ms", FIELD_INTEGER, "From this long after the start", true},
+    {"to_ms", FIELD_INTEGER, "Up to and including this moment", true},
+    {"reason", FIELD_TEXT, "Why, for the log"},
+    {0},
+};
+
+static const struct field ARCHIVE_OPTIONS[] = {
+    {"from", FIELD_TEXT, "From this date or RFC 3339 time"},
+    {"to", FIELD_TEXT, "Up to this one"},
+    {0},
+};
+
 static const struct field RETENTION_OPTIONS[] = {
     {"max_age_s", FIELD_INTEGER, "Delete replays this long after they end; 0 for never"},
+    {"archive_max_age_s", FIELD_INTEGER, "The same for their copies in the archive"},
     {"max_bytes", FIELD_INTEGER, "Delete the oldest while they take more; 0 for no limit"},
     {0},
 };
@@ -216,6 +230,8 @@ static const struct verb VERBS[] = {
      .example = "deskbox replay list --from 2026-01-31 --label job=42"},
     {"search", "WORDS", "Finds events in all replays", .options = FILTER_OPTIONS, .run = search,
      .example = "deskbox replay search 'invoice 4711'"},
+    {"archived", "", "Lists the archive's replays, of every server", "GET", "/v1/replay-archive",
+     COLUMNS, ARCHIVE_OPTIONS, .example = "deskbox replay archived --from 2026-01-31"},
     {"show", "ID", "Describes a replay", "GET", "/v1/replays/*", COLUMNS " archived hold problem",
      .example = "deskbox replay show $ID"},
     {"events", "ID", "Lists its events", .options = EVENT_OPTIONS, .run = list_events,
@@ -241,6 +257,9 @@ static const struct verb VERBS[] = {
     {"erase", "ID SEQ", "Erases one event's content", "POST", "/v1/replays/*/erase",
      "seq time type", REASON_OPTIONS, take_seq,
      .example = "deskbox replay erase $ID 12 --reason 'A password was typed'"},
+    {"erase-frames", "ID", "Erases the screen between two moments", "POST", "/v1/replays/*/erase",
+     OUTPUT_ALL, SPAN_OPTIONS,
+     .example = "deskbox replay erase-frames $ID --from-ms 41000 --to-ms 47500"},
     {"delete", "ID", "Deletes a replay", "DELETE", "/v1/replays/*", "id deleted", REASON_OPTIONS,
      .example = "deskbox replay delete $ID"},
     {"retention", "", "Shows or changes how long replays are kept", .options = RETENTION_OPTIONS,
