@@ -17,6 +17,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#define HOSTS "/etc/hosts"
+#define HOSTS_MAX (16 * MIB)
+#define OWN_ADDRESS "127.0.1.1 "
 #define DISK_SERIAL "/sys/block/vda/serial"
 #define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
 
@@ -134,18 +137,38 @@ static bool write_text(const char *path, const char *text, struct error *err)
            error_errno(err, "cannot write %s", path);
 }
 
+/* The guest's root may have added lines, which a snapshot's children and a resumed guest keep. */
+static bool name_in_hosts(const char *name, struct error *err)
+{
+    struct error ignored;
+    AUTO_BUFFER struct buffer old = {0}, hosts = {0};
+    file_read(AT_FDCWD, HOSTS, HOSTS_MAX, &old, &ignored);
+    if (old.length > HOSTS_MAX)
+        return true;
+    for (const char *line = buffer_text(&old), *end; *line; line = end + (*end == '\n')) {
+        end = strchrnul(line, '\n');
+        if (!text_after(line, OWN_ADDRESS))
+            buffer_printf(&hosts, "%.*s\n", (int)(end - line), line);
+    }
+    buffer_printf(&hosts, OWN_ADDRESS "%s\n", name);
+    return write_text(HOSTS, buffer_text(&hosts), err);
+}
+
 static bool set_hostname(const char *name, struct error *err)
 {
     size_t length = strlen(name);
     if (length == 0 || length > HOST_NAME_MAX ||
         strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.") != length)
         return error_set(err, ERROR_BAD_REQUEST, "hostname is not a host name");
+    char current[HOST_NAME_MAX + 1] = "";
+    gethostname(current, sizeof current);
+    if (text_equal(current, name))
+        return true;
     if (sethostname(name, length) < 0)
         return error_errno(err, "cannot set the host name");
 
     AUTO_FREE char *line = xasprintf("%s\n", name);
-    AUTO_FREE char *hosts = xasprintf("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", name);
-    return write_text("/etc/hostname", line, err) && write_text("/etc/hosts", hosts, err);
+    return write_text("/etc/hostname", line, err) && name_in_hosts(name, err);
 }
 
 bool system_identify(const json_t *hello, bool own_kernel, struct error *err)
