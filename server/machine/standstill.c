@@ -5,10 +5,14 @@
 #include "common/text.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -22,7 +26,7 @@ struct process {
 
 struct standstill {
     pid_t jail;
-    struct buffer stopped; /* of `struct process`, like every list here */
+    struct buffer found_stopped; /* of `struct process`, like every list here */
 };
 
 static size_t count_of(const struct buffer *list)
@@ -91,34 +95,58 @@ static bool is_wholly(pid_t pid, const char *states)
     return true;
 }
 
-static bool has_stopped(const struct standstill *standstill, pid_t pid)
+static bool was_found_stopped(const struct standstill *standstill, pid_t pid)
 {
-    for (size_t i = 0; i < count_of(&standstill->stopped); i++)
-        if (item_of(&standstill->stopped, i).pid == pid)
+    for (size_t i = 0; i < count_of(&standstill->found_stopped); i++)
+        if (item_of(&standstill->found_stopped, i).pid == pid)
             return true;
     return false;
 }
 
-/* True if it found nothing to do. A thread in state D (in a vfork(), say) stops as it leaves the
- * kernel, if it has been told to. */
-static bool stop_family(struct standstill *standstill, const struct buffer *family,
-                        int64_t deadline_ms)
+/* A thread in state D (in a vfork(), say) that has been told to stop does so as it leaves the
+ * kernel. */
+static bool await_rest(pid_t pid, int64_t deadline_ms)
 {
-    bool still = true;
-    for (size_t i = 0; i < count_of(family); i++) {
-        struct process process = item_of(family, i);
-        bool told = has_stopped(standstill, process.pid);
-        if (is_wholly(process.pid, told ? "TtZXD" : "TtZX"))
-            continue;
-        still = false;
-        if (!told)
-            buffer_append(&standstill->stopped, &process, sizeof process);
-        do
-            kill(process.pid, SIGSTOP);
-        while (!is_wholly(process.pid, "TtZXD") && clock_monotonic_ms() < deadline_ms &&
-               usleep(WAIT_US) == 0);
+    while (!is_wholly(pid, "TtZXD")) {
+        if (clock_monotonic_ms() > deadline_ms)
+            return false;
+        usleep(WAIT_US);
     }
-    return still;
+    return true;
+}
+
+static void stop_in_order(struct standstill *standstill, int64_t deadline_ms)
+{
+    AUTO_BUFFER struct buffer family = list_family(standstill->jail);
+    for (size_t i = 0; i < count_of(&family); i++) {
+        struct process process = item_of(&family, i);
+        if (is_wholly(process.pid, "TZX"))
+            buffer_append(&standstill->found_stopped, &process, sizeof process);
+        else if (kill(process.pid, SIGSTOP) == 0)
+            await_rest(process.pid, deadline_ms);
+    }
+}
+
+static bool succeeds(pid_t child)
+{
+    int status;
+    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+}
+
+/* Processes that fork and exit quickly outrun any list of them. Only kill(-1) reaches them all at
+ * one moment, so it is called from inside the jail's pid namespace, where it reaches no others. */
+static bool stop_at_once(pid_t jail)
+{
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, jail, 0);
+    pid_t outside = fork();
+    if (outside != 0)
+        return succeeds(outside);
+
+    pid_t inside = setns(process, CLONE_NEWUSER | CLONE_NEWPID) == 0 ? fork() : -1;
+    if (inside != 0)
+        _exit(!succeeds(inside));
+    /* Only a process whose parent is in an outer namespace sees it as 0. */
+    _exit(getppid() != 0 || (kill(-1, SIGSTOP) < 0 && errno != ESRCH));
 }
 
 struct standstill *standstill_begin(pid_t jail, struct error *err)
@@ -126,30 +154,24 @@ struct standstill *standstill_begin(pid_t jail, struct error *err)
     struct standstill *standstill = NEW(struct standstill);
     standstill->jail = jail;
     int64_t deadline_ms = clock_monotonic_ms() + DEADLINE_MS;
-    /* A process may fork and exit between being listed and being looked at. So the work is done
-     * only when the same processes are found at rest twice. */
-    AUTO_BUFFER struct buffer at_rest = {0};
-    while (clock_monotonic_ms() < deadline_ms) {
-        AUTO_BUFFER struct buffer family = list_family(jail);
-        bool still = stop_family(standstill, &family, deadline_ms);
-        if (still && at_rest.length == family.length &&
-            memcmp(at_rest.data, family.data, family.length) == 0)
-            return standstill;
-        buffer_clear(&at_rest);
-        if (still)
-            buffer_append(&at_rest, family.data, family.length);
-    }
+    stop_in_order(standstill, deadline_ms);
+    bool still = stop_at_once(jail);
+
+    AUTO_BUFFER struct buffer family = list_family(jail);
+    for (size_t i = 0; still && i < count_of(&family); i++)
+        still = await_rest(item_of(&family, i).pid, deadline_ms);
+    if (still)
+        return standstill;
     standstill_end(standstill);
-    error_set(err, ERROR_TIMEOUT, "the guest's processes do not stop");
+    error_set(err, ERROR_GUEST_FAILED, "the guest's processes do not stop");
     return NULL;
 }
 
 void standstill_end(struct standstill *standstill)
 {
-    /* One that exited as it was told to stop may have passed its id on to a stranger. */
     AUTO_BUFFER struct buffer family = list_family(standstill->jail);
     for (size_t i = count_of(&family); i-- > 0;)
-        if (has_stopped(standstill, item_of(&family, i).pid))
+        if (!was_found_stopped(standstill, item_of(&family, i).pid))
             kill(item_of(&family, i).pid, SIGCONT);
     standstill_free(standstill);
 }
@@ -157,6 +179,6 @@ void standstill_end(struct standstill *standstill)
 void standstill_free(struct standstill *standstill)
 {
     if (standstill)
-        buffer_free(&standstill->stopped);
+        buffer_free(&standstill->found_stopped);
     free(standstill);
 }

@@ -9,7 +9,7 @@
 
 struct standstill;
 
-/* Returns once a look at all of them finds none that runs. After a failure they all go on. */
+/* Returns once none of them runs. After a failure they all go on. */
 struct standstill *standstill_begin(pid_t jail, struct error *err);
 /* Lets them go on, and frees it. */
 void standstill_end(struct standstill *standstill);
