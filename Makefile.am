@@ -58,8 +58,8 @@ include bench/module.am
 include clients/module.am
 include deploy/module.am
 
-# A release holds every file that git tracks, so nothing needs listing in EXTRA_DIST. It keeps the
-# list, to make another release from.
+# A release holds every file that git tracks, so nothing needs listing in EXTRA_DIST (where a folder
+# that shares its name with a target would run it). It keeps the list, to make another release from.
 dist-hook:
 	if test -e '$(srcdir)/.git'; then git -C '$(srcdir)' ls-files -z; \
 	else cat '$(srcdir)/.dist-files'; fi >'$(distdir)/.dist-files'
