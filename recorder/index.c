@@ -9,9 +9,13 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#define INDEX_VERSION "2"
+#define INDEX_VERSION "3"
 #define STATEMENTS_MAX 64
 #define BUSY_TIMEOUT_MS 10000
+
+#define SEARCH_COLUMNS              \
+    "words, actor, columnsize = 0," \
+    "tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co So'\""
 
 static const char schema[] =
     "PRAGMA journal_mode = WAL;"
@@ -30,8 +34,7 @@ static const char schema[] =
     "    actor TEXT, erased INTEGER);"
     "CREATE TABLE frames (replay INTEGER, time_ms INTEGER, position INTEGER, is_key INTEGER,"
     "    erased INTEGER, PRIMARY KEY (replay, time_ms, position)) WITHOUT ROWID;"
-    "CREATE VIRTUAL TABLE search USING fts5 (words, actor, columnsize = 0,"
-    "    tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co So'\");"
+    "CREATE VIRTUAL TABLE search USING fts5 (" SEARCH_COLUMNS ", prefix = '1 2');"
     /* has a row while deleted words may linger in the full-text table */
     "CREATE TABLE scrub_due (due INTEGER PRIMARY KEY);"
     "PRAGMA user_version = " INDEX_VERSION ";"
@@ -40,7 +43,9 @@ static const char schema[] =
 static const char settings[] = "PRAGMA synchronous = NORMAL;"
                                "PRAGMA secure_delete = ON;"
                                "PRAGMA temp_store = MEMORY;"
-                               "PRAGMA journal_size_limit = 16777216;";
+                               "PRAGMA journal_size_limit = 16777216;"
+                               /* for a search to put a few of the events in */
+                               "CREATE VIRTUAL TABLE temp.shown USING fts5 (" SEARCH_COLUMNS ");";
 
 struct index {
     sqlite3 *database;

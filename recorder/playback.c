@@ -3,9 +3,11 @@
 #include "common/text.h"
 #include "recorder/event.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 
 #define PAGE_BYTES (4 * MIB)
+#define READ_AHEAD_MAX ((off_t)(32 * MIB))
 #define TYPES_MAX 64
 /* Several times what the writer puts between keyframes. */
 #define DELTAS_MAX INT64_C(65536)
@@ -227,6 +229,12 @@ bool playback_seek(struct playback *playback, struct moment moment, struct frame
     AUTO_BUFFER struct buffer offsets = {0};
     if (!list_frames(playback, moment, &offsets, err))
         return false;
+
+    /* An old replay is on the disk: ask for all of its frames in one read. */
+    off_t last, first;
+    memcpy(&last, offsets.data, sizeof(last));
+    memcpy(&first, offsets.data + offsets.length - sizeof(first), sizeof(first));
+    posix_fadvise(playback->fd, first, MIN(last - first + 1, READ_AHEAD_MAX), POSIX_FADV_WILLNEED);
 
     AUTO_BUFFER struct buffer body = {0};
     while (offsets.length) {

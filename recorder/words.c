@@ -12,6 +12,10 @@ enum {
 };
 
 #define WORD_BREAK "\xe2\x80\x8b" /* a zero-width space */
+/* Starts an actor's word. It is a private character, which text loses on its way in, so a query
+ * needs no column filter: one would slow a long search by a fifth. */
+#define ACTOR_MARK 0x10fffd
+#define ACTOR_MARK_UTF8 "\xf4\x8f\xbf\xbd"
 #define BLANKS " \t\r\n"
 
 /* These scripts put no spaces between words. Each character is indexed as a word of its own, and a
@@ -57,8 +61,8 @@ static void append_words(struct buffer *out, const char *text, size_t length)
         size = character < 0x80 ? 1 : text_decode_utf8(text, length, &character);
         if (character == ESCAPE) {
             size = escape_length(text, length);
-        } else if (!size || character < ' ' || character == 0x7f) {
-            size = 1;
+        } else if (!size || character < ' ' || character == 0x7f || character == ACTOR_MARK) {
+            size = MAX(size, 1);
             buffer_put_u8(out, ' ');
         } else if (stands_alone(character)) {
             buffer_printf(out, WORD_BREAK "%.*s" WORD_BREAK, (int)size, text);
@@ -93,6 +97,7 @@ void words_of_event(struct buffer *out, const json_t *data)
 /* A hash, so that a name is one word whatever it holds, and matches only as a whole. */
 static void append_actor_word(struct buffer *out, const char *name)
 {
+    buffer_append_text(out, ACTOR_MARK_UTF8);
     buffer_append(out, crypto_sha256(name, strlen(name)).text, ACTOR_WORD_LENGTH);
     buffer_put_u8(out, ' ');
 }
@@ -108,19 +113,23 @@ void words_of_actor(struct buffer *out, const json_t *actor)
 }
 
 /* Takes a word or a quoted phrase from `text` and returns what follows it. */
-static const char *append_phrase(struct buffer *out, const char *text)
+static const char *append_phrase(struct buffer *out, const char *text, bool *has_prefix)
 {
     bool quoted = *text == '"';
     text += quoted;
     size_t length = strcspn(text, quoted ? "\"" : "\"" BLANKS);
     buffer_put_u8(out, '"');
     append_words(out, text, length);
-    buffer_append_text(out, length > 1 && text[length - 1] == '*' ? "\" * " : "\" ");
+    bool is_prefix = length > 1 && text[length - 1] == '*';
+    *has_prefix |= is_prefix;
+    buffer_append_text(out, is_prefix ? "\" * " : "\" ");
     return text + length + (quoted && text[length]);
 }
 
-bool words_query(struct buffer *out, const char *text, const char *actor, struct error *err)
+bool words_query(struct buffer *out, const char *text, const char *actor, bool *has_prefix,
+                 struct error *err)
 {
+    *has_prefix = false;
     if (text && strlen(text) > QUERY_LENGTH_MAX)
         return error_set(err, ERROR_BAD_REQUEST, "q is longer than %d bytes", QUERY_LENGTH_MAX);
 
@@ -128,14 +137,10 @@ bool words_query(struct buffer *out, const char *text, const char *actor, struct
     while (text && *(text += strspn(text, BLANKS))) {
         if (words++ == QUERY_WORDS_MAX)
             return error_set(err, ERROR_BAD_REQUEST, "q has more than %d words", QUERY_WORDS_MAX);
-        if (words == 1)
-            buffer_append_text(out, "words : (");
-        text = append_phrase(out, text);
+        text = append_phrase(out, text, has_prefix);
     }
-    if (words)
-        buffer_append_text(out, actor ? ") AND " : ")");
     if (actor) {
-        buffer_append_text(out, "actor : ");
+        buffer_append_text(out, words ? "AND " : "");
         append_actor_word(out, actor);
     }
     return true;

@@ -12,6 +12,7 @@ void words_of_actor(struct buffer *out, const json_t *actor);
 
 /* Appends an FTS5 query. No character of `text` is syntax except quotes around a phrase and a star
  * after a word. Either `text` or `actor` may be NULL. */
-bool words_query(struct buffer *out, const char *text, const char *actor, struct error *err);
+bool words_query(struct buffer *out, const char *text, const char *actor, bool *has_prefix,
+                 struct error *err);
 /* Indexed text as a person would read it. */
 json_t *words_to_snippet(const char *indexed);

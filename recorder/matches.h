@@ -1,0 +1,27 @@
+/* The events that match a full-text query, replay by replay from the newest. It needs a
+ * transaction, which is to be rolled back. */
+#pragma once
+
+#include "recorder/catalog.h"
+
+#define MATCHES_PER_REPLAY 10
+
+struct matches {
+    struct index *index;
+    const char *query;
+    sqlite3_stmt *sweep; /* only for a query with a prefix */
+    int64_t swept_to;    /* the id that it stands at, or -1 at its end */
+};
+
+/* Borrows `query`. No replay with a number above `most` will be asked about. */
+struct matches matches_open(struct index *index, const char *query, bool has_prefix, int64_t most);
+/* Harmless on a zeroed one. */
+void matches_close(struct matches *matches);
+
+/* From call to call of these two, the numbers must not rise. */
+
+/* The highest number up to `most` whose replay has a match, or -1. */
+int64_t matches_next_replay(struct matches *matches, int64_t most);
+/* The replay's first hits from the event id `first` to `last`: up to one more than are shown. */
+json_t *matches_in(struct matches *matches, const struct replay *replay, int64_t first,
+                   int64_t last);
