@@ -165,13 +165,13 @@ class MockS3(Store):
 class Seaweed(Store):
     """SeaweedFS's `weed`, with an empty bucket."""
 
-    def __init__(self, folder, program="weed"):
+    def __init__(self, folder, program="weed", address="127.0.0.1"):
         with contextlib.ExitStack() as stack:
             ports = {
                 f"-{part}.{kind}": stack.enter_context(
                     socket.create_server(("127.0.0.1", 0))).getsockname()[1]
                 for part in ("master", "volume", "filer", "s3") for kind in ("port", "port.grpc")}
-        super().__init__(folder, f"http://127.0.0.1:{ports['-s3.port']}")
+        super().__init__(folder, f"http://{address}:{ports['-s3.port']}")
         data, config = folder / "seaweed", folder / "seaweed.json"
         data.mkdir()
         config.write_text(json.dumps({"identities": [{
@@ -179,8 +179,8 @@ class Seaweed(Store):
             "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]}]}))
         with (folder / "seaweed.log").open("wb") as log:
             self.process = subprocess.Popen(
-                [program, "server", "-s3", f"-dir={data}", f"-s3.config={config}", "-ip=127.0.0.1",
-                 "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64",
+                [program, "server", "-s3", f"-dir={data}", f"-s3.config={config}",
+                 f"-ip={address}", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64",
                  *(f"{flag}={port}" for flag, port in ports.items())],
                 cwd=data, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         try:
