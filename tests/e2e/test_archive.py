@@ -1,0 +1,283 @@
+"""Replays in S3-compatible storage. With DESKBOX_TEST_WEED=PATH, the store is a real SeaweedFS."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import replay_reader
+from harness.s3 import MockS3, Seaweed
+from harness.server import BUILD, DESKBOX, ROOT, decode, refused, wait_until
+
+WEED = os.environ.get("DESKBOX_TEST_WEED")
+FIXTURES = ROOT / "tests/fixtures"
+
+
+@pytest.fixture
+def mock(tmp_path):
+    with MockS3(tmp_path) as store:
+        yield store
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Seaweed(tmp_path, WEED) if WEED else MockS3(tmp_path) as store:
+        yield store
+
+
+def restart(server, how=signal.SIGINT):
+    """A server that starts looks for other servers' changes at once."""
+    server.stop(how)
+    server.start()
+
+
+def give_replays(server, count):
+    """Sealed replays of four events, named events-0 and so on, with no need for a guest."""
+    server.stop()
+    folder = server.data / "replays"
+    subprocess.run([BUILD / "bench/replay_maker", "events", folder, str(count), "4"], check=True)
+    for file in folder.iterdir():
+        os.chown(file, folder.stat().st_uid, folder.stat().st_gid)
+    server.start()
+    return [f"/v1/replays/events-{number}" for number in range(count)]
+
+
+def await_archived(server, *paths):
+    wait_until(lambda: all(server.admin.get(path)["archived"] for path in paths))
+
+
+def card(store, path):
+    return json.loads(store.get(f"{path.removeprefix('/v1/')}.json"))
+
+
+def archived_records(store, path):
+    """Read and verified with nothing but the bucket."""
+    keys = [store.get(name).decode() for name in store.objects() if name.startswith("keys/")]
+    return replay_reader.read(store.get(f"{path.removeprefix('/v1/')}.replay"), keys)
+
+
+def erased_in(store, path):
+    return [record.seq for record in archived_records(store, path) if record.content is None]
+
+
+def ids(client, route, **query):
+    return [replay["id"] for replay in client.items(route, **query)]
+
+
+def logged(server):
+    return [(entry["type"], entry["actor"]["subject"])
+            for entry in server.auditor.items("/v1/replay-log") if "replay" in entry["data"]]
+
+
+def test_a_replay_outlives_its_server(start_server, store, tmp_path):
+    gone, heir = start_server(*store.flags), start_server(*store.flags)
+    session = gone.admin.create(labels={"job": "outlive"})
+    session.run("echo quinquagenarian")
+    shot, path = session.call("screenshot"), f"/v1/replays/{session.id}"
+    gone.admin.delete(session.path)
+    await_archived(gone, path)
+    events, description = gone.events(session), gone.admin.get(path)
+    gone.stop()
+    shutil.rmtree(gone.data)
+
+    stranger = heir.admin.mint("admin", project="elsewhere", subject="stranger")
+    assert ids(stranger, "/v1/replay-archive") == []
+    assert stranger.request("GET", path).status_code == 404
+    assert not list(heir.data.rglob(f"{session.id}*"))
+
+    assert heir.auditor.items("/v1/replay-archive") == [description]
+    assert heir.auditor.get(f"{path}/verify")["verdict"] == "intact"
+    assert heir.events(session) == events
+    assert decode(heir.auditor.checked("GET", f"{path}/frame?seq={shot['seq']}").content) == decode(
+        shot)
+    assert ids(heir.auditor, "/v1/replays", q="quinquagenarian") == [session.id]
+    file, keys = tmp_path / "replay", tmp_path / "keys"
+    heir.command("replay", "download", session.id, "--output", file, check=True)
+    keys.write_text(heir.command("replay", "keys").stdout)
+    heir.command("replay", "verify", file, "--key", keys, check=True)
+
+
+def test_holds_erasures_and_deletions_reach_every_copy(start_server, store):
+    owner, other = start_server(*store.flags), start_server(*store.flags)
+    first, second = give_replays(owner, 2)
+    await_archived(owner, first, second)
+    clerk = other.admin.mint("admin", subject="clerk")
+
+    clerk.put(f"{first}/hold", {"reason": "case 7"})
+    wait_until(lambda: card(store, first)["replay"]["hold"])
+    with refused("conflict", "legal hold"):
+        owner.admin.delete(first)
+    assert owner.admin.get(first)["hold"]["reason"] == "case 7"
+    clerk.delete(f"{first}/hold")
+    wait_until(lambda: not card(store, first)["replay"]["hold"])
+
+    owner.admin.post("/v1/replay-keys")
+    owner.admin.post(f"{first}/erase", seq=1)
+    await_archived(owner, first)
+    assert erased_in(store, first) == [1]
+    clerk.post(f"{first}/erase", seq=2)
+    await_archived(other, first)
+    assert erased_in(store, first) == [1, 2]
+
+    clerk.delete(second, reason="asked to")
+    wait_until(lambda: [name for name in store.objects() if "events-1" in name and not
+                        name.startswith("changes/")] == ["replays/events-1.json"])
+    assert card(store, second)["deleted"]["actor"]["subject"] == "clerk"
+    assert clerk.request("GET", second).status_code == 404
+
+    # Nobody asks the owner, and it follows all the same.
+    wait_until(lambda: any(name.endswith(".events-1") for name in store.objects()))
+    restart(owner)
+    file = owner.data / "replays/events-0.replay"
+    wait_until(lambda: file.read_bytes() == store.get("replays/events-0.replay")
+               and ids(owner.auditor, "/v1/replays") == ["events-0"])
+    assert [what for what, who in logged(owner) if who == "clerk"] == [
+        "replay.held", "replay.released", "replay.erased", "replay.deleted"]
+    assert ids(owner.auditor, "/v1/replay-archive") == ["events-0"]
+
+
+def test_the_list_pages_and_retention_spares_what_is_held(start_server, store):
+    server = start_server(*store.flags)
+    paths = give_replays(server, 7)
+    await_archived(server, *paths)
+    listed = server.auditor.items("/v1/replay-archive", limit=2)
+    times = [replay["started_at"] for replay in listed]
+    assert len({replay["id"] for replay in listed}) == 7 and times == sorted(times, reverse=True)
+    assert server.auditor.items("/v1/replay-archive", **{"from": times[4], "to": times[2]}) == [
+        replay for replay in listed if times[4] <= replay["started_at"] <= times[2]]
+
+    server.admin.put(f"{paths[3]}/hold", {})
+
+    def expired():
+        server.admin.put("/v1/replay-retention", {"archive_max_age_s": 1})
+        time.sleep(0.2)
+        return ids(server.auditor, "/v1/replays") == ["events-3"]
+    wait_until(expired)
+    assert ids(server.auditor, "/v1/replay-archive") == ["events-3"]
+    assert [name for name in store.objects() if name.endswith(".replay")] == [
+        "replays/events-3.replay"]
+
+
+def test_nothing_is_dropped_or_forgotten_while_the_store_is_down(start_server, mock):
+    mock.refuses = lambda verb, name: verb == "PUT" and name.endswith(".json")
+    server = start_server(*mock.flags)
+    kept, deleted = give_replays(server, 2)
+    wait_until(lambda: "SlowDown" in server.log.read_text())
+    server.admin.put("/v1/replay-retention", {"max_bytes": 1})
+    assert [replay["archived"] for replay in server.admin.items("/v1/replays")] == [False, False]
+    server.admin.put("/v1/replay-retention", {})
+
+    mock.refuses = lambda verb, name: False
+    await_archived(server, kept, deleted)
+    mock.refuses = lambda verb, name: True
+    with refused("unavailable", "hold through another server"):
+        server.admin.delete(deleted)
+    mock.refuses = lambda verb, name: verb != "GET"
+    server.admin.delete(deleted)
+    server.admin.put(f"{kept}/hold", {"reason": "meanwhile"})
+    assert server.admin.request("GET", deleted).status_code == 503
+
+    server.stop(signal.SIGKILL)
+    mock.refuses = lambda verb, name: False
+    server.start()
+    wait_until(lambda: card(mock, kept)["replay"]["hold"])
+    assert "replays/events-1.replay" not in mock.objects()
+
+    server.admin.delete(f"{kept}/hold")
+    server.admin.put("/v1/replay-retention", {"max_bytes": 1})
+    assert ids(server.auditor, "/v1/replays") == []
+    assert logged(server)[-1] == ("replay.evicted", "retention")
+    assert server.auditor.get(f"{kept}/verify")["verdict"] == "intact"
+
+
+def test_erasures_made_apart_are_both_kept(start_server, mock):
+    owner, other = start_server(*mock.flags), start_server(*mock.flags)
+    path, = give_replays(owner, 1)
+    await_archived(owner, path)
+    mock.refuses = lambda verb, name: verb == "PUT"
+    owner.admin.post(f"{path}/erase", seq=1)
+    other.admin.post(f"{path}/erase", seq=3)
+    owner.stop()
+    mock.refuses = lambda verb, name: False
+    await_archived(other, path)
+    assert erased_in(mock, path) == [3]
+    owner.start()
+    await_archived(owner, path)
+    assert erased_in(mock, path) == [1, 3]
+
+
+def test_a_changed_copy_in_the_bucket_is_found_out(start_server, mock):
+    owner = start_server(*mock.flags)
+    flipped, cut, garbled = paths = give_replays(owner, 3)
+    await_archived(owner, *paths)
+    data = bytearray(mock.get("replays/events-0.replay"))
+    data[archived_records(mock, flipped)[2].end - 1] ^= 1
+    mock.put("replays/events-0.replay", bytes(data))
+    short = mock.get("replays/events-1.replay")[:archived_records(mock, cut)[3].offset]
+    mock.put("replays/events-1.replay", short)
+    mock.put("replays/events-2.json", b"{]")
+
+    other = start_server(*mock.flags)
+    assert other.auditor.get(f"{flipped}/verify")["verdict"] == "altered"
+    with refused("wrong_state", "cut short"):
+        other.auditor.get(f"{cut}/verify")
+    assert mock.get("replays/events-1.replay") == short
+    with refused("wrong_state", "damaged"):
+        other.auditor.get(garbled)
+    assert sorted(ids(other.auditor, "/v1/replay-archive")) == ["events-0", "events-1"]
+
+
+def test_progress_that_is_ahead_of_a_restored_journal_loses_no_hold(start_server, mock):
+    server = start_server(*mock.flags)
+    path, = give_replays(server, 1)
+    await_archived(server, path)
+    server.stop()
+    progress = (FIXTURES / "archive-1/archive.json").read_text()
+    (server.data / "replays/archive.json").write_text(
+        progress.replace("http://127.0.0.1:35223", mock.url))
+    server.start()
+    server.admin.put(f"{path}/hold", {})
+    wait_until(lambda: card(mock, path)["replay"]["hold"])
+
+
+def test_the_first_layout_is_read_over_tls(start_server, site_authority, tmp_path):
+    with MockS3(tmp_path, site_authority.context("s3.test", "127.0.0.1")) as store:
+        for file in (FIXTURES / "archive-1/bucket").rglob("*.*"):
+            store.stored[f"fleet/one/{file.relative_to(FIXTURES / 'archive-1/bucket')}"] = (
+                file.read_bytes())
+        with refused("unavailable", "certificate"):
+            start_server(*store.flags).auditor.get("/v1/replay-archive")
+        server = start_server(*store.flags, "--archive-ca", site_authority.file)
+        replay, = server.auditor.items("/v1/replay-archive")
+        path = f"/v1/replays/{replay['id']}"
+        assert server.auditor.get(f"{path}/verify")["verdict"] == "intact"
+        assert server.auditor.get(path)["hold"] == replay["hold"] is not None
+
+
+@pytest.mark.parametrize("flags, credentials, saying", [
+    (["--archive-endpoint", "s3.test"], None, "--archive-endpoint takes"),
+    (["--archive-endpoint", "http://s3.test/bucket"], None, "no path"),
+    (["--archive-bucket", "a?b"], None, "--archive-bucket takes"),
+    (["--archive-prefix", "a/../b"], None, "--archive-prefix takes"),
+    ([], "aws_access_key_id = A", "needs the lines"),
+    ([], "[a]\naws_access_key_id=A\n[b]\naws_access_key_id=B", "keep one profile"),
+])
+def test_bad_settings_name_their_cause(mock, tmp_path, flags, credentials, saying):
+    if credentials:
+        (tmp_path / "s3-credentials").write_text(credentials)
+    options = dict(zip((mock.flags + flags)[::2], (mock.flags + flags)[1::2]))
+    result = subprocess.run(
+        [DESKBOX, "serve", "--data-dir", tmp_path / "data", "--listen", "127.0.0.1:0",
+         *(word for option in options.items() for word in option)],
+        capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2 and saying in result.stderr
+
+
+def test_credentials_may_be_variables_and_wrong_ones_are_named(start_server, mock, tmp_path):
+    (tmp_path / "s3-credentials").write_bytes(
+        b"\xef\xbb\xbfexport AWS_ACCESS_KEY_ID=DESKBOXTEST\r\nAWS_SECRET_ACCESS_KEY='wrong'\r\n")
+    with refused("unavailable", "403 SignatureDoesNotMatch"):
+        start_server(*mock.flags).auditor.get("/v1/replay-archive")
