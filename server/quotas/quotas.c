@@ -1,5 +1,8 @@
 #include "server/quotas/quotas.h"
 
+#include "server/api/request.h"
+#include "server/fleet/fleet.h"
+#include "server/jobs.h"
 #include "server/machine/size.h"
 #include "server/store/database.h"
 
@@ -126,16 +129,35 @@ static void get_quota(struct server *server, struct request *request)
     respond_outcome(request, allowed ? describe(server, project, &err) : NULL, &err);
 }
 
+static void on_quota_shared(void *owner, json_t *outcome)
+{
+    struct request *request = owner;
+    struct error err;
+    json_t *answer = outcome_failed(outcome, &err)
+                         ? NULL
+                         : describe(request->server, request_part(request, "name"), &err);
+    json_object_update(answer, outcome);
+    respond_outcome(request, answer, &err);
+}
+
 static void put_quota(struct server *server, struct request *request)
 {
     const struct token *token = request_token(request);
     const char *project = request_part(request, "name");
     struct error err;
-    bool stored = (token->crosses_projects ||
-                   error_set(&err, ERROR_FORBIDDEN, "only the first admin token sets quotas")) &&
-                  token_check_project(token, project, &err) &&
-                  database_run(server->database, "INSERT OR REPLACE INTO quotas VALUES (?, ?)",
-                               json_pack("[s O]", project, request_body(request)), &err);
+    bool allowed = (token->crosses_projects ||
+                    error_set(&err, ERROR_FORBIDDEN, "only the first admin token sets quotas")) &&
+                   token_check_project(token, project, &err);
+    if (allowed && server->fleet) {
+        fleet_share(server->fleet,
+                    json_pack("{ss ss ss sO}", "kind", "quota", "project", project, "name", project,
+                              "document", request_body(request)),
+                    json_object(), on_quota_shared, request);
+        return;
+    }
+    bool stored =
+        allowed && database_run(server->database, "INSERT OR REPLACE INTO quotas VALUES (?, ?)",
+                                json_pack("[s O]", project, request_body(request)), &err);
     respond_outcome(request, stored ? describe(server, project, &err) : NULL, &err);
 }
 
