@@ -98,6 +98,31 @@ def test_wall_starts_shows_and_ends_a_session(flow, server):
     assert (session["state"], session["labels"]) == ("ended", {"name": "Quarterly report"})
 
 
+def test_pause_extend_and_reset(flow, desk):
+    session = desk()
+    session.run("touch before")
+    flow("pauseExtendReset", session)
+    assert "before" not in session.run("ls")
+
+
+def test_profiles(flow, server):
+    session = server.admin.get(f"/v1/sessions/{flow('profiles')}")
+    assert (session["size"], session["locale"], session["profile_save"]["saved"]) == (
+        "small", "sv-SE", True)
+    assert server.admin.items("/v1/profiles") == []
+
+
+def test_snapshot_and_fork_emulated(flow, desk, vm_server):
+    session = desk(isolation="emulated")
+    flow("snapshotAndFork", session, url=vm_server.url, api=vm_server.url,
+         admin=vm_server.admin.token)
+    assert vm_server.admin.items("/v1/snapshots", session=session.id) == []
+
+
+def test_a_missing_node_is_announced(flow):
+    flow("missingNodes")
+
+
 def test_viewer_sees_the_pointer_and_the_feed(flow, desk, sites):
     blocked = sites.add("blocked.test", {"/": "Hello"})
     session = desk(policy={"egress": {"rules": [{"action": "allow", "host": "desk.test"}]}})

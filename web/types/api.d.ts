@@ -25,6 +25,28 @@ export interface HelpRequest {
   since: string;
 }
 
+/** An event of a session, at which a snapshot or a fork copied it. */
+export interface Moment {
+  session: string;
+  seq: number;
+}
+
+export interface Snapshot extends Moment {
+  id: string;
+  name: string | null;
+  subject: string;
+  isolation: string;
+  bytes: number;
+  created_at: string;
+}
+
+export interface Profile {
+  name: string;
+  bytes: number;
+  saved_at: string;
+  sessions: { id: string; read_only: boolean }[];
+}
+
 export interface Session {
   id: string;
   state: string;
@@ -37,6 +59,14 @@ export interface Session {
   policy: unknown;
   created_at: string;
   expires_at: string;
+  idle_timeout_s: number;
+  on_disk?: boolean;
+  parent?: Moment | null;
+  profile?: string | null;
+  profile_read_only?: boolean;
+  profile_save?: { saved: boolean; error?: string } | null;
+  timezone?: string | null;
+  locale?: string | null;
   end_reason?: string | null;
   seq?: number;
   page?: { url: string; title: string } | null;

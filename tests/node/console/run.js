@@ -5,12 +5,15 @@ import { json } from "node:stream/consumers";
 
 import * as access from "./access.js";
 import * as inbox from "./inbox.js";
+import * as lifecycle from "./lifecycle.js";
 import * as replays from "./replays.js";
 import * as takeover from "./takeover.js";
 import { Visit } from "./visit.js";
 import * as wall from "./wall.js";
 
-const flow = { ...access, ...inbox, ...replays, ...takeover, ...wall }[process.argv[2]];
+const flow = { ...access, ...inbox, ...lifecycle, ...replays, ...takeover, ...wall }[
+  process.argv[2]
+];
 if (!flow) throw new Error(`There is no flow named ${process.argv[2]}`);
 const args = await json(process.stdin);
 const visit = await Visit.start(args);

@@ -6,6 +6,7 @@ import { keepConnected } from "./timing.js";
 const API_ROOT = new URL("../../v1/", import.meta.url);
 const PAGE_SIZE = 1000;
 const MAX_PAGES = 10;
+const GATHERED_LISTS = ["sessions", "replays"];
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 /** @typedef {{query?: Query, body?: object, signal?: AbortSignal}} Options */
@@ -64,6 +65,11 @@ export class Api {
   #token;
   /** Called when the token turns out to have expired or been revoked. */
   onUnauthorized = () => {};
+  /**
+   * Called after each list that a fleet gathers from its nodes, with those that did not answer.
+   * @type {(nodes: string[]) => void}
+   */
+  onMissingNodes = () => {};
 
   /** @param {string} token */
   constructor(token) {
@@ -100,7 +106,9 @@ export class Api {
    * @returns {Promise<any>}
    */
   async get(route, options) {
-    return (await this.request("GET", route, options)).json();
+    const answer = await (await this.request("GET", route, options)).json();
+    if (GATHERED_LISTS.includes(route)) this.onMissingNodes(answer.missing_nodes ?? []);
+    return answer;
   }
 
   /**
@@ -155,7 +163,9 @@ export class Api {
    * @param {Query} [query]
    */
   async socketUrl(route, query) {
-    const { ticket } = await this.post("tickets");
+    // In a fleet the ticket must come from the session's own node.
+    const session = /^sessions\/([^/]+)/.exec(route)?.[1];
+    const { ticket } = await this.post("tickets", { session });
     const url = urlOf(route, { ...query, ticket });
     url.protocol = url.protocol.replace("http", "ws");
     return url.href;

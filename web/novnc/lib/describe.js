@@ -1,9 +1,9 @@
 // Events in plain words, for the live feed and the player. An event or method that is not in the
 // tables still gets a line, under its own name.
 
-import { actorName, bytes, plural, shorten } from "./format.js";
+import { actorName, bytes, dateAndTime, plural, shorten } from "./format.js";
 
-/** @import { Approval, SessionEvent } from "../../types/api.js" */
+/** @import { Approval, Session, SessionEvent } from "../../types/api.js" */
 /** @import { IconName } from "./icons.js" */
 
 /** @typedef {"actions" | "network" | "files" | "people" | "system"} Group */
@@ -89,6 +89,12 @@ const CALLS = {
   request_help: null,
   takeover: null,
   handback: null,
+  pause: null,
+  resume: null,
+  reset: null,
+  extend: null,
+  snapshot: null,
+  fork: null,
 };
 
 /**
@@ -168,7 +174,44 @@ const EVENTS = {
   call: called,
   result: returned,
   screenshot: () => ({ icon: "camera", text: "Looked at the screen" }),
-  "session.started": () => ({ icon: "power", text: "The session started" }),
+  "session.started": (d) => ({
+    icon: "power",
+    text: "The session started",
+    detail: d.parent && `As a copy of ${d.parent.session}`,
+  }),
+  "session.paused": (d, who) => ({
+    icon: "pause",
+    text: `${who} paused the session${d.on_disk ? " and moved it to disk" : ""}`,
+  }),
+  "session.resumed": () => ({ icon: "play", text: "The session resumed" }),
+  "session.reset": (d, who) => ({ icon: "reset", tone: "warn", text: `${who} reset the desktop` }),
+  "session.extended": (d, who) => ({
+    icon: "clock",
+    text: `${who} extended the session`,
+    detail: `Until ${dateAndTime(d.expires_at)}`,
+  }),
+  "session.forked": (d, who) => ({
+    icon: "fork",
+    text: `${who} forked it into ${plural(d.children.length, "session")}`,
+    detail: d.children.join(", "),
+  }),
+  "snapshot.created": (d, who) => ({
+    icon: "layers",
+    text: `${who} took a snapshot`,
+    detail: d.name ?? d.id,
+  }),
+  "profile.restored": (d) => ({ icon: "person", text: `Restored the profile ${d.name}` }),
+  "profile.saved": (d) => ({
+    icon: "check",
+    tone: "good",
+    text: `Saved the profile ${d.name} (${bytes(d.bytes)})`,
+  }),
+  "profile.failed": (d) => ({
+    icon: "alert",
+    tone: "bad",
+    text: `The profile ${d.name} was not saved`,
+    detail: d.message,
+  }),
   "session.ended": (d) => ({ icon: "power", text: "The session ended", detail: d.reason }),
   "page.navigated": (d) => ({
     icon: "globe",
@@ -317,7 +360,7 @@ export function undoneCall({ type, data }) {
 
 /**
  * What a session is waiting for, most urgent first.
- * @param {import("../../types/api.js").Session} session
+ * @param {Session} session
  */
 export function describeWaiting({ waiting }) {
   return [
@@ -325,4 +368,9 @@ export function describeWaiting({ waiting }) {
     waiting?.approvals ? plural(waiting.approvals, "approval") : "",
     waiting?.downloads ? plural(waiting.downloads, "download") : "",
   ].filter(Boolean);
+}
+
+/** @param {Session} session one whose profile could not be saved */
+export function unsavedProfile({ profile, profile_save }) {
+  return shorten(`The profile ${profile} was not saved: ${profile_save?.error}.`, MAX_DETAIL);
 }

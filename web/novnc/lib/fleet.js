@@ -12,7 +12,8 @@ import { coalesce, every, sleep } from "./timing.js";
 const LIVE_STATES = ["starting", "running", "paused"];
 const POLL_MS = 20_000;
 const MIN_REFRESH_INTERVAL_MS = 200;
-const STATE_CHANGES = /^(session|approval|download|help|page|policy)\.|^control\.(?!input)/;
+const STATE_CHANGES =
+  /^(session|approval|download|help|page|policy|snapshot|fleet)\.|^control\.(?!input)/;
 
 /** @param {string} type an event's type */
 export function changesState(type) {

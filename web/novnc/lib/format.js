@@ -1,6 +1,6 @@
 // Numbers, times and names as people read them.
 
-/** @import { Actor, Session } from "../../types/api.js" */
+/** @import { Actor, Session, Snapshot } from "../../types/api.js" */
 
 const BYTE_UNITS = ["B", "KB", "MB", "GB", "TB"];
 
@@ -68,6 +68,11 @@ export function shorten(text, length) {
  */
 export function sessionName(session) {
   return visible(session.labels?.name || session.id);
+}
+
+/** @param {Snapshot} snapshot */
+export function snapshotName(snapshot) {
+  return visible(snapshot.name || snapshot.id);
 }
 
 /** @param {Actor | null | undefined} actor */

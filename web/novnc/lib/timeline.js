@@ -5,7 +5,7 @@ import { path } from "./api.js";
 import { describe, undoneCall } from "./describe.js";
 import { gestureOf } from "./gesture.js";
 
-/** @import { ReplayEvent } from "../../types/api.js" */
+/** @import { Moment, ReplayEvent } from "../../types/api.js" */
 /** @import { Gesture } from "./gesture.js" */
 /** @import { Api } from "./api.js" */
 /** @import { Line } from "./describe.js" */
@@ -59,6 +59,8 @@ export class Timeline {
   /** @type {(Gesture & {at: number})[]} where a person moved the pointer, which has no line */
   #pointers = [];
   duration = 0;
+  /** @type {Moment | null} what the session is a copy of */
+  parent = null;
 
   #api;
   #route;
@@ -112,6 +114,7 @@ export class Timeline {
   /** @param {ReplayEvent} event */
   #add(event) {
     this.#lastSeq = event.seq;
+    if (event.type === "session.started") this.parent = event.data?.parent ?? null;
     if (event.type === "pointer" && !event.erased) {
       this.#pointers.push({
         at: event.at_ms,

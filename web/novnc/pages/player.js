@@ -7,7 +7,7 @@ import { Playback } from "../lib/playback.js";
 import { linkTo, replaceRoute } from "../lib/route.js";
 import { Timeline } from "../lib/timeline.js";
 import { coalesce, sleep } from "../lib/timing.js";
-import { badge, isolationBadge, labelBadges } from "../parts/badges.js";
+import { badge, isolationBadge, labelBadges, originBadge } from "../parts/badges.js";
 import { button, copyText, loading, placeholder, tool } from "../parts/controls.js";
 import { EventList } from "../parts/event-list.js";
 import { openDelete, openExport, openHold, openRecord } from "../parts/replay-dialogs.js";
@@ -36,8 +36,9 @@ const VERDICTS = {
  * @param {Replay} replay
  * @param {Check} check
  * @param {string} unreadable
+ * @param {HTMLElement | null} origin
  */
-function titleOf(replay, { verdict, message }, unreadable) {
+function titleOf(replay, { verdict, message }, unreadable, origin) {
   const [text, look] = VERDICTS[verdict] ?? VERDICTS.failed;
   const { hold } = replay;
   return [
@@ -50,6 +51,7 @@ function titleOf(replay, { verdict, message }, unreadable) {
       hold && badge("Legal hold", { icon: "lock", tone: "human", title: hold.reason ?? "" }),
       isolationBadge(replay.isolation),
       badge(dateAndTime(replay.started_at), { tone: "outline" }),
+      origin,
       ...labelBadges(replay.labels),
     ),
     h(
@@ -123,12 +125,20 @@ class Player {
     if (!this.#signal.aborted && !this.#playback.playing) replaceRoute(this.#moment());
   });
 
-  #showTitle = slot(this.#title, (/** @type {unknown} */ _state) =>
-    titleOf(this.#replay, this.#check, this.#unreadable),
-  );
+  #showTitle = slot(this.#title, (/** @type {unknown} */ _state) => {
+    const parent = this.#timeline.parent;
+    const origin = parent && originBadge(this.#context.me, parent);
+    return titleOf(this.#replay, this.#check, this.#unreadable, origin);
+  });
 
   #render() {
-    this.#showTitle([this.#replay.state, this.#replay.hold, this.#check, this.#unreadable]);
+    this.#showTitle([
+      this.#replay.state,
+      this.#replay.hold,
+      this.#check,
+      this.#unreadable,
+      this.#timeline.parent,
+    ]);
   }
 
   /** Reads what is new in the replay. */

@@ -1,5 +1,6 @@
 // One session: its screen, what it is doing, what it is waiting for, and the means to step in.
 
+import { unsavedProfile } from "../lib/describe.js";
 import { fill, h, keyedList, slot } from "../lib/dom.js";
 import { messageOf, sessionName, shorten, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -7,7 +8,13 @@ import { holdsControl, isOver, may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { watchSession } from "../lib/session-watch.js";
 import { approvalCard } from "../parts/approval-card.js";
-import { badge, controllerBadge, isolationBadge, labelBadges } from "../parts/badges.js";
+import {
+  badge,
+  controllerBadge,
+  isolationBadge,
+  labelBadges,
+  setupBadges,
+} from "../parts/badges.js";
 import { clipboardPanel } from "../parts/clipboard-panel.js";
 import { controlBar } from "../parts/control-bar.js";
 import { loading, placeholder, tool } from "../parts/controls.js";
@@ -15,6 +22,7 @@ import { downloadRow } from "../parts/download-row.js";
 import { FEED_LINES, Feed } from "../parts/feed.js";
 import { filesPanel } from "../parts/files-panel.js";
 import { keyBar } from "../parts/key-bar.js";
+import { lifecycleTools } from "../parts/lifecycle.js";
 import { LiveView } from "../parts/live-view.js";
 import { openEndSession, openShare } from "../parts/session-dialogs.js";
 import { tabs } from "../parts/tabs.js";
@@ -63,8 +71,10 @@ function heading(context, view, terminal) {
         controllerBadge(me, session),
         isolationBadge(session.isolation),
         typeof policy === "string" && badge(visible(`policy: ${policy}`), { tone: "outline" }),
+        ...setupBadges(me, session),
         ...labelBadges(session.labels),
       ),
+      Boolean(session.profile_save?.error) && h("p", { class: "problem" }, unsavedProfile(session)),
     );
     showTools({ over: isOver(session), mine: holdsControl(me, session) });
   }
@@ -114,6 +124,7 @@ export function sessionPage(context, route, signal) {
   const keys = keyBar(view);
   const terminal = new TerminalDrawer(api, id, signal);
   const head = heading(context, view, terminal);
+  const lifecycle = lifecycleTools(context, () => refresh());
   const waiting = waitingList(context, id, signal);
   const feed = new Feed(signal);
   const files = filesPanel(context, id, signal);
@@ -131,7 +142,14 @@ export function sessionPage(context, route, signal) {
     ...(may(me, "operate") ? operatorTabs : []),
   ]);
   const layout = [
-    h("header", { class: "page-header" }, head.title, head.tools, control.element),
+    h(
+      "header",
+      { class: "page-header" },
+      head.title,
+      lifecycle.element,
+      head.tools,
+      control.element,
+    ),
     h("div", { class: "workspace-main" }, view.element, keys, terminal.element),
     h("aside", { class: "workspace-side" }, waiting.element, side),
   ];
@@ -145,6 +163,7 @@ export function sessionPage(context, route, signal) {
       if (!layout[0].isConnected) fill(element, ...layout);
       element.classList.toggle("over", isOver(session));
       head.update(session);
+      lifecycle.update(session);
       control.update(session);
       view.update(session);
       waiting.showHelp(session.waiting?.help?.message);

@@ -8,7 +8,8 @@ import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { badge, controllerBadge, isolationBadge, labelBadges } from "../parts/badges.js";
 import { button, checkbox, failure, loading, placeholder, tool } from "../parts/controls.js";
-import { openEndSession, openNewSession } from "../parts/session-dialogs.js";
+import { openNewSession } from "../parts/new-session.js";
+import { openEndSession } from "../parts/session-dialogs.js";
 import { thumbnail } from "../parts/thumbnail.js";
 
 /** @import { Session } from "../../types/api.js" */
@@ -59,6 +60,7 @@ function tile(context, first, signal) {
     update(session) {
       picture.update(session);
       element.classList.toggle("needs-person", needsPerson(session));
+      element.classList.toggle("paused", session.state === "paused");
       waiting.replaceChildren(
         ...describeWaiting(session).map((text) => badge(text, { tone: "urgent" })),
       );

@@ -1,11 +1,12 @@
-// The small tags that say how a session is isolated, who drives it and how it is labelled.
+// The small tags that say how a session is isolated and set up, who drives it and its labels.
 
 import { h } from "../lib/dom.js";
 import { actorName, shorten } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { holdsControl, isOver, isTakenOver } from "../lib/roles.js";
+import { holdsControl, isOver, isTakenOver, may } from "../lib/roles.js";
+import { linkTo } from "../lib/route.js";
 
-/** @import { Identity, Session } from "../../types/api.js" */
+/** @import { Identity, Moment, Session } from "../../types/api.js" */
 /** @import { IconName } from "../lib/icons.js" */
 
 /** @type {Record<string, string>} */
@@ -42,6 +43,9 @@ export function isolationBadge(level) {
  * @param {Session} session
  */
 export function controllerBadge(me, session) {
+  if (session.state === "paused") {
+    return badge(session.on_disk ? "Paused on disk" : "Paused", { icon: "pause", tone: "warn" });
+  }
   if (isOver(session) || session.state !== "running") {
     return badge(session.state, { icon: "power", tone: session.state === "failed" ? "bad" : "" });
   }
@@ -50,6 +54,31 @@ export function controllerBadge(me, session) {
   return session.controller.private
     ? badge(`${who} in private control`, { icon: "lock", tone: "human" })
     : badge(`${who} in control`, { icon: "person", tone: "human" });
+}
+
+/**
+ * The moment of another session that this was copied from, as a link for those who may see replays.
+ * @param {Identity} me
+ * @param {Moment} origin
+ */
+export function originBadge(me, { session, seq }) {
+  const element = badge(shorten(`From ${session}`, 60), { icon: "fork", tone: "outline" });
+  const link = { href: linkTo({ replay: session, seq }), title: "Open its replay at that moment" };
+  return may(me, "audit") ? h("a", { class: "badge-link", ...link }, element) : element;
+}
+
+/**
+ * What a session was given beyond the defaults.
+ * @param {Identity} me
+ * @param {Session} session
+ */
+export function setupBadges(me, { parent, profile, profile_read_only, timezone, locale }) {
+  const texts = [
+    profile && `profile: ${profile}${profile_read_only ? " (read-only)" : ""}`,
+    [timezone, locale].filter(Boolean).join(", "),
+  ];
+  const badges = texts.flatMap((text) => (text ? [badge(text, { tone: "outline" })] : []));
+  return parent ? [originBadge(me, parent), ...badges] : badges;
 }
 
 /**

@@ -46,9 +46,9 @@ export function controlBar({ api, me, signIn }, id, onChange) {
   }
 
   const element = h("div", { class: "control-bar" });
-  /** @type {(state: {running: boolean, mine: boolean, holder: string | null}) => void} */
-  const render = slot(element, ({ running, mine, holder }) => {
-    if (!running) return [];
+  /** @type {(state: {up: boolean, mine: boolean, holder: string | null}) => void} */
+  const render = slot(element, ({ up, mine, holder }) => {
+    if (!up) return [];
     if (!may(me, "operate")) return [button("Sign in to take over", signIn)];
     if (mine) return [note, button("Hand back", handBack, { kind: "primary", icon: "bot" })];
     const take = () => (holder ? confirmForce(holder) : takeOver(false));
@@ -61,7 +61,7 @@ export function controlBar({ api, me, signIn }, id, onChange) {
     update(session) {
       const hadFocus = element.contains(document.activeElement);
       render({
-        running: session.state === "running",
+        up: session.state === "running" || session.state === "paused",
         mine: holdsControl(me, session),
         holder: isTakenOver(session) ? actorName(session.controller) : null,
       });

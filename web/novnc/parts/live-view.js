@@ -64,6 +64,7 @@ export class LiveView {
   /** @type {"connecting" | "live" | "reconnecting"} */
   #status = "connecting";
   #interactive = false;
+  #paused = false;
   #actualSize = false;
 
   /**
@@ -84,7 +85,8 @@ export class LiveView {
     this.element.style.setProperty("--aspect", `${session.width} / ${session.height}`);
     this.#overlay.resize(session.width, session.height);
     if (isTakenOver(session) || isOver(session)) this.#overlay.show(null);
-    this.#interactive = holdsControl(this.#me, session);
+    this.#paused = session.state === "paused";
+    this.#interactive = holdsControl(this.#me, session) && !this.#paused;
     this.#obstacle = obstacle(this.#me, session);
     if (this.#obstacle) this.#disconnect();
     else this.#connect(session.id);
@@ -174,14 +176,14 @@ export class LiveView {
 
   #renderCover = slot(this.#cover, (/** @type {unknown} */ _state) => {
     if (this.#obstacle) return [placeholder(...this.#obstacle)];
-    if (this.#status === "live") return [];
+    if (this.#status === "live") return [this.#paused && placeholder("pause", "Paused")];
     return [loading(this.#status === "connecting" ? "Connecting…" : "Reconnecting…")];
   });
 
   #render() {
     this.element.dataset.state = this.#obstacle ? "unavailable" : this.#status;
     this.element.classList.toggle("interactive", this.#interactive);
-    this.#renderCover([this.#obstacle, this.#status]);
+    this.#renderCover([this.#obstacle, this.#status, this.#paused]);
     if (!this.#rfb) return;
     const panning = this.#interactive && this.#actualSize;
     this.#rfb.viewOnly = !this.#interactive;

@@ -1,16 +1,15 @@
-// The forms that start, share and end a session.
+// The forms that share and end a session.
 
 import { path } from "../lib/api.js";
+import { unsavedProfile } from "../lib/describe.js";
 import { h } from "../lib/dom.js";
 import { dateAndTime, sessionName } from "../lib/format.js";
-import { linkTo } from "../lib/route.js";
-import { copyText, field, select } from "./controls.js";
+import { copyText, field, select, toast } from "./controls.js";
 import { openDialog } from "./dialog.js";
 
 /** @import { Session } from "../../types/api.js" */
 /** @import { Context } from "./shell.js" */
 
-const DEFAULT_POLICY = "web";
 /** @type {[number, string][]} */
 const SHARE_LIFETIMES = [
   [900, "15 minutes"],
@@ -19,59 +18,23 @@ const SHARE_LIFETIMES = [
   [24 * 3600, "24 hours"],
 ];
 
-/** @param {string[]} names */
-const choiceOf = (names) => select(names.map((name) => [name, name]));
-
-/** @param {Context} context */
-export async function openNewSession({ api, me }) {
-  const [info, policies] = await Promise.all([
-    api.get("info"),
-    me.role === "admin" ? api.list("policies") : [],
-  ]);
-  const name = h("input", { maxlength: 60, placeholder: "Optional" });
-  const url = h("input", { type: "url", placeholder: "https://example.com" });
-  const policy = choiceOf([...new Set([DEFAULT_POLICY, ...policies.map((each) => each.name)])]);
-  const isolation = choiceOf(info.isolation);
-  // Only an admin can list the policies; any other token gets its own default.
-  policy.disabled = me.role !== "admin";
-
-  openDialog({
-    title: "New session",
-    body: [
-      field("Name", name),
-      field("Start page", url),
-      h(
-        "div",
-        { class: "columns" },
-        !policy.disabled && field("Policy", policy),
-        field("Isolation", isolation),
-      ),
-    ],
-    submit: "Start session",
-    async action() {
-      const session = await api.post("sessions", {
-        labels: name.value ? { name: name.value } : undefined,
-        url: url.value || undefined,
-        policy: policy.disabled ? undefined : policy.value,
-        isolation: isolation.value,
-      });
-      location.hash = linkTo({ session: session.id });
-    },
-  });
-}
-
 /**
  * @param {Context} context
  * @param {Session} session
  */
 export function openEndSession({ api, fleet }, session) {
+  const saves = Boolean(session.profile) && !session.profile_read_only;
   openDialog({
     title: `End ${sessionName(session)}?`,
-    body: [h("p", {}, "The desktop and its files are destroyed. The replay is kept.")],
+    body: [
+      h("p", {}, "The desktop and its files are destroyed. The replay is kept."),
+      saves && h("p", {}, `The browser's logins are saved in the profile ${session.profile}.`),
+    ],
     submit: "End session",
     danger: true,
     async action() {
-      await api.request("DELETE", path`sessions/${session.id}`);
+      const ended = await (await api.request("DELETE", path`sessions/${session.id}`)).json();
+      if (ended.profile_save?.error) toast(unsavedProfile(ended), "bad");
       await fleet.refresh();
     },
   });

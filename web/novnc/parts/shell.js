@@ -1,7 +1,7 @@
 // The frame around every page for someone who is signed in, and the choice of page.
 
 import { fill, h } from "../lib/dom.js";
-import { visible } from "../lib/format.js";
+import { plural, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { may } from "../lib/roles.js";
 import { currentRoute, linkTo } from "../lib/route.js";
@@ -9,6 +9,7 @@ import { toggleTheme } from "../lib/theme.js";
 import { inboxPage } from "../pages/inbox.js";
 import { playerPage } from "../pages/player.js";
 import { replaysPage } from "../pages/replays.js";
+import { savedPage } from "../pages/saved.js";
 import { sessionPage } from "../pages/session.js";
 import { wallPage } from "../pages/wall.js";
 import { button, placeholder, tool } from "./controls.js";
@@ -44,6 +45,7 @@ const SECTIONS = [
     pages: { sessions: wallPage, session: sessionPage },
   },
   { title: "Inbox", icon: "inbox", needs: "operate", pages: { inbox: inboxPage } },
+  { title: "Saved", icon: "layers", needs: "manage", pages: { saved: savedPage } },
   {
     title: "Replays",
     icon: "history",
@@ -81,7 +83,7 @@ function topBar({ me, signOut }, links) {
  * @param {AbortSignal} signal
  */
 export function shell(context, signal) {
-  const { fleet, me } = context;
+  const { api, fleet, me } = context;
   const sections = SECTIONS.filter(({ needs }) => may(me, needs));
   const count = h("span", { class: "count" });
   const links = sections.map((section) =>
@@ -94,6 +96,7 @@ export function shell(context, signal) {
     ),
   );
   const offline = h("p", { class: "offline", role: "status" });
+  const missing = h("p", { class: "offline", role: "status" });
   const main = h("main", { tabindex: -1 });
   let pageLife = new AbortController();
   let title = "";
@@ -123,12 +126,16 @@ export function shell(context, signal) {
     showStatus();
   }
 
+  api.onMissingNodes = (nodes) => {
+    const text = `No answer from ${plural(nodes.length, "node")} of the fleet (${nodes.join(", ")}), so lists are incomplete.`;
+    missing.textContent = nodes.length > 0 ? visible(text) : "";
+  };
   signal.addEventListener("abort", () => pageLife.abort());
   showPage();
   fleet.watch(showStatus, signal);
   if (may(me, "operate")) notifyOfWaiting(fleet, signal);
   return {
-    elements: [topBar(context, links), offline, main],
+    elements: [topBar(context, links), offline, missing, main],
     /** Shows the page of the current route. */
     navigate() {
       showPage();

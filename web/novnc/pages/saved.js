@@ -1,0 +1,130 @@
+// What sessions have left for later ones: snapshots and browser profiles.
+
+import { path } from "../lib/api.js";
+import { h, slot } from "../lib/dom.js";
+import { bytes, dateAndTime, messageOf, plural, snapshotName, visible } from "../lib/format.js";
+import { coalesce } from "../lib/timing.js";
+import { badge, isolationBadge, originBadge } from "../parts/badges.js";
+import { button, failure, loading, tool } from "../parts/controls.js";
+import { openDialog } from "../parts/dialog.js";
+import { openNewSession } from "../parts/new-session.js";
+
+/** @import { Profile, Snapshot } from "../../types/api.js" */
+/** @import { Child } from "../lib/dom.js" */
+/** @import { Context, Page } from "../parts/shell.js" */
+/**
+ * @typedef {object} Item
+ * @property {string} name
+ * @property {string} route
+ * @property {string[]} facts
+ * @property {Child[]} badges
+ * @property {{snapshot?: string, profile?: string}} start
+ * @property {string} loss what deleting it means
+ */
+
+/**
+ * @param {Context} context
+ * @param {Snapshot} snapshot
+ * @returns {Item}
+ */
+function snapshotItem({ me }, snapshot) {
+  return {
+    name: snapshotName(snapshot),
+    route: path`snapshots/${snapshot.id}`,
+    facts: [dateAndTime(snapshot.created_at), bytes(snapshot.bytes), visible(snapshot.subject)],
+    badges: [originBadge(me, snapshot), isolationBadge(snapshot.isolation)],
+    start: { snapshot: snapshot.id },
+    loss: "Its memory and files are destroyed.",
+  };
+}
+
+/**
+ * @param {Profile} profile
+ * @returns {Item}
+ */
+function profileItem({ name, saved_at, bytes: size, sessions }) {
+  return {
+    name,
+    route: path`profiles/${name}`,
+    facts: [`Saved ${dateAndTime(saved_at)}`, bytes(size)],
+    badges: [
+      sessions.length > 0 &&
+        badge(`In use by ${plural(sessions.length, "session")}`, { tone: "accent" }),
+    ],
+    start: { profile: name },
+    loss: "Its cookies and storage are destroyed, so the next session with it starts logged out.",
+  };
+}
+
+/**
+ * @param {Context} context
+ * @param {Item} item
+ * @param {() => Promise<void>} refresh
+ */
+function card(context, { name, route, facts, badges, start, loss }, refresh) {
+  const openDelete = () =>
+    openDialog({
+      title: `Delete ${name}?`,
+      body: [h("p", {}, loss)],
+      submit: "Delete",
+      danger: true,
+      action: () => context.api.request("DELETE", route).then(refresh),
+    });
+  return h(
+    "article",
+    { class: "replay card", "aria-label": name },
+    h(
+      "header",
+      {},
+      h("div", {}, h("h3", {}, name), h("p", { class: "hint" }, facts.filter(Boolean).join(" · "))),
+      h(
+        "div",
+        { class: "row" },
+        ...badges,
+        button("New session", () => openNewSession(context, start), { icon: "plus" }),
+        tool("Delete", "trash", openDelete),
+      ),
+    ),
+  );
+}
+
+/** @type {Page} */
+export function savedPage(context, _route, signal) {
+  const { api, fleet } = context;
+  const content = h("div", { class: "saved" }, loading("Loading…"));
+
+  /** @type {(title: string, items: Item[], none: string) => HTMLElement} */
+  const group = (title, items, none) =>
+    h(
+      "section",
+      { class: "stack", "aria-label": title },
+      h("h2", { class: "eyebrow" }, title),
+      ...items.map((item) => card(context, item, refresh)),
+      items.length === 0 && h("p", { class: "hint" }, none),
+    );
+
+  /** @type {(state: [Snapshot[], Profile[]] | string) => void} */
+  const show = slot(content, (state) => {
+    if (typeof state === "string")
+      return [failure("This page could not be loaded", state, refresh)];
+    return [
+      group(
+        "Snapshots",
+        state[0].map((snapshot) => snapshotItem(context, snapshot)),
+        "None yet. Take one on the page of a session that runs in a VM.",
+      ),
+      group(
+        "Browser profiles",
+        state[1].map(profileItem),
+        "None yet. Name one when you start a session, and it is saved when that ends.",
+      ),
+    ];
+  });
+
+  const refresh = coalesce(async () => {
+    show(await Promise.all([api.list("snapshots"), api.list("profiles")]).catch(messageOf));
+  });
+
+  fleet.watch(refresh, signal);
+  return h("div", { class: "page" }, h("h1", {}, "Saved"), content);
+}
