@@ -1,4 +1,7 @@
-"""Quotas of projects."""
+"""Quotas of projects, and admission by free memory."""
+
+import os
+import subprocess
 
 import pytest
 from harness.server import refused
@@ -53,3 +56,35 @@ def test_only_the_first_admin_sets_a_quota(server, team):
     with refused("rate_limited", "quota of 0 for sessions"):
         team.mint("agent").create()
     assert server.admin.put(team.path, {"sessions": None})["quota"] == NO_QUOTA
+
+
+def test_snapshots_and_forks_emulated(vm_server):
+    team, path = vm_server.admin.mint("admin", project="copies"), "/v1/projects/copies/quota"
+    vm_server.admin.put(path, {"sessions": 2, "snapshots": 1, "snapshot_bytes": 1000})
+    session = team.create().using(team)
+    with refused("rate_limited", "quota of 2 for sessions"):
+        session.call("fork", count=2)
+    with refused("rate_limited", "quota of 1000 for snapshot_bytes"):
+        session.call("snapshot")
+    assert team.items("/v1/snapshots") == []
+
+    vm_server.admin.put(path, {"snapshots": 1})
+    snapshot = session.call("snapshot")
+    with refused("rate_limited", "quota of 1 for snapshots"):
+        session.call("snapshot")
+    assert team.get(path)["used"]["snapshot_bytes"] == snapshot["bytes"]
+    team.delete(session.path)
+    team.delete(f"/v1/snapshots/{snapshot['id']}")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mocking /proc/meminfo takes root")
+def test_a_host_that_is_short_of_memory_refuses(server):
+    mock = server.data / "meminfo"
+    mock.write_text("MemTotal: 16000000 kB\nMemAvailable: 307200 kB\n")
+    inside = ["nsenter", "--mount", "--target", str(server.process.pid)]
+    subprocess.run([*inside, "mount", "--bind", mock, "/proc/meminfo"], check=True)
+    try:
+        with refused("at_capacity", "the host can spare 44"):
+            server.admin.create()
+    finally:
+        subprocess.run([*inside, "umount", "/proc/meminfo"], check=True)
