@@ -1,5 +1,7 @@
 #include "server/screen/banded_png.h"
 
+#include "server/screen/parallel.h"
+
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 #include <png.h>
@@ -9,10 +11,9 @@
 #define BAND_HEIGHT PICTURE_TILE
 #define DEFLATE_LEVEL 1
 #define CHUNK_OVERHEAD 12
-/* Packing writes whole vectors, and so a little past the end of a row. */
-#define PACK_SLACK 16
-/* Room for the block headers of a band that does not compress. */
-#define DEFLATE_SLACK 1024
+/* Packing writes whole vectors, and so a little past the end of a row, and a band that does not
+ * compress grows by its block headers. */
+#define SLACK 1024
 /* For choosing a band's filter. */
 #define SAMPLE_SPACING 7
 #define GENTLE_STEP 16
@@ -29,13 +30,14 @@ struct png_band {
 struct png_scratch {
     struct isal_zstream deflate;
     uint8_t level_buffer[ISAL_DEF_LVL1_DEFAULT];
-    struct buffer scanlines, deflated;
+    uint8_t *scanlines, *deflated;
 };
 
 struct job {
     struct banded_png *png;
     const struct picture *picture;
     int *dirty;
+    struct png_scratch *scratch; /* for each lane */
 };
 
 static int band_count(const struct banded_png *png)
@@ -43,18 +45,17 @@ static int band_count(const struct banded_png *png)
     return howmany(png->height, BAND_HEIGHT);
 }
 
+/* A scanline is a filter's number and then RGB. */
+static size_t scanlines_size(const struct picture *picture, int rows)
+{
+    return (1 + 3 * (size_t)picture->width) * (size_t)rows;
+}
+
 void banded_png_free(struct banded_png *png)
 {
     for (int i = 0; i < band_count(png); i++)
         buffer_free(&png->bands[i].chunk);
     free(png->bands);
-    for (int lane = 0; lane < PARALLEL_LANES; lane++) {
-        if (!png->scratch[lane])
-            continue;
-        buffer_free(&png->scratch[lane]->scanlines);
-        buffer_free(&png->scratch[lane]->deflated);
-        free(png->scratch[lane]);
-    }
     *png = (struct banded_png){0};
 }
 
@@ -124,60 +125,51 @@ VECTORISED static bool rows_equal(const uint32_t *row, const uint32_t *other, in
 }
 
 /* A row that repeats the one above becomes zeros, which is what deflate gets through soonest. */
-static void band_filter(const struct picture *picture, int band, struct buffer *scanlines)
+static size_t band_filter(const struct picture *picture, int band, uint8_t *out)
 {
     int top = band * BAND_HEIGHT;
     int bottom = MIN(top + BAND_HEIGHT, picture->height);
     bool smooth = rows_are_smooth(picture, top, bottom);
-    size_t row_size = 3 * (size_t)picture->width;
-    buffer_clear(scanlines);
-    for (int y = top; y < bottom; y++) {
+    size_t row_size = scanlines_size(picture, 1);
+    for (int y = top; y < bottom; y++, out += row_size) {
         const uint32_t *row = picture_at(picture, 0, y);
         bool repeats = y > top && rows_equal(row, row - picture->width, picture->width);
         const uint32_t *above = repeats || (smooth && y > top) ? row - picture->width : NULL;
-        uint8_t *out = buffer_reserve(scanlines, 1 + row_size + PACK_SLACK);
         *out = above ? PNG_FILTER_VALUE_UP : PNG_FILTER_VALUE_NONE;
         if (repeats)
-            memset(out + 1, 0, row_size);
+            memset(out + 1, 0, row_size - 1);
         else
             pack_row(out + 1, row, above, picture->width);
-        scanlines->length += 1 + row_size;
     }
+    return scanlines_size(picture, bottom - top);
 }
 
-static void scratch_deflate(struct png_scratch *scratch)
+static size_t scratch_deflate(struct png_scratch *scratch, size_t size)
 {
     struct isal_zstream *stream = &scratch->deflate;
-    size_t room = scratch->scanlines.length + DEFLATE_SLACK;
-    buffer_clear(&scratch->deflated);
     isal_deflate_stateless_init(stream);
     stream->level = DEFLATE_LEVEL;
     stream->level_buf = scratch->level_buffer;
     stream->level_buf_size = sizeof(scratch->level_buffer);
     stream->flush = FULL_FLUSH;
-    stream->next_in = scratch->scanlines.data;
-    stream->avail_in = (uint32_t)scratch->scanlines.length;
-    stream->next_out = buffer_reserve(&scratch->deflated, room);
-    stream->avail_out = (uint32_t)room;
+    stream->next_in = scratch->scanlines;
+    stream->avail_in = (uint32_t)size;
+    stream->next_out = scratch->deflated;
+    stream->avail_out = (uint32_t)size + SLACK;
     if (isal_deflate_stateless(stream) != COMP_OK)
         abort();
-    scratch->deflated.length = room - stream->avail_out;
+    return stream->total_out;
 }
 
 static void band_compress(void *context, int item, int lane)
 {
     const struct job *job = context;
-    if (!job->png->scratch[lane])
-        job->png->scratch[lane] = NEW(struct png_scratch);
-    struct png_scratch *scratch = job->png->scratch[lane];
-    band_filter(job->picture, job->dirty[item], &scratch->scanlines);
-    scratch_deflate(scratch);
-
+    struct png_scratch *scratch = &job->scratch[lane];
     struct png_band *band = &job->png->bands[job->dirty[item]];
-    band->size = scratch->scanlines.length;
-    band->adler = isal_adler32(1, scratch->scanlines.data, band->size);
+    band->size = band_filter(job->picture, job->dirty[item], scratch->scanlines);
+    band->adler = isal_adler32(1, scratch->scanlines, band->size);
     buffer_clear(&band->chunk);
-    write_idat(&band->chunk, scratch->deflated.data, scratch->deflated.length);
+    write_idat(&band->chunk, scratch->deflated, scratch_deflate(scratch, band->size));
 }
 
 static bool band_changed(const struct picture *picture, int band, uint64_t since)
@@ -201,7 +193,15 @@ void banded_png_update(struct banded_png *png, const struct picture *picture)
     for (int band = 0; band < band_count(png); band++)
         if (band_changed(picture, band, png->generation))
             dirty[count++] = band;
-    parallel_for(count, band_compress, &(struct job){png, picture, dirty});
+    /* Not zeroed, so that a lane which is not used takes no memory. */
+    size_t room = scanlines_size(picture, BAND_HEIGHT) + SLACK;
+    AUTO_FREE struct png_scratch *scratch = xreallocarray(NULL, PARALLEL_LANES, sizeof(*scratch));
+    AUTO_FREE uint8_t *bytes = xreallocarray(NULL, 2 * PARALLEL_LANES, room);
+    for (size_t lane = 0; lane < PARALLEL_LANES; lane++) {
+        scratch[lane].scanlines = bytes + 2 * lane * room;
+        scratch[lane].deflated = scratch[lane].scanlines + room;
+    }
+    parallel_for(count, band_compress, &(struct job){png, picture, dirty, scratch});
     png->generation = picture->generation;
 }
 
@@ -220,7 +220,7 @@ void banded_png_write(struct banded_png *png, const struct picture *picture, str
     uint8_t zlib_trailer[6] = {0x03, 0x00};
     png_save_uint_32(zlib_trailer + 2, (png_uint_32)adler);
 
-    buffer_reserve(out, size + DEFLATE_SLACK);
+    buffer_reserve(out, size + SLACK);
     png_structp writer = writer_new(out);
     png_infop info = png_create_info_struct(writer);
     png_set_IHDR(writer, info, (png_uint_32)png->width, (png_uint_32)png->height, 8,

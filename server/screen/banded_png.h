@@ -4,14 +4,12 @@
 
 #include "common/buffer.h"
 #include "common/picture.h"
-#include "server/screen/parallel.h"
 
 /* Zeroed, it is ready. It must be given the same picture every time. */
 struct banded_png {
     int width, height;
     uint64_t generation;
     struct png_band *bands;
-    struct png_scratch *scratch[PARALLEL_LANES];
 };
 
 void banded_png_free(struct banded_png *png);

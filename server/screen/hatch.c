@@ -45,6 +45,12 @@ void hatch_close(struct hatch *hatch)
         munmap((void *)STEAL(hatch->pixels), SCREEN_FILE_SIZE);
 }
 
+void hatch_rest(const struct hatch *hatch)
+{
+    if (hatch->pixels)
+        madvise((void *)hatch->pixels, SCREEN_FILE_SIZE, MADV_DONTNEED);
+}
+
 static const uint32_t *job_row(const struct job *job, int y)
 {
     return job->pixels + (size_t)(y - job->area.y) * (size_t)job->area.width;

@@ -15,6 +15,8 @@ struct hatch {
 /* Gives the file for the guest, which the caller closes, or -1. */
 int hatch_open(struct hatch *hatch, struct error *err);
 void hatch_close(struct hatch *hatch);
+/* Gives up this process's share of the memory until the next use. What it holds stays. */
+void hatch_rest(const struct hatch *hatch);
 
 /* The hatch holds `area`, which is whole tiles of `picture`, with no padding. This copies the tiles
  * that differ, and fills in `difference` if they are few enough for a caret. */

@@ -136,6 +136,7 @@ static void on_idle(void *owner)
     struct mirror *mirror = owner;
     if (mirror->frame.latest == 0)
         frame_free(&mirror->frame);
+    hatch_rest(&mirror->hatch);
     malloc_trim(0);
 }
 
