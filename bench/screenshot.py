@@ -1,251 +1,171 @@
-#!/usr/bin/python3
-"""Times a PNG screenshot over HTTP beside scrot and a resident XShm + zlib server, on the same
-screens in one run, and prints Markdown tables. docs/performance.md gives the method."""
+"""Times a PNG screenshot over HTTP beside scrot (A) and a resident XShm + zlib server (B), on the
+same screens. docs/performance.md gives the method."""
 
-import argparse
 import collections
-import contextlib
-import hashlib
-import http.client
-import importlib
 import io
 import json
-import math
 import os
-import pathlib
 import signal
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import zlib
 
 import PIL.Image
 import screenshot_pages as pages
+from report import Report, Sample, Table, Target, median, ms, number, times
+from rig import Box, Rig, cpu_seconds, processes, progress
+from screenshot_peers import Client
 
-BENCH = pathlib.Path(__file__).resolve().parent
-ROOT = BENCH.parent
-SCENES = ["text/scroll", "text/full", "text/typed", "photos/scroll", "photos/full", "photos/typed",
-          "desktop/full"]
+SCENES = ["text/full", "text/scroll", "text/typed", "photos/full", "photos/typed", "desktop/full"]
+STEPS = 15
 WARM_UP_STEPS = 2
-GUEST_FOLDER = "/tmp/bench"
 WINDOW = "xdotool search --name Benchmark"
-
-
-class Sample(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    size: int
-
+# Time for the call that orders a change to return, and for the capture to be stopped.
+LEAD_S = 0.03
+# Processes are at rest once they use less than this share of a core, for more than a frame.
+REST_SHARE, REST_S, REST_LOOKS_MAX = 0.05, 0.025, 400
 
 Samples = dict[str, list[Sample]]
 
 
-def descendants(pid: int) -> Iterator[int]:
-    yield pid
-    for children in pathlib.Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            yield from descendants(int(child))
-
-
-def named(pids: list[int], name: str) -> list[int]:
-    return [pid for pid in pids if pathlib.Path(f"/proc/{pid}/comm").read_text().strip() == name]
-
-
-def cpu_seconds(pids: list[int]) -> float:
-    """Reads the clock that clock_getcpuclockid(3) gives for each process."""
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
-
-
-def scanlines_sha256(png: bytes) -> str:
+def scanlines_crc(png: bytes) -> int:
     image = PIL.Image.open(io.BytesIO(png)).convert("RGB")
-    pixels, row = image.tobytes(), 3 * image.width
-    rows = (b"\0" + pixels[at:at + row] for at in range(0, len(pixels), row))
-    return hashlib.sha256(b"".join(rows)).hexdigest()
+    pixels, row = memoryview(image.tobytes()), 3 * image.width
+    crc = 0
+    for at in range(0, len(pixels), row):
+        crc = zlib.crc32(pixels[at:at + row], zlib.crc32(b"\0", crc))
+    return crc
 
 
-class Bench:
-    """One session, with the peers installed in its guest."""
+class Camera:
+    """One session, with the baselines running in its guest."""
 
-    def __init__(self, server: Any, session: Any, resident: pathlib.Path, pause_s: float) -> None:
-        self.session, self.pause_s = session, pause_s
-        self.http = http.client.HTTPConnection(server.url.split("//")[1])
-        processes = list(descendants(server.process.pid))
-        # The host can see, and so stop, the agent of a container but not that of a VM.
-        self.agent = named(processes, "deskbox-guest")[:1]
-        [worker] = named(processes, "deskbox-worker")
-        self.ours = [server.process.pid, worker, *self.agent]
+    def __init__(self, box: Box) -> None:
+        self.box = box
+        self.patience = 1 if box.agent else 20 if box.rig.slow else 3
+        box.install("screenshot_resident.c", "X11", "Xext", "z", "isal")
+        box.install("screenshot_peers.py")
+        box.run("mkfifo ask answer change")
+        # One shell makes every change, so that the agent has no ended command to clear away.
+        box.start('while read -r line < change; do eval "$line"; done')
+        box.start(f"python3 screenshot_peers.py {box.serve('screenshot_resident')}")
 
-        library = subprocess.check_output(["cc", "-print-file-name=libisal.so.2"], text=True)
-        session.run(f"mkdir {GUEST_FOLDER}")
-        for path in (resident, pathlib.Path(library.strip()), BENCH / "screenshot_peers.py"):
-            session.write(f"{GUEST_FOLDER}/{path.name}", path.read_bytes())
-        session.call("exec", background=True, cwd=GUEST_FOLDER,
-                     command="chmod +x resident && LD_LIBRARY_PATH=. ./resident > port")
-        self.port = int(session.run("until grep -s . port; do sleep 0.1; done", cwd=GUEST_FOLDER))
+    def wait_for_rest(self) -> None:
+        pids = [self.box.rig.server.process.pid, *processes.descendants(self.box.keeper)]
 
-    def begin_change(self, scene: str) -> None:
-        """The screen changes pages.DELAY_MS after this returns."""
+        def used() -> float:
+            total = 0.0
+            for pid in pids:
+                try:
+                    total += cpu_seconds([pid])
+                except OSError:  # it has ended
+                    pass
+            return total
+
+        period = REST_S * self.patience
+        for _ in range(REST_LOOKS_MAX):
+            before = used()
+            time.sleep(period)
+            if 0 <= used() - before < REST_SHARE * period:
+                return
+
+    def order_change(self, scene: str) -> float:
+        """Gives the seconds after which the change will have begun."""
         page, change = scene.split("/")
-        if page != "desktop":
-            self.session.call("key", keys=change[0])
-            return
-        self.session.run(f"{WINDOW} windowactivate --sync")
-        self.session.call("wait", until="settled")
-        self.fetch()
-        self.session.call("exec", background=True,
-                          command=f"sleep {pages.DELAY_MS / 1000}; {WINDOW} windowminimize")
+        command = f"xdotool key {change[0]}"
+        if page == "desktop":
+            self.box.run(f"{WINDOW} windowactivate --sync")
+            self.wait_for_rest()
+            self.box.session.screenshot()
+            command = f"{WINDOW} windowminimize"
+        lead = LEAD_S * self.patience
+        if self.box.agent:
+            self.box.run(f"echo 'sleep {lead}; {command}' > change")
+            return lead
+        # A VM's agent cannot be stopped from here, but it captures only when asked. So the worker
+        # is stopped, and a changed character uses up its last request.
+        self.box.run(f"echo 'sleep {lead}; xdotool key t; sleep {3 * lead}; {command}' > change")
+        return 5 * lead
 
-    def fetch(self) -> bytes:
-        self.http.request("GET", f"{self.session.path}/screenshot",
-                          headers={"Authorization": f"Bearer {self.session.client.token}"})
-        response = self.http.getresponse()
-        body = response.read()
-        if response.status != 200:
-            sys.exit(f"the screenshot failed: {body.decode()}")
-        return body
-
-    def time_deskbox(self, scene: str, cold: bool) -> tuple[Sample, str]:
-        """When `cold`, the guest agent stays stopped from before the change until the clock starts,
-        so that no capturing, sending or recording is done in advance."""
-        self.begin_change(scene)
-        cpu = cpu_seconds(self.ours)
+    def time_deskbox(self, scene: str) -> tuple[Sample, int]:
+        """Nothing of the change is captured, compressed or recorded before the clock starts."""
+        box = self.box
+        [held] = box.agent or [box.worker]
+        client = Client(box.http.host, box.http.port,
+                        f"Authorization: {box.headers['Authorization']}\r\n")
+        path, lead = f"{box.session.path}/screenshot", self.order_change(scene)
         try:
-            if cold:
-                os.kill(self.agent[0], signal.SIGSTOP)
-            time.sleep(self.pause_s)
+            os.kill(held, signal.SIGSTOP)
+            time.sleep(lead)
+            self.wait_for_rest()
         finally:
-            start = time.perf_counter()
-            if cold:
-                os.kill(self.agent[0], signal.SIGCONT)
-        png = self.fetch()
+            cpu, start = cpu_seconds(box.ours), time.perf_counter()
+            os.kill(held, signal.SIGCONT)
+        png = client.get(path)
         seconds = time.perf_counter() - start
-        time.sleep(0.05)  # for the recorder's share of the CPU
-        return Sample(seconds, cpu_seconds(self.ours) - cpu, len(png)), scanlines_sha256(png)
+        self.wait_for_rest()
+        sample = Sample(seconds, cpu_seconds(box.ours) - cpu, len(png))
+        client.socket.close()
+        return sample, scanlines_crc(bytes(png))
 
-    def step(self, scene: str, cold: bool, previous: str) -> tuple[dict[str, Sample], str]:
-        """No samples unless Deskbox's pixels are new, and the same as the resident server's."""
-        ours, pixels = self.time_deskbox(scene, cold)
-        peers = json.loads(self.session.run(f"python3 screenshot_peers.py {self.port}",
-                                            cwd=GUEST_FOLDER))
-        if peers.pop("scanlines_sha256") != pixels or pixels == previous:
-            return {}, pixels
-        samples = {name: Sample(*values) for name, values in peers.items()}
-        return samples | {"cold" if cold else "deskbox": ours}, pixels
-
-    def run(self, scene: str, steps: int) -> tuple[Samples, int]:
+    def run(self, scene: str) -> tuple[Samples, int]:
+        """A step is dropped unless Deskbox's pixels are new, and the same as B's."""
         samples: Samples = collections.defaultdict(list)
-        dropped, pixels = 0, ""
-        for number in range(-WARM_UP_STEPS, steps):
-            for cold in (False, True) if self.agent else (False,):
-                taken, pixels = self.step(scene, cold, "" if "desktop" in scene else pixels)
-                if number < 0:
-                    continue
-                dropped += not taken
-                for name, sample in taken.items():
-                    samples[name].append(sample)
+        dropped, pixels = 0, 0
+        for step in range(-WARM_UP_STEPS, self.box.rig.steps(STEPS)):
+            previous = 0 if scene.startswith("desktop") else pixels
+            ours, pixels = self.time_deskbox(scene)
+            peers = json.loads(self.box.run("echo > ask; cat answer"))
+            if step < 0:
+                continue
+            if peers.pop("scanlines_crc") != pixels or pixels == previous:
+                dropped += 1
+                continue
+            for name, values in (peers | {"ours": ours}).items():
+                samples[name].append(Sample(*values))
         return samples, dropped
 
 
-def median(samples: list[Sample], field: str = "seconds") -> float:
-    return statistics.median(getattr(sample, field) for sample in samples) if samples else math.nan
+def summarise(results: dict[str, tuple[Samples, int]]) -> Report:
+    def ratios(ending: str, over: str, under: str, field: str = "seconds") -> list[float]:
+        return [median(samples[over], field) / median(samples[under], field)
+                for name, (samples, _) in results.items() if name.endswith(ending)]
 
-
-def times(samples: list[Sample]) -> str:
-    if not samples:
-        return "-"
-    p99 = sorted(samples)[math.ceil(0.99 * len(samples)) - 1].seconds
-    return f"{1000 * median(samples):.1f} / {1000 * p99:.1f}"
-
-
-def print_table(heads: list[str], rows: list[list[str]]) -> None:
-    for cells in [heads, ["---"] * len(heads), *rows]:
-        print("| " + " | ".join(cells) + " |")
-    print()
-
-
-def report(results: dict[str, tuple[Samples, int]]) -> None:
     speed, cost = [], []
     for name, (samples, dropped) in results.items():
-        def ratios(peer: str) -> str:
-            return " / ".join(f"{median(samples[peer]) / median(samples[ours]):.1f}x"
-                              for ours in ("deskbox", "cold") if samples[ours])
+        everyone = [samples[who] for who in ("ours", "B", "A")]
+        speed.append([name, *map(times, everyone), times(samples["floor"]),
+                      *(number(ratios(name, *pair)[0]) + "x"
+                        for pair in (("B", "ours"), ("A", "ours"), ("ours", "floor")))])
+        cost.append([name, *(number(median(one, "size") / 1000) for one in everyone),
+                     *(ms(median(one, "cpu_seconds")) for one in everyone), str(dropped)])
+    full = "PNG after a full-screen change"
+    return Report("Screenshots", [
+        Target(f"{full}: faster than B", ratios("/full", "B", "ours"), "at least", 4, "x"),
+        Target(f"{full}: faster than A", ratios("/full", "A", "ours"), "at least", 10, "x"),
+        Target(f"{full}: B's bytes", ratios("/full", "ours", "B", "size"), "at most", 1.2, "x"),
+        Target("PNG after one typed character: faster than B", ratios("/typed", "B", "ours"),
+               "at least", 15, "x"),
+    ], [
+        Table("Milliseconds, median / p99, and ratios of medians.",
+              ["Screen", "Deskbox", "B", "A", "Floor", "Faster than B", "Faster than A",
+               "Times the floor"], speed),
+        Table("Medians of the size in kB and of the CPU time per step in ms.",
+              ["Screen", "Deskbox kB", "B kB", "A kB", "Deskbox CPU", "B CPU", "A CPU",
+               "Steps dropped"], cost),
+    ])
 
-        everyone = [samples[who] for who in ("deskbox", "resident", "scrot")]
-        speed.append([name, *(times(samples[who])
-                              for who in ("deskbox", "cold", "resident", "scrot", "floor")),
-                      ratios("resident"), ratios("scrot")])
-        cost.append([name, *(f"{median(one, 'size') / 1000:.0f}" for one in everyone),
-                     *(f"{1000 * median(one, 'cpu_seconds'):.1f}" for one in everyone),
-                     str(dropped)])
-    print("Milliseconds, median / p99. Ratios of medians, as running / cold.\n")
-    print_table(["Screen", "Deskbox", "Deskbox, cold", "XShm + zlib", "scrot", "Floor",
-                 "Faster than XShm + zlib", "Faster than scrot"], speed)
-    print("Medians of the size in kB and of the CPU time per step in ms.\n")
-    print_table(["Screen", "Deskbox kB", "XShm + zlib kB", "scrot kB", "Deskbox CPU",
-                 "XShm + zlib CPU", "scrot CPU", "Steps dropped"], cost)
 
-
-def measure(options: argparse.Namespace, folder: pathlib.Path) -> None:
-    sys.path.append(str(ROOT / "tests"))
-    servers, web = (importlib.import_module(f"harness.{name}") for name in ("server", "sites"))
-    resident = folder / "resident"
-    subprocess.run(["cc", "-O3", "-D_GNU_SOURCE", BENCH / "screenshot_resident.c", "-o", resident,
-                    "-lX11", "-lXext", "-lz", "-lisal"], check=True)
+def measure(rig: Rig) -> Report:
+    """$BENCH_SCENES keeps to some of the scenes: "text/full photos/typed"."""
+    scenes = [scene for scene in SCENES if scene in os.environ.get("BENCH_SCENES", scene)]
+    pages.serve_photos(rig)
     results = {}
-    with contextlib.ExitStack() as stack:
-        site = web.Site(web.Authority(folder), "bench.test", {
-            "/text": pages.text_page(), "/photos": pages.photo_page(),
-            "/desktop": pages.text_page(),
-            **{f"/photo/{n}": web.Response(pages.photo(n), type="image/jpeg")
-               for n in range(pages.PHOTOS)}})
-        stack.callback(site.close)
-        server = servers.Server(folder, "--isolation", options.isolation)
-        stack.callback(server.stop)
-        for size in options.size:
-            width, height = map(int, size.split("x"))
-            session = server.admin.create(width=width, height=height)
-            bench = Bench(server, session, resident, 3 if options.isolation == "emulated" else 0.3)
-            for scene in sorted(options.scene, key=SCENES.index):
-                print(f"{size} {scene}", file=sys.stderr)
-                session.call("navigate", url=site.url("/" + scene.split("/")[0]))
-                session.call("click", x=5, y=height // 2, observe=True)
-                results[f"{size} {scene}"] = bench.run(scene, options.steps)
-            server.admin.delete(session.path)
-    print(f"`{options.isolation}`, {options.steps} steps, {os.cpu_count()} cores.")
-    report(results)
-
-
-def build() -> pathlib.Path:
-    """The tests' build has sanitizers, so this is another."""
-    folder = ROOT / "build" / "release"
-    folder.mkdir(parents=True, exist_ok=True)
-    subprocess.run(f"test -f Makefile || (autoreconf -i ../.. && ../../configure -q); "
-                   f"make -j{os.cpu_count()}", shell=True, check=True, cwd=folder,
-                   stdout=sys.stderr)
-    return folder
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--isolation", choices=["container", "kvm", "emulated"],
-                        default="container")
-    parser.add_argument("--size", nargs="+", default=["1280x800", "1920x1080"], metavar="WxH")
-    parser.add_argument("--scene", nargs="+", choices=SCENES, default=SCENES)
-    parser.add_argument("--steps", type=int, default=20, help="for each scene (default: 20)")
-    options = parser.parse_args()
-    if "DESKBOX_TEST_NETWORK" not in os.environ:
-        os.environ["DESKBOX_BUILD"] = folder = os.environ.get("DESKBOX_BUILD") or str(build())
-        subprocess.run([f"{folder}/deskbox", "image", "build", "--isolation", options.isolation],
-                       check=True, stdout=sys.stderr)
-        os.execl(ROOT / "scripts" / "in-test-network", "in-test-network", sys.executable, "-B",
-                 *sys.argv)
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        measure(options, pathlib.Path(folder))
-
-
-if __name__ == "__main__":
-    main()
+    for width, height in rig.screens:
+        with rig.box(width, height) as box:
+            camera = Camera(box)
+            for scene in scenes:
+                progress(f"{width}x{height} {scene}")
+                box.open(pages.photo_page() if scene.startswith("photos") else pages.text_page())
+                box.session.call("click", x=5, y=height // 2, observe=True)
+                results[f"{width}x{height} {scene}"] = camera.run(scene)
+    return summarise(results)

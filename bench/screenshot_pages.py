@@ -6,9 +6,8 @@ import pathlib
 import random
 
 from PIL import Image, ImageChops
+from rig import Response, Rig
 
-# A key takes effect this much later, which leaves time to freeze the guest agent first.
-DELAY_MS = 100
 PHOTOS = 12
 
 _PAGE = """<!doctype html><meta charset=utf-8><title>Benchmark</title>
@@ -32,9 +31,9 @@ _PAGE = """<!doctype html><meta charset=utf-8><title>Benchmark</title>
     s: () => scroll(120),
     // More than a screen, and sideways too, so that nothing of the last screen can be reused.
     f: () => {{ scroll(innerHeight + 37); document.body.style.translate = `${{step % 7}}px`; }},
-    t: () => {{ typed.textContent = "abcdefghij"[step % 10]; }},
+    t: () => {{ typed.textContent = "abcdefghijk"[step % 11]; }},
   }};
-  onkeydown = (event) => {{ step++; setTimeout(actions[event.key], {delay}); }};
+  onkeydown = (event) => {{ step++; actions[event.key](); }};
 </script>
 """
 
@@ -45,7 +44,7 @@ def _paragraphs() -> list[str]:
 
 
 def text_page() -> str:
-    return _PAGE.format(body="".join(_paragraphs() * 2), delay=DELAY_MS)
+    return _PAGE.format(body="".join(_paragraphs() * 2))
 
 
 def photo_page() -> str:
@@ -54,10 +53,16 @@ def photo_page() -> str:
         f"<section><img src=/photo/{n % PHOTOS}>{''.join(paragraphs[3 * n:3 * n + 3])}</section>"
         for n in range(len(paragraphs) // 3)
     )
-    return _PAGE.format(body="".join(sections), delay=DELAY_MS)
+    return _PAGE.format(body="".join(sections))
 
 
-def photo(number: int) -> bytes:
+def serve_photos(rig: Rig) -> None:
+    for number in range(PHOTOS):
+        if (path := f"/photo/{number}") not in rig.site.pages:
+            rig.site.pages[path] = Response(_photo(number), type="image/jpeg")
+
+
+def _photo(number: int) -> bytes:
     """A JPEG of fractal noise, which has detail at every scale as a photograph does."""
     chance = random.Random(number)
     size = (900, 600)
