@@ -156,7 +156,7 @@ static int verify(json_t *options, char **arguments, bool as_json)
     AUTO_FREE char *safe = terminal_safe(message, strlen(message), false);
     if (!as_json)
         printf("%s: %s\n", verdict_name(verdict), safe);
-    output_answer(report, &err, as_json, "id events erased keys");
+    output_answer(report, &err, as_json, "id events erased erased_frames keys");
     return verdict_statuses[verdict];
 }
 
@@ -167,6 +167,7 @@ static int verify(json_t *options, char **arguments, bool as_json)
 
 static const struct field FILTER_OPTIONS[] = {
     ACTOR_OPTION,
+    {"type", FIELD_TEXT, "Only events of this type, or a family such as egress.*"},
     {"from", FIELD_TEXT, "From this date or RFC 3339 time"},
     {"to", FIELD_TEXT, "Up to this one"},
     {"label", FIELD_TEXT_LIST, "With this NAME=VALUE or NAME; may be repeated"},
