@@ -1,0 +1,35 @@
+// An OpenAI model does a task on a desktop. Arguments: TASK [URL], with OPENAI_API_KEY.
+
+import { Client } from "deskbox";
+import OpenAI from "openai";
+
+const MAX_TURNS = 50;
+const [task, url] = process.argv.slice(2);
+
+const openai = new OpenAI();
+await using session = await new Client().createSession({ url });
+console.error(`Watch at ${session.viewUrl}`);
+
+let input: OpenAI.Responses.ResponseInput = [{ role: "user", content: task }];
+let previous: string | undefined;
+for (let turn = 1; ; turn++) {
+  if (turn > MAX_TURNS) throw new Error(`not done after ${MAX_TURNS} turns`);
+  const response = await openai.responses.create({
+    model: process.env.MODEL ?? "gpt-5.4",
+    tools: [{ type: "computer" }],
+    previous_response_id: previous,
+    input,
+  });
+  if (response.output_text) console.log(response.output_text);
+  const calls = response.output.filter((item) => item.type === "computer_call");
+  if (calls.length === 0) break;
+
+  // A pending safety check waits here for a person's approval in the console.
+  const { results, error, notices = [] } = await session.openai({ calls });
+  if (results.length < calls.length) throw new Error(error?.message);
+  input = results.map((block) => ({ ...block, output: { ...block.output, detail: "original" } }));
+  // OpenAI's block has no place for these.
+  for (const { message } of error ? [error, ...notices] : notices)
+    input.push({ role: "user", content: `From the desktop: ${message}` });
+  previous = response.id;
+}

@@ -1,0 +1,10 @@
+/* Prints the OpenAPI document without a server, for `make clients`. */
+#include "server/api/openapi.h"
+
+#include <stdlib.h>
+
+int main(void)
+{
+    json_auto_t *document = openapi_document();
+    return json_dumpf(document, stdout, JSON_INDENT(1)) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,1123 @@
+# Made from _async_api.py by `make clients`. Do not edit.
+"""A function for each route and method.
+
+Made from /openapi.json by `make clients`. Do not edit.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, Literal
+
+from . import types as t
+from ._transport import Transport
+from ._request import Own, Request, new_key, part
+
+
+class ClientApi(Transport[Own]):
+    """What is not about one session."""
+
+    def create_session(
+        self, *, isolation: Literal["kvm", "emulated", "container"] | None = None,
+        width: int | None = None, height: int | None = None, url: str | None = None,
+        policy: str | t.Policy | None = None, ttl_s: int | None = None,
+        idle_timeout_s: int | None = None, labels: Mapping[str, str] | None = None,
+        image: str | None = None, size: Literal["small", "medium", "large"] | None = None,
+        disk_mib: int | None = None, idempotency_key: str | None = None,
+    ) -> Own:
+        """Starts a session, and answers once its desktop has painted.
+
+        isolation: One of the server's levels; by default its first
+        width: Of the screen; 1280 by default
+        height: 800 by default
+        url: A page to open
+        policy: A policy's name (`web`), or for an admin a document
+        ttl_s: How long it lives; an hour by default
+        idle_timeout_s: How long it lives unused; 15 minutes by default
+        labels: Your own notes, 256 bytes each
+        image: An image built with `deskbox image build --name`
+        size: Of the machine; medium by default
+        disk_mib: How much the guest may write; 10,240 by default
+        """
+        return self._session(Request(
+            "POST", "/v1/sessions", key=idempotency_key or new_key(),
+            body={
+                "isolation": isolation, "width": width, "height": height, "url": url,
+                "policy": policy, "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s,
+                "labels": labels, "image": image, "size": size, "disk_mib": disk_mib,
+            },
+        ))
+
+    def list_sessions(
+        self, *, state: str | None = None, limit: int | None = None,
+    ) -> Iterator[t.SessionInfo]:
+        """Lists sessions, newest first; `?state=` filters.
+        """
+        return self._page(Request(
+            "GET", "/v1/sessions", safe=True,
+            query={
+                "state": state, "limit": limit,
+            },
+        ))
+
+    def list_approvals(
+        self, *, session: str | None = None, state: str | None = None, limit: int | None = None,
+    ) -> Iterator[t.Approval]:
+        """Lists approvals, newest first; `?session=` and `?state=` filter.
+        """
+        return self._page(Request(
+            "GET", "/v1/approvals", safe=True,
+            query={
+                "session": session, "state": state, "limit": limit,
+            },
+        ))
+
+    def get_approval(
+        self, id: str,
+    ) -> t.Approval:
+        """Describes an approval.
+        """
+        return self._json(Request(
+            "GET", f"/v1/approvals/{part(id)}", safe=True,
+        ))
+
+    def decide_approval(
+        self, id: str, decision: Literal["allow", "deny"], *,
+        remember: Literal["session"] | None = None, note: str | None = None,
+    ) -> t.Approval:
+        """Decides an approval; the first decision wins.
+
+        decision: Whether it may go ahead
+        remember: Allow this site for the rest of the session
+        note: For the agent and the replay
+        """
+        return self._json(Request(
+            "POST", f"/v1/approvals/{part(id)}",
+            body={
+                "decision": decision, "remember": remember, "note": note,
+            },
+        ))
+
+    def approval_screen(
+        self, id: str,
+    ) -> bytes:
+        """While it is pending, the screen at the moment of asking.
+        """
+        return self._bytes(Request(
+            "GET", f"/v1/approvals/{part(id)}/screen", safe=True,
+        ))
+
+    def list_policies(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.NamedPolicy]:
+        """Lists the policies.
+        """
+        return self._page(Request(
+            "GET", "/v1/policies", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def get_policy(
+        self, name: str,
+    ) -> t.Policy:
+        """A policy's document.
+        """
+        return self._json(Request(
+            "GET", f"/v1/policies/{part(name)}", safe=True,
+        ))
+
+    def set_policy(
+        self, name: str, *, egress: t.EgressPolicy | None = None,
+        downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
+        secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
+        shell: bool | None = None, sudo: bool | None = None,
+    ) -> t.Policy:
+        """Stores a policy, for sessions that start from now on.
+        """
+        return self._json(Request(
+            "PUT", f"/v1/policies/{part(name)}", safe=True,
+            body={
+                "egress": egress, "downloads": downloads, "confirm": confirm, "secrets": secrets,
+                "approval_timeout_s": approval_timeout_s, "shell": shell, "sudo": sudo,
+            },
+        ))
+
+    def delete_policy(
+        self, name: str,
+    ) -> t.NamedPolicy:
+        """Deletes a policy.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/policies/{part(name)}",
+        ))
+
+    def list_secrets(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.Secret]:
+        """Lists secrets, without values.
+        """
+        return self._page(Request(
+            "GET", "/v1/secrets", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def get_secret(
+        self, name: str,
+    ) -> t.Secret:
+        """Describes a secret.
+        """
+        return self._json(Request(
+            "GET", f"/v1/secrets/{part(name)}", safe=True,
+        ))
+
+    def set_secret(
+        self, name: str, host: str, *, value: str | None = None, totp: str | None = None,
+        port: int | None = None, header: str | None = None, path: str | None = None,
+        field: str | None = None, typeable: bool | None = None,
+    ) -> t.Secret:
+        """Stores a secret.
+        """
+        return self._json(Request(
+            "PUT", f"/v1/secrets/{part(name)}", safe=True,
+            body={
+                "value": value, "totp": totp, "host": host, "port": port, "header": header,
+                "path": path, "field": field, "typeable": typeable,
+            },
+        ))
+
+    def delete_secret(
+        self, name: str,
+    ) -> t.Secret:
+        """Deletes a secret; running sessions keep theirs.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/secrets/{part(name)}",
+        ))
+
+    def create_token(
+        self, role: Literal["agent", "viewer", "operator", "auditor", "admin"], *,
+        subject: str | None = None, project: str | None = None, session: str | None = None,
+        policies: Sequence[str] | None = None, isolation: str | Sequence[str] | None = None,
+        ttl_s: int | None = None, idempotency_key: str | None = None,
+    ) -> t.NewToken:
+        """Makes a token, which is shown this once.
+
+        role: What it may do
+        subject: The person or program; an operator must have one
+        project: By default the caller's
+        session: The one session that it is good for
+        policies: Those that its sessions may name; `web` by default
+        isolation: Levels that it may use beside the default
+        ttl_s: How long it works; by default until revoked
+        """
+        return self._json(Request(
+            "POST", "/v1/tokens", key=idempotency_key or new_key(),
+            body={
+                "role": role, "subject": subject, "project": project, "session": session,
+                "policies": policies, "isolation": isolation, "ttl_s": ttl_s,
+            },
+        ))
+
+    def list_tokens(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.Token]:
+        """Lists the tokens.
+        """
+        return self._page(Request(
+            "GET", "/v1/tokens", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def revoke_token(
+        self, id: str,
+    ) -> t.Empty:
+        """Revokes a token and those derived from it, and closes their sockets.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/tokens/{part(id)}",
+        ))
+
+    def whoami(
+        self,
+    ) -> t.Token:
+        """Describes the caller's token.
+        """
+        return self._json(Request(
+            "GET", "/v1/whoami", safe=True,
+        ))
+
+    def create_ticket(
+        self,
+    ) -> t.Ticket:
+        """A `ticket` that opens one WebSocket within 30 s, as `?ticket=`.
+        """
+        return self._json(Request(
+            "POST", "/v1/tickets", safe=True,
+        ))
+
+    def list_replays(
+        self, q: str | None = None, *, actor: str | None = None, from_: str | None = None,
+        to: str | None = None, label: Sequence[str] | None = None, limit: int | None = None,
+    ) -> Iterator[t.Replay]:
+        """List replays, or search them by q, actor, from, to and label.
+        """
+        return self._page(Request(
+            "GET", "/v1/replays", safe=True,
+            query={
+                "q": q, "actor": actor, "from": from_, "to": to, "label": label, "limit": limit,
+            },
+        ))
+
+    def get_replay(
+        self, id: str,
+    ) -> t.Replay:
+        """Describe a replay.
+        """
+        return self._json(Request(
+            "GET", f"/v1/replays/{part(id)}", safe=True,
+        ))
+
+    def delete_replay(
+        self, id: str, *, reason: str | None = None,
+    ) -> dict[str, Any]:
+        """Delete a replay.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/replays/{part(id)}",
+            query={
+                "reason": reason,
+            },
+        ))
+
+    def list_replay_events(
+        self, id: str, *, type: str | None = None, actor: str | None = None,
+        limit: int | None = None,
+    ) -> Iterator[t.Event]:
+        """List a replay's events, by type and actor.
+        """
+        return self._page(Request(
+            "GET", f"/v1/replays/{part(id)}/events", safe=True,
+            query={
+                "type": type, "actor": actor, "limit": limit,
+            },
+        ))
+
+    def list_replay_frames(
+        self, id: str, *, limit: int | None = None,
+    ) -> Iterator[int]:
+        """List the times at which the screen changed.
+        """
+        return self._page(Request(
+            "GET", f"/v1/replays/{part(id)}/frames", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def replay_frame(
+        self, id: str, *, seq: int | None = None, at_ms: int | None = None,
+        format: str | None = None, quality: int | None = None, max_edge: int | None = None,
+        full: bool | None = None,
+    ) -> bytes:
+        """Get the screen at a seq or at_ms.
+        """
+        return self._bytes(Request(
+            "GET", f"/v1/replays/{part(id)}/frame", safe=True,
+            query={
+                "seq": seq, "at_ms": at_ms, "format": format, "quality": quality,
+                "max_edge": max_edge, "full": full,
+            },
+        ))
+
+    def read_replay(
+        self, id: str,
+    ) -> bytes:
+        """Download the replay file.
+        """
+        return self._bytes(Request(
+            "GET", f"/v1/replays/{part(id)}/file", safe=True,
+        ))
+
+    def verify_replay(
+        self, id: str,
+    ) -> t.Verification:
+        """Check a replay's hash chain and signatures.
+        """
+        return self._json(Request(
+            "GET", f"/v1/replays/{part(id)}/verify", safe=True,
+        ))
+
+    def export_replay(
+        self, id: str, format: str,
+    ) -> bytes:
+        """Export a replay in the format html, mp4 or jsonl.
+        """
+        return self._bytes(Request(
+            "GET", f"/v1/replays/{part(id)}/export", safe=True,
+            query={
+                "format": format,
+            },
+        ))
+
+    def hold_replay(
+        self, id: str, *, reason: str | None = None,
+    ) -> t.Replay:
+        """Place a legal hold on a replay.
+
+        reason: Why, for the record
+        """
+        return self._json(Request(
+            "PUT", f"/v1/replays/{part(id)}/hold",
+            body={
+                "reason": reason,
+            },
+        ))
+
+    def lift_replay_hold(
+        self, id: str,
+    ) -> t.Replay:
+        """Lift a legal hold.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/replays/{part(id)}/hold",
+        ))
+
+    def erase_from_replay(
+        self, id: str, seq: int, *, reason: str | None = None,
+    ) -> dict[str, Any]:
+        """Erase one event's content.
+
+        seq: The event whose content goes
+        reason: Why, for the record
+        """
+        return self._json(Request(
+            "POST", f"/v1/replays/{part(id)}/erase",
+            body={
+                "seq": seq, "reason": reason,
+            },
+        ))
+
+    def get_retention(
+        self,
+    ) -> t.Retention:
+        """Get the project's limits on stored replays.
+        """
+        return self._json(Request(
+            "GET", "/v1/replay-retention", safe=True,
+        ))
+
+    def set_retention(
+        self, *, max_age_s: int | None = None, max_bytes: int | None = None,
+    ) -> t.Retention:
+        """Set the project's limits on stored replays, and apply them.
+
+        max_age_s: Delete replays this long after they end
+        max_bytes: Delete the oldest replays while the project's take more
+        """
+        return self._json(Request(
+            "PUT", "/v1/replay-retention", safe=True,
+            body={
+                "max_age_s": max_age_s, "max_bytes": max_bytes,
+            },
+        ))
+
+    def list_replay_log(
+        self, *, replay: str | None = None, limit: int | None = None,
+    ) -> Iterator[t.LogEntry]:
+        """List who held, erased or deleted what.
+        """
+        return self._page(Request(
+            "GET", "/v1/replay-log", safe=True,
+            query={
+                "replay": replay, "limit": limit,
+            },
+        ))
+
+    def read_replay_key(
+        self,
+    ) -> bytes:
+        """Get the public key that signs replays, as PEM.
+        """
+        return self._bytes(Request(
+            "GET", "/v1/replay-key", safe=True,
+        ))
+
+    def list_replay_keys(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.ReplayKey]:
+        """List every key that has signed replays.
+        """
+        return self._page(Request(
+            "GET", "/v1/replay-keys", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def rotate_replay_key(
+        self,
+    ) -> t.ReplayKey:
+        """Replace the key that signs replays.
+        """
+        return self._json(Request(
+            "POST", "/v1/replay-keys",
+        ))
+
+    def rebuild_replay_index(
+        self,
+    ) -> dict[str, Any]:
+        """Rebuild the replay index from the files.
+        """
+        return self._json(Request(
+            "POST", "/v1/replay-index",
+        ))
+
+    def info(
+        self,
+    ) -> t.Info:
+        """The version, isolation levels and limits.
+        """
+        return self._json(Request(
+            "GET", "/v1/info", safe=True,
+        ))
+
+
+class SessionApi(Generic[Own]):
+    _client: Transport[Own]
+    _path: str
+
+    def describe(
+        self,
+    ) -> t.SessionInfo:
+        """Describes a session.
+        """
+        return self._client._json(Request(
+            "GET", f"{self._path}", safe=True,
+        ))
+
+    def end(
+        self,
+    ) -> t.SessionInfo:
+        """Ends a session, and answers once nothing but its replay is left.
+        """
+        return self._client._json(Request(
+            "DELETE", f"{self._path}", safe=True,
+        ))
+
+    def share(
+        self, *, ttl_s: int | None = None,
+    ) -> t.Share:
+        """Makes a view-only link that expires.
+
+        ttl_s: How long the link works; an hour by default
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/share",
+            body={
+                "ttl_s": ttl_s,
+            },
+        ))
+
+    def screenshot_bytes(
+        self, *, format: str | None = None, quality: int | None = None,
+        region: Sequence[int] | None = None, max_edge: int | None = None, zoom: bool | None = None,
+        cursor: bool | None = None,
+    ) -> bytes:
+        """The `screenshot` method's image itself, and `X-Deskbox-Seq`.
+        """
+        return self._client._bytes(Request(
+            "GET", f"{self._path}/screenshot", safe=True,
+            query={
+                "format": format, "quality": quality, "region": region, "max_edge": max_edge,
+                "zoom": zoom, "cursor": cursor,
+            },
+        ))
+
+    def screenshot(
+        self, *, format: Literal["png", "jpeg", "jpg"] | None = None, quality: int | None = None,
+        region: Sequence[int] | None = None, max_edge: int | None = None, zoom: bool | None = None,
+        cursor: bool | None = None,
+    ) -> t.Screenshot:
+        """Gives `{image, format, width, height, seq}`, with the image in base64.
+
+        format: PNG by default
+        quality: Of a JPEG; 80 by default
+        region: [x, y, width, height]
+        max_edge: Scale down until neither side is longer
+        zoom: Also scale up: to `max_edge`, or to the screen's size
+        cursor: Draw the pointer
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/screenshot", safe=True,
+            body={
+                "format": format, "quality": quality, "region": region, "max_edge": max_edge,
+                "zoom": zoom, "cursor": cursor,
+            },
+        ))
+
+    def thumbnail(
+        self, *, max_edge: int | None = None,
+    ) -> bytes:
+        """A small JPEG, which is not recorded; `?max_edge=`.
+        """
+        return self._client._bytes(Request(
+            "GET", f"{self._path}/thumbnail", safe=True,
+            query={
+                "max_edge": max_edge,
+            },
+        ))
+
+    def delete_file(
+        self, path: str, *, recursive: bool | None = None, idempotency_key: str | None = None,
+    ) -> t.Result:
+        """Deletes `?path=`; `?recursive=true`.
+        """
+        return self._client._json(Request(
+            "DELETE", f"{self._path}/files", key=idempotency_key or new_key(),
+            query={
+                "path": path, "recursive": recursive,
+            },
+        ))
+
+    def list_downloads(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.Download]:
+        """Lists the downloads.
+        """
+        return self._client._page(Request(
+            "GET", f"{self._path}/downloads", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def release_download(
+        self, download: str, *, sha256: str | None = None, idempotency_key: str | None = None,
+    ) -> t.Download:
+        """Puts a held file in the guest's Downloads; `sha256` ties that to its contents.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/downloads/{part(download)}/release",
+            key=idempotency_key or new_key(),
+            body={
+                "sha256": sha256,
+            },
+        ))
+
+    def reject_download(
+        self, download: str, *, idempotency_key: str | None = None,
+    ) -> t.Download:
+        """Deletes a held file.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/downloads/{part(download)}/reject",
+            key=idempotency_key or new_key(),
+        ))
+
+    def read_download(
+        self, download: str,
+    ) -> bytes:
+        """A download's bytes; for an agent, only once released.
+        """
+        return self._client._bytes(Request(
+            "GET", f"{self._path}/downloads/{part(download)}/content", safe=True,
+        ))
+
+    def get_policy(
+        self,
+    ) -> t.NamedPolicy:
+        """The policy that a session runs under.
+        """
+        return self._client._json(Request(
+            "GET", f"{self._path}/policy", safe=True,
+        ))
+
+    def set_policy(
+        self, *, policy: str | None = None, egress: t.EgressPolicy | None = None,
+        downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
+        secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
+        shell: bool | None = None, sudo: bool | None = None,
+    ) -> t.NamedPolicy:
+        """Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again.
+        """
+        return self._client._json(Request(
+            "PUT", f"{self._path}/policy", safe=True,
+            body={
+                "policy": policy, "egress": egress, "downloads": downloads, "confirm": confirm,
+                "secrets": secrets, "approval_timeout_s": approval_timeout_s, "shell": shell,
+                "sudo": sudo,
+            },
+        ))
+
+    def wait(
+        self, *, ms: int | None = None,
+        until: Literal["settled", "changed", "download"] | None = None,
+        timeout_ms: int | None = None, observe: bool | t.ScreenshotOptions | None = None,
+    ) -> t.Waited:
+        """Gives `{settled, changed}`, counted from the last input or screenshot; or `{download}`.
+
+        ms: Wait this long
+        until: Or until this; settled by default
+        timeout_ms: For `until`; 3,000 by default, or 30,000 for a download
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/wait", safe=True,
+            body={
+                "ms": ms, "until": until, "timeout_ms": timeout_ms, "observe": observe,
+            },
+        ))
+
+    def click(
+        self, x: int | None = None, y: int | None = None, *,
+        button: Literal["left", "middle", "right", "back", "forward"] | None = None,
+        count: int | None = None, modifiers: str | Sequence[str] | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Clicks at a point, or where the pointer is.
+
+        x: Pixels from the left
+        y: Pixels from the top
+        button: Left by default
+        count: 2 for a double click
+        modifiers: Keys to hold meanwhile
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/click", key=idempotency_key or new_key(),
+            body={
+                "x": x, "y": y, "button": button, "count": count, "modifiers": modifiers,
+                "observe": observe,
+            },
+        ))
+
+    def move(
+        self, x: int, y: int, *, modifiers: str | Sequence[str] | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Moves the pointer.
+
+        x: Pixels from the left
+        y: Pixels from the top
+        modifiers: Keys to hold meanwhile
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/move", key=idempotency_key or new_key(),
+            body={
+                "x": x, "y": y, "modifiers": modifiers, "observe": observe,
+            },
+        ))
+
+    def mouse_down(
+        self, x: int | None = None, y: int | None = None, *,
+        button: Literal["left", "middle", "right", "back", "forward"] | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Presses a button, and leaves it down.
+
+        x: Pixels from the left
+        y: Pixels from the top
+        button: Left by default
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/mouse_down", key=idempotency_key or new_key(),
+            body={
+                "x": x, "y": y, "button": button, "observe": observe,
+            },
+        ))
+
+    def mouse_up(
+        self, x: int | None = None, y: int | None = None, *,
+        button: Literal["left", "middle", "right", "back", "forward"] | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Releases a button.
+
+        x: Pixels from the left
+        y: Pixels from the top
+        button: Left by default
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/mouse_up", key=idempotency_key or new_key(),
+            body={
+                "x": x, "y": y, "button": button, "observe": observe,
+            },
+        ))
+
+    def drag(
+        self, path: Sequence[Sequence[int]], *,
+        button: Literal["left", "middle", "right", "back", "forward"] | None = None,
+        modifiers: str | Sequence[str] | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Drags along a path.
+
+        path: [[x, y], ...]; a single point starts from the pointer
+        button: Left by default
+        modifiers: Keys to hold meanwhile
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/drag", key=idempotency_key or new_key(),
+            body={
+                "path": path, "button": button, "modifiers": modifiers, "observe": observe,
+            },
+        ))
+
+    def scroll(
+        self, x: int | None = None, y: int | None = None, *, dx: int | None = None,
+        dy: int | None = None, modifiers: str | Sequence[str] | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Turns the wheel.
+
+        x: Pixels from the left
+        y: Pixels from the top
+        dx: Notches to the right
+        dy: Notches down
+        modifiers: Keys to hold meanwhile
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/scroll", key=idempotency_key or new_key(),
+            body={
+                "x": x, "y": y, "dx": dx, "dy": dy, "modifiers": modifiers, "observe": observe,
+            },
+        ))
+
+    def type(
+        self, text: str | None = None, *, secret: str | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Types text exactly.
+
+        text: Any Unicode text
+        secret: Or the name of a typeable secret
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/type", key=idempotency_key or new_key(),
+            body={
+                "text": text, "secret": secret, "observe": observe,
+            },
+        ))
+
+    def key(
+        self, keys: str, *, repeat: int | None = None, hold_ms: int | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Presses and releases keys.
+
+        keys: A chord such as `ctrl+shift+t`; spaces separate chords
+        repeat: How many times
+        hold_ms: How long to hold it
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/key", key=idempotency_key or new_key(),
+            body={
+                "keys": keys, "repeat": repeat, "hold_ms": hold_ms, "observe": observe,
+            },
+        ))
+
+    def key_down(
+        self, keys: str, *, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Presses keys, and leaves them down.
+
+        keys: A chord such as `ctrl+shift+t`; spaces separate chords
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/key_down", key=idempotency_key or new_key(),
+            body={
+                "keys": keys, "observe": observe,
+            },
+        ))
+
+    def key_up(
+        self, keys: str, *, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Releases keys.
+
+        keys: A chord such as `ctrl+shift+t`; spaces separate chords
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/key_up", key=idempotency_key or new_key(),
+            body={
+                "keys": keys, "observe": observe,
+            },
+        ))
+
+    def navigate(
+        self, url: str | None = None, *,
+        history: Literal["back", "forward", "reload"] | None = None, timeout_ms: int | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Navigated:
+        """Loads a page in the tab that is showing, and gives `{url, title, loaded}`.
+
+        url: The page to open
+        history: Or a step in the history
+        timeout_ms: How long to wait for it to load
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/navigate", key=idempotency_key or new_key(),
+            body={
+                "url": url, "history": history, "timeout_ms": timeout_ms, "observe": observe,
+            },
+        ))
+
+    def page(
+        self,
+    ) -> t.ShownPage:
+        """Gives `{url, title}` of the tab that is showing.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/page", safe=True,
+        ))
+
+    def cursor(
+        self,
+    ) -> t.Cursor:
+        """Gives the pointer's `{x, y}`.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/cursor", safe=True,
+        ))
+
+    def windows(
+        self,
+    ) -> t.Windows:
+        """Gives `{items: [{id, title, class, rect, focused, visible}]}`, topmost first.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/windows", safe=True,
+        ))
+
+    def accessibility(
+        self, *, source: Literal["page", "desktop"] | None = None,
+    ) -> t.Elements:
+        """Gives `{items: [{role, name, value, rect}], truncated}` for what is in view.
+
+        source: By default, whichever has the focus
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/accessibility", safe=True,
+            body={
+                "source": source,
+            },
+        ))
+
+    def clipboard_get(
+        self, *, idempotency_key: str | None = None,
+    ) -> t.Clipboard:
+        """Gives the clipboard's `{text}`.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/clipboard_get", key=idempotency_key or new_key(),
+        ))
+
+    def clipboard_set(
+        self, text: str, *, idempotency_key: str | None = None,
+    ) -> t.Result:
+        """Puts text on the clipboard.
+
+        text: Any Unicode text
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/clipboard_set", key=idempotency_key or new_key(),
+            body={
+                "text": text,
+            },
+        ))
+
+    def exec(
+        self, command: str | None = None, *, argv: Sequence[str] | None = None,
+        cwd: str | None = None, env: Mapping[str, str] | None = None, stdin: str | None = None,
+        timeout_ms: int | None = None, stream: bool | None = None,
+        encoding: Literal["utf8", "base64"] | None = None,
+        user: Literal["user", "root"] | None = None, idempotency_key: str | None = None,
+    ) -> t.Finished:
+        """Runs a command, and gives `{exit_code, stdout, stderr, truncated, timed_out}`.
+
+        command: A line for bash
+        argv: Or a program and its arguments
+        cwd: By default /home/user
+        env: Added to the environment
+        stdin: Its standard input
+        timeout_ms: Then it is killed with its descendants; 30,000 by default, none in the
+            background
+        stream: On the control socket, also send `output` notifications
+        encoding: Of the output; lossy UTF-8 by default
+        user: `root` is for admins
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/exec", key=idempotency_key or new_key(),
+            body={
+                "command": command, "argv": argv, "cwd": cwd, "env": env, "stdin": stdin,
+                "timeout_ms": timeout_ms, "stream": stream, "encoding": encoding, "user": user,
+            },
+        ))
+
+    def exec_background(
+        self, command: str | None = None, *, argv: Sequence[str] | None = None,
+        cwd: str | None = None, env: Mapping[str, str] | None = None, stdin: str | None = None,
+        timeout_ms: int | None = None, stream: bool | None = None,
+        encoding: Literal["utf8", "base64"] | None = None,
+        user: Literal["user", "root"] | None = None, idempotency_key: str | None = None,
+    ) -> t.Started:
+        """`exec` with `background`.
+
+        command: A line for bash
+        argv: Or a program and its arguments
+        cwd: By default /home/user
+        env: Added to the environment
+        stdin: Its standard input
+        timeout_ms: Then it is killed with its descendants; 30,000 by default, none in the
+            background
+        stream: On the control socket, also send `output` notifications
+        encoding: Of the output; lossy UTF-8 by default
+        user: `root` is for admins
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/exec", key=idempotency_key or new_key(),
+            body={
+                "command": command, "argv": argv, "cwd": cwd, "env": env, "stdin": stdin,
+                "timeout_ms": timeout_ms, "stream": stream, "encoding": encoding, "user": user,
+                "background": True,
+            },
+        ))
+
+    def process(
+        self, process: str | None = None, *,
+        action: Literal["status", "output", "wait", "kill", "list"] | None = None,
+        signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"] | None = None,
+        timeout_ms: int | None = None, encoding: Literal["utf8", "base64"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Process:
+        """Gives a background command's `{process, command, running, exit_code, timed_out,
+        truncated}`.
+
+        process: As `exec` gave it
+        action: `output` and `wait` add what is new of stdout and stderr; status by default
+        signal: For `kill`, in place of KILL
+        timeout_ms: For `wait`; 30,000 by default
+        encoding: Of the output; lossy UTF-8 by default
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/process", key=idempotency_key or new_key(),
+            body={
+                "process": process, "action": action, "signal": signal, "timeout_ms": timeout_ms,
+                "encoding": encoding,
+            },
+        ))
+
+    def batch(
+        self, calls: Sequence[t.Call], *, idempotency_key: str | None = None,
+    ) -> t.BatchResult:
+        """Runs calls in order and gives `{results}`; a failure stops it and adds `error` and
+        `failed_index`.
+
+        calls: [{method, params}, ...]
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/batch", key=idempotency_key or new_key(),
+            body={
+                "calls": calls,
+            },
+        ))
+
+    def anthropic(
+        self, calls: Sequence[Any], *, max_edge: int | None = None, observe: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.ModelResults:
+        """Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/anthropic", key=idempotency_key or new_key(),
+            body={
+                "calls": calls, "max_edge": max_edge, "observe": observe,
+            },
+        ))
+
+    def openai(
+        self, calls: Sequence[Any], *, max_edge: int | None = None, observe: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.ModelResults:
+        """Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/openai", key=idempotency_key or new_key(),
+            body={
+                "calls": calls, "max_edge": max_edge, "observe": observe,
+            },
+        ))
+
+    def gemini(
+        self, calls: Sequence[Any], *, max_edge: int | None = None, observe: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.ModelResults:
+        """Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/gemini", key=idempotency_key or new_key(),
+            body={
+                "calls": calls, "max_edge": max_edge, "observe": observe,
+            },
+        ))
+
+    def request_help(
+        self, message: str, *, timeout_s: int | None = None, idempotency_key: str | None = None,
+    ) -> t.Helped:
+        """Asks for a person, and gives `{subject, note}` when they hand back.
+
+        message: What a person should do
+        timeout_s: For someone to take over; 900 by default
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/request_help", key=idempotency_key or new_key(),
+            body={
+                "message": message, "timeout_s": timeout_s,
+            },
+        ))
+
+    def takeover(
+        self, *, private: bool | None = None, force: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Control:
+        """Takes control from the agent, and gives `{controller}`.
+
+        private: Hide the screen from everyone else, and from the replay
+        force: Even from another operator
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/takeover", key=idempotency_key or new_key(),
+            body={
+                "private": private, "force": force,
+            },
+        ))
+
+    def handback(
+        self, *, note: str | None = None, idempotency_key: str | None = None,
+    ) -> t.Control:
+        """Gives control back and answers a request for help.
+
+        note: For the agent
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/handback", key=idempotency_key or new_key(),
+            body={
+                "note": note,
+            },
+        ))

@@ -1,0 +1,1019 @@
+"""The API's objects, which are plain dictionaries.
+
+Made from /openapi.json by `make clients`. Do not edit.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict, Union
+
+
+class Empty(TypedDict):
+    pass
+
+
+class Notice(TypedDict):
+    type: str
+    message: str
+    host: NotRequired[str]
+    rule: NotRequired[str | None]
+    approval: NotRequired[str]
+    download: NotRequired[Any]
+
+
+class Failure(TypedDict):
+    code: str
+    message: str
+    performed: NotRequired[str]
+    notices: NotRequired[list[Notice]]
+
+
+class Error(TypedDict):
+    error: Failure
+
+
+class Page(TypedDict):
+    next: str | None
+    missing_nodes: NotRequired[list[str]]
+    warning: NotRequired[str]
+
+
+class PageQuery(TypedDict):
+    cursor: NotRequired[str]
+    limit: NotRequired[int]
+
+
+class Actor(TypedDict):
+    kind: str
+    subject: NotRequired[str | None]
+    token_id: NotRequired[str | None]
+    role: NotRequired[str]
+
+
+class Controller(TypedDict):
+    kind: str
+    subject: NotRequired[str | None]
+    token_id: NotRequired[str | None]
+    since: NotRequired[str]
+    private: NotRequired[bool]
+
+
+class Help(TypedDict):
+    message: str
+    since: str
+
+
+class Waiting(TypedDict):
+    approvals: int
+    downloads: int
+    help: Help | None
+
+
+class WebPage(TypedDict):
+    url: str
+    title: str
+
+
+class SessionInfo(TypedDict):
+    id: str
+    state: str
+    isolation: str
+    width: int
+    height: int
+    project: str
+    subject: str
+    policy: str | None
+    image: str
+    size: str
+    labels: dict[str, str]
+    ttl_s: int
+    idle_timeout_s: int
+    created_at: str
+    expires_at: str | None
+    ended_at: str | None
+    end_reason: str | None
+    seq: int
+    controller: Controller
+    waiting: Waiting
+    page: WebPage | None
+
+
+class NewSession(TypedDict):
+    id: str
+    state: str
+    isolation: str
+    width: int
+    height: int
+    project: str
+    subject: str
+    policy: str | None
+    image: str
+    size: str
+    labels: dict[str, str]
+    ttl_s: int
+    idle_timeout_s: int
+    created_at: str
+    expires_at: str | None
+    ended_at: str | None
+    end_reason: str | None
+    seq: int
+    controller: Controller
+    waiting: Waiting
+    page: WebPage | None
+    control_url: str
+    cdp_url: str
+    view_url: str
+
+
+class Share(TypedDict):
+    view_url: str
+    expires_at: str
+
+
+class Result(TypedDict):
+    notices: NotRequired[list[Notice]]
+
+
+class ScreenshotOptions(TypedDict):
+    format: NotRequired[str]
+    quality: NotRequired[int]
+    region: NotRequired[list[int]]
+    max_edge: NotRequired[int]
+    zoom: NotRequired[bool]
+    cursor: NotRequired[bool]
+
+
+class Screenshot(TypedDict):
+    image: str
+    format: str
+    width: int
+    height: int
+    seq: int
+    notices: NotRequired[list[Notice]]
+
+
+class Observed(TypedDict):
+    screenshot: NotRequired[Screenshot]
+    settled: NotRequired[bool]
+    changed: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+class Waited(TypedDict):
+    download: NotRequired[Download]
+    screenshot: NotRequired[Screenshot]
+    settled: NotRequired[bool]
+    changed: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+class Navigated(TypedDict):
+    url: str
+    title: str
+    loaded: bool
+    screenshot: NotRequired[Screenshot]
+    settled: NotRequired[bool]
+    changed: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+class ShownPage(TypedDict):
+    url: str
+    title: str
+    notices: NotRequired[list[Notice]]
+
+
+class Cursor(TypedDict):
+    x: int
+    y: int
+    notices: NotRequired[list[Notice]]
+
+
+Window = TypedDict("Window", {
+    "id": "int",
+    "title": "str",
+    "class": "str",
+    "rect": "list[int]",
+    "focused": "bool",
+    "visible": "bool",
+})
+
+
+class Windows(TypedDict):
+    items: list[Window]
+    notices: NotRequired[list[Notice]]
+
+
+class Element(TypedDict):
+    role: str
+    name: str
+    value: NotRequired[str]
+    rect: list[int]
+
+
+class Elements(TypedDict):
+    items: list[Element]
+    truncated: bool
+    source: NotRequired[str]
+    notices: NotRequired[list[Notice]]
+
+
+class Clipboard(TypedDict):
+    text: str
+    notices: NotRequired[list[Notice]]
+
+
+class Finished(TypedDict):
+    exit_code: int
+    stdout: str
+    stderr: str
+    truncated: bool
+    timed_out: bool
+    notices: NotRequired[list[Notice]]
+
+
+class Started(TypedDict):
+    process: str
+    notices: NotRequired[list[Notice]]
+
+
+class Process(TypedDict):
+    process: NotRequired[str]
+    command: NotRequired[str]
+    running: NotRequired[bool]
+    exit_code: NotRequired[int | None]
+    timed_out: NotRequired[bool]
+    truncated: NotRequired[bool]
+    stdout: NotRequired[str]
+    stderr: NotRequired[str]
+    items: NotRequired[list[Process]]
+    notices: NotRequired[list[Notice]]
+
+
+class Call(TypedDict):
+    method: str
+    params: NotRequired[dict[str, Any]]
+
+
+class BatchResult(TypedDict):
+    results: list[dict[str, Any]]
+    error: NotRequired[Failure]
+    failed_index: NotRequired[int]
+    notices: NotRequired[list[Notice]]
+
+
+class Display(TypedDict):
+    width: int
+    height: int
+
+
+class ModelCalls(TypedDict):
+    calls: list[Any]
+    max_edge: NotRequired[int]
+    observe: NotRequired[bool]
+
+
+class ModelResults(TypedDict):
+    results: list[Any]
+    display: Display
+    error: NotRequired[Failure]
+    failed_index: NotRequired[int]
+    failed_action: NotRequired[int]
+    notices: NotRequired[list[Notice]]
+
+
+class Helped(TypedDict):
+    subject: str
+    note: str | None
+    notices: NotRequired[list[Notice]]
+
+
+class Control(TypedDict):
+    controller: Controller
+    notices: NotRequired[list[Notice]]
+
+
+class FileEntry(TypedDict):
+    name: str
+    type: str
+    size: int
+    mode: str
+    modified: str
+
+
+class Folder(TypedDict):
+    name: str
+    type: str
+    size: int
+    mode: str
+    modified: str
+    items: list[FileEntry]
+    truncated: bool
+
+
+class WrittenFile(TypedDict):
+    path: str
+    size: int
+    sha256: str
+    notices: NotRequired[list[Notice]]
+
+
+class Download(TypedDict):
+    id: str
+    name: str
+    url: str | None
+    size: int
+    sha256: str
+    type: str
+    declared_type: str | None
+    source: str
+    state: str
+    path: str | None
+    reason: str | None
+    scan: str | None
+    created: str
+
+
+Approval = TypedDict("Approval", {
+    "id": "str",
+    "session": "str",
+    "state": "str",
+    "kind": "str",
+    "rememberable": "bool",
+    "seq": "int",
+    "created_at": "str",
+    "expires_at": "str",
+    "decided_at": NotRequired["str"],
+    "decided_by": "str | None",
+    "note": "str | None",
+    "remember": NotRequired["str | None"],
+    "from": NotRequired["str"],
+    "host": NotRequired["str"],
+    "port": NotRequired["int"],
+    "rule": NotRequired["str"],
+    "method": NotRequired["str"],
+    "method_override": NotRequired["str"],
+    "url": NotRequired["str"],
+    "body": NotRequired["str"],
+    "body_size": NotRequired["int"],
+    "body_truncated": NotRequired["bool"],
+    "body_sha256": NotRequired["str"],
+    "params": NotRequired["Any"],
+    "message": NotRequired["str"],
+})
+
+
+Rule = TypedDict("Rule", {
+    "action": "str",
+    "host": "str",
+    "port": NotRequired["int"],
+    "methods": NotRequired["list[str]"],
+    "path": NotRequired["str"],
+    "from": NotRequired["str"],
+    "address": NotRequired["str"],
+    "inspect": NotRequired["bool"],
+})
+
+
+class EgressPolicy(TypedDict):
+    default: NotRequired[str]
+    rules: NotRequired[list[Rule]]
+
+
+class DownloadPolicy(TypedDict):
+    default: NotRequired[str]
+    release: NotRequired[list[str]]
+
+
+class Policy(TypedDict):
+    egress: NotRequired[EgressPolicy]
+    downloads: NotRequired[DownloadPolicy]
+    confirm: NotRequired[list[str]]
+    secrets: NotRequired[list[str]]
+    approval_timeout_s: NotRequired[int]
+    shell: NotRequired[bool]
+    sudo: NotRequired[bool]
+
+
+class NamedPolicy(TypedDict):
+    name: str | None
+    builtin: NotRequired[bool]
+    policy: Policy
+
+
+class Secret(TypedDict):
+    name: str
+    kind: str
+    placeholder: str
+    host: str
+    port: int
+    header: NotRequired[str]
+    path: NotRequired[str]
+    field: NotRequired[str]
+    typeable: bool
+
+
+class Token(TypedDict):
+    id: str
+    role: str
+    subject: str
+    project: str
+    session: str | None
+    policies: NotRequired[list[str]]
+    isolation: NotRequired[list[str]]
+    created_at: str
+    expires_at: str | None
+
+
+class NewToken(TypedDict):
+    id: str
+    role: str
+    subject: str
+    project: str
+    session: str | None
+    policies: NotRequired[list[str]]
+    isolation: NotRequired[list[str]]
+    created_at: str
+    expires_at: str | None
+    token: str
+
+
+class Ticket(TypedDict):
+    ticket: str
+
+
+class Info(TypedDict):
+    version: str
+    isolation: list[str]
+    limits: dict[str, int]
+
+
+class Hold(TypedDict):
+    time: str
+    actor: Actor
+    reason: str | None
+
+
+class Hit(TypedDict):
+    seq: int
+    time: str
+    at_ms: int
+    type: str
+    actor: Actor | None
+    snippet: str
+
+
+class Replay(TypedDict):
+    id: str
+    project: str
+    subject: str
+    labels: dict[str, str]
+    isolation: str
+    image: str
+    width: int
+    height: int
+    state: str
+    problem: NotRequired[str]
+    created_at: str
+    started_at: str
+    ended_at: str | None
+    duration_ms: int
+    events: int
+    frames: int
+    size: int
+    hold: Hold | None
+    hits: NotRequired[list[Hit]]
+    more_hits: NotRequired[bool]
+
+
+class Verification(TypedDict):
+    verdict: str
+    message: str
+    id: str
+    records: int
+    events: int
+    signed_events: int
+    erased: int
+    keys: list[str]
+    bad_record: dict[str, Any] | None
+
+
+class Retention(TypedDict):
+    max_age_s: int | None
+    max_bytes: int | None
+
+
+class ReplayKey(TypedDict):
+    id: str
+    pem: str
+    current: bool
+
+
+class LogEntry(TypedDict):
+    seq: int
+    time: str
+    type: str
+    actor: Actor
+    data: dict[str, Any]
+
+
+class EventHead(TypedDict):
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionStart(TypedDict):
+    isolation: str
+    width: int
+    height: int
+    policy: Any
+
+
+class SessionEnd(TypedDict):
+    state: str
+    reason: str
+
+
+class CallMade(TypedDict):
+    method: str
+    params: NotRequired[dict[str, Any]]
+    intent: NotRequired[str]
+    within: NotRequired[int]
+
+
+class CallOutcome(TypedDict):
+    call: int
+    method: str
+    result: NotRequired[dict[str, Any]]
+    error: NotRequired[Failure]
+
+
+class ScreenshotTaken(TypedDict):
+    options: dict[str, Any]
+    width: int
+    height: int
+    sha256: str
+    cursor: NotRequired[Any]
+
+
+class TerminalText(TypedDict):
+    call: int
+    text: str
+
+
+class PageText(TypedDict):
+    url: str
+    text: str
+
+
+Connection = TypedDict("Connection", {
+    "from": "str",
+    "host": "str",
+    "port": "int",
+    "method": NotRequired["str"],
+    "url": NotRequired["str"],
+    "rule": NotRequired["str | None"],
+    "address": NotRequired["str"],
+    "inspected": NotRequired["bool"],
+    "secrets": NotRequired["list[str]"],
+    "sent": NotRequired["int"],
+    "received": NotRequired["int"],
+    "message": NotRequired["str"],
+})
+
+
+class DownloadFailure(TypedDict):
+    name: str
+    url: str | None
+    reason: str
+    id: NotRequired[str]
+
+
+class Takeover(TypedDict):
+    private: bool
+    force: bool
+
+
+class Handback(TypedDict):
+    note: str | None
+
+
+class HelpMessage(TypedDict):
+    message: NotRequired[str]
+
+
+class Point(TypedDict):
+    x: int
+    y: int
+
+
+class SessionStartedEvent(TypedDict):
+    type: Literal["session.started"]
+    data: SessionStart
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionEndedEvent(TypedDict):
+    type: Literal["session.ended"]
+    data: SessionEnd
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class CallEvent(TypedDict):
+    type: Literal["call"]
+    data: CallMade
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ResultEvent(TypedDict):
+    type: Literal["result"]
+    data: CallOutcome
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ScreenshotEvent(TypedDict):
+    type: Literal["screenshot"]
+    data: ScreenshotTaken
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PtyInputEvent(TypedDict):
+    type: Literal["pty.input"]
+    data: TerminalText
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PtyOutputEvent(TypedDict):
+    type: Literal["pty.output"]
+    data: TerminalText
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PageNavigatedEvent(TypedDict):
+    type: Literal["page.navigated"]
+    data: WebPage
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PageTextEvent(TypedDict):
+    type: Literal["page.text"]
+    data: PageText
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class BrowserRestartedEvent(TypedDict):
+    type: Literal["browser.restarted"]
+    data: Empty
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class CdpAttachedEvent(TypedDict):
+    type: Literal["cdp.attached"]
+    data: Empty
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class CdpCommandEvent(TypedDict):
+    type: Literal["cdp.command"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class EgressAllowedEvent(TypedDict):
+    type: Literal["egress.allowed"]
+    data: Connection
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class EgressRequestEvent(TypedDict):
+    type: Literal["egress.request"]
+    data: Connection
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class EgressClosedEvent(TypedDict):
+    type: Literal["egress.closed"]
+    data: Connection
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class EgressDeniedEvent(TypedDict):
+    type: Literal["egress.denied"]
+    data: Connection
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class EgressFailedEvent(TypedDict):
+    type: Literal["egress.failed"]
+    data: Connection
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class DownloadHeldEvent(TypedDict):
+    type: Literal["download.held"]
+    data: Download
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class DownloadReleasingEvent(TypedDict):
+    type: Literal["download.releasing"]
+    data: Download
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class DownloadReleasedEvent(TypedDict):
+    type: Literal["download.released"]
+    data: Download
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class DownloadRejectedEvent(TypedDict):
+    type: Literal["download.rejected"]
+    data: Download
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class DownloadFailedEvent(TypedDict):
+    type: Literal["download.failed"]
+    data: DownloadFailure
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ApprovalRequestedEvent(TypedDict):
+    type: Literal["approval.requested"]
+    data: Approval
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ApprovalDecidedEvent(TypedDict):
+    type: Literal["approval.decided"]
+    data: Approval
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ControlTakeoverEvent(TypedDict):
+    type: Literal["control.takeover"]
+    data: Takeover
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ControlHandbackEvent(TypedDict):
+    type: Literal["control.handback"]
+    data: Handback
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ControlInputEvent(TypedDict):
+    type: Literal["control.input"]
+    data: Empty
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PointerEvent(TypedDict):
+    type: Literal["pointer"]
+    data: Point
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class HelpRequestedEvent(TypedDict):
+    type: Literal["help.requested"]
+    data: HelpMessage
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class HelpEndedEvent(TypedDict):
+    type: Literal["help.ended"]
+    data: HelpMessage
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PolicyChangedEvent(TypedDict):
+    type: Literal["policy.changed"]
+    data: NamedPolicy
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ReplayRecoveredEvent(TypedDict):
+    type: Literal["replay.recovered"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ReplayErasedEvent(TypedDict):
+    type: Literal["replay.erased"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+Event = Union[
+    SessionStartedEvent, SessionEndedEvent, CallEvent, ResultEvent, ScreenshotEvent, PtyInputEvent,
+    PtyOutputEvent, PageNavigatedEvent, PageTextEvent, BrowserRestartedEvent, CdpAttachedEvent,
+    CdpCommandEvent, EgressAllowedEvent, EgressRequestEvent, EgressClosedEvent, EgressDeniedEvent,
+    EgressFailedEvent, DownloadHeldEvent, DownloadReleasingEvent, DownloadReleasedEvent,
+    DownloadRejectedEvent, DownloadFailedEvent, ApprovalRequestedEvent, ApprovalDecidedEvent,
+    ControlTakeoverEvent, ControlHandbackEvent, ControlInputEvent, PointerEvent, HelpRequestedEvent,
+    HelpEndedEvent, PolicyChangedEvent, ReplayRecoveredEvent, ReplayErasedEvent,
+]

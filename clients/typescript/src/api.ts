@@ -1,0 +1,413 @@
+// A function for each route and method. Made from /openapi.json by `make clients`. Do not edit.
+
+import { type KeyedOptions, type Options, type Transport, part } from "./transport.js";
+import type * as t from "./types.js";
+
+export abstract class ClientApi<Own> {
+  protected abstract readonly transport: Transport<Own>;
+
+  /** Starts a session, and answers once its desktop has painted. */
+  createSession(params: t.CreateSessionParams = {}, options: KeyedOptions = {}): Promise<Own> {
+    return this.transport.session({ verb: "POST", path: `/v1/sessions`, body: params, keyed: true }, options);
+  }
+
+  /** Lists sessions, newest first; `?state=` filters. */
+  listSessions(params: t.ListSessionsParams = {}, options: Options = {}): AsyncGenerator<t.SessionInfo> {
+    return this.transport.page({ verb: "GET", path: `/v1/sessions`, query: params, safe: true }, options);
+  }
+
+  /** Lists approvals, newest first; `?session=` and `?state=` filter. */
+  listApprovals(params: t.ListApprovalsParams = {}, options: Options = {}): AsyncGenerator<t.Approval> {
+    return this.transport.page({ verb: "GET", path: `/v1/approvals`, query: params, safe: true }, options);
+  }
+
+  /** Describes an approval. */
+  getApproval(id: string, options: Options = {}): Promise<t.Approval> {
+    return this.transport.json({ verb: "GET", path: `/v1/approvals/${part(id)}`, safe: true }, options);
+  }
+
+  /** Decides an approval; the first decision wins. */
+  decideApproval(id: string, params: t.DecideApprovalParams, options: Options = {}): Promise<t.Approval> {
+    return this.transport.json({ verb: "POST", path: `/v1/approvals/${part(id)}`, body: params }, options);
+  }
+
+  /** While it is pending, the screen at the moment of asking. */
+  approvalScreen(id: string, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/approvals/${part(id)}/screen`, safe: true }, options);
+  }
+
+  /** Lists the policies. */
+  listPolicies(params: t.ListPoliciesParams = {}, options: Options = {}): AsyncGenerator<t.NamedPolicy> {
+    return this.transport.page({ verb: "GET", path: `/v1/policies`, query: params, safe: true }, options);
+  }
+
+  /** A policy's document. */
+  getPolicy(name: string, options: Options = {}): Promise<t.Policy> {
+    return this.transport.json({ verb: "GET", path: `/v1/policies/${part(name)}`, safe: true }, options);
+  }
+
+  /** Stores a policy, for sessions that start from now on. */
+  setPolicy(name: string, params: t.SetPolicyParams = {}, options: Options = {}): Promise<t.Policy> {
+    return this.transport.json({ verb: "PUT", path: `/v1/policies/${part(name)}`, body: params, safe: true }, options);
+  }
+
+  /** Deletes a policy. */
+  deletePolicy(name: string, options: Options = {}): Promise<t.NamedPolicy> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/policies/${part(name)}` }, options);
+  }
+
+  /** Lists secrets, without values. */
+  listSecrets(params: t.ListSecretsParams = {}, options: Options = {}): AsyncGenerator<t.Secret> {
+    return this.transport.page({ verb: "GET", path: `/v1/secrets`, query: params, safe: true }, options);
+  }
+
+  /** Describes a secret. */
+  getSecret(name: string, options: Options = {}): Promise<t.Secret> {
+    return this.transport.json({ verb: "GET", path: `/v1/secrets/${part(name)}`, safe: true }, options);
+  }
+
+  /** Stores a secret. */
+  setSecret(name: string, params: t.SetSecretParams, options: Options = {}): Promise<t.Secret> {
+    return this.transport.json({ verb: "PUT", path: `/v1/secrets/${part(name)}`, body: params, safe: true }, options);
+  }
+
+  /** Deletes a secret; running sessions keep theirs. */
+  deleteSecret(name: string, options: Options = {}): Promise<t.Secret> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/secrets/${part(name)}` }, options);
+  }
+
+  /** Makes a token, which is shown this once. */
+  createToken(params: t.CreateTokenParams, options: KeyedOptions = {}): Promise<t.NewToken> {
+    return this.transport.json({ verb: "POST", path: `/v1/tokens`, body: params, keyed: true }, options);
+  }
+
+  /** Lists the tokens. */
+  listTokens(params: t.ListTokensParams = {}, options: Options = {}): AsyncGenerator<t.Token> {
+    return this.transport.page({ verb: "GET", path: `/v1/tokens`, query: params, safe: true }, options);
+  }
+
+  /** Revokes a token and those derived from it, and closes their sockets. */
+  revokeToken(id: string, options: Options = {}): Promise<t.Empty> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/tokens/${part(id)}` }, options);
+  }
+
+  /** Describes the caller's token. */
+  whoami(options: Options = {}): Promise<t.Token> {
+    return this.transport.json({ verb: "GET", path: `/v1/whoami`, safe: true }, options);
+  }
+
+  /** A `ticket` that opens one WebSocket within 30 s, as `?ticket=`. */
+  createTicket(options: Options = {}): Promise<t.Ticket> {
+    return this.transport.json({ verb: "POST", path: `/v1/tickets`, safe: true }, options);
+  }
+
+  /** List replays, or search them by q, actor, from, to and label. */
+  listReplays(params: t.ListReplaysParams = {}, options: Options = {}): AsyncGenerator<t.Replay> {
+    return this.transport.page({ verb: "GET", path: `/v1/replays`, query: params, safe: true }, options);
+  }
+
+  /** Describe a replay. */
+  getReplay(id: string, options: Options = {}): Promise<t.Replay> {
+    return this.transport.json({ verb: "GET", path: `/v1/replays/${part(id)}`, safe: true }, options);
+  }
+
+  /** Delete a replay. */
+  deleteReplay(id: string, params: t.DeleteReplayParams = {}, options: Options = {}): Promise<Record<string, any>> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}`, query: params }, options);
+  }
+
+  /** List a replay's events, by type and actor. */
+  listReplayEvents(id: string, params: t.ListReplayEventsParams = {}, options: Options = {}): AsyncGenerator<t.Event> {
+    return this.transport.page({ verb: "GET", path: `/v1/replays/${part(id)}/events`, query: params, safe: true }, options);
+  }
+
+  /** List the times at which the screen changed. */
+  listReplayFrames(id: string, params: t.ListReplayFramesParams = {}, options: Options = {}): AsyncGenerator<number> {
+    return this.transport.page({ verb: "GET", path: `/v1/replays/${part(id)}/frames`, query: params, safe: true }, options);
+  }
+
+  /** Get the screen at a seq or at_ms. */
+  replayFrame(id: string, params: t.ReplayFrameParams = {}, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/frame`, query: params, safe: true }, options);
+  }
+
+  /** Download the replay file. */
+  readReplay(id: string, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/file`, safe: true }, options);
+  }
+
+  /** Check a replay's hash chain and signatures. */
+  verifyReplay(id: string, options: Options = {}): Promise<t.Verification> {
+    return this.transport.json({ verb: "GET", path: `/v1/replays/${part(id)}/verify`, safe: true }, options);
+  }
+
+  /** Export a replay in the format html, mp4 or jsonl. */
+  exportReplay(id: string, params: t.ExportReplayParams, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/export`, query: params, safe: true }, options);
+  }
+
+  /** Place a legal hold on a replay. */
+  holdReplay(id: string, params: t.HoldReplayParams = {}, options: Options = {}): Promise<t.Replay> {
+    return this.transport.json({ verb: "PUT", path: `/v1/replays/${part(id)}/hold`, body: params }, options);
+  }
+
+  /** Lift a legal hold. */
+  liftReplayHold(id: string, options: Options = {}): Promise<t.Replay> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}/hold` }, options);
+  }
+
+  /** Erase one event's content. */
+  eraseFromReplay(id: string, params: t.EraseFromReplayParams, options: Options = {}): Promise<Record<string, any>> {
+    return this.transport.json({ verb: "POST", path: `/v1/replays/${part(id)}/erase`, body: params }, options);
+  }
+
+  /** Get the project's limits on stored replays. */
+  getRetention(options: Options = {}): Promise<t.Retention> {
+    return this.transport.json({ verb: "GET", path: `/v1/replay-retention`, safe: true }, options);
+  }
+
+  /** Set the project's limits on stored replays, and apply them. */
+  setRetention(params: t.SetRetentionParams = {}, options: Options = {}): Promise<t.Retention> {
+    return this.transport.json({ verb: "PUT", path: `/v1/replay-retention`, body: params, safe: true }, options);
+  }
+
+  /** List who held, erased or deleted what. */
+  listReplayLog(params: t.ListReplayLogParams = {}, options: Options = {}): AsyncGenerator<t.LogEntry> {
+    return this.transport.page({ verb: "GET", path: `/v1/replay-log`, query: params, safe: true }, options);
+  }
+
+  /** Get the public key that signs replays, as PEM. */
+  readReplayKey(options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/replay-key`, safe: true }, options);
+  }
+
+  /** List every key that has signed replays. */
+  listReplayKeys(params: t.ListReplayKeysParams = {}, options: Options = {}): AsyncGenerator<t.ReplayKey> {
+    return this.transport.page({ verb: "GET", path: `/v1/replay-keys`, query: params, safe: true }, options);
+  }
+
+  /** Replace the key that signs replays. */
+  rotateReplayKey(options: Options = {}): Promise<t.ReplayKey> {
+    return this.transport.json({ verb: "POST", path: `/v1/replay-keys` }, options);
+  }
+
+  /** Rebuild the replay index from the files. */
+  rebuildReplayIndex(options: Options = {}): Promise<Record<string, any>> {
+    return this.transport.json({ verb: "POST", path: `/v1/replay-index` }, options);
+  }
+
+  /** The version, isolation levels and limits. */
+  info(options: Options = {}): Promise<t.Info> {
+    return this.transport.json({ verb: "GET", path: `/v1/info`, safe: true }, options);
+  }
+}
+
+export abstract class SessionApi<Own> {
+  protected abstract readonly transport: Transport<Own>;
+  protected abstract readonly path: string;
+
+  /** Describes a session. */
+  describe(options: Options = {}): Promise<t.SessionInfo> {
+    return this.transport.json({ verb: "GET", path: `${this.path}`, safe: true }, options);
+  }
+
+  /** Ends a session, and answers once nothing but its replay is left. */
+  end(options: Options = {}): Promise<t.SessionInfo> {
+    return this.transport.json({ verb: "DELETE", path: `${this.path}`, safe: true }, options);
+  }
+
+  /** Makes a view-only link that expires. */
+  share(params: t.ShareSessionParams = {}, options: Options = {}): Promise<t.Share> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/share`, body: params }, options);
+  }
+
+  /** The `screenshot` method's image itself, and `X-Deskbox-Seq`. */
+  screenshotBytes(params: t.ScreenshotBytesParams = {}, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `${this.path}/screenshot`, query: params, safe: true }, options);
+  }
+
+  /** Gives `{image, format, width, height, seq}`, with the image in base64. */
+  screenshot(params: t.ScreenshotParams = {}, options: Options = {}): Promise<t.Screenshot> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/screenshot`, body: params, safe: true }, options);
+  }
+
+  /** A small JPEG, which is not recorded; `?max_edge=`. */
+  thumbnail(params: t.ThumbnailParams = {}, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `${this.path}/thumbnail`, query: params, safe: true }, options);
+  }
+
+  /** Deletes `?path=`; `?recursive=true`. */
+  deleteFile(params: t.DeleteFileParams, options: KeyedOptions = {}): Promise<t.Result> {
+    return this.transport.json({ verb: "DELETE", path: `${this.path}/files`, query: params, keyed: true }, options);
+  }
+
+  /** Lists the downloads. */
+  listDownloads(params: t.ListDownloadsParams = {}, options: Options = {}): AsyncGenerator<t.Download> {
+    return this.transport.page({ verb: "GET", path: `${this.path}/downloads`, query: params, safe: true }, options);
+  }
+
+  /** Puts a held file in the guest's Downloads; `sha256` ties that to its contents. */
+  releaseDownload(download: string, params: t.ReleaseDownloadParams = {}, options: KeyedOptions = {}): Promise<t.Download> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/downloads/${part(download)}/release`, body: params, keyed: true }, options);
+  }
+
+  /** Deletes a held file. */
+  rejectDownload(download: string, options: KeyedOptions = {}): Promise<t.Download> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/downloads/${part(download)}/reject`, keyed: true }, options);
+  }
+
+  /** A download's bytes; for an agent, only once released. */
+  readDownload(download: string, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `${this.path}/downloads/${part(download)}/content`, safe: true }, options);
+  }
+
+  /** The policy that a session runs under. */
+  getPolicy(options: Options = {}): Promise<t.NamedPolicy> {
+    return this.transport.json({ verb: "GET", path: `${this.path}/policy`, safe: true }, options);
+  }
+
+  /** Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again. */
+  setPolicy(params: t.SetSessionPolicyParams = {}, options: Options = {}): Promise<t.NamedPolicy> {
+    return this.transport.json({ verb: "PUT", path: `${this.path}/policy`, body: params, safe: true }, options);
+  }
+
+  /** Gives `{settled, changed}`, counted from the last input or screenshot; or `{download}`. */
+  wait(params: t.WaitParams = {}, options: Options = {}): Promise<t.Waited> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/wait`, body: params, safe: true }, options);
+  }
+
+  /** Clicks at a point, or where the pointer is. */
+  click(params: t.ClickParams = {}, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/click`, body: params, keyed: true }, options);
+  }
+
+  /** Moves the pointer. */
+  move(params: t.MoveParams, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/move`, body: params, keyed: true }, options);
+  }
+
+  /** Presses a button, and leaves it down. */
+  mouseDown(params: t.MouseDownParams = {}, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/mouse_down`, body: params, keyed: true }, options);
+  }
+
+  /** Releases a button. */
+  mouseUp(params: t.MouseUpParams = {}, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/mouse_up`, body: params, keyed: true }, options);
+  }
+
+  /** Drags along a path. */
+  drag(params: t.DragParams, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/drag`, body: params, keyed: true }, options);
+  }
+
+  /** Turns the wheel. */
+  scroll(params: t.ScrollParams = {}, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/scroll`, body: params, keyed: true }, options);
+  }
+
+  /** Types text exactly. */
+  type(params: t.TypeParams = {}, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/type`, body: params, keyed: true }, options);
+  }
+
+  /** Presses and releases keys. */
+  key(params: t.KeyParams, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/key`, body: params, keyed: true }, options);
+  }
+
+  /** Presses keys, and leaves them down. */
+  keyDown(params: t.KeyDownParams, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/key_down`, body: params, keyed: true }, options);
+  }
+
+  /** Releases keys. */
+  keyUp(params: t.KeyUpParams, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/key_up`, body: params, keyed: true }, options);
+  }
+
+  /** Loads a page in the tab that is showing, and gives `{url, title, loaded}`. */
+  navigate(params: t.NavigateParams = {}, options: KeyedOptions = {}): Promise<t.Navigated> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/navigate`, body: params, keyed: true }, options);
+  }
+
+  /** Gives `{url, title}` of the tab that is showing. */
+  page(options: Options = {}): Promise<t.ShownPage> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/page`, safe: true }, options);
+  }
+
+  /** Gives the pointer's `{x, y}`. */
+  cursor(options: Options = {}): Promise<t.Cursor> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/cursor`, safe: true }, options);
+  }
+
+  /** Gives `{items: [{id, title, class, rect, focused, visible}]}`, topmost first. */
+  windows(options: Options = {}): Promise<t.Windows> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/windows`, safe: true }, options);
+  }
+
+  /** Gives `{items: [{role, name, value, rect}], truncated}` for what is in view. */
+  accessibility(params: t.AccessibilityParams = {}, options: Options = {}): Promise<t.Elements> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/accessibility`, body: params, safe: true }, options);
+  }
+
+  /** Gives the clipboard's `{text}`. */
+  clipboardGet(options: KeyedOptions = {}): Promise<t.Clipboard> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/clipboard_get`, keyed: true }, options);
+  }
+
+  /** Puts text on the clipboard. */
+  clipboardSet(params: t.ClipboardSetParams, options: KeyedOptions = {}): Promise<t.Result> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/clipboard_set`, body: params, keyed: true }, options);
+  }
+
+  /** Runs a command, and gives `{exit_code, stdout, stderr, truncated, timed_out}`. */
+  exec(params: t.ExecParams = {}, options: KeyedOptions = {}): Promise<t.Finished> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/exec`, body: params, keyed: true }, options);
+  }
+
+  /** `exec` with `background`. */
+  execBackground(params: t.ExecBackgroundParams = {}, options: KeyedOptions = {}): Promise<t.Started> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/exec`, body: { ...params, background: true }, keyed: true }, options);
+  }
+
+  /** Gives a background command's `{process, command, running, exit_code, timed_out, truncated}`. */
+  process(params: t.ProcessParams = {}, options: KeyedOptions = {}): Promise<t.Process> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/process`, body: params, keyed: true }, options);
+  }
+
+  /** Runs calls in order and gives `{results}`; a failure stops it and adds `error` and `failed_index`. */
+  batch(params: t.BatchParams, options: KeyedOptions = {}): Promise<t.BatchResult> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/batch`, body: params, keyed: true }, options);
+  }
+
+  /** Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back. */
+  anthropic(params: t.AnthropicParams, options: KeyedOptions = {}): Promise<t.ModelResults> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/anthropic`, body: params, keyed: true }, options);
+  }
+
+  /** Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back. */
+  openai(params: t.OpenaiParams, options: KeyedOptions = {}): Promise<t.ModelResults> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/openai`, body: params, keyed: true }, options);
+  }
+
+  /** Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back. */
+  gemini(params: t.GeminiParams, options: KeyedOptions = {}): Promise<t.ModelResults> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/gemini`, body: params, keyed: true }, options);
+  }
+
+  /** Asks for a person, and gives `{subject, note}` when they hand back. */
+  requestHelp(params: t.RequestHelpParams, options: KeyedOptions = {}): Promise<t.Helped> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/request_help`, body: params, keyed: true }, options);
+  }
+
+  /** Takes control from the agent, and gives `{controller}`. */
+  takeover(params: t.TakeoverParams = {}, options: KeyedOptions = {}): Promise<t.Control> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/takeover`, body: params, keyed: true }, options);
+  }
+
+  /** Gives control back and answers a request for help. */
+  handback(params: t.HandbackParams = {}, options: KeyedOptions = {}): Promise<t.Control> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/handback`, body: params, keyed: true }, options);
+  }
+}

@@ -1,0 +1,1504 @@
+// The API's objects. Made from /openapi.json by `make clients`. Do not edit.
+
+export type ErrorCode =
+  | "internal"
+  | "bad_request"
+  | "unauthorized"
+  | "forbidden"
+  | "policy_denied"
+  | "not_found"
+  | "human_in_control"
+  | "wrong_state"
+  | "conflict"
+  | "length_required"
+  | "too_large"
+  | "unsupported"
+  | "rate_limited"
+  | "cancelled"
+  | "guest_failed"
+  | "at_capacity"
+  | "timeout"
+  | "recording_failed";
+
+export interface Empty {
+}
+
+export interface Notice {
+  type: string;
+  message: string;
+  host?: string;
+  rule?: string | null;
+  approval?: string;
+  download?: any;
+}
+
+export interface Failure {
+  code: string;
+  message: string;
+  performed?: string;
+  notices?: Array<Notice>;
+}
+
+export interface Error {
+  error: Failure;
+}
+
+export interface Page {
+  next: string | null;
+  missing_nodes?: Array<string>;
+  warning?: string;
+}
+
+export interface PageQuery {
+  cursor?: string;
+  limit?: number;
+}
+
+export interface Actor {
+  kind: string;
+  subject?: string | null;
+  token_id?: string | null;
+  role?: string;
+}
+
+export interface Controller {
+  kind: string;
+  subject?: string | null;
+  token_id?: string | null;
+  since?: string;
+  private?: boolean;
+}
+
+export interface Help {
+  message: string;
+  since: string;
+}
+
+export interface Waiting {
+  approvals: number;
+  downloads: number;
+  help: Help | null;
+}
+
+export interface WebPage {
+  url: string;
+  title: string;
+}
+
+export interface SessionInfo {
+  id: string;
+  state: string;
+  isolation: string;
+  width: number;
+  height: number;
+  project: string;
+  subject: string;
+  policy: string | null;
+  image: string;
+  size: string;
+  labels: Record<string, string>;
+  ttl_s: number;
+  idle_timeout_s: number;
+  created_at: string;
+  expires_at: string | null;
+  ended_at: string | null;
+  end_reason: string | null;
+  seq: number;
+  controller: Controller;
+  waiting: Waiting;
+  page: WebPage | null;
+}
+
+export interface NewSession {
+  id: string;
+  state: string;
+  isolation: string;
+  width: number;
+  height: number;
+  project: string;
+  subject: string;
+  policy: string | null;
+  image: string;
+  size: string;
+  labels: Record<string, string>;
+  ttl_s: number;
+  idle_timeout_s: number;
+  created_at: string;
+  expires_at: string | null;
+  ended_at: string | null;
+  end_reason: string | null;
+  seq: number;
+  controller: Controller;
+  waiting: Waiting;
+  page: WebPage | null;
+  control_url: string;
+  cdp_url: string;
+  view_url: string;
+}
+
+export interface Share {
+  view_url: string;
+  expires_at: string;
+}
+
+export interface Result {
+  notices?: Array<Notice>;
+}
+
+export interface ScreenshotOptions {
+  format?: string;
+  quality?: number;
+  region?: Array<number>;
+  max_edge?: number;
+  zoom?: boolean;
+  cursor?: boolean;
+}
+
+export interface Screenshot {
+  image: string;
+  format: string;
+  width: number;
+  height: number;
+  seq: number;
+  notices?: Array<Notice>;
+}
+
+export interface Observed {
+  screenshot?: Screenshot;
+  settled?: boolean;
+  changed?: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Waited {
+  download?: Download;
+  screenshot?: Screenshot;
+  settled?: boolean;
+  changed?: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Navigated {
+  url: string;
+  title: string;
+  loaded: boolean;
+  screenshot?: Screenshot;
+  settled?: boolean;
+  changed?: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface ShownPage {
+  url: string;
+  title: string;
+  notices?: Array<Notice>;
+}
+
+export interface Cursor {
+  x: number;
+  y: number;
+  notices?: Array<Notice>;
+}
+
+export interface Window {
+  id: number;
+  title: string;
+  class: string;
+  rect: Array<number>;
+  focused: boolean;
+  visible: boolean;
+}
+
+export interface Windows {
+  items: Array<Window>;
+  notices?: Array<Notice>;
+}
+
+export interface Element {
+  role: string;
+  name: string;
+  value?: string;
+  rect: Array<number>;
+}
+
+export interface Elements {
+  items: Array<Element>;
+  truncated: boolean;
+  source?: string;
+  notices?: Array<Notice>;
+}
+
+export interface Clipboard {
+  text: string;
+  notices?: Array<Notice>;
+}
+
+export interface Finished {
+  exit_code: number;
+  stdout: string;
+  stderr: string;
+  truncated: boolean;
+  timed_out: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Started {
+  process: string;
+  notices?: Array<Notice>;
+}
+
+export interface Process {
+  process?: string;
+  command?: string;
+  running?: boolean;
+  exit_code?: number | null;
+  timed_out?: boolean;
+  truncated?: boolean;
+  stdout?: string;
+  stderr?: string;
+  items?: Array<Process>;
+  notices?: Array<Notice>;
+}
+
+export interface Call {
+  method: string;
+  params?: Record<string, any>;
+}
+
+export interface BatchResult {
+  results: Array<Record<string, any>>;
+  error?: Failure;
+  failed_index?: number;
+  notices?: Array<Notice>;
+}
+
+export interface Display {
+  width: number;
+  height: number;
+}
+
+export interface ModelCalls {
+  calls: Array<any>;
+  max_edge?: number;
+  observe?: boolean;
+}
+
+export interface ModelResults {
+  results: Array<any>;
+  display: Display;
+  error?: Failure;
+  failed_index?: number;
+  failed_action?: number;
+  notices?: Array<Notice>;
+}
+
+export interface Helped {
+  subject: string;
+  note: string | null;
+  notices?: Array<Notice>;
+}
+
+export interface Control {
+  controller: Controller;
+  notices?: Array<Notice>;
+}
+
+export interface FileEntry {
+  name: string;
+  type: string;
+  size: number;
+  mode: string;
+  modified: string;
+}
+
+export interface Folder {
+  name: string;
+  type: string;
+  size: number;
+  mode: string;
+  modified: string;
+  items: Array<FileEntry>;
+  truncated: boolean;
+}
+
+export interface WrittenFile {
+  path: string;
+  size: number;
+  sha256: string;
+  notices?: Array<Notice>;
+}
+
+export interface Download {
+  id: string;
+  name: string;
+  url: string | null;
+  size: number;
+  sha256: string;
+  type: string;
+  declared_type: string | null;
+  source: string;
+  state: string;
+  path: string | null;
+  reason: string | null;
+  scan: string | null;
+  created: string;
+}
+
+export interface Approval {
+  id: string;
+  session: string;
+  state: string;
+  kind: string;
+  rememberable: boolean;
+  seq: number;
+  created_at: string;
+  expires_at: string;
+  decided_at?: string;
+  decided_by: string | null;
+  note: string | null;
+  remember?: string | null;
+  from?: string;
+  host?: string;
+  port?: number;
+  rule?: string;
+  method?: string;
+  method_override?: string;
+  url?: string;
+  body?: string;
+  body_size?: number;
+  body_truncated?: boolean;
+  body_sha256?: string;
+  params?: any;
+  message?: string;
+}
+
+export interface Rule {
+  action: string;
+  host: string;
+  port?: number;
+  methods?: Array<string>;
+  path?: string;
+  from?: string;
+  address?: string;
+  inspect?: boolean;
+}
+
+export interface EgressPolicy {
+  default?: string;
+  rules?: Array<Rule>;
+}
+
+export interface DownloadPolicy {
+  default?: string;
+  release?: Array<string>;
+}
+
+export interface Policy {
+  egress?: EgressPolicy;
+  downloads?: DownloadPolicy;
+  confirm?: Array<string>;
+  secrets?: Array<string>;
+  approval_timeout_s?: number;
+  shell?: boolean;
+  sudo?: boolean;
+}
+
+export interface NamedPolicy {
+  name: string | null;
+  builtin?: boolean;
+  policy: Policy;
+}
+
+export interface Secret {
+  name: string;
+  kind: string;
+  placeholder: string;
+  host: string;
+  port: number;
+  header?: string;
+  path?: string;
+  field?: string;
+  typeable: boolean;
+}
+
+export interface Token {
+  id: string;
+  role: string;
+  subject: string;
+  project: string;
+  session: string | null;
+  policies?: Array<string>;
+  isolation?: Array<string>;
+  created_at: string;
+  expires_at: string | null;
+}
+
+export interface NewToken {
+  id: string;
+  role: string;
+  subject: string;
+  project: string;
+  session: string | null;
+  policies?: Array<string>;
+  isolation?: Array<string>;
+  created_at: string;
+  expires_at: string | null;
+  token: string;
+}
+
+export interface Ticket {
+  ticket: string;
+}
+
+export interface Info {
+  version: string;
+  isolation: Array<string>;
+  limits: Record<string, number>;
+}
+
+export interface Hold {
+  time: string;
+  actor: Actor;
+  reason: string | null;
+}
+
+export interface Hit {
+  seq: number;
+  time: string;
+  at_ms: number;
+  type: string;
+  actor: Actor | null;
+  snippet: string;
+}
+
+export interface Replay {
+  id: string;
+  project: string;
+  subject: string;
+  labels: Record<string, string>;
+  isolation: string;
+  image: string;
+  width: number;
+  height: number;
+  state: string;
+  problem?: string;
+  created_at: string;
+  started_at: string;
+  ended_at: string | null;
+  duration_ms: number;
+  events: number;
+  frames: number;
+  size: number;
+  hold: Hold | null;
+  hits?: Array<Hit>;
+  more_hits?: boolean;
+}
+
+export interface Verification {
+  verdict: string;
+  message: string;
+  id: string;
+  records: number;
+  events: number;
+  signed_events: number;
+  erased: number;
+  keys: Array<string>;
+  bad_record: Record<string, any> | null;
+}
+
+export interface Retention {
+  max_age_s: number | null;
+  max_bytes: number | null;
+}
+
+export interface ReplayKey {
+  id: string;
+  pem: string;
+  current: boolean;
+}
+
+export interface LogEntry {
+  seq: number;
+  time: string;
+  type: string;
+  actor: Actor;
+  data: Record<string, any>;
+}
+
+export interface EventHead {
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionStart {
+  isolation: string;
+  width: number;
+  height: number;
+  policy: any;
+}
+
+export interface SessionEnd {
+  state: string;
+  reason: string;
+}
+
+export interface CallMade {
+  method: string;
+  params?: Record<string, any>;
+  intent?: string;
+  within?: number;
+}
+
+export interface CallOutcome {
+  call: number;
+  method: string;
+  result?: Record<string, any>;
+  error?: Failure;
+}
+
+export interface ScreenshotTaken {
+  options: Record<string, any>;
+  width: number;
+  height: number;
+  sha256: string;
+  cursor?: any;
+}
+
+export interface TerminalText {
+  call: number;
+  text: string;
+}
+
+export interface PageText {
+  url: string;
+  text: string;
+}
+
+export interface Connection {
+  from: string;
+  host: string;
+  port: number;
+  method?: string;
+  url?: string;
+  rule?: string | null;
+  address?: string;
+  inspected?: boolean;
+  secrets?: Array<string>;
+  sent?: number;
+  received?: number;
+  message?: string;
+}
+
+export interface DownloadFailure {
+  name: string;
+  url: string | null;
+  reason: string;
+  id?: string;
+}
+
+export interface Takeover {
+  private: boolean;
+  force: boolean;
+}
+
+export interface Handback {
+  note: string | null;
+}
+
+export interface HelpMessage {
+  message?: string;
+}
+
+export interface Point {
+  x: number;
+  y: number;
+}
+
+export interface SessionStartedEvent {
+  type: "session.started";
+  data: SessionStart;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionEndedEvent {
+  type: "session.ended";
+  data: SessionEnd;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface CallEvent {
+  type: "call";
+  data: CallMade;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ResultEvent {
+  type: "result";
+  data: CallOutcome;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ScreenshotEvent {
+  type: "screenshot";
+  data: ScreenshotTaken;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PtyInputEvent {
+  type: "pty.input";
+  data: TerminalText;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PtyOutputEvent {
+  type: "pty.output";
+  data: TerminalText;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PageNavigatedEvent {
+  type: "page.navigated";
+  data: WebPage;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PageTextEvent {
+  type: "page.text";
+  data: PageText;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface BrowserRestartedEvent {
+  type: "browser.restarted";
+  data: Empty;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface CdpAttachedEvent {
+  type: "cdp.attached";
+  data: Empty;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface CdpCommandEvent {
+  type: "cdp.command";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface EgressAllowedEvent {
+  type: "egress.allowed";
+  data: Connection;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface EgressRequestEvent {
+  type: "egress.request";
+  data: Connection;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface EgressClosedEvent {
+  type: "egress.closed";
+  data: Connection;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface EgressDeniedEvent {
+  type: "egress.denied";
+  data: Connection;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface EgressFailedEvent {
+  type: "egress.failed";
+  data: Connection;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface DownloadHeldEvent {
+  type: "download.held";
+  data: Download;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface DownloadReleasingEvent {
+  type: "download.releasing";
+  data: Download;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface DownloadReleasedEvent {
+  type: "download.released";
+  data: Download;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface DownloadRejectedEvent {
+  type: "download.rejected";
+  data: Download;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface DownloadFailedEvent {
+  type: "download.failed";
+  data: DownloadFailure;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ApprovalRequestedEvent {
+  type: "approval.requested";
+  data: Approval;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ApprovalDecidedEvent {
+  type: "approval.decided";
+  data: Approval;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ControlTakeoverEvent {
+  type: "control.takeover";
+  data: Takeover;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ControlHandbackEvent {
+  type: "control.handback";
+  data: Handback;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ControlInputEvent {
+  type: "control.input";
+  data: Empty;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PointerEvent {
+  type: "pointer";
+  data: Point;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface HelpRequestedEvent {
+  type: "help.requested";
+  data: HelpMessage;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface HelpEndedEvent {
+  type: "help.ended";
+  data: HelpMessage;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PolicyChangedEvent {
+  type: "policy.changed";
+  data: NamedPolicy;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ReplayRecoveredEvent {
+  type: "replay.recovered";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ReplayErasedEvent {
+  type: "replay.erased";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export type Event =
+  | SessionStartedEvent
+  | SessionEndedEvent
+  | CallEvent
+  | ResultEvent
+  | ScreenshotEvent
+  | PtyInputEvent
+  | PtyOutputEvent
+  | PageNavigatedEvent
+  | PageTextEvent
+  | BrowserRestartedEvent
+  | CdpAttachedEvent
+  | CdpCommandEvent
+  | EgressAllowedEvent
+  | EgressRequestEvent
+  | EgressClosedEvent
+  | EgressDeniedEvent
+  | EgressFailedEvent
+  | DownloadHeldEvent
+  | DownloadReleasingEvent
+  | DownloadReleasedEvent
+  | DownloadRejectedEvent
+  | DownloadFailedEvent
+  | ApprovalRequestedEvent
+  | ApprovalDecidedEvent
+  | ControlTakeoverEvent
+  | ControlHandbackEvent
+  | ControlInputEvent
+  | PointerEvent
+  | HelpRequestedEvent
+  | HelpEndedEvent
+  | PolicyChangedEvent
+  | ReplayRecoveredEvent
+  | ReplayErasedEvent;
+
+export interface CreateSessionParams {
+  /** One of the server's levels; by default its first */
+  isolation?: "kvm" | "emulated" | "container";
+  /** Of the screen; 1280 by default */
+  width?: number;
+  /** 800 by default */
+  height?: number;
+  /** A page to open */
+  url?: string;
+  /** A policy's name (`web`), or for an admin a document */
+  policy?: string | Policy;
+  /** How long it lives; an hour by default */
+  ttl_s?: number;
+  /** How long it lives unused; 15 minutes by default */
+  idle_timeout_s?: number;
+  /** Your own notes, 256 bytes each */
+  labels?: Record<string, string>;
+  /** An image built with `deskbox image build --name` */
+  image?: string;
+  /** Of the machine; medium by default */
+  size?: "small" | "medium" | "large";
+  /** How much the guest may write; 10,240 by default */
+  disk_mib?: number;
+}
+
+export interface ListSessionsParams {
+  state?: string;
+  limit?: number;
+}
+
+export interface ShareSessionParams {
+  /** How long the link works; an hour by default */
+  ttl_s?: number;
+}
+
+export interface ScreenshotBytesParams {
+  format?: string;
+  quality?: number;
+  region?: ReadonlyArray<number>;
+  max_edge?: number;
+  zoom?: boolean;
+  cursor?: boolean;
+}
+
+export interface ScreenshotParams {
+  /** PNG by default */
+  format?: "png" | "jpeg" | "jpg";
+  /** Of a JPEG; 80 by default */
+  quality?: number;
+  /** [x, y, width, height] */
+  region?: ReadonlyArray<number>;
+  /** Scale down until neither side is longer */
+  max_edge?: number;
+  /** Also scale up: to `max_edge`, or to the screen's size */
+  zoom?: boolean;
+  /** Draw the pointer */
+  cursor?: boolean;
+}
+
+export interface ThumbnailParams {
+  max_edge?: number;
+}
+
+export interface DeleteFileParams {
+  path: string;
+  recursive?: boolean;
+}
+
+export interface ListDownloadsParams {
+  limit?: number;
+}
+
+export interface ReleaseDownloadParams {
+  sha256?: string;
+}
+
+export interface ListApprovalsParams {
+  session?: string;
+  state?: string;
+  limit?: number;
+}
+
+export interface DecideApprovalParams {
+  /** Whether it may go ahead */
+  decision: "allow" | "deny";
+  /** Allow this site for the rest of the session */
+  remember?: "session";
+  /** For the agent and the replay */
+  note?: string;
+}
+
+export interface ListPoliciesParams {
+  limit?: number;
+}
+
+export interface SetPolicyParams {
+  egress?: EgressPolicy;
+  downloads?: DownloadPolicy;
+  confirm?: ReadonlyArray<string>;
+  secrets?: ReadonlyArray<string>;
+  approval_timeout_s?: number;
+  shell?: boolean;
+  sudo?: boolean;
+}
+
+export interface SetSessionPolicyParams {
+  policy?: string;
+  egress?: EgressPolicy;
+  downloads?: DownloadPolicy;
+  confirm?: ReadonlyArray<string>;
+  secrets?: ReadonlyArray<string>;
+  approval_timeout_s?: number;
+  shell?: boolean;
+  sudo?: boolean;
+}
+
+export interface ListSecretsParams {
+  limit?: number;
+}
+
+export interface SetSecretParams {
+  value?: string;
+  totp?: string;
+  host: string;
+  port?: number;
+  header?: string;
+  path?: string;
+  field?: string;
+  typeable?: boolean;
+}
+
+export interface CreateTokenParams {
+  /** What it may do */
+  role: "agent" | "viewer" | "operator" | "auditor" | "admin";
+  /** The person or program; an operator must have one */
+  subject?: string;
+  /** By default the caller's */
+  project?: string;
+  /** The one session that it is good for */
+  session?: string;
+  /** Those that its sessions may name; `web` by default */
+  policies?: ReadonlyArray<string>;
+  /** Levels that it may use beside the default */
+  isolation?: string | ReadonlyArray<string>;
+  /** How long it works; by default until revoked */
+  ttl_s?: number;
+}
+
+export interface ListTokensParams {
+  limit?: number;
+}
+
+export interface ListReplaysParams {
+  q?: string;
+  actor?: string;
+  from?: string;
+  to?: string;
+  label?: ReadonlyArray<string>;
+  limit?: number;
+}
+
+export interface DeleteReplayParams {
+  reason?: string;
+}
+
+export interface ListReplayEventsParams {
+  type?: string;
+  actor?: string;
+  limit?: number;
+}
+
+export interface ListReplayFramesParams {
+  limit?: number;
+}
+
+export interface ReplayFrameParams {
+  seq?: number;
+  at_ms?: number;
+  format?: string;
+  quality?: number;
+  max_edge?: number;
+  full?: boolean;
+}
+
+export interface ExportReplayParams {
+  format: string;
+}
+
+export interface HoldReplayParams {
+  /** Why, for the record */
+  reason?: string;
+}
+
+export interface EraseFromReplayParams {
+  /** The event whose content goes */
+  seq: number;
+  /** Why, for the record */
+  reason?: string;
+}
+
+export interface SetRetentionParams {
+  /** Delete replays this long after they end */
+  max_age_s?: number;
+  /** Delete the oldest replays while the project's take more */
+  max_bytes?: number;
+}
+
+export interface ListReplayLogParams {
+  replay?: string;
+  limit?: number;
+}
+
+export interface ListReplayKeysParams {
+  limit?: number;
+}
+
+export interface WaitParams {
+  /** Wait this long */
+  ms?: number;
+  /** Or until this; settled by default */
+  until?: "settled" | "changed" | "download";
+  /** For `until`; 3,000 by default, or 30,000 for a download */
+  timeout_ms?: number;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface ClickParams {
+  /** Pixels from the left */
+  x?: number;
+  /** Pixels from the top */
+  y?: number;
+  /** Left by default */
+  button?: "left" | "middle" | "right" | "back" | "forward";
+  /** 2 for a double click */
+  count?: number;
+  /** Keys to hold meanwhile */
+  modifiers?: string | ReadonlyArray<string>;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface MoveParams {
+  /** Pixels from the left */
+  x: number;
+  /** Pixels from the top */
+  y: number;
+  /** Keys to hold meanwhile */
+  modifiers?: string | ReadonlyArray<string>;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface MouseDownParams {
+  /** Pixels from the left */
+  x?: number;
+  /** Pixels from the top */
+  y?: number;
+  /** Left by default */
+  button?: "left" | "middle" | "right" | "back" | "forward";
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface MouseUpParams {
+  /** Pixels from the left */
+  x?: number;
+  /** Pixels from the top */
+  y?: number;
+  /** Left by default */
+  button?: "left" | "middle" | "right" | "back" | "forward";
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface DragParams {
+  /** [[x, y], ...]; a single point starts from the pointer */
+  path: ReadonlyArray<ReadonlyArray<number>>;
+  /** Left by default */
+  button?: "left" | "middle" | "right" | "back" | "forward";
+  /** Keys to hold meanwhile */
+  modifiers?: string | ReadonlyArray<string>;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface ScrollParams {
+  /** Pixels from the left */
+  x?: number;
+  /** Pixels from the top */
+  y?: number;
+  /** Notches to the right */
+  dx?: number;
+  /** Notches down */
+  dy?: number;
+  /** Keys to hold meanwhile */
+  modifiers?: string | ReadonlyArray<string>;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface TypeParams {
+  /** Any Unicode text */
+  text?: string;
+  /** Or the name of a typeable secret */
+  secret?: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface KeyParams {
+  /** A chord such as `ctrl+shift+t`; spaces separate chords */
+  keys: string;
+  /** How many times */
+  repeat?: number;
+  /** How long to hold it */
+  hold_ms?: number;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface KeyDownParams {
+  /** A chord such as `ctrl+shift+t`; spaces separate chords */
+  keys: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface KeyUpParams {
+  /** A chord such as `ctrl+shift+t`; spaces separate chords */
+  keys: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface NavigateParams {
+  /** The page to open */
+  url?: string;
+  /** Or a step in the history */
+  history?: "back" | "forward" | "reload";
+  /** How long to wait for it to load */
+  timeout_ms?: number;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface AccessibilityParams {
+  /** By default, whichever has the focus */
+  source?: "page" | "desktop";
+}
+
+export interface ClipboardSetParams {
+  /** Any Unicode text */
+  text: string;
+}
+
+export interface ExecParams {
+  /** A line for bash */
+  command?: string;
+  /** Or a program and its arguments */
+  argv?: ReadonlyArray<string>;
+  /** By default /home/user */
+  cwd?: string;
+  /** Added to the environment */
+  env?: Record<string, string>;
+  /** Its standard input */
+  stdin?: string;
+  /** Then it is killed with its descendants; 30,000 by default, none in the background */
+  timeout_ms?: number;
+  /** On the control socket, also send `output` notifications */
+  stream?: boolean;
+  /** Of the output; lossy UTF-8 by default */
+  encoding?: "utf8" | "base64";
+  /** `root` is for admins */
+  user?: "user" | "root";
+}
+
+export interface ExecBackgroundParams {
+  /** A line for bash */
+  command?: string;
+  /** Or a program and its arguments */
+  argv?: ReadonlyArray<string>;
+  /** By default /home/user */
+  cwd?: string;
+  /** Added to the environment */
+  env?: Record<string, string>;
+  /** Its standard input */
+  stdin?: string;
+  /** Then it is killed with its descendants; 30,000 by default, none in the background */
+  timeout_ms?: number;
+  /** On the control socket, also send `output` notifications */
+  stream?: boolean;
+  /** Of the output; lossy UTF-8 by default */
+  encoding?: "utf8" | "base64";
+  /** `root` is for admins */
+  user?: "user" | "root";
+}
+
+export interface ProcessParams {
+  /** As `exec` gave it */
+  process?: string;
+  /** `output` and `wait` add what is new of stdout and stderr; status by default */
+  action?: "status" | "output" | "wait" | "kill" | "list";
+  /** For `kill`, in place of KILL */
+  signal?: "TERM" | "INT" | "HUP" | "QUIT" | "USR1" | "USR2";
+  /** For `wait`; 30,000 by default */
+  timeout_ms?: number;
+  /** Of the output; lossy UTF-8 by default */
+  encoding?: "utf8" | "base64";
+}
+
+export interface BatchParams {
+  /** [{method, params}, ...] */
+  calls: ReadonlyArray<Call>;
+}
+
+export interface AnthropicParams {
+  calls: ReadonlyArray<any>;
+  max_edge?: number;
+  observe?: boolean;
+}
+
+export interface OpenaiParams {
+  calls: ReadonlyArray<any>;
+  max_edge?: number;
+  observe?: boolean;
+}
+
+export interface GeminiParams {
+  calls: ReadonlyArray<any>;
+  max_edge?: number;
+  observe?: boolean;
+}
+
+export interface RequestHelpParams {
+  /** What a person should do */
+  message: string;
+  /** For someone to take over; 900 by default */
+  timeout_s?: number;
+}
+
+export interface TakeoverParams {
+  /** Hide the screen from everyone else, and from the replay */
+  private?: boolean;
+  /** Even from another operator */
+  force?: boolean;
+}
+
+export interface HandbackParams {
+  /** For the agent */
+  note?: string;
+}
