@@ -161,22 +161,19 @@ static json_t *schemas_of(const json_t *shapes)
     json_object_foreach(json_object_get(shapes, "events"), key, type) {
         AUTO_FREE char *name = event_name(key);
         json_auto_t *event =
-            json_pack("{ss sO ss}", "type", "string", "data", type, "...", "EventHead");
-        json_t *schema = shapes_schema(shapes, event);
-        json_object_set_new(json_object_get(json_object_get(schema, "properties"), "type"), "const",
-                            json_string(key));
-        json_object_set_new(schemas, name, schema);
+            json_pack("{ss+ sO ss}", "type", "=", key, "data", type, "...", "EventHead");
+        json_object_set_new(schemas, name, shapes_schema(shapes, event));
         json_array_append_new(events, named(name));
     }
     json_object_set_new(schemas, "Event", json_pack("{so}", "anyOf", events));
     return schemas;
 }
 
-/* {code: status}, as far as the last code. */
+/* {code: status} */
 static json_t *error_codes(void)
 {
     json_t *codes = json_object();
-    for (enum error_code code = 0; code <= ERROR_RECORDING_FAILED; code++)
+    for (enum error_code code = 0; code <= ERROR_UNAVAILABLE; code++)
         json_object_set_new(codes, error_name(code), json_integer(error_http_status(code)));
     return codes;
 }

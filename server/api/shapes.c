@@ -34,6 +34,8 @@ static json_t *read_form(const char **at)
     }
     AUTO_FREE char *name = xstrndup(start, strcspn(start, "|]}"));
     *at += strlen(name);
+    if (*name == '=')
+        return json_pack("{ss ss}", "type", "string", "const", name + 1);
     if (isupper(*name))
         return json_pack("{ss+}", "$ref", "#/components/schemas/", name);
     return text_equal(name, "any") ? json_object() : json_pack("{ss}", "type", name);

@@ -11,7 +11,7 @@ static const struct field OWN[] = {
     {"tools", FIELD_TEXT, "Offer only these, with commas between", .min = 1, 1000},
     {"format", FIELD_TEXT, "Of screenshots; PNG by default", .choices = "png, jpeg"},
     {"sign_in", FIELD_BOOLEAN, "Keep the viewer's token out of the link that the model is told"},
-    {"linger_s", FIELD_INTEGER, "How long the session outlasts a client that vanishes; 30 s",
+    {"linger_s", FIELD_INTEGER, "How long a session outlasts a lost client; 30 by default",
      .min = 1, LIMIT_SESSION_TTL_S},
 };
 

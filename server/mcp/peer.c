@@ -270,13 +270,15 @@ struct peer *peer_new(struct server *server, struct request *request, struct err
     return peer_add(server, request, id, err);
 }
 
+/* A fork's children have the label too, and a parent but no snapshot. */
 static void recall_session(struct peer *peer)
 {
     struct error err;
     json_auto_t *record = database_row(
         peer->server->database,
         "SELECT document FROM sessions WHERE project = ?1 AND subject = ?2"
-        " AND json_extract(document, '$.labels." LABEL "') = ?3 ORDER BY rowid DESC LIMIT 1",
+        " AND document ->> '$.labels." LABEL "' = ?3 AND (document ->> 'parent' IS NULL"
+        " OR document ->> '$.parent.snapshot' IS NOT NULL) ORDER BY rowid DESC LIMIT 1",
         json_pack("[sss]", peer->token.project, peer->token.subject, label_of(peer).text), &err);
     if (!record || peer->session)
         return;

@@ -10,7 +10,7 @@ import pytest
 import websockets
 from harness.packages import node_project, python_package, run  # noqa: F401
 from harness.scripted import HANG_UP, scripted
-from harness.server import ROOT, decode
+from harness.server import ROOT, Server, decode
 from harness.sites import Response
 
 GREEN = (0, 160, 80)
@@ -161,3 +161,26 @@ def test_events_resume_and_pass_on_new_types(attempt, server, session):
 
     assert asyncio.run(listen()) == {"result": events}
     assert paths == [f"/v1/sessions/s/control?after={seq}" for seq in (0, 4, 5)]
+
+
+@pytest.fixture(scope="module")
+def tls_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+        "-keyout", "key", "-out", "cert", "-subj", "/CN=box", "-addext",
+        "subjectAltName=IP:127.0.0.1", cwd=folder)
+    server = Server(folder, "--isolation", "container")
+    server.stop()
+    server.flags += ["--tls-cert", folder / "cert", "--tls-key", folder / "key"]
+    server.start()
+    yield server
+    server.stop()
+
+
+def test_a_certificate_is_checked(attempt, tls_server, monkeypatch):
+    url, token = tls_server.url, tls_server.admin.token
+    assert attempt(url, "exec", "s", token, 0) == {"code": "unreachable", "performed": "no"}
+    assert attempt(url, "events", "s", token, 0)["code"] == "unreachable"
+    monkeypatch.setenv("DESKBOX_CA_FILE", str(tls_server.folder / "cert"))
+    assert attempt(url, "list", "s", token) == {"result": []}
+    assert attempt(url, "events", "s", token)["code"] == "not_found"

@@ -25,19 +25,18 @@ def run(*command, cwd, **settings):
 @pytest.fixture(scope="session")
 def python_package(tmp_path_factory):
     """A folder for PYTHONPATH. This process can import from it too."""
-    return install_wheel(tmp_path_factory)
+    return install_wheel(tmp_path_factory.getbasetemp() / "wheel")
 
 
 @pytest.fixture(scope="session")
 def node_project(tmp_path_factory):
     """A project with the package installed, whose dist/ has the examples and tests/clients."""
-    return install_npm_package(tmp_path_factory)
+    return install_npm_package(tmp_path_factory.getbasetemp() / "npm")
 
 
 # Each file that imports a fixture gets a copy of its own.
 @functools.cache
-def install_wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
+def install_wheel(folder):
     shutil.copytree(ROOT / "clients/python", folder / "source", ignore=LEFTOVERS)
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-cache-dir"]
     run(*pip, "wheel", "--no-index", "--no-deps", "--no-build-isolation", "./source", cwd=folder)
@@ -50,8 +49,7 @@ def install_wheel(tmp_path_factory):
 
 
 @functools.cache
-def install_npm_package(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("npm")
+def install_npm_package(folder):
     source, project = folder / "source", folder / "project"
     npm = ["npm", "--offline", "--no-audit", "--no-fund", "--cache", folder / "cache"]
     shutil.copytree(ROOT / "clients/typescript", source, ignore=LEFTOVERS)

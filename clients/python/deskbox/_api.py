@@ -21,6 +21,8 @@ class ClientApi(Transport[Own]):
         policy: str | t.Policy | None = None, ttl_s: int | None = None,
         idle_timeout_s: int | None = None, labels: Mapping[str, str] | None = None,
         image: str | None = None, size: Literal["small", "medium", "large"] | None = None,
+        profile: str | None = None, profile_read_only: bool | None = None,
+        timezone: str | None = None, locale: str | None = None, snapshot: str | None = None,
         disk_mib: int | None = None, idempotency_key: str | None = None,
     ) -> Own:
         """Starts a session, and answers once its desktop has painted.
@@ -35,6 +37,11 @@ class ClientApi(Transport[Own]):
         labels: Your own notes, 256 bytes each
         image: An image built with `deskbox image build --name`
         size: Of the machine; medium by default
+        profile: A browser profile to start with and to save at the end
+        profile_read_only: Do not save it, so that others can use it meanwhile
+        timezone: An IANA name, such as `Europe/Berlin`; UTC by default
+        locale: Such as `de` or `de-CH`; English by default
+        snapshot: The id of a snapshot to start from
         disk_mib: How much the guest may write; 10,240 by default
         """
         return self._session(Request(
@@ -42,7 +49,9 @@ class ClientApi(Transport[Own]):
             body={
                 "isolation": isolation, "width": width, "height": height, "url": url,
                 "policy": policy, "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s,
-                "labels": labels, "image": image, "size": size, "disk_mib": disk_mib,
+                "labels": labels, "image": image, "size": size, "profile": profile,
+                "profile_read_only": profile_read_only, "timezone": timezone, "locale": locale,
+                "snapshot": snapshot, "disk_mib": disk_mib,
             },
         ))
 
@@ -56,6 +65,33 @@ class ClientApi(Transport[Own]):
             query={
                 "state": state, "limit": limit,
             },
+        ))
+
+    def get_drain(
+        self,
+    ) -> t.Drain:
+        """Gives `{draining, sessions}`: how many are left.
+        """
+        return self._json(Request(
+            "GET", "/v1/drain", safe=True,
+        ))
+
+    def start_drain(
+        self,
+    ) -> t.Drain:
+        """Starts no more sessions, and lets the others run on.
+        """
+        return self._json(Request(
+            "PUT", "/v1/drain", safe=True,
+        ))
+
+    def stop_drain(
+        self,
+    ) -> t.Drain:
+        """Starts sessions again.
+        """
+        return self._json(Request(
+            "DELETE", "/v1/drain", safe=True,
         ))
 
     def list_approvals(
@@ -199,8 +235,9 @@ class ClientApi(Transport[Own]):
     def create_token(
         self, role: Literal["agent", "viewer", "operator", "auditor", "admin"], *,
         subject: str | None = None, project: str | None = None, session: str | None = None,
-        policies: Sequence[str] | None = None, isolation: str | Sequence[str] | None = None,
-        ttl_s: int | None = None, idempotency_key: str | None = None,
+        policies: Sequence[str] | None = None, profiles: Sequence[str] | None = None,
+        isolation: str | Sequence[str] | None = None, ttl_s: int | None = None,
+        idempotency_key: str | None = None,
     ) -> t.NewToken:
         """Makes a token, which is shown this once.
 
@@ -209,6 +246,7 @@ class ClientApi(Transport[Own]):
         project: By default the caller's
         session: The one session that it is good for
         policies: Those that its sessions may name; `web` by default
+        profiles: Browser profiles that it may use; `crm-*` is all that start so
         isolation: Levels that it may use beside the default
         ttl_s: How long it works; by default until revoked
         """
@@ -216,19 +254,19 @@ class ClientApi(Transport[Own]):
             "POST", "/v1/tokens", key=idempotency_key or new_key(),
             body={
                 "role": role, "subject": subject, "project": project, "session": session,
-                "policies": policies, "isolation": isolation, "ttl_s": ttl_s,
+                "policies": policies, "profiles": profiles, "isolation": isolation, "ttl_s": ttl_s,
             },
         ))
 
     def list_tokens(
-        self, *, limit: int | None = None,
+        self, *, session: str | None = None, limit: int | None = None,
     ) -> Iterator[t.Token]:
-        """Lists the tokens.
+        """Lists the tokens; `?session=` filters.
         """
         return self._page(Request(
             "GET", "/v1/tokens", safe=True,
             query={
-                "limit": limit,
+                "session": session, "limit": limit,
             },
         ))
 
@@ -251,12 +289,116 @@ class ClientApi(Transport[Own]):
         ))
 
     def create_ticket(
-        self,
+        self, *, session: str | None = None,
     ) -> t.Ticket:
         """A `ticket` that opens one WebSocket within 30 s, as `?ticket=`.
+
+        session: Whose socket it will open; a fleet needs to know
         """
         return self._json(Request(
             "POST", "/v1/tickets", safe=True,
+            body={
+                "session": session,
+            },
+        ))
+
+    def list_snapshots(
+        self, *, session: str | None = None, limit: int | None = None,
+    ) -> Iterator[t.Snapshot]:
+        """Lists snapshots, newest first; `?session=` filters.
+        """
+        return self._page(Request(
+            "GET", "/v1/snapshots", safe=True,
+            query={
+                "session": session, "limit": limit,
+            },
+        ))
+
+    def get_snapshot(
+        self, id: str,
+    ) -> t.Snapshot:
+        """Describes a snapshot, with `resumable` and, if this host cannot, the `problem`.
+        """
+        return self._json(Request(
+            "GET", f"/v1/snapshots/{part(id)}", safe=True,
+        ))
+
+    def delete_snapshot(
+        self, id: str,
+    ) -> t.Snapshot:
+        """Deletes a snapshot that no live session was made from.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/snapshots/{part(id)}",
+        ))
+
+    def read_snapshot_files(
+        self, id: str,
+    ) -> bytes:
+        """Its /home/user as a tar archive, whether or not it can be resumed.
+        """
+        return self._bytes(Request(
+            "GET", f"/v1/snapshots/{part(id)}/files", safe=True,
+        ))
+
+    def list_profiles(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.Profile]:
+        """Lists the saved browser profiles that the token may use, newest first.
+        """
+        return self._page(Request(
+            "GET", "/v1/profiles", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def get_profile(
+        self, name: str,
+    ) -> t.Profile:
+        """Describes a profile, and lists the sessions that use it.
+        """
+        return self._json(Request(
+            "GET", f"/v1/profiles/{part(name)}", safe=True,
+        ))
+
+    def delete_profile(
+        self, name: str,
+    ) -> t.Profile:
+        """Deletes a profile that no session uses.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/profiles/{part(name)}",
+        ))
+
+    def get_quota(
+        self, name: str,
+    ) -> t.Quota:
+        """A project's `quota`, and what is `used` of it.
+        """
+        return self._json(Request(
+            "GET", f"/v1/projects/{part(name)}/quota", safe=True,
+        ))
+
+    def set_quota(
+        self, name: str, *, sessions: int | None = None, memory_mib: int | None = None,
+        snapshots: int | None = None, snapshot_bytes: int | None = None,
+        profiles: int | None = None,
+    ) -> t.Quota:
+        """Replaces it; what is left out has no limit. For the first admin token only.
+
+        sessions: At once, paused ones too
+        memory_mib: Of those sessions together, by their sizes
+        snapshots: How many are kept
+        snapshot_bytes: Of those snapshots together
+        profiles: How many browser profiles are kept
+        """
+        return self._json(Request(
+            "PUT", f"/v1/projects/{part(name)}/quota", safe=True,
+            body={
+                "sessions": sessions, "memory_mib": memory_mib, "snapshots": snapshots,
+                "snapshot_bytes": snapshot_bytes, "profiles": profiles,
+            },
         ))
 
     def list_replays(
@@ -363,6 +505,18 @@ class ClientApi(Transport[Own]):
             },
         ))
 
+    def list_archived_replays(
+        self, *, from_: str | None = None, to: str | None = None, limit: int | None = None,
+    ) -> Iterator[t.Replay]:
+        """List the archived replays of every server, by from and to.
+        """
+        return self._page(Request(
+            "GET", "/v1/replay-archive", safe=True,
+            query={
+                "from": from_, "to": to, "limit": limit,
+            },
+        ))
+
     def hold_replay(
         self, id: str, *, reason: str | None = None,
     ) -> t.Replay:
@@ -387,17 +541,20 @@ class ClientApi(Transport[Own]):
         ))
 
     def erase_from_replay(
-        self, id: str, seq: int, *, reason: str | None = None,
+        self, id: str, *, seq: int | None = None, from_ms: int | None = None,
+        to_ms: int | None = None, reason: str | None = None,
     ) -> dict[str, Any]:
-        """Erase one event's content.
+        """Erase one event's content, or the screen between two times.
 
         seq: The event whose content goes
+        from_ms: Or the screen, from this `at_ms`
+        to_ms: Up to and including this one
         reason: Why, for the record
         """
         return self._json(Request(
             "POST", f"/v1/replays/{part(id)}/erase",
             body={
-                "seq": seq, "reason": reason,
+                "seq": seq, "from_ms": from_ms, "to_ms": to_ms, "reason": reason,
             },
         ))
 
@@ -412,16 +569,19 @@ class ClientApi(Transport[Own]):
 
     def set_retention(
         self, *, max_age_s: int | None = None, max_bytes: int | None = None,
+        archive_max_age_s: int | None = None,
     ) -> t.Retention:
         """Set the project's limits on stored replays, and apply them.
 
         max_age_s: Delete replays this long after they end
         max_bytes: Delete the oldest replays while the project's take more
+        archive_max_age_s: Delete replays from the archive this long after they end
         """
         return self._json(Request(
             "PUT", "/v1/replay-retention", safe=True,
             body={
                 "max_age_s": max_age_s, "max_bytes": max_bytes,
+                "archive_max_age_s": archive_max_age_s,
             },
         ))
 
@@ -474,6 +634,48 @@ class ClientApi(Transport[Own]):
         """
         return self._json(Request(
             "POST", "/v1/replay-index",
+        ))
+
+    def list_images(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.Image]:
+        """Lists the images that a session can ask for.
+        """
+        return self._page(Request(
+            "GET", "/v1/images", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def delete_image(
+        self, name: str,
+    ) -> t.Image:
+        """Deletes an image that no live session uses; its snapshots still open.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/images/{part(name)}",
+        ))
+
+    def list_nodes(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.Node]:
+        """Lists a fleet's nodes.
+        """
+        return self._page(Request(
+            "GET", "/v1/nodes", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def retire_node(
+        self, name: str,
+    ) -> t.Empty:
+        """Retires a missing node, so that the fleet no longer waits for it.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/nodes/{part(name)}",
         ))
 
     def info(
@@ -629,7 +831,7 @@ class SessionApi(Generic[Own]):
 
     def get_policy(
         self,
-    ) -> t.NamedPolicy:
+    ) -> t.Policy:
         """The policy that a session runs under.
         """
         return self._client._json(Request(
@@ -641,7 +843,7 @@ class SessionApi(Generic[Own]):
         downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
         secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
         shell: bool | None = None, sudo: bool | None = None,
-    ) -> t.NamedPolicy:
+    ) -> t.Policy:
         """Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again.
         """
         return self._client._json(Request(
@@ -1119,5 +1321,81 @@ class SessionApi(Generic[Own]):
             "POST", f"{self._path}/handback", key=idempotency_key or new_key(),
             body={
                 "note": note,
+            },
+        ))
+
+    def pause(
+        self, *, disk: bool | None = None, idempotency_key: str | None = None,
+    ) -> t.Pause:
+        """Stops the machine where it is, and gives `{state, on_disk}`.
+
+        disk: Also move a VM's memory to disk
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/pause", key=idempotency_key or new_key(),
+            body={
+                "disk": disk,
+            },
+        ))
+
+    def resume(
+        self, *, idempotency_key: str | None = None,
+    ) -> t.Pause:
+        """Lets a paused machine go on.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/resume", key=idempotency_key or new_key(),
+        ))
+
+    def reset(
+        self, *, idempotency_key: str | None = None,
+    ) -> t.Pause:
+        """Puts the machine back as the session began; its id, tokens and replay stay.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/reset", key=idempotency_key or new_key(),
+        ))
+
+    def snapshot(
+        self, *, name: str | None = None, idempotency_key: str | None = None,
+    ) -> t.Snapshot:
+        """Keeps a VM's memory and disk, and gives the snapshot's `{id, ...}`.
+
+        name: For people; it need not be unique
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/snapshot", key=idempotency_key or new_key(),
+            body={
+                "name": name,
+            },
+        ))
+
+    def fork(
+        self, *, count: int | None = None, idempotency_key: str | None = None,
+    ) -> list[Own]:
+        """Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`.
+
+        count: How many children; 1 by default
+        """
+        return self._client._sessions(Request(
+            "POST", f"{self._path}/fork", key=idempotency_key or new_key(),
+            body={
+                "count": count,
+            },
+        ))
+
+    def extend(
+        self, *, ttl_s: int | None = None, idle_timeout_s: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Lifetime:
+        """Changes when the session ends, and gives `{expires_at, idle_timeout_s}`.
+
+        ttl_s: How long it lives from now
+        idle_timeout_s: How long it lives unused
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/extend", key=idempotency_key or new_key(),
+            body={
+                "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s,
             },
         ))

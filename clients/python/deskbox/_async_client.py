@@ -17,7 +17,7 @@ class AsyncClient(AsyncClientApi["AsyncOwnSession"]):
         """A session that exists already. This sends nothing."""
         return AsyncSession(self, id)
 
-    def events(self, *, timeout: float | None = None) -> AsyncEvents:
+    def events(self, *, timeout: float | None = None) -> AsyncEvents[t.Event | t.FleetEvent]:
         """Those of every session that the token may see, from now on."""
         return AsyncEvents(self._settings, "/v1/events", None, timeout)
 
@@ -53,7 +53,7 @@ class AsyncSession(AsyncSessionApi["AsyncOwnSession"]):
         return await self._client._json(
             Request[Any]("POST", f"{self._path}/{part(method)}", body=params, key=new_key()))
 
-    def events(self, *, after: int = 0, timeout: float | None = None) -> AsyncEvents:
+    def events(self, *, after: int = 0, timeout: float | None = None) -> AsyncEvents[t.Event]:
         """Those after that `seq`, until the session ends. They resume if the connection breaks."""
         return AsyncEvents(self._client._settings, f"{self._path}/control", after, timeout)
 

@@ -18,7 +18,7 @@ class Client(ClientApi["OwnSession"]):
         """A session that exists already. This sends nothing."""
         return Session(self, id)
 
-    def events(self, *, timeout: float | None = None) -> Events:
+    def events(self, *, timeout: float | None = None) -> Events[t.Event | t.FleetEvent]:
         """Those of every session that the token may see, from now on."""
         return Events(self._settings, "/v1/events", None, timeout)
 
@@ -54,7 +54,7 @@ class Session(SessionApi["OwnSession"]):
         return self._client._json(
             Request[Any]("POST", f"{self._path}/{part(method)}", body=params, key=new_key()))
 
-    def events(self, *, after: int = 0, timeout: float | None = None) -> Events:
+    def events(self, *, after: int = 0, timeout: float | None = None) -> Events[t.Event]:
         """Those after that `seq`, until the session ends. They resume if the connection breaks."""
         return Events(self._client._settings, f"{self._path}/control", after, timeout)
 

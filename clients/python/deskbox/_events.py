@@ -8,14 +8,15 @@ import threading
 import urllib.parse
 import weakref
 from collections.abc import Callable, Coroutine
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import websockets.exceptions
 import websockets.version
 
 from ._error import DeskboxError, Unreachable
 from ._request import CHUNK, Settings, T, backoff, error_of
-from .types import Event
+
+E = TypeVar("E")
 
 HEADERS = "extra_headers" if int(websockets.version.version.split(".")[0]) < 14 else (
     "additional_headers")
@@ -34,7 +35,7 @@ def error_from(cause: Any) -> DeskboxError:
     return Unreachable(f"the events broke off: {str(cause) or type(cause).__name__}")
 
 
-class AsyncEvents:
+class AsyncEvents(Generic[E]):
     """`async with` connects at once, and `async for` alone at its first step.
 
     An event of a type that is newer than this client comes like any other. With a `timeout`, that
@@ -56,11 +57,10 @@ class AsyncEvents:
         url = f"ws{settings.url.removeprefix('http')}{self._path}?{urllib.parse.urlencode(query)}"
         self._socket = self._socket or await getattr(websockets, "connect")(url, **options)
 
-    async def _receive(self) -> Event:
+    async def _receive(self) -> Any:
         await self._connect()
         message = json.loads(await self._socket.recv())
-        event: Event = message if self._after is None else message["params"]
-        return event
+        return message if self._after is None else message["params"]
 
     async def _persist(self, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
         failures = 0
@@ -94,7 +94,7 @@ class AsyncEvents:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Event:
+    async def __anext__(self) -> E:
         if self._over:
             raise StopAsyncIteration
         async with asyncio.timeout(self._timeout):
@@ -103,20 +103,20 @@ class AsyncEvents:
             self._after = event["seq"]
             if event["type"] == "session.ended":
                 await self.close()
-        return event
+        return cast(E, event)
 
 
 Started = concurrent.futures.Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]]
 
 
-async def keep(events: AsyncEvents, started: Started) -> None:
+async def keep(events: AsyncEvents[Any], started: Started) -> None:
     stop = asyncio.Event()
     started.set_result((asyncio.get_running_loop(), stop))
     await stop.wait()
     await events.close()
 
 
-class Events:
+class Events(Generic[E]):
     """An iterator that is connected already. A thread of its own answers the server's pings.
 
     An event of a type that is newer than this client comes like any other. With a `timeout`, that
@@ -125,7 +125,7 @@ class Events:
 
     def __init__(self, settings: Settings, path: str, after: int | None,
                  timeout: float | None) -> None:
-        self._events = AsyncEvents(settings, path, after, timeout)
+        self._events = AsyncEvents[E](settings, path, after, timeout)
         started = Started()
         threading.Thread(target=asyncio.run, args=[keep(self._events, started)],
                          daemon=True).start()
@@ -152,7 +152,7 @@ class Events:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Event:
+    def __next__(self) -> E:
         if self._stop.alive:
             with contextlib.suppress(StopAsyncIteration, concurrent.futures.CancelledError):
                 return self._wait(self._events.__anext__())

@@ -9,6 +9,7 @@ __all__ = [
     "Internal", "BadRequest", "Unauthorized", "Forbidden", "PolicyDenied", "NotFound",
     "HumanInControl", "WrongState", "Conflict", "LengthRequired", "TooLarge", "Unsupported",
     "RateLimited", "Cancelled", "GuestFailed", "AtCapacity", "Timeout", "RecordingFailed",
+    "Unavailable",
 ]
 
 
@@ -82,3 +83,7 @@ class Timeout(DeskboxError):
 
 class RecordingFailed(DeskboxError):
     code = "recording_failed"
+
+
+class Unavailable(DeskboxError):
+    code = "unavailable"

@@ -74,6 +74,20 @@ class WebPage(TypedDict):
     title: str
 
 
+class ProfileSave(TypedDict):
+    saved: bool
+    bytes: NotRequired[int]
+    error: NotRequired[str]
+
+
+class Parent(TypedDict):
+    session: str
+    seq: int
+    time: str
+    snapshot: NotRequired[str | None]
+    profile: str | None
+
+
 class SessionInfo(TypedDict):
     id: str
     state: str
@@ -96,6 +110,14 @@ class SessionInfo(TypedDict):
     controller: Controller
     waiting: Waiting
     page: WebPage | None
+    disk_mib: int
+    timezone: str | None
+    locale: str | None
+    profile: str | None
+    profile_read_only: bool
+    profile_save: ProfileSave | None
+    parent: NotRequired[Parent | None]
+    on_disk: NotRequired[bool]
 
 
 class NewSession(TypedDict):
@@ -120,6 +142,14 @@ class NewSession(TypedDict):
     controller: Controller
     waiting: Waiting
     page: WebPage | None
+    disk_mib: int
+    timezone: str | None
+    locale: str | None
+    profile: str | None
+    profile_read_only: bool
+    profile_save: ProfileSave | None
+    parent: NotRequired[Parent | None]
+    on_disk: NotRequired[bool]
     control_url: str
     cdp_url: str
     view_url: str
@@ -288,6 +318,48 @@ class Helped(TypedDict):
     notices: NotRequired[list[Notice]]
 
 
+class Pause(TypedDict):
+    state: str
+    on_disk: bool
+    notices: NotRequired[list[Notice]]
+
+
+class Lifetime(TypedDict):
+    expires_at: str
+    idle_timeout_s: int
+    ttl_s: NotRequired[int]
+    notices: NotRequired[list[Notice]]
+
+
+class Forks(TypedDict):
+    items: list[NewSession]
+    notices: NotRequired[list[Notice]]
+
+
+class Snapshot(TypedDict):
+    id: str
+    name: str | None
+    project: str
+    subject: str
+    created_at: str
+    policy: str | Policy
+    session: str
+    seq: int
+    profile: str | None
+    isolation: str
+    image: str
+    size: str
+    disk_mib: int
+    width: int
+    height: int
+    timezone: str | None
+    locale: str | None
+    bytes: int
+    resumable: NotRequired[bool]
+    problem: NotRequired[str | None]
+    notices: NotRequired[list[Notice]]
+
+
 class Control(TypedDict):
     controller: Controller
     notices: NotRequired[list[Notice]]
@@ -346,7 +418,7 @@ Approval = TypedDict("Approval", {
     "decided_at": NotRequired["str"],
     "decided_by": "str | None",
     "note": "str | None",
-    "remember": NotRequired["str | None"],
+    "remembered": NotRequired["bool"],
     "from": NotRequired["str"],
     "host": NotRequired["str"],
     "port": NotRequired["int"],
@@ -421,6 +493,7 @@ class Token(TypedDict):
     session: str | None
     policies: NotRequired[list[str]]
     isolation: NotRequired[list[str]]
+    profiles: NotRequired[list[str]]
     created_at: str
     expires_at: str | None
 
@@ -433,6 +506,7 @@ class NewToken(TypedDict):
     session: str | None
     policies: NotRequired[list[str]]
     isolation: NotRequired[list[str]]
+    profiles: NotRequired[list[str]]
     created_at: str
     expires_at: str | None
     token: str
@@ -446,6 +520,59 @@ class Info(TypedDict):
     version: str
     isolation: list[str]
     limits: dict[str, int]
+    draining: bool
+    pool: Pool
+    unsupported: dict[str, list[str]]
+
+
+class Pool(TypedDict):
+    size: int
+    ready: int
+
+
+class Drain(TypedDict):
+    draining: bool
+    sessions: int
+
+
+class Health(TypedDict):
+    ok: bool
+
+
+class Node(TypedDict):
+    name: str
+    state: str
+    address: str
+    room: bool
+    sessions: int | None
+    version: str | None
+
+
+class Image(TypedDict):
+    name: str
+    builtin: bool
+    created_at: str | None
+
+
+class ProfileUser(TypedDict):
+    id: str
+    read_only: bool
+
+
+class Profile(TypedDict):
+    name: str
+    project: str
+    bytes: int
+    created_at: str
+    saved_at: str
+    saved_by: str
+    sessions: list[ProfileUser]
+
+
+class Quota(TypedDict):
+    project: str
+    quota: dict[str, int | None]
+    used: dict[str, int]
 
 
 class Hold(TypedDict):
@@ -482,6 +609,11 @@ class Replay(TypedDict):
     frames: int
     size: int
     hold: Hold | None
+    timezone: NotRequired[str | None]
+    locale: NotRequired[str | None]
+    profile: NotRequired[str | None]
+    archived: NotRequired[bool]
+    parent: NotRequired[Parent | None]
     hits: NotRequired[list[Hit]]
     more_hits: NotRequired[bool]
 
@@ -494,6 +626,7 @@ class Verification(TypedDict):
     events: int
     signed_events: int
     erased: int
+    erased_frames: int
     keys: list[str]
     bad_record: dict[str, Any] | None
 
@@ -501,6 +634,7 @@ class Verification(TypedDict):
 class Retention(TypedDict):
     max_age_s: int | None
     max_bytes: int | None
+    archive_max_age_s: int | None
 
 
 class ReplayKey(TypedDict):
@@ -532,6 +666,7 @@ class SessionStart(TypedDict):
     width: int
     height: int
     policy: Any
+    parent: NotRequired[Parent | None]
 
 
 class SessionEnd(TypedDict):
@@ -610,6 +745,42 @@ class HelpMessage(TypedDict):
 class Point(TypedDict):
     x: int
     y: int
+
+
+class Paused(TypedDict):
+    on_disk: bool
+
+
+class Forked(TypedDict):
+    children: list[str]
+    call: int
+
+
+class SnapshotTaken(TypedDict):
+    id: str
+    name: str | None
+    call: int
+
+
+class ProfileCopied(TypedDict):
+    name: str
+    bytes: int
+
+
+class ProfileFailure(TypedDict):
+    name: str
+    message: str
+
+
+class FleetEvent(TypedDict):
+    type: Literal["fleet.nodes"] | Literal["fleet.gap"]
+    session: None
+    data: FleetNews
+
+
+class FleetNews(TypedDict):
+    missing_nodes: NotRequired[list[str]]
+    node: NotRequired[str]
 
 
 class SessionStartedEvent(TypedDict):
@@ -1008,6 +1179,150 @@ class ReplayErasedEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class ReplayFramesErasedEvent(TypedDict):
+    type: Literal["replay.frames_erased"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class RecordingSlowedEvent(TypedDict):
+    type: Literal["recording.slowed"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class RecordingOmittedEvent(TypedDict):
+    type: Literal["recording.omitted"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionPausedEvent(TypedDict):
+    type: Literal["session.paused"]
+    data: Paused
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionResumedEvent(TypedDict):
+    type: Literal["session.resumed"]
+    data: Empty
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionResetEvent(TypedDict):
+    type: Literal["session.reset"]
+    data: Empty
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionExtendedEvent(TypedDict):
+    type: Literal["session.extended"]
+    data: Lifetime
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionForkedEvent(TypedDict):
+    type: Literal["session.forked"]
+    data: Forked
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SnapshotCreatedEvent(TypedDict):
+    type: Literal["snapshot.created"]
+    data: SnapshotTaken
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ProfileRestoredEvent(TypedDict):
+    type: Literal["profile.restored"]
+    data: ProfileCopied
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ProfileSavedEvent(TypedDict):
+    type: Literal["profile.saved"]
+    data: ProfileCopied
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ProfileFailedEvent(TypedDict):
+    type: Literal["profile.failed"]
+    data: ProfileFailure
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 Event = Union[
     SessionStartedEvent, SessionEndedEvent, CallEvent, ResultEvent, ScreenshotEvent, PtyInputEvent,
     PtyOutputEvent, PageNavigatedEvent, PageTextEvent, BrowserRestartedEvent, CdpAttachedEvent,
@@ -1016,4 +1331,7 @@ Event = Union[
     DownloadRejectedEvent, DownloadFailedEvent, ApprovalRequestedEvent, ApprovalDecidedEvent,
     ControlTakeoverEvent, ControlHandbackEvent, ControlInputEvent, PointerEvent, HelpRequestedEvent,
     HelpEndedEvent, PolicyChangedEvent, ReplayRecoveredEvent, ReplayErasedEvent,
+    ReplayFramesErasedEvent, RecordingSlowedEvent, RecordingOmittedEvent, SessionPausedEvent,
+    SessionResumedEvent, SessionResetEvent, SessionExtendedEvent, SessionForkedEvent,
+    SnapshotCreatedEvent, ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
 ]

@@ -16,6 +16,21 @@ export abstract class ClientApi<Own> {
     return this.transport.page({ verb: "GET", path: `/v1/sessions`, query: params, safe: true }, options);
   }
 
+  /** Gives `{draining, sessions}`: how many are left. */
+  getDrain(options: Options = {}): Promise<t.Drain> {
+    return this.transport.json({ verb: "GET", path: `/v1/drain`, safe: true }, options);
+  }
+
+  /** Starts no more sessions, and lets the others run on. */
+  startDrain(options: Options = {}): Promise<t.Drain> {
+    return this.transport.json({ verb: "PUT", path: `/v1/drain`, safe: true }, options);
+  }
+
+  /** Starts sessions again. */
+  stopDrain(options: Options = {}): Promise<t.Drain> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/drain`, safe: true }, options);
+  }
+
   /** Lists approvals, newest first; `?session=` and `?state=` filter. */
   listApprovals(params: t.ListApprovalsParams = {}, options: Options = {}): AsyncGenerator<t.Approval> {
     return this.transport.page({ verb: "GET", path: `/v1/approvals`, query: params, safe: true }, options);
@@ -81,7 +96,7 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "POST", path: `/v1/tokens`, body: params, keyed: true }, options);
   }
 
-  /** Lists the tokens. */
+  /** Lists the tokens; `?session=` filters. */
   listTokens(params: t.ListTokensParams = {}, options: Options = {}): AsyncGenerator<t.Token> {
     return this.transport.page({ verb: "GET", path: `/v1/tokens`, query: params, safe: true }, options);
   }
@@ -97,8 +112,53 @@ export abstract class ClientApi<Own> {
   }
 
   /** A `ticket` that opens one WebSocket within 30 s, as `?ticket=`. */
-  createTicket(options: Options = {}): Promise<t.Ticket> {
-    return this.transport.json({ verb: "POST", path: `/v1/tickets`, safe: true }, options);
+  createTicket(params: t.CreateTicketParams = {}, options: Options = {}): Promise<t.Ticket> {
+    return this.transport.json({ verb: "POST", path: `/v1/tickets`, body: params, safe: true }, options);
+  }
+
+  /** Lists snapshots, newest first; `?session=` filters. */
+  listSnapshots(params: t.ListSnapshotsParams = {}, options: Options = {}): AsyncGenerator<t.Snapshot> {
+    return this.transport.page({ verb: "GET", path: `/v1/snapshots`, query: params, safe: true }, options);
+  }
+
+  /** Describes a snapshot, with `resumable` and, if this host cannot, the `problem`. */
+  getSnapshot(id: string, options: Options = {}): Promise<t.Snapshot> {
+    return this.transport.json({ verb: "GET", path: `/v1/snapshots/${part(id)}`, safe: true }, options);
+  }
+
+  /** Deletes a snapshot that no live session was made from. */
+  deleteSnapshot(id: string, options: Options = {}): Promise<t.Snapshot> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/snapshots/${part(id)}` }, options);
+  }
+
+  /** Its /home/user as a tar archive, whether or not it can be resumed. */
+  readSnapshotFiles(id: string, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/snapshots/${part(id)}/files`, safe: true }, options);
+  }
+
+  /** Lists the saved browser profiles that the token may use, newest first. */
+  listProfiles(params: t.ListProfilesParams = {}, options: Options = {}): AsyncGenerator<t.Profile> {
+    return this.transport.page({ verb: "GET", path: `/v1/profiles`, query: params, safe: true }, options);
+  }
+
+  /** Describes a profile, and lists the sessions that use it. */
+  getProfile(name: string, options: Options = {}): Promise<t.Profile> {
+    return this.transport.json({ verb: "GET", path: `/v1/profiles/${part(name)}`, safe: true }, options);
+  }
+
+  /** Deletes a profile that no session uses. */
+  deleteProfile(name: string, options: Options = {}): Promise<t.Profile> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/profiles/${part(name)}` }, options);
+  }
+
+  /** A project's `quota`, and what is `used` of it. */
+  getQuota(name: string, options: Options = {}): Promise<t.Quota> {
+    return this.transport.json({ verb: "GET", path: `/v1/projects/${part(name)}/quota`, safe: true }, options);
+  }
+
+  /** Replaces it; what is left out has no limit. For the first admin token only. */
+  setQuota(name: string, params: t.SetQuotaParams = {}, options: Options = {}): Promise<t.Quota> {
+    return this.transport.json({ verb: "PUT", path: `/v1/projects/${part(name)}/quota`, body: params, safe: true }, options);
   }
 
   /** List replays, or search them by q, actor, from, to and label. */
@@ -146,6 +206,11 @@ export abstract class ClientApi<Own> {
     return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/export`, query: params, safe: true }, options);
   }
 
+  /** List the archived replays of every server, by from and to. */
+  listArchivedReplays(params: t.ListArchivedReplaysParams = {}, options: Options = {}): AsyncGenerator<t.Replay> {
+    return this.transport.page({ verb: "GET", path: `/v1/replay-archive`, query: params, safe: true }, options);
+  }
+
   /** Place a legal hold on a replay. */
   holdReplay(id: string, params: t.HoldReplayParams = {}, options: Options = {}): Promise<t.Replay> {
     return this.transport.json({ verb: "PUT", path: `/v1/replays/${part(id)}/hold`, body: params }, options);
@@ -156,8 +221,8 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}/hold` }, options);
   }
 
-  /** Erase one event's content. */
-  eraseFromReplay(id: string, params: t.EraseFromReplayParams, options: Options = {}): Promise<Record<string, any>> {
+  /** Erase one event's content, or the screen between two times. */
+  eraseFromReplay(id: string, params: t.EraseFromReplayParams = {}, options: Options = {}): Promise<Record<string, any>> {
     return this.transport.json({ verb: "POST", path: `/v1/replays/${part(id)}/erase`, body: params }, options);
   }
 
@@ -194,6 +259,26 @@ export abstract class ClientApi<Own> {
   /** Rebuild the replay index from the files. */
   rebuildReplayIndex(options: Options = {}): Promise<Record<string, any>> {
     return this.transport.json({ verb: "POST", path: `/v1/replay-index` }, options);
+  }
+
+  /** Lists the images that a session can ask for. */
+  listImages(params: t.ListImagesParams = {}, options: Options = {}): AsyncGenerator<t.Image> {
+    return this.transport.page({ verb: "GET", path: `/v1/images`, query: params, safe: true }, options);
+  }
+
+  /** Deletes an image that no live session uses; its snapshots still open. */
+  deleteImage(name: string, options: Options = {}): Promise<t.Image> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/images/${part(name)}` }, options);
+  }
+
+  /** Lists a fleet's nodes. */
+  listNodes(params: t.ListNodesParams = {}, options: Options = {}): AsyncGenerator<t.Node> {
+    return this.transport.page({ verb: "GET", path: `/v1/nodes`, query: params, safe: true }, options);
+  }
+
+  /** Retires a missing node, so that the fleet no longer waits for it. */
+  retireNode(name: string, options: Options = {}): Promise<t.Empty> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/nodes/${part(name)}` }, options);
   }
 
   /** The version, isolation levels and limits. */
@@ -262,12 +347,12 @@ export abstract class SessionApi<Own> {
   }
 
   /** The policy that a session runs under. */
-  getPolicy(options: Options = {}): Promise<t.NamedPolicy> {
+  getPolicy(options: Options = {}): Promise<t.Policy> {
     return this.transport.json({ verb: "GET", path: `${this.path}/policy`, safe: true }, options);
   }
 
   /** Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again. */
-  setPolicy(params: t.SetSessionPolicyParams = {}, options: Options = {}): Promise<t.NamedPolicy> {
+  setPolicy(params: t.SetSessionPolicyParams = {}, options: Options = {}): Promise<t.Policy> {
     return this.transport.json({ verb: "PUT", path: `${this.path}/policy`, body: params, safe: true }, options);
   }
 
@@ -409,5 +494,35 @@ export abstract class SessionApi<Own> {
   /** Gives control back and answers a request for help. */
   handback(params: t.HandbackParams = {}, options: KeyedOptions = {}): Promise<t.Control> {
     return this.transport.json({ verb: "POST", path: `${this.path}/handback`, body: params, keyed: true }, options);
+  }
+
+  /** Stops the machine where it is, and gives `{state, on_disk}`. */
+  pause(params: t.PauseParams = {}, options: KeyedOptions = {}): Promise<t.Pause> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/pause`, body: params, keyed: true }, options);
+  }
+
+  /** Lets a paused machine go on. */
+  resume(options: KeyedOptions = {}): Promise<t.Pause> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/resume`, keyed: true }, options);
+  }
+
+  /** Puts the machine back as the session began; its id, tokens and replay stay. */
+  reset(options: KeyedOptions = {}): Promise<t.Pause> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/reset`, keyed: true }, options);
+  }
+
+  /** Keeps a VM's memory and disk, and gives the snapshot's `{id, ...}`. */
+  snapshot(params: t.SnapshotParams = {}, options: KeyedOptions = {}): Promise<t.Snapshot> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/snapshot`, body: params, keyed: true }, options);
+  }
+
+  /** Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`. */
+  fork(params: t.ForkParams = {}, options: KeyedOptions = {}): Promise<Own[]> {
+    return this.transport.sessions({ verb: "POST", path: `${this.path}/fork`, body: params, keyed: true }, options);
+  }
+
+  /** Changes when the session ends, and gives `{expires_at, idle_timeout_s}`. */
+  extend(params: t.ExtendParams = {}, options: KeyedOptions = {}): Promise<t.Lifetime> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/extend`, body: params, keyed: true }, options);
   }
 }

@@ -53,7 +53,7 @@ export class Client extends ClientApi<OwnSession> {
   }
 
   /** Those of every session that the token may see, from now on. */
-  events(options: Options = {}): Promise<Events> {
+  events(options: Options = {}): Promise<Events<t.Event | t.FleetEvent>> {
     return openEvents(this.transport, "/v1/events", undefined, options);
   }
 
@@ -113,8 +113,9 @@ export class Session extends SessionApi<OwnSession> {
 
   /** The same, streamed from a file on this machine. */
   async uploadFile(path: string, source: string, options: WriteOptions = {}) {
-    const { size } = await stat(source);
-    return this.#put(path, { length: size, open: () => createReadStream(source) }, options);
+    const facts = await stat(source);
+    if (!facts.isFile()) throw new TypeError(`${source} is not a file`);
+    return this.#put(path, { length: facts.size, open: () => createReadStream(source) }, options);
   }
 
   async #get(path: string, kind: "file" | "folder", stream: boolean, options: Options) {

@@ -16,7 +16,7 @@ const BACKLOG = 1000;
  * An event of a type that is newer than this client comes like any other. Leaving a `for await`
  * loop closes the socket, as does `await using`.
  */
-export interface Events extends AsyncIterable<Event>, AsyncDisposable {
+export interface Events<E = Event> extends AsyncIterable<E>, AsyncDisposable {
   close(): void;
 }
 
@@ -45,12 +45,12 @@ class Connection {
 }
 
 /** `after` is for a session's events, which can resume. Elsewhere a new socket would hide a gap. */
-export async function openEvents(
+export async function openEvents<E>(
   transport: Transport<unknown>,
   path: string,
   after: number | undefined,
   { signal }: Options,
-): Promise<Events> {
+): Promise<Events<E>> {
   let connection: Connection;
   let closed = false;
   let failures = 0;
@@ -84,12 +84,12 @@ export async function openEvents(
     }
   }
 
-  async function* read(): AsyncGenerator<Event> {
+  async function* read(): AsyncGenerator<E> {
     try {
       while (!closed) {
         for await (const data of received()) {
           const message = JSON.parse(String(data));
-          const event: Event = after === undefined ? message : message.params;
+          const event = after === undefined ? message : message.params;
           failures = 0;
           after = after === undefined ? undefined : event.seq;
           yield event;

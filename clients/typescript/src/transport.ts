@@ -14,7 +14,6 @@ import type { NewSession } from "./types.js";
 
 const FIRST_PAUSE_S = 0.25;
 const LONGEST_PAUSE_S = 60;
-const UNSENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"];
 
 /** The first four default to DESKBOX_URL, DESKBOX_TOKEN, DESKBOX_PROJECT and DESKBOX_CA_FILE. */
 export interface ClientOptions {
@@ -104,7 +103,7 @@ export class Transport<Own> {
     return url;
   }
 
-  #open(request: Request, key?: string, signal?: AbortSignal): Promise<http.IncomingMessage> {
+  #open(request: Request, key?: string, signal?: AbortSignal): http.ClientRequest {
     const url = this.url(request.path, request.query);
     const text = request.body ? JSON.stringify(request.body) : "";
     const headers = {
@@ -115,13 +114,10 @@ export class Transport<Own> {
     };
     const settings = { ...this.connection, method: request.verb, headers, signal };
     const message = (url.protocol === "https:" ? https : http).request(url, settings);
-    return new Promise((resolve, reject) => {
-      message.on("response", resolve).on("error", reject);
-      const source = request.content?.open();
-      if (!source) return void message.end(text);
-      source.on("error", (error) => message.destroy(error)).pipe(message);
-      message.on("close", () => source.destroy());
-    });
+    const source = request.content?.open();
+    if (!source) return message.end(text);
+    message.on("close", () => source.destroy());
+    return source.on("error", (error) => message.destroy(error)).pipe(message);
   }
 
   #refusal({ response, body }: Answer): Setback {
@@ -140,9 +136,17 @@ export class Transport<Own> {
   }
 
   async #try(request: Request, key: string | undefined, stream: boolean, signal?: AbortSignal) {
-    const opening = this.#open(request, key, signal);
+    const outgoing = this.#open(request, key, signal);
+    let connected = false;
+    outgoing.on("socket", (socket) => {
+      connected = outgoing.reusedSocket;
+      const event = outgoing.protocol === "https:" ? "secureConnect" : "connect";
+      if (!connected) socket.once(event, () => (connected = true));
+    });
     try {
-      const response = await opening;
+      const response = await new Promise<http.IncomingMessage>((resolve, reject) =>
+        outgoing.on("response", resolve).on("error", reject),
+      );
       const good = (response.statusCode ?? 0) < 300;
       const answer = { response, body: good && stream ? Buffer.alloc(0) : await buffer(response) };
       return good ? answer : this.#refusal(answer);
@@ -150,7 +154,7 @@ export class Transport<Own> {
       signal?.throwIfAborted();
       const { code = "", message } = cause as NodeJS.ErrnoException;
       const failure = { code: "unreachable", message: `${this.#base}: ${message || code}` };
-      return { failure, doubtful: !UNSENT.includes(code), passing: true } as Setback;
+      return { failure, doubtful: connected, passing: true } as Setback;
     }
   }
 

@@ -18,7 +18,8 @@ export type ErrorCode =
   | "guest_failed"
   | "at_capacity"
   | "timeout"
-  | "recording_failed";
+  | "recording_failed"
+  | "unavailable";
 
 export interface Empty {
 }
@@ -85,6 +86,20 @@ export interface WebPage {
   title: string;
 }
 
+export interface ProfileSave {
+  saved: boolean;
+  bytes?: number;
+  error?: string;
+}
+
+export interface Parent {
+  session: string;
+  seq: number;
+  time: string;
+  snapshot?: string | null;
+  profile: string | null;
+}
+
 export interface SessionInfo {
   id: string;
   state: string;
@@ -107,6 +122,14 @@ export interface SessionInfo {
   controller: Controller;
   waiting: Waiting;
   page: WebPage | null;
+  disk_mib: number;
+  timezone: string | null;
+  locale: string | null;
+  profile: string | null;
+  profile_read_only: boolean;
+  profile_save: ProfileSave | null;
+  parent?: Parent | null;
+  on_disk?: boolean;
 }
 
 export interface NewSession {
@@ -131,6 +154,14 @@ export interface NewSession {
   controller: Controller;
   waiting: Waiting;
   page: WebPage | null;
+  disk_mib: number;
+  timezone: string | null;
+  locale: string | null;
+  profile: string | null;
+  profile_read_only: boolean;
+  profile_save: ProfileSave | null;
+  parent?: Parent | null;
+  on_disk?: boolean;
   control_url: string;
   cdp_url: string;
   view_url: string;
@@ -298,6 +329,48 @@ export interface Helped {
   notices?: Array<Notice>;
 }
 
+export interface Pause {
+  state: string;
+  on_disk: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Lifetime {
+  expires_at: string;
+  idle_timeout_s: number;
+  ttl_s?: number;
+  notices?: Array<Notice>;
+}
+
+export interface Forks {
+  items: Array<NewSession>;
+  notices?: Array<Notice>;
+}
+
+export interface Snapshot {
+  id: string;
+  name: string | null;
+  project: string;
+  subject: string;
+  created_at: string;
+  policy: string | Policy;
+  session: string;
+  seq: number;
+  profile: string | null;
+  isolation: string;
+  image: string;
+  size: string;
+  disk_mib: number;
+  width: number;
+  height: number;
+  timezone: string | null;
+  locale: string | null;
+  bytes: number;
+  resumable?: boolean;
+  problem?: string | null;
+  notices?: Array<Notice>;
+}
+
 export interface Control {
   controller: Controller;
   notices?: Array<Notice>;
@@ -356,7 +429,7 @@ export interface Approval {
   decided_at?: string;
   decided_by: string | null;
   note: string | null;
-  remember?: string | null;
+  remembered?: boolean;
   from?: string;
   host?: string;
   port?: number;
@@ -429,6 +502,7 @@ export interface Token {
   session: string | null;
   policies?: Array<string>;
   isolation?: Array<string>;
+  profiles?: Array<string>;
   created_at: string;
   expires_at: string | null;
 }
@@ -441,6 +515,7 @@ export interface NewToken {
   session: string | null;
   policies?: Array<string>;
   isolation?: Array<string>;
+  profiles?: Array<string>;
   created_at: string;
   expires_at: string | null;
   token: string;
@@ -454,6 +529,59 @@ export interface Info {
   version: string;
   isolation: Array<string>;
   limits: Record<string, number>;
+  draining: boolean;
+  pool: Pool;
+  unsupported: Record<string, Array<string>>;
+}
+
+export interface Pool {
+  size: number;
+  ready: number;
+}
+
+export interface Drain {
+  draining: boolean;
+  sessions: number;
+}
+
+export interface Health {
+  ok: boolean;
+}
+
+export interface Node {
+  name: string;
+  state: string;
+  address: string;
+  room: boolean;
+  sessions: number | null;
+  version: string | null;
+}
+
+export interface Image {
+  name: string;
+  builtin: boolean;
+  created_at: string | null;
+}
+
+export interface ProfileUser {
+  id: string;
+  read_only: boolean;
+}
+
+export interface Profile {
+  name: string;
+  project: string;
+  bytes: number;
+  created_at: string;
+  saved_at: string;
+  saved_by: string;
+  sessions: Array<ProfileUser>;
+}
+
+export interface Quota {
+  project: string;
+  quota: Record<string, number | null>;
+  used: Record<string, number>;
 }
 
 export interface Hold {
@@ -490,6 +618,11 @@ export interface Replay {
   frames: number;
   size: number;
   hold: Hold | null;
+  timezone?: string | null;
+  locale?: string | null;
+  profile?: string | null;
+  archived?: boolean;
+  parent?: Parent | null;
   hits?: Array<Hit>;
   more_hits?: boolean;
 }
@@ -502,6 +635,7 @@ export interface Verification {
   events: number;
   signed_events: number;
   erased: number;
+  erased_frames: number;
   keys: Array<string>;
   bad_record: Record<string, any> | null;
 }
@@ -509,6 +643,7 @@ export interface Verification {
 export interface Retention {
   max_age_s: number | null;
   max_bytes: number | null;
+  archive_max_age_s: number | null;
 }
 
 export interface ReplayKey {
@@ -540,6 +675,7 @@ export interface SessionStart {
   width: number;
   height: number;
   policy: any;
+  parent?: Parent | null;
 }
 
 export interface SessionEnd {
@@ -617,6 +753,42 @@ export interface HelpMessage {
 export interface Point {
   x: number;
   y: number;
+}
+
+export interface Paused {
+  on_disk: boolean;
+}
+
+export interface Forked {
+  children: Array<string>;
+  call: number;
+}
+
+export interface SnapshotTaken {
+  id: string;
+  name: string | null;
+  call: number;
+}
+
+export interface ProfileCopied {
+  name: string;
+  bytes: number;
+}
+
+export interface ProfileFailure {
+  name: string;
+  message: string;
+}
+
+export interface FleetEvent {
+  type: "fleet.nodes" | "fleet.gap";
+  session: null;
+  data: FleetNews;
+}
+
+export interface FleetNews {
+  missing_nodes?: Array<string>;
+  node?: string;
 }
 
 export interface SessionStartedEvent {
@@ -1015,6 +1187,150 @@ export interface ReplayErasedEvent {
   erased?: boolean;
 }
 
+export interface ReplayFramesErasedEvent {
+  type: "replay.frames_erased";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface RecordingSlowedEvent {
+  type: "recording.slowed";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface RecordingOmittedEvent {
+  type: "recording.omitted";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionPausedEvent {
+  type: "session.paused";
+  data: Paused;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionResumedEvent {
+  type: "session.resumed";
+  data: Empty;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionResetEvent {
+  type: "session.reset";
+  data: Empty;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionExtendedEvent {
+  type: "session.extended";
+  data: Lifetime;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionForkedEvent {
+  type: "session.forked";
+  data: Forked;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SnapshotCreatedEvent {
+  type: "snapshot.created";
+  data: SnapshotTaken;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ProfileRestoredEvent {
+  type: "profile.restored";
+  data: ProfileCopied;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ProfileSavedEvent {
+  type: "profile.saved";
+  data: ProfileCopied;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ProfileFailedEvent {
+  type: "profile.failed";
+  data: ProfileFailure;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export type Event =
   | SessionStartedEvent
   | SessionEndedEvent
@@ -1048,7 +1364,19 @@ export type Event =
   | HelpEndedEvent
   | PolicyChangedEvent
   | ReplayRecoveredEvent
-  | ReplayErasedEvent;
+  | ReplayErasedEvent
+  | ReplayFramesErasedEvent
+  | RecordingSlowedEvent
+  | RecordingOmittedEvent
+  | SessionPausedEvent
+  | SessionResumedEvent
+  | SessionResetEvent
+  | SessionExtendedEvent
+  | SessionForkedEvent
+  | SnapshotCreatedEvent
+  | ProfileRestoredEvent
+  | ProfileSavedEvent
+  | ProfileFailedEvent;
 
 export interface CreateSessionParams {
   /** One of the server's levels; by default its first */
@@ -1071,6 +1399,16 @@ export interface CreateSessionParams {
   image?: string;
   /** Of the machine; medium by default */
   size?: "small" | "medium" | "large";
+  /** A browser profile to start with and to save at the end */
+  profile?: string;
+  /** Do not save it, so that others can use it meanwhile */
+  profile_read_only?: boolean;
+  /** An IANA name, such as `Europe/Berlin`; UTC by default */
+  timezone?: string;
+  /** Such as `de` or `de-CH`; English by default */
+  locale?: string;
+  /** The id of a snapshot to start from */
+  snapshot?: string;
   /** How much the guest may write; 10,240 by default */
   disk_mib?: number;
 }
@@ -1192,6 +1530,8 @@ export interface CreateTokenParams {
   session?: string;
   /** Those that its sessions may name; `web` by default */
   policies?: ReadonlyArray<string>;
+  /** Browser profiles that it may use; `crm-*` is all that start so */
+  profiles?: ReadonlyArray<string>;
   /** Levels that it may use beside the default */
   isolation?: string | ReadonlyArray<string>;
   /** How long it works; by default until revoked */
@@ -1199,7 +1539,35 @@ export interface CreateTokenParams {
 }
 
 export interface ListTokensParams {
+  session?: string;
   limit?: number;
+}
+
+export interface CreateTicketParams {
+  /** Whose socket it will open; a fleet needs to know */
+  session?: string;
+}
+
+export interface ListSnapshotsParams {
+  session?: string;
+  limit?: number;
+}
+
+export interface ListProfilesParams {
+  limit?: number;
+}
+
+export interface SetQuotaParams {
+  /** At once, paused ones too */
+  sessions?: number;
+  /** Of those sessions together, by their sizes */
+  memory_mib?: number;
+  /** How many are kept */
+  snapshots?: number;
+  /** Of those snapshots together */
+  snapshot_bytes?: number;
+  /** How many browser profiles are kept */
+  profiles?: number;
 }
 
 export interface ListReplaysParams {
@@ -1238,6 +1606,12 @@ export interface ExportReplayParams {
   format: string;
 }
 
+export interface ListArchivedReplaysParams {
+  from?: string;
+  to?: string;
+  limit?: number;
+}
+
 export interface HoldReplayParams {
   /** Why, for the record */
   reason?: string;
@@ -1245,7 +1619,11 @@ export interface HoldReplayParams {
 
 export interface EraseFromReplayParams {
   /** The event whose content goes */
-  seq: number;
+  seq?: number;
+  /** Or the screen, from this `at_ms` */
+  from_ms?: number;
+  /** Up to and including this one */
+  to_ms?: number;
   /** Why, for the record */
   reason?: string;
 }
@@ -1255,6 +1633,8 @@ export interface SetRetentionParams {
   max_age_s?: number;
   /** Delete the oldest replays while the project's take more */
   max_bytes?: number;
+  /** Delete replays from the archive this long after they end */
+  archive_max_age_s?: number;
 }
 
 export interface ListReplayLogParams {
@@ -1263,6 +1643,14 @@ export interface ListReplayLogParams {
 }
 
 export interface ListReplayKeysParams {
+  limit?: number;
+}
+
+export interface ListImagesParams {
+  limit?: number;
+}
+
+export interface ListNodesParams {
   limit?: number;
 }
 
@@ -1501,4 +1889,26 @@ export interface TakeoverParams {
 export interface HandbackParams {
   /** For the agent */
   note?: string;
+}
+
+export interface PauseParams {
+  /** Also move a VM's memory to disk */
+  disk?: boolean;
+}
+
+export interface SnapshotParams {
+  /** For people; it need not be unique */
+  name?: string;
+}
+
+export interface ForkParams {
+  /** How many children; 1 by default */
+  count?: number;
+}
+
+export interface ExtendParams {
+  /** How long it lives from now */
+  ttl_s?: number;
+  /** How long it lives unused */
+  idle_timeout_s?: number;
 }
