@@ -112,6 +112,7 @@ def test_profiles(flow, server):
     assert server.admin.items("/v1/profiles") == []
 
 
+@pytest.mark.slow
 def test_snapshot_and_fork_emulated(flow, desk, vm_server):
     session = desk(isolation="emulated")
     flow("snapshotAndFork", session, url=vm_server.url, api=vm_server.url,

@@ -58,6 +58,7 @@ def test_only_the_first_admin_sets_a_quota(server, team):
     assert server.admin.put(team.path, {"sessions": None})["quota"] == NO_QUOTA
 
 
+@pytest.mark.slow
 def test_snapshots_and_forks_emulated(vm_server):
     team, path = vm_server.admin.mint("admin", project="copies"), "/v1/projects/copies/quota"
     vm_server.admin.put(path, {"sessions": 2, "snapshots": 1, "snapshot_bytes": 1000})

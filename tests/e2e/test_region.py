@@ -10,7 +10,7 @@ PAGE = """<script>fetch("/report", {method: "POST", body: JSON.stringify({
   offset: new Date(0).getTimezoneOffset(), number: (1234.5).toLocaleString()})})</script>"""
 
 
-@pytest.mark.parametrize("level", ["container", "emulated"])
+@pytest.mark.parametrize("level", ["container", pytest.param("emulated", marks=pytest.mark.slow)])
 def test_browser_commands_and_desktop(level, new_session, sites):
     site = sites.add("where.test", {"/": PAGE, "/report": ""})
     session = new_session(isolation=level, url=site.url(), timezone="asia/TOKYO", locale="DE_at")
