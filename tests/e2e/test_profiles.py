@@ -47,6 +47,11 @@ class Mail:
         session.known = self.next_report()
         return session
 
+    def log_in(self, session, name):
+        with showing(session) as page:
+            page.evaluate(f"onbeforeunload = null; location = '/login?name={name}'")
+        assert self.next_report() == [name] * 4
+
     def next_report(self):
         self.reports += 1
         report = self.site.wait_for("/report", count=self.reports, timeout=180)
@@ -63,12 +68,17 @@ def ended(server, session):
     return wait_until(lambda: (record := server.admin.get(session.path))["ended_at"] and record)
 
 
-@pytest.mark.parametrize("level", ["container", "emulated"])
+@pytest.mark.parametrize("level", ["container", pytest.param("emulated", marks=pytest.mark.slow)])
 def test_log_in_end_the_session_and_start_another(request, level, mail):
     server = request.getfixturevalue("vm_server" if level == "emulated" else "server")
     admin = server.admin
     first = mail.visit(admin, "ada-lovelace", profile="mail")
     first.call("click", x=300, y=300)  # now the page may ask before it is left
+    if level == "emulated":
+        [child] = admin.post(f"{first.path}/fork")["items"]
+        assert admin.delete(f"/v1/sessions/{child['id']}")["profile_save"] is None
+        assert admin.items("/v1/profiles") == []
+        first.call("pause", disk=True)
     save = admin.delete(first.path)["profile_save"]
     assert save["saved"], save
     assert [event["data"] for event in server.events(first, "profile.saved")] == [
@@ -134,6 +144,27 @@ def test_one_writer_and_any_number_of_readers(server, mail):
     assert not file.exists() and admin.items("/v1/profiles") == []
 
 
+def test_reset_restores_and_a_paused_session_saves(server, mail):
+    admin = server.admin
+    admin.delete(mail.visit(admin, "ada", profile="resting").path)
+    session = mail.visit(admin, profile="resting")
+    mail.log_in(session, "discarded")
+    session.call("reset")
+    assert mail.next_report() == ["ada"] * 4
+    mail.log_in(session, "grace")
+    folder = "/home/browser/profile/Default/IndexedDB"
+    session.using(admin).run(f"cd {folder}; ln -s /tmp link; mkfifo pipe; install -o browser"
+                             " /dev/null plain", user="root")
+    session.call("pause")
+    assert admin.delete(session.path)["profile_save"]["saved"]
+    reader = mail.visit(admin, profile="resting", profile_read_only=True)
+    assert reader.known == ["grace"] * 4
+    assert reader.using(admin).run(f"ls {folder} | grep -v mail", user="root") == "plain\n"
+    admin.delete(reader.path)
+    admin.delete("/v1/profiles/resting")
+
+
+@pytest.mark.slow
 def test_every_way_to_end_saves(start_server, mail):
     server = start_server()
     session = mail.visit(server.admin, "idle", profile="mail", idle_timeout_s=3)
@@ -141,9 +172,7 @@ def test_every_way_to_end_saves(start_server, mail):
 
     def next_user(name, **fields):
         session = mail.visit(server.admin, profile="mail", **fields)
-        with showing(session) as page:
-            page.evaluate(f"onbeforeunload = null; location = '/login?name={name}'")
-        assert mail.next_report() == [name] * 4
+        mail.log_in(session, name)
         return session
 
     assert next_user("interrupted").known == ["idle"] * 4
