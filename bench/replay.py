@@ -39,6 +39,8 @@ SEARCHES = {
     "a common word by one actor": {"q": "w0", "actor": "bot-3"},
     "a common word with a rare label": {"q": "w0", "label": "job=events-0"},
     "a prefix of a hundred words": {"q": "w123*"},
+    "a prefix of ten thousand words": {"q": "w1*"},
+    "a prefix of a word in every event": {"q": "type*"},
 }
 
 

@@ -102,8 +102,9 @@ static json_t *erase(const struct act *act, const char *id, const struct erasure
 
 json_t *erasure_summary(const json_t *data)
 {
-    return json_pack("{sO* sO* sO*}", "seq", json_object_get(data, "seq"), "from_ms",
-                     json_object_get(data, "from_ms"), "to_ms", json_object_get(data, "to_ms"));
+    return json_pack("{sO* sO* sO* sO*}", "seq", json_object_get(data, "seq"), "type",
+                     json_object_get(data, "type"), "from_ms", json_object_get(data, "from_ms"),
+                     "to_ms", json_object_get(data, "to_ms"));
 }
 
 json_t *erasure_of_event(const struct act *act, const char *id, int64_t seq, struct error *err)

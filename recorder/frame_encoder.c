@@ -13,7 +13,7 @@ enum {
     PIECE_SIZE = 32 * 1024,
     /* Looking for where a tile came from takes a pass down the screen, so a frame with new content
      * tries it for a sample of its tiles. */
-    SEARCHES_MAX = 40,
+    SEARCHES_MAX = 20,
     SEARCH_FROM_TILES = 8,
     SEARCH_MATCHES_MAX = 4,
     SHIFTS_MAX = 3,
@@ -112,9 +112,15 @@ static void search_shift(struct frame_encoder *encoder, const struct picture *pi
     if (y < 0 || row_matches(encoder, picture, tile, y, 0) ||
         has_known_shift(encoder, picture, tile, y))
         return;
+    /* One pixel at an edge rules out most rows, and lets the processor read far ahead. */
+    const uint32_t *row = picture_at(picture, tile.x, y);
+    int edge = 1;
+    while (row[edge] == row[0])
+        edge++;
     int matches = 0;
     for (int shift = -y; y + shift < picture->height && matches < SEARCH_MATCHES_MAX; shift++) {
-        if (!row_matches(encoder, picture, tile, y, shift))
+        if (*picture_at(&encoder->stored, tile.x + edge, y + shift) != row[edge] ||
+            !row_matches(encoder, picture, tile, y, shift))
             continue;
         matches++;
         if (!differing_rows(encoder, picture, tile, shift)) {
@@ -147,16 +153,26 @@ static void follow_scrolling(struct frame_encoder *encoder, const struct picture
     }
 }
 
-static void list_changed_tiles(struct frame_encoder *encoder, const struct picture *picture)
+/* Row by row across the band, which is the order of memory. */
+static void list_changed_in_band(struct frame_encoder *encoder, const struct picture *picture,
+                                 int band)
 {
-    encoder->count = 0;
-    for (int index = 0; index < picture->columns * picture->rows; index++) {
-        if (picture->changed[index] <= encoder->generation)
-            continue;
-        uint32_t rows = differing_rows(encoder, picture, tile_at(picture, index), 0);
-        if (rows)
-            encoder->entries[encoder->count++] = (struct tile_entry){.index = index, .rows = rows};
-    }
+    struct tile_entry *touched = encoder->entries + encoder->count;
+    int count = 0, first = band * picture->columns;
+    for (int column = 0; column < picture->columns; column++)
+        if (picture_tile_changed(picture, column, band, encoder->generation))
+            touched[count++] = (struct tile_entry){.index = first + column};
+
+    int top = band * PICTURE_TILE;
+    for (int row = 0; count && row < MIN(PICTURE_TILE, picture->height - top); row++)
+        for (int i = 0; i < count; i++) {
+            struct rect tile = {.x = (touched[i].index - first) * PICTURE_TILE};
+            tile.width = MIN(PICTURE_TILE, picture->width - tile.x);
+            touched[i].rows |= (uint32_t)!row_matches(encoder, picture, tile, top + row, 0) << row;
+        }
+    for (int i = 0; i < count; i++)
+        if (touched[i].rows)
+            encoder->entries[encoder->count++] = touched[i];
 }
 
 static void list_all_tiles(struct frame_encoder *encoder, const struct picture *picture)
@@ -204,7 +220,6 @@ static void write_entries(struct frame_encoder *encoder, const struct picture *p
     encoder->work += FRAME_WORK_EACH;
 }
 
-/* Also stores each tile, while it is in the cache. */
 static void write_blocks(struct frame_encoder *encoder, const struct picture *picture,
                          enum tile_coding coding, struct buffer *out)
 {
@@ -213,12 +228,8 @@ static void write_blocks(struct frame_encoder *encoder, const struct picture *pi
         const struct tile_entry *entry = &encoder->entries[i];
         if (entry->coding != coding)
             continue;
-        struct rect tile = tile_at(picture, entry->index);
-        for (int y = tile.y; y < tile.y + tile.height; y++)
-            tile_copy_row(picture_at(&encoder->stored, tile.x, y), picture_at(picture, tile.x, y),
-                          tile.width);
         struct tile_block block;
-        tile_block_init(&block, picture, tile, entry->rows);
+        tile_block_init(&block, picture, tile_at(picture, entry->index), entry->rows);
         size_t size = tile_block_size(&block);
         tile_block_pack(&block, coding, buffer_reserve(piece, size + TILE_BLOCK_SLACK));
         piece->length += size;
@@ -226,6 +237,23 @@ static void write_blocks(struct frame_encoder *encoder, const struct picture *pi
             compress_piece(encoder, ZSTD_e_continue, out);
     }
     compress_piece(encoder, ZSTD_e_flush, out);
+}
+
+/* Neighbours are copied together. */
+static void store_tiles(struct frame_encoder *encoder, const struct picture *picture)
+{
+    const struct tile_entry *entries = encoder->entries;
+    for (int i = 0, end; i < encoder->count; i = end) {
+        struct rect run = tile_at(picture, entries[i].index);
+        for (end = i + 1;
+             end < encoder->count && entries[end].index == entries[end - 1].index + 1 &&
+             run.x + run.width < picture->width;
+             end++)
+            run.width += tile_at(picture, entries[end].index).width;
+        for (int y = run.y; y < run.y + run.height; y++)
+            memcpy(picture_at(&encoder->stored, run.x, y), picture_at(picture, run.x, y),
+                   (size_t)run.width * sizeof(uint32_t));
+    }
 }
 
 static void follow_size(struct frame_encoder *encoder, const struct picture *picture)
@@ -252,7 +280,9 @@ bool frame_encoder_encode(struct frame_encoder *encoder, const struct picture *p
     if (!picture->pixels)
         return false;
     follow_size(encoder, picture);
-    list_changed_tiles(encoder, picture);
+    encoder->count = 0;
+    for (int band = 0; band < picture->rows; band++)
+        list_changed_in_band(encoder, picture, band);
     encoder->generation = picture->generation;
     if (!encoder->count && !encoder->needs_keyframe)
         return false;
@@ -269,6 +299,7 @@ bool frame_encoder_encode(struct frame_encoder *encoder, const struct picture *p
         *kind = RECORD_DELTA;
         follow_scrolling(encoder, picture);
     }
+    store_tiles(encoder, picture);
     write_entries(encoder, picture, out);
     write_blocks(encoder, picture, TILE_FLAT, out);
     write_blocks(encoder, picture, TILE_SMOOTH, out);

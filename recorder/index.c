@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#define INDEX_VERSION "3"
+#define INDEX_VERSION "4"
 #define STATEMENTS_MAX 64
 #define BUSY_TIMEOUT_MS 10000
 

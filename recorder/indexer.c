@@ -21,15 +21,16 @@ static const json_t *bounded_actor(const json_t *holder)
     return json_dumpb(actor, NULL, 0, JSON_COMPACT) <= ACTOR_SIZE_MAX ? actor : NULL;
 }
 
-static void add_words(struct index *index, int64_t id, const json_t *actor, const json_t *data)
+/* `event` has the type and the actor. */
+static void add_words(struct index *index, int64_t id, const json_t *event, const json_t *data)
 {
     AUTO_BUFFER struct buffer words = {0};
     AUTO_BUFFER struct buffer names = {0};
     words_of_event(&words, data);
-    words_of_actor(&names, actor);
-    if (words.length || names.length)
-        index_run(index, "INSERT INTO search (rowid, words, actor) VALUES (?, ?, ?)", "iss", id,
-                  buffer_text(&words), buffer_text(&names));
+    words_of_actor(&names, bounded_actor(event));
+    words_of_type(&names, json_get_string(event, "type", ""));
+    index_run(index, "INSERT INTO search (rowid, words, actor) VALUES (?, ?, ?)", "iss", id,
+              buffer_text(&words), buffer_text(&names));
 }
 
 static void add_event(struct index *index, const struct replay *replay,
@@ -42,7 +43,7 @@ static void add_event(struct index *index, const struct replay *replay,
     index_run(index, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", "iiisji", id,
               (int64_t)record->before.offset, record->time_ms, json_get_string(event, "type", ""),
               actor, (int64_t)!scanner->json);
-    add_words(index, id, actor, json_object_get(scanner->json, "data"));
+    add_words(index, id, event, json_object_get(scanner->json, "data"));
 }
 
 static bool erase_event(struct index *index, const struct replay *replay, int fd,
@@ -58,7 +59,7 @@ static bool erase_event(struct index *index, const struct replay *replay, int fd
         return false;
     index_run(index, "UPDATE events SET erased = 1 WHERE id = ?", "i", id);
     index_run(index, "DELETE FROM search WHERE rowid = ?", "i", id);
-    add_words(index, id, bounded_actor(erasure), NULL);
+    add_words(index, id, erasure, NULL);
     index_run(index, "INSERT OR IGNORE INTO scrub_due VALUES (1)", "");
     return true;
 }

@@ -26,7 +26,7 @@ struct journal {
     struct chain chain;
     json_t *holds;     /* by replay */
     json_t *retention; /* by project */
-    json_t *erased;    /* ids */
+    json_t *erased;    /* the data of entries */
 };
 
 static void apply(struct journal *journal, const char *type, int64_t time_ms, const json_t *actor,
@@ -43,7 +43,7 @@ static void apply(struct journal *journal, const char *type, int64_t time_ms, co
     else if (text_equal(type, JOURNAL_RELEASED))
         json_object_del(journal->holds, replay);
     else if (text_equal(type, EVENT_ERASED))
-        json_array_append_new(journal->erased, json_string(replay));
+        json_array_append_new(journal->erased, json_deep_copy(data));
     else if (text_equal(type, JOURNAL_RETENTION_SET))
         json_object_set_new(journal->retention, json_get_string(data, "project", ""),
                             json_deep_copy(json_object_get(data, "retention")));

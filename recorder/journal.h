@@ -43,6 +43,6 @@ json_t *journal_hold(struct journal *journal,
 json_t *journal_retention(struct journal *journal); /* {max_age_s, max_bytes} by project */
 /* {items, next}, oldest first. A page may be short. Moves the query's cursor past it. */
 json_t *journal_list(struct journal *journal, struct journal_query *query, struct error *err);
-/* The ids of the replays that an event was erased from since the last call. The first call gives
+/* The {replay, type} of each event that was erased since the last call. The first call gives
  * the last few of earlier runs too, since a crash may have come before the caller could act. */
 json_t *journal_take_erased(struct journal *journal);

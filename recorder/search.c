@@ -88,7 +88,7 @@ json_t *search_run(struct index *index, const struct search *search, struct erro
 {
     AUTO_BUFFER struct buffer query = {0};
     bool has_prefix;
-    if (!words_query(&query, search->text, search->actor, &has_prefix, err))
+    if (!words_query(&query, search->text, search->actor, search->type, &has_prefix, err))
         return NULL;
 
     /* The two tables take turns to skip ahead, so that neither a common word nor a common label

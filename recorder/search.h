@@ -1,5 +1,5 @@
-/* Finds replays, newest first, by project, time and label and by the words and actors of their
- * events. */
+/* Finds replays, newest first, by project, time and label and by the words, actors and types of
+ * their events. */
 #pragma once
 
 #include "recorder/index.h"
@@ -9,6 +9,7 @@ struct search {
     const char *project;
     const char *text;
     const char *actor;
+    const char *type;     /* one, or a family */
     const json_t *labels; /* strings: "name=value" or "name" */
     int64_t from_ms, to_ms;
     int64_t cursor;

@@ -6,16 +6,16 @@
 enum {
     QUERY_LENGTH_MAX = 1024,
     QUERY_WORDS_MAX = 32,
-    ACTOR_WORD_LENGTH = 16,
+    NAME_WORD_LENGTH = 16,
     SNIPPET_LENGTH_MAX = 400,
     ESCAPE = 0x1b,
 };
 
 #define WORD_BREAK "\xe2\x80\x8b" /* a zero-width space */
-/* Starts an actor's word. It is a private character, which text loses on its way in, so a query
- * needs no column filter: one would slow a long search by a fifth. */
-#define ACTOR_MARK 0x10fffd
-#define ACTOR_MARK_UTF8 "\xf4\x8f\xbf\xbd"
+/* Starts the word for an actor or a type. It is a private character, which text loses on its way
+ * in, so a query needs no column filter: one would slow a long search by a fifth. */
+#define NAME_MARK 0x10fffd
+#define NAME_MARK_UTF8 "\xf4\x8f\xbf\xbd"
 #define BLANKS " \t\r\n"
 
 /* These scripts put no spaces between words. Each character is indexed as a word of its own, and a
@@ -61,7 +61,7 @@ static void append_words(struct buffer *out, const char *text, size_t length)
         size = character < 0x80 ? 1 : text_decode_utf8(text, length, &character);
         if (character == ESCAPE) {
             size = escape_length(text, length);
-        } else if (!size || character < ' ' || character == 0x7f || character == ACTOR_MARK) {
+        } else if (!size || character < ' ' || character == 0x7f || character == NAME_MARK) {
             size = MAX(size, 1);
             buffer_put_u8(out, ' ');
         } else if (stands_alone(character)) {
@@ -95,10 +95,10 @@ void words_of_event(struct buffer *out, const json_t *data)
 }
 
 /* A hash, so that a name is one word whatever it holds, and matches only as a whole. */
-static void append_actor_word(struct buffer *out, const char *name)
+static void append_name_word(struct buffer *out, const char *name)
 {
-    buffer_append_text(out, ACTOR_MARK_UTF8);
-    buffer_append(out, crypto_sha256(name, strlen(name)).text, ACTOR_WORD_LENGTH);
+    buffer_append_text(out, NAME_MARK_UTF8);
+    buffer_append(out, crypto_sha256(name, strlen(name)).text, NAME_WORD_LENGTH);
     buffer_put_u8(out, ' ');
 }
 
@@ -108,8 +108,24 @@ void words_of_actor(struct buffer *out, const json_t *actor)
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
         const char *name = json_get_string(actor, fields[i], NULL);
         if (name)
-            append_actor_word(out, name);
+            append_name_word(out, name);
     }
+}
+
+/* The line break keeps it apart from an actor of the same name. */
+static void append_type_word(struct buffer *out, const char *type)
+{
+    AUTO_FREE char *name = xasprintf("\n%s", type);
+    append_name_word(out, name);
+}
+
+void words_of_type(struct buffer *out, const char *type)
+{
+    append_type_word(out, type);
+    const char *dot = strchr(type, '.');
+    AUTO_FREE char *family = dot ? xasprintf("%.*s.*", (int)(dot - type), type) : NULL;
+    if (family)
+        append_type_word(out, family);
 }
 
 /* Takes a word or a quoted phrase from `text` and returns what follows it. */
@@ -126,8 +142,8 @@ static const char *append_phrase(struct buffer *out, const char *text, bool *has
     return text + length + (quoted && text[length]);
 }
 
-bool words_query(struct buffer *out, const char *text, const char *actor, bool *has_prefix,
-                 struct error *err)
+bool words_query(struct buffer *out, const char *text, const char *actor, const char *type,
+                 bool *has_prefix, struct error *err)
 {
     *has_prefix = false;
     if (text && strlen(text) > QUERY_LENGTH_MAX)
@@ -139,10 +155,10 @@ bool words_query(struct buffer *out, const char *text, const char *actor, bool *
             return error_set(err, ERROR_BAD_REQUEST, "q has more than %d words", QUERY_WORDS_MAX);
         text = append_phrase(out, text, has_prefix);
     }
-    if (actor) {
-        buffer_append_text(out, words ? "AND " : "");
-        append_actor_word(out, actor);
-    }
+    if (actor)
+        append_name_word(out, actor);
+    if (type)
+        append_type_word(out, type);
     return true;
 }
 

@@ -9,10 +9,12 @@
 void words_of_event(struct buffer *out, const json_t *data);
 /* Appends a word for each of the actor's subject, kind, role and token id. */
 void words_of_actor(struct buffer *out, const json_t *actor);
+/* The same for a type and its family, such as "egress.*". */
+void words_of_type(struct buffer *out, const char *type);
 
 /* Appends an FTS5 query. No character of `text` is syntax except quotes around a phrase and a star
- * after a word. Either `text` or `actor` may be NULL. */
-bool words_query(struct buffer *out, const char *text, const char *actor, bool *has_prefix,
-                 struct error *err);
+ * after a word. Any of the three may be NULL. */
+bool words_query(struct buffer *out, const char *text, const char *actor, const char *type,
+                 bool *has_prefix, struct error *err);
 /* Indexed text as a person would read it. */
 json_t *words_to_snippet(const char *indexed);

@@ -30,7 +30,7 @@ void replays_announce(struct replays *replays, json_t *deleted)
     if (replays->database) {
         json_auto_t *erased = journal_take_erased(replays->cabinet->journal);
         for (size_t i = 0; i < json_array_size(erased); i++)
-            traces_remove(replays->database, json_string_value(json_array_get(erased, i)));
+            traces_remove(replays->database, json_array_get(erased, i));
         if (json_array_size(erased) || json_array_size(deleted))
             traces_flush(replays->database);
     }

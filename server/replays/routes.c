@@ -27,13 +27,24 @@ static bool read_time(const struct inquiry *inquiry, const char *name, int64_t *
     return true;
 }
 
+static bool is_one_type(const char *type)
+{
+    size_t length = strspn(type, "abcdefghijklmnopqrstuvwxyz0123456789_.");
+    return !type[length] ||
+           (text_equal(type + length, "*") && strchr(type, '.') == type + length - 1);
+}
+
 static bool list_replays(struct inquiry *inquiry, struct error *err)
 {
     struct search search = {
         .project = inquiry->project,
         .text = inquiry_query(inquiry, "q"),
         .actor = inquiry_query(inquiry, "actor"),
+        .type = inquiry_query(inquiry, "type"),
     };
+    if (search.type && !is_one_type(search.type))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "type must be one event type, or a family such as egress.*");
     if (inquiry_query(inquiry, "label"))
         search.labels = json_object_get(request_queries(inquiry->request), "label");
     return read_time(inquiry, "from", &search.from_ms, err) &&
@@ -47,7 +58,7 @@ static bool list_archive(struct inquiry *inquiry, struct error *err)
 {
     struct archive_query query = {inquiry->project, .cursor = inquiry_query(inquiry, "cursor")};
     if (inquiry_query(inquiry, "q") || inquiry_query(inquiry, "actor") ||
-        inquiry_query(inquiry, "label"))
+        inquiry_query(inquiry, "type") || inquiry_query(inquiry, "label"))
         return error_set(err, ERROR_BAD_REQUEST, "the archive is listed by from and to alone");
     AUTO_VISIT struct visit visit =
         visit_begin(inquiry->replays->archive, inquiry->index, inquiry->deleted);
@@ -230,7 +241,7 @@ INQUIRY_HANDLER(export_replay, LANE_SLOW)
 
 const struct route replay_routes[] = {
     {"GET", "/v1/replays", ROLES_AUDIT, on_list_replays,
-     .summary = "List replays, or search them by q, actor, from, to and label"},
+     .summary = "List replays, or search them by q, actor, type, from, to and label"},
     {"GET", "/v1/replays/{id}", ROLES_AUDIT, on_get_replay, .summary = "Describe a replay"},
     {"GET", "/v1/replays/{id}/events", ROLES_AUDIT, on_list_events,
      .summary = "List a replay's events, by type and actor"},

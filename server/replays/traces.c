@@ -10,13 +10,16 @@ static const char REDUCE_APPROVALS[] =
     "  '$.note', NULL, '$.erased', json('true')) WHERE session = ?";
 
 static const char REDUCE_SESSION[] =
-    "UPDATE sessions SET document = json_replace(document, '$.page', NULL) WHERE id = ?";
+    "UPDATE sessions SET document = json_replace(document, '$.page', NULL, '$.end_reason',"
+    "  iif(?2 = 'session.ended', 'erased', document ->> 'end_reason')) WHERE id = ?1";
 
-void traces_remove(struct database *database, const char *id)
+void traces_remove(struct database *database, const json_t *erasure)
 {
+    const char *id = json_get_string(erasure, "replay", "");
+    const char *type = json_get_string(erasure, "type", "");
     struct error err;
     if (!database_run(database, REDUCE_APPROVALS, json_pack("[s]", id), &err) ||
-        !database_run(database, REDUCE_SESSION, json_pack("[s]", id), &err))
+        !database_run(database, REDUCE_SESSION, json_pack("[s s]", id, type), &err))
         log_error("erasing what the database has of session %s: %s", id, err.message);
 }
 

@@ -122,6 +122,72 @@ static void retain(struct shelf *shelf, const char *limit, int64_t value, int64_
                                         deleted, &shelf->err));
 }
 
+/* Three keyframes, each with a delta, in milliseconds of their own. */
+static void add_film(struct shelf *shelf)
+{
+    struct replay_writer *writer = shelf_begin(shelf, "a", "default");
+    struct picture picture = {0};
+    for (uint32_t frame = 1; frame <= 6; frame++) {
+        usleep(3000);
+        if (frame % 2)
+            picture_resize(&picture, (int)frame, 1);
+        picture.pixels[0] = frame;
+        picture_touch(&picture, (struct rect){0, 0, 1, 1});
+        assert_true(replay_writer_frame(writer, &picture, &shelf->err));
+        write_text(writer, "screenshot", "", &shelf->err);
+    }
+    picture_free(&picture);
+    shelf_end(shelf, "a", writer);
+}
+
+static void assert_film_shows(struct shelf *shelf, const char *expected)
+{
+    AUTO_PLAYBACK struct playback playback = {0};
+    assert_true(cabinet_read(shelf->cabinet, shelf->index, NULL, "a", &playback, &shelf->err));
+    CLEANUP(frame_decoder_free_cleanup) struct frame_decoder *decoder = frame_decoder_new();
+    char shown[] = "------";
+    for (int i = 0; shown[i]; i++) {
+        struct moment moment;
+        assert_true(succeeds(playback_event(&playback, i + 1, &moment, &shelf->err)));
+        if (playback_seek(&playback, moment, decoder, &shelf->err))
+            shown[i] = (char)('0' + frame_decoder_picture(decoder)->pixels[0]);
+    }
+    assert_string_equal(shown, expected);
+}
+
+static void frames_are_erased_from_keyframe_to_keyframe(void **state)
+{
+    struct shelf *shelf = *state;
+    add_film(shelf);
+    AUTO_PLAYBACK struct playback playback = {0};
+    assert_true(cabinet_read(shelf->cabinet, shelf->index, NULL, "a", &playback, &shelf->err));
+    json_auto_t *page = playback_frames(&playback, -1, 10, &shelf->err);
+    playback_close(&playback);
+    json_int_t at[6];
+    assert_int_equal(
+        json_unpack(page, "{s[IIIIII]}", "items", at, at + 1, at + 2, at + 3, at + 4, at + 5), 0);
+
+    json_auto_t *actor = make_actor();
+    assert_null(erasure_of_frames(ACT(shelf, actor), "a", at[3], at[3], &shelf->err));
+    AUTO_FREE char *least = xasprintf("from_ms %lld and to_ms %lld;", at[2], at[4] - 1);
+    assert_contains(shelf->err.message, least);
+    assert_null(erasure_of_frames(ACT(shelf, actor), "a", 0, at[0] - 1, &shelf->err));
+    assert_film_shows(shelf, "123456");
+
+    json_auto_t *note = erasure_of_frames(ACT(shelf, actor), "a", at[2], at[4] - 1, &shelf->err);
+    assert_film_shows(shelf, "12--56");
+    assert_null(erasure_of_frames(ACT(shelf, actor), "a", at[2], at[4] - 1, &shelf->err));
+    assert_true(succeeds(cabinet_reindex(shelf->cabinet, shelf->index, &shelf->err)));
+    assert_film_shows(shelf, "12--56");
+    assert_int_equal(shelf_verdict(shelf, "a.replay"), VERDICT_INTACT);
+
+    /* The note accounts for its own frames, and not for the next. */
+    AUTO_CLOSE int fd = shelf_file(shelf, "a.replay", O_RDWR);
+    int64_t next = json_get_integer(json_object_get(note, "data"), "end", 0);
+    assert_true(notary_blank_frame(fd, (uint64_t)next, &shelf->err));
+    assert_int_equal(shelf_verdict(shelf, "a.replay"), VERDICT_ALTERED);
+}
+
 static void retention_takes_the_oldest_that_it_may(void **state)
 {
     struct shelf *shelf = *state;
@@ -227,6 +293,7 @@ int main(void)
         with_shelf(erasure_leaves_a_note_and_no_trace),
         with_shelf(an_interrupted_erasure_is_completed),
         with_shelf(a_hold_outlives_the_index_and_stops_deletion),
+        with_shelf(frames_are_erased_from_keyframe_to_keyframe),
         with_shelf(retention_takes_the_oldest_that_it_may),
         with_shelf(old_replays_verify_after_rotation),
         with_shelf(a_damaged_journal_is_refused),

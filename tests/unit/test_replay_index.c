@@ -127,6 +127,49 @@ static void search_narrows_and_pages(void **state)
     assert_found(shelf, "a", .text = "common", .cursor = cursor);
 }
 
+static void search_finds_events_by_type(void **state)
+{
+    struct shelf *shelf = *state;
+    shelf_add(shelf, "a", "default", "session.paused");
+    struct replay_writer *writer = shelf_begin(shelf, "b", "default");
+    replay_writer_event(writer, "session.paused", NULL, NULL, &shelf->err);
+    shelf_end(shelf, "b", writer);
+    assert_found(shelf, "b", .type = "session.paused");
+    assert_found(shelf, "b", .type = "session.*");
+    assert_found(shelf, "a", .type = "call", .actor = "bot", .text = "paused");
+    assert_found(shelf, "", .type = "bot");
+    assert_found(shelf, "", .actor = "call");
+    assert_found(shelf, "", .text = "\xf4\x8f\xbf\xbd*");
+}
+
+/* The two are searched in different ways. */
+static void a_prefix_finds_what_its_only_word_does(void **state)
+{
+    struct shelf *shelf = *state;
+    uint64_t seed = 1;
+    for (char id[] = "a"; *id <= 'l'; ++*id) {
+        struct replay_writer *writer = shelf_begin(shelf, id, *id % 3 ? "default" : "other");
+        for (size_t count = random_below(&seed, 3) * 20; count > 0; count--)
+            write_text(writer, "call", random_below(&seed, 2) ? "an invoice, paid" : "paid",
+                       &shelf->err);
+        shelf_end(shelf, id, writer);
+    }
+    size_t found = 0;
+    for (int round = 0; round < 40; round++) {
+        struct search search = {.project = round % 2 ? "default" : NULL, .limit = 1 + round % 5};
+        do {
+            search.text = "invoice paid";
+            json_auto_t *by_word = shelf_search(shelf, search);
+            search.text = round % 4 < 2 ? "invoi* paid" : "in* p*";
+            json_auto_t *by_prefix = shelf_search(shelf, search);
+            assert_true(json_equal(by_word, by_prefix));
+            found += json_array_size(json_object_get(by_word, "items"));
+            search.cursor = strtoll(json_get_string(by_word, "next", "0"), NULL, 10);
+        } while (search.cursor);
+    }
+    assert_true(found > 100);
+}
+
 static void hits_keep_to_the_times_asked(void **state)
 {
     struct shelf *shelf = *state;
@@ -219,6 +262,8 @@ int main(void)
         with_shelf(search_finds_words_in_any_script),
         with_shelf(any_search_text_is_safe),
         with_shelf(search_narrows_and_pages),
+        with_shelf(search_finds_events_by_type),
+        with_shelf(a_prefix_finds_what_its_only_word_does),
         with_shelf(hits_keep_to_the_times_asked),
         with_shelf(a_restart_recovers_the_dead_and_spares_the_living),
         with_shelf(the_index_can_be_lost),
