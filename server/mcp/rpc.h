@@ -4,11 +4,10 @@
 
 #include "server/api/route.h"
 
-/* A quiet stream gets a line after this long, and then this often, so that proxies and clients
- * wait.
- */
+/* A quiet stream gets a line after this long, and then this often. That keeps proxies and clients
+ * waiting, and is how a client that has gone is noticed. */
 #define RPC_FIRST_BEAT_MS 1000
-#define RPC_BEAT_MS 10000
+#define RPC_BEAT_MS 3000
 
 enum rpc_fault {
     RPC_PARSE_ERROR = -32700,

@@ -405,7 +405,7 @@ class ClientApi(Transport[Own]):
         self, q: str | None = None, *, actor: str | None = None, from_: str | None = None,
         to: str | None = None, label: Sequence[str] | None = None, limit: int | None = None,
     ) -> Iterator[t.Replay]:
-        """List replays, or search them by q, actor, from, to and label.
+        """List replays, or search them by q, actor, type, from, to and label.
         """
         return self._page(Request(
             "GET", "/v1/replays", safe=True,

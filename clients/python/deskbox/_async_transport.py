@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, cast
 import httpx
 
 from ._error import Unreachable
-from ._request import Own, Request, Settings, T, Tries, items_of, json_of
+from ._request import FAILURES, Own, Request, Settings, T, Tries, items_of, json_of
 from .types import NewSession
 
 
@@ -50,7 +50,7 @@ class AsyncTransport(Generic[Own], abc.ABC):
                     return response
                 await response.aread()
                 pause = tries.on_refusal(response)
-            except httpx.TransportError as cause:
+            except FAILURES as cause:
                 pause = tries.on_failure(cause)
             await asyncio.sleep(pause)
 
@@ -59,7 +59,7 @@ class AsyncTransport(Generic[Own], abc.ABC):
         response = await self._send(request, stream=True)
         try:
             yield response
-        except httpx.TransportError as cause:
+        except FAILURES as cause:
             raise Unreachable(f"the answer was cut short: {cause}") from cause
         finally:
             await response.aclose()

@@ -22,6 +22,9 @@ CONNECT_TIMEOUT_S = 10
 FIRST_PAUSE_S = 0.25
 LONGEST_PAUSE_S = 60
 CHUNK = 1024 * 1024
+# Older versions of httpx let some of TLS's errors through.
+FAILURES = (httpx.TransportError, ssl.SSLError)
+UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, ssl.SSLCertVerificationError)
 CLASSES: dict[str, type[DeskboxError]] = {
     getattr(errors, name).code: getattr(errors, name) for name in errors.__all__}
 
@@ -152,8 +155,8 @@ class Tries:
         return self._pause(error, (busy and error.performed == "no")
                            or ((busy or by_proxy) and self._repeatable()))
 
-    def on_failure(self, cause: httpx.TransportError) -> float:
-        unsent = isinstance(cause, (httpx.ConnectError, httpx.ConnectTimeout))
+    def on_failure(self, cause: Exception) -> float:
+        unsent = isinstance(cause, UNSENT)
         self.doubtful |= not unsent and not self.request.safe
         error = Unreachable(f"{self.settings.url}: {str(cause) or type(cause).__name__}",
                             performed="unknown" if self.doubtful else "no")

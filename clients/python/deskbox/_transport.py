@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, cast
 import httpx
 
 from ._error import Unreachable
-from ._request import Own, Request, Settings, T, Tries, items_of, json_of
+from ._request import FAILURES, Own, Request, Settings, T, Tries, items_of, json_of
 from .types import NewSession
 
 
@@ -51,7 +51,7 @@ class Transport(Generic[Own], abc.ABC):
                     return response
                 response.read()
                 pause = tries.on_refusal(response)
-            except httpx.TransportError as cause:
+            except FAILURES as cause:
                 pause = tries.on_failure(cause)
             time.sleep(pause)
 
@@ -60,7 +60,7 @@ class Transport(Generic[Own], abc.ABC):
         response = self._send(request, stream=True)
         try:
             yield response
-        except httpx.TransportError as cause:
+        except FAILURES as cause:
             raise Unreachable(f"the answer was cut short: {cause}") from cause
         finally:
             response.close()

@@ -161,7 +161,7 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "PUT", path: `/v1/projects/${part(name)}/quota`, body: params, safe: true }, options);
   }
 
-  /** List replays, or search them by q, actor, from, to and label. */
+  /** List replays, or search them by q, actor, type, from, to and label. */
   listReplays(params: t.ListReplaysParams = {}, options: Options = {}): AsyncGenerator<t.Replay> {
     return this.transport.page({ verb: "GET", path: `/v1/replays`, query: params, safe: true }, options);
   }
