@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 
 import screenshot_pages as pages
 from report import Report, Sample, Table, Target, mean, median, ms, number, times
-from rig import Box, Response, Rig, cpu_seconds
+from rig import Box, Rig, cpu_seconds
 
 from harness import server  # isort: skip
 
@@ -163,8 +163,7 @@ def measure_length(rig: Rig, short: Box, long: Box) -> tuple[Target, Table]:
 
 
 def measure(rig: Rig) -> Report:
-    rig.site.pages.update({f"/photo/{n}": Response(pages.photo(n), type="image/jpeg")
-                           for n in range(pages.PHOTOS)})
+    pages.serve_photos(rig)
     with rig.box() as ours:
         with unrecorded(rig) as other, other.box() as bare:
             overhead = measure_overhead(rig, ours, bare)

@@ -22,10 +22,9 @@ import time
 from collections.abc import Iterable
 
 import screenshot_pages as pages
+from rig import Rig, Site
 
-sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "tests"))
-from harness.server import BUILD, Client, Server, Session, decode  # noqa: E402
-from harness.sites import Authority, Response, Site  # noqa: E402
+from harness.server import BUILD, Client, Server, Session, decode  # isort: skip
 
 MAKER = BUILD / "bench/replay_maker"
 FPS = 10
@@ -161,18 +160,15 @@ def measure_searching(server: Server, replays: int, each: int) -> None:
     print(f"  the server's peak memory, indexing included: {peak_memory(server)}")
 
 
-def run(folder: pathlib.Path, server: Server, quick: bool) -> None:
-    photos = {f"/photo/{number}": Response(pages.photo(number), type="image/jpeg")
-              for number in range(pages.PHOTOS)}
-    site = Site(Authority(folder), "browse.test", {
-        "/text": pages.text_page(), "/photos": pages.photo_page(), "/form": FORM, **photos,
-    })
+def run(rig: Rig, quick: bool) -> None:
+    folder, server, site = rig.folder, rig.server, rig.site
+    pages.serve_photos(rig)
+    site.pages.update({"/text": pages.text_page(), "/photos": pages.photo_page(), "/form": FORM})
     session, source = server.admin.create(), folder / "film.raw"
     print(f"filmed {film(session, site, source)} frames")
     assert site.received("/photo/0"), "the browser loaded no photograph"
     measure_idle(server, session, 15 if quick else 60)
     server.admin.delete(session.path)
-    site.close()
 
     compare_encoders(folder, source)
     for seconds in (60, 240 if quick else 3600):
@@ -189,11 +185,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         folder.chmod(0o755)
-        server = Server(folder, "--isolation", "container")
-        try:
-            run(folder, server, quick)
-        finally:
-            server.stop()
+        with Rig(folder, "container", 1) as rig:
+            run(rig, quick)
 
 
 if __name__ == "__main__":
