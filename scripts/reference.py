@@ -22,12 +22,14 @@ def kind(schema: Json) -> str:
         return ", ".join(f"`{choice}`" for choice in schema["enum"])
     if "maximum" in schema:
         return f"{schema['minimum']:,} to {schema['maximum']:,}"
-    return str(schema["type"])
+    return "object" if "$ref" in schema else str(schema["type"])
 
 
 def body(operation: Json) -> Json:
     content = operation.get("requestBody", {}).get("content", {})
-    return dict(content.get("application/json", {}).get("schema", {}))
+    schema = dict(content.get("application/json", {}).get("schema", {}))
+    # A body that no table of fields declares has a page of its own, as a policy does.
+    return schema if schema.get("additionalProperties") is False else {}
 
 
 def fields(operation: Json) -> Iterator[str]:
