@@ -1,6 +1,7 @@
 """A click, until the X server has acknowledged it."""
 
 import collections
+import json
 import time
 from collections.abc import Callable
 from typing import Any
@@ -44,9 +45,15 @@ def measure(rig: Rig) -> Report:
         box.install("input_peers.py")
         port = box.serve("input_resident")
         box.open(PAGE)
+
+        def post(method: str, **params: object) -> None:
+            client.post(f"{box.session.path}/{method}", json.dumps(params).encode())
+
         for _ in range(min(ROUNDS, rig.steps(5 * ROUNDS))):
-            box.reconnect()
-            samples[HTTP] += time_ours(box, box.post, points, pause_s)
+            client = box.lean_client()
+            with client.socket:
+                post("cursor")
+                samples[HTTP] += time_ours(box, post, points, pause_s)
             with box.session.control() as control:
                 control.call("cursor")
                 samples[SOCKET] += time_ours(box, control.call, points, pause_s)

@@ -1,29 +1,28 @@
 """The clients of the input baselines, which run in the guest: `input_peers.py FUNCTION ARGUMENTS`
 prints a function's result. The arguments are a list, and both are JSON."""
 
-import http.client
 import json
 import resource
 import subprocess
 import sys
 import time
 
+from lean_client import Client
+
 Steps = list[tuple[float, float]]  # the seconds and the CPU seconds of each
 
 
 class Resident:
     def __init__(self, port: int) -> None:
-        self.http = http.client.HTTPConnection("127.0.0.1", port)
+        self.client = Client("127.0.0.1", port)
         self.cpu_ns = 0
         self.post("/")
 
     def post(self, path: str) -> tuple[float, float]:
         start = time.perf_counter()
-        self.http.request("POST", path)
-        response = self.http.getresponse()
-        response.read()
+        self.client.post(path)
         seconds = time.perf_counter() - start
-        before, self.cpu_ns = self.cpu_ns, int(response.headers["Cpu-Ns"])
+        before, self.cpu_ns = self.cpu_ns, self.client.number(b"Cpu-Ns")
         return seconds, (self.cpu_ns - before) / 1e9
 
 

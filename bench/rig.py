@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from lean_client import Client
 from report import Sample
 
 BENCH = pathlib.Path(__file__).resolve().parent
@@ -53,6 +54,7 @@ class Box:
         self.agent = self.pids("deskbox-guest")[:1]
         self.ours = [rig.server.process.pid, self.worker, *self.agent]
         session.run(f"mkdir {GUEST_FOLDER}")
+        self.install("lean_client.py")
 
     def pids(self, name: str) -> list[int]:
         """The host's numbers for this session's processes of that name."""
@@ -60,7 +62,7 @@ class Box:
                 if processes.read(pid, "comm").strip() == name]
 
     def request(self, verb: str, route: str, body: bytes | None = None) -> bytes:
-        """On a connection that is kept alive, with the client that the baselines get too."""
+        """On a connection that is kept alive."""
         self.http.request(verb, f"{self.session.path}/{route}", body, self.headers)
         response = self.http.getresponse()
         answer = response.read()
@@ -70,6 +72,10 @@ class Box:
 
     def post(self, method: str, /, **params: object) -> bytes:
         return self.request("POST", method, json.dumps(params).encode())
+
+    def lean_client(self) -> Client:
+        return Client(self.http.host, self.http.port,
+                      f"Authorization: {self.headers['Authorization']}\r\n")
 
     def reconnect(self) -> None:
         """For after a pause, in which the server may have closed the idle connection."""
