@@ -18,6 +18,7 @@
 enum {
     DEADLINE_MS = 20000,
     WAIT_US = 500,
+    PASSES_MAX = 5,
 };
 
 struct process {
@@ -95,10 +96,10 @@ static bool is_wholly(pid_t pid, const char *states)
     return true;
 }
 
-static bool was_found_stopped(const struct standstill *standstill, pid_t pid)
+static bool is_listed(const struct buffer *list, pid_t pid)
 {
-    for (size_t i = 0; i < count_of(&standstill->found_stopped); i++)
-        if (item_of(&standstill->found_stopped, i).pid == pid)
+    for (size_t i = 0; i < count_of(list); i++)
+        if (item_of(list, i).pid == pid)
             return true;
     return false;
 }
@@ -115,15 +116,23 @@ static bool await_rest(pid_t pid, int64_t deadline_ms)
     return true;
 }
 
+/* Looks again for those that were born during a pass, until there are none or it is hopeless. */
 static void stop_in_order(struct standstill *standstill, int64_t deadline_ms)
 {
-    AUTO_BUFFER struct buffer family = list_family(standstill->jail);
-    for (size_t i = 0; i < count_of(&family); i++) {
-        struct process process = item_of(&family, i);
-        if (is_wholly(process.pid, "TZX"))
-            buffer_append(&standstill->found_stopped, &process, sizeof process);
-        else if (kill(process.pid, SIGSTOP) == 0)
-            await_rest(process.pid, deadline_ms);
+    AUTO_BUFFER struct buffer seen = {0};
+    for (size_t pass = 0, before = 1; pass < PASSES_MAX && seen.length != before; pass++) {
+        before = seen.length;
+        AUTO_BUFFER struct buffer family = list_family(standstill->jail);
+        for (size_t i = 0; i < count_of(&family); i++) {
+            struct process process = item_of(&family, i);
+            if (is_listed(&seen, process.pid))
+                continue;
+            buffer_append(&seen, &process, sizeof process);
+            if (is_wholly(process.pid, "TZX"))
+                buffer_append(&standstill->found_stopped, &process, sizeof process);
+            else if (kill(process.pid, SIGSTOP) == 0)
+                await_rest(process.pid, deadline_ms);
+        }
     }
 }
 
@@ -171,7 +180,7 @@ void standstill_end(struct standstill *standstill)
 {
     AUTO_BUFFER struct buffer family = list_family(standstill->jail);
     for (size_t i = count_of(&family); i-- > 0;)
-        if (!was_found_stopped(standstill, item_of(&family, i).pid))
+        if (!is_listed(&standstill->found_stopped, item_of(&family, i).pid))
             kill(item_of(&family, i).pid, SIGCONT);
     standstill_free(standstill);
 }
