@@ -147,10 +147,11 @@ def test_qemu_is_confined(new_session):
     assert re.findall(r"(\w+):", (folder / "net/dev").read_text()) == ["lo"]
     mounts = [line.split() for line in (folder / "mounts").read_text().splitlines()]
     assert [path for _, path, _, options, *_ in mounts
-            if options.startswith("rw") and not path.startswith(("/dev/", "/proc"))] == ["/vm/disk"]
+            if options.startswith("rw") and not path.startswith(("/dev/", "/proc"))] == [
+        "/vm/overlay.qcow2"]
 
     [memory] = {os.stat(fd).st_ino: fd for fd in (folder / "fd").iterdir()
-                if os.readlink(fd).startswith("/memfd:template")}.values()
+                if os.readlink(fd).startswith("/memfd:origin")}.values()
     with open(memory, "rb") as file:
         assert fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_WRITE
 
@@ -184,7 +185,7 @@ def image_name():
     deskbox("image", "remove", name)
 
 
-def test_a_custom_image(new_session, image_name, tmp_path):
+def test_a_custom_image(server, new_session, image_name, tmp_path):
     recipe = tmp_path / "a recipe"
     (recipe / "rootfs/opt").mkdir(parents=True)
     (recipe / "rootfs/opt/greeting").write_text("hello")
@@ -213,8 +214,28 @@ def test_a_custom_image(new_session, image_name, tmp_path):
     assert session.run("cat /opt/made /opt/greeting; ! command -v wget").split() == [
         image_name, "root", "hello"]
 
-    assert deskbox("image", "remove", image_name).returncode == 0
+    (recipe / "rootfs/opt/greeting").write_text("again")
+    assert deskbox("image", "build", "--name", image_name, "--recipe", recipe).returncode == 0
+    later = new_session(image=image_name)
+    assert later.run("cat /opt/greeting") == "again"
+
+    path = f"/v1/images/{image_name}"
+    listed = {image["name"]: image for image in server.operator.items("/v1/images")}
+    assert listed["default"]["builtin"] and listed[image_name]["created_at"]
+    with refused("forbidden", "first admin token"):
+        server.admin.mint("admin", subject="tenant").delete(path)
+    for user in session, later:
+        with refused("conflict", user.id):
+            server.admin.delete(f"/v1/images/{image_name.upper()}")
+        server.admin.delete(user.path)
+    assert server.admin.delete(path) == listed[image_name]
     assert image_name not in deskbox("image", "list").stdout
+    with refused("not_found", image_name):
+        new_session(image=image_name)
+    with refused("not_found", image_name):
+        server.admin.delete(path)
+    with refused("bad_request", "default image"):
+        server.admin.delete("/v1/images/default")
 
 
 @pytest.mark.parametrize("arguments, saying", [
