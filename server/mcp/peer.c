@@ -6,8 +6,10 @@
 #include "server/mcp/errand.h"
 #include "server/mcp/options.h"
 #include "server/mcp/rpc.h"
+#include "server/mcp/tools.h"
 #include "server/session/create.h"
 #include "server/session/sessions.h"
+#include "server/store/policies.h"
 #include "server/store/tokens.h"
 
 #define PEERS_OF_A_TOKEN 1000
@@ -225,6 +227,16 @@ static bool check_session(struct server *server, const struct token *token, cons
                      "a viewer cannot open a session; name one with the option \"session\"");
 }
 
+/* Only for a policy that the options name. Any other refuses those tools when they are called. */
+static void fit_tools_to_policy(struct server *server, const struct token *token, json_t *options)
+{
+    const char *name = json_get_string(options, "policy", NULL);
+    struct error err;
+    json_auto_t *policy = name ? policies_get(server->database, token->project, name, &err) : NULL;
+    if (!json_get_boolean(policy, "shell", true))
+        tools_drop_shell(options);
+}
+
 static struct peer *peer_add(struct server *server, struct request *request, const char *id,
                              struct error *err)
 {
@@ -236,6 +248,7 @@ static struct peer *peer_add(struct server *server, struct request *request, con
     if (!mcp_options_check(options, err) || !check_session(server, token, session, err) ||
         !make_room(server->peers, token, err))
         return NULL;
+    fit_tools_to_policy(server, token, options);
 
     struct peer *peer = NEW(struct peer);
     *peer = (struct peer){

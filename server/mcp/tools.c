@@ -90,10 +90,23 @@ bool tools_check_choice(const json_t *options, struct error *err)
     return true;
 }
 
+static bool is_chosen(const struct tool *tool, const json_t *options)
+{
+    return has_word(json_get_string(options, "tools", tool->name), tool->name);
+}
+
+void tools_drop_shell(json_t *options)
+{
+    AUTO_BUFFER struct buffer kept = {0};
+    for (const struct tool *tool = TOOLS; tool < TOOLS + ARRAY_SIZE(TOOLS); tool++)
+        if (is_chosen(tool, options) && !(method_of(tool)->flags & METHOD_SHELL))
+            buffer_printf(&kept, "%s,", tool->name);
+    json_object_set_new(options, "tools", json_string(buffer_text(&kept)));
+}
+
 static bool is_offered(const struct tool *tool, const struct token *token, const json_t *options)
 {
-    return method_of(tool)->roles & token->role &&
-           has_word(json_get_string(options, "tools", tool->name), tool->name);
+    return method_of(tool)->roles & token->role && is_chosen(tool, options);
 }
 
 const struct tool *tool_find(const char *name, const struct token *token, const json_t *options)

@@ -15,6 +15,8 @@ struct tool {
 
 /* Whether every name in the option `tools` is a tool's. */
 bool tools_check_choice(const json_t *options, struct error *err);
+/* Narrows that option to the tools that a policy with `shell: false` leaves. */
+void tools_drop_shell(json_t *options);
 /* The array that `tools/list` gives. */
 json_t *tools_list(const struct token *token, const json_t *options);
 /* Only one that tools_list() has. */

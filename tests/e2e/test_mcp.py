@@ -60,6 +60,9 @@ def test_a_token_is_shown_what_it_may_do(server, agent, session):
     assert tools["screenshot"]["annotations"]["readOnlyHint"]
     assert not tools["click"]["annotations"]["readOnlyHint"]
     assert tools.keys() - Http(server.operator).tools().keys() == {"request_help"}
+    server.admin.put("/v1/policies/no-shell", {"shell": False})
+    without_shell = Http(server.admin, policy="no-shell").tools()
+    assert tools.keys() - without_shell.keys() == {"exec", "process"}
     assert Http(server.auditor).hello["error"]["code"] == "forbidden"
     assert "viewer cannot open" in Http(server.viewer).hello["error"]["message"]
 
