@@ -130,7 +130,7 @@ static void on_written(void *owner, const struct variable_answer *answer)
     struct claim *claim = owner;
     if (answer->err || answer->conflict) {
         on_found(claim, answer);
-    } else if (claim->index) {
+    } else if (claim->index || claim->kind == CLAIM_PROFILE_AT_ONCE) {
         claim_settle(claim, NULL);
     } else {
         claim->index = answer->index;

@@ -10,7 +10,8 @@
 enum claim_kind {
     CLAIM_KEY,
     CLAIM_PROFILE,
-    CLAIM_PROFILE_IF_ANY, /* only looks */
+    CLAIM_PROFILE_AT_ONCE, /* and never given back */
+    CLAIM_PROFILE_IF_ANY,  /* only looks */
 };
 
 /* `node` is NULL for this one. If the claim cannot be settled, the request is answered instead. */

@@ -6,6 +6,7 @@
 #include "server/fleet/forward.h"
 #include "server/fleet/gather.h"
 #include "server/fleet/members.h"
+#include "server/profiles/profiles.h"
 #include "server/store/tokens.h"
 
 #define NODE_PREFIX "/nodes/"
@@ -96,6 +97,35 @@ static void steer_profile(struct fleet *fleet, struct request *request, const st
                   request_part(request, "name"), run_on);
 }
 
+static void on_mcp_profile_settled(struct fleet *fleet, struct request *request, const char *node)
+{
+    const char *home = node ? node : fleet->name;
+    if (node || (request->proxied && !request->addressed))
+        respond_error(request, ERROR(ERROR_CONFLICT,
+                                     "this profile is on node %s; connect to " NODE_PREFIX "%s/mcp",
+                                     home, home));
+    else
+        run_on(fleet, request, NULL);
+}
+
+/* An MCP client stays with the node that it first reaches, so it cannot be passed on. */
+static void steer_mcp(struct fleet *fleet, struct request *request, const struct rule *rule)
+{
+    static const char SESSION[] = "mcp-session-id:";
+    const char *profile = request_query(request, "profile");
+    struct error err;
+    if (!profile || lws_hdr_custom_length(request->wsi, SESSION, sizeof(SESSION) - 1) > 0) {
+        run_on(fleet, request, NULL);
+        return;
+    }
+    json_auto_t *grants = tokens_document(fleet->server->database, request->token.id, &err);
+    if (grants && profiles_allow(&request->token, grants, profile, &err))
+        claims_settle(fleet, request, CLAIM_PROFILE_AT_ONCE, request_project(request), profile,
+                      on_mcp_profile_settled);
+    else
+        respond_error(request, &err);
+}
+
 static void steer_token(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
     run_once(fleet, request, elsewhere(fleet, body_text(request, "session")));
@@ -133,6 +163,7 @@ static const struct rule RULES[] = {
     {"GET", "/v1/replays", steer_list, "started_at"},
     {"GET", "/v1/replay-log", steer_list, "time"},
     {"GET", "/v1/replay-keys", steer_list},
+    {"POST", "/mcp", steer_mcp},
     {"POST", "/v1/tokens", steer_token},
     {"GET", "/v1/tokens", steer_by_session},
     {"POST", "/v1/tickets", steer_by_session},
