@@ -69,8 +69,7 @@ static bool check_key(const struct ledger *ledger, struct error *err)
     json_object_foreach(ledger->entries, variable, entry)
         if (json_object_get(entry, "record"))
             return true;
-    return json_object_size(ledger->entries) == 0 ||
-           error_set(err, ERROR_UNAVAILABLE,
+    return error_set(err, ERROR_UNAVAILABLE,
                      "none of the fleet's variables opens with this node's key");
 }
 
@@ -78,7 +77,11 @@ static bool ledger_store(struct ledger *ledger, struct error *err)
 {
     struct fleet *fleet = ledger->fleet;
     json_auto_t *spent = json_array(), *nodes = json_object();
-    if (!check_key(ledger, err) || !records_store(fleet->server, ledger->entries, spent, err))
+    /* Nomad lists nothing to a token that may see nothing. So nothing is deleted on that word
+     * alone: the node is out of the fleet until it has written its own record and read it back. */
+    bool empty = json_object_size(ledger->entries) == 0;
+    if (!empty &&
+        (!check_key(ledger, err) || !records_store(fleet->server, ledger->entries, spent, err)))
         return false;
     const char *variable;
     json_t *entry;

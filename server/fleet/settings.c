@@ -42,6 +42,21 @@ static bool read_url(json_t *settings, const char *name, bool may_be_socket, str
     return true;
 }
 
+/* The service user may not be able to walk to the socket, so its folder is opened now, for good. */
+static bool reach_socket(json_t *settings, struct error *err)
+{
+    const char *path = text_after(json_get_string(settings, "nomad", ""), "unix://");
+    if (!path)
+        return true;
+    const char *name = strrchr(path, '/') + 1;
+    AUTO_FREE char *folder = xstrndup(path, (size_t)(name - path));
+    int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "nomad: %s", folder);
+    return json_object_set_new(settings, "nomad",
+                               json_sprintf("unix:///proc/self/fd/%d/%s", fd, name)) == 0;
+}
+
 static bool read_named_file(json_t *settings, const char *name, struct error *err)
 {
     AUTO_FREE char *field = xasprintf("%s_file", name);
@@ -63,7 +78,8 @@ static bool settings_check(json_t *settings, struct error *err)
                                    json_pack("{ss ss si}", "namespace", "default", "variables",
                                              "deskbox", "cutoff_s", FLEET_CUTOFF_DEFAULT_S));
     return read_url(settings, "address", false, err) && read_url(settings, "nomad", true, err) &&
-           read_named_file(settings, "nomad_token", err) && read_named_file(settings, "ca", err) &&
+           reach_socket(settings, err) && read_named_file(settings, "nomad_token", err) &&
+           read_named_file(settings, "ca", err) &&
            check_characters(settings, "admin_token", "_", err) &&
            check_characters(settings, "nomad_token", "-_.", err) &&
            check_characters(settings, "namespace", "-", err) &&

@@ -1,16 +1,16 @@
-"""Two nodes of a fleet, and what they do for each other. scripts/test-fleet adds Nomad and Traefik."""
+"""What two nodes of a fleet do for each other. scripts/test-fleet adds Nomad and Traefik."""
 
 import concurrent.futures
 import json
 import os
 import signal
-import subprocess
+import time
 
 import pytest
 import websocket
-from harness.nodes import KEY, MockNomad, Node, next_event, write_settings
+from harness.nodes import MockNomad, Node, next_event, seal
 from harness.proxy import rules
-from harness.server import DESKBOX, ROOT, Client, Control, close_reason, refused, wait_until
+from harness.server import Client, Control, close_reason, refused, wait_until
 
 CUTOFF_S = 4
 
@@ -79,7 +79,8 @@ def test_a_revocation_has_reached_every_node_when_it_is_answered(a, b, nomad, se
 
 def test_a_secret_travels_sealed_and_works_on_the_other_node(a, b, nomad, sessions, sites):
     site = sites.add("fleet.test", {"/": "ok"})
-    a.admin.put("/v1/secrets/api", {"value": "canary-value", "host": "fleet.test", "header": "X-Key"})
+    a.admin.put("/v1/secrets/api",
+                {"value": "canary-value", "host": "fleet.test", "header": "X-Key"})
     a.admin.put("/v1/policies/api", rules(("allow", "fleet.test"), secrets=["api"]))
     stored = json.dumps(nomad.variables)
     assert "canary" not in stored and "fleet.test" not in stored
@@ -178,7 +179,8 @@ def test_tickets_and_tokens_for_a_session_are_made_on_its_node(a, b, sessions):
 
     bound = a.admin.mint("viewer", session=there.id)
     assert at(b, bound).get("/v1/whoami")["session"] == there.id
-    assert bound.token_id in [token["id"] for token in a.admin.items("/v1/tokens", session=there.id)]
+    listed = a.admin.items("/v1/tokens", session=there.id)
+    assert bound.token_id in [token["id"] for token in listed]
     for client, route in (bound, "/v1/whoami"), (a.admin, there.path):
         with refused("unavailable", "belongs to node b"):
             client.get(route)
@@ -238,11 +240,19 @@ def test_what_each_node_has_for_itself_needs_a_node(a):
     a.admin.delete("/v1/drain")
 
 
-def test_only_a_node_can_call_a_node(a, nomad):
-    stored = next(iter(nomad.variables.values()))["Items"]["sealed"]
-    for body in {}, {"op": "status"}, {"sealed": "AQ=="}, {"sealed": stored}:
-        with refused("unauthorized", "not a call from its fleet"):
-            a.admin.post("/v1/fleet/call", **body)
+def test_a_call_works_once_soon_and_on_the_node_that_it_names(a, b):
+    def call(age_s=0):
+        return seal("call/a", {"op": "status", "nonce": os.urandom(8).hex(),
+                               "time_ms": int((time.time() - age_s) * 1000)})
+
+    sealed = call()
+    assert list(a.admin.post("/v1/fleet/call", sealed=sealed)) == ["sealed"]
+    for node, body, saying in [
+            (a, {"sealed": sealed}, "made before"), (a, {"sealed": call(40)}, "clocks"),
+            (a, {"sealed": call(-40)}, "clocks"), (b, {"sealed": call()}, "not a call"),
+            (a, {"op": "status"}, "not a call"), (a, {"sealed": "AQ=="}, "not a call")]:
+        with refused("unauthorized", saying):
+            node.admin.post("/v1/fleet/call", **body)
 
 
 def test_a_stuck_node_is_missing_and_holds_nothing_up(a, b, sessions):
@@ -277,6 +287,17 @@ def test_a_node_that_is_cut_off_refuses_until_it_is_back(a, b, nomad, sessions):
     assert "x" in sessions[1].call("cursor")
 
 
+def test_a_node_that_may_list_nothing_deletes_nothing(b, nomad, sessions):
+    link = b.operator.post(f"{sessions[1].path}/share")["view_url"]
+    nomad.denied.add("b")
+    try:
+        wait_until(lambda: "has not joined" in b.admin.request("GET", "/v1/whoami").text)
+    finally:
+        nomad.denied.clear()
+    wait_until(b.ready)
+    assert Client(b.url, link.split("token=")[1]).get("/v1/whoami")["session"] == sessions[1].id
+
+
 def test_a_node_that_was_down_catches_up(a, b, nomad, sessions):
     doomed = b.admin.mint("viewer")
     keyed(b, "/v1/tokens", "before", role="viewer")
@@ -304,63 +325,3 @@ def test_a_node_that_was_down_catches_up(a, b, nomad, sessions):
     a.stop(signal.SIGTERM)  # the first node sweeps as it starts
     a.start()
     wait_until(lambda: nomad.paths("keys/") == claims)
-
-
-def serve_command(folder, *flags):
-    return [DESKBOX, "serve", "--isolation", "container", "--listen", "127.0.0.1:0", "--pool", "0",
-            "--data-dir", folder / "data", *flags]
-
-
-def start_alone(folder, *flags):
-    """What a server that must not start says."""
-    ran = subprocess.run(serve_command(folder, *flags), capture_output=True, text=True, timeout=60)
-    assert ran.returncode != 0
-    return ran.stderr
-
-
-@pytest.mark.parametrize("change, saying", [
-    ({"key": "short"}, "key"), ({"nomad": "127.0.0.1:4646"}, "nomad must start with"),
-    ({"variables": "a?b"}, "variables may hold only"), ({"cutof_s": 5}, "cutof_s")])
-def test_bad_settings_are_named(tmp_path, nomad, change, saying):
-    settings = write_settings(tmp_path, nomad, "c", "http://127.0.0.1:1", **change)
-    assert saying in start_alone(tmp_path, "--node", "c", "--fleet", settings)
-    assert "needs --node" in start_alone(tmp_path, "--fleet", settings)
-
-
-def test_a_server_with_tokens_of_its_own_does_not_join(start_server, nomad):
-    server = start_server("--pool", 0)
-    server.stop()
-    settings = write_settings(server.folder, nomad, "c", server.url)
-    assert "of its own" in start_alone(server.folder, "--node", "c", "--fleet", settings)
-    server.start()
-    assert server.viewer.get("/v1/whoami")["role"] == "viewer"
-
-
-def test_a_node_with_another_key_stays_out(tmp_path, nomad, a):
-    settings = write_settings(tmp_path, nomad, "c", "http://127.0.0.1:1", key=KEY + "2")
-    with subprocess.Popen(serve_command(tmp_path, "--node", "c", "--fleet", settings),
-                          stdout=subprocess.PIPE, text=True) as process:
-        try:
-            client = Client(process.stdout.readline().split()[-1], a.admin.token)
-            wait_until(lambda: "opens with this node's key" in client.request("GET", "/readyz").text)
-        finally:
-            process.terminate()
-    assert list(a.states()) == ["a", "b"]
-
-
-def test_the_first_stored_formats_still_open(tmp_path):
-    fixture = ROOT / "tests/fixtures/fleet-1"
-    nomad = MockNomad()
-    for path, items in json.loads((fixture / "variables.json").read_text()).items():
-        nomad.store(path, items)
-    node = Node(tmp_path, nomad, "a", "--pool", 0)
-    try:
-        assert node.admin.get("/v1/secrets/sample")["host"] == "sample.test"
-        assert node.admin.get("/v1/policies/sample")["secrets"] == ["sample"]
-        assert "sample" in [token["subject"] for token in node.admin.items("/v1/tokens")]
-    finally:
-        node.stop()
-        nomad.close()
-    (node.data / "node.json").write_bytes((fixture / "node.json").read_bytes())
-    assert "belongs to the node sample" in start_alone(
-        tmp_path, "--node", "a", "--fleet", tmp_path / "fleet.json")

@@ -1,13 +1,17 @@
-"""Nodes of a fleet on loopback, around a mock of Nomad's variables. tests/fleet has the real one."""
+"""Nodes of a fleet on loopback, around a mock of Nomad's variables."""
 
+import base64
+import hmac
 import http.server
 import json
+import os
 import socket
 import threading
 import time
 import urllib.parse
 
 import websocket
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from .server import Server, wait_until
 
@@ -26,11 +30,15 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         nomad = self.server.nomad
         url = urllib.parse.urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        name = self.headers["X-Nomad-Token"]
         with nomad.changed:
-            status, answer = nomad.answer(self.command, url.path,
-                                          dict(urllib.parse.parse_qsl(url.query)), body)
-            if self.headers["X-Nomad-Token"] in nomad.cut_off:
+            if self.command == "GET" or name not in nomad.cut_off | nomad.denied:
+                status, answer = nomad.answer(self.command, url.path,
+                                              dict(urllib.parse.parse_qsl(url.query)), body)
+            if name in nomad.cut_off:
                 status, answer = 500, "No cluster leader"
+            elif name in nomad.denied:
+                status, answer = (200, []) if url.path == "/v1/vars" else (403, "Permission denied")
             text, index = b"" if answer is None else json.dumps(answer).encode(), nomad.index
         self.send_response(status)
         self.send_header("X-Nomad-Index", str(index))
@@ -49,10 +57,11 @@ class _Listener(http.server.ThreadingHTTPServer):
 
 
 class MockNomad:
-    """`variables` is {path: variable}. A node whose name is in `cut_off` gets no answers."""
+    """`variables` is {path: variable}. A node whose name is in `cut_off` gets errors, and one in
+    `denied` is treated as if it had no ACL policy."""
 
     def __init__(self):
-        self.variables, self.cut_off, self.index = {}, set(), 1
+        self.variables, self.cut_off, self.denied, self.index = {}, set(), set(), 1
         self.changed = threading.Condition()
         self._listener = _Listener(("127.0.0.1", 0), _Handler)
         self._listener.nomad = self
@@ -91,6 +100,14 @@ class MockNomad:
             return 409, known
         self.store(path, json.loads(body)["Items"] if body else None)
         return (200, self.variables[path]) if body else (204, None)
+
+
+def seal(label, message):
+    """As server/fleet/envelope.h describes it."""
+    nonce = os.urandom(24)
+    key = hmac.digest(hmac.digest(KEY.encode(), b"deskbox fleet seal", "sha256"), nonce, "sha256")
+    text = AESGCM(key).encrypt(nonce[:12], json.dumps(message).encode(), label.encode())
+    return base64.b64encode(b"\1" + nonce + text[-16:] + text[:-16]).decode()
 
 
 def next_event(feed, type):

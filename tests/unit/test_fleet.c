@@ -76,7 +76,7 @@ static bool turn_page(json_t *nodes, json_t *places, size_t limit, json_t *seen,
         size_t place = (size_t)json_get_integer(places, name, 0);
         size_t share = (size_t)json_get_integer(shares, name, 0);
         json_object_set_new(pages, name, node_page(all, place, share));
-        json_object_set_new(places, name, json_integer((json_int_t)(place + share)));
+        json_object_set_new(places, name, json_integer((json_int_t)place + (json_int_t)share));
         more |= place + share < json_array_size(all);
     }
     json_auto_t *items = merge_items(pages, "t");
