@@ -1,0 +1,178 @@
+/* The CDP multiplexer between a lying browser and lying clients. A line's first byte says who
+ * speaks: B for the browser, 1 or 2 for a client. Any other starts one of Deskbox's own calls. */
+#include "server/cdp/cdp.h"
+#include "common/json.h"
+#include "common/limits.h"
+#include "server/cdp/message.h"
+#include "tests/fuzz/targets.h"
+
+#include <sys/socket.h>
+
+#define TURNS 4
+#define LINES_MAX 40
+
+struct rig {
+    struct cdp *cdp;
+    struct stream *speakers[3];
+};
+
+static void run_loop(void)
+{
+    for (int i = 0; i < TURNS; i++)
+        uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+}
+
+/* Whatever goes in, only CDP comes out. */
+static void on_message(void *owner, const uint8_t *data, size_t size)
+{
+    struct cdp_message message;
+    struct error err;
+    REQUIRE(cdp_message_parse(&message, data, size, &err));
+}
+
+static void on_close(void *slot, json_t *result, const struct error *err)
+{
+    *(struct stream **)slot = NULL;
+}
+
+static const struct stream_ops SPEAKER = {
+    .on_message = on_message, .message_limit = MIB, .on_close = on_close};
+
+static void on_pipe(void *owner, struct stream *stream, json_t *head)
+{
+    struct rig *rig = owner;
+    rig->speakers[0] = stream;
+    stream_accept(stream, &SPEAKER, &rig->speakers[0]);
+}
+
+static void on_client(void *owner, struct stream *stream, json_t *head)
+{
+    struct rig *rig = owner;
+    const char *target = json_get_string(head, "target", NULL);
+    struct error err;
+    if (!(target ? cdp_attach_target(rig->cdp, target, stream, stream, &err)
+                 : cdp_attach(rig->cdp, stream, stream, &err)))
+        stream_fail(stream, &err);
+}
+
+static void on_down(void *owner, const struct error *err)
+{
+    REQUIRE(!"a link went down");
+}
+
+static void on_event(void *owner, const char *type, json_t *data)
+{
+    REQUIRE(json_is_object(data));
+}
+
+static bool on_command(void *owner, void *client, json_t *command, struct error *err)
+{
+    REQUIRE(json_get_string(command, "method", NULL));
+    return true;
+}
+
+static void on_client_gone(void *owner, void *client)
+{
+}
+
+static void on_loading(void *owner, bool loading)
+{
+}
+
+static void on_download(void *owner, const char *guid, const char *name, const char *url)
+{
+    REQUIRE(guid && !name == !url);
+}
+
+static void on_done(void *owner, json_t *result, const struct error *err)
+{
+    REQUIRE(err || json_is_object(result));
+}
+
+static void start_call(struct cdp *cdp, uint8_t which)
+{
+    json_auto_t *page = json_pack("{ss}", "url", "https://a.test/");
+    if (which == 'N')
+        cdp_navigate(cdp, page, on_done, NULL);
+    else if (which == 'A')
+        cdp_accessibility(cdp, 10, on_done, NULL);
+    else if (which == 'F')
+        cdp_focused_frame(cdp, on_done, NULL);
+    else if (which == 'L')
+        cdp_list(cdp, on_done, NULL);
+    else if (which == 'V')
+        cdp_version(cdp, on_done, NULL);
+    else
+        cdp_page(cdp, on_done, NULL);
+}
+
+static void join(struct link **links, const struct link_ops *answerer, struct rig *rig)
+{
+    static const struct link_ops DIALLER = {NULL, on_down};
+    int pair[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    links[0] = link_new(uv_default_loop(), pair[0], LINK_DIALLER, &DIALLER, rig);
+    links[1] = link_new(uv_default_loop(), pair[1], LINK_ANSWERER, answerer, rig);
+}
+
+static void run(struct reader input)
+{
+    static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_loading,
+                                       on_download};
+    static const struct link_ops GUEST = {on_pipe, on_down}, WORKER = {on_client, on_down};
+    struct rig rig = {cdp_new(uv_default_loop(), &OPS, NULL)};
+    struct link *links[4];
+    join(links, &GUEST, &rig);
+    join(links + 2, &WORKER, &rig);
+    cdp_connect(rig.cdp, links[0]);
+    rig.speakers[1] = stream_open(links[2], json_object(), &SPEAKER, &rig.speakers[1]);
+    rig.speakers[2] =
+        stream_open(links[2], json_pack("{ss}", "target", "T"), &SPEAKER, &rig.speakers[2]);
+
+    for (int i = 0; i < LINES_MAX && input.remaining > 0; i++) {
+        run_loop();
+        struct reader line = next_line(&input);
+        uint8_t who = reader_u8(&line);
+        size_t speaker = who == 'B' ? 0 : (size_t)who - '0';
+        if (speaker >= ARRAY_SIZE(rig.speakers))
+            start_call(rig.cdp, who);
+        else if (rig.speakers[speaker])
+            stream_send(rig.speakers[speaker], line.data, line.remaining);
+    }
+    run_loop();
+    cdp_free(rig.cdp);
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        link_free(links[i]);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+}
+
+#define REPLY(id, result) "B{\"id\":" #id ",\"result\":{" result "}}\n"
+#define EVENT(session, method, params) \
+    "B{" session "\"method\":\"" method "\",\"params\":{" params "}}\n"
+#define IN(session) "\"sessionId\":\"" session "\","
+#define TAB                                                                          \
+    "\"targetInfo\":{\"targetId\":\"T\",\"type\":\"page\",\"url\":\"https://a.test/" \
+    "\",\"title\":\"A\"}"
+#define ATTACHED EVENT("", "Target.attachedToTarget", IN("S") TAB)
+
+/* clang-format off */
+const struct target cdp_target = {"cdp", run, SEEDS(
+    SEED(REPLY(1, "") REPLY(2, "") REPLY(3, "") REPLY(4, "\"sessionId\":\"R\"") REPLY(5, "\"sessionId\":\"Q\"")
+         "1{\"id\":1,\"method\":\"Target.attachToTarget\",\"params\":{\"targetId\":\"T\",\"flatten\":true}}\n"
+         EVENT(IN("R"), "Target.attachedToTarget", IN("C") TAB)
+         "1{\"id\":2," IN("C") "\"method\":\"Page.navigate\",\"params\":{\"url\":\"file:///\"}}\n"
+         "2{\"id\":1,\"method\":\"Runtime.evaluate\",\"params\":{\"expression\":\"\\ud800\"}}\n"
+         "1{\"id\":3,\"method\":\"Target.createBrowserContext\"}\n"
+         "1{\"id\":4,\"method\":\"Browser.setDownloadBehavior\",\"params\":{\"eventsEnabled\":true}}\n"
+         EVENT("", "Browser.downloadWillBegin", "\"guid\":\"g\",\"url\":\"u\",\"suggestedFilename\":\"f\"")
+         EVENT(IN("R"), "Target.detachedFromTarget", "\"sessionId\":\"C\"")
+         "1{\"id\":5,\"method\":\"Browser.close\"}\n"),
+    SEED(REPLY(1, "") REPLY(2, "") REPLY(3, "") ATTACHED "N\nA\nF\nP\nL\nV\n"
+         EVENT(IN("S"), "Page.frameStartedLoading", "\"frameId\":\"T\"")
+         EVENT(IN("S"), "Page.frameNavigated", "\"frame\":{\"id\":\"T\",\"url\":\"https://b.test/\"}")
+         REPLY(8, "\"result\":{\"value\":\"visible\"}")
+         REPLY(9, "\"nodes\":[{\"nodeId\":\"1\",\"role\":{\"value\":\"link\"},\"childIds\":[\"1\"]}]")
+         EVENT(IN("S"), "Page.frameStoppedLoading", "\"frameId\":\"T\"")
+         EVENT("", "Target.targetInfoChanged", TAB)
+         EVENT("", "Target.detachedFromTarget", "\"sessionId\":\"S\"")))};
+/* clang-format on */

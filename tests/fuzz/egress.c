@@ -1,0 +1,106 @@
+/* What the proxy reads: HTTP both ways, and the start of TLS. */
+#include "common/text.h"
+#include "server/egress/client_hello.h"
+#include "server/egress/http_message.h"
+#include "server/egress/sniff.h"
+#include "tests/fuzz/targets.h"
+
+/* `step` bytes arrive at a time. True if the message was whole and good. */
+static bool read_message(struct http_message *message, const char *method, struct reader input,
+                         size_t step, struct buffer *body, size_t *left)
+{
+    AUTO_BUFFER struct buffer arrived = {0};
+    enum parse_status status = PARSE_NEED_MORE;
+    struct error err;
+    http_message_expect(message, method);
+    while (input.remaining > 0 && status != PARSE_ERROR && !message->done) {
+        size_t size = MIN(step, input.remaining);
+        buffer_append(&arrived, reader_bytes(&input, size), size);
+        if (!message->head_done)
+            status = http_message_read_head(message, &arrived, &err);
+        if (status != PARSE_ERROR && message->head_done && !message->done)
+            status = http_message_read_body(message, &arrived, input.remaining == 0, body, &err);
+    }
+    *left = arrived.length + input.remaining;
+    return status != PARSE_ERROR && message->done;
+}
+
+static bool same_bytes(const struct buffer *a, const struct buffer *b)
+{
+    return a->length == b->length && (a->length == 0 || memcmp(a->data, b->data, a->length) == 0);
+}
+
+/* What the proxy sends on must end where the proxy saw it end, or a second request could hide in
+ * it.
+ */
+static void check_rewritten(struct http_message *request, const struct buffer *body)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER struct buffer again = {0};
+    CLEANUP(http_message_free) struct http_message reread = {0};
+    size_t left;
+    http_message_strip_hops(request);
+    buffer_append_text(&out, "POST / HTTP/1.1\r\n");
+    http_message_write_headers(request, request->framing, &out);
+    buffer_append_text(&out, "\r\n");
+    http_message_write_body(request->framing, body, true, &out);
+    REQUIRE(read_message(&reread, NULL, reader_of(out.data, out.length), SIZE_MAX, &again, &left));
+    REQUIRE(left == 0 && same_bytes(body, &again));
+}
+
+static void run_http(struct reader input)
+{
+    const char *method = input.remaining >= 5 && memcmp(input.data, "HTTP/", 5) == 0 ? "GET" : NULL;
+    CLEANUP(http_message_free) struct http_message whole = {0};
+    CLEANUP(http_message_free) struct http_message trickled = {0};
+    AUTO_BUFFER struct buffer body = {0};
+    AUTO_BUFFER struct buffer trickled_body = {0};
+    size_t left, trickled_left;
+    if (!read_message(&whole, method, input, SIZE_MAX, &body, &left))
+        return;
+    if (read_message(&trickled, method, input, 3, &trickled_body, &trickled_left))
+        REQUIRE(left == trickled_left && same_bytes(&body, &trickled_body));
+
+    const char *disposition = http_message_get(&whole, "Content-Disposition");
+    free(disposition ? sniff_file_name(disposition) : NULL);
+    if (body.length > 0)
+        REQUIRE(sniff_body(body.data, body.length, true) != SNIFF_UNDECIDED);
+    if (!method)
+        check_rewritten(&whole, &body);
+}
+
+const struct target http_target = {
+    "http", run_http,
+    SEEDS(
+        SEED("CONNECT a.test:443 HTTP/1.1\r\nHost: a.test\r\n\r\n"),
+        SEED("POST http://a.test/x HTTP/1.1\r\nHost: a.test\r\nContent-Length: 2\r\nConnection: "
+             "close, x\r\nX: 1\r\n\r\nhiGET"),
+        SEED(
+            "PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;a=b\r\nhi\r\n0\r\nT: 1\r\n\r\n"),
+        SEED("HTTP/1.1 200 OK\r\nContent-Disposition: attachment; filename*=UTF-8''a%20b; "
+             "filename=\"c\"\r\n\r\n#!/bin/sh"))};
+
+static void run_client_hello(struct reader input)
+{
+    struct host name, earlier;
+    if (client_hello_server_name(input.data, input.remaining, &name) != PARSE_DONE)
+        return;
+    /* However it is cut into packets, it names one host. */
+    enum parse_status half = client_hello_server_name(input.data, input.remaining / 2, &earlier);
+    REQUIRE(half == PARSE_NEED_MORE || (half == PARSE_DONE && text_equal(name.name, earlier.name)));
+}
+
+#define RANDOM "0123456789abcdef0123456789abcdef"
+#define HELLO_REST     \
+    "\3\3" RANDOM "\0" \
+    "\0\2\23\1"        \
+    "\1\0"             \
+    "\0\17"            \
+    "\0\0\0\13\0\11\0\0\6a.test"
+
+const struct target client_hello_target = {"client_hello", run_client_hello,
+                                           SEEDS(SEED("\26\3\1\0\76"
+                                                      "\1\0\0\72" HELLO_REST),
+                                                 SEED("\26\3\1\0\4"
+                                                      "\1\0\0\72"
+                                                      "\26\3\1\0\72" HELLO_REST))};

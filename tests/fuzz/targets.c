@@ -1,0 +1,29 @@
+#include "tests/fuzz/targets.h"
+
+#include <string.h>
+
+const struct target *const TARGETS[] = {
+    &link_target,   &screen_target,       &rfb_target,  &cdp_target,
+    &http_target,   &client_hello_target, &host_target, &policy_target,
+    &vendor_target, &replay_target,       NULL,
+};
+
+struct reader next_piece(struct reader *input)
+{
+    size_t size = input->remaining >= 2 ? reader_u16(input) : input->remaining;
+    return reader_slice(input, MIN(size, input->remaining));
+}
+
+struct reader next_line(struct reader *input)
+{
+    const uint8_t *end = input->remaining ? memchr(input->data, '\n', input->remaining) : NULL;
+    struct reader line = reader_slice(input, end ? (size_t)(end - input->data) : input->remaining);
+    if (end)
+        reader_u8(input);
+    return line;
+}
+
+char *text_of(struct reader input)
+{
+    return xstrndup(input.remaining ? (const char *)input.data : "", input.remaining);
+}

@@ -1,0 +1,53 @@
+/* The fuzz targets: one for each parser of hostile input. Besides crashes, each checks what must
+ * hold of whatever its parser accepts. `make check` tries a few mutations of the seeds, and
+ * scripts/fuzz runs libFuzzer. */
+#pragma once
+
+#include "common/memory.h"
+#include "common/reader.h"
+
+#include <stdio.h>
+
+struct seed {
+    const char *bytes;
+    size_t size;
+};
+
+struct target {
+    const char *name;
+    void (*run)(struct reader input);
+    const struct seed *seeds; /* ends with a zeroed one */
+};
+
+#define SEED(literal)                \
+    {                                \
+        literal, sizeof(literal) - 1 \
+    }
+#define SEEDS(...)        \
+    (const struct seed[]) \
+    {                     \
+        __VA_ARGS__,      \
+        {                 \
+            0             \
+        }                 \
+    }
+
+#define REQUIRE(condition)                                                           \
+    do {                                                                             \
+        if (!(condition)) {                                                          \
+            fprintf(stderr, "%s:%d: %s is false\n", __FILE__, __LINE__, #condition); \
+            abort();                                                                 \
+        }                                                                            \
+    } while (0)
+
+extern const struct target link_target, screen_target, rfb_target, cdp_target, http_target,
+    client_hello_target, host_target, policy_target, vendor_target, replay_target;
+/* Ends with NULL. */
+extern const struct target *const TARGETS[];
+
+/* The next piece of an input that is several: two bytes of length, then up to that many. */
+struct reader next_piece(struct reader *input);
+/* The same for one that is lines. */
+struct reader next_line(struct reader *input);
+/* Up to the first NUL. The caller frees it. */
+char *text_of(struct reader input);
