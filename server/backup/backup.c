@@ -30,7 +30,7 @@ DEFINE_CLEANUP(sqlite3, sqlite3_close)
 static bool worth_saving(const char *path)
 {
     static const char *const LEFT_OUT[] = {
-        "data/sessions",   "data/" DATABASE "*",     "data/replays/index.sqlite*",
+        "data/sessions",   "data/deskbox.db*",       "data/replays/index.sqlite*",
         "data/lost+found", "cache/recipes/.draft-*",
     };
     for (size_t i = 0; i < ARRAY_SIZE(LEFT_OUT); i++)
@@ -157,8 +157,8 @@ static json_t *save(const struct backup_job *job, const char *data, int folder, 
         return NULL;
 
     json_auto_t *manifest =
-        json_pack("{si ss so sO}", "version", FORMAT_VERSION, "deskbox", PACKAGE_VERSION, "created_at",
-                  json_time(clock_wall_ms()), "files", tree.entries);
+        json_pack("{si ss so sO}", "version", FORMAT_VERSION, "deskbox", PACKAGE_VERSION,
+                  "created_at", json_time(clock_wall_ms()), "files", tree.entries);
     AUTO_FREE char *text = json_dumps(manifest, JSON_INDENT(1));
     AUTO_FREE char *path = xasprintf("%s/" MANIFEST, job->backup);
     if (syncfs(folder) != 0) {

@@ -52,7 +52,8 @@ def test_help_the_manual_and_completion_agree(server):
         assert re.search(r"Example:\n  (.*)", helped.stdout)[1] in manual.stdout
         assert server.command(command, "--nonsense").returncode == 2
         for verb in completions(server, f"help {command} "):
-            assert f"\n  {verb} " in helped.stdout and f"$ deskbox {command} {verb}" in manual.stdout
+            assert f"\n  {verb} " in helped.stdout
+            assert f"$ deskbox {command} {verb}" in manual.stdout
 
 
 @pytest.mark.parametrize("line, status, saying", [
@@ -100,7 +101,8 @@ def test_commands_and_files(server, session, tmp_path):
     missing = server.command("session", "get", session.id, "none", "--output", tmp_path / "out")
     assert missing.returncode == 6 and (tmp_path / "out").read_bytes() == data
 
-    ran = server.command("session", "exec", session.id, "echo $A; echo no >&2; exit 42", "--env=A=b")
+    ran = server.command("session", "exec", session.id, "--env=A=b",
+                         "echo $A; echo no >&2; exit 42")
     assert (ran.returncode, ran.stdout, ran.stderr) == (42, "b\n", "no\n")
     assert server.command("session", "exec", session.id, "--", "echo", "--json", "$A").stdout == (
         "--json $A\n")
@@ -116,7 +118,8 @@ def test_only_a_terminal_gets_progress_and_it_gets_no_escapes(server, session):
                         on_terminal(server, *slow))
     piped = server.command(*slow)
     assert (piped.stdout, piped.stderr) == ("a\033]0;title\007b\n", "")
-    assert re.search(r"\ncontroller.kind +agent\r", on_terminal(server, "session", "show", session.id))
+    shown = on_terminal(server, "session", "show", session.id)
+    assert re.search(r"\ncontroller.kind +agent\r", shown)
 
 
 def test_a_session_from_start_to_end(server):
@@ -196,7 +199,8 @@ def test_quotas_change_one_at_a_time(server):
 
     quota("set", "sales", "--sessions", 0, "--snapshots", 5)
     assert quota("set", "sales", "--profiles", 2).items() >= {"sessions": 0, "profiles": 2}.items()
-    full = server.command("session", "create", token=server.admin.mint("agent", project="sales").token)
+    agent = server.admin.mint("agent", project="sales")
+    full = server.command("session", "create", token=agent.token)
     assert full.returncode == 9 and "quota" in full.stderr
     quota("lift", "sales", "sessions")
     table = [line.split() for line in server.command("quota", "show", "sales").stdout.splitlines()]

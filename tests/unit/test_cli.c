@@ -10,9 +10,10 @@
 
 static void check_example(const struct command *command, const struct verb *verb)
 {
-    if (!verb->example)
+    const char *whole = verb->example ? verb->example : "";
+    if (!*whole)
         fail_msg("%s %s has no example", command->name, verb->name);
-    AUTO_FREE char *line = xstrndup(verb->example, strcspn(verb->example, "<>|"));
+    AUTO_FREE char *line = xstrndup(whole, strcspn(whole, "<>|"));
     wordexp_t example;
     assert_int_equal(wordexp(line, &example, WRDE_NOCMD | WRDE_UNDEF), 0);
     AUTO_FREE char **words = xcalloc(example.we_wordc + 1, sizeof(*words));
@@ -25,7 +26,7 @@ static void check_example(const struct command *command, const struct verb *verb
     assert_ptr_equal(command_verb(command, words[2]), verb);
     json_auto_t *options = verb_parse(verb, words + 2 + command_has_verbs(command), &err);
     if (!options)
-        fail_msg("%s: %s", verb->example, err.message);
+        fail_msg("%s: %s", whole, err.message);
     wordfree(&example);
 }
 
