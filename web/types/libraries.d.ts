@@ -30,6 +30,7 @@ declare module "*/xterm/xterm.js" {
     dispose(): void;
     focus(): void;
     on(event: "data", listener: (text: string) => void): void;
+    onData?(listener: (text: string) => void): void;
     open(parent: HTMLElement): void;
     resize(columns: number, rows: number): void;
     write(text: string): void;

@@ -54,7 +54,11 @@ function attach(terminal, box, url, signal) {
   socket.onmessage = ({ data }) => {
     if (data instanceof ArrayBuffer) terminal.write(decoder.decode(data, { stream: true }));
   };
-  terminal.on("data", (text) => send(encoder.encode(text)));
+  /** @param {string} text */
+  const onData = (text) => send(encoder.encode(text));
+  // Debian 13 has xterm.js 5, and Debian 12 has 3.
+  if (terminal.onData) terminal.onData(onData);
+  else terminal.on("data", onData);
   signal.addEventListener("abort", () => {
     resizes.disconnect();
     socket.close();
