@@ -13,7 +13,6 @@ import PIL.Image
 import screenshot_pages as pages
 from report import Report, Sample, Table, Target, median, ms, number, times
 from rig import Box, Rig, cpu_seconds, processes, progress
-from screenshot_peers import Client
 
 SCENES = ["text/full", "text/scroll", "text/typed", "photos/full", "photos/typed", "desktop/full"]
 STEPS = 15
@@ -90,8 +89,7 @@ class Camera:
         """Nothing of the change is captured, compressed or recorded before the clock starts."""
         box = self.box
         [held] = box.agent or [box.worker]
-        client = Client(box.http.host, box.http.port,
-                        f"Authorization: {box.headers['Authorization']}\r\n")
+        client = box.lean_client()
         path, lead = f"{box.session.path}/screenshot", self.order_change(scene)
         try:
             os.kill(held, signal.SIGSTOP)
