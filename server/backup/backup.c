@@ -31,7 +31,7 @@ static bool worth_saving(const char *path)
 {
     static const char *const LEFT_OUT[] = {
         "data/sessions",   "data/deskbox.db*",       "data/replays/index.sqlite*",
-        "data/lost+found", "cache/recipes/.draft-*",
+        "data/lost+found", "data/snapshots/*.saved", "cache/recipes/.draft-*",
     };
     for (size_t i = 0; i < ARRAY_SIZE(LEFT_OUT); i++)
         if (fnmatch(LEFT_OUT[i], path, FNM_PATHNAME) == 0)
