@@ -157,6 +157,9 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err)
 
 void jail_kill(pid_t pid)
 {
+    /* A failed start gives -1, which kill() would take for every process. */
+    if (pid <= 0)
+        return;
     kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 }

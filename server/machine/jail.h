@@ -33,6 +33,7 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err);
 /* Returns the exit status as a shell reports it. After `timeout_ms` (-1 for never) the jail is
  * killed, and -1 is returned. Either way none of its processes is left. */
 int jail_wait(pid_t pid, int timeout_ms);
+/* Like jail_wait(), it does nothing with the -1 of a failed start. */
 void jail_kill(pid_t pid);
 /* Starts and waits. An exit status other than 0 is an error that quotes the program's output. */
 bool jail_run(const char *const *argv, bool guest_ids, struct buffer *output, struct error *err);

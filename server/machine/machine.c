@@ -139,8 +139,7 @@ static bool launch(struct machine *machine, struct error *err)
 
 static void kill_guest(struct machine *machine)
 {
-    if (machine->pid > 0)
-        jail_kill(machine->pid);
+    jail_kill(machine->pid);
     machine->pid = 0;
     machine->paused = false;
     fd_close(&machine->link);

@@ -131,8 +131,7 @@ static bool run_guest(struct boot *boot, int output, struct error *err)
     boot->took_ms = clock_monotonic_ms() - started_ms;
     if (done && boot->saving)
         done = qemu_set_running(&qemu, false, err) && qemu_save_devices(&qemu, boot->folder, err);
-    if (qemu.jail > 0)
-        jail_kill(qemu.jail);
+    jail_kill(qemu.jail);
     qemu_forget(&qemu);
     return done;
 }

@@ -97,8 +97,7 @@ static bool start_qemu(struct machine *machine, int link, struct error *err)
 
 static void end_qemu(struct machine *machine)
 {
-    if (machine->pid > 0)
-        jail_kill(machine->pid);
+    jail_kill(machine->pid);
     machine->pid = 0;
     qemu_forget(&machine->vm->qemu);
 }

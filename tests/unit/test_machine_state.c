@@ -197,6 +197,7 @@ static void test_limits_in_a_made_up_subtree(void **state)
         cgroup_create(subtree, "folder", &(struct cgroup_limits){2048, 250, 256}, &err);
     pid_t pid = jail_start(
         &(struct jail_spec){.argv = (const char *[]){"true", NULL}, .cgroup = leaf}, &err);
+    assert_true(pid > 0);
     assert_int_equal(jail_wait(pid, 30000), 0);
     AUTO_FREE char *jail = xasprintf("%d", pid);
     assert_file(leaf, "cgroup.procs", jail);
