@@ -211,13 +211,17 @@ static bool list_frames(struct playback *playback, struct moment moment, struct 
                     "SELECT position, is_key, erased FROM frames WHERE replay = ? AND "
                     "(time_ms, position) < (?, ?) ORDER BY time_ms DESC, position DESC LIMIT ?",
                     "iiii", playback->replay.number, moment.time_ms, moment.offset, DELTAS_MAX);
+    int64_t first = 0, last = 0;
     for (bool is_key = false; !is_key && index_step(playback->index, rows);) {
         if (sqlite3_column_int(rows, 2))
             return error_set(err, ERROR_NOT_FOUND, "the screen at that moment is erased");
-        int64_t offset = sqlite3_column_int64(rows, 0);
-        buffer_append(offsets, &offset, sizeof(offset));
+        first = sqlite3_column_int64(rows, 0);
+        last = MAX(last, first);
+        buffer_append(offsets, &first, sizeof(first));
         is_key = sqlite3_column_int(rows, 1);
     }
+    /* An old replay is on the disk: ask for all of these in one read. */
+    posix_fadvise(playback->fd, first, MIN(last - first + 1, READ_AHEAD_MAX), POSIX_FADV_WILLNEED);
     return index_check(playback->index, err) &&
            (offsets->length ||
             error_set(err, ERROR_NOT_FOUND, "the replay has no frame as early as that"));
@@ -229,12 +233,6 @@ bool playback_seek(struct playback *playback, struct moment moment, struct frame
     AUTO_BUFFER struct buffer offsets = {0};
     if (!list_frames(playback, moment, &offsets, err))
         return false;
-
-    /* An old replay is on the disk: ask for all of its frames in one read. */
-    off_t last, first;
-    memcpy(&last, offsets.data, sizeof(last));
-    memcpy(&first, offsets.data + offsets.length - sizeof(first), sizeof(first));
-    posix_fadvise(playback->fd, first, MIN(last - first + 1, READ_AHEAD_MAX), POSIX_FADV_WILLNEED);
 
     AUTO_BUFFER struct buffer body = {0};
     while (offsets.length) {

@@ -8,10 +8,13 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a pixel's bytes are B,
 
 /* Shuffling bytes needs more than the first x86-64 processors had. */
 #ifdef __x86_64__
-#define SHUFFLING __attribute__((target_clones("avx2", "default"), flatten))
+#define SHUFFLING __attribute__((target_clones("avx2", "default")))
 #else
 #define SHUFFLING
 #endif
+
+/* Into each of those versions, which then compiles it its own way. */
+#define INLINED static inline __attribute__((always_inline))
 
 #define QUAD 4
 #define TILE_PIXELS (PICTURE_TILE * PICTURE_TILE)
@@ -20,35 +23,35 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a pixel's bytes are B,
 typedef uint32_t quad __attribute__((vector_size(16)));
 typedef uint8_t quad_bytes __attribute__((vector_size(16)));
 
-static inline quad load(const void *from)
+INLINED quad load(const void *from)
 {
     quad pixels;
     memcpy(&pixels, from, sizeof(pixels));
     return pixels;
 }
 
-static inline void store(void *to, quad pixels)
+INLINED void store(void *to, quad pixels)
 {
     memcpy(to, &pixels, sizeof(pixels));
 }
 
 /* Of each byte on its own, modulo 256. */
-static inline quad add(quad a, quad b)
+INLINED quad add(quad a, quad b)
 {
     return (quad)((quad_bytes)a + (quad_bytes)b);
 }
 
-static inline quad subtract(quad a, quad b)
+INLINED quad subtract(quad a, quad b)
 {
     return (quad)((quad_bytes)a - (quad_bytes)b);
 }
 
-static inline quad green_as_red_and_blue(quad pixels)
+INLINED quad green_as_red_and_blue(quad pixels)
 {
     return (pixels >> 8 & 0xff) | (pixels << 8 & 0xff0000);
 }
 
-static inline void to_bytes(const uint32_t *pixels, int count, uint8_t *bytes)
+INLINED void to_bytes(const uint32_t *pixels, int count, uint8_t *bytes)
 {
     int i = 0;
     for (; i + QUAD <= count; i += QUAD, bytes += QUAD * TILE_PIXEL_SIZE) {
@@ -62,7 +65,7 @@ static inline void to_bytes(const uint32_t *pixels, int count, uint8_t *bytes)
     }
 }
 
-static inline void from_bytes(uint32_t *pixels, int count, const uint8_t *bytes)
+INLINED void from_bytes(uint32_t *pixels, int count, const uint8_t *bytes)
 {
     int i = 0;
     for (; i + QUAD <= count; i += QUAD, bytes += QUAD * TILE_PIXEL_SIZE) {
@@ -75,7 +78,7 @@ static inline void from_bytes(uint32_t *pixels, int count, const uint8_t *bytes)
 }
 
 /* to[x][y] = from[y][x] */
-static inline void transpose(uint32_t *const to[], uint32_t *const from[], int width, int height)
+INLINED void transpose(uint32_t *const to[], uint32_t *const from[], int width, int height)
 {
     int whole_width = width / QUAD * QUAD, whole_height = height / QUAD * QUAD;
     for (int y = 0; y < whole_height; y += QUAD) {
