@@ -115,7 +115,7 @@ bool custody_delete(const struct act *act, const char *id, json_t *deleted, stru
         return false;
     close(fd); /* or unlinking would free no space for the index to work in */
     return delete_replay(act, JOURNAL_DELETED, id, deleted, err) &&
-           custody_scrub(act->cabinet, act->index, err);
+           (act->done_elsewhere_at || custody_scrub(act->cabinet, act->index, err));
 }
 
 json_t *custody_retention(struct cabinet *cabinet, const char *project)

@@ -23,7 +23,8 @@ bool custody_may_change(const struct act *act, const char *id, struct replay *re
 
 /* A replay under hold is neither erased from nor deleted. Returns the replay. */
 json_t *custody_hold(const struct act *act, const char *id, bool held, struct error *err);
-/* Adds the id to `deleted` once the file is gone, even if tidying up then fails. */
+/* Adds the id to `deleted` once the file is gone, even if tidying up then fails. Deletions that
+ * were done elsewhere come in numbers, so for those custody_scrub() is left to the caller. */
 bool custody_delete(const struct act *act, const char *id, json_t *deleted, struct error *err);
 /* Removes a file that was borrowed from the archive, unless it has changed since. */
 bool custody_give_back(const struct act *act, const char *id, struct error *err);

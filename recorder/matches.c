@@ -1,6 +1,6 @@
 /* A query for whole words jumps to any replay at little cost, so it is run anew for each. For a
- * prefix, FTS5 begins every run by merging all the places of all its words. That query is run once,
- * and swept through from the newest event to the oldest. */
+ * long prefix, FTS5 begins every run by merging all the places of all its words. That query is run
+ * once, and swept through from the newest event to the oldest. */
 #include "recorder/matches.h"
 
 #include "recorder/words.h"
@@ -25,10 +25,11 @@ static int64_t next_id(struct matches *matches, sqlite3_stmt *rows)
     return index_step(matches->index, rows) ? sqlite3_column_int64(rows, 0) : -1;
 }
 
-struct matches matches_open(struct index *index, const char *query, bool has_prefix, int64_t most)
+struct matches matches_open(struct index *index, const char *query, bool has_long_prefix,
+                            int64_t most)
 {
     struct matches matches = {index, query};
-    if (!has_prefix)
+    if (!has_long_prefix)
         return matches;
     matches.sweep = newest_first(&matches, most);
     matches.swept_to = next_id(&matches, matches.sweep);

@@ -9,12 +9,13 @@
 struct matches {
     struct index *index;
     const char *query;
-    sqlite3_stmt *sweep; /* only for a query with a prefix */
+    sqlite3_stmt *sweep; /* only for a query with a long prefix */
     int64_t swept_to;    /* the id that it stands at, or -1 at its end */
 };
 
 /* Borrows `query`. No replay with a number above `most` will be asked about. */
-struct matches matches_open(struct index *index, const char *query, bool has_prefix, int64_t most);
+struct matches matches_open(struct index *index, const char *query, bool has_long_prefix,
+                            int64_t most);
 /* Harmless on a zeroed one. */
 void matches_close(struct matches *matches);
 

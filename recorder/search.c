@@ -87,8 +87,8 @@ static bool add_replay(struct index *index, const struct search *search, struct 
 json_t *search_run(struct index *index, const struct search *search, struct error *err)
 {
     AUTO_BUFFER struct buffer query = {0};
-    bool has_prefix;
-    if (!words_query(&query, search->text, search->actor, search->type, &has_prefix, err))
+    bool has_long_prefix;
+    if (!words_query(&query, search->text, search->actor, search->type, &has_long_prefix, err))
         return NULL;
 
     /* The two tables take turns to skip ahead, so that neither a common word nor a common label
@@ -99,7 +99,7 @@ json_t *search_run(struct index *index, const struct search *search, struct erro
     int64_t number = next_replay(index, search, search->cursor ? search->cursor - 1 : INT64_MAX);
     struct matches matches = {0};
     if (query.length && number >= 0)
-        matches = matches_open(index, buffer_text(&query), has_prefix, number);
+        matches = matches_open(index, buffer_text(&query), has_long_prefix, number);
     while (number >= 0 && json_array_size(items) < search->limit) {
         bool added = add_replay(index, search, &matches, number--, items);
         if (matches.query && number >= 0 && (!added || json_array_size(items) == search->limit))

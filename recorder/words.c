@@ -3,6 +3,8 @@
 #include "common/crypto.h"
 #include "common/text.h"
 
+#include <ctype.h>
+
 enum {
     QUERY_LENGTH_MAX = 1024,
     QUERY_WORDS_MAX = 32,
@@ -128,8 +130,19 @@ void words_of_type(struct buffer *out, const char *type)
         append_type_word(out, family);
 }
 
+/* The index has prefixes of that length as if they were words. In doubt, this says no. */
+static bool ends_in_short_word(const char *text, size_t length)
+{
+    size_t letters = 0;
+    while (letters < length && isalnum((unsigned char)text[length - 1 - letters]))
+        letters++;
+    return letters > 0 && letters <= WORDS_SHORT_PREFIX &&
+           (letters == length || ispunct((unsigned char)text[length - 1 - letters]) ||
+            text[length - 1 - letters] == ' ');
+}
+
 /* Takes a word or a quoted phrase from `text` and returns what follows it. */
-static const char *append_phrase(struct buffer *out, const char *text, bool *has_prefix)
+static const char *append_phrase(struct buffer *out, const char *text, bool *has_long_prefix)
 {
     bool quoted = *text == '"';
     text += quoted;
@@ -137,15 +150,15 @@ static const char *append_phrase(struct buffer *out, const char *text, bool *has
     buffer_put_u8(out, '"');
     append_words(out, text, length);
     bool is_prefix = length > 1 && text[length - 1] == '*';
-    *has_prefix |= is_prefix;
+    *has_long_prefix |= is_prefix && !ends_in_short_word(text, length - 1);
     buffer_append_text(out, is_prefix ? "\" * " : "\" ");
     return text + length + (quoted && text[length]);
 }
 
 bool words_query(struct buffer *out, const char *text, const char *actor, const char *type,
-                 bool *has_prefix, struct error *err)
+                 bool *has_long_prefix, struct error *err)
 {
-    *has_prefix = false;
+    *has_long_prefix = false;
     if (text && strlen(text) > QUERY_LENGTH_MAX)
         return error_set(err, ERROR_BAD_REQUEST, "q is longer than %d bytes", QUERY_LENGTH_MAX);
 
@@ -153,7 +166,7 @@ bool words_query(struct buffer *out, const char *text, const char *actor, const 
     while (text && *(text += strspn(text, BLANKS))) {
         if (words++ == QUERY_WORDS_MAX)
             return error_set(err, ERROR_BAD_REQUEST, "q has more than %d words", QUERY_WORDS_MAX);
-        text = append_phrase(out, text, has_prefix);
+        text = append_phrase(out, text, has_long_prefix);
     }
     if (actor)
         append_name_word(out, actor);

@@ -4,6 +4,7 @@
 #include "common/json.h"
 
 #define WORDS_PER_EVENT_MAX (256 * 1024) /* bytes */
+#define WORDS_SHORT_PREFIX 2             /* the longest of the index's `prefix` lengths */
 
 /* Appends the strings of an event's data, without terminal escapes. */
 void words_of_event(struct buffer *out, const json_t *data);
@@ -13,8 +14,9 @@ void words_of_actor(struct buffer *out, const json_t *actor);
 void words_of_type(struct buffer *out, const char *type);
 
 /* Appends an FTS5 query. No character of `text` is syntax except quotes around a phrase and a star
- * after a word. Any of the three may be NULL. */
+ * after a word. Any of the three may be NULL. Says whether a prefix in it is longer than the index
+ * has them. */
 bool words_query(struct buffer *out, const char *text, const char *actor, const char *type,
-                 bool *has_prefix, struct error *err);
+                 bool *has_long_prefix, struct error *err);
 /* Indexed text as a person would read it. */
 json_t *words_to_snippet(const char *indexed);

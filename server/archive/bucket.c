@@ -202,7 +202,10 @@ static bool perform(struct exchange *exchange, struct error *err)
     /* Any other 404, as for the bucket or from a proxy, says nothing about the object. */
     if (status == 404 && text_equal(code, "NoSuchKey"))
         return error_set(err, ERROR_NOT_FOUND, "the archive has no %s", exchange->name);
-    return error_set(err, ERROR_UNAVAILABLE, "the archive answers %ld %.60s: %.200s", status, code,
+    /* A refusal of this one object must not hold up the others. */
+    bool is_too_large = status == 413 || text_equal(code, "EntityTooLarge");
+    return error_set(err, is_too_large ? ERROR_TOO_LARGE : ERROR_UNAVAILABLE,
+                     "the archive answers %ld %.60s: %.200s", status, code,
                      json_get_string(reply, "message", "it gives no reason"));
 }
 

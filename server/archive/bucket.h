@@ -1,8 +1,9 @@
 /* One thread's connection to an S3-compatible bucket, over libcurl. Every call blocks. Names are
  * relative to the archive's prefix, and need no escaping in a URL's path.
  *
- * A missing object is ERROR_NOT_FOUND, and a write that another came before is ERROR_CONFLICT.
- * Whatever else goes wrong with the store is ERROR_UNAVAILABLE. */
+ * A missing object is ERROR_NOT_FOUND, one that the store finds too large ERROR_TOO_LARGE, and a
+ * write that another came before ERROR_CONFLICT. Whatever else goes wrong with the store is
+ * ERROR_UNAVAILABLE. */
 #pragma once
 
 #include "server/archive/settings.h"

@@ -184,5 +184,5 @@ bool archive_make_round(struct visit *visit, struct error *err)
             return false;
         archive->expiry_due_ms = now_ms + EXPIRY_MS;
     }
-    return true;
+    return !json_array_size(visit->deleted) || custody_scrub(visit->cabinet, visit->index, err);
 }

@@ -83,6 +83,9 @@ static void record_unasked_frame(struct events *events)
         events_trouble(events, &err);
     allowances_charge_frame(events->allowances, replay_writer_frame_bytes(events->writer) - before,
                             clock_monotonic_ms());
+    /* Or libuv would sleep as if no time had passed, and the wait for the screen to settle would
+     * end that much later. */
+    uv_update_time(events->worker->loop);
 }
 
 static void on_frame_due(void *owner)

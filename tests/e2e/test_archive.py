@@ -193,6 +193,15 @@ def test_nothing_is_dropped_or_forgotten_while_the_store_is_down(start_server, m
     assert server.auditor.get(f"{kept}/verify")["verdict"] == "intact"
 
 
+def test_a_replay_that_the_store_refuses_holds_up_no_other(start_server, mock):
+    mock.largest = 1000
+    server = start_server(*mock.flags)
+    give_replays(server, 2)
+    wait_until(lambda: "replay events-1: the archive answers 400 EntityTooLarge"
+               in server.log.read_text())
+    assert [replay["archived"] for replay in server.admin.items("/v1/replays")] == [False, False]
+
+
 def test_erasures_made_apart_are_both_kept(start_server, mock):
     owner, other = start_server(*mock.flags), start_server(*mock.flags)
     path, = give_replays(owner, 1)

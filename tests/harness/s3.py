@@ -108,13 +108,13 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class MockS3(Store):
-    """It answers 503 to a request for which `refuses(verb, name)` is true, and counts those."""
+    """It answers 503 to a request for which `refuses(verb, name)` is true."""
 
     PAGE = 3
 
     def __init__(self, folder, tls=None):
         self.stored, self.lock = {}, threading.Lock()
-        self.refuses, self.refused = lambda verb, name: False, 0
+        self.refuses, self.largest = lambda verb, name: False, 1 << 30
         self.http = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.http.store, self.http.handle_error = self, lambda *request: None
         if tls:
@@ -137,8 +137,9 @@ class MockS3(Store):
         address = urllib.parse.urlsplit(target)
         bucket, _, key = address.path[1:].partition("/")
         if self.refuses(verb, key.removeprefix(PREFIX)):
-            self.refused += 1
             return 503, "SlowDown"
+        if len(body) > self.largest:
+            return 400, "EntityTooLarge"
         if bucket != BUCKET:
             return 404, "NoSuchBucket"
         if not key:
