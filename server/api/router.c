@@ -192,6 +192,8 @@ void router_run_again(struct request *request, const char *verb)
     json_object_clear(request->parts);
     bool found = find_route(request, &err);
     request->verb = own_verb;
+    if (found && request->route->body == BODY_STREAM)
+        found = error_set(&err, ERROR_UNSUPPORTED, "a streamed body cannot be passed on");
     if (found && authorize(request, &err) &&
         (!request->route->fields || fields_check(request->route->fields, request->body, &err)))
         hand_over(request);

@@ -97,31 +97,59 @@ static void steer_profile(struct fleet *fleet, struct request *request, const st
                   request_part(request, "name"), run_on);
 }
 
+/* Runs a BODY_STREAM route on a body that has been read already. */
+static void run_on_kept_body(struct request *request)
+{
+    request->route->handle(request->server, request);
+    if (request->ops && request->input.length)
+        request->ops->on_body(request->owner, request->input.data, request->input.length);
+    if (request->ops)
+        request->ops->on_body(request->owner, NULL, 0);
+}
+
 static void on_mcp_profile_settled(struct fleet *fleet, struct request *request, const char *node)
 {
     const char *home = node ? node : fleet->name;
-    if (node || (request->proxied && !request->addressed))
+    if (node || (request->proxied && !request->addressed) || !request->wsi)
         respond_error(request, ERROR(ERROR_CONFLICT,
                                      "this profile is on node %s; connect to " NODE_PREFIX "%s/mcp",
                                      home, home));
     else
-        run_on(fleet, request, NULL);
+        run_on_kept_body(request);
+}
+
+static void on_mcp_body(void *owner, const void *data, size_t size)
+{
+    struct request *request = owner;
+    if (size) {
+        buffer_append(&request->input, data, size);
+        return;
+    }
+    request_watch(request, NULL, NULL);
+    claims_settle(request->server->fleet, request, CLAIM_PROFILE_AT_ONCE, request_project(request),
+                  request_query(request, "profile"), on_mcp_profile_settled);
+}
+
+static void on_mcp_leave(void *owner)
+{
+    respond_error(owner, ERROR(ERROR_CANCELLED, "the client left"));
 }
 
 /* An MCP client stays with the node that it first reaches, so it cannot be passed on. */
 static void steer_mcp(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
+    static const struct request_ops OPS = {.on_body = on_mcp_body, .on_leave = on_mcp_leave};
     static const char SESSION[] = "mcp-session-id:";
     const char *profile = request_query(request, "profile");
     struct error err;
-    if (!profile || lws_hdr_custom_length(request->wsi, SESSION, sizeof(SESSION) - 1) > 0) {
+    if (!profile || request->length > LIMIT_CALL_JSON ||
+        lws_hdr_custom_length(request->wsi, SESSION, sizeof(SESSION) - 1) > 0) {
         run_on(fleet, request, NULL);
         return;
     }
     json_auto_t *grants = tokens_document(fleet->server->database, request->token.id, &err);
     if (grants && profiles_allow(&request->token, grants, profile, &err))
-        claims_settle(fleet, request, CLAIM_PROFILE_AT_ONCE, request_project(request), profile,
-                      on_mcp_profile_settled);
+        request_watch(request, &OPS, request);
     else
         respond_error(request, &err);
 }

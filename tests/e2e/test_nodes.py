@@ -216,6 +216,8 @@ def test_a_create_finds_its_profile_and_its_snapshot(a, b, nomad, sessions):
     assert [each["name"] for each in a.admin.items("/v1/profiles")] == ["crm"]
     with refused("conflict", "/nodes/b/mcp"):
         a.admin.post("/mcp?profile=crm")
+    assert b.admin.post("/mcp?profile=crm", jsonrpc="2.0", id=1, method="initialize", params={
+        "protocolVersion": "2025-06-18"})["result"]["protocolVersion"] == "2025-06-18"
     assert a.admin.delete("/v1/profiles/crm")["name"] == "crm"
     homes = nomad.paths("profiles/")
     with refused("forbidden"):
