@@ -33,11 +33,13 @@ struct png_scratch {
     uint8_t *scanlines, *deflated;
 };
 
-struct job {
-    struct banded_png *png;
+/* An update that is under way. */
+struct png_job {
+    struct png_band *bands;
     const struct picture *picture;
-    int *dirty;
-    struct png_scratch *scratch; /* for each lane */
+    struct team *team;
+    struct png_scratch scratch[PARALLEL_LANES];
+    int dirty[];
 };
 
 static int band_count(const struct banded_png *png)
@@ -163,9 +165,9 @@ static size_t scratch_deflate(struct png_scratch *scratch, size_t size)
 
 static void band_compress(void *context, int item, int lane)
 {
-    const struct job *job = context;
+    struct png_job *job = context;
     struct png_scratch *scratch = &job->scratch[lane];
-    struct png_band *band = &job->png->bands[job->dirty[item]];
+    struct png_band *band = &job->bands[job->dirty[item]];
     band->size = band_filter(job->picture, job->dirty[item], scratch->scanlines);
     band->adler = isal_adler32(1, scratch->scanlines, band->size);
     buffer_clear(&band->chunk);
@@ -180,29 +182,42 @@ static bool band_changed(const struct picture *picture, int band, uint64_t since
     return false;
 }
 
-void banded_png_update(struct banded_png *png, const struct picture *picture)
+void banded_png_start(struct banded_png *png, const struct picture *picture)
 {
+    if (png->job)
+        return;
     if (png->width != picture->width || png->height != picture->height) {
         banded_png_free(png);
         png->width = picture->width;
         png->height = picture->height;
         png->bands = xcalloc((size_t)band_count(png), sizeof(*png->bands));
     }
-    AUTO_FREE int *dirty = xcalloc((size_t)band_count(png), sizeof(*dirty));
+    /* Not zeroed, so that a lane which is not used takes no memory. */
+    struct png_job *job = png->job = xmalloc(sizeof(*job) + sizeof(int) * band_count(png));
+    job->bands = png->bands;
+    job->picture = picture;
+    size_t room = scanlines_size(picture, BAND_HEIGHT) + SLACK;
+    for (size_t lane = 0; lane < PARALLEL_LANES; lane++) {
+        job->scratch[lane].scanlines = xmalloc(room);
+        job->scratch[lane].deflated = xmalloc(room);
+    }
     int count = 0;
     for (int band = 0; band < band_count(png); band++)
         if (band_changed(picture, band, png->generation))
-            dirty[count++] = band;
-    /* Not zeroed, so that a lane which is not used takes no memory. */
-    size_t room = scanlines_size(picture, BAND_HEIGHT) + SLACK;
-    AUTO_FREE struct png_scratch *scratch = xreallocarray(NULL, PARALLEL_LANES, sizeof(*scratch));
-    AUTO_FREE uint8_t *bytes = xreallocarray(NULL, 2 * PARALLEL_LANES, room);
-    for (size_t lane = 0; lane < PARALLEL_LANES; lane++) {
-        scratch[lane].scanlines = bytes + 2 * lane * room;
-        scratch[lane].deflated = scratch[lane].scanlines + room;
-    }
-    parallel_for(count, band_compress, &(struct job){png, picture, dirty, scratch});
+            job->dirty[count++] = band;
     png->generation = picture->generation;
+    job->team = parallel_start(count, band_compress, job);
+}
+
+void banded_png_update(struct banded_png *png, const struct picture *picture)
+{
+    banded_png_start(png, picture);
+    AUTO_FREE struct png_job *job = STEAL(png->job);
+    parallel_finish(job->team);
+    for (size_t lane = 0; lane < PARALLEL_LANES; lane++) {
+        free(job->scratch[lane].scanlines);
+        free(job->scratch[lane].deflated);
+    }
 }
 
 void banded_png_write(struct banded_png *png, const struct picture *picture, struct buffer *out)

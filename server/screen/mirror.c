@@ -8,7 +8,8 @@
 
 #include <malloc.h>
 
-#define EAGER_INTERVAL_MS 16
+/* Less than a frame at 60 Hz, so that the guest has a request in hand when the next is drawn. */
+#define EAGER_INTERVAL_MS 12
 #define LAZY_INTERVAL_MS 100
 #define SYNC_TIMEOUT_MS 30000
 /* Longer than a model takes between two steps. */

@@ -24,7 +24,7 @@ struct mirror_change {
 struct mirror_listener {
     void (*on_frame)(void *owner, const struct mirror_change *change);
     void *owner;
-    /* While any listener is eager, frames come up to 60 times a second; otherwise up to 10. */
+    /* While any listener is eager, frames come up to 80 times a second; otherwise up to 10. */
     bool eager;
     TAILQ_ENTRY(mirror_listener) in_mirror;
 };

@@ -11,7 +11,7 @@
 
 /* The caller waits for the items and not for the threads: on a busy host one may not even have
  * started by the time that the rest is done. So whoever leaves last frees this. */
-struct crew {
+struct team {
     void (*work)(void *context, int item, int lane);
     void *context;
     int count;
@@ -19,51 +19,60 @@ struct crew {
     uv_sem_t all_done;
 };
 
-static void crew_leave(struct crew *crew)
+static void team_leave(struct team *team)
 {
-    if (atomic_fetch_sub(&crew->members, 1) > 1)
+    if (atomic_fetch_sub(&team->members, 1) > 1)
         return;
-    uv_sem_destroy(&crew->all_done);
-    free(crew);
+    uv_sem_destroy(&team->all_done);
+    free(team);
 }
 
-static void crew_work(struct crew *crew, int lane)
+static void team_work(struct team *team, int lane)
 {
-    for (int item; (item = atomic_fetch_add(&crew->next_item, 1)) < crew->count;) {
-        crew->work(crew->context, item, lane);
-        if (atomic_fetch_add(&crew->items_done, 1) + 1 == crew->count)
-            uv_sem_post(&crew->all_done);
+    for (int item; (item = atomic_fetch_add(&team->next_item, 1)) < team->count;) {
+        team->work(team->context, item, lane);
+        if (atomic_fetch_add(&team->items_done, 1) + 1 == team->count)
+            uv_sem_post(&team->all_done);
     }
 }
 
 static void *helper_run(void *argument)
 {
-    struct crew *crew = argument;
-    crew_work(crew, atomic_fetch_add(&crew->next_lane, 1));
-    crew_leave(crew);
+    struct team *team = argument;
+    team_work(team, atomic_fetch_add(&team->next_lane, 1));
+    team_leave(team);
     return NULL;
 }
 
-void parallel_for(int count, void (*work)(void *context, int item, int lane), void *context)
+struct team *parallel_start(int count, void (*work)(void *context, int item, int lane),
+                            void *context)
 {
-    if (count == 0)
-        return;
-    struct crew *crew = NEW(struct crew);
-    *crew = (struct crew){work, context, count, .next_lane = 1, .members = 1};
-    uv_sem_init(&crew->all_done, 0);
+    struct team *team = NEW(struct team);
+    *team = (struct team){work, context, count, .next_lane = 1, .members = 1};
+    uv_sem_init(&team->all_done, count == 0);
 
     int lanes = MIN(count / ITEMS_PER_LANE, PARALLEL_LANES);
     if (lanes > 1)
         lanes = MIN(lanes, (int)uv_available_parallelism());
     for (int lane = 1; lane < lanes; lane++) {
         pthread_t thread;
-        crew->members++;
-        if (pthread_create(&thread, NULL, helper_run, crew) == 0)
+        team->members++;
+        if (pthread_create(&thread, NULL, helper_run, team) == 0)
             pthread_detach(thread);
         else
-            crew->members--;
+            team->members--;
     }
-    crew_work(crew, 0);
-    uv_sem_wait(&crew->all_done);
-    crew_leave(crew);
+    return team;
+}
+
+void parallel_finish(struct team *team)
+{
+    team_work(team, 0);
+    uv_sem_wait(&team->all_done);
+    team_leave(team);
+}
+
+void parallel_for(int count, void (*work)(void *context, int item, int lane), void *context)
+{
+    parallel_finish(parallel_start(count, work, context));
 }

@@ -48,6 +48,11 @@ void screenshot_encoder_warm(struct screenshot_encoder *encoder)
     banded_png_update(&encoder->png, encoder->picture);
 }
 
+void screenshot_encoder_start(struct screenshot_encoder *encoder)
+{
+    banded_png_start(&encoder->png, encoder->picture);
+}
+
 /* This is libjpeg-turbo's classic interface, because LibVNCServer exports functions of its own
  * under the names of the TurboJPEG one. Only a lack of memory fails, and that ends the process. */
 static void write_jpeg(const struct picture *picture, int quality, struct buffer *out)

@@ -39,6 +39,9 @@ json_t *screenshot_options_to_json(const struct screenshot_options *options);
 bool screenshot_options_measure(const struct screenshot_options *options, int *width, int *height,
                                 struct error *err);
 
+/* True if they ask for a PNG of the screen as it is. */
+bool screenshot_options_are_plain(const struct screenshot_options *options);
+
 const char *screenshot_format_name(enum screenshot_format format); /* "png" */
 const char *screenshot_media_type(enum screenshot_format format);  /* "image/png" */
 
@@ -49,6 +52,8 @@ void screenshot_encoder_free(struct screenshot_encoder *encoder);
 DEFINE_CLEANUP(struct screenshot_encoder, screenshot_encoder_free)
 /* Does the work of a plain PNG of the picture as it is now, ahead of the call for one. */
 void screenshot_encoder_warm(struct screenshot_encoder *encoder);
+/* Sets other threads to that work. Render a plain PNG next, before the picture changes. */
+void screenshot_encoder_start(struct screenshot_encoder *encoder);
 
 /* Appends the image to `shot->bytes`, which the caller frees. `cursor` is drawn only if the options
  * ask for it, and may be NULL. */

@@ -143,3 +143,9 @@ bool screenshot_options_measure(const struct screenshot_options *options, int *w
     }
     return true;
 }
+
+bool screenshot_options_are_plain(const struct screenshot_options *options)
+{
+    return options->format == SCREENSHOT_PNG && options->region.width == 0 && !options->max_edge &&
+           !options->zoom && !options->cursor;
+}

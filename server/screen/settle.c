@@ -184,6 +184,11 @@ void settle_set_busy(struct settle *settle, bool busy)
     settle_disturb(settle);
 }
 
+int64_t settle_quiet_ms(const struct settle *settle)
+{
+    return clock_monotonic_ms() - settle->disturbed_ms;
+}
+
 uint64_t settle_mark(const struct settle *settle)
 {
     return settle->changes;

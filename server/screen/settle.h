@@ -24,6 +24,9 @@ void settle_free(struct settle *settle);
 /* Says whether a page is loading. Nothing settles meanwhile, nor until it has had time to paint. */
 void settle_set_busy(struct settle *settle, bool busy);
 
+/* The time since the last change, or since a page began or finished loading. */
+int64_t settle_quiet_ms(const struct settle *settle);
+
 /* Take a mark before the action, and wait once the guest has performed it. */
 uint64_t settle_mark(const struct settle *settle);
 /* Calls `done` later and once. Running out of time is a result, not an error; `err` is that of a

@@ -7,6 +7,8 @@
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 
+#define LULL_MS 40
+
 bool observe_check(struct worker *worker, json_t *params, struct error *err)
 {
     json_t *observe = json_object_get(params, "observe");
@@ -36,17 +38,24 @@ static json_t *describe(const struct screenshot_options *options, const struct s
                      options->cursor ? cursor_to_json(cursor) : NULL);
 }
 
-/* The recorder's thread encodes the frame while this one makes the image. */
+/* The replay's frame and the image are made side by side. The frame is one long piece of work and
+ * a plain PNG many short ones, so this thread takes the frame and then helps with what is left. */
 static bool take_screenshot(struct call *call, const struct screenshot_options *options,
                             struct screenshot *shot, struct error *err)
 {
     struct worker *worker = call->worker;
     const struct cursor *cursor = mirror_cursor(worker->mirror);
-    events_frame_start(worker->events);
+    bool recorded = true;
+    if (screenshot_options_are_plain(options)) {
+        screenshot_encoder_start(worker->encoder);
+        recorded = events_frame(worker->events, err);
+    } else {
+        events_frame_start(worker->events);
+    }
     bool rendered = screenshot_render(worker->encoder, options, cursor, shot, err);
     json_auto_t *data =
         rendered && !control_private(worker->control) ? describe(options, shot, cursor) : NULL;
-    return events_frame(worker->events, err) && rendered &&
+    return recorded && events_frame(worker->events, err) && rendered &&
            (!data || events_record(worker->events, "screenshot", call->actor, STEAL(data), err));
 }
 
@@ -97,8 +106,22 @@ static void on_settled(void *owner, const struct settle_result *settled, const s
     call_finish(call, STEAL(call->result));
 }
 
+/* A screen that has been still for a while is likely the one to be shown. */
+static void on_lull(struct call *call)
+{
+    int64_t left_ms = LULL_MS - settle_quiet_ms(call->worker->settle);
+    if (left_ms <= 0)
+        screenshot_encoder_warm(call->worker->encoder);
+    call_set_timer(call, left_ms > 0 ? (uint64_t)left_ms : LULL_MS, on_lull);
+}
+
 void observe_after(struct call *call)
 {
+    struct screenshot_options options;
+    struct error err;
+    if (screenshot_options_parse(&options, json_object_get(call->params, "observe"), &err) &&
+        screenshot_options_are_plain(&options))
+        call_set_timer(call, LULL_MS, on_lull);
     call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
                                LIMIT_SETTLE_MS, on_settled, call);
 }

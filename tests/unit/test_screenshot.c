@@ -82,6 +82,11 @@ static void kept_bands_give_the_pictures_pixels(void **state)
             screen.pixels[i] = (uint32_t)random_next(&seed) & 0xffff07ff;
         if (round % 10 == 5)
             picture_touch(&screen, (struct rect){0, 0, screen.width, screen.height});
+        /* The work may have been done, or begun, ahead of the call. */
+        if (round % 3 == 1)
+            screenshot_encoder_warm(encoder);
+        if (round % 4 == 1)
+            screenshot_encoder_start(encoder);
         AUTO_PICTURE struct picture decoded = shoot(encoder, "{}", NULL);
         assert_true(same_pixels(&decoded, &screen));
     }
