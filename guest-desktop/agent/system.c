@@ -130,15 +130,21 @@ static bool grow_disk(struct error *err)
            error_errno(err, "cannot grow the disk");
 }
 
-static bool write_text(const char *path, const char *text, struct error *err)
+/* Chromium watches /etc, and a change there costs an emulated clone a sixth of its first second. So
+ * a VM's file is written beneath the overlay, where no watch sees it, if it is there already. */
+static bool write_text(const char *path, const char *text, bool in_vm, struct error *err)
 {
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    AUTO_FREE char *beneath = xasprintf("upper%s", path);
+    AUTO_CLOSE int fd =
+        in_vm ? openat(DISK_FD, beneath, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (fd < 0)
+        fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     return (fd >= 0 && file_write_all(fd, text, strlen(text))) ||
            error_errno(err, "cannot write %s", path);
 }
 
 /* The guest's root may have added lines, which a snapshot's children and a resumed guest keep. */
-static bool name_in_hosts(const char *name, struct error *err)
+static bool name_in_hosts(const char *name, bool in_vm, struct error *err)
 {
     struct error ignored;
     AUTO_BUFFER struct buffer old = {0}, hosts = {0};
@@ -151,10 +157,10 @@ static bool name_in_hosts(const char *name, struct error *err)
             buffer_printf(&hosts, "%.*s\n", (int)(end - line), line);
     }
     buffer_printf(&hosts, OWN_ADDRESS "%s\n", name);
-    return write_text(HOSTS, buffer_text(&hosts), err);
+    return write_text(HOSTS, buffer_text(&hosts), in_vm, err);
 }
 
-static bool set_hostname(const char *name, struct error *err)
+static bool set_hostname(const char *name, bool in_vm, struct error *err)
 {
     size_t length = strlen(name);
     if (length == 0 || length > HOST_NAME_MAX ||
@@ -168,7 +174,7 @@ static bool set_hostname(const char *name, struct error *err)
         return error_errno(err, "cannot set the host name");
 
     AUTO_FREE char *line = xasprintf("%s\n", name);
-    return write_text("/etc/hostname", line, err) && name_in_hosts(name, err);
+    return write_text("/etc/hostname", line, in_vm, err) && name_in_hosts(name, in_vm, err);
 }
 
 bool system_identify(const json_t *hello, bool own_kernel, struct error *err)
@@ -181,5 +187,5 @@ bool system_identify(const json_t *hello, bool own_kernel, struct error *err)
         return false;
     if (own_kernel && !grow_disk(err))
         return false;
-    return set_hostname(json_get_string(hello, "hostname", "deskbox"), err);
+    return set_hostname(json_get_string(hello, "hostname", "deskbox"), own_kernel, err);
 }
