@@ -53,7 +53,7 @@ def measure(rig: Rig) -> Report:
             return Sample(page("held") / 1000 - start, cpu)
 
         with box.page() as page:
-            for step in range(rig.steps(6)):
+            for step in range(rig.steps(10)):
                 for samples, take in [(ours, time_ours), (raw, time_raw)][::-1 if step % 2 else 1]:
                     page(f"expect({json.dumps(text)})")
                     box.session.call("wait", until="settled")
