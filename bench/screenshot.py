@@ -21,7 +21,7 @@ WINDOW = "xdotool search --name Benchmark"
 # Time for the call that orders a change to return, and for the capture to be stopped.
 LEAD_S = 0.03
 # Processes are at rest once they use less than this share of a core, for more than a frame.
-REST_SHARE, REST_S, REST_LOOKS_MAX = 0.05, 0.025, 400
+REST_SHARE, REST_S, REST_LOOKS_MAX = 0.05, 0.025, 60
 
 Samples = dict[str, list[Sample]]
 

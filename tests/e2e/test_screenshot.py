@@ -1,9 +1,11 @@
 """Screenshots, checked against scrot in the guest and against Pillow."""
 
 import hashlib
+import re
 
 import PIL.Image
 import pytest
+from harness import processes
 from harness.server import decode, refused, wait_until
 from PIL import ImageChops, ImageStat
 
@@ -35,6 +37,13 @@ def screen(session, sites):
         picture = session.screenshot()
         return not changed and picture
     return wait_until(still)
+
+
+def test_a_containers_pixels_come_through_shared_memory(server, session, screen):
+    """They would come over the link instead, only slower, if the worker could not make its file."""
+    maps = processes.read(processes.named(server, session, "deskbox-worker"), "smaps")
+    read_kib = re.search(r"memfd:screen.*?^Rss: +(\d+)", maps, re.DOTALL | re.MULTILINE)[1]
+    assert int(read_kib) * 1024 >= 4 * screen.width * screen.height
 
 
 def test_it_has_the_x_servers_pixels_after_each_scroll(session, screen):
