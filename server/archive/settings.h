@@ -9,7 +9,7 @@
     {"archive_endpoint", FIELD_TEXT, "the URL of an S3-compatible store for ended replays"},      \
     {"archive_bucket", FIELD_TEXT, "its bucket, which must exist"},                               \
     {"archive_prefix", FIELD_TEXT, "a folder within the bucket"},                                 \
-    {"archive_region", FIELD_TEXT, "us-east-1 by default"},                                       \
+    {"archive_region", FIELD_TEXT, "its region; us-east-1 by default"},                           \
     {"archive_credentials", FIELD_TEXT, "a file with aws_access_key_id and aws_secret_access_key"}, \
     {"archive_ca", FIELD_TEXT, "a PEM file to trust for the store, instead of the system's"}
 /* clang-format on */
