@@ -5,26 +5,17 @@
 #include "common/log.h"
 #include "common/timer.h"
 #include "server/screen/frame.h"
+#include "server/screen/sync_queue.h"
 
 #include <malloc.h>
 
 /* Less than a frame at 60 Hz, so that the guest has a request in hand when the next is drawn. */
 #define EAGER_INTERVAL_MS 12
 #define LAZY_INTERVAL_MS 100
-#define SYNC_TIMEOUT_MS 30000
 /* Longer than a model takes between two steps. */
 #define IDLE_MS 30000
 /* Enough credit that a frame of the usual size never stops to wait for more. */
 #define EXTRA_WINDOW (4 * MIB)
-
-struct mirror_sync {
-    struct mirror *mirror;
-    uint64_t request; /* done by a frame that answers this one or a later one */
-    int64_t deadline_ms;
-    void (*done)(void *owner, const struct error *err);
-    void *owner;
-    TAILQ_ENTRY(mirror_sync) in_mirror;
-};
 
 struct mirror {
     struct stream *stream;
@@ -42,11 +33,9 @@ struct mirror {
     uint64_t requested, answered;
     int64_t changed_ms;
     bool frozen;
-    struct timer pace, deadline, idle;
+    struct timer pace, idle;
     TAILQ_HEAD(, mirror_listener) listeners;
-    TAILQ_HEAD(, mirror_sync) syncs;
-
-    bool *freed; /* tells a loop over callbacks that one of them freed the mirror */
+    struct sync_queue syncs;
 };
 
 static void mirror_send(struct mirror *mirror, enum screen_request type, uint64_t request)
@@ -89,46 +78,6 @@ static void mirror_pace(struct mirror *mirror)
             interval = EAGER_INTERVAL_MS;
     int64_t left = mirror->changed_ms + interval - clock_monotonic_ms();
     timer_start(&mirror->pace, (uint64_t)MAX(left, 1));
-}
-
-static void mirror_watch_deadline(struct mirror *mirror)
-{
-    const struct mirror_sync *first = TAILQ_FIRST(&mirror->syncs);
-    if (first)
-        timer_start(&mirror->deadline, (uint64_t)MAX(first->deadline_ms - clock_monotonic_ms(), 0));
-    else
-        timer_stop(&mirror->deadline);
-}
-
-/* Calls back the syncs that are answered or overdue. The mirror may be gone afterwards. */
-static void mirror_finish_syncs(struct mirror *mirror)
-{
-    bool freed = false;
-    mirror->freed = &freed;
-    int64_t now = clock_monotonic_ms();
-    for (struct mirror_sync *first; (first = TAILQ_FIRST(&mirror->syncs));) {
-        struct mirror_sync sync = *first;
-        if (sync.request > mirror->answered && sync.deadline_ms > now)
-            break;
-        TAILQ_REMOVE(&mirror->syncs, first, in_mirror);
-        free(first);
-        if (sync.request <= mirror->answered)
-            sync.done(sync.owner, NULL);
-        else if (sync.deadline_ms == 0)
-            sync.done(sync.owner, ERROR(ERROR_GUEST_FAILED, "the guest's screen is disconnected"));
-        else
-            sync.done(sync.owner, ERROR(ERROR_TIMEOUT, "the guest did not send its screen in %d s",
-                                        SYNC_TIMEOUT_MS / 1000));
-        if (freed)
-            return;
-    }
-    mirror->freed = NULL;
-    mirror_watch_deadline(mirror);
-}
-
-static void on_deadline(void *owner)
-{
-    mirror_finish_syncs(owner);
 }
 
 /* Frames leave megabytes of spare heap behind them, here and in whatever encodes them. */
@@ -190,7 +139,7 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
     if (mirror->answered != mirror->requested)
         mirror_return_hatch(mirror);
     mirror_pace(mirror);
-    mirror_finish_syncs(mirror);
+    sync_queue_answer(&mirror->syncs, mirror->answered);
 }
 
 static void on_close(void *owner, json_t *result, const struct error *err)
@@ -209,10 +158,9 @@ struct mirror *mirror_new(uv_loop_t *loop, int width, int height,
     mirror->owner = owner;
     picture_resize(&mirror->picture, width, height);
     timer_init(&mirror->pace, loop, on_pace, mirror);
-    timer_init(&mirror->deadline, loop, on_deadline, mirror);
     timer_init(&mirror->idle, loop, on_idle, mirror);
     TAILQ_INIT(&mirror->listeners);
-    TAILQ_INIT(&mirror->syncs);
+    sync_queue_init(&mirror->syncs, loop);
     return mirror;
 }
 
@@ -220,14 +168,9 @@ void mirror_free(struct mirror *mirror)
 {
     if (!mirror)
         return;
-    if (mirror->freed)
-        *mirror->freed = true;
     mirror_detach(mirror);
-    struct mirror_sync *sync;
-    TAILQ_FOREACH_SAFE(sync, &mirror->syncs, in_mirror)
-        free(sync);
+    sync_queue_free(&mirror->syncs);
     timer_free(&mirror->pace);
-    timer_free(&mirror->deadline);
     timer_free(&mirror->idle);
     picture_free(&mirror->picture);
     free(mirror);
@@ -265,21 +208,11 @@ void mirror_attach(struct mirror *mirror, struct link *link)
     mirror_request(mirror, SCREEN_WATCH);
 }
 
-/* With no guest to ask, a sync is due at once. It fails unless the screen is known not to change.
- */
-static void sync_cut_short(struct mirror_sync *sync)
-{
-    sync->request = sync->mirror->frozen ? 0 : UINT64_MAX;
-    sync->deadline_ms = 0;
-}
-
+/* With no guest to ask, syncs fail, unless the screen is known not to change. */
 static void mirror_stop_asking(struct mirror *mirror)
 {
     timer_stop(&mirror->pace);
-    struct mirror_sync *sync;
-    TAILQ_FOREACH(sync, &mirror->syncs, in_mirror)
-        sync_cut_short(sync);
-    mirror_watch_deadline(mirror);
+    sync_queue_cut_short(&mirror->syncs, mirror->frozen);
 }
 
 void mirror_detach(struct mirror *mirror)
@@ -336,17 +269,12 @@ void mirror_set_eager(struct mirror *mirror, struct mirror_listener *listener, b
 static struct mirror_sync *sync_new(struct mirror *mirror, enum screen_request type,
                                     void (*done)(void *owner, const struct error *err), void *owner)
 {
-    struct mirror_sync *sync = NEW(struct mirror_sync);
-    *sync = (struct mirror_sync){.mirror = mirror, .done = done, .owner = owner};
-    if (mirror->stream && !mirror->frozen) {
+    bool can_ask = mirror->stream && !mirror->frozen;
+    if (can_ask)
         mirror_request(mirror, type);
-        sync->request = mirror->requested;
-        sync->deadline_ms = clock_monotonic_ms() + SYNC_TIMEOUT_MS;
-    } else {
-        sync_cut_short(sync);
-    }
-    TAILQ_INSERT_TAIL(&mirror->syncs, sync, in_mirror);
-    mirror_watch_deadline(mirror);
+    struct mirror_sync *sync = sync_queue_add(&mirror->syncs, mirror->requested, done, owner);
+    if (!can_ask)
+        mirror_stop_asking(mirror);
     return sync;
 }
 
@@ -360,13 +288,4 @@ struct mirror_sync *mirror_probe(struct mirror *mirror,
                                  void (*done)(void *owner, const struct error *err), void *owner)
 {
     return sync_new(mirror, SCREEN_PROBE, done, owner);
-}
-
-void mirror_sync_cancel(struct mirror_sync *sync)
-{
-    if (!sync)
-        return;
-    TAILQ_REMOVE(&sync->mirror->syncs, sync, in_mirror);
-    mirror_watch_deadline(sync->mirror);
-    free(sync);
 }
