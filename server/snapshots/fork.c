@@ -63,12 +63,20 @@ static void fork_fail(struct fork *fork, const struct error *err)
     end_children(fork, "another child of its fork did not start");
 }
 
+static void let_go_ahead(struct session *child)
+{
+    static const struct stream_ops UNHEARD = {0};
+    if (child && child->link)
+        stream_open(child->link, json_pack("{ss}", "op", "go_ahead"), &UNHEARD, NULL);
+}
+
 static void fork_advance(struct fork *fork)
 {
     if (--fork->pending > 0)
         return;
     json_t *items = json_array();
     for (size_t i = 0; i < fork->count; i++) {
+        let_go_ahead(sessions_find(fork->server->sessions, fork->children[i].id));
         json_array_append_new(items, fork->children[i].answer);
         free(fork->children[i].id);
     }
@@ -123,6 +131,7 @@ bool fork_start(const struct petition *petition, struct error *err)
     if (!folder)
         return false;
     json_object_set(order, "name", json_object_get(petition->policy, "name"));
+    json_object_set_new(order, "stand_by", json_boolean(children_wanted(petition) > 1));
 
     struct fork *fork = NEW(struct fork);
     *fork = (struct fork){server, petition->stream, folder, .pending = 1};

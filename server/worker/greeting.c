@@ -169,3 +169,9 @@ void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *wor
     timer_start(&greeting->deadline, GREETING_TIMEOUT_MS);
     say_hello(greeting, &OPS);
 }
+
+void greeting_tell_time(struct greeting *greeting)
+{
+    static const struct stream_ops UNHEARD = {0};
+    say_hello(greeting, &UNHEARD);
+}

@@ -22,6 +22,7 @@ struct lifecycle {
     bool paused, on_disk; /* as the API shows it */
     bool held, stopped;   /* the link and the machine, which a snapshot stops too */
     bool resetting, guest_leaving;
+    bool siblings_pending, awaiting_siblings;
 
     step *const *next; /* NULL when no list runs */
     struct call *call; /* until it ends, or is left to the server */
@@ -257,6 +258,21 @@ static void note_reset(struct lifecycle *lifecycle)
     step_done(lifecycle, NULL);
 }
 
+/* Nothing waits for this: all the siblings do it at once. */
+static void catch_up(struct lifecycle *lifecycle)
+{
+    greeting_tell_time(lifecycle->worker->greeting);
+    step_done(lifecycle, NULL);
+}
+
+static void await_siblings(struct lifecycle *lifecycle)
+{
+    lifecycle->awaiting_siblings = lifecycle->siblings_pending;
+    if (!lifecycle->awaiting_siblings)
+        step_done(lifecycle, NULL);
+}
+
+static step *const STAND_BY[] = {stop, await_siblings, go_on, catch_up, finish};
 static step *const PAUSE[] = {hold, stop, note_paused, finish};
 static step *const UNLOAD[] = {hold, stop, unload, note_unloaded, finish};
 static step *const RESUME[] = {note_resumed, go_on, set_clock, finish};
@@ -307,6 +323,19 @@ void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor, void (*then)(str
     lifecycle->then = then;
     if (!lifecycle->next)
         lifecycle_take_up_waking(lifecycle);
+}
+
+void lifecycle_stand_by(struct lifecycle *lifecycle)
+{
+    lifecycle->siblings_pending = true;
+    lifecycle_begin(lifecycle, STAND_BY, NULL);
+}
+
+void lifecycle_go_ahead(struct lifecycle *lifecycle)
+{
+    lifecycle->siblings_pending = false;
+    if (lifecycle->awaiting_siblings)
+        await_siblings(lifecycle);
 }
 
 static void on_call_over(void *state)

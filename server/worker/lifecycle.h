@@ -20,3 +20,9 @@ bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *er
  * the guest runs, or has failed to. */
 void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor,
                     void (*then)(struct worker *worker));
+
+/* A fork's child that has painted stands still until its siblings have. Children that ran on would
+ * take the processors from those that are still starting, and many times slow the whole fork. */
+void lifecycle_stand_by(struct lifecycle *lifecycle);
+/* Harmless for any other session. */
+void lifecycle_go_ahead(struct lifecycle *lifecycle);

@@ -42,6 +42,12 @@ static void accept_end(struct worker *worker, struct stream *stream, json_t *hea
     worker_end(worker, json_get_string(head, "reason", ""), json_object_get(head, "actor"));
 }
 
+static void accept_go_ahead(struct worker *worker, struct stream *stream, json_t *head)
+{
+    stream_close(stream, NULL);
+    lifecycle_go_ahead(worker->lifecycle);
+}
+
 static void accept_cdp(struct worker *worker, struct stream *stream, json_t *head)
 {
     struct error err;
@@ -56,6 +62,7 @@ static const struct op SERVER_OPS[] = {
     {"start", start_accept, WORKER_STARTING},
     {"news", accept_news, WORKER_RUNNING},
     {"end", accept_end, WORKER_RUNNING},
+    {"go_ahead", accept_go_ahead, WORKER_RUNNING},
     {"call", requests_accept_call, WORKER_RUNNING, WORKER_RUNNING},
     {"ask", requests_accept_ask, WORKER_RUNNING, WORKER_RUNNING},
     {"control", clients_accept, WORKER_RUNNING, WORKER_RUNNING},
@@ -94,6 +101,7 @@ static void on_server_down(void *owner, const struct error *err)
     struct worker *worker = owner;
     link_free(STEAL(worker->server));
     approvals_cancel_all(worker->approvals, "the server stopped");
+    lifecycle_go_ahead(worker->lifecycle);
     if (worker->phase == WORKER_STARTING)
         worker_end(worker, "the server stopped while it was starting", NULL);
 }

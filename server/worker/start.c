@@ -9,6 +9,7 @@
 #include "server/worker/egress.h"
 #include "server/worker/events.h"
 #include "server/worker/greeting.h"
+#include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/viewers.h"
 
@@ -105,6 +106,8 @@ static void on_painted(struct worker *worker)
                       json_get_integer(worker->session, "idle_timeout_s", 0) * 1000);
     worker_watch_guest(worker, true);
     stream_close(STEAL(worker->starting), worker_status(worker));
+    if (json_get_boolean(worker->order, "stand_by", false))
+        lifecycle_stand_by(worker->lifecycle);
 }
 
 static void on_replay_file(void *owner, int fd, const struct error *why)
