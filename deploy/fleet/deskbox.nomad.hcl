@@ -112,6 +112,8 @@ job "deskbox" {
         [
           "deskbox",
           "traefik.enable=true",
+          "traefik.http.services.deskbox-any.loadbalancer.serverstransport=fresh@file",
+          "traefik.http.services.deskbox-room.loadbalancer.serverstransport=fresh@file",
 
           # /nodes/NAME/ANYTHING
           "${local.router}-prefix.rule=PathPrefix(`/nodes/${local.node}/`)",

@@ -69,6 +69,10 @@ locals {
           }
         }
       }
+      # A request on a kept connection to a dead host would hang. A new one fails, and is retried.
+      serversTransports = {
+        fresh = { maxIdleConnsPerHost = -1, forwardingTimeouts = { dialTimeout = "3s" } }
+      }
       # Only a request that no node has received is tried again.
       middlewares = { retry = { retry = { attempts = 3 } } }
     }

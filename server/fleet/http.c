@@ -6,8 +6,11 @@
 #include "server/fleet/bounds.h"
 
 #include <curl/curl.h>
+#include <netinet/tcp.h>
 
 #define IDLE_CONNECTION_S 30L /* less than a server keeps one */
+#define PROBE_S 5L
+#define SILENCE_MS 15000
 
 struct http_call {
     struct http *http;
@@ -189,6 +192,13 @@ static size_t on_received(char *data, size_t size, size_t count, void *owner)
     return buffer_append_within(&call->received, data, count, FLEET_ANSWER_BYTES) ? count : 0;
 }
 
+/* A call may rightly wait for minutes, but not on a host that has died without a word. */
+static int on_new_socket(void *owner, curl_socket_t socket, curlsocktype purpose)
+{
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){SILENCE_MS}, sizeof(int));
+    return CURL_SOCKOPT_OK;
+}
+
 static void call_prepare(struct http_call *call, const struct http_question *question)
 {
     CURL *curl = call->curl = curl_easy_init();
@@ -208,6 +218,10 @@ static void call_prepare(struct http_call *call, const struct http_question *que
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, question->timeout_ms);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)FLEET_CALL_MS);
     curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, IDLE_CONNECTION_S);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, (long)!question->socket);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, PROBE_S);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, PROBE_S);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_new_socket);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* never wait for a stuck name lookup */
     if (call->http->ca_pem)

@@ -253,6 +253,8 @@ def test_the_fleet_carries_on_without_a_node(fleet, sessions, store, tmp_path):
 
     with sessions["a"].control() as control:
         fleet.hosts["b"].kill()
+        for _ in NODES * 2:  # before the front door can know
+            assert fleet.admin.request("GET", "/v1/whoami", timeout=60).ok
         assert control.call("exec", command="cat node")["stdout"] == "a\n"
         fresh = fleet.admin.create()
         assert node_of(fresh) == "a"

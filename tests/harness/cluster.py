@@ -142,8 +142,8 @@ class Cluster(contextlib.ExitStack):
         self.wait_for("a", "b")
 
     def answers(self, route):
-        with contextlib.suppress(requests.ConnectionError):
-            return self.admin.request("GET", route, timeout=30).ok
+        with contextlib.suppress(requests.RequestException):
+            return self.admin.request("GET", route, timeout=10).ok
 
     def wait_for(self, *nodes):
         """Until the front door reaches them, and they each other."""
