@@ -145,9 +145,11 @@ class Rig(contextlib.ExitStack):
         # A run with less effort keeps to the first.
         self.screens = [(1280, 800), (1920, 1080)][:1 if self.effort < 1 else None]
         self.programs: dict[str, bytes] = {}
-        self.site = Site(Authority(folder), "bench.test")
+        authority = Authority(folder)
+        self.flags = ["--isolation", isolation, "--upstream-ca", authority.file]
+        self.site = Site(authority, "bench.test")
         self.callback(self.site.close)
-        self.server = Server(folder, "--isolation", isolation)
+        self.server = Server(folder, *self.flags)
         self.callback(self.server.stop)
 
     def steps(self, usual: int) -> int:

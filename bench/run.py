@@ -33,8 +33,16 @@ def prepare(isolation: str) -> None:
         os.environ["DESKBOX_BUILD"] = str(ROOT if in_place else ROOT / "build" / "release")
         run(ROOT / "scripts" / "setup", "--tests")
         run(ROOT / "scripts" / "build", os.environ["DESKBOX_BUILD"], "CFLAGS=-O2 -g")
-    run(f"{os.environ['DESKBOX_BUILD']}/deskbox", "image", "build", "--name", "bench",
-        "--recipe", ROOT / "bench" / "image", "--isolation", isolation)
+    import rig  # which needs what was just installed
+
+    # A server starts only with its default image. With the tests' CA, that needs no VM template
+    # but theirs.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        build = [f"{os.environ['DESKBOX_BUILD']}/deskbox", "image", "build", "--isolation",
+                 isolation, "--upstream-ca", rig.Authority(pathlib.Path(folder)).file]
+        run(*build)
+        run(*build, "--name", rig.IMAGE, "--recipe", rig.BENCH / "image")
 
 
 def hardware() -> str:
@@ -50,7 +58,7 @@ def sanitized() -> bool:
 
 def measure(options: argparse.Namespace, folder: pathlib.Path) -> tuple[str, list[str]]:
     """The Markdown, and the parts that failed. One part's failure loses no other's figures."""
-    import rig  # which needs what prepare() installs
+    import rig
 
     reports, failed = [], []
     load, start = os.getloadavg()[0], time.monotonic()
