@@ -38,7 +38,7 @@ def unrecorded(rig: Rig) -> Iterator[Rig]:
     other, folder = copy.copy(rig), rig.folder / "unrecorded"
     folder.mkdir(mode=0o755)
     with unittest.mock.patch.object(server, "DESKBOX", server.BUILD / UNRECORDED):
-        other.server = server.Server(folder, "--isolation", rig.isolation)
+        other.server = server.Server(folder, *rig.flags)
     try:
         yield other
     finally:
