@@ -29,7 +29,9 @@ from harness.sites import Authority, Response, Site  # noqa: E402, F401
 IMAGE = "bench"
 GUEST_FOLDER = "/tmp/bench"
 GUEST_TIMEOUT_MS = 280_000
+PAGE_TIMEOUT_MS = 120_000
 EMULATED_SHARE = 0.2
+CLOCK_CHECK_S = 10
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
@@ -73,6 +75,20 @@ class Box:
     def post(self, method: str, /, **params: object) -> bytes:
         return self.request("POST", method, json.dumps(params).encode())
 
+    def check_clock(self) -> None:
+        """Baselines are timed in the guest, and a VM that was booted on a busy host may have
+        misjudged its processor's rate."""
+        def look() -> tuple[float, float, float]:
+            return time.monotonic(), float(self.run("cut -d' ' -f1 /proc/uptime")), time.monotonic()
+
+        first = look()
+        time.sleep(CLOCK_CHECK_S)
+        second = look()
+        passed, least, most = second[1] - first[1], second[0] - first[2], second[2] - first[0]
+        if not 0.98 * least <= passed <= 1.02 * most:
+            raise SystemExit(f"bench: the guest counted {passed:.1f} s in {least:.1f} to "
+                             f"{most:.1f} s; run \"deskbox image clean\", and try on an idle host")
+
     def lean_client(self) -> Client:
         return Client(self.http.host, self.http.port,
                       f"Authorization: {self.headers['Authorization']}\r\n")
@@ -91,7 +107,7 @@ class Box:
 
     def open(self, html: str) -> None:
         """Shows a page, and returns once it is painted."""
-        self.session.call("navigate", url=self.rig.publish(html))
+        self.session.call("navigate", url=self.rig.publish(html), timeout_ms=PAGE_TIMEOUT_MS)
 
     @contextlib.contextmanager
     def page(self) -> Iterator[Callable[[str], Any]]:

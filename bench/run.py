@@ -63,6 +63,9 @@ def measure(options: argparse.Namespace, folder: pathlib.Path) -> tuple[str, lis
     reports, failed = [], []
     load, start = os.getloadavg()[0], time.monotonic()
     with rig.Rig(folder, options.isolation, options.effort) as shared:
+        if options.isolation != "container":
+            with shared.box() as box:
+                box.check_clock()
         for part in options.parts or PARTS:
             rig.progress(f"{part}, at {time.monotonic() - start:.0f} s")
             try:
