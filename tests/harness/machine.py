@@ -81,11 +81,13 @@ class Machine(Tool):
 
 
 class Workshop(contextlib.ExitStack):
-    """`folder` must be empty. Whatever is started here ends with it."""
+    """`folder` must be empty, or another workshop's. Whatever is started here ends with it."""
 
-    def __init__(self, folder):
+    _numbers = itertools.count(1)
+
+    def __init__(self, folder, ca_pem=None):
         super().__init__()
-        self.folder, self.ca_pem, self._numbers = folder, None, itertools.count(1)
+        self.folder, self.ca_pem = folder, ca_pem
 
     def new_name(self, kind):
         return f"{kind}-{next(self._numbers)}"
