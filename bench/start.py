@@ -21,7 +21,8 @@ from collections.abc import Iterator
 from report import Report, Sample, Table, Target, markdown, median, number, times
 
 sys.path.append(str(pathlib.Path(__file__).resolve().parents[1] / "tests"))
-from harness.server import BUILD, Server, decode, wait_until  # noqa: E402
+from harness.machine import Workshop  # noqa: E402
+from harness.server import Server, decode, wait_until  # noqa: E402
 from harness.sites import Authority, Site  # noqa: E402
 
 # A screen with a browser on it has far more colours than a blank one.
@@ -95,9 +96,10 @@ def time_copies(server: Server, rounds: int) -> dict[str, list[Sample]]:
 
 
 def time_boot(level: str) -> Sample:
-    done = subprocess.run([BUILD / "tests/tools/run_machine", "boot", level], check=True,
-                          stdout=subprocess.PIPE, timeout=1800)
-    return Sample(float(done.stdout))
+    with tempfile.TemporaryDirectory() as name, tempfile.TemporaryDirectory() as elsewhere:
+        with Workshop(pathlib.Path(name)) as workshop:
+            image = workshop.prepare(level, Authority(pathlib.Path(elsewhere)))
+            return Sample(image.call("time_boot") / 1000)
 
 
 def time_chromium() -> Sample:

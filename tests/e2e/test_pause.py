@@ -93,8 +93,8 @@ def test_a_reset_gives_a_new_machine_under_the_same_session(server, new_session,
     session.call("reset")
     assert session.call("navigate", url=site.url("/next"))["title"] == "Next"
     assert len(server.events(session, "session.reset")) == 2
-    with refused("bad_request", "inside a batch"):
-        session.call("batch", calls=[{"method": "reset"}])
+    batch = session.call("batch", calls=[{"method": "reset"}])
+    assert "inside a batch" in batch["error"]["message"]
 
 
 def test_extending(server, new_session):

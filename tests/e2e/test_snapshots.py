@@ -122,7 +122,8 @@ def test_a_snapshot_outlives_its_session_and_its_server(start_server, sites):
     owner.delete(grandchild.path)
 
     server.stop()
-    spoil(server.data / "snapshots" / second["id"])
+    manifest = server.data / "snapshots" / second["id"] / "manifest.json"
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "machine_type": "pc-0.1"}))
     server.start()
     path = f"/v1/snapshots/{second['id']}"
     assert not owner.get(path)["resumable"]
