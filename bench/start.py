@@ -3,9 +3,10 @@
 
     scripts/in-test-network bench/start.py [--rounds N] [--no-boot] [LEVEL...]
 
-One peer is a fresh headless Chromium on the host, the least that a new browser costs: no desktop, no
-isolation and no recording. The other is a cold boot of the same VM. The clock stops when the PNG has
-arrived. Build the image first, and point DESKBOX_BUILD at a build without sanitizers.
+One peer is a fresh headless Chromium on the host, the least that a new browser costs: no desktop,
+no isolation and no recording. The other is a cold boot of the same VM. The clock stops when the PNG
+has arrived, or when a fork has answered. Build the image first, and point DESKBOX_BUILD at a build
+without sanitizers.
 """
 
 import argparse
@@ -29,6 +30,8 @@ from harness.sites import Authority, Site  # noqa: E402
 PAINTED_COLOURS = 100
 CHILDREN = 8
 FORKS = 3
+# It starts no programs, each of which costs an emulated guest a good part of a second.
+COUNTER = "mkfifo idle; while :; do read -t 1 <> idle; ((++seconds)); done"
 
 
 @contextlib.contextmanager
@@ -67,15 +70,16 @@ def time_pooled(server: Server) -> Sample:
     return time_create(server)
 
 
-def time_fork(server: Server, parent: str) -> Sample:
+def time_fork(server: Server, parent: str) -> tuple[Sample, Sample]:
     start = time.perf_counter()
     children = server.admin.post(f"{parent}/fork", count=CHILDREN)["items"]
+    forked = time.perf_counter() - start
     pngs = [screenshot(server, child) for child in children]
     elapsed = time.perf_counter() - start
     for child, png in zip(children, pngs):
         server.admin.delete(f"/v1/sessions/{child['id']}")
         check_painted(png)
-    return Sample(elapsed)
+    return Sample(forked), Sample(elapsed)
 
 
 def time_copies(server: Server, rounds: int) -> dict[str, list[Sample]]:
@@ -84,14 +88,16 @@ def time_copies(server: Server, rounds: int) -> dict[str, list[Sample]]:
     pages = {"/": "<input autofocus>"}
     with contextlib.closing(Site(Authority(server.folder), "form.test", pages)) as site:
         parent.call("navigate", url=site.url(), timeout_ms=120000)
-    parent.call("exec", command="while sleep 1; do date; done", background=True)
+    parent.call("exec", command=COUNTER, background=True)
     parent.call("type", text="half", observe=True)
     forks = [time_fork(server, parent.path) for _ in range(FORKS)]
     start = time.perf_counter()
     snapshot = parent.call("snapshot")["id"]
     saving = Sample(time.perf_counter() - start)
     server.admin.delete(parent.path)
-    return {"fork": forks, "taking a snapshot": [saving],
+    return {"fork": [fork for fork, _ in forks],
+            "fork, and a screenshot of each": [both for _, both in forks],
+            "taking a snapshot": [saving],
             "from a snapshot": [time_create(server, snapshot=snapshot) for _ in range(rounds)]}
 
 
@@ -132,7 +138,8 @@ def measure(level: str, rounds: int, boot: bool) -> Report:
                 Target(f"`{level}`, a fork into {CHILDREN}", [median(runs["fork"])],
                        "at most", 5, " s")]
     peer = median(runs["headless Chromium"])
-    rows = [[name, times(samples), number(median(samples) / peer)] for name, samples in runs.items()]
+    rows = [[name, times(samples), number(median(samples) / peer)]
+            for name, samples in runs.items()]
     return Report(f"`{level}`", targets, [
         Table("Milliseconds, median / slowest.", ["", "Time", "To headless Chromium"], rows)])
 

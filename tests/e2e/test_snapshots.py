@@ -5,7 +5,6 @@ import json
 import signal
 import tarfile
 
-import pytest
 from harness.cdp import showing
 from harness.server import Client, Session, refused, wait_until
 
