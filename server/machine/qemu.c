@@ -7,6 +7,7 @@
 #include "server/machine/disk.h"
 #include "server/machine/origin.h"
 #include "server/machine/sandbox.h"
+#include "server/machine/tsc.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -120,7 +121,13 @@ bool qemu_boot(struct qemu *qemu, const struct qemu_order *order, const char *ke
     sandbox_show(&sandbox, folder, "vmlinuz", false);
     sandbox_show(&sandbox, folder, "initramfs.cpio", false);
     sandbox_add(sandbox.command, "-kernel /vm/vmlinuz -initrd /vm/initramfs.cpio -append");
-    sandbox_add_verbatim(sandbox.command, KERNEL_ARGUMENTS);
+    /* The kernel's own measurement goes wrong on a busy host, and every clone's clock with it.
+     * Under KVM it is told the rate. */
+    AUTO_FREE char *arguments =
+        order->level == ISOLATION_KVM
+            ? xstrdup(KERNEL_ARGUMENTS)
+            : xasprintf(KERNEL_ARGUMENTS " tsc_early_khz=%" PRIu64, tsc_measure_khz());
+    sandbox_add_verbatim(sandbox.command, arguments);
 
     sandbox_show(&sandbox, order->origin, ORIGIN_BASE_MEMORY, true);
     sandbox_show(&sandbox, order->origin, ORIGIN_BASE_DISK, true);

@@ -20,7 +20,7 @@
 
 enum {
     /* Raise this when templates are made differently, so that the old ones are not used. */
-    TEMPLATE_VERSION = 2,
+    TEMPLATE_VERSION = 3,
 };
 
 /* One boot of a description in a folder. */

@@ -129,6 +129,25 @@ def test_a_full_disk_and_a_reset_without_the_server(workshop, site_authority, le
     machine.run("test ! -e some && fallocate -l 200M some && ! fallocate -l 101M more", user="root")
 
 
+def test_a_clones_clock_keeps_the_hosts_pace(workshop, images):
+    machine = workshop.start(images["emulated"])
+    terminal = machine.link.open("pty", command="stty -echo; echo; while read -r _; do "
+                                 'read -r up _ </proc/uptime; printf "$up"; done')
+    terminal.receive()
+
+    def reading():
+        """The guest's uptime, between two readings of the host's clock."""
+        before = time.monotonic()
+        terminal.send(b"\0\n")
+        return before, float(terminal.receive()[1:]), time.monotonic()
+
+    reading()
+    first = reading()
+    time.sleep(3)
+    second = reading()
+    assert second[0] - first[2] - 0.05 < second[1] - first[1] < second[2] - first[0] + 0.05
+
+
 def test_a_container_cannot_be_saved(workshop, images):
     machine = workshop.launch(images["container"])
     with refused("unsupported", "kvm or emulated"):
