@@ -5,6 +5,8 @@ import json
 import shutil
 import tarfile
 
+from harness.server import wait_until
+
 
 def test_a_restored_snapshot_resumes(start_server, tmp_path):
     server = start_server("--isolation", "emulated", "--pool", "0")
@@ -37,4 +39,4 @@ def test_a_restored_snapshot_resumes(start_server, tmp_path):
         assert any(name.endswith("note") for name in home.getnames())
     server.admin.delete(resumed.path)
     run("snapshot", "delete", snapshot)
-    assert not (server.data / "snapshots" / snapshot).exists()
+    wait_until(lambda: not (server.data / "snapshots" / snapshot).exists())
