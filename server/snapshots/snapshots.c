@@ -12,6 +12,7 @@
 #include "server/store/database.h"
 
 #include <dirent.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -23,20 +24,24 @@ char *snapshots_folder(const struct server *server, const char *id)
     return xasprintf("%s/snapshots/%s", server->config->data_dir, id);
 }
 
+static char *passing_folder(const struct server *server, const char *id)
+{
+    return xasprintf("%s/snapshots/%s.passing", server->config->data_dir, id);
+}
+
 char *snapshots_saved_folder(const struct server *server, const char *session)
 {
     return xasprintf("%s/snapshots/%s.saved", server->config->data_dir, session);
 }
 
-/* The keeper of a session that outlived the last server may be saving just now. */
-static bool is_wanted(struct server *server, const char *name)
+/* Only a name with a suffix is, so losing the database loses no snapshot's folder. The keeper of a
+ * session that outlived the last server may be saving just now. */
+static bool is_left_over(struct server *server, const char *name)
 {
-    AUTO_FREE char *id = xstrndup(name, strcspn(name, "."));
-    AUTO_FREE char *session = xasprintf("%s/sessions/%s", server->config->data_dir, id);
-    struct error err;
-    json_auto_t *row = database_row(server->database, "SELECT 1 FROM snapshots WHERE id = ?",
-                                    json_pack("[s]", name), &err);
-    return !*id || row || err.code != ERROR_NOT_FOUND || folder_keeper(session);
+    size_t length = strcspn(name, ".");
+    AUTO_FREE char *session =
+        xasprintf("%s/sessions/%.*s", server->config->data_dir, (int)length, name);
+    return length > 0 && name[length] && !folder_keeper(session);
 }
 
 bool snapshots_open(struct server *server, struct error *err)
@@ -49,7 +54,7 @@ bool snapshots_open(struct server *server, struct error *err)
         return error_errno(err, "%s", path);
     for (struct dirent *entry; (entry = readdir(parent));) {
         AUTO_FREE char *folder = snapshots_folder(server, entry->d_name);
-        if (!is_wanted(server, entry->d_name))
+        if (is_left_over(server, entry->d_name))
             snapshots_discard(server, folder);
     }
     closedir(parent);
@@ -90,7 +95,7 @@ void snapshots_discard(struct server *server, const char *folder)
 char *snapshots_take_saved(struct session *session, const char *id, struct error *err)
 {
     AUTO_FREE char *saved = snapshots_saved_folder(session->server, session->id);
-    AUTO_FREE char *folder = snapshots_folder(session->server, id);
+    AUTO_FREE char *folder = passing_folder(session->server, id);
     if (rename(saved, folder) == 0)
         return STEAL(folder);
     error_errno(err, "taking the saved machine");
@@ -135,10 +140,23 @@ struct keeping {
     uv_work_t work;
 };
 
+/* Drops the folder's suffix, for good. */
+static bool settle_in(struct keeping *keeping)
+{
+    AUTO_FREE char *passing = xstrdup(keeping->folder);
+    AUTO_FREE char *final = xstrndup(passing, (size_t)(strrchr(passing, '.') - passing));
+    if (rename(passing, final) != 0)
+        return error_errno(&keeping->err, "%s", final);
+    free(keeping->folder);
+    keeping->folder = STEAL(final);
+    AUTO_CLOSE int parent = open(dirname(passing), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fsync(parent) == 0 || error_errno(&keeping->err, "%s", keeping->folder);
+}
+
 static void sync_folder(uv_work_t *work)
 {
     struct keeping *keeping = work->data;
-    keeping->synced = machine_snapshot_sync(keeping->folder, &keeping->err);
+    keeping->synced = machine_snapshot_sync(keeping->folder, &keeping->err) && settle_in(keeping);
     keeping->bytes = machine_snapshot_size(keeping->folder);
 }
 
@@ -235,7 +253,9 @@ json_t *snapshots_delete(struct server *server, const struct token *token, const
                       err))
         return NULL;
     AUTO_FREE char *folder = snapshots_folder(server, id);
-    snapshots_discard(server, folder);
+    AUTO_FREE char *passing = passing_folder(server, id);
+    images_forget_snapshot(server->images, folder);
+    snapshots_discard(server, rename(folder, passing) == 0 ? passing : folder);
     return STEAL(document);
 }
 

@@ -1,5 +1,5 @@
 /* The stored snapshots: a folder each, DATA_DIR/snapshots/ID, and a row that says whose it is and
- * what a session made from it inherits. A folder with no row is a fork's, or is on its way. */
+ * what a session made from it inherits. One with a suffix is a fork's, or on its way in or out. */
 #pragma once
 
 #include "server/session/petition.h"
@@ -11,7 +11,7 @@ bool snapshots_open(struct server *server, struct error *err);
 char *snapshots_folder(const struct server *server, const char *id);
 /* Where a session's keeper saves its machine. To be freed. */
 char *snapshots_saved_folder(const struct server *server, const char *session);
-/* Gives the session's saved machine a folder of its own, and returns that. */
+/* Gives the session's saved machine a passing folder of its own, and returns that. */
 char *snapshots_take_saved(struct session *session, const char *id, struct error *err);
 /* Removes a folder, off the loop. Machines that have started from it are not affected. */
 void snapshots_discard(struct server *server, const char *folder);

@@ -95,12 +95,14 @@ def test_a_snapshot_outlives_its_session_and_its_server(start_server, sites):
     with refused("forbidden"):
         parent.client.delete(path)
 
-    (server.data / "snapshots" / "left-by-a-crash").mkdir()
+    (server.data / "snapshots" / "crashed.passing").mkdir()
+    (server.data / "snapshots" / "unlisted").mkdir()
     owner.delete(parent.path)
     server.stop(signal.SIGKILL)
     server.start()
-    wait_until(lambda: not (server.data / "snapshots" / "left-by-a-crash").exists())
+    wait_until(lambda: not (server.data / "snapshots" / "crashed.passing").exists())
     assert owner.items("/v1/snapshots") == [snapshot] and owner.get(path)["resumable"]
+    assert (server.data / "snapshots" / "unlisted").exists()
     assert stranger.items("/v1/snapshots") == []
     with refused("not_found"):
         stranger.create(snapshot=snapshot["id"])
