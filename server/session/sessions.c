@@ -205,14 +205,21 @@ void sessions_describe(struct sessions *sessions, json_t *info)
     json_object_set_new(info, "unsupported", unsupported);
 }
 
-void sessions_start_queued(struct sessions *sessions)
+static bool may_start(const struct sessions *sessions, const struct session *session)
 {
     size_t most = sessions->server->config->max_starting;
-    struct session *session;
+    /* A copy of a busy guest that has no processors to itself falls behind its own timers. */
+    if (json_get_boolean(session->order, "stand_by", false))
+        most = MIN(most, MAX(1, uv_available_parallelism() / 2));
     /* One from the pool has its machine already, and so waits for nobody. */
+    return session->link || sessions_count(sessions, SESSION_STARTING) < most;
+}
+
+void sessions_start_queued(struct sessions *sessions)
+{
+    struct session *session;
     TAILQ_FOREACH(session, &sessions->live, in_sessions)
-        if (session->phase == SESSION_QUEUED && !sessions->closing &&
-            (session->link || sessions_count(sessions, SESSION_STARTING) < most))
+        if (session->phase == SESSION_QUEUED && !sessions->closing && may_start(sessions, session))
             launch_session(session);
     pool_review(sessions->server->pool);
 }

@@ -88,6 +88,16 @@ static void open_first_page(struct greeting *greeting, bool painted)
         mirror_sync(worker->mirror, on_painted, greeting);
 }
 
+static void take_over_programs(struct worker *worker)
+{
+    browser_open(worker);
+    /* A copy of another session has whatever that one's person had stopped, or its agent held. */
+    if (json_object_get(worker->session, "parent")) {
+        worker_tell_guest(worker, json_pack("{ss}", "op", "thaw"));
+        worker_tell_guest(worker, json_pack("{ss}", "op", "release_input"));
+    }
+}
+
 static void on_hello(void *owner, json_t *result, const struct error *err)
 {
     struct greeting *greeting = owner;
@@ -96,14 +106,11 @@ static void on_hello(void *owner, json_t *result, const struct error *err)
         return;
     if (!greeting->attached)
         mirror_attach(worker->mirror, worker->guest);
-    if (!greeting->attached || profile_restarts_browser(worker))
-        browser_open(worker);
+    /* One that is about to stand by should paint and no more. */
+    bool stands_by = !worker->started_ms && json_get_boolean(worker->order, "stand_by", false);
+    if (!stands_by && (!greeting->attached || profile_restarts_browser(worker)))
+        take_over_programs(worker);
     greeting->attached = true;
-    /* A copy of another session has whatever that one's person had stopped, or its agent held. */
-    if (json_object_get(worker->session, "parent")) {
-        worker_tell_guest(worker, json_pack("{ss}", "op", "thaw"));
-        worker_tell_guest(worker, json_pack("{ss}", "op", "release_input"));
-    }
     open_first_page(greeting, false);
 }
 
@@ -170,8 +177,9 @@ void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *wor
     say_hello(greeting, &OPS);
 }
 
-void greeting_tell_time(struct greeting *greeting)
+void greeting_catch_up(struct greeting *greeting)
 {
     static const struct stream_ops UNHEARD = {0};
     say_hello(greeting, &UNHEARD);
+    take_over_programs(greeting->worker);
 }

@@ -11,5 +11,5 @@ void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *work
 void greeting_forget(struct greeting *greeting);
 /* Sets the clock of a guest that has been paused. */
 void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *worker));
-/* The same, with nothing waiting for it. */
-void greeting_tell_time(struct greeting *greeting);
+/* For a fork's child that has stood by: the same, and the rest of its greeting. Nothing waits. */
+void greeting_catch_up(struct greeting *greeting);

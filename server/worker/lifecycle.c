@@ -261,7 +261,7 @@ static void note_reset(struct lifecycle *lifecycle)
 /* Nothing waits for this: all the siblings do it at once. */
 static void catch_up(struct lifecycle *lifecycle)
 {
-    greeting_tell_time(lifecycle->worker->greeting);
+    greeting_catch_up(lifecycle->worker->greeting);
     step_done(lifecycle, NULL);
 }
 

@@ -51,7 +51,9 @@ static void accept_go_ahead(struct worker *worker, struct stream *stream, json_t
 static void accept_cdp(struct worker *worker, struct stream *stream, json_t *head)
 {
     struct error err;
-    if (lifecycle_check_running(worker->lifecycle, &err))
+    if (!worker->cdp)
+        stream_fail(stream, ERROR(ERROR_WRONG_STATE, "its fork is still under way"));
+    else if (lifecycle_check_running(worker->lifecycle, &err))
         browser_accept(worker, stream, head);
     else
         stream_fail(stream, &err);
