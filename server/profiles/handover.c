@@ -8,6 +8,7 @@
 #include "server/profiles/profiles.h"
 #include "server/profiles/seal.h"
 #include "server/session/folder.h"
+#include "server/worker/profile.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -53,7 +54,7 @@ json_t *handover_order(const struct session *session)
 
 uint64_t handover_grace_ms(const struct session *session)
 {
-    return profiles_written_by(session->record) ? LIMIT_PROFILE_SAVE_MS : 0;
+    return profiles_written_by(session->record) ? PROFILE_WAKE_MS + LIMIT_PROFILE_SAVE_MS : 0;
 }
 
 /* To the worker */

@@ -123,8 +123,8 @@ bool session_check_room(struct server *server, const char *project, const json_t
     return false;
 }
 
-static bool check_record(struct server *server, const struct token *token, json_t *record,
-                         struct error *err)
+bool session_check_record(struct server *server, const struct token *token, json_t *record,
+                          struct error *err)
 {
     json_auto_t *grants = tokens_document(server->database, token->id, err);
     return grants && check_labels(json_object_get(record, "labels"), err) &&
@@ -148,7 +148,7 @@ struct session *session_create(struct server *server, const struct creator *crea
     json_object_set_new(record, "project", json_string(creator->project));
     const char *snapshot = json_get_string(fields, "snapshot", NULL);
     if ((snapshot && !snapshots_shape_record(server, creator, fields, record, err)) ||
-        !check_record(server, creator->token, record, err) ||
+        !session_check_record(server, creator->token, record, err) ||
         !session_check_room(server, creator->project, record, 1, err))
         return NULL;
     json_t *order =

@@ -22,6 +22,9 @@ json_t *session_default_record(struct server *server);
 struct session *session_enlist(struct server *server, const struct creator *creator, json_t *record,
                                json_t *order, struct error *err);
 
+/* May the token have a session like this one? */
+bool session_check_record(struct server *server, const struct token *token, json_t *record,
+                          struct error *err);
 /* May the token have a copy of what was in this `parent`, which may be NULL? */
 bool session_check_inheritance(struct server *server, const struct token *token,
                                const json_t *parent, struct error *err);

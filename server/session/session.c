@@ -146,8 +146,6 @@ static void on_kill_timer(void *owner)
 
 void session_fail(struct session *session, const struct error *why)
 {
-    if (session->creation)
-        job_finish(STEAL(session->creation), outcome_of_error(why), false);
     session->outcome = json_pack("{ss so}", "state", "failed", "reason",
                                  json_lossy(why->message, strlen(why->message)));
     session->phase = SESSION_ENDING;
@@ -155,6 +153,9 @@ void session_fail(struct session *session, const struct error *why)
         session_signal(session, SIGTERM);
     else
         session_clear(session);
+    /* Last, as a waiter may go on to end this session. */
+    if (session->creation)
+        job_finish(STEAL(session->creation), outcome_of_error(why), false);
 }
 
 /* The worker is ending, or will be made to. */

@@ -1,6 +1,7 @@
 #include "server/snapshots/fork.h"
 
 #include "common/limits.h"
+#include "common/text.h"
 #include "server/session/images.h"
 #include "server/session/sessions.h"
 #include "server/snapshots/snapshots.h"
@@ -42,8 +43,13 @@ bool fork_permit(const struct petition *petition, struct error *err)
 {
     struct session *parent = petition->session;
     json_auto_t *record = child_record(petition);
-    return session_check_inheritance(parent->server, petition->creator.token, petition->moment,
-                                     err) &&
+    const struct token *token = petition->creator.token;
+    json_object_set(record, "policy", json_object_get(petition->policy, "name"));
+    json_object_set_new(record, "project", json_string(parent->project));
+    /* Its owner has the parent's policy and level already. Anyone else needs the grants. */
+    bool owns = text_equal(token->subject, json_get_string(parent->record, "subject", NULL));
+    return (owns ? session_check_inheritance(parent->server, token, petition->moment, err)
+                 : session_check_record(parent->server, token, record, err)) &&
            session_check_room(parent->server, parent->project, record, children_wanted(petition),
                               err);
 }
@@ -74,6 +80,12 @@ static void fork_advance(struct fork *fork)
 {
     if (--fork->pending > 0)
         return;
+    for (size_t i = 0; i < fork->count && fork->stream; i++) {
+        struct session *child = sessions_find(fork->server->sessions, fork->children[i].id);
+        if (!child || child->phase != SESSION_RUNNING)
+            fork_fail(fork,
+                      ERROR(ERROR_GUEST_FAILED, "a child ended before the others had started"));
+    }
     json_t *items = json_array();
     for (size_t i = 0; i < fork->count; i++) {
         let_go_ahead(sessions_find(fork->server->sessions, fork->children[i].id));

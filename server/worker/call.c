@@ -281,9 +281,13 @@ static bool call_may_begin(const struct calls *calls, const struct call *call)
         return false;
     if (call->parent || !(call->method->flags & METHOD_ORDERED))
         return true;
+    /* What a pause caught in the guest cannot finish until a later call resumes it. */
+    bool paused = lifecycle_paused(calls->worker->lifecycle);
     for (struct call *earlier = TAILQ_FIRST(&calls->all); earlier != call;
          earlier = TAILQ_NEXT(earlier, in_calls))
         if (earlier->method->flags & METHOD_ORDERED &&
+            !(paused && earlier->phase >= CALL_RUNNING &&
+              !(earlier->method->flags & METHOD_AT_REST)) &&
             text_equal(earlier->caller.id, call->caller.id))
             return false;
     return true;

@@ -8,6 +8,7 @@
 #include "server/cdp/cdp.h"
 #include "server/screen/settle.h"
 #include "server/worker/browser.h"
+#include "server/worker/control.h"
 #include "server/worker/profile.h"
 
 #define GREETING_TIMEOUT_MS 300000
@@ -93,7 +94,8 @@ static void take_over_programs(struct worker *worker)
     browser_open(worker);
     /* A copy of another session has whatever that one's person had stopped, or its agent held. */
     if (json_object_get(worker->session, "parent")) {
-        worker_tell_guest(worker, json_pack("{ss}", "op", "thaw"));
+        worker_tell_guest(
+            worker, json_pack("{ss}", "op", control_held(worker->control) ? "freeze" : "thaw"));
         worker_tell_guest(worker, json_pack("{ss}", "op", "release_input"));
     }
 }

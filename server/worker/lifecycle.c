@@ -261,6 +261,8 @@ static void note_reset(struct lifecycle *lifecycle)
 /* Nothing waits for this: all the siblings do it at once. */
 static void catch_up(struct lifecycle *lifecycle)
 {
+    worker_watch_guest(lifecycle->worker, true);
+    worker_touch(lifecycle->worker);
     greeting_catch_up(lifecycle->worker->greeting);
     step_done(lifecycle, NULL);
 }
@@ -328,6 +330,7 @@ void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor, void (*then)(str
 void lifecycle_stand_by(struct lifecycle *lifecycle)
 {
     lifecycle->siblings_pending = true;
+    worker_watch_guest(lifecycle->worker, false);
     lifecycle_begin(lifecycle, STAND_BY, NULL);
 }
 
@@ -384,6 +387,11 @@ struct lifecycle *lifecycle_new(struct worker *worker)
 bool lifecycle_busy(const struct lifecycle *lifecycle)
 {
     return lifecycle->next;
+}
+
+bool lifecycle_standing_by(const struct lifecycle *lifecycle)
+{
+    return lifecycle->siblings_pending;
 }
 
 bool lifecycle_paused(const struct lifecycle *lifecycle)

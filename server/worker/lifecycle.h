@@ -24,5 +24,6 @@ void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor,
 /* A fork's child that has painted stands still until its siblings have. Children that ran on would
  * take the processors from those that are still starting, and many times slow the whole fork. */
 void lifecycle_stand_by(struct lifecycle *lifecycle);
+bool lifecycle_standing_by(const struct lifecycle *lifecycle);
 /* Harmless for any other session. */
 void lifecycle_go_ahead(struct lifecycle *lifecycle);

@@ -103,8 +103,7 @@ static void on_server_down(void *owner, const struct error *err)
     struct worker *worker = owner;
     link_free(STEAL(worker->server));
     approvals_cancel_all(worker->approvals, "the server stopped");
-    lifecycle_go_ahead(worker->lifecycle);
-    if (worker->phase == WORKER_STARTING)
+    if (worker->phase == WORKER_STARTING || lifecycle_standing_by(worker->lifecycle))
         worker_end(worker, "the server stopped while it was starting", NULL);
 }
 

@@ -9,6 +9,7 @@
 #include "server/worker/browser.h"
 #include "server/worker/confine.h"
 #include "server/worker/events.h"
+#include "server/worker/lifecycle.h"
 
 #include <stdio.h>
 
@@ -197,9 +198,12 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
     struct worker *worker = transfer->worker;
     if (worker->end.code == ERROR_GUEST_FAILED)
         return error_set(err, ERROR_GUEST_FAILED, "the session failed");
-    if (!worker->started_ms || !worker->guest)
+    /* Such a guest has not got the profile yet, and would give a blank one. */
+    if (!worker->started_ms || lifecycle_resetting(worker->lifecycle))
         return error_set(err, ERROR_WRONG_STATE,
                          "the session ended while its desktop was starting");
+    if (lifecycle_busy(worker->lifecycle) || lifecycle_paused(worker->lifecycle))
+        return error_set(err, ERROR_TIMEOUT, "the paused session did not resume in time");
     transfer->seal = seal_create(open(PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
                                  json_get_string(worker->session, "id", ""), key, err);
     if (!transfer->seal)

@@ -4,6 +4,9 @@
 
 #include "server/worker/worker.h"
 
+/* How long a paused guest has to wake, before its profile is to be saved. */
+#define PROFILE_WAKE_MS 90000
+
 /* Whether the session's profile, time zone or locale takes a new start of Chromium. The worker then
  * needs a `hello`, and browser_open() after it. */
 bool profile_restarts_browser(const struct worker *worker);

@@ -18,7 +18,6 @@
 
 #define ORDER_TIMEOUT_MS 300000
 #define PULSE_MS 60000
-#define WAKE_TIMEOUT_MS 30000
 #define FAREWELL_MS 1000
 #define FAREWELL_STEP_MS 5
 
@@ -78,7 +77,8 @@ static void on_idle(void *owner)
 {
     struct worker *worker = owner;
     if (control_held(worker->control) || approvals_pending(worker->approvals) ||
-        calls_busy(worker->calls) || lifecycle_paused(worker->lifecycle))
+        calls_busy(worker->calls) || lifecycle_paused(worker->lifecycle) ||
+        lifecycle_busy(worker->lifecycle))
         worker_touch(worker);
     else
         worker_end(worker, "idle timeout", NULL);
@@ -146,17 +146,18 @@ static void worker_close(struct worker *worker)
     on_farewell(worker);
 }
 
-static void on_not_awake(void *owner)
+/* The guest is awake, or has had its time to wake. */
+static void on_time_to_save(void *owner)
 {
-    worker_close(owner);
+    struct worker *worker = owner;
+    worker->ending.expired = on_farewell;
+    profile_save(worker, worker_close);
 }
 
 static void on_awake(struct worker *worker)
 {
-    if (worker->ending.expired != on_not_awake)
-        return; /* too late */
-    timer_stop(&worker->ending);
-    profile_save(worker, worker_close);
+    if (worker->ending.expired == on_time_to_save)
+        timer_start(&worker->ending, 0);
 }
 
 static void on_ending(void *owner)
@@ -167,14 +168,13 @@ static void on_ending(void *owner)
     calls_fail_all(worker->calls, &why);
     approvals_cancel_all(worker->approvals, why.message);
 
-    /* A guest that is still coming up has not got the profile yet, and would save a blank one. */
-    if (!json_get_string(json_object_get(worker->order, "profile"), "key", NULL) ||
-        !worker->started_ms || lifecycle_resetting(worker->lifecycle)) {
-        worker_close(worker);
+    bool has_profile = json_get_string(json_object_get(worker->order, "profile"), "key", NULL);
+    if (!has_profile || lifecycle_resetting(worker->lifecycle)) {
+        on_time_to_save(worker);
         return;
     }
-    worker->ending.expired = on_not_awake;
-    timer_start(&worker->ending, WAKE_TIMEOUT_MS);
+    worker->ending.expired = on_time_to_save;
+    timer_start(&worker->ending, PROFILE_WAKE_MS);
     lifecycle_wake(worker->lifecycle, worker->ended_by, on_awake);
 }
 

@@ -52,6 +52,18 @@ def test_a_paused_session_stands_still_and_goes_on(request, new_session, isolati
     assert resumed["actor"]["role"] == "agent"
 
 
+def test_a_token_resumes_past_its_own_call_that_another_paused(server, new_session):
+    session = new_session()
+    with session.control() as control:
+        command = "until [ -e go ]; do sleep 0.1; done"
+        batch = control.send("batch", calls=[{"method": "exec", "params": {"command": command}}])
+        control.event("call", method="exec")
+        session.using(server.operator).call("pause")
+        assert control.call("resume")["state"] == "running"
+        session.run("touch go")
+        assert control.result(batch)["results"][0]["exit_code"] == 0
+
+
 def test_a_pause_outlives_the_server_and_yields_to_a_person(start_server):
     server = start_server()
     session = server.admin.create(idle_timeout_s=2)

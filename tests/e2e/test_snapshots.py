@@ -44,6 +44,8 @@ def test_a_fork_into_eight(vm_server, sites):
     server.admin.put(f"{parent.path}/policy", POLICY)
     with refused("forbidden", "own token"):
         parent.call("fork")
+    with refused("forbidden", "policy"):
+        parent.using(server.operator).call("fork")
 
     with showing(parent) as page, parent.using(server.viewer).control() as watcher:
         answer = parent.using(server.admin).call("fork", count=8)
