@@ -169,6 +169,9 @@ static enum parse_status check_head(const struct http_message *message, struct e
     if (encodings && (message->framing != HTTP_FRAMING_CHUNKED || !message->is_modern ||
                       !http_message_is(message, "Transfer-Encoding", "chunked")))
         return malformed(err, "the only transfer encoding is \"chunked\", in HTTP/1.1");
+    /* The parser skips a CONNECT's body, which the next hop might not. */
+    if (message->method && message->done && (encodings || message->length > 0))
+        return malformed(err, "this kind of request cannot have a body");
     return PARSE_DONE;
 }
 

@@ -71,6 +71,21 @@ static void test_what_is_written_reads_back_unchanged(void **state)
     }
 }
 
+static void test_connect_has_no_body(void **state)
+{
+    static const struct {
+        const char *header;
+        enum parse_status status;
+    } CASES[] = {{"Content-Length: 0", PARSE_DONE},
+                 {"Content-Length: 3", PARSE_ERROR},
+                 {"Transfer-Encoding: chunked", PARSE_ERROR}};
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        AUTO_BUFFER struct buffer text = {0}, out = {0};
+        buffer_printf(&text, "CONNECT a.test:443 HTTP/1.1\r\n%s\r\n\r\nabc", CASES[i].header);
+        assert_int_equal(rewrite(text.data, text.length, text.length, &out), CASES[i].status);
+    }
+}
+
 static void make_hello(struct buffer *out, const char *name)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
@@ -222,6 +237,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_request_reads_the_same_in_any_pieces),
         cmocka_unit_test(test_what_is_written_reads_back_unchanged),
+        cmocka_unit_test(test_connect_has_no_body),
         cmocka_unit_test(test_client_hello),
         cmocka_unit_test(test_scrubbing_does_not_depend_on_the_cuts),
         cmocka_unit_test(test_sniffing),
