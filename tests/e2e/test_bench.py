@@ -51,7 +51,7 @@ def test_every_part_loads(bench):
 def test_a_part_measures_beside_its_baselines(bench):
     if "bench" not in subprocess.check_output([DESKBOX, "image", "list"], text=True).split():
         pytest.skip("there is no image \"bench\"; make bench or scripts/test builds it")
-    done = subprocess.run([RUN, "click", "--effort", "0.01"], capture_output=True, text=True)
+    done = subprocess.run([RUN, "clicks", "--effort", "0.01"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert re.search(r"\| Click: faster than A \| at least 7x \| [\d.]+x \| \W*m", done.stdout)
     for contender in ("Deskbox, HTTP", "Deskbox, control socket", "B", "A: `xdotool`"):
