@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
-#include "recorder/errand.h"
+#include "recorder/chore.h"
 #include "recorder/event.h"
 #include "recorder/frame_encoder.h"
 #include "recorder/tail.h"
@@ -28,7 +28,7 @@
 struct replay_writer {
     int fd;
     EVP_PKEY *key;
-    struct errand *syncing;
+    struct chore *syncing;
     /* The errno of the first sync that failed. The kernel reports lost writes only once, so no
      * later success makes up for it. */
     atomic_int sync_failure;
@@ -37,7 +37,7 @@ struct replay_writer {
     struct buffer frame; /* a record that is encoded and not yet written */
     enum record_kind frame_kind;
     uint64_t frame_bytes;
-    struct errand *framing;
+    struct chore *framing;
     const struct picture *picture; /* while `framing` has the writer to itself */
 
     uint64_t limit;
@@ -161,7 +161,7 @@ static void run_framing(void *owner)
 static void finish_framing(struct replay_writer *writer)
 {
     if (writer->picture)
-        errand_recall(writer->framing);
+        chore_recall(writer->framing);
     writer->picture = NULL;
 }
 
@@ -183,8 +183,8 @@ struct replay_writer *replay_writer_prepare(struct error *err)
     AUTO_BUFFER struct buffer rehearsal = {0};
     chain_append(&(struct chain){0}, &rehearsal, RECORD_EVENT, 0, (struct span){0}, NULL);
 
-    if ((writer->syncing = errand_new(run_syncing, writer, err)) &&
-        (writer->framing = errand_new(run_framing, writer, err)))
+    if ((writer->syncing = chore_new(run_syncing, writer, err)) &&
+        (writer->framing = chore_new(run_framing, writer, err)))
         return writer;
     refuse(err);
     replay_writer_free(writer);
@@ -230,8 +230,8 @@ void replay_writer_free(struct replay_writer *writer)
 {
     if (!writer)
         return;
-    errand_free(writer->framing);
-    errand_free(writer->syncing);
+    chore_free(writer->framing);
+    chore_free(writer->syncing);
     frame_encoder_free(writer->encoder);
     buffer_free(&writer->frame);
     EVP_PKEY_free(writer->key);
@@ -279,7 +279,7 @@ void replay_writer_start_frame(struct replay_writer *writer, const struct pictur
     if (writer->picture || frame_encoder_backlog(writer->encoder, picture) < FRAME_THREAD_TILES)
         return;
     writer->picture = picture;
-    errand_request(writer->framing);
+    chore_request(writer->framing);
 }
 
 bool replay_writer_frame(struct replay_writer *writer, const struct picture *picture,
@@ -315,7 +315,7 @@ bool replay_writer_tick(struct replay_writer *writer, struct error *err)
     }
     if (writer->synced_to < writer->chain.offset) {
         writer->synced_to = writer->chain.offset;
-        errand_request(writer->syncing);
+        chore_request(writer->syncing);
     }
     return healthy || refuse(err);
 }

@@ -3,7 +3,7 @@
 #include "server/cli/client.h"
 #include "server/cli/output.h"
 #include "server/cli/verbs.h"
-#include "server/mcp/bridge.h"
+#include "server/cli/mcp_bridge.h"
 #include "server/mcp/options.h"
 
 static int serve_stdio(json_t *options, char **arguments, bool as_json)
@@ -13,7 +13,7 @@ static int serve_stdio(json_t *options, char **arguments, bool as_json)
     if (!token)
         return output_error(&err);
     AUTO_FREE char *path = verbs_path("/mcp", arguments, options);
-    bridge_run(path, token);
+    mcp_bridge_run(path, token);
     return EXIT_SUCCESS;
 }
 

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "policy/policy.h"
 #include "server/profiles/profiles.h"
-#include "server/profiles/region.h"
+#include "server/session/region.h"
 #include "server/quotas/headroom.h"
 #include "server/quotas/quotas.h"
 #include "server/session/images.h"

@@ -6,7 +6,7 @@
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
 #include "server/egress/proxy.h"
-#include "server/metrics/timings.h"
+#include "server/worker/timings.h"
 #include "server/screen/settle.h"
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"

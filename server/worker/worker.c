@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/text.h"
-#include "server/metrics/timings.h"
+#include "server/worker/timings.h"
 #include "server/session/errand.h"
 #include "server/session/folder.h"
 #include "server/worker/approvals.h"

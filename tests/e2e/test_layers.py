@@ -32,3 +32,5 @@ def test_no_folder_reaches_above_itself():
         return header.startswith(tuple(f"{name}/" for name in (layer, "common", *MAY_USE[layer])))
 
     assert [pair for pair in includes if not allowed(*pair)] == []
+    assert [(file, header) for file, header in includes
+            if header.startswith("server/cli/") and not file.startswith("server/cli/")] == []

@@ -3,13 +3,13 @@
 
 #include "common/error.h"
 
-struct errand;
+struct chore;
 
-struct errand *errand_new(void (*run)(void *owner), void *owner, struct error *err);
+struct chore *chore_new(void (*run)(void *owner), void *owner, struct error *err);
 /* Waits for a run that was asked for. Accepts NULL. */
-void errand_free(struct errand *errand);
+void chore_free(struct chore *chore);
 
 /* Asks for a run that begins after now. Requests that wait count as one. */
-void errand_request(struct errand *errand);
+void chore_request(struct chore *chore);
 /* Waits for a run that has begun, and calls off one that has not. */
-void errand_recall(struct errand *errand);
+void chore_recall(struct chore *chore);

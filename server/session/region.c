@@ -1,4 +1,4 @@
-#include "server/profiles/region.h"
+#include "server/session/region.h"
 
 #include "common/file.h"
 #include "common/limits.h"

@@ -1,4 +1,4 @@
-#include "server/mcp/bridge.h"
+#include "server/cli/mcp_bridge.h"
 
 #include "common/clock.h"
 #include "common/limits.h"
@@ -264,7 +264,7 @@ static int open_signals(void)
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-void bridge_run(const char *path, const char *token)
+void mcp_bridge_run(const char *path, const char *token)
 {
     AUTO_CLOSE int signals = open_signals();
     struct bridge bridge = {path, token, client_url(), .multi = curl_multi_init()};

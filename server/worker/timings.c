@@ -1,4 +1,4 @@
-#include "server/metrics/timings.h"
+#include "server/worker/timings.h"
 
 #include "common/json.h"
 #include "common/limits.h"

@@ -3,4 +3,4 @@
 #pragma once
 
 /* `path` is /mcp with its query. Runs until the client has left, and tells the server so. */
-void bridge_run(const char *path, const char *token);
+void mcp_bridge_run(const char *path, const char *token);
