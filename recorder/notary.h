@@ -4,7 +4,7 @@
 
 #include "recorder/scanner.h"
 
-/* Writes the header to an empty file and returns the credentials for replay_writer_new(). `number`
+/* Writes the header to an empty file and returns the credentials for a replay_writer. `number`
  * puts the server's replays in order. */
 json_t *notary_begin(int fd, EVP_PKEY *key, const json_t *session, int64_t number,
                      struct error *err);

@@ -17,16 +17,6 @@ enum {
 
 static_assert(LINKED_SIZE + CHECK_SIZE == RECORD_HEAD_SIZE, "the parts of a head fill it");
 
-const char *record_kind_name(enum record_kind kind)
-{
-    static const char *const names[] = {
-        [RECORD_HEADER] = "header", [RECORD_EVENT] = "event", [RECORD_KEYFRAME] = "keyframe",
-        [RECORD_DELTA] = "delta",   [RECORD_SEAL] = "seal",   [RECORD_CHECKPOINT] = "checkpoint",
-        [RECORD_NOTE] = "note",
-    };
-    return names[kind];
-}
-
 bool record_is_signed(enum record_kind kind)
 {
     return kind != RECORD_EVENT && !record_is_frame(kind);

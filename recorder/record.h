@@ -53,7 +53,6 @@ static inline struct span span_of(const struct buffer *buffer)
     return (struct span){buffer->data, buffer->length};
 }
 
-const char *record_kind_name(enum record_kind kind);
 bool record_is_signed(enum record_kind kind);
 bool record_is_event(enum record_kind kind);
 bool record_is_frame(enum record_kind kind);

@@ -44,7 +44,8 @@ json_t *fields_parse(const void *text, size_t length, struct error *err)
     return NULL;
 }
 
-char *field_type_names(const struct field *field)
+/* "integer", "string or list of strings". The caller frees it. */
+static char *field_type_names(const struct field *field)
 {
     AUTO_BUFFER struct buffer names = {0};
     for (size_t i = 0; i < ARRAY_SIZE(TYPES); i++)

@@ -31,5 +31,3 @@ json_t *fields_parse(const void *text, size_t length, struct error *err);
 bool fields_check(const struct field *fields, json_t *object, struct error *err);
 /* The same as a JSON Schema. */
 json_t *fields_schema(const struct field *fields);
-/* "integer", "string or list of strings". The caller frees it. */
-char *field_type_names(const struct field *field);

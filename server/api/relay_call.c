@@ -1,3 +1,4 @@
+/* An HTTP request, passed to a session's worker as a call, and its answer on the way back. */
 #include "server/api/relay.h"
 
 #include "common/limits.h"

@@ -1,3 +1,4 @@
+/* A client's WebSocket, passed to a session's worker piece by piece. */
 #include "server/api/relay.h"
 
 #include "server/api/socket.h"

@@ -133,8 +133,3 @@ void cdp_free(struct cdp *cdp)
     timer_free(&cdp->poll);
     free(cdp);
 }
-
-bool cdp_loading(const struct cdp *cdp)
-{
-    return cdp->loading;
-}

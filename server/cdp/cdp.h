@@ -1,8 +1,8 @@
 /* A session's browser, as the worker sees it: Chromium's one DevTools pipe, shared among clients,
  * and the few things that Deskbox itself asks of pages. docs/cdp.md describes the behaviour.
  *
- * Callbacks come only from the event loop, except on_client_gone, which cdp_detach() and
- * cdp_detach_all() call before they return. They may call anything here but cdp_free(). Every
+ * Callbacks come only from the event loop, except on_client_gone, which cdp_detach_all()
+ * calls before it returns. They may call anything here but cdp_free(). Every
  * `json_t *` that a callback gets is borrowed. */
 #pragma once
 
@@ -21,7 +21,7 @@ struct cdp_ops {
     bool (*on_command)(void *owner, void *client, json_t *command, struct error *err);
     /* Comes once for each client that was attached, whoever ended it. */
     void (*on_client_gone)(void *owner, void *client);
-    /* The answer of cdp_loading() has changed. */
+    /* The tab that is showing has begun to load a page, or is done. */
     void (*on_loading)(void *owner, bool loading);
     /* Chromium began a download that it will spool as `guid`, or gave it up if `name` and `url` are
      * NULL. Pass either to downloads_announce(). */
@@ -45,12 +45,8 @@ bool cdp_attach(struct cdp *cdp, struct stream *stream, void *client, struct err
 /* The same for a client of one target, which an entry of json/list names by `id`. */
 bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *stream, void *client,
                        struct error *err);
-void cdp_detach(struct cdp *cdp, void *client, const struct error *why);
 /* For a takeover. Refusing new clients meanwhile is up to the caller. */
 void cdp_detach_all(struct cdp *cdp, const struct error *why);
-
-/* True while the tab that is showing is loading a page. */
-bool cdp_loading(const struct cdp *cdp);
 
 /* Calls. `done` comes once, with a result or an error, unless the call is cancelled first; either
  * way the call is then gone. Each has a deadline of its own. */

@@ -238,14 +238,6 @@ bool cdp_attach(struct cdp *cdp, struct stream *stream, void *client, struct err
     return cdp_attach_target(cdp, NULL, stream, client, err);
 }
 
-void cdp_detach(struct cdp *cdp, void *client, const struct error *why)
-{
-    struct cdp_client *each;
-    TAILQ_FOREACH(each, &cdp->clients, in_cdp)
-        if (each->owner == client)
-            client_drop(each, why);
-}
-
 void cdp_detach_all(struct cdp *cdp, const struct error *why)
 {
     struct cdp_client *client;

@@ -11,7 +11,7 @@
 #define SESSIONS_MAX 4096
 #define EXTRA_WINDOW ((uint32_t)(4 * MIB))
 #define ONE_PIECE_MAX (16 * KIB)
-#define SERVER_ERROR "{\"code\":-32000,\"message\":\"Deskbox: the reply is over 100 MiB\"}"
+#define REPLY_TOO_LONG "{\"code\":-32000,\"message\":\"Deskbox: the reply is over 100 MiB\"}"
 
 struct request {
     TAILQ_ENTRY(request) in_pipe;
@@ -324,7 +324,7 @@ static void receive(struct cdp_pipe *pipe, const uint8_t *text, size_t length)
     bool parsed = cdp_message_parse(&message, text, length, &err);
     if (pipe->overlong && message.has_id) {
         message.body_name = "error";
-        message.body = (struct cdp_span){SERVER_ERROR, strlen(SERVER_ERROR)};
+        message.body = (struct cdp_span){REPLY_TOO_LONG, strlen(REPLY_TOO_LONG)};
     } else if (!parsed) {
         log_debug("dropped a message from Chromium: %s", err.message);
         return;

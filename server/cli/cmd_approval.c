@@ -1,3 +1,4 @@
+/* deskbox approval: what waits for a person, and the decision. */
 #include "server/cli/commands.h"
 
 #include "server/cli/output.h"

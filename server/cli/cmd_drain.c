@@ -1,3 +1,4 @@
+/* deskbox drain: stops a server from taking sessions, and waits for its last. */
 #include "server/cli/commands.h"
 
 #include "common/clock.h"

@@ -1,3 +1,4 @@
+/* deskbox info: what the server says of itself. */
 #include "server/cli/commands.h"
 
 #include "server/cli/output.h"

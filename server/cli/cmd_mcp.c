@@ -1,9 +1,10 @@
+/* deskbox mcp: the server's MCP endpoint, on stdio. */
 #include "server/cli/commands.h"
 
 #include "server/cli/client.h"
+#include "server/cli/mcp_bridge.h"
 #include "server/cli/output.h"
 #include "server/cli/verbs.h"
-#include "server/cli/mcp_bridge.h"
 #include "server/mcp/options.h"
 
 static int serve_stdio(json_t *options, char **arguments, bool as_json)

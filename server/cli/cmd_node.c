@@ -1,3 +1,4 @@
+/* deskbox node: the members of a fleet. */
 #include "server/cli/commands.h"
 
 static const struct verb VERBS[] = {

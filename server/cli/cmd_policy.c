@@ -1,3 +1,4 @@
+/* deskbox policy: the policy routes as commands, and `check`, which needs no server. */
 #include "server/cli/commands.h"
 
 #include "common/file.h"

@@ -1,3 +1,4 @@
+/* deskbox profile: the saved browser profiles. */
 #include "server/cli/commands.h"
 
 #include "server/cli/output.h"

@@ -1,3 +1,4 @@
+/* deskbox quota: a project's limits, one at a time. */
 #include "server/cli/commands.h"
 
 #include "server/cli/client.h"

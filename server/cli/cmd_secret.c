@@ -1,3 +1,4 @@
+/* deskbox secret: stores values that no command or route gives back. */
 #include "server/cli/commands.h"
 
 #include "common/file.h"

@@ -1,3 +1,4 @@
+/* deskbox session: a session's routes and methods as commands. */
 #include "server/cli/commands.h"
 
 #include "common/crypto.h"

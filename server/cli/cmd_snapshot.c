@@ -1,3 +1,4 @@
+/* deskbox snapshot: the stored snapshots. */
 #include "server/cli/commands.h"
 
 #include "server/cli/output.h"

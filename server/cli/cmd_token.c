@@ -1,3 +1,4 @@
+/* deskbox token: makes, lists and revokes tokens. */
 #include "server/cli/commands.h"
 
 #define COLUMNS "id role subject project session expires_at"

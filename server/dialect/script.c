@@ -28,7 +28,7 @@ static int convert(int at, int from, int to)
     return (int)((2 * (int64_t)at + 1) * to / (2 * (int64_t)from));
 }
 
-struct point view_to_screen(const struct view *view, struct point in_image)
+static struct point view_to_screen(const struct view *view, struct point in_image)
 {
     return (struct point){convert(in_image.x, view->image_width, view->width),
                           convert(in_image.y, view->image_height, view->height)};

@@ -26,7 +26,6 @@ struct script {
 
 /* A view whose screenshots have no side longer than `edge`. */
 struct view view_make(int width, int height, int edge);
-struct point view_to_screen(const struct view *view, struct point in_image);
 struct point view_to_image(const struct view *view, struct point on_screen);
 
 void script_refuse(struct script *script, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,3 +1,4 @@
+/* One download: its bytes in the folder, and its form in the API. */
 #include "server/downloads/quarantine.h"
 
 #include "common/json.h"

@@ -37,7 +37,7 @@ json_t *passage_describe(const struct passage *passage, json_t *extra)
     return data;
 }
 
-bool passage_report(const struct passage *passage, const char *type, json_t *extra)
+static bool passage_report(const struct passage *passage, const char *type, json_t *extra)
 {
     json_auto_t *data = passage_describe(passage, extra);
     const char *url = json_get_string(data, "url", "");

@@ -107,7 +107,6 @@ void passage_hang_up(struct passage *passage);
 void passage_release_body(struct passage *passage);
 /* {from, host, port, method?, url?} and `extra`, which is stolen; values of secrets are masked. */
 json_t *passage_describe(const struct passage *passage, json_t *extra);
-bool passage_report(const struct passage *passage, const char *type, json_t *extra);
 /* Reports what is about to be sent. If that cannot be recorded, turns the client away. */
 bool passage_announce(struct passage *passage, const char *type, json_t *extra);
 /* Tells the guest, if it can still be told, and ends the passage. */

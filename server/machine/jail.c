@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -166,7 +167,7 @@ void jail_kill(pid_t pid)
 
 int jail_wait(pid_t pid, int timeout_ms)
 {
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    AUTO_CLOSE int process = pidfd_open(pid, 0);
     struct pollfd ended = {.fd = process, .events = POLLIN};
     if (process < 0 || TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) != 1) {
         jail_kill(pid);

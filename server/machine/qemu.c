@@ -12,8 +12,8 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The descriptors that QEMU inherits. */
@@ -215,8 +215,8 @@ bool qemu_wake(struct qemu *qemu, const char *folder, struct error *err)
 
 int qemu_take_link(const struct qemu *qemu, struct error *err)
 {
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, qemu->monitor.peer, 0);
-    int link = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, LINK_FD, 0);
+    AUTO_CLOSE int process = pidfd_open(qemu->monitor.peer, 0);
+    int link = process < 0 ? -1 : pidfd_getfd(process, LINK_FD, 0);
     if (link < 0)
         error_errno(err, "cannot take the link from QEMU");
     return link;

@@ -12,8 +12,6 @@ struct qmp {
     pid_t peer; /* as the kernel names it, once it has answered */
 };
 
-#define AUTO_QMP CLEANUP(qmp_close)
-
 /* Returns the descriptor to give to QEMU. */
 int qmp_open(struct qmp *qmp, struct error *err);
 void qmp_close(struct qmp *qmp);

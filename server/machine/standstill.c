@@ -11,7 +11,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/syscall.h>
+#include <sys/pidfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -146,7 +146,7 @@ static bool succeeds(pid_t child)
  * one moment, so it is called from inside the jail's pid namespace, where it reaches no others. */
 static bool stop_at_once(pid_t jail)
 {
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, jail, 0);
+    AUTO_CLOSE int process = pidfd_open(jail, 0);
     pid_t outside = fork();
     if (outside != 0)
         return succeeds(outside);

@@ -90,16 +90,14 @@ static void handover_send(void *owner)
     on_close(handover, NULL, NULL);
 }
 
-void handover_accept(void *owner, struct stream *stream, json_t *head)
+void handover_accept(struct session *session, struct stream *stream)
 {
     static const struct stream_ops OPS = {
         .on_drain = handover_send,
         .on_close = on_close,
         .bulk = true,
     };
-    struct session *session = owner;
-    if (!text_equal(json_get_string(head, "op", NULL), "profile") || !profile_of(session) ||
-        session->handover) {
+    if (!profile_of(session) || session->handover) {
         stream_fail(stream, ERROR(ERROR_UNSUPPORTED, "the server has nothing for this stream"));
         return;
     }

@@ -8,8 +8,8 @@
 /* For the worker's `start`: {name, stored, key}, or NULL with no profile. Only a writer has a key.
  */
 json_t *handover_order(const struct session *session);
-/* Takes a stream that the session's worker opened. `owner` is the session. */
-void handover_accept(void *owner, struct stream *stream, json_t *head);
+/* Takes a `profile` stream that the session's worker opened. */
+void handover_accept(struct session *session, struct stream *stream);
 /* How much longer than others the session's worker may take to end. */
 uint64_t handover_grace_ms(const struct session *session);
 

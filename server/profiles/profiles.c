@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "server/quotas/quotas.h"
+#include "server/session/sessions.h"
 #include "server/store/database.h"
 
 #include <unistd.h>
@@ -56,7 +57,7 @@ json_t *profiles_users(struct server *server, const char *project, const char *n
     return database_rows(
         server->database,
         "SELECT json_object('id', id, 'read_only', document -> 'profile_read_only')"
-        " FROM sessions WHERE " QUOTAS_LIVE_SQL " AND project = ? AND document ->> 'profile' = ?",
+        " FROM sessions WHERE " SESSIONS_LIVE_SQL " AND project = ? AND document ->> 'profile' = ?",
         json_pack("[s s]", project, name), err);
 }
 
@@ -90,9 +91,6 @@ bool profiles_admit(struct server *server, const struct token *token, const json
     bool read_only = json_get_boolean(record, "profile_read_only", false);
     if (!name)
         return !read_only || error_set(err, ERROR_BAD_REQUEST, "profile_read_only needs a profile");
-    if (json_get_string(record, "snapshot", NULL))
-        return error_set(err, ERROR_BAD_REQUEST,
-                         "give either profile or snapshot: a snapshot has its own browser");
     if (!profiles_allow(token, grants, name, err))
         return false;
 

@@ -4,6 +4,7 @@
 #include "server/fleet/fleet.h"
 #include "server/jobs.h"
 #include "server/machine/size.h"
+#include "server/session/sessions.h"
 #include "server/store/database.h"
 
 #include <inttypes.h>
@@ -39,7 +40,7 @@ static json_t *read_use(struct server *server, const char *project, struct error
 {
     json_auto_t *use = database_row(
         server->database,
-        "WITH live AS (SELECT document FROM sessions WHERE " QUOTAS_LIVE_SQL " AND project = ?1)"
+        "WITH live AS (SELECT document FROM sessions WHERE " SESSIONS_LIVE_SQL " AND project = ?1)"
         " SELECT json_object("
         "  'sessions', (SELECT count(*) FROM live),"
         "  'memory_mib', json((SELECT json_group_array(document ->> 'size') FROM live)),"

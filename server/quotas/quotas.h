@@ -5,9 +5,6 @@
 #include "server/api/route.h"
 #include "server/server.h"
 
-/* The rows of `sessions` that still hold a machine. */
-#define QUOTAS_LIVE_SQL "state IN ('starting', 'running', 'paused')"
-
 extern const struct route quota_routes[];
 extern const struct field QUOTA_FIELDS[];
 

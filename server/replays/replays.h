@@ -30,8 +30,8 @@ bool replays_connect(struct replays *replays, struct database *database,
 void replays_close(struct replays *replays);
 
 /* Creates the session's replay file with its signed header, and returns the credentials for
- * replay_writer_new(). They hold a private key: keep them out of argv, logs and files. Their member
- * `path` names the file, which the keeper opens with O_WRONLY.
+ * replay_writer_begin(). They hold a private key: keep them out of argv, logs and files. Their
+ * member `path` names the file, which the keeper opens with O_WRONLY.
  *
  * `session` is borrowed and goes into the header as it is: {id, project, subject, labels,
  * isolation, width, height, ...}. An id matches [A-Za-z0-9_-]{1,64}. */

@@ -205,7 +205,7 @@ static void on_link_down(void *owner, const struct error *err)
 static void on_worker_open(void *owner, struct stream *stream, json_t *head)
 {
     if (text_equal(json_get_string(head, "op", NULL), "profile"))
-        handover_accept(owner, stream, head);
+        handover_accept(owner, stream);
     else
         petition_accept(owner, stream, head);
 }

@@ -66,10 +66,9 @@ static void sweep_orphans(struct sessions *sessions)
 
 bool sessions_adopt(struct sessions *sessions, struct error *err)
 {
-    json_auto_t *records = database_rows(
-        sessions->server->database,
-        "SELECT document FROM sessions WHERE state IN ('starting', 'running', 'paused')", NULL,
-        err);
+    json_auto_t *records =
+        database_rows(sessions->server->database,
+                      "SELECT document FROM sessions WHERE " SESSIONS_LIVE_SQL, NULL, err);
     size_t index;
     json_t *record;
     json_array_foreach(records, index, record)

@@ -3,6 +3,9 @@
 
 #include "server/session/session.h"
 
+/* The rows of `sessions` that still hold a machine. */
+#define SESSIONS_LIVE_SQL "state IN ('starting', 'running', 'paused')"
+
 struct sessions *sessions_new(struct server *server);
 /* Once none is left. */
 void sessions_free(struct sessions *sessions);

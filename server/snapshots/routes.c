@@ -12,19 +12,17 @@
 
 /* Each takes one of the loop's four threads, and room on the disk until it has been sent. */
 #define EXPORTS_AT_ONCE 1
+#define SESSION_SQL "document ->> 'session'"
 
 static void list_snapshots(struct server *server, struct request *request)
 {
     json_t *arguments = sessions_visible_arguments(request_token(request));
     json_array_append_new(arguments, json_pack("s?", request_query(request, "session")));
+    const char *where =
+        SESSIONS_VISIBLE_SQL(SESSION_SQL) " AND (?4 IS NULL OR " SESSION_SQL " = ?4)";
     struct error err;
-    respond_outcome(
-        request,
-        route_page(server, request, "snapshots",
-                   SESSIONS_VISIBLE_SQL(
-                       "document ->> 'session'") " AND (?4 IS NULL OR document ->> 'session' = ?4)",
-                   arguments, &err),
-        &err);
+    respond_outcome(request, route_page(server, request, "snapshots", where, arguments, &err),
+                    &err);
 }
 
 static void delete_snapshot(struct server *server, struct request *request)

@@ -235,7 +235,7 @@ static bool check_unused(struct server *server, const char *id, struct error *er
     json_auto_t *count =
         database_row(server->database,
                      "SELECT count(*) FROM sessions"
-                     " WHERE " QUOTAS_LIVE_SQL " AND document ->> '$.parent.snapshot' = ?",
+                     " WHERE " SESSIONS_LIVE_SQL " AND document ->> '$.parent.snapshot' = ?",
                      json_pack("[s]", id), err);
     if (json_integer_value(count) > 0)
         return error_set(err, ERROR_CONFLICT,

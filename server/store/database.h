@@ -1,5 +1,5 @@
-/* The server's SQLite database: tokens, sessions, policies, secrets and approvals. Each row keeps a
- * JSON document beside the columns that it is looked up by. */
+/* The server's SQLite database; the migrations in database.c give its tables. Each row keeps a JSON
+ * document beside the columns that it is looked up by. */
 #pragma once
 
 #include "common/json.h"

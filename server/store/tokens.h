@@ -1,7 +1,7 @@
 /* The stored tokens. Only a hash of each secret is kept.
  *
- * A token's document is {id, role, subject, project, session, policies, isolation, created_at,
- * expires_at}. */
+ * A token's document is {id, role, subject, project, session, policies, isolation, profiles,
+ * created_at, expires_at}. */
 #pragma once
 
 #include "server/api/token.h"

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import requests
 import websocket
-from harness.server import DESKBOX, Client, refused
+from harness.server import Client, refused
 
 
 def exchange(server, request):
@@ -162,14 +162,3 @@ def test_a_port_in_use_is_named(server, tmp_path):
                             server.url.split("//")[1], "--isolation", "container")
     assert second.returncode == 1 and "--listen" in second.stderr, second.stderr
     assert "Sanitizer" not in second.stderr
-
-
-def test_without_kvm_plain_serve_names_the_other_levels(tmp_path):
-    with subprocess.Popen([DESKBOX, "serve", "--data-dir", tmp_path / "data", "--listen",
-                           "127.0.0.1:0"], stderr=subprocess.PIPE, text=True) as serve:
-        said = serve.stderr.readline()
-        if "isolation: kvm" in said:
-            serve.kill()
-            pytest.skip("KVM works on this host")
-        assert serve.wait(60) == 1
-    assert "kvm" in said.lower() and "emulated" in said and "container" in said

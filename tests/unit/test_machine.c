@@ -161,7 +161,7 @@ static void test_the_monitor_skips_events_and_reports_refusals(void **state)
     struct error err;
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    AUTO_QMP struct qmp monitor = {.fd = ends[0]};
+    CLEANUP(qmp_close) struct qmp monitor = {.fd = ends[0]};
     assert_true(file_write_all(ends[1], script, strlen(script)));
 
     assert_true(qmp_run(&monitor, "stop", NULL, &err));
