@@ -36,8 +36,12 @@ static bool check_url(const json_t *params, struct error *err)
 static bool check_flat(const json_t *params, struct error *err)
 {
     return json_get_boolean(params, "flatten", false) ||
-           !json_get_boolean(params, "autoAttach", true) ||
            error_set(err, ERROR_FORBIDDEN, "only flat sessions are served: pass \"flatten\": true");
+}
+
+static bool check_auto_attach(const json_t *params, struct error *err)
+{
+    return !json_get_boolean(params, "autoAttach", true) || check_flat(params, err);
 }
 
 static bool check_proxy(const json_t *params, struct error *err)
@@ -85,7 +89,7 @@ static const struct rule {
     {"Browser.setContentsSize", CDP_CHANGE, NULL},
 
     {"Target.attachToTarget", CDP_READ, check_flat},
-    {"Target.setAutoAttach", CDP_READ, check_flat},
+    {"Target.setAutoAttach", CDP_READ, check_auto_attach},
     {"Target.attachToBrowserTarget", CDP_READ, NULL},
     {"Target.autoAttachRelated", CDP_READ, NULL},
     {"Target.detachFromTarget", CDP_READ, NULL},

@@ -7,8 +7,10 @@
 
 static bool allow(json_t *body, char **arguments, struct error *err)
 {
-    if (json_object_get(body, "remember"))
+    if (json_get_boolean(body, "remember", false))
         json_object_set_new(body, "remember", json_string("session"));
+    else
+        json_object_del(body, "remember");
     return json_object_set_new(body, "decision", json_string("allow")) == 0;
 }
 

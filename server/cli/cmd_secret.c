@@ -12,9 +12,10 @@
 static bool read_value(json_t *body, char **arguments, struct error *err)
 {
     const char *name = json_get_boolean(body, "totp", false) ? "totp" : "value";
+    json_object_del(body, "totp");
     AUTO_BUFFER struct buffer value = {0};
     if (isatty(STDIN_FILENO))
-        buffer_append_text(&value, getpass("Value: "));
+        buffer_append_text(&value, getpass("Value: ") ?: "");
     else if (!file_read_text(AT_FDCWD, "/dev/stdin", 64 * KIB, &value, err))
         return false;
     return json_object_set_new(body, name, json_stringn(buffer_text(&value), value.length)) == 0 ||

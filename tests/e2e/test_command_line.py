@@ -147,7 +147,7 @@ def test_tokens_and_text_that_stays_text(server):
 
 def test_a_secret_is_stored_sealed_and_never_shown(server):
     stored = server.command("secret", "put", "api-key", "--host", "api.test", "--header",
-                            "Authorization", input="stored-canary\n")
+                            "Authorization", "--totp=false", input="stored-canary\n")
     assert "DESKBOX_SECRET_API_KEY" in stored.stdout, stored.stderr
     shown = server.command("secret", "list", "--json").stdout
     assert "api-key" in shown and "stored-canary" not in shown

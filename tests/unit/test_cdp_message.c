@@ -140,6 +140,7 @@ static void the_table_decides(void **state)
         {"Runtime.evaluate", "{}", CDP_CHANGE},
         {"Storage.getCookies", "{}", CDP_CHANGE},
         {"Target.attachToTarget", "{}", CDP_REFUSE},
+        {"Target.attachToTarget", "{\"autoAttach\":false}", CDP_REFUSE},
         {"Target.attachToTarget", "{\"flatten\":true}", CDP_READ},
         {"Target.setAutoAttach", "{\"autoAttach\":false}", CDP_READ},
         {"Target.createBrowserContext", "{}", CDP_CREATE_CONTEXT},

@@ -42,6 +42,21 @@ static void every_verb_has_an_example_that_it_accepts(void **state)
     assert_true(count > 50);
 }
 
+static void an_approval_is_remembered_only_on_request(void **state)
+{
+    static const char *const CASES[][2] = {
+        {NULL, NULL}, {"--remember=false", NULL}, {"--remember", "session"}};
+    const struct verb *allow = command_verb(&APPROVAL_COMMAND, "allow");
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        struct error err;
+        char *words[] = {"id", (char *)CASES[i][0], NULL};
+        json_auto_t *body = verb_parse(allow, words, &err);
+        json_auto_t *wanted = json_pack("{ss ss*}", "decision", "allow", "remember", CASES[i][1]);
+        assert_true(allow->prepare(body, words + 1, &err));
+        assert_true(json_equal(body, wanted));
+    }
+}
+
 static const struct field FIELDS[] = {
     {"ttl_s", FIELD_INTEGER, .min = 1, 9},
     {"private", FIELD_BOOLEAN},
@@ -138,6 +153,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_verb_has_an_example_that_it_accepts),
+        cmocka_unit_test(an_approval_is_remembered_only_on_request),
         cmocka_unit_test(options_become_fields),
         cmocka_unit_test(any_words_give_options_or_a_reason),
         cmocka_unit_test(only_what_is_close_is_suggested),
