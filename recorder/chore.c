@@ -45,7 +45,7 @@ struct chore *chore_new(void (*run)(void *owner), void *owner, struct error *err
 {
     AUTO_FREE struct chore *chore = NEW(struct chore);
     *chore = (struct chore){run, owner, .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER};
+                            .changed = PTHREAD_COND_INITIALIZER};
     errno = pthread_create(&chore->thread, NULL, serve, chore);
     if (errno) {
         error_errno(err, "cannot start a thread");

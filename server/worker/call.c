@@ -6,13 +6,13 @@
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
 #include "server/egress/proxy.h"
-#include "server/worker/timings.h"
 #include "server/screen/settle.h"
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"
 #include "server/worker/control.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
+#include "server/worker/timings.h"
 
 struct calls {
     struct worker *worker;

@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/text.h"
-#include "server/worker/timings.h"
 #include "server/session/errand.h"
 #include "server/session/folder.h"
 #include "server/worker/approvals.h"
@@ -15,6 +14,7 @@
 #include "server/worker/lifecycle.h"
 #include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
+#include "server/worker/timings.h"
 
 #define ORDER_TIMEOUT_MS 300000
 #define PULSE_MS 60000
