@@ -5,10 +5,10 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) \
 	-DBUILD_DIR='"$(abs_top_builddir)"' \
 	$(COMMON_CFLAGS) $(POLICY_CFLAGS) $(RECORDER_CFLAGS) $(SERVER_CFLAGS) $(GUEST_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
-	-Wno-unused-parameter -Wno-missing-field-initializers -fstack-protector-strong -fstack-clash-protection -pthread \
-	$(MODE_CFLAGS)
+	-Wno-unused-parameter -Wno-missing-field-initializers -pthread \
+	$(HARDENING_CFLAGS) $(MODE_CFLAGS)
 ARFLAGS = cr
-AM_LDFLAGS = -Wl,-z,relro,-z,now -Wl,--as-needed
+AM_LDFLAGS = $(HARDENING_LDFLAGS) -Wl,--as-needed
 
 # Listed from the top layer down, as the linker wants them.
 HOST_ARCHIVES = libserver.a librecorder.a libpolicy.a libcommon.a

@@ -23,6 +23,21 @@ GUEST_LIBS="-lxdo $GUEST_LIBS"
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
                   [AC_MSG_WARN([cmocka is missing, so "make check" will not build])])
 
+dnl HARDEN(FLAGS, OTHERWISE) adds FLAGS if they compile without a warning.
+AC_DEFUN([HARDEN],
+         [AC_MSG_CHECKING([whether $CC takes $1])
+          plain_CFLAGS=$CFLAGS CFLAGS="$CFLAGS -O2 -Werror $1"
+          AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <string.h>]])], [taken=yes], [taken=no])
+          CFLAGS=$plain_CFLAGS
+          AC_MSG_RESULT([$taken])
+          AS_IF([test $taken = yes], [HARDENING_CFLAGS="$HARDENING_CFLAGS $1"], [$2])])
+
+HARDENING_CFLAGS="-fPIE -fstack-protector-strong -fstack-clash-protection -Werror=format-security"
+HARDEN([-fcf-protection])
+HARDEN([-ftrivial-auto-var-init=zero])
+AC_SUBST([HARDENING_CFLAGS])
+AC_SUBST([HARDENING_LDFLAGS], ["-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [MODE_CFLAGS="-Werror"])
 
@@ -30,7 +45,9 @@ AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with A
 AS_IF([test "$enable_sanitizers" = yes],
       [MODE_CFLAGS="$MODE_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
        MODE_CFLAGS="$MODE_CFLAGS -fno-omit-frame-pointer"],
-      [MODE_CFLAGS="$MODE_CFLAGS -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])
+      [# The C library's checked functions would hide their accesses from ASan.
+       HARDEN([-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3],
+              [HARDEN([-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2])])])
 AC_SUBST([MODE_CFLAGS])
 
 AC_CONFIG_FILES([Makefile])

@@ -12,6 +12,8 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(fmt, first) __attribute__((format(printf, fmt, first)))
+/* The build zeroes local variables. This spares a large one on a hot path. */
+#define SCRATCH __attribute__((uninitialized))
 
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(memory_cleanup)

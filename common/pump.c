@@ -62,7 +62,7 @@ static void on_poll(uv_poll_t *poll, int status, int events)
 {
     struct pump *pump = poll->data;
     if (pump->stream && !pump->fd_ended && (status < 0 || events & UV_READABLE)) {
-        uint8_t data[LINK_DATA_MAX];
+        SCRATCH uint8_t data[LINK_DATA_MAX];
         ssize_t got = read(pump->fd, data, sizeof(data));
         if (got > 0) {
             stream_write(pump->stream, data, (size_t)got);

@@ -102,7 +102,7 @@ INLINED void transpose(uint32_t *const to[], uint32_t *const from[], int width, 
 
 SHUFFLING static void pack_flat(const struct tile_block *block, uint8_t *bytes)
 {
-    uint32_t pixels[TILE_PIXELS], *columns[PICTURE_TILE];
+    SCRATCH uint32_t pixels[TILE_PIXELS], *columns[PICTURE_TILE];
     for (int x = 0; x < PICTURE_TILE; x++)
         columns[x] = pixels + x * block->height;
     transpose(columns, block->rows, block->width, block->height);
@@ -111,7 +111,7 @@ SHUFFLING static void pack_flat(const struct tile_block *block, uint8_t *bytes)
 
 SHUFFLING static void unpack_flat(const struct tile_block *block, const uint8_t *bytes)
 {
-    uint32_t pixels[TILE_PIXELS], *columns[PICTURE_TILE];
+    SCRATCH uint32_t pixels[TILE_PIXELS], *columns[PICTURE_TILE];
     for (int x = 0; x < PICTURE_TILE; x++)
         columns[x] = pixels + x * block->height;
     from_bytes(pixels, block->width * block->height, bytes);

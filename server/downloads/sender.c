@@ -65,7 +65,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 
 static bool send_piece(struct sender *sender, struct error *err)
 {
-    uint8_t piece[PIECE_SIZE];
+    SCRATCH uint8_t piece[PIECE_SIZE];
     ssize_t got = read(sender->fd, piece, MIN(sender->remaining, sizeof(piece)));
     if (got < 0)
         return error_errno(err, "cannot read the stored file");

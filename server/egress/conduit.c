@@ -162,7 +162,7 @@ static void write_socket(struct conduit *conduit)
 
 static void read_socket(struct conduit *conduit)
 {
-    uint8_t data[READ_SIZE];
+    SCRATCH uint8_t data[READ_SIZE];
     ssize_t count = read(conduit->fd, data, sizeof data);
     if (count > 0)
         receive(conduit, data, (size_t)count);

@@ -126,7 +126,7 @@ VECTORISED static void blend_across(uint32_t *out, const int32_t *channels,
 void scaler_row(const struct scaler *scaler, int y, const uint32_t *source, size_t stride,
                 uint32_t *out)
 {
-    int32_t channels[4 * LIMIT_SCREEN_WIDTH];
+    SCRATCH int32_t channels[4 * LIMIT_SCREEN_WIDTH];
     blend_down(channels, scaler->across.from, source, stride,
                &scaler->down.weights[y * scaler->down.taps], scaler->down.taps);
     blend_across(out, channels, &scaler->across);

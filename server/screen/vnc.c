@@ -102,7 +102,7 @@ static void viewer_free(struct vnc_viewer *viewer)
 
 static void viewer_drain(struct vnc_viewer *viewer)
 {
-    uint8_t bytes[READ_SIZE];
+    SCRATCH uint8_t bytes[READ_SIZE];
     for (ssize_t got; viewer->stream && (got = read(viewer->fd, bytes, sizeof(bytes))) > 0;)
         stream_write(viewer->stream, bytes, (size_t)got);
 }
