@@ -1,10 +1,14 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include "common/crypto.h"
 
+#include "common/file.h"
+#include "common/limits.h"
 #include "common/text.h"
 
 #include <assert.h>
 #include <limits.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/sha.h>
 #include <sys/random.h>
 
@@ -91,4 +95,33 @@ bool crypto_base64_decode(struct buffer *out, const char *text, size_t length)
     if (valid)
         out->length += (size_t)body + (size_t)tail;
     return valid;
+}
+
+static size_t count_certificates(const char *pem)
+{
+    BIO *in = BIO_new_mem_buf(pem, -1);
+    size_t count = 0;
+    for (X509 *certificate; (certificate = PEM_read_bio_X509(in, NULL, NULL, "")); count++)
+        X509_free(certificate);
+    BIO_free(in);
+    ERR_clear_error();
+    return count;
+}
+
+bool crypto_read_certificates(const char *path, struct buffer *out, struct error *err)
+{
+    if (!file_read_text(AT_FDCWD, path, MIB, out, err))
+        return false;
+    size_t begun = 0;
+    for (const char *at = buffer_text(out); (at = strstr(at, "-----BEGIN CERTIFICATE-----")); at++)
+        begun++;
+    if (begun == 0)
+        return error_set(err, ERROR_BAD_REQUEST, "%s holds no PEM certificate", path);
+    /* OpenSSL passes over one whose first line is not just so, and stops at one that is damaged. */
+    size_t read = count_certificates(buffer_text(out));
+    return read >= begun ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "%s has %zu PEM certificates, of which %zu can be read; look for lines that "
+                     "are indented, joined or missing, or that end in a bare CR",
+                     path, begun, read);
 }

@@ -1,8 +1,9 @@
-/* Randomness from the kernel; SHA-256 and base64 from OpenSSL. The guest agent does not use this
- * file. */
+/* Randomness from the kernel; SHA-256, base64 and PEM from OpenSSL. The guest agent does not use
+ * this file. */
 #pragma once
 
 #include "common/buffer.h"
+#include "common/error.h"
 
 #include <openssl/evp.h>
 
@@ -24,3 +25,6 @@ struct sha256_hex crypto_sha256_finish(EVP_MD_CTX *hash);
 
 void crypto_base64_encode(struct buffer *out, const void *data, size_t size);
 bool crypto_base64_decode(struct buffer *out, const char *text, size_t length);
+
+/* The text of a file that a person saved, with one or more PEM certificates that are all sound. */
+bool crypto_read_certificates(const char *path, struct buffer *out, struct error *err);

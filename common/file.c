@@ -1,5 +1,8 @@
 #include "common/file.h"
 
+#include "common/text.h"
+
+#include <ctype.h>
 #include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -9,6 +12,7 @@
 
 enum {
     READ_SIZE = 65536,
+    SECRET_MAX = 65536,
     WALK_DESCRIPTORS = 32,
 };
 
@@ -37,12 +41,33 @@ bool file_read_text(int dir, const char *path, size_t limit, struct buffer *out,
     AUTO_BUFFER struct buffer file = {0};
     if (!file_read(dir, path, limit, &file, err))
         return false;
+    if (strlen(buffer_text(&file)) < file.length)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s has zero bytes, as UTF-16 does; save it as UTF-8 text", path);
     if (strncmp(buffer_text(&file), "\xef\xbb\xbf", 3) == 0)
         buffer_consume(&file, 3);
     while (file.length &&
            (file.data[file.length - 1] == '\n' || file.data[file.length - 1] == '\r'))
         file.length--;
     buffer_append(out, file.data, file.length);
+    return true;
+}
+
+bool file_read_secret(const char *path, struct buffer *out, struct error *err)
+{
+    if (!file_read_text(AT_FDCWD, path, SECRET_MAX, out, err))
+        return false;
+    if (out->length == 0)
+        return error_set(err, ERROR_BAD_REQUEST, "%s is empty", path);
+    if (isspace(out->data[0]) || isspace(out->data[out->length - 1]))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s starts or ends with white space, which would be part of the secret; "
+                         "remove it",
+                         path);
+    uint32_t character;
+    for (size_t at = 0, size; at < out->length; at += size)
+        if (!(size = text_decode_utf8(buffer_text(out) + at, out->length - at, &character)))
+            return error_set(err, ERROR_BAD_REQUEST, "%s is not UTF-8 text", path);
     return true;
 }
 

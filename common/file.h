@@ -11,6 +11,9 @@
 bool file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
 /* The same for a file that a person saved: less a byte order mark and the last line's end. */
 bool file_read_text(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
+/* The same for a password or a key, which must be the very bytes that its other holder has. What an
+ * editor may have added or changed is refused. */
+bool file_read_secret(const char *path, struct buffer *out, struct error *err);
 /* Replaces the file so that a crash leaves either the old contents or the new. */
 bool file_replace(int dir, const char *path, mode_t mode, const void *data, size_t size,
                   struct error *err);

@@ -6,6 +6,28 @@
 #define LONG_STRING 4096
 #define LONG_STRING_DEPTH 8 /* how far down they are looked for */
 
+const char *json_fault(const char *text, size_t length, const json_error_t *failure)
+{
+    if (length == 0)
+        return "it is empty";
+    if (memchr(text, '\0', length))
+        return "it has zero bytes, as UTF-16 does; save it as UTF-8";
+    if (json_error_code(failure) == json_error_invalid_utf8)
+        return "it is not UTF-8";
+    if (text_ends_with(failure->text, "near '/'") || text_ends_with(failure->text, "near '#'"))
+        return "JSON has no comments";
+    if (text_ends_with(failure->text, "near '`'"))
+        return "remove the ``` lines around it";
+
+    size_t end = MIN((size_t)failure->position, length);
+    if (json_error_code(failure) != json_error_invalid_syntax || end == 0 ||
+        !strchr("]}", text[--end]))
+        return failure->text;
+    while (end > 0 && strchr(" \t\r\n", text[end - 1]))
+        end--;
+    return end > 0 && text[end - 1] == ',' ? "remove the comma after the last item" : failure->text;
+}
+
 json_t *json_parse(const void *text, size_t length, struct error *err)
 {
     static const char mark[] = "\xef\xbb\xbf";
@@ -19,7 +41,7 @@ json_t *json_parse(const void *text, size_t length, struct error *err)
                   failure.line, failure.column);
     else if (!value)
         error_set(err, ERROR_BAD_REQUEST, "malformed JSON at line %d, column %d: %s", failure.line,
-                  failure.column, failure.text);
+                  failure.column, json_fault(start + skip, length - skip, &failure));
     return value;
 }
 

@@ -10,6 +10,8 @@
 /* Parses an object or array, after a byte order mark if there is one. Duplicate keys and NULs are
  * refused. The error is an ERROR_BAD_REQUEST with line and column. */
 json_t *json_parse(const void *text, size_t length, struct error *err);
+/* Why Jansson refused `text`: in a person's terms for the usual slips, or else in its own. */
+const char *json_fault(const char *text, size_t length, const json_error_t *failure);
 /* Appends the compact form of any value. */
 void json_write(struct buffer *out, const json_t *value);
 /* How much json_write() would append. */

@@ -153,9 +153,10 @@ static struct policy *read_text(const char *text, size_t length, json_t *problem
         json_loadb(text, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &syntax);
     if (!document) {
         text_make_printable(syntax.text);
-        json_array_append_new(problems, json_pack("{ss ss+ si ss}", "field", "", "message",
-                                                  "not JSON: ", syntax.text, "line",
-                                                  MAX(syntax.line, 1), "severity", "error"));
+        json_array_append_new(problems,
+                              json_pack("{ss ss+ si ss}", "field", "", "message",
+                                        "not JSON: ", json_fault(text, length, &syntax), "line",
+                                        MAX(syntax.line, 1), "severity", "error"));
         return NULL;
     }
     struct policy *policy = policy_read(document, problems);

@@ -1,5 +1,6 @@
 #include "server/archive/settings.h"
 
+#include "common/crypto.h"
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/text.h"
@@ -83,13 +84,13 @@ static bool parse_credentials(struct archive_settings *settings, json_t *options
         {"aws_secret_access_key", &settings->secret_key},
         {"aws_session_token", &settings->session_token},
     };
-    for (char *line; (line = strsep(&text, "\n"));) {
+    for (char *line; (line = strsep(&text, "\r\n"));) {
         const char *name = trimmed(strsep(&line, "="), " \t");
         name = text_after(name, "export ") ? name + strlen("export ") : name;
         for (size_t i = 0; line && i < ARRAY_SIZE(known); i++) {
             if (strcasecmp(name, known[i].name) != 0)
                 continue;
-            const char *value = trimmed(line, " \t\r\"'");
+            const char *value = trimmed(line, " \t\"'");
             if (*known[i].value)
                 return error_set(err, ERROR_BAD_REQUEST, "it has %s twice; keep one profile", name);
             if (!*value || !is_one_word(value))
@@ -118,11 +119,10 @@ static bool read_ca(struct archive_settings *settings, json_t *options, struct e
     AUTO_BUFFER struct buffer file = {0};
     if (!path)
         return true;
-    if (!file_read_text(AT_FDCWD, path, MIB, &file, err))
+    if (!crypto_read_certificates(path, &file, err))
         return error_prefix(err, "--archive-ca");
     settings->ca = keep(options, "archive ca", xstrdup(buffer_text(&file)));
-    return strstr(settings->ca, "-----BEGIN CERTIFICATE-----") ||
-           error_set(err, ERROR_BAD_REQUEST, "the file of --archive-ca holds no PEM certificate");
+    return true;
 }
 
 bool archive_settings_read(struct archive_settings *settings, json_t *options, struct error *err)

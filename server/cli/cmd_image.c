@@ -1,4 +1,5 @@
 /* deskbox image: builds, lists and removes guest images. It works on the cache, with no server. */
+#include "common/crypto.h"
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/text.h"
@@ -47,10 +48,8 @@ static bool take_upstream_ca(struct build *build, const char *path, struct error
     AUTO_BUFFER struct buffer pem = {0};
     if (!path)
         return true;
-    if (!file_read_text(AT_FDCWD, path, MIB, &pem, err))
+    if (!crypto_read_certificates(path, &pem, err))
         return false;
-    if (!strstr(buffer_text(&pem), "-----BEGIN CERTIFICATE-----"))
-        return error_set(err, ERROR_BAD_REQUEST, "%s holds no PEM certificate", path);
     build->upstream_ca = xstrdup(buffer_text(&pem));
     return true;
 }

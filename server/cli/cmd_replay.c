@@ -122,7 +122,7 @@ static bool load_keys(struct key_set *keys, const json_t *paths, struct error *e
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
         AUTO_BUFFER struct buffer pem = {0};
-        if (!file_read(AT_FDCWD, path, KEY_FILE_MAX, &pem, err))
+        if (!file_read_text(AT_FDCWD, path, KEY_FILE_MAX, &pem, err))
             return false;
         if (!key_set_add_pem(keys, &pem, err))
             return error_prefix(err, "%s", path);

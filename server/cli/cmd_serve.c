@@ -1,6 +1,7 @@
 /* `deskbox serve`: turns the options into a configuration, gives up root and runs the server. */
 #include "server/cli/commands.h"
 
+#include "common/crypto.h"
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
@@ -74,16 +75,16 @@ static const char *data_folder(json_t *options)
 }
 
 /* Replaces an option that names a file with the file's text. */
-static bool load_text(json_t *options, const char *name, const char **text, struct error *err)
+static bool load_text(json_t *options, const char *name,
+                      bool (*read)(const char *path, struct buffer *out, struct error *err),
+                      const char **text, struct error *err)
 {
     const char *path = json_get_string(options, name, NULL);
     AUTO_BUFFER struct buffer file = {0};
     if (!path)
         return true;
-    if (!file_read_text(AT_FDCWD, path, MIB, &file, err))
+    if (!read(path, &file, err))
         return false;
-    if (file.length == 0)
-        return error_set(err, ERROR_BAD_REQUEST, "%s is empty", path);
     json_object_set_new(options, name, json_lossy(file.data, file.length));
     *text = json_get_string(options, name, NULL);
     return true;
@@ -149,8 +150,8 @@ static bool read_config(json_t *options, struct server_config *config, struct er
         .embed_origins = json_object_get(options, "embed_origin"),
     };
     if (!read_listen(options, config, err) || !read_urls(options, config, err) ||
-        !load_text(options, "upstream_ca", &config->upstream_ca, err) ||
-        !load_text(options, "webhook_key", &config->webhook_key, err) ||
+        !load_text(options, "upstream_ca", crypto_read_certificates, &config->upstream_ca, err) ||
+        !load_text(options, "webhook_key", file_read_secret, &config->webhook_key, err) ||
         !archive_settings_read(&config->archive, options, err))
         return false;
     if (config->node && config->node[strspn(config->node, "abcdefghijklmnopqrstuvwxyz0123456789")])
@@ -160,9 +161,6 @@ static bool read_config(json_t *options, struct server_config *config, struct er
         json_object_set_new(options, "fleet", fleet_settings_read(fleet, config->node, err)) != 0)
         return false;
     config->fleet = json_object_get(options, "fleet");
-    if (config->upstream_ca && !strstr(config->upstream_ca, "-----BEGIN CERTIFICATE-----"))
-        return error_set(err, ERROR_BAD_REQUEST,
-                         "the file of --upstream-ca holds no PEM certificate");
     if (!config->webhook_url != !config->webhook_key)
         return error_set(err, ERROR_BAD_REQUEST, "--webhook and --webhook-key go together");
     return !config->tls_cert == !config->tls_key ||
