@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from harness import network
+from harness.probe import Page
 from harness.proxy import proxy  # noqa: F401
 from harness.server import Server
 from harness.sites import site_authority, sites  # noqa: F401
@@ -61,3 +62,9 @@ def session(server):
     session = server.admin.create()
     yield session
     server.admin.delete(session.path)
+
+
+@pytest.fixture
+def page(session, sites):  # noqa: F811
+    with Page(session, sites) as made:
+        yield made

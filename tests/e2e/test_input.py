@@ -1,14 +1,8 @@
 """Keys, buttons and the wheel, as a real page receives them."""
 
 import pytest
-from harness.probe import Page, focused, program
+from harness.probe import focused, program
 from harness.server import refused, wait_until
-
-
-@pytest.fixture
-def page(session, sites):
-    with Page(session, sites) as made:
-        yield made
 
 
 def test_the_pointer_goes_to_the_pixel(page):

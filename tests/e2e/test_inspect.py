@@ -1,16 +1,9 @@
 """The clipboard, the list of windows and the accessibility tree."""
 
-import pytest
-from harness.probe import Page, expect, focused, program
+from harness.probe import expect, focused, program
 from harness.server import refused, wait_until
 
 TEXT = "Grüße, 世界 👋🏽\nsecond line"
-
-
-@pytest.fixture
-def page(session, sites):
-    with Page(session, sites) as made:
-        yield made
 
 
 def centre(item):

@@ -20,12 +20,6 @@ PIECES = [
 ]
 
 
-@pytest.fixture
-def page(session, sites):
-    with Page(session, sites) as made:
-        yield made
-
-
 def random_texts(seed, count):
     """Of up to about 60 characters, which is three times the number of spare keys."""
     generator = random.Random(seed)

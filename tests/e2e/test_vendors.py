@@ -19,12 +19,6 @@ TYPES = {
 }
 
 
-@pytest.fixture
-def page(session, sites):
-    with Page(session, sites) as made:
-        yield made
-
-
 def tool(verb, **fields):
     return {"type": "tool_use", "id": f"toolu_{verb}", "name": "computer",
             "input": {"action": verb, **fields}}
