@@ -91,7 +91,7 @@ def test_portal_gets_a_password_that_is_found_nowhere_else(request, new_session,
     if isolation == "emulated":
         qemu = qemu_of(server, session)
         places["RAM"] = written_memory(qemu)
-        places["disk"] = pathlib.Path(f"/proc/{qemu.pid}/root/vm/disk").read_bytes()
+        places["disk"] = pathlib.Path(f"/proc/{qemu.pid}/root/vm/overlay.qcow2").read_bytes()
         assert holds(places["RAM"], witness) and holds(places["disk"], witness)
     else:
         places.update({path: path.read_bytes() for path in server.data.rglob("*")
