@@ -11,7 +11,8 @@ from harness.sites import site_authority, sites  # noqa: F401
 
 
 def pytest_configure(config):
-    if not network.inside():
+    only_hands_out_tests = config.getoption("dist", "no") != "no"
+    if not (network.inside() or only_hands_out_tests):
         raise pytest.UsageError("run these tests under scripts/in-test-network")
 
 

@@ -5,6 +5,7 @@ import json
 import signal
 import tarfile
 
+import pytest
 from harness.cdp import showing
 from harness.server import Client, Session, refused, wait_until
 
@@ -38,7 +39,8 @@ def child_of(server, info):
     return Session(info, Client(server.url, info["control_url"].split("token=")[1]))
 
 
-def test_a_fork_into_eight(vm_server, sites):
+@pytest.mark.parametrize("count", [2, pytest.param(8, marks=pytest.mark.slow)])
+def test_a_forks_children_have_both_and_diverge(count, vm_server, sites):
     server = vm_server
     parent = prepare(server, sites, server.admin, labels={"run": "7"})
     server.admin.put(f"{parent.path}/policy", POLICY)
@@ -48,12 +50,13 @@ def test_a_fork_into_eight(vm_server, sites):
         parent.using(server.operator).call("fork")
 
     with showing(parent) as page, parent.using(server.viewer).control() as watcher:
-        answer = parent.using(server.admin).call("fork", count=8)
+        answer = parent.using(server.admin).call("fork", count=count)
         assert page.evaluate("document.title") == "Form", "the parent's streams go on"
         forked = watcher.event("session.forked")
         watcher.event("result", method="fork")
     children = [child_of(server, info) for info in answer["items"]]
     assert forked["data"]["children"] == [child.id for child in children]
+    assert len(children) == count
     assert "dbx_" not in json.dumps(server.events(parent))
 
     for number, child in enumerate(children):
