@@ -35,8 +35,8 @@ static int image_edge(const json_t *call, int width, int height)
 {
     bool toolset = argument(call, "toolset_name");
     for (int edge = toolset ? TOOLSET_EDGE : TOOL_EDGE;; edge--) {
-        struct view view = view_make(width, height, edge);
-        if (howmany(view.image_width, PATCH_PIXELS) * howmany(view.image_height, PATCH_PIXELS) <=
+        struct scale scale = scale_make(width, height, edge);
+        if (howmany(scale.image_width, PATCH_PIXELS) * howmany(scale.image_height, PATCH_PIXELS) <=
             (toolset ? TOOLSET_PATCHES : TOOL_PATCHES))
             return edge;
     }
@@ -148,15 +148,15 @@ static void do_wait(struct script *script, const json_t *input, const struct ver
 static void do_zoom(struct script *script, const json_t *input, const struct verb *verb)
 {
     static const char *const names[] = {"region's x0", "region's y0", "region's x1", "region's y1"};
-    const struct view *view = script->view;
+    const struct scale *scale = script->scale;
     const json_t *region = argument(input, "region");
     if (json_array_size(region) != ARRAY_SIZE(names))
         script_refuse(script, "region must be [x0, y0, x1, y1]");
 
     int edges[ARRAY_SIZE(names)];
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        int shown = i % 2 ? view->image_height : view->image_width;
-        int real = i % 2 ? view->height : view->width;
+        int shown = i % 2 ? scale->image_height : scale->image_width;
+        int real = i % 2 ? scale->height : scale->width;
         double edge = script_number(script, json_array_get(region, i), names[i], 0, shown);
         edges[i] = (int)round(edge * real / shown);
     }
@@ -167,7 +167,7 @@ static void do_zoom(struct script *script, const json_t *input, const struct ver
     }
 
     int longest = MAX(width, height);
-    int fit = MIN(longest * view->image_width / width, longest * view->image_height / height);
+    int fit = MIN(longest * scale->image_width / width, longest * scale->image_height / height);
     script_add(script, "wait", json_pack("{s:s}", "until", "settled"));
     script_add(script, "screenshot",
                json_pack("{s:[iiii], s:i, s:b}", "region", edges[0], edges[1], width, height,
@@ -222,9 +222,9 @@ static void add_text(json_t *content, json_t *text)
 static void add_findings(json_t *content, const struct outcome *outcome)
 {
     if (outcome->cursor) {
-        struct point at = view_to_image(
-            outcome->view, (struct point){(int)json_get_integer(outcome->cursor, "x", 0),
-                                          (int)json_get_integer(outcome->cursor, "y", 0)});
+        struct point at = scale_to_image(
+            outcome->scale, (struct point){(int)json_get_integer(outcome->cursor, "x", 0),
+                                           (int)json_get_integer(outcome->cursor, "y", 0)});
         add_text(content, json_sprintf("X=%d,Y=%d", at.x, at.y));
     }
     if (outcome->screenshot)

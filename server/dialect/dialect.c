@@ -16,7 +16,7 @@ enum phase {
 struct dialect_plan {
     const struct vendor *vendor;
     json_t *calls;
-    struct view view;
+    struct scale scale;
     bool observe;
 
     size_t index; /* of the call in progress */
@@ -84,7 +84,7 @@ struct dialect_plan *dialect_plan_new(const char *vendor_name, json_t *body, int
     *plan = (struct dialect_plan){
         .vendor = vendor,
         .calls = STEAL(calls),
-        .view = view_make(width, height, (int)edge),
+        .scale = scale_make(width, height, (int)edge),
         .observe = json_get_boolean(body, "observe", false),
         .results = json_array(),
         .notices = json_array(),
@@ -117,7 +117,7 @@ void dialect_plan_free(struct dialect_plan *plan)
 static void enter(struct dialect_plan *plan, enum phase phase)
 {
     json_decref(plan->script.steps);
-    plan->script = (struct script){.view = &plan->view, .steps = json_array(), .action = -1};
+    plan->script = (struct script){.scale = &plan->scale, .steps = json_array(), .action = -1};
     plan->step = 0;
     plan->phase = phase;
 }
@@ -135,7 +135,7 @@ static void fail(struct dialect_plan *plan, const struct error *err, int64_t act
 
 static void start_call(struct dialect_plan *plan, json_t *call)
 {
-    struct outcome next = {.view = &plan->view, .notices = json_array()};
+    struct outcome next = {.scale = &plan->scale, .notices = json_array()};
     /* Nothing has been done since the failure, so what was seen then still holds. */
     if (plan->failure) {
         next.skipped = true;
@@ -246,7 +246,7 @@ void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error 
 json_t *dialect_result(struct dialect_plan *plan)
 {
     json_t *result = json_pack("{s:O, s:{s:i, s:i}, s:O*}", "results", plan->results, "display",
-                               "width", plan->view.image_width, "height", plan->view.image_height,
+                               "width", plan->scale.image_width, "height", plan->scale.image_height,
                                "notices", json_array_size(plan->notices) ? plan->notices : NULL);
     if (plan->failure)
         json_object_update(result, plan->failure);

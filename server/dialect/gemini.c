@@ -58,8 +58,8 @@ static struct point grid_point(struct script *script, const json_t *args, const 
 {
     double across = script_field(script, args, x, 0, GRID - 1, NAN);
     double down = script_field(script, args, y, 0, GRID - 1, NAN);
-    return (struct point){(int)(across * script->view->width / GRID),
-                          (int)(down * script->view->height / GRID)};
+    return (struct point){(int)(across * script->scale->width / GRID),
+                          (int)(down * script->scale->height / GRID)};
 }
 
 static json_t *place(struct script *script, const json_t *args)
@@ -110,7 +110,7 @@ static void add_scroll(struct script *script, struct point at, struct point step
 static void do_scroll(struct script *script, const json_t *args, const struct function *function)
 {
     struct point step = script_direction(script, args, "direction");
-    int side = step.x ? script->view->width : script->view->height;
+    int side = step.x ? script->scale->width : script->scale->height;
     double pixels = SCROLL_DEFAULT_PIXELS;
     if (argument(args, "magnitude_in_pixels"))
         pixels = script_field(script, args, "magnitude_in_pixels", 0, DBL_MAX, NAN);
@@ -124,7 +124,7 @@ static void do_scroll_document(struct script *script, const json_t *args,
                                const struct function *function)
 {
     struct point step = script_direction(script, args, "direction");
-    struct point centre = {script->view->width / 2, script->view->height / 2};
+    struct point centre = {script->scale->width / 2, script->scale->height / 2};
     if (step.y)
         press(script, step.y > 0 ? "Page_Down" : "Page_Up");
     else

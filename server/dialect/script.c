@@ -14,12 +14,12 @@ static int scale_side(int side, int edge, int longest)
     return MAX((side * edge + longest / 2) / longest, 1);
 }
 
-struct view view_make(int width, int height, int edge)
+struct scale scale_make(int width, int height, int edge)
 {
     int longest = MAX(width, height);
     edge = MIN(edge, longest);
-    return (struct view){width, height, scale_side(width, edge, longest),
-                         scale_side(height, edge, longest)};
+    return (struct scale){width, height, scale_side(width, edge, longest),
+                          scale_side(height, edge, longest)};
 }
 
 /* The pixel under the centre of pixel `at`. */
@@ -28,16 +28,16 @@ static int convert(int at, int from, int to)
     return (int)((2 * (int64_t)at + 1) * to / (2 * (int64_t)from));
 }
 
-static struct point view_to_screen(const struct view *view, struct point in_image)
+static struct point scale_to_screen(const struct scale *scale, struct point in_image)
 {
-    return (struct point){convert(in_image.x, view->image_width, view->width),
-                          convert(in_image.y, view->image_height, view->height)};
+    return (struct point){convert(in_image.x, scale->image_width, scale->width),
+                          convert(in_image.y, scale->image_height, scale->height)};
 }
 
-struct point view_to_image(const struct view *view, struct point on_screen)
+struct point scale_to_image(const struct scale *scale, struct point on_screen)
 {
-    return (struct point){convert(on_screen.x, view->width, view->image_width),
-                          convert(on_screen.y, view->height, view->image_height)};
+    return (struct point){convert(on_screen.x, scale->width, scale->image_width),
+                          convert(on_screen.y, scale->height, scale->image_height)};
 }
 
 void script_refuse(struct script *script, const char *format, ...)
@@ -70,9 +70,9 @@ void script_commit(struct script *script)
 
 void script_look(struct script *script)
 {
-    const struct view *view = script->view;
-    int edge = MAX(view->image_width, view->image_height);
-    bool scaled = edge < MAX(view->width, view->height);
+    const struct scale *scale = script->scale;
+    int edge = MAX(scale->image_width, scale->image_height);
+    bool scaled = edge < MAX(scale->width, scale->height);
     script_add(script, "wait", json_pack("{s:s}", "until", "settled"));
     script_add(script, "screenshot", scaled ? json_pack("{s:i}", "max_edge", edge) : json_object());
 }
@@ -113,7 +113,7 @@ const char *script_text(struct script *script, const json_t *object, const char 
 
 struct point script_point(struct script *script, const json_t *value, const char *name)
 {
-    const struct view *view = script->view;
+    const struct scale *scale = script->scale;
     bool pair = json_array_size(value) == 2;
     const json_t *first = pair ? json_array_get(value, 0) : json_object_get(value, "x");
     const json_t *second = pair ? json_array_get(value, 1) : json_object_get(value, "y");
@@ -121,11 +121,11 @@ struct point script_point(struct script *script, const json_t *value, const char
 
     if (!json_is_number(first) || !json_is_number(second))
         script_refuse(script, "%s needs two numbers, x and y", name);
-    else if (x < 0 || y < 0 || x >= view->image_width || y >= view->image_height)
+    else if (x < 0 || y < 0 || x >= scale->image_width || y >= scale->image_height)
         script_refuse(script, "%s (%g, %g) is off the screen, which is %dx%d", name, x, y,
-                      view->image_width, view->image_height);
+                      scale->image_width, scale->image_height);
     else
-        return view_to_screen(view, (struct point){(int)x, (int)y});
+        return scale_to_screen(scale, (struct point){(int)x, (int)y});
     return (struct point){0};
 }
 

@@ -10,13 +10,13 @@ struct point {
 };
 
 /* The screen, and the screenshots in whose pixels the model answers. */
-struct view {
+struct scale {
     int width, height;
     int image_width, image_height;
 };
 
 struct script {
-    const struct view *view;
+    const struct scale *scale;
     json_t *steps; /* [{method?, params, action}] */
     int action;    /* among several in one call, or -1 */
     size_t sound;  /* how many steps belong to actions that were translated whole */
@@ -24,9 +24,9 @@ struct script {
     struct error why;
 };
 
-/* A view whose screenshots have no side longer than `edge`. */
-struct view view_make(int width, int height, int edge);
-struct point view_to_image(const struct view *view, struct point on_screen);
+/* For screenshots that have no side longer than `edge`. */
+struct scale scale_make(int width, int height, int edge);
+struct point scale_to_image(const struct scale *scale, struct point on_screen);
 
 void script_refuse(struct script *script, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Steals `params`. A NULL method asks for approval. */

@@ -5,7 +5,7 @@
 
 /* How one call went. */
 struct outcome {
-    const struct view *view;
+    const struct scale *scale;
     bool failed, skipped; /* `skipped` follows an earlier call's failure */
     struct error err;
     bool approved;                      /* a person allowed what the vendor flagged */

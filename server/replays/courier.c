@@ -1,3 +1,4 @@
+/* Runs the archive's rounds off the loop, one at a time, and backs off while they fail. */
 #include "server/replays/service.h"
 
 #include "common/clock.h"

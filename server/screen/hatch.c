@@ -17,7 +17,7 @@ struct band {
     struct difference difference;
 };
 
-struct job {
+struct intake {
     const uint32_t *pixels;
     struct rect area;
     struct picture *picture;
@@ -51,19 +51,20 @@ void hatch_rest(const struct hatch *hatch)
         madvise((void *)hatch->pixels, SCREEN_FILE_SIZE, MADV_DONTNEED);
 }
 
-static const uint32_t *job_row(const struct job *job, int y)
+static const uint32_t *intake_row(const struct intake *intake, int y)
 {
-    return job->pixels + (size_t)(y - job->area.y) * (size_t)job->area.width;
+    return intake->pixels + (size_t)(y - intake->area.y) * (size_t)intake->area.width;
 }
 
 /* Row by row and not tile by tile, so that memory is read in order. */
-VECTORISED static void band_compare(const struct job *job, int top, int bottom, struct band *band)
+VECTORISED static void band_compare(const struct intake *intake, int top, int bottom,
+                                    struct band *band)
 {
-    int width = job->area.width;
+    int width = intake->area.width;
     int columns = howmany(width, PICTURE_TILE);
     for (int y = top; y < bottom && band->count < columns; y++) {
-        const uint32_t *new = job_row(job, y);
-        const uint32_t *old = picture_at(job->picture, job->area.x, y);
+        const uint32_t *new = intake_row(intake, y);
+        const uint32_t *old = picture_at(intake->picture, intake->area.x, y);
         for (int column = 0, x = 0; column < columns; column++, x += PICTURE_TILE) {
             if (band->differs[column] ||
                 pixels_equal(new + x, old + x, MIN(PICTURE_TILE, width - x)))
@@ -74,33 +75,34 @@ VECTORISED static void band_compare(const struct job *job, int top, int bottom, 
     }
 }
 
-static void band_copy_row(const struct job *job, int y, struct band *band)
+static void band_copy_row(const struct intake *intake, int y, struct band *band)
 {
-    int columns = howmany(job->area.width, PICTURE_TILE);
+    int columns = howmany(intake->area.width, PICTURE_TILE);
     for (int column = 0; column < columns; column++) {
         int left = column * PICTURE_TILE;
         while (column < columns && band->differs[column])
             column++;
-        struct rect run = {job->area.x + left, y,
-                           MIN(column * PICTURE_TILE, job->area.width) - left, 1};
+        struct rect run = {intake->area.x + left, y,
+                           MIN(column * PICTURE_TILE, intake->area.width) - left, 1};
         if (run.width == 0)
             continue;
         if (band->count <= CARET_MAX_TILES)
-            difference_add_row(&band->difference, job->picture, run, job_row(job, y) + left);
-        memcpy(picture_at(job->picture, run.x, y), job_row(job, y) + left,
+            difference_add_row(&band->difference, intake->picture, run,
+                               intake_row(intake, y) + left);
+        memcpy(picture_at(intake->picture, run.x, y), intake_row(intake, y) + left,
                sizeof(uint32_t) * run.width);
     }
 }
 
 static void band_take(void *context, int item, int lane)
 {
-    const struct job *job = context;
-    struct band *band = &job->bands[item];
-    int top = job->area.y + item * PICTURE_TILE;
-    int bottom = MIN(top + PICTURE_TILE, job->area.y + job->area.height);
-    band_compare(job, top, bottom, band);
+    const struct intake *intake = context;
+    struct band *band = &intake->bands[item];
+    int top = intake->area.y + item * PICTURE_TILE;
+    int bottom = MIN(top + PICTURE_TILE, intake->area.y + intake->area.height);
+    band_compare(intake, top, bottom, band);
     for (int y = top; y < bottom && band->count > 0; y++)
-        band_copy_row(job, y, band);
+        band_copy_row(intake, y, band);
 }
 
 void hatch_take(const struct hatch *hatch, struct rect area, struct picture *picture,
@@ -108,7 +110,7 @@ void hatch_take(const struct hatch *hatch, struct rect area, struct picture *pic
 {
     int rows = howmany(area.height, PICTURE_TILE);
     AUTO_FREE struct band *bands = xcalloc((size_t)rows, sizeof(*bands));
-    parallel_for(rows, band_take, &(struct job){hatch->pixels, area, picture, bands});
+    parallel_for(rows, band_take, &(struct intake){hatch->pixels, area, picture, bands});
 
     int tiles = 0;
     for (int row = 0; row < rows; row++) {

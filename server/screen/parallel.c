@@ -36,7 +36,7 @@ static void team_work(struct team *team, int lane)
     }
 }
 
-static void *helper_run(void *argument)
+static void *lane_run(void *argument)
 {
     struct team *team = argument;
     team_work(team, atomic_fetch_add(&team->next_lane, 1));
@@ -57,7 +57,7 @@ struct team *parallel_start(int count, void (*work)(void *context, int item, int
     for (int lane = 1; lane < lanes; lane++) {
         pthread_t thread;
         team->members++;
-        if (pthread_create(&thread, NULL, helper_run, team) == 0)
+        if (pthread_create(&thread, NULL, lane_run, team) == 0)
             pthread_detach(thread);
         else
             team->members--;

@@ -1,3 +1,4 @@
+/* A screenshot's options: reading them from JSON, and the size of the image that they ask for. */
 #include "server/screen/screenshot.h"
 
 #include "common/limits.h"

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-struct job {
+struct redraw {
     const struct view *view;
     const struct picture *source;
     const struct cursor *cursor;
@@ -73,18 +73,18 @@ static void copy_area(uint32_t *out, const struct picture *source, struct rect a
 
 static void band_draw(void *context, int item, int lane)
 {
-    const struct job *job = context;
-    const struct view *view = job->view;
-    struct rect area = band_area(view, job->dirty[item]);
-    struct rect from = band_source(view, job->dirty[item]);
-    const uint32_t *pixels = picture_at(job->source, from.x, from.y);
-    size_t stride = (size_t)job->source->width;
+    const struct redraw *redraw = context;
+    const struct view *view = redraw->view;
+    struct rect area = band_area(view, redraw->dirty[item]);
+    struct rect from = band_source(view, redraw->dirty[item]);
+    const uint32_t *pixels = picture_at(redraw->source, from.x, from.y);
+    size_t stride = (size_t)redraw->source->width;
 
     AUTO_FREE uint32_t *with_cursor = NULL;
-    if (job->cursor && overlap(cursor_area(job->cursor), from)) {
+    if (redraw->cursor && overlap(cursor_area(redraw->cursor), from)) {
         with_cursor = xreallocarray(NULL, (size_t)from.width * from.height, sizeof(uint32_t));
-        copy_area(with_cursor, job->source, from);
-        cursor_draw(job->cursor, with_cursor, from);
+        copy_area(with_cursor, redraw->source, from);
+        cursor_draw(redraw->cursor, with_cursor, from);
         pixels = with_cursor;
         stride = (size_t)from.width;
     }
@@ -121,7 +121,7 @@ void view_update(struct view *view, const struct picture *source, struct rect re
             picture_touch(&view->picture, band_area(view, band));
         }
     }
-    parallel_for(count, band_draw, &(struct job){view, source, cursor, dirty});
+    parallel_for(count, band_draw, &(struct redraw){view, source, cursor, dirty});
     view->source_generation = source->generation;
     view->cursor_area = cursor_now;
 }

@@ -1,3 +1,4 @@
+/* What a guest may add to its replay, and the tally of what is left out. */
 #include "recorder/allowance.h"
 #include "tests/unit/unit.h"
 

@@ -1,3 +1,4 @@
+/* Reading a bucket's lists and errors, whatever their bytes. */
 #include "server/archive/card.h"
 #include "server/archive/reply.h"
 #include "tests/unit/unit.h"

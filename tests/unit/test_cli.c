@@ -1,3 +1,4 @@
+/* The command line's options and examples, and what it lets through to a terminal. */
 #include "tests/unit/unit.h"
 
 #include "common/text.h"

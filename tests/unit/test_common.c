@@ -1,3 +1,4 @@
+/* The small parts of common/, such as buffers, text, JSON and times. */
 #include "common/clock.h"
 #include "common/crypto.h"
 #include "common/json.h"

@@ -1,3 +1,4 @@
+/* Checking a call's parameters against its table of fields. */
 #include "server/fields.h"
 
 #include "common/text.h"

@@ -1,3 +1,4 @@
+/* The screen protocol's frames, sound and broken, as the host reads them. */
 #include "server/screen/frame.h"
 #include "tests/unit/screen_rig.h"
 

@@ -1,3 +1,4 @@
+/* How much memory the host has left for another session. */
 #include "server/quotas/headroom.h"
 
 #include "common/file.h"

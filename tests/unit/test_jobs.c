@@ -1,3 +1,4 @@
+/* Idempotency keys: a repeated request joins the first or conflicts with it. */
 #include "server/jobs.h"
 
 #include "common/limits.h"

@@ -1,3 +1,4 @@
+/* The names of keys, in every vendor's spelling. */
 #include "common/buffer.h"
 #include "guest-desktop/input/keys.h"
 #include "tests/unit/unit.h"

@@ -1,3 +1,4 @@
+/* The link's streams: order, flow control, holds, redials and a peer that lies. */
 #include "common/json.h"
 #include "common/link.h"
 #include "common/link_frame.h"

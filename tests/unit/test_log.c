@@ -1,3 +1,4 @@
+/* The log's formats, and what is masked in them. */
 #include "tests/unit/unit.h"
 
 #include "common/file.h"

@@ -1,3 +1,4 @@
+/* A guest's jail, its ID ranges, its log and its monitor. */
 #include "common/file.h"
 #include "common/text.h"
 #include "server/machine/id_map.h"

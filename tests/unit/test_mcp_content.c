@@ -1,3 +1,4 @@
+/* Turning a worker's answers into MCP results. */
 #include "server/mcp/content.h"
 
 #include "common/text.h"

@@ -1,3 +1,4 @@
+/* Sealed profiles open with their own key and bytes, and with nothing else. */
 #include "server/profiles/seal.h"
 
 #include "common/file.h"

@@ -1,3 +1,4 @@
+/* Holds, erasure and retention of stored replays. */
 #include "common/clock.h"
 #include "recorder/event.h"
 #include "tests/unit/shelf.h"

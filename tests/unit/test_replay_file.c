@@ -1,3 +1,4 @@
+/* Writing, verifying and recovering a replay file. */
 #include "recorder/event.h"
 #include "tests/unit/recording.h"
 

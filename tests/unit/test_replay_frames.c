@@ -1,3 +1,4 @@
+/* The screen as a replay stores it and gives it back. */
 #include "recorder/frame_decoder.h"
 #include "recorder/frame_encoder.h"
 #include "tests/unit/unit.h"

@@ -1,3 +1,4 @@
+/* Indexing and searching replays. */
 #include "common/clock.h"
 #include "tests/unit/shelf.h"
 

@@ -1,3 +1,4 @@
+/* What a replay keeps when its writer is killed. */
 #include "recorder/frame_decoder.h"
 #include "tests/unit/recording.h"
 

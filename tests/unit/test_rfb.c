@@ -1,3 +1,4 @@
+/* What a VNC viewer may send, and what is forwarded of it. */
 #include "common/limits.h"
 #include "server/screen/rfb_clipboard.h"
 #include "tests/unit/unit.h"

@@ -1,3 +1,4 @@
+/* Encoding, scaling and cropping screenshots. */
 #include "common/json.h"
 #include "server/screen/screenshot.h"
 #include "tests/unit/screen_rig.h"

@@ -1,3 +1,4 @@
+/* Deciding when the screen has settled. */
 #include "server/screen/settle.h"
 #include "tests/unit/screen_rig.h"
 
