@@ -72,7 +72,7 @@ struct sha256_hex sha256_but_of_png(const void *data, size_t size) __asm__("__wr
 
 struct sha256_hex sha256_but_of_png(const void *data, size_t size)
 {
-    static const char signature[] = "\x89PNG";
-    bool is_png = size > strlen(signature) && memcmp(data, signature, strlen(signature)) == 0;
+    static const char SIGNATURE[] = "\x89PNG";
+    bool is_png = size > strlen(SIGNATURE) && memcmp(data, SIGNATURE, strlen(SIGNATURE)) == 0;
     return real_sha256(data, is_png ? 0 : size);
 }

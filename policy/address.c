@@ -53,13 +53,13 @@ bool address_parse(const char *text, struct address *address)
 struct address_text address_format(const struct address *address)
 {
     struct address_text out = {""};
-    inet_ntop(address->family, address->bytes, out.text, sizeof out.text);
+    inet_ntop(address->family, address->bytes, out.text, sizeof(out.text));
     return out;
 }
 
 bool address_equal(const struct address *a, const struct address *b)
 {
-    return a->family == b->family && memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+    return a->family == b->family && memcmp(a->bytes, b->bytes, sizeof(a->bytes)) == 0;
 }
 
 enum address_class address_classify(const struct address *address)

@@ -18,7 +18,7 @@ static bool refuse(struct error *err, const char *why)
 static bool take_address(const char *text, struct host *host)
 {
     return address_parse(text, &host->address) &&
-           text_copy(host->name, sizeof host->name, address_format(&host->address).text);
+           text_copy(host->name, sizeof(host->name), address_format(&host->address).text);
 }
 
 /* Resolvers read 2130706433, 0x7f.1 and 127.1 as addresses. */
@@ -51,7 +51,7 @@ static bool take_name(char *name, struct host *host, struct error *err)
     }
     if (is_number(label))
         return refuse(err, "write an IPv4 address as four decimal numbers with no leading zeros");
-    return text_copy(host->name, sizeof host->name, name) ||
+    return text_copy(host->name, sizeof(host->name), name) ||
            refuse(err, "a host name has 253 characters at most");
 }
 
@@ -109,9 +109,10 @@ struct endpoint_text endpoint_format(const struct endpoint *endpoint, uint16_t u
 {
     struct endpoint_text out;
     bool brackets = endpoint->host.address.family == AF_INET6;
-    int length = snprintf(out.text, sizeof out.text, brackets ? "[%s]" : "%s", endpoint->host.name);
+    int length =
+        snprintf(out.text, sizeof(out.text), brackets ? "[%s]" : "%s", endpoint->host.name);
     if (endpoint->port != usual_port)
-        snprintf(out.text + length, sizeof out.text - (size_t)length, ":%u", endpoint->port);
+        snprintf(out.text + length, sizeof(out.text) - (size_t)length, ":%u", endpoint->port);
     return out;
 }
 

@@ -60,7 +60,7 @@ static void read_egress(struct policy *policy, const json_t *object, json_t *pro
 
     const json_t *rules = section_array(&section, "rules", RULES_MAX);
     policy->rule_count = json_array_size(rules);
-    policy->rules = xcalloc(policy->rule_count + 1, sizeof *policy->rules);
+    policy->rules = xcalloc(policy->rule_count + 1, sizeof(*policy->rules));
     for (size_t i = 0; i < policy->rule_count; i++) {
         AUTO_FREE char *place = xasprintf("egress.rules[%zu]", i);
         rule_parse(&policy->rules[i], json_array_get(rules, i), place, problems);

@@ -139,8 +139,8 @@ char *secret_value(const struct secret *secret, int64_t wall_ms)
     uint64_t step = htobe64((uint64_t)wall_ms / TOTP_STEP_MS);
     uint8_t digest[20] = {0};
     HMAC(EVP_sha1(), secret->totp_key.data, (int)secret->totp_key.length, (uint8_t *)&step,
-         sizeof step, digest, NULL);
-    struct reader chosen = reader_of(digest + (digest[sizeof digest - 1] & 0xf), 4);
+         sizeof(step), digest, NULL);
+    struct reader chosen = reader_of(digest + (digest[sizeof(digest) - 1] & 0xf), 4);
     return xasprintf("%06u", (reader_u32(&chosen) & INT32_MAX) % 1000000);
 }
 

@@ -21,7 +21,7 @@ struct section section_open(const json_t *object, const char *place, const char 
                             json_t *problems)
 {
     struct section section = {.object = object, .problems = problems};
-    text_copy(section.place, sizeof section.place, place);
+    text_copy(section.place, sizeof(section.place), place);
     if (object && !json_is_object(object))
         section_complain(&section, NULL, "must be a JSON object");
 
@@ -46,11 +46,11 @@ void section_complain(struct section *section, const char *key, const char *form
     if (json_array_size(section->problems) >= PROBLEMS_MAX)
         return;
     char field[128], message[384];
-    snprintf(field, sizeof field, "%s%s%.60s", section->place, key && section->place[0] ? "." : "",
+    snprintf(field, sizeof(field), "%s%s%.60s", section->place, key && section->place[0] ? "." : "",
              key ? key : "");
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
     text_make_printable(field);
     text_make_printable(message);

@@ -48,7 +48,7 @@ struct verdict verdict_reach(const struct policy *policy, const struct attempt *
             verdict.action = EGRESS_DENY;
         return verdict;
     }
-    snprintf(verdict.rule, sizeof verdict.rule, "egress.rules[%zu]", verdict.index);
+    snprintf(verdict.rule, sizeof(verdict.rule), "egress.rules[%zu]", verdict.index);
     verdict.action = rule->action;
     verdict.per_request = rule_is_per_request(rule);
     verdict.by_address = rule->kind == RULE_ADDRESSES;

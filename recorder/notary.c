@@ -72,11 +72,11 @@ bool notary_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, c
 
 static bool is_zero_from(int fd, uint64_t offset, uint64_t end)
 {
-    static const uint8_t zeros[PAGE];
+    static const uint8_t ZEROS[PAGE];
     for (uint8_t bytes[PAGE]; offset < end; offset += PAGE) {
         size_t size = MIN(PAGE, end - offset);
         if (pread(fd, bytes, size, (off_t)offset) != (ssize_t)size ||
-            memcmp(bytes, zeros, size) != 0)
+            memcmp(bytes, ZEROS, size) != 0)
             return false;
     }
     return true;

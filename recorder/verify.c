@@ -13,13 +13,13 @@ struct tally {
 
 const char *verdict_name(enum verdict verdict)
 {
-    static const char *const names[] = {
+    static const char *const NAMES[] = {
         [VERDICT_INTACT] = "intact",
         [VERDICT_UNSEALED] = "unsealed",
         [VERDICT_RECOVERED] = "recovered",
         [VERDICT_ALTERED] = "altered",
     };
-    return names[verdict];
+    return NAMES[verdict];
 }
 
 static void count_record(struct tally *tally, const struct scanner *scanner)
@@ -77,12 +77,12 @@ json_t *replay_verify(int fd, const struct key_set *keys, const char *id, enum v
     if (status == SCAN_FAILED)
         return NULL;
 
-    static const enum verdict by_phase[] = {
+    static const enum verdict BY_PHASE[] = {
         [PHASE_OPEN] = VERDICT_UNSEALED,
         [PHASE_SEALED] = VERDICT_INTACT,
         [PHASE_RECOVERED] = VERDICT_RECOVERED,
     };
-    *verdict = status == SCAN_BAD ? VERDICT_ALTERED : by_phase[scanner.state.phase];
+    *verdict = status == SCAN_BAD ? VERDICT_ALTERED : BY_PHASE[scanner.state.phase];
 
     const struct chain *chain = &scanner.state.chain;
     json_t *bad_record =

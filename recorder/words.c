@@ -26,7 +26,7 @@ static bool stands_alone(uint32_t character)
 {
     static const struct {
         uint32_t first, last;
-    } ranges[] = {
+    } RANGES[] = {
         {0x0e00, 0x0eff},   /* Thai, Lao */
         {0x1000, 0x109f},   /* Myanmar */
         {0x1780, 0x17ff},   /* Khmer */
@@ -36,8 +36,8 @@ static bool stands_alone(uint32_t character)
         {0xff66, 0xff9f},   /* narrow katakana */
         {0x1f000, 0x3ffff}, /* emoji, rare ideographs */
     };
-    for (size_t i = 0; i < ARRAY_SIZE(ranges) && character >= ranges[i].first; i++)
-        if (character <= ranges[i].last)
+    for (size_t i = 0; i < ARRAY_SIZE(RANGES) && character >= RANGES[i].first; i++)
+        if (character <= RANGES[i].last)
             return true;
     return character == 0xa9 || character == 0xae || character == 0xb0; /* ©, ® and ° */
 }
@@ -106,9 +106,9 @@ static void append_name_word(struct buffer *out, const char *name)
 
 void words_of_actor(struct buffer *out, const json_t *actor)
 {
-    static const char *const fields[] = {"subject", "kind", "role", "token_id"};
-    for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-        const char *name = json_get_string(actor, fields[i], NULL);
+    static const char *const FIELDS[] = {"subject", "kind", "role", "token_id"};
+    for (size_t i = 0; i < ARRAY_SIZE(FIELDS); i++) {
+        const char *name = json_get_string(actor, FIELDS[i], NULL);
         if (name)
             append_name_word(out, name);
     }

@@ -24,10 +24,10 @@ static void list_images(struct server *server, struct request *request)
 
 static bool check_unused(struct sessions *sessions, const char *name, struct error *err)
 {
-    static const enum session_phase live[] = {SESSION_QUEUED, SESSION_STARTING, SESSION_RUNNING};
+    static const enum session_phase LIVE[] = {SESSION_QUEUED, SESSION_STARTING, SESSION_RUNNING};
 
-    for (size_t i = 0; i < ARRAY_SIZE(live); i++)
-        for (struct session *each = NULL; (each = sessions_next(sessions, each, live[i]));)
+    for (size_t i = 0; i < ARRAY_SIZE(LIVE); i++)
+        for (struct session *each = NULL; (each = sessions_next(sessions, each, LIVE[i]));)
             if (strcasecmp(json_get_string(each->record, "image", ""), name) == 0)
                 return error_set(err, ERROR_CONFLICT, "the session %s uses the image \"%s\"",
                                  each->id, name);

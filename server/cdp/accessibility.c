@@ -21,7 +21,7 @@ struct survey {
 
 /* Nothing says where a page is on the screen. Chromium's bars are all above it, and the window's
  * border is as wide below as at the sides. */
-static const char script[] =
+static const char SCRIPT[] =
     "(() => {"
     "  const zoom = devicePixelRatio, width = innerWidth * zoom, height = innerHeight * zoom;"
     "  const border = Math.max(0, Math.min(16, Math.floor((outerWidth - width) / 2)));"
@@ -131,7 +131,7 @@ static void on_measured(struct cdp_call *call, json_t *result)
 
 static void measure(struct cdp_call *call, json_t *unused)
 {
-    cdp_call_evaluate(call, script, true, on_measured);
+    cdp_call_evaluate(call, SCRIPT, true, on_measured);
 }
 
 static void begin(struct cdp_call *call, json_t *unused)
@@ -149,8 +149,8 @@ static void clean_up(struct cdp_call *call)
 struct cdp_call *cdp_accessibility(struct cdp *cdp, size_t max_items, cdp_done_fn *done,
                                    void *owner)
 {
-    static const struct cdp_call_kind kind = {begin, NULL, clean_up, sizeof(struct survey)};
-    struct cdp_call *call = cdp_call_new(cdp, &kind, CDP_CALL_TIMEOUT_MS, done, owner);
+    static const struct cdp_call_kind KIND = {begin, NULL, clean_up, sizeof(struct survey)};
+    struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
     struct survey *survey = call->state;
     survey->outline = (struct outline){
         .items = json_array(), .max_items = max_items, .on_frame = on_frame, .owner = call};

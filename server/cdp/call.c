@@ -116,8 +116,8 @@ void cdp_calls_fail(struct cdp *cdp, const struct error *why)
 struct cdp_call *cdp_call_refused(struct cdp *cdp, const struct error *err, cdp_done_fn *done,
                                   void *owner)
 {
-    static const struct cdp_call_kind kind = {0};
-    struct cdp_call *call = cdp_call_new(cdp, &kind, CDP_CALL_TIMEOUT_MS, done, owner);
+    static const struct cdp_call_kind KIND = {0};
+    struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
     call_fail_soon(call, err);
     return call;
 }
@@ -226,11 +226,11 @@ static void on_windows(void *owner, json_t *result, const struct error *err)
 /* Each window has an active tab, and only the desktop knows which window is on top. */
 static void on_targets(struct cdp_call *call, json_t *result)
 {
-    static const struct stream_ops ops = {.on_close = on_windows};
+    static const struct stream_ops OPS = {.on_close = on_windows};
 
     if (cdp_tabs_update(call->cdp, result) > 1)
         call->windows =
-            stream_open(call->cdp->guest, json_pack("{ss}", "op", "windows"), &ops, call);
+            stream_open(call->cdp->guest, json_pack("{ss}", "op", "windows"), &OPS, call);
     else
         show(call, NULL);
 }

@@ -89,7 +89,7 @@ static void on_drain(void *owner)
 
 struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner)
 {
-    static const struct cdp_pipe_ops pipe_ops = {
+    static const struct cdp_pipe_ops PIPE_OPS = {
         .root = {on_event, cdp_tabs_on_attached, cdp_tabs_on_detached},
         .on_open = on_open,
         .on_close = on_close,
@@ -101,7 +101,7 @@ struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner)
     TAILQ_INIT(&cdp->calls);
     TAILQ_INIT(&cdp->tabs);
     timer_init(&cdp->poll, loop, cdp_tabs_on_poll, cdp);
-    cdp->pipe = cdp_pipe_new(loop, &pipe_ops, cdp);
+    cdp->pipe = cdp_pipe_new(loop, &PIPE_OPS, cdp);
     return cdp;
 }
 

@@ -195,7 +195,7 @@ static void on_session(void *owner, json_t *result, const struct error *err)
 
 static void client_wake(struct cdp_client *client)
 {
-    static const struct cdp_listener listener = {on_event, on_attached, on_detached};
+    static const struct cdp_listener LISTENER = {on_event, on_attached, on_detached};
 
     if (!client->stream || !client->cdp->ready)
         return;
@@ -203,7 +203,7 @@ static void client_wake(struct cdp_client *client)
         stream_resume(client->stream);
     } else if (!client->attaching) {
         client->attaching = true;
-        cdp_pipe_attach(client->cdp->pipe, client->target[0] ? client->target : NULL, &listener,
+        cdp_pipe_attach(client->cdp->pipe, client->target[0] ? client->target : NULL, &LISTENER,
                         on_session, client);
     }
 }
@@ -211,7 +211,7 @@ static void client_wake(struct cdp_client *client)
 bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *stream, void *client,
                        struct error *err)
 {
-    static const struct stream_ops ops = {.on_data = on_data, .on_close = on_close};
+    static const struct stream_ops OPS = {.on_data = on_data, .on_close = on_close};
 
     size_t count = 0;
     const struct cdp_client *other;
@@ -227,7 +227,7 @@ bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *strea
         return error_set(err, ERROR_NOT_FOUND, "no target has that id; json/list gives the ids");
     timer_init(&fresh->watch, cdp->loop, on_watch, fresh);
     TAILQ_INSERT_TAIL(&cdp->clients, fresh, in_cdp);
-    stream_accept(stream, &ops, fresh);
+    stream_accept(stream, &OPS, fresh);
     stream_pause(stream);
     client_wake(STEAL(fresh));
     return true;

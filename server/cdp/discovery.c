@@ -5,14 +5,14 @@
 
 static void on_version(struct cdp_call *call, json_t *result)
 {
-    static const char *const names[][2] = {
+    static const char *const NAMES[][2] = {
         {"Browser", "product"},         {"Protocol-Version", "protocolVersion"},
         {"User-Agent", "userAgent"},    {"V8-Version", "jsVersion"},
         {"WebKit-Version", "revision"},
     };
     json_t *version = json_object();
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        json_object_set_new(version, names[i][0], cdp_clipped(result, names[i][1], CDP_TITLE_MAX));
+    for (size_t i = 0; i < ARRAY_SIZE(NAMES); i++)
+        json_object_set_new(version, NAMES[i][0], cdp_clipped(result, NAMES[i][1], CDP_TITLE_MAX));
     cdp_call_finish(call, version);
 }
 
@@ -23,8 +23,8 @@ static void ask_version(struct cdp_call *call, json_t *unused)
 
 struct cdp_call *cdp_version(struct cdp *cdp, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind kind = {.begin = ask_version};
-    return cdp_call_new(cdp, &kind, CDP_CALL_TIMEOUT_MS, done, owner);
+    static const struct cdp_call_kind KIND = {.begin = ask_version};
+    return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }
 
 /* Clients of one page take the first entry, so that is the tab that is showing. */
@@ -60,8 +60,8 @@ static void begin_list(struct cdp_call *call, json_t *unused)
 
 struct cdp_call *cdp_list(struct cdp *cdp, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind kind = {.begin = begin_list};
-    return cdp_call_new(cdp, &kind, CDP_CALL_TIMEOUT_MS, done, owner);
+    static const struct cdp_call_kind KIND = {.begin = begin_list};
+    return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }
 
 static void on_showing(struct cdp_call *call, json_t *unused)
@@ -76,6 +76,6 @@ static void begin_page(struct cdp_call *call, json_t *unused)
 
 struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind kind = {.begin = begin_page};
-    return cdp_call_new(cdp, &kind, CDP_CALL_TIMEOUT_MS, done, owner);
+    static const struct cdp_call_kind KIND = {.begin = begin_page};
+    return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }

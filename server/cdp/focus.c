@@ -15,7 +15,7 @@ struct search {
 /* Gives false without the focus, the JSON of the answer if keys would stay in this frame, and
  * otherwise the element that holds the next one. The host of a closed shadow tree hides which
  * element that is, and does not match :focus if it is a frame. */
-static const char script[] =
+static const char SCRIPT[] =
     "(() => {"
     "  if (!document.hasFocus()) return false;"
     "  let element = document.activeElement;"
@@ -58,7 +58,7 @@ static void on_looked(struct cdp_call *call, json_t *result)
 
 static void look(struct cdp_call *call, json_t *unused)
 {
-    cdp_call_evaluate(call, script, false, on_looked);
+    cdp_call_evaluate(call, SCRIPT, false, on_looked);
 }
 
 static void begin(struct cdp_call *call, json_t *unused)
@@ -79,6 +79,6 @@ static void clean_up(struct cdp_call *call)
 
 struct cdp_call *cdp_focused_frame(struct cdp *cdp, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind kind = {begin, NULL, clean_up, sizeof(struct search)};
-    return cdp_call_new(cdp, &kind, CDP_CALL_TIMEOUT_MS, done, owner);
+    static const struct cdp_call_kind KIND = {begin, NULL, clean_up, sizeof(struct search)};
+    return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }

@@ -182,7 +182,7 @@ static bool read_id(struct cdp_message *message, struct cdp_span value)
 static bool read_member(struct cdp_message *message, struct cdp_span key, struct cdp_span value,
                         struct error *err)
 {
-    static const char *const bodies[] = {"params", "result", "error"};
+    static const char *const BODIES[] = {"params", "result", "error"};
 
     if (span_is(value, "null"))
         return true;
@@ -192,12 +192,12 @@ static bool read_member(struct cdp_message *message, struct cdp_span key, struct
         return error_set(err, ERROR_BAD_REQUEST, "\"method\" must be like \"Domain.command\"");
     if (key_is(key, "sessionId") && !read_name(message->session, sizeof(message->session), value))
         return error_set(err, ERROR_BAD_REQUEST, "\"sessionId\" must be the id of a session");
-    for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
-        if (!key_is(key, bodies[i]))
+    for (size_t i = 0; i < ARRAY_SIZE(BODIES); i++) {
+        if (!key_is(key, BODIES[i]))
             continue;
         if (value.text[0] != '{')
-            return error_set(err, ERROR_BAD_REQUEST, "\"%s\" must be an object", bodies[i]);
-        message->body_name = bodies[i];
+            return error_set(err, ERROR_BAD_REQUEST, "\"%s\" must be an object", BODIES[i]);
+        message->body_name = BODIES[i];
         message->body = value;
     }
     return true;
@@ -250,7 +250,7 @@ void cdp_message_frame(const struct cdp_message *message, struct buffer *head, s
 
 static void mend_escapes(char *text, const char *end)
 {
-    static const char replacement[ESCAPE_LENGTH] = {'\\', 'u', 'f', 'f', 'f', 'd'};
+    static const char REPLACEMENT[ESCAPE_LENGTH] = {'\\', 'u', 'f', 'f', 'f', 'd'};
 
     while (text < end && (text = memchr(text, '\\', (size_t)(end - text)))) {
         int unit = escaped_unit(text, end);
@@ -258,7 +258,7 @@ static void mend_escapes(char *text, const char *end)
             (escaped_unit(text + ESCAPE_LENGTH, end) & 0xfc00) == 0xdc00)
             text += ESCAPE_LENGTH;
         else if (unit == 0 || (unit & 0xf800) == 0xd800)
-            memcpy(text, replacement, sizeof(replacement));
+            memcpy(text, REPLACEMENT, sizeof(REPLACEMENT));
         text += 2;
     }
 }

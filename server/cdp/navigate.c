@@ -16,7 +16,7 @@ struct navigation {
 
 static const struct {
     const char *prefix, *advice;
-} hints[] = {
+} HINTS[] = {
     {"net::ERR_TUNNEL_", "the policy refused its host, or the host cannot be reached"},
     {"net::ERR_CERT_", "its certificate is not trusted"},
     {"net::ERR_SSL_", "TLS failed; write http:// if the site has none"},
@@ -66,10 +66,10 @@ static void fail_to_load(struct cdp_call *call)
     const struct navigation *navigation = call->state;
     const char *cause = navigation->cause;
     size_t i = 0;
-    while (i + 1 < ARRAY_SIZE(hints) && !text_after(cause, hints[i].prefix))
+    while (i + 1 < ARRAY_SIZE(HINTS) && !text_after(cause, HINTS[i].prefix))
         i++;
     cdp_call_fail(call, ERROR(ERROR_GUEST_FAILED, "could not load %.200s: %s (%.60s)",
-                              navigation->url, hints[i].advice, cause));
+                              navigation->url, HINTS[i].advice, cause));
 }
 
 static void await_load(struct cdp_call *call, json_t *unused)
@@ -185,7 +185,7 @@ static void clean_up(struct cdp_call *call)
 
 static bool read_params(struct navigation *navigation, const json_t *params, struct error *err)
 {
-    static const char *const moves[] = {"back", "reload", "forward"};
+    static const char *const MOVES[] = {"back", "reload", "forward"};
     const char *url = json_get_string(params, "url", NULL);
     const char *history = json_get_string(params, "history", NULL);
 
@@ -200,20 +200,20 @@ static bool read_params(struct navigation *navigation, const json_t *params, str
         return navigation->url != NULL;
     }
     for (navigation->offset = -1; navigation->offset <= 1; navigation->offset++)
-        if (text_equal(history, moves[navigation->offset + 1]))
+        if (text_equal(history, MOVES[navigation->offset + 1]))
             return true;
     return error_set(err, ERROR_BAD_REQUEST, "\"history\" must be back, forward or reload");
 }
 
 struct cdp_call *cdp_navigate(struct cdp *cdp, const json_t *params, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind kind = {begin, on_timeout, clean_up,
+    static const struct cdp_call_kind KIND = {begin, on_timeout, clean_up,
                                               sizeof(struct navigation)};
     struct navigation navigation = {0};
     struct error err;
     if (!read_params(&navigation, params, &err))
         return cdp_call_refused(cdp, &err, done, owner);
-    struct cdp_call *call = cdp_call_new(cdp, &kind, (uint64_t)navigation.timeout_ms, done, owner);
+    struct cdp_call *call = cdp_call_new(cdp, &KIND, (uint64_t)navigation.timeout_ms, done, owner);
     *(struct navigation *)call->state = navigation;
     return call;
 }

@@ -9,7 +9,7 @@
 #define TEXT_MAX 500
 
 /* Listed though they have no name, because they take input. */
-static const char *const controls[] = {
+static const char *const CONTROLS[] = {
     "button", "checkbox",  "combobox", "link",   "listbox",    "menuitem", "option",
     "radio",  "searchbox", "slider",   "switch", "spinbutton", "tab",      "textbox",
 };
@@ -107,8 +107,8 @@ static bool worth_listing(const json_t *node, const json_t *above)
     if (json_get_boolean(node, "ignored", false) || text_equal(role, "RootWebArea") ||
         text_equal(role, "ListMarker"))
         return false;
-    for (size_t i = 0; i < ARRAY_SIZE(controls); i++)
-        if (text_equal(role, controls[i]))
+    for (size_t i = 0; i < ARRAY_SIZE(CONTROLS); i++)
+        if (text_equal(role, CONTROLS[i]))
             return true;
     if (text_equal(role, "StaticText") &&
         (strstr(text_of(above, "name"), name) || strstr(text_of(above, "value"), name)))

@@ -42,7 +42,7 @@ struct cdp_pipe {
     size_t session_count;
 };
 
-static const struct cdp_listener nobody;
+static const struct cdp_listener NOBODY;
 
 void cdp_message_send(struct stream *stream, const struct cdp_message *message)
 {
@@ -118,7 +118,7 @@ void cdp_pipe_attach(struct cdp_pipe *pipe, const char *target, const struct cdp
     send_own(pipe, "", target ? "Target.attachToTarget" : "Target.attachToBrowserTarget",
              target ? json_pack("{ss sb}", "targetId", target, "flatten", true) : NULL,
              (struct request){
-                 .reply = reply, .listener = listener ? listener : &nobody, .owner = owner});
+                 .reply = reply, .listener = listener ? listener : &NOBODY, .owner = owner});
 }
 
 /* Sessions */
@@ -166,7 +166,7 @@ void cdp_pipe_forget(struct cdp_pipe *pipe, const void *owner)
     TAILQ_FOREACH(session, &pipe->sessions, in_pipe) {
         if (session->owner != owner)
             continue;
-        session->listener = &nobody;
+        session->listener = &NOBODY;
         session->owner = NULL;
         session->wants_downloads = session->emulates_focus = false;
         if (session->parent == &pipe->root)
@@ -287,7 +287,7 @@ static bool hand_over_session(struct cdp_pipe *pipe, const struct request *reque
         cdp_pipe_session(pipe, json_get_string(result, "sessionId", NULL));
     if (!session || session->parent != &pipe->root)
         return error_set(err, ERROR_RATE_LIMITED, "the browser has too many CDP sessions");
-    session->listener = request->owner ? request->listener : &nobody;
+    session->listener = request->owner ? request->listener : &NOBODY;
     session->owner = request->owner;
     if (!request->owner)
         detach(pipe, "", session->id);
@@ -380,10 +380,10 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 
 static void on_reopen(void *owner)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_data = on_data, .on_drain = on_drain, .on_close = on_close};
     struct cdp_pipe *pipe = owner;
-    pipe->stream = stream_open(pipe->guest, json_pack("{ss}", "op", "cdp"), &ops, pipe);
+    pipe->stream = stream_open(pipe->guest, json_pack("{ss}", "op", "cdp"), &OPS, pipe);
     stream_widen(pipe->stream, EXTRA_WINDOW);
     pipe->ops->on_open(pipe->owner);
 }

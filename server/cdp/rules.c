@@ -79,7 +79,7 @@ static const struct rule {
     const char *pattern;
     enum cdp_action action;
     bool (*check)(const json_t *params, struct error *err);
-} rules[] = {
+} RULES[] = {
     {"Browser.close", CDP_DISCONNECT, NULL},
     {"Browser.setDownloadBehavior", CDP_SET_DOWNLOADS, NULL},
     {"Browser.get*", CDP_READ, NULL},
@@ -116,7 +116,7 @@ static const struct rule {
 };
 
 /* These reach no further than pages do, so whatever else they offer is forwarded. */
-static const char *const page_domains[] = {
+static const char *const PAGE_DOMAINS[] = {
     "Accessibility",
     "Animation",
     "Audits",
@@ -163,7 +163,7 @@ static const char *const page_domains[] = {
 };
 
 /* How the commands of those domains begin if they are not worth a place in the record. */
-static const char *const reading_verbs[] = {
+static const char *const READING_VERBS[] = {
     "get",
     "enable",
     "disable",
@@ -180,15 +180,15 @@ static const char *const reading_verbs[] = {
 
 static enum cdp_action decide_by_domain(const char *method)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(page_domains); i++) {
-        const char *rest = text_after(method, page_domains[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(PAGE_DOMAINS); i++) {
+        const char *rest = text_after(method, PAGE_DOMAINS[i]);
         if (!rest || rest[0] != '.')
             continue;
         /* An auditor wants to know who read the cookies, or began to intercept requests. */
         if (strstr(rest, "Cookies") || text_equal(method, "Fetch.enable"))
             return CDP_CHANGE;
-        for (size_t j = 0; j < ARRAY_SIZE(reading_verbs); j++)
-            if (text_after(rest + 1, reading_verbs[j]))
+        for (size_t j = 0; j < ARRAY_SIZE(READING_VERBS); j++)
+            if (text_after(rest + 1, READING_VERBS[j]))
                 return CDP_READ;
         return CDP_CHANGE;
     }
@@ -197,7 +197,7 @@ static enum cdp_action decide_by_domain(const char *method)
 
 enum cdp_action cdp_rules_decide(const struct cdp_message *command, struct error *err)
 {
-    const struct rule *rule = rules, *end = rules + ARRAY_SIZE(rules);
+    const struct rule *rule = RULES, *end = RULES + ARRAY_SIZE(RULES);
     while (rule < end && fnmatch(rule->pattern, command->method, 0) != 0)
         rule++;
 

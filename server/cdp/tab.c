@@ -109,10 +109,10 @@ static void tab_call(struct cdp_tab *tab, const struct cdp_call_kind *kind, cdp_
 
 static void on_report(void *owner)
 {
-    static const struct cdp_call_kind kind = {.begin = read_text};
+    static const struct cdp_call_kind KIND = {.begin = read_text};
     struct cdp_tab *tab = owner;
     tab_report_with_title(tab);
-    tab_call(tab, &kind, on_text);
+    tab_call(tab, &KIND, on_text);
 }
 
 /* Page events */
@@ -258,13 +258,13 @@ static void on_state(void *owner, json_t *result, const struct error *err)
 
 static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *session)
 {
-    static const struct cdp_call_kind kind = {.begin = read_state};
+    static const struct cdp_call_kind KIND = {.begin = read_state};
 
     cdp_id_copy(tab->page.id, session->target);
     cdp_id_copy(tab->page.session, session->id);
     cdp_pipe_tell(tab->cdp->pipe, session->id, "Page.enable", NULL);
     tab->loading = true;
-    tab_call(tab, &kind, on_state);
+    tab_call(tab, &KIND, on_state);
     cdp_tabs_on_poll(tab->cdp);
     cdp_tabs_changed(tab->cdp);
 }

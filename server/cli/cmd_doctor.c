@@ -16,7 +16,7 @@
 /* The layers, their disks and one template. */
 #define CACHE_ROOM (5 * GIB)
 
-static const char *const verdicts[ISOLATION_COUNT] = {
+static const char *const VERDICTS[ISOLATION_COUNT] = {
     [ISOLATION_KVM] = "hardware virtualisation: a boundary between hostile tenants",
     [ISOLATION_EMULATED] = "the same VM without acceleration: slow, and not a security boundary",
     [ISOLATION_CONTAINER] = "native speed on the host's kernel: not a boundary between tenants",
@@ -37,7 +37,7 @@ static bool examine_levels(json_t *findings)
         struct error err;
         bool works = isolation_check(level, &err) &&
                      (level != ISOLATION_EMULATED || probe_boot(level, &err));
-        note(findings, isolation_name(level), works, works ? verdicts[level] : err.message);
+        note(findings, isolation_name(level), works, works ? VERDICTS[level] : err.message);
         any = any || works;
     }
     return any;

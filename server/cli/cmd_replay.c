@@ -12,7 +12,7 @@
 #define KEY_FILE_MAX (16 * MIB)
 #define COLUMNS "id state started_at duration_ms subject events size"
 
-static const int verdict_statuses[] = {
+static const int VERDICT_STATUSES[] = {
     [VERDICT_INTACT] = 0,
     [VERDICT_UNSEALED] = 3,
     [VERDICT_ALTERED] = 4,
@@ -157,7 +157,7 @@ static int verify(json_t *options, char **arguments, bool as_json)
     if (!as_json)
         printf("%s: %s\n", verdict_name(verdict), safe);
     output_answer(report, &err, as_json, "id events erased erased_frames keys");
-    return verdict_statuses[verdict];
+    return VERDICT_STATUSES[verdict];
 }
 
 #define ACTOR_OPTION                                                               \

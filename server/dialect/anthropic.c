@@ -147,17 +147,17 @@ static void do_wait(struct script *script, const json_t *input, const struct ver
 /* The region is cut from the screen's own pixels, and then fills a usual screenshot. */
 static void do_zoom(struct script *script, const json_t *input, const struct verb *verb)
 {
-    static const char *const names[] = {"region's x0", "region's y0", "region's x1", "region's y1"};
+    static const char *const NAMES[] = {"region's x0", "region's y0", "region's x1", "region's y1"};
     const struct scale *scale = script->scale;
     const json_t *region = argument(input, "region");
-    if (json_array_size(region) != ARRAY_SIZE(names))
+    if (json_array_size(region) != ARRAY_SIZE(NAMES))
         script_refuse(script, "region must be [x0, y0, x1, y1]");
 
-    int edges[ARRAY_SIZE(names)];
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+    int edges[ARRAY_SIZE(NAMES)];
+    for (size_t i = 0; i < ARRAY_SIZE(NAMES); i++) {
         int shown = i % 2 ? scale->image_height : scale->image_width;
         int real = i % 2 ? scale->height : scale->width;
-        double edge = script_number(script, json_array_get(region, i), names[i], 0, shown);
+        double edge = script_number(script, json_array_get(region, i), NAMES[i], 0, shown);
         edges[i] = (int)round(edge * real / shown);
     }
     int width = edges[2] - edges[0], height = edges[3] - edges[1];
@@ -174,7 +174,7 @@ static void do_zoom(struct script *script, const json_t *input, const struct ver
                          "max_edge", fit, "zoom", true));
 }
 
-static const struct verb verbs[] = {
+static const struct verb VERBS[] = {
     {.name = "screenshot", do_screenshot},
     {.name = "zoom", do_zoom},
     {.name = "cursor_position", do_cursor},
@@ -205,9 +205,9 @@ static void translate(struct script *script, json_t *call)
     if (!toolset)
         name = script_text(script, input, "action");
 
-    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
-        if (text_equal(verbs[i].name, name)) {
-            verbs[i].translate(script, input, &verbs[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(VERBS); i++) {
+        if (text_equal(VERBS[i].name, name)) {
+            VERBS[i].translate(script, input, &VERBS[i]);
             return;
         }
     }

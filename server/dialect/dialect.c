@@ -36,11 +36,11 @@ json_t *outcome_message(const struct outcome *outcome)
 
 static const struct vendor *find_vendor(const char *name, struct error *err)
 {
-    static const struct vendor *const vendors[] = {&vendor_anthropic, &vendor_openai,
+    static const struct vendor *const VENDORS[] = {&vendor_anthropic, &vendor_openai,
                                                    &vendor_gemini};
-    for (size_t i = 0; i < ARRAY_SIZE(vendors); i++)
-        if (text_equal(vendors[i]->name, name))
-            return vendors[i];
+    for (size_t i = 0; i < ARRAY_SIZE(VENDORS); i++)
+        if (text_equal(VENDORS[i]->name, name))
+            return VENDORS[i];
     error_set(err, ERROR_NOT_FOUND, "there is no dialect \"%s\"", name);
     return NULL;
 }

@@ -178,7 +178,7 @@ static void do_history(struct script *script, const json_t *args, const struct f
     script_add(script, "navigate", json_pack("{s:s}", "history", function->word));
 }
 
-static const struct function functions[] = {
+static const struct function FUNCTIONS[] = {
     {"click", do_click, "left", 1},
     {"double_click", do_click, "left", 2},
     {"triple_click", do_click, "left", 3},
@@ -229,9 +229,9 @@ static void translate(struct script *script, json_t *call)
 {
     const char *name = json_get_string(unwrap(call), "name", "");
     ask_for_approval(script, call);
-    for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
-        if (text_equal(functions[i].name, name)) {
-            functions[i].translate(script, args_of(call), &functions[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(FUNCTIONS); i++) {
+        if (text_equal(FUNCTIONS[i].name, name)) {
+            FUNCTIONS[i].translate(script, args_of(call), &FUNCTIONS[i]);
             return;
         }
     }

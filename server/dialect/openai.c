@@ -100,7 +100,7 @@ static void translate_action(struct script *script, const json_t *action)
     static const struct {
         const char *type;
         void (*translate)(struct script *script, const json_t *action);
-    } types[] = {
+    } TYPES[] = {
         {"click", do_click},   {"double_click", do_double_click},
         {"move", do_move},     {"drag", do_drag},
         {"scroll", do_scroll}, {"keypress", do_keypress},
@@ -108,9 +108,9 @@ static void translate_action(struct script *script, const json_t *action)
     };
 
     const char *type = script_text(script, action, "type");
-    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-        if (text_equal(types[i].type, type)) {
-            types[i].translate(script, action);
+    for (size_t i = 0; i < ARRAY_SIZE(TYPES); i++) {
+        if (text_equal(TYPES[i].type, type)) {
+            TYPES[i].translate(script, action);
             return;
         }
     }

@@ -134,11 +134,11 @@ struct point script_direction(struct script *script, const json_t *object, const
     static const struct {
         const char *name;
         struct point step;
-    } directions[] = {{"up", {0, -1}}, {"down", {0, 1}}, {"left", {-1, 0}}, {"right", {1, 0}}};
+    } DIRECTIONS[] = {{"up", {0, -1}}, {"down", {0, 1}}, {"left", {-1, 0}}, {"right", {1, 0}}};
 
-    for (size_t i = 0; i < ARRAY_SIZE(directions); i++)
-        if (strcasecmp(directions[i].name, json_get_string(object, name, "")) == 0)
-            return directions[i].step;
+    for (size_t i = 0; i < ARRAY_SIZE(DIRECTIONS); i++)
+        if (strcasecmp(DIRECTIONS[i].name, json_get_string(object, name, "")) == 0)
+            return DIRECTIONS[i].step;
     script_refuse(script, "%s must be up, down, left or right", name);
     return (struct point){0};
 }

@@ -29,15 +29,15 @@ void download_discard(struct download *download)
 
 json_t *download_describe(const struct download *download)
 {
-    static const char *const states[] = {"held", "released", "rejected"};
-    static const char *const scans[] = {NULL, "pending", "clean", "infected", "failed"};
+    static const char *const STATES[] = {"held", "released", "rejected"};
+    static const char *const SCANS[] = {NULL, "pending", "clean", "infected", "failed"};
     const char *reason = download->reason;
 
     return json_pack("{ss ss ss? sI ss ss ss? ss ss ss? so? ss? so}", "id", download->id, "name",
                      download->name, "url", download->url, "size", (json_int_t)download->size,
                      "sha256", download->sha256.text, "type", download->type, "declared_type",
                      download->declared_type, "source", download->source, "state",
-                     states[download->state], "path", download->path, "reason",
+                     STATES[download->state], "path", download->path, "reason",
                      reason ? json_lossy(reason, strlen(reason)) : NULL, "scan",
-                     scans[download->scan], "created", json_time(download->created_ms));
+                     SCANS[download->scan], "created", json_time(download->created_ms));
 }

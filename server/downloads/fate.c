@@ -107,7 +107,7 @@ static void on_released(void *owner, json_t *result, const struct error *err)
 
 static void release(struct download *download)
 {
-    static const struct stream_ops until_started = {0};
+    static const struct stream_ops UNTIL_STARTED = {0};
     struct error err;
     set_reason(download, NULL);
     download->wanted = download->releasing = true;
@@ -119,7 +119,7 @@ static void release(struct download *download)
     }
     json_t *head = json_pack("{ss sb ss sI}", "op", "file_put", "unique", true, "name",
                              download->name, "size", (json_int_t)download->size);
-    struct stream *stream = stream_open(download->downloads->guest, head, &until_started, NULL);
+    struct stream *stream = stream_open(download->downloads->guest, head, &UNTIL_STARTED, NULL);
     download->sender =
         sender_start(download, fd_steal(&fd), stream, SENDER_AWAIT_PEER, on_released, download);
 }

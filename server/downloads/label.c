@@ -122,7 +122,7 @@ static char *media_type(const char *text)
 
 /* What a disguised program would claim to be, and the commonest honest downloads. The spelling is
  * libmagic's, so that a difference from the sniffed type means something. */
-static const char *const extension_types[][2] = {
+static const char *const EXTENSION_TYPES[][2] = {
     {".csv", "text/csv"},
     {".doc", "application/msword"},
     {".docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"},
@@ -155,8 +155,8 @@ char *label_declared_type(const char *content_type, const char *url, const char 
     if (!type && url && !strncasecmp(url, "data:", strlen("data:")))
         type = media_type(url + strlen("data:"));
     const char *extension = name ? strrchr(name, '.') : NULL;
-    for (size_t i = 0; !type && extension && i < ARRAY_SIZE(extension_types); i++)
-        if (!strcasecmp(extension, extension_types[i][0]))
-            type = xstrdup(extension_types[i][1]);
+    for (size_t i = 0; !type && extension && i < ARRAY_SIZE(EXTENSION_TYPES); i++)
+        if (!strcasecmp(extension, EXTENSION_TYPES[i][0]))
+            type = xstrdup(EXTENSION_TYPES[i][1]);
     return type;
 }

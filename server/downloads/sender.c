@@ -108,7 +108,7 @@ static void on_room(void *owner)
 struct sender *sender_start(const struct download *download, int fd, struct stream *stream,
                             enum sender_ending ending, sender_done_fn *done, void *owner)
 {
-    static const struct stream_ops ops = {.on_drain = on_room, .on_close = on_close, .bulk = true};
+    static const struct stream_ops OPS = {.on_drain = on_room, .on_close = on_close, .bulk = true};
 
     struct sender *sender = NEW(struct sender);
     *sender = (struct sender){
@@ -121,7 +121,7 @@ struct sender *sender_start(const struct download *download, int fd, struct stre
         .done = done,
         .owner = owner,
     };
-    stream_accept(stream, &ops, sender);
+    stream_accept(stream, &OPS, sender);
     timer_init(&sender->start, link_loop(download->downloads->guest), on_room, sender);
     timer_start(&sender->start, 0);
     return sender;

@@ -106,7 +106,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 
 void downloads_receive(struct downloads *downloads, struct stream *stream, const json_t *head)
 {
-    static const struct stream_ops ops = {.on_data = on_data, .on_close = on_close, .bulk = true};
+    static const struct stream_ops OPS = {.on_data = on_data, .on_close = on_close, .bulk = true};
 
     struct arrival *arrival = NEW(struct arrival);
     *arrival = (struct arrival){.spool = downloads->spool,
@@ -123,7 +123,7 @@ void downloads_receive(struct downloads *downloads, struct stream *stream, const
         arrival_free(arrival);
         return;
     }
-    stream_accept(stream, &ops, arrival);
+    stream_accept(stream, &OPS, arrival);
     stream_widen(stream, EXTRA_WINDOW);
 }
 

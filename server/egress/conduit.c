@@ -146,7 +146,7 @@ struct conduit *conduit_over_stream(struct stream *stream, void (*on_change)(voi
 static void finish_connecting(struct conduit *conduit)
 {
     int problem = 0;
-    getsockopt(conduit->fd, SOL_SOCKET, SO_ERROR, &problem, &(socklen_t){sizeof problem});
+    getsockopt(conduit->fd, SOL_SOCKET, SO_ERROR, &problem, &(socklen_t){sizeof(problem)});
     conduit->connecting = false;
     if (problem)
         fail(conduit, strerror(problem));
@@ -163,7 +163,7 @@ static void write_socket(struct conduit *conduit)
 static void read_socket(struct conduit *conduit)
 {
     SCRATCH uint8_t data[READ_SIZE];
-    ssize_t count = read(conduit->fd, data, sizeof data);
+    ssize_t count = read(conduit->fd, data, sizeof(data));
     if (count > 0)
         receive(conduit, data, (size_t)count);
     else if (count == 0)
@@ -203,14 +203,14 @@ static bool start_connecting(int fd, const struct address *address, uint16_t por
         struct sockaddr_in6 v6;
     } peer = {.v6 = {.sin6_family = address->family, .sin6_port = htons(port)}};
     if (address->family == AF_INET)
-        memcpy(&peer.v4.sin_addr, address->bytes, sizeof peer.v4.sin_addr);
+        memcpy(&peer.v4.sin_addr, address->bytes, sizeof(peer.v4.sin_addr));
     else
-        memcpy(&peer.v6.sin6_addr, address->bytes, sizeof peer.v6.sin6_addr);
+        memcpy(&peer.v6.sin6_addr, address->bytes, sizeof(peer.v6.sin6_addr));
 
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_S}, sizeof(int));
-    return connect(fd, &peer.any, sizeof peer) == 0 || errno == EINPROGRESS;
+    return connect(fd, &peer.any, sizeof(peer)) == 0 || errno == EINPROGRESS;
 }
 
 struct conduit *conduit_connect(uv_loop_t *loop, const struct address *address, uint16_t port,

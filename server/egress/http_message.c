@@ -26,7 +26,7 @@ static int on_name(http_parser *parser, const char *text, size_t length)
     if (message->head_done)
         return 0;
     message->headers =
-        xreallocarray(message->headers, message->header_count + 1, sizeof *message->headers);
+        xreallocarray(message->headers, message->header_count + 1, sizeof(*message->headers));
     message->headers[message->header_count++] =
         (struct http_header){xstrndup(text, length), xstrdup("")};
     return 0;

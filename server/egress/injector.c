@@ -187,7 +187,7 @@ static void fill_json(struct filling *filling, const struct buffer *body, struct
 {
     const char *word = filling->secret->placeholder;
     char nonce[17];
-    crypto_random_name(nonce, sizeof nonce);
+    crypto_random_name(nonce, sizeof(nonce));
     size_t offsets[OCCURRENCES_MAX], count = 0, done = 0;
     AUTO_BUFFER struct buffer tagged = {0};
     for (size_t at; count < OCCURRENCES_MAX &&

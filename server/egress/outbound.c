@@ -47,7 +47,7 @@ static bool read_method_override(struct exchange *exchange, struct error *err)
         count += http_message_count(&exchange->request, NAMES[i]);
         if (!value)
             continue;
-        text_copy(exchange->method_override, sizeof exchange->method_override, value);
+        text_copy(exchange->method_override, sizeof(exchange->method_override), value);
         exchange->attempt.method_override = exchange->method_override;
     }
     for (char *c = exchange->method_override; *c; c++)

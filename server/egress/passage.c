@@ -146,7 +146,7 @@ void passage_refuse(struct passage *passage, enum refusal_kind kind, const char 
     char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
     text_make_printable(message);
 

@@ -22,7 +22,7 @@ char *cache_folder(void)
 
     char strings[4096];
     struct passwd entry, *user = NULL;
-    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &user);
+    getpwuid_r(geteuid(), &entry, strings, sizeof(strings), &user);
     if (geteuid() == 0 || !user || text_equal(user->pw_name, SERVICE_USER))
         return xstrdup(SYSTEM_CACHE);
     return xasprintf("%s/.cache/deskbox", user->pw_dir);

@@ -41,17 +41,17 @@ char *cgroup_own_subtree(void)
 /* The first controller that a list of them lacks, or NULL. */
 static const char *first_missing(const char *subtree, const char *list)
 {
-    static const char *const needed[] = {"cpu", "memory", "pids"};
+    static const char *const NEEDED[] = {"cpu", "memory", "pids"};
 
     struct error ignored;
     AUTO_FREE char *path = xasprintf("%s/%s", subtree, list);
     AUTO_BUFFER struct buffer text = {0};
     file_read_text(AT_FDCWD, path, TEXT_MAX, &text, &ignored);
     AUTO_FREE char *padded = xasprintf(" %s ", buffer_text(&text));
-    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
-        AUTO_FREE char *word = xasprintf(" %s ", needed[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(NEEDED); i++) {
+        AUTO_FREE char *word = xasprintf(" %s ", NEEDED[i]);
         if (!strstr(padded, word))
-            return needed[i];
+            return NEEDED[i];
     }
     return NULL;
 }
@@ -76,7 +76,7 @@ static bool set(struct error *err, const char *cgroup, const char *file, const c
     char value[64];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(value, sizeof value, format, arguments);
+    vsnprintf(value, sizeof(value), format, arguments);
     va_end(arguments);
 
     AUTO_FREE char *path = xasprintf("%s/%s", cgroup, file);
@@ -150,6 +150,6 @@ void cgroup_remove(const char *machine)
 {
     char leaf[PATH_MAX] = "";
     AUTO_FREE char *pointer = xasprintf("%s/" POINTER, machine);
-    if (readlink(pointer, leaf, sizeof leaf - 1) > 0)
+    if (readlink(pointer, leaf, sizeof(leaf) - 1) > 0)
         rmdir(leaf);
 }

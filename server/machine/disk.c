@@ -100,7 +100,7 @@ bool disk_save(const char *origin, const char *folder, const char *snapshot, str
 /* debugfs goes on after an error and exits with 0, so what it says is the verdict. It cannot give
  * files to the guest's users, and need not. $1 is the disk's size in bytes and $2 its description.
  */
-static const char export_script[] =
+static const char EXPORT_SCRIPT[] =
     "set -e; disk=/proc/self/fd/3\n"
     "prlimit --fsize=$1 qemu-img convert -O raw \"json:$2\" $disk\n"
     "debugfs -c -R 'rdump /upper/home/user /out' $disk 2>&1 >/dev/null |\n"
@@ -123,7 +123,7 @@ bool disk_export_home(const char *snapshot, uint64_t mib, int output, struct err
     /* For files whose mode shuts their owner out. */
     sandbox_add(sandbox.walls, "--cap-add CAP_DAC_OVERRIDE");
     sandbox_add(sandbox.command, "sh -c");
-    sandbox_add_verbatim(sandbox.command, export_script);
+    sandbox_add_verbatim(sandbox.command, EXPORT_SCRIPT);
     sandbox_add(sandbox.command, "export %" PRIu64 " %s", mib * MIB,
                 QCOW2("/vm/" ORIGIN_DISK, RAW("/vm/" ORIGIN_BASE_DISK)));
     return sandbox_run(&sandbox, output, scratch, err) ||

@@ -21,7 +21,7 @@ struct number {
 static struct number number_of(unsigned value)
 {
     struct number number;
-    snprintf(number.text, sizeof number.text, "%u", value);
+    snprintf(number.text, sizeof(number.text), "%u", value);
     return number;
 }
 
@@ -64,7 +64,7 @@ static bool find_our_range(const char *path, uint32_t *first, struct error *err)
 {
     char strings[4096];
     struct passwd entry, *user = NULL;
-    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &user);
+    getpwuid_r(geteuid(), &entry, strings, sizeof(strings), &user);
     struct number uid = number_of(geteuid());
     const char *name = user ? user->pw_name : uid.text;
 

@@ -70,7 +70,7 @@ static void reset_signals(void)
 /* The child's side. It returns only to say what failed. */
 static const char *enter(const struct jail_spec *spec, const char *program, int parent)
 {
-    static const char *const plain_environment[] = {JAIL_PATH, NULL};
+    static const char *const PLAIN_ENVIRONMENT[] = {JAIL_PATH, NULL};
 
     char mapped;
     if (TEMP_FAILURE_RETRY(read(parent, &mapped, 1)) != 1)
@@ -97,7 +97,7 @@ static const char *enter(const struct jail_spec *spec, const char *program, int 
     if (!place_descriptors(spec))
         return "pass on descriptors";
 
-    execve(program, (char **)spec->argv, (char **)(spec->envp ? spec->envp : plain_environment));
+    execve(program, (char **)spec->argv, (char **)(spec->envp ? spec->envp : PLAIN_ENVIRONMENT));
     return "run it";
 }
 
@@ -110,7 +110,7 @@ static bool release(pid_t pid, int child, const struct jail_spec *spec, struct e
         return error_errno(err, "cannot start %s", spec->argv[0]);
 
     struct failure failure;
-    if (TEMP_FAILURE_RETRY(read(child, &failure, sizeof failure)) != sizeof failure)
+    if (TEMP_FAILURE_RETRY(read(child, &failure, sizeof(failure))) != sizeof(failure))
         return true;
     errno = failure.number;
     return error_errno(err, "cannot start %s: cannot %s", spec->argv[0], failure.step);
@@ -137,7 +137,7 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err)
         int parent = fcntl(theirs, F_DUPFD_CLOEXEC, JAIL_DESCRIPTORS);
         struct failure failure = {.step = enter(spec, program, parent)};
         failure.number = errno;
-        send(parent, &failure, sizeof failure, MSG_NOSIGNAL);
+        send(parent, &failure, sizeof(failure), MSG_NOSIGNAL);
         _exit(EXIT_FAILURE);
     }
     if (pid < 0) {

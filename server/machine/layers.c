@@ -36,13 +36,13 @@ const char *layers_source_folder(void)
 
 bool layers_check_cache(struct error *err)
 {
-    static const char attribute[] = "user.deskbox";
+    static const char ATTRIBUTE[] = "user.deskbox";
 
     /* Overlayfs in a user namespace keeps its notes in such attributes, and cannot be stacked. */
     AUTO_FREE char *entries = cache_entry_path("");
     struct statfs system;
     if (statfs(entries, &system) == 0 && system.f_type != OVERLAYFS_SUPER_MAGIC &&
-        setxattr(entries, attribute, "", 0, 0) == 0)
+        setxattr(entries, ATTRIBUTE, "", 0, 0) == 0)
         return true;
     return error_set(err, ERROR_UNSUPPORTED,
                      "%s cannot hold image layers; set DESKBOX_CACHE_DIR to a writable folder on "
@@ -53,13 +53,13 @@ bool layers_check_cache(struct error *err)
 /* The build sees none of our environment but the way to its mirrors. */
 static void choose_environment(const char **chosen, size_t capacity)
 {
-    static const char *const passed[] = {"http_proxy=", "https_proxy=", "no_proxy="};
+    static const char *const PASSED[] = {"http_proxy=", "https_proxy=", "no_proxy="};
 
     size_t count = 0;
     chosen[count++] = JAIL_PATH;
     for (char **variable = environ; *variable; variable++)
-        for (size_t i = 0; i < ARRAY_SIZE(passed); i++)
-            if (text_after(*variable, passed[i]) && count < capacity - 1)
+        for (size_t i = 0; i < ARRAY_SIZE(PASSED); i++)
+            if (text_after(*variable, PASSED[i]) && count < capacity - 1)
                 chosen[count++] = *variable;
     chosen[count] = NULL;
 }
@@ -107,7 +107,7 @@ json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
         return NULL;
 
     char text[REPORT_MAX] = "";
-    if (jail_wait(pid, -1) != 0 || pread(report, text, sizeof text - 1, 0) <= 0) {
+    if (jail_wait(pid, -1) != 0 || pread(report, text, sizeof(text) - 1, 0) <= 0) {
         error_set(err, ERROR_INTERNAL,
                   "the image did not build; the lines above in the log say why");
         return NULL;

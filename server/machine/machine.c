@@ -27,7 +27,7 @@ enum {
 static const struct {
     const char *name;
     const struct driver *driver;
-} levels[ISOLATION_COUNT] = {
+} LEVELS[ISOLATION_COUNT] = {
     [ISOLATION_KVM] = {"kvm", &kvm_driver},
     [ISOLATION_EMULATED] = {"emulated", &emulated_driver},
     [ISOLATION_CONTAINER] = {"container", &container_driver},
@@ -35,18 +35,18 @@ static const struct {
 
 const struct driver *driver_of(enum isolation level)
 {
-    return levels[level].driver;
+    return LEVELS[level].driver;
 }
 
 const char *isolation_name(enum isolation level)
 {
-    return levels[level].name;
+    return LEVELS[level].name;
 }
 
 bool isolation_parse(const char *name, enum isolation *level, struct error *err)
 {
     for (*level = 0; *level < ISOLATION_COUNT; ++*level)
-        if (strcasecmp(name, levels[*level].name) == 0)
+        if (strcasecmp(name, LEVELS[*level].name) == 0)
             return true;
     return error_set(err, ERROR_BAD_REQUEST,
                      "unknown isolation level \"%.40s\"; use kvm, emulated or container", name);
@@ -55,7 +55,7 @@ bool isolation_parse(const char *name, enum isolation *level, struct error *err)
 bool isolation_check(enum isolation level, struct error *err)
 {
     /* Every level's image is built in a jail with the guests' ids. */
-    if (levels[level].driver->check(err) &&
+    if (LEVELS[level].driver->check(err) &&
         jail_run((const char *[]){"true", NULL}, true, NULL, err))
         return true;
     err->code = ERROR_UNSUPPORTED;

@@ -23,7 +23,7 @@ json_t *manifest_host_processor(void)
     json_t *flags = json_array();
     FILE *info = fopen("/proc/cpuinfo", "re");
     char line[8192];
-    while (info && fgets(line, sizeof line, info) && line[0] != '\n') {
+    while (info && fgets(line, sizeof(line), info) && line[0] != '\n') {
         char *value = strchrnul(line, ':');
         value += strspn(value, ": ");
         *strchrnul(value, '\n') = '\0';
@@ -129,10 +129,10 @@ bool manifest_check_host(const json_t *manifest, struct error *err)
 
 json_t *manifest_description(const json_t *manifest)
 {
-    static const char *const fields[] = {"isolation", "size", "machine_type", "disk_mib"};
+    static const char *const FIELDS[] = {"isolation", "size", "machine_type", "disk_mib"};
 
     json_t *description = json_object();
-    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-        json_object_set(description, fields[i], json_object_get(manifest, fields[i]));
+    for (size_t i = 0; i < ARRAY_SIZE(FIELDS); i++)
+        json_object_set(description, FIELDS[i], json_object_get(manifest, FIELDS[i]));
     return description;
 }

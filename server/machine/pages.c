@@ -63,7 +63,7 @@ static bool page_set_has(const struct page_set *set, size_t page)
 static bool page_set_read(struct page_set *set, int file, struct error *err)
 {
     uint8_t header[HEADER_SIZE];
-    ssize_t got = read(file, header, sizeof header);
+    ssize_t got = read(file, header, sizeof(header));
     struct reader reader = reader_of(header, (size_t)MAX(got, 0));
     const uint8_t *magic = reader_bytes(&reader, strlen(MAGIC));
     if (!magic || memcmp(magic, MAGIC, strlen(MAGIC)) != 0 ||
@@ -225,10 +225,10 @@ static bool add_copied_pages(struct page_set *set, pid_t qemu, uintptr_t address
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", qemu);
     AUTO_CLOSE int map = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO_FREE uint64_t *entries = xcalloc(set->count + 1, sizeof *entries);
-    size_t size = set->count * sizeof *entries;
+    AUTO_FREE uint64_t *entries = xcalloc(set->count + 1, sizeof(*entries));
+    size_t size = set->count * sizeof(*entries);
     if (map < 0 ||
-        pread(map, entries, size, (off_t)(address / PAGE * sizeof *entries)) != (ssize_t)size)
+        pread(map, entries, size, (off_t)(address / PAGE * sizeof(*entries))) != (ssize_t)size)
         return error_errno(err, "cannot read %s", path);
 
     for (size_t page = 0; page < set->count; page++)

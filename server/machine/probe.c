@@ -22,7 +22,7 @@ enum {
 
 /* The last 16 bytes of the firmware, where a processor starts. Hardware needs some 30 ms for this
  * loop, and KVM's instruction emulator many seconds. */
-static const uint8_t guest[16] = {
+static const uint8_t GUEST[16] = {
     0x66, 0xb9, 0x00, 0xe1, 0xf5, 0x05, /*        mov ecx, 100000000 */
     0x66, 0x49,                         /* again: dec ecx */
     0x75, 0xfc,                         /*        jnz again */
@@ -35,7 +35,7 @@ bool probe_boot(enum isolation level, struct error *err)
 {
     AUTO_CLOSE int firmware = memfd_create("firmware", MFD_CLOEXEC);
     AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
-    if (pwrite(firmware, guest, sizeof guest, FIRMWARE_SIZE - sizeof guest) != sizeof guest)
+    if (pwrite(firmware, GUEST, sizeof(GUEST), FIRMWARE_SIZE - sizeof(GUEST)) != sizeof(GUEST))
         return error_errno(err, "cannot make a test guest");
     pid_t pid = qemu_run_firmware(level, firmware, output, err);
     if (pid < 0)

@@ -37,17 +37,17 @@ static ssize_t read_from_peer(struct qmp *qmp, void *data, size_t size)
     struct ucred sender;
     union {
         struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof sender)];
+        char bytes[CMSG_SPACE(sizeof(sender))];
     } control = {0};
     struct msghdr message = {
         .msg_iov = &(struct iovec){data, size},
         .msg_iovlen = 1,
         .msg_control = &control,
-        .msg_controllen = sizeof control,
+        .msg_controllen = sizeof(control),
     };
     ssize_t got = TEMP_FAILURE_RETRY(recvmsg(qmp->fd, &message, 0));
     if (got > 0 && !qmp->peer && control.header.cmsg_type == SCM_CREDENTIALS) {
-        memcpy(&sender, CMSG_DATA(&control.header), sizeof sender);
+        memcpy(&sender, CMSG_DATA(&control.header), sizeof(sender));
         qmp->peer = sender.pid;
     }
     return got;
@@ -60,7 +60,7 @@ static bool fill(struct qmp *qmp, struct error *err)
         return error_set(err, ERROR_TIMEOUT, "QEMU does not answer");
 
     char chunk[4096];
-    ssize_t got = read_from_peer(qmp, chunk, sizeof chunk);
+    ssize_t got = read_from_peer(qmp, chunk, sizeof(chunk));
     if (got <= 0)
         return error_set(err, ERROR_GUEST_FAILED, "QEMU has exited");
     if (!buffer_append_within(&qmp->input, chunk, (size_t)got, LINE_MAX_BYTES))

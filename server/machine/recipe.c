@@ -83,11 +83,11 @@ char *recipe_find_shipped(const char *name)
 
 static bool copy_folder(const char *folder, const char *draft, struct error *err)
 {
-    static const char *const parts[] = {"packages", "rootfs", "setup"};
+    static const char *const PARTS[] = {"packages", "rootfs", "setup"};
 
     bool copied = false;
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-        AUTO_FREE char *part = xasprintf("%s/%s", folder, parts[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(PARTS); i++) {
+        AUTO_FREE char *part = xasprintf("%s/%s", folder, PARTS[i]);
         if (access(part, F_OK) < 0)
             continue;
         if (!jail_run((const char *[]){"cp", "-RH", "--", part, draft, NULL}, false, NULL, err))

@@ -63,7 +63,7 @@ pid_t sandbox_start(struct sandbox *sandbox, struct jail_spec spec, struct error
     json_array_extend(line, sandbox->command);
 
     size_t count = json_array_size(line);
-    AUTO_FREE const char **argv = xcalloc(count + 1, sizeof *argv);
+    AUTO_FREE const char **argv = xcalloc(count + 1, sizeof(*argv));
     for (size_t i = 0; i < count; i++)
         argv[i] = json_string_value(json_array_get(line, i));
     spec.argv = argv;

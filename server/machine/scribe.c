@@ -30,7 +30,8 @@ static _Noreturn void copy(int input, int file)
 
     char chunk[4096];
     size_t written = 0;
-    for (ssize_t got; (got = read(STDIN_FILENO, chunk, sizeof chunk)) > 0; written += (size_t)got) {
+    for (ssize_t got; (got = read(STDIN_FILENO, chunk, sizeof(chunk))) > 0;
+         written += (size_t)got) {
         if (written >= LOG_MAX && ftruncate(STDOUT_FILENO, 0) == 0)
             written = 0;
         /* A full disk loses the log, and must not stop the guest. */

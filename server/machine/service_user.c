@@ -140,7 +140,7 @@ static int by_path(const void *a, const void *b)
 
 static bool open_passage(struct passage *passage, struct error *err)
 {
-    qsort(passage->wanted, passage->count, sizeof passage->wanted[0], by_path);
+    qsort(passage->wanted, passage->count, sizeof(passage->wanted[0]), by_path);
     mode_t mask = umask(022);
     bool open = true;
     for (size_t i = 0; open && i < passage->count; i++)
@@ -205,13 +205,13 @@ static bool give_folder(struct passage *passage, const char *path, struct error 
 
 static void add_own_files(struct passage *passage)
 {
-    static const char *const folders[] = {"common", "guest-desktop", "web"};
+    static const char *const FOLDERS[] = {"common", "guest-desktop", "web"};
 
     AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     if (program)
         passage_add(passage, program);
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", layers_source_folder(), folders[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", layers_source_folder(), FOLDERS[i]);
         passage_add(passage, path);
     }
 }

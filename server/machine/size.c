@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-static const struct machine_size sizes[] = {
+static const struct machine_size SIZES[] = {
     {"small", 1, 1024},
     {"medium", 2, 2048},
     {"large", 4, 4096},
@@ -10,9 +10,9 @@ static const struct machine_size sizes[] = {
 
 const struct machine_size *machine_size_find(const char *name, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-        if (strcasecmp(name ? name : "medium", sizes[i].name) == 0)
-            return &sizes[i];
+    for (size_t i = 0; i < ARRAY_SIZE(SIZES); i++)
+        if (strcasecmp(name ? name : "medium", SIZES[i].name) == 0)
+            return &SIZES[i];
     error_set(err, ERROR_BAD_REQUEST, "unknown size \"%.40s\"; use small, medium or large", name);
     return NULL;
 }

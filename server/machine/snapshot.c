@@ -28,11 +28,11 @@ bool machine_snapshot_sync(const char *snapshot, struct error *err)
 
 uint64_t machine_snapshot_size(const char *snapshot)
 {
-    static const char *const own[] = {ORIGIN_DEVICES, ORIGIN_PAGES, ORIGIN_DISK, ORIGIN_MANIFEST};
+    static const char *const OWN[] = {ORIGIN_DEVICES, ORIGIN_PAGES, ORIGIN_DISK, ORIGIN_MANIFEST};
 
     uint64_t size = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(own); i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", snapshot, own[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(OWN); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", snapshot, OWN[i]);
         struct stat status;
         if (stat(path, &status) == 0)
             size += (uint64_t)status.st_blocks * S_BLKSIZE;

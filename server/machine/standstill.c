@@ -38,19 +38,20 @@ static size_t count_of(const struct buffer *list)
 static struct process item_of(const struct buffer *list, size_t index)
 {
     struct process process;
-    memcpy(&process, list->data + index * sizeof process, sizeof process);
+    memcpy(&process, list->data + index * sizeof(process), sizeof(process));
     return process;
 }
 
 /* Returns the state's letter, or 'X' for one that is gone. */
 static char read_state(DIR *folder, const char *id, pid_t *parent)
 {
-    char path[NAME_MAX + sizeof "/stat"], text[256] = "";
-    snprintf(path, sizeof path, "%s/stat", id);
+    char path[NAME_MAX + sizeof("/stat")], text[256] = "";
+    snprintf(path, sizeof(path), "%s/stat", id);
     AUTO_CLOSE int fd = openat(dirfd(folder), path, O_RDONLY | O_CLOEXEC);
     /* The name before them may hold any character, and no field after it holds a bracket. */
-    const char *fields = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    if (!fields || strlen(fields) < sizeof ") S ")
+    const char *fields =
+        fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
+    if (!fields || strlen(fields) < sizeof(") S "))
         return 'X';
     *parent = (pid_t)strtol(fields + strlen(") S "), NULL, 10);
     return fields[strlen(") ")];
@@ -78,7 +79,7 @@ static struct buffer list_family(pid_t jail)
         for (size_t j = 0; j < count_of(&all); j++) {
             struct process process = item_of(&all, j);
             if (process.parent == parent)
-                buffer_append(&family, &process, sizeof process);
+                buffer_append(&family, &process, sizeof(process));
         }
     }
     return family;
@@ -127,9 +128,9 @@ static void stop_in_order(struct standstill *standstill, int64_t deadline_ms)
             struct process process = item_of(&family, i);
             if (is_listed(&seen, process.pid))
                 continue;
-            buffer_append(&seen, &process, sizeof process);
+            buffer_append(&seen, &process, sizeof(process));
             if (is_wholly(process.pid, "TZX"))
-                buffer_append(&standstill->found_stopped, &process, sizeof process);
+                buffer_append(&standstill->found_stopped, &process, sizeof(process));
             else if (kill(process.pid, SIGSTOP) == 0)
                 await_rest(process.pid, deadline_ms);
         }

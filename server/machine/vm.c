@@ -25,11 +25,11 @@ struct vm {
 
 static bool emulated_check(struct error *err)
 {
-    static const char *const programs[] = {QEMU_PROGRAM, "qemu-img", "bwrap", "mkfs.erofs",
+    static const char *const PROGRAMS[] = {QEMU_PROGRAM, "qemu-img", "bwrap", "mkfs.erofs",
                                            "mkfs.ext4"};
 
-    for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
-        AUTO_FREE char *path = jail_find_program(programs[i], err);
+    for (size_t i = 0; i < ARRAY_SIZE(PROGRAMS); i++) {
+        AUTO_FREE char *path = jail_find_program(PROGRAMS[i], err);
         if (!path)
             return false;
     }

@@ -17,7 +17,7 @@ enum {
 
 /* Chromium works on for a while after it has painted, and every clone would repeat that work. This
  * waits, for a minute at most, until the processors have been nine tenths idle for a second. */
-static const char rest_script[] =
+static const char REST_SCRIPT[] =
     "busy() { read -r _ user nice system _ </proc/stat; echo $((user + nice + system)); }\n"
     "for _ in {1..60}; do before=$(busy); sleep 1; (($(busy) - before < 10)) && break; done";
 
@@ -68,13 +68,13 @@ static void await(struct conversation *conversation)
 
 static void call(struct conversation *conversation, json_t *head)
 {
-    static const struct stream_ops ops = {.on_close = on_close};
+    static const struct stream_ops OPS = {.on_close = on_close};
 
     if (conversation->failed) {
         json_decref(head);
         return;
     }
-    stream_open(conversation->link, head, &ops, conversation);
+    stream_open(conversation->link, head, &OPS, conversation);
     await(conversation);
 }
 
@@ -86,7 +86,7 @@ static void on_held(void *owner)
 static void come_to_rest(struct conversation *conversation)
 {
     call(conversation,
-         json_pack("{ss ss si}", "op", "exec", "command", rest_script, "timeout_ms", DEADLINE_MS));
+         json_pack("{ss ss si}", "op", "exec", "command", REST_SCRIPT, "timeout_ms", DEADLINE_MS));
     link_hold(conversation->link, on_held, conversation);
     await(conversation);
 }
@@ -94,23 +94,23 @@ static void come_to_rest(struct conversation *conversation)
 static json_t *hello(const char *ca_pem)
 {
     uint8_t entropy[ENTROPY_BYTES];
-    char hex[2 * sizeof entropy + 1];
-    crypto_random(entropy, sizeof entropy);
-    text_from_bytes(hex, entropy, sizeof entropy);
+    char hex[2 * sizeof(entropy) + 1];
+    crypto_random(entropy, sizeof(entropy));
+    text_from_bytes(hex, entropy, sizeof(entropy));
     return json_pack("{ss si sI ss ss*}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
                      "time_ms", (json_int_t)clock_wall_ms(), "entropy", hex, "ca_pem", ca_pem);
 }
 
 bool warm_up(int link, const char *ca_pem, bool for_saving, struct error *err)
 {
-    static const struct link_ops ops = {.on_down = on_down};
+    static const struct link_ops OPS = {.on_down = on_down};
 
     uv_loop_t loop;
     AUTO_CLOSE int copy = fcntl(link, F_DUPFD_CLOEXEC, 0);
     if (copy < 0 || uv_loop_init(&loop) < 0)
         return error_errno(err, "cannot talk to the guest");
     struct conversation conversation = {.started_ms = clock_monotonic_ms(), .err = err};
-    conversation.link = link_new(&loop, fd_steal(&copy), LINK_DIALLER, &ops, &conversation);
+    conversation.link = link_new(&loop, fd_steal(&copy), LINK_DIALLER, &OPS, &conversation);
     timer_init(&conversation.progress, &loop, on_progress, &conversation);
     timer_start(&conversation.progress, PROGRESS_MS);
 

@@ -22,10 +22,10 @@ struct pass {
 
 const struct export_format *export_format_named(const char *name, struct error *err)
 {
-    static const struct export_format *const formats[] = {&export_html, &export_mp4, &export_jsonl};
-    for (size_t i = 0; name && i < ARRAY_SIZE(formats); i++)
-        if (strcasecmp(name, formats[i]->name) == 0)
-            return formats[i];
+    static const struct export_format *const FORMATS[] = {&export_html, &export_mp4, &export_jsonl};
+    for (size_t i = 0; name && i < ARRAY_SIZE(FORMATS); i++)
+        if (strcasecmp(name, FORMATS[i]->name) == 0)
+            return FORMATS[i];
     error_set(err, ERROR_BAD_REQUEST, "format must be html, mp4 or jsonl");
     return NULL;
 }

@@ -26,7 +26,7 @@ struct encoding {
 static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
 {
     /* clang-format off */
-    static const char *const argv[] = {
+    static const char *const ARGV[] = {
         "ffmpeg", "-nostdin", "-loglevel", "error", "-f", "ivf", "-i", "pipe:0",
         "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-vsync", "vfr", "-enc_time_base", "1/1000",
         "-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-bf", "0", "-g", "50",
@@ -40,7 +40,7 @@ static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     int failure =
-        posix_spawnp(&encoding->ffmpeg, argv[0], &actions, NULL, (char **)argv, (char *[]){NULL});
+        posix_spawnp(&encoding->ffmpeg, ARGV[0], &actions, NULL, (char **)ARGV, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     return failure;
 }

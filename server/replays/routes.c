@@ -150,13 +150,13 @@ static bool choose_image(struct inquiry *inquiry, struct screenshot_options *opt
     if (!format || strcasecmp(format, "png") == 0)
         json_object_del(wanted, "quality");
 
-    static const char *const numbers[] = {"quality", "max_edge"};
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+    static const char *const NUMBERS[] = {"quality", "max_edge"};
+    for (size_t i = 0; i < ARRAY_SIZE(NUMBERS); i++) {
         int64_t value = -1;
-        if (!inquiry_number(inquiry, numbers[i], INT32_MAX, &value, err))
+        if (!inquiry_number(inquiry, NUMBERS[i], INT32_MAX, &value, err))
             return false;
         if (value >= 0)
-            json_object_set_new(wanted, numbers[i], json_integer(value));
+            json_object_set_new(wanted, NUMBERS[i], json_integer(value));
     }
     return screenshot_options_parse(options, wanted, err);
 }

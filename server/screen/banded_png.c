@@ -79,12 +79,12 @@ static png_structp writer_new(struct buffer *out)
 /* libpng would do, but its checksum takes seven times as long as ISA-L's. */
 static void write_idat(struct buffer *out, const uint8_t *data, size_t size)
 {
-    static const uint8_t type[] = {'I', 'D', 'A', 'T'};
+    static const uint8_t TYPE[] = {'I', 'D', 'A', 'T'};
     buffer_reserve(out, size + CHUNK_OVERHEAD);
     buffer_put_u32(out, (uint32_t)size);
-    buffer_append(out, type, sizeof(type));
+    buffer_append(out, TYPE, sizeof(TYPE));
     buffer_append(out, data, size);
-    buffer_put_u32(out, crc32_gzip_refl(crc32_gzip_refl(0, type, sizeof(type)), data, size));
+    buffer_put_u32(out, crc32_gzip_refl(crc32_gzip_refl(0, TYPE, sizeof(TYPE)), data, size));
 }
 
 /* Writes `row` less `base` as RGB. That is PNG's Up filter when `base` is the row above. */
@@ -222,7 +222,7 @@ void banded_png_update(struct banded_png *png, const struct picture *picture)
 
 void banded_png_write(struct banded_png *png, const struct picture *picture, struct buffer *out)
 {
-    static const uint8_t zlib_header[] = {0x78, 0x01};
+    static const uint8_t ZLIB_HEADER[] = {0x78, 0x01};
     banded_png_update(png, picture);
 
     size_t size = 0;
@@ -242,7 +242,7 @@ void banded_png_write(struct banded_png *png, const struct picture *picture, str
                  PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
                  PNG_FILTER_TYPE_DEFAULT);
     png_write_info(writer, info);
-    write_idat(out, zlib_header, sizeof(zlib_header));
+    write_idat(out, ZLIB_HEADER, sizeof(ZLIB_HEADER));
     for (const struct png_band *band = png->bands; band < png->bands + band_count(png); band++)
         buffer_append(out, band->chunk.data, band->chunk.length);
     write_idat(out, zlib_trailer, sizeof(zlib_trailer));

@@ -152,7 +152,7 @@ enum parse_status frame_add(struct frame *frame, const struct picture *picture,
         const char *name;
         bool (*read)(struct frame *frame, struct reader *reader);
         unsigned after; /* the kinds that it may follow */
-    } kinds[] = {
+    } KINDS[] = {
         [SCREEN_SIZE] = {"SIZE", read_size, FIRST},
         [SCREEN_SCROLL] = {"SCROLL", read_scroll, FIRST | AFTER(SIZE)},
         [SCREEN_TILES] = {"TILES", read_tiles, FIRST | AFTER(SIZE) | AFTER(SCROLL) | AFTER(TILES)},
@@ -165,14 +165,14 @@ enum parse_status frame_add(struct frame *frame, const struct picture *picture,
 
     struct reader reader = reader_of(message, size);
     enum screen_message type = reader_u8(&reader);
-    if (type >= ARRAY_SIZE(kinds) || !kinds[type].name) {
+    if (type >= ARRAY_SIZE(KINDS) || !KINDS[type].name) {
         error_set(err, ERROR_GUEST_FAILED, "message type %u is unknown", type);
     } else if (type == SCREEN_AREA && !hatch->pixels) {
         error_set(err, ERROR_GUEST_FAILED, "an AREA message needs shared memory");
-    } else if (!(kinds[type].after >> frame->latest & 1)) {
-        error_set(err, ERROR_GUEST_FAILED, "a %s message is out of order", kinds[type].name);
-    } else if (!kinds[type].read(frame, &reader) || !reader_finished(&reader)) {
-        error_set(err, ERROR_GUEST_FAILED, "a %s message is malformed", kinds[type].name);
+    } else if (!(KINDS[type].after >> frame->latest & 1)) {
+        error_set(err, ERROR_GUEST_FAILED, "a %s message is out of order", KINDS[type].name);
+    } else if (!KINDS[type].read(frame, &reader) || !reader_finished(&reader)) {
+        error_set(err, ERROR_GUEST_FAILED, "a %s message is malformed", KINDS[type].name);
     } else {
         frame->latest = type;
         return type == SCREEN_END ? PARSE_DONE : PARSE_NEED_MORE;

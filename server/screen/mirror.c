@@ -195,7 +195,7 @@ static bool mirror_offer_hatch(struct mirror *mirror, struct link *link)
 
 void mirror_attach(struct mirror *mirror, struct link *link)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_message = on_message,
         .message_limit = SCREEN_MESSAGE_MAX,
         .on_close = on_close,
@@ -203,7 +203,7 @@ void mirror_attach(struct mirror *mirror, struct link *link)
     mirror_detach(mirror);
     json_t *head = json_pack("{ss si sb}", "op", "screen", "version", SCREEN_VERSION, "file",
                              mirror->shares_memory && mirror_offer_hatch(mirror, link));
-    mirror->stream = stream_open(link, head, &ops, mirror);
+    mirror->stream = stream_open(link, head, &OPS, mirror);
     stream_widen(mirror->stream, EXTRA_WINDOW);
     mirror_request(mirror, SCREEN_WATCH);
 }

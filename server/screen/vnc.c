@@ -335,7 +335,7 @@ void vnc_free(struct vnc *vnc)
 struct vnc_viewer *vnc_add_viewer(struct vnc *vnc, struct stream *stream, void *owner,
                                   struct error *err)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_data = on_data,
         .on_drain = on_drain,
         .on_end = on_end,
@@ -352,7 +352,7 @@ struct vnc_viewer *vnc_add_viewer(struct vnc *vnc, struct stream *stream, void *
     TAILQ_INSERT_TAIL(&vnc->viewers, viewer, in_vnc);
     if (vnc->open_viewers++ == 0)
         mirror_listen(vnc->mirror, &vnc->listener);
-    stream_accept(stream, &ops, viewer);
+    stream_accept(stream, &OPS, viewer);
     vnc_wake(vnc);
     return viewer;
 }

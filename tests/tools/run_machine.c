@@ -141,7 +141,7 @@ static json_t *op_sweep(struct tool *tool)
 static const struct {
     const char *name;
     json_t *(*run)(struct tool *tool);
-} ops[] = {
+} OPS[] = {
     {"prepare", op_prepare},
     {"open", op_open},
     {"is_current", op_is_current},
@@ -165,9 +165,9 @@ static json_t *perform(struct tool *tool, const json_t *request)
     tool->folder = json_get_string(request, "folder", "");
     error_set(&tool->err, ERROR_BAD_REQUEST, "there is no such op");
     json_t *result = NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
-        if (text_equal(json_get_string(request, "op", NULL), ops[i].name))
-            result = ops[i].run(tool);
+    for (size_t i = 0; i < ARRAY_SIZE(OPS); i++)
+        if (text_equal(json_get_string(request, "op", NULL), OPS[i].name))
+            result = OPS[i].run(tool);
     return result ? json_pack("{so}", "result", result)
                   : json_pack("{so}", "error", error_to_json(&tool->err));
 }
@@ -178,15 +178,15 @@ static bool answer(const json_t *reply, int link)
     json_write(&text, reply);
     union {
         struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof link)];
+        char bytes[CMSG_SPACE(sizeof(link))];
     } control = {
-        {.cmsg_len = CMSG_LEN(sizeof link), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&control.header), &link, sizeof link);
+        {.cmsg_len = CMSG_LEN(sizeof(link)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &link, sizeof(link));
     struct msghdr message = {
         .msg_iov = &(struct iovec){text.data, text.length},
         .msg_iovlen = 1,
         .msg_control = &control,
-        .msg_controllen = link >= 0 ? sizeof control : 0,
+        .msg_controllen = link >= 0 ? sizeof(control) : 0,
     };
     return sendmsg(STDIN_FILENO, &message, MSG_NOSIGNAL) > 0;
 }
@@ -201,7 +201,7 @@ int main(int argc, char **argv)
     }
 
     char packet[65536];
-    for (ssize_t got; (got = read(STDIN_FILENO, packet, sizeof packet)) > 0;) {
+    for (ssize_t got; (got = read(STDIN_FILENO, packet, sizeof(packet))) > 0;) {
         json_auto_t *request = json_parse(packet, (size_t)got, &tool.err);
         json_auto_t *reply = perform(&tool, request);
         AUTO_CLOSE int link = tool.machine ? machine_take_link(tool.machine) : -1;

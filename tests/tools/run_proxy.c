@@ -150,8 +150,8 @@ static int open_port(struct tool *tool, struct port *port, const char *from)
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     *port =
         (struct port){tool, from, socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), {.data = port}};
-    if (bind(port->fd, (void *)&address, sizeof address) < 0 || listen(port->fd, SOMAXCONN) < 0 ||
-        getsockname(port->fd, (void *)&address, &(socklen_t){sizeof address}) < 0)
+    if (bind(port->fd, (void *)&address, sizeof(address)) < 0 || listen(port->fd, SOMAXCONN) < 0 ||
+        getsockname(port->fd, (void *)&address, &(socklen_t){sizeof(address)}) < 0)
         err(1, "cannot listen");
     setsockopt(port->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     uv_poll_init(&tool->loop, &port->poll, port->fd);

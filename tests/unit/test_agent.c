@@ -19,15 +19,15 @@ static json_t *parse(const char *text)
 
 static void paths_start_at_home(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"/etc/hosts", "/etc/hosts"}, {"a/b", "/home/user/a/b"}, {"~/a", "/home/user/a"},
         {"~//a", "/home/user/a"},     {"~", "/home/user"},       {"~a", "/home/user/~a"},
     };
     struct error err;
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        json_auto_t *head = json_pack("{s:s}", "path", cases[i][0]);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        json_auto_t *head = json_pack("{s:s}", "path", CASES[i][0]);
         AUTO_FREE char *path = path_from_head(head, &err);
-        assert_string_equal(path, cases[i][1]);
+        assert_string_equal(path, CASES[i][1]);
     }
     assert_null(path_from_head(NULL, &err));
     assert_int_equal(err.code, ERROR_BAD_REQUEST);
@@ -35,7 +35,7 @@ static void paths_start_at_home(void **state)
 
 static void names_become_safe(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"Bericht März.csv", "Bericht März.csv"},
         {"../../.bashrc", "bashrc"},
         {"C:\\Users\\a.txt", "a.txt"},
@@ -46,15 +46,15 @@ static void names_become_safe(void **state)
         {"..", "download"},
         {"", "download"},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO_FREE char *name = path_safe_name(cases[i][0]);
-        assert_string_equal(name, cases[i][1]);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        AUTO_FREE char *name = path_safe_name(CASES[i][0]);
+        assert_string_equal(name, CASES[i][1]);
     }
 }
 
 static void any_name_becomes_one_short_valid_name(void **state)
 {
-    static const char *const pieces[] = {".", "/",    "-",    " ",    "\\", "\n",
+    static const char *const PIECES[] = {".", "/",    "-",    " ",    "\\", "\n",
                                          "é", "日本", "\xf0", ".tar", "😀",  "abcdefgh"};
     uint64_t seed = 1;
     for (int round = 0; round < 3000; round++) {
@@ -62,7 +62,7 @@ static void any_name_becomes_one_short_valid_name(void **state)
         size_t first = round % 2 ? 0 : 5; /* without separators, names get long */
         for (size_t count = random_below(&seed, 120); count > 0; count--)
             buffer_append_text(&given,
-                               pieces[first + random_below(&seed, ARRAY_SIZE(pieces) - first)]);
+                               PIECES[first + random_below(&seed, ARRAY_SIZE(PIECES) - first)]);
         buffer_append_text(&given, "x.csv");
 
         AUTO_FREE char *name = path_safe_name(buffer_text(&given));
@@ -77,11 +77,11 @@ static void any_name_becomes_one_short_valid_name(void **state)
 
 static void numbers_go_before_the_extension(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"a.csv", "a (2).csv"}, {"a.tar.gz", "a (2).tar.gz"}, {"README", "README (2)"}};
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO_FREE char *name = path_numbered_name(cases[i][0], 2);
-        assert_string_equal(name, cases[i][1]);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        AUTO_FREE char *name = path_numbered_name(CASES[i][0], 2);
+        assert_string_equal(name, CASES[i][1]);
     }
 }
 
@@ -108,11 +108,11 @@ static void the_table_holds_this_process(void **state)
 static void descendants_follow_their_parents(void **state)
 {
     /* The ancestor's own parent closes a circle, as a reused number could. */
-    static const pid_t pairs[][2] = {{5, 30}, {30, 20}, {20, 10}, {10, 5}, {7, 1}};
+    static const pid_t PAIRS[][2] = {{5, 30}, {30, 20}, {20, 10}, {10, 5}, {7, 1}};
     AUTO_PROCESS_TABLE struct process_table table = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(PAIRS); i++)
         process_table_add(&table,
-                          &(struct process_entry){.pid = pairs[i][0], .parent = pairs[i][1]});
+                          &(struct process_entry){.pid = PAIRS[i][0], .parent = PAIRS[i][1]});
     AUTO_PROCESS_TABLE struct process_table below = process_table_below(&table, 10);
     assert_int_equal(below.count, 3);
     assert_int_equal(below.entries[0].pid, 20);
@@ -139,7 +139,7 @@ static void a_variable_replaces_the_desktops(void **state)
 
 static void bad_commands_are_named(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"{}", "either command or"},
         {"{\"argv\": []}", "non-empty argv"},
         {"{\"command\": \"a\", \"argv\": [\"b\"]}", "either command or"},
@@ -148,13 +148,13 @@ static void bad_commands_are_named(void **state)
         {"{\"command\": \"a\", \"env\": {\"A\": 1}}", "env.A"},
         {"{\"command\": \"a\", \"user\": \"browser\"}", "user must be"},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        json_auto_t *head = parse(cases[i][0]);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        json_auto_t *head = parse(CASES[i][0]);
         AUTO_COMMAND struct command command;
         struct error err;
         assert_false(command_parse(&command, head, false, &err));
         assert_int_equal(err.code, ERROR_BAD_REQUEST);
-        assert_contains(err.message, cases[i][1]);
+        assert_contains(err.message, CASES[i][1]);
     }
 }
 
@@ -170,15 +170,15 @@ static void certificates_lose_their_armour(void **state)
 
 static void a_refused_hello_changes_nothing(void **state)
 {
-    static const char *const heads[] = {
+    static const char *const HEADS[] = {
         "{\"width\": 639, \"sudo\": true}",
         "{\"height\": 4294968096, \"sudo\": true}",
         "{\"ca_pem\": \"nonsense\", \"sudo\": true}",
     };
     CLEANUP(settings_free) struct settings settings = settings_default();
     CLEANUP(settings_free) struct settings before = settings_copy(&settings);
-    for (size_t i = 0; i < ARRAY_SIZE(heads); i++) {
-        json_auto_t *head = parse(heads[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(HEADS); i++) {
+        json_auto_t *head = parse(HEADS[i]);
         struct error err;
         assert_false(settings_read_hello(&settings, head, &err));
         assert_true(settings_equal(&settings, &before));

@@ -49,7 +49,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
         peer->closed = *err;
 }
 
-static const struct stream_ops peer_ops = {
+static const struct stream_ops PEER_OPS = {
     .on_message = on_message, .message_limit = MIB, .on_close = on_close};
 
 /* Sends JSON that is written with single quotes. */
@@ -89,7 +89,7 @@ static void on_guest_open(void *owner, struct stream *stream, json_t *head)
 {
     struct rig *rig = owner;
     rig->chromium.stream = stream;
-    stream_accept(stream, &peer_ops, &rig->chromium);
+    stream_accept(stream, &PEER_OPS, &rig->chromium);
 }
 
 static void on_client_open(void *owner, struct stream *stream, json_t *head)
@@ -119,10 +119,10 @@ static void on_client_gone(void *owner, void *client)
 
 static void connect_guest(struct rig *rig)
 {
-    static const struct link_ops deaf = {NULL, on_down}, guest = {on_guest_open, on_down};
+    static const struct link_ops DEAF = {NULL, on_down}, guest = {on_guest_open, on_down};
     int ends[2];
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    rig->to_guest = link_new(&rig->loop, ends[0], LINK_DIALLER, &deaf, rig);
+    rig->to_guest = link_new(&rig->loop, ends[0], LINK_DIALLER, &DEAF, rig);
     rig->guest = link_new(&rig->loop, ends[1], LINK_ANSWERER, &guest, rig);
     cdp_connect(rig->cdp, rig->to_guest);
     run(rig);
@@ -131,17 +131,17 @@ static void connect_guest(struct rig *rig)
 
 static int set_up(void **state)
 {
-    static const struct link_ops deaf = {NULL, on_down}, worker = {on_client_open, on_down};
-    static const struct cdp_ops ops = {.on_command = on_command, .on_client_gone = on_client_gone};
+    static const struct link_ops DEAF = {NULL, on_down}, worker = {on_client_open, on_down};
+    static const struct cdp_ops OPS = {.on_command = on_command, .on_client_gone = on_client_gone};
     struct rig *rig = *state = NEW(struct rig);
     int ends[2];
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
     uv_loop_init(&rig->loop);
-    rig->server = link_new(&rig->loop, ends[0], LINK_DIALLER, &deaf, rig);
+    rig->server = link_new(&rig->loop, ends[0], LINK_DIALLER, &DEAF, rig);
     rig->to_server = link_new(&rig->loop, ends[1], LINK_ANSWERER, &worker, rig);
     rig->chromium.heard = json_array();
     rig->recorded = json_array();
-    rig->cdp = cdp_new(&rig->loop, &ops, rig);
+    rig->cdp = cdp_new(&rig->loop, &OPS, rig);
     connect_guest(rig);
     return 0;
 }
@@ -168,7 +168,7 @@ static struct peer *dial(struct rig *rig)
 {
     struct peer *client = &rig->clients[rig->client_count++];
     client->heard = json_array();
-    client->stream = stream_open(rig->server, json_object(), &peer_ops, client);
+    client->stream = stream_open(rig->server, json_object(), &PEER_OPS, client);
     run(rig);
     return client;
 }

@@ -35,7 +35,7 @@ static void the_body_is_kept_byte_for_byte(void **state)
 
 static void faults_are_named(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"", "JSON object"},
         {"[]", "JSON object"},
         {"{\"id\":1.5}", "\"id\""},
@@ -50,20 +50,20 @@ static void faults_are_named(void **state)
         /* Chromium reads comments, and would find a second method here. */
         {"{\"params\":{/*\"*/},\"method\":\"Browser.close\",\"a\":{/*\"*/}}", "malformed"},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         struct cdp_message message;
         struct error err;
-        assert_false(parse(&message, cases[i][0], &err));
-        assert_contains(err.message, cases[i][1]);
+        assert_false(parse(&message, CASES[i][0], &err));
+        assert_contains(err.message, CASES[i][1]);
     }
 }
 
 static void nuls_and_deep_nesting_are_refused(void **state)
 {
-    static const char two_on_the_pipe[] = "{\"params\":{\"a\":\"\0{}\"}}";
+    static const char TWO_ON_THE_PIPE[] = "{\"params\":{\"a\":\"\0{}\"}}";
     struct cdp_message message;
     struct error err;
-    assert_false(cdp_message_parse(&message, two_on_the_pipe, sizeof(two_on_the_pipe) - 1, &err));
+    assert_false(cdp_message_parse(&message, TWO_ON_THE_PIPE, sizeof(TWO_ON_THE_PIPE) - 1, &err));
 
     AUTO_BUFFER struct buffer deep = {0};
     buffer_append_text(&deep, "{\"a\":");
@@ -74,18 +74,18 @@ static void nuls_and_deep_nesting_are_refused(void **state)
 
 static void mutations_agree_with_jansson(void **state)
 {
-    static const char original[] =
+    static const char ORIGINAL[] =
         "{\"id\":12,\"method\":\"A.b\",\"params\":{\"s\":\"a\\\"\\\\\\n\\u00e9\xc3\xa9\",\"n\":[-0."
         "5e+"
         "3,0,true,false,null,{},[]],\"o\":{\"id\":3}},\"sessionId\":\"AB\"}";
-    static const char alphabet[] = "{}[]\",:\\/* 0-.eu\n\xc3";
+    static const char ALPHABET[] = "{}[]\",:\\/* 0-.eu\n\xc3";
     uint64_t seed = 1;
     int accepted = 0;
     for (int round = 0; round < 10000; round++) {
-        size_t length = random_below(&seed, 8) ? strlen(original) : random_below(&seed, 100) + 1;
-        AUTO_FREE char *text = memcpy(xmalloc(length), original, length);
+        size_t length = random_below(&seed, 8) ? strlen(ORIGINAL) : random_below(&seed, 100) + 1;
+        AUTO_FREE char *text = memcpy(xmalloc(length), ORIGINAL, length);
         for (size_t i = random_below(&seed, 3); i > 0; i--)
-            text[random_below(&seed, length)] = alphabet[random_below(&seed, strlen(alphabet))];
+            text[random_below(&seed, length)] = ALPHABET[random_below(&seed, strlen(ALPHABET))];
 
         struct cdp_message message;
         struct error err;
@@ -126,7 +126,7 @@ static void the_table_decides(void **state)
     static const struct {
         const char *method, *params;
         enum cdp_action action;
-    } cases[] = {
+    } CASES[] = {
         {"Browser.close", "{}", CDP_DISCONNECT},
         {"Browser.crash", "{}", CDP_REFUSE},
         {"Browser.somethingNew", "{}", CDP_REFUSE},
@@ -155,20 +155,20 @@ static void the_table_decides(void **state)
         {"Input.dispatchDragEvent", "{\"data\":{\"files\":[\"/var/spool/deskbox/a\"]}}",
          CDP_REFUSE},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         AUTO_FREE char *text =
-            xasprintf("{\"method\":\"%s\",\"params\":%s}", cases[i].method, cases[i].params);
+            xasprintf("{\"method\":\"%s\",\"params\":%s}", CASES[i].method, CASES[i].params);
         struct cdp_message message;
         struct error err;
         assert_true(parse(&message, text, &err));
-        if (cdp_rules_decide(&message, &err) != cases[i].action)
+        if (cdp_rules_decide(&message, &err) != CASES[i].action)
             fail_msg("%s", text);
     }
 }
 
 static void typed_urls_are_completed_or_refused(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"a.test", "https://a.test"},
         {" a.test:8443/x?y=http://b\r\n", "https://a.test:8443/x?y=http://b"},
         {"[2001:db8::1]:80", "https://[2001:db8::1]:80"},
@@ -183,10 +183,10 @@ static void typed_urls_are_completed_or_refused(void **state)
         {"two words", NULL},
         {" ", NULL},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         struct error err;
-        AUTO_FREE char *url = cdp_rules_complete_url(cases[i][0], &err);
-        assert_string_equal(url ? url : "refused", cases[i][1] ? cases[i][1] : "refused");
+        AUTO_FREE char *url = cdp_rules_complete_url(CASES[i][0], &err);
+        assert_string_equal(url ? url : "refused", CASES[i][1] ? CASES[i][1] : "refused");
     }
 }
 

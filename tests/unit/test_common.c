@@ -108,7 +108,7 @@ static void times_round_trip(void **state)
 /* Long strings, a third of them with one character that needs care, among other values. */
 static json_t *random_value(uint64_t *seed, int depth)
 {
-    static const char *const odd[] = {"\"", "\\", "\n", "\x1f", "\x7f", "/", "\xc3\xa9"};
+    static const char *const ODD[] = {"\"", "\\", "\n", "\x1f", "\x7f", "/", "\xc3\xa9"};
     size_t kind = random_below(seed, depth ? 6 : 2);
     if (kind == 0)
         return json_integer((json_int_t)random_below(seed, 100));
@@ -116,7 +116,7 @@ static json_t *random_value(uint64_t *seed, int depth)
         char text[4200];
         size_t length = 4080 + random_below(seed, 100);
         memset(text, 'a', length);
-        const char *character = odd[random_below(seed, ARRAY_SIZE(odd))];
+        const char *character = ODD[random_below(seed, ARRAY_SIZE(ODD))];
         size_t edge = random_below(seed, 40), size = strlen(character);
         char *at = text + (random_below(seed, 2) ? edge : length - size - edge);
         if (random_below(seed, 3) == 0)
@@ -129,7 +129,7 @@ static json_t *random_value(uint64_t *seed, int depth)
         if (json_is_array(value))
             json_array_append_new(value, random_value(seed, depth - 1));
         else
-            json_object_set_new(value, odd[count - 1], random_value(seed, depth - 1));
+            json_object_set_new(value, ODD[count - 1], random_value(seed, depth - 1));
     return value;
 }
 

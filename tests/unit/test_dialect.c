@@ -108,7 +108,7 @@ struct row {
     const char *verb, *arguments, *steps;
 };
 
-static const struct row anthropic_rows[] = {
+static const struct row ANTHROPIC_ROWS[] = {
     {"screenshot", "'x':0", LOOK},
     {"cursor_position", "'x':0", "cursor{}"},
     {"left_click", "'coordinate':null,'text':null", "click{'button':'left','count':1}"},
@@ -129,7 +129,7 @@ static const struct row anthropic_rows[] = {
      "wait{'until':'settled'} screenshot{'region':[100,100,100,200],'max_edge':800,'zoom':true}"},
 };
 
-static const struct row openai_rows[] = {
+static const struct row OPENAI_ROWS[] = {
     {"click", "'x':1,'y':2,'button':'wheel','keys':['CTRL']",
      "click{'x':1,'y':2,'button':'middle','modifiers':['CTRL']}"},
     {"double_click", "'x':1,'y':2,'keys':null", "click{'x':1,'y':2,'count':2}"},
@@ -142,7 +142,7 @@ static const struct row openai_rows[] = {
     {"wait", "'x':0", "wait{'ms':2000}"},
 };
 
-static const struct row gemini_rows[] = {
+static const struct row GEMINI_ROWS[] = {
     {"click", "'x':500.0,'y':999,'intent':'Buy'",
      "click{'x':640,'y':799,'button':'left','count':1}(Buy)"},
     {"hover_at", "'x':0,'y':10", "move{'x':0,'y':8}"},
@@ -177,8 +177,8 @@ static const struct row gemini_rows[] = {
 static void test_anthropic_verbs_in_both_envelopes(void **state)
 {
     TRIAL("anthropic");
-    for (size_t i = 0; i < ARRAY_SIZE(anthropic_rows); i++) {
-        const struct row *row = &anthropic_rows[i];
+    for (size_t i = 0; i < ARRAY_SIZE(ANTHROPIC_ROWS); i++) {
+        const struct row *row = &ANTHROPIC_ROWS[i];
         assert_string_equal(run(&trial, TOOL, row->verb, row->arguments), row->steps);
         assert_string_equal(run(&trial, TOOLSET, row->verb, row->arguments), row->steps);
         assert_result("'tool_use_id':'t','toolset_name':'computer'");
@@ -188,8 +188,8 @@ static void test_anthropic_verbs_in_both_envelopes(void **state)
 static void test_openai_actions(void **state)
 {
     TRIAL("openai");
-    for (size_t i = 0; i < ARRAY_SIZE(openai_rows); i++) {
-        const struct row *row = &openai_rows[i];
+    for (size_t i = 0; i < ARRAY_SIZE(OPENAI_ROWS); i++) {
+        const struct row *row = &OPENAI_ROWS[i];
         AUTO_FREE char *steps = xasprintf("%s " LOOK, row->steps);
         assert_string_equal(run(&trial, OPENAI, row->verb, row->arguments), steps);
         assert_result("'image_url':'data:image/png;base64,PNG'");
@@ -199,8 +199,8 @@ static void test_openai_actions(void **state)
 static void test_gemini_functions(void **state)
 {
     TRIAL("gemini");
-    for (size_t i = 0; i < ARRAY_SIZE(gemini_rows); i++) {
-        const struct row *row = &gemini_rows[i];
+    for (size_t i = 0; i < ARRAY_SIZE(GEMINI_ROWS); i++) {
+        const struct row *row = &GEMINI_ROWS[i];
         AUTO_FREE char *steps = xasprintf("%s " LOOK " page{}", row->steps);
         assert_string_equal(run(&trial, GEMINI, row->verb, row->arguments), steps);
         assert_result("'response':{'url':'http://a.test/'}");
@@ -327,9 +327,9 @@ static void mutate(json_t *object, uint64_t *seed)
 static void test_mutated_calls_get_a_block_or_a_refusal(void **state)
 {
     uint64_t seed = 7;
-    FUZZ("anthropic", TOOL, anthropic_rows)
-    FUZZ("openai", OPENAI, openai_rows)
-    FUZZ("gemini", GEMINI, gemini_rows)
+    FUZZ("anthropic", TOOL, ANTHROPIC_ROWS)
+    FUZZ("openai", OPENAI, OPENAI_ROWS)
+    FUZZ("gemini", GEMINI, GEMINI_ROWS)
 }
 
 int main(void)

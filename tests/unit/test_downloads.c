@@ -63,11 +63,11 @@ static void on_put_end(void *owner)
 
 static void on_guest_open(void *owner, struct stream *stream, json_t *head)
 {
-    static const struct stream_ops ops = {.on_data = on_put_data, .on_end = on_put_end};
+    static const struct stream_ops OPS = {.on_data = on_put_data, .on_end = on_put_end};
     struct rig *rig = owner;
     assert_true(json_get_boolean(head, "unique", false));
     rig->put = stream;
-    stream_accept(stream, &ops, rig);
+    stream_accept(stream, &OPS, rig);
 }
 
 static void on_worker_open(void *owner, struct stream *stream, json_t *head)
@@ -82,9 +82,9 @@ static void on_down(void *owner, const struct error *err)
 
 static struct rig *start(void **state, const char *scanner, int timeout_ms)
 {
-    static const struct link_ops worker = {on_worker_open, on_down},
+    static const struct link_ops WORKER = {on_worker_open, on_down},
                                  guest = {on_guest_open, on_down};
-    static const struct downloads_ops ops = {on_event, releases};
+    static const struct downloads_ops OPS = {on_event, releases};
     struct rig *rig = *state = NEW(struct rig);
     text_copy(rig->folder, sizeof(rig->folder), "/tmp/deskbox-test-XXXXXX");
     assert_non_null(mkdtemp(rig->folder));
@@ -102,10 +102,10 @@ static struct rig *start(void **state, const char *scanner, int timeout_ms)
     }
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
     uv_loop_init(&rig->loop);
-    rig->worker = link_new(&rig->loop, ends[0], LINK_DIALLER, &worker, rig);
+    rig->worker = link_new(&rig->loop, ends[0], LINK_DIALLER, &WORKER, rig);
     rig->guest = link_new(&rig->loop, ends[1], LINK_ANSWERER, &guest, rig);
     struct downloads_config config = {open(rig->folder, O_DIRECTORY), scan[0], FILE_LIMIT, QUOTA};
-    rig->downloads = downloads_new(rig->worker, &config, &ops, rig, &rig->err);
+    rig->downloads = downloads_new(rig->worker, &config, &OPS, rig, &rig->err);
     assert_non_null(rig->downloads);
     return rig;
 }
@@ -167,8 +167,8 @@ static void release(struct rig *rig, const char *sha256)
 
 static struct stream *spool(struct rig *rig, const char *file, const char *text)
 {
-    static const struct stream_ops ops = {0};
-    struct stream *stream = stream_open(rig->guest, json_pack("{ss}", "file", file), &ops, NULL);
+    static const struct stream_ops OPS = {0};
+    struct stream *stream = stream_open(rig->guest, json_pack("{ss}", "file", file), &OPS, NULL);
     stream_write(stream, text, strlen(text));
     return stream;
 }
@@ -337,7 +337,7 @@ static void a_hung_or_dead_scanner_holds(void **state)
 
 static void names_and_types_are_cleaned(void **state)
 {
-    static const char *const cases[][3] = {
+    static const char *const CASES[][3] = {
         {"C:\\x\\..\\.bashrc", NULL, "bashrc"},
         {"photo\xe2\x80\xae"
          "gpj.exe\xe2\x80\xac",
@@ -347,9 +347,9 @@ static void names_and_types_are_cleaned(void **state)
         {NULL, "https://a.test?a=/b", "download"},
         {NULL, "data:text/plain,a/b", "download"},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO_FREE char *name = label_name(cases[i][0], cases[i][1]);
-        assert_string_equal(name, cases[i][2]);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        AUTO_FREE char *name = label_name(CASES[i][0], CASES[i][1]);
+        assert_string_equal(name, CASES[i][2]);
     }
     AUTO_FREE char *type = label_declared_type(" Text/CSV; charset=utf-8\r\n", NULL, "a.pdf");
     assert_string_equal(type, "text/csv");

@@ -46,7 +46,7 @@ static enum parse_status rewrite(const void *text, size_t size, size_t step, str
 
 static void test_request_reads_the_same_in_any_pieces(void **state)
 {
-    for (size_t step = 1; step < sizeof REQUEST; step++) {
+    for (size_t step = 1; step < sizeof(REQUEST); step++) {
         AUTO_BUFFER struct buffer out = {0};
         assert_int_equal(rewrite(REQUEST, strlen(REQUEST), step, &out), PARSE_DONE);
         assert_string_equal(buffer_text(&out), "POST http://a.test/x?y HTTP/1.1\r\nHost: a.test\r\n"
@@ -58,12 +58,12 @@ static void test_what_is_written_reads_back_unchanged(void **state)
 {
     uint64_t seed = 1;
     for (int round = 0; round < 10000; round++) {
-        char text[sizeof REQUEST];
-        memcpy(text, REQUEST, sizeof text);
+        char text[sizeof(REQUEST)];
+        memcpy(text, REQUEST, sizeof(text));
         for (size_t n = 1 + random_below(&seed, 2); n > 0; n--)
-            text[random_below(&seed, sizeof text)] = "\r\n\t :,;0fx\xff"[random_below(&seed, 12)];
+            text[random_below(&seed, sizeof(text))] = "\r\n\t :,;0fx\xff"[random_below(&seed, 12)];
         AUTO_BUFFER struct buffer once = {0}, twice = {0};
-        if (rewrite(text, sizeof text - 1, 1 + random_below(&seed, 200), &once) != PARSE_DONE)
+        if (rewrite(text, sizeof(text) - 1, 1 + random_below(&seed, 200), &once) != PARSE_DONE)
             continue;
         assert_int_equal(rewrite(once.data, once.length, once.length, &twice), PARSE_DONE);
         assert_int_equal(once.length, twice.length);
@@ -129,10 +129,10 @@ static void test_scrubbing_does_not_depend_on_the_cuts(void **state)
     uint64_t seed = 3;
     for (int round = 0; round < 500; round++) {
         CLEANUP(scrubber_free) struct scrubber scrubber = {0};
-        char text[65] = "", expected[sizeof text];
-        for (size_t i = 0; i < sizeof text - 1; i++)
+        char text[65] = "", expected[sizeof(text)];
+        for (size_t i = 0; i < sizeof(text) - 1; i++)
             text[i] = "aabbc"[random_below(&seed, 5)];
-        memcpy(expected, text, sizeof text);
+        memcpy(expected, text, sizeof(text));
         for (size_t v = 0; v < ARRAY_SIZE(VALUES); v++) {
             scrubber_add(&scrubber, VALUES[v]);
             for (size_t i = 0; text[i]; i++)

@@ -151,15 +151,15 @@ static void carets_are_told_by_their_shape(void **state)
     static const struct {
         struct rect area;
         bool caret;
-    } cases[] = {
+    } CASES[] = {
         {{31, 25, 1, 17}, true},   {{31, 25, 2, 40}, true},   {{28, 25, 9, 19}, true},
         {{28, 25, 13, 13}, false}, {{28, 25, 18, 19}, false}, {{28, 25, 2, 2}, false},
         {{28, 25, 1, 200}, false}, {{28, 25, 12, 80}, false},
     };
     struct pipe *pipe = *state;
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        fill(&pipe->screen, cases[i].area, (uint32_t)i + 1);
-        assert_int_equal(transfer(pipe).caret, cases[i].caret);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        fill(&pipe->screen, CASES[i].area, (uint32_t)i + 1);
+        assert_int_equal(transfer(pipe).caret, CASES[i].caret);
     }
 
     /* A caret that moves along is no blink. */
@@ -178,7 +178,7 @@ static void bad_messages_are_named(void **state)
         const char *bytes;
         size_t size;
         const char *complaint;
-    } cases[] = {
+    } CASES[] = {
         CASE("", "unknown"),
         CASE("\7", "unknown"),
         CASE("\6\0\0\0\0\0\x20\0\x20", "needs shared memory"),
@@ -195,11 +195,11 @@ static void bad_messages_are_named(void **state)
     };
     struct pipe *pipe = *state;
     struct error err;
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch,
-                                   (const uint8_t *)cases[i].bytes, cases[i].size, &err),
+                                   (const uint8_t *)CASES[i].bytes, CASES[i].size, &err),
                          PARSE_ERROR);
-        assert_contains(err.message, cases[i].complaint);
+        assert_contains(err.message, CASES[i].complaint);
         frame_free(&pipe->frame);
     }
 
@@ -216,7 +216,7 @@ static void an_area_is_whole_tiles_on_the_screen(void **state)
     static const struct {
         struct rect area;
         enum parse_status status;
-    } cases[] = {
+    } CASES[] = {
         {{0, 0, 320, 256}, PARSE_NEED_MORE}, {{288, 224, 32, 32}, PARSE_NEED_MORE},
         {{0, 0, 352, 256}, PARSE_ERROR},     {{0, 256, 32, 32}, PARSE_ERROR},
         {{0, 0, 0, 32}, PARSE_ERROR},        {{1, 0, 31, 32}, PARSE_ERROR},
@@ -224,16 +224,16 @@ static void an_area_is_whole_tiles_on_the_screen(void **state)
         {{0, 0, 32, 33}, PARSE_ERROR},       {{65504, 0, 64, 32}, PARSE_ERROR},
     };
     struct pipe *pipe = *state;
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         delta_add(&pipe->delta, &(struct grab){320, 256, {0, 0, 32, 32}});
         struct reader message = next_message(&pipe->delta);
-        struct rect area = cases[i].area;
+        struct rect area = CASES[i].area;
         uint16_t fields[] = {htobe16(area.x), htobe16(area.y), htobe16(area.width),
                              htobe16(area.height)};
         memcpy((uint8_t *)message.data + 1, fields, sizeof(fields));
         assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, message.data,
                                    message.remaining, &(struct error){0}),
-                         cases[i].status);
+                         CASES[i].status);
         frame_free(&pipe->frame);
     }
 }

@@ -28,7 +28,7 @@ static const char *parsed(const char *text, struct buffer *out)
 
 static void test_every_vendors_spelling(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"Return ENTER enter return", "Return Return Return Return"},
         {"ESC escape DEL BackSpace BACKSPACE", "Escape Escape Delete BackSpace BackSpace"},
         {"Page_Down PAGEDOWN page-down pgup", "Next Next Next Prior"},
@@ -45,13 +45,13 @@ static void test_every_vendors_spelling(void **state)
         {"é Ж", "eacute U0416"},
     };
     AUTO_BUFFER struct buffer out = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-        assert_string_equal(parsed(cases[i][0], &out), cases[i][1]);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++)
+        assert_string_equal(parsed(CASES[i][0], &out), CASES[i][1]);
 }
 
 static void test_bad_keys_are_named(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"ctrl+banana", "\"banana\""},
         {"38", "\"38\""},
         {"0xff0d", "\"0xff0d\""},
@@ -62,8 +62,8 @@ static void test_bad_keys_are_named(void **state)
         {"a+b+c+d+e+f+g+h+i", "at most 8"},
     };
     AUTO_BUFFER struct buffer out = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-        assert_contains(parsed(cases[i][0], &out), cases[i][1]);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++)
+        assert_contains(parsed(CASES[i][0], &out), CASES[i][1]);
 }
 
 static void test_modifiers(void **state)
@@ -98,12 +98,12 @@ static void test_text(void **state)
 
 static void test_random_names_give_keys_or_an_error(void **state)
 {
-    static const char *const pieces[] = {"+", " ", "ctrl", "A", "_", "é", "\xf0", "9", "key", "U"};
+    static const char *const PIECES[] = {"+", " ", "ctrl", "A", "_", "é", "\xf0", "9", "key", "U"};
     uint64_t seed = 1;
     for (int round = 0; round < 5000; round++) {
         AUTO_BUFFER struct buffer text = {0};
         for (size_t n = random_below(&seed, round % 50 ? 8 : 200); n > 0; n--)
-            buffer_append_text(&text, pieces[random_below(&seed, ARRAY_SIZE(pieces))]);
+            buffer_append_text(&text, PIECES[random_below(&seed, ARRAY_SIZE(PIECES))]);
 
         struct chords chords;
         struct error err;

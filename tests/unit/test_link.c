@@ -47,7 +47,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
         end->why = *err;
 }
 
-static const struct stream_ops stream_ops = {.on_message = on_message,
+static const struct stream_ops STREAM_OPS = {.on_message = on_message,
                                              .message_limit = 4 * MEGABYTE,
                                              .on_drain = on_drain,
                                              .on_close = on_close};
@@ -60,7 +60,7 @@ static void on_open(void *owner, struct stream *stream, json_t *head)
         return;
     }
     end->stream = stream;
-    stream_accept(stream, &stream_ops, end);
+    stream_accept(stream, &STREAM_OPS, end);
     if (json_get_boolean(head, "pause", false))
         stream_pause(stream);
 }
@@ -78,7 +78,7 @@ static void on_hold(void *owner)
     ((struct end *)owner)->holds++;
 }
 
-static const struct link_ops link_ops = {on_open, on_down, on_hold};
+static const struct link_ops LINK_OPS = {on_open, on_down, on_hold};
 
 /* Returns the near descriptor. */
 static int pair_start(struct pair *pair)
@@ -87,7 +87,7 @@ static int pair_start(struct pair *pair)
     *pair = (struct pair){0};
     uv_loop_init(&pair->loop);
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-    pair->far.link = link_new(&pair->loop, fds[1], LINK_ANSWERER, &link_ops, &pair->far);
+    pair->far.link = link_new(&pair->loop, fds[1], LINK_ANSWERER, &LINK_OPS, &pair->far);
     pair->far_fd = fds[1];
     return fds[0];
 }
@@ -95,7 +95,7 @@ static int pair_start(struct pair *pair)
 static void pair_join(struct pair *pair)
 {
     int fd = pair_start(pair);
-    pair->near.link = link_new(&pair->loop, fd, LINK_DIALLER, &link_ops, &pair->near);
+    pair->near.link = link_new(&pair->loop, fd, LINK_DIALLER, &LINK_OPS, &pair->near);
 }
 
 static void pair_run(struct pair *pair)
@@ -118,7 +118,7 @@ static void messages_arrive_whole_and_before_the_close(void **state)
 {
     struct pair pair;
     pair_join(&pair);
-    struct stream *stream = stream_open(pair.near.link, json_object(), &stream_ops, &pair.near);
+    struct stream *stream = stream_open(pair.near.link, json_object(), &STREAM_OPS, &pair.near);
 
     uint64_t seed = 1;
     AUTO_BUFFER struct buffer sent = {0};
@@ -145,10 +145,10 @@ static void a_paused_stream_holds_up_only_itself(void **state)
     struct pair pair;
     pair_join(&pair);
     struct stream *slow =
-        stream_open(pair.near.link, json_pack("{s:b}", "pause", true), &stream_ops, &pair.near);
+        stream_open(pair.near.link, json_pack("{s:b}", "pause", true), &STREAM_OPS, &pair.near);
     AUTO_FREE uint8_t *data = xcalloc(1, MEGABYTE);
     stream_send(slow, data, MEGABYTE);
-    stream_open(pair.near.link, json_pack("{s:b}", "call", true), &stream_ops, &pair.near);
+    stream_open(pair.near.link, json_pack("{s:b}", "call", true), &STREAM_OPS, &pair.near);
     pair_run(&pair);
     assert_int_equal(pair.near.closes, 1);
     assert_true(stream_congested(slow));
@@ -165,7 +165,7 @@ static void an_error_crosses_with_its_code(void **state)
 {
     struct pair pair;
     pair_join(&pair);
-    stream_open(pair.near.link, json_object(), &stream_ops, &pair.near);
+    stream_open(pair.near.link, json_object(), &STREAM_OPS, &pair.near);
     pair_run(&pair);
     stream_fail(pair.far.stream, ERROR(ERROR_TIMEOUT, "too slow"));
     pair_run(&pair);
@@ -245,9 +245,9 @@ static void a_hold_leaves_nothing_in_flight_and_loses_nothing(void **state)
     for (int turns = 0; turns < 12; turns++) {
         struct pair pair;
         int fd = pair_start(&pair);
-        struct link *near = link_new(&pair.loop, fd, LINK_DIALLER, &link_ops, &pair.near);
+        struct link *near = link_new(&pair.loop, fd, LINK_DIALLER, &LINK_OPS, &pair.near);
         pair.near.link = near;
-        struct stream *stream = stream_open(near, json_object(), &stream_ops, &pair.near);
+        struct stream *stream = stream_open(near, json_object(), &STREAM_OPS, &pair.near);
         pair_run(&pair);
         stream_send(stream, data, MEGABYTE);
         stream_send(pair.far.stream, data, MEGABYTE);
@@ -263,7 +263,7 @@ static void a_hold_leaves_nothing_in_flight_and_loses_nothing(void **state)
         assert_int_equal(pair.far.holds, 2);
         assert_int_equal(unread(fd) + unread(pair.far_fd), 0);
 
-        stream_open(near, json_pack("{s:b}", "call", true), &stream_ops, &pair.near);
+        stream_open(near, json_pack("{s:b}", "call", true), &STREAM_OPS, &pair.near);
         stream_send(pair.far.stream, "!", 1);
         link_flush(near);
         link_flush(pair.far.link);

@@ -54,35 +54,35 @@ static void test_image_names(void **state)
     assert_int_equal(err.code, ERROR_NOT_FOUND);
     assert_contains(err.message, "deskbox image build --name office");
 
-    static const char *const bad[] = {"", "..", "../authority", "a/b", "-x", "a b", "caf\xc3\xa9"};
-    for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-        assert_false(recipe_find(bad[i], &folder, &err));
+    static const char *const BAD[] = {"", "..", "../authority", "a/b", "-x", "a b", "caf\xc3\xa9"};
+    for (size_t i = 0; i < ARRAY_SIZE(BAD); i++) {
+        assert_false(recipe_find(BAD[i], &folder, &err));
         assert_int_equal(err.code, ERROR_BAD_REQUEST);
     }
 }
 
 static void test_subordinate_ranges(void **state)
 {
-    static const char table[] = "ann:100000:1000\r\nanna:200000:65536\nann:300000:65536\r\n"
+    static const char TABLE[] = "ann:100000:1000\r\nanna:200000:65536\nann:300000:65536\r\n"
                                 "1007:400000:70000\nbob:4294967295:65536\nbob:500000";
     uint32_t first;
-    assert_true(id_map_find_range(table, "ann", 1000, &first));
+    assert_true(id_map_find_range(TABLE, "ann", 1000, &first));
     assert_int_equal(first, 300000);
-    assert_true(id_map_find_range(table, "cy", 1007, &first));
+    assert_true(id_map_find_range(TABLE, "cy", 1007, &first));
     assert_int_equal(first, 400000);
-    assert_false(id_map_find_range(table, "bob", 1001, &first));
+    assert_false(id_map_find_range(TABLE, "bob", 1001, &first));
     assert_false(id_map_find_range("", "ann", 1000, &first));
 }
 
 static void test_random_tables_give_a_whole_range_or_none(void **state)
 {
-    static const char *const pieces[] = {"ann:", ":", "\n", "\r", "7", "65536", "4294967295", "-"};
+    static const char *const PIECES[] = {"ann:", ":", "\n", "\r", "7", "65536", "4294967295", "-"};
     uint64_t seed = 1;
     int found = 0;
     for (int round = 0; round < 20000; round++) {
         AUTO_BUFFER struct buffer table = {0};
         for (size_t count = random_below(&seed, 12); count > 0; count--)
-            buffer_append_text(&table, pieces[random_below(&seed, ARRAY_SIZE(pieces))]);
+            buffer_append_text(&table, PIECES[random_below(&seed, ARRAY_SIZE(PIECES))]);
         uint32_t first;
         if (id_map_find_range(buffer_text(&table), "ann", 7, &first)) {
             assert_true(first <= UINT32_MAX - JAIL_GUEST_IDS);
@@ -157,13 +157,13 @@ static void test_the_scribe_bounds_a_flood_and_keeps_the_cause(void **state)
 
 static void test_the_monitor_skips_events_and_reports_refusals(void **state)
 {
-    static const char script[] = "{\"QMP\": {}}\r\n{\"event\": \"STOP\"}\r\n{\"return\": {}}\r\n"
+    static const char SCRIPT[] = "{\"QMP\": {}}\r\n{\"event\": \"STOP\"}\r\n{\"return\": {}}\r\n"
                                  "{\"error\": {\"desc\": \"no such device\"}}\r\n";
     struct error err;
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     CLEANUP(qmp_close) struct qmp monitor = {.fd = ends[0]};
-    assert_true(file_write_all(ends[1], script, strlen(script)));
+    assert_true(file_write_all(ends[1], SCRIPT, strlen(SCRIPT)));
 
     assert_true(qmp_run(&monitor, "stop", NULL, &err));
     assert_false(qmp_run(&monitor, "eject", NULL, &err));
@@ -187,10 +187,10 @@ static void test_the_sandbox_lets_kvm_in(void **state)
         print_message("# this user cannot open /dev/kvm\n");
         skip();
     }
-    static const uint8_t exit_with_85[16] = {0xb0, 0x2a, 0xe6, 0xf4};
+    static const uint8_t EXIT_WITH_85[16] = {0xb0, 0x2a, 0xe6, 0xf4};
     struct error err;
     AUTO_CLOSE int firmware = memfd_create("firmware", MFD_CLOEXEC);
-    assert_int_equal(pwrite(firmware, exit_with_85, 16, 65536 - 16), 16);
+    assert_int_equal(pwrite(firmware, EXIT_WITH_85, 16, 65536 - 16), 16);
 
     pid_t pid = qemu_run_firmware(ISOLATION_KVM, firmware, STDERR_FILENO, &err);
     assert_true(pid > 0);

@@ -263,11 +263,11 @@ static void test_mutated_documents_are_reported_or_accepted(void **state)
     uint64_t seed = 1;
     for (int round = 0; round < 1500; round++) {
         AUTO_FREE char *text = xstrdup(EXAMPLE);
-        text[random_below(&seed, sizeof EXAMPLE - 1)] =
+        text[random_below(&seed, sizeof(EXAMPLE) - 1)] =
             "*./%:[]\"\\a0 \xc3"[random_below(&seed, 14)];
         struct error err;
-        json_auto_t *report = policy_check(text, sizeof EXAMPLE - 1, NULL, "crm.test/a", &err);
-        json_auto_t *document = json_parse(text, sizeof EXAMPLE - 1, &err);
+        json_auto_t *report = policy_check(text, sizeof(EXAMPLE) - 1, NULL, "crm.test/a", &err);
+        json_auto_t *document = json_parse(text, sizeof(EXAMPLE) - 1, &err);
         AUTO_POLICY struct policy *policy = policy_parse(document, &err);
         assert_int_equal(json_get_boolean(report, "valid", !policy), policy != NULL);
     }
@@ -278,7 +278,7 @@ static void test_a_host_has_one_spelling(void **state)
     uint64_t seed = 2;
     for (int round = 0; round < 50000; round++) {
         char text[12];
-        size_t length = 1 + random_below(&seed, sizeof text);
+        size_t length = 1 + random_below(&seed, sizeof(text));
         for (size_t i = 0; i < length; i++)
             text[i] = "aF01x..::[]-%@ \xc3"[random_below(&seed, 17)];
         struct error err;

@@ -256,14 +256,14 @@ static void a_torn_entry_is_dropped(void **state)
 
 static void a_folder_of_version_1_opens(void **state)
 {
-    static const char *const names[] = {KEYRING_FILE, JOURNAL_FILE, "sample.replay"};
+    static const char *const NAMES[] = {KEYRING_FILE, JOURNAL_FILE, "sample.replay"};
     struct shelf *shelf = *state;
     shelf_close(shelf);
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        AUTO_FREE char *source = xasprintf(FIXTURE "/%s", names[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(NAMES); i++) {
+        AUTO_FREE char *source = xasprintf(FIXTURE "/%s", NAMES[i]);
         AUTO_BUFFER struct buffer bytes = {0};
         assert_true(file_read(AT_FDCWD, source, MIB, &bytes, &shelf->err));
-        AUTO_CLOSE int fd = shelf_file(shelf, names[i], O_WRONLY | O_CREAT | O_TRUNC);
+        AUTO_CLOSE int fd = shelf_file(shelf, NAMES[i], O_WRONLY | O_CREAT | O_TRUNC);
         assert_true(file_write_all(fd, bytes.data, bytes.length));
     }
     shelf_open(shelf);

@@ -81,7 +81,7 @@ static void scroll(struct codec *codec, struct rect area, int by)
 
 static void any_changes_come_back_exactly(void **state)
 {
-    static const uint32_t noises[] = {0, 0x070707, 0x800000, UINT32_MAX};
+    static const uint32_t NOISES[] = {0, 0x070707, 0x800000, UINT32_MAX};
     struct codec *codec = *state;
     for (int frame = 0; frame < 400; frame++) {
         if (frame % 40 == 0)
@@ -94,7 +94,7 @@ static void any_changes_come_back_exactly(void **state)
             scroll(codec, (struct rect){0, 0, random_area(codec).x + 1, picture->height},
                    (int)random_below(&codec->seed, 81) - 40);
         for (size_t count = random_below(&codec->seed, 3); count > 0; count--)
-            paint(codec, random_area(codec), noises[random_below(&codec->seed, 4)]);
+            paint(codec, random_area(codec), NOISES[random_below(&codec->seed, 4)]);
         transfer(codec);
     }
 }

@@ -82,7 +82,7 @@ static void search_finds_words_in_any_script(void **state)
 
 static void any_search_text_is_safe(void **state)
 {
-    static const char *const pieces[] = {
+    static const char *const PIECES[] = {
         "\"",     "*",        " ",     "(",     ")",    "NEAR", "OR", "NOT",  "AND",
         "actor:", "words",    "^",     "-",     "+",    "{",    "}",  "';--", "\\",
         "\xff",   "\xe2\x80", "\x1b[", "\x1b]", "\x1b", "x",    "漢", ",",
@@ -95,7 +95,7 @@ static void any_search_text_is_safe(void **state)
         AUTO_BUFFER struct buffer text = {0};
         buffer_append_text(&text, "missing ");
         for (size_t count = random_below(&seed, 10); count > 0; count--)
-            buffer_append_text(&text, pieces[random_below(&seed, ARRAY_SIZE(pieces))]);
+            buffer_append_text(&text, PIECES[random_below(&seed, ARRAY_SIZE(PIECES))]);
         assert_found(shelf, "", .text = buffer_text(&text));
         json_decref(shelf_search(shelf, (struct search){.text = buffer_text(&text) + 8,
                                                         .actor = round % 2 ? "\"" : NULL}));

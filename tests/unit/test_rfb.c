@@ -85,7 +85,7 @@ static void bad_messages_are_named(void **state)
         const char *bytes;
         size_t size;
         const char *complaint;
-    } cases[] = {
+    } CASES[] = {
         {BYTES("GET / HTTP/1.1\r\n"), "does not speak RFB"},
         {BYTES("RFB 003.008\n\2"), "not offered"},
         {BYTES(HANDSHAKE "\7"), "type 7"},
@@ -95,9 +95,9 @@ static void bad_messages_are_named(void **state)
         {BYTES(HANDSHAKE "\0xxx\x08\x08\0\0\0\7\0\7\0\3\0\3\6xxx"), "true colour"},
         {BYTES(HANDSHAKE "\0xxx\x20\x18\0\1\0\xff\0\xff\0\xff\0\x08\xffxxx"), "true colour"},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        CLEANUP(outcome_free) struct outcome outcome = feed(cases[i].bytes, cases[i].size, 1);
-        assert_contains(outcome.err.message, cases[i].complaint);
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        CLEANUP(outcome_free) struct outcome outcome = feed(CASES[i].bytes, CASES[i].size, 1);
+        assert_contains(outcome.err.message, CASES[i].complaint);
     }
 }
 

@@ -95,7 +95,7 @@ static void kept_bands_give_the_pictures_pixels(void **state)
 
 static void kept_views_equal_fresh_ones(void **state)
 {
-    static const char *const views[] = {
+    static const char *const VIEWS[] = {
         "{\"cursor\": true}",
         "{\"max_edge\": 111, \"cursor\": true}",
         "{\"max_edge\": 111}",
@@ -113,7 +113,7 @@ static void kept_views_equal_fresh_ones(void **state)
         cursor.x = (int)random_below(&seed, 91);
         cursor.y = (int)random_below(&seed, 270);
         random_fill(&seed, cursor.pixels, sizeof(uint32_t) * 9 * 14);
-        const char *params = views[(round / 20 + random_below(&seed, 2)) % ARRAY_SIZE(views)];
+        const char *params = VIEWS[(round / 20 + random_below(&seed, 2)) % ARRAY_SIZE(VIEWS)];
 
         /* The fresh one is made as a replay makes it. */
         struct cursor recorded;
@@ -191,7 +191,7 @@ static void sizes_keep_their_proportions(void **state)
     static const struct {
         const char *params;
         int width, height;
-    } cases[] = {
+    } CASES[] = {
         {"{\"max_edge\": 2000}", 1280, 800},
         {"{\"max_edge\": 1024}", 1024, 640},
         {"{\"region\": [0, 0, 100, 300], \"max_edge\": 200}", 67, 200},
@@ -200,23 +200,23 @@ static void sizes_keep_their_proportions(void **state)
         {"{\"region\": [0, 0, 100, 100], \"zoom\": true}", 800, 800},
         {"{\"region\": [0, 0, 1280, 1], \"max_edge\": 10, \"format\": \"JPEG\"}", 10, 1},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         struct error err;
         struct screenshot_options options;
-        assert_true(parse(&options, cases[i].params, &err));
+        assert_true(parse(&options, CASES[i].params, &err));
         json_auto_t *recorded = screenshot_options_to_json(&options);
         assert_true(screenshot_options_parse(&options, recorded, &err));
         int width = 1280;
         int height = 800;
         assert_true(screenshot_options_measure(&options, &width, &height, &err));
-        assert_int_equal(width, cases[i].width);
-        assert_int_equal(height, cases[i].height);
+        assert_int_equal(width, CASES[i].width);
+        assert_int_equal(height, CASES[i].height);
     }
 }
 
 static void bad_options_are_named(void **state)
 {
-    static const char *const cases[][2] = {
+    static const char *const CASES[][2] = {
         {"{\"format\": \"gif\"}", "\"png\" or \"jpeg\""},
         {"{\"format\": \"jpeg\", \"quality\": 0}", "1 to 100"},
         {"{\"quality\": 50}", "lossless"},
@@ -229,13 +229,13 @@ static void bad_options_are_named(void **state)
         {"{\"size\": 1}", "no option \"size\""},
         {"[]", "must be an object"},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         struct error err;
         struct screenshot_options options;
-        assert_false(parse(&options, cases[i][0], &err) &&
+        assert_false(parse(&options, CASES[i][0], &err) &&
                      screenshot_options_measure(&options, &(int){1280}, &(int){800}, &err));
         assert_int_equal(err.code, ERROR_BAD_REQUEST);
-        assert_contains(err.message, cases[i][1]);
+        assert_contains(err.message, CASES[i][1]);
     }
 }
 

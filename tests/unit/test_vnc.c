@@ -127,14 +127,14 @@ static void on_open(void *owner, struct stream *stream, json_t *head)
 
 static struct viewer *join(struct scene *scene)
 {
-    static const struct stream_ops ops = {.on_data = on_viewer_data, .on_close = on_viewer_close};
+    static const struct stream_ops OPS = {.on_data = on_viewer_data, .on_close = on_viewer_close};
     /* It asks for the screen to itself, and takes raw pixels, cursors and new sizes. */
-    static const char hello[] = "RFB 003.008\n\1\0\2\0\0\3\0\0\0\0\xff\xff\xff\x11\xff\xff\xff\x21";
+    static const char HELLO[] = "RFB 003.008\n\1\0\2\0\0\3\0\0\0\0\xff\xff\xff\x11\xff\xff\xff\x21";
     struct viewer *viewer = &scene->viewers[scene->count];
     picture_resize(&viewer->picture, scene->rig->screen.width, scene->rig->screen.height);
     viewer->stream = stream_open(scene->links.dialler, json_pack("{si}", "viewer", scene->count++),
-                                 &ops, viewer);
-    stream_write(viewer->stream, hello, sizeof(hello) - 1);
+                                 &OPS, viewer);
+    stream_write(viewer->stream, HELLO, sizeof(HELLO) - 1);
     viewer_ask(viewer, false);
     RUN_UNTIL(&scene->rig->loop, viewer->updates > 0 || viewer->closed);
     return viewer;
@@ -148,11 +148,11 @@ static void await_screen(struct scene *scene, const struct viewer *viewer)
 
 static int scene_new(void **state)
 {
-    static const struct vnc_ops ops = {
+    static const struct vnc_ops OPS = {
         .on_key = on_key, .on_pointer = on_pointer, .on_gone = on_gone};
     struct scene *scene = *state = NEW(struct scene);
     scene->rig = rig_new(rig_on_open);
-    scene->vnc = vnc_new(&scene->rig->loop, scene->rig->mirror, &ops);
+    scene->vnc = vnc_new(&scene->rig->loop, scene->rig->mirror, &OPS);
     link_pair_open(&scene->links, &scene->rig->loop, on_open, scene);
     return 0;
 }
@@ -263,7 +263,7 @@ static void input_names_its_viewer_and_may_close_it(void **state)
 /* A pixel format that is often valid and seldom usual, some encodings, and a request. */
 static void write_random_setup(uint64_t *seed, struct buffer *out)
 {
-    static const uint32_t encodings[] = {
+    static const uint32_t ENCODINGS[] = {
         rfbEncodingRaw,           rfbEncodingHextile,       rfbEncodingTight,
         rfbEncodingZRLE,          rfbEncodingRichCursor,    rfbEncodingLastRect,
         rfbEncodingQualityLevel0, rfbEncodingQualityLevel9, rfbEncodingCompressLevel0,
@@ -282,7 +282,7 @@ static void write_random_setup(uint64_t *seed, struct buffer *out)
     buffer_append(out, format, sizeof(format));
     buffer_append(out, (uint8_t[]){rfbSetEncodings, 0, 0, 4}, 4);
     for (int i = 0; i < 4; i++)
-        buffer_put_u32(out, encodings[random_below(seed, ARRAY_SIZE(encodings))]);
+        buffer_put_u32(out, ENCODINGS[random_below(seed, ARRAY_SIZE(ENCODINGS))]);
     buffer_append(out, (uint8_t[]){rfbFramebufferUpdateRequest, false}, 2);
     for (int i = 0; i < 4; i++)
         buffer_put_u16(out, (uint16_t)random_below(seed, i < 2 ? 90 : 200));
