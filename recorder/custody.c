@@ -76,14 +76,16 @@ static bool remove_file(const struct act *act, const char *id, struct error *err
            error_errno(err, "cannot delete replay %s", id);
 }
 
-/* `type` is JOURNAL_DELETED or JOURNAL_EVICTED. */
-static bool delete_replay(const struct act *act, const char *type, const char *id, json_t *deleted,
+/* With `here_only` it makes room on this server, and leaves the archive's copy. */
+static bool delete_replay(const struct act *act, const char *id, bool here_only, json_t *deleted,
                           struct error *err)
 {
     CABINET_WRITING(act->cabinet);
     struct replay replay;
-    if (!custody_may_change(act, id, &replay, err) ||
-        (text_equal(type, JOURNAL_EVICTED) && !may_evict(&replay, err)))
+    if (!custody_may_change(act, id, &replay, err))
+        return false;
+    bool evicts = here_only && (act->cabinet->has_archive || replay.archived);
+    if (evicts && !may_evict(&replay, err))
         return false;
 
     /* With the end of its chain on record, a copy made earlier can still be shown to be whole. */
@@ -93,7 +95,11 @@ static bool delete_replay(const struct act *act, const char *type, const char *i
     json_t *details =
         json_pack("{so sI sI ss}", "started_at", json_time(replay.started_ms), "events",
                   (json_int_t)chain->seq, "size", (json_int_t)chain->offset, "chain", hash.text);
-    if (!custody_record(act, type, &replay, details, err) || !remove_file(act, id, err))
+    /* A new index does not know what an archive has, so even a deletion may have a copy there. */
+    if (here_only && !evicts)
+        json_object_set_new(details, JOURNAL_HERE_ONLY, json_true());
+    if (!custody_record(act, evicts ? JOURNAL_EVICTED : JOURNAL_DELETED, &replay, details, err) ||
+        !remove_file(act, id, err))
         return false;
     json_array_append_new(deleted, json_string(id));
     return catalog_forget(act->index, replay.number, err);
@@ -114,7 +120,7 @@ bool custody_delete(const struct act *act, const char *id, json_t *deleted, stru
     if (fd < 0)
         return false;
     close(fd); /* or unlinking would free no space for the index to work in */
-    return delete_replay(act, JOURNAL_DELETED, id, deleted, err) &&
+    return delete_replay(act, id, false, deleted, err) &&
            (act->done_elsewhere_at || custody_scrub(act->cabinet, act->index, err));
 }
 
@@ -140,7 +146,6 @@ static bool trim_project(struct act *act, const json_t *retention, int64_t now_m
     int64_t excess = catalog_size_of(act->index, act->project) -
                      json_get_integer(retention, "max_bytes", INT64_MAX);
 
-    const char *type = act->cabinet->has_archive ? JOURNAL_EVICTED : JOURNAL_DELETED;
     struct replay replay = {.number = -1};
     while (!act->cabinet->stopping &&
            catalog_find_after_in(act->index, act->project, replay.number, &replay) &&
@@ -149,7 +154,7 @@ static bool trim_project(struct act *act, const json_t *retention, int64_t now_m
         if (replay.borrowed_ms || (!is_old && excess <= 0))
             continue;
         act->reason = is_old ? "older than max_age_s" : "beyond max_bytes";
-        if (delete_replay(act, type, replay.id, deleted, err))
+        if (delete_replay(act, replay.id, true, deleted, err))
             excess -= (int64_t)replay.scanned.chain.offset;
         else if (err->code == ERROR_INTERNAL || err->code == ERROR_RECORDING_FAILED)
             return false;

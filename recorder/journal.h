@@ -17,6 +17,8 @@
 #define JOURNAL_KEY_ROTATED "replay.key_rotated"
 /* In the data of an act that was first done through another server: its time. */
 #define JOURNAL_ELSEWHERE "done_elsewhere_at"
+/* In the data of a removal that only made room on this server, and must reach no archive: true. */
+#define JOURNAL_HERE_ONLY "here_only"
 
 struct journal;
 

@@ -5,7 +5,9 @@
 #include "common/text.h"
 #include "recorder/lock.h"
 
-#define PROGRESS_FILE "archive.json"
+#include <errno.h>
+#include <unistd.h>
+
 #define PROGRESS_VERSION 1
 #define KEYS_FOLDER "keys/"
 #define KEY_SUFFIX ".pem"
@@ -25,7 +27,8 @@ bool archive_save_progress(struct archive *archive, struct error *err)
                   "changes_seen_ms", (json_int_t)archive->changes_seen_ms);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, progress);
-    return file_replace(archive->cabinet->folder, PROGRESS_FILE, 0600, text.data, text.length, err);
+    return file_replace(archive->cabinet->folder, ARCHIVE_PROGRESS_FILE, 0600, text.data,
+                        text.length, err);
 }
 
 /* Nothing is known to be in this bucket, so every replay is compared with it. */
@@ -43,7 +46,7 @@ static bool start_over(struct archive *archive, struct error *err)
 static bool load_progress(struct archive *archive, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (!file_read(archive->cabinet->folder, PROGRESS_FILE, MIB, &text, err) &&
+    if (!file_read(archive->cabinet->folder, ARCHIVE_PROGRESS_FILE, MIB, &text, err) &&
         err->code != ERROR_NOT_FOUND)
         return false;
     json_auto_t *progress = json_parse(text.data, text.length, err);
@@ -67,6 +70,7 @@ struct archive *archive_open(const struct archive_settings *settings, struct cab
         .claims_lock = PTHREAD_MUTEX_INITIALIZER,
         .claim_ended = PTHREAD_COND_INITIALIZER,
         .claims = json_object(),
+        .unsent = json_object(),
         .changes_seen = json_object(),
         .set_aside = json_object(),
     };
@@ -84,9 +88,37 @@ void archive_close(struct archive *archive)
     if (!archive)
         return;
     json_decref(archive->claims);
+    json_decref(archive->unsent);
     json_decref(archive->changes_seen);
     json_decref(archive->set_aside);
     free(archive);
+}
+
+bool archive_recall(struct cabinet *cabinet, bool *had_one, struct error *err)
+{
+    *had_one = faccessat(cabinet->folder, ARCHIVE_PROGRESS_FILE, F_OK, 0) == 0 || errno != ENOENT;
+    if (*had_one)
+        return true;
+    CLEANUP(index_close_cleanup) struct index *index = index_open(cabinet->index_path, err);
+    if (!index)
+        return false;
+    index_run(index, "UPDATE replays SET archived = 0, borrowed_ms = 0 WHERE archived", "");
+    return index_check(index, err);
+}
+
+void archive_set_unsent(struct archive *archive, const char *id, bool unsent)
+{
+    HOLD(&archive->claims_lock);
+    if (unsent)
+        json_object_set_new(archive->unsent, id, json_true());
+    else
+        json_object_del(archive->unsent, id);
+}
+
+bool archive_is_unsent(struct archive *archive, const char *id)
+{
+    HOLD(&archive->claims_lock);
+    return json_object_get(archive->unsent, id);
 }
 
 struct visit visit_begin(struct archive *archive, struct index *index, json_t *deleted)

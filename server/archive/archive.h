@@ -8,11 +8,20 @@
 #include "recorder/cabinet.h"
 #include "server/archive/bucket.h"
 
+#define ARCHIVE_PROGRESS_FILE "archive.json"
+
 /* Borrows both. Does not contact the store. */
 struct archive *archive_open(const struct archive_settings *settings, struct cabinet *cabinet,
                              struct error *err);
 /* Accepts NULL. */
 void archive_close(struct archive *archive);
+/* For a server without an archive: learns whether an earlier run had one, which may have holds. */
+bool archive_recall(struct cabinet *cabinet, bool *had_one, struct error *err);
+
+/* A replay is unsent from its beginning in this process until its card is written. Of any other,
+ * only the bucket can tell that it is not there: the index may be new, or behind. */
+void archive_set_unsent(struct archive *archive, const char *id, bool unsent);
+bool archive_is_unsent(struct archive *archive, const char *id);
 
 struct visit {
     struct archive *archive;

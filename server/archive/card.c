@@ -50,6 +50,14 @@ bool card_write(struct bucket *bucket, const struct card *card, struct error *er
     return bucket_put(bucket, name, text.data, text.length, &card->etag, err);
 }
 
+bool card_purge(struct bucket *bucket, const struct card *card, struct error *err)
+{
+    /* With no card, an upload may still have got as far as the file. */
+    AUTO_FREE char *file = card_file_name(card->id);
+    AUTO_FREE char *listing = card->json ? card_listing_name(card) : NULL;
+    return bucket_delete(bucket, file, err) && (!listing || bucket_delete(bucket, listing, err));
+}
+
 static json_t *object_in(const json_t *holder, const char *name)
 {
     json_t *value = json_object_get(holder, name);

@@ -22,6 +22,8 @@ void card_free(struct card *card);
 bool card_read(struct bucket *bucket, const char *id, struct card *card, struct error *err);
 /* Fails with ERROR_CONFLICT if the bucket's card has changed since it was read. */
 bool card_write(struct bucket *bucket, const struct card *card, struct error *err);
+/* Deletes the file and the listing, and leaves the card. */
+bool card_purge(struct bucket *bucket, const struct card *card, struct error *err);
 
 /* Borrowed, and NULL if there is none. The last three are deeds: {time, actor, reason}. */
 json_t *card_replay(const struct card *card);

@@ -54,11 +54,14 @@ static bool follow_hold(struct copy *copy, struct error *err)
     return replay;
 }
 
+/* An upload that crossed the deletion has put the file back. That goes first, since nothing here
+ * would prompt another try once this server's copy is gone. */
 static bool follow_deletion(struct copy *copy, struct error *err)
 {
     struct act act = act_following(copy->visit, card_deletion(&copy->card));
     fd_close(&copy->fd);
-    return custody_delete(&act, copy->card.id, copy->visit->deleted, err);
+    return card_purge(copy->visit->bucket, &copy->card, err) &&
+           custody_delete(&act, copy->card.id, copy->visit->deleted, err);
 }
 
 /* The card comes last, so that whoever finds it finds the rest. */
@@ -73,10 +76,12 @@ static bool upload(struct copy *copy, struct error *err)
     card_describe(&copy->card, replay, cabinet_describe(visit->cabinet, visit->index, replay));
     AUTO_FREE char *name = card_file_name(replay->id);
     AUTO_FREE char *listing = card_listing_name(&copy->card);
-    return keys_send(visit, err) &&
-           bucket_upload(visit->bucket, name, copy->fd, (uint64_t)file.st_size, err) &&
-           bucket_put(visit->bucket, listing, "", 0, NULL, err) &&
-           card_write(visit->bucket, &copy->card, err);
+    if (!keys_send(visit, err) ||
+        !bucket_upload(visit->bucket, name, copy->fd, (uint64_t)file.st_size, err) ||
+        !bucket_put(visit->bucket, listing, "", 0, NULL, err))
+        return false;
+    archive_set_unsent(visit->archive, replay->id, false);
+    return card_write(visit->bucket, &copy->card, err);
 }
 
 static bool only_ours_has_changed(const struct copy *copy)
@@ -119,6 +124,9 @@ static bool agree_on_file(struct copy *copy, struct error *err)
 
     bool sends = is_first || (!*replay->problem && replay->scanned.phase != PHASE_OPEN &&
                               !card_matches(card, replay));
+    if (sends && card_hold(card))
+        return error_set(err, ERROR_WRONG_STATE,
+                         "its archived file is under a legal hold, and stays as it is meanwhile");
     if (sends && !upload(copy, err))
         return false;
     bool is_news = erased_here || (sends && !is_first);
@@ -126,10 +134,9 @@ static bool agree_on_file(struct copy *copy, struct error *err)
            note_agreement(copy, err);
 }
 
-static bool has_ended(const struct copy *copy)
+static bool is_closed(const struct replay *replay)
 {
-    const struct replay *replay = &copy->replay;
-    return replay->scanned.chain.records && !cabinet_is_running(copy->visit->cabinet, replay->id) &&
+    return replay->scanned.chain.records &&
            (*replay->problem || replay->scanned.phase != PHASE_OPEN);
 }
 
@@ -142,7 +149,7 @@ bool copy_reconcile(struct visit *visit, const char *id, bool fetch, const char 
     if (!open_ours(&copy, id, err))
         return false;
     bool is_here = copy.fd >= 0;
-    if (is_here ? !has_ended(&copy) : !fetch)
+    if (is_here ? cabinet_is_running(visit->cabinet, id) : !fetch)
         return true;
     if (!card_read(visit->bucket, id, &copy.card, err))
         return false;
@@ -150,7 +157,12 @@ bool copy_reconcile(struct visit *visit, const char *id, bool fetch, const char 
     if (!is_here && (!card->json || card_deletion(card) ||
                      (project && !text_equal(card_project(card), project))))
         return true;
+    if (!is_here)
+        return agree_on_file(&copy, err) && follow_hold(&copy, err);
+    /* The hold and the deletion bind this copy whatever state its file is in. */
+    if (!follow_hold(&copy, err))
+        return false;
     if (card_deletion(card))
-        return follow_hold(&copy, err) && follow_deletion(&copy, err);
-    return agree_on_file(&copy, err) && follow_hold(&copy, err);
+        return follow_deletion(&copy, err);
+    return !is_closed(&copy.replay) || agree_on_file(&copy, err);
 }

@@ -17,6 +17,7 @@ struct archive {
     pthread_mutex_t claims_lock;
     pthread_cond_t claim_ended;
     json_t *claims; /* the ids that a thread is working on */
+    json_t *unsent; /* see archive_set_unsent(); under the same lock */
 
     /* The rounds' own. */
     int64_t look_due_ms, expiry_due_ms;

@@ -1,66 +1,24 @@
-/* Downloading a replay. Two servers' copies differ only by their erasures, so the result is the
- * archive's file with the notes that only this server's had. */
+/* Downloading a replay. The result is the copy that has more of the recording, which is nearly
+ * always the archive's, with the erasures that only the other had. */
 #include "server/archive/inside.h"
 
 #include "common/text.h"
 #include "recorder/erasure.h"
-#include "recorder/event.h"
 #include "recorder/lock.h"
 #include "recorder/notary.h"
 #include "recorder/tail.h"
+#include "server/archive/notes.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #define DRAFT_SUFFIX ".fetching"
 #define NOTES_ROOM (64 * MIB)
-
-struct notes {
-    json_t *erasures; /* {type, actor, data} */
-    json_t *times;    /* of each */
-    struct chain chain;
-    bool is_cut_short;           /* and so the cabinet would take it for a crashed worker's */
-    uint8_t sealed[SHA256_SIZE]; /* the chain before the first of them */
-};
-
-static void notes_free(struct notes *notes)
-{
-    json_decref(notes->erasures);
-    json_decref(notes->times);
-}
-
-static bool notes_read(struct notes *notes, int fd, const struct key_set *keys, struct error *err)
-{
-    *notes = (struct notes){json_array(), json_array()};
-    AUTO_SCANNER struct scanner scanner = scanner_of(fd, keys);
-    enum scan_status status;
-    while ((status = scanner_next(&scanner, err)) == SCAN_RECORD) {
-        const char *type = json_get_string(scanner.json, "type", NULL);
-        if (text_equal(type, EVENT_ERASED) || text_equal(type, EVENT_FRAMES_ERASED)) {
-            json_array_append(notes->erasures, scanner.json);
-            json_array_append_new(notes->times, json_time(scanner.record.time_ms));
-        } else {
-            memcpy(notes->sealed, scanner.state.chain.hash, SHA256_SIZE);
-        }
-    }
-    notes->chain = scanner.state.chain;
-    notes->is_cut_short = scanner.state.phase == PHASE_OPEN && notes->chain.records &&
-                          (status != SCAN_BAD || notary_is_unfinished(&scanner));
-    return notes->is_cut_short ? error_set(err, ERROR_INTERNAL, "it is cut short")
-                               : status == SCAN_END;
-}
-
-static bool notes_have(const struct notes *notes, const json_t *erasure)
-{
-    for (size_t i = 0; i < json_array_size(notes->erasures); i++)
-        if (json_equal(json_array_get(notes->erasures, i), erasure))
-            return true;
-    return false;
-}
 
 static bool log_their_erasures(struct visit *visit, const struct replay *replay,
                                const struct notes *ours, const struct notes *theirs,
@@ -82,44 +40,63 @@ static bool log_their_erasures(struct visit *visit, const struct replay *replay,
     return true;
 }
 
-static bool add_our_erasures(struct visit *visit, int draft, const struct notes *ours,
-                             struct notes *theirs, struct error *err)
+/* `has` describes the draft. */
+static bool add_erasures(struct visit *visit, int draft, struct notes *has,
+                         const struct notes *other, struct error *err)
 {
     AUTO_KEY EVP_PKEY *key = keyring_signer(visit->cabinet->keyring);
-    for (size_t i = 0; i < json_array_size(ours->erasures); i++) {
-        const json_t *note = json_array_get(ours->erasures, i);
-        if (!notes_have(theirs, note) &&
-            !notary_note(draft, &theirs->chain, key, json_get_string(note, "type", ""),
+    for (size_t i = 0; i < json_array_size(other->erasures); i++) {
+        const json_t *note = json_array_get(other->erasures, i);
+        if (!notes_have(has, note) &&
+            !notary_note(draft, &has->chain, key, json_get_string(note, "type", ""),
                          json_object_get(note, "actor"), json_object_get(note, "data"), err))
             return false;
     }
     return true;
 }
 
+static bool overwrite(int draft, int from, uint64_t size, struct error *err)
+{
+    bool copied = ftruncate(draft, 0) == 0 && lseek(draft, 0, SEEK_SET) == 0;
+    for (off_t at = 0; copied && (uint64_t)at < size;)
+        copied = sendfile(draft, from, &at, size - (uint64_t)at) > 0;
+    return (copied && fdatasync(draft) == 0) || error_errno(err, "cannot copy the replay");
+}
+
+static bool keep_own(struct error *err)
+{
+    err->code = ERROR_WRONG_STATE;
+    return error_prefix(err, "its archived file is altered, so this server keeps its own");
+}
+
 static bool merge_notes(struct visit *visit, int draft, const struct replay *replay,
                         struct error *err)
 {
     AUTO_KEY_SET struct key_set keys = keyring_trusted(visit->cabinet->keyring);
-    CLEANUP(notes_free) struct notes ours = {0};
-    CLEANUP(notes_free) struct notes theirs = {0};
+    AUTO_NOTES struct notes ours = {0}, theirs = {0};
     AUTO_CLOSE int fd = cabinet_find(visit->cabinet, visit->index, NULL, replay->id, false,
                                      &(struct replay){0}, err);
     if (fd < 0 || !notes_read(&ours, fd, &keys, err))
         return false;
-    if (!notes_read(&theirs, draft, &keys, err) ||
-        (memcmp(ours.sealed, theirs.sealed, SHA256_SIZE) != 0 &&
-         !error_set(err, ERROR_INTERNAL, "it is another recording"))) {
-        err->code = ERROR_WRONG_STATE;
-        return error_prefix(err, "its archived file is altered, so this server keeps its own");
-    }
-    return log_their_erasures(visit, replay, &ours, &theirs, err) &&
-           add_our_erasures(visit, draft, &ours, &theirs, err);
+    if (!notes_read(&theirs, draft, &keys, err))
+        return keep_own(err);
+
+    if (memcmp(ours.recorded.hash, theirs.recorded.hash, SHA256_SIZE) == 0 ||
+        notes_fit_to(&ours, draft))
+        return log_their_erasures(visit, replay, &ours, &theirs, err) &&
+               add_erasures(visit, draft, &theirs, &ours, err);
+    if (notes_fit_to(&theirs, fd))
+        return overwrite(draft, fd, ours.chain.offset, err) &&
+               log_their_erasures(visit, replay, &ours, &theirs, err) &&
+               add_erasures(visit, draft, &ours, &theirs, err);
+    error_set(err, ERROR_INTERNAL, "it is another recording");
+    return keep_own(err);
 }
 
 /* Any other fault shows when the replay is verified. */
 static bool check_whole(int draft, const char *id, struct error *err)
 {
-    CLEANUP(notes_free) struct notes notes = {0};
+    AUTO_NOTES struct notes notes = {0};
     return notes_read(&notes, draft, NULL, err) || !notes.is_cut_short ||
            error_set(err, ERROR_WRONG_STATE, "the archived file of replay %s is cut short", id);
 }

@@ -27,12 +27,8 @@ static bool send_deletion(struct visit *visit, struct card *card, const json_t *
         if (!card_write(visit->bucket, card, err))
             return false;
     }
-    /* With no card, an upload may still have got as far as the file. */
-    AUTO_FREE char *file = card_file_name(card->id);
-    AUTO_FREE char *listing = card->json ? card_listing_name(card) : NULL;
-    return bucket_delete(visit->bucket, file, err) &&
-           (!listing || (bucket_delete(visit->bucket, listing, err) &&
-                         card_announce(visit->bucket, card->id, err)));
+    return card_purge(visit->bucket, card, err) &&
+           (!card->json || card_announce(visit->bucket, card->id, err));
 }
 
 /* A replay that is not archived yet takes its hold along when it goes. */
@@ -51,7 +47,9 @@ static bool send_entry(struct visit *visit, const json_t *entry, struct error *e
     const char *type = json_get_string(entry, "type", "");
     const char *id = json_get_string(data, "replay", "");
     bool held = text_equal(type, JOURNAL_HELD), deleted = text_equal(type, JOURNAL_DELETED);
-    if (json_object_get(data, JOURNAL_ELSEWHERE) ||
+    if (deleted)
+        archive_set_unsent(visit->archive, id, false);
+    if (json_object_get(data, JOURNAL_ELSEWHERE) || json_object_get(data, JOURNAL_HERE_ONLY) ||
         !(held || deleted || text_equal(type, JOURNAL_RELEASED)))
         return true;
 
@@ -60,7 +58,8 @@ static bool send_entry(struct visit *visit, const json_t *entry, struct error *e
     if (card_read(visit->bucket, id, &card, err))
         return deleted ? send_deletion(visit, &card, entry, err)
                        : send_hold(visit, &card, entry, held, err);
-    if (err->code == ERROR_UNAVAILABLE)
+    /* A newer Deskbox's card waits for this server's upgrade. */
+    if (err->code == ERROR_UNAVAILABLE || err->code == ERROR_UNSUPPORTED)
         return false;
     /* It would never pass, and would hold up all that follows. */
     log_error("%s does not reach the archive: %s", type, err->message);

@@ -117,6 +117,9 @@ static bool expire(struct visit *visit, const char *id, int64_t age_s, struct er
     int64_t ended_ms;
     if (!card_read(visit->bucket, id, &card, err))
         return err->code != ERROR_UNAVAILABLE;
+    /* The server that deleted it did not get as far as the listing. */
+    if (card_deletion(&card))
+        return card_purge(visit->bucket, &card, err) && card_announce(visit->bucket, id, err);
     if (card_hold(&card) ||
         !clock_parse(json_get_string(card_replay(&card), "ended_at", ""), &ended_ms) ||
         ended_ms >= clock_wall_ms() - age_s * 1000)

@@ -59,11 +59,11 @@ static void run_refresh(struct task *task, struct index *index)
     AUTO_VISIT struct visit visit = visit_begin(inquiry->replays->archive, index, inquiry->deleted);
     struct replay replay;
     bool was_here = is_here(inquiry);
-    /* No other server can know one that was never archived, and another project's is not told of.
-     */
+    /* No other server can know one that was never sent, and another project's is not told of. */
     bool is_ours_alone =
-        was_here && catalog_find(index, inquiry->id, &replay) &&
-        (!replay.archived || (inquiry->project && !text_equal(replay.project, inquiry->project)));
+        was_here && (archive_is_unsent(visit.archive, inquiry->id) ||
+                     (inquiry->project && catalog_find(index, inquiry->id, &replay) &&
+                      !text_equal(replay.project, inquiry->project)));
     inquiry->succeeded = is_ours_alone || inquiry->abandoned ||
                          archive_refresh(&visit, inquiry->project, inquiry->id, &inquiry->err) ||
                          (was_here && inquiry->need != NEEDS_CERTAIN);
@@ -104,6 +104,13 @@ void inquiry_start(struct server *server, struct request *request, enum lane lan
                    bool (*work)(struct inquiry *inquiry, struct error *err))
 {
     static const struct request_ops ops = {.on_leave = on_leave};
+    if (need == NEEDS_CERTAIN && server->replays->had_archive) {
+        respond_error(request, ERROR(ERROR_UNAVAILABLE,
+                                     "a hold in the archive cannot be ruled out: start the server "
+                                     "with its --archive options, or leave the archive for good by "
+                                     "removing replays/" ARCHIVE_PROGRESS_FILE " and restarting"));
+        return;
+    }
     struct inquiry *inquiry = NEW(struct inquiry);
     *inquiry = (struct inquiry){
         .task = {.run = run_refresh, .finish = finish_refresh},

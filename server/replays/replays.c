@@ -124,9 +124,10 @@ bool replays_connect(struct replays *replays, struct database *database,
                      const struct archive_settings *settings, struct error *err)
 {
     replays->database = database;
-    return !settings->bucket_url ||
-           (open_lanes(replays, LANE_ARCHIVE, LANE_COUNT, err) &&
-            (replays->archive = archive_open(settings, replays->cabinet, err)));
+    if (!settings->bucket_url)
+        return archive_recall(replays->cabinet, &replays->had_archive, err);
+    return open_lanes(replays, LANE_ARCHIVE, LANE_COUNT, err) &&
+           (replays->archive = archive_open(settings, replays->cabinet, err));
 }
 
 void replays_close(struct replays *replays)
@@ -156,7 +157,10 @@ static void hasten_upkeep(struct replays *replays, uint64_t within_ms)
 json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err)
 {
     hasten_upkeep(replays, NAME_SYNC_MS);
-    return cabinet_begin(replays->cabinet, session, err);
+    json_t *credentials = cabinet_begin(replays->cabinet, session, err);
+    if (credentials && replays->archive)
+        archive_set_unsent(replays->archive, json_get_string(session, "id", ""), true);
+    return credentials;
 }
 
 void replays_adopt(struct replays *replays, const char *id)

@@ -44,6 +44,7 @@ struct replays {
     struct crew *lanes[LANE_COUNT];
     struct upkeep upkeep;
     struct archive *archive; /* may be NULL */
+    bool had_archive;        /* in an earlier run, and this one is not told of it */
     struct courier courier;
     struct database *database;
     const struct replays_ops *ops;

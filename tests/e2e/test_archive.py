@@ -1,5 +1,6 @@
 """Replays in S3-compatible storage. With DESKBOX_TEST_WEED=PATH, the store is a real SeaweedFS."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from harness.server import BUILD, DESKBOX, ROOT, decode, refused, wait_until
 
 WEED = os.environ.get("DESKBOX_TEST_WEED")
 FIXTURES = ROOT / "tests/fixtures"
+AFTER_FIRST_SCREENSHOT = 1353  # in the sample: its keyframe is before, and its delta after
 
 
 @pytest.fixture
@@ -34,14 +36,37 @@ def restart(server, how=signal.SIGINT):
     server.start()
 
 
-def give_replays(server, count):
-    """Sealed replays of four events, named events-0 and so on, with no need for a guest."""
+@contextlib.contextmanager
+def stopped(server):
+    """Gives its folder of replays, to change."""
     server.stop()
     folder = server.data / "replays"
-    subprocess.run([BUILD / "bench/replay_maker", "events", folder, str(count), "4"], check=True)
+    yield folder
     for file in folder.iterdir():
         os.chown(file, folder.stat().st_uid, folder.stat().st_gid)
     server.start()
+
+
+def lose_index(folder):
+    for file in folder.glob("index.sqlite*"):
+        file.unlink()
+
+
+def give_sample(server, size=None):
+    """The fixture's replay. With `size`, as a backup has it that was taken while it recorded."""
+    with stopped(server) as folder:
+        (folder / "journal").unlink()
+        shutil.copy(FIXTURES / "replays-1/keys.json", folder)
+        (folder / "sample.replay").write_bytes(
+            (FIXTURES / "replays-1/sample.replay").read_bytes()[:size])
+    return "/v1/replays/sample"
+
+
+def give_replays(server, count):
+    """Sealed replays of four events, named events-0 and so on, with no need for a guest."""
+    with stopped(server) as folder:
+        subprocess.run([BUILD / "bench/replay_maker", "events", folder, str(count), "4"],
+                       check=True)
     return [f"/v1/replays/events-{number}" for number in range(count)]
 
 
@@ -218,6 +243,158 @@ def test_erasures_made_apart_are_both_kept(start_server, mock):
     assert erased_in(mock, path) == [1, 3]
 
 
+@pytest.mark.parametrize("index_is_lost", [False, True])
+def test_a_run_without_the_archive_takes_nothing_from_it(start_server, mock, index_is_lost):
+    server = start_server(*mock.flags)
+    path, = give_replays(server, 1)
+    await_archived(server, path)
+    flags = server.flags
+    with stopped(server) as folder:
+        server.flags = [flag for flag in flags if flag not in mock.flags]
+        if index_is_lost:
+            lose_index(folder)
+    server.admin.put("/v1/replay-retention", {"max_bytes": 1})
+    assert logged(server) == [
+        ("replay.deleted" if index_is_lost else "replay.evicted", "retention")]
+    server.flags = flags
+    restart(server)
+    assert server.auditor.get(f"{path}/verify")["verdict"] == "intact"
+
+
+def test_a_hold_in_the_bucket_binds_a_server_that_knows_nothing_of_it(start_server, mock):
+    owner, other = start_server(*mock.flags), start_server(*mock.flags)
+    path, = give_replays(owner, 1)
+    await_archived(owner, path)
+    whole, flags = mock.get("replays/events-0.replay"), owner.flags
+
+    def assert_refused(code, saying):
+        with refused(code, saying):
+            owner.admin.post(f"{path}/erase", seq=1)
+        with refused(code, saying):
+            owner.admin.delete(path)
+
+    with stopped(owner) as folder:
+        lose_index(folder)
+        other.admin.put(f"{path}/hold", {})
+        wait_until(lambda: card(mock, path)["replay"]["hold"])
+        # The server's own rounds get no further than this, so only a request can find the hold.
+        mock.refuses = lambda verb, name: name.startswith("keys/")
+    assert not owner.admin.get(path)["archived"]
+    mock.refuses = lambda verb, name: True
+    assert_refused("unavailable", "hold through another server")
+
+    owner.flags = [flag for flag in flags if flag not in mock.flags]
+    restart(owner)
+    assert_refused("unavailable", "--archive options")
+
+    mock.refuses, owner.flags = lambda verb, name: name.startswith("keys/"), flags
+    restart(owner)
+    assert_refused("conflict", "legal hold")
+    assert mock.get("replays/events-0.replay") == whole
+
+
+def test_an_erasure_made_outside_the_archive_waits_for_its_hold(start_server, mock):
+    owner, other = start_server(*mock.flags), start_server(*mock.flags)
+    path, = give_replays(owner, 1)
+    await_archived(owner, path)
+    flags = owner.flags
+    with stopped(owner) as folder:
+        (folder / "archive.json").unlink()
+        owner.flags = [flag for flag in flags if flag not in mock.flags]
+    assert not owner.admin.get(path)["archived"]
+    owner.admin.post(f"{path}/erase", seq=1)
+    other.admin.put(f"{path}/hold", {})
+    wait_until(lambda: card(mock, path)["replay"]["hold"])
+
+    owner.flags = flags
+    restart(owner)
+    wait_until(lambda: "stays as it is" in owner.log.read_text() or erased_in(mock, path))
+    assert erased_in(mock, path) == []
+    owner.admin.delete(f"{path}/hold")
+    restart(owner)
+    await_archived(owner, path)
+    assert erased_in(mock, path) == [1]
+
+
+@pytest.mark.slow
+def test_what_was_never_sent_is_deleted_while_the_store_is_down(start_server, mock):
+    mock.refuses = lambda verb, name: True
+    server = start_server(*mock.flags)
+    session = server.admin.create()
+    server.admin.delete(session.path)
+    assert server.admin.delete(f"/v1/replays/{session.id}")["deleted"]
+
+
+def test_a_file_that_crossed_its_deletion_is_deleted_again(start_server, store):
+    owner, other = start_server(*store.flags), start_server(*store.flags)
+    path, = give_replays(owner, 1)
+    await_archived(owner, path)
+
+    def left():
+        return [name for name in store.objects()
+                if name.startswith("listings/") or name.endswith(".replay")]
+
+    late = {name: store.get(name) for name in left()}
+    assert len(late) == 2
+    with stopped(owner):
+        other.admin.delete(path)
+        wait_until(lambda: not left() and any("changes/" in name for name in store.objects()))
+        other.stop()
+        for name, data in late.items():
+            store.put(name, data)
+    wait_until(lambda: ids(owner.auditor, "/v1/replays") == [])
+    assert left() == []
+
+
+def test_a_replay_restored_half_written_is_made_whole(start_server, store):
+    whole, restored = start_server(*store.flags), start_server(*store.flags)
+    path = give_sample(whole)
+    await_archived(whole, path)
+    give_sample(restored, AFTER_FIRST_SCREENSHOT)
+    wait_until(lambda: restored.admin.get(path)["archived"] or "another recording"
+               in restored.log.read_text())
+    assert restored.admin.get(path) == whole.admin.get(path)
+    assert restored.admin.get(f"{path}/verify")["verdict"] == "intact"
+
+
+def test_a_whole_replay_replaces_its_archived_half_and_keeps_the_erasures(start_server, store):
+    whole, restored = start_server(*store.flags), start_server(*store.flags)
+    path = give_sample(restored, AFTER_FIRST_SCREENSHOT)
+    await_archived(restored, path)
+    restored.admin.post(f"{path}/erase", seq=1)
+    restored.admin.post(f"{path}/erase", from_ms=0, to_ms=1000)
+    await_archived(restored, path)
+    assert card(store, path)["replay"]["state"] == "recovered"
+
+    give_sample(whole)
+    wait_until(lambda: whole.admin.get(path)["archived"] or "another recording"
+               in whole.log.read_text())
+    assert card(store, path)["replay"]["state"] == "sealed"
+    # Event 3 was erased in the sample. The delta goes with its keyframe.
+    assert [(record.kind, record.seq) for record in archived_records(store, path)
+            if record.content is None] == [(replay_reader.EVENT, 1), (replay_reader.KEYFRAME, 1),
+                                           (replay_reader.EVENT, 3), (replay_reader.DELTA, 4)]
+    restart(restored)
+    wait_until(lambda: restored.admin.get(path) == whole.admin.get(path))
+    assert (restored.data / "replays/sample.replay").read_bytes() == store.get(
+        "replays/sample.replay")
+
+
+def test_a_newer_card_is_refused_and_a_hold_waits_for_it(start_server, mock):
+    server = start_server(*mock.flags)
+    path, = give_replays(server, 1)
+    await_archived(server, path)
+    known = card(mock, path)
+    mock.put("replays/events-0.json", json.dumps({**known, "version": 2}).encode())
+    server.admin.put(f"{path}/hold", {})
+    with refused("unsupported", "newer Deskbox"):
+        server.admin.delete(path)
+    with stopped(server):
+        assert card(mock, path) == {**known, "version": 2}
+        mock.put("replays/events-0.json", json.dumps(known).encode())
+    wait_until(lambda: card(mock, path)["replay"]["hold"])
+
+
 def test_a_changed_copy_in_the_bucket_is_found_out(start_server, mock):
     owner = start_server(*mock.flags)
     flipped, cut, garbled = paths = give_replays(owner, 3)
@@ -263,7 +440,14 @@ def test_the_first_layout_is_read_over_tls(start_server, site_authority, tmp_pat
         replay, = server.auditor.items("/v1/replay-archive")
         path = f"/v1/replays/{replay['id']}"
         assert server.auditor.get(f"{path}/verify")["verdict"] == "intact"
-        assert server.auditor.get(path)["hold"] == replay["hold"] is not None
+        assert server.auditor.get(path) == replay
+        assert (replay["labels"], replay["events"], replay["hold"]["reason"]) == (
+            {"job": "sample"}, 7, "a test")
+
+        # The fixture also has the card of a deleted events-0.
+        give_replays(server, 1)
+        wait_until(lambda: ("replay.deleted", "clerk") in logged(server))
+        assert server.auditor.request("GET", "/v1/replays/events-0").status_code == 404
 
 
 @pytest.mark.parametrize("flags, credentials, saying", [
