@@ -10,7 +10,7 @@
 
 struct callers {
     struct fleet *fleet;
-    int64_t started_ms, turned_ms;
+    int64_t turned_ms;
     json_t *nonces, *older_nonces;
 };
 
@@ -25,7 +25,7 @@ struct reply {
 struct callers *callers_new(struct fleet *fleet)
 {
     struct callers *callers = NEW(struct callers);
-    *callers = (struct callers){fleet, clock_wall_ms(), clock_monotonic_ms(), json_object()};
+    *callers = (struct callers){fleet, clock_monotonic_ms(), json_object()};
     return callers;
 }
 
@@ -50,8 +50,9 @@ static bool check_fresh(struct callers *callers, const json_t *message, struct e
         callers->turned_ms = clock_monotonic_ms();
     }
     /* The nonces of an earlier process are gone, so what was sent to it counts as used. */
-    if (sent_ms < callers->started_ms || json_object_get(callers->nonces, nonce) ||
-        json_object_get(callers->older_nonces, nonce))
+    if (!text_equal(json_get_string(message, "life", NULL), callers->fleet->life))
+        return error_set(err, ERROR_UNAUTHORIZED, "it has restarted since the caller heard of it");
+    if (json_object_get(callers->nonces, nonce) || json_object_get(callers->older_nonces, nonce))
         return error_set(err, ERROR_UNAUTHORIZED, "this call has been made before");
     if (json_object_size(callers->nonces) >= FLEET_NONCES)
         return error_set(err, ERROR_RATE_LIMITED, "it takes %d calls a minute", FLEET_NONCES);

@@ -1,5 +1,5 @@
-/* Takes the calls of other nodes. A call is sealed for this node by name, is good once and for half
- * a minute, and its answer is sealed under its nonce.
+/* Takes the calls of other nodes. A call is sealed for this node by name and names its `life`, is
+ * good once and for half a minute, and its answer is sealed under its nonce.
  *
  *   status            {ready, room, sessions, version, position}
  *   await {index}     {reached}, once the ledger is that far

@@ -52,12 +52,13 @@ static struct http_call *call_send(struct members *members, const char *name, js
     struct call *call = NEW(struct call);
     *call = (struct call){fleet, xstrdup(name), .done = done, .owner = owner};
     crypto_random_name(call->nonce, sizeof(call->nonce));
-    json_auto_t *whole = json_pack("{ss sI}", "nonce", call->nonce, "time_ms", clock_wall_ms());
+    const json_t *node = json_object_get(members->nodes, name);
+    json_auto_t *whole = json_pack("{ss sI ss}", "nonce", call->nonce, "time_ms", clock_wall_ms(),
+                                   "life", json_get_string(node, "life", ""));
     json_object_update_new(whole, message);
 
     AUTO_FREE char *label = xasprintf("call/%s", name);
-    AUTO_FREE char *url = xasprintf(
-        "%s" MEMBERS_ROUTE, json_get_string(json_object_get(members->nodes, name), "address", ""));
+    AUTO_FREE char *url = xasprintf("%s" MEMBERS_ROUTE, json_get_string(node, "address", ""));
     json_auto_t *body =
         json_pack("{so}", "sealed", envelope_seal(&fleet->key, label, whole, ENVELOPE_PLAIN));
     return http_send(fleet->http,

@@ -6,6 +6,7 @@
 #include "server/fleet/forward.h"
 #include "server/fleet/gather.h"
 #include "server/fleet/members.h"
+#include "server/mcp/routes.h"
 #include "server/profiles/profiles.h"
 #include "server/store/tokens.h"
 
@@ -114,8 +115,16 @@ static void on_mcp_profile_settled(struct fleet *fleet, struct request *request,
         respond_error(request, ERROR(ERROR_CONFLICT,
                                      "this profile is on node %s; connect to " NODE_PREFIX "%s/mcp",
                                      home, home));
-    else
+    else if (request->route->body == BODY_STREAM)
         run_on_kept_body(request);
+    else
+        run_on(fleet, request, NULL);
+}
+
+static void settle_mcp_profile(struct request *request)
+{
+    claims_settle(request->server->fleet, request, CLAIM_PROFILE_AT_ONCE, request_project(request),
+                  request_query(request, "profile"), on_mcp_profile_settled);
 }
 
 static void on_mcp_body(void *owner, const void *data, size_t size)
@@ -126,8 +135,7 @@ static void on_mcp_body(void *owner, const void *data, size_t size)
         return;
     }
     request_watch(request, NULL, NULL);
-    claims_settle(request->server->fleet, request, CLAIM_PROFILE_AT_ONCE, request_project(request),
-                  request_query(request, "profile"), on_mcp_profile_settled);
+    settle_mcp_profile(request);
 }
 
 static void on_mcp_leave(void *owner)
@@ -135,23 +143,26 @@ static void on_mcp_leave(void *owner)
     respond_error(owner, ERROR(ERROR_CANCELLED, "the client left"));
 }
 
-/* An MCP client stays with the node that it first reaches, so it cannot be passed on. */
+/* An MCP client stays with the node that it first reaches, so it cannot be passed on. Any request
+ * may make a peer with the query's profile, so only a peer that has it already skips the claim. */
 static void steer_mcp(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
     static const struct request_ops OPS = {.on_body = on_mcp_body, .on_leave = on_mcp_leave};
-    static const char SESSION[] = "mcp-session-id:";
     const char *profile = request_query(request, "profile");
     struct error err;
-    if (!profile || request->length > LIMIT_CALL_JSON ||
-        lws_hdr_custom_length(request->wsi, SESSION, sizeof(SESSION) - 1) > 0) {
+    bool has_body = request->route->body == BODY_STREAM;
+    if (!profile || (has_body && request->length > LIMIT_CALL_JSON) ||
+        text_equal(profile, mcp_known_profile(fleet->server, request))) {
         run_on(fleet, request, NULL);
         return;
     }
     json_auto_t *grants = tokens_document(fleet->server->database, request->token.id, &err);
-    if (grants && profiles_allow(&request->token, grants, profile, &err))
+    if (!grants || !profiles_allow(&request->token, grants, profile, &err))
+        respond_error(request, &err);
+    else if (has_body)
         request_watch(request, &OPS, request);
     else
-        respond_error(request, &err);
+        settle_mcp_profile(request);
 }
 
 static void steer_token(struct fleet *fleet, struct request *request, const struct rule *rule)
@@ -191,7 +202,7 @@ static const struct rule RULES[] = {
     {"GET", "/v1/replays", steer_list, "started_at"},
     {"GET", "/v1/replay-log", steer_list, "time"},
     {"GET", "/v1/replay-keys", steer_list},
-    {"POST", "/mcp", steer_mcp},
+    {NULL, "/mcp", steer_mcp},
     {"POST", "/v1/tokens", steer_token},
     {"GET", "/v1/tokens", steer_by_session},
     {"POST", "/v1/tickets", steer_by_session},

@@ -299,15 +299,21 @@ static void recall_session(struct peer *peer)
     peer->owns = peer->told = true;
 }
 
+struct peer *peer_known(struct server *server, struct request *request, const char *id)
+{
+    struct peer *peer;
+    TAILQ_FOREACH(peer, &server->peers->all, in_peers)
+        if (text_equal(peer->id, id) && text_equal(peer->token.id, request_token(request)->id))
+            break;
+    return peer;
+}
+
 struct peer *peer_find(struct server *server, struct request *request, const char *id,
                        struct error *err)
 {
     AUTO_FREE char *stem = xstrndup(id, strcspn(id, "."));
     AUTO_FREE char *expected = id_of(server, request_token(request), stem);
-    struct peer *peer;
-    TAILQ_FOREACH(peer, &server->peers->all, in_peers)
-        if (text_equal(peer->id, id))
-            break;
+    struct peer *peer = peer_known(server, request, id);
     if (!text_equal(id, expected) || (peer && peer->left)) {
         error_set(err, ERROR_NOT_FOUND, "that Mcp-Session-Id is unknown or over; initialize again");
         return NULL;

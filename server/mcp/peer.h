@@ -35,6 +35,8 @@ void peers_free(struct peers *peers);
 
 /* For an `initialize`, with the request's token and query. */
 struct peer *peer_new(struct server *server, struct request *request, struct error *err);
+/* The token's peer of that id, or NULL. It rebuilds none. */
+struct peer *peer_known(struct server *server, struct request *request, const char *id);
 /* ERROR_NOT_FOUND unless `id` is the token's own. */
 struct peer *peer_find(struct server *server, struct request *request, const char *id,
                        struct error *err);

@@ -206,6 +206,15 @@ static void leave(struct server *server, struct request *request)
         peer_leave(peer, request);
 }
 
+const char *mcp_known_profile(struct server *server, struct request *request)
+{
+    struct post headers = read_headers(server, request);
+    const struct peer *peer = peer_known(server, request, headers.peer);
+    if (!peer || !text_equal(peer->token.project, request_project(request)))
+        return NULL;
+    return json_get_string(peer->options, "profile", NULL);
+}
+
 const struct route mcp_routes[] = {
     {"POST", "/mcp", ROLES_WATCH, post_message, BODY_STREAM,
      "A message of the Model Context Protocol"},

@@ -8,7 +8,7 @@ import time
 
 import pytest
 import websocket
-from harness.nodes import MockNomad, Node, next_event, seal
+from harness.nodes import MockNomad, Node, next_event, seal, unseal
 from harness.proxy import rules
 from harness.server import Client, Control, close_reason, refused, wait_until
 
@@ -225,6 +225,29 @@ def test_a_create_finds_its_profile_and_its_snapshot(a, b, nomad, sessions):
     assert nomad.paths("profiles/") == homes
 
 
+def test_no_mcp_request_gets_a_profile_without_its_claim(a, b):
+    def send(node, route, method, connection=None, verb="POST"):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method} if method else None
+        return node.admin.checked(verb, route, json=message, stream=verb == "GET",
+                                  headers={"Mcp-Session-Id": connection})
+
+    own = send(b, "/mcp?profile=mail", "initialize").headers["Mcp-Session-Id"]
+    assert send(b, "/mcp?profile=mail", "ping", own).json()["result"] == {}
+    plain = send(a, "/mcp", "initialize").headers["Mcp-Session-Id"]
+    foreign = send(a, "/mcp?profile=mail&project=other", "initialize").headers["Mcp-Session-Id"]
+    for connection in "a-unknown", plain, foreign:
+        with refused("conflict", "/nodes/b/mcp"):
+            send(a, "/mcp?profile=mail", "initialize", connection)
+
+    # A node rebuilds a client that it has forgotten from the query of any request.
+    a.stop(signal.SIGTERM)
+    a.start()
+    for method, verb in ("ping", "POST"), (None, "GET"), (None, "DELETE"):
+        with refused("conflict", "/nodes/b/mcp"):
+            send(a, "/mcp?profile=mail", method, plain, verb)
+    assert send(a, "/mcp?profile=free", None, plain, "DELETE").json() == {}
+
+
 def test_a_quota_is_set_once_and_counted_on_each_node(a, b):
     answer = a.admin.put("/v1/projects/small/quota", {"sessions": 0})
     assert answer["quota"]["sessions"] == 0
@@ -242,9 +265,12 @@ def test_what_each_node_has_for_itself_needs_a_node(a):
     a.admin.delete("/v1/drain")
 
 
-def test_a_call_works_once_soon_and_on_the_node_that_it_names(a, b):
-    def call(age_s=0):
-        return seal("call/a", {"op": "status", "nonce": os.urandom(8).hex(),
+def test_a_call_works_once_soon_and_on_the_process_that_it_names(a, b, nomad):
+    records = [unseal(nomad.variables[path]) for path in nomad.paths("shared/node/")]
+    life, = [record["document"]["life"] for record in records if record["name"] == "a"]
+
+    def call(age_s=0, life=life):
+        return seal("call/a", {"op": "status", "nonce": os.urandom(8).hex(), "life": life,
                                "time_ms": int((time.time() - age_s) * 1000)})
 
     sealed = call()
@@ -252,6 +278,7 @@ def test_a_call_works_once_soon_and_on_the_node_that_it_names(a, b):
     for node, body, saying in [
             (a, {"sealed": sealed}, "made before"), (a, {"sealed": call(40)}, "clocks"),
             (a, {"sealed": call(-40)}, "clocks"), (b, {"sealed": call()}, "not a call"),
+            (a, {"sealed": call(-20, "an-earlier-one")}, "restarted"),
             (a, {"op": "status"}, "not a call"), (a, {"sealed": "AQ=="}, "not a call")]:
         with refused("unauthorized", saying):
             node.admin.post("/v1/fleet/call", **body)

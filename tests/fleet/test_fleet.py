@@ -71,6 +71,12 @@ def node_of(session):
     return session.id.split("-")[0]
 
 
+def report(capsys, what, seconds):
+    with capsys.disabled():
+        print(f"\n{what} after {statistics.median(seconds) * 1000:.0f} ms"
+              f" (median of {len(seconds)}), {max(seconds) * 1000:.0f} ms at most")
+
+
 def test_control_vnc_cdp_and_pty_reach_each_node(fleet, sessions):
     for name, session in sessions.items():
         assert session.info["control_url"].startswith(f"ws://{FRONT}:8080/")
@@ -180,10 +186,23 @@ def test_concurrent_writers_lose_nothing(fleet, capsys):
     for name in NODES:
         assert ids <= {token["id"] for token in fleet.node(name).items("/v1/tokens")}
     assert ids <= {token["id"] for token in fleet.admin.items("/v1/tokens", limit=7)}
-    with capsys.disabled():
-        times = [seconds * 1000 for _, seconds in alone]
-        print(f"\na token is on both nodes after {statistics.median(times):.0f} ms"
-              f" (median of {len(times)}), {max(times):.0f} ms at most")
+    report(capsys, "a token is on both nodes", [seconds for _, seconds in alone])
+
+
+def test_a_revocation_holds_on_both_as_soon_as_it_is_answered(fleet, capsys):
+    def revoke():
+        token = fleet.admin.mint("viewer")
+        clients = [fleet.node(name, token) for name in NODES]
+        assert all(client.get("/v1/whoami")["role"] == "viewer" for client in clients)
+        started = time.monotonic()
+        assert fleet.admin.delete(f"/v1/tokens/{token.token_id}") == {}
+        seconds = time.monotonic() - started
+        for client in clients:
+            with refused("unauthorized"):
+                client.get("/v1/whoami")
+        return seconds
+
+    report(capsys, "a revocation is on both nodes", [revoke() for _ in range(30)])
 
 
 def test_the_inbox_and_the_feed_cover_both(fleet, sessions):

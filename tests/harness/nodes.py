@@ -13,6 +13,7 @@ import urllib.parse
 import websocket
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from .replay_reader import ZstdStream
 from .server import Server, wait_until
 
 KEY = "the-key-of-the-fleet-in-these-tests"
@@ -102,12 +103,22 @@ class MockNomad:
         return (200, self.variables[path]) if body else (204, None)
 
 
-def seal(label, message):
+def _cipher(nonce):
+    key = hmac.digest(KEY.encode(), b"deskbox fleet seal", "sha256")
+    return AESGCM(hmac.digest(key, nonce, "sha256"))
+
+
+def seal(label, message, version=1):
     """As server/fleet/envelope.h describes it."""
     nonce = os.urandom(24)
-    key = hmac.digest(hmac.digest(KEY.encode(), b"deskbox fleet seal", "sha256"), nonce, "sha256")
-    text = AESGCM(key).encrypt(nonce[:12], json.dumps(message).encode(), label.encode())
-    return base64.b64encode(b"\1" + nonce + text[-16:] + text[:-16]).decode()
+    text = _cipher(nonce).encrypt(nonce[:12], json.dumps(message).encode(), label.encode())
+    return base64.b64encode(bytes([version]) + nonce + text[-16:] + text[:-16]).decode()
+
+
+def unseal(variable):
+    data, label = base64.b64decode(variable["Items"]["sealed"]), variable["Path"].split("/", 1)[1]
+    text = _cipher(data[1:25]).decrypt(data[1:13], data[41:] + data[25:41], label.encode())
+    return json.loads(ZstdStream().feed(text))
 
 
 def next_event(feed, type):
