@@ -101,8 +101,11 @@ static bool open_file(struct journal *journal, int folder, struct error *err)
     journal->fd = openat(folder, JOURNAL_FILE, O_RDWR | O_CLOEXEC);
     if (journal->fd < 0)
         return error_errno(err, "cannot open the journal");
-    return load(journal, err) ||
-           error_prefix(err, "the journal, which keeps the legal holds, is damaged; restore it "
+    if (load(journal, err))
+        return true;
+    if (err->code == ERROR_UNSUPPORTED)
+        return error_prefix(err, "the journal");
+    return error_prefix(err, "the journal, which keeps the legal holds, is damaged; restore it "
                              "from a backup");
 }
 

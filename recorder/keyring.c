@@ -54,7 +54,7 @@ static bool load(struct keyring *keyring, const struct buffer *text, struct erro
     if (!stored)
         return error_set(err, ERROR_INTERNAL, KEYRING_FILE " is not JSON");
     if (json_get_integer(stored, "version", 0) != KEYRING_VERSION)
-        return error_set(err, ERROR_INTERNAL, KEYRING_FILE " is from another version of Deskbox");
+        return error_set(err, ERROR_INTERNAL, KEYRING_FILE " is damaged, or from a newer Deskbox");
 
     if (!keys_from_json(&keyring->own, json_object_get(stored, "retired")) ||
         !keys_from_json(&keyring->adopted, json_object_get(stored, "adopted")))

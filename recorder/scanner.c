@@ -71,6 +71,12 @@ static enum scan_status read_preamble(struct scanner *scanner, struct error *err
     const uint8_t *bytes = scanner->window.data;
     if (status != SCAN_RECORD || memcmp(bytes, REPLAY_MAGIC, strlen(REPLAY_MAGIC)) != 0)
         return BAD(err, "the file does not begin like a replay");
+    if (bytes[strlen(REPLAY_MAGIC)] > REPLAY_VERSION) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "the file has format version %u; if it is from a newer Deskbox, upgrade this one",
+                  bytes[strlen(REPLAY_MAGIC)]);
+        return SCAN_BAD;
+    }
     if (bytes[strlen(REPLAY_MAGIC)] != REPLAY_VERSION)
         return BAD(err, "the file has format version %u, and this program reads version %u",
                    bytes[strlen(REPLAY_MAGIC)], REPLAY_VERSION);

@@ -13,6 +13,7 @@
 #include "server/mcp/peer.h"
 #include "server/metrics/metrics.h"
 #include "server/replays/replays.h"
+#include "server/session/folder.h"
 #include "server/session/images.h"
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
@@ -60,7 +61,8 @@ static bool open_storage(struct server *server, struct error *err)
     static const struct replays_ops REPLAYS = {on_replay_deleted};
     const char *data_dir = server->config->data_dir;
     AUTO_FREE char *authority = cache_authority_folder(err);
-    return authority && (server->database = database_open(data_dir, err)) &&
+    return authority && folder_check_all(data_dir, err) &&
+           (server->database = database_open(data_dir, err)) &&
            (server->config->fleet || tokens_ensure_admin(server->database, data_dir, err)) &&
            (server->vault = vault_open(server->database, data_dir, err)) &&
            (server->authority = authority_open(authority, err)) &&

@@ -4,6 +4,7 @@
 #include "server/cli/flags.h"
 #include "server/cli/verbs.h"
 #include "server/machine/service_user.h"
+#include "server/store/settings.h"
 
 #include <pwd.h>
 #include <unistd.h>
@@ -47,7 +48,7 @@ json_t *config_read(const char *path, const struct field *fields, struct error *
     json_auto_t *options = json_object();
     if (!verbs_read_body(file, path, err))
         return NULL;
-    if (take_members(options, file, fields, err))
+    if (settings_take_version(file, err) && take_members(options, file, fields, err))
         return STEAL(options);
     error_prefix(err, "%s", path);
     return NULL;

@@ -99,3 +99,11 @@ json_t *envelope_open(const struct envelope_key *key, const char *label, const j
     buffer_append(&text, reader.data, reader.remaining);
     return envelope_cipher(key, false, label, nonce, (uint8_t *)tag, &text) ? parse(&text) : NULL;
 }
+
+bool envelope_is_newer(const json_t *sealed)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    return json_is_string(sealed) &&
+           crypto_base64_decode(&bytes, json_string_value(sealed), json_string_length(sealed)) &&
+           bytes.length && bytes.data[0] > ENVELOPE_VERSION;
+}

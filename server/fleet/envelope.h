@@ -20,3 +20,5 @@ json_t *envelope_seal(const struct envelope_key *key, const char *label, const j
                       enum envelope_form form);
 /* NULL unless `sealed` is a string from envelope_seal() with this key and label. */
 json_t *envelope_open(const struct envelope_key *key, const char *label, const json_t *sealed);
+/* Whether its version is one that only a later Deskbox writes. */
+bool envelope_is_newer(const json_t *sealed);

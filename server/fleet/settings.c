@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "server/fields.h"
 #include "server/fleet/bounds.h"
+#include "server/store/settings.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -72,7 +73,7 @@ static bool settings_check(json_t *settings, struct error *err)
 {
     if (!json_is_object(settings))
         return error_set(err, ERROR_BAD_REQUEST, "it must hold a JSON object");
-    if (!fields_check(FIELDS, settings, err))
+    if (!settings_take_version(settings, err) || !fields_check(FIELDS, settings, err))
         return false;
     json_object_update_missing_new(settings,
                                    json_pack("{ss ss si}", "namespace", "default", "variables",

@@ -59,9 +59,14 @@ static void on_answer(void *owner, const struct http_answer *http)
         answer.index = http->index;
     } else {
         answer.index = (uint64_t)json_get_integer(http->body, "ModifyIndex", 0);
-        answer.value =
-            envelope_open(&errand->fleet->key, name,
-                          json_object_get(json_object_get(http->body, "Items"), "sealed"));
+        const json_t *sealed = json_object_get(json_object_get(http->body, "Items"), "sealed");
+        answer.value = envelope_open(&errand->fleet->key, name, sealed);
+        /* Taken for absent, a claim would be written over, and a token's children deleted. */
+        if (!answer.value && envelope_is_newer(sealed)) {
+            error_set(&err, ERROR_UNAVAILABLE,
+                      "the variable %s is from a newer Deskbox; upgrade this node", name);
+            answer.err = &err;
+        }
     }
     errand->done(errand->owner, &answer);
     json_decref(answer.value);

@@ -6,9 +6,41 @@
 #include "common/text.h"
 #include "server/machine/machine.h"
 
+#include <dirent.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#define LAYOUT_VERSION 1
+
+DEFINE_CLEANUP(DIR, closedir)
+
+/* It is not synced: what loses it, a power cut, ends the session too. */
+bool folder_make(const char *folder, struct error *err)
+{
+    if (!file_make_folder(folder, 0700, err))
+        return false;
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_VERSION, folder);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    return (fd >= 0 && dprintf(fd, "%d\n", LAYOUT_VERSION) > 0) || error_errno(err, "%s", path);
+}
+
+bool folder_check_all(const char *data_dir, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/sessions", data_dir);
+    CLEANUP(closedir_cleanup) DIR *listing = opendir(path);
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        AUTO_FREE char *name = xasprintf("%s/" FOLDER_VERSION, entry->d_name);
+        AUTO_BUFFER struct buffer text = {0};
+        uint64_t version;
+        if (*name != '.' && file_read_text(dirfd(listing), name, KIB, &text, err) &&
+            text_to_unsigned(buffer_text(&text), UINT32_MAX, &version) && version > LAYOUT_VERSION)
+            return error_set(err, ERROR_UNSUPPORTED,
+                             "%s/%s is from a newer Deskbox; end its sessions with that one first",
+                             path, entry->d_name);
+    }
+    return true;
+}
 
 static int folder_socket(const char *folder, bool listening, struct error *err)
 {

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#define FOLDER_VERSION "version" /* of all this, and of what the worker speaks */
 #define FOLDER_LOCK "lock"       /* locked by the keeper */
 #define FOLDER_SOCKET "socket"   /* the worker listens here */
 #define FOLDER_OUTCOME "outcome" /* {state, reason}, once the session is over */
@@ -13,6 +14,10 @@
 #define FOLDER_POLICY "policy"   /* with a suffix: each policy that its worker was given */
 #define FOLDER_MACHINE "machine" /* the guest's disk and log */
 #define FOLDER_WORK "work"       /* all that the worker sees */
+
+bool folder_make(const char *folder, struct error *err);
+/* Fails if a session's folder is a newer Deskbox's, which this one could only destroy. */
+bool folder_check_all(const char *data_dir, struct error *err);
 
 /* Each returns a socket, or -1. */
 int folder_listen(const char *folder, struct error *err);

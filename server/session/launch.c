@@ -1,6 +1,5 @@
 #include "server/session/launch.h"
 
-#include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -122,7 +121,7 @@ static void order_warm(struct session *session)
 
 static bool start_keeper(struct session *session, json_t *description, struct error *err)
 {
-    if (!file_make_folder(session->folder, 0700, err))
+    if (!folder_make(session->folder, err))
         return false;
     AUTO_CLOSE int listener = folder_listen(session->folder, err);
     if (listener < 0)

@@ -110,6 +110,11 @@ static json_t *vault_get(struct vault *vault, const char *project, const char *n
     uint8_t version = reader_u8(&reader);
     const uint8_t *nonce = reader_bytes(&reader, NONCE_SIZE);
     const uint8_t *tag = reader_bytes(&reader, TAG_SIZE);
+    if (version > VAULT_VERSION) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "the secret \"%s\" is from a newer Deskbox; upgrade this one", name);
+        return NULL;
+    }
     if (!reader.failed && version == VAULT_VERSION) {
         buffer_append(&text, reader.data, reader.remaining);
         if (vault_cipher(vault, false, project, name, nonce, (uint8_t *)tag, &text))

@@ -124,7 +124,10 @@ def test_version_1(start_server):
     shutil.rmtree(server.data)
     server.command("backup", "restore", FIXTURE, "--data-dir", server.data, check=True)
     server.start()
-    assert "crm-login" in server.command("secret", "list").stdout
+    assert server.admin.token == (FIXTURE / "data/admin.token").read_text().strip()
+    assert server.admin.get("/v1/secrets/crm-login")["host"] == "crm.test"
+    assert server.admin.get("/v1/policies/crm")["secrets"] == ["crm-login"]
+    assert [each["labels"] for each in server.admin.items("/v1/sessions")] == [{"job": "7"}]
 
 
 @pytest.mark.parametrize("harm, saying", [

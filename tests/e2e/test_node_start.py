@@ -2,10 +2,11 @@
 
 import json
 import subprocess
+import time
 
 import pytest
-from harness.nodes import ADMIN_TOKEN, KEY, MockNomad, Node, seal, write_settings
-from harness.server import DESKBOX, ROOT, Client, wait_until
+from harness.nodes import ADMIN_TOKEN, KEY, MockNomad, Node, seal, unseal, write_settings
+from harness.server import DESKBOX, ROOT, Client, refused, wait_until
 
 
 @pytest.fixture
@@ -29,7 +30,8 @@ def start_alone(folder, *flags):
 
 @pytest.mark.parametrize("change, saying", [
     ({"key": "short"}, "key"), ({"nomad": "127.0.0.1:4646"}, "nomad must start with"),
-    ({"variables": "a?b"}, "variables may hold only"), ({"cutof_s": 5}, "cutof_s")])
+    ({"variables": "a?b"}, "variables may hold only"), ({"cutof_s": 5}, "cutof_s"),
+    ({"version": 2, "added": True}, "newer Deskbox")])
 def test_bad_settings_are_named(tmp_path, nomad, change, saying):
     settings = write_settings(tmp_path, nomad, "c", "http://127.0.0.1:1", **change)
     assert saying in start_alone(tmp_path, "--node", "c", "--fleet", settings)
@@ -67,8 +69,49 @@ def test_the_first_stored_formats_still_open(tmp_path, nomad):
         assert node.admin.get("/v1/secrets/sample")["host"] == "sample.test"
         assert node.admin.get("/v1/policies/sample")["secrets"] == ["sample"]
         assert "sample" in [token["subject"] for token in node.admin.items("/v1/tokens")]
+        assert node.admin.get("/v1/projects/sample/quota")["quota"]["sessions"] == 3
+        with refused("conflict", "/nodes/sample/mcp"):
+            node.admin.post("/mcp?profile=sample")
     finally:
         node.stop()
     (node.data / "node.json").write_bytes((fixture / "node.json").read_bytes())
     assert "belongs to the node sample" in start_alone(
         tmp_path, "--node", "a", "--fleet", tmp_path / "fleet.json")
+    (node.data / "node.json").write_text('{"version": 2, "node": "a"}')
+    assert "newer Deskbox" in start_alone(
+        tmp_path, "--node", "a", "--fleet", tmp_path / "fleet.json")
+
+
+def test_a_newer_variable_is_refused_and_left_alone(tmp_path, nomad):
+    def make_newer(path):
+        nomad.store(path, {"sealed": seal(path.removeprefix("deskbox/"), {}, version=2)})
+
+    node = Node(tmp_path, nomad, "a", "--pool", 0, cutoff_s=2)
+    try:
+        node.admin.post("/mcp?profile=mail", jsonrpc="2.0", id=1, method="initialize")
+        make_newer(*nomad.paths("profiles/"))
+        with refused("unavailable", "newer Deskbox"):
+            node.admin.post("/mcp?profile=mail", jsonrpc="2.0", id=1, method="initialize")
+
+        before = nomad.paths("shared/token/")
+        parent = node.admin.mint("admin")
+        path, = nomad.paths("shared/token/") - before
+        parent.mint("viewer")
+        stored = nomad.paths("")
+        make_newer(path)
+        wait_until(lambda: "newer Deskbox" in node.admin.request("GET", "/readyz").text)
+        assert nomad.paths("") == stored
+    finally:
+        node.stop()
+
+
+def test_a_node_that_has_just_started_hears_one_whose_clock_is_behind(tmp_path, nomad):
+    behind_ms = int(time.time() * 1000) - 1
+    node = Node(tmp_path, nomad, "a", "--pool", 0)
+    try:
+        path, = nomad.paths("shared/node/")
+        call = {"op": "status", "nonce": "once", "time_ms": behind_ms,
+                "life": unseal(nomad.variables[path])["document"]["life"]}
+        assert list(node.admin.post("/v1/fleet/call", sealed=seal("call/a", call))) == ["sealed"]
+    finally:
+        node.stop()

@@ -1,41 +1,144 @@
-"""A data folder of each stored version still opens, whole."""
+"""A data folder and settings of each stored version still open, whole; a later one is refused."""
 
+import base64
+import contextlib
+import json
 import shutil
 import sqlite3
 
-from harness.server import ROOT
+import pytest
+from harness.server import ROOT, Client, refused, wait_until
 
-FIXTURE = ROOT / "tests/fixtures/data-1"
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def serve_fixture(server, name, change=lambda data: None):
+    server.stop()
+    shutil.rmtree(server.data)
+    change(shutil.copytree(FIXTURES / name, server.data))
+    server.start()
+    return server.admin
+
+
+def run_sql(path, statement, *arguments):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
+        return database.execute(statement, arguments).fetchone()
+
+
+def assert_the_secret_opens(admin, sites):
+    crm = sites.add("crm.test", {"/login": "Welcome"})
+    session = admin.create(policy={**admin.get("/v1/policies/crm"), "confirm": []})
+    session.run(f"curl -sf -d password=DESKBOX_SECRET_CRM_LOGIN {crm.https('/login')}")
+    assert crm.wait_for("/login").form == {"password": "fixture-password"}
+    return session
 
 
 def test_version_1(start_server, sites):
-    server = start_server()
-    server.stop()
-    shutil.rmtree(server.data)
-    shutil.copytree(FIXTURE, server.data)
-    server.start()
-
-    admin = server.admin
-    assert admin.token == (FIXTURE / "admin.token").read_text().strip()
+    admin = serve_fixture(start_server(), "data-1")
+    assert admin.token == (FIXTURES / "data-1/admin.token").read_text().strip()
     assert "operator" in [token["subject"] for token in admin.items("/v1/tokens")]
     [past] = admin.items("/v1/sessions")
     assert (past["state"], past["policy"], past["labels"]) == ("ended", "crm", {"job": "7"})
     [approval] = admin.items("/v1/approvals", session=past["id"])
     assert (approval["state"], approval["params"]) == ("allowed", {"command": "true"})
-
-    crm = sites.add("crm.test", {"/login": "Welcome"})
-    session = admin.create(policy={**admin.get("/v1/policies/crm"), "confirm": []})
-    session.run(f"curl -sf -d password=DESKBOX_SECRET_CRM_LOGIN {crm.https('/login')}")
-    assert crm.wait_for("/login").form == {"password": "fixture-password"}
+    assert_the_secret_opens(admin, sites)
 
 
-def test_a_newer_database_is_refused_and_left_alone(server, tmp_path):
-    data = shutil.copytree(FIXTURE, tmp_path / "data")
-    database = sqlite3.connect(data / "deskbox.db")
-    database.execute("PRAGMA user_version = 1000")
-    database.close()
+def test_version_2(start_server, sites):
+    """The fixture has the rows of a snapshot and a profile; their files have fixtures of their own.
+    Its last session's time ran out while no server was there."""
+    server = start_server()
+    admin = serve_fixture(server, "data-2")
+    bot = Client(admin.url, "dbx_wi5kalgym52ekiwjgg6eoi3hgym2f7rkyglt2usx")
+    assert (bot.get("/v1/whoami")["subject"], bot.get("/v1/whoami")["role"]) == ("bot", "agent")
+    wait_until(lambda: admin.items("/v1/sessions")[0]["state"] != "running")
+    left, past = admin.items("/v1/sessions")
+    assert (left["state"], left["end_reason"]) == ("ended", "its time to live ran out")
+    assert (past["state"], past["policy"], past["labels"]) == ("ended", "crm", {"job": "7"})
+    [approval] = admin.items("/v1/approvals", session=past["id"])
+    assert (approval["state"], approval["method"], approval["decided_by"]) == (
+        "allowed", "exec", "operator")
+    [snapshot] = admin.items("/v1/snapshots")
+    assert (snapshot["name"], snapshot["session"], snapshot["policy"]) == (
+        "half way", past["id"], "crm")
+    [profile] = admin.items("/v1/profiles")
+    assert (profile["name"], profile["bytes"]) == ("mail", 30720)
+    assert admin.get("/v1/projects/default/quota")["quota"].items() >= {
+        "sessions": 5, "snapshots": 2, "profiles": None}.items()
+    session = assert_the_secret_opens(admin, sites)
+    assert (server.data / "sessions" / session.id / "version").read_text() == "1\n"
+
+
+def set_byte(offset):
+    def change(path):
+        data = bytearray(path.read_bytes())
+        data[offset] += 1
+        path.write_bytes(data)
+    return change
+
+
+def set_version(path):
+    path.write_text(json.dumps({**json.loads(path.read_text()), "version": 2}))
+
+
+@pytest.mark.parametrize("pattern, change", [
+    ("deskbox.db", lambda path: run_sql(path, "PRAGMA user_version = 1000")),
+    ("secrets.key", set_byte(0)),
+    ("sessions/*/version", set_byte(0)),
+    ("replays/keys.json", set_version),
+    ("replays/journal", set_byte(7)),
+])
+def test_a_newer_file_is_refused_and_left_alone(server, tmp_path, pattern, change):
+    data = shutil.copytree(FIXTURES / "data-2", tmp_path / "data")
+    shutil.copytree(FIXTURES / "replays-1", data / "replays")
+    [path] = data.glob(pattern)
+    change(path)
+    newer = path.read_bytes()
     refusal = server.command("serve", "--data-dir", data, "--listen", "127.0.0.1:0", "--isolation",
                              "container")
     assert refusal.returncode == 1 and "newer Deskbox" in refusal.stderr
-    assert "Sanitizer" not in refusal.stderr
-    assert sqlite3.connect(data / "deskbox.db").execute("PRAGMA user_version").fetchone() == (1000,)
+    assert "Sanitizer" not in refusal.stderr and "restore" not in refusal.stderr
+    assert path.read_bytes() == newer
+
+
+def test_a_newer_secret_or_replay_is_refused_by_itself(start_server):
+    def change(data):
+        sealed, = run_sql(data / "deskbox.db", "SELECT sealed FROM secrets")
+        run_sql(data / "deskbox.db", "UPDATE secrets SET sealed = ?",
+                base64.b64encode(b"\2" + base64.b64decode(sealed)[1:]).decode())
+        shutil.copytree(FIXTURES / "replays-1", data / "replays")
+        set_byte(7)(data / "replays/sample.replay")
+
+    admin = serve_fixture(start_server(), "data-2", change)
+    with refused("unsupported", '"crm-login" is from a newer Deskbox'):
+        admin.create(policy="crm")
+    assert "newer Deskbox" in admin.get("/v1/replays/sample")["problem"]
+    assert "newer Deskbox" in admin.get("/v1/replays/sample/verify")["message"]
+
+
+def test_a_newer_index_is_made_again(start_server):
+    server = start_server()
+    serve_fixture(server, "data-2",
+                  lambda data: shutil.copytree(FIXTURES / "replays-1", data / "replays"))
+    [found] = server.admin.items("/v1/replays", q="invoice")
+    server.stop()
+    for statement in "PRAGMA user_version = 1000", "UPDATE replays SET project = 'misread'":
+        run_sql(server.data / "replays/index.sqlite", statement)
+    server.start()
+    assert server.admin.items("/v1/replays", q="invoice") == [found]
+
+
+def test_settings_of_version_1(start_server, tmp_path):
+    fixture = FIXTURES / "config-1/deskbox.json"
+    server = start_server("--config", fixture)
+    limits = server.admin.get("/v1/info")["limits"]
+    assert (limits["sessions"], limits["sessions_queued"], limits["session_disk_bytes"]) == (
+        7, 9, 4096 << 20)
+    assert server.admin.request("GET", "/v1/info", headers={"Host": "deskbox.test"}).ok
+    server.command("serve", "--node", "a", "--fleet", fixture.with_name("fleet.json"), "--check",
+                   check=True)
+
+    for version, saying in (2, "newer Deskbox"), ("1", "version must be the number 1"):
+        (tmp_path / "other.json").write_text(json.dumps({"version": version, "added": True}))
+        refusal = server.command("serve", "--config", tmp_path / "other.json", "--check")
+        assert refusal.returncode == 2 and saying in refusal.stderr
