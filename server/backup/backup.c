@@ -26,12 +26,13 @@
 
 DEFINE_CLEANUP(sqlite3, sqlite3_close)
 
-/* Whatever else is in the data folder is saved, so a new kind of data cannot be forgotten. */
+/* Whatever else is in the data folder is saved, so a new kind of data cannot be forgotten. A
+ * snapshot whose name has a suffix belongs to a live session or a fork under way. */
 static bool worth_saving(const char *path)
 {
     static const char *const LEFT_OUT[] = {
         "data/sessions",   "data/deskbox.db*",       "data/replays/index.sqlite*",
-        "data/lost+found", "data/snapshots/*.saved", "cache/recipes/.draft-*",
+        "data/lost+found", "data/snapshots/[!.]*.*", "cache/recipes/.draft-*",
     };
     for (size_t i = 0; i < ARRAY_SIZE(LEFT_OUT); i++)
         if (fnmatch(LEFT_OUT[i], path, FNM_PATHNAME) == 0)

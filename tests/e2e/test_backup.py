@@ -85,6 +85,9 @@ def test_holes_links_and_the_root_ca_survive(server, cache, tmp_path):
     data = shutil.copytree(FIXTURE / "data", tmp_path / "data")
     for name in "snapshots/a", "snapshots/b", "sessions/c":
         (data / name).mkdir(parents=True)
+    for name in ".shared", "d.passing", "e.saved", "f.saved.partial":
+        (data / "snapshots" / name).mkdir()
+        (data / "snapshots" / name / "pages").write_text(name)
     with (data / "snapshots/a/disk").open("wb") as disk:
         disk.seek(20 << 20)
         disk.write(b"middle")
@@ -110,6 +113,7 @@ def test_holes_links_and_the_root_ca_survive(server, cache, tmp_path):
     assert a.samefile(b) and a.stat().st_blocks < 100
     assert (a.parent / "link").readlink() == tmp_path / "outside"
     assert not (tmp_path / "new/sessions").exists()
+    assert sorted(os.listdir(tmp_path / "new/snapshots")) == [".shared", "a", "b"]
     assert sorted(path.read_text() for path in cache.rglob("*") if path.is_file()) == [
         "authority/egress-ca.pem", "recipes/tools/packages"]
 
