@@ -33,9 +33,6 @@ static const char *const READABLE[] = {
     "/usr/lib",
     "/usr/share/file",
     "/usr/share/misc",
-#ifdef __SANITIZE_ADDRESS__
-    "/proc", /* without which a sanitizer's report names no function */
-#endif
 };
 
 static void close_all_but(const int *kept, size_t count)
@@ -101,6 +98,12 @@ static bool change_root(const char *work, struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(READABLE); i++)
         if (!show_read_only(READABLE[i], err))
             return false;
+#ifdef __SANITIZE_ADDRESS__
+    /* Without this a report names no function. It shows the worker alone. */
+    if (mkdir("proc", 0555) != 0 ||
+        mount("proc", "proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) != 0)
+        return error_errno(err, "mounting /proc");
+#endif
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     return (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
             chdir("/") == 0 &&
@@ -150,4 +153,11 @@ pid_t confine_start(const char *work, const int *kept, size_t count, int (*body)
     int status;
     _exit(inmate > 0 && waitpid(inmate, &status, 0) == inmate && status == 0 ? EXIT_SUCCESS
                                                                              : EXIT_FAILURE);
+}
+
+void confine_forget_environment(void)
+{
+    for (char **entry = environ; entry && *entry; entry++)
+        explicit_bzero(*entry, strlen(*entry));
+    clearenv();
 }

@@ -14,3 +14,5 @@
  * with its parent. Returns a process that exits as `body` does, or -1. */
 pid_t confine_start(const char *work, const int *kept, size_t count, int (*body)(void *argument),
                     void *argument, struct error *err);
+/* Wipes the server's environment, which may hold credentials, once `body` has read its settings. */
+void confine_forget_environment(void);

@@ -5,6 +5,7 @@
 #include "server/worker/approvals.h"
 #include "server/worker/browser.h"
 #include "server/worker/clients.h"
+#include "server/worker/confine.h"
 #include "server/worker/egress.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
@@ -144,6 +145,7 @@ void worker_connect_guest(struct worker *worker, int link)
 int worker_main(void *files)
 {
     log_init("worker");
+    confine_forget_environment();
     log_debug("confined, and waiting for its order");
     signal(SIGPIPE, SIG_IGN);
     struct worker worker = {.loop = uv_default_loop(), .files = *(struct worker_files *)files};

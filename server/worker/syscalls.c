@@ -1,6 +1,7 @@
 #include "server/worker/syscalls.h"
 
 #include <errno.h>
+#include <linux/netlink.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -23,23 +24,30 @@ static const char ALLOWED[] =
     /* waiting */
     "epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2 pipe2 poll ppoll select pselect6 "
     /* sockets */
-    "socketpair connect accept4 bind shutdown getsockname getpeername getsockopt setsockopt "
+    "connect accept4 bind shutdown getsockname getpeername getsockopt setsockopt "
     "sendto sendmsg sendmmsg recvfrom recvmsg";
 
-/* Calls that are allowed when one argument, under a mask, has a value. */
+/* The kernel reads these arguments as an int, whatever their upper half holds. */
+#define IS(value) SCMP_CMP_MASKED_EQ, UINT32_MAX, value
+#define HAS_TYPE(type) SCMP_CMP_MASKED_EQ, UINT32_MAX & ~(SOCK_CLOEXEC | SOCK_NONBLOCK), type
+
+/* Calls that are allowed with certain arguments. */
 static const struct {
     int call;
-    unsigned argument;
-    scmp_datum_t mask, value;
+    unsigned count;
+    struct scmp_arg_cmp conditions[2];
 } ALLOWED_IF[] = {
-    {SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD},
-    /* Not AF_UNIX: the host's abstract sockets are in reach of its network namespace. */
-    {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET},
-    {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET6},
-    {SCMP_SYS(socket), 0, UINT32_MAX, AF_NETLINK},
-    {SCMP_SYS(ioctl), 1, UINT32_MAX, FIONBIO},
-    {SCMP_SYS(ioctl), 1, UINT32_MAX, FIONREAD},
-    {SCMP_SYS(ioctl), 1, UINT32_MAX, FIOCLEX},
+    {SCMP_SYS(clone), 1, {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}}},
+    /* Not AF_UNIX: the host's abstract sockets are in reach of its network namespace. Nor a pair of
+     * datagram sockets, which can be connected anew. */
+    {SCMP_SYS(socket), 1, {{0, IS(AF_INET)}}},
+    {SCMP_SYS(socket), 1, {{0, IS(AF_INET6)}}},
+    {SCMP_SYS(socketpair), 2, {{0, IS(AF_UNIX)}, {1, HAS_TYPE(SOCK_STREAM)}}},
+    /* For the host's own addresses. Other protocols list its sockets. */
+    {SCMP_SYS(socket), 2, {{0, IS(AF_NETLINK)}, {2, IS(NETLINK_ROUTE)}}},
+    {SCMP_SYS(ioctl), 1, {{1, IS(FIONBIO)}}},
+    {SCMP_SYS(ioctl), 1, {{1, IS(FIONREAD)}}},
+    {SCMP_SYS(ioctl), 1, {{1, IS(FIOCLEX)}}},
 };
 
 DEFINE_CLEANUP(void, seccomp_release)
@@ -55,9 +63,8 @@ bool syscalls_restrict(struct error *err)
             status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
     }
     for (size_t i = 0; status == 0 && i < ARRAY_SIZE(ALLOWED_IF); i++)
-        status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, ALLOWED_IF[i].call, 1,
-                                  SCMP_CMP(ALLOWED_IF[i].argument, SCMP_CMP_MASKED_EQ,
-                                           ALLOWED_IF[i].mask, ALLOWED_IF[i].value));
+        status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, ALLOWED_IF[i].call,
+                                        ALLOWED_IF[i].count, ALLOWED_IF[i].conditions);
     if (status == 0)
         status = seccomp_load(filter);
     return status == 0 || error_set(err, ERROR_INTERNAL, "seccomp: %s", strerror(-status));

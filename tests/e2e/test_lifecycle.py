@@ -117,14 +117,3 @@ def test_sessions_outlive_the_server_and_its_limit_holds(start_server):
     server.start()
     assert server.admin.get(session.path)["end_reason"] == "the server stopped"
     assert not any((server.data / "sessions").iterdir())
-
-
-def test_a_worker_is_confined(server, session):
-    worker = processes.named(server, session, "deskbox-worker")
-    status = dict(line.split(":\t") for line in processes.read(worker, "status").splitlines())
-    assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapEff"], 16)) == ("2", "1", 0)
-    assert "0" not in status["Uid"].split() and status["NSpid"].endswith("\t1")
-    mounts = {line.split()[4]: line.split()[5].split(",")[0]
-              for line in processes.read(worker, "mountinfo").splitlines()}
-    assert [path for path, access in mounts.items() if access == "rw"] == ["/work"]
-    assert not any(str(server.data).startswith(path) for path in mounts if path != "/")

@@ -2,11 +2,9 @@
 
 import concurrent.futures
 import contextlib
-import fcntl
 import json
 import os
 import pathlib
-import re
 import secrets
 import signal
 import subprocess
@@ -134,26 +132,6 @@ def test_a_container_is_confined(server, new_session):
     assert "permission denied" in as_root("mount -t tmpfs tmpfs /mnt")["stderr"]
     assert "not permitted" in as_root("python3 -c 'from socket import *; socket(AF_VSOCK)'")[
         "stderr"]
-
-
-def test_qemu_is_confined(new_session):
-    family = descendants(keeper_of(new_session(isolation="emulated")))
-    [qemu] = named(family, "qemu")
-    status, folder = family[qemu], PROC / str(qemu)
-
-    assert status["Uid"][0] != "0" and int(status["CapEff"][0], 16) == 0
-    assert status["Seccomp"] == ["2"] and status["NoNewPrivs"] == ["1"]
-    assert sorted(os.listdir(folder / "root")) == ["dev", "lib", "lib64", "proc", "usr", "vm"]
-    assert re.findall(r"(\w+):", (folder / "net/dev").read_text()) == ["lo"]
-    mounts = [line.split() for line in (folder / "mounts").read_text().splitlines()]
-    assert [path for _, path, _, options, *_ in mounts
-            if options.startswith("rw") and not path.startswith(("/dev/", "/proc"))] == [
-        "/vm/overlay.qcow2"]
-
-    [memory] = {os.stat(fd).st_ino: fd for fd in (folder / "fd").iterdir()
-                if os.readlink(fd).startswith("/memfd:origin")}.values()
-    with open(memory, "rb") as file:
-        assert fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_WRITE
 
 
 def test_doctor_and_serve_agree_about_kvm(tmp_path):

@@ -1,0 +1,210 @@
+"""What a worker, a QEMU and a container's root can reach, tried from where each of them stands.
+
+Each attempt is also made from where the server stands, and succeeds there.
+"""
+
+import contextlib
+import fcntl
+import os
+import pathlib
+import re
+import socket
+import stat
+import subprocess
+import types
+
+import pytest
+from conftest import serving
+from harness import processes
+from harness.server import BUILD, WAIT_S
+
+PROC = pathlib.Path("/proc")
+NAMESPACES = {"user", "mnt", "pid", "ipc", "uts", "net"}
+IN_THE_ENVIRONMENT = "a-credential-of-the-service"
+# The name of each one's process, and the level of its session.
+INMATES = {"worker": ("deskbox-worker", "container"), "qemu": ("qemu", "emulated"),
+           "container": ("deskbox-guest", "container")}
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory, site_authority):
+    """A server with a session at each level."""
+    with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as stack:
+        patch.setenv("NOMAD_TOKEN", IN_THE_ENVIRONMENT)
+        server = stack.enter_context(
+            serving(tmp_path_factory, site_authority, "--isolation", "container,emulated"))
+        patch.undo()
+        server.sessions = {level: server.admin.create(isolation=level)
+                           for level in ("container", "emulated")}
+        yield server
+
+
+def find(host, name):
+    process, level = INMATES[name]
+    [other] = [each for key, each in host.sessions.items() if key != level]
+    session = host.sessions[level]
+    pid = processes.named(host, session, process)
+    return types.SimpleNamespace(name=name, pid=pid, proc=PROC / str(pid), session=session,
+                                 other=other)
+
+
+@pytest.fixture(params=INMATES)
+def inmate(request, host):
+    return find(host, request.param)
+
+
+def status_of(pid):
+    return {name: value.split() for name, value in
+            (line.split(":", 1) for line in processes.read(pid, "status").splitlines())}
+
+
+def writable_mounts(pid):
+    mounts = map(str.split, processes.read(pid, "mounts").splitlines())
+    return [path for _, path, _, options, *_ in mounts if options.startswith("rw")]
+
+
+def descriptors(pid):
+    found = {}
+    for fd in (PROC / str(pid) / "fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[int(fd.name)] = (os.readlink(fd), fd.stat())
+    return found
+
+
+def reached(attempts, pid, *work_folder):
+    """The attempts that succeed."""
+    probe = subprocess.run([BUILD / "tests/tools/run_probe", str(pid), *work_folder], text=True,
+                           input="\n".join(attempts), capture_output=True, timeout=WAIT_S)
+    answers = probe.stderr.splitlines()
+    assert probe.returncode == 0 and len(answers) == len(attempts), probe.stderr
+    return [attempt for attempt, answer in zip(attempts, answers) if answer == "reached"]
+
+
+@pytest.fixture
+def abstract_sockets():
+    """Attempts on sockets that have no file, and so belong to the network namespace."""
+    name = f"deskbox-confinement-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX) as stream, socket.socket(
+            socket.AF_UNIX, socket.SOCK_DGRAM) as datagram:
+        stream.bind(f"\0{name}-stream")
+        stream.listen()
+        datagram.bind(f"\0{name}-datagram")
+        yield [f"stream @{name}-stream", f"datagram @{name}-datagram"]
+
+
+def data_folder(host):
+    """The status of each path in it. Some come and go."""
+    found = {}
+    for path in [host.data, *host.data.rglob("*")]:
+        with contextlib.suppress(FileNotFoundError):
+            found[path] = path.stat()
+    return found
+
+
+def on_the_server(host, other):
+    """Attempts on all of the data folder, and on the server and another session's keeper."""
+    files = reached([f"{'find' if stat.S_ISSOCK(status.st_mode) else 'read'} {path}"
+                     for path, status in data_folder(host).items()], host.process.pid)
+    assert {"deskbox.db", "admin.token", "secrets.key", "overlay.qcow2", "socket"} <= {
+        os.path.basename(attempt) for attempt in files}
+    more = [f"write {host.data}", f"write {host.data}/deskbox.db", "process --data-dir",
+            f"process {other.id}"]
+    assert reached(more, host.process.pid) == more
+    return files + more
+
+
+def test_it_reaches_nothing_of_the_server_or_of_another_session(host, inmate, abstract_sockets,
+                                                                record_property):
+    # A process of the same user may normally follow this.
+    attempts = [f"read /proc/{host.process.pid}/root{host.data}/admin.token"]
+    if inmate.name != "worker":
+        attempts += [f"tcp {host.url.rpartition(':')[2]}", *abstract_sockets]
+    assert reached(attempts, host.process.pid) == attempts
+    attempts += on_the_server(host, inmate.other)
+    record_property("attempts", len(attempts))
+    assert reached([*attempts, "read /usr/lib"], inmate.pid) == ["read /usr/lib"]
+
+
+def test_a_workers_filter_closes_what_its_namespaces_leave_open(host, abstract_sockets,
+                                                                record_property):
+    """It shares the host's network, being the proxy, and gets nothing else with it."""
+    worker = find(host, "worker")
+    closed = [*abstract_sockets, "diagnostics", "fork", "exec"]
+    allowed = [f"tcp {host.url.rpartition(':')[2]}", "write /work"]
+    assert reached(closed + allowed, worker.pid) == closed + allowed
+    work = host.data / "sessions" / worker.session.id / "work"
+    attempts = closed + on_the_server(host, worker.other) + allowed
+    record_property("attempts", len(attempts) - len(allowed))
+    assert reached(attempts, host.process.pid, work) == allowed
+
+
+def test_it_has_namespaces_of_its_own_and_a_filter(host, inmate):
+    outsiders = [host.process.pid, *processes.descendants(processes.keeper(host, inmate.other))]
+    shared = set()
+    for pid in outsiders:
+        with contextlib.suppress(FileNotFoundError):
+            shared |= {name for name in NAMESPACES if os.readlink(inmate.proc / "ns" / name)
+                       == os.readlink(PROC / str(pid) / "ns" / name)}
+    assert shared == ({"net"} if inmate.name == "worker" else set())
+
+    status, server = status_of(inmate.pid), status_of(host.process.pid)
+    assert int(status["Seccomp_filters"][0]) > int(server["Seccomp_filters"][0])
+    assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
+    if inmate.name == "container":
+        assert status["Uid"][0] != server["Uid"][0]
+    else:
+        assert status["NoNewPrivs"] == ["1"]
+        assert int(status["CapEff"][0], 16) == int(status["CapPrm"][0], 16) == 0
+    if inmate.name != "worker":
+        assert re.findall(r"(\w+):", processes.read(inmate.pid, "net/dev")) == ["lo"]
+
+
+def test_it_inherits_no_descriptor_that_is_not_its_own(host, inmate):
+    def identity(status):
+        return status.st_dev, status.st_ino
+
+    def held_by(pid):
+        with contextlib.suppress(FileNotFoundError):
+            return {identity(status) for name, status in descriptors(pid).values()
+                    if not name.startswith(("anon_inode:", "/dev/"))}
+        return set()
+
+    keeper = processes.keeper(host, inmate.other)
+    theirs = set().union(*map(held_by, [host.process.pid, keeper, *processes.descendants(keeper)]))
+    files = data_folder(host)
+    theirs |= set(map(identity, files.values()))
+    assert identity((host.data / "deskbox.db").stat()) in held_by(host.process.pid)
+    theirs -= {identity(status) for path, status in files.items() if inmate.session.id in str(path)}
+
+    held = descriptors(inmate.pid)
+    if inmate.name == "worker":
+        assert held.pop(2)[0] == str(host.log)
+    assert [name for name, status in held.values() if identity(status) in theirs
+            and not name.startswith("/memfd:origin")] == []
+    # A folder of the host's would lead out of the root, by "..".
+    own_mounts = {line.split()[0] for line in processes.read(inmate.pid, "mountinfo").splitlines()}
+    for fd, (name, status) in held.items():
+        if (inmate.proc / "fd" / str(fd)).is_dir():
+            mount = re.search(r"mnt_id:\s+(\d+)", processes.read(inmate.pid, f"fdinfo/{fd}"))[1]
+            assert mount in own_mounts, name
+
+
+def test_it_does_not_inherit_the_environment(host, inmate):
+    has_it = [IN_THE_ENVIRONMENT in processes.read(pid, "environ")
+              for pid in (host.process.pid, inmate.pid)]
+    assert has_it == [True, False]
+
+
+def test_a_worker_writes_one_folder(host):
+    assert writable_mounts(find(host, "worker").pid) == ["/work"]
+
+
+def test_qemu_writes_one_disk_and_not_the_memory_that_clones_share(host):
+    qemu = find(host, "qemu")
+    assert sorted(os.listdir(qemu.proc / "root")) == ["dev", "lib", "lib64", "proc", "usr", "vm"]
+    assert [path for path in writable_mounts(qemu.pid)
+            if not path.startswith(("/dev/", "/proc"))] == ["/vm/overlay.qcow2"]
+    [memory] = {status.st_ino: fd for fd, (name, status) in descriptors(qemu.pid).items()
+                if name.startswith("/memfd:origin")}.values()
+    with open(qemu.proc / "fd" / str(memory), "rb") as file:
+        assert fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_WRITE
