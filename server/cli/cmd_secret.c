@@ -2,7 +2,6 @@
 #include "server/cli/commands.h"
 
 #include "common/file.h"
-#include "common/limits.h"
 
 #include <unistd.h>
 
@@ -16,7 +15,7 @@ static bool read_value(json_t *body, char **arguments, struct error *err)
     AUTO_BUFFER struct buffer value = {0};
     if (isatty(STDIN_FILENO))
         buffer_append_text(&value, getpass("Value: ") ?: "");
-    else if (!file_read_text(AT_FDCWD, "/dev/stdin", 64 * KIB, &value, err))
+    else if (!file_read_secret("/dev/stdin", &value, err))
         return false;
     return json_object_set_new(body, name, json_stringn(buffer_text(&value), value.length)) == 0 ||
            error_set(err, ERROR_BAD_REQUEST, "the value is not UTF-8 text");
