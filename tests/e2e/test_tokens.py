@@ -1,4 +1,4 @@
-"""Who may do what."""
+"""Grants, projects, links and tickets. test_access.py has the roles."""
 
 import json
 
@@ -6,45 +6,8 @@ import pytest
 import websocket
 from harness.server import Client, close_reason, refused, wait_until
 
-ROLES = ["agent", "viewer", "operator", "auditor", "admin"]
 
-
-def test_every_route_refuses_the_roles_that_it_does_not_list(server, session):
-    paths = server.admin.get("/openapi.json")["paths"]
-    assert paths["/v1/approvals/{id}"]["post"]["x-roles"] == "operator or admin"
-    clients = {role: server.admin.mint(role, subject="admin") for role in ROLES}
-    tried = 0
-    for path, operations in paths.items():
-        for verb, operation in operations.items():
-            route = path.replace("{id}", session.id).replace("{", "").replace("}", "")
-            for role in ROLES:
-                if not operation["x-roles"] or role in operation["x-roles"]:
-                    continue
-                tried += 1
-                if "101" in operation["responses"]:
-                    with pytest.raises(websocket.WebSocketBadStatusException, match="403"):
-                        clients[role].socket(route)
-                else:
-                    response = clients[role].request(verb, route, json={})
-                    assert response.status_code == 403, (role, verb, path, response.text)
-    assert tried > 150
-
-
-def test_a_watcher_cannot_act_over_the_control_socket(server, session):
-    with session.using(server.viewer).control() as viewer:
-        assert viewer.call("screenshot")["width"] == 1280
-        for method, params in [("click", {}), ("batch", {"calls": []}), ("takeover", {})]:
-            with refused("forbidden", "role"):
-                viewer.call(method, **params)
-        with refused("not_found"):
-            viewer.call("policy_set")
-    with refused("forbidden", "takeover"):
-        session.using(server.operator).call("click")
-    with refused("forbidden", "admin"):
-        session.call("exec", command="id", user="root")
-
-
-def test_an_agent_has_its_own_sessions_and_its_grants(server, session):
+def test_an_agent_has_its_own_sessions_and_its_grants(server):
     agent = server.admin.mint("agent", subject="crawler", policies=["offline"])
     with refused("forbidden", '"web"'):
         agent.create()
@@ -54,11 +17,8 @@ def test_an_agent_has_its_own_sessions_and_its_grants(server, session):
     listed = agent.items("/v1/sessions")
     assert [(item["id"], item["labels"]) for item in listed] == [(own.id, {"job": "7"})]
     assert "dbx_" not in json.dumps(listed)
-    for stranger in (agent, own.client):
-        with refused("not_found"):
-            session.using(stranger).call("screenshot")
-    with refused("forbidden", "cannot create"):
-        own.client.create(policy="offline")
+    with refused("forbidden", "admin"):
+        own.call("exec", command="id", user="root")
 
     with own.control() as control:
         control.call("cursor")
@@ -69,17 +29,11 @@ def test_an_agent_has_its_own_sessions_and_its_grants(server, session):
     server.admin.delete(own.path)
 
 
-def test_projects_are_apart(server, session):
+def test_names_and_tokens_stay_in_their_project(server):
     stranger = server.admin.mint("admin", project="other")
-    assert stranger.items("/v1/sessions") == []
-    for route in (session.path, f"/v1/replays/{session.id}",
-                  f"/v1/tokens/{server.viewer.token_id}"):
-        with refused("not_found"):
-            stranger.delete(route)
     with refused("forbidden", "first admin"):
         stranger.mint("viewer", project="default")
 
-    assert server.admin.items("/v1/sessions", project="other") == []
     stranger.put("/v1/policies/ours", {"shell": False})
     with refused("not_found"):
         server.admin.get("/v1/policies/ours")
@@ -110,11 +64,3 @@ def test_a_ticket_opens_one_socket(server, session):
     events.close()
     with pytest.raises(websocket.WebSocketBadStatusException, match="401"):
         websocket.create_connection(address)
-
-
-def test_the_event_feed_keeps_to_what_the_token_may_see(server, session):
-    events = server.admin.mint("viewer", project="other").socket("/v1/events")
-    session.call("move", x=7, y=8)
-    events.ping()
-    assert events.recv_frame().opcode == websocket.ABNF.OPCODE_PONG
-    events.close()

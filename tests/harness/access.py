@@ -1,0 +1,247 @@
+"""Who may do what, as docs/api.md and the pages that it links promise.
+
+It is written out in full and reads nothing of the server's, so that the two can disagree.
+test_access.py holds every route and method against it.
+"""
+
+import dataclasses
+
+from .server import Client
+
+ADMIN = {"admin"}
+PEOPLE = {"operator", "admin"}
+AUDIT = {"auditor", "admin"}
+ACT = {"agent", "admin"}  # an operator, too, but only after a takeover
+DRIVE = {"agent", "operator", "admin"}
+WATCH = DRIVE | {"viewer"}
+ANY = WATCH | {"auditor"}
+PUBLIC = None
+
+
+@dataclasses.dataclass
+class Caller:
+    name: str
+    client: Client
+    role: str = None  # None if its token is no good
+    project: str = "default"
+    subject: str = None
+    session: str = None  # the one that its token is for
+    first: bool = False  # the first admin token
+    granted: bool = False  # the profile
+    query: str = ""  # on each of its requests
+    trespasses: bool = False  # which names a project that is not its own
+
+    def sees(self, thing):
+        if thing.holder:
+            return self.name == thing.holder
+        if not self.role or self.trespasses or not (self.first or self.project == thing.project):
+            return False
+        if thing.session and self.session:
+            return self.session == thing.session
+        return not thing.session or self.role != "agent" or self.subject == thing.subject
+
+
+@dataclasses.dataclass
+class Thing:
+    id: str
+    project: str = "default"
+    session: str = None  # that it is, or belongs to
+    subject: str = None  # who owns that session
+    holder: str = None  # the one caller that it is for
+
+
+def first_admin(caller):
+    return caller.first
+
+
+def unbound(caller):
+    return not caller.session
+
+
+def granted(caller):
+    return caller.role == "admin" or caller.granted
+
+
+def in_the_project(caller):
+    return caller.project == "default" and not caller.session
+
+
+@dataclasses.dataclass
+class Rule:
+    roles: set
+    on: str = None  # the name of the thing that it is about, which the caller must see
+    only: object = None  # a further condition on the caller
+    body: dict = None
+    query: str = ""
+    gives: str = "ok"  # to those who may, where the test's server cannot oblige
+    once: bool = False  # it uses its thing up, so just one of those who may gets to try
+
+    def expects(self, caller, things):
+        """The answers that are right. Where there are two reasons to refuse, either will do."""
+        if self.roles is PUBLIC:
+            return {self.gives}
+        if not caller.role:
+            return {"unauthorized"}
+        reasons = set()
+        if caller.role not in self.roles or caller.trespasses or (
+                self.only and not self.only(caller)):
+            reasons.add("forbidden")
+        if self.on and not caller.sees(things[self.on]):
+            reasons.add("not_found")
+        return reasons or {self.gives}
+
+
+SESSION = "/v1/sessions/{id}"
+REPLAY = "/v1/replays/{id}"
+SECRET = {"value": "another", "host": "crm.test", "header": "X-Key"}
+
+# They are tried in this order.
+ROUTES = {
+    "GET /": Rule(PUBLIC),
+    "GET /console": Rule(PUBLIC),
+    "GET /console/{file}": Rule(PUBLIC),
+    "GET /healthz": Rule(PUBLIC),
+    "GET /readyz": Rule(PUBLIC),
+    "GET /readyz/sessions": Rule(PUBLIC),
+    "POST /v1/fleet/call": Rule(PUBLIC, gives="unsupported"),
+    "GET /openapi.json": Rule(ANY),
+    "GET /v1/info": Rule(ANY),
+    "GET /v1/whoami": Rule(ANY),
+    "POST /v1/tickets": Rule(ANY),
+    "GET /metrics": Rule({"viewer", "admin"}, only=unbound),
+    "GET /v1/drain": Rule(ADMIN, only=first_admin),
+    "PUT /v1/drain": Rule(ADMIN, only=first_admin, once=True),
+    "DELETE /v1/drain": Rule(ADMIN, only=first_admin, once=True),
+    "GET /v1/nodes": Rule(ADMIN, gives="unsupported"),
+    "DELETE /v1/nodes/{name}": Rule(ADMIN, gives="unsupported"),
+    "GET /v1/images": Rule(DRIVE),
+    "DELETE /v1/images/{name}": Rule(ADMIN, only=first_admin, gives="bad_request"),
+    "GET /v1/projects/{name}/quota": Rule(DRIVE, only=in_the_project),
+    "PUT /v1/projects/{name}/quota": Rule(ADMIN, only=first_admin, body={"sessions": 9}),
+
+    "GET /v1/approvals": Rule(ANY),
+    "GET /v1/approvals/{id}": Rule(ANY, "approval"),
+    "GET /v1/approvals/{id}/screen": Rule(WATCH, "approval"),
+    "POST /v1/approvals/{id}": Rule(PEOPLE, "approval", body={"decision": "deny"}, once=True),
+
+    "POST /v1/sessions": Rule(DRIVE, only=unbound, body={"isolation": "kvm"}, gives="unsupported"),
+    "GET /v1/sessions": Rule(ANY),
+    "WS /v1/events": Rule(WATCH),
+    f"GET {SESSION}": Rule(ANY, "session"),
+    f"POST {SESSION}/share": Rule(PEOPLE, "session"),
+    f"WS {SESSION}/control": Rule(WATCH, "session"),
+    f"WS {SESSION}/vnc": Rule(WATCH, "session"),
+    f"WS {SESSION}/pty": Rule(ACT, "session"),
+    f"WS {SESSION}/cdp": Rule(ACT, "session"),
+    f"WS {SESSION}/cdp/page/{{target}}": Rule(ACT, "session"),
+    f"GET {SESSION}/cdp/json/version": Rule(DRIVE, "session"),
+    f"GET {SESSION}/cdp/json/list": Rule(DRIVE, "session"),
+    f"GET {SESSION}/cdp/json": Rule(DRIVE, "session"),
+    f"GET {SESSION}/screenshot": Rule(WATCH, "session", query="region=0,0,16,16"),
+    f"GET {SESSION}/thumbnail": Rule(WATCH, "session", query="max_edge=16"),
+    f"GET {SESSION}/files": Rule(ACT, "session", query="path=note"),
+    f"PUT {SESSION}/files": Rule(ACT, "session", query="path=note", body={"over": "written"}),
+    f"DELETE {SESSION}/files": Rule(ACT, "session", query="path=note", once=True),
+    f"GET {SESSION}/policy": Rule(PEOPLE, "session"),
+    f"PUT {SESSION}/policy": Rule(ADMIN, "session", body={"policy": "ask"}),
+    f"GET {SESSION}/downloads": Rule(WATCH, "session"),
+    # While it is held.
+    f"GET {SESSION}/downloads/{{download}}/content": Rule(PEOPLE, "session"),
+    f"POST {SESSION}/downloads/{{download}}/release": Rule(PEOPLE, "session", once=True),
+    f"POST {SESSION}/downloads/{{download}}/reject": Rule(PEOPLE, "session", once=True),
+
+    "GET /v1/policies": Rule(ADMIN),
+    "GET /v1/policies/{name}": Rule(ADMIN, "policy"),
+    "DELETE /v1/policies/{name}": Rule(ADMIN, "policy", once=True),
+    "PUT /v1/policies/{name}": Rule(ADMIN, body={"sudo": True}),
+    "GET /v1/secrets": Rule(ADMIN),
+    "GET /v1/secrets/{name}": Rule(ADMIN, "secret"),
+    "DELETE /v1/secrets/{name}": Rule(ADMIN, "secret", once=True),
+    "PUT /v1/secrets/{name}": Rule(ADMIN, body=SECRET),
+    "GET /v1/tokens": Rule(ADMIN),
+    "POST /v1/tokens": Rule(ADMIN, body={"role": "admin"}),
+    "DELETE /v1/tokens/{id}": Rule(ADMIN, "token", once=True),
+    "GET /v1/profiles": Rule(DRIVE),
+    "GET /v1/profiles/{name}": Rule(DRIVE, "profile", only=granted),
+    "DELETE /v1/profiles/{name}": Rule(DRIVE, "profile", only=granted, once=True),
+    "GET /v1/snapshots": Rule(DRIVE | AUDIT),
+    "GET /v1/snapshots/{id}": Rule(DRIVE | AUDIT, "snapshot"),
+    "GET /v1/snapshots/{id}/files": Rule(ACT, "snapshot", only=unbound, once=True),
+    "DELETE /v1/snapshots/{id}": Rule(DRIVE, "snapshot", only=unbound, once=True),
+
+    "GET /v1/replays": Rule(AUDIT),
+    f"GET {REPLAY}": Rule(AUDIT, "replay"),
+    f"GET {REPLAY}/events": Rule(AUDIT, "replay"),
+    f"GET {REPLAY}/frames": Rule(AUDIT, "replay"),
+    f"GET {REPLAY}/frame": Rule(AUDIT, "replay", query="at_ms=100000&max_edge=16"),
+    f"GET {REPLAY}/file": Rule(AUDIT, "replay"),
+    f"GET {REPLAY}/verify": Rule(AUDIT, "replay"),
+    f"GET {REPLAY}/export": Rule(AUDIT, "replay", query="format=jsonl"),
+    f"PUT {REPLAY}/hold": Rule(ADMIN, "replay", once=True),
+    f"DELETE {REPLAY}/hold": Rule(ADMIN, "replay", once=True),
+    f"POST {REPLAY}/erase": Rule(ADMIN, "replay", body={"from_ms": 0, "to_ms": 10**6}, once=True),
+    f"DELETE {REPLAY}": Rule(ADMIN, "replay", once=True),
+    "GET /v1/replay-archive": Rule(AUDIT, gives="unsupported"),
+    "GET /v1/replay-log": Rule(AUDIT),
+    "GET /v1/replay-retention": Rule(AUDIT),
+    "PUT /v1/replay-retention": Rule(ADMIN, body={"max_age_s": 10**6}),
+    "GET /v1/replay-key": Rule(ANY),
+    "GET /v1/replay-keys": Rule(ANY),
+    "POST /v1/replay-keys": Rule(ADMIN, only=first_admin),
+    "POST /v1/replay-index": Rule(ADMIN, only=first_admin),
+
+    # With the Mcp-Session-Id that the owner got.
+    "POST /mcp": Rule(WATCH, "peer", body={"jsonrpc": "2.0", "id": 1, "method": "ping"}),
+    "GET /mcp": Rule(WATCH, "peer"),
+    "DELETE /mcp": Rule(WATCH, "peer", once=True),
+
+    f"DELETE {SESSION}": Rule(DRIVE, "session", once=True),
+}
+
+
+def method(roles, gives="ok", **params):
+    return Rule(roles, "session", body=params, gives=gives)
+
+
+SHIFT = {"keys": "shift"}
+METHODS = {
+    "screenshot": method(WATCH, region=[0, 0, 16, 16]),
+    "page": method(WATCH),
+    "cursor": method(WATCH),
+    "windows": method(WATCH),
+    "wait": method(DRIVE, ms=0),
+    "accessibility": method(DRIVE, source="page"),
+    "click": method(ACT, x=600, y=700),
+    "move": method(ACT, x=600, y=701),
+    "mouse_down": method(ACT),
+    "mouse_up": method(ACT),
+    "drag": method(ACT, path=[[600, 702]]),
+    "scroll": method(ACT, dy=1),
+    "type": method(ACT, text="a"),
+    "key": method(ACT, **SHIFT),
+    "key_down": method(ACT, **SHIFT),
+    "key_up": method(ACT, **SHIFT),
+    "navigate": method(ACT, url="about:blank"),
+    "clipboard_get": method(ACT),
+    "clipboard_set": method(ACT, text="b"),
+    "exec": method(ACT, argv=["true"]),
+    "process": method(ACT, action="list"),
+    "batch": method(DRIVE, calls=[]),
+    "anthropic": method(DRIVE, id="1", name="computer", input={"action": "cursor_position"}),
+    "openai": method(DRIVE, call_id="1", action={"type": "screenshot"}, max_edge=16),
+    "gemini": method(DRIVE, name="take_screenshot", max_edge=16),
+    "request_help": method(ACT, message="Help", timeout_s=1, gives="timeout"),
+    "takeover": method(PEOPLE),
+    "handback": method(PEOPLE, gives="wrong_state"),
+    "pause": method(DRIVE),
+    "resume": method(DRIVE),
+    "reset": method(DRIVE),
+    "snapshot": method(DRIVE, gives="unsupported"),
+    "fork": method(DRIVE, gives="unsupported"),
+    "extend": Rule(DRIVE, "session", only=unbound, body={"ttl_s": 3000}),
+}
+NOT_IN_A_BATCH = {"batch", "anthropic", "openai", "gemini", "takeover", "handback", "pause",
+                  "resume", "reset", "snapshot", "fork"}
+# Each takes a good part of a second. Those who may call them add a field that does not exist, and
+# hear about that instead.
+SLOW = {"drag", "navigate", "request_help", "reset", "openai", "gemini"}
