@@ -43,8 +43,12 @@ char *client_url(void)
 char *client_token(struct error *err)
 {
     const char *token = setting("DESKBOX_TOKEN");
-    if (token)
-        return xstrndup(token, strcspn(token, "\r\n"));
+    if (token) {
+        /* It often comes from a file, with what an editor added. */
+        token = text_after(token, "\xef\xbb\xbf") ?: token;
+        token += strspn(token, " \t\r\n");
+        return xstrndup(token, strcspn(token, " \t\r\n"));
+    }
 
     /* This host's admin token goes to no other address unless someone says so. */
     AUTO_FREE char *folder = config_default_data_folder();

@@ -1,5 +1,6 @@
 #include "server/fleet/settings.h"
 
+#include "common/crypto.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "server/fields.h"
@@ -58,14 +59,16 @@ static bool reach_socket(json_t *settings, struct error *err)
                                json_sprintf("unix:///proc/self/fd/%d/%s", fd, name)) == 0;
 }
 
-static bool read_named_file(json_t *settings, const char *name, struct error *err)
+static bool read_named_file(json_t *settings, const char *name,
+                            bool (*read)(const char *path, struct buffer *out, struct error *err),
+                            struct error *err)
 {
     AUTO_FREE char *field = xasprintf("%s_file", name);
     const char *path = json_get_string(settings, field, NULL);
     AUTO_BUFFER struct buffer text = {0};
     if (!path)
         return true;
-    return file_read_text(AT_FDCWD, path, MIB, &text, err) &&
+    return read(path, &text, err) &&
            json_object_set_new(settings, name, json_lossy(buffer_text(&text), text.length)) == 0;
 }
 
@@ -79,8 +82,9 @@ static bool settings_check(json_t *settings, struct error *err)
                                    json_pack("{ss ss si}", "namespace", "default", "variables",
                                              "deskbox", "cutoff_s", FLEET_CUTOFF_DEFAULT_S));
     return read_url(settings, "address", false, err) && read_url(settings, "nomad", true, err) &&
-           reach_socket(settings, err) && read_named_file(settings, "nomad_token", err) &&
-           read_named_file(settings, "ca", err) &&
+           reach_socket(settings, err) &&
+           read_named_file(settings, "nomad_token", file_read_secret, err) &&
+           read_named_file(settings, "ca", crypto_read_certificates, err) &&
            check_characters(settings, "admin_token", "_", err) &&
            check_characters(settings, "nomad_token", "-_.", err) &&
            check_characters(settings, "namespace", "-", err) &&

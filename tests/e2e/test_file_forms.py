@@ -4,7 +4,7 @@ import json
 import unicodedata
 
 import pytest
-from harness.server import ROOT
+from harness.server import ROOT, refused
 
 POLICY = json.dumps({
     "egress": {"rules": [{"action": "allow", "host": "bücher.test", "port": 8443}]},
@@ -43,6 +43,7 @@ JSON_FORMS = TEXT_FORMS | {
     "a code fence": (wrap("```json\n", "```\n"), "```"),
     "a key twice": (edit("\n}", ', "x": 1, "x": 1}'), "duplicate"),
     "an unknown key": (edit("\n}", ', "note": 1}'), "note"),
+    "empty": (lambda text: b"", "is empty"),
     "blank": (lambda text: b"\n", "end of file"),
 }
 POLICY_FORMS = JSON_FORMS | {
@@ -111,6 +112,21 @@ def test_a_policy_over_http(server, try_forms):
 
     try_forms(POLICY, POLICY_FORMS, put)
     server.admin.delete("/v1/policies/forms")
+
+
+def test_an_empty_file_does_not_replace_a_live_policy(server, session):
+    route = f"{session.path}/policy"
+    before = server.admin.get(route)
+    with refused("bad_request", "is empty"):
+        server.admin.checked("PUT", route, data=b"")
+    assert server.admin.get(route) == before
+
+
+def test_a_token(server, try_forms):
+    forms = {name: form for name, form in TEXT_FORMS.items() if form[1] is SAME}
+    forms["spaces around it"] = (lambda text: f" {text.rstrip()} \n".encode(), SAME)
+    try_forms(server.admin.token + "\n", forms, lambda file: result(
+        server.command("policy", "show", "web", token=file.read_bytes().decode())))
 
 
 def test_the_configuration(server, try_forms):
