@@ -19,6 +19,15 @@
 
 DEFINE_CLEANUP(DIR, closedir)
 
+/* The clock may have gone back since they were given out. */
+static bool recall_numbers(struct cabinet *cabinet, struct error *err)
+{
+    CLEANUP(index_close_cleanup) struct index *index = index_open(cabinet->index_path, err);
+    if (index)
+        cabinet->last_number = catalog_last_number(index);
+    return index && index_check(index, err);
+}
+
 static bool open_parts(struct cabinet *cabinet, struct error *err)
 {
     if (!file_make_folder(cabinet->path, 0700, err))
@@ -28,7 +37,7 @@ static bool open_parts(struct cabinet *cabinet, struct error *err)
         return error_errno(err, "cannot open it");
     return (cabinet->keyring = keyring_open(cabinet->folder, err)) &&
            (cabinet->journal = journal_open(cabinet->folder, cabinet->keyring, err)) &&
-           index_prepare(cabinet->index_path, err);
+           index_prepare(cabinet->index_path, err) && recall_numbers(cabinet, err);
 }
 
 struct cabinet *cabinet_open(const char *path, struct error *err)
@@ -38,6 +47,7 @@ struct cabinet *cabinet_open(const char *path, struct error *err)
         .path = xstrdup(path),
         .index_path = xasprintf("%s/" INDEX_FILE, path),
         .folder = -1,
+        .calendar = CALENDAR_INITIALIZER,
         .write_lock = PTHREAD_MUTEX_INITIALIZER,
         .write_turnstile = PTHREAD_MUTEX_INITIALIZER,
         .recovery_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -338,6 +348,8 @@ bool cabinet_catch_up(struct cabinet *cabinet, struct index *index, struct error
         if (!catch_up_one(cabinet, index, id, &failure)) {
             *err = failure;
             current = false;
+            if (failure.code == ERROR_UNAVAILABLE)
+                break; /* each of the others would wait for the lock too */
         }
     }
     return current;

@@ -5,6 +5,7 @@
  * function takes a `project`, other projects' replays are not found; NULL reaches them all. */
 #pragma once
 
+#include "recorder/calendar.h"
 #include "recorder/journal.h"
 #include "recorder/playback.h"
 #include "recorder/search.h"
@@ -20,6 +21,7 @@ struct cabinet {
     int folder;
     struct keyring *keyring;
     struct journal *journal;
+    struct calendar calendar;
     bool has_archive;     /* to which closed replays are copied */
     atomic_bool stopping; /* makes long work give up */
 

@@ -63,11 +63,12 @@ bool catalog_find_after(struct index *index, int64_t number, struct replay *repl
     return read_replay(index, index_query(index, sql, "i", number), replay);
 }
 
-bool catalog_find_after_in(struct index *index, const char *project, int64_t number,
-                           struct replay *replay)
+bool catalog_find_after_in(struct index *index, const char *project, int64_t before_ms,
+                           int64_t number, struct replay *replay)
 {
-    const char *sql = SELECT_REPLAY "WHERE project = ? AND number > ? ORDER BY number";
-    return read_replay(index, index_query(index, sql, "si", project, number), replay);
+    const char *sql =
+        SELECT_REPLAY "WHERE project = ? AND started_ms < ? AND number > ? ORDER BY number";
+    return read_replay(index, index_query(index, sql, "sii", project, before_ms, number), replay);
 }
 
 bool catalog_find_unarchived(struct index *index, int64_t number, struct replay *replay)
@@ -82,6 +83,12 @@ bool catalog_find_borrowed(struct index *index, int64_t before_ms, int64_t numbe
     const char *sql = SELECT_REPLAY "WHERE borrowed_ms > 0 AND borrowed_ms < ? AND number > ? "
                                     "ORDER BY number";
     return read_replay(index, index_query(index, sql, "ii", before_ms, number), replay);
+}
+
+int64_t catalog_last_number(struct index *index)
+{
+    AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT max(number) FROM replays", "");
+    return index_step(index, rows) ? sqlite3_column_int64(rows, 0) : 0;
 }
 
 int64_t catalog_size_of(struct index *index, const char *project)

@@ -30,14 +30,15 @@ bool catalog_find(struct index *index, const char *id, struct replay *replay);
 bool catalog_find_number(struct index *index, int64_t number, struct replay *replay);
 /* The replay with the next higher number. */
 bool catalog_find_after(struct index *index, int64_t number, struct replay *replay);
-/* The same within a project. */
-bool catalog_find_after_in(struct index *index, const char *project, int64_t number,
-                           struct replay *replay);
+/* The same among a project's that started before that time. */
+bool catalog_find_after_in(struct index *index, const char *project, int64_t before_ms,
+                           int64_t number, struct replay *replay);
 /* The same among those that are not archived as they are now. */
 bool catalog_find_unarchived(struct index *index, int64_t number, struct replay *replay);
 /* The same among those that were borrowed before that time. */
 bool catalog_find_borrowed(struct index *index, int64_t before_ms, int64_t number,
                            struct replay *replay);
+int64_t catalog_last_number(struct index *index);
 /* The bytes that a project's replays take, but for borrowed ones. */
 int64_t catalog_size_of(struct index *index, const char *project);
 /* {replays, events, damaged} */

@@ -102,7 +102,10 @@ static bool delete_replay(const struct act *act, const char *id, bool here_only,
         !remove_file(act, id, err))
         return false;
     json_array_append_new(deleted, json_string(id));
-    return catalog_forget(act->index, replay.number, err);
+    if (catalog_forget(act->index, replay.number, err))
+        return true;
+    act->cabinet->surveyed = false; /* the next survey drops the row */
+    return false;
 }
 
 bool custody_give_back(const struct act *act, const char *id, struct error *err)
@@ -148,15 +151,16 @@ static bool trim_project(struct act *act, const json_t *retention, int64_t now_m
 
     struct replay replay = {.number = -1};
     while (!act->cabinet->stopping &&
-           catalog_find_after_in(act->index, act->project, replay.number, &replay) &&
-           (excess > 0 || replay.started_ms < cutoff_ms)) {
+           catalog_find_after_in(act->index, act->project, excess > 0 ? INT64_MAX : cutoff_ms,
+                                 replay.number, &replay)) {
         bool is_old = replay.ended_ms < cutoff_ms;
         if (replay.borrowed_ms || (!is_old && excess <= 0))
             continue;
         act->reason = is_old ? "older than max_age_s" : "beyond max_bytes";
         if (delete_replay(act, replay.id, true, deleted, err))
             excess -= (int64_t)replay.scanned.chain.offset;
-        else if (err->code == ERROR_INTERNAL || err->code == ERROR_RECORDING_FAILED)
+        else if (err->code == ERROR_INTERNAL || err->code == ERROR_RECORDING_FAILED ||
+                 err->code == ERROR_UNAVAILABLE)
             return false;
     }
     return index_check(act->index, err);

@@ -6,18 +6,22 @@
 
 #include <assert.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <unistd.h>
 
 #define INDEX_VERSION "4"
 #define STATEMENTS_MAX 64
-#define BUSY_TIMEOUT_MS 10000
+/* Our own writers take turns, so only a checkpoint has anything of ours to wait for. */
+#define BUSY_TIMEOUT_MS 1000
+#define CHECKPOINT_TIMEOUT_MS 10000
 
 #define SEARCH_COLUMNS              \
     "words, actor, columnsize = 0," \
     "tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co So'\""
 
 static const char schema[] =
+    "PRAGMA auto_vacuum = INCREMENTAL;"
     "PRAGMA journal_mode = WAL;"
     "BEGIN IMMEDIATE;"
     "DROP TABLE IF EXISTS replays; DROP TABLE IF EXISTS events; DROP TABLE IF EXISTS frames;"
@@ -88,12 +92,16 @@ bool index_check(struct index *index, struct error *err)
 {
     if (!index->failure)
         return true;
-    if (index->failure == SQLITE_CORRUPT)
-        error_set(err, ERROR_INTERNAL,
-                  "the replay index is damaged: remove " INDEX_FILE " and restart the server");
+    if (index->failure == SQLITE_BUSY)
+        error_set(err, ERROR_UNAVAILABLE,
+                  "the replay index is locked, by another process or a long export; try again");
+    else if (index->failure == SQLITE_FULL)
+        error_set(err, ERROR_RECORDING_FAILED, "the replay index: %s", index->cause);
     else
-        error_set(err, index->failure == SQLITE_FULL ? ERROR_RECORDING_FAILED : ERROR_INTERNAL,
-                  "the replay index: %s", index->cause);
+        error_set(err, ERROR_INTERNAL,
+                  "the replay index is damaged or unreadable (%s); to have it rebuilt, remove "
+                  "replays/" INDEX_FILE " and restart the server",
+                  index->cause);
     index_roll_back(index);
     return false;
 }
@@ -128,6 +136,7 @@ static bool is_usable(const char *path)
 {
     CLEANUP(index_close_cleanup) struct index *index = connect_to(path);
     index_run(index, "SELECT count(*) FROM replays", "");
+    index_run(index, "SELECT max(number) FROM replays", "");
     AUTO_ROWS sqlite3_stmt *rows = index_query(index, "PRAGMA user_version", "");
     return index_step(index, rows) && text_equal(index_text(rows, 0), INDEX_VERSION);
 }
@@ -244,8 +253,14 @@ void index_scrub(struct index *index)
         return;
     /* FTS5 deletes a word by adding a marker that spells it. Only a full merge drops both. */
     index_run(index, "INSERT INTO search (search) VALUES ('optimize')", "");
+    run_script(index, "PRAGMA incremental_vacuum");
+    sqlite3_busy_timeout(index->database, CHECKPOINT_TIMEOUT_MS);
     if (!index->failure)
         note_outcome(index, sqlite3_wal_checkpoint_v2(index->database, NULL,
                                                       SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL));
+    sqlite3_busy_timeout(index->database, BUSY_TIMEOUT_MS);
     index_run(index, "DELETE FROM scrub_due", "");
+    /* The merge has been through the whole index, and the allocator would keep what that took. */
+    sqlite3_db_release_memory(index->database);
+    malloc_trim(0);
 }

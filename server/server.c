@@ -26,11 +26,15 @@
 #include <sys/file.h>
 #include <systemd/sd-daemon.h>
 
+#define REVIEW_MS 1000
+
 static const int STOP_SIGNALS[] = {SIGINT, SIGTERM};
 
 struct run {
     struct server server;
     uv_signal_t signals[ARRAY_SIZE(STOP_SIGNALS)];
+    uv_timer_t review;
+    bool told_of_damage;
 };
 
 char *server_new_id(const struct server *server)
@@ -115,6 +119,18 @@ static void on_signal(uv_signal_t *handle, int signal)
     sessions_shut_down(run->server.sessions, keep, on_sessions_gone, &run->server);
 }
 
+static void on_review(uv_timer_t *timer)
+{
+    struct run *run = timer->data;
+    struct error err;
+    if (database_check(run->server.database, &err)) {
+        database_settle(run->server.database);
+    } else if (!run->told_of_damage) {
+        log_error("%s", err.message);
+        run->told_of_damage = true;
+    }
+}
+
 static void serve(struct run *run)
 {
     const struct server_config *config = run->server.config;
@@ -123,12 +139,16 @@ static void serve(struct run *run)
         uv_signal_init(run->server.loop, &run->signals[i]);
         uv_signal_start(&run->signals[i], on_signal, STOP_SIGNALS[i]);
     }
+    run->review.data = run;
+    uv_timer_init(run->server.loop, &run->review);
+    uv_timer_start(&run->review, on_review, REVIEW_MS, REVIEW_MS);
     bool ipv6 = strchr(config->listen_host, ':');
     printf("listening on %s://%s%s%s:%d\n", config->tls_cert ? "https" : "http", ipv6 ? "[" : "",
            config->listen_host, ipv6 ? "]" : "", listener_port(run->server.listener));
     fflush(stdout);
     sd_notify(0, "READY=1");
     uv_run(run->server.loop, UV_RUN_DEFAULT);
+    uv_close((uv_handle_t *)&run->review, NULL);
 }
 
 static void server_close(struct server *server)

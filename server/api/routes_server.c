@@ -6,6 +6,7 @@
 #include "server/api/openapi.h"
 #include "server/metrics/metrics.h"
 #include "server/session/sessions.h"
+#include "server/store/database.h"
 
 static const struct {
     const char *name;
@@ -36,7 +37,9 @@ static const struct {
 
 static void get_health(struct server *server, struct request *request)
 {
-    respond_json(request, 200, json_pack("{sb}", "ok", true));
+    struct error err;
+    bool sound = database_check(server->database, &err);
+    respond_outcome(request, sound ? json_pack("{sb}", "ok", true) : NULL, &err);
 }
 
 static void get_info(struct server *server, struct request *request)
@@ -84,7 +87,8 @@ static void go_to_console(struct server *server, struct request *request)
 }
 
 const struct route server_routes[] = {
-    {"GET", "/healthz", ROLES_PUBLIC, get_health, BODY_NONE, "Answers while the server runs"},
+    {"GET", "/healthz", ROLES_PUBLIC, get_health, BODY_NONE,
+     "Answers 200 while the server runs and its database is sound"},
     {"GET", "/v1/info", ROLES_ANY, get_info, BODY_NONE, "The version, isolation levels and limits"},
     {"GET", "/metrics", ROLE_ADMIN | ROLE_VIEWER, get_metrics, BODY_NONE,
      "Metrics, for Prometheus"},

@@ -122,7 +122,7 @@ static bool expire(struct visit *visit, const char *id, int64_t age_s, struct er
         return card_purge(visit->bucket, &card, err) && card_announce(visit->bucket, id, err);
     if (card_hold(&card) ||
         !clock_parse(json_get_string(card_replay(&card), "ended_at", ""), &ended_ms) ||
-        ended_ms >= clock_wall_ms() - age_s * 1000)
+        ended_ms >= calendar_now_ms(&visit->cabinet->calendar) - age_s * 1000)
         return true;
     json_auto_t *actor = json_pack("{ss ss}", "kind", "server", "subject", "retention");
     struct act act = {visit->cabinet, visit->index, actor, card_project(&card),

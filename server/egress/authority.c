@@ -37,7 +37,7 @@ struct profile {
     const char *constraints;
     const char *usage;
     const char *alternative_name; /* for a server's certificate */
-    int64_t lifetime_s;
+    int64_t lifetime_s;           /* or 0 for the issuer's dates, whatever the clock says now */
 };
 
 static bool openssl_failed(struct error *err, const char *what)
@@ -76,6 +76,15 @@ static bool add_name(X509 *certificate, const char *field, const char *value)
                                       -1, 0);
 }
 
+static bool set_dates(X509 *certificate, const X509 *issuer, int64_t lifetime_s)
+{
+    if (!lifetime_s)
+        return X509_set1_notBefore(certificate, X509_get0_notBefore(issuer)) &&
+               X509_set1_notAfter(certificate, X509_get0_notAfter(issuer));
+    return X509_gmtime_adj(X509_getm_notBefore(certificate), -BACKDATE_S) &&
+           X509_gmtime_adj(X509_getm_notAfter(certificate), lifetime_s);
+}
+
 /* Without an issuer the certificate signs itself. */
 static X509 *certify(const struct authority *issuer, EVP_PKEY *key, const struct profile *profile,
                      struct error *err)
@@ -87,8 +96,7 @@ static X509 *certify(const struct authority *issuer, EVP_PKEY *key, const struct
 
     if (certificate && key && X509_set_version(certificate, X509_VERSION_3) &&
         ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
-        X509_gmtime_adj(X509_getm_notBefore(certificate), -BACKDATE_S) &&
-        X509_gmtime_adj(X509_getm_notAfter(certificate), profile->lifetime_s) &&
+        set_dates(certificate, signer, profile->lifetime_s) &&
         add_name(certificate, "O", "Deskbox") &&
         add_name(certificate, "CN", profile->common_name) &&
         X509_set_issuer_name(certificate, X509_get_subject_name(signer)) &&
@@ -212,7 +220,6 @@ static X509 *host_certificate(struct authority *authority, const char *host, str
         .constraints = "critical,CA:FALSE",
         .usage = "critical,digitalSignature",
         .alternative_name = name,
-        .lifetime_s = 30 * DAY_S, /* the intermediate runs out first */
     };
     if (!authority->host_key)
         authority->host_key = EVP_EC_gen("P-256");

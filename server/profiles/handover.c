@@ -148,8 +148,11 @@ static void read_failure(const struct session *session, struct error *err)
     AUTO_FREE char *path = xasprintf("%s/" FOLDER_WORK "/" SEAL_FAILURE, session->folder);
     AUTO_CLOSE int fd = open(path, OPEN_FLAGS);
     *err = (struct error){0};
-    if (fd < 0 || read(fd, err->message, sizeof(err->message) - 1) <= 0)
+    if (fd < 0)
         error_set(err, ERROR_GUEST_FAILED, "the session was gone before it could be saved");
+    else if (read(fd, err->message, sizeof(err->message) - 1) <= 0)
+        error_set(err, ERROR_RECORDING_FAILED,
+                  "not even the reason could be written; the data folder's disk may be full");
 }
 
 void handover_collect(struct session *session)
@@ -188,10 +191,8 @@ void handover_finish(struct session *session)
     json_t *document = json_pack("{ss ss sO sO sO ss}", "name", name, "project", session->project,
                                  "bytes", json_object_get(save, "bytes"), "created_at", now,
                                  "saved_at", now, "saved_by", session->id);
-    struct error err;
-    if (!database_run(session->server->database,
-                      "INSERT INTO profiles VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
-                      " SET document = json_set(?3, '$.created_at', document ->> 'created_at')",
-                      json_pack("[s s o]", session->project, name, document), &err))
-        log_session(LOG_LEVEL_ERROR, session->id, "the profile \"%s\": %s", name, err.message);
+    database_owe(session->server->database,
+                 "INSERT INTO profiles VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
+                 " SET document = json_set(?3, '$.created_at', document ->> 'created_at')",
+                 json_pack("[s s o]", session->project, name, document));
 }

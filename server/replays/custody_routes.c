@@ -100,8 +100,8 @@ static bool set_retention(struct inquiry *inquiry, struct error *err)
     if (inquiry->replays->archive)
         archive_expire_soon(inquiry->replays->archive);
     cabinet_catch_up(act.cabinet, act.index, err); /* on a full disk it fails, and that is no bar */
-    return custody_apply_retention(act.cabinet, act.index, clock_wall_ms(), inquiry->deleted,
-                                   err) &&
+    return custody_apply_retention(act.cabinet, act.index, calendar_now_ms(&act.cabinet->calendar),
+                                   inquiry->deleted, err) &&
            custody_scrub(act.cabinet, act.index, err) && get_retention(inquiry, err);
 }
 

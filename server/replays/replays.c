@@ -32,7 +32,7 @@ void replays_announce(struct replays *replays, json_t *deleted)
         for (size_t i = 0; i < json_array_size(erased); i++)
             traces_remove(replays->database, json_array_get(erased, i));
         if (json_array_size(erased) || json_array_size(deleted))
-            traces_flush(replays->database);
+            database_flush(replays->database);
     }
     json_array_clear(deleted);
 }
@@ -53,9 +53,11 @@ static void run_upkeep(struct task *task, struct index *index)
     struct error err;
     /* Retention goes on whatever else fails: it may be what frees the disk. */
     bool well = cabinet_catch_up(cabinet, index, &err);
+    int64_t now_ms =
+        calendar_now_ms(&cabinet->calendar); /* each time, so that it sees every jump */
     if (is_due(&upkeep->retention_due_ms, RETENTION_MS)) {
         struct error failure;
-        if (!custody_apply_retention(cabinet, index, clock_wall_ms(), upkeep->deleted, &failure)) {
+        if (!custody_apply_retention(cabinet, index, now_ms, upkeep->deleted, &failure)) {
             err = failure;
             well = false;
         }

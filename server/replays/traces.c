@@ -1,7 +1,5 @@
 #include "server/replays/traces.h"
 
-#include "common/log.h"
-
 /* It names what stays, so that a new field of an approval is erased too. */
 static const char REDUCE_APPROVALS[] =
     "UPDATE approvals SET document = json_set((SELECT json_group_object(key, document -> fullkey)"
@@ -17,15 +15,6 @@ void traces_remove(struct database *database, const json_t *erasure)
 {
     const char *id = json_get_string(erasure, "replay", "");
     const char *type = json_get_string(erasure, "type", "");
-    struct error err;
-    if (!database_run(database, REDUCE_APPROVALS, json_pack("[s]", id), &err) ||
-        !database_run(database, REDUCE_SESSION, json_pack("[s s]", id, type), &err))
-        log_error("erasing what the database has of session %s: %s", id, err.message);
-}
-
-void traces_flush(struct database *database)
-{
-    struct error err;
-    if (!database_run(database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &err))
-        log_error("%s", err.message);
+    database_owe(database, REDUCE_APPROVALS, json_pack("[s]", id));
+    database_owe(database, REDUCE_SESSION, json_pack("[s s]", id, type));
 }

@@ -6,5 +6,3 @@
 /* Keeps of the session's approvals only who decided what and when, and forgets its last page. The
  * replay has the rest, but for what was erased from it. `erasure` is {replay, type}. */
 void traces_remove(struct database *database, const json_t *erasure);
-/* Empties the write-ahead log, which has earlier versions of rows. */
-void traces_flush(struct database *database);

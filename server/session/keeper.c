@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #define LISTENER_FD 3
+#define OUTCOME_ROOM 4096
 
 pid_t keeper_spawn(const json_t *order, int listener, struct error *err)
 {
@@ -204,6 +205,8 @@ int keeper_main(int argc, char **argv)
     struct error err;
     AUTO_FREE char *path = xasprintf("%s/" FOLDER_OUTCOME, folder);
     AUTO_CLOSE int outcome = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    /* So that the reason for the end can be told on a full disk too. */
+    fallocate(outcome, FALLOC_FL_KEEP_SIZE, 0, OUTCOME_ROOM);
     if (folder_lock(folder, &err) && keep(order, folder, outcome, &err))
         return EXIT_SUCCESS;
     folder_write_outcome(outcome, true, err.message);

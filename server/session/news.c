@@ -1,7 +1,6 @@
 #include "server/session/news.h"
 
 #include "common/limits.h"
-#include "common/log.h"
 #include "common/text.h"
 #include "server/api/feed.h"
 #include "server/metrics/metrics.h"
@@ -24,9 +23,9 @@ void news_apply_status(struct session *session, const json_t *status)
         text_equal(state, json_get_string(session->record, "state", NULL)))
         return;
     json_object_set_new(session->record, "state", json_string(state));
-    struct error err;
-    if (!session_save_lightly(session, &err))
-        log_session(LOG_LEVEL_ERROR, session->id, "%s", err.message);
+    database_set_durable(session->server->database, false);
+    session_save_eventually(session);
+    database_set_durable(session->server->database, true);
 }
 
 static void store_approval(struct session *session, json_t *shown)
@@ -38,28 +37,23 @@ static void store_approval(struct session *session, json_t *shown)
         json_object_del(approval, "body");
     }
     const char *id = json_get_string(approval, "id", "");
-    struct error err;
-    if (text_after(id, session->id) &&
-        !database_run(session->server->database,
-                      "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
-                      " ON CONFLICT (id) DO UPDATE SET state = ?5, document = ?6",
-                      json_pack("[s s O s s O]", id, session->project,
-                                json_object_get(session->record, "subject"), session->id,
-                                json_get_string(approval, "state", ""), approval),
-                      &err))
-        log_session(LOG_LEVEL_ERROR, session->id, "approval %s: %s", id, err.message);
+    if (text_after(id, session->id))
+        database_owe(session->server->database,
+                     "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+                     " ON CONFLICT (id) DO UPDATE SET state = ?5, document = ?6",
+                     json_pack("[s s O s s O]", id, session->project,
+                               json_object_get(session->record, "subject"), session->id,
+                               json_get_string(approval, "state", ""), approval));
 }
 
 void news_cancel_approvals(struct session *session)
 {
-    struct error err;
-    if (!database_run(session->server->database,
-                      "UPDATE approvals SET state = 'cancelled',"
-                      " document = json_set(json_remove(document, '$.params', '$.body'),"
-                      "   '$.state', 'cancelled')"
-                      " WHERE session = ? AND state = 'pending'",
-                      json_pack("[s]", session->id), &err))
-        log_session(LOG_LEVEL_ERROR, session->id, "%s", err.message);
+    database_owe(session->server->database,
+                 "UPDATE approvals SET state = 'cancelled',"
+                 " document = json_set(json_remove(document, '$.params', '$.body'),"
+                 "   '$.state', 'cancelled')"
+                 " WHERE session = ? AND state = 'pending'",
+                 json_pack("[s]", session->id));
 }
 
 static void on_event(struct session *session, json_t *event)

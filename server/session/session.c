@@ -18,19 +18,29 @@
 
 #include <sys/pidfd.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #define END_GRACE_MS 5000
+#define LINGER_MS 200
+
+static const char SAVE[] = "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5)"
+                           " ON CONFLICT (id) DO UPDATE SET state = ?4, document = ?5";
+
+static json_t *row_of(const struct session *session)
+{
+    json_t *record = session->record;
+    return json_pack("[s s O O O]", session->id, session->project,
+                     json_object_get(record, "subject"), json_object_get(record, "state"), record);
+}
 
 bool session_save(struct session *session, struct error *err)
 {
-    json_t *record = session->record;
-    return database_run(session->server->database,
-                        "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5)"
-                        " ON CONFLICT (id) DO UPDATE SET state = ?4, document = ?5",
-                        json_pack("[s s O O O]", session->id, session->project,
-                                  json_object_get(record, "subject"),
-                                  json_object_get(record, "state"), record),
-                        err);
+    return database_run(session->server->database, SAVE, row_of(session), err);
+}
+
+bool session_save_eventually(struct session *session)
+{
+    return database_owe(session->server->database, SAVE, row_of(session));
 }
 
 bool session_save_lightly(struct session *session, struct error *err)
@@ -57,6 +67,7 @@ void session_abandon(struct session *session)
 {
     session->phase = SESSION_ENDING;
     session_close_handles(session);
+    timer_free(&session->linger);
     image_release(session->image);
     petition_forget_callers(session);
     sessions_remove(session->server->sessions, session);
@@ -79,6 +90,15 @@ static void clear_folder(uv_work_t *work)
         session->outcome = outcome;
 }
 
+static void on_linger(void *owner)
+{
+    struct session *session = owner;
+    if (database_settle(session->server->database) || sessions_closed(session->server->sessions))
+        session_abandon(session);
+    else
+        timer_start(&session->linger, LINGER_MS);
+}
+
 static void session_record_end(struct session *session, const char *state, const char *reason)
 {
     struct server *server = session->server;
@@ -88,9 +108,9 @@ static void session_record_end(struct session *session, const char *state, const
                                      "ended_at", json_time(clock_wall_ms()), "waiting", "approvals",
                                      0, "downloads", 0, "help"));
     handover_finish(session);
-    struct error err;
-    if (!session_save(session, &err) || !tokens_revoke_session(server->database, session->id, &err))
-        log_session(LOG_LEVEL_ERROR, session->id, "%s", err.message);
+    if (!session_save_eventually(session))
+        timer_start(&session->linger, LINGER_MS); /* or its stale row would speak for it */
+    tokens_revoke_session(server->database, session->id);
     AUTO_FREE char *saved = snapshots_saved_folder(server, session->id);
     AUTO_FREE char *partial = xasprintf("%s" KEEPER_PARTIAL_SUFFIX, saved);
     snapshots_discard(server, saved);
@@ -101,11 +121,11 @@ static void session_record_end(struct session *session, const char *state, const
 
     if (session->creation)
         job_finish(
-            session->creation,
+            STEAL(session->creation),
             outcome_of_error(ERROR(ERROR_GUEST_FAILED, "the session did not start: %s", reason)),
             false);
     if (session->ending)
-        job_finish(session->ending, json_incref(session->record), false);
+        job_finish(STEAL(session->ending), json_incref(session->record), false);
 }
 
 static void on_cleared(uv_work_t *work, int status)
@@ -119,7 +139,8 @@ static void on_cleared(uv_work_t *work, int status)
         log_session(LOG_LEVEL_WARNING, session->id, "failed as a spare: %s", reason);
         pool_note_warm(session->server->pool, false);
     }
-    session_abandon(session);
+    if (!timer_running(&session->linger))
+        session_abandon(session);
 }
 
 /* No keeper is left. */
@@ -173,7 +194,9 @@ void session_end(struct session *session, const char *reason, const json_t *acto
     json_auto_t *request = json_object();
     struct job *job =
         waiter ? jobs_join(session->server->jobs, "end", session->id, request, waiter) : NULL;
-    if (job)
+    if (job && timer_running(&session->linger))
+        job_finish(job, json_incref(session->record), false);
+    else if (job)
         session->ending = job;
     if (session->phase == SESSION_ENDING)
         return;
@@ -259,6 +282,9 @@ void session_adopt(struct session *session)
     session->owned = true;
     news_cancel_approvals(session);
     if (!keeper) {
+        if (access(session->folder, F_OK) != 0)
+            session->outcome = json_pack("{ss ss}", "state", "failed", "reason",
+                                         "its end was not stored; its replay may tell of it");
         session_clear(session);
         return;
     }
@@ -299,6 +325,7 @@ struct session *session_new(struct server *server, json_t *record)
     session_set_record(session, record);
     session->folder = xasprintf("%s/sessions/%s", server->config->data_dir, session->id);
     timer_init(&session->kill_timer, server->loop, on_kill_timer, session);
+    timer_init(&session->linger, server->loop, on_linger, session);
     sessions_add(server->sessions, session);
     return session;
 }

@@ -41,6 +41,7 @@ struct session {
     uv_poll_t *keeper_exit; /* on a pidfd */
     struct link *link;
     struct timer kill_timer;
+    struct timer linger; /* once it is over, until the database has been told */
     uv_work_t clearing;
     TAILQ_ENTRY(session) in_sessions;
 };
@@ -52,6 +53,8 @@ void session_set_record(struct session *session, json_t *record);
 bool session_save(struct session *session, struct error *err);
 /* The same without waiting for the disk: a power cut ends a live session anyway. */
 bool session_save_lightly(struct session *session, struct error *err);
+/* For a change that cannot be refused, as with database_owe(). */
+bool session_save_eventually(struct session *session);
 /* Takes up a session that an earlier server started, or clears up after it. */
 void session_adopt(struct session *session);
 /* Clears up a session's folder that has no live record: a spare's, or what a crash left. */

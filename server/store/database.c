@@ -1,10 +1,16 @@
 #include "server/store/database.h"
 
-#include <inttypes.h>
-#include <sqlite3.h>
-#include <string.h>
+#include "common/limits.h"
+#include "common/log.h"
+#include "server/store/soundness.h"
 
-#define BUSY_TIMEOUT_MS 2000
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define OPENING_BUSY_MS 2000
+#define BUSY_MS 5 /* for which the server's loop stands still */
+#define OWED_BYTES_MAX (64 * MIB)
 #define RECALLED_MAX 4096
 
 /* Step N takes the file from version N to N + 1. A released step never changes. */
@@ -34,29 +40,30 @@ static const char *const MIGRATIONS[] = {
 
 struct database {
     sqlite3 *sqlite;
+    struct soundness soundness;
+    json_t *owed; /* [sql, arguments], oldest first */
+    size_t owed_bytes;
+    bool owes_flush;
     json_t *recalled;       /* rows, by their query and key */
     int64_t recalled_as_of; /* the connection's count of changes */
 };
 
 DEFINE_CLEANUP(sqlite3_stmt, sqlite3_finalize)
 
-static bool database_fault(struct database *database, struct error *err)
-{
-    return error_set(err, ERROR_INTERNAL, "database: %s", sqlite3_errmsg(database->sqlite));
-}
-
 static bool database_script(struct database *database, const char *sql, struct error *err)
 {
     return sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           database_fault(database, err);
+           soundness_explain(&database->soundness, err);
 }
 
-static bool database_migrate(struct database *database, struct error *err)
+static bool database_migrate(struct database *database, bool was_used, struct error *err)
 {
     json_auto_t *found = database_row(database, "PRAGMA user_version", NULL, err);
     if (!found)
         return false;
     size_t version = (size_t)json_integer_value(found);
+    if (version == 0 && was_used)
+        return soundness_condemn(&database->soundness, "it has no tables", err);
     if (version > ARRAY_SIZE(MIGRATIONS))
         return error_set(err, ERROR_UNSUPPORTED,
                          "it has version %zu, from a newer Deskbox; upgrade this one", version);
@@ -69,17 +76,34 @@ static bool database_migrate(struct database *database, struct error *err)
     return true;
 }
 
+/* SQLite takes a missing or empty file for a new one, and deletes the log beside it. */
+static bool database_connect(struct database *database, const char *path, bool was_used,
+                             struct error *err)
+{
+    struct stat file;
+    if (was_used && (stat(path, &file) < 0 || file.st_size == 0))
+        return soundness_condemn(&database->soundness, "it is missing or empty", err);
+    int status = sqlite3_open(path, &database->sqlite);
+    database->soundness.sqlite = database->sqlite;
+    if (status != SQLITE_OK)
+        return soundness_explain(&database->soundness, err);
+    sqlite3_busy_timeout(database->sqlite, OPENING_BUSY_MS);
+    return soundness_check(&database->soundness, err) &&
+           database_script(database, "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON", err) &&
+           database_migrate(database, was_used, err) &&
+           sqlite3_busy_timeout(database->sqlite, BUSY_MS) == SQLITE_OK;
+}
+
 struct database *database_open(const char *data_dir, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/deskbox.db", data_dir);
+    AUTO_FREE char *token = xasprintf("%s/admin.token", data_dir);
     struct database *database = NEW(struct database);
+    database->owed = json_array();
     database->recalled = json_object();
-    if ((sqlite3_open(path, &database->sqlite) == SQLITE_OK || database_fault(database, err)) &&
-        sqlite3_busy_timeout(database->sqlite, BUSY_TIMEOUT_MS) == SQLITE_OK &&
-        database_script(database, "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON", err) &&
-        database_migrate(database, err))
+    if (database_connect(database, path, access(token, F_OK) == 0, err))
         return database;
-    error_prefix(err, "%s", path);
+    error_prefix(err, "%s", data_dir);
     database_close(database);
     return NULL;
 }
@@ -88,7 +112,10 @@ void database_close(struct database *database)
 {
     if (!database)
         return;
+    if (json_array_size(database->owed) && !database_settle(database))
+        log_error("%zu changes never reached the database", json_array_size(database->owed));
     sqlite3_close(database->sqlite);
+    json_decref(database->owed);
     json_decref(database->recalled);
     free(database);
 }
@@ -122,8 +149,10 @@ json_t *database_rows(struct database *database, const char *sql, json_t *argume
 {
     json_auto_t *values = arguments;
     CLEANUP(sqlite3_finalize_cleanup) sqlite3_stmt *statement = NULL;
+    if (!soundness_check(&database->soundness, err))
+        return NULL;
     if (sqlite3_prepare_v2(database->sqlite, sql, -1, &statement, NULL) != SQLITE_OK) {
-        database_fault(database, err);
+        soundness_explain(&database->soundness, err);
         return NULL;
     }
     /* An unbound parameter would be NULL, which filters read as "everything". */
@@ -141,10 +170,13 @@ json_t *database_rows(struct database *database, const char *sql, json_t *argume
             error_set(err, ERROR_INTERNAL, "database: a row is damaged");
             return NULL;
         }
-    if (status == SQLITE_DONE)
-        return STEAL(rows);
-    database_fault(database, err);
-    return NULL;
+    if (status != SQLITE_DONE) {
+        soundness_explain(&database->soundness, err);
+        return NULL;
+    }
+    if (!sqlite3_stmt_readonly(statement))
+        soundness_note_write(&database->soundness);
+    return STEAL(rows);
 }
 
 json_t *database_row(struct database *database, const char *sql, json_t *arguments,
@@ -159,6 +191,8 @@ json_t *database_row(struct database *database, const char *sql, json_t *argumen
 json_t *database_recall(struct database *database, const char *sql, const char *key,
                         struct error *err)
 {
+    if (!soundness_check(&database->soundness, err))
+        return NULL;
     int64_t changes = sqlite3_total_changes64(database->sqlite);
     if (changes != database->recalled_as_of || json_object_size(database->recalled) >= RECALLED_MAX)
         json_object_clear(database->recalled);
@@ -179,6 +213,68 @@ bool database_run(struct database *database, const char *sql, json_t *arguments,
 {
     json_auto_t *rows = database_rows(database, sql, arguments, err);
     return rows;
+}
+
+/* Returns false if the write has to wait. */
+static bool database_pay(struct database *database, const char *sql, json_t *arguments,
+                         struct error *err)
+{
+    if (database_run(database, sql, json_incref(arguments), err))
+        return true;
+    if (err->code == ERROR_UNAVAILABLE || err->code == ERROR_RECORDING_FAILED)
+        return false;
+    log_error("a change is not stored: %s", err->message);
+    return true;
+}
+
+bool database_owe(struct database *database, const char *sql, json_t *arguments)
+{
+    json_auto_t *values = arguments;
+    struct error err;
+    if (database_settle(database)) {
+        if (database_pay(database, sql, values, &err))
+            return true;
+        log_warning("changes wait in memory: %s", err.message);
+    }
+    json_auto_t *debt = json_pack("[s o*]", sql, json_deep_copy(values));
+    size_t size = json_written_size(debt);
+    if (database->owed_bytes + size > OWED_BYTES_MAX) {
+        log_error("a change is not stored: too many are waiting for the database");
+        return false;
+    }
+    database->owed_bytes += size;
+    json_array_append(database->owed, debt);
+    return false;
+}
+
+bool database_settle(struct database *database)
+{
+    struct error err;
+    for (json_t *debt; (debt = json_array_get(database->owed, 0));) {
+        if (!database_pay(database, json_string_value(json_array_get(debt, 0)),
+                          json_array_get(debt, 1), &err))
+            return false;
+        database->owed_bytes -= json_written_size(debt);
+        json_array_remove(database->owed, 0);
+    }
+    if (database->owes_flush) {
+        /* It gives 1 while another process reads, as a backup does. */
+        json_auto_t *held_up =
+            database_row(database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &err);
+        database->owes_flush = !held_up || json_integer_value(held_up);
+    }
+    return true;
+}
+
+void database_flush(struct database *database)
+{
+    database->owes_flush = true;
+    database_settle(database);
+}
+
+bool database_check(struct database *database, struct error *err)
+{
+    return soundness_check(&database->soundness, err);
 }
 
 json_t *database_page(struct database *database, const char *table, const char *where,

@@ -24,6 +24,16 @@ json_t *database_recall(struct database *database, const char *sql, const char *
                         struct error *err);
 bool database_run(struct database *database, const char *sql, json_t *arguments, struct error *err);
 
+/* A write of something that has happened, and so cannot be refused. While the database is locked or
+ * its disk full, such writes wait in memory, in order. Returns whether this one is stored. */
+bool database_owe(struct database *database, const char *sql, json_t *arguments);
+/* Tries those again, and returns whether none is left. Call it now and then. */
+bool database_settle(struct database *database);
+/* Empties the write-ahead log, which has earlier versions of rows, now or once it can. */
+void database_flush(struct database *database);
+/* Fails once the file is damaged, as everything else then does. */
+bool database_check(struct database *database, struct error *err);
+
 /* One page of a table's documents, newest first: {items, next}. `where` is SQL of our own. */
 json_t *database_page(struct database *database, const char *table, const char *where,
                       json_t *arguments, uint64_t cursor, size_t limit, struct error *err);

@@ -10,6 +10,7 @@
 
 #define ID_LENGTH 16
 #define SECRET_LENGTH 40
+#define CLOCKS_DIFFER_MS (60 * 1000)
 
 static json_t *draft_with(json_t *document, const char *id, const char *secret, const char *parent,
                           int64_t expires_ms)
@@ -80,8 +81,8 @@ bool tokens_ensure_admin(struct database *database, const char *data_dir, struct
 {
     AUTO_FREE char *path = xasprintf("%s/admin.token", data_dir);
     json_auto_t *known = tokens_document(database, TOKENS_FIRST_ADMIN, err);
-    if (known && access(path, F_OK) == 0)
-        return true;
+    if (known ? access(path, F_OK) == 0 : err->code != ERROR_UNAUTHORIZED)
+        return known;
     AUTO_FREE char *secret = random_text(TOKENS_SECRET_PREFIX, 0, "", SECRET_LENGTH);
     log_info("writing a new admin token to %s", path);
     return tokens_set_admin(database, data_dir, secret, err);
@@ -94,17 +95,28 @@ static int64_t expiry_of(const json_t *document)
     return expires_ms;
 }
 
+static bool check_dates(const json_t *document, struct error *err)
+{
+    int64_t expires_ms = expiry_of(document), now_ms = clock_wall_ms(), created_ms = 0;
+    if (!expires_ms)
+        return true;
+    if (expires_ms <= now_ms)
+        return error_set(err, ERROR_UNAUTHORIZED, "the token has expired");
+    /* Or it would live longer by as much as the clock has gone back. */
+    clock_parse(json_get_string(document, "created_at", ""), &created_ms);
+    return created_ms <= now_ms + CLOCKS_DIFFER_MS ||
+           error_set(err, ERROR_UNAUTHORIZED,
+                     "the token was made at a later time than the server's clock now shows; set "
+                     "the clock right, or make a new token");
+}
+
 static json_t *tokens_find(struct database *database, const char *sql, const char *key,
                            struct error *err)
 {
     json_auto_t *document = database_recall(database, sql, key, err);
     if (!document && err->code == ERROR_NOT_FOUND)
         error_set(err, ERROR_UNAUTHORIZED, "the token is unknown, revoked, or its session ended");
-    if (document && expiry_of(document) && expiry_of(document) <= clock_wall_ms()) {
-        error_set(err, ERROR_UNAUTHORIZED, "the token has expired");
-        return NULL;
-    }
-    return STEAL(document);
+    return document && check_dates(document, err) ? STEAL(document) : NULL;
 }
 
 json_t *tokens_document(struct database *database, const char *id, struct error *err)
@@ -156,8 +168,7 @@ bool tokens_delete(struct database *database, const char *id, struct error *err)
                         json_pack("[s]", id), err);
 }
 
-bool tokens_revoke_session(struct database *database, const char *session, struct error *err)
+void tokens_revoke_session(struct database *database, const char *session)
 {
-    return database_run(database, "DELETE FROM tokens WHERE session = ?", json_pack("[s]", session),
-                        err);
+    database_owe(database, "DELETE FROM tokens WHERE session = ?", json_pack("[s]", session));
 }

@@ -67,8 +67,7 @@ void petition_deliver(struct call *call)
 static json_t *extend(struct call *call, struct error *err)
 {
     struct worker *worker = call->worker;
-    int64_t now_ms = clock_wall_ms();
-    int64_t most_s = (worker->started_ms - now_ms) / 1000 + LIMIT_SESSION_TTL_S;
+    int64_t most_s = howmany(worker->latest_end_ms - clock_monotonic_ms(), 1000);
     int64_t ttl_s = json_get_integer(call->params, "ttl_s", 0);
     int64_t idle_s = json_get_integer(call->params, "idle_timeout_s", worker->idle_ms / 1000);
     if (ttl_s > most_s) {

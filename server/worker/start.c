@@ -1,6 +1,7 @@
 #include "server/worker/start.h"
 
 #include "common/clock.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "policy/policy.h"
 #include "server/screen/screenshot.h"
@@ -101,6 +102,7 @@ static void on_painted(struct worker *worker)
     }
     worker->phase = WORKER_RUNNING;
     worker->started_ms = clock_wall_ms();
+    worker->latest_end_ms = clock_monotonic_ms() + LIMIT_SESSION_TTL_S * INT64_C(1000);
     worker->last_mark = settle_mark(worker->settle);
     worker_set_limits(worker, json_get_integer(worker->session, "ttl_s", 0) * 1000,
                       json_get_integer(worker->session, "idle_timeout_s", 0) * 1000);

@@ -50,6 +50,7 @@ struct worker {
     json_t *notices;
 
     int64_t started_ms, expires_ms, idle_ms;
+    int64_t latest_end_ms; /* by the monotonic clock */
     struct timer lifetime, idle, pulse, ending;
     bool pulse_missing;
     struct error end; /* its message is the reason */

@@ -123,6 +123,26 @@ static void retain(struct shelf *shelf, const char *limit, int64_t value, int64_
                                         deleted, &shelf->err));
 }
 
+static void a_jump_forwards_counts_after_a_day(void **state)
+{
+    const int64_t day = CALENDAR_DOUBT_MS, epoch = 20000 * day, year = 365 * day;
+    struct calendar calendar = CALENDAR_INITIALIZER;
+    assert_int_equal(calendar_read(&calendar, epoch + 1, 1), epoch + 1);
+    assert_int_equal(calendar_read(&calendar, epoch + 5000, 2), epoch + 5000);
+    assert_int_equal(calendar_read(&calendar, epoch + 3, 3), epoch + 3);
+
+    /* Set right in time. */
+    assert_int_equal(calendar_read(&calendar, epoch + year + 4, 4), epoch + 4);
+    assert_int_equal(calendar_read(&calendar, epoch + 5, 5), epoch + 5);
+
+    /* Left as it is, and a second jump has a day of its own. */
+    for (int64_t days = 2; days <= 4; days++)
+        assert_int_equal(
+            calendar_read(&calendar, epoch + MIN(days - 1, 2) * year + days * day, days * day),
+            epoch + (days - 2) * year + days * day);
+    assert_int_equal(calendar_read(&calendar, epoch, 5 * day), epoch);
+}
+
 /* Three keyframes, each with a delta, in milliseconds of their own. */
 static void add_film(struct shelf *shelf)
 {
@@ -296,6 +316,7 @@ int main(void)
         with_shelf(a_hold_outlives_the_index_and_stops_deletion),
         with_shelf(frames_are_erased_from_keyframe_to_keyframe),
         with_shelf(retention_takes_the_oldest_that_it_may),
+        cmocka_unit_test(a_jump_forwards_counts_after_a_day),
         with_shelf(old_replays_verify_after_rotation),
         with_shelf(a_damaged_journal_is_refused),
         with_shelf(a_torn_entry_is_dropped),
