@@ -1,5 +1,6 @@
 """Finds the processes of a server that a test started."""
 
+import os
 import pathlib
 
 from .server import wait_until
@@ -37,3 +38,17 @@ def named(server, session, name):
     """The first of a session's processes whose name starts so."""
     return next(pid for pid in descendants(keeper(server, session))
                 if read(pid, "comm").startswith(name))
+
+
+def started_here():
+    """Every live process of this test network but the caller, whoever its parent is by now."""
+    def inside(pid):
+        try:
+            return os.readlink(f"/proc/{pid}/ns/net") == own
+        except OSError:
+            return False
+
+    own = os.readlink("/proc/self/ns/net")
+    roots = [int(pid) for pid in os.listdir("/proc") if pid.isdigit() and inside(pid)]
+    found = {pid for root in roots for pid in (root, *descendants(root))}
+    return {pid for pid in found if alive(pid)} - {os.getpid()}
