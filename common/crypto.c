@@ -23,10 +23,10 @@ void crypto_random(void *bytes, size_t size)
 
 void crypto_random_name(char *text, size_t capacity)
 {
-    static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz234567";
+    static const char ALPHABET[] = "abcdefghijklmnopqrstuvwxyz234567";
     crypto_random(text, capacity - 1);
     for (size_t i = 0; i < capacity - 1; i++)
-        text[i] = alphabet[(uint8_t)text[i] % 32];
+        text[i] = ALPHABET[(uint8_t)text[i] % 32];
     text[capacity - 1] = '\0';
 }
 
@@ -67,6 +67,21 @@ struct sha256_hex crypto_sha256_finish(EVP_MD_CTX *hash)
     if (EVP_DigestFinal_ex(hash, digest, NULL) != 1)
         abort();
     return spell(digest);
+}
+
+DEFINE_CLEANUP(EVP_CIPHER_CTX, EVP_CIPHER_CTX_free)
+
+bool crypto_gcm(bool encrypt, const uint8_t *key, const uint8_t nonce[GCM_NONCE_SIZE],
+                const char *label, uint8_t tag[GCM_TAG_SIZE], struct buffer *text)
+{
+    CLEANUP(EVP_CIPHER_CTX_free_cleanup) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
+    int size;
+    return EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key, nonce, encrypt) &&
+           EVP_CipherUpdate(cipher, NULL, &size, (const uint8_t *)label, (int)strlen(label)) &&
+           EVP_CipherUpdate(cipher, text->data, &size, text->data, (int)text->length) &&
+           (encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, GCM_TAG_SIZE, tag)) &&
+           EVP_CipherFinal_ex(cipher, text->data, &size) &&
+           (!encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, GCM_TAG_SIZE, tag));
 }
 
 void crypto_base64_encode(struct buffer *out, const void *data, size_t size)

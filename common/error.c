@@ -10,7 +10,7 @@
 static const struct {
     const char *name;
     int status;
-} codes[] = {
+} CODES[] = {
     [ERROR_INTERNAL] = {"internal", 500},
     [ERROR_BAD_REQUEST] = {"bad_request", 400},
     [ERROR_UNAUTHORIZED] = {"unauthorized", 401},
@@ -86,26 +86,26 @@ struct error *error_made(struct error *err, enum error_code code, const char *fo
 
 const char *error_name(enum error_code code)
 {
-    return codes[code].name;
+    return CODES[code].name;
 }
 
 int error_http_status(enum error_code code)
 {
-    return codes[code].status;
+    return CODES[code].status;
 }
 
 json_t *error_to_json(const struct error *err)
 {
     return json_pack("{s:s, s:o}", "code", error_name(err->code), "message",
-                     json_lossy(err->message, strlen(err->message)));
+                     json_lossy_text(err->message));
 }
 
 void error_from_json(struct error *err, const json_t *object)
 {
     const char *name = json_get_string(object, "code", "");
     enum error_code code = ERROR_INTERNAL;
-    for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
-        if (strcmp(codes[i].name, name) == 0)
+    for (size_t i = 0; i < ARRAY_SIZE(CODES); i++)
+        if (strcmp(CODES[i].name, name) == 0)
             code = (enum error_code)i;
     error_set(err, code, "%s", json_get_string(object, "message", "no reason was given"));
 }

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -83,6 +84,26 @@ bool file_write_all(int fd, const void *data, size_t size)
     return true;
 }
 
+bool file_write_setting(const char *path, const char *text, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return (fd >= 0 && file_write_all(fd, text, strlen(text))) ||
+           error_errno(err, "cannot write %s", path);
+}
+
+bool file_sync_parent(int dir, const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_CLOSE int parent = openat(dir, dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return parent >= 0 && fsync(parent) == 0;
+}
+
+int file_is_content(const struct dirent *entry)
+{
+    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&
+           !text_equal(entry->d_name, "lost+found");
+}
+
 bool file_replace(int dir, const char *path, mode_t mode, const void *data, size_t size,
                   struct error *err)
 {
@@ -96,6 +117,13 @@ bool file_replace(int dir, const char *path, mode_t mode, const void *data, size
         return false;
     }
     return true;
+}
+
+bool file_commit(int dir, const char *path, mode_t mode, const void *data, size_t size,
+                 struct error *err)
+{
+    return file_replace(dir, path, mode, data, size, err) &&
+           (file_sync_parent(dir, path) || error_errno(err, "cannot write %s", path));
 }
 
 bool file_make_folder(const char *path, mode_t mode, struct error *err)

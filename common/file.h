@@ -4,6 +4,7 @@
 #include "common/buffer.h"
 #include "common/error.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/types.h>
 
@@ -17,9 +18,19 @@ bool file_read_secret(const char *path, struct buffer *out, struct error *err);
 /* Replaces the file so that a crash leaves either the old contents or the new. */
 bool file_replace(int dir, const char *path, mode_t mode, const void *data, size_t size,
                   struct error *err);
+/* The same, but once it has returned even a power cut leaves the new: for a key that is about to be
+ * used. */
+bool file_commit(int dir, const char *path, mode_t mode, const void *data, size_t size,
+                 struct error *err);
 /* Writes everything to a blocking descriptor, or fails with errno set. */
 bool file_write_all(int fd, const void *data, size_t size);
 
+/* Writes to a file that the kernel provides, such as a process's uid_map. */
+bool file_write_setting(const char *path, const char *text, struct error *err);
+/* Waits for the disk to have the folder that holds `path`, or fails with errno set. */
+bool file_sync_parent(int dir, const char *path);
+/* A filter for scandir() that passes over what even an empty folder may hold. */
+int file_is_content(const struct dirent *entry);
 /* Like mkdir -p. Only the last folder gets `mode`; missing parents get 0755. */
 bool file_make_folder(const char *path, mode_t mode, struct error *err);
 /* Like rm -rf: follows no link, and a missing path is no error. */

@@ -30,9 +30,9 @@ const char *json_fault(const char *text, size_t length, const json_error_t *fail
 
 json_t *json_parse(const void *text, size_t length, struct error *err)
 {
-    static const char mark[] = "\xef\xbb\xbf";
+    static const char MARK[] = "\xef\xbb\xbf";
     const char *start = length ? text : "";
-    size_t skip = length >= strlen(mark) && !memcmp(start, mark, strlen(mark)) ? strlen(mark) : 0;
+    size_t skip = length >= strlen(MARK) && !memcmp(start, MARK, strlen(MARK)) ? strlen(MARK) : 0;
 
     json_error_t failure;
     json_t *value = json_loadb(start + skip, length - skip, JSON_REJECT_DUPLICATES, &failure);
@@ -149,6 +149,11 @@ json_t *json_lossy(const void *bytes, size_t length)
         length -= size;
     }
     return json_stringn_nocheck(buffer_text(&clean), clean.length);
+}
+
+json_t *json_lossy_text(const char *text)
+{
+    return json_lossy(text, strlen(text));
 }
 
 json_t *json_time(int64_t wall_ms)

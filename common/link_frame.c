@@ -2,7 +2,7 @@
 
 static const struct {
     size_t least, most;
-} payload_sizes[] = {
+} PAYLOAD_SIZES[] = {
     [LINK_OPEN] = {2, LINK_JSON_MAX},
     [LINK_DATA] = {1, LINK_DATA_MAX},
     [LINK_LAST] = {0, LINK_DATA_MAX},
@@ -25,11 +25,11 @@ enum parse_status link_frame_parse(const uint8_t *data, size_t size, struct link
     if (reader.failed)
         return PARSE_NEED_MORE;
 
-    if (type < LINK_OPEN || type >= ARRAY_SIZE(payload_sizes)) {
+    if (type < LINK_OPEN || type >= ARRAY_SIZE(PAYLOAD_SIZES)) {
         error_set(err, ERROR_GUEST_FAILED, "unknown frame type %u", type);
         return PARSE_ERROR;
     }
-    if (frame->size < payload_sizes[type].least || frame->size > payload_sizes[type].most) {
+    if (frame->size < PAYLOAD_SIZES[type].least || frame->size > PAYLOAD_SIZES[type].most) {
         error_set(err, ERROR_GUEST_FAILED, "a frame of type %u cannot hold %zu bytes", type,
                   frame->size);
         return PARSE_ERROR;

@@ -103,7 +103,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 void pump_start(uv_loop_t *loop, struct stream *stream, int fd, void (*on_done)(void *owner),
                 void *owner)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_data = on_data,
         .on_end = on_end,
         .on_drain = pump_advance,
@@ -119,6 +119,6 @@ void pump_start(uv_loop_t *loop, struct stream *stream, int fd, void (*on_done)(
         return;
     }
     pump->poll->data = pump;
-    stream_accept(stream, &ops, pump);
+    stream_accept(stream, &OPS, pump);
     pump_advance(pump);
 }

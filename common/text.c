@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-static const char hex_digits[] = "0123456789abcdef";
+static const char HEX_DIGITS[] = "0123456789abcdef";
 
 const char *text_after(const char *text, const char *prefix)
 {
@@ -25,9 +25,29 @@ bool text_copy(char *destination, size_t capacity, const char *text)
     return text[length] == '\0';
 }
 
+void text_make_lower(char *text)
+{
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+}
+
+void text_make_upper(char *text)
+{
+    for (; *text; text++)
+        *text = (char)toupper((unsigned char)*text);
+}
+
+size_t text_fitting(const char *text, size_t limit)
+{
+    size_t length = strnlen(text, limit);
+    while (length > 0 && (text[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *character)
 {
-    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    static const uint32_t SMALLEST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
     if (length == 0)
         return 0;
@@ -46,7 +66,7 @@ size_t text_decode_utf8(const char *text, size_t length, uint32_t *character)
         value = value << 6 | (bytes[i] & 0x3f);
     }
     bool surrogate = value >= 0xd800 && value <= 0xdfff;
-    if (value < smallest[size] || value > 0x10ffff || surrogate)
+    if (value < SMALLEST[size] || value > 0x10ffff || surrogate)
         return 0;
     *character = value;
     return size;
@@ -81,8 +101,8 @@ bool text_to_unsigned(const char *text, uint64_t maximum, uint64_t *value)
 void text_from_bytes(char *hex, const void *bytes, size_t size)
 {
     for (const uint8_t *byte = bytes; size > 0; size--, byte++) {
-        *hex++ = hex_digits[*byte >> 4];
-        *hex++ = hex_digits[*byte & 0xf];
+        *hex++ = HEX_DIGITS[*byte >> 4];
+        *hex++ = HEX_DIGITS[*byte & 0xf];
     }
     *hex = '\0';
 }
@@ -92,11 +112,11 @@ bool text_to_bytes(const char *hex, void *bytes, size_t size)
     if (strlen(hex) != 2 * size)
         return false;
     for (uint8_t *byte = bytes; *hex; hex += 2, byte++) {
-        const char *high = strchr(hex_digits, tolower((unsigned char)hex[0]));
-        const char *low = strchr(hex_digits, tolower((unsigned char)hex[1]));
+        const char *high = strchr(HEX_DIGITS, tolower((unsigned char)hex[0]));
+        const char *low = strchr(HEX_DIGITS, tolower((unsigned char)hex[1]));
         if (!high || !low)
             return false;
-        *byte = (uint8_t)((high - hex_digits) << 4 | (low - hex_digits));
+        *byte = (uint8_t)((high - HEX_DIGITS) << 4 | (low - HEX_DIGITS));
     }
     return true;
 }

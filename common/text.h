@@ -16,6 +16,12 @@ bool text_ends_with(const char *text, const char *suffix);
 /* Copies as much as fits and says whether that was all of it. */
 bool text_copy(char *destination, size_t capacity, const char *text);
 
+/* Of ASCII letters, in place. */
+void text_make_lower(char *text);
+void text_make_upper(char *text);
+
+/* The length of the longest start of `text` within `limit` bytes that ends between characters. */
+size_t text_fitting(const char *text, size_t limit);
 /* Decodes one character and returns its length in bytes, or 0 if `text` is not valid UTF-8. */
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *character);
 /* Turns control characters and invalid UTF-8 into '?', for logs and terminals. */

@@ -33,8 +33,7 @@ static bool take_name(char *name, struct host *host, struct error *err)
     size_t length = strlen(name);
     if (length > 0 && name[length - 1] == '.')
         name[--length] = '\0';
-    for (char *c = name; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(name);
     if (strspn(name, "abcdefghijklmnopqrstuvwxyz" DIGITS "-_.") != length)
         return refuse(err, "a host name holds only letters, digits, '-', '_' and dots");
     if (take_address(name, host))

@@ -29,8 +29,3 @@ bool path_may_match(const struct path *path, const char *pattern);
 bool path_surely_matches(const struct path *path, const char *pattern);
 /* Whether `pattern` matches all that `other` does. */
 bool path_pattern_covers(const char *pattern, const char *other);
-
-/* Appends `text` with its %XX decoded. A malformed escape stays as it is. */
-void percent_decode(struct buffer *out, const char *text, size_t length);
-/* Appends `text`, escaping all but letters, digits and the characters in `keep`. */
-void percent_encode(struct buffer *out, const char *text, const char *keep);

@@ -3,7 +3,6 @@
 #include "common/json.h"
 #include "common/text.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #define RULES_MAX 4096
@@ -21,15 +20,9 @@ static const char *const BUILTIN_DOCUMENTS[] = {
 };
 static const char *const DOWNLOAD_DEFAULTS[] = {[false] = "hold", [true] = "release", NULL};
 
-static void make_lower_case(char *text)
-{
-    for (; *text; text++)
-        *text = (char)tolower((unsigned char)*text);
-}
-
 static bool check_media_type(char *type, struct error *err)
 {
-    make_lower_case(type);
+    text_make_lower(type);
     const char *slash = type + strspn(type, TYPE_CHARACTERS);
     if (slash > type && slash[0] == '/' && slash[1] &&
         (text_equal(slash, "/*") || !slash[1 + strspn(slash + 1, TYPE_CHARACTERS)]))
@@ -40,7 +33,7 @@ static bool check_media_type(char *type, struct error *err)
 
 static bool check_method_name(char *name, struct error *err)
 {
-    make_lower_case(name);
+    text_make_lower(name);
     if (name[0] && !name[strspn(name, LOWER_CASE "_")])
         return true;
     return error_set(err, ERROR_BAD_REQUEST, "must be the name of a method, such as \"exec\"");
@@ -48,7 +41,7 @@ static bool check_method_name(char *name, struct error *err)
 
 static bool check_secret_name(char *name, struct error *err)
 {
-    make_lower_case(name);
+    text_make_lower(name);
     return section_check_name(name, err);
 }
 

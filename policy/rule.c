@@ -1,6 +1,7 @@
 #include "policy/rule.h"
 
 #include "common/json.h"
+#include "common/percent.h"
 #include "common/text.h"
 
 #include <ctype.h>
@@ -10,8 +11,7 @@ const char *const EGRESS_SOURCE_NAMES[] = {"browser", "shell", NULL};
 
 static bool check_method(char *method, struct error *err)
 {
-    for (char *c = method; *c; c++)
-        *c = (char)toupper((unsigned char)*c);
+    text_make_upper(method);
     if (text_equal(method, "CONNECT"))
         return error_set(err, ERROR_BAD_REQUEST, "rules see the requests inside a CONNECT, not it");
     if (!method[0] || method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")])

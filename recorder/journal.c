@@ -95,7 +95,7 @@ static bool open_file(struct journal *journal, int folder, struct error *err)
         AUTO_KEY EVP_PKEY *key = keyring_signer(journal->keyring);
         AUTO_BUFFER struct buffer bytes = {0};
         notary_begin_log(&bytes, key, JOURNAL_FILE);
-        if (!file_replace(folder, JOURNAL_FILE, 0600, bytes.data, bytes.length, err))
+        if (!file_commit(folder, JOURNAL_FILE, 0600, bytes.data, bytes.length, err))
             return false;
     }
     journal->fd = openat(folder, JOURNAL_FILE, O_RDWR | O_CLOEXEC);

@@ -135,8 +135,7 @@ static bool save(const struct keyring *keyring, EVP_PKEY *signer, struct error *
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, stored);
     /* Nothing may be signed with a key that a power cut could still take back. */
-    return file_replace(keyring->folder, KEYRING_FILE, 0600, text.data, text.length, err) &&
-           (fsync(keyring->folder) == 0 || error_errno(err, "cannot write " KEYRING_FILE));
+    return file_commit(keyring->folder, KEYRING_FILE, 0600, text.data, text.length, err);
 }
 
 bool keyring_adopt(struct keyring *keyring, const struct key_set *keys, struct error *err)

@@ -24,7 +24,7 @@ static char language[sizeof("LANG=") + LOCALE_NAME_SIZE] = "LANG=" LOCALE_DEFAUL
         ("NO_PROXY=" LOCAL_HOSTS), ("SSL_CERT_FILE=" CA_BUNDLE),                          \
         ("REQUESTS_CA_BUNDLE=" CA_BUNDLE), ("NODE_EXTRA_CA_CERTS=" CA_BUNDLE)
 
-static char *const root_environment[] = {
+static char *const ROOT_ENVIRONMENT[] = {
     COMMON_ENVIRONMENT,
     SHELL_ENVIRONMENT,
     ("PATH=" SYSTEM_PATH),
@@ -35,7 +35,7 @@ static char *const root_environment[] = {
     NULL,
 };
 
-static char *const user_environment[] = {
+static char *const USER_ENVIRONMENT[] = {
     COMMON_ENVIRONMENT,
     SHELL_ENVIRONMENT,
     ("PATH=" USER_HOME "/.local/bin:" SYSTEM_PATH),
@@ -51,7 +51,7 @@ static char *const user_environment[] = {
     NULL,
 };
 
-static char *const browser_environment[] = {
+static char *const BROWSER_ENVIRONMENT[] = {
     COMMON_ENVIRONMENT,
     ("PATH=" SYSTEM_PATH),
     "HOME=/home/browser",
@@ -66,10 +66,10 @@ static char *const browser_environment[] = {
     NULL,
 };
 
-const struct account account_root = {0, "/root", 022, root_environment};
-const struct account account_user = {1000, USER_HOME, 022, user_environment};
+const struct account account_root = {0, "/root", 022, ROOT_ENVIRONMENT};
+const struct account account_user = {1000, USER_HOME, 022, USER_ENVIRONMENT};
 /* Its umask keeps a page that was saved to /tmp from the user. */
-const struct account account_browser = {1001, "/home/browser", 077, browser_environment};
+const struct account account_browser = {1001, "/home/browser", 077, BROWSER_ENVIRONMENT};
 
 void account_set_locale(const char *locale)
 {

@@ -111,7 +111,7 @@ static void op_profile(struct agent *agent, struct stream *stream, const json_t 
 static const struct {
     const char *name;
     void (*run)(struct agent *agent, struct stream *stream, const json_t *head);
-} ops[] = {
+} OPS[] = {
     {"hello", op_hello},
     {"configure", op_configure},
     {"freeze", op_freeze},
@@ -131,9 +131,9 @@ static void on_open(void *owner, struct stream *stream, json_t *head)
 {
     struct agent *agent = owner;
     const char *op = json_get_string(head, "op", "");
-    for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
-        if (text_equal(op, ops[i].name)) {
-            ops[i].run(agent, stream, head);
+    for (size_t i = 0; i < ARRAY_SIZE(OPS); i++) {
+        if (text_equal(op, OPS[i].name)) {
+            OPS[i].run(agent, stream, head);
             return;
         }
     }
@@ -170,11 +170,11 @@ static void on_display(void *owner)
 
 int agent_run(const char *path, int fd)
 {
-    static const struct door_ops door_ops = {on_open, on_link_change};
+    static const struct door_ops DOOR_OPS = {on_open, on_link_change};
     uv_loop_t *loop = uv_default_loop();
     struct agent agent = {
         .loop = loop,
-        .door = {.path = path, .fd = fd, .ops = &door_ops, .owner = &agent},
+        .door = {.path = path, .fd = fd, .ops = &DOOR_OPS, .owner = &agent},
         .foregrounds.jobs = &agent.jobs,
     };
     reaper_start(&agent.reaper, loop);

@@ -155,7 +155,7 @@ static bool backgrounds_make_room(struct backgrounds *backgrounds, struct error 
 
 void background_exec(struct backgrounds *backgrounds, struct stream *stream, const json_t *head)
 {
-    static const struct job_ops ops = {
+    static const struct job_ops OPS = {
         .on_failed = on_failed,
         .on_started = on_started,
         .on_output = on_output,
@@ -166,7 +166,7 @@ void background_exec(struct backgrounds *backgrounds, struct stream *stream, con
     struct background *background = NEW(struct background);
     if (backgrounds_make_room(backgrounds, &err))
         background->job =
-            job_start(backgrounds->jobs, JOB_BACKGROUND, head, &ops, background, &err);
+            job_start(backgrounds->jobs, JOB_BACKGROUND, head, &OPS, background, &err);
     if (!background->job) {
         free(background);
         stream_fail(stream, &err);
@@ -197,12 +197,12 @@ static void act_output(struct background *background, struct stream *stream, con
 
 static void act_wait(struct background *background, struct stream *stream, const json_t *head)
 {
-    static const struct stream_ops ops = {.on_close = on_watcher_close};
+    static const struct stream_ops OPS = {.on_close = on_watcher_close};
     int64_t timeout_ms = json_get_integer(head, "timeout_ms", LIMIT_EXEC_DEFAULT_MS);
     struct watcher *watcher = NEW(struct watcher);
     *watcher = (struct watcher){.background = background, .stream = stream};
     TAILQ_INSERT_TAIL(&background->watchers, watcher, in_background);
-    stream_accept(stream, &ops, watcher);
+    stream_accept(stream, &OPS, watcher);
     timer_init(&watcher->timeout, background->backgrounds->jobs->loop, watcher_answer, watcher);
     timer_start(&watcher->timeout, background->exited ? 0 : (uint64_t)MAX(timeout_ms, 0));
 }
@@ -210,12 +210,12 @@ static void act_wait(struct background *background, struct stream *stream, const
 /* "TERM", "SIGTERM" or "term". 0 if it is none that a caller may send. */
 static int signal_named(const char *name)
 {
-    static const int numbers[] = {SIGKILL, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+    static const int NUMBERS[] = {SIGKILL, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
     if (strncasecmp(name, "SIG", 3) == 0)
         name += 3;
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        if (strcasecmp(name, sigabbrev_np(numbers[i])) == 0)
-            return numbers[i];
+    for (size_t i = 0; i < ARRAY_SIZE(NUMBERS); i++)
+        if (strcasecmp(name, sigabbrev_np(NUMBERS[i])) == 0)
+            return NUMBERS[i];
     return 0;
 }
 
@@ -248,7 +248,7 @@ void background_process(struct backgrounds *backgrounds, struct stream *stream, 
     static const struct {
         const char *name;
         void (*act)(struct background *background, struct stream *stream, const json_t *head);
-    } actions[] = {
+    } ACTIONS[] = {
         {"status", act_status},
         {"output", act_output},
         {"wait", act_wait},
@@ -262,14 +262,14 @@ void background_process(struct backgrounds *backgrounds, struct stream *stream, 
     }
 
     size_t i = 0;
-    while (i < ARRAY_SIZE(actions) && !text_equal(action, actions[i].name))
+    while (i < ARRAY_SIZE(ACTIONS) && !text_equal(action, ACTIONS[i].name))
         i++;
     struct background *background;
     TAILQ_FOREACH(background, &backgrounds->all, in_all)
         if (text_equal(background->id, id))
             break;
 
-    if (i == ARRAY_SIZE(actions))
+    if (i == ARRAY_SIZE(ACTIONS))
         stream_fail(stream,
                     ERROR(ERROR_BAD_REQUEST, "action must be status, output, wait, kill or list"));
     else if (!id)
@@ -278,5 +278,5 @@ void background_process(struct backgrounds *backgrounds, struct stream *stream, 
         stream_fail(stream, ERROR(ERROR_NOT_FOUND,
                                   "there is no process \"%.40s\"; the action list shows them", id));
     else
-        actions[i].act(background, stream, head);
+        ACTIONS[i].act(background, stream, head);
 }

@@ -98,7 +98,7 @@ static void browser_detach(struct browser *browser, const struct error *why)
 
 void browser_attach(struct browser *browser, struct stream *stream)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_data = on_stream_data,
         .on_drain = on_stream_drain,
         .on_close = on_stream_close,
@@ -106,7 +106,7 @@ void browser_attach(struct browser *browser, struct stream *stream)
     browser_detach(browser, ERROR(ERROR_CONFLICT, "another cdp stream has taken over"));
     browser->stream = stream;
     browser->dropping = browser->reading_message;
-    stream_accept(stream, &ops, browser);
+    stream_accept(stream, &OPS, browser);
 }
 
 /* Opening addresses */
@@ -151,9 +151,9 @@ static void on_messenger_exit(void *owner, int exit_code)
 
 static void on_start(void *owner, int channel)
 {
-    static const struct duct_ops ops = {.on_data = on_pipe_data, .on_drain = on_pipe_drain};
+    static const struct duct_ops OPS = {.on_data = on_pipe_data, .on_drain = on_pipe_drain};
     struct browser *browser = owner;
-    browser->pipe = duct_new(browser->service.reaper->signal.loop, channel, &ops, browser);
+    browser->pipe = duct_new(browser->service.reaper->signal.loop, channel, &OPS, browser);
     if (duct_write(browser->pipe, browser->early.data, browser->early.length))
         on_pipe_drain(browser);
     buffer_free(&browser->early);
@@ -174,9 +174,9 @@ static void on_service_exit(void *owner)
 struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner), void *owner,
                             struct error *err)
 {
-    static char *const argv[] = {CHROMIUM, "--remote-debugging-pipe", "about:blank", NULL};
-    static const struct service_ops service_ops = {on_start, on_service_exit};
-    static const struct duct_ops request_ops = {.on_data = on_request};
+    static char *const ARGV[] = {CHROMIUM, "--remote-debugging-pipe", "about:blank", NULL};
+    static const struct service_ops SERVICE_OPS = {on_start, on_service_exit};
+    static const struct duct_ops REQUEST_OPS = {.on_data = on_request};
 
     /* Being a writer too, the agent never reads an end. */
     mkfifo(REQUESTS, 0600);
@@ -189,12 +189,12 @@ struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner),
     *browser = (struct browser){
         .service = {.reaper = reaper,
                     .account = &account_browser,
-                    .argv = argv,
-                    .ops = &service_ops,
+                    .argv = ARGV,
+                    .ops = &SERVICE_OPS,
                     .owner = browser},
         .on_exit = on_exit,
         .owner = owner,
-        .requests = duct_new(reaper->signal.loop, fd_steal(&fd), &request_ops, browser),
+        .requests = duct_new(reaper->signal.loop, fd_steal(&fd), &REQUEST_OPS, browser),
         .messenger = {.on_exit = on_messenger_exit, .owner = browser},
     };
     return browser;

@@ -32,7 +32,7 @@ enum part {
     PART_COUNT,
 };
 
-static char *const commands[PART_COUNT][20] = {
+static char *const COMMANDS[PART_COUNT][20] = {
     [PART_X] = {"Xvfb", GUEST_DISPLAY, "-displayfd", "3", "-screen", "0", "3840x2160x24", "-fbdir",
                 FRAMEBUFFER_FOLDER, "-dpi", "96", "-s", "0", "-nolisten", "tcp", "-noreset",
                 "-extension", "GLX"},
@@ -196,9 +196,9 @@ static void on_server_data(void *owner, const uint8_t *data, size_t size)
 
 static void on_server_start(void *owner, int channel)
 {
-    static const struct duct_ops ops = {.on_data = on_server_data};
+    static const struct duct_ops OPS = {.on_data = on_server_data};
     struct server *server = owner;
-    server->duct = duct_new(server->desktop->loop, channel, &ops, server);
+    server->duct = duct_new(server->desktop->loop, channel, &OPS, server);
 }
 
 static void on_server_exit(void *owner)
@@ -220,7 +220,7 @@ static void on_browser_exit(void *owner)
 struct desktop *desktop_new(struct reaper *reaper, void (*on_display)(void *owner), void *owner,
                             struct error *err)
 {
-    static const struct service_ops server_ops = {on_server_start, on_server_exit};
+    static const struct service_ops SERVER_OPS = {on_server_start, on_server_exit};
     AUTO_FREE struct desktop *desktop = NEW(struct desktop);
     struct browser *browser = browser_new(reaper, on_browser_exit, desktop, err);
     if (!browser)
@@ -244,10 +244,10 @@ struct desktop *desktop_new(struct reaper *reaper, void (*on_display)(void *owne
     struct service *parts = desktop->parts;
     for (enum part part = 0; part < PART_COUNT; part++)
         parts[part] =
-            (struct service){.reaper = reaper, .account = &account_user, .argv = commands[part]};
+            (struct service){.reaper = reaper, .account = &account_user, .argv = COMMANDS[part]};
     /* Only root can attach the shared memory of all three users. */
     parts[PART_X].account = &account_root;
-    parts[PART_X].ops = parts[PART_BUS].ops = &server_ops;
+    parts[PART_X].ops = parts[PART_BUS].ops = &SERVER_OPS;
     parts[PART_X].owner = &desktop->x;
     parts[PART_BUS].owner = &desktop->bus;
     service_start(&parts[PART_X]);

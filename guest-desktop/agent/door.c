@@ -38,7 +38,7 @@ static void on_hold(void *owner)
  * tells that it is back. So the door looks until a dialler has spoken. */
 static void door_look(void *owner)
 {
-    static const struct link_ops ops = {on_open, on_down, on_hold};
+    static const struct link_ops OPS = {on_open, on_down, on_hold};
     struct door *door = owner;
     if (door->fd < 0)
         door->fd = open(door->path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
@@ -50,7 +50,7 @@ static void door_look(void *owner)
     }
     /* The link gets a copy: closing a port throws away what is on its way. */
     door->link = link_new(door->timer.handle->loop, fcntl(door->fd, F_DUPFD_CLOEXEC, 0),
-                          LINK_ANSWERER, &ops, door);
+                          LINK_ANSWERER, &OPS, door);
     door->ops->on_change(door->owner);
 }
 

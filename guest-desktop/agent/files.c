@@ -53,8 +53,8 @@ static json_t *describe(const char *name, const struct stat *status)
                                                   : "other";
     char mode[8];
     snprintf(mode, sizeof(mode), "%04o", status->st_mode & 07777);
-    return json_pack("{s:o, s:s, s:I, s:s, s:o}", "name", json_lossy(name, strlen(name)), "type",
-                     type, "size", (json_int_t)status->st_size, "mode", mode, "modified",
+    return json_pack("{s:o, s:s, s:I, s:s, s:o}", "name", json_lossy_text(name), "type", type,
+                     "size", (json_int_t)status->st_size, "mode", mode, "modified",
                      json_time(status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000));
 }
 
@@ -138,7 +138,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 static void request_start(uv_loop_t *loop, struct stream *stream, const json_t *head,
                           bool (*work)(struct request *request, struct error *err))
 {
-    static const struct stream_ops ops = {.on_close = on_close};
+    static const struct stream_ops OPS = {.on_close = on_close};
     struct error err;
     char *path = path_from_head(head, &err);
     if (!path) {
@@ -154,7 +154,7 @@ static void request_start(uv_loop_t *loop, struct stream *stream, const json_t *
         .work = work,
         .fd = -1,
     };
-    stream_accept(stream, &ops, request);
+    stream_accept(stream, &OPS, request);
     task_run(loop, &account_user, request_work, on_done, request);
 }
 

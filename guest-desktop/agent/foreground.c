@@ -76,7 +76,7 @@ static void foreground_start(struct jobs *jobs, enum job_kind kind, size_t *coun
                              struct stream *stream, const struct stream_ops *ops,
                              const json_t *head)
 {
-    static const struct job_ops job_ops = {
+    static const struct job_ops JOB_OPS = {
         .on_failed = on_failed,
         .on_output = on_output,
         .on_drain = on_job_drain,
@@ -92,7 +92,7 @@ static void foreground_start(struct jobs *jobs, enum job_kind kind, size_t *coun
     AUTO_FREE struct foreground *foreground = NEW(struct foreground);
     *foreground = (struct foreground){
         .stream = stream,
-        .job = job_start(jobs, kind, head, &job_ops, foreground, &err),
+        .job = job_start(jobs, kind, head, &JOB_OPS, foreground, &err),
         .count = count,
     };
     if (!foreground->job) {
@@ -105,17 +105,17 @@ static void foreground_start(struct jobs *jobs, enum job_kind kind, size_t *coun
 
 void foreground_exec(struct foregrounds *foregrounds, struct stream *stream, const json_t *head)
 {
-    static const struct stream_ops ops = {.on_drain = on_stream_drain, .on_close = on_close};
-    foreground_start(foregrounds->jobs, JOB_FOREGROUND, &foregrounds->commands, stream, &ops, head);
+    static const struct stream_ops OPS = {.on_drain = on_stream_drain, .on_close = on_close};
+    foreground_start(foregrounds->jobs, JOB_FOREGROUND, &foregrounds->commands, stream, &OPS, head);
 }
 
 void foreground_pty(struct foregrounds *foregrounds, struct stream *stream, const json_t *head)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_message = on_message,
         .message_limit = LIMIT_CALL_JSON + 1,
         .on_drain = on_stream_drain,
         .on_close = on_close,
     };
-    foreground_start(foregrounds->jobs, JOB_TERMINAL, &foregrounds->terminals, stream, &ops, head);
+    foreground_start(foregrounds->jobs, JOB_TERMINAL, &foregrounds->terminals, stream, &OPS, head);
 }

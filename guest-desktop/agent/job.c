@@ -255,18 +255,18 @@ struct process_table jobs_held_processes(const struct jobs *jobs)
 
 static struct job *job_new(struct jobs *jobs, struct plumbing *plumbing, int reports)
 {
-    static const struct duct_ops report_ops = {.on_data = on_reports, .on_end = on_shepherd_gone};
-    static const struct duct_ops out_ops = {.on_data = on_stdout, .on_drain = on_drain};
-    static const struct duct_ops err_ops = {.on_data = on_stderr};
+    static const struct duct_ops REPORT_OPS = {.on_data = on_reports, .on_end = on_shepherd_gone};
+    static const struct duct_ops OUT_OPS = {.on_data = on_stdout, .on_drain = on_drain};
+    static const struct duct_ops ERR_OPS = {.on_data = on_stderr};
     struct job *job = NEW(struct job);
     *job = (struct job){
         .jobs = jobs,
-        .reports = duct_new(jobs->loop, reports, &report_ops, job),
-        .out = duct_new(jobs->loop, fd_steal(&plumbing->out), &out_ops, job),
+        .reports = duct_new(jobs->loop, reports, &REPORT_OPS, job),
+        .out = duct_new(jobs->loop, fd_steal(&plumbing->out), &OUT_OPS, job),
         .exit_code = 128 + SIGKILL, /* unless the shepherd lives to say otherwise */
     };
     if (plumbing->err >= 0)
-        job->err = duct_new(jobs->loop, fd_steal(&plumbing->err), &err_ops, job);
+        job->err = duct_new(jobs->loop, fd_steal(&plumbing->err), &ERR_OPS, job);
     timer_init(&job->timeout, jobs->loop, on_timeout, job);
     timer_init(&job->killer, jobs->loop, on_killer, job);
     timer_init(&job->reaper, jobs->loop, job_free, job);

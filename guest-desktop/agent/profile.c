@@ -85,8 +85,8 @@ static void on_data(void *owner, const uint8_t *data, size_t size, bool last)
 
 void profile_accept(struct profile *profile, struct stream *stream, const json_t *head)
 {
-    static const struct stream_ops saving = {.on_close = on_close};
-    static const struct stream_ops loading = {
+    static const struct stream_ops SAVING = {.on_close = on_close};
+    static const struct stream_ops LOADING = {
         .on_data = on_data,
         .on_end = profile_run_packer,
         .on_close = on_close,
@@ -105,7 +105,7 @@ void profile_accept(struct profile *profile, struct stream *stream, const json_t
     profile->limit = (uint64_t)json_get_integer(head, "limit", 0);
     profile->time_ms = (uint64_t)json_get_integer(head, "time_ms", 0);
     profile->archive = memfd_create("profile", MFD_CLOEXEC);
-    stream_accept(stream, profile->saving ? &saving : &loading, profile);
+    stream_accept(stream, profile->saving ? &SAVING : &LOADING, profile);
     if (profile->archive < 0)
         profile_fail(profile, ERROR(ERROR_GUEST_FAILED, "cannot make a file for it"));
     else if (profile->saving)

@@ -60,7 +60,7 @@ static bool ask_owner(const struct sockaddr_in *peer, uid_t *uid)
 static bool search_owner(const struct sockaddr_in *peer, uid_t *uid)
 {
     /* After the two addresses come fields of fixed width, and then the owner. */
-    static const char skipped[] = "01 00000000:00000000 00:00000000 00000000";
+    static const char SKIPPED[] = "01 00000000:00000000 00:00000000 00000000";
     char wanted[40], line[256];
     snprintf(wanted, sizeof(wanted), ": %08X:%04X %08X:%04X ", peer->sin_addr.s_addr,
              ntohs(peer->sin_port), htonl(INADDR_LOOPBACK), GUEST_PROXY_PORT);
@@ -71,9 +71,9 @@ static bool search_owner(const struct sockaddr_in *peer, uid_t *uid)
     while (!found && fgets(line, sizeof(line), table))
         found = strstr(line, wanted);
     fclose(table);
-    if (!found || strlen(found) <= strlen(wanted) + strlen(skipped))
+    if (!found || strlen(found) <= strlen(wanted) + strlen(SKIPPED))
         return false;
-    *uid = (uid_t)strtoul(found + strlen(wanted) + strlen(skipped), NULL, 10);
+    *uid = (uid_t)strtoul(found + strlen(wanted) + strlen(SKIPPED), NULL, 10);
     return true;
 }
 
@@ -99,7 +99,7 @@ static void on_done(void *owner)
 
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
-    static const struct stream_ops until_pumped = {0};
+    static const struct stream_ops UNTIL_PUMPED = {0};
     struct proxy_port *port = poll->data;
     struct sockaddr_in peer = {0};
     socklen_t size = sizeof(peer);
@@ -118,7 +118,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     json_t *head =
         json_pack("{s:s, s:s}", "op", "proxy", "from", is_browser(&peer) ? "browser" : "shell");
     port->connections++;
-    pump_start(poll->loop, stream_open(port->door->link, head, &until_pumped, NULL), fd_steal(&fd),
+    pump_start(poll->loop, stream_open(port->door->link, head, &UNTIL_PUMPED, NULL), fd_steal(&fd),
                on_done, port);
 }
 

@@ -182,8 +182,7 @@ static void on_written(void *owner)
         stream_fail(STEAL(receiver->stream), &draft->err);
     else if (draft->last)
         stream_close(STEAL(receiver->stream),
-                     json_pack("{s:o, s:I}", "path",
-                               json_lossy(draft->target, strlen(draft->target)), "size",
+                     json_pack("{s:o, s:I}", "path", json_lossy_text(draft->target), "size",
                                (json_int_t)receiver->received));
     receiver_advance(receiver);
 }
@@ -244,7 +243,7 @@ static bool draft_read_head(struct draft *draft, const json_t *head, struct erro
 
 void receiver_start(uv_loop_t *loop, struct stream *stream, const json_t *head)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_data = on_data, .on_end = on_end, .on_close = on_close};
     struct receiver *receiver = NEW(struct receiver);
     *receiver = (struct receiver){
@@ -259,7 +258,7 @@ void receiver_start(uv_loop_t *loop, struct stream *stream, const json_t *head)
         stream_fail(stream, &err);
     } else {
         /* With nothing to write yet, this makes the draft, so that a refusal comes early. */
-        stream_accept(stream, &ops, receiver);
+        stream_accept(stream, &OPS, receiver);
         receiver_write(receiver);
         return;
     }

@@ -77,7 +77,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 void sender_start(uv_loop_t *loop, struct stream *stream, int fd, uint64_t size,
                   void (*on_done)(void *owner), void *owner)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_drain = sender_advance,
         .on_close = on_close,
         .bulk = true,
@@ -89,6 +89,6 @@ void sender_start(uv_loop_t *loop, struct stream *stream, int fd, uint64_t size,
     sender->size = size;
     sender->on_done = on_done;
     sender->owner = owner;
-    stream_accept(stream, &ops, sender);
+    stream_accept(stream, &OPS, sender);
     sender_advance(sender);
 }

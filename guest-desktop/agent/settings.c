@@ -120,11 +120,11 @@ void settings_read_grants(struct settings *settings, const json_t *head)
 
 json_t *settings_certificates(const char *pem)
 {
-    static const char begin[] = "-----BEGIN CERTIFICATE-----";
+    static const char BEGIN[] = "-----BEGIN CERTIFICATE-----";
     json_t *certificates = json_array();
-    for (const char *end; (pem = strstr(pem, begin)) && (end = strstr(pem, "-----END"));) {
+    for (const char *end; (pem = strstr(pem, BEGIN)) && (end = strstr(pem, "-----END"));) {
         AUTO_BUFFER struct buffer base64 = {0};
-        for (pem += strlen(begin); pem < end; pem++)
+        for (pem += strlen(BEGIN); pem < end; pem++)
             if (isgraph((unsigned char)*pem))
                 buffer_put_u8(&base64, (uint8_t)*pem);
         json_array_append_new(certificates, json_string(buffer_text(&base64)));
@@ -151,9 +151,9 @@ static bool replace_ca(const char *old_pem, const char *pem, struct error *err)
 
 static bool allow_sudo(bool allowed, struct error *err)
 {
-    static const char rule[] = "user ALL=(ALL:ALL) NOPASSWD: ALL\n";
+    static const char RULE[] = "user ALL=(ALL:ALL) NOPASSWD: ALL\n";
     if (allowed)
-        return file_replace(AT_FDCWD, SUDOERS, 0440, rule, strlen(rule), err);
+        return file_replace(AT_FDCWD, SUDOERS, 0440, RULE, strlen(RULE), err);
     return unlink(SUDOERS) == 0 || errno == ENOENT || error_errno(err, "cannot remove " SUDOERS);
 }
 
@@ -168,14 +168,14 @@ static bool list_in_menu(const char *entry, bool listed, struct error *err)
 
 static bool allow_shell(bool allowed, struct error *err)
 {
-    static const char *const programs[] = {"xfce4-terminal", "xfce4-appfinder"};
-    static const char *const entries[] = {"xfce4-terminal", "xfce4-terminal-emulator",
+    static const char *const PROGRAMS[] = {"xfce4-terminal", "xfce4-appfinder"};
+    static const char *const ENTRIES[] = {"xfce4-terminal", "xfce4-terminal-emulator",
                                           "xfce4-appfinder", "xfce4-run"};
-    for (size_t i = 0; i < ARRAY_SIZE(entries); i++)
-        if (!list_in_menu(entries[i], allowed, err))
+    for (size_t i = 0; i < ARRAY_SIZE(ENTRIES); i++)
+        if (!list_in_menu(ENTRIES[i], allowed, err))
             return false;
-    for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
-        AUTO_FREE char *path = xasprintf("/usr/bin/%s", programs[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(PROGRAMS); i++) {
+        AUTO_FREE char *path = xasprintf("/usr/bin/%s", PROGRAMS[i]);
         if (chmod(path, allowed ? 0755 : 0700) < 0 && errno != ENOENT)
             return error_errno(err, "cannot change the mode of %s", path);
     }
@@ -184,8 +184,8 @@ static bool allow_shell(bool allowed, struct error *err)
 
     AUTO_PROCESS_TABLE struct process_table table = process_table_read();
     for (size_t i = 0; i < table.count; i++)
-        for (size_t j = 0; j < ARRAY_SIZE(programs); j++)
-            if (text_equal(table.entries[i].name, programs[j]))
+        for (size_t j = 0; j < ARRAY_SIZE(PROGRAMS); j++)
+            if (text_equal(table.entries[i].name, PROGRAMS[j]))
                 kill(table.entries[i].pid, SIGKILL);
     return true;
 }

@@ -32,7 +32,7 @@ static void on_sent(void *owner)
 
 static void spool_send(struct spool *spool, const char *name, bool renamed)
 {
-    static const struct stream_ops until_sending = {0};
+    static const struct stream_ops UNTIL_SENDING = {0};
     if (name[0] == '.' || text_ends_with(name, ".crdownload"))
         return;
     AUTO_CLOSE int fd = openat(spool->folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -43,10 +43,10 @@ static void spool_send(struct spool *spool, const char *name, bool renamed)
     if ((status.st_size == 0 && !renamed) || unlinkat(spool->folder, name, 0) < 0)
         return;
 
-    json_t *head = json_pack("{s:s, s:o, s:I}", "op", "download", "file",
-                             json_lossy(name, strlen(name)), "size", (json_int_t)status.st_size);
+    json_t *head = json_pack("{s:s, s:o, s:I}", "op", "download", "file", json_lossy_text(name),
+                             "size", (json_int_t)status.st_size);
     spool->sending++;
-    sender_start(spool->loop, stream_open(spool->door->link, head, &until_sending, NULL),
+    sender_start(spool->loop, stream_open(spool->door->link, head, &UNTIL_SENDING, NULL),
                  fd_steal(&fd), (uint64_t)status.st_size, on_sent, spool);
 }
 
@@ -77,7 +77,7 @@ static void on_events(void *owner, const uint8_t *data, size_t size)
 
 struct spool *spool_new(uv_loop_t *loop, const struct door *door, struct error *err)
 {
-    static const struct duct_ops ops = {.on_data = on_events};
+    static const struct duct_ops OPS = {.on_data = on_events};
     AUTO_CLOSE int folder = open(SPOOL, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int inotify = inotify_init1(IN_CLOEXEC);
     if (folder < 0 || inotify < 0 ||
@@ -90,7 +90,7 @@ struct spool *spool_new(uv_loop_t *loop, const struct door *door, struct error *
         .loop = loop,
         .door = door,
         .folder = fd_steal(&folder),
-        .inotify = duct_new(loop, fd_steal(&inotify), &ops, spool),
+        .inotify = duct_new(loop, fd_steal(&inotify), &OPS, spool),
     };
     timer_init(&spool->resume, loop, on_resume, spool);
     return spool;

@@ -49,17 +49,17 @@ static bool make_folders(struct error *err)
         const char *path;
         mode_t mode;
         const struct account *owner;
-    } folders[] = {
+    } FOLDERS[] = {
         {"/tmp", 01777, &account_root},      {"/tmp/.X11-unix", 01777, &account_root},
         {"/run/lock", 01777, &account_root}, {FRAMEBUFFER_FOLDER, 0700, &account_root},
         {USER_RUNTIME, 0700, &account_user},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        const char *path = folders[i].path;
-        uid_t id = folders[i].owner->uid;
+    for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++) {
+        const char *path = FOLDERS[i].path;
+        uid_t id = FOLDERS[i].owner->uid;
         if (!file_make_folder(path, 0700, err))
             return false;
-        if (chown(path, id, id) < 0 || chmod(path, folders[i].mode) < 0)
+        if (chown(path, id, id) < 0 || chmod(path, FOLDERS[i].mode) < 0)
             return error_errno(err, "cannot set the permissions of %s", path);
     }
     return true;
@@ -68,14 +68,14 @@ static bool make_folders(struct error *err)
 /* udev would make these, and bash's <(...) needs them. A container has them already. */
 static void link_descriptors(void)
 {
-    static const char *const links[][2] = {
+    static const char *const LINKS[][2] = {
         {"/proc/self/fd", "/dev/fd"},
         {"/proc/self/fd/0", "/dev/stdin"},
         {"/proc/self/fd/1", "/dev/stdout"},
         {"/proc/self/fd/2", "/dev/stderr"},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
-        if (symlink(links[i][0], links[i][1]) < 0)
+    for (size_t i = 0; i < ARRAY_SIZE(LINKS); i++)
+        if (symlink(LINKS[i][0], LINKS[i][1]) < 0)
             return;
 }
 
@@ -167,7 +167,7 @@ static bool set_hostname(const char *name, bool in_vm, struct error *err)
         strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.") != length)
         return error_set(err, ERROR_BAD_REQUEST, "hostname is not a host name");
     char current[HOST_NAME_MAX + 1] = "";
-    gethostname(current, sizeof current);
+    gethostname(current, sizeof(current));
     if (text_equal(current, name))
         return true;
     if (sethostname(name, length) < 0)

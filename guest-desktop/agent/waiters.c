@@ -21,11 +21,11 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 
 void waiters_add(struct waiters *waiters, struct stream *stream)
 {
-    static const struct stream_ops ops = {.on_close = on_close};
+    static const struct stream_ops OPS = {.on_close = on_close};
     struct waiter *waiter = NEW(struct waiter);
     *waiter = (struct waiter){.waiters = waiters, .stream = stream};
     TAILQ_INSERT_TAIL(waiters, waiter, in_waiters);
-    stream_accept(stream, &ops, waiter);
+    stream_accept(stream, &OPS, waiter);
 }
 
 void waiters_close(struct waiters *waiters, json_t *result)

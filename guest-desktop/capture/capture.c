@@ -232,7 +232,7 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 
 void capture_start(uv_loop_t *loop, struct stream *stream, const json_t *head, const char *display)
 {
-    static const struct stream_ops ops = {
+    static const struct stream_ops OPS = {
         .on_message = on_request,
         .message_limit = REQUEST_SIZE,
         .on_drain = on_wake,
@@ -254,6 +254,6 @@ void capture_start(uv_loop_t *loop, struct stream *stream, const json_t *head, c
         .file = json_get_boolean(head, "file", false) ? stream_take_fd(stream) : -1,
     };
     timer_init(&capture->rest, loop, on_wake, capture);
-    stream_accept(stream, &ops, capture);
+    stream_accept(stream, &OPS, capture);
     capture_start_job(capture);
 }

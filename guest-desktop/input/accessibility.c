@@ -94,7 +94,7 @@ static int spawn_helper(char *const *environment, struct error *err)
 
 void accessibility_start(uv_loop_t *loop, struct stream *stream, char *const *environment)
 {
-    static const struct stream_ops ops = {.on_close = on_close};
+    static const struct stream_ops OPS = {.on_close = on_close};
     struct error err;
     int output = spawn_helper(environment, &err);
     if (output < 0) {
@@ -111,5 +111,5 @@ void accessibility_start(uv_loop_t *loop, struct stream *stream, char *const *en
     uv_read_start((uv_stream_t *)query->pipe, on_allocate, on_read);
     timer_init(&query->deadline, loop, on_deadline, query);
     timer_start(&query->deadline, ACCESSIBILITY_TIMEOUT_S * (uint64_t)1000);
-    stream_accept(stream, &ops, query);
+    stream_accept(stream, &OPS, query);
 }

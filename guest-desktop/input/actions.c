@@ -7,13 +7,13 @@
 
 static bool read_button(const json_t *params, enum button *button, struct error *err)
 {
-    static const char *const names[] = {
+    static const char *const NAMES[] = {
         [BUTTON_LEFT] = "left", [BUTTON_MIDDLE] = "middle",   [BUTTON_RIGHT] = "right",
         [BUTTON_BACK] = "back", [BUTTON_FORWARD] = "forward",
     };
     const char *name = json_get_string(params, "button", "left");
     for (*button = BUTTON_LEFT; *button <= BUTTON_FORWARD; ++*button)
-        if (names[*button] && strcasecmp(names[*button], name) == 0)
+        if (NAMES[*button] && strcasecmp(NAMES[*button], name) == 0)
             return true;
     return error_set(err, ERROR_BAD_REQUEST,
                      "unknown button \"%s\"; use left, middle, right, back or forward", name);
@@ -215,7 +215,7 @@ action_fn *action_find(const char *op)
     static const struct {
         const char *op;
         action_fn *action;
-    } actions[] = {
+    } ACTIONS[] = {
         {"move", do_move},
         {"click", do_click},
         {"mouse_down", do_mouse_down},
@@ -232,9 +232,9 @@ action_fn *action_find(const char *op)
         {"clipboard_get", do_clipboard_get},
         {"clipboard_set", do_clipboard_set},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(actions); i++)
-        if (text_equal(actions[i].op, op))
-            return actions[i].action;
+    for (size_t i = 0; i < ARRAY_SIZE(ACTIONS); i++)
+        if (text_equal(ACTIONS[i].op, op))
+            return ACTIONS[i].action;
     return NULL;
 }
 

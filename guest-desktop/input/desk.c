@@ -11,7 +11,7 @@
 #define LIST_BYTES_MAX 4096
 #define WINDOW_DEPTH_MAX 32
 
-static const char *const atom_names[ATOM_COUNT] = {
+static const char *const ATOM_NAMES[ATOM_COUNT] = {
     [ATOM_ACTIVE_WINDOW] = "_NET_ACTIVE_WINDOW",
     [ATOM_CLIENT_LIST] = "_NET_CLIENT_LIST",
     [ATOM_CLIPBOARD] = "CLIPBOARD",
@@ -40,7 +40,7 @@ bool desk_open(struct desk *desk, const char *display, struct error *err)
         return error_set(err, ERROR_GUEST_FAILED, "cannot open the X display %s", display);
     desk->root = DefaultRootWindow(desk->display);
     desk->window = desk_make_window(desk);
-    XInternAtoms(desk->display, (char **)atom_names, ATOM_COUNT, False, desk->atoms);
+    XInternAtoms(desk->display, (char **)ATOM_NAMES, ATOM_COUNT, False, desk->atoms);
     return true;
 }
 

@@ -131,43 +131,35 @@ static void on_copy(void *owner, json_t *text)
 struct input *input_new(uv_loop_t *loop, const char *display, char *const *environment,
                         struct error *err)
 {
-    static const struct runner_ops ops = {.on_done = on_done, .on_copy = on_copy};
+    static const struct runner_ops OPS = {.on_done = on_done, .on_copy = on_copy};
     AUTO_FREE struct input *input = NEW(struct input);
     input->loop = loop;
     input->environment = environment;
     TAILQ_INIT(&input->calls);
     TAILQ_INIT(&input->persons);
     TAILQ_INIT(&input->watchers);
-    input->runner = runner_new(loop, display, &ops, input, err);
+    input->runner = runner_new(loop, display, &OPS, input, err);
     return input->runner ? STEAL(input) : NULL;
-}
-
-void input_free(struct input *input)
-{
-    if (!input)
-        return;
-    runner_free(input->runner);
-    free(input);
 }
 
 bool input_offer(struct input *input, struct stream *stream, json_t *head)
 {
-    static const struct stream_ops call_ops = {.on_close = on_call_closed};
-    static const struct stream_ops person_ops = {.on_message = on_person_message,
+    static const struct stream_ops CALL_OPS = {.on_close = on_call_closed};
+    static const struct stream_ops PERSON_OPS = {.on_message = on_person_message,
                                                  .message_limit = PERSON_MESSAGE_MAX,
                                                  .on_close = on_person_closed};
-    static const struct stream_ops watcher_ops = {.on_drain = on_watcher_ready,
+    static const struct stream_ops WATCHER_OPS = {.on_drain = on_watcher_ready,
                                                   .on_close = on_watcher_closed};
 
     const char *op = json_get_string(head, "op", "");
     action_fn *action = action_find(op);
     if (action) {
-        struct client *call = client_new(input, &input->calls, stream, &call_ops);
+        struct client *call = client_new(input, &input->calls, stream, &CALL_OPS);
         call->job = runner_submit(input->runner, action, head, call);
     } else if (text_equal(op, "person")) {
-        client_new(input, &input->persons, stream, &person_ops);
+        client_new(input, &input->persons, stream, &PERSON_OPS);
     } else if (text_equal(op, "clipboard_watch")) {
-        client_new(input, &input->watchers, stream, &watcher_ops);
+        client_new(input, &input->watchers, stream, &WATCHER_OPS);
         runner_watch_clipboard(input->runner, true);
     } else if (text_equal(op, "accessibility")) {
         accessibility_start(input->loop, stream, input->environment);

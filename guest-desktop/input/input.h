@@ -18,8 +18,6 @@ struct input;
  * and DBUS_SESSION_BUS_ADDRESS, and must outlive the object. */
 struct input *input_new(uv_loop_t *loop, const char *display, char *const *environment,
                         struct error *err);
-/* Free the link first. */
-void input_free(struct input *input);
 
 /* Takes the stream and returns true if the head's `op` is one of this module's. */
 bool input_offer(struct input *input, struct stream *stream, json_t *head);

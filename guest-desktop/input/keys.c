@@ -13,7 +13,7 @@
 static const struct {
     const char *names;
     uint32_t keysym;
-} aliases[] = {
+} ALIASES[] = {
     {"ctrl control ctl ctrlleft controlleft controlormeta", XKB_KEY_Control_L},
     {"ctrlright controlright", XKB_KEY_Control_R},
     {"shift shiftleft", XKB_KEY_Shift_L},
@@ -95,9 +95,9 @@ static uint32_t keysym_of_alias(const char *name)
         if (*name != '_' && *name != '-')
             plain[length++] = (char)tolower((unsigned char)*name);
 
-    for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
-        if (has_word(aliases[i].names, plain))
-            return aliases[i].keysym;
+    for (size_t i = 0; i < ARRAY_SIZE(ALIASES); i++)
+        if (has_word(ALIASES[i].names, plain))
+            return ALIASES[i].keysym;
 
     /* The DOM's KeyA, Digit1 and Numpad1. */
     const char *rest;

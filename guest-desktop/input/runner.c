@@ -32,7 +32,6 @@ struct runner {
     struct jobs waiting, finished;
     struct job *running;
     json_t *copied;
-    bool stopping;
 };
 
 static void job_free(struct job *job)
@@ -96,18 +95,16 @@ static void *thread_main(void *argument)
         desk_pump(&runner->devices.desk);
 
         pthread_mutex_lock(&runner->lock);
-        bool stopping = runner->stopping;
-        struct job *job = runner->running = stopping ? NULL : jobs_take(&runner->waiting);
+        struct job *job = runner->running = jobs_take(&runner->waiting);
         runner->devices.desk.cancelled = job && job->cancelled;
         pthread_mutex_unlock(&runner->lock);
 
-        if (stopping)
-            return NULL;
         if (job)
             run(runner, job);
         else
             idle(runner);
     }
+    return NULL;
 }
 
 static void on_wake(uv_async_t *handle)
@@ -151,13 +148,9 @@ static bool start_thread(struct runner *runner, struct error *err)
            error_errno(err, "cannot start the input thread");
 }
 
-/* Once there is no thread. */
+/* Undoes a start that failed, so there is no thread and no job. */
 static void discard(struct runner *runner)
 {
-    struct job *job;
-    TAILQ_CONCAT(&runner->finished, &runner->waiting, entry);
-    TAILQ_FOREACH_SAFE(job, &runner->finished, entry)
-        job_free(job);
     json_decref(runner->copied);
     clipboard_free(&runner->devices.clipboard);
     pointer_free(&runner->devices.pointer);
@@ -187,17 +180,6 @@ struct runner *runner_new(uv_loop_t *loop, const char *display, const struct run
         return runner;
     discard(runner);
     return NULL;
-}
-
-void runner_free(struct runner *runner)
-{
-    pthread_mutex_lock(&runner->lock);
-    runner->stopping = true;
-    runner->devices.desk.cancelled = true;
-    pthread_mutex_unlock(&runner->lock);
-    eventfd_write(runner->wake_thread, 1);
-    pthread_join(runner->thread, NULL);
-    discard(runner);
 }
 
 struct job *runner_submit(struct runner *runner, action_fn *action, json_t *params, void *tag)

@@ -16,9 +16,9 @@ struct runner_ops {
     void (*on_copy)(void *owner, json_t *text);
 };
 
+/* It lasts as long as the process. */
 struct runner *runner_new(uv_loop_t *loop, const char *display, const struct runner_ops *ops,
                           void *owner, struct error *err);
-void runner_free(struct runner *runner);
 
 /* Takes a reference to `params`. The job lasts until on_done or runner_cancel(). */
 struct job *runner_submit(struct runner *runner, action_fn *action, json_t *params, void *tag);

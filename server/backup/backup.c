@@ -60,17 +60,11 @@ static int open_folder(const char *parent, const char *name, struct error *err)
     return fd;
 }
 
-static int is_content(const struct dirent *entry)
-{
-    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&
-           !text_equal(entry->d_name, "lost+found");
-}
-
 /* Counts what a folder holds, and with `remove` removes it. */
 static int sweep(const char *folder, bool remove)
 {
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_content, NULL);
+    int count = scandir(folder, &entries, file_is_content, NULL);
     for (int i = 0; i < count; i++) {
         AUTO_FREE char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
         struct error ignored;
@@ -166,8 +160,8 @@ static json_t *save(const struct backup_job *job, const char *data, int folder, 
         error_errno(err, "cannot write %s", job->backup);
         return NULL;
     }
-    return file_replace(AT_FDCWD, path, 0600, text, strlen(text), err) ? summary(manifest, &tree)
-                                                                       : NULL;
+    return file_commit(AT_FDCWD, path, 0600, text, strlen(text), err) ? summary(manifest, &tree)
+                                                                      : NULL;
 }
 
 json_t *backup_create(const struct backup_job *job, struct error *err)

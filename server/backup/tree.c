@@ -44,7 +44,7 @@ void tree_free(struct tree *tree)
 /* JSON cannot hold every name, and the manifest needs only to tell them apart. */
 static char *key_of(const char *path)
 {
-    json_auto_t *key = json_lossy(path, strlen(path));
+    json_auto_t *key = json_lossy_text(path);
     return xstrdup(json_string_value(key));
 }
 

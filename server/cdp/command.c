@@ -36,8 +36,8 @@ static void client_refuse(struct cdp_client *client, const struct cdp_message *c
     AUTO_FREE char *message = xasprintf(
         "Deskbox refused %s: %s", command->method[0] ? command->method : "a message", err->message);
     client_answer(client, *command, "error",
-                  json_pack("{si so ss}", "code", code, "message",
-                            json_lossy(message, strlen(message)), "data", error_name(err->code)));
+                  json_pack("{si so ss}", "code", code, "message", json_lossy_text(message), "data",
+                            error_name(err->code)));
 }
 
 static void on_reply(void *owner, const struct cdp_message *reply)

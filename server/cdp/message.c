@@ -286,8 +286,5 @@ bool cdp_id_copy(char id[CDP_ID_SIZE], const char *text)
 json_t *cdp_clipped(const json_t *object, const char *key, size_t limit)
 {
     const char *text = json_get_string(object, key, "");
-    size_t length = strnlen(text, limit);
-    while (length > 0 && (text[length] & 0xc0) == 0x80)
-        length--;
-    return json_lossy(text, length);
+    return json_lossy(text, text_fitting(text, limit));
 }

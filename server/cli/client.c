@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
+#include "common/percent.h"
 #include "common/text.h"
 #include "server/cli/config.h"
 #include "server/cli/progress.h"
@@ -239,8 +240,7 @@ bool client_unreachable(const struct error *err)
 
 char *client_escape(const char *text)
 {
-    char *escaped = curl_easy_escape(NULL, text, 0);
-    char *copy = xstrdup(escaped);
-    curl_free(escaped);
-    return copy;
+    AUTO_BUFFER struct buffer escaped = {0};
+    percent_encode(&escaped, text, PERCENT_UNRESERVED);
+    return xstrdup(buffer_text(&escaped));
 }

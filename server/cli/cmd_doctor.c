@@ -25,7 +25,7 @@ static const char *const VERDICTS[ISOLATION_COUNT] = {
 static void note(json_t *findings, const char *name, bool ok, const char *detail)
 {
     json_array_append_new(findings, json_pack("{ss sb so}", "name", name, "ok", ok, "detail",
-                                              json_lossy(detail, strlen(detail))));
+                                              json_lossy_text(detail)));
 }
 
 static bool examine_levels(json_t *findings)

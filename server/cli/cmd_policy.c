@@ -24,8 +24,7 @@ static void check_confirm(json_t *report, struct buffer *text)
     json_object_set(report, "valid", json_false());
     json_array_append_new(json_object_get(report, "problems"),
                           json_pack("{ss si ss so}", "severity", "error", "line", line, "field",
-                                    "confirm", "message",
-                                    json_lossy(err.message, strlen(err.message))));
+                                    "confirm", "message", json_lossy_text(err.message)));
 }
 
 static int check(json_t *options, char **arguments, bool as_json)

@@ -35,7 +35,7 @@ static int finish_events(json_t *list, const struct error *err, bool as_json, co
 static int search(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
-    json_object_set_new(options, "q", json_lossy(arguments[0], strlen(arguments[0])));
+    json_object_set_new(options, "q", json_lossy_text(arguments[0]));
     AUTO_FREE char *path = verbs_path("/v1/replays", NULL, options);
     json_auto_t *list = client_list(path, &err);
     if (!list || as_json)

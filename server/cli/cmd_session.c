@@ -39,7 +39,7 @@ static int get_screenshot(json_t *options, char **arguments, bool as_json)
 
 static int get_file(json_t *options, char **arguments, bool as_json)
 {
-    json_object_set_new(options, "path", json_lossy(arguments[1], strlen(arguments[1])));
+    json_object_set_new(options, "path", json_lossy_text(arguments[1]));
     return verbs_download(SESSION "/files", arguments, options);
 }
 
@@ -51,7 +51,7 @@ static int put_file(json_t *options, char **arguments, bool as_json)
     if (!in || fstat(fileno(in), &status) != 0 || !S_ISREG(status.st_mode))
         return output_error(ERROR(ERROR_BAD_REQUEST, "cannot send %s: %s", arguments[1],
                                   in ? "it is not a plain file" : strerror(errno)));
-    json_object_set_new(options, "path", json_lossy(arguments[2], strlen(arguments[2])));
+    json_object_set_new(options, "path", json_lossy_text(arguments[2]));
     AUTO_FREE char *path = verbs_path(SESSION "/files", arguments, options);
     return output_answer(client_upload(path, in, (uint64_t)status.st_size, &err), &err, as_json,
                          "path size sha256");
@@ -76,7 +76,7 @@ static int run_command(json_t *options, char **arguments, bool as_json)
 {
     json_auto_t *words = json_array();
     for (char **word = arguments + 1; *word; word++)
-        json_array_append_new(words, json_lossy(*word, strlen(*word)));
+        json_array_append_new(words, json_lossy_text(*word));
     if (arguments[2])
         json_object_set(options, "argv", words);
     else

@@ -31,7 +31,7 @@ struct dialect_plan {
 
 json_t *outcome_message(const struct outcome *outcome)
 {
-    return json_lossy(outcome->err.message, strlen(outcome->err.message));
+    return json_lossy_text(outcome->err.message);
 }
 
 static const struct vendor *find_vendor(const char *name, struct error *err)

@@ -38,6 +38,6 @@ json_t *download_describe(const struct download *download)
                      "sha256", download->sha256.text, "type", download->type, "declared_type",
                      download->declared_type, "source", download->source, "state",
                      STATES[download->state], "path", download->path, "reason",
-                     reason ? json_lossy(reason, strlen(reason)) : NULL, "scan",
-                     SCANS[download->scan], "created", json_time(download->created_ms));
+                     reason ? json_lossy_text(reason) : NULL, "scan", SCANS[download->scan],
+                     "created", json_time(download->created_ms));
 }

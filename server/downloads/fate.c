@@ -22,7 +22,7 @@ static void report_failure(struct downloads *downloads, const char *id, const ch
 {
     struct error unused;
     json_auto_t *data = json_pack("{ss* ss ss? so}", "id", id, "name", name, "url", url, "reason",
-                                  json_lossy(why->message, strlen(why->message)));
+                                  json_lossy_text(why->message));
     downloads->ops->on_event(downloads->owner, "download.failed", data, NULL, &unused);
 }
 

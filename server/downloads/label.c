@@ -1,6 +1,7 @@
 #include "server/downloads/label.h"
 
 #include "common/buffer.h"
+#include "common/percent.h"
 #include "common/text.h"
 
 #include <ctype.h>
@@ -32,15 +33,6 @@ static void append_visible(struct buffer *out, const char *text, size_t length)
     }
 }
 
-/* The longest start of `text` within `limit` bytes that ends between characters. */
-static size_t fitting(const char *text, size_t limit)
-{
-    size_t length = strnlen(text, limit);
-    while (length > 0 && (text[length] & 0xc0) == 0x80)
-        length--;
-    return length;
-}
-
 static char *clean_name(const char *raw, size_t length)
 {
     size_t start = length;
@@ -57,7 +49,7 @@ static char *clean_name(const char *raw, size_t length)
         return name[0] ? xstrdup(name) : NULL;
     const char *dot = strrchr(name, '.');
     const char *extension = dot && strlen(dot) <= EXTENSION_MAX ? dot : "";
-    return xasprintf("%.*s%s", (int)fitting(name, LABEL_NAME_MAX - strlen(extension)), name,
+    return xasprintf("%.*s%s", (int)text_fitting(name, LABEL_NAME_MAX - strlen(extension)), name,
                      extension);
 }
 
@@ -70,15 +62,7 @@ static char *name_from_url(const char *url)
     size_t length = strcspn(path, "?#");
 
     AUTO_BUFFER struct buffer decoded = {0};
-    for (size_t i = 0; i < length; i++) {
-        uint8_t byte = (uint8_t)path[i];
-        if (byte == '%' && i + 2 < length && isxdigit((unsigned char)path[i + 1]) &&
-            isxdigit((unsigned char)path[i + 2])) {
-            text_to_bytes((char[]){path[i + 1], path[i + 2], 0}, &byte, 1);
-            i += 2;
-        }
-        buffer_put_u8(&decoded, byte);
-    }
+    percent_decode(&decoded, path, length);
     return clean_name(buffer_text(&decoded), decoded.length);
 }
 
@@ -95,7 +79,7 @@ char *label_url(const char *url)
     if (!url || !url[0])
         return NULL;
     AUTO_BUFFER struct buffer visible = {0};
-    append_visible(&visible, url, fitting(url, LABEL_URL_MAX));
+    append_visible(&visible, url, text_fitting(url, LABEL_URL_MAX));
     return xstrdup(buffer_text(&visible));
 }
 
@@ -115,8 +99,7 @@ static char *media_type(const char *text)
     if (second == 0 || first + 1 + second > TYPE_MAX)
         return NULL;
     char *type = xstrndup(text, first + 1 + second);
-    for (char *c = type; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(type);
     return type;
 }
 

@@ -1,5 +1,6 @@
 #include "server/downloads/scan.h"
 
+#include "common/descriptor.h"
 #include "common/text.h"
 #include "common/timer.h"
 #include "server/downloads/scanner.h"
@@ -53,19 +54,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 
 bool scan_start(struct scan *scan, int fd, struct error *err)
 {
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof(int))];
-    } control = {.room = {0}};
-    control.header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(control.room + CMSG_LEN(0), &fd, sizeof(fd));
-    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){0}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof(control)};
-
-    if (scan->socket < 0 || sendmsg(scan->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+    if (scan->socket < 0 || descriptor_send(scan->socket, "", 1, fd, MSG_DONTWAIT) < 0)
         return error_set(err, ERROR_INTERNAL, "the scanner's service is not running");
     uv_poll_start(scan->poll, UV_READABLE, on_readable);
     timer_start(&scan->silence, SILENCE_MS);

@@ -1,6 +1,7 @@
 #include "server/downloads/scanner.h"
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "server/downloads/scan.h"
 
 #include <errno.h>
@@ -25,20 +26,9 @@ struct run {
 /* The file that the worker sent, or -1 if it has left or sent anything else. */
 static int receive_file(int socket)
 {
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof(int))];
-    } control = {.room = {0}};
-    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){0}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof(control)};
-    if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) <= 0 ||
-        control.header.cmsg_type != SCM_RIGHTS || control.header.cmsg_len != CMSG_LEN(sizeof(int)))
-        return -1;
-
     AUTO_CLOSE int fd = -1;
-    memcpy(&fd, control.room + CMSG_LEN(0), sizeof(fd));
+    if (TEMP_FAILURE_RETRY(descriptor_receive(socket, &(char){0}, 1, &fd)) <= 0)
+        return -1;
     struct stat status;
     return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? fd_steal(&fd) : -1;
 }

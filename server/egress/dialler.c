@@ -1,8 +1,8 @@
 #include "server/egress/dialler.h"
 
 #include "common/crypto.h"
+#include "common/percent.h"
 #include "common/text.h"
-#include "policy/path.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

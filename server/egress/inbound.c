@@ -113,7 +113,7 @@ static bool belongs_in_quarantine(const struct passage *passage, enum sniff kind
 
 static json_t *lossy_or_null(const char *text)
 {
-    return text ? json_lossy(text, strlen(text)) : json_null();
+    return text ? json_lossy_text(text) : json_null();
 }
 
 static bool start_diverting(struct passage *passage, struct error *err)

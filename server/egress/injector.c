@@ -2,6 +2,7 @@
 
 #include "common/crypto.h"
 #include "common/json.h"
+#include "common/percent.h"
 #include "common/text.h"
 
 #include <ctype.h>

@@ -3,9 +3,8 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
+#include "common/percent.h"
 #include "common/text.h"
-
-#include <ctype.h>
 
 #define HELD_BODY_MAX (8 * MIB)
 #define HELD_BODIES_MAX (32 * MIB)
@@ -50,8 +49,7 @@ static bool read_method_override(struct exchange *exchange, struct error *err)
         text_copy(exchange->method_override, sizeof(exchange->method_override), value);
         exchange->attempt.method_override = exchange->method_override;
     }
-    for (char *c = exchange->method_override; *c; c++)
-        *c = (char)toupper((unsigned char)*c);
+    text_make_upper(exchange->method_override);
     return count <= 1 || error_set(err, ERROR_BAD_REQUEST, "the method is overridden twice");
 }
 

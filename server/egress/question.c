@@ -57,9 +57,7 @@ static json_t *describe(const struct passage *passage, bool about_site)
     json_t *details = json_pack("{ss ss sb}", "kind", about_site ? "site" : "request", "rule",
                                 exchange->verdict.rule, "can_remember", about_site);
     if (exchange->attempt.method_override)
-        json_object_set_new(
-            details, "method_override",
-            json_lossy(exchange->method_override, strlen(exchange->method_override)));
+        json_object_set_new(details, "method_override", json_lossy_text(exchange->method_override));
     if (!about_site) {
         AUTO_BUFFER struct buffer shown = {0};
         proxy_scrub(passage->proxy, &shown, exchange->body.data, exchange->body.length);

@@ -1,9 +1,9 @@
 #include "server/egress/scrubber.h"
 
 #include "common/json.h"
+#include "common/percent.h"
 #include "common/reader.h"
 #include "common/text.h"
-#include "policy/path.h"
 
 #include <ctype.h>
 
@@ -11,12 +11,12 @@
 
 void escape_for_form(struct buffer *out, const char *value)
 {
-    percent_encode(out, value, "-._~");
+    percent_encode(out, value, PERCENT_UNRESERVED);
 }
 
 static void quote_json(struct buffer *out, const char *value, size_t flags)
 {
-    json_auto_t *string = json_lossy(value, strlen(value));
+    json_auto_t *string = json_lossy_text(value);
     AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY | flags);
     buffer_append(out, quoted + 1, strlen(quoted) - 2);
 }
@@ -72,7 +72,7 @@ void scrubber_add(struct scrubber *scrubber, const char *value)
     AUTO_BUFFER struct buffer url = {0}, form = {0}, json = {0};
     escape_for_form(&url, value);
     add_needle(scrubber, buffer_text(&url));
-    percent_encode(&form, value, "-._~ ");
+    percent_encode(&form, value, PERCENT_UNRESERVED " ");
     add_replaced(scrubber, buffer_text(&form), " ", (const char *[]){"+"});
     escape_for_json(&json, value);
     add_needle(scrubber, buffer_text(&json));

@@ -1,7 +1,7 @@
 #include "server/egress/sniff.h"
 
 #include "common/buffer.h"
-#include "policy/path.h"
+#include "common/percent.h"
 
 #include <string.h>
 

@@ -10,9 +10,6 @@
 
 #define ENVELOPE_VERSION 1
 #define NONCE_SIZE 24
-#define TAG_SIZE 16
-
-DEFINE_CLEANUP(EVP_CIPHER_CTX, EVP_CIPHER_CTX_free)
 
 struct envelope_key envelope_key_from(const char *fleet_key)
 {
@@ -28,16 +25,9 @@ struct envelope_key envelope_key_from(const char *fleet_key)
 static bool envelope_cipher(const struct envelope_key *key, bool encrypt, const char *label,
                             const uint8_t *nonce, uint8_t *tag, struct buffer *text)
 {
-    CLEANUP(EVP_CIPHER_CTX_free_cleanup) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     uint8_t own_key[SHA256_SIZE];
-    int size;
     return HMAC(EVP_sha256(), key->bytes, sizeof(key->bytes), nonce, NONCE_SIZE, own_key, NULL) &&
-           EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, own_key, nonce, encrypt) &&
-           EVP_CipherUpdate(cipher, NULL, &size, (const uint8_t *)label, (int)strlen(label)) &&
-           EVP_CipherUpdate(cipher, text->data, &size, text->data, (int)text->length) &&
-           (encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, tag)) &&
-           EVP_CipherFinal_ex(cipher, text->data, &size) &&
-           (!encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, tag));
+           crypto_gcm(encrypt, own_key, nonce, label, tag, text);
 }
 
 static void pack(struct buffer *text)
@@ -55,7 +45,7 @@ json_t *envelope_seal(const struct envelope_key *key, const char *label, const j
                       enum envelope_form form)
 {
     AUTO_BUFFER struct buffer text = {0}, sealed = {0}, encoded = {0};
-    uint8_t nonce[NONCE_SIZE], tag[TAG_SIZE];
+    uint8_t nonce[NONCE_SIZE], tag[GCM_TAG_SIZE];
     json_write(&text, object);
     if (form == ENVELOPE_PACKED)
         pack(&text);
@@ -93,7 +83,7 @@ json_t *envelope_open(const struct envelope_key *key, const char *label, const j
     struct reader reader = reader_of(bytes.data, bytes.length);
     uint8_t version = reader_u8(&reader);
     const uint8_t *nonce = reader_bytes(&reader, NONCE_SIZE);
-    const uint8_t *tag = reader_bytes(&reader, TAG_SIZE);
+    const uint8_t *tag = reader_bytes(&reader, GCM_TAG_SIZE);
     if (reader.failed || version != ENVELOPE_VERSION || reader.remaining == 0)
         return NULL;
     buffer_append(&text, reader.data, reader.remaining);

@@ -27,7 +27,7 @@ static bool mark_write(struct server *server, const char *path, struct error *er
             server->config->data_dir);
     AUTO_FREE char *text =
         xasprintf("{\"version\": %d, \"node\": \"%s\"}\n", MARK_VERSION, server->config->node);
-    return file_replace(AT_FDCWD, path, 0600, text, strlen(text), err);
+    return file_commit(AT_FDCWD, path, 0600, text, strlen(text), err);
 }
 
 /* A data folder joins a fleet once, and under one name, since its ids start with that. */

@@ -15,10 +15,9 @@ struct forward {
 json_t *forward_message(const struct request *request)
 {
     return json_pack("{ss ss so sO sO* ss* ss ss si}", "op", "request", "verb",
-                     request->route->verb, "path", json_lossy(request->path, strlen(request->path)),
-                     "queries", request->queries, "body", request->body, "key", request->key,
-                     "base_url", request->base_url, "secret", request->secret, "hops",
-                     request->hops + 1);
+                     request->route->verb, "path", json_lossy_text(request->path), "queries",
+                     request->queries, "body", request->body, "key", request->key, "base_url",
+                     request->base_url, "secret", request->secret, "hops", request->hops + 1);
 }
 
 void forward_answer(struct request *request, const json_t *answer)

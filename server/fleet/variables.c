@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-struct errand {
+struct query {
     struct fleet *fleet;
     char *name; /* NULL for a list */
     variable_done *done;
@@ -33,9 +33,9 @@ static json_t *read_list(const struct fleet *fleet, const json_t *list)
     return names;
 }
 
-static bool is_understood(const struct errand *errand, const struct http_answer *http)
+static bool is_understood(const struct query *query, const struct http_answer *http)
 {
-    if (!errand->name)
+    if (!query->name)
         return http->status == 200 && json_is_array(http->body);
     return http->status == 204 || http->status == 404 ||
            ((http->status == 200 || http->status == 409) && json_is_object(http->body));
@@ -43,24 +43,24 @@ static bool is_understood(const struct errand *errand, const struct http_answer 
 
 static void on_answer(void *owner, const struct http_answer *http)
 {
-    AUTO_FREE struct errand *errand = owner;
-    AUTO_FREE char *name = errand->name;
+    AUTO_FREE struct query *query = owner;
+    AUTO_FREE char *name = query->name;
     struct variable_answer answer = {.conflict = http->status == 409};
     struct error err;
-    if (!is_understood(errand, http)) {
+    if (!is_understood(query, http)) {
         error_set(&err, ERROR_UNAVAILABLE, "Nomad %s: %.200s",
                   http->status ? "refused" : "did not answer", http->problem);
         text_make_printable(err.message);
         answer.err = &err;
     } else if (!name) {
         answer.index = http->index;
-        answer.value = read_list(errand->fleet, http->body);
+        answer.value = read_list(query->fleet, http->body);
     } else if (http->status == 204) {
         answer.index = http->index;
     } else {
         answer.index = (uint64_t)json_get_integer(http->body, "ModifyIndex", 0);
         const json_t *sealed = json_object_get(json_object_get(http->body, "Items"), "sealed");
-        answer.value = envelope_open(&errand->fleet->key, name, sealed);
+        answer.value = envelope_open(&query->fleet->key, name, sealed);
         /* Taken for absent, a claim would be written over, and a token's children deleted. */
         if (!answer.value && envelope_is_newer(sealed)) {
             error_set(&err, ERROR_UNAVAILABLE,
@@ -68,14 +68,14 @@ static void on_answer(void *owner, const struct http_answer *http)
             answer.err = &err;
         }
     }
-    errand->done(errand->owner, &answer);
+    query->done(query->owner, &answer);
     json_decref(answer.value);
 }
 
 /* `target` ends within a query. */
-static void errand_send(struct errand errand, const char *target, struct http_question question)
+static void query_send(struct query query, const char *target, struct http_question question)
 {
-    struct fleet *fleet = errand.fleet;
+    struct fleet *fleet = query.fleet;
     const char *nomad = setting(fleet, "nomad"), *token = setting(fleet, "nomad_token");
     question.socket = text_after(nomad, "unix://");
     AUTO_FREE char *url =
@@ -85,8 +85,8 @@ static void errand_send(struct errand errand, const char *target, struct http_qu
     question.url = url;
     question.header = header;
     question.timeout_ms += FLEET_CALL_MS;
-    struct errand *kept = NEW(struct errand);
-    *kept = errand;
+    struct query *kept = NEW(struct query);
+    *kept = query;
     http_send(fleet->http, &question, on_answer, kept);
 }
 
@@ -97,23 +97,23 @@ void variables_list(struct fleet *fleet, const char *prefix, uint64_t index, lon
         xasprintf("vars?prefix=%s/%s&per_page=%d&index=%" PRIu64 "&wait=%ldms&",
                   setting(fleet, "variables"), prefix, 2 * FLEET_RECORDS, index, wait_ms);
     /* Nomad adds up to a sixteenth to the wait. */
-    errand_send((struct errand){fleet, NULL, done, owner}, target,
-                (struct http_question){"GET", .timeout_ms = wait_ms + wait_ms / 16});
+    query_send((struct query){fleet, NULL, done, owner}, target,
+               (struct http_question){"GET", .timeout_ms = wait_ms + wait_ms / 16});
 }
 
-static void variable_send(struct errand errand, const char *verb, int64_t expected,
+static void variable_send(struct query query, const char *verb, int64_t expected,
                           const json_t *body)
 {
     AUTO_BUFFER struct buffer target = {0};
-    buffer_printf(&target, "var/%s/%s?", setting(errand.fleet, "variables"), errand.name);
+    buffer_printf(&target, "var/%s/%s?", setting(query.fleet, "variables"), query.name);
     if (expected != VARIABLE_ANY_INDEX)
         buffer_printf(&target, "cas=%" PRId64 "&", expected);
-    errand_send(errand, buffer_text(&target), (struct http_question){verb, .body = body});
+    query_send(query, buffer_text(&target), (struct http_question){verb, .body = body});
 }
 
 void variable_get(struct fleet *fleet, const char *name, variable_done *done, void *owner)
 {
-    variable_send((struct errand){fleet, xstrdup(name), done, owner}, "GET", VARIABLE_ANY_INDEX,
+    variable_send((struct query){fleet, xstrdup(name), done, owner}, "GET", VARIABLE_ANY_INDEX,
                   NULL);
 }
 
@@ -122,13 +122,13 @@ void variable_put(struct fleet *fleet, const char *name, const json_t *value, in
 {
     json_auto_t *body = json_pack("{s{so}}", "Items", "sealed",
                                   envelope_seal(&fleet->key, name, value, ENVELOPE_PACKED));
-    variable_send((struct errand){fleet, xstrdup(name), done, owner}, "PUT", expected, body);
+    variable_send((struct query){fleet, xstrdup(name), done, owner}, "PUT", expected, body);
 }
 
 void variable_delete(struct fleet *fleet, const char *name, int64_t expected, variable_done *done,
                      void *owner)
 {
-    variable_send((struct errand){fleet, xstrdup(name), done, owner}, "DELETE", expected, NULL);
+    variable_send((struct query){fleet, xstrdup(name), done, owner}, "DELETE", expected, NULL);
 }
 
 bool variable_fits(const struct fleet *fleet, const json_t *value)

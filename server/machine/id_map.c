@@ -45,10 +45,7 @@ bool id_map_find_range(const char *table, const char *name, uid_t uid, uint32_t 
 static bool write_setting(pid_t pid, const char *name, const char *text, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0 || !file_write_all(fd, text, strlen(text)))
-        return error_errno(err, "cannot write %s", path);
-    return true;
+    return file_write_setting(path, text, err);
 }
 
 bool id_map_self(pid_t pid, struct error *err)

@@ -29,8 +29,7 @@ static char *recipes_folder(void)
 static char *path_within(const char *folder, const char *name, struct error *err)
 {
     AUTO_FREE char *lower = xstrdup(name);
-    for (char *c = lower; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(lower);
     size_t length = strspn(lower, "abcdefghijklmnopqrstuvwxyz0123456789-");
     if (lower[length] || length > NAME_LENGTH_MAX || !isalpha((unsigned char)lower[0])) {
         error_set(err, ERROR_BAD_REQUEST,

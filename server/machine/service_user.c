@@ -149,16 +149,10 @@ static bool open_passage(struct passage *passage, struct error *err)
     return open;
 }
 
-static int is_content(const struct dirent *entry)
-{
-    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&
-           !text_equal(entry->d_name, "lost+found");
-}
-
 static bool is_empty(const char *path)
 {
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(path, &entries, is_content, NULL);
+    int count = scandir(path, &entries, file_is_content, NULL);
     for (int i = 0; i < count; i++)
         free(entries[i]);
     return count == 0;

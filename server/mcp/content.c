@@ -29,21 +29,14 @@ static json_t *error_text(const json_t *error)
                                                           : " (it may have been performed)");
 }
 
-static size_t character_start(const char *text, size_t at)
-{
-    while ((text[at] & 0xc0) == 0x80)
-        at--;
-    return at;
-}
-
 static void shorten(json_t *string)
 {
     const char *text = json_string_value(string);
     size_t length = json_string_length(string);
     if (length <= TEXT_LIMIT)
         return;
-    size_t head = character_start(text, TEXT_LIMIT / 2);
-    size_t tail = character_start(text, length - TEXT_LIMIT / 2);
+    size_t head = text_fitting(text, TEXT_LIMIT / 2);
+    size_t tail = text_fitting(text, length - TEXT_LIMIT / 2);
     AUTO_FREE char *shorter =
         xasprintf("%.*s\n[%zu bytes left out]\n%s", (int)head, text, tail - head, text + tail);
     json_string_set(string, shorter);

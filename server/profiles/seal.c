@@ -10,9 +10,7 @@
 #include <unistd.h>
 
 #define SEAL_VERSION 1
-#define NONCE_SIZE 12
-#define TAG_SIZE 16
-#define HEADER_MAX (2 + NAME_SIZE + NONCE_SIZE)
+#define HEADER_MAX (2 + NAME_SIZE + GCM_NONCE_SIZE)
 #define PIECE_SIZE (64 * KIB)
 
 struct seal {
@@ -44,8 +42,8 @@ static bool seal_begin(struct seal *seal, bool encrypt, const uint8_t *key, cons
                        size_t size)
 {
     int done;
-    return EVP_CipherInit_ex(seal->cipher, EVP_aes_256_gcm(), NULL, key, header + size - NONCE_SIZE,
-                             encrypt) &&
+    return EVP_CipherInit_ex(seal->cipher, EVP_aes_256_gcm(), NULL, key,
+                             header + size - GCM_NONCE_SIZE, encrypt) &&
            EVP_CipherUpdate(seal->cipher, NULL, &done, header, (int)size);
 }
 
@@ -63,8 +61,8 @@ struct seal *seal_create(int fd, const char *session, const uint8_t key[VAULT_KE
     buffer_put_u8(&header, SEAL_VERSION);
     buffer_put_u8(&header, (uint8_t)strlen(seal->session));
     buffer_append_text(&header, seal->session);
-    crypto_random(buffer_reserve(&header, NONCE_SIZE), NONCE_SIZE);
-    header.length += NONCE_SIZE;
+    crypto_random(buffer_reserve(&header, GCM_NONCE_SIZE), GCM_NONCE_SIZE);
+    header.length += GCM_NONCE_SIZE;
     if (fd >= 0 && seal_begin(seal, true, key, header.data, header.length) &&
         file_write_all(fd, header.data, header.length))
         return STEAL(seal);
@@ -86,10 +84,10 @@ bool seal_write(struct seal *seal, const void *data, size_t size, struct error *
 
 bool seal_finish(struct seal *seal, struct error *err)
 {
-    uint8_t tag[TAG_SIZE];
+    uint8_t tag[GCM_TAG_SIZE];
     int done;
     return (EVP_CipherFinal_ex(seal->cipher, tag, &done) &&
-            EVP_CIPHER_CTX_ctrl(seal->cipher, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, tag) &&
+            EVP_CIPHER_CTX_ctrl(seal->cipher, EVP_CTRL_GCM_GET_TAG, GCM_TAG_SIZE, tag) &&
             file_write_all(seal->fd, tag, sizeof(tag))) ||
            unwritable(err);
 }
@@ -121,10 +119,10 @@ static bool read_header(struct seal *seal, const struct vault *vault, const char
     if (reader_u8(&reader) > SEAL_VERSION)
         return error_set(err, ERROR_UNSUPPORTED, "its file is from a newer Deskbox");
     reader_text(&reader, reader_u8(&reader), seal->session, sizeof(seal->session));
-    reader_bytes(&reader, NONCE_SIZE);
+    reader_bytes(&reader, GCM_NONCE_SIZE);
     size_t size = (size_t)got - reader.remaining;
     /* A file that is too short wraps around. */
-    seal->size = seal->unread = (uint64_t)status.st_size - size - TAG_SIZE;
+    seal->size = seal->unread = (uint64_t)status.st_size - size - GCM_TAG_SIZE;
     if (reader.failed || seal->size > LIMIT_PROFILE)
         return damaged(err);
 
@@ -144,14 +142,14 @@ struct seal *seal_open(int fd, const struct vault *vault, const char *project, c
 
 bool seal_read(struct seal *seal, struct buffer *piece, struct error *err)
 {
-    size_t size = seal->unread ? MIN(seal->unread, PIECE_SIZE) : TAG_SIZE;
+    size_t size = seal->unread ? MIN(seal->unread, PIECE_SIZE) : GCM_TAG_SIZE;
     buffer_clear(piece);
     uint8_t *data = buffer_reserve(piece, size);
     int done;
     if (read(seal->fd, data, size) != (ssize_t)size)
         return damaged(err);
     if (seal->unread == 0)
-        return (EVP_CIPHER_CTX_ctrl(seal->cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, data) &&
+        return (EVP_CIPHER_CTX_ctrl(seal->cipher, EVP_CTRL_GCM_SET_TAG, GCM_TAG_SIZE, data) &&
                 EVP_CipherFinal_ex(seal->cipher, data, &done)) ||
                damaged(err);
     seal->unread -= size;

@@ -103,7 +103,7 @@ static const char *reachable_project(const struct request *request)
 void inquiry_start(struct server *server, struct request *request, enum lane lane, enum need need,
                    bool (*work)(struct inquiry *inquiry, struct error *err))
 {
-    static const struct request_ops ops = {.on_leave = on_leave};
+    static const struct request_ops OPS = {.on_leave = on_leave};
     if (need == NEEDS_CERTAIN && server->replays->had_archive) {
         respond_error(request, ERROR(ERROR_UNAVAILABLE,
                                      "a hold in the archive cannot be ruled out: start the server "
@@ -125,7 +125,7 @@ void inquiry_start(struct server *server, struct request *request, enum lane lan
         .lane = lane,
         .need = need,
     };
-    request_watch(request, &ops, inquiry);
+    request_watch(request, &OPS, inquiry);
     if (server->replays->archive && inquiry->id && (need != NEEDS_FILE || !is_here(inquiry)))
         crew_submit(server->replays->lanes[LANE_ARCHIVE], &inquiry->task);
     else

@@ -1,17 +1,13 @@
 #include "server/session/errand.h"
 
-#include <string.h>
+#include "common/descriptor.h"
+
 #include <sys/socket.h>
 
 /* Both ends are the same program. */
 struct answer {
     bool failed;
     struct error why;
-};
-
-union descriptor_room {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 struct errands {
@@ -34,34 +30,17 @@ void errand_answer(int socket, int fd, const struct error *failure)
     struct answer answer = {failure};
     if (failure)
         error_set(&answer.why, failure->code, "%s", failure->message);
-    union descriptor_room room = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&answer, sizeof(answer)}, .msg_iovlen = 1};
-    if (fd >= 0) {
-        room.header = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(&room.header), &fd, sizeof(fd));
-        message.msg_control = &room;
-        message.msg_controllen = sizeof(room);
-    }
     /* A worker that reads no answers must not hold up its keeper. */
-    sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    descriptor_send(socket, &answer, sizeof(answer), fd, MSG_DONTWAIT);
 }
 
 static void on_answer(uv_poll_t *poll, int status, int events)
 {
     struct errands *errands = poll->data;
     struct answer answer;
-    union descriptor_room room = {0};
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&answer, sizeof(answer)},
-        .msg_iovlen = 1,
-        .msg_control = &room,
-        .msg_controllen = sizeof(room),
-    };
-    if (recvmsg(errands->socket, &message, MSG_CMSG_CLOEXEC) != sizeof(answer))
+    int fd;
+    if (descriptor_receive(errands->socket, &answer, sizeof(answer), &fd) != sizeof(answer))
         answer = (struct answer){true, {ERROR_GUEST_FAILED, "its keeper process died"}};
-    int fd = -1;
-    if (room.header.cmsg_type == SCM_RIGHTS)
-        memcpy(&fd, CMSG_DATA(&room.header), sizeof(fd));
     uv_poll_stop(poll);
     errands->done(errands->owner, fd, answer.failed ? &answer.why : NULL);
 }

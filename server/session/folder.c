@@ -92,7 +92,7 @@ pid_t folder_keeper(const char *folder)
 void folder_write_outcome(int file, bool failed, const char *reason)
 {
     json_auto_t *outcome = json_pack("{ss so}", "state", failed ? "failed" : "ended", "reason",
-                                     json_lossy(reason, strlen(reason)));
+                                     json_lossy_text(reason));
     if (lseek(file, 0, SEEK_END) == 0)
         json_dumpfd(outcome, file, JSON_COMPACT);
 }

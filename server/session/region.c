@@ -4,7 +4,6 @@
 #include "common/limits.h"
 #include "common/text.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 /* Its lines "Z NAME ..." are zones, and "L ZONE NAME" their other names. */

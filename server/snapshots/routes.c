@@ -84,7 +84,7 @@ static void on_checked(uv_work_t *work, int status)
     const char *why = reading->err.message;
     json_object_update_new(reading->document,
                            json_pack("{sb so?}", "resumable", reading->done, "problem",
-                                     reading->done ? NULL : json_lossy(why, strlen(why))));
+                                     reading->done ? NULL : json_lossy_text(why)));
     respond_json(reading->request, 200, json_incref(reading->document));
     reading_free(reading);
 }

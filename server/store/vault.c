@@ -10,15 +10,11 @@
 #include <string.h>
 
 #define VAULT_VERSION 1
-#define NONCE_SIZE 12
-#define TAG_SIZE 16
 
 struct vault {
     struct database *database;
     uint8_t key[VAULT_KEY_SIZE];
 };
-
-DEFINE_CLEANUP(EVP_CIPHER_CTX, EVP_CIPHER_CTX_free)
 
 struct vault *vault_open(struct database *database, const char *data_dir, struct error *err)
 {
@@ -30,7 +26,7 @@ struct vault *vault_open(struct database *database, const char *data_dir, struct
         buffer_put_u8(&file, VAULT_VERSION);
         crypto_random(buffer_reserve(&file, VAULT_KEY_SIZE), VAULT_KEY_SIZE);
         file.length += VAULT_KEY_SIZE;
-        if (!file_replace(AT_FDCWD, path, 0600, file.data, file.length, err))
+        if (!file_commit(AT_FDCWD, path, 0600, file.data, file.length, err))
             return NULL;
     }
     if (file.length != 1 + VAULT_KEY_SIZE || file.data[0] != VAULT_VERSION) {
@@ -54,15 +50,8 @@ void vault_close(struct vault *vault)
 static bool vault_cipher(const struct vault *vault, bool encrypt, const char *project,
                          const char *name, const uint8_t *nonce, uint8_t *tag, struct buffer *text)
 {
-    CLEANUP(EVP_CIPHER_CTX_free_cleanup) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     AUTO_FREE char *label = xasprintf("%s/%s", project, name);
-    int size;
-    return EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, vault->key, nonce, encrypt) &&
-           EVP_CipherUpdate(cipher, NULL, &size, (uint8_t *)label, (int)strlen(label)) &&
-           EVP_CipherUpdate(cipher, text->data, &size, text->data, (int)text->length) &&
-           (encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, tag)) &&
-           EVP_CipherFinal_ex(cipher, text->data, &size) &&
-           (!encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, tag));
+    return crypto_gcm(encrypt, vault->key, nonce, label, tag, text);
 }
 
 json_t *vault_put(struct vault *vault, const char *project, const char *name,
@@ -71,7 +60,7 @@ json_t *vault_put(struct vault *vault, const char *project, const char *name,
     if (!secret_check(name, document, err))
         return NULL;
     AUTO_BUFFER struct buffer text = {0}, sealed = {0}, encoded = {0};
-    uint8_t nonce[NONCE_SIZE], tag[TAG_SIZE];
+    uint8_t nonce[GCM_NONCE_SIZE], tag[GCM_TAG_SIZE];
     json_write(&text, document);
     crypto_random(nonce, sizeof(nonce));
     if (!vault_cipher(vault, true, project, name, nonce, tag, &text)) {
@@ -108,8 +97,8 @@ static json_t *vault_get(struct vault *vault, const char *project, const char *n
     crypto_base64_decode(&sealed, json_string_value(encoded), json_string_length(encoded));
     struct reader reader = reader_of(sealed.data, sealed.length);
     uint8_t version = reader_u8(&reader);
-    const uint8_t *nonce = reader_bytes(&reader, NONCE_SIZE);
-    const uint8_t *tag = reader_bytes(&reader, TAG_SIZE);
+    const uint8_t *nonce = reader_bytes(&reader, GCM_NONCE_SIZE);
+    const uint8_t *tag = reader_bytes(&reader, GCM_TAG_SIZE);
     if (version > VAULT_VERSION) {
         error_set(err, ERROR_UNSUPPORTED,
                   "the secret \"%s\" is from a newer Deskbox; upgrade this one", name);

@@ -51,21 +51,15 @@ static void close_all_but(const int *kept, size_t count)
     dup2(STDOUT_FILENO, STDIN_FILENO); /* /dev/null, in place of the keeper's order */
 }
 
-static bool write_setting(const char *path, const char *text, struct error *err)
-{
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return file_write_all(fd, text, strlen(text)) || error_errno(err, "%s", path);
-}
-
 static bool enter_namespaces(struct error *err)
 {
     AUTO_FREE char *uid_map = xasprintf("%u %u 1", getuid(), getuid());
     AUTO_FREE char *gid_map = xasprintf("%u %u 1", getgid(), getgid());
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS) != 0)
         return error_errno(err, "making namespaces");
-    return write_setting("/proc/self/setgroups", "deny", err) &&
-           write_setting("/proc/self/uid_map", uid_map, err) &&
-           write_setting("/proc/self/gid_map", gid_map, err);
+    return file_write_setting("/proc/self/setgroups", "deny", err) &&
+           file_write_setting("/proc/self/uid_map", uid_map, err) &&
+           file_write_setting("/proc/self/gid_map", gid_map, err);
 }
 
 /* Shows the host's `path`, if it has one, at the same place under the working directory. */

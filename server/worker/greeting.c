@@ -71,7 +71,7 @@ static void on_first_page(void *owner, json_t *page, const struct error *err)
     struct worker *worker = greeting->worker;
     if (err)
         worker_notice(worker, json_pack("{ss so}", "type", "page.failed", "message",
-                                        json_lossy(err->message, strlen(err->message))));
+                                        json_lossy_text(err->message)));
     settle_wait(worker->settle, SETTLE_UNTIL_SETTLED, 0, LIMIT_SETTLE_MS, on_first_page_settled,
                 greeting);
 }

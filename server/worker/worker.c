@@ -137,7 +137,7 @@ static void worker_close(struct worker *worker)
     if (worker->events)
         events_close(worker->events, worker->ended_by,
                      json_pack("{ss so}", "state", failed ? "failed" : "ended", "reason",
-                               json_lossy(reason, strlen(reason))));
+                               json_lossy_text(reason)));
     folder_write_outcome(worker->files.outcome, failed, reason);
     clients_close_all(worker->clients, &why);
 

@@ -1,10 +1,18 @@
 /* The small parts of common/, such as buffers, text, JSON and times. */
 #include "common/clock.h"
 #include "common/crypto.h"
+#include "common/descriptor.h"
+#include "common/file.h"
 #include "common/json.h"
+#include "common/percent.h"
 #include "common/reader.h"
 #include "common/text.h"
 #include "tests/unit/unit.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static void buffer_is_a_queue(void **state)
 {
@@ -163,6 +171,66 @@ static void base64_round_trips(void **state)
     assert_false(crypto_base64_decode(&decoded, "YWJj-A==", 8));
 }
 
+static void text_is_cut_between_characters(void **state)
+{
+    static const size_t FITTING[] = {0, 1, 1, 1, 4, 5, 5};
+    for (size_t limit = 0; limit < ARRAY_SIZE(FITTING); limit++)
+        assert_int_equal(text_fitting("a\u20acb", limit), FITTING[limit]);
+}
+
+static void percent_escapes_round_trip(void **state)
+{
+    AUTO_BUFFER struct buffer encoded = {0}, decoded = {0};
+    percent_encode(&encoded, "a~ %/\u00e9", PERCENT_UNRESERVED);
+    assert_string_equal(buffer_text(&encoded), "a~%20%25%2F%C3%A9");
+    buffer_append_text(&encoded, "%zz%4");
+    percent_decode(&decoded, buffer_text(&encoded), encoded.length);
+    assert_string_equal(buffer_text(&decoded), "a~ %/\u00e9%zz%4");
+}
+
+static void a_descriptor_comes_only_with_its_own_message(void **state)
+{
+    int sockets[2], pipes[2], fd;
+    char byte;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets) | pipe(pipes), 0);
+    assert_int_equal(descriptor_send(sockets[0], "a", 1, -1, 0), 1);
+    assert_int_equal(descriptor_send(sockets[0], "b", 1, pipes[1], 0), 1);
+    assert_int_equal(descriptor_receive(sockets[1], &byte, 1, &fd), 1);
+    assert_int_equal(fd, -1);
+    assert_int_equal(descriptor_receive(sockets[1], &byte, 1, &fd), 1);
+    assert_int_equal(write(fd, "c", 1), 1);
+    assert_int_equal(read(pipes[0], &byte, 1), 1);
+    assert_int_equal(byte, 'c');
+    for (int i = 0; i < 2; i++) {
+        close(sockets[i]);
+        close(pipes[i]);
+    }
+    close(fd);
+}
+
+/* Stands in for the C library's, to see what is flushed. */
+static int flushed_folders;
+
+int fsync(int fd)
+{
+    struct stat status;
+    flushed_folders += fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+    return (int)syscall(SYS_fsync, fd);
+}
+
+static void a_commit_flushes_the_files_name_too(void **state)
+{
+    char folder[] = "/tmp/deskbox-test-XXXXXX";
+    AUTO_FREE char *path = xasprintf("%s/key", mkdtemp(folder));
+    AUTO_BUFFER struct buffer stored = {0};
+    struct error err;
+    assert_true(file_commit(AT_FDCWD, path, 0600, "new", 3, &err));
+    assert_int_equal(flushed_folders, 1);
+    assert_true(file_read(AT_FDCWD, path, 3, &stored, &err));
+    assert_string_equal(buffer_text(&stored), "new");
+    assert_true(file_remove_tree(folder, &err));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +244,10 @@ int main(void)
         cmocka_unit_test(control_characters_do_not_reach_a_terminal),
         cmocka_unit_test(times_round_trip),
         cmocka_unit_test(base64_round_trips),
+        cmocka_unit_test(text_is_cut_between_characters),
+        cmocka_unit_test(percent_escapes_round_trip),
+        cmocka_unit_test(a_descriptor_comes_only_with_its_own_message),
+        cmocka_unit_test(a_commit_flushes_the_files_name_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

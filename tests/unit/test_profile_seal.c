@@ -99,12 +99,12 @@ static void test_version_1_opens_and_a_newer_one_says_so(void **state)
 
 static void test_a_guest_cannot_send_more_than_the_limit(void **state)
 {
-    static const uint8_t KEY[VAULT_KEY_SIZE], piece[64 * KIB];
+    static const uint8_t KEY[VAULT_KEY_SIZE], PIECE[64 * KIB];
     struct error err;
     AUTO_SEAL struct seal *seal = seal_create(open("/dev/null", O_WRONLY), "writer", KEY, &err);
-    for (uint64_t size = 0; size < LIMIT_PROFILE; size += sizeof(piece))
-        assert_true(seal_write(seal, piece, sizeof(piece), &err));
-    assert_false(seal_write(seal, piece, 1, &err));
+    for (uint64_t size = 0; size < LIMIT_PROFILE; size += sizeof(PIECE))
+        assert_true(seal_write(seal, PIECE, sizeof(PIECE), &err));
+    assert_false(seal_write(seal, PIECE, 1, &err));
     assert_int_equal(err.code, ERROR_TOO_LARGE);
 }
 
