@@ -20,7 +20,7 @@
     "words, actor, columnsize = 0," \
     "tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co So'\""
 
-static const char schema[] =
+static const char SCHEMA[] =
     "PRAGMA auto_vacuum = INCREMENTAL;"
     "PRAGMA journal_mode = WAL;"
     "BEGIN IMMEDIATE;"
@@ -44,7 +44,7 @@ static const char schema[] =
     "PRAGMA user_version = " INDEX_VERSION ";"
     "COMMIT;";
 
-static const char settings[] = "PRAGMA synchronous = NORMAL;"
+static const char SETTINGS[] = "PRAGMA synchronous = NORMAL;"
                                "PRAGMA secure_delete = ON;"
                                "PRAGMA temp_store = MEMORY;"
                                "PRAGMA journal_size_limit = 16777216;"
@@ -78,7 +78,7 @@ static void run_script(struct index *index, const char *sql)
 
 void index_clear(struct index *index)
 {
-    run_script(index, schema);
+    run_script(index, SCHEMA);
 }
 
 void index_roll_back(struct index *index)
@@ -112,7 +112,7 @@ static struct index *connect_to(const char *path)
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
     if (note_outcome(index, sqlite3_open_v2(path, &index->database, flags, NULL)))
         sqlite3_busy_timeout(index->database, BUSY_TIMEOUT_MS);
-    run_script(index, settings);
+    run_script(index, SETTINGS);
     return index;
 }
 
@@ -148,9 +148,9 @@ bool index_prepare(const char *path, struct error *err)
             return true;
         log_warning("%s is damaged or from another version; rebuilding it", path);
     }
-    static const char *const suffixes[] = {"-wal", "-shm", ""};
-    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-        AUTO_FREE char *name = xasprintf("%s%s", path, suffixes[i]);
+    static const char *const SUFFIXES[] = {"-wal", "-shm", ""};
+    for (size_t i = 0; i < ARRAY_SIZE(SUFFIXES); i++) {
+        AUTO_FREE char *name = xasprintf("%s%s", path, SUFFIXES[i]);
         unlink(name);
     }
     /* SQLite would let everyone read it. */

@@ -92,7 +92,7 @@ static X509 *certify(const struct authority *issuer, EVP_PKEY *key, const struct
     CLEANUP(X509_free_cleanup) X509 *certificate = X509_new();
     X509 *signer = issuer ? issuer->certificate : certificate;
     uint64_t serial;
-    crypto_random(&serial, sizeof serial);
+    crypto_random(&serial, sizeof(serial));
 
     if (certificate && key && X509_set_version(certificate, X509_VERSION_3) &&
         ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
@@ -156,13 +156,13 @@ struct authority *authority_from_pem(const char *pem, struct error *err)
 static bool create_root(const char *path, struct buffer *out, struct error *err)
 {
     char suffix[9];
-    crypto_random_name(suffix, sizeof suffix);
+    crypto_random_name(suffix, sizeof(suffix));
     AUTO_FREE char *name = xasprintf("Deskbox egress root %s", suffix);
     AUTO_FREE char *pem = new_authority_pem(NULL, name, ROOT_LIFETIME_S, err);
     if (!pem)
         return false;
     buffer_append_text(out, pem);
-    return file_replace(AT_FDCWD, path, 0600, out->data, out->length, err);
+    return file_commit(AT_FDCWD, path, 0600, out->data, out->length, err);
 }
 
 struct authority *authority_open(const char *folder, struct error *err)

@@ -1,3 +1,4 @@
+/* The routes that hold, erase and delete replays, and those of their log, keys and index. */
 #include "server/replays/routes.h"
 
 #include "common/clock.h"
@@ -12,9 +13,9 @@
         "reason", FIELD_TEXT, "Why, for the record", .max = REASON_LENGTH_MAX \
     }
 
-static const struct field hold_fields[] = {REASON_FIELD, {0}};
+static const struct field HOLD_FIELDS[] = {REASON_FIELD, {0}};
 
-static const struct field erase_fields[] = {
+static const struct field ERASE_FIELDS[] = {
     {"seq", FIELD_INTEGER, "The event whose content goes", .min = 1, .max = INDEX_SEQ_MAX},
     {"from_ms", FIELD_INTEGER, "Or the screen, from this `at_ms`", .max = AT_MS_MAX},
     {"to_ms", FIELD_INTEGER, "Up to and including this one", .max = AT_MS_MAX},
@@ -22,7 +23,7 @@ static const struct field erase_fields[] = {
     {0},
 };
 
-static const struct field retention_fields[] = {
+static const struct field RETENTION_FIELDS[] = {
     {"max_age_s", FIELD_INTEGER, "Delete replays this long after they end", .min = 1,
      .max = AGE_MAX_S},
     {"max_bytes", FIELD_INTEGER, "Delete the oldest replays while the project's take more",
@@ -180,15 +181,15 @@ INQUIRY_HANDLER(reindex, LANE_SLOW)
 
 const struct route replay_custody_routes[] = {
     {"PUT", "/v1/replays/{id}/hold", ROLE_ADMIN, on_place_hold, BODY_JSON,
-     "Place a legal hold on a replay", hold_fields},
+     "Place a legal hold on a replay", HOLD_FIELDS},
     {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold, .summary = "Lift a legal hold"},
     {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase, BODY_JSON,
-     "Erase one event's content, or the screen between two times", erase_fields},
+     "Erase one event's content, or the screen between two times", ERASE_FIELDS},
     {"DELETE", "/v1/replays/{id}", ROLE_ADMIN, on_delete_replay, .summary = "Delete a replay"},
     {"GET", "/v1/replay-retention", ROLES_AUDIT, on_get_retention,
      .summary = "Get the project's limits on stored replays"},
     {"PUT", "/v1/replay-retention", ROLE_ADMIN, on_set_retention, BODY_JSON,
-     "Set the project's limits on stored replays, and apply them", retention_fields},
+     "Set the project's limits on stored replays, and apply them", RETENTION_FIELDS},
     {"GET", "/v1/replay-log", ROLES_AUDIT, on_list_log,
      .summary = "List who held, erased or deleted what"},
     {"GET", "/v1/replay-key", ROLES_ANY, on_get_key,

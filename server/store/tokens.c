@@ -74,7 +74,7 @@ bool tokens_set_admin(struct database *database, const char *data_dir, const cha
     return tokens_insert(database, draft, err) &&
            database_run(database, "UPDATE OR IGNORE tokens SET rowid = 1 WHERE id = ?",
                         json_pack("[s]", TOKENS_FIRST_ADMIN), err) &&
-           file_replace(AT_FDCWD, path, 0600, line, strlen(line), err);
+           file_commit(AT_FDCWD, path, 0600, line, strlen(line), err);
 }
 
 bool tokens_ensure_admin(struct database *database, const char *data_dir, struct error *err)
