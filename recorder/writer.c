@@ -76,7 +76,8 @@ static bool claim(struct replay_writer *writer, uint64_t end)
 static bool make_room(struct replay_writer *writer, uint64_t end, struct error *err)
 {
     if (end > writer->limit)
-        return error_set(err, ERROR_TOO_LARGE, "its replay has reached the size limit");
+        return error_set(err, ERROR_TOO_LARGE,
+                         "its replay has reached the size limit (limit replay_bytes)");
     if (end <= writer->claimed || claim(writer, end + CLAIM_STEP) || claim(writer, end))
         return true;
     return error_errno(err, "cannot extend its replay");

@@ -42,6 +42,20 @@ def fields(operation: Json) -> Iterator[str]:
         yield f"| {shown} | {kind(field)} | {field['description']} |"
 
 
+def amount(name: str, value: int) -> str:
+    for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if name.endswith("_bytes") and value % size == 0:
+            return f"{value // size:,} {unit}"
+    return f"{value:,}"
+
+
+def limits(document: Json) -> Iterator[str]:
+    yield "\n## Limits\n\n| Name | Default | Least | Most | Bounds |\n|---|---|---|---|---|"
+    for name, limit in document["x-limits"].items():
+        figures = (amount(name, limit[key]) for key in ("default", "minimum", "maximum"))
+        yield f"| `{name}` | {' | '.join(figures)} | {limit['description']} |"
+
+
 def page(document: Json) -> Iterator[str]:
     operations = [(verb.upper(), path, operation) for path, verbs in document["paths"].items()
                   for verb, operation in verbs.items()]
@@ -63,6 +77,7 @@ def page(document: Json) -> Iterator[str]:
             yield f"\n### `{operation['x-method']}`\n"
             yield f"{operation['summary']}. For: {operation['x-roles']}."
             yield from fields(operation)
+    yield from limits(document)
 
 
 def main() -> None:

@@ -90,24 +90,27 @@ static int64_t count_characters(const char *text)
     return count;
 }
 
-static bool check_range(const struct field *field, const json_t *value, struct error *err)
+static bool check_range(const struct field *field, const json_t *value, const struct limits *limits,
+                        struct error *err)
 {
     if (!field->max || json_is_boolean(value))
         return true;
-    if (json_is_integer(value)) {
-        int64_t number = json_integer_value(value);
-        return (number >= field->min && number <= field->max) ||
-               error_set(err, ERROR_BAD_REQUEST,
-                         "%s must be from %" PRId64 " to %" PRId64 ", not %" PRId64, field->name,
-                         field->min, field->max, number);
-    }
-    bool text = json_is_string(value);
-    int64_t count = text ? count_characters(json_string_value(value))
-                         : (int64_t)(json_array_size(value) + json_object_size(value));
-    return (count >= field->min && count <= field->max) ||
-           error_set(err, count > field->max ? ERROR_TOO_LARGE : ERROR_BAD_REQUEST,
-                     "%s must have from %" PRId64 " to %" PRId64 " %s, not %" PRId64, field->name,
-                     field->min, field->max, text ? "characters" : "items", count);
+    const struct limit *limit = field->limit ? limit_find(field->limit) : NULL;
+    int64_t max = limit && limits ? limit_value(limit, limits) : field->max;
+    int64_t min = MAX(field->min, -max);
+    bool number = json_is_integer(value), text = json_is_string(value);
+    int64_t count = number ? json_integer_value(value)
+                    : text ? count_characters(json_string_value(value))
+                           : (int64_t)(json_array_size(value) + json_object_size(value));
+    if (count >= min && count <= max)
+        return true;
+
+    bool is_size = !number || (limit && limit_is_size(limit));
+    AUTO_FREE char *named = limit ? xasprintf(" (limit %s)", limit->name) : xstrdup("");
+    const char *unit = text ? " characters" : " items";
+    return error_set(err, is_size && count > max ? ERROR_TOO_LARGE : ERROR_BAD_REQUEST,
+                     "%s must %s from %" PRId64 " to %" PRId64 "%s, not %" PRId64 "%s", field->name,
+                     number ? "be" : "have", min, max, number ? "" : unit, count, named);
 }
 
 static json_t *choices_of(const struct field *field)
@@ -135,7 +138,8 @@ static bool check_choice(const struct field *field, json_t *value, struct error 
                      field->choices, json_string_value(value));
 }
 
-static bool check_field(const struct field *field, json_t *object, struct error *err)
+static bool check_field(const struct field *field, json_t *object, const struct limits *limits,
+                        struct error *err)
 {
     json_t *value = json_object_get(object, field->name);
     if (!value || json_is_null(value)) {
@@ -151,7 +155,7 @@ static bool check_field(const struct field *field, json_t *object, struct error 
         AUTO_FREE char *names = field_type_names(field);
         return error_set(err, ERROR_BAD_REQUEST, "%s must be of type %s", field->name, names);
     }
-    return check_range(field, value, err) && check_choice(field, value, err);
+    return check_range(field, value, limits, err) && check_choice(field, value, err);
 }
 
 static bool refuse_unknown(const struct field *fields, const char *name, struct error *err)
@@ -165,6 +169,12 @@ static bool refuse_unknown(const struct field *fields, const char *name, struct 
 
 bool fields_check(const struct field *fields, json_t *object, struct error *err)
 {
+    return fields_check_within(fields, object, NULL, err);
+}
+
+bool fields_check_within(const struct field *fields, json_t *object, const struct limits *limits,
+                         struct error *err)
+{
     if (!json_is_object(object))
         return error_set(err, ERROR_BAD_REQUEST, "the parameters must be a JSON object");
     const char *name;
@@ -177,7 +187,7 @@ bool fields_check(const struct field *fields, json_t *object, struct error *err)
             return refuse_unknown(fields, name, err);
     }
     for (const struct field *field = fields; field->name; field++)
-        if (!check_field(field, object, err))
+        if (!check_field(field, object, limits, err))
             return false;
     return true;
 }

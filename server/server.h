@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/archive/settings.h"
+#include "server/limits.h"
 #include "server/machine/machine.h"
 
 #include <uv.h>
@@ -14,8 +15,8 @@ struct server_config {
     int listen_port;
     enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
     size_t level_count;
-    size_t max_sessions, max_starting, max_queued, pool;
-    int disk_mib;
+    struct limits limits;
+    size_t pool;
     const char *public_url; /* with no final slash */
     const char *tls_cert, *tls_key;
     const char *upstream_ca; /* PEM */

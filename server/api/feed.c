@@ -47,7 +47,7 @@ void feed_subscribe(struct feed *feed, struct request *request)
     static const struct socket_ops OPS = {.on_close = subscriber_free};
     struct subscriber *subscriber = NEW(struct subscriber);
     subscriber->feed = feed;
-    subscriber->socket = socket_accept(request, KIB, &OPS, subscriber);
+    subscriber->socket = socket_accept(request, (struct message_limit){KIB}, &OPS, subscriber);
     TAILQ_INSERT_TAIL(&feed->subscribers, subscriber, in_feed);
 
     json_auto_t *first = feed->tap ? feed->tap->on_subscriber(feed->tap_owner) : NULL;

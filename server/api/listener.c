@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "common/timer.h"
 #include "server/api/certificate.h"
+#include "server/api/connections.h"
 #include "server/api/router.h"
 #include "server/api/socket.h"
 #include "server/server.h"
@@ -12,21 +13,29 @@
 #define READ_SIZE (64 * KIB)
 #define HEADERS_SIZE (16 * KIB)
 #define REVIEW_MS 1000
+#define HEADERS_S 10
+#define TCP_PROBES 4
 
 struct listener {
     struct server *server;
     struct lws_context *context;
     struct certificate *certificate; /* NULL without TLS */
     int port;
+    lws_retry_bo_t pings;
+    struct connections *connections;
     struct socket_list sockets;
     struct timer review;
 };
 
+static struct listener *listener_of(struct lws *wsi)
+{
+    return lws_context_user(lws_get_context(wsi));
+}
+
 static struct request *begin_request(struct lws *wsi)
 {
-    struct listener *listener = lws_context_user(lws_get_context(wsi));
-    struct request *request = request_new(listener->server, wsi);
-    lws_set_opaque_user_data(wsi, request);
+    struct request *request = request_new(listener_of(wsi)->server, wsi);
+    connection_set_request(wsi, request);
     return request;
 }
 
@@ -59,12 +68,14 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
 {
     /* This one comes with a stand-in for a connection. */
     if (reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS) {
-        struct listener *listener = lws_context_user(lws_get_context(wsi));
-        certificate_serve(listener->certificate, user);
+        certificate_serve(listener_of(wsi)->certificate, user);
         return 0;
     }
-    struct request *request = wsi ? lws_get_opaque_user_data(wsi) : NULL;
+    struct request *request = wsi ? connection_request(wsi) : NULL;
     switch (reason) {
+    case LWS_CALLBACK_SERVER_NEW_CLIENT_INSTANTIATED:
+        connection_open(listener_of(wsi)->connections, wsi);
+        return 0;
     case LWS_CALLBACK_HTTP:
         if (request)
             return -1;
@@ -85,8 +96,12 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
                                           : -1;
     case LWS_CALLBACK_CLOSED:
     case LWS_CALLBACK_CLOSED_HTTP:
-    case LWS_CALLBACK_WSI_DESTROY:
         return request ? on_gone(request) : 0;
+    case LWS_CALLBACK_WSI_DESTROY:
+        if (request)
+            on_gone(request);
+        connection_close(wsi);
+        return 0;
     case LWS_CALLBACK_TIMER:     /* a WebSocket that is closing */
     case LWS_CALLBACK_RAW_ADOPT: /* CONNECT, which would otherwise become a raw socket */
         return -1;
@@ -99,6 +114,7 @@ static void on_review(void *owner)
 {
     struct listener *listener = owner;
     sockets_check_tokens(listener->server);
+    connections_review(listener->connections);
     if (listener->certificate)
         certificate_review(listener->certificate);
     timer_start(&listener->review, REVIEW_MS);
@@ -113,6 +129,7 @@ struct listener *listener_new(struct server *server)
 {
     struct listener *listener = NEW(struct listener);
     listener->server = server;
+    listener->connections = connections_new(&server->config->limits);
     TAILQ_INIT(&listener->sockets);
     timer_init(&listener->review, server->loop, on_review, listener);
     return listener;
@@ -126,11 +143,12 @@ bool listener_open(struct listener *listener, struct error *err)
         {"binary", on_event, .rx_buffer_size = READ_SIZE, .tx_packet_size = 2 * MIB},
         {0},
     };
-    static const lws_retry_bo_t PINGS = {
-        .secs_since_valid_ping = LIMIT_SOCKET_PING_S,
-        .secs_since_valid_hangup = LIMIT_SOCKET_DEAD_S,
-    };
     const struct server_config *config = listener->server->config;
+    int ping_s = (int)config->limits.socket_ping_s, dead_s = (int)config->limits.socket_dead_s;
+    listener->pings = (lws_retry_bo_t){
+        .secs_since_valid_ping = (uint16_t)ping_s,
+        .secs_since_valid_hangup = (uint16_t)dead_s,
+    };
     if (config->tls_cert &&
         !(listener->certificate = certificate_open(config->tls_cert, config->tls_key, err)))
         return false;
@@ -153,9 +171,14 @@ bool listener_open(struct listener *listener, struct error *err)
         .alpn = "http/1.1",
         .max_http_header_data = HEADERS_SIZE,
         .pt_serv_buf_size = READ_SIZE,
-        .timeout_secs = LIMIT_SOCKET_DEAD_S,
-        .keepalive_timeout = LIMIT_SOCKET_DEAD_S,
-        .retry_and_idle_policy = &PINGS,
+        .timeout_secs = (unsigned)dead_s,
+        .timeout_secs_ah_idle = (unsigned)MIN(HEADERS_S, dead_s),
+        .keepalive_timeout = dead_s,
+        /* An HTTP client that waits for its answer gets no pings, so TCP asks after it. */
+        .ka_time = ping_s,
+        .ka_probes = TCP_PROBES,
+        .ka_interval = MAX(1, (dead_s - ping_s) / TCP_PROBES),
+        .retry_and_idle_policy = &listener->pings,
         .gid = -1,
         .uid = -1,
     };
@@ -186,10 +209,13 @@ void listener_close(struct listener *listener)
 
 void listener_free(struct listener *listener)
 {
+    if (!listener)
+        return;
     /* On a loop that is not its own, the library finishes in a second call. */
-    if (listener && listener->context)
+    if (listener->context)
         lws_context_destroy(listener->context);
-    certificate_free(listener ? listener->certificate : NULL);
+    connections_free(listener->connections);
+    certificate_free(listener->certificate);
     free(listener);
 }
 

@@ -195,9 +195,9 @@ json_t *openapi_document(void)
         "x-codes", error_codes(), "headers", "Retry-After", "description",
         "With status 503: the seconds to wait", "schema", "type", "integer", "content",
         json_content(named("Error")));
-    return json_pack("{ss s{ss ss} so s[{s[]}] s{so s{so} s{s{ss ss}}}}", "openapi", "3.1.0",
+    return json_pack("{ss s{ss ss} so s[{s[]}] s{so s{so} s{s{ss ss}}} so}", "openapi", "3.1.0",
                      "info", "title", "Deskbox", "version", PACKAGE_VERSION, "paths", paths,
                      "security", "token", "components", "schemas", schemas_of(shapes), "responses",
-                     "Error", error, "securitySchemes", "token", "type", "http", "scheme",
-                     "bearer");
+                     "Error", error, "securitySchemes", "token", "type", "http", "scheme", "bearer",
+                     "x-limits", limits_describe());
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/api/route.h"
+#include "server/api/socket.h"
 #include "server/session/session.h"
 
 /* The session that "{id}" names, or NULL once the request has been answered with the reason. */
@@ -22,4 +23,4 @@ enum relay_framing {
 };
 
 void relay_socket(struct session *session, struct request *request, json_t *head,
-                  enum relay_framing framing, size_t message_limit);
+                  enum relay_framing framing, struct message_limit limit);

@@ -1,7 +1,6 @@
 /* A client's WebSocket, passed to a session's worker piece by piece. */
 #include "server/api/relay.h"
 
-#include "server/api/socket.h"
 #include "server/worker/terminal.h"
 
 struct relay {
@@ -65,7 +64,7 @@ static void on_client_close(void *owner)
 }
 
 void relay_socket(struct session *session, struct request *request, json_t *head,
-                  enum relay_framing framing, size_t message_limit)
+                  enum relay_framing framing, struct message_limit limit)
 {
     static const struct socket_ops CLIENT = {
         .on_data = on_client_data, .on_drain = on_client_drain, .on_close = on_client_close};
@@ -75,5 +74,5 @@ void relay_socket(struct session *session, struct request *request, json_t *head
     relay->framing = framing;
     json_object_set_new(head, "actor", token_actor(request_token(request)));
     relay->stream = stream_open(session->link, head, &WORKER, relay);
-    relay->socket = socket_accept(request, message_limit, &CLIENT, relay);
+    relay->socket = socket_accept(request, limit, &CLIENT, relay);
 }

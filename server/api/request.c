@@ -1,7 +1,8 @@
 #include "server/api/request.h"
 
-#include "common/limits.h"
 #include "common/text.h"
+#include "server/api/connections.h"
+#include "server/server.h"
 
 #include <inttypes.h>
 
@@ -75,7 +76,7 @@ static void request_free(struct request *request)
 
 void request_detach(struct request *request)
 {
-    lws_set_opaque_user_data(STEAL(request->wsi), NULL);
+    connection_set_request(STEAL(request->wsi), NULL);
     if (!request->held)
         request_free(request);
     else if (request->ops && request->ops->on_leave)
@@ -106,7 +107,13 @@ void request_pause(struct request *request, bool paused)
     if (paused)
         lws_set_timeout(request->wsi, NO_PENDING_TIMEOUT, 0);
     else if (request->unread)
-        lws_set_timeout(request->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LIMIT_SOCKET_DEAD_S);
+        lws_set_timeout(request->wsi, PENDING_TIMEOUT_HTTP_CONTENT,
+                        (int)request_limits(request)->socket_dead_s);
+}
+
+const struct limits *request_limits(const struct request *request)
+{
+    return &request->server->config->limits;
 }
 
 const struct token *request_token(const struct request *request)
@@ -141,11 +148,16 @@ bool request_query_number(const struct request *request, const char *name, uint6
 
 bool request_list_limit(const struct request *request, size_t *limit, struct error *err)
 {
-    uint64_t value = LIMIT_LIST_DEFAULT;
-    if (!request_query_number(request, "limit", LIMIT_LIST, &value, err))
-        return false;
+    const struct limits *limits = request_limits(request);
+    const char *text = request_query(request, "limit");
+    uint64_t value = (uint64_t)limits->list_default_items;
+    if (text && (!text_to_unsigned(text, (uint64_t)limits->list_items, &value) || value == 0))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "limit must be a whole number from 1 to %" PRId64
+                         ", not \"%.40s\" (limit list_items)",
+                         limits->list_items, text);
     *limit = value;
-    return value > 0 || error_set(err, ERROR_BAD_REQUEST, "limit must be 1 or more");
+    return true;
 }
 
 json_t *request_body(const struct request *request)

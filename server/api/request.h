@@ -38,6 +38,7 @@ struct request {
     struct socket *socket; /* once a WebSocket is accepted */
 
     struct buffer headers, output;
+    uint64_t promised; /* of an answer that a worker has in its memory, what is yet to come */
     bool started, chunked, finished;
     bool woken; /* a writable callback is due; asking again would cost a system call */
     int file;

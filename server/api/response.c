@@ -51,6 +51,8 @@ void respond_start(struct request *request, int status, const char *content_type
     metrics_note_request(request->server->metrics, request->route, status);
     request->started = true;
     request->chunked = size < 0;
+    bool from_file = request->file >= 0 || text_equal(content_type, "application/octet-stream");
+    request->promised = request->chunked || from_file ? 0 : (uint64_t)size;
     request->last_on_connection |= request->unread > 0 || request->upgrading;
 
     respond_header(request, "Content-Type", content_type);
@@ -72,6 +74,7 @@ void respond_start(struct request *request, int status, const char *content_type
 
 void respond_write(struct request *request, const void *data, size_t size)
 {
+    request->promised -= MIN(size, request->promised);
     if (!request->wsi || size == 0 || text_equal(request->verb, "HEAD"))
         return;
     if (request->chunked)
@@ -178,12 +181,13 @@ static int response_complete(struct request *request)
 {
     struct lws *wsi = request->wsi;
     bool last = request->last_on_connection, still_sending = request->unread > 0;
+    int grace_s = (int)request_limits(request)->socket_ping_s;
     request_detach(request);
     if (!still_sending)
         return last || lws_http_transaction_completed(wsi) ? -1 : 0;
     /* Closing on unread data resets the connection, and the client would never see the refusal. */
     shutdown(lws_get_socket_fd(wsi), SHUT_WR);
-    lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT, LIMIT_SOCKET_PING_S);
+    lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT, grace_s);
     return 0;
 }
 
@@ -202,7 +206,8 @@ int response_on_writable(struct request *request)
     buffer_consume(&request->output, size);
 
     if (request->output.length || request->file_left || lws_partial_buffered(wsi)) {
-        lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT, LIMIT_SOCKET_DEAD_S);
+        lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT,
+                        (int)request_limits(request)->socket_dead_s);
         lws_callback_on_writable(wsi);
     } else if (request->finished) {
         return response_complete(request);

@@ -12,7 +12,7 @@ struct server; /* server/server.h */
 enum route_body {
     BODY_NONE,
     BODY_JSON,   /* an object, read before the handler runs; an empty body is {} */
-    BODY_STREAM, /* the handler takes it with request_watch() */
+    BODY_STREAM, /* the handler checks its length, and takes it with request_watch() */
     BODY_SOCKET, /* a WebSocket; the handler calls socket_accept() */
 };
 
@@ -27,6 +27,7 @@ struct route {
     const struct field *fields; /* if given, a JSON body is checked against them */
 };
 
+const struct limits *request_limits(const struct request *request);
 const struct token *request_token(const struct request *request);
 /* The path segment that stood for "{name}", decoded. */
 const char *request_part(const struct request *request, const char *name);

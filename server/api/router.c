@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/api/connections.h"
 #include "server/api/origin.h"
 #include "server/api/routes.h"
 #include "server/api/routes_images.h"
@@ -133,10 +134,12 @@ static bool read_length(struct request *request, struct error *err)
 {
     AUTO_FREE char *encoding = request_header(request, WSI_TOKEN_HTTP_TRANSFER_ENCODING);
     AUTO_FREE char *length = request_header(request, WSI_TOKEN_HTTP_CONTENT_LENGTH);
+    AUTO_FREE char *wish = request_header(request, WSI_TOKEN_CONNECTION);
     bool sound = !encoding && (!length || text_to_unsigned(length, INT64_MAX, &request->length));
     request->unread = request->length;
     /* libwebsockets takes a missing length for a long body, and would eat the next request. */
-    request->last_on_connection = !sound || (!length && request->verb[0] == 'P');
+    request->last_on_connection =
+        !sound || (!length && request->verb[0] == 'P') || (wish && strcasestr(wish, "close"));
     if (encoding)
         return error_set(err, ERROR_LENGTH_REQUIRED, "send Content-Length, not a chunked body");
     return sound || error_set(err, ERROR_BAD_REQUEST, "Content-Length must be one whole number");
@@ -144,10 +147,13 @@ static bool read_length(struct request *request, struct error *err)
 
 static bool check_length(const struct request *request, struct error *err)
 {
-    uint64_t limit = request->route->body == BODY_STREAM ? LIMIT_FILE : LIMIT_CALL_JSON;
-    return request->length <= limit ||
-           error_set(err, ERROR_TOO_LARGE, "the body has %" PRIu64 " bytes; the limit is %" PRIu64,
-                     request->length, limit);
+    /* What nodes send each other does not shrink with the limit for clients. */
+    bool from_node = request->server->fleet && request->route->roles == ROLES_PUBLIC;
+    int64_t most = from_node ? (int64_t)LIMIT_CALL_JSON : request_limits(request)->call_bytes;
+    return request->route->body == BODY_STREAM || request->length <= (uint64_t)most ||
+           error_set(err, ERROR_TOO_LARGE,
+                     "the body has %" PRIu64 " bytes, and may have %" PRId64 " (limit call_bytes)",
+                     request->length, most);
 }
 
 static bool read_key(struct request *request, struct error *err)
@@ -164,6 +170,12 @@ static bool read_key(struct request *request, struct error *err)
     return true;
 }
 
+static bool check_fields(struct request *request, struct error *err)
+{
+    const struct field *fields = request->route->fields;
+    return !fields || fields_check_within(fields, request->body, request_limits(request), err);
+}
+
 static bool parse_body(struct request *request, struct error *err)
 {
     const struct buffer *input = &request->input;
@@ -172,7 +184,7 @@ static bool parse_body(struct request *request, struct error *err)
         return false;
     if (!json_is_object(request->body))
         return error_set(err, ERROR_BAD_REQUEST, "the body must be a JSON object");
-    return !request->route->fields || fields_check(request->route->fields, request->body, err);
+    return check_fields(request, err);
 }
 
 static void hand_over(struct request *request)
@@ -194,8 +206,8 @@ void router_run_again(struct request *request, const char *verb)
     request->verb = own_verb;
     if (found && request->route->body == BODY_STREAM)
         found = error_set(&err, ERROR_UNSUPPORTED, "a streamed body cannot be passed on");
-    if (found && authorize(request, &err) &&
-        (!request->route->fields || fields_check(request->route->fields, request->body, &err)))
+    if (found && authorize(request, &err) && check_fields(request, &err) &&
+        (!request->wsi || connection_admit(request, &err)))
         hand_over(request);
     else
         respond_error(request, &err);
@@ -239,7 +251,8 @@ void router_on_headers(struct request *request)
     static const struct request_ops READING = {.on_leave = on_leave_early};
     struct error err;
     if (!read_length(request, &err) || !origin_check(request, &err) || !find_route(request, &err) ||
-        !authorize(request, &err) || !check_length(request, &err) || !read_key(request, &err)) {
+        !authorize(request, &err) || !check_length(request, &err) || !read_key(request, &err) ||
+        !connection_admit(request, &err)) {
         respond_error(request, &err);
         return;
     }
@@ -263,7 +276,7 @@ void router_on_body(struct request *request, const void *data, size_t size)
         return;
     if (request->route->body == BODY_STREAM)
         request->ops->on_body(request->owner, data, size);
-    else
+    else if (request->route->body == BODY_JSON)
         buffer_append(&request->input, data, size);
     if (request->unread == 0 && !request->started)
         on_body_complete(request);

@@ -1,39 +1,11 @@
 /* What the server says of itself, and the console's files. */
 #include "server/api/routes.h"
 
-#include "common/limits.h"
 #include "server/api/assets.h"
 #include "server/api/openapi.h"
 #include "server/metrics/metrics.h"
 #include "server/session/sessions.h"
 #include "server/store/database.h"
-
-static const struct {
-    const char *name;
-    uint64_t value;
-} LIMITS[] = {
-    {"session_ttl_s", LIMIT_SESSION_TTL_S},
-    {"screen_width", LIMIT_SCREEN_WIDTH},
-    {"screen_height", LIMIT_SCREEN_HEIGHT},
-    {"call_bytes", LIMIT_CALL_JSON},
-    {"calls_in_flight", LIMIT_CALLS_IN_FLIGHT},
-    {"batch_calls", LIMIT_BATCH_CALLS},
-    {"type_characters", LIMIT_TYPE_CHARACTERS},
-    {"scroll_notches", LIMIT_SCROLL_NOTCHES},
-    {"settle_ms", LIMIT_SETTLE_MS},
-    {"exec_output_bytes", LIMIT_EXEC_OUTPUT},
-    {"execs", LIMIT_EXECS},
-    {"file_bytes", LIMIT_FILE},
-    {"quarantine_bytes", LIMIT_QUARANTINE},
-    {"replay_bytes", LIMIT_REPLAY},
-    {"cdp_message_bytes", LIMIT_CDP_MESSAGE},
-    {"viewers", LIMIT_VIEWERS},
-    {"cdp_clients", LIMIT_CDP_CLIENTS},
-    {"control_sockets", LIMIT_CONTROL_SOCKETS},
-    {"egress_connections", LIMIT_EGRESS_CONNECTIONS},
-    {"pending_approvals", LIMIT_PENDING_APPROVALS},
-    {"list_items", LIMIT_LIST},
-};
 
 static void get_health(struct server *server, struct request *request)
 {
@@ -48,11 +20,8 @@ static void get_info(struct server *server, struct request *request)
     json_t *levels = json_array();
     for (size_t i = 0; i < config->level_count; i++)
         json_array_append_new(levels, json_string(isolation_name(config->levels[i])));
-    json_t *limits = json_pack("{sI}", "sessions", (json_int_t)config->max_sessions);
-    for (size_t i = 0; i < ARRAY_SIZE(LIMITS); i++)
-        json_object_set_new(limits, LIMITS[i].name, json_integer((json_int_t)LIMITS[i].value));
-    json_t *info =
-        json_pack("{ss so so}", "version", PACKAGE_VERSION, "isolation", levels, "limits", limits);
+    json_t *info = json_pack("{ss so so}", "version", PACKAGE_VERSION, "isolation", levels,
+                             "limits", limits_to_json(&config->limits));
     sessions_describe(server->sessions, info);
     respond_json(request, 200, info);
 }

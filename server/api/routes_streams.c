@@ -85,7 +85,7 @@ static void get_download(struct server *server, struct request *request)
 }
 
 static void open_socket(struct server *server, struct request *request, const char *op,
-                        enum relay_framing framing, size_t message_limit)
+                        enum relay_framing framing, struct message_limit limit)
 {
     static const struct field QUERY[] = {
         {"after", FIELD_INTEGER}, {"cols", FIELD_INTEGER}, {"rows", FIELD_INTEGER}, {0}};
@@ -95,27 +95,30 @@ static void open_socket(struct server *server, struct request *request, const ch
                      json_pack("{ss so ss*}", "op", op, "params",
                                route_query_params(request, QUERY), "target",
                                request_part(request, "target")),
-                     framing, message_limit);
+                     framing, limit);
 }
 
 static void open_control(struct server *server, struct request *request)
 {
-    open_socket(server, request, "control", RELAY_TEXT, LIMIT_CALL_JSON);
+    struct message_limit limit = {(size_t)request_limits(request)->call_bytes, "call_bytes"};
+    open_socket(server, request, "control", RELAY_TEXT, limit);
 }
 
 static void open_vnc(struct server *server, struct request *request)
 {
-    open_socket(server, request, "vnc", RELAY_BYTES, 2 * LIMIT_CLIPBOARD);
+    open_socket(server, request, "vnc", RELAY_BYTES, (struct message_limit){2 * LIMIT_CLIPBOARD});
 }
 
 static void open_cdp(struct server *server, struct request *request)
 {
-    open_socket(server, request, "cdp", RELAY_TEXT, LIMIT_CDP_MESSAGE);
+    /* The worker holds it to the session's own, which may be lower. */
+    struct message_limit limit = {LIMIT_CDP_MESSAGE, "cdp_message_bytes"};
+    open_socket(server, request, "cdp", RELAY_TEXT, limit);
 }
 
 static void open_pty(struct server *server, struct request *request)
 {
-    open_socket(server, request, "pty", RELAY_TERMINAL, MIB - 1);
+    open_socket(server, request, "pty", RELAY_TERMINAL, (struct message_limit){MIB - 1});
 }
 
 static void open_events(struct server *server, struct request *request)

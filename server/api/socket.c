@@ -26,7 +26,8 @@ struct socket {
     const struct socket_ops *ops; /* NULL once closing */
     void *owner;
     bool open, writing_message;
-    size_t message_limit, received;
+    struct message_limit limit;
+    size_t received;
     TAILQ_HEAD(, piece) pieces;
     size_t queued;
     int close_code;
@@ -34,7 +35,7 @@ struct socket {
     TAILQ_ENTRY(socket) in_listener;
 };
 
-struct socket *socket_accept(struct request *request, size_t message_limit,
+struct socket *socket_accept(struct request *request, struct message_limit limit,
                              const struct socket_ops *ops, void *owner)
 {
     struct socket *socket = NEW(struct socket);
@@ -44,7 +45,7 @@ struct socket *socket_accept(struct request *request, size_t message_limit,
         .token = request->token,
         .ops = ops,
         .owner = owner,
-        .message_limit = message_limit,
+        .limit = limit,
     };
     TAILQ_INIT(&socket->pieces);
     TAILQ_INSERT_TAIL(listener_sockets(socket->server->listener), socket, in_listener);
@@ -107,7 +108,8 @@ void socket_close(struct socket *socket, const struct error *why)
     socket_pause(socket, false);
     socket_wake(socket);
     if (socket->open)
-        lws_set_timeout(socket->wsi, PENDING_TIMEOUT_CLOSE_SEND, LIMIT_SOCKET_PING_S);
+        lws_set_timeout(socket->wsi, PENDING_TIMEOUT_CLOSE_SEND,
+                        (int)socket->server->config->limits.socket_ping_s);
 }
 
 static void socket_expel(struct socket *socket, const struct error *why)
@@ -165,6 +167,14 @@ static int socket_on_writable(struct socket *socket)
     return 0;
 }
 
+static void socket_refuse_message(struct socket *socket)
+{
+    const struct message_limit *limit = &socket->limit;
+    AUTO_FREE char *named = limit->name ? xasprintf(" (limit %s)", limit->name) : xstrdup("");
+    socket_expel(socket, ERROR(ERROR_TOO_LARGE, "a message may have %zu bytes at most%s",
+                               limit->size, named));
+}
+
 static void socket_on_data(struct socket *socket, const void *data, size_t size)
 {
     size_t offset = socket->received;
@@ -172,9 +182,8 @@ static void socket_on_data(struct socket *socket, const void *data, size_t size)
     socket->received = last ? 0 : offset + size;
     if (!socket->ops || (size == 0 && !last))
         return;
-    if (size > socket->message_limit - offset)
-        socket_expel(socket, ERROR(ERROR_TOO_LARGE, "a message may have %zu bytes at most",
-                                   socket->message_limit));
+    if (size > socket->limit.size - offset)
+        socket_refuse_message(socket);
     else if (socket->ops->on_data)
         socket->ops->on_data(socket->owner, data, size, offset, lws_frame_is_binary(socket->wsi),
                              last);

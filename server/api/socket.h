@@ -20,8 +20,13 @@ struct socket_ops {
     void (*on_close)(void *owner);
 };
 
+struct message_limit {
+    size_t size;
+    const char *name; /* in /v1/info, if it is there */
+};
+
 /* Answers a request of a BODY_SOCKET route, before its handler returns. */
-struct socket *socket_accept(struct request *request, size_t message_limit,
+struct socket *socket_accept(struct request *request, struct message_limit limit,
                              const struct socket_ops *ops, void *owner);
 const struct token *socket_token(const struct socket *socket);
 

@@ -107,7 +107,7 @@ static bool download(struct visit *visit, const struct card *card, int draft, st
     struct statvfs disk;
     if (fstatvfs(draft, &disk) < 0)
         return error_errno(err, "cannot examine the disk");
-    uint64_t kept_free = disk.f_blocks / 100 * LIMIT_FREE_DISK_PERCENT;
+    uint64_t kept_free = disk.f_blocks / 100 * visit->archive->settings->free_disk_percent;
     uint64_t room = (MAX(disk.f_bavail, kept_free) - kept_free) * disk.f_frsize;
     if ((uint64_t)json_get_integer(card_replay(card), "size", 0) > room)
         return error_set(err, ERROR_AT_CAPACITY, "the server's disk is too full to fetch replay %s",

@@ -20,7 +20,8 @@ struct archive_settings {
     const char *prefix;     /* empty, or with a final slash */
     const char *region;
     const char *access_key, *secret_key, *session_token;
-    const char *ca; /* PEM */
+    const char *ca;             /* PEM */
+    unsigned free_disk_percent; /* which a fetch leaves free */
 };
 
 /* Reads the files that the options name. The strings are borrowed from `options`, which gains

@@ -11,6 +11,7 @@ struct cdp {
     const struct cdp_ops *ops;
     void *owner;
     struct cdp_pipe *pipe;
+    size_t client_limit, message_limit;
     bool ready; /* Chromium has answered, and downloads go to the spool */
     bool restarted;
     char default_context[CDP_ID_SIZE];

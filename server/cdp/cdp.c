@@ -1,6 +1,7 @@
 #include "server/cdp/cdp.h"
 
 #include "common/json.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "server/cdp/client.h"
 #include "server/cdp/tab.h"
@@ -87,6 +88,12 @@ static void on_drain(void *owner)
     cdp_clients_wake(owner);
 }
 
+void cdp_set_limits(struct cdp *cdp, size_t clients, size_t message_bytes)
+{
+    cdp->client_limit = clients;
+    cdp->message_limit = message_bytes;
+}
+
 struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner)
 {
     static const struct cdp_pipe_ops PIPE_OPS = {
@@ -97,6 +104,7 @@ struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner)
     };
     struct cdp *cdp = NEW(struct cdp);
     *cdp = (struct cdp){.loop = loop, .ops = ops, .owner = owner};
+    cdp_set_limits(cdp, LIMIT_CDP_CLIENTS, LIMIT_CDP_MESSAGE);
     TAILQ_INIT(&cdp->clients);
     TAILQ_INIT(&cdp->calls);
     TAILQ_INIT(&cdp->tabs);

@@ -29,6 +29,8 @@ struct cdp_ops {
 };
 
 struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner);
+/* In place of the defaults. `message_bytes` is for what a client sends, and can only be less. */
+void cdp_set_limits(struct cdp *cdp, size_t clients, size_t message_bytes);
 /* Opens the guest's `cdp` stream, now and whenever Chromium restarts. Call it once the guest has
  * answered `hello`. */
 void cdp_connect(struct cdp *cdp, struct link *guest);
@@ -40,7 +42,7 @@ void cdp_free(struct cdp *cdp);
 
 /* Takes over `stream`, which carries one CDP message in each message. An error that it is closed
  * with is the WebSocket's close reason; a plain close follows Browser.close. On failure
- * (LIMIT_CDP_CLIENTS) the stream is still the caller's. */
+ * (too many clients) the stream is still the caller's. */
 bool cdp_attach(struct cdp *cdp, struct stream *stream, void *client, struct error *err);
 /* The same for a client of one target, which an entry of json/list names by `id`. */
 bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *stream, void *client,

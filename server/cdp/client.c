@@ -155,11 +155,13 @@ static void on_data(void *owner, const uint8_t *data, size_t size, bool last)
 {
     struct cdp_client *client = owner;
     client->pausing_since_ms = 0;
-    if (last && client->input.length == 0) {
+    size_t most = client->cdp->message_limit;
+    if (last && client->input.length == 0 && size <= most) {
         client_receive(client, data, size);
-    } else if (!buffer_append_within(&client->input, data, size, LIMIT_CDP_MESSAGE)) {
-        client_drop(client, ERROR(ERROR_TOO_LARGE, "a CDP message is longer than %d MiB",
-                                  (int)(LIMIT_CDP_MESSAGE / MIB)));
+    } else if (!buffer_append_within(&client->input, data, size, most)) {
+        client_drop(client,
+                    ERROR(ERROR_TOO_LARGE,
+                          "a message may have %zu bytes at most (limit cdp_message_bytes)", most));
     } else if (last) {
         client_receive(client, client->input.data, client->input.length);
         buffer_free(&client->input);
@@ -217,9 +219,9 @@ bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *strea
     const struct cdp_client *other;
     TAILQ_FOREACH(other, &cdp->clients, in_cdp)
         count += other->stream != NULL;
-    if (count == LIMIT_CDP_CLIENTS)
-        return error_set(err, ERROR_RATE_LIMITED, "the session already has %d CDP clients",
-                         LIMIT_CDP_CLIENTS);
+    if (count >= cdp->client_limit)
+        return error_set(err, ERROR_RATE_LIMITED,
+                         "the session already has %zu CDP clients (limit cdp_clients)", count);
 
     AUTO_FREE struct cdp_client *fresh = NEW(struct cdp_client);
     *fresh = (struct cdp_client){.cdp = cdp, .stream = stream, .owner = client};

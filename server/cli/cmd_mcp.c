@@ -10,7 +10,7 @@
 static int serve_stdio(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
-    AUTO_FREE char *token = mcp_options_check(options, &err) ? client_token(&err) : NULL;
+    AUTO_FREE char *token = mcp_options_check(options, NULL, &err) ? client_token(&err) : NULL;
     if (!token)
         return output_error(&err);
     AUTO_FREE char *path = verbs_path("/mcp", arguments, options);

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "server/api/assets.h"
 #include "server/cli/config.h"
+#include "server/cli/limit_options.h"
 #include "server/egress/proxy.h"
 #include "server/fleet/settings.h"
 #include "server/machine/service_user.h"
@@ -19,21 +20,19 @@
 #include <unistd.h>
 
 #define DEFAULT_LISTEN "127.0.0.1:7700"
-#define DEFAULT_MAX_SESSIONS 64
 
 static const struct field OPTIONS[] = {
     {"data_dir", FIELD_TEXT, "/var/lib/deskbox for root, else ~/.local/share/deskbox", .min = 1,
      2000},
     {"listen", FIELD_TEXT, "HOST:PORT; " DEFAULT_LISTEN " by default, and port 0 picks one"},
     {"isolation", FIELD_TEXT, "a list of kvm (the default), emulated, container or auto"},
-    {"max_sessions", FIELD_INTEGER, "64 by default", .min = 1, 100000},
-    {"max_starting", FIELD_INTEGER, "how many sessions start at once; 4 by default", .min = 1,
-     1000},
-    {"max_queued", FIELD_INTEGER, "how many more wait to; 64 by default", .min = 1, 100000},
     {"pool", FIELD_INTEGER, "how many painted desktops to keep ready; none by default",
      .max = 1000},
-    {"disk_mib", FIELD_INTEGER, "the most that a guest may write; 10240 by default",
-     .min = MACHINE_DISK_MIN_MIB, MACHINE_DISK_MAX_MIB},
+    {"limit", FIELD_TEXT_OBJECT, "sets one of those that \"deskbox help limits\" lists"},
+    {"max_sessions", FIELD_INTEGER, "short for --limit sessions=N", .min = 1, INT32_MAX},
+    {"max_starting", FIELD_INTEGER, "short for --limit sessions_starting=N", .min = 1, INT32_MAX},
+    {"max_queued", FIELD_INTEGER, "short for --limit sessions_queued=N", .min = 1, INT32_MAX},
+    {"disk_mib", FIELD_INTEGER, "short for --limit session_disk_bytes=NMiB", .min = 1, INT32_MAX},
     {"node", FIELD_TEXT, "this server's name in a fleet, which starts its ids", .min = 1, 30},
     {"fleet", FIELD_TEXT, "a JSON file that makes it a node of a fleet; see docs/deploy.md"},
     {"public_url", FIELD_TEXT, "how clients reach the server through a reverse proxy"},
@@ -131,16 +130,34 @@ static bool read_urls(json_t *options, struct server_config *config, struct erro
            (!config->upstream_proxy || proxy_check_upstream(config->upstream_proxy, err));
 }
 
+/* Adds to `options` what only the file has. Of the limits, the command line wins one by one. */
+static bool merge_file(json_t *options, struct limits *limits, struct error *err)
+{
+    const char *path = json_get_string(options, "config", NULL);
+    json_auto_t *file = path ? config_read(path, OPTIONS, err) : json_object();
+    json_auto_t *settings = json_object();
+    if (!file)
+        return false;
+    if (!limit_options_take(settings, file, err))
+        return error_prefix(err, "%s", path);
+    bool from_file = json_object_size(settings) > 0;
+    if (!limit_options_take(settings, options, err))
+        return false;
+    if (!limits_read(limits, settings, err))
+        return from_file && error_prefix(err, "%s", path);
+    return json_object_update_missing(options, file) == 0;
+}
+
 static bool read_config(json_t *options, struct server_config *config, struct error *err)
 {
+    struct limits limits = {0};
+    if (!merge_file(options, &limits, err))
+        return false;
     *config = (struct server_config){
         .data_dir = data_folder(options),
         .node = json_get_string(options, "node", NULL),
-        .max_sessions = (size_t)json_get_integer(options, "max_sessions", DEFAULT_MAX_SESSIONS),
-        .max_starting = (size_t)json_get_integer(options, "max_starting", LIMIT_SESSIONS_STARTING),
-        .max_queued = (size_t)json_get_integer(options, "max_queued", LIMIT_SESSIONS_QUEUED),
+        .limits = limits,
         .pool = (size_t)json_get_integer(options, "pool", 0),
-        .disk_mib = (int)json_get_integer(options, "disk_mib", LIMIT_SESSION_DISK / MIB),
         .tls_cert = absolute_path(options, "tls_cert"),
         .tls_key = absolute_path(options, "tls_key"),
         .upstream_proxy = json_get_string(options, "upstream_proxy", NULL),
@@ -154,6 +171,7 @@ static bool read_config(json_t *options, struct server_config *config, struct er
         !load_text(options, "webhook_key", file_read_secret, &config->webhook_key, err) ||
         !archive_settings_read(&config->archive, options, err))
         return false;
+    config->archive.free_disk_percent = (unsigned)limits.free_disk_percent;
     if (config->node && config->node[strspn(config->node, "abcdefghijklmnopqrstuvwxyz0123456789")])
         return error_set(err, ERROR_BAD_REQUEST, "--node takes lower-case letters and digits only");
     const char *fleet = json_get_string(options, "fleet", NULL);
@@ -215,7 +233,7 @@ static int serve(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
     struct server_config config;
-    if (!config_merge(options, OPTIONS, &err) || !read_config(options, &config, &err)) {
+    if (!read_config(options, &config, &err)) {
         log_error("%s", err.message);
         return EXIT_USAGE;
     }

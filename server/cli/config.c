@@ -9,10 +9,26 @@
 #include <pwd.h>
 #include <unistd.h>
 
-/* One value may stand for a list of one, and a number may have quotes around it. */
+static json_t *with_numbers_quoted(json_t *object)
+{
+    json_t *copy = json_copy(object), *value;
+    const char *name;
+    json_object_foreach(object, name, value) {
+        AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
+        if (*name == '#')
+            json_object_del(copy, name);
+        else if (!json_is_string(value))
+            json_object_set_new(copy, name, json_string(text));
+    }
+    return copy;
+}
+
+/* One value may stand for a list of one, and a number may have quotes around it or not. */
 static json_t *fitted(const struct field *field, json_t *value)
 {
     uint64_t number;
+    if (field->types == FIELD_TEXT_OBJECT && json_is_object(value))
+        return with_numbers_quoted(value);
     if (!json_is_string(value) || field->types & FIELD_TEXT)
         return json_incref(value);
     if (field->types & FIELD_INTEGER &&
@@ -52,13 +68,6 @@ json_t *config_read(const char *path, const struct field *fields, struct error *
         return STEAL(options);
     error_prefix(err, "%s", path);
     return NULL;
-}
-
-bool config_merge(json_t *options, const struct field *fields, struct error *err)
-{
-    const char *path = json_get_string(options, "config", NULL);
-    json_auto_t *file = path ? config_read(path, fields, err) : json_object();
-    return json_object_update_missing(options, file) == 0;
 }
 
 char *config_default_data_folder(void)

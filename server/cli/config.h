@@ -5,7 +5,5 @@
 
 /* The options in a file, checked against `fields`. The error names the file. */
 json_t *config_read(const char *path, const struct field *fields, struct error *err);
-/* If the option `config` names a file, adds from it what `options` lacks. */
-bool config_merge(json_t *options, const struct field *fields, struct error *err);
 /* Where the data is when no option says. The caller frees it. */
 char *config_default_data_folder(void);

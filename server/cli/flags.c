@@ -111,12 +111,17 @@ json_t *flags_read(const struct field *fields, char **argv, struct error *err)
             return NULL;
         if (field->types == FIELD_BOOLEAN && !equals) {
             json_object_set(options, field->name, json_true());
-        } else if (equals || *argv) {
-            set_option(options, field, equals ? equals + 1 : *argv++);
-        } else {
-            error_set(err, ERROR_BAD_REQUEST, "%s needs a value", argument);
+            continue;
+        }
+        const char *value = equals ? equals + 1 : *argv;
+        bool pair = field->types == FIELD_TEXT_OBJECT;
+        if (!value || (pair && !strchr(value, '='))) {
+            error_set(err, ERROR_BAD_REQUEST, "%.*s needs %s", (int)strcspn(argument, "="),
+                      argument, pair ? "NAME=VALUE" : "a value");
             return NULL;
         }
+        argv += !equals;
+        set_option(options, field, value);
     }
     *others = NULL;
     return check_options(fields, options, err) ? STEAL(options) : NULL;

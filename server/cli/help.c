@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "server/cli/flags.h"
+#include "server/cli/limit_options.h"
 #include "server/cli/manual.h"
 #include "server/cli/terminal.h"
 #include "server/cli/verbs.h"
@@ -57,6 +58,16 @@ static void print_glossary(FILE *out, const char *heading, const struct glossary
     for (; entry->term; entry++)
         json_object_set_new(rows, entry->term, json_string(entry->meaning));
     print_rows(out, heading, rows);
+}
+
+static void print_limits(FILE *out)
+{
+    json_t *rows = json_object();
+    for (const struct limit *limit = LIMITS; limit->name; limit++) {
+        AUTO_FREE char *meaning = limit_options_explain(limit);
+        json_object_set_new(rows, limit->name, json_string(meaning));
+    }
+    print_rows(out, "Limits, which \"deskbox serve --limit NAME=VALUE\" sets", rows);
 }
 
 char *help_option(const struct field *field)
@@ -157,8 +168,9 @@ void help_program(FILE *out)
         if ((*command)->summary)
             json_object_set_new(rows, (*command)->name, json_string((*command)->summary));
     print_rows(out, "Commands", rows);
-    fputs("\n\"deskbox help COMMAND\" says more, and so do \"deskbox help environment\" and\n"
-          "\"deskbox help exit-status\". Clients read DESKBOX_URL and DESKBOX_TOKEN.\n",
+    fputs("\n\"deskbox help COMMAND\" says more, and so do \"deskbox help environment\",\n"
+          "\"deskbox help exit-status\" and \"deskbox help limits\". Clients read DESKBOX_URL\n"
+          "and DESKBOX_TOKEN.\n",
           out);
 }
 
@@ -173,6 +185,8 @@ static int help(json_t *options, char **arguments, bool as_json)
         print_glossary(stdout, "Environment", ENVIRONMENT);
     else if (text_equal(arguments[0], "exit-status"))
         print_glossary(stdout, "Exit status", EXIT_STATUSES);
+    else if (text_equal(arguments[0], "limits"))
+        print_limits(stdout);
     else if (!command || !command->verbs)
         return command_refuse(NULL, arguments[0]);
     else if (!arguments[1])

@@ -1,6 +1,7 @@
 #include "server/cli/manual.h"
 
 #include "server/cli/help.h"
+#include "server/cli/limit_options.h"
 #include "server/cli/verbs.h"
 
 static const char INTRODUCTION[] =
@@ -94,6 +95,11 @@ void manual_print(FILE *out)
             fprintf(out, ".SS %s\n", (*command)->name);
         for (const struct verb *verb = (*command)->verbs; verb && verb->name; verb++)
             print_verb(out, *command, verb);
+    }
+    fputs(".SH LIMITS\n", out);
+    for (const struct limit *limit = LIMITS; limit->name; limit++) {
+        AUTO_FREE char *meaning = limit_options_explain(limit);
+        print_entry(out, limit->name, meaning);
     }
     print_glossary(out, "EXIT STATUS", EXIT_STATUSES);
     print_glossary(out, "ENVIRONMENT", ENVIRONMENT);

@@ -218,8 +218,8 @@ struct downloads *downloads_new(struct link *guest, const struct downloads_confi
         .ops = ops,
         .owner = owner,
         .folder = config->folder,
-        .file_limit = config->file_limit ? config->file_limit : LIMIT_FILE,
-        .quota = config->quota ? config->quota : LIMIT_QUARANTINE,
+        .file_limit = config->file_limit,
+        .quota = config->quota,
         .outcomes = json_array(),
         .spool = spool_new(downloads),
     };

@@ -15,8 +15,8 @@ struct download_writer;
 struct downloads_config {
     int folder;          /* taken over; an empty folder that nothing else writes */
     int scanner;         /* taken over; the socket that scanner_serve() answers, or -1 for none */
-    uint64_t file_limit; /* 0 for LIMIT_FILE */
-    uint64_t quota;      /* 0 for LIMIT_QUARANTINE */
+    uint64_t file_limit; /* the bytes of one file */
+    uint64_t quota;      /* and of all that are kept */
 };
 
 struct downloads_ops {

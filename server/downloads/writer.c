@@ -112,11 +112,13 @@ static bool writer_store(struct download_writer *writer, const void *data, size_
 {
     struct downloads *downloads = writer->downloads;
     if (writer->download->size + size > downloads->file_limit)
-        return error_set(err, ERROR_TOO_LARGE, "the file is longer than %" PRIu64 " bytes",
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the file is longer than %" PRIu64 " bytes (limit file_bytes)",
                          downloads->file_limit);
     if (!make_room(downloads, size))
         return error_set(err, ERROR_TOO_LARGE,
-                         "the quarantine is full (%" PRIu64 " bytes); release or reject some files",
+                         "the quarantine is full (%" PRIu64
+                         " bytes); release or reject some files (limit quarantine_bytes)",
                          downloads->quota);
     if (!file_write_all(writer->fd, data, size))
         return error_errno(err, "cannot write to the quarantine");

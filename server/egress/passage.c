@@ -245,7 +245,7 @@ static bool close_an_idle_one(struct proxy *proxy)
 void passage_start(struct proxy *proxy, struct stream *stream, enum egress_source from)
 {
     bool full = false;
-    while (!full && proxy->passage_count >= LIMIT_EGRESS_CONNECTIONS)
+    while (!full && proxy->passage_count >= proxy->passage_limit)
         full = !close_an_idle_one(proxy);
     struct passage *passage = NEW(struct passage);
     *passage = (struct passage){.proxy = proxy, .from = from};
@@ -255,6 +255,7 @@ void passage_start(struct proxy *proxy, struct stream *stream, enum egress_sourc
     proxy->passage_count++;
     passage_reset(passage);
     if (full)
-        passage_refuse(passage, REFUSAL_BUSY, "The session has %d connections open, its limit.",
-                       LIMIT_EGRESS_CONNECTIONS);
+        passage_refuse(passage, REFUSAL_BUSY,
+                       "The session has %zu connections open (limit egress_connections).",
+                       proxy->passage_limit);
 }

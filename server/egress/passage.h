@@ -32,7 +32,7 @@ struct proxy {
     bool shell_blocked;
 
     TAILQ_HEAD(, passage) passages;
-    size_t passage_count;
+    size_t passage_count, passage_limit;
     size_t held_bytes; /* of all passages' `body` */
     TAILQ_HEAD(, proxy_question) questions;
     json_t *remembered; /* {"host:port": true} */

@@ -41,6 +41,7 @@ struct proxy *proxy_new(uv_loop_t *loop, const struct proxy_config *config,
         .ops = ops,
         .owner = owner,
         .own_port = config->own_port,
+        .passage_limit = config->connections,
         .remembered = json_object(),
         .visits = json_object(),
     };

@@ -19,6 +19,7 @@ struct proxy_config {
     const char *upstream_ca;    /* PEM to trust besides the system's bundle, or NULL */
     const char *upstream_proxy; /* "http://[USER:PASSWORD@]HOST:PORT", or NULL */
     uint16_t own_port;          /* Deskbox's API, which no rule opens */
+    size_t connections;         /* the most that the guest may have open */
 };
 
 struct proxy_ops {

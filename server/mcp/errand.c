@@ -185,9 +185,11 @@ static bool check_call(const struct peer *peer, const struct tool *tool, const j
     const struct errand *errand;
     TAILQ_FOREACH(errand, &peer->errands, in_peer)
         count++;
-    return count < LIMIT_CALLS_IN_FLIGHT ||
-           error_set(err, ERROR_RATE_LIMITED, "%d calls are in flight; wait for one to finish",
-                     LIMIT_CALLS_IN_FLIGHT);
+    size_t most = (size_t)peer->server->config->limits.calls_in_flight;
+    return count < most ||
+           error_set(err, ERROR_RATE_LIMITED,
+                     "%zu calls are in flight; wait for one to finish (limit calls_in_flight)",
+                     most);
 }
 
 void errand_start(struct peer *peer, struct request *request, json_t *message, bool streaming)

@@ -37,9 +37,10 @@ json_t *mcp_options_for_session(json_t *options)
     return fields;
 }
 
-bool mcp_options_check(json_t *options, struct error *err)
+bool mcp_options_check(json_t *options, const struct limits *limits, struct error *err)
 {
-    if (!fields_check(mcp_option_fields(), options, err) || !tools_check_choice(options, err))
+    if (!fields_check_within(mcp_option_fields(), options, limits, err) ||
+        !tools_check_choice(options, err))
         return false;
     json_auto_t *fields = mcp_options_for_session(options);
     if (json_object_get(options, "session") && json_object_size(fields))

@@ -9,6 +9,6 @@
 /* MCP's own, and then those of POST /v1/sessions. */
 const struct field *mcp_option_fields(void);
 /* Tidies `options` as fields_check() does. */
-bool mcp_options_check(json_t *options, struct error *err);
+bool mcp_options_check(json_t *options, const struct limits *limits, struct error *err);
 /* The options that are for POST /v1/sessions, as a new object. */
 json_t *mcp_options_for_session(json_t *options);

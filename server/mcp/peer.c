@@ -245,8 +245,8 @@ static struct peer *peer_add(struct server *server, struct request *request, con
     if (*token->session && !json_object_get(options, "session"))
         json_object_set_new(options, "session", json_string(token->session));
     const char *session = json_get_string(options, "session", NULL);
-    if (!mcp_options_check(options, err) || !check_session(server, token, session, err) ||
-        !make_room(server->peers, token, err))
+    if (!mcp_options_check(options, &server->config->limits, err) ||
+        !check_session(server, token, session, err) || !make_room(server->peers, token, err))
         return NULL;
     fit_tools_to_policy(server, token, options);
 

@@ -180,9 +180,10 @@ static struct post read_headers(struct server *server, struct request *request)
 static void post_message(struct server *server, struct request *request)
 {
     static const struct request_ops OPS = {.on_body = on_body, .on_leave = on_leave};
-    if (request_length(request) > LIMIT_CALL_JSON) {
+    size_t most = (size_t)request_limits(request)->call_bytes;
+    if (request_length(request) > most) {
         refuse(request, NULL, RPC_INVALID_REQUEST,
-               ERROR(ERROR_TOO_LARGE, "a message may have 1 MiB"));
+               ERROR(ERROR_TOO_LARGE, "a message may have %zu bytes (limit call_bytes)", most));
         return;
     }
     struct post *post = NEW(struct post);

@@ -207,7 +207,7 @@ static void gauge_sessions(struct registry *registry, struct server *server)
                              json_get_string(record, "isolation", NULL), 1);
             gauge_waiting(registry, json_object_get(record, "waiting"));
         }
-    registry_add(registry, SESSIONS_MAX, NULL, NULL, (double)config->max_sessions);
+    registry_add(registry, SESSIONS_MAX, NULL, NULL, (double)config->limits.sessions);
     registry_add(registry, DRAINING, NULL, NULL, sessions_closed(server->sessions));
     registry_add(registry, POOL_READY, NULL, NULL, (double)pool_ready(server->pool));
     registry_add(registry, POOL_SIZE, NULL, NULL, (double)config->pool);

@@ -31,17 +31,18 @@ const struct export_format *export_format_named(const char *name, struct error *
 }
 
 /* The result shares a disk with the replays of running sessions, which come first. */
-static bool has_room(int fd, struct error *err)
+static bool has_room(const struct exporter *exporter, struct error *err)
 {
     struct stat file;
     struct statvfs disk;
-    if (fstat(fd, &file) < 0 || fstatvfs(fd, &disk) < 0)
+    if (fstat(exporter->fd, &file) < 0 || fstatvfs(exporter->fd, &disk) < 0)
         return error_errno(err, "cannot examine the export");
     if ((uint64_t)file.st_size > LIMIT_FILE)
         return error_set(err, ERROR_TOO_LARGE,
                          "the export passes 2 GiB; download the replay file instead");
-    if (disk.f_bavail < disk.f_blocks / 100 * LIMIT_FREE_DISK_PERCENT)
-        return error_set(err, ERROR_AT_CAPACITY, "the server's disk is too full for an export");
+    if (disk.f_bavail < disk.f_blocks / 100 * exporter->free_disk_percent)
+        return error_set(err, ERROR_AT_CAPACITY,
+                         "the server's disk is too full for an export (limit free_disk_percent)");
     return true;
 }
 
@@ -50,7 +51,7 @@ static bool flush(struct exporter *exporter, struct error *err)
     if (!file_write_all(exporter->fd, exporter->output.data, exporter->output.length))
         return error_errno(err, "cannot write the export");
     buffer_clear(&exporter->output);
-    return has_room(exporter->fd, err);
+    return has_room(exporter, err);
 }
 
 static bool pass_time(struct pass *pass, struct error *err)
@@ -153,7 +154,8 @@ static int create_nameless(const struct cabinet *cabinet, struct error *err)
 }
 
 int export_run(const struct export_format *format, struct cabinet *cabinet, int source,
-               const json_t *replay, const atomic_bool *cancelled, struct error *err)
+               const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
+               struct error *err)
 {
     AUTO_KEY_SET struct key_set keys = keyring_trusted(cabinet->keyring);
     enum verdict verdict;
@@ -171,7 +173,8 @@ int export_run(const struct export_format *format, struct cabinet *cabinet, int 
         return -1;
 
     struct pass pass = {
-        .exporter = {replay, verification, frame_decoder_new(), .fd = fd},
+        .exporter = {replay, verification, frame_decoder_new(),
+                     .free_disk_percent = free_disk_percent, .fd = fd},
         .format = format,
         .scanner = scanner_of(source, NULL),
     };

@@ -10,9 +10,10 @@ struct exporter {
     struct frame_decoder *frames; /* holds the screen as of the last frame */
     bool screen_is_erased;        /* and so black */
     struct screenshot_encoder *stills;
-    int fd;               /* the result */
-    struct buffer output; /* what is appended here is written to `fd` */
-    void *state;          /* the format's own */
+    unsigned free_disk_percent; /* which the result leaves free */
+    int fd;                     /* the result */
+    struct buffer output;       /* what is appended here is written to `fd` */
+    void *state;                /* the format's own */
 };
 
 /* Any of the steps may be NULL. */
@@ -34,4 +35,5 @@ extern const struct export_format export_html, export_jsonl, export_mp4;
 const struct export_format *export_format_named(const char *name, struct error *err);
 /* Returns a nameless file with the result, or -1. An altered replay is refused. */
 int export_run(const struct export_format *format, struct cabinet *cabinet, int source,
-               const json_t *replay, const atomic_bool *cancelled, struct error *err);
+               const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
+               struct error *err);

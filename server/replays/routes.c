@@ -225,8 +225,9 @@ static bool export_replay(struct inquiry *inquiry, struct error *err)
         return false;
     AUTO_CLOSE int source = fd_steal(&inquiry->fd);
     json_auto_t *description = cabinet_describe(inquiry->cabinet, inquiry->index, &replay);
-    inquiry->fd =
-        export_run(format, inquiry->cabinet, source, description, &inquiry->abandoned, err);
+    inquiry->fd = export_run(format, inquiry->cabinet, source, description,
+                             (unsigned)request_limits(inquiry->request)->free_disk_percent,
+                             &inquiry->abandoned, err);
     return inquiry->fd >= 0 && offer_file(inquiry, format->content_type, format->name, err);
 }
 

@@ -332,8 +332,7 @@ void vnc_free(struct vnc *vnc)
     vnc_wake(vnc);
 }
 
-struct vnc_viewer *vnc_add_viewer(struct vnc *vnc, struct stream *stream, void *owner,
-                                  struct error *err)
+struct vnc_viewer *vnc_add_viewer(struct vnc *vnc, struct stream *stream, void *owner)
 {
     static const struct stream_ops OPS = {
         .on_data = on_data,
@@ -342,11 +341,6 @@ struct vnc_viewer *vnc_add_viewer(struct vnc *vnc, struct stream *stream, void *
         .on_close = on_close,
         .bulk = true,
     };
-    if (vnc->open_viewers == LIMIT_VIEWERS) {
-        error_set(err, ERROR_RATE_LIMITED, "the session already has %d viewers; close one",
-                  LIMIT_VIEWERS);
-        return NULL;
-    }
     struct vnc_viewer *viewer = NEW(struct vnc_viewer);
     *viewer = (struct vnc_viewer){.vnc = vnc, .stream = stream, .owner = owner, .fd = -1};
     TAILQ_INSERT_TAIL(&vnc->viewers, viewer, in_vnc);

@@ -28,10 +28,8 @@ struct vnc *vnc_new(uv_loop_t *loop, struct mirror *mirror, const struct vnc_ops
  * loop. Accepts NULL. */
 void vnc_free(struct vnc *vnc);
 
-/* Accepts `stream`, which carries RFB from its first byte, with no authentication. Past
- * LIMIT_VIEWERS it returns NULL and leaves the stream to the caller. */
-struct vnc_viewer *vnc_add_viewer(struct vnc *vnc, struct stream *stream, void *owner,
-                                  struct error *err);
+/* Accepts `stream`, which carries RFB from its first byte, with no authentication. */
+struct vnc_viewer *vnc_add_viewer(struct vnc *vnc, struct stream *stream, void *owner);
 /* Fails the stream with `why`, or closes it if that is NULL. There is no on_gone. */
 void vnc_viewer_close(struct vnc_viewer *viewer, const struct error *why);
 

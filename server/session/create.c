@@ -51,15 +51,22 @@ static bool check_policy(const struct token *token, const json_t *grants, const 
                      json_string_value(policy));
 }
 
+static int disk_mib_of(const struct limits *limits)
+{
+    return (int)(limits->session_disk_bytes / MIB);
+}
+
 json_t *session_default_record(struct server *server)
 {
     AUTO_FREE char *id = server_new_id(server);
+    const struct limits *limits = &server->config->limits;
     json_t *record = json_pack(
         "{ss ss ss si si sn sn ss ss ss si s{} si si so sn sn sn si s{ss} s{si si sn} sn}", "id",
         id, "state", "starting", "isolation", isolation_name(server->config->levels[0]), "width",
-        1280, "height", 800, "project", "subject", "policy", POLICY_DEFAULT_NAME, "image",
-        "default", "size", "medium", "disk_mib", server->config->disk_mib, "labels", "ttl_s",
-        LIMIT_SESSION_TTL_DEFAULT_S, "idle_timeout_s", LIMIT_SESSION_IDLE_DEFAULT_S, "created_at",
+        (int)MIN(1280, limits->screen_width), "height", (int)MIN(800, limits->screen_height),
+        "project", "subject", "policy", POLICY_DEFAULT_NAME, "image", "default", "size", "medium",
+        "disk_mib", disk_mib_of(limits), "labels", "ttl_s", (int)limits->session_default_ttl_s,
+        "idle_timeout_s", (int)limits->session_default_idle_s, "created_at",
         json_time(clock_wall_ms()), "expires_at", "ended_at", "end_reason", "seq", 0, "controller",
         "kind", "agent", "waiting", "approvals", 0, "downloads", 0, "help", "page");
     json_object_update_new(record, json_pack("{sn sb sn sn sn}", "profile", "profile_read_only",
@@ -95,10 +102,10 @@ struct session *session_enlist(struct server *server, const struct creator *crea
 
 static bool check_disk(const struct server_config *config, const json_t *record, struct error *err)
 {
-    return json_object_get(record, "parent") ||
-           json_get_integer(record, "disk_mib", 0) <= config->disk_mib ||
-           error_set(err, ERROR_TOO_LARGE, "disk_mib may be %d at most (deskbox serve --disk-mib)",
-                     config->disk_mib);
+    int most = disk_mib_of(&config->limits);
+    return json_object_get(record, "parent") || json_get_integer(record, "disk_mib", 0) <= most ||
+           error_set(err, ERROR_TOO_LARGE, "disk_mib may be %d at most (limit session_disk_bytes)",
+                     most);
 }
 
 bool session_check_inheritance(struct server *server, const struct token *token,

@@ -90,12 +90,14 @@ static bool order_start(struct session *session, struct error *err)
         !folder_name_replay(session->folder, json_get_string(credentials, "path", ""), err))
         return false;
 
+    json_object_set_new(credentials, "limit", json_integer(config->limits.replay_bytes));
     json_object_update_new(session->order,
                            json_pack("{ss sO sO ss ss ss* ss* si}", "op", "start", "session",
                                      session->record, "credentials", credentials, "authority",
                                      authority, "ca_pem", server->guest_ca, "upstream_ca",
                                      config->upstream_ca, "upstream_proxy", config->upstream_proxy,
                                      "own_port", listener_port(server->listener)));
+    json_object_set_new(session->order, "limits", limits_to_json(&config->limits));
     json_object_set_new(session->order, "profile", handover_order(session));
     stream_open(session->link, STEAL(session->order), &STARTING, session);
     return true;
@@ -114,8 +116,9 @@ static void order_warm(struct session *session)
 {
     static const struct stream_ops WARMING = {.on_close = on_warm};
     stream_open(session->link,
-                json_pack("{ss sO ss}", "op", "warm", "session", session->record, "ca_pem",
-                          session->server->guest_ca),
+                json_pack("{ss sO ss so}", "op", "warm", "session", session->record, "ca_pem",
+                          session->server->guest_ca, "limits",
+                          limits_to_json(&session->server->config->limits)),
                 &WARMING, session);
 }
 

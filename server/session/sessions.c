@@ -1,6 +1,5 @@
 #include "server/session/sessions.h"
 
-#include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "server/quotas/headroom.h"
@@ -147,28 +146,33 @@ static bool check_open(const struct sessions *sessions, struct error *err)
 
 bool sessions_check_disk(const struct sessions *sessions, struct error *err)
 {
+    const struct server_config *config = sessions->server->config;
+    unsigned percent = (unsigned)config->limits.free_disk_percent;
     struct statvfs disk;
-    return statvfs(sessions->server->config->data_dir, &disk) != 0 ||
-           disk.f_bavail * 100 >= disk.f_blocks * LIMIT_FREE_DISK_PERCENT ||
-           error_set(err, ERROR_AT_CAPACITY, "the data folder's disk has under %d%% free",
-                     LIMIT_FREE_DISK_PERCENT);
+    return statvfs(config->data_dir, &disk) != 0 ||
+           disk.f_bavail * 100 >= disk.f_blocks * percent ||
+           error_set(err, ERROR_AT_CAPACITY,
+                     "the data folder's disk has under %u%% free (limit free_disk_percent)",
+                     percent);
 }
 
 bool sessions_admit_many(struct sessions *sessions, size_t count, struct error *err)
 {
-    const struct server_config *config = sessions->server->config;
+    const struct limits *limits = &sessions->server->config->limits;
+    size_t most = (size_t)limits->sessions, most_queued = (size_t)limits->sessions_queued;
     size_t queued = sessions_count(sessions, SESSION_QUEUED), live = sessions_live(sessions);
     if (!check_open(sessions, err))
         return false;
-    if (live + count > config->max_sessions)
+    if (live + count > most)
         return error_set(err, ERROR_AT_CAPACITY,
                          "the server has %zu of its %zu sessions; end some, or raise "
-                         "--max-sessions",
-                         live, config->max_sessions);
-    if (queued + count > config->max_queued)
-        return error_set(err, ERROR_AT_CAPACITY,
-                         "%zu sessions are waiting to start, and --max-queued is %zu", queued,
-                         config->max_queued);
+                         "--max-sessions (limit sessions)",
+                         live, most);
+    if (queued + count > most_queued)
+        return error_set(
+            err, ERROR_AT_CAPACITY,
+            "%zu sessions are waiting to start, and --max-queued is %zu (limit sessions_queued)",
+            queued, most_queued);
     return sessions_check_disk(sessions, err);
 }
 
@@ -189,14 +193,10 @@ bool sessions_room_for_spare(struct sessions *sessions)
 void sessions_describe(struct sessions *sessions, json_t *info)
 {
     const struct server_config *config = sessions->server->config;
-    json_auto_t *more = json_pack(
-        "{sb s{sI sI} s{sI sI sI si si sI}}", "draining", sessions_closed(sessions), "pool", "size",
-        (json_int_t)config->pool, "ready", (json_int_t)pool_ready(sessions->server->pool), "limits",
-        "sessions_starting", (json_int_t)config->max_starting, "sessions_queued",
-        (json_int_t)config->max_queued, "session_disk_bytes", (json_int_t)(config->disk_mib * MIB),
-        "fork", LIMIT_FORK, "snapshots", LIMIT_SNAPSHOTS, "profile_bytes",
-        (json_int_t)LIMIT_PROFILE);
-    json_object_update_recursive(info, more);
+    json_object_set_new(info, "draining", json_boolean(sessions_closed(sessions)));
+    json_object_set_new(info, "pool",
+                        json_pack("{sI sI}", "size", (json_int_t)config->pool, "ready",
+                                  (json_int_t)pool_ready(sessions->server->pool)));
     json_t *unsupported = json_object();
     for (size_t i = 0; i < config->level_count; i++)
         json_object_set_new(unsupported, isolation_name(config->levels[i]),
@@ -206,7 +206,7 @@ void sessions_describe(struct sessions *sessions, json_t *info)
 
 static bool may_start(const struct sessions *sessions, const struct session *session)
 {
-    size_t most = sessions->server->config->max_starting;
+    size_t most = (size_t)sessions->server->config->limits.sessions_starting;
     /* A copy of a busy guest that has no processors to itself falls behind its own timers. */
     if (json_get_boolean(session->order, "stand_by", false))
         most = MIN(most, MAX(1, uv_available_parallelism() / 2));

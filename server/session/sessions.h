@@ -29,7 +29,7 @@ bool sessions_admit(struct sessions *sessions, struct error *err);
 bool sessions_admit_many(struct sessions *sessions, size_t count, struct error *err);
 bool sessions_room_for_spare(struct sessions *sessions);
 bool sessions_check_disk(const struct sessions *sessions, struct error *err);
-/* Adds the pool, what each level cannot do, and the limits of sessions to /v1/info. */
+/* Adds the pool, and what each level cannot do, to /v1/info. */
 void sessions_describe(struct sessions *sessions, json_t *info);
 /* Starts as many queued sessions as may start at once. */
 void sessions_start_queued(struct sessions *sessions);

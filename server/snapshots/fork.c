@@ -32,10 +32,12 @@ static json_t *child_record(const struct petition *petition)
     const json_t *parent = petition->session->record;
     json_t *record = session_default_record(petition->session->server);
     snapshots_inherit(record, parent);
+    json_int_t most_s = petition->session->server->config->limits.session_ttl_s;
     json_object_update_new(
-        record, json_pack("{sO sO sO sO}", "labels", json_object_get(parent, "labels"), "ttl_s",
-                          json_object_get(parent, "ttl_s"), "idle_timeout_s",
-                          json_object_get(parent, "idle_timeout_s"), "parent", petition->moment));
+        record, json_pack("{sO sI sI sO}", "labels", json_object_get(parent, "labels"), "ttl_s",
+                          MIN(most_s, json_get_integer(parent, "ttl_s", most_s)), "idle_timeout_s",
+                          MIN(most_s, json_get_integer(parent, "idle_timeout_s", most_s)), "parent",
+                          petition->moment));
     return record;
 }
 

@@ -115,9 +115,10 @@ static bool check_room(struct server *server, const char *project, const char *s
     json_auto_t *count = database_row(
         server->database, "SELECT count(*) FROM snapshots WHERE document ->> 'session' = ?",
         json_pack("[s]", session), err);
-    if (json_integer_value(count) >= LIMIT_SNAPSHOTS)
-        return error_set(err, ERROR_RATE_LIMITED, "this session has its %d snapshots; delete one",
-                         LIMIT_SNAPSHOTS);
+    int most = (int)server->config->limits.snapshots;
+    if (json_integer_value(count) >= most)
+        return error_set(err, ERROR_RATE_LIMITED,
+                         "this session has its %d snapshots; delete one (limit snapshots)", most);
     return count && quotas_admit_snapshot(server, project, bytes, err) &&
            sessions_check_disk(server->sessions, err);
 }

@@ -1,7 +1,6 @@
 #include "server/worker/approvals.h"
 
 #include "common/clock.h"
-#include "common/limits.h"
 #include "common/text.h"
 #include "policy/policy.h"
 #include "server/screen/screenshot.h"
@@ -102,9 +101,10 @@ static bool approvals_have_room(const struct approvals *approvals, struct error 
     if (!worker->news || worker->phase == WORKER_ENDED)
         return error_set(err, ERROR_POLICY_DENIED,
                          "it needs approval, and nobody can be asked now");
-    return approvals->count < LIMIT_PENDING_APPROVALS ||
-           error_set(err, ERROR_RATE_LIMITED, "%d approvals are pending already",
-                     LIMIT_PENDING_APPROVALS);
+    return approvals->count < (size_t)worker->limits.pending_approvals ||
+           error_set(err, ERROR_RATE_LIMITED,
+                     "%zu approvals are pending already (limit pending_approvals)",
+                     approvals->count);
 }
 
 static void notice_pending(struct worker *worker, const json_t *document)

@@ -1,6 +1,5 @@
 #include "server/worker/browser.h"
 
-#include "common/limits.h"
 #include "common/text.h"
 #include "policy/policy.h"
 #include "server/cdp/cdp.h"
@@ -61,6 +60,8 @@ void browser_open(struct worker *worker)
                                        on_download};
     if (!worker->cdp)
         worker->cdp = cdp_new(worker->loop, &OPS, worker);
+    cdp_set_limits(worker->cdp, (size_t)worker->limits.cdp_clients,
+                   (size_t)worker->limits.cdp_message_bytes);
     cdp_connect(worker->cdp, worker->guest);
 }
 
@@ -126,7 +127,7 @@ static void on_page_loaded(void *owner, json_t *page, const struct error *err)
     call->cdp = NULL;
     call->result = json_copy(page);
     call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
-                               LIMIT_SETTLE_MS, on_page_painted, call);
+                               call->worker->limits.settle_ms, on_page_painted, call);
 }
 
 void run_navigate(struct call *call)

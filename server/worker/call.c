@@ -325,7 +325,8 @@ static bool call_check(struct worker *worker, const struct method *method, json_
         return false;
     if (!method->fields)
         return true;
-    return fields_check(method->fields, params, err) && observe_check(worker, params, err);
+    return fields_check_within(method->fields, params, &worker->limits, err) &&
+           observe_check(worker, params, err);
 }
 
 static struct call *call_new(struct worker *worker, const struct method *method, json_t *params,
@@ -357,9 +358,10 @@ static bool calls_have_room(const struct calls *calls, const char *token_id, str
     const struct call *call;
     TAILQ_FOREACH(call, &calls->all, in_calls)
         count += !call->parent && text_equal(call->caller.id, token_id);
-    return count < LIMIT_CALLS_IN_FLIGHT ||
-           error_set(err, ERROR_RATE_LIMITED, "%d calls are in flight; wait for one to finish",
-                     LIMIT_CALLS_IN_FLIGHT);
+    return count < (size_t)calls->worker->limits.calls_in_flight ||
+           error_set(err, ERROR_RATE_LIMITED,
+                     "%zu calls are in flight; wait for one to finish (limit calls_in_flight)",
+                     count);
 }
 
 void call_submit(struct worker *worker, const struct method *method, json_t *params,
@@ -430,6 +432,15 @@ bool calls_busy(const struct calls *calls)
         if (call_drives(call))
             break;
     return call;
+}
+
+size_t calls_count_running(const struct calls *calls, bool (*such)(const struct call *call))
+{
+    size_t count = 0;
+    const struct call *call;
+    TAILQ_FOREACH(call, &calls->all, in_calls)
+        count += call->phase == CALL_RUNNING && such(call);
+    return count;
 }
 
 void calls_fail_all(struct calls *calls, const struct error *why)

@@ -73,6 +73,8 @@ struct call {
 struct calls *calls_new(struct worker *worker);
 /* Whether any call is under way. */
 bool calls_busy(const struct calls *calls);
+/* How many of the running calls are `such`. */
+size_t calls_count_running(const struct calls *calls, bool (*such)(const struct call *call));
 void calls_fail_all(struct calls *calls, const struct error *why);
 /* Those that have begun and need the guest. */
 void calls_fail_running(struct calls *calls, const struct error *why);

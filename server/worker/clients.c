@@ -243,9 +243,10 @@ static bool clients_have_room(const struct clients *clients, const json_t *actor
     const struct client *client;
     TAILQ_FOREACH(client, &clients->all, in_clients)
         count += text_equal(json_get_string(client->actor, "role", NULL), role);
-    return count < LIMIT_CONTROL_SOCKETS ||
-           error_set(err, ERROR_RATE_LIMITED, "the role %s has %d control sockets here already",
-                     role, LIMIT_CONTROL_SOCKETS);
+    return count < (size_t)clients->worker->limits.control_sockets ||
+           error_set(err, ERROR_RATE_LIMITED,
+                     "the role %s has %zu control sockets here already (limit control_sockets)",
+                     role, count);
 }
 
 void clients_accept(struct worker *worker, struct stream *stream, json_t *head)

@@ -98,6 +98,7 @@ bool egress_open(struct worker *worker, struct error *err)
         .upstream_ca = json_get_string(order, "upstream_ca", NULL),
         .upstream_proxy = json_get_string(order, "upstream_proxy", NULL),
         .own_port = (uint16_t)json_get_integer(order, "own_port", 0),
+        .connections = (size_t)worker->limits.egress_connections,
     };
     worker->proxy = proxy_new(worker->loop, &config, &OPS, worker, err);
     worker->has_secrets = worker->proxy && json_object_size(config.secrets) > 0;

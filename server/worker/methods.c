@@ -62,12 +62,12 @@ const struct method METHODS[] = {
         BUTTON, MODIFIERS, OBSERVE),
      "Drags along a path"},
     {"scroll", run_pointer, ROLES_DRIVE, INPUT, FIELDS(POINT(false),
-        {"dx", FIELD_INTEGER, "Notches to the right", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES},
-        {"dy", FIELD_INTEGER, "Notches down", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES},
+        {"dx", FIELD_INTEGER, "Notches to the right", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES, .limit = "scroll_notches"},
+        {"dy", FIELD_INTEGER, "Notches down", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES, .limit = "scroll_notches"},
         MODIFIERS, OBSERVE),
      "Turns the wheel"},
     {"type", run_type, ROLES_DRIVE, INPUT, FIELDS(
-        {"text", FIELD_TEXT, "Any Unicode text", .max = LIMIT_TYPE_CHARACTERS},
+        {"text", FIELD_TEXT, "Any Unicode text", .max = LIMIT_TYPE_CHARACTERS, .limit = "type_characters"},
         {"secret", FIELD_TEXT, "Or the name of a typeable secret"}, OBSERVE),
      "Types text exactly"},
     {"key", run_in_guest, ROLES_DRIVE, INPUT, FIELDS(KEYS,
@@ -115,7 +115,7 @@ const struct method METHODS[] = {
      "Gives a background command's `{process, command, running, exit_code, timed_out, truncated}`"},
 
     {"batch", run_batch, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, FIELDS(
-        {"calls", FIELD_LIST, "[{method, params}, ...]", true, 0, LIMIT_BATCH_CALLS}),
+        {"calls", FIELD_LIST, "[{method, params}, ...]", true, 0, LIMIT_BATCH_CALLS, .limit = "batch_calls"}),
      "Runs calls in order and gives `{results}`; a failure stops it and adds `error` and `failed_index`"},
     {"anthropic", run_dialect, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
      "Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back"},
@@ -146,18 +146,18 @@ const struct method METHODS[] = {
         {"name", FIELD_TEXT, "For people; it need not be unique", .min = 1, LIMIT_LABEL}),
      "Keeps a VM's memory and disk, and gives the snapshot's `{id, ...}`"},
     {"fork", run_save, ROLES_DRIVE, MANAGE, FIELDS(
-        {"count", FIELD_INTEGER, "How many children; 1 by default", .min = 1, LIMIT_FORK}),
+        {"count", FIELD_INTEGER, "How many children; 1 by default", .min = 1, LIMIT_FORK, .limit = "fork"}),
      "Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`"},
     {"extend", run_extend, ROLES_DRIVE, METHOD_AT_REST, FIELDS(
-        {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S},
-        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused", .min = 1, LIMIT_SESSION_TTL_S}),
+        {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
+        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
      "Changes when the session ends, and gives `{expires_at, idle_timeout_s}`"},
 
     {"pty", run_terminal, ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
         {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},
     {"file_get", run_file_get, ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH)},
     {"file_put", run_file_put, ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
-        {"size", FIELD_INTEGER, "", true}, {"mode", FIELD_TEXT})},
+        {"size", FIELD_INTEGER, "", true, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT})},
     {"file_delete", run_in_guest, ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
         {"recursive", FIELD_BOOLEAN})},
     {"thumbnail", run_thumbnail, ROLES_WATCH, METHOD_SEES | ROUTE | METHOD_AT_REST, FIELDS(
@@ -165,7 +165,7 @@ const struct method METHODS[] = {
     {"cdp_version", run_cdp_version, ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
     {"cdp_list", run_cdp_list, ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
     {"download_list", run_download_list, ROLES_WATCH, ROUTE | METHOD_AT_REST, FIELDS(
-        {"cursor", FIELD_INTEGER, "", .max = INT32_MAX}, {"limit", FIELD_INTEGER, "", .min = 1, LIMIT_LIST})},
+        {"cursor", FIELD_INTEGER, "", .max = INT32_MAX}, {"limit", FIELD_INTEGER, "", .min = 1, LIMIT_LIST, .limit = "list_items"})},
     {"download_release", run_download_release, ROLES_OPERATE, ROUTE, FIELDS(ID, {"sha256", FIELD_TEXT})},
     {"download_reject", run_download_reject, ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
     {"download_content", run_download_content, ROLES_DRIVE, METHOD_HIDDEN | METHOD_AT_REST, FIELDS(ID)},

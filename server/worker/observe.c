@@ -1,7 +1,6 @@
 #include "server/worker/observe.h"
 
 #include "common/crypto.h"
-#include "common/limits.h"
 #include "server/screen/screenshot.h"
 #include "server/screen/settle.h"
 #include "server/worker/control.h"
@@ -123,5 +122,5 @@ void observe_after(struct call *call)
         screenshot_options_are_plain(&options))
         call_set_timer(call, LULL_MS, on_lull);
     call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
-                               LIMIT_SETTLE_MS, on_settled, call);
+                               call->worker->limits.settle_ms, on_settled, call);
 }

@@ -1,7 +1,6 @@
 #include "server/worker/petitions.h"
 
 #include "common/clock.h"
-#include "common/limits.h"
 #include "common/text.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
@@ -72,8 +71,9 @@ static json_t *extend(struct call *call, struct error *err)
     int64_t idle_s = json_get_integer(call->params, "idle_timeout_s", worker->idle_ms / 1000);
     if (ttl_s > most_s) {
         error_set(err, ERROR_TOO_LARGE,
-                  "a session lives %d hours at most, so ttl_s may now be %" PRId64,
-                  LIMIT_SESSION_TTL_S / 3600, most_s);
+                  "a session lives %" PRId64 " s at most, so ttl_s may now be %" PRId64
+                  " (limit session_ttl_s)",
+                  worker->limits.session_ttl_s, most_s);
         return NULL;
     }
     worker_set_limits(worker, ttl_s * 1000, idle_s * 1000);

@@ -215,7 +215,7 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
     transfer->guest =
         stream_open(worker->guest,
                     json_pack("{ss sb sb sI}", "op", "profile", "save", true, "loaded",
-                              is_stored(worker), "limit", (json_int_t)LIMIT_PROFILE),
+                              is_stored(worker), "limit", (json_int_t)worker->limits.profile_bytes),
                     &OPS, transfer);
     timer_init(&transfer->deadline, worker->loop, on_deadline, transfer);
     timer_start(&transfer->deadline, LIMIT_PROFILE_SAVE_MS);

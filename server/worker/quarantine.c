@@ -1,6 +1,5 @@
 #include "server/worker/quarantine.h"
 
-#include "common/limits.h"
 #include "common/text.h"
 #include "policy/policy.h"
 #include "server/downloads/downloads.h"
@@ -52,6 +51,8 @@ bool quarantine_open(struct worker *worker, struct error *err)
     struct downloads_config config = {
         .folder = open(CONFINED_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
         .scanner = worker->files.scanner,
+        .file_limit = (uint64_t)worker->limits.file_bytes,
+        .quota = (uint64_t)worker->limits.quarantine_bytes,
     };
     worker->downloads = downloads_new(worker->guest, &config, &OPS, worker, err);
     return worker->downloads;
@@ -76,7 +77,8 @@ void run_download_list(struct call *call)
 {
     json_auto_t *all = downloads_list(call->worker->downloads);
     size_t first = (size_t)json_get_integer(call->params, "cursor", 0);
-    size_t end = first + (size_t)json_get_integer(call->params, "limit", LIMIT_LIST_DEFAULT);
+    size_t end = first + (size_t)json_get_integer(call->params, "limit",
+                                                  call->worker->limits.list_default_items);
     json_t *items = json_array();
     for (size_t i = first; i < MIN(end, json_array_size(all)); i++)
         json_array_append(items, json_array_get(all, i));

@@ -82,7 +82,7 @@ static void on_output(void *owner, const uint8_t *data, size_t size)
     if (size < 2 || data[0] < 1 || data[0] > ARRAY_SIZE(CHANNELS))
         return;
     size_t channel = data[0] - 1U;
-    size_t room = LIMIT_EXEC_OUTPUT - output->kept[channel].length;
+    size_t room = (size_t)call->worker->limits.exec_output_bytes - output->kept[channel].length;
     buffer_append(&output->kept[channel], data + 1, MIN(size - 1, room));
     output->truncated |= size - 1 > room;
     if (call->on_flow) {
@@ -92,12 +92,15 @@ static void on_output(void *owner, const uint8_t *data, size_t size)
     }
 }
 
+static bool in_foreground(const struct call *call)
+{
+    return call->method->run == run_exec && !json_get_boolean(call->params, "background", false);
+}
+
 static bool gives_output(const struct call *call)
 {
     const char *action = json_get_string(call->params, "action", NULL);
-    if (call->method->run == run_exec)
-        return !json_get_boolean(call->params, "background", false);
-    return text_equal(action, "output") || text_equal(action, "wait");
+    return in_foreground(call) || text_equal(action, "output") || text_equal(action, "wait");
 }
 
 static void on_exit_status(void *owner, json_t *status, const struct error *err)
@@ -124,17 +127,26 @@ void run_process(struct call *call)
     call->state = NEW(struct output);
     call->free_state = output_free;
     call->on_flow = json_get_boolean(call->params, "stream", false) ? on_flow : NULL;
-    call_guest(call, call->method->name, call->params, &OPS);
+    json_auto_t *params = json_copy(call->params);
+    if (in_foreground(call) && !json_object_get(params, "timeout_ms"))
+        json_object_set_new(params, "timeout_ms",
+                            json_integer(call->worker->limits.exec_default_ms));
+    call_guest(call, call->method->name, params, &OPS);
 }
 
 void run_exec(struct call *call)
 {
     struct error err;
     bool as_root = text_equal(json_get_string(call->params, "user", NULL), "root");
+    size_t most = (size_t)call->worker->limits.execs;
     if (!json_object_get(call->params, "command") == !json_object_get(call->params, "argv"))
         call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either command or argv"));
     else if (as_root && !token_check_role(&call->caller, ROLE_ADMIN, "\"user\": \"root\"", &err))
         call_fail(call, &err);
+    else if (calls_count_running(call->worker->calls, in_foreground) > most)
+        call_fail(call, ERROR(ERROR_RATE_LIMITED,
+                              "%zu commands are running already; wait for one to end (limit execs)",
+                              most));
     else
         run_process(call);
 }

@@ -3,9 +3,10 @@
 #include "server/worker/runs.h"
 
 #include "common/crypto.h"
-#include "common/limits.h"
 #include "common/text.h"
 #include "server/worker/call.h"
+
+#include <inttypes.h>
 
 struct transfer {
     EVP_MD_CTX *hash;
@@ -63,13 +64,21 @@ static void pace_guest(struct call *call)
         stream_resume(call->guest);
 }
 
+static bool check_size(const struct call *call, uint64_t size, struct error *err)
+{
+    uint64_t most = (uint64_t)call->worker->limits.file_bytes;
+    return size <= most || error_set(err, ERROR_TOO_LARGE,
+                                     "the file is over %" PRIu64 " bytes (limit file_bytes)", most);
+}
+
 static void on_contents(void *owner, const uint8_t *data, size_t size, bool last)
 {
     struct call *call = owner;
     struct transfer *transfer = call->state;
     transfer_count(transfer, data, size);
-    if (transfer->size > LIMIT_FILE) {
-        call_fail(call, ERROR(ERROR_TOO_LARGE, "the file is over 2 GiB"));
+    struct error err;
+    if (!check_size(call, transfer->size, &err)) {
+        call_fail(call, &err);
         return;
     }
     answer_with_file(call);
@@ -88,8 +97,11 @@ static void on_listing(void *owner, json_t *entry, const struct error *err)
 {
     static const struct stream_ops OPS = {
         .on_data = on_contents, .on_close = on_contents_end, .bulk = true};
+    struct error refusal;
     if (err || text_equal(json_get_string(entry, "type", NULL), "folder"))
         call_on_result(owner, entry, err);
+    else if (!check_size(owner, (uint64_t)json_get_integer(entry, "size", 0), &refusal))
+        call_on_result(owner, NULL, &refusal);
     else
         transfer_start(owner, "file_get", &OPS, pace_guest);
 }

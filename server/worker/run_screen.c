@@ -1,7 +1,6 @@
 /* The methods that look at the screen, or wait. */
 #include "server/worker/runs.h"
 
-#include "common/limits.h"
 #include "common/text.h"
 #include "server/downloads/downloads.h"
 #include "server/screen/screenshot.h"
@@ -90,6 +89,7 @@ void run_wait(struct call *call)
         call->settle = settle_wait(
             worker->settle,
             text_equal(until, "changed") ? SETTLE_UNTIL_CHANGED : SETTLE_UNTIL_SETTLED, call->mark,
-            json_get_integer(call->params, "timeout_ms", LIMIT_SETTLE_MS), on_waited, call);
+            json_get_integer(call->params, "timeout_ms", worker->limits.settle_ms), on_waited,
+            call);
     }
 }

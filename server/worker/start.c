@@ -1,7 +1,6 @@
 #include "server/worker/start.h"
 
 #include "common/clock.h"
-#include "common/limits.h"
 #include "common/text.h"
 #include "policy/policy.h"
 #include "server/screen/screenshot.h"
@@ -73,7 +72,8 @@ static bool take_order(struct worker *worker, struct stream *stream, json_t *ord
     worker->order = json_incref(order);
     worker->session = json_object_get(order, "session");
     struct error err;
-    bool opened = open_common_parts(worker, &err);
+    bool opened = limits_read(&worker->limits, json_object_get(order, "limits"), &err) &&
+                  open_common_parts(worker, &err);
     if (!opened)
         worker_fail(worker, "starting", &err);
     return opened;
@@ -102,7 +102,7 @@ static void on_painted(struct worker *worker)
     }
     worker->phase = WORKER_RUNNING;
     worker->started_ms = clock_wall_ms();
-    worker->latest_end_ms = clock_monotonic_ms() + LIMIT_SESSION_TTL_S * INT64_C(1000);
+    worker->latest_end_ms = clock_monotonic_ms() + worker->limits.session_ttl_s * 1000;
     worker->last_mark = settle_mark(worker->settle);
     worker_set_limits(worker, json_get_integer(worker->session, "ttl_s", 0) * 1000,
                       json_get_integer(worker->session, "idle_timeout_s", 0) * 1000);

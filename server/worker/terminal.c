@@ -101,12 +101,23 @@ static void on_call_over(void *state)
     record_output(state);
 }
 
+static bool is_terminal(const struct call *call)
+{
+    return call->method->run == run_terminal;
+}
+
 void run_terminal(struct call *call)
 {
     static const struct stream_ops OPS = {.on_message = on_guest_output,
                                           .message_limit = MESSAGE_LIMIT,
                                           .on_drain = on_guest_drain,
                                           .on_close = call_on_result};
+    size_t most = (size_t)call->worker->limits.execs;
+    if (calls_count_running(call->worker->calls, is_terminal) > most) {
+        call_fail(call, ERROR(ERROR_RATE_LIMITED,
+                              "%zu terminals are open already; close one (limit execs)", most));
+        return;
+    }
     json_auto_t *params = json_pack("{sb}", "person", call->personal);
     json_object_update(params, call->params);
     terminal_of(call)->call = call;

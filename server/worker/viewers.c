@@ -111,7 +111,7 @@ static void viewer_check_control(struct viewer *viewer)
 }
 
 /* A shared link must not keep out the person who has to take over. */
-static void make_room_for_operator(struct viewers *viewers)
+static bool make_room(struct viewers *viewers, const struct token *token, struct error *err)
 {
     size_t count = 0;
     struct viewer *viewer, *newest = NULL;
@@ -120,27 +120,30 @@ static void make_room_for_operator(struct viewers *viewers)
         if (!(viewer->token.role & ROLES_OPERATE))
             newest = viewer;
     }
-    if (count < LIMIT_VIEWERS || !newest)
-        return;
+    if (count < (size_t)viewers->worker->limits.viewers)
+        return true;
+    if (!newest || !(token->role & ROLES_OPERATE))
+        return error_set(err, ERROR_RATE_LIMITED,
+                         "the session already has %zu viewers; close one (limit viewers)", count);
     vnc_viewer_close(newest->vnc, ERROR(ERROR_RATE_LIMITED, "an operator needed this place"));
     on_gone(newest);
+    return true;
 }
 
 void viewers_accept(struct worker *worker, struct stream *stream, json_t *head)
 {
-    AUTO_FREE struct viewer *viewer = NEW(struct viewer);
+    struct viewers *viewers = worker->viewers;
+    struct token token = token_from_actor(json_object_get(head, "actor"));
     struct error err;
-    viewer->viewers = worker->viewers;
-    viewer->token = token_from_actor(json_object_get(head, "actor"));
-    if (viewer->token.role & ROLES_OPERATE)
-        make_room_for_operator(worker->viewers);
-    viewer->vnc = vnc_add_viewer(worker->viewers->vnc, stream, viewer, &err);
-    if (!viewer->vnc) {
+    if (!make_room(viewers, &token, &err)) {
         stream_fail(stream, &err);
         return;
     }
-    TAILQ_INSERT_TAIL(&worker->viewers->all, viewer, in_viewers);
-    viewer_check_control(STEAL(viewer));
+    struct viewer *viewer = NEW(struct viewer);
+    *viewer = (struct viewer){viewers, .token = token};
+    viewer->vnc = vnc_add_viewer(viewers->vnc, stream, viewer);
+    TAILQ_INSERT_TAIL(&viewers->all, viewer, in_viewers);
+    viewer_check_control(viewer);
 }
 
 static void on_guest_copy(void *owner, const uint8_t *data, size_t size)

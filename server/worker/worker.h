@@ -7,6 +7,7 @@
 #include "common/list.h"
 #include "common/timer.h"
 #include "server/api/token.h"
+#include "server/limits.h"
 #include "server/worker/main.h"
 
 enum worker_phase {
@@ -24,6 +25,7 @@ struct worker {
 
     json_t *order;         /* the head of the server's `start`, or before that of `warm` */
     const json_t *session; /* its record of the session, as it was then */
+    struct limits limits;  /* from the order, whatever a later server is started with */
     struct policy *policy; /* NULL in the pool, as is `proxy` */
     json_t *policy_name, *page;
     json_t *policy_warrant; /* the server's name for that policy */

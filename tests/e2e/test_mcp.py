@@ -239,7 +239,7 @@ def test_stdio_survives_bad_lines_and_explains_a_refusal(server, agent):
     with Stdio(server.url, agent.token) as peer:
         peer.write(b"\n  \r\nnonsense\n[]\n" + b"x" * 17 * 2**20 + b"\n\xef\xbb\xbf")
         assert [peer.read()["error"]["code"] for _ in range(3)] == [-32700, -32600, -32600]
-        assert "1 MiB" in peer.ask("ping", padding="x" * 2**20)["error"]["message"]
+        assert "limit call_bytes" in peer.ask("ping", padding="x" * 2**20)["error"]["message"]
         assert peer.ask("ping")["result"] == {}
     with Stdio(server.url, "wrong") as peer:
         assert "token is unknown" in peer.hello["error"]["message"]

@@ -117,7 +117,7 @@ def test_extending(server, new_session):
     with refused("bad_request", "ttl_s"):
         owner.call("extend")
     owner.call("wait", ms=1100)
-    with refused("too_large", "24 hours"):
+    with refused("too_large", "limit session_ttl_s"):
         owner.call("extend", ttl_s=86400)
 
     limits = owner.call("extend", ttl_s=7200, idle_timeout_s=1800)

@@ -4,6 +4,7 @@
  * Usage: run_proxy FOLDER CONFIG_JSON. Commands come on stdin and reports go to stdout, one JSON
  * object to a line. It exits when stdin ends. */
 #include "common/json.h"
+#include "common/limits.h"
 #include "common/pump.h"
 #include "common/text.h"
 #include "common/timer.h"
@@ -178,6 +179,7 @@ static void start(struct tool *tool, const json_t *settings)
     AUTO_FREE char *pem = root ? authority_issue(root, "test", 3600, &problem) : NULL;
     AUTO_POLICY struct policy *policy = read_policy(settings);
     struct proxy_config config = {
+        .connections = LIMIT_EGRESS_CONNECTIONS,
         .policy = policy,
         .secrets = json_object_get(settings, "secrets"),
         .authority_pem = pem,

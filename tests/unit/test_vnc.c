@@ -27,7 +27,7 @@ struct scene {
     struct rig *rig;
     struct vnc *vnc;
     struct link_pair links;
-    struct viewer viewers[LIMIT_VIEWERS + 1];
+    struct viewer viewers[LIMIT_VIEWERS];
     int count;
 };
 
@@ -119,10 +119,7 @@ static void on_open(void *owner, struct stream *stream, json_t *head)
 {
     struct scene *scene = owner;
     struct viewer *viewer = &scene->viewers[json_integer_value(json_object_get(head, "viewer"))];
-    struct error err;
-    viewer->served = vnc_add_viewer(scene->vnc, stream, viewer, &err);
-    if (!viewer->served)
-        stream_fail(stream, &err);
+    viewer->served = vnc_add_viewer(scene->vnc, stream, viewer);
 }
 
 static struct viewer *join(struct scene *scene)
@@ -190,7 +187,6 @@ static void sixteen_watch_while_one_stalls(void **state)
     struct scene *scene = *state;
     for (int i = 0; i < LIMIT_VIEWERS; i++)
         join(scene);
-    assert_int_equal(join(scene)->why.code, ERROR_RATE_LIMITED);
 
     struct viewer *stalled = &scene->viewers[0];
     stream_pause(stalled->stream);
