@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness.server import close_reason, refused, wait_until
+from harness.server import refused, wait_until
 
 
 def started(session, marker):
@@ -40,8 +40,6 @@ def test_a_socket_outlives_bad_messages(session):
             assert control.answers.pop(None)["error"]["code"] == code
         control.call("move", x=3.0, y=4, modifiers=None)
         assert control.call("cursor") == {"x": 3, "y": 4}
-        control.socket.send(" " * (2**20 + 1))
-        assert close_reason(control.socket)[0] == 4413
 
 
 def test_input_keeps_its_order_and_a_long_call_holds_nothing_up(session):
@@ -57,15 +55,6 @@ def test_input_keeps_its_order_and_a_long_call_holds_nothing_up(session):
             with refused("cancelled"):
                 control.result(number)
     wait_until(lambda: session.call("exec", command="pgrep -x sleep")["exit_code"] == 1)
-
-
-def test_calls_in_flight_are_limited(session):
-    with session.control() as control:
-        for _ in range(64):
-            control.send("wait", ms=300000)
-        with refused("rate_limited", "64"):
-            control.call("cursor")
-    wait_until(lambda: session.client.request("POST", f"{session.path}/cursor").ok)
 
 
 def test_a_call_that_has_not_begun_leaves_with_its_client(server, session):
@@ -93,9 +82,6 @@ def test_a_batch_stops_at_its_first_failure(session):
     assert (len(outcome["results"]), outcome["failed_index"]) == (2, 2)
     assert "nokey" in outcome["error"]["message"]
     assert "inside" in session.call("batch", calls=[{"method": "batch"}])["error"]["message"]
-    assert len(session.call("batch", calls=[{"method": "cursor"}] * 100)["results"]) == 100
-    with refused("too_large", "100"):
-        session.call("batch", calls=[{"method": "cursor"}] * 101)
 
 
 def test_a_repeat_joins_the_call_or_gets_its_result(session):

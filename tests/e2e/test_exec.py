@@ -55,11 +55,9 @@ def test_what_cannot_run_says_why(session, params, code, saying):
         session.call("exec", **params)
 
 
-def test_output_is_lossy_text_or_exact_base64_up_to_the_limit(session):
+def test_output_is_lossy_text_or_exact_base64(session):
     assert session.run(r"printf 'a\xffb'") == "a\ufffdb"
     assert base64.b64decode(session.run(r"printf 'a\xff\0'", encoding="base64")) == b"a\xff\0"
-    result = session.call("exec", command="yes | head -c 5000000; echo end >&2")
-    assert (len(result["stdout"]), result["stderr"], result["truncated"]) == (2**20, "end\n", True)
 
 
 def test_output_streams_while_the_command_runs(session):
@@ -98,16 +96,6 @@ def test_what_a_command_leaves_behind_lives_on_and_may_still_print(session):
                        "echo alive >/tmp/late) & echo done") == "done\n"
     session.run("touch /tmp/now")
     wait_until(lambda: session.run("cat /tmp/late || true") == "alive\n")
-
-
-def test_seventeenth_command_is_refused(session):
-    with session.control() as control:
-        calls = [control.send("exec", command="sleep 96") for _ in range(16)]
-        with refused("rate_limited", "16"):
-            control.call("exec", command="true")
-        for call in calls:
-            control.call("cancel", id=call)
-        assert control.call("exec", command="true")["exit_code"] == 0
 
 
 def test_background_process_gives_each_piece_of_output_once(session):

@@ -4,14 +4,11 @@ import concurrent.futures
 import contextlib
 import hashlib
 import http.client
-import pathlib
 import random
 
-import psutil
 import pytest
+from harness.capped import MIB, limited, memory_cap
 from harness.server import refused, wait_until
-
-MIB = 2**20
 
 
 def listing(session, path):
@@ -86,14 +83,6 @@ def test_files_have_the_permissions_of_user(session):
         delete(session, "/etc/passwd")
 
 
-def peak_memory(server):
-    """The most that the server and its one worker have held, in bytes."""
-    main = psutil.Process(server.process.pid)
-    worker, = [each for each in main.children(True) if each.name() == "deskbox-worker"]
-    statuses = [pathlib.Path(f"/proc/{each.pid}/status").read_text() for each in (main, worker)]
-    return sum(int(status.split("VmHWM:")[1].split()[0]) * 1024 for status in statuses)
-
-
 class Gigabyte:
     """A body whose every block differs, and that knows its hash once it has been sent."""
 
@@ -112,11 +101,7 @@ class Gigabyte:
 
 
 def test_gigabyte_goes_in_and_out_in_flat_memory_while_clicks_answer(
-        monkeypatch, start_server, record_property):
-    # A sanitized build would otherwise hold on to 256 MB of what it frees.
-    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=1")
-    server = start_server()
-    session = server.admin.create()
+        tmp_path_factory, site_authority, record_property):
     body, received = Gigabyte(), hashlib.sha256()
 
     def download():
@@ -125,18 +110,16 @@ def test_gigabyte_goes_in_and_out_in_flat_memory_while_clicks_answer(
         for block in response.iter_content(MIB):
             received.update(block)
 
-    before = peak_memory(server)
-    with session.control() as control, concurrent.futures.ThreadPoolExecutor() as threads:
-        for transfer in lambda: session.write("big", body), download:
-            running, clicks = threads.submit(transfer), 0
-            while concurrent.futures.wait([running], 0.1).not_done:
-                control.call("click", x=600, y=400)
-                clicks += 1
-            running.result()
-            assert clicks >= 5
-
-    growth = peak_memory(server) - before
-    record_property("growth_mb", growth / 1e6)
+    with limited(tmp_path_factory, site_authority) as server:
+        session = server.admin.create()
+        with (memory_cap(server, 25e6) as growth, session.control() as control,
+              concurrent.futures.ThreadPoolExecutor() as threads):
+            for transfer in lambda: session.write("big", body), download:
+                running, clicks = threads.submit(transfer), 0
+                while concurrent.futures.wait([running], 0.1).not_done:
+                    control.call("click", x=600, y=400)
+                    clicks += 1
+                running.result()
+                assert clicks >= 5
+    record_property("growth_mb", sum(growth.values()) / 1e6)
     assert received.digest() == body.hash.digest()
-    assert growth < 50e6
-    server.admin.delete(session.path)

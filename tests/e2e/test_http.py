@@ -84,15 +84,14 @@ def test_what_does_not_exist(server):
 
 
 def test_bodies(server):
-    assert " 413 " in exchange(server, head(server, "POST /v1/tokens", "Content-Length: 1048577"))
     chunked = head(server, "POST /v1/tokens", "Transfer-Encoding: chunked")
     assert " 411 " in exchange(server, chunked)
     assert " 400 " in exchange(server, head(server, "POST /v1/tokens", "Content-Length: 1e3"))
     assert " 201 " in exchange(server, head(server, "POST /v1/tickets"))
-    largest = json.dumps({"role": "viewer"}).ljust(2**20)
-    assert server.admin.request("POST", "/v1/tokens", data=largest).status_code == 201
-    assert error_of(server.admin.request("POST", "/v1/tokens", data=largest * 50)) == (
-        413, "too_large")
+
+
+def test_an_answer_says_when_it_is_the_last_on_its_connection(server):
+    assert "\r\nConnection: close\r\n" in exchange(server, head(server, "GET /healthz"))
 
 
 def test_curl_is_invited_to_send_its_body(server):
@@ -147,8 +146,6 @@ def test_lists_come_in_pages(server):
     assert len(admin.get("/v1/tokens", limit=2)["items"]) == 2
     assert [item["id"] for item in admin.items("/v1/tokens", limit=2)] == [
         *reversed(made), admin.token_id]
-    with refused("bad_request", "limit"):
-        admin.get("/v1/tokens", limit=1001)
 
 
 def test_a_second_server_on_one_folder_is_refused(server):

@@ -137,8 +137,6 @@ def test_sixteen_watch_and_a_stalled_one_holds_up_nobody(server, new_session, si
     with contextlib.ExitStack() as stack:
         stalled, *others = (stack.enter_context(rfb.Viewer(server.viewer, session))
                             for _ in range(16))
-        extra = server.viewer.socket(f"{session.path}/vnc")
-        assert "16 viewers" in close_reason(extra)[1]
 
         # Between another viewer's turns it is sent a whole screen, until every buffer is full.
         for _ in range(30):
