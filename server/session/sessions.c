@@ -1,6 +1,5 @@
 #include "server/session/sessions.h"
 
-#include "common/log.h"
 #include "common/text.h"
 #include "server/quotas/headroom.h"
 #include "server/session/launch.h"
@@ -95,11 +94,8 @@ void sessions_shut_down(struct sessions *sessions, bool keep, void (*done)(void 
 void sessions_forget(struct sessions *sessions, const char *id)
 {
     struct database *database = sessions->server->database;
-    struct error err;
-    if (!database_run(database, "DELETE FROM approvals WHERE session = ?", json_pack("[s]", id),
-                      &err) ||
-        !database_run(database, "DELETE FROM sessions WHERE id = ?", json_pack("[s]", id), &err))
-        log_error("forgetting session %s: %s", id, err.message);
+    database_owe(database, "DELETE FROM approvals WHERE session = ?", json_pack("[s]", id));
+    database_owe(database, "DELETE FROM sessions WHERE id = ?", json_pack("[s]", id));
 }
 
 size_t sessions_count(const struct sessions *sessions, enum session_phase phase)

@@ -138,7 +138,7 @@ def test_a_full_disk(cramped, sites):
         admin.delete(f"/v1/replays/{session.id}")
     assert not list(server.data.glob("replays/*.replay"))
     (server.data / "ballast").unlink()
-    wait_until(lambda: admin.items("/v1/replays") == [])
+    wait_until(lambda: admin.items("/v1/replays") == admin.items("/v1/sessions") == [])
     assert admin.delete(admin.create(profile="mail").path)["profile_save"]["saved"]
 
 
