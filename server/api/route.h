@@ -11,7 +11,7 @@ struct server; /* server/server.h */
 
 enum route_body {
     BODY_NONE,
-    BODY_JSON,   /* an object, read before the handler runs; an empty body is {} */
+    BODY_JSON,   /* an object, read before the handler runs; but for a PUT, none is {} */
     BODY_STREAM, /* the handler checks its length, and takes it with request_watch() */
     BODY_SOCKET, /* a WebSocket; the handler calls socket_accept() */
 };

@@ -179,6 +179,9 @@ static bool check_fields(struct request *request, struct error *err)
 static bool parse_body(struct request *request, struct error *err)
 {
     const struct buffer *input = &request->input;
+    /* A PUT replaces what is there, and a file that failed to arrive must not. */
+    if (input->length == 0 && text_equal(request->route->verb, "PUT"))
+        return error_set(err, ERROR_BAD_REQUEST, "the body is empty; send {} for the defaults");
     request->body = input->length ? fields_parse(input->data, input->length, err) : json_object();
     if (!request->body)
         return false;

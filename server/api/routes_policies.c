@@ -36,21 +36,12 @@ static void get_policy(struct server *server, struct request *request)
                     &err);
 }
 
-/* An empty body reads as {}, so a file that failed to arrive would replace a policy with that. */
-static bool check_sent(const struct request *request, struct error *err)
-{
-    return request_length(request) > 0 ||
-           error_set(err, ERROR_BAD_REQUEST,
-                     "the body is empty; send a policy, or {} for the defaults");
-}
-
 static void put_policy(struct server *server, struct request *request)
 {
     const char *name = request_part(request, "name");
     struct error err;
-    json_auto_t *policy = policy_check_name(name, &err) && check_sent(request, &err)
-                              ? policies_normalize(request_body(request), &err)
-                              : NULL;
+    json_auto_t *policy =
+        policy_check_name(name, &err) ? policies_normalize(request_body(request), &err) : NULL;
     if (!policy) {
         respond_error(request, &err);
         return;
@@ -112,9 +103,7 @@ static void put_session_policy(struct server *server, struct request *request)
     json_t *body = request_body(request);
     json_t *name = json_object_size(body) == 1 ? json_object_get(body, "policy") : NULL;
     struct error err;
-    json_auto_t *params = check_sent(request, &err)
-                              ? policies_resolve(server, session->project, name ? name : body, &err)
-                              : NULL;
+    json_auto_t *params = policies_resolve(server, session->project, name ? name : body, &err);
     if (params && petition_warrant_policy(session, params, &err))
         relay_call(session, request, "policy_set", STEAL(params), false);
     else

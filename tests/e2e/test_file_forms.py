@@ -114,8 +114,10 @@ def test_a_policy_over_http(server, try_forms):
     server.admin.delete("/v1/policies/forms")
 
 
-def test_an_empty_file_does_not_replace_a_live_policy(server, session):
-    route = f"{session.path}/policy"
+@pytest.mark.parametrize("route", ["/v1/sessions/ID/policy", "/v1/projects/default/quota",
+                                   "/v1/replay-retention"])
+def test_an_empty_file_replaces_nothing(route, server, session):
+    route = route.replace("ID", session.id)
     before = server.admin.get(route)
     with refused("bad_request", "is empty"):
         server.admin.checked("PUT", route, data=b"")
