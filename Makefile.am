@@ -25,7 +25,6 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS = $(TESTS)
 EXTRA_PROGRAMS =
-EXTRA_DIST =
 CLEANFILES =
 TESTS =
 LDADD = $(ALL_LIBS) $(CMOCKA_LIBS)
@@ -39,20 +38,6 @@ include guest-desktop/module.am
 include guest-desktop/capture/module.am
 include guest-desktop/input/module.am
 include server/module.am
-include server/archive/module.am
-include server/backup/module.am
-include server/cdp/module.am
-include server/cli/module.am
-include server/dialect/module.am
-include server/downloads/module.am
-include server/egress/module.am
-include server/fleet/module.am
-include server/machine/module.am
-include server/mcp/module.am
-include server/metrics/module.am
-include server/profiles/module.am
-include server/quotas/module.am
-include server/screen/module.am
 include web/module.am
 include bench/module.am
 include clients/module.am

@@ -15,8 +15,8 @@ const char *const POLICY_BUILTIN_NAMES[] = {"offline", "ask", "web", NULL};
 static const char *const BUILTIN_DOCUMENTS[] = {
     "{}",
     "{\"egress\": {\"default\": \"ask\"}}",
-    "{\"egress\": {\"default\": \"ask\", \"rules\": "
-    "[{\"action\": \"allow\", \"host\": \"*\", \"from\": \"browser\"}]}}",
+    ("{\"egress\": {\"default\": \"ask\", \"rules\": "
+     "[{\"action\": \"allow\", \"host\": \"*\", \"from\": \"browser\"}]}}"),
 };
 static const char *const DOWNLOAD_DEFAULTS[] = {[false] = "hold", [true] = "release", NULL};
 

@@ -36,7 +36,8 @@ struct claim {
 
 struct claim claim_take(struct archive *archive, const char *id);
 void claim_end(struct claim *claim);
-#define CLAIM(archive, id) CLEANUP(claim_end) struct claim claim_ = claim_take(archive, id)
+#define CLAIM(archive, id) \
+    __attribute__((unused)) CLEANUP(claim_end) struct claim claim_ = claim_take(archive, id)
 
 /* The servers' public keys go to the bucket before anything that they signed. */
 bool keys_send(struct visit *visit, struct error *err);

@@ -3,9 +3,9 @@
 #include "common/crypto.h"
 #include "common/text.h"
 #include "server/api/routes.h"
-#include "server/mcp/errand.h"
 #include "server/mcp/options.h"
 #include "server/mcp/rpc.h"
+#include "server/mcp/tool_call.h"
 #include "server/mcp/tools.h"
 #include "server/session/create.h"
 #include "server/session/sessions.h"
@@ -44,7 +44,7 @@ static void forget_session(struct peer *peer)
 
 static void peer_free(struct peer *peer)
 {
-    errands_cancel(peer, NULL);
+    tool_calls_cancel(peer, NULL);
     close_stream(peer);
     forget_session(peer);
     TAILQ_REMOVE(&peer->server->peers->all, peer, in_peers);
@@ -71,7 +71,7 @@ static struct session *own_session(const struct peer *peer)
 
 static bool is_busy(const struct peer *peer)
 {
-    return peer->stream || !TAILQ_EMPTY(&peer->errands);
+    return peer->stream || !TAILQ_EMPTY(&peer->calls);
 }
 
 static void on_absence(void *owner)
@@ -125,7 +125,7 @@ void peer_leave(struct peer *peer, struct request *request)
     struct session *session = own_session(peer);
     json_auto_t *actor = token_actor(&peer->token);
     peer->left = true;
-    errands_cancel(peer, NULL);
+    tool_calls_cancel(peer, NULL);
     close_stream(peer);
     forget_session(peer);
     if (session)
@@ -143,7 +143,7 @@ static void on_opened(void *owner, json_t *outcome)
         forget_session(peer);
     else if (!json_get_boolean(peer->options, "sign_in", false))
         peer->view_url = xstrdup(json_get_string(outcome, "view_url", ""));
-    errands_proceed(peer, failed ? &err : NULL);
+    tool_calls_proceed(peer, failed ? &err : NULL);
 }
 
 static struct sha256_hex label_of(const struct peer *peer)
@@ -260,7 +260,7 @@ static struct peer *peer_add(struct server *server, struct request *request, con
         .session = session ? xstrdup(session) : NULL,
         .opening = {on_opened, peer},
     };
-    TAILQ_INIT(&peer->errands);
+    TAILQ_INIT(&peer->calls);
     TAILQ_INSERT_TAIL(&server->peers->all, peer, in_peers);
     timer_init(&peer->beat, server->loop, on_beat, peer);
     timer_init(&peer->absence, server->loop, on_absence, peer);

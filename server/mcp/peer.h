@@ -21,7 +21,7 @@ struct peer {
     char *view_url; /* with a token, if the session's creation gave one */
     bool told;      /* the model has had the link */
     struct waiter opening;
-    TAILQ_HEAD(, errand) errands;
+    TAILQ_HEAD(, tool_call) calls;
 
     struct request *stream; /* its GET, which shows that it is still there */
     bool vanished;          /* the stream broke, and nothing has come since */
@@ -46,7 +46,7 @@ void peer_listen(struct peer *peer, struct request *request);
 void peer_leave(struct peer *peer, struct request *request);
 
 /* Starts opening its session, unless it has one. peer_is_opening() is then true until
- * errands_proceed() is called. */
+ * tool_calls_proceed() is called. */
 bool peer_open_session(struct peer *peer, struct error *err);
 bool peer_is_opening(const struct peer *peer);
 /* Its session, if that runs. An own session that has ended is forgotten, and `err` says so. */

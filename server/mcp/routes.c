@@ -3,8 +3,8 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/api/request.h"
-#include "server/mcp/errand.h"
 #include "server/mcp/rpc.h"
+#include "server/mcp/tool_call.h"
 #include "server/mcp/tools.h"
 
 #define HEADER_SIZE 128
@@ -123,13 +123,13 @@ static void dispatch(const struct post *post, json_t *message)
     if (!peer)
         return;
     if (id && text_equal(method, "tools/call")) {
-        errand_start(peer, post->request, message, post->takes_stream);
+        tool_call_start(peer, post->request, message, post->takes_stream);
     } else if (id && method) {
         respond_json(post->request, 200, answer_at_once(peer, id, method));
     } else {
         const json_t *cancelled = json_object_get(params, "requestId");
         if (cancelled && text_equal(method, "notifications/cancelled"))
-            errands_cancel(peer, cancelled);
+            tool_calls_cancel(peer, cancelled);
         respond_start(post->request, 202, "application/json", 0);
         respond_finish(post->request, true);
     }

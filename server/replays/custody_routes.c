@@ -1,4 +1,5 @@
 /* The routes that hold, erase and delete replays, and those of their log, keys and index. */
+/* The routes that hold, erase and delete replays, and those of their log, keys and index. */
 #include "server/replays/routes.h"
 
 #include "common/clock.h"
@@ -181,24 +182,24 @@ INQUIRY_HANDLER(reindex, LANE_SLOW)
 
 const struct route replay_custody_routes[] = {
     {"PUT", "/v1/replays/{id}/hold", ROLE_ADMIN, on_place_hold, BODY_JSON,
-     "Place a legal hold on a replay", HOLD_FIELDS},
-    {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold, .summary = "Lift a legal hold"},
+     "Places a legal hold on a replay", HOLD_FIELDS},
+    {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold, .summary = "Lifts a legal hold"},
     {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase, BODY_JSON,
-     "Erase one event's content, or the screen between two times", ERASE_FIELDS},
-    {"DELETE", "/v1/replays/{id}", ROLE_ADMIN, on_delete_replay, .summary = "Delete a replay"},
+     "Erases one event's content, or the screen between two times", ERASE_FIELDS},
+    {"DELETE", "/v1/replays/{id}", ROLE_ADMIN, on_delete_replay, .summary = "Deletes a replay"},
     {"GET", "/v1/replay-retention", ROLES_AUDIT, on_get_retention,
-     .summary = "Get the project's limits on stored replays"},
+     .summary = "Gets the project's limits on stored replays"},
     {"PUT", "/v1/replay-retention", ROLE_ADMIN, on_set_retention, BODY_JSON,
-     "Set the project's limits on stored replays, and apply them", RETENTION_FIELDS},
+     "Sets the project's limits on stored replays, and applies them", RETENTION_FIELDS},
     {"GET", "/v1/replay-log", ROLES_AUDIT, on_list_log,
-     .summary = "List who held, erased or deleted what"},
+     .summary = "Lists who held, erased or deleted what"},
     {"GET", "/v1/replay-key", ROLES_ANY, on_get_key,
-     .summary = "Get the public key that signs replays, as PEM"},
+     .summary = "Gets the public key that signs replays, as PEM"},
     {"GET", "/v1/replay-keys", ROLES_ANY, on_list_keys,
-     .summary = "List every key that has signed replays"},
+     .summary = "Lists every key that has signed replays"},
     {"POST", "/v1/replay-keys", ROLE_ADMIN, on_rotate_key,
-     .summary = "Replace the key that signs replays"},
+     .summary = "Replaces the key that signs replays"},
     {"POST", "/v1/replay-index", ROLE_ADMIN, on_reindex,
-     .summary = "Rebuild the replay index from the files"},
+     .summary = "Rebuilds the replay index from the files"},
     {0},
 };

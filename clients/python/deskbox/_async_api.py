@@ -404,7 +404,7 @@ class AsyncClientApi(AsyncTransport[Own]):
         self, q: str | None = None, *, actor: str | None = None, from_: str | None = None,
         to: str | None = None, label: Sequence[str] | None = None, limit: int | None = None,
     ) -> AsyncIterator[t.Replay]:
-        """List replays, or search them by q, actor, type, from, to and label.
+        """Lists replays, or searches them by q, actor, type, from, to and label.
         """
         return self._page(Request(
             "GET", "/v1/replays", safe=True,
@@ -416,7 +416,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def get_replay(
         self, id: str,
     ) -> t.Replay:
-        """Describe a replay.
+        """Describes a replay.
         """
         return await self._json(Request(
             "GET", f"/v1/replays/{part(id)}", safe=True,
@@ -425,7 +425,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def delete_replay(
         self, id: str, *, reason: str | None = None,
     ) -> dict[str, Any]:
-        """Delete a replay.
+        """Deletes a replay.
         """
         return await self._json(Request(
             "DELETE", f"/v1/replays/{part(id)}",
@@ -438,7 +438,7 @@ class AsyncClientApi(AsyncTransport[Own]):
         self, id: str, *, type: str | None = None, actor: str | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[t.Event]:
-        """List a replay's events, by type and actor.
+        """Lists a replay's events, by type and actor.
         """
         return self._page(Request(
             "GET", f"/v1/replays/{part(id)}/events", safe=True,
@@ -450,7 +450,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     def list_replay_frames(
         self, id: str, *, limit: int | None = None,
     ) -> AsyncIterator[int]:
-        """List the times at which the screen changed.
+        """Lists the times at which the screen changed.
         """
         return self._page(Request(
             "GET", f"/v1/replays/{part(id)}/frames", safe=True,
@@ -464,7 +464,7 @@ class AsyncClientApi(AsyncTransport[Own]):
         format: str | None = None, quality: int | None = None, max_edge: int | None = None,
         full: bool | None = None,
     ) -> bytes:
-        """Get the screen at a seq or at_ms.
+        """Gets the screen at a seq or at_ms.
         """
         return await self._bytes(Request(
             "GET", f"/v1/replays/{part(id)}/frame", safe=True,
@@ -477,7 +477,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def read_replay(
         self, id: str,
     ) -> bytes:
-        """Download the replay file.
+        """Downloads the replay file.
         """
         return await self._bytes(Request(
             "GET", f"/v1/replays/{part(id)}/file", safe=True,
@@ -486,7 +486,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def verify_replay(
         self, id: str,
     ) -> t.Verification:
-        """Check a replay's hash chain and signatures.
+        """Checks a replay's hash chain and signatures.
         """
         return await self._json(Request(
             "GET", f"/v1/replays/{part(id)}/verify", safe=True,
@@ -495,7 +495,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def export_replay(
         self, id: str, format: str,
     ) -> bytes:
-        """Export a replay in the format html, mp4 or jsonl.
+        """Exports a replay in the format html, mp4 or jsonl.
         """
         return await self._bytes(Request(
             "GET", f"/v1/replays/{part(id)}/export", safe=True,
@@ -507,7 +507,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     def list_archived_replays(
         self, *, from_: str | None = None, to: str | None = None, limit: int | None = None,
     ) -> AsyncIterator[t.Replay]:
-        """List the archived replays of every server, by from and to.
+        """Lists the archived replays of every server, by from and to.
         """
         return self._page(Request(
             "GET", "/v1/replay-archive", safe=True,
@@ -519,7 +519,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def hold_replay(
         self, id: str, *, reason: str | None = None,
     ) -> t.Replay:
-        """Place a legal hold on a replay.
+        """Places a legal hold on a replay.
 
         reason: Why, for the record
         """
@@ -533,7 +533,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def lift_replay_hold(
         self, id: str,
     ) -> t.Replay:
-        """Lift a legal hold.
+        """Lifts a legal hold.
         """
         return await self._json(Request(
             "DELETE", f"/v1/replays/{part(id)}/hold",
@@ -543,7 +543,7 @@ class AsyncClientApi(AsyncTransport[Own]):
         self, id: str, *, seq: int | None = None, from_ms: int | None = None,
         to_ms: int | None = None, reason: str | None = None,
     ) -> dict[str, Any]:
-        """Erase one event's content, or the screen between two times.
+        """Erases one event's content, or the screen between two times.
 
         seq: The event whose content goes
         from_ms: Or the screen, from this `at_ms`
@@ -560,7 +560,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def get_retention(
         self,
     ) -> t.Retention:
-        """Get the project's limits on stored replays.
+        """Gets the project's limits on stored replays.
         """
         return await self._json(Request(
             "GET", "/v1/replay-retention", safe=True,
@@ -570,7 +570,7 @@ class AsyncClientApi(AsyncTransport[Own]):
         self, *, max_age_s: int | None = None, max_bytes: int | None = None,
         archive_max_age_s: int | None = None,
     ) -> t.Retention:
-        """Set the project's limits on stored replays, and apply them.
+        """Sets the project's limits on stored replays, and applies them.
 
         max_age_s: Delete replays this long after they end
         max_bytes: Delete the oldest replays while the project's take more
@@ -587,7 +587,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     def list_replay_log(
         self, *, replay: str | None = None, limit: int | None = None,
     ) -> AsyncIterator[t.LogEntry]:
-        """List who held, erased or deleted what.
+        """Lists who held, erased or deleted what.
         """
         return self._page(Request(
             "GET", "/v1/replay-log", safe=True,
@@ -599,7 +599,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def read_replay_key(
         self,
     ) -> bytes:
-        """Get the public key that signs replays, as PEM.
+        """Gets the public key that signs replays, as PEM.
         """
         return await self._bytes(Request(
             "GET", "/v1/replay-key", safe=True,
@@ -608,7 +608,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     def list_replay_keys(
         self, *, limit: int | None = None,
     ) -> AsyncIterator[t.ReplayKey]:
-        """List every key that has signed replays.
+        """Lists every key that has signed replays.
         """
         return self._page(Request(
             "GET", "/v1/replay-keys", safe=True,
@@ -620,7 +620,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def rotate_replay_key(
         self,
     ) -> t.ReplayKey:
-        """Replace the key that signs replays.
+        """Replaces the key that signs replays.
         """
         return await self._json(Request(
             "POST", "/v1/replay-keys",
@@ -629,7 +629,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def rebuild_replay_index(
         self,
     ) -> dict[str, Any]:
-        """Rebuild the replay index from the files.
+        """Rebuilds the replay index from the files.
         """
         return await self._json(Request(
             "POST", "/v1/replay-index",

@@ -161,102 +161,102 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "PUT", path: `/v1/projects/${part(name)}/quota`, body: params, safe: true }, options);
   }
 
-  /** List replays, or search them by q, actor, type, from, to and label. */
+  /** Lists replays, or searches them by q, actor, type, from, to and label. */
   listReplays(params: t.ListReplaysParams = {}, options: Options = {}): AsyncGenerator<t.Replay> {
     return this.transport.page({ verb: "GET", path: `/v1/replays`, query: params, safe: true }, options);
   }
 
-  /** Describe a replay. */
+  /** Describes a replay. */
   getReplay(id: string, options: Options = {}): Promise<t.Replay> {
     return this.transport.json({ verb: "GET", path: `/v1/replays/${part(id)}`, safe: true }, options);
   }
 
-  /** Delete a replay. */
+  /** Deletes a replay. */
   deleteReplay(id: string, params: t.DeleteReplayParams = {}, options: Options = {}): Promise<Record<string, any>> {
     return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}`, query: params }, options);
   }
 
-  /** List a replay's events, by type and actor. */
+  /** Lists a replay's events, by type and actor. */
   listReplayEvents(id: string, params: t.ListReplayEventsParams = {}, options: Options = {}): AsyncGenerator<t.Event> {
     return this.transport.page({ verb: "GET", path: `/v1/replays/${part(id)}/events`, query: params, safe: true }, options);
   }
 
-  /** List the times at which the screen changed. */
+  /** Lists the times at which the screen changed. */
   listReplayFrames(id: string, params: t.ListReplayFramesParams = {}, options: Options = {}): AsyncGenerator<number> {
     return this.transport.page({ verb: "GET", path: `/v1/replays/${part(id)}/frames`, query: params, safe: true }, options);
   }
 
-  /** Get the screen at a seq or at_ms. */
+  /** Gets the screen at a seq or at_ms. */
   replayFrame(id: string, params: t.ReplayFrameParams = {}, options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/frame`, query: params, safe: true }, options);
   }
 
-  /** Download the replay file. */
+  /** Downloads the replay file. */
   readReplay(id: string, options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/file`, safe: true }, options);
   }
 
-  /** Check a replay's hash chain and signatures. */
+  /** Checks a replay's hash chain and signatures. */
   verifyReplay(id: string, options: Options = {}): Promise<t.Verification> {
     return this.transport.json({ verb: "GET", path: `/v1/replays/${part(id)}/verify`, safe: true }, options);
   }
 
-  /** Export a replay in the format html, mp4 or jsonl. */
+  /** Exports a replay in the format html, mp4 or jsonl. */
   exportReplay(id: string, params: t.ExportReplayParams, options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/export`, query: params, safe: true }, options);
   }
 
-  /** List the archived replays of every server, by from and to. */
+  /** Lists the archived replays of every server, by from and to. */
   listArchivedReplays(params: t.ListArchivedReplaysParams = {}, options: Options = {}): AsyncGenerator<t.Replay> {
     return this.transport.page({ verb: "GET", path: `/v1/replay-archive`, query: params, safe: true }, options);
   }
 
-  /** Place a legal hold on a replay. */
+  /** Places a legal hold on a replay. */
   holdReplay(id: string, params: t.HoldReplayParams = {}, options: Options = {}): Promise<t.Replay> {
     return this.transport.json({ verb: "PUT", path: `/v1/replays/${part(id)}/hold`, body: params }, options);
   }
 
-  /** Lift a legal hold. */
+  /** Lifts a legal hold. */
   liftReplayHold(id: string, options: Options = {}): Promise<t.Replay> {
     return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}/hold` }, options);
   }
 
-  /** Erase one event's content, or the screen between two times. */
+  /** Erases one event's content, or the screen between two times. */
   eraseFromReplay(id: string, params: t.EraseFromReplayParams = {}, options: Options = {}): Promise<Record<string, any>> {
     return this.transport.json({ verb: "POST", path: `/v1/replays/${part(id)}/erase`, body: params }, options);
   }
 
-  /** Get the project's limits on stored replays. */
+  /** Gets the project's limits on stored replays. */
   getRetention(options: Options = {}): Promise<t.Retention> {
     return this.transport.json({ verb: "GET", path: `/v1/replay-retention`, safe: true }, options);
   }
 
-  /** Set the project's limits on stored replays, and apply them. */
+  /** Sets the project's limits on stored replays, and applies them. */
   setRetention(params: t.SetRetentionParams = {}, options: Options = {}): Promise<t.Retention> {
     return this.transport.json({ verb: "PUT", path: `/v1/replay-retention`, body: params, safe: true }, options);
   }
 
-  /** List who held, erased or deleted what. */
+  /** Lists who held, erased or deleted what. */
   listReplayLog(params: t.ListReplayLogParams = {}, options: Options = {}): AsyncGenerator<t.LogEntry> {
     return this.transport.page({ verb: "GET", path: `/v1/replay-log`, query: params, safe: true }, options);
   }
 
-  /** Get the public key that signs replays, as PEM. */
+  /** Gets the public key that signs replays, as PEM. */
   readReplayKey(options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `/v1/replay-key`, safe: true }, options);
   }
 
-  /** List every key that has signed replays. */
+  /** Lists every key that has signed replays. */
   listReplayKeys(params: t.ListReplayKeysParams = {}, options: Options = {}): AsyncGenerator<t.ReplayKey> {
     return this.transport.page({ verb: "GET", path: `/v1/replay-keys`, query: params, safe: true }, options);
   }
 
-  /** Replace the key that signs replays. */
+  /** Replaces the key that signs replays. */
   rotateReplayKey(options: Options = {}): Promise<t.ReplayKey> {
     return this.transport.json({ verb: "POST", path: `/v1/replay-keys` }, options);
   }
 
-  /** Rebuild the replay index from the files. */
+  /** Rebuilds the replay index from the files. */
   rebuildReplayIndex(options: Options = {}): Promise<Record<string, any>> {
     return this.transport.json({ verb: "POST", path: `/v1/replay-index` }, options);
   }

@@ -1,4 +1,4 @@
-#include "server/mcp/errand.h"
+#include "server/mcp/tool_call.h"
 
 #include "common/limits.h"
 #include "common/text.h"
@@ -10,7 +10,7 @@
 /* An answer is parsed on the server's one loop. */
 #define ANSWER_LIMIT (16 * MIB)
 
-struct errand {
+struct tool_call {
     struct peer *peer;
     struct request *request;
     bool streaming;
@@ -22,29 +22,29 @@ struct errand {
     struct stream *stream;
     bool had_head; /* the worker's first message, which says nothing that the body does not */
     struct buffer body;
-    TAILQ_ENTRY(errand) in_peer;
+    TAILQ_ENTRY(tool_call) in_peer;
 };
 
 /* Steals `answer`. NULL is for a cancelled call, which the protocol leaves unanswered. */
-static void errand_end(struct errand *errand, json_t *answer)
+static void tool_call_end(struct tool_call *call, json_t *answer)
 {
-    stream_fail(errand->stream, ERROR(ERROR_CANCELLED, "the request is over"));
-    if (!errand->streaming && answer) {
-        respond_json(errand->request, 200, answer);
+    stream_fail(call->stream, ERROR(ERROR_CANCELLED, "the request is over"));
+    if (!call->streaming && answer) {
+        respond_json(call->request, 200, answer);
     } else {
-        if (!errand->streaming)
-            respond_start(errand->request, 202, "application/json", 0);
+        if (!call->streaming)
+            respond_start(call->request, 202, "application/json", 0);
         if (answer)
-            rpc_stream_send(errand->request, answer);
-        respond_finish(errand->request, true);
+            rpc_stream_send(call->request, answer);
+        respond_finish(call->request, true);
     }
-    TAILQ_REMOVE(&errand->peer->errands, errand, in_peer);
-    timer_free(&errand->beat);
-    buffer_free(&errand->body);
-    json_decref(errand->id);
-    json_decref(errand->params);
-    json_decref(errand->progress_token);
-    free(errand);
+    TAILQ_REMOVE(&call->peer->calls, call, in_peer);
+    timer_free(&call->beat);
+    buffer_free(&call->body);
+    json_decref(call->id);
+    json_decref(call->params);
+    json_decref(call->progress_token);
+    free(call);
 }
 
 /* What the model is told once, with its first result. */
@@ -59,43 +59,43 @@ static char *take_news(struct peer *peer)
 }
 
 /* Steals `body`. */
-static void errand_finish(struct errand *errand, json_t *body)
+static void tool_call_finish(struct tool_call *call, json_t *body)
 {
-    AUTO_FREE char *news = take_news(errand->peer);
-    json_t *answer = rpc_result(errand->id, content_of(body, news));
+    AUTO_FREE char *news = take_news(call->peer);
+    json_t *answer = rpc_result(call->id, content_of(body, news));
     json_decref(body);
-    errand_end(errand, answer);
+    tool_call_end(call, answer);
 }
 
-static void errand_lose(struct errand *errand, const struct error *why)
+static void tool_call_lose(struct tool_call *call, const struct error *why)
 {
     json_t *body = outcome_of_error(why);
     json_object_set_new(json_object_get(body, "error"), "performed", json_string("unknown"));
-    errand_finish(errand, body);
+    tool_call_finish(call, body);
 }
 
 static void on_worker_data(void *owner, const uint8_t *data, size_t size, bool last)
 {
-    struct errand *errand = owner;
-    if (!errand->had_head)
-        errand->had_head = last;
-    else if (!buffer_append_within(&errand->body, data, size, ANSWER_LIMIT))
-        errand_lose(errand,
-                    ERROR(ERROR_TOO_LARGE, "the result is over 16 MiB; for smaller screenshots, "
-                                           "connect with the option format=jpeg"));
+    struct tool_call *call = owner;
+    if (!call->had_head)
+        call->had_head = last;
+    else if (!buffer_append_within(&call->body, data, size, ANSWER_LIMIT))
+        tool_call_lose(call,
+                       ERROR(ERROR_TOO_LARGE, "the result is over 16 MiB; for smaller screenshots, "
+                                              "connect with the option format=jpeg"));
 }
 
 static void on_worker_close(void *owner, json_t *result, const struct error *why)
 {
-    struct errand *errand = owner;
+    struct tool_call *call = owner;
     struct error err;
-    errand->stream = NULL;
-    json_t *body = why ? NULL : json_parse(buffer_text(&errand->body), errand->body.length, &err);
+    call->stream = NULL;
+    json_t *body = why ? NULL : json_parse(buffer_text(&call->body), call->body.length, &err);
     if (body)
-        errand_finish(errand, body);
+        tool_call_finish(call, body);
     else
-        errand_lose(errand, ERROR(ERROR_GUEST_FAILED, "the session's worker failed: %s",
-                                  why ? why->message : err.message));
+        tool_call_lose(call, ERROR(ERROR_GUEST_FAILED, "the session's worker failed: %s",
+                                   why ? why->message : err.message));
 }
 
 static json_t *describe(const struct peer *peer, const struct session *session)
@@ -110,65 +110,65 @@ static json_t *describe(const struct peer *peer, const struct session *session)
     return facts;
 }
 
-static void errand_run(struct errand *errand)
+static void tool_call_run(struct tool_call *call)
 {
     static const struct stream_ops OPS = {.on_data = on_worker_data, .on_close = on_worker_close};
     struct error err;
-    struct session *session = peer_session(errand->peer, &err);
+    struct session *session = peer_session(call->peer, &err);
     if (!session) {
-        errand_finish(errand, outcome_of_error(&err));
-    } else if (text_equal(errand->tool->name, TOOL_SESSION)) {
-        errand_finish(errand, describe(errand->peer, session));
+        tool_call_finish(call, outcome_of_error(&err));
+    } else if (text_equal(call->tool->name, TOOL_SESSION)) {
+        tool_call_finish(call, describe(call->peer, session));
     } else {
-        errand->stream = stream_open(session->link,
-                                     json_pack("{ss so ss sO}", "op", "call", "actor",
-                                               token_actor(&errand->peer->token), "method",
-                                               errand->tool->name, "params", errand->params),
-                                     &OPS, errand);
-        stream_widen(errand->stream, MIB);
+        call->stream = stream_open(session->link,
+                                   json_pack("{ss so ss sO}", "op", "call", "actor",
+                                             token_actor(&call->peer->token), "method",
+                                             call->tool->name, "params", call->params),
+                                   &OPS, call);
+        stream_widen(call->stream, MIB);
     }
 }
 
-void errands_proceed(struct peer *peer, const struct error *failure)
+void tool_calls_proceed(struct peer *peer, const struct error *failure)
 {
-    struct errand *errand;
-    TAILQ_FOREACH_SAFE(errand, &peer->errands, in_peer) {
-        if (errand->stream)
+    struct tool_call *call;
+    TAILQ_FOREACH_SAFE(call, &peer->calls, in_peer) {
+        if (call->stream)
             continue;
         if (failure)
-            errand_finish(errand, outcome_of_error(failure));
+            tool_call_finish(call, outcome_of_error(failure));
         else
-            errand_run(errand);
+            tool_call_run(call);
     }
 }
 
-void errands_cancel(struct peer *peer, const json_t *id)
+void tool_calls_cancel(struct peer *peer, const json_t *id)
 {
-    struct errand *errand;
-    TAILQ_FOREACH_SAFE(errand, &peer->errands, in_peer) {
-        if (id && !json_equal(errand->id, id))
+    struct tool_call *call;
+    TAILQ_FOREACH_SAFE(call, &peer->calls, in_peer) {
+        if (id && !json_equal(call->id, id))
             continue;
-        stream_close(STEAL(errand->stream), json_pack("{sb}", "cancel", true));
-        errand_end(errand, NULL);
+        stream_close(STEAL(call->stream), json_pack("{sb}", "cancel", true));
+        tool_call_end(call, NULL);
     }
 }
 
 static void on_beat(void *owner)
 {
-    struct errand *errand = owner;
-    timer_start(&errand->beat, RPC_BEAT_MS);
-    if (errand->progress_token)
-        rpc_stream_send(errand->request,
+    struct tool_call *call = owner;
+    timer_start(&call->beat, RPC_BEAT_MS);
+    if (call->progress_token)
+        rpc_stream_send(call->request,
                         json_pack("{ss ss s{sO si}}", "jsonrpc", "2.0", "method",
                                   "notifications/progress", "params", "progressToken",
-                                  errand->progress_token, "progress", errand->beats++));
+                                  call->progress_token, "progress", call->beats++));
     else
-        rpc_stream_beat(errand->request);
+        rpc_stream_beat(call->request);
 }
 
 static void on_client_leave(void *owner)
 {
-    errand_end(owner, NULL);
+    tool_call_end(owner, NULL);
 }
 
 static bool check_call(const struct peer *peer, const struct tool *tool, const json_t *params,
@@ -182,8 +182,8 @@ static bool check_call(const struct peer *peer, const struct tool *tool, const j
     if (arguments && !json_is_object(arguments) && !json_is_null(arguments))
         return error_set(err, ERROR_BAD_REQUEST, "arguments must be an object");
     size_t count = 0;
-    const struct errand *errand;
-    TAILQ_FOREACH(errand, &peer->errands, in_peer)
+    const struct tool_call *call;
+    TAILQ_FOREACH(call, &peer->calls, in_peer)
         count++;
     size_t most = (size_t)peer->server->config->limits.calls_in_flight;
     return count < most ||
@@ -192,7 +192,7 @@ static bool check_call(const struct peer *peer, const struct tool *tool, const j
                      most);
 }
 
-void errand_start(struct peer *peer, struct request *request, json_t *message, bool streaming)
+void tool_call_start(struct peer *peer, struct request *request, json_t *message, bool streaming)
 {
     static const struct request_ops OPS = {.on_leave = on_client_leave};
     json_t *id = json_object_get(message, "id"), *params = json_object_get(message, "params");
@@ -204,8 +204,8 @@ void errand_start(struct peer *peer, struct request *request, json_t *message, b
         return;
     }
     json_t *meta = json_object_get(params, "_meta");
-    struct errand *errand = NEW(struct errand);
-    *errand = (struct errand){
+    struct tool_call *call = NEW(struct tool_call);
+    *call = (struct tool_call){
         .peer = peer,
         .request = request,
         .streaming = streaming,
@@ -214,15 +214,15 @@ void errand_start(struct peer *peer, struct request *request, json_t *message, b
         .params = tool_params(tool, json_object_get(params, "arguments"), peer->options),
         .progress_token = json_incref(json_object_get(meta, "progressToken")),
     };
-    TAILQ_INSERT_TAIL(&peer->errands, errand, in_peer);
-    timer_init(&errand->beat, peer->server->loop, on_beat, errand);
-    request_watch(request, &OPS, errand);
+    TAILQ_INSERT_TAIL(&peer->calls, call, in_peer);
+    timer_init(&call->beat, peer->server->loop, on_beat, call);
+    request_watch(request, &OPS, call);
     if (streaming) {
         rpc_stream_start(request);
-        timer_start(&errand->beat, RPC_FIRST_BEAT_MS);
+        timer_start(&call->beat, RPC_FIRST_BEAT_MS);
     }
     if (peer->session && !peer_is_opening(peer))
-        errand_run(errand);
+        tool_call_run(call);
     else if (!peer_open_session(peer, &err))
-        errand_finish(errand, outcome_of_error(&err));
+        tool_call_finish(call, outcome_of_error(&err));
 }

@@ -5,8 +5,8 @@
 #include "server/mcp/peer.h"
 
 /* Borrows `message`. With `streaming`, the answer is an event stream. */
-void errand_start(struct peer *peer, struct request *request, json_t *message, bool streaming);
+void tool_call_start(struct peer *peer, struct request *request, json_t *message, bool streaming);
 /* The peer's session has opened, or `failure` says why not. */
-void errands_proceed(struct peer *peer, const struct error *failure);
+void tool_calls_proceed(struct peer *peer, const struct error *failure);
 /* Stops the call with that id, or all of them for NULL. */
-void errands_cancel(struct peer *peer, const json_t *id);
+void tool_calls_cancel(struct peer *peer, const json_t *id);
