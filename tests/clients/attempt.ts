@@ -12,11 +12,33 @@ async function all<T>(items: AsyncIterable<T>) {
   return list;
 }
 
+/** Stops the events at the first, by closing them or by their signal. */
+async function stopped(how: "close" | "abort") {
+  const control = new AbortController();
+  const events = await session.events({ signal: control.signal });
+  const list = [];
+  try {
+    for await (const event of events) {
+      list.push(event.seq);
+      if (how === "close") events.close();
+      else control.abort();
+    }
+  } catch (error) {
+    list.push((error as Error).name);
+  }
+  return list;
+}
+
 const attempts: Record<string, () => Promise<unknown>> = {
   exec: () => session.exec({ command: "echo once >> count" }),
   share: () => session.share(),
   list: () => all(client.listSessions()),
   save: () => session.downloadFile("file", "kept"),
+  export: () => client.save("/v1/info", "kept"),
+  end: () => session.end(),
+  drain: () => client.startDrain(),
+  close: () => stopped("close"),
+  abort: () => stopped("abort"),
   events: async () => all(await session.events()),
 };
 try {

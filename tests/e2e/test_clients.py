@@ -1,6 +1,7 @@
 """The Python and TypeScript clients, installed from their packages."""
 
 import asyncio
+import contextlib
 import json
 import random
 import socket
@@ -10,7 +11,7 @@ import pytest
 import websockets
 from harness.packages import node_project, python_package, run  # noqa: F401
 from harness.scripted import HANG_UP, scripted
-from harness.server import ROOT, Server, decode
+from harness.server import ROOT, WAIT_S, Server, decode
 from harness.sites import Response
 
 GREEN = (0, 160, 80)
@@ -51,7 +52,8 @@ def test_the_main_job(request, language, server, sites, tmp_path):
 def start(client, what, session_id):
     session = client.session(session_id)
     return {"exec": lambda: session.exec("echo once >> count"), "share": session.share,
-            "list": client.list_sessions, "events": session.events,
+            "list": client.list_sessions, "events": session.events, "end": session.end,
+            "drain": client.start_drain, "export": lambda: client.save("/v1/info", "kept"),
             "save": lambda: session.download_file("file", "kept")}[what]()
 
 
@@ -117,6 +119,10 @@ def test_retry_after_is_honoured(attempt):
     ("exec", [refusal(429, "rate_limited")] * 2, "rate_limited", "no"),
     ("exec", [refusal(503, "at_capacity", {"Retry-After": 3600})], "at_capacity", "no"),
     ("list", [HANG_UP, HANG_UP], "unreachable", "no"),
+    ("end", [HANG_UP, HANG_UP], "unreachable", "unknown"),
+    ("drain", [(502, b"<html>"), refusal(409, "conflict", performed="no")], "conflict", "unknown"),
+    ("end", [refusal(404, "not_found")], "not_found", "no"),
+    ("save", [{"items": []}], "bad_request", "no"),
     ("save", [(200, b"half", {"Content-Type": "text/plain", "Content-Length": 8})],
      "unreachable", "no")])
 def test_errors(attempt, tmp_path, what, steps, code, performed):
@@ -124,6 +130,12 @@ def test_errors(attempt, tmp_path, what, steps, code, performed):
     with scripted(*steps) as mock:
         assert attempt(mock.url, what, retries=1) == {"code": code, "performed": performed}
     assert [file.read_text() for file in tmp_path.iterdir()] == ["As it was"]
+
+
+def test_an_answer_in_json_is_saved(attempt, tmp_path):
+    with scripted({"version": "1"}) as mock:
+        attempt(mock.url, "export")
+    assert json.loads((tmp_path / "kept").read_text()) == {"version": "1"}
 
 
 def test_nothing_is_performed_without_a_connection(attempt):
@@ -161,6 +173,46 @@ def test_events_resume_and_pass_on_new_types(attempt, server, session):
 
     assert asyncio.run(listen()) == {"result": events}
     assert paths == [f"/v1/sessions/s/control?after={seq}" for seq in (0, 4, 5)]
+
+
+@contextlib.asynccontextmanager
+async def three_events():
+    """Gives the URL of a stand-in that sends them in one burst, and its connections so far."""
+    clients = []
+
+    async def send(client):
+        clients.append(client)
+        texts = [json.dumps({"params": {"seq": seq, "type": "call"}}).encode() for seq in (1, 2, 3)]
+        client.transport.write(b"".join(bytes([0x81, len(text)]) + text for text in texts))
+        await client.wait_closed()
+
+    async with websockets.serve(send, "127.0.0.1", 0) as mock:
+        yield f"http://127.0.0.1:{list(mock.sockets)[0].getsockname()[1]}", clients
+
+
+@pytest.mark.parametrize("attempt", ["typescript"], indirect=True)
+@pytest.mark.parametrize("how, result", [("close", [1]), ("abort", [1, "AbortError"])])
+def test_stopped_events_drop_their_backlog(attempt, how, result):
+    async def listen():
+        async with three_events() as (url, _):
+            return await asyncio.to_thread(attempt, url, how)
+
+    assert asyncio.run(listen()) == {"result": result}
+
+
+def test_events_closed_by_another_task_stay_closed(python_package, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("no_proxy", "*")
+    import deskbox
+
+    async def listen():
+        async with three_events() as (url, clients), deskbox.AsyncClient(url, "t") as client:
+            events = client.session("s").events(timeout=WAIT_S)
+            assert [(await anext(events))["seq"] for _ in range(3)] == [1, 2, 3]
+            # gather() starts them in order, so the first is waiting when the second closes.
+            fourth, _ = await asyncio.gather(anext(events, None), events.close())
+            return fourth, len(clients)
+
+    assert asyncio.run(listen()) == (None, 1)
 
 
 @pytest.fixture(scope="module")

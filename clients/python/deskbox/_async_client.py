@@ -4,12 +4,20 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+import httpx
+
 from . import errors
 from . import types as t
 from ._async_api import AsyncClientApi, AsyncSessionApi
 from ._events import AsyncEvents
 from ._files import LocalPath, async_chunks_of, replacing
 from ._request import Request, is_folder, json_of, new_key, part
+
+
+async def _save(response: httpx.Response, destination: LocalPath) -> None:
+    with replacing(destination) as file:
+        async for chunk in response.aiter_bytes():
+            file.write(chunk)
 
 
 class AsyncClient(AsyncClientApi["AsyncOwnSession"]):
@@ -30,11 +38,7 @@ class AsyncClient(AsyncClientApi["AsyncOwnSession"]):
     async def save(self, route: str, destination: LocalPath, /, **query: Any) -> None:
         """Streams the answer of a GET, such as a replay's export, to a file."""
         async with self._stream(Request("GET", route, query, safe=True)) as response:
-            if is_folder(response):
-                raise errors.BadRequest(f"{query.get('path', route)} is not a file")
-            with replacing(destination) as file:
-                async for chunk in response.aiter_bytes():
-                    file.write(chunk)
+            await _save(response, destination)
 
     def _own(self, info: t.NewSession) -> "AsyncOwnSession":
         return AsyncOwnSession(self, info)
@@ -73,7 +77,10 @@ class AsyncSession(AsyncSessionApi["AsyncOwnSession"]):
 
     async def download_file(self, path: str, destination: LocalPath) -> None:
         """Streams a file to this machine. `destination` changes only once it is whole."""
-        await self._client.save(f"{self._path}/files", destination, path=path)
+        async with self._client._stream(self._get(path)) as response:
+            if is_folder(response):
+                raise errors.BadRequest(f"{path} is not a file")
+            await _save(response, destination)
 
     async def write_file(
         self, path: str, data: bytes | str, *, mode: str | None = None,

@@ -5,12 +5,20 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+import httpx
+
 from . import errors
 from . import types as t
 from ._api import ClientApi, SessionApi
 from ._events import Events
 from ._files import LocalPath, chunks_of, replacing
 from ._request import Request, is_folder, json_of, new_key, part
+
+
+def _save(response: httpx.Response, destination: LocalPath) -> None:
+    with replacing(destination) as file:
+        for chunk in response.iter_bytes():
+            file.write(chunk)
 
 
 class Client(ClientApi["OwnSession"]):
@@ -31,11 +39,7 @@ class Client(ClientApi["OwnSession"]):
     def save(self, route: str, destination: LocalPath, /, **query: Any) -> None:
         """Streams the answer of a GET, such as a replay's export, to a file."""
         with self._stream(Request("GET", route, query, safe=True)) as response:
-            if is_folder(response):
-                raise errors.BadRequest(f"{query.get('path', route)} is not a file")
-            with replacing(destination) as file:
-                for chunk in response.iter_bytes():
-                    file.write(chunk)
+            _save(response, destination)
 
     def _own(self, info: t.NewSession) -> "OwnSession":
         return OwnSession(self, info)
@@ -74,7 +78,10 @@ class Session(SessionApi["OwnSession"]):
 
     def download_file(self, path: str, destination: LocalPath) -> None:
         """Streams a file to this machine. `destination` changes only once it is whole."""
-        self._client.save(f"{self._path}/files", destination, path=path)
+        with self._client._stream(self._get(path)) as response:
+            if is_folder(response):
+                raise errors.BadRequest(f"{path} is not a file")
+            _save(response, destination)
 
     def write_file(
         self, path: str, data: bytes | str, *, mode: str | None = None,

@@ -46,7 +46,7 @@ class AsyncEvents(Generic[E]):
                  timeout: float | None) -> None:
         self._settings, self._path, self._after, self._timeout = settings, path, after, timeout
         self._socket: Any = None
-        self._over = False
+        self._over = asyncio.Event()
 
     async def _connect(self) -> None:
         settings = self._settings
@@ -56,29 +56,36 @@ class AsyncEvents(Generic[E]):
             options["ssl"] = settings.tls
         url = f"ws{settings.url.removeprefix('http')}{self._path}?{urllib.parse.urlencode(query)}"
         self._socket = self._socket or await getattr(websockets, "connect")(url, **options)
+        if self._over.is_set():
+            await self.close()
 
     async def _receive(self) -> Any:
         await self._connect()
         message = json.loads(await self._socket.recv())
         return message if self._after is None else message["params"]
 
-    async def _persist(self, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _persist(self, step: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+        """Gives None once it is closed, which another task may do at any time."""
         failures = 0
-        while True:
+        while not self._over.is_set():
             try:
                 return await step()
             except (OSError, EOFError, websockets.exceptions.WebSocketException) as cause:
                 self._socket, error = None, error_from(cause)
+                if self._over.is_set():
+                    break
                 passing = (error.status or 500) >= 429
                 # Only a session's events can resume. Elsewhere a new socket would hide a gap.
                 if self._after is None or not passing or failures >= self._settings.retries:
-                    self._over = True
+                    self._over.set()
                     raise error from cause
-            await asyncio.sleep(backoff(failures))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._over.wait(), backoff(failures))
             failures += 1
+        return None
 
     async def close(self) -> None:
-        self._over = True
+        self._over.set()
         if self._socket:
             # A polite close would wait behind the events that nobody has read.
             self._socket.transport.abort()
@@ -95,10 +102,10 @@ class AsyncEvents(Generic[E]):
         return self
 
     async def __anext__(self) -> E:
-        if self._over:
-            raise StopAsyncIteration
         async with asyncio.timeout(self._timeout):
             event = await self._persist(self._receive)
+        if event is None or self._over.is_set():
+            raise StopAsyncIteration
         if self._after is not None:
             self._after = event["seq"]
             if event["type"] == "session.ended":

@@ -86,10 +86,14 @@ class Request(Generic[T]):
     path: str
     query: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     body: Mapping[str, Any] | None = None
-    safe: bool = False
+    safe: bool = False  # to repeat
     key: str | None = None
     content: Callable[[], Any] | None = None  # gives the bytes afresh for each try
     length: int = 0
+
+    @property
+    def only_reads(self) -> bool:
+        return self.safe and self.verb not in ("PUT", "DELETE")
 
     def for_httpx(self) -> dict[str, Any]:
         headers = {"Idempotency-Key": self.key} if self.key else {}
@@ -149,15 +153,18 @@ class Tries:
         error.retry_after = float(wait) if wait.isdecimal() else None
         error.notices = failure.get("notices", ())
         busy = status in (429, 503) and bool(failure)
-        self.doubtful |= status >= 500 and not busy and not self.request.safe
-        error.performed = failure.get("performed", "unknown" if self.doubtful else "no")
+        this_try = failure.get("performed", "unknown" if status >= 500 and not busy else "no")
+        self.doubtful |= this_try != "no" and not self.request.only_reads
+        error.performed = failure.get("performed", "no")
+        if self.doubtful and error.performed == "no":
+            error.performed = "unknown"
         by_proxy = not failure and status in (429, 502, 503, 504)
-        return self._pause(error, (busy and error.performed == "no")
+        return self._pause(error, (busy and this_try == "no")
                            or ((busy or by_proxy) and self._repeatable()))
 
     def on_failure(self, cause: Exception) -> float:
         unsent = isinstance(cause, UNSENT)
-        self.doubtful |= not unsent and not self.request.safe
+        self.doubtful |= not unsent and not self.request.only_reads
         error = Unreachable(f"{self.settings.url}: {str(cause) or type(cause).__name__}",
                             performed="unknown" if self.doubtful else "no")
         return self._pause(error, unsent or self._repeatable())

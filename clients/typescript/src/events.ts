@@ -72,7 +72,7 @@ export async function openEvents<E>(
       connection = new Connection(transport, transport.url(path, { after }));
       if (await once(connection.socket, "open").catch(() => false)) return;
       signal?.throwIfAborted();
-      await pauseOrThrow();
+      if (!closed) await pauseOrThrow();
     }
   }
 
@@ -88,6 +88,7 @@ export async function openEvents<E>(
     try {
       while (!closed) {
         for await (const data of received()) {
+          if (closed) break;
           const message = JSON.parse(String(data));
           const event = after === undefined ? message : message.params;
           failures = 0;

@@ -39,6 +39,7 @@ export interface Request {
   path: string;
   query?: object;
   body?: object;
+  /** To repeat. */
   safe?: boolean;
   keyed?: boolean;
   /** In place of `body`. `open` gives the bytes afresh for each try. */
@@ -160,16 +161,18 @@ export class Transport<Own> {
 
   async send(request: Request, options: KeyedOptions, stream = false): Promise<Answer> {
     const key = request.keyed ? (options.idempotencyKey ?? randomUUID()) : undefined;
+    const onlyReads = request.safe && !["PUT", "DELETE"].includes(request.verb);
     let doubtful = false;
     for (let failures = 0; ; failures++) {
       const outcome = await this.#try(request, key, stream, options.signal);
       if ("response" in outcome) return outcome;
       const { failure, status, retryAfter } = outcome;
       const asked = retryAfter ?? 0;
-      doubtful ||= outcome.doubtful && !request.safe;
-      const again = outcome.passing && (!doubtful || key);
+      doubtful ||= outcome.doubtful && !onlyReads;
+      const again = outcome.passing && (!doubtful || request.safe || key);
       if (!again || failures >= this.retries || asked > LONGEST_PAUSE_S) {
-        const performed = failure.performed ?? (doubtful ? "unknown" : "no");
+        const said = failure.performed ?? "no";
+        const performed = doubtful && said === "no" ? "unknown" : said;
         throw new DeskboxError({ ...failure, performed }, status, retryAfter);
       }
       await sleep(1000 * asked + backoffMs(asked ? 0 : failures), undefined, options);
