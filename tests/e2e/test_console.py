@@ -2,6 +2,7 @@
 here each gets a server, a session and mock sites, and its effects on them are checked."""
 
 import contextlib
+import hashlib
 import json
 import subprocess
 import types
@@ -37,8 +38,10 @@ def proxy():
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, site_authority, proxy):
-    """A server of this file's own, so that the wall and the inbox hold only what a test made."""
-    flags = ("--embed-origin", EMBEDDER, "--public-url", proxy.url)
+    """A server of this file's own, so that the wall and the inbox hold only what a test made.
+    Its pages are shorter than any that the console would like."""
+    flags = ("--embed-origin", EMBEDDER, "--public-url", proxy.url,
+             "--limit", "list_items=20", "--limit", "list_default_items=20")
     with serving(tmp_path_factory, site_authority, *flags) as server:
         proxy.upstream = ("127.0.0.1", int(server.url.rsplit(":", 1)[1]))
         yield server
@@ -85,8 +88,12 @@ def flow(server, site):
     return run
 
 
-def test_timeline_arithmetic():
-    subprocess.run(["node", "--test", FLOWS / "timeline.test.js"], check=True, timeout=60)
+def recorded(server, session, **query):
+    return server.admin.items(f"/v1/replays/{session.id}/events", **query)
+
+
+def test_what_needs_no_browser():
+    subprocess.run(["node", "--test", *FLOWS.glob("*.test.js")], check=True, timeout=60)
 
 
 def test_sign_in_by_token_or_link(flow):
@@ -140,8 +147,8 @@ def test_markup_from_a_guest_stays_text(flow, desk, site):
 def test_takeover_answers_a_call_for_help(flow, desk, server):
     session = desk()
     assert flow("answerHelp", session) == {"subject": "grace", "note": "The code is in"}
-    assert server.events(session, "control.input")[0]["actor"]["subject"] == "ada"
-    assert "Hunter2" not in json.dumps(server.events(session))
+    assert recorded(server, session, type="control.input")[0]["actor"]["subject"] == "ada"
+    assert "Hunter2" not in json.dumps(recorded(server, session))
 
 
 def test_clipboard_upload_and_terminal(flow, desk, server):
@@ -150,7 +157,7 @@ def test_clipboard_upload_and_terminal(flow, desk, server):
     assert session.read("/home/user/Uploads/Q3 résumé+&.txt") == b"uploaded"
     rows, columns = map(int, session.read("/home/user/size").split())
     assert rows < 24 and columns > 80, "the shell has the drawer's size"
-    assert "Grüße" not in json.dumps(server.events(session), ensure_ascii=False)
+    assert "Grüße" not in json.dumps(recorded(server, session), ensure_ascii=False)
 
 
 def test_private_takeover_hides_the_screen(flow, desk):
@@ -197,10 +204,18 @@ def test_under_a_path_prefix_and_through_an_outage(flow, desk, site, proxy):
 
 def test_search_play_and_keep_a_replay(flow, desk, server):
     session = desk()
+    session.call("clipboard_set", text="quokka")
+    session.call("clipboard_get")
+    session.write("/home/user/note", b"hello")
+    session.read("/home/user/note")
+    session.client.delete(f"{session.path}/files", path="/home/user/note")
     flow("player", session)
-    flow("keeping", session)
+    read, = [event for event in recorded(server, session, type="result")
+             if event["data"]["method"] == "clipboard_get"]
+    flow("keeping", session, sha256=hashlib.sha256(b"hello").hexdigest())
     assert server.admin.get(f"/v1/replays/{session.id}")["hold"]
-    assert any(event.get("erased") for event in server.events(session))
+    hit, typed = [event for event in recorded(server, session) if event.get("erased")]
+    assert (hit["seq"], typed["type"]) == (read["seq"], "call")
 
     path, = [each for each in server.data.rglob(f"{session.id}*") if each.is_file()]
     with path.open("r+b") as file:

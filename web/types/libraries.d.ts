@@ -33,6 +33,6 @@ declare module "*/xterm/xterm.js" {
     onData?(listener: (text: string) => void): void;
     open(parent: HTMLElement): void;
     resize(columns: number, rows: number): void;
-    write(text: string): void;
+    write(text: string, done?: () => void): void;
   }
 }

@@ -62,9 +62,22 @@ export async function approvals(visit, { operator, session, site, other, colour 
       .getByRole("log")
       .evaluate((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 2),
   );
+  const decisions = [];
+  page.on("request", (each) => /approvals\/[^/]+$/.test(each.url()) && decisions.push(each));
+  // The second half of a double click, whose first half decided the card that was here before.
+  for (const name of ["Deny", "Allow this site", "Allow once"]) {
+    await button(card, name).hover();
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+  }
+  await card.getByLabel("Note").fill("On purpose");
   await button(card, "Allow this site").click();
   assert.equal((await third).stdout, "other");
   assert.equal((await fetchOther()).stdout, "other");
+  assert.deepEqual(
+    decisions.map((each) => each.postDataJSON().note),
+    ["On purpose"],
+  );
 }
 
 export async function downloads(visit, { operator, session, site }) {

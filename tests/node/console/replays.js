@@ -98,13 +98,41 @@ export async function player(visit, args) {
   assert.equal(await button(page, "Delete replay").count(), 0);
 }
 
-export async function keeping(visit, { admin, session }) {
-  const page = await visit.open(`#replay=${session}&token=${admin}`);
+/** The result of clipboard_get has no line of its own. */
+async function eraseHit(visit, page) {
+  await page.locator("a.hit", { hasText: "result" }).click();
+  await see(currentEvent(page), "The result of clipboard_get");
+  await see(currentEvent(page), "quokka");
+  await frameOf(page).and(page.locator("[data-frame]")).waitFor();
+  await visit.inspect(page, "player-hit");
+  await button(page, "Show this event's record").click();
+  await button(page, "Erase for good").click();
+  await see(currentEvent(page), "An erased event");
+}
+
+async function filterFiles(visit, page, { sha256 }) {
+  await page.getByLabel("Kind of event").selectOption("Files");
+  assert.deepEqual(await page.locator(".line-text").allTextContents(), [
+    "Wrote /home/user/note",
+    "Copied 5 B to /home/user/note",
+    "Read /home/user/note",
+    "Copied 5 B from /home/user/note",
+    "Deleted /home/user/note",
+  ]);
+  assert.equal(await page.getByText(`SHA-256 ${sha256}`).count(), 2);
+  await visit.inspect(page, "player-files");
+  await page.getByLabel("Kind of event").selectOption("All events");
+}
+
+export async function keeping(visit, args) {
+  const page = await visit.open(`#replays&q=quokka&token=${args.admin}`);
+  await eraseHit(visit, page);
+  await filterFiles(visit, page, args);
   await page.getByRole("button", { name: "zanzibar invoice" }).click();
   await button(page, "Show this event's record").click();
   await see(page.getByRole("dialog"), '"text": "zanzibar invoice"');
   await button(page, "Erase for good").click();
-  await see(page, "An erased event");
+  await page.getByText("An erased event").nth(1).waitFor();
   await page.getByText("Verified", { exact: true }).waitFor();
 
   await button(page, "Legal hold").click();

@@ -44,8 +44,8 @@ export async function answerHelp(visit, { operator, colleague }) {
   await page.keyboard.press("Tab");
   await page.keyboard.insertText("日本é!");
   await page.keyboard.press("Enter");
-  await button(page, "Backspace").click();
-  await visit.typed("Hunter2 zößж日本é");
+  await button(page, "Backspace").dblclick({ delay: 20 });
+  await visit.typed("Hunter2 zößж日本");
   await visit.inspect(page, "session-control");
   const { width: fitted } = await liveCanvas(page).boundingBox();
   await page.getByLabel("Actual size").check();
@@ -98,13 +98,16 @@ export async function tools(visit, { operator }) {
   const terminal = page.getByRole("region", { name: "Terminal" });
   await see(terminal, "Connected");
   // The terminal is a canvas, so the proof of its output is a colour: a screen of green.
-  await page.keyboard.type("stty size > ~/size; printf '\\e[48;5;46m\\e[2J'\n");
+  // It comes after more output than may wait to be drawn.
+  await page.keyboard.type("stty size > ~/size; seq 200000; printf '\\e[48;5;46m\\e[2J'\n");
   await seeColour(terminal.locator("canvas.xterm-text-layer"), [0, 255, 0]);
   await page.keyboard.type("printf '\\e[0m'; clear; ls -l ~/Uploads\n");
   await visit.inspect(page, "session-terminal");
 
+  await page.getByLabel("Text to type").fill("never sent");
   await button(page, "Hand back").click();
   await terminal.waitFor({ state: "hidden" });
+  assert.equal(await page.getByLabel("Text to type").inputValue(), "");
   assert.equal(await clipboard.inputValue(), "");
 }
 

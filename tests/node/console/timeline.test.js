@@ -4,10 +4,11 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { describe } from "../../../web/novnc/lib/describe.js";
-import { Timeline } from "../../../web/novnc/lib/timeline.js";
+import { visible } from "../../../web/novnc/lib/format.js";
+import { MAX_ENTRIES, Timeline } from "../../../web/novnc/lib/timeline.js";
 
-/** A timeline read from an API that gives two items a page. */
-async function timelineOf(events, frames, duration) {
+/** A timeline read from an API that gives `size` items a page. */
+async function timelineOf(events, frames, duration, sought = 0, size = 2) {
   const numbered = events.map(([at_ms, type, data], index) => ({
     seq: index + 1,
     at_ms,
@@ -18,9 +19,9 @@ async function timelineOf(events, frames, duration) {
     const rest = route.endsWith("events")
       ? numbered.filter(({ seq }) => seq > cursor)
       : frames.filter((at) => at > cursor);
-    return { items: rest.slice(0, 2), next: rest.length > 2 ? "more" : null };
+    return { items: rest.slice(0, size), next: rest.length > size ? "more" : null };
   };
-  const timeline = new Timeline(/** @type {any} */ ({ get }), "id");
+  const timeline = new Timeline(/** @type {any} */ ({ get, page: get }), "id", sought);
   await timeline.catchUp(duration, new AbortController().signal);
   return timeline;
 }
@@ -67,4 +68,50 @@ test("calls with parameters of any shape get a short line", () => {
       }
     }
   }
+});
+
+const textOf = (method, params) =>
+  describe({ seq: 1, time: "", type: "call", actor: null, data: { method, params } })?.text;
+
+test("a call's line says what it did, and no more than was recorded", () => {
+  const kill = { process: "p", action: "kill" };
+  assert.equal(textOf("process", kill), "Killed a background command");
+  assert.equal(textOf("process", { ...kill, signal: "HUP" }), "Sent HUP to a background command");
+  assert.equal(textOf("process", { process: "p" }), "Checked on a background command");
+  const privately = {
+    process: "Called process",
+    move: "Moved the pointer",
+    drag: "Dragged",
+    scroll: "Scrolled",
+    wait: "Waited",
+    navigate: "Went to a page",
+    file_get: "Read a file",
+    file_put: "Wrote a file",
+    file_delete: "Deleted a file",
+  };
+  for (const [method, text] of Object.entries(privately)) assert.equal(textOf(method, {}), text);
+});
+
+test("the event that a link names has an entry, without a line or past the last", async () => {
+  const result = [5, "result", { method: "clipboard_get", result: { text: "hi" } }];
+  const few = [[0, "session.started"], result, [9, "egress.closed", {}]];
+  const timeline = await timelineOf(few, [], 10, 2);
+  assert.equal(timeline.entryOf(2)?.line.text, "The result of clipboard_get");
+  assert.equal(timeline.entryOf(3), undefined);
+
+  const many = Array.from({ length: MAX_ENTRIES + 30_000 }, (_, at) => [at * 10, "screenshot"]);
+  const long = await timelineOf(many, [], many.length * 10, many.length - 1, 10_000);
+  assert.equal(long.entries.length, MAX_ENTRIES + 1);
+  assert.equal(long.entryOf(many.length - 1)?.at, (many.length - 2) * 10);
+  assert.equal(long.pastIdle(MAX_ENTRIES * 11), MAX_ENTRIES * 11, "what is unread is not idle");
+});
+
+test("characters that take no room are spelled out, but not those that join a word", () => {
+  assert.equal(
+    visible("a\u200Bb\u2060c\uFEFFd\u200De\u00AD\u{E0041}\u202E\0"),
+    "a⟨U+200B⟩b⟨U+2060⟩c⟨U+FEFF⟩d⟨U+200D⟩e⟨U+00AD⟩⟨U+E0041⟩⟨U+202E⟩⟨U+0000⟩",
+  );
+  const spelled =
+    "\u{1F469}\u{1F3FD}\u200D\u{1F4BB} \u2764\uFE0F \u0645\u06CC\u200C\u0631\u0648\n\t";
+  assert.equal(visible(spelled), spelled);
 });

@@ -4,8 +4,7 @@
 import { keepConnected } from "./timing.js";
 
 const API_ROOT = new URL("../../v1/", import.meta.url);
-const PAGE_SIZE = 1000;
-const MAX_PAGES = 10;
+const MAX_ITEMS = 10_000;
 const GATHERED_LISTS = ["sessions", "replays"];
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
@@ -63,6 +62,8 @@ async function errorOf(response) {
 
 export class Api {
   #token;
+  /** @type {Promise<any> | null} the server's `info`, which has its limits */
+  #info = null;
   /** Called when the token turns out to have expired or been revoked. */
   onUnauthorized = () => {};
   /**
@@ -129,6 +130,24 @@ export class Api {
   }
 
   /**
+   * One page of a list, as long as the server allows unless the query's `limit` is less.
+   * @param {string} route
+   * @param {Options} [options]
+   * @returns {Promise<{items: any[], next: string | null, limit: number}>}
+   */
+  async page(route, { query, signal } = {}) {
+    try {
+      const { limits } = await (this.#info ??= this.get("info"));
+      const limit = Math.min(limits.list_items, Number(query?.limit ?? Infinity));
+      return { ...(await this.get(route, { query: { ...query, limit }, signal })), limit };
+    } catch (error) {
+      // The server may have been restarted with other limits.
+      this.#info = null;
+      throw error;
+    }
+  }
+
+  /**
    * The items of a list, following its cursor.
    * @param {string} route
    * @param {Query} [query]
@@ -137,9 +156,10 @@ export class Api {
   async list(route, query = {}) {
     const items = [];
     let cursor = null;
-    for (let pages = 0; pages < MAX_PAGES; pages++) {
-      const page = await this.get(route, { query: { ...query, limit: PAGE_SIZE, cursor } });
+    for (let asked = 0; asked < MAX_ITEMS;) {
+      const page = await this.page(route, { query: { ...query, cursor } });
       items.push(...page.items);
+      asked += page.limit;
       cursor = page.next;
       if (!cursor) break;
     }

@@ -1,11 +1,13 @@
-// Calls and their results in plain words.
+// Calls and their results in plain words. Any parameter may be missing: a private takeover records
+// none, and a refused call is recorded as it came.
 
-import { shorten } from "./format.js";
+import { bytes, shorten } from "./format.js";
 
 /** @import { Words } from "./describe.js" */
 
 /** @param {{x?: number, y?: number}} point */
-const at = ({ x, y }) => (x === undefined ? "" : ` at ${x}, ${y}`);
+const at = ({ x, y }, word = "at") =>
+  x === undefined || y === undefined ? "" : ` ${word} ${x}, ${y}`;
 /** @param {unknown} text */
 const quoted = (text) => `“${shorten(text, 120)}”`;
 
@@ -16,15 +18,47 @@ function clickVerb({ button = "left", count = 1 }) {
 }
 
 /** @param {any} params */
-function direction({ dx = 0, dy = 0 }) {
-  if (Math.abs(dy) >= Math.abs(dx)) return dy < 0 ? "up" : "down";
-  return dx < 0 ? "left" : "right";
+function scrolled({ dx = 0, dy = 0 }) {
+  if (!dx && !dy) return "Scrolled";
+  if (Math.abs(dy) >= Math.abs(dx)) return dy < 0 ? "Scrolled up" : "Scrolled down";
+  return dx < 0 ? "Scrolled left" : "Scrolled right";
+}
+
+/** @param {any} params */
+function dragged({ path }) {
+  return path?.length ? `Dragged from ${path[0]} to ${path.at(-1)}` : "Dragged";
+}
+
+/** @param {any} params */
+function went({ url, history }) {
+  if (url) return `Went to ${url}`;
+  if (history === "reload") return "Reloaded the page";
+  return history ? `Went ${history}` : "Went to a page";
+}
+
+/** @param {any} params */
+function handledProcess({ process, action = process && "status", signal }) {
+  switch (action) {
+    case "kill":
+      return signal ? `Sent ${signal} to a background command` : "Killed a background command";
+    case "wait":
+      return "Waited for a background command";
+    case "output":
+      return "Read a background command's output";
+    case "list":
+      return "Listed the background commands";
+    case "status":
+      return "Checked on a background command";
+    default:
+      return "Called process";
+  }
 }
 
 /** @param {any} params */
 function waited({ until, ms }) {
   if (until === "download") return "Waited for a download";
-  return until ? `Waited until the screen ${until}` : `Waited ${ms / 1000} s`;
+  if (until) return `Waited until the screen ${until}`;
+  return Number.isFinite(ms) ? `Waited ${ms / 1000} s` : "Waited";
 }
 
 /** @param {any} params */
@@ -39,27 +73,27 @@ function typed({ text, secret }) {
  */
 const CALLS = {
   click: (p) => ({ icon: "pointer", text: `${clickVerb(p)}${at(p)}` }),
-  move: (p) => ({ icon: "pointer", text: `Moved the pointer to ${p.x}, ${p.y}` }),
+  move: (p) => ({ icon: "pointer", text: `Moved the pointer${at(p, "to")}` }),
   mouse_down: (p) => ({ icon: "pointer", text: `Held the ${p.button ?? "left"} button${at(p)}` }),
   mouse_up: (p) => ({ icon: "pointer", text: `Let go of the ${p.button ?? "left"} button` }),
-  drag: (p) => ({ icon: "pointer", text: `Dragged from ${p.path?.[0]} to ${p.path?.at?.(-1)}` }),
-  scroll: (p) => ({ icon: "pointer", text: `Scrolled ${direction(p)}` }),
+  drag: (p) => ({ icon: "pointer", text: dragged(p) }),
+  scroll: (p) => ({ icon: "pointer", text: scrolled(p) }),
   type: (p) => ({ icon: "keyboard", text: typed(p) }),
   key: (p) => ({ icon: "keyboard", text: `Pressed ${p.keys ?? "a key"}` }),
   key_down: (p) => ({ icon: "keyboard", text: `Held ${p.keys ?? "a key"}` }),
   key_up: (p) => ({ icon: "keyboard", text: `Let go of ${p.keys ?? "a key"}` }),
   wait: (p) => ({ icon: "clock", text: waited(p) }),
-  navigate: (p) => ({ icon: "globe", text: p.url ? `Went to ${p.url}` : `Went ${p.history}` }),
+  navigate: (p) => ({ icon: "globe", text: went(p) }),
   exec: (p) => ({
     icon: "terminal",
     text: "Ran a command",
     detail: p.command ?? p.argv?.join(" "),
   }),
-  process: () => ({ icon: "terminal", text: "Checked on a background command" }),
+  process: (p) => ({ icon: "terminal", text: handledProcess(p) }),
   pty: () => ({ icon: "terminal", text: "Opened a terminal" }),
-  file_get: (p) => ({ icon: "file", text: `Read ${p.path}` }),
-  file_put: (p) => ({ icon: "upload", text: `Wrote ${p.path}` }),
-  file_delete: (p) => ({ icon: "file", text: `Deleted ${p.path}` }),
+  file_get: (p) => ({ icon: "file", text: `Read ${p.path ?? "a file"}` }),
+  file_put: (p) => ({ icon: "upload", text: `Wrote ${p.path ?? "a file"}` }),
+  file_delete: (p) => ({ icon: "file", text: `Deleted ${p.path ?? "a file"}` }),
   clipboard_get: () => ({ icon: "clipboard", text: "Read the clipboard" }),
   clipboard_set: () => ({ icon: "clipboard", text: "Set the clipboard" }),
   cursor: () => ({ icon: "eye", text: "Checked where the pointer is" }),
@@ -106,6 +140,11 @@ export function returned({ method, result, error }) {
       text: `The ${method} call ${error.performed === "no" ? "was not carried out" : "failed"}`,
       detail: error.message,
     };
+  if (["file_get", "file_put"].includes(method) && result?.sha256) {
+    const way = method === "file_get" ? "from" : "to";
+    const text = `Copied ${bytes(result.size)} ${way} ${result.path}`;
+    return { icon: "file", text, detail: `SHA-256 ${result.sha256}` };
+  }
   if (method !== "exec" || result?.exit_code === undefined) return null;
   return {
     icon: "terminal",

@@ -4,16 +4,17 @@
 import { called, returned } from "./describe-calls.js";
 import { actorName, bytes, dateAndTime, plural, shorten, stopwatch } from "./format.js";
 
-/** @import { Approval, Session, SessionEvent } from "../../types/api.js" */
+/** @import { Approval, ReplayEvent, Session, SessionEvent } from "../../types/api.js" */
 /** @import { IconName } from "./icons.js" */
 
 /** @typedef {"actions" | "network" | "files" | "people" | "system"} Group */
 /** @typedef {"good" | "warn" | "bad" | "human"} Tone */
 /** @typedef {{text: string, icon: IconName, detail?: string, tone?: Tone}} Words */
-/** @typedef {Words & {group: Group, undone?: boolean}} Line */
+/** @typedef {Words & {groups: Group[], undone?: boolean}} Line */
 
 const MAX_TEXT = 200;
 const MAX_DETAIL = 400;
+const FILE_METHODS = ["file_get", "file_put", "file_delete"];
 // eslint-disable-next-line no-control-regex
 const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07]{0,200}\x07|\r/g;
 
@@ -222,7 +223,6 @@ const GROUP_OF_PREFIX = {
   page: "network",
   egress: "network",
   download: "files",
-  file: "files",
   approval: "people",
   help: "people",
   control: "people",
@@ -230,9 +230,36 @@ const GROUP_OF_PREFIX = {
 
 /**
  * @param {SessionEvent} event
+ * @returns {Group[]}
+ */
+function groupsOf({ type, data }) {
+  const group = GROUP_OF_PREFIX[type.split(".")[0]] ?? "system";
+  return group === "actions" && FILE_METHODS.includes(data?.method) ? [group, "files"] : [group];
+}
+
+/**
+ * An event under its own name, with its data as it was recorded.
+ * @param {SessionEvent} event
+ * @returns {Words}
+ */
+function rawWords({ type, data }) {
+  const isOfMethod = ["call", "result"].includes(type) && typeof data?.method === "string";
+  const ofMethod = type === "call" ? "Called" : "The result of";
+  const shown = isOfMethod ? (data.params ?? data.result ?? data.error) : data;
+  return {
+    icon: "file",
+    text: isOfMethod ? `${ofMethod} ${data.method}` : type,
+    detail: shown ? JSON.stringify(shown) : "",
+  };
+}
+
+/**
+ * @param {SessionEvent & Pick<ReplayEvent, "erased">} event
  * @returns {Words | null}
  */
-function wordsFor({ type, data, actor }) {
+function wordsFor(event) {
+  const { type, data, actor } = event;
+  if (event.erased) return { icon: "blocked", text: "An erased event", detail: type };
   const describe = Object.hasOwn(EVENTS, type) ? EVENTS[type] : undefined;
   if (describe === null) return null;
   try {
@@ -240,7 +267,23 @@ function wordsFor({ type, data, actor }) {
   } catch {
     // A refused call is recorded with its parameters as they came, whatever their shape.
   }
-  return { icon: "file", text: type, detail: data ? JSON.stringify(data) : "" };
+  return rawWords(event);
+}
+
+/**
+ * @param {SessionEvent} event
+ * @param {Words} words
+ * @returns {Line}
+ */
+function lineOf(event, words) {
+  const isPersonCalling = event.type === "call" && event.actor?.kind === "human";
+  return {
+    icon: words.icon,
+    tone: isPersonCalling ? "human" : words.tone,
+    text: shorten(`${isPersonCalling ? `${actorName(event.actor)}: ` : ""}${words.text}`, MAX_TEXT),
+    detail: shorten(words.detail, MAX_DETAIL),
+    groups: groupsOf(event),
+  };
 }
 
 /**
@@ -249,15 +292,15 @@ function wordsFor({ type, data, actor }) {
  */
 export function describe(event) {
   const words = wordsFor(event);
-  if (!words) return null;
-  const isPersonCalling = event.type === "call" && event.actor?.kind === "human";
-  return {
-    icon: words.icon,
-    tone: isPersonCalling ? "human" : words.tone,
-    text: shorten(`${isPersonCalling ? `${actorName(event.actor)}: ` : ""}${words.text}`, MAX_TEXT),
-    detail: shorten(words.detail, MAX_DETAIL),
-    group: GROUP_OF_PREFIX[event.type.split(".")[0]] ?? "system",
-  };
+  return words && lineOf(event, words);
+}
+
+/**
+ * A line for an event that someone has asked for, as by following a search hit.
+ * @param {SessionEvent} event
+ */
+export function describeAnyway(event) {
+  return lineOf(event, wordsFor(event) ?? rawWords(event));
 }
 
 /**

@@ -3,6 +3,11 @@
 /** @import { Actor, Session, Snapshot } from "../../types/api.js" */
 
 const BYTE_UNITS = ["B", "KB", "MB", "GB", "TB"];
+const UNSEEN = /[\p{Cc}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/u;
+const WHITE_SPACE = /[\n\r\t]/u;
+/** Emoji, Persian and the scripts of India are spelled with these. */
+const JOINER = /(?<=[\p{ExtPict}\p{EMod}\p{sc=Arabic}\p{M}])(?:\u200C|\u200D|\uFE0F)/u;
+const TO_SPELL_OUT = new RegExp(`(?!${WHITE_SPACE.source}|${JOINER.source})${UNSEEN.source}`, "gu");
 
 /** @param {number} size */
 export function bytes(size) {
@@ -43,13 +48,13 @@ export function plural(count, noun) {
 }
 
 /**
- * Makes control and text-direction characters visible. Left as they are, they let a name such as
- * "invoice<U+202E>fdp.exe" read as "invoiceexe.pdf" to the person who decides on it.
+ * Makes control, text-direction and zero-width characters visible. Left as they are, they let a
+ * name such as "invoice<U+202E>fdp.exe" read as "invoiceexe.pdf" to the person who decides on it.
  * @param {unknown} text
  */
 export function visible(text) {
-  return String(text ?? "").replace(/(?![\n\r\t])[\p{Cc}\p{Bidi_Control}]/gu, (character) => {
-    return `⟨U+${character.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`;
+  return String(text ?? "").replace(TO_SPELL_OUT, (character) => {
+    return `⟨U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`;
   });
 }
 

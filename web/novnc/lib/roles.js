@@ -5,6 +5,7 @@
 const ROLES_THAT_MAY = {
   watch: ["admin", "operator", "viewer", "agent"],
   operate: ["admin", "operator"],
+  // The API lets operators manage too. Here they watch over what others have started.
   manage: ["admin", "agent"],
   audit: ["admin", "auditor"],
 };

@@ -3,10 +3,12 @@
 import { hasCode, path } from "./api.js";
 import { changesState } from "./fleet.js";
 import { isOver } from "./roles.js";
-import { coalesce, keepConnected } from "./timing.js";
+import { coalesce, sleep } from "./timing.js";
 
 /** @import { Session, SessionEvent } from "../../types/api.js" */
 /** @import { Api } from "./api.js" */
+
+const RETRY_MS = 1000;
 
 /**
  * @param {Api} api
@@ -21,13 +23,14 @@ import { coalesce, keepConnected } from "./timing.js";
  */
 export function watchSession(api, id, { signal, history, onSession, onEvent, onGone }) {
   const following = new AbortController();
-  const loadingFirst = new AbortController();
   signal.addEventListener("abort", () => following.abort());
-  following.signal.addEventListener("abort", () => loadingFirst.abort());
   let after = 0;
+  let isListening = false;
+  let willRetry = false;
 
   /** @param {Session} session */
   function listen(session) {
+    isListening = true;
     after = Math.max(0, (session.seq ?? 0) - history);
     api.listen(path`sessions/${id}/control`, {
       signal: following.signal,
@@ -42,27 +45,35 @@ export function watchSession(api, id, { signal, history, onSession, onEvent, onG
     });
   }
 
+  /** The socket may well outlive a failed request, and no event need follow. */
+  async function retry() {
+    if (willRetry) return;
+    willRetry = true;
+    await sleep(RETRY_MS, following.signal);
+    willRetry = false;
+    if (!following.signal.aborted) refresh();
+  }
+
   const refresh = coalesce(async () => {
     /** @type {Session} */
     let session;
     try {
       session = await api.get(path`sessions/${id}`, { signal });
     } catch (error) {
-      // Any other failure also breaks the socket, whose return brings the next attempt.
-      if (!hasCode(error, "not_found", "forbidden", "bad_request")) return;
-      following.abort();
-      onGone(error);
+      if (hasCode(error, "not_found", "forbidden", "bad_request")) {
+        following.abort();
+        onGone(error);
+      } else {
+        retry();
+      }
       return;
     }
     if (signal.aborted) return;
     if (isOver(session)) following.abort();
-    if (!loadingFirst.signal.aborted) {
-      loadingFirst.abort();
-      listen(session);
-    }
+    else if (!isListening) listen(session);
     onSession(session);
   });
 
-  keepConnected(loadingFirst.signal, refresh);
+  refresh();
   return refresh;
 }

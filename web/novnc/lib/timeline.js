@@ -2,7 +2,7 @@
 // each event only its line of words is kept, so a long replay stays small.
 
 import { path } from "./api.js";
-import { describe, undoneCall } from "./describe.js";
+import { describe, describeAnyway, undoneCall } from "./describe.js";
 import { gestureOf } from "./gesture.js";
 
 /** @import { Moment, ReplayEvent } from "../../types/api.js" */
@@ -21,7 +21,6 @@ import { gestureOf } from "./gesture.js";
  */
 
 export const MAX_ENTRIES = 100_000;
-const PAGE_SIZE = 1000;
 /** Skipping idle time still plays this much after each event, and before the next. */
 const AFTER_EVENT_MS = 2000;
 const BEFORE_EVENT_MS = 500;
@@ -43,12 +42,18 @@ export function countWhile(items, passes) {
 }
 
 /**
- * @param {ReplayEvent} event
- * @returns {Line | null}
+ * One event as it was recorded, and never its neighbour.
+ * @param {Api} api
+ * @param {string} replay
+ * @param {number} seq
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<ReplayEvent>}
  */
-function lineOf(event) {
-  if (!event.erased) return describe(event);
-  return { icon: "blocked", group: "system", text: "An erased event", detail: event.type };
+export async function fetchEvent(api, replay, seq, signal) {
+  const query = { cursor: seq - 1 || undefined, limit: 1 };
+  const [event] = (await api.get(path`replays/${replay}/events`, { query, signal })).items;
+  if (event?.seq !== seq) throw new Error(`This replay has no event ${seq}.`);
+  return event;
 }
 
 export class Timeline {
@@ -63,16 +68,21 @@ export class Timeline {
   parent = null;
 
   #api;
-  #route;
+  #id;
+  #sought;
   #lastSeq = 0;
+  /** The time of the last event that was read in order. */
+  #readUntil = 0;
 
   /**
    * @param {Api} api
    * @param {string} id
+   * @param {number} [sought] an event that gets an entry, whatever it is and however late it comes
    */
-  constructor(api, id) {
+  constructor(api, id, sought = 0) {
     this.#api = api;
-    this.#route = path`replays/${id}`;
+    this.#id = id;
+    this.#sought = sought;
   }
 
   get isFull() {
@@ -94,18 +104,26 @@ export class Timeline {
   /** @param {AbortSignal} signal */
   async #readEvents(signal) {
     for (let more = true; more && !this.isFull;) {
-      const query = { cursor: this.#lastSeq || undefined, limit: PAGE_SIZE };
-      const page = await this.#api.get(`${this.#route}/events`, { query, signal });
+      const query = { cursor: this.#lastSeq || undefined };
+      const page = await this.#api.page(path`replays/${this.#id}/events`, { query, signal });
       for (const event of page.items) this.#add(event);
       more = Boolean(page.next);
+    }
+    if (this.isFull && this.#sought > this.#lastSeq) {
+      const event = await fetchEvent(this.#api, this.#id, this.#sought, signal);
+      const { seq, type, at_ms: at } = event;
+      const line = describeAnyway(event);
+      // Who drives by then is in the events that were not read.
+      this.entries.push({ seq, at, type, line, gesture: gestureOf(event), control: "agent" });
+      this.#lastSeq = seq;
     }
   }
 
   /** @param {AbortSignal} signal */
   async #readFrames(signal) {
     for (let more = true; more;) {
-      const query = { cursor: this.#frames.at(-1), limit: PAGE_SIZE };
-      const page = await this.#api.get(`${this.#route}/frames`, { query, signal });
+      const query = { cursor: this.#frames.at(-1) };
+      const page = await this.#api.page(path`replays/${this.#id}/frames`, { query, signal });
       this.#frames.push(...page.items);
       more = Boolean(page.next);
     }
@@ -114,6 +132,7 @@ export class Timeline {
   /** @param {ReplayEvent} event */
   #add(event) {
     this.#lastSeq = event.seq;
+    this.#readUntil = event.at_ms;
     if (event.type === "session.started") this.parent = event.data?.parent ?? null;
     if (event.type === "pointer" && !event.erased) {
       this.#pointers.push({
@@ -123,11 +142,11 @@ export class Timeline {
       });
     }
     const undone = this.entryOf(undoneCall(event) ?? 0);
-    if (undone && undone.seq === undoneCall(event)) {
+    if (undone) {
       undone.line.undone = true;
       undone.gesture = null;
     }
-    const line = lineOf(event);
+    const line = event.seq === this.#sought ? describeAnyway(event) : describe(event);
     if (!line) return;
     const { seq, type, at_ms: at } = event;
     const previous = this.entries.at(-1);
@@ -161,12 +180,13 @@ export class Timeline {
   }
 
   /**
-   * The entry of an event, or of the last one before it that has a line.
+   * The entry of an event, if it has one.
    * @param {number} seq
    * @returns {Entry | undefined}
    */
   entryOf(seq) {
-    return this.entries[Math.max(0, countWhile(this.entries, (entry) => entry.seq <= seq) - 1)];
+    const found = this.entries[countWhile(this.entries, (entry) => entry.seq < seq)];
+    return found?.seq === seq ? found : undefined;
   }
 
   /**
@@ -184,10 +204,11 @@ export class Timeline {
    * @param {number} at
    */
   pastIdle(at) {
+    if (this.isFull && at >= this.#readUntil) return at;
     const index = countWhile(this.entries, (entry) => entry.at <= at);
     const [last, next] = [this.entries[index - 1], this.entries[index]];
     if (last && (last.control === "person" || at < last.at + AFTER_EVENT_MS)) return at;
-    if (!next) return this.isFull ? at : this.duration;
+    if (!next) return this.duration;
     return Math.max(at, next.at - BEFORE_EVENT_MS);
   }
 }

@@ -8,7 +8,7 @@ import { linkTo, replaceRoute } from "../lib/route.js";
 import { Timeline } from "../lib/timeline.js";
 import { coalesce, sleep } from "../lib/timing.js";
 import { badge, isolationBadge, labelBadges, originBadge } from "../parts/badges.js";
-import { button, copyText, loading, placeholder, tool } from "../parts/controls.js";
+import { button, copyText, loading, placeholder, toast, tool } from "../parts/controls.js";
 import { EventList } from "../parts/event-list.js";
 import { openDelete, openExport, openHold, openRecord } from "../parts/replay-dialogs.js";
 import { replayScreen } from "../parts/replay-screen.js";
@@ -79,13 +79,14 @@ class Player {
   /**
    * @param {Context} context
    * @param {Replay} replay
+   * @param {number} sought the event that the address names, or 0
    * @param {AbortSignal} signal
    */
-  constructor(context, replay, signal) {
+  constructor(context, replay, sought, signal) {
     this.#context = context;
     this.#replay = replay;
     this.#signal = signal;
-    const timeline = (this.#timeline = new Timeline(context.api, replay.id));
+    const timeline = (this.#timeline = new Timeline(context.api, replay.id, sought));
     const playback = (this.#playback = new Playback(timeline, signal));
     const controls = transport(timeline, playback, signal);
     this.#screen = replayScreen(context.api, replay, timeline, playback, signal);
@@ -159,8 +160,9 @@ class Player {
   /** @param {URLSearchParams} route */
   goTo(route) {
     const entry = route.has("seq") && this.#timeline.entryOf(Number(route.get("seq")));
-    if (entry) this.#playback.pin(entry);
-    else this.#playback.seek(Number(route.get("at_ms")) || 0);
+    if (entry) return this.#playback.pin(entry);
+    if (route.has("seq")) toast("The event that this link names is not in the replay", "bad");
+    this.#playback.seek(Number(route.get("at_ms")) || 0);
   }
 
   async #verify() {
@@ -178,7 +180,7 @@ class Player {
     while (this.#playback.live && !this.#signal.aborted) {
       await sleep(FOLLOW_MS, this.#signal);
       await this.refresh().catch((error) => {
-        if (!hasCode(error, "unreachable")) throw error;
+        if (!hasCode(error, "unreachable", "rate_limited")) throw error;
       });
     }
     await this.#verify();
@@ -191,7 +193,7 @@ export function playerPage(context, route, signal) {
 
   async function run() {
     const replay = await context.api.get(path`replays/${route.get("replay") ?? ""}`, { signal });
-    const player = new Player(context, replay, signal);
+    const player = new Player(context, replay, Number(route.get("seq")), signal);
     await player.refresh();
     fill(element, ...player.elements);
     player.goTo(route);

@@ -147,7 +147,7 @@ export function replaysPage({ api }, route, signal) {
   async function load(cursor) {
     fill(status, loading("Loading replays…"));
     try {
-      const { items, next } = await api.get("replays", { query: { ...query, cursor }, signal });
+      const { items, next } = await api.page("replays", { query: { ...query, cursor }, signal });
       list.append(...items.map((/** @type {Replay} */ replay) => replayCard(replay, search.q)));
       fill(status, next ? button("Show more", () => load(next)) : !list.firstChild && nothing());
     } catch (error) {

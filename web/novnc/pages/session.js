@@ -150,7 +150,7 @@ export function sessionPage(context, route, signal) {
       head.tools,
       control.element,
     ),
-    h("div", { class: "workspace-main" }, view.element, keys, terminal.element),
+    h("div", { class: "workspace-main" }, view.element, keys.element, terminal.element),
     h("aside", { class: "workspace-side" }, waiting.element, side),
   ];
   const element = h("div", { class: "workspace" }, loading("Loading the session…"));
@@ -169,7 +169,7 @@ export function sessionPage(context, route, signal) {
       waiting.showHelp(session.waiting?.help?.message);
       files.setInControl(mine);
       clipboard.setInControl(mine);
-      keys.hidden = !mine;
+      keys.setInControl(mine);
       if (!mine) terminal.close();
     },
     onEvent(event) {

@@ -30,7 +30,7 @@ function countdown(deadline, signal) {
 }
 
 /**
- * The request in full: nothing that the decision covers is shortened.
+ * All of the request that the server gave. Of a long body that is the start, as `bodyNotes` says.
  * @param {Approval} approval
  */
 function requestText({ kind, method, url, host, port, body, params, message }) {

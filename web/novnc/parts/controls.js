@@ -9,6 +9,9 @@ import { icon } from "../lib/icons.js";
 
 const TOAST_MS = 6000;
 
+/** @type {WeakRef<HTMLElement> | undefined} */
+let lastPressed;
+
 /**
  * @param {string} text
  * @param {"good" | "bad"} [tone]
@@ -40,9 +43,10 @@ export async function attempt(action) {
  */
 export function button(label, action, look = {}) {
   const onclick = async (/** @type {MouseEvent} */ event) => {
-    // By the second half of a double click, the next request's "Allow once" may be in this place.
-    const isEcho = event.detail > 1 && look.kind === "primary";
-    if (element.ariaBusy || isEcho) return;
+    // By the second half of a double click, the next request's buttons may be in this place.
+    const mayRepeat = lastPressed?.deref() === element && look.kind !== "primary";
+    if (element.ariaBusy || (event.detail > 1 && !mayRepeat)) return;
+    lastPressed = new WeakRef(element);
     element.ariaBusy = "true";
     await attempt(action);
     element.ariaBusy = null;

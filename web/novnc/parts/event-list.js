@@ -65,7 +65,7 @@ export class EventList {
     const text = this.#text.value.trim().toLowerCase();
     const shown = this.#timeline.entries.filter(
       ({ line }) =>
-        ["", line.group].includes(this.#group.value) &&
+        ["", ...line.groups].includes(this.#group.value) &&
         `${line.text}\n${line.detail}`.toLowerCase().includes(text),
     );
     const isSame =

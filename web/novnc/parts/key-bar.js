@@ -34,7 +34,7 @@ export function keyBar(view) {
   );
   const actualSize = checkbox("Actual size");
   actualSize.input.onchange = () => view.setActualSize(actualSize.input.checked);
-  return h(
+  const element = h(
     "form",
     { class: "key-bar", onsubmit, hidden: true },
     text,
@@ -43,4 +43,13 @@ export function keyBar(view) {
     actualSize.element,
     h("span", { class: "hint" }, h("kbd", {}, ESCAPE_KEY), " leaves the desktop"),
   );
+  return {
+    element,
+    /** @param {boolean} inControl */
+    setInControl(inControl) {
+      element.hidden = !inControl;
+      // What was left unsent is often a password.
+      if (!inControl) text.value = "";
+    },
+  };
 }

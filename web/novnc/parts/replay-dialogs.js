@@ -4,6 +4,7 @@ import { path } from "../lib/api.js";
 import { h, saveBlob } from "../lib/dom.js";
 import { sessionName, shorten } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
+import { fetchEvent } from "../lib/timeline.js";
 import { field, select } from "./controls.js";
 import { openDialog } from "./dialog.js";
 
@@ -89,8 +90,7 @@ export function openDelete({ api }, replay) {
  * @param {number} seq
  */
 export async function openRecord({ api, me }, { id, state }, seq) {
-  const query = { cursor: seq - 1 || undefined, limit: 1 };
-  const [event] = (await api.get(path`replays/${id}/events`, { query })).items;
+  const event = await fetchEvent(api, id, seq);
   const canErase = me.role === "admin" && state !== "recording" && !event.erased;
   const reason = reasonInput();
   const text = shorten(JSON.stringify(event, null, 2), MAX_RECORD_CHARACTERS);

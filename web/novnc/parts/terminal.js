@@ -2,6 +2,7 @@
 
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { pacedWriter } from "../lib/paced-writer.js";
 import { tool } from "./controls.js";
 import { ESCAPE_KEY } from "./live-view.js";
 
@@ -48,15 +49,21 @@ function attach(terminal, box, url, signal) {
     fit(terminal, box);
     send(JSON.stringify({ cols: terminal.cols, rows: terminal.rows }));
   });
+  // Debian 13 has xterm.js 5, and Debian 12 has 3, which calls nothing back but draws on a timer.
+  const write = pacedWriter((text, done) => {
+    if (signal.aborted) return;
+    if (terminal.onData) return terminal.write(text, done);
+    terminal.write(text);
+    setTimeout(done);
+  });
 
   socket.binaryType = "arraybuffer";
   socket.onopen = () => resizes.observe(box);
   socket.onmessage = ({ data }) => {
-    if (data instanceof ArrayBuffer) terminal.write(decoder.decode(data, { stream: true }));
+    if (data instanceof ArrayBuffer) write(decoder.decode(data, { stream: true }));
   };
   /** @param {string} text */
   const onData = (text) => send(encoder.encode(text));
-  // Debian 13 has xterm.js 5, and Debian 12 has 3.
   if (terminal.onData) terminal.onData(onData);
   else terminal.on("data", onData);
   signal.addEventListener("abort", () => {
