@@ -105,9 +105,12 @@ async function eraseHit(visit, page) {
   await see(currentEvent(page), "quokka");
   await frameOf(page).and(page.locator("[data-frame]")).waitFor();
   await visit.inspect(page, "player-hit");
+  const duration = () => page.getByLabel("Position").getAttribute("max");
+  const before = await duration();
   await button(page, "Show this event's record").click();
   await button(page, "Erase for good").click();
   await see(currentEvent(page), "An erased event");
+  assert.equal(await duration(), before, "the erasure's note does not lengthen the replay");
 }
 
 async function filterFiles(visit, page, { sha256 }) {

@@ -95,6 +95,7 @@ export class Timeline {
    * @param {AbortSignal} signal
    */
   async catchUp(duration, signal) {
+    this.duration = Math.max(this.duration, duration);
     // Damage that stops one list must not hide the other.
     const outcomes = await Promise.allSettled([this.#readEvents(signal), this.#readFrames(signal)]);
     this.duration = Math.max(duration, this.entries.at(-1)?.at ?? 0, this.#frames.at(-1) ?? 0);
@@ -111,8 +112,8 @@ export class Timeline {
     }
     if (this.isFull && this.#sought > this.#lastSeq) {
       const event = await fetchEvent(this.#api, this.#id, this.#sought, signal);
-      const { seq, type, at_ms: at } = event;
-      const line = describeAnyway(event);
+      const { seq, type } = event;
+      const [at, line] = [this.#timeOf(event), describeAnyway(event)];
       // Who drives by then is in the events that were not read.
       this.entries.push({ seq, at, type, line, gesture: gestureOf(event), control: "agent" });
       this.#lastSeq = seq;
@@ -129,10 +130,19 @@ export class Timeline {
     }
   }
 
+  /**
+   * The server's own notes, such as that of an erasure, may be years younger than the end.
+   * @param {ReplayEvent} event
+   */
+  #timeOf({ type, at_ms }) {
+    if (!type.startsWith("replay.")) return at_ms;
+    return Math.min(at_ms, Math.max(this.duration, this.#readUntil));
+  }
+
   /** @param {ReplayEvent} event */
   #add(event) {
     this.#lastSeq = event.seq;
-    this.#readUntil = event.at_ms;
+    const at = (this.#readUntil = this.#timeOf(event));
     if (event.type === "session.started") this.parent = event.data?.parent ?? null;
     if (event.type === "pointer" && !event.erased) {
       this.#pointers.push({
@@ -148,7 +158,7 @@ export class Timeline {
     }
     const line = event.seq === this.#sought ? describeAnyway(event) : describe(event);
     if (!line) return;
-    const { seq, type, at_ms: at } = event;
+    const { seq, type } = event;
     const previous = this.entries.at(-1);
     let control = previous?.control ?? "agent";
     if (type === "control.takeover") control = event.data?.private ? "private" : "person";
