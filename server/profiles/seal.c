@@ -17,7 +17,7 @@ struct seal {
     int fd;
     EVP_CIPHER_CTX *cipher;
     char session[NAME_SIZE];
-    uint64_t size, unread;
+    uint64_t size, limit, unread;
 };
 
 static struct seal *seal_new(int fd)
@@ -53,10 +53,11 @@ static bool unwritable(struct error *err)
 }
 
 struct seal *seal_create(int fd, const char *session, const uint8_t key[VAULT_KEY_SIZE],
-                         struct error *err)
+                         uint64_t limit, struct error *err)
 {
     AUTO_SEAL struct seal *seal = seal_new(fd);
     AUTO_BUFFER struct buffer header = {0};
+    seal->limit = MIN(limit, LIMIT_PROFILE);
     text_copy(seal->session, sizeof(seal->session), session);
     buffer_put_u8(&header, SEAL_VERSION);
     buffer_put_u8(&header, (uint8_t)strlen(seal->session));
@@ -72,8 +73,9 @@ struct seal *seal_create(int fd, const char *session, const uint8_t key[VAULT_KE
 
 bool seal_write(struct seal *seal, const void *data, size_t size, struct error *err)
 {
-    if (size > LIMIT_PROFILE - seal->size)
-        return error_set(err, ERROR_TOO_LARGE, "it is over %d MiB", (int)(LIMIT_PROFILE / MIB));
+    if (size > seal->limit - seal->size)
+        return error_set(err, ERROR_TOO_LARGE, "it is over %d bytes (limit profile_bytes)",
+                         (int)seal->limit);
     seal->size += size;
     AUTO_FREE uint8_t *sealed = xmalloc(size + 1);
     int done;

@@ -15,8 +15,8 @@ struct seal;
 
 /* Takes over `fd`, also when it fails. */
 struct seal *seal_create(int fd, const char *session, const uint8_t key[VAULT_KEY_SIZE],
-                         struct error *err);
-/* Past LIMIT_PROFILE, ERROR_TOO_LARGE. */
+                         uint64_t limit, struct error *err);
+/* Past `limit` bytes in all, ERROR_TOO_LARGE. */
 bool seal_write(struct seal *seal, const void *data, size_t size, struct error *err);
 bool seal_finish(struct seal *seal, struct error *err);
 

@@ -205,7 +205,8 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
     if (lifecycle_busy(worker->lifecycle) || lifecycle_paused(worker->lifecycle))
         return error_set(err, ERROR_TIMEOUT, "the paused session did not resume in time");
     transfer->seal = seal_create(open(PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
-                                 json_get_string(worker->session, "id", ""), key, err);
+                                 json_get_string(worker->session, "id", ""), key,
+                                 (uint64_t)worker->limits.profile_bytes, err);
     if (!transfer->seal)
         return false;
 

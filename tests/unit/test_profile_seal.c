@@ -29,7 +29,7 @@ static struct buffer sealed(struct vault *vault, const uint8_t *data, size_t siz
     uint8_t key[VAULT_KEY_SIZE];
     seal_key(vault, "default", "mail", "writer", key);
     AUTO_CLOSE int fd = memfd_create("sealed", 0);
-    AUTO_SEAL struct seal *seal = seal_create(dup(fd), "writer", key, &err);
+    AUTO_SEAL struct seal *seal = seal_create(dup(fd), "writer", key, LIMIT_PROFILE, &err);
     for (size_t at = 0, piece; at < size; at += piece) {
         piece = random_below(seed, size - at + 1);
         assert_true(seal_write(seal, data + at, piece, &err));
@@ -101,11 +101,16 @@ static void test_a_guest_cannot_send_more_than_the_limit(void **state)
 {
     static const uint8_t KEY[VAULT_KEY_SIZE], PIECE[64 * KIB];
     struct error err;
-    AUTO_SEAL struct seal *seal = seal_create(open("/dev/null", O_WRONLY), "writer", KEY, &err);
-    for (uint64_t size = 0; size < LIMIT_PROFILE; size += sizeof(PIECE))
-        assert_true(seal_write(seal, PIECE, sizeof(PIECE), &err));
-    assert_false(seal_write(seal, PIECE, 1, &err));
-    assert_int_equal(err.code, ERROR_TOO_LARGE);
+    static const uint64_t LIMITS[] = {MIB, LIMIT_PROFILE};
+    for (size_t i = 0; i < ARRAY_SIZE(LIMITS); i++) {
+        AUTO_SEAL struct seal *seal =
+            seal_create(open("/dev/null", O_WRONLY), "writer", KEY, LIMITS[i], &err);
+        for (uint64_t size = 0; size < LIMITS[i]; size += sizeof(PIECE))
+            assert_true(seal_write(seal, PIECE, sizeof(PIECE), &err));
+        assert_false(seal_write(seal, PIECE, 1, &err));
+        assert_int_equal(err.code, ERROR_TOO_LARGE);
+        assert_contains(err.message, "limit profile_bytes");
+    }
 }
 
 int main(void)
