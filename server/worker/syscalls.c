@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-/* Names that this architecture lacks are skipped. */
+/* Names that only other architectures have are skipped. libseccomp numbers those below -1. */
 static const char ALLOWED[] =
     /* memory and threads */
     "brk mmap mprotect mremap munmap madvise memfd_create futex rseq set_robust_list sched_yield "
@@ -59,6 +59,8 @@ bool syscalls_restrict(struct error *err)
     int status = filter ? 0 : -ENOMEM;
     for (char *rest = names, *name; status == 0 && (name = strsep(&rest, " "));) {
         int call = seccomp_syscall_resolve_name(name);
+        if (call == __NR_SCMP_ERROR)
+            return error_set(err, ERROR_INTERNAL, "libseccomp knows no system call \"%s\"", name);
         if (call >= 0)
             status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
     }
