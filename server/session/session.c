@@ -93,7 +93,7 @@ static void clear_folder(uv_work_t *work)
 static void on_linger(void *owner)
 {
     struct session *session = owner;
-    if (database_settle(session->server->database) || sessions_closed(session->server->sessions))
+    if (database_settle(session->server->database) || sessions_stopping(session->server->sessions))
         session_abandon(session);
     else
         timer_start(&session->linger, LINGER_MS);
@@ -107,10 +107,10 @@ static void session_record_end(struct session *session, const char *state, const
                            json_pack("{ss ss so s{si si sn}}", "state", state, "end_reason", reason,
                                      "ended_at", json_time(clock_wall_ms()), "waiting", "approvals",
                                      0, "downloads", 0, "help"));
+    tokens_revoke_session(server->database, session->id);
     handover_finish(session);
     if (!session_save_eventually(session))
         timer_start(&session->linger, LINGER_MS); /* or its stale row would speak for it */
-    tokens_revoke_session(server->database, session->id);
     AUTO_FREE char *saved = snapshots_saved_folder(server, session->id);
     AUTO_FREE char *partial = xasprintf("%s" KEEPER_PARTIAL_SUFFIX, saved);
     snapshots_discard(server, saved);
@@ -282,6 +282,7 @@ void session_adopt(struct session *session)
     session->owned = true;
     news_cancel_approvals(session);
     if (!keeper) {
+        tokens_revoke_session(session->server->database, session->id);
         if (access(session->folder, F_OK) != 0)
             session->outcome = json_pack("{ss ss}", "state", "failed", "reason",
                                          "its end was not stored; its replay may tell of it");

@@ -128,6 +128,11 @@ void sessions_set_draining(struct sessions *sessions, bool draining)
     pool_review(sessions->server->pool);
 }
 
+bool sessions_stopping(const struct sessions *sessions)
+{
+    return sessions->closing;
+}
+
 bool sessions_closed(const struct sessions *sessions)
 {
     return sessions->closing || sessions->draining;

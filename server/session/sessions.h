@@ -21,6 +21,7 @@ void sessions_forget(struct sessions *sessions, const char *id);
 
 /* While it drains, the server starts no sessions, and those that it has run on. */
 void sessions_set_draining(struct sessions *sessions, bool draining);
+bool sessions_stopping(const struct sessions *sessions);
 /* Draining, or stopping. */
 bool sessions_closed(const struct sessions *sessions);
 

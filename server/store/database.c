@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "server/store/soundness.h"
 
 #include <inttypes.h>
@@ -164,6 +165,7 @@ json_t *database_rows(struct database *database, const char *sql, json_t *argume
         bind_argument(statement, (int)i + 1, json_array_get(values, i));
 
     json_auto_t *rows = json_array();
+    bool in_transaction = !sqlite3_get_autocommit(database->sqlite);
     int status;
     while ((status = sqlite3_step(statement)) == SQLITE_ROW)
         if (json_array_append_new(rows, first_column(statement)) != 0) {
@@ -174,7 +176,9 @@ json_t *database_rows(struct database *database, const char *sql, json_t *argume
         soundness_explain(&database->soundness, err);
         return NULL;
     }
-    if (!sqlite3_stmt_readonly(statement))
+    /* SQLite calls a COMMIT read-only, though its checkpoint may write to the file. */
+    if (!sqlite3_stmt_readonly(statement) ||
+        (in_transaction && sqlite3_get_autocommit(database->sqlite)))
         soundness_note_write(&database->soundness);
     return STEAL(rows);
 }
@@ -244,6 +248,17 @@ bool database_owe(struct database *database, const char *sql, json_t *arguments)
     }
     database->owed_bytes += size;
     json_array_append(database->owed, debt);
+    return false;
+}
+
+bool database_owes(const struct database *database, const char *sql, const char *key)
+{
+    size_t i;
+    json_t *debt;
+    json_array_foreach(database->owed, i, debt)
+        if (text_equal(json_string_value(json_array_get(debt, 0)), sql) &&
+            text_equal(json_string_value(json_array_get(json_array_get(debt, 1), 0)), key))
+            return true;
     return false;
 }
 

@@ -27,6 +27,8 @@ bool database_run(struct database *database, const char *sql, json_t *arguments,
 /* A write of something that has happened, and so cannot be refused. While the database is locked or
  * its disk full, such writes wait in memory, in order. Returns whether this one is stored. */
 bool database_owe(struct database *database, const char *sql, json_t *arguments);
+/* Does such a write wait, with `key` as its first argument? */
+bool database_owes(const struct database *database, const char *sql, const char *key);
 /* Tries those again, and returns whether none is left. Call it now and then. */
 bool database_settle(struct database *database);
 /* Empties the write-ahead log, which has earlier versions of rows, now or once it can. */

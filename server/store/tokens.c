@@ -12,6 +12,13 @@
 #define SECRET_LENGTH 40
 #define CLOCKS_DIFFER_MS (60 * 1000)
 
+/* A session's token is good only while that session lives, whatever became of its deletion. */
+#define FIND_BY(column)                                                               \
+    "SELECT document FROM tokens WHERE " column " = ? AND (session IS NULL OR EXISTS" \
+    " (SELECT 1 FROM sessions WHERE id = tokens.session AND state NOT IN ('ended', 'failed')))"
+
+static const char REVOKE_SESSION[] = "DELETE FROM tokens WHERE session = ?";
+
 static json_t *draft_with(json_t *document, const char *id, const char *secret, const char *parent,
                           int64_t expires_ms)
 {
@@ -114,22 +121,24 @@ static json_t *tokens_find(struct database *database, const char *sql, const cha
                            struct error *err)
 {
     json_auto_t *document = database_recall(database, sql, key, err);
-    if (!document && err->code == ERROR_NOT_FOUND)
+    const char *session = json_get_string(document, "session", NULL);
+    bool revoked = session && database_owes(database, REVOKE_SESSION, session);
+    if (revoked || (!document && err->code == ERROR_NOT_FOUND))
         error_set(err, ERROR_UNAUTHORIZED, "the token is unknown, revoked, or its session ended");
-    return document && check_dates(document, err) ? STEAL(document) : NULL;
+    return document && !revoked && check_dates(document, err) ? STEAL(document) : NULL;
 }
 
 json_t *tokens_document(struct database *database, const char *id, struct error *err)
 {
-    return tokens_find(database, "SELECT document FROM tokens WHERE id = ?", id, err);
+    return tokens_find(database, FIND_BY("id"), id, err);
 }
 
 bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
                          struct error *err)
 {
     /* Looking up a hash tells a guesser's stopwatch nothing about the secret. */
-    json_auto_t *document = tokens_find(database, "SELECT document FROM tokens WHERE hash = ?",
-                                        crypto_sha256(secret, strlen(secret)).text, err);
+    json_auto_t *document =
+        tokens_find(database, FIND_BY("hash"), crypto_sha256(secret, strlen(secret)).text, err);
     if (!document)
         return false;
     *token = (struct token){
@@ -170,5 +179,5 @@ bool tokens_delete(struct database *database, const char *id, struct error *err)
 
 void tokens_revoke_session(struct database *database, const char *session)
 {
-    database_owe(database, "DELETE FROM tokens WHERE session = ?", json_pack("[s]", session));
+    database_owe(database, REVOKE_SESSION, json_pack("[s]", session));
 }

@@ -35,5 +35,5 @@ bool tokens_check_revocable(struct database *database, const struct token *by, c
                             struct error *err);
 /* With all that derive from it. */
 bool tokens_delete(struct database *database, const char *id, struct error *err);
-/* Of one that has ended, so they reach nothing even while the write has to wait. */
+/* Of one that has ended. They are refused from now on, even while the write has to wait. */
 void tokens_revoke_session(struct database *database, const char *session);
