@@ -218,7 +218,7 @@ bool connection_admit(struct request *request, struct error *err)
         return true;
     }
     /* Whoever has run into a limit must be able to end what holds them there. */
-    bool ends = text_equal(request->verb, "DELETE") && !request->unread;
+    bool ends = text_equal(request->route->verb, "DELETE") && !request->unread;
     struct account *account = account_of(connections, &request->token);
     if (!ends && !account_has_room(account, connection, err))
         return false;

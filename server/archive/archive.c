@@ -94,6 +94,12 @@ void archive_close(struct archive *archive)
     free(archive);
 }
 
+static bool has_archived(struct index *index)
+{
+    AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT 1 FROM replays WHERE archived", "");
+    return index_step(index, rows);
+}
+
 bool archive_recall(struct cabinet *cabinet, bool *had_one, struct error *err)
 {
     *had_one = faccessat(cabinet->folder, ARCHIVE_PROGRESS_FILE, F_OK, 0) == 0 || errno != ENOENT;
@@ -102,7 +108,8 @@ bool archive_recall(struct cabinet *cabinet, bool *had_one, struct error *err)
     CLEANUP(index_close_cleanup) struct index *index = index_open(cabinet->index_path, err);
     if (!index)
         return false;
-    index_run(index, "UPDATE replays SET archived = 0, borrowed_ms = 0 WHERE archived", "");
+    if (has_archived(index)) /* or a lock on the index would stop every start */
+        index_run(index, "UPDATE replays SET archived = 0, borrowed_ms = 0 WHERE archived", "");
     return index_check(index, err);
 }
 

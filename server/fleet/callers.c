@@ -78,7 +78,7 @@ static json_t *describe_node(struct fleet *fleet)
 {
     struct sessions *sessions = fleet->server->sessions;
     struct error err;
-    bool ready = fleet_is_current(fleet, &err);
+    bool ready = fleet_is_ready(fleet->server, &err);
     return json_pack("{sb sb sI ss sI}", "ready", ready, "room",
                      ready && sessions_admit(sessions, &err), "sessions",
                      (json_int_t)sessions_count(sessions, SESSION_RUNNING), "version",

@@ -157,8 +157,10 @@ void claims_settle(struct fleet *fleet, struct request *request, enum claim_kind
 static void on_sweep(void *owner)
 {
     struct claims *claims = owner;
-    sweep_older(claims->fleet, KEYS_FOLDER "/", FLEET_CLAIM_S);
-    timer_start(&claims->sweep, SWEEP_MS);
+    bool knows_time = members_agreed_ms(claims->fleet->members) > 0;
+    if (knows_time)
+        sweep_older(claims->fleet, KEYS_FOLDER "/", FLEET_CLAIM_S);
+    timer_start(&claims->sweep, knows_time ? SWEEP_MS : FLEET_BEAT_MS);
 }
 
 struct claims *claims_new(struct fleet *fleet)

@@ -105,3 +105,8 @@ bool fleet_is_current(const struct fleet *fleet, struct error *err)
                        "shares its name with another, or the fleet has its %d nodes",
                        fleet->name, FLEET_NODES)));
 }
+
+bool fleet_is_ready(struct server *server, struct error *err)
+{
+    return database_check(server->database, err) && fleet_is_current(server->fleet, err);
+}

@@ -17,6 +17,8 @@ void fleet_close(struct fleet *fleet);
 void fleet_free(struct fleet *fleet);
 /* False while this node may have missed a revocation. */
 bool fleet_is_current(const struct fleet *fleet, struct error *err);
+/* Can this server, be it a node or not, answer requests? */
+bool fleet_is_ready(struct server *server, struct error *err);
 
 /* For the router, before it looks at the token: may this node judge the request at all?
  * `secret` is the token, or NULL beside a ticket. */

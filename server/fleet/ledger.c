@@ -80,8 +80,9 @@ static bool ledger_store(struct ledger *ledger, struct error *err)
     /* Nomad lists nothing to a token that may see nothing. So nothing is deleted on that word
      * alone: the node is out of the fleet until it has written its own record and read it back. */
     bool empty = json_object_size(ledger->entries) == 0;
-    if (!empty &&
-        (!check_key(ledger, err) || !records_store(fleet->server, ledger->entries, spent, err)))
+    int64_t now_ms = members_agreed_ms(fleet->members);
+    if (!empty && (!check_key(ledger, err) ||
+                   !records_store(fleet->server, ledger->entries, now_ms, spent, err)))
         return false;
     const char *variable;
     json_t *entry;

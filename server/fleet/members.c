@@ -29,6 +29,7 @@ struct probe {
     struct members *members;
     char *name;
     json_t *node; /* which `members` may have replaced since */
+    int64_t sent_ms;
 };
 
 static void on_answer(void *owner, const struct http_answer *http)
@@ -87,7 +88,8 @@ static void on_probed(void *owner, json_t *status, const struct error *err)
     json_object_del(node, "probing");
     json_object_set_new(node, "missing", json_boolean(err));
     if (status)
-        json_object_set(node, "status", status);
+        json_object_update_new(
+            node, json_pack("{sO sI}", "status", status, "agreed_ms", (json_int_t)probe->sent_ms));
     if (err && !was_missing)
         log_warning("fleet: %s", err->message);
     else if (!err && was_missing)
@@ -101,7 +103,7 @@ static void probe_node(struct members *members, const char *name, json_t *node)
         return;
     json_object_set_new(node, "probing", json_true());
     struct probe *probe = NEW(struct probe);
-    *probe = (struct probe){members, xstrdup(name), json_incref(node)};
+    *probe = (struct probe){members, xstrdup(name), json_incref(node), clock_wall_ms()};
     call_send(members, name, json_pack("{ss}", "op", "status"), FLEET_CALL_MS, on_probed, probe);
 }
 
@@ -223,7 +225,33 @@ bool members_lead(const struct members *members)
     const char *name;
     json_t *node;
     json_object_foreach(members->nodes, name, node)
-        if (strcmp(name, members->fleet->name) < 0 && !members_is_missing(members, name))
+        if (strcmp(name, members->fleet->name) < 0 && !members_is_missing(members, name) &&
+            json_get_boolean(json_object_get(node, "status"), "ready", true))
             return false;
     return true;
+}
+
+static size_t count_agreeing(const struct members *members, int64_t time_ms)
+{
+    size_t count = 0;
+    const char *name;
+    json_t *node;
+    json_object_foreach(members->nodes, name, node)
+        count += json_get_integer(node, "agreed_ms", 0) >= time_ms;
+    return count;
+}
+
+/* A node refuses a call whose time is far from its own, so each answer vouches for a time. */
+int64_t members_agreed_ms(const struct members *members)
+{
+    int64_t latest_ms = 0;
+    const char *name;
+    json_t *node;
+    json_object_foreach(members->nodes, name, node) {
+        int64_t time_ms = json_get_integer(node, "agreed_ms", 0);
+        if (time_ms > latest_ms &&
+            2 * count_agreeing(members, time_ms) > json_object_size(members->nodes))
+            latest_ms = time_ms;
+    }
+    return MIN(latest_ms, clock_wall_ms());
 }

@@ -26,8 +26,11 @@ const char *members_node_of(const struct members *members, const char *id);
 bool members_is_missing(const struct members *members, const char *name);
 /* Their names, sorted. */
 json_t *members_missing(const struct members *members);
-/* Does this node's name come first among those that are not missing? */
+/* Does this node's name come first among those that are neither missing nor unready? */
 bool members_lead(const struct members *members);
+/* The latest time that this node's clock, and those of most members, are known to have reached, or
+ * 0. What is deleted by age goes by this, so that one wrong clock deletes nothing. */
+int64_t members_agreed_ms(const struct members *members);
 
 /* Either `answer`, which is borrowed, or `err`. */
 typedef void member_done(void *owner, json_t *answer, const struct error *err);

@@ -87,20 +87,19 @@ static json_t *record_at(const json_t *entries, const char *variable)
 
 /* Deleting a token ends the tokens of its sessions, so an expired one stays until those are over.
  */
-static bool is_long_expired(const json_t *token)
+static bool is_long_expired(const json_t *record, int64_t now_ms)
 {
     int64_t expires_ms;
-    return clock_parse(json_get_string(json_object_get(token, "document"), "expires_at", ""),
+    return text_equal(json_get_string(record, "kind", NULL), "token") &&
+           clock_parse(json_get_string(json_object_get(record, "document"), "expires_at", ""),
                        &expires_ms) &&
-           expires_ms + 2 * LIMIT_SESSION_TTL_S * INT64_C(1000) < clock_wall_ms();
+           expires_ms + 2 * LIMIT_SESSION_TTL_S * INT64_C(1000) < now_ms;
 }
 
 static bool record_counts(const json_t *entries, const json_t *record)
 {
     if (!text_equal(json_get_string(record, "kind", NULL), "token"))
         return record;
-    if (is_long_expired(record))
-        return false;
     for (size_t steps = json_object_size(entries); record && steps; steps--) {
         const char *parent = json_get_string(record, "parent", "");
         if (text_equal(parent, TOKENS_FIRST_ADMIN))
@@ -137,6 +136,12 @@ static bool kind_drop_absent(const struct kind *kind, struct server *server, con
     return rows;
 }
 
+/* Rather than the database, whose trouble must fail the round: no quota would mean no limit. */
+static bool blames_record(const struct error *err)
+{
+    return err->code == ERROR_BAD_REQUEST || err->code == ERROR_TOO_LARGE;
+}
+
 static bool kind_store(const struct kind *kind, struct server *server, const json_t *entry,
                        struct error *err)
 {
@@ -144,7 +149,7 @@ static bool kind_store(const struct kind *kind, struct server *server, const jso
     const char *project = json_get_string(record, "project", "");
     const char *name = json_get_string(record, "name", "");
     if (!kind->store(server, record, err)) {
-        if (err->code == ERROR_INTERNAL)
+        if (!blames_record(err))
             return false;
         /* A newer node may accept what this one does not. The old value must not live on. */
         log_warning("fleet: this node cannot use the %s \"%s\": %s", kind->name, name,
@@ -175,16 +180,18 @@ static bool store_counting(struct server *server, json_t *counting, struct error
     return true;
 }
 
-bool records_store(struct server *server, json_t *entries, json_t *spent, struct error *err)
+bool records_store(struct server *server, json_t *entries, int64_t now_ms, json_t *spent,
+                   struct error *err)
 {
     json_auto_t *counting = json_object();
     const char *variable;
     json_t *entry;
     json_object_foreach(entries, variable, entry) {
         const json_t *record = json_object_get(entry, "record");
-        if (record_counts(entries, record))
+        bool counts = record_counts(entries, record);
+        if (counts)
             json_object_set(counting, variable, entry);
-        else if (record)
+        if (record && (!counts || is_long_expired(record, now_ms)))
             json_array_append_new(spent, json_string(variable));
     }
     if (database_run(server->database, "BEGIN", NULL, err) &&

@@ -14,7 +14,9 @@ char *record_variable(const char *kind, const char *project, const char *name);
 /* `entries` is {VARIABLE: {index, record, fresh}}, where `fresh` marks those that have yet to be
  * stored. This makes the database agree with them, all at once. A token counts only while its
  * parent does, so one deletion revokes a family, even a child that is being made elsewhere. The
- * names of the variables that no longer count are appended to `spent`. */
-bool records_store(struct server *server, json_t *entries, json_t *spent, struct error *err);
+ * names of the variables that no longer count, and of tokens that expired long before `now_ms`, are
+ * appended to `spent`. */
+bool records_store(struct server *server, json_t *entries, int64_t now_ms, json_t *spent,
+                   struct error *err);
 /* How many rows the database has of the kinds that a fleet shares, or -1. */
 int64_t records_count_stored(struct server *server, struct error *err);

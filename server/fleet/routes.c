@@ -10,14 +10,14 @@
 static void get_ready(struct server *server, struct request *request)
 {
     struct error err;
-    bool ready = fleet_is_current(server->fleet, &err);
+    bool ready = fleet_is_ready(server, &err);
     respond_outcome(request, ready ? json_pack("{sb}", "ok", true) : NULL, &err);
 }
 
 static void get_room(struct server *server, struct request *request)
 {
     struct error err;
-    bool room = fleet_is_current(server->fleet, &err) && sessions_admit(server->sessions, &err);
+    bool room = fleet_is_ready(server, &err) && sessions_admit(server->sessions, &err);
     respond_outcome(request, room ? json_pack("{sb}", "ok", true) : NULL, &err);
 }
 
@@ -90,7 +90,7 @@ static void take_call(struct server *server, struct request *request)
 
 const struct route fleet_routes[] = {
     {"GET", "/readyz", ROLES_PUBLIC, get_ready, BODY_NONE,
-     "Fails while a node is cut off from its fleet"},
+     "Fails with a damaged database, and while a node is cut off from its fleet"},
     {"GET", "/readyz/sessions", ROLES_PUBLIC, get_room, BODY_NONE,
      "Fails too while the server is full or draining"},
     {"GET", "/v1/nodes", ROLE_ADMIN, list_nodes, BODY_NONE, "Lists a fleet's nodes"},

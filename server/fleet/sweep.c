@@ -1,6 +1,5 @@
 #include "server/fleet/sweep.h"
 
-#include "common/clock.h"
 #include "server/fleet/members.h"
 #include "server/fleet/variables.h"
 
@@ -64,6 +63,6 @@ void sweep_older(struct fleet *fleet, const char *prefix, int64_t age_s)
     struct sweep *sweep = sweep_new(fleet, &fleet->sweeping_older);
     if (!sweep)
         return;
-    sweep->before_ms = clock_wall_ms() - age_s * 1000;
+    sweep->before_ms = members_agreed_ms(fleet->members) - age_s * 1000;
     variables_list(fleet, prefix, 0, 0, on_listed, sweep);
 }

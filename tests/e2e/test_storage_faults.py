@@ -8,9 +8,10 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import time
 
 import pytest
-from harness.server import ApiError, refused, wait_until
+from harness.server import ApiError, close_reason, refused, wait_until
 from harness.sites import Response
 
 PAGE = 4096
@@ -157,17 +158,32 @@ def test_a_locked_database(start_server):
         control.event("approval.requested")
     with control:
         [approval] = server.pending(session)
+        feed = admin.mint("viewer", session=session.id).socket("/v1/events")
+        admin.put("/v1/drain", {})
         with locked(server.data / "deskbox.db"):
             server.decide(approval, "allow")
             control.result(waiting)
             admin.delete(session.path)
-            assert_deleted(server, session)
+            deadline = time.monotonic() + 0.5  # past the server's first tries to store the end
+            while time.monotonic() < deadline:
+                assert_deleted(server, session)
             with refused("wrong_state"):
-                session.call("cursor")
+                session.using(admin).call("cursor")
+            with refused("unauthorized", "its session ended"):
+                session.client.get("/v1/whoami")
+            assert close_reason(feed)[0] == 4401
 
     await_stored_end(server, session)
     assert admin.get(f"/v1/approvals/{approval['id']}")["state"] == "allowed"
     assert_writes_work(server, token)
+
+
+def test_a_locked_index_does_not_stop_a_start(start_server):
+    server = start_server("--pool", 0)
+    server.stop()
+    with locked(server.data / "replays/index.sqlite"):
+        server.start()
+        assert server.viewer.get("/v1/whoami")["role"] == "viewer"
 
 
 @pytest.mark.slow
@@ -220,7 +236,8 @@ def test_a_damaged_database(start_server, harm):
     HARMS[harm](server.data / "deskbox.db")
     damaged = contents(server.data)
     for request in (lambda: server.viewer.get("/v1/whoami"), lambda: server.admin.mint("viewer"),
-                    lambda: server.admin.get("/healthz")):
+                    lambda: server.admin.get("/healthz"), lambda: server.admin.get("/readyz"),
+                    lambda: server.admin.get("/readyz/sessions")):
         with refused("internal", "deskbox.db is damaged"):
             request()
     server.stop()
