@@ -96,14 +96,22 @@ static bool delete_path(struct request *request, struct error *err)
      * above, is a reason to leave the contents alone. */
     if (remove(request->path) == 0)
         return true;
-    if (errno != ENOTEMPTY || text_ends_with(request->path, "/.."))
+    if (errno != ENOTEMPTY)
         return path_error(err, "delete", request->path);
+    /* For this name the kernel says "not empty" before it looks at anything else. */
+    AUTO_FREE char *copy = xstrdup(request->path);
+    if (text_equal(basename(copy), ".."))
+        return error_set(err, ERROR_BAD_REQUEST, "a path that ends in .. cannot be deleted");
     if (!request->recursive)
         return error_set(err, ERROR_CONFLICT, "%.300s is not empty; set recursive to delete it all",
                          request->path);
-    if (file_remove_tree(request->path, err))
+    /* The path as it was given may lead through what is about to go. */
+    AUTO_FREE char *folder = realpath(request->path, NULL);
+    if (!folder)
+        return path_error(err, "delete", request->path);
+    if (file_remove_tree(folder, err))
         return true;
-    err->code = ERROR_FORBIDDEN;
+    err->code = ERROR_GUEST_FAILED; /* a refusal would say that nothing was deleted */
     return false;
 }
 

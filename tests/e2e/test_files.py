@@ -72,6 +72,22 @@ def test_listing_and_deleting(session):
         session.read("box")
 
 
+def test_a_recursive_delete_keeps_to_its_folder_and_admits_to_half(session):
+    session.run("mkdir -p tree/{twig,locked} && touch tree/{leaf,locked/leaf}")
+    for path in "tree/twig/..", "tree/twig/../", "tree/twig/..//", "..":
+        with refused("bad_request", "ends in .."):
+            delete(session, path, recursive="true")
+    assert listing(session, "tree").keys() == {"twig", "locked", "leaf"}
+
+    session.run("chmod a-w tree/locked")
+    with refused("guest_failed", "Permission denied") as caught:
+        delete(session, "tree", recursive="true")
+    assert caught[0].error["performed"] == "unknown"
+    session.run("chmod u+w tree/locked; mkdir -p tree/twig")
+    delete(session, "tree/twig/../../tree", recursive="true")
+    assert "tree" not in listing(session, "~")
+
+
 def test_files_have_the_permissions_of_user(session):
     for path in "/etc/shadow", "/home/browser/profile/Default/Preferences", "/var/spool/deskbox":
         with refused("forbidden", "Permission denied"):
