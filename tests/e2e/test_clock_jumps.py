@@ -67,7 +67,7 @@ def test_a_running_session_keeps_its_own_time(jump, start_server, sites):
 
     jump(-YEAR)
     assert "certificate" in session.run(f"curl -sS {site.https()}")
-    with refused("too_large", "24 hours"):
+    with refused("too_large", "session_ttl_s"):
         managed.call("wait", ms=1000)
         managed.call("extend", ttl_s=DAY)
 

@@ -140,7 +140,8 @@ def test_takeover_stops_the_tree_and_its_timeout(server, session):
     try:
         assert sleepers(operator, 94) == ["T"] * 3
         operator.run("sleep 2")
-        assert sleepers(operator, 95) == ["T"]
+        # It may have been stopped while it was still a shell.
+        assert operator.run("ps -o state= -p $(pgrep -nf '[s]leep 951')") == "T\n"
     finally:
         operator.call("handback")
     assert "T" not in sleepers(admin, 94)
