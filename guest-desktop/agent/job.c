@@ -29,7 +29,7 @@ struct job {
     struct duct *reports; /* NULL once the shepherd has gone */
     struct duct *out, *err;
 
-    struct timer timeout, killer, reaper;
+    struct timer timeout, killer, disposal;
     uint64_t held_timeout_ms;
     bool person, held, killed, timed_out;
     int exit_code;
@@ -49,7 +49,7 @@ static void job_free(void *owner)
     job->jobs->count--;
     timer_free(&job->timeout);
     timer_free(&job->killer);
-    timer_free(&job->reaper);
+    timer_free(&job->disposal);
     free(job->program);
     free(job->cwd);
     free(job);
@@ -60,7 +60,7 @@ void job_release(struct job *job)
     job->ops = NULL;
     job_pause_output(job, false);
     if (job_gone(job))
-        timer_start(&job->reaper, 0);
+        timer_start(&job->disposal, 0);
 }
 
 bool job_gone(const struct job *job)
@@ -269,7 +269,7 @@ static struct job *job_new(struct jobs *jobs, struct plumbing *plumbing, int rep
         job->err = duct_new(jobs->loop, fd_steal(&plumbing->err), &ERR_OPS, job);
     timer_init(&job->timeout, jobs->loop, on_timeout, job);
     timer_init(&job->killer, jobs->loop, on_killer, job);
-    timer_init(&job->reaper, jobs->loop, job_free, job);
+    timer_init(&job->disposal, jobs->loop, job_free, job);
     TAILQ_INSERT_TAIL(&jobs->all, job, in_jobs);
     jobs->count++;
     return job;
