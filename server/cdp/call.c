@@ -4,6 +4,9 @@
 #include "common/text.h"
 #include "server/cdp/tab.h"
 
+/* No event says that a tab has become its window's active one. */
+#define SHOWING_RETRY_MS 250
+
 void cdp_cancel(struct cdp_call *call)
 {
     if (!call)
@@ -213,6 +216,7 @@ static void show(struct cdp_call *call, const json_t *windows)
         call->after(call, NULL);
     } else {
         cdp_call_wait(call, find_showing);
+        timer_start(&call->wake, SHOWING_RETRY_MS);
     }
 }
 
