@@ -72,6 +72,16 @@ size_t text_decode_utf8(const char *text, size_t length, uint32_t *character)
     return size;
 }
 
+void text_to_latin1(const char *text, size_t length, struct buffer *out)
+{
+    for (size_t at = 0; at < length;) {
+        uint32_t character = '?';
+        size_t size = text_decode_utf8(text + at, length - at, &character);
+        buffer_put_u8(out, character <= UINT8_MAX ? (uint8_t)character : '?');
+        at += MAX(size, 1);
+    }
+}
+
 void text_make_printable(char *text)
 {
     for (size_t remaining = strlen(text); remaining > 0;) {

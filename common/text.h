@@ -1,9 +1,13 @@
 /* Strings: comparing, UTF-8, numbers and hexadecimal. */
 #pragma once
 
-#include "common/memory.h"
+#include "common/buffer.h"
 
 #include <string.h>
+
+/* A macro's value as a string literal. */
+#define TEXT_OF(macro) TEXT_OF_TOKENS(macro)
+#define TEXT_OF_TOKENS(tokens) #tokens
 
 static inline bool text_equal(const char *a, const char *b)
 {
@@ -24,6 +28,8 @@ void text_make_upper(char *text);
 size_t text_fitting(const char *text, size_t limit);
 /* Decodes one character and returns its length in bytes, or 0 if `text` is not valid UTF-8. */
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *character);
+/* Appends `text` to `out`, with '?' for each character that Latin-1 lacks and each invalid byte. */
+void text_to_latin1(const char *text, size_t length, struct buffer *out);
 /* Turns control characters and invalid UTF-8 into '?', for logs and terminals. */
 void text_make_printable(char *text);
 

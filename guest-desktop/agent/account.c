@@ -1,6 +1,7 @@
 #include "guest-desktop/agent/account.h"
 
 #include "common/log.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 #define SHARED_GROUP 1002
-#define PROXY_URL "http://127.0.0.1:3128"
+#define PROXY_URL "http://127.0.0.1:" TEXT_OF(GUEST_PROXY_PORT)
 #define LOCAL_HOSTS "localhost,127.0.0.1,::1"
 
 static char language[sizeof("LANG=") + LOCALE_NAME_SIZE] = "LANG=" LOCALE_DEFAULT;

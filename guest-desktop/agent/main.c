@@ -1,6 +1,7 @@
 /* deskbox-guest: process 1 of a guest. docs/guest-protocol.md says what it answers. */
 #include "common/log.h"
 #include "common/text.h"
+#include "guest-desktop/agent/account.h"
 #include "guest-desktop/agent/agent.h"
 #include "guest-desktop/agent/display.h"
 #include "guest-desktop/input/input.h"
@@ -15,7 +16,7 @@ int main(int argc, char **argv)
     log_init("guest");
     display_init_library();
     if (argc == 2 && text_equal(argv[1], INPUT_ACCESSIBILITY_FLAG))
-        return input_accessibility_main();
+        return account_become(&account_user) ? input_accessibility_main() : EXIT_FAILURE;
 
     uint64_t fd = 0;
     bool port = argc == 3 && text_equal(argv[1], "--link");

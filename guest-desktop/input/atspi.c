@@ -7,11 +7,8 @@
 #include "guest-desktop/input/accessibility.h"
 
 #include <atspi/atspi.h>
-#include <grp.h>
-#include <pwd.h>
 #include <unistd.h>
 
-#define DESKTOP_USER "user"
 #define ITEMS_MAX 1000
 #define CHILDREN_MAX 500 /* a spreadsheet claims a thousand million */
 #define DEPTH_MAX 64
@@ -150,17 +147,10 @@ static void visit_active_windows(struct walk *walk, AtspiAccessible *program)
     }
 }
 
-static bool become_desktop_user(void)
-{
-    const struct passwd *user = getpwnam(DESKTOP_USER);
-    return user && setgroups(0, NULL) == 0 && setgid(user->pw_gid) == 0 &&
-           setuid(user->pw_uid) == 0;
-}
-
 int input_accessibility_main(void)
 {
     alarm(ACCESSIBILITY_TIMEOUT_S);
-    if (!become_desktop_user() || atspi_init() != 0)
+    if (atspi_init() != 0)
         return EXIT_FAILURE;
     atspi_set_timeout(CALL_TIMEOUT_MS, CALL_TIMEOUT_MS);
 

@@ -81,17 +81,6 @@ static void fetch_handle(struct desk *desk, struct fetch *fetch, const XEvent *e
     }
 }
 
-static void to_latin1(struct buffer *text, struct buffer *out)
-{
-    const char *next = buffer_text(text), *end = next + text->length;
-    while (next < end) {
-        uint32_t character = '?';
-        size_t size = text_decode_utf8(next, (size_t)(end - next), &character);
-        next += MAX(size, 1);
-        buffer_put_u8(out, character < 0x100 ? (uint8_t)character : '?');
-    }
-}
-
 /* The whole text goes in one request: with BIG-REQUESTS, X takes many times our limit. */
 static bool hand_over(struct clipboard *clipboard, Window to, Atom property, Atom target)
 {
@@ -107,7 +96,7 @@ static bool hand_over(struct clipboard *clipboard, Window to, Atom property, Ato
     AUTO_BUFFER struct buffer latin1 = {0};
     struct buffer *text = &clipboard->text;
     if (target == XA_STRING) {
-        to_latin1(text, &latin1);
+        text_to_latin1(buffer_text(text), text->length, &latin1);
         text = &latin1;
     } else if (target != atoms[ATOM_UTF8_STRING] && target != atoms[ATOM_TEXT_PLAIN]) {
         return false;

@@ -18,9 +18,9 @@ struct client {
     struct clients *list;
     struct input *input;
     struct stream *stream;
-    struct job *job; /* of a call */
-    bool paused;     /* a person */
-    json_t *unsent;  /* the latest copy, for a watcher that is behind */
+    struct runner_job *job; /* of a call */
+    bool paused;            /* a person */
+    json_t *unsent;         /* the latest copy, for a watcher that is behind */
 };
 
 TAILQ_HEAD(clients, client);

@@ -9,7 +9,8 @@
 #include "common/link.h"
 
 /* `accessibility` runs the agent's own program with this as its only argument. main() must then
- * return input_accessibility_main(). The child is not waited for: the agent reaps it as PID 1. */
+ * become the desktop's user and return input_accessibility_main(). The child is not waited for: the
+ * agent reaps it as PID 1. */
 #define INPUT_ACCESSIBILITY_FLAG "--accessibility"
 
 struct input;
@@ -24,5 +25,5 @@ bool input_offer(struct input *input, struct stream *stream, json_t *head);
 /* After link_free(): lets go of every key and button. */
 void input_reset(struct input *input);
 
-/* Becomes the desktop's user and prints the accessibility tree of the focused window. */
+/* Prints the accessibility tree of the focused window. */
 int input_accessibility_main(void);

@@ -7,8 +7,8 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-struct job {
-    TAILQ_ENTRY(job) entry;
+struct runner_job {
+    TAILQ_ENTRY(runner_job) entry;
     action_fn *action;
     json_t *params;
     void *tag;
@@ -17,7 +17,7 @@ struct job {
     struct error err;
 };
 
-TAILQ_HEAD(jobs, job);
+TAILQ_HEAD(jobs, runner_job);
 
 struct runner {
     const struct runner_ops *ops;
@@ -30,20 +30,20 @@ struct runner {
 
     pthread_mutex_t lock; /* guards the rest, and each job's `cancelled` */
     struct jobs waiting, finished;
-    struct job *running;
+    struct runner_job *running;
     json_t *copied;
 };
 
-static void job_free(struct job *job)
+static void job_free(struct runner_job *job)
 {
     json_decref(job->params);
     json_decref(job->result);
     free(job);
 }
 
-static struct job *jobs_take(struct jobs *jobs)
+static struct runner_job *jobs_take(struct jobs *jobs)
 {
-    struct job *job = TAILQ_FIRST(jobs);
+    struct runner_job *job = TAILQ_FIRST(jobs);
     if (job)
         TAILQ_REMOVE(jobs, job, entry);
     return job;
@@ -75,7 +75,7 @@ static void idle(struct runner *runner)
     eventfd_read(runner->wake_thread, &count);
 }
 
-static void run(struct runner *runner, struct job *job)
+static void run(struct runner *runner, struct runner_job *job)
 {
     struct devices *devices = &runner->devices;
     if (desk_carry_on(&devices->desk, &job->err))
@@ -95,7 +95,7 @@ static void *thread_main(void *argument)
         desk_pump(&runner->devices.desk);
 
         pthread_mutex_lock(&runner->lock);
-        struct job *job = runner->running = jobs_take(&runner->waiting);
+        struct runner_job *job = runner->running = jobs_take(&runner->waiting);
         runner->devices.desk.cancelled = job && job->cancelled;
         pthread_mutex_unlock(&runner->lock);
 
@@ -116,7 +116,7 @@ static void on_wake(uv_async_t *handle)
     json_auto_t *copied = STEAL(runner->copied);
     pthread_mutex_unlock(&runner->lock);
 
-    struct job *job;
+    struct runner_job *job;
     TAILQ_FOREACH_SAFE(job, &finished, entry) {
         runner->backlog--;
         if (!job->cancelled)
@@ -182,9 +182,10 @@ struct runner *runner_new(uv_loop_t *loop, const char *display, const struct run
     return NULL;
 }
 
-struct job *runner_submit(struct runner *runner, action_fn *action, json_t *params, void *tag)
+struct runner_job *runner_submit(struct runner *runner, action_fn *action, json_t *params,
+                                 void *tag)
 {
-    struct job *job = NEW(struct job);
+    struct runner_job *job = NEW(struct runner_job);
     job->action = action;
     job->params = json_incref(params);
     job->tag = tag;
@@ -197,7 +198,7 @@ struct job *runner_submit(struct runner *runner, action_fn *action, json_t *para
     return job;
 }
 
-void runner_cancel(struct runner *runner, struct job *job)
+void runner_cancel(struct runner *runner, struct runner_job *job)
 {
     pthread_mutex_lock(&runner->lock);
     job->cancelled = true;

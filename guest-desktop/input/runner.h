@@ -7,7 +7,7 @@
 #include <uv.h>
 
 struct runner;
-struct job;
+struct runner_job;
 
 struct runner_ops {
     /* `result` is NULL on failure, and the callee's to keep. Not called for a cancelled job. */
@@ -21,8 +21,9 @@ struct runner *runner_new(uv_loop_t *loop, const char *display, const struct run
                           void *owner, struct error *err);
 
 /* Takes a reference to `params`. The job lasts until on_done or runner_cancel(). */
-struct job *runner_submit(struct runner *runner, action_fn *action, json_t *params, void *tag);
-void runner_cancel(struct runner *runner, struct job *job);
+struct runner_job *runner_submit(struct runner *runner, action_fn *action, json_t *params,
+                                 void *tag);
+void runner_cancel(struct runner *runner, struct runner_job *job);
 /* How many jobs are waiting or running. */
 size_t runner_backlog(const struct runner *runner);
 void runner_watch_clipboard(struct runner *runner, bool watch);

@@ -32,12 +32,7 @@ void rfb_clipboard_write_capabilities(struct buffer *out)
 static void write_latin1(struct buffer *out, const char *text, size_t length)
 {
     AUTO_BUFFER struct buffer latin1 = {0};
-    for (size_t at = 0; at < length;) {
-        uint32_t character;
-        size_t size = text_decode_utf8(text + at, length - at, &character);
-        buffer_put_u8(&latin1, size > 0 && character <= UINT8_MAX ? (uint8_t)character : '?');
-        at += MAX(size, 1);
-    }
+    text_to_latin1(text, length, &latin1);
     write_header(out, (int64_t)latin1.length);
     buffer_append(out, latin1.data, latin1.length);
 }

@@ -70,32 +70,14 @@ struct call {
     TAILQ_ENTRY(call) in_calls;
 };
 
-struct calls *calls_new(struct worker *worker);
-/* Whether any call is under way. */
-bool calls_busy(const struct calls *calls);
-/* How many of the running calls are `such`. */
-size_t calls_count_running(const struct calls *calls, bool (*such)(const struct call *call));
-void calls_fail_all(struct calls *calls, const struct error *why);
-/* Those that have begun and need the guest. */
-void calls_fail_running(struct calls *calls, const struct error *why);
-/* Control, the policy or the machine has changed: fails the calls that may no longer run, and wakes
- * the others.
- */
-void calls_check(struct calls *calls);
-/* Wakes the calls of a control socket that has drained. */
-void calls_flow(struct calls *calls, const struct client *client);
-void calls_forget_client(struct calls *calls, const struct client *client);
-
-/* Borrows `params`. The waiter hears the outcome, at once if the call is refused or repeated. */
-void call_submit(struct worker *worker, const struct method *method, json_t *params,
-                 const struct call_source *source, struct waiter *waiter);
-/* The call that a waiter is waiting for. */
-struct call *call_awaited(struct calls *calls, const struct waiter *waiter);
-/* The waiter's client has left. The call is cancelled if it has no key and has done nothing. */
-void call_leave(struct calls *calls, struct waiter *waiter);
-/* Runs a call inside `parent`. `on_child` comes later, and borrows the outcome. */
-bool call_nest(struct call *parent, const char *method, json_t *params, const char *intent,
-               void (*on_child)(struct call *parent, json_t *outcome), struct error *err);
+/* It joins the worker's queue, which begins it in its turn. Borrows `params`. */
+struct call *call_new(struct worker *worker, const struct method *method, json_t *params,
+                      const struct call_source *source);
+void call_begin(struct call *call);
+/* Whether control and the policy, as they are now, let it begin or go on. */
+bool call_allowed(struct call *call, struct error *err);
+/* Whether this is a driver's own use of the session, as opposed to someone watching it. */
+bool call_drives(const struct call *call);
 
 /* These free the call. `result` is stolen, and NULL means {}. */
 void call_finish(struct call *call, json_t *result);

@@ -2,7 +2,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 
@@ -57,7 +57,7 @@ static void client_free(void *owner)
     struct worker *worker = client->clients->worker;
     TAILQ_REMOVE(&client->clients->all, client, in_clients);
     for (struct rpc *rpc; (rpc = TAILQ_FIRST(&client->rpcs));) {
-        call_leave(worker->calls, &rpc->waiter);
+        calls_leave(worker->calls, &rpc->waiter);
         rpc_free(rpc);
     }
     calls_forget_client(worker->calls, client);
@@ -170,7 +170,7 @@ static void client_cancel(struct client *client, json_t *id, json_t *target)
             break;
     json_auto_t *outcome = json_pack("{s{sb}}", "result", "cancelled", rpc != NULL);
     if (rpc)
-        call_fail(call_awaited(client->clients->worker->calls, &rpc->waiter),
+        call_fail(calls_awaited(client->clients->worker->calls, &rpc->waiter),
                   ERROR(ERROR_CANCELLED, "its client cancelled it"));
     if (id)
         client_answer(client, id, outcome, RPC_FAILED);
@@ -194,7 +194,7 @@ static void client_call(struct client *client, json_t *request, const struct met
     *rpc = (struct rpc){client, json_incref(id), {on_outcome, rpc}};
     TAILQ_INSERT_TAIL(&client->rpcs, rpc, in_client);
     struct call_source source = {client->actor, json_string_value(key), client, id};
-    call_submit(client->clients->worker, method, params, &source, &rpc->waiter);
+    calls_submit(client->clients->worker, method, params, &source, &rpc->waiter);
 }
 
 static void on_message(void *owner, const uint8_t *data, size_t size)

@@ -4,7 +4,7 @@
 #include "common/text.h"
 #include "server/cdp/cdp.h"
 #include "server/egress/proxy.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/runs.h"

@@ -5,7 +5,7 @@
 #include "server/egress/proxy.h"
 #include "server/worker/approvals.h"
 #include "server/worker/browser.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"

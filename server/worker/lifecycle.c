@@ -4,7 +4,7 @@
 #include "server/screen/settle.h"
 #include "server/session/errand.h"
 #include "server/worker/browser.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/greeting.h"

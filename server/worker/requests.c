@@ -1,6 +1,6 @@
 #include "server/worker/requests.h"
 
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 
 struct http_call {
     struct worker *worker;
@@ -50,7 +50,7 @@ static void on_ask_outcome(void *owner, json_t *outcome)
 static void on_flow(void *owner)
 {
     struct http_call *http = owner;
-    struct call *call = call_awaited(http->worker->calls, &http->waiter);
+    struct call *call = calls_awaited(http->worker->calls, &http->waiter);
     if (call && call->on_flow)
         call->on_flow(call);
 }
@@ -72,12 +72,12 @@ static void on_body_end(void *owner)
 static void on_client_left(void *owner, json_t *result, const struct error *err)
 {
     struct http_call *http = owner;
-    struct call *call = call_awaited(http->worker->calls, &http->waiter);
+    struct call *call = calls_awaited(http->worker->calls, &http->waiter);
     if (call && json_get_boolean(result, "cancel", false)) {
         waiter_leave(&http->waiter);
         call_fail(call, ERROR(ERROR_CANCELLED, "its client cancelled it"));
     } else {
-        call_leave(http->worker->calls, &http->waiter);
+        calls_leave(http->worker->calls, &http->waiter);
     }
     http_call_free(http);
 }
@@ -103,7 +103,7 @@ static void submit(struct worker *worker, struct stream *stream, json_t *head,
         .key = raw ? NULL : json_get_string(head, "key", NULL),
         .port = raw ? &http->port : NULL,
     };
-    call_submit(worker, method, json_object_get(head, "params"), &source, &http->waiter);
+    calls_submit(worker, method, json_object_get(head, "params"), &source, &http->waiter);
 }
 
 void requests_accept_call(struct worker *worker, struct stream *stream, json_t *head)

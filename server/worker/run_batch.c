@@ -6,7 +6,7 @@
 #include "server/dialect/dialect.h"
 #include "server/screen/mirror.h"
 #include "server/worker/approvals.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 
 struct series {
     json_t *results;           /* of a batch */
@@ -49,7 +49,7 @@ static bool series_nest(struct call *call, const char *method, json_t *params, c
     struct series *series = call->state;
     if (series->size > LIMIT_CALL_RESULT)
         return error_set(err, ERROR_TOO_LARGE, "the results so far are over 64 MiB");
-    return call_nest(call, method, params, intent, on_child, err);
+    return calls_nest(call, method, params, intent, on_child, err);
 }
 
 static void batch_finish(struct call *call, json_t *failure)

@@ -5,7 +5,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/egress/proxy.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 #include "server/worker/clients.h"
 
 #define MESSAGE_LIMIT (64 * KIB + 1)

@@ -2,7 +2,7 @@
 
 #include "common/limits.h"
 #include "common/reader.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
@@ -155,7 +155,7 @@ static void on_client_message(void *owner, const uint8_t *data, size_t size)
 static void on_client_close(void *owner, json_t *result, const struct error *err)
 {
     struct terminal *terminal = owner;
-    call_leave(terminal->worker->calls, &terminal->waiter);
+    calls_leave(terminal->worker->calls, &terminal->waiter);
     terminal_free(terminal);
 }
 
@@ -177,6 +177,6 @@ void terminal_accept(struct worker *worker, struct stream *stream, json_t *head)
     stream_accept(stream, &OPS, terminal);
     stream_pause(stream);
     struct call_source source = {json_object_get(head, "actor"), .port = &terminal->port};
-    call_submit(worker, method_find("pty"), json_object_get(head, "params"), &source,
-                &terminal->waiter);
+    calls_submit(worker, method_find("pty"), json_object_get(head, "params"), &source,
+                 &terminal->waiter);
 }

@@ -6,7 +6,7 @@
 #include "server/session/errand.h"
 #include "server/session/folder.h"
 #include "server/worker/approvals.h"
-#include "server/worker/call.h"
+#include "server/worker/calls.h"
 #include "server/worker/clients.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
