@@ -42,3 +42,13 @@ def test_only_abandoned_builds_are_removed(tmp_path):
     with (tmp_path / "entries/agent-running.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert prune(tmp_path, "--all") == ["agent-running.partial"]
+
+
+def test_cleaning_takes_the_compilers_cache_unless_it_is_in_use(tmp_path):
+    (tmp_path / "entries/ccache").mkdir(parents=True)
+    assert prune(tmp_path) == ["ccache"]
+    add(tmp_path, "program-running.partial", 0)
+    with (tmp_path / "entries/program-running.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert prune(tmp_path, "--all") == ["ccache", "program-running.partial"]
+    assert prune(tmp_path, "--all") == []
