@@ -24,7 +24,7 @@ def measure(rig: Rig) -> Report:
         box.start(CHROMIUM)
         port = int(box.run("until grep -sm1 . profile/DevToolsActivePort; do sleep 0.1; done"))
         direct_url = box.ask("cdp_client.py", "direct_url", port)
-        box.session.call("wait", until="settled")
+        box.settle()
         client = box.session.client
         [tab] = client.get(f"{box.session.path}/cdp/json/list", token=client.token)
         our_url = tab["webSocketDebuggerUrl"]

@@ -27,6 +27,7 @@ def measure(rig: Rig) -> Report:
             box.open(screenshot_pages.text_page())
             control = stack.enter_context(box.session.control())
             control.call("scroll", x=9, y=400, dy=5, observe=True)
+            box.settle()
         busy = [megabytes(box.worker, "Pss") for box in boxes]
         before = [cpu_seconds(host_side(box)) for box in boxes]
         time.sleep(seconds)

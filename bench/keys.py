@@ -3,11 +3,9 @@
 import json
 import pathlib
 import time
-from collections.abc import Callable
-from typing import Any
 
 from report import Report, Sample, Table, Target, mean, median, ms, times
-from rig import Rig, cpu_seconds
+from rig import Rig, cpu_seconds, guest_clock_lead
 
 LENGTH = 1000
 PAGE = """<!doctype html><title>Benchmark</title>
@@ -18,15 +16,6 @@ PAGE = """<!doctype html><title>Benchmark</title>
     held = new Promise((done) => field.oninput = () => field.value === text && done(Date.now()));
   };
 </script>"""
-
-
-def guest_clock_lead(page: Callable[[str], Any]) -> float:
-    """How far the guest's wall clock is ahead of the host's, by the quickest of a few looks."""
-    looks = []
-    for _ in range(5):
-        start, theirs, end = time.time(), page("Date.now()") / 1000, time.time()
-        looks.append((end - start, theirs - (start + end) / 2))
-    return min(looks)[1]
 
 
 def measure(rig: Rig) -> Report:
@@ -43,10 +32,12 @@ def measure(rig: Rig) -> Report:
 
         def time_ours() -> Sample:
             lead = guest_clock_lead(page)
-            box.reconnect()
-            cpu, start = cpu_seconds(box.ours), time.time()
-            box.post("type", text=text)
-            return Sample(page("held") / 1000 - lead - start, cpu_seconds(box.ours) - cpu)
+            client, body = box.lean_client(), json.dumps({"text": text}).encode()
+            with client.socket:
+                cpu, start = cpu_seconds(box.ours), time.time()
+                client.post(f"{box.session.path}/type", body)
+                cpu = cpu_seconds(box.ours) - cpu
+            return Sample(page("held") / 1000 - lead - start, cpu)
 
         def time_raw() -> Sample:
             start, cpu = box.ask("input_peers.py", "type_resident", text.encode().hex(), port)
@@ -56,7 +47,7 @@ def measure(rig: Rig) -> Report:
             for step in range(rig.steps(10)):
                 for samples, take in [(ours, time_ours), (raw, time_raw)][::-1 if step % 2 else 1]:
                     page(f"expect({json.dumps(text)})")
-                    box.session.call("wait", until="settled")
+                    box.settle()
                     samples.append(take())
 
     ratios = [median(ours) / median(raw)] if len(text) == LENGTH else []

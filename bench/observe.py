@@ -9,7 +9,7 @@ import time
 import PIL.Image
 import screenshot_pages as pages
 from report import Report, Sample, Table, Target, median, ms, number, times
-from rig import Box, Rig, cpu_seconds
+from rig import Box, Rig, cpu_seconds, guest_clock_lead
 
 STEPS = 15
 # A click changes the whole page for some frames in a row. Each frame also paints two lamps, whose
@@ -32,7 +32,7 @@ SCRIPT = """<style>.lamp {{ position: fixed; left: 0; width: 30px; height: 50vh 
 WHEN, LEFT = (10, 200), (10, 700)
 
 
-def click(box: Box, clicks: int) -> tuple[Sample, float] | None:
+def click(box: Box, clicks: int, lead: float) -> tuple[Sample, float] | None:
     """Also the seconds of the whole call. Nothing if the screenshot is not of the last paint."""
     cpu, start = cpu_seconds(box.ours), time.time()
     answer = box.post("click", x=600, y=400, observe=True)
@@ -42,7 +42,7 @@ def click(box: Box, clicks: int) -> tuple[Sample, float] | None:
     when, left = (int.from_bytes(bytes(image.getpixel(point)), "big") for point in (WHEN, LEFT))
     if left != clicks * 256:
         return None
-    return Sample((1000 * end - when) % 2 ** 24 / 1000, cpu, len(answer)), end - start
+    return Sample((1000 * (end + lead) - when) % 2 ** 24 / 1000, cpu, len(answer)), end - start
 
 
 def measure(rig: Rig) -> Report:
@@ -54,8 +54,12 @@ def measure(rig: Rig) -> Report:
                                        ("text, 5 frames", pages.text_page(), 5),
                                        ("photos, 1 frame", pages.photo_page(), 1)):
                 box.open(page + SCRIPT.format(frames=frames))
-                box.session.call("wait", until="settled")
-                steps = [click(box, 1 + n) for n in range(rig.steps(STEPS))]
+                with box.page() as shown:
+                    # A container has the host's clock.
+                    lead = 0 if box.agent else guest_clock_lead(shown)
+                box.settle()
+                box.reconnect()
+                steps = [click(box, 1 + n, lead) for n in range(rig.steps(STEPS))]
                 samples = [step[0] for step in steps if step]
                 early += steps.count(None)
                 lags.append(1000 * median(samples))

@@ -57,8 +57,9 @@ def timed(box: Box, step: Callable[[], object]) -> Sample:
 def observed_key(key: str, box: Box) -> Sample:
     answers: list[bytes] = []
     sample = timed(box, lambda: answers.append(box.post("key", keys=key, observe=True)))
-    if not json.loads(answers[0])["changed"] and not box.rig.slow:
-        raise RuntimeError("the page did not change")
+    answer = json.loads(answers[0])
+    if not (answer["changed"] and answer["settled"]):
+        raise RuntimeError("the page did not change, or did not settle")
     return sample
 
 
@@ -117,6 +118,7 @@ def measure_overhead(rig: Rig, ours: Box, bare: Box) -> tuple[Target, Table]:
             ("photos", pages.photo_page(), {"s": "scroll", "f": "whole screen"})]:
         for box in (ours, bare):
             box.open(html)
+            box.settle()
         for key, change in changes.items():
             step = functools.partial(observed_key, key)
             added.append(compare(f"Step: {name}, {change}", step, 16))
@@ -133,6 +135,7 @@ def measure_overhead(rig: Rig, ours: Box, bare: Box) -> tuple[Target, Table]:
 
 
 def lengthen(box: Box, rounds: int) -> None:
+    box.reconnect()
     for _ in range(rounds):
         box.post("batch", calls=BATCH)
         box.post("key", keys="f")

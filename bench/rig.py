@@ -31,12 +31,22 @@ GUEST_FOLDER = "/tmp/bench"
 GUEST_TIMEOUT_MS = 280_000
 PAGE_TIMEOUT_MS = 120_000
 EMULATED_SHARE = 0.2
+EMULATED_SETTLE_MS = 30_000
 CLOCK_CHECK_S = 10
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
     """Reads the clock that clock_getcpuclockid(3) gives for each process."""
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+
+
+def guest_clock_lead(page: Callable[[str], Any]) -> float:
+    """How far the guest's wall clock is ahead of the host's, by the quickest of a few looks."""
+    looks = []
+    for _ in range(5):
+        start, theirs, end = time.time(), page("Date.now()") / 1000, time.time()
+        looks.append((end - start, theirs - (start + end) / 2))
+    return min(looks)[1]
 
 
 def progress(text: str) -> None:
@@ -109,13 +119,25 @@ class Box:
         """Shows a page, and returns once it is painted."""
         self.session.call("navigate", url=self.rig.publish(html), timeout_ms=PAGE_TIMEOUT_MS)
 
+    def settle(self) -> None:
+        if not self.session.call("wait", until="settled", timeout_ms=PAGE_TIMEOUT_MS)["settled"]:
+            raise RuntimeError("the screen did not settle")
+
     @contextlib.contextmanager
     def page(self) -> Iterator[Callable[[str], Any]]:
         """A function that gives an expression's value in that page, awaiting a promise."""
+        def value_of(expression: str) -> Any:
+            # The server's pings would keep a socket's timeout from ever passing.
+            late = f"new Promise((_, fail) => setTimeout(fail, {PAGE_TIMEOUT_MS}, 'timed out'))"
+            answer = client.call("Runtime.evaluate", awaitPromise=True,
+                                 expression=f"Promise.race([{expression}, {late}])")
+            if "exceptionDetails" in answer:
+                raise RuntimeError(f"{expression[:60]} failed in the page: {answer['result']}")
+            return answer["result"].get("value")
+
         with cdp.showing(self.session) as client:
             client.socket.settimeout(GUEST_TIMEOUT_MS / 1000)
-            yield lambda expression: client.call(
-                "Runtime.evaluate", expression=expression, awaitPromise=True)["result"].get("value")
+            yield value_of
 
     def install(self, name: str, *libraries: str) -> None:
         """Copies bench/NAME into the guest. NAME.c becomes the program NAME, compiled there."""
@@ -163,6 +185,8 @@ class Rig(contextlib.ExitStack):
         self.programs: dict[str, bytes] = {}
         authority = Authority(folder)
         self.flags = ["--isolation", isolation, "--upstream-ca", authority.file]
+        if self.slow:
+            self.flags += ["--limit", f"settle_ms={EMULATED_SETTLE_MS}"]
         self.site = Site(authority, "bench.test")
         self.callback(self.site.close)
         self.server = Server(folder, *self.flags)
@@ -180,7 +204,8 @@ class Rig(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def box(self, width: int = 1280, height: int = 800, **fields: object) -> Iterator[Box]:
-        session = self.server.admin.create(image=IMAGE, width=width, height=height, **fields)
+        session = self.server.admin.create(image=IMAGE, width=width, height=height,
+                                           idle_timeout_s=3600, **fields)
         try:
             yield Box(self, session)
         finally:

@@ -19,6 +19,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[1]
 MANUAL = ROOT / "docs" / "performance.md"
 # Each is a module of this folder; rig.py says what it must have.
 PARTS = ["screenshot", "clicks", "observe", "keys", "view", "cdp", "recording", "idle", "sessions"]
+ONLY_BY_NAME = ["density"]
 
 
 def prepare(isolation: str) -> None:
@@ -70,6 +71,8 @@ def measure(options: argparse.Namespace, folder: pathlib.Path) -> tuple[str, lis
             rig.progress(f"{part}, at {time.monotonic() - start:.0f} s")
             try:
                 reports.append(importlib.import_module(part).measure(shared))
+                for target in reports[-1].targets:
+                    rig.progress(": ".join(target.row()))
             except Exception:
                 traceback.print_exc()
                 failed.append(part)
@@ -91,7 +94,8 @@ def rewrite_manual(isolation: str, tables: str) -> None:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART",
-                        help=f"{', '.join(PARTS)} (default: all)")
+                        help=f"{', '.join(PARTS)} (default: all these), or "
+                        f"{', '.join(ONLY_BY_NAME)}")
     parser.add_argument("--isolation", choices=["container", "kvm", "emulated"],
                         default="container", help="emulated takes a fifth of the steps")
     parser.add_argument("--effort", type=float, default=1, metavar="FACTOR",
@@ -100,8 +104,8 @@ def parse() -> argparse.Namespace:
                         help="also put a whole run's tables into docs/performance.md")
     options = parser.parse_args()
     for part in options.parts:
-        if not (ROOT / "bench" / f"{part}.py").exists():
-            parser.error(f"there is no part \"{part}\"; choose from {', '.join(PARTS)}")
+        if part not in PARTS + ONLY_BY_NAME:
+            parser.error(f"there is no part \"{part}\"; --help lists them")
     if not 0 < options.effort <= 100:
         parser.error("--effort must be above 0 and at most 100")
     if options.write and options.parts:

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import signal
+import subprocess
 import time
 import zlib
 
@@ -23,6 +24,9 @@ LEAD_S = 0.03
 # Processes are at rest once they use less than this share of a core, for more than a frame.
 REST_SHARE, REST_S, REST_LOOKS_MAX = 0.05, 0.025, 60
 
+# More than a changed character takes on the link, and less than any larger change.
+SMALL_FRAME_MAX = 32 * 1024
+
 Samples = dict[str, list[Sample]]
 
 
@@ -33,6 +37,12 @@ def scanlines_crc(png: bytes) -> int:
     for at in range(0, len(pixels), row):
         crc = zlib.crc32(pixels[at:at + row], zlib.crc32(b"\0", crc))
     return crc
+
+
+def bytes_waiting(pid: int) -> int:
+    """What a process has yet to read from its Unix sockets."""
+    table = subprocess.check_output(["ss", "--unix", "--processes", "--no-header"], text=True)
+    return sum(int(row.split()[2]) for row in table.splitlines() if f"pid={pid}," in row)
 
 
 class Camera:
@@ -85,8 +95,9 @@ class Camera:
         self.box.run(f"echo 'sleep {lead}; xdotool key t; sleep {3 * lead}; {command}' > change")
         return 5 * lead
 
-    def time_deskbox(self, scene: str) -> tuple[Sample, int]:
-        """Nothing of the change is captured, compressed or recorded before the clock starts."""
+    def time_deskbox(self, scene: str) -> tuple[Sample | None, int]:
+        """Nothing of the change is captured, compressed or recorded before the clock starts.
+        There is no sample if a VM sent its frame all the same."""
         box = self.box
         [held] = box.agent or [box.worker]
         client = box.lean_client()
@@ -95,6 +106,7 @@ class Camera:
             os.kill(held, signal.SIGSTOP)
             time.sleep(lead)
             self.wait_for_rest()
+            early = not box.agent and bytes_waiting(held) > SMALL_FRAME_MAX
         finally:
             cpu, start = cpu_seconds(box.ours), time.perf_counter()
             os.kill(held, signal.SIGCONT)
@@ -103,7 +115,7 @@ class Camera:
         self.wait_for_rest()
         sample = Sample(seconds, cpu_seconds(box.ours) - cpu, len(png))
         client.socket.close()
-        return sample, scanlines_crc(bytes(png))
+        return None if early else sample, scanlines_crc(bytes(png))
 
     def run(self, scene: str) -> tuple[Samples, int]:
         """A step is dropped unless Deskbox's pixels are new, and the same as B's."""
@@ -115,7 +127,7 @@ class Camera:
             peers = json.loads(self.box.run("echo > ask; cat answer"))
             if step < 0:
                 continue
-            if peers.pop("scanlines_crc") != pixels or pixels == previous:
+            if peers.pop("scanlines_crc") != pixels or pixels == previous or not ours:
                 dropped += 1
                 continue
             for name, values in (peers | {"ours": ours}).items():

@@ -15,11 +15,12 @@ _PAGE = """<!doctype html><meta charset=utf-8><title>Benchmark</title>
   body {{ margin: 0 6%; font: 16px/1.5 sans-serif; color: #202122 }}
   img {{ float: left; width: 44%; margin: 4px 20px 12px 0 }}
   section {{ clear: both }}
-  #typed {{ position: fixed; top: 8px; right: 8px; width: 80px; padding: 4px;
+  /* Outside what is moved, or it would not stay on the screen. */
+  #typed {{ z-index: 1; position: fixed; top: 8px; right: 8px; width: 80px; padding: 4px;
             background: white; border: 1px solid #888 }}
 </style>
 <div id=typed>&nbsp;</div>
-{body}
+<main id=moved>{body}</main>
 <script>
   let step = 0;
   const sections = document.querySelectorAll("section");
@@ -30,7 +31,7 @@ _PAGE = """<!doctype html><meta charset=utf-8><title>Benchmark</title>
   const actions = {{
     s: () => scroll(120),
     // More than a screen, and sideways too, so that nothing of the last screen can be reused.
-    f: () => {{ scroll(innerHeight + 37); document.body.style.translate = `${{step % 7}}px`; }},
+    f: () => {{ scroll(innerHeight + 37); moved.style.translate = `${{step % 7}}px`; }},
     t: () => {{ typed.textContent = "abcdefghijk"[step % 11]; }},
   }};
   onkeydown = (event) => {{ step++; actions[event.key](); }};

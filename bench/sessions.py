@@ -15,16 +15,17 @@ def work(boxes: list[Box], rounds: int, period_s: float) -> list[Sample]:
     """Each session takes a step in each period, at a time of its own: it looks at what its last
     click did, and clicks again. The CPU time is all that was used meanwhile, shared out."""
     pids = {pid for box in boxes for pid in box.ours}
-    pictures: dict[Box, bytes] = {}
+    pictures = {}
     steps = []
     for box in boxes:
         box.reconnect()
+        pictures[box] = box.request("GET", "screenshot")
     cpu, begin = cpu_seconds(pids), time.perf_counter()
     for turn, box in enumerate(boxes * rounds, 1):
         start = time.perf_counter()
         picture = box.request("GET", "screenshot")
         box.post("click", x=100 + turn // len(boxes) % 2 * 50, y=500)
-        if picture != pictures.get(box):
+        if picture != pictures[box]:
             steps.append((time.perf_counter() - start, len(picture)))
         pictures[box] = picture
         time.sleep(max(0, begin + turn * period_s / len(boxes) - time.perf_counter()))
@@ -42,6 +43,7 @@ def measure(rig: Rig) -> Report:
             while len(boxes) < count:
                 boxes.append(stack.enter_context(rig.box()))
                 boxes[-1].open(PAGE)
+                boxes[-1].settle()
             work(boxes, rig.steps(10), period_s)  # while the new desktops finish starting
             results.append(work(boxes, rig.steps(30), period_s))
 
