@@ -1,12 +1,11 @@
 """One node of a fleet has a wrong clock, a database that fails it, or a token at its limit."""
 
 import contextlib
-import os
 import signal
-import subprocess
 
 import pytest
 from harness.capped import limit_flags
+from harness.disk import restarted_on_small_disk
 from harness.nodes import MockNomad, Node
 from harness.server import Client, refused, wait_until
 from test_clock_jumps import YEAR, jump  # noqa: F401
@@ -108,17 +107,9 @@ def test_a_locked_node_is_cut_off_and_drops_nothing(start_node):
 
 @pytest.mark.slow
 def test_a_full_node_is_cut_off_and_drops_nothing(start_node):
-    if os.geteuid():
-        pytest.skip("mounting a small disk needs root")
     node = start_node("a", cutoff_s=2)
-    node.stop()
-    options = f"size=48m,uid={node.data.stat().st_uid},mode=700"
-    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", node.data], check=True)
-    try:
-        node.start()
+    with restarted_on_small_disk(node, node.data, 48):
         assert_cut_off_until_it_stores(node, full_disk)
-    finally:
-        subprocess.run(["umount", "--lazy", node.data], check=True)
 
 
 @pytest.mark.slow

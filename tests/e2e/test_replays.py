@@ -12,6 +12,7 @@ import types
 
 import pytest
 from harness import replay_reader
+from harness.disk import restarted_on_small_disk
 from harness.server import DESKBOX, ROOT, decode, refused, wait_until
 from harness.sites import Site
 
@@ -302,19 +303,9 @@ def test_a_killed_workers_replay_is_recovered_and_marked(server, tmp_path):
 @pytest.fixture
 def cramped(start_server):
     """A server whose replays are on a small disk of their own."""
-    if os.geteuid():
-        pytest.skip("mounting a small disk needs root")
     server = start_server()
-    server.stop()
-    folder = server.data / "replays"
-    owner = folder.stat()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size=16m,uid={owner.st_uid},mode=700", "tmpfs",
-                    folder], check=True)
-    try:
-        server.start()
+    with restarted_on_small_disk(server, server.data / "replays", 16):
         yield server
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def test_on_a_full_disk_actions_are_refused_and_not_lost(cramped):

@@ -12,7 +12,7 @@ from harness import mcp, rfb, stalls
 from harness.capped import MIB, connect, limited, memory_cap, request_head
 from harness.cdp import Cdp
 from harness.probe import expect
-from harness.server import WAIT_S, refused, wait_until
+from harness.server import WAIT_S, close_reason, refused, wait_until
 from harness.stalls import asking, port_of, pull_the_plug, sending, server_ends
 
 pytestmark = pytest.mark.timeout(300, func_only=True)
@@ -243,3 +243,30 @@ def test_unread_results_do_not_pile_up_in_a_worker(patient, stack):
                     for _ in range(60)]
         assert set(statuses) == {b"HTTP/1.1 200", b"HTTP/1.1 429"}
         assert_served(patient, session)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind, most", [("events", 16 * MIB), ("control", 80 * MIB)])
+def test_a_client_far_behind_on_events_is_closed(patient, stack, kind, most):
+    session = create(patient, stack)
+    route = "/v1/events" if kind == "events" else f"{session.path}/control"
+    under, over = (stack.enter_context(contextlib.closing(patient.admin.socket(route)))
+                   for _ in range(2))
+    text = "x" * (MIB // 16)
+
+    def publish(size):
+        for _ in range(size // len(text)):
+            session.run("true", stdin=text)
+        session.run("echo marker")
+
+    def catch_up(socket):
+        size = 0
+        while "echo marker" not in (message := socket.recv()):
+            size += len(message)
+        return size
+
+    publish(most - MIB * 2)
+    assert catch_up(under) >= most - MIB * 2
+    publish(MIB * 12)  # the kernel holds some of it
+    assert catch_up(under) >= MIB * 12
+    assert close_reason(over) == (4429, "rate_limited: this client reads too slowly")

@@ -7,10 +7,10 @@ import os
 import random
 import shutil
 import sqlite3
-import subprocess
 import time
 
 import pytest
+from harness.disk import restarted_on_small_disk
 from harness.server import ApiError, close_reason, refused, wait_until
 from harness.sites import Response
 
@@ -61,19 +61,11 @@ def await_stored_end(server, session):
 @pytest.fixture
 def cramped(start_server):
     """A server whose data folder is a small disk."""
-    if os.geteuid():
-        pytest.skip("mounting a small disk needs root")
     server = start_server()
-    server.stop()
-    options = f"size=48m,uid={server.data.stat().st_uid},mode=700"
-    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", server.data], check=True)
-    try:
-        server.start()
+    with restarted_on_small_disk(server, server.data, 48):
         server.operator = server.admin.mint("operator", subject="operator")
         yield server
         server.stop()
-    finally:
-        subprocess.run(["umount", "--lazy", server.data], check=True)
 
 
 def fill(server):
