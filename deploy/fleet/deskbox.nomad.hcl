@@ -173,7 +173,7 @@ job "deskbox" {
         )
       }
 
-      # In a file and not the environment, which sessions' workers inherit.
+      # In a file and not the environment, which sessions' keepers inherit.
       identity {
         file = true
       }

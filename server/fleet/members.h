@@ -26,7 +26,7 @@ const char *members_node_of(const struct members *members, const char *id);
 bool members_is_missing(const struct members *members, const char *name);
 /* Their names, sorted. */
 json_t *members_missing(const struct members *members);
-/* Does this node's name come first among those that are neither missing nor unready? */
+/* Is every member whose name comes before this node's either missing or unready? */
 bool members_lead(const struct members *members);
 /* The latest time that this node's clock, and those of most members, are known to have reached, or
  * 0. What is deleted by age goes by this, so that one wrong clock deletes nothing. */

@@ -154,7 +154,7 @@ const struct route snapshot_routes[] = {
      "Describes a snapshot, with `resumable` and, if this host cannot, the `problem`"},
     {"DELETE", "/v1/snapshots/{id}", ROLES_DRIVE, delete_snapshot, BODY_NONE,
      "Deletes a snapshot that no live session was made from"},
-    {"GET", "/v1/snapshots/{id}/files", ROLE_AGENT | ROLE_ADMIN, get_files, BODY_NONE,
+    {"GET", "/v1/snapshots/{id}/files", ROLES_AUTOMATE, get_files, BODY_NONE,
      "Its /home/user as a tar archive, whether or not it can be resumed"},
     {0},
 };

@@ -44,7 +44,7 @@ bool call_drives(const struct call *call)
 {
     unsigned flags = call->method->flags;
     bool housekeeping = flags & METHOD_HIDDEN && flags & METHOD_QUIET;
-    return call->caller.role & (ROLE_AGENT | ROLE_ADMIN) && !housekeeping;
+    return call->caller.role & ROLES_AUTOMATE && !housekeeping;
 }
 
 static void add_notices(struct call *call, json_t *body)

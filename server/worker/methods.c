@@ -124,7 +124,7 @@ const struct method METHODS[] = {
     {"gemini", run_dialect, ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
      "Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back"},
 
-    {"request_help", run_request_help, ROLE_AGENT | ROLE_ADMIN, METHOD_WAITS | METHOD_QUIET | METHOD_AT_REST, FIELDS(
+    {"request_help", run_request_help, ROLES_AUTOMATE, METHOD_WAITS | METHOD_QUIET | METHOD_AT_REST, FIELDS(
         {"message", FIELD_TEXT, "What a person should do", true, 1, 2000},
         {"timeout_s", FIELD_INTEGER, "For someone to take over; 900 by default", .min = 1, LIMIT_SESSION_TTL_S}),
      "Asks for a person, and gives `{subject, note}` when they hand back"},

@@ -85,7 +85,7 @@ json_t *observe_now(struct call *call, const json_t *params, struct error *err)
         take_screenshot(call, &options, &shot, err))
         result = deliver(call, options.format, &shot);
     buffer_free(&shot.bytes);
-    if (call->caller.role & (ROLE_AGENT | ROLE_ADMIN))
+    if (call->caller.role & ROLES_AUTOMATE)
         worker->last_mark = settle_mark(worker->settle);
     return result;
 }
