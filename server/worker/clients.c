@@ -79,14 +79,36 @@ static void client_drop(struct client *client, const struct error *why)
     timer_start(&client->leaving, 0);
 }
 
+static bool client_has_role(const struct client *client, const json_t *actor)
+{
+    return json_equal(json_object_get(client->actor, "role"), json_object_get(actor, "role"));
+}
+
+/* Drops the client that is furthest behind, if it or its role as a whole has too much unread. Each
+ * role has a share of its own, so that watchers cannot get the agent dropped. */
+static void clients_shed(struct clients *clients, const json_t *actor)
+{
+    struct client *client, *slowest = NULL;
+    size_t total = 0, most = 0;
+    TAILQ_FOREACH(client, &clients->all, in_clients) {
+        bool counts = client->stream && client_has_role(client, actor);
+        size_t queued = counts ? stream_queued(client->stream) : 0;
+        total += queued;
+        if (queued > most) {
+            most = queued;
+            slowest = client;
+        }
+    }
+    if (slowest && (most > LIMIT_CONTROL_QUEUE || total > LIMIT_CONTROL_QUEUES))
+        client_drop(slowest, ERROR(ERROR_RATE_LIMITED, "this client reads too slowly"));
+}
+
 static void client_send_text(struct client *client, const void *text, size_t size)
 {
+    if (client_congested(client))
+        clients_shed(client->clients, client->actor);
     if (!client->stream)
         return;
-    if (stream_queued(client->stream) > LIMIT_CALL_RESULT + LIMIT_SOCKET_QUEUE) {
-        client_drop(client, ERROR(ERROR_RATE_LIMITED, "this client reads too slowly"));
-        return;
-    }
     stream_send(client->stream, text, size);
     if (stream_congested(client->stream))
         stream_pause(client->stream);
@@ -242,7 +264,7 @@ static bool clients_have_room(const struct clients *clients, const json_t *actor
     size_t count = 0;
     const struct client *client;
     TAILQ_FOREACH(client, &clients->all, in_clients)
-        count += text_equal(json_get_string(client->actor, "role", NULL), role);
+        count += client_has_role(client, actor);
     return count < (size_t)clients->worker->limits.control_sockets ||
            error_set(err, ERROR_RATE_LIMITED,
                      "the role %s has %zu control sockets here already (limit control_sockets)",

@@ -12,11 +12,12 @@ from harness import mcp, rfb, stalls
 from harness.capped import MIB, connect, limited, memory_cap, request_head
 from harness.cdp import Cdp
 from harness.probe import expect
-from harness.server import WAIT_S, close_reason, refused, wait_until
+from harness.server import WAIT_S, refused, wait_until
 from harness.stalls import asking, port_of, pull_the_plug, sending, server_ends
 
 pytestmark = pytest.mark.timeout(300, func_only=True)
 SHIFT = 0xffe1
+TOO_SLOW = "rate_limited: this client reads too slowly"
 
 
 @pytest.fixture(scope="module")
@@ -245,28 +246,45 @@ def test_unread_results_do_not_pile_up_in_a_worker(patient, stack):
         assert_served(patient, session)
 
 
+def publish(session, mib):
+    """That much in events, and then the marker that it returns."""
+    for _ in range(16 * mib):
+        session.run("true", stdin="x" * (MIB // 16))
+    session.run(marker := f"echo after {mib} MiB")
+    return marker.encode()
+
+
+def catch_up(socket, marker):
+    """The MiB before the marker, or why the socket was closed."""
+    size = 0
+    while marker not in (message := socket.recv_data())[1]:
+        if message[0] == websocket.ABNF.OPCODE_CLOSE:
+            return message[1][2:].decode()
+        size += len(message[1])
+    return size // MIB
+
+
+def unread(stack, client, route, count):
+    return [stack.enter_context(contextlib.closing(client.socket(route))) for _ in range(count)]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("kind, most", [("events", 16 * MIB), ("control", 80 * MIB)])
-def test_a_client_far_behind_on_events_is_closed(patient, stack, kind, most):
+@pytest.mark.parametrize("route, most_mib", [("/v1/events", 16), ("{}/control", 80)])
+def test_a_client_far_behind_on_events_is_closed(patient, stack, route, most_mib):
     session = create(patient, stack)
-    route = "/v1/events" if kind == "events" else f"{session.path}/control"
-    under, over = (stack.enter_context(contextlib.closing(patient.admin.socket(route)))
-                   for _ in range(2))
-    text = "x" * (MIB // 16)
+    [under] = unread(stack, patient.admin, route.format(session.path), 1)
+    [over] = unread(stack, patient.viewer, route.format(session.path), 1)
+    assert catch_up(under, publish(session, most_mib - 2)) >= most_mib - 2
+    marker = publish(session, 12)  # the kernel holds some of it
+    assert catch_up(under, marker) >= 12
+    assert catch_up(over, marker) == TOO_SLOW
 
-    def publish(size):
-        for _ in range(size // len(text)):
-            session.run("true", stdin=text)
-        session.run("echo marker")
 
-    def catch_up(socket):
-        size = 0
-        while "echo marker" not in (message := socket.recv()):
-            size += len(message)
-        return size
-
-    publish(most - MIB * 2)
-    assert catch_up(under) >= most - MIB * 2
-    publish(MIB * 12)  # the kernel holds some of it
-    assert catch_up(under) >= MIB * 12
-    assert close_reason(over) == (4429, "rate_limited: this client reads too slowly")
+@pytest.mark.slow
+def test_a_roles_control_sockets_share_a_limit(patient, stack):
+    session = create(patient, stack)
+    [agent] = unread(stack, session.client, f"{session.path}/control", 1)
+    watchers = unread(stack, patient.viewer, f"{session.path}/control", 8)
+    marker = publish(session, 40)
+    assert catch_up(agent, marker) >= 40
+    assert [catch_up(watcher, marker) for watcher in watchers].count(TOO_SLOW) == 4
