@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
+#include "common/slice.h"
 #include "server/api/feed.h"
 #include "server/api/listener.h"
 #include "server/api/tickets.h"
@@ -147,6 +148,7 @@ static void serve(struct run *run)
            config->listen_host, ipv6 ? "]" : "", listener_port(run->server.listener));
     fflush(stdout);
     sd_notify(0, "READY=1");
+    slice_shorten();
     uv_run(run->server.loop, UV_RUN_DEFAULT);
     uv_close((uv_handle_t *)&run->review, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/log.h"
+#include "common/slice.h"
 #include "common/text.h"
 #include "guest-desktop/agent/background.h"
 #include "guest-desktop/agent/desktop.h"
@@ -190,6 +191,7 @@ int agent_run(const char *path, int fd)
         return EXIT_FAILURE;
     }
     door_start(&agent.door, loop);
+    slice_shorten();
     uv_run(loop, UV_RUN_DEFAULT);
     return EXIT_SUCCESS;
 }

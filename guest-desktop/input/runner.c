@@ -1,6 +1,7 @@
 #include "guest-desktop/input/runner.h"
 
 #include "common/list.h"
+#include "common/slice.h"
 #include "common/timer.h"
 
 #include <poll.h>
@@ -91,6 +92,7 @@ static void run(struct runner *runner, struct runner_job *job)
 static void *thread_main(void *argument)
 {
     struct runner *runner = argument;
+    slice_shorten();
     for (;;) {
         desk_pump(&runner->devices.desk);
 

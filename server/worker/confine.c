@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/log.h"
+#include "common/slice.h"
 #include "server/worker/syscalls.h"
 
 #include <libgen.h>
@@ -139,6 +140,7 @@ pid_t confine_start(const char *work, const int *kept, size_t count, int (*body)
     if (inmate == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         prctl(PR_SET_NAME, "deskbox-worker");
+        slice_shorten();
         if (!change_root(work, err) || !drop_privileges(err) || !syscalls_restrict(err))
             give_up(err);
         _exit(body(argument));
