@@ -7,8 +7,8 @@ import pytest
 from harness.server import DESKBOX
 
 ENDBR64 = bytes.fromhex("f30f1efa")
-# sub $0x1000,%rsp; orq $0x0,(%rsp)
-STACK_PROBE = bytes.fromhex("4881ec00100000" "48830c2400")
+# sub $0x1000,%rsp, and then gcc's orq $0x0,(%rsp) or clang's movq $0x0,(%rsp)
+STACK_PROBES = [bytes.fromhex("4881ec00100000" + touch) for touch in ("48830c2400", "48c7042400")]
 # The C library's start-up code brings a few of its own.
 FEW_LANDING_PADS = 20
 
@@ -29,7 +29,7 @@ def defences(program):
         "bind now": "BIND_NOW" in headers,
         "no executable stack": re.search(r"GNU_STACK.* RW ", headers),
         "stack protector": "__stack_chk_fail" in headers,
-        "stack clash protection": STACK_PROBE in code,
+        "stack clash protection": any(probe in code for probe in STACK_PROBES),
         "landing pads": code.count(ENDBR64) > FEW_LANDING_PADS,
         "fortify": re.search(r"__\w*printf_chk", headers),
     }
