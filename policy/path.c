@@ -3,7 +3,7 @@
 #include "common/percent.h"
 #include "common/text.h"
 
-#define PATTERN_MAX 512
+#define PATTERN_MAX 512   /* decoded, because the stored form escapes more than a person does */
 #define EXTRA_DECODINGS 2 /* by a chain of gateways, each of which decodes once */
 
 static char *resolve(const char *text, bool loosely, bool *had_dot_segments)
@@ -63,11 +63,13 @@ char *path_pattern_parse(const char *text, struct error *err)
         error_set(err, ERROR_BAD_REQUEST, "must start with a slash, as in \"/payments/*\"");
     else if (strpbrk(text, "?#"))
         error_set(err, ERROR_BAD_REQUEST, "paths match without the query; remove it");
-    else if (strlen(text) > PATTERN_MAX)
+    else if (!path_parse(text, &path, err))
+        return NULL;
+    else if (strlen(path.plain) > PATTERN_MAX)
         error_set(err, ERROR_BAD_REQUEST, "is longer than %d bytes", PATTERN_MAX);
     else
-        path_parse(text, &path, err);
-    return STEAL(path.plain);
+        return STEAL(path.plain);
+    return NULL;
 }
 
 static bool glob(const char *pattern, size_t length, const char *text, bool any_case)

@@ -102,6 +102,22 @@ static void test_document_survives_a_round_trip(void **state)
     assert_false(policy_releases_download(again, "text/x-shellscript"));
 }
 
+static void test_a_longest_path_survives_being_escaped(void **state)
+{
+    char path[514] = "/";
+    memset(path + 1, '}', 511);
+    AUTO_FREE char *text = xasprintf(RULES({"action" : "deny", "host" : "a", "path" : "%s"}), path);
+    AUTO_POLICY struct policy *policy = parse(text);
+    json_auto_t *stored = policy_to_json(policy);
+    struct error err;
+    AUTO_POLICY struct policy *again = policy_parse(stored, &err);
+    assert_non_null(again);
+
+    path[512] = 'a';
+    assert_null(path_pattern_parse(path, &err));
+    assert_contains(err.message, "is longer than 512 bytes");
+}
+
 static void test_names(void **state)
 {
     struct error err;
@@ -335,6 +351,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_omitted_fields_are_closed),
         cmocka_unit_test(test_document_survives_a_round_trip),
+        cmocka_unit_test(test_a_longest_path_survives_being_escaped),
         cmocka_unit_test(test_names),
         cmocka_unit_test(test_first_matching_rule_wins),
         cmocka_unit_test(test_wildcard_stops_at_a_label),
