@@ -150,6 +150,18 @@ static enum parse_status scan_head(struct http_message *message, const struct bu
     return PARSE_NEED_MORE;
 }
 
+static enum parse_status check_name(const char *name, struct error *err)
+{
+    for (const char *c = name; *c; c++)
+        if (!isalnum((unsigned char)*c) && !strchr("!#$%&'*+-.^_`|~", *c))
+            return malformed(err, "a header's name holds a space or separator");
+    /* The parser takes such a name for the header itself, and the next hop might too. */
+    size_t length = strlen("Transfer-Encoding");
+    if (strncasecmp(name, "Transfer-Encoding", length) == 0 && name[length])
+        return malformed(err, "a header's name only begins with \"Transfer-Encoding\"");
+    return PARSE_DONE;
+}
+
 static enum parse_status check_head(const struct http_message *message, struct error *err)
 {
     if (!message->head_done || message->parser.http_major != 1)
@@ -159,9 +171,8 @@ static enum parse_status check_head(const struct http_message *message, struct e
     if (message->target && strlen(message->target) > HTTP_TARGET_MAX)
         return malformed(err, "the URL is longer than 32 KiB");
     for (size_t i = 0; i < message->header_count; i++)
-        for (const char *c = message->headers[i].name; *c; c++)
-            if (!isalnum((unsigned char)*c) && !strchr("!#$%&'*+-.^_`|~", *c))
-                return malformed(err, "a header's name holds a space or separator");
+        if (check_name(message->headers[i].name, err) == PARSE_ERROR)
+            return PARSE_ERROR;
 
     size_t encodings = http_message_count(message, "Transfer-Encoding");
     if (encodings + http_message_count(message, "Content-Length") > 1)

@@ -78,7 +78,8 @@ static void test_connect_has_no_body(void **state)
         enum parse_status status;
     } CASES[] = {{"Content-Length: 0", PARSE_DONE},
                  {"Content-Length: 3", PARSE_ERROR},
-                 {"Transfer-Encoding: chunked", PARSE_ERROR}};
+                 {"Transfer-Encoding: chunked", PARSE_ERROR},
+                 {"transfer-encodings: 1", PARSE_ERROR}};
     for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         AUTO_BUFFER struct buffer text = {0}, out = {0};
         buffer_printf(&text, "CONNECT a.test:443 HTTP/1.1\r\n%s\r\n\r\nabc", CASES[i].header);
