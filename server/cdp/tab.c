@@ -136,6 +136,7 @@ static void tab_commit(struct cdp_tab *tab, const json_t *params)
     cdp_cancel(STEAL(tab->call));
 
     tab->commits++;
+    tab->coming[0] = '\0';
     tab->unreachable = json_object_get(frame, "unreachableUrl") != NULL;
     keep_text(&tab->url, frame, tab->unreachable ? "unreachableUrl" : "url", CDP_URL_MAX);
     tab->title[0] = '\0';
@@ -165,7 +166,9 @@ static void tab_hear(struct cdp_tab *tab, const char *method, const json_t *para
     bool top = text_equal(json_get_string(params, "frameId", json_get_string(frame, "id", NULL)),
                           tab->page.id);
 
-    if (top && text_equal(method, "Page.frameStartedLoading")) {
+    if (top && text_equal(method, "Page.frameStartedNavigating")) {
+        cdp_id_copy(tab->coming, json_get_string(params, "loaderId", NULL));
+    } else if (top && text_equal(method, "Page.frameStartedLoading")) {
         tab->loading = tab->started = true;
         if (!tab->active)
             cdp_tabs_on_poll(tab->cdp);
@@ -251,7 +254,24 @@ static void on_state(void *owner, json_t *result, const struct error *err)
     tab->call = NULL;
     tab->unreported = tab->text_due =
         result && !text_equal(json_get_string(result, "url", NULL), "about:blank");
-    if (!tab->started && (err || text_equal(json_get_string(result, "state", NULL), "complete")))
+    bool complete = err || text_equal(json_get_string(result, "state", NULL), "complete");
+    if (tab->started ? !tab->loading : complete)
+        tab_stop(tab);
+    cdp_tabs_changed(tab->cdp);
+}
+
+/* The browser tells of a load's start and end at once. Only the renderer tells of the page's
+ * arrival, and not if that overtakes Page.enable, as it can while a new tab's renderer starts. */
+static void on_frames(void *owner, json_t *result, const struct error *err)
+{
+    struct cdp_tab *tab = owner;
+    const json_t *tree = json_object_get(result, "frameTree");
+    const char *loader = json_get_string(json_object_get(tree, "frame"), "loaderId", "");
+    if (!tab->coming[0] || !text_equal(loader, tab->coming))
+        return;
+    bool stopped = !tab->loading;
+    tab_commit(tab, tree);
+    if (stopped)
         tab_stop(tab);
     cdp_tabs_changed(tab->cdp);
 }
@@ -263,6 +283,7 @@ static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *sessi
     cdp_id_copy(tab->page.id, session->target);
     cdp_id_copy(tab->page.session, session->id);
     cdp_pipe_tell(tab->cdp->pipe, session->id, "Page.enable", NULL);
+    cdp_pipe_ask(tab->cdp->pipe, session->id, "Page.getFrameTree", NULL, on_frames, tab);
     tab->loading = true;
     tab_call(tab, &KIND, on_state);
     cdp_tabs_on_poll(tab->cdp);

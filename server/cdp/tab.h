@@ -18,8 +18,9 @@ struct cdp_tab {
     struct cdp_frame page; /* its id is also the page target's; empty until that is attached */
     char *url, *title;
 
-    bool in_window, active; /* parts of Chromium's own interface are tabs too, in no window */
-    bool started;           /* we have seen a load begin */
+    bool in_window, active;   /* parts of Chromium's own interface are tabs too, in no window */
+    bool started;             /* we have seen a load begin */
+    char coming[CDP_ID_SIZE]; /* the loader of a page that we have not yet seen arrive */
     bool loading, dialog, closing;
     bool unreachable; /* it shows Chromium's error page */
     /* Counts of what has happened, for those who wait for the next. */

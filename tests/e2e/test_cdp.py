@@ -1,9 +1,13 @@
 """The shared browser: CDP clients, and the methods that are built on CDP."""
 
+import concurrent.futures
 import json
+import os
+import signal
 import threading
 
 import pytest
+from harness import processes
 from harness.cdp import Cdp, CdpError, click, run_clients, showing
 from harness.server import close_reason, refused, wait_until
 from harness.sites import Response
@@ -162,6 +166,31 @@ def test_a_slow_load_holds_navigate_and_settling(session, sites):
     finally:
         answer.set()
     assert session.call("wait", until="settled", timeout_ms=30000)["settled"]
+
+
+def test_a_page_that_arrives_before_its_tab_answers_is_noticed(server, session, sites, cdp):
+    site = sites.add("early.test", {"/": "<title>Early</title>Text"})
+    # A new tab takes one of these, which Chromium keeps spare.
+    renderers = [pid for pid in processes.descendants(processes.keeper(server, session))
+                 if "--type=renderer" in processes.read(pid, "cmdline")]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        try:
+            for pid in renderers:
+                os.kill(pid, signal.SIGSTOP)
+            cdp.call("Target.createTarget", url="about:blank")
+            navigation = pool.submit(session.call, "navigate", url=site.url())
+            site.wait_for("/")
+        finally:
+            for pid in renderers:
+                os.kill(pid, signal.SIGCONT)
+        assert navigation.result() == {"url": site.url(), "title": "Early", "loaded": True}
+
+    def recorded(type):
+        return [event["data"] for event in server.events(session, type)
+                if event["data"]["url"] == site.url()]
+
+    assert wait_until(lambda: recorded("page.text")) == [{"url": site.url(), "text": "Text"}]
+    assert recorded("page.navigated") == [{"url": site.url(), "title": "Early"}]
 
 
 def test_methods_follow_the_tab_that_is_showing(session, sites, cdp):
