@@ -36,8 +36,10 @@ bool path_parse(const char *target, struct path *path, struct error *err)
     *path = (struct path){0};
     AUTO_BUFFER struct buffer decoded = {0};
     percent_decode(&decoded, target, strcspn(target, "?#"));
-    if (strlen(buffer_text(&decoded)) != decoded.length)
-        return error_set(err, ERROR_BAD_REQUEST, "the path must not hold %%00");
+    if (strlen(buffer_text(&decoded)) != decoded.length) {
+        error_set(err, ERROR_BAD_REQUEST, "the path must not hold %%00");
+        return false;
+    }
     path->plain = resolve(buffer_text(&decoded), false, &path->had_dot_segments);
 
     for (int i = 0; i < EXTRA_DECODINGS; i++) {
