@@ -28,8 +28,8 @@ EXTRA_PROGRAMS =
 CLEANFILES =
 TESTS =
 LDADD = $(ALL_LIBS) $(CMOCKA_LIBS)
-LOG_DRIVER = env CMOCKA_MESSAGE_OUTPUT=TAP AM_TAP_AWK='$(AWK)' $(SHELL) \
-	$(top_srcdir)/build-aux/tap-driver.sh
+LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
+LOG_COMPILER = $(top_srcdir)/tests/unit/run
 
 include common/module.am
 include policy/module.am

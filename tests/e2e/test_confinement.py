@@ -63,6 +63,11 @@ def writable_mounts(pid):
     return [path for _, path, _, options, *_ in mounts if options.startswith("rw")]
 
 
+def need_root():
+    if os.geteuid():
+        pytest.skip("only root may look into the processes of a container's root")
+
+
 def descriptors(pid):
     found = {}
     for fd in (PROC / str(pid) / "fd").iterdir():
@@ -169,6 +174,8 @@ def test_it_inherits_no_descriptor_that_is_not_its_own(host, inmate):
                     if not name.startswith(("anon_inode:", "/dev/"))}
         return set()
 
+    if inmate.name != "worker":
+        need_root()
     keeper = processes.keeper(host, inmate.other)
     theirs = set().union(*map(held_by, [host.process.pid, keeper, *processes.descendants(keeper)]))
     files = data_folder(host)
@@ -190,6 +197,8 @@ def test_it_inherits_no_descriptor_that_is_not_its_own(host, inmate):
 
 
 def test_it_does_not_inherit_the_environment(host, inmate):
+    if inmate.name == "container":
+        need_root()
     has_it = [IN_THE_ENVIRONMENT in processes.read(pid, "environ")
               for pid in (host.process.pid, inmate.pid)]
     assert has_it == [True, False]
