@@ -72,6 +72,15 @@ size_t text_decode_utf8(const char *text, size_t length, uint32_t *character)
     return size;
 }
 
+bool text_is_typeable(uint32_t character)
+{
+    bool control = character < 0x20 || (character >= 0x7f && character < 0xa0);
+    bool noncharacter =
+        (character >= 0xfdd0 && character <= 0xfdef) || (character & 0xfffe) == 0xfffe;
+    return character == '\t' || character == '\n' || character == '\r' ||
+           !(control || noncharacter);
+}
+
 void text_to_latin1(const char *text, size_t length, struct buffer *out)
 {
     for (size_t at = 0; at < length;) {

@@ -28,6 +28,8 @@ void text_make_upper(char *text);
 size_t text_fitting(const char *text, size_t limit);
 /* Decodes one character and returns its length in bytes, or 0 if `text` is not valid UTF-8. */
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *character);
+/* False for noncharacters, and for control characters other than a tab or a line break. */
+bool text_is_typeable(uint32_t character);
 /* Appends `text` to `out`, with '?' for each character that Latin-1 lacks and each invalid byte. */
 void text_to_latin1(const char *text, size_t length, struct buffer *out);
 /* Turns control characters and invalid UTF-8 into '?', for logs and terminals. */

@@ -4,10 +4,11 @@
 
 /* One type's flood leaves the others whole: denied connections cannot hide a navigation. */
 static const char *const GUEST_TYPES[] = {
-    "egress.allowed",  "egress.request",     "egress.closed",     "egress.denied",
-    "egress.failed",   "page.navigated",     "page.text",         "browser.restarted",
-    "download.held",   "download.releasing", "download.released", "download.rejected",
-    "download.failed", "approval.requested", "pty.output",
+    "egress.allowed",     "egress.request",    "egress.closed",      "egress.denied",
+    "egress.failed",      "page.navigated",    "page.text",          "browser.restarted",
+    "page.dialog",        "page.crashed",      "page.popup_blocked", "download.held",
+    "download.releasing", "download.released", "download.rejected",  "download.failed",
+    "approval.requested", "pty.output",
 };
 
 #define TYPE_COUNT ARRAY_SIZE(GUEST_TYPES)

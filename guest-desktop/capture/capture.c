@@ -49,7 +49,7 @@ struct capture {
     struct grabber *grabber;
     struct error err;
     struct request answering;
-    bool active;
+    uint8_t working;
     struct grab grab;
     struct delta delta;
 };
@@ -95,7 +95,7 @@ static void capture_listen_to_x(struct capture *capture, bool listen)
 static void capture_write(struct capture *capture)
 {
     if (delta_add(&capture->delta, &capture->grab) || capture->answering.sync)
-        delta_end(&capture->delta, &capture->grab, capture->answering.token, capture->active);
+        delta_end(&capture->delta, &capture->grab, capture->answering.token, capture->working);
 }
 
 static void job_run(uv_work_t *job)
@@ -104,7 +104,7 @@ static void job_run(uv_work_t *job)
     if (capture->stage == STAGE_OPENING)
         capture->grabber = grabber_open(capture->display, capture->file, &capture->err);
     else if (capture->stage == STAGE_PROBING)
-        capture->active = activity_found();
+        capture->working = activity_probe();
     else
         capture_write(capture);
 }
@@ -134,7 +134,7 @@ static enum stage capture_begin(struct capture *capture)
                                 (timer_running(&capture->rest) || !grabber_poll(capture->grabber))))
         return STAGE_IDLE;
     capture->answering = capture->request;
-    capture->active = false;
+    capture->working = 0;
     capture->started_ms = clock_monotonic_ms();
     /* A probe comes first, so that whatever a program drew before it came to rest is in the grab.
      */

@@ -254,7 +254,7 @@ bool delta_add(struct delta *delta, const struct grab *grab)
     return delta->messages.length > before;
 }
 
-void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, bool working)
+void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, uint8_t working)
 {
     struct buffer *out = &delta->messages;
     size_t start = message_begin(out, SCREEN_END);

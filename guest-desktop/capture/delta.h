@@ -17,4 +17,4 @@ void delta_free(struct delta *delta);
 
 /* Adds whatever has changed, and says whether anything has. */
 bool delta_add(struct delta *delta, const struct grab *grab);
-void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, bool working);
+void delta_end(struct delta *delta, const struct grab *grab, uint32_t token, uint8_t working);

@@ -110,7 +110,9 @@ static bool do_scroll(struct devices *devices, const json_t *params, json_t *res
 static bool do_type(struct devices *devices, const json_t *params, json_t *result,
                     struct error *err)
 {
-    return typing_text(&devices->keyboard, json_get_string(params, "text", ""), err);
+    return typing_text(&devices->keyboard, json_get_string(params, "text", ""),
+                       (size_t)json_get_integer(params, "before", 0),
+                       (size_t)json_get_integer(params, "after", 0), err);
 }
 
 static bool do_key(struct devices *devices, const json_t *params, json_t *result, struct error *err)
@@ -189,6 +191,20 @@ static bool do_clipboard_set(struct devices *devices, const json_t *params, json
     return clipboard_set(&devices->clipboard, json_get_string(params, "text", ""), err);
 }
 
+bool action_flush(struct devices *devices, const json_t *params, json_t *result, struct error *err)
+{
+    struct desk *desk = &devices->desk;
+    desk_wait_for_manager(desk);
+    Window focus = desk_focus(desk);
+    /* A window that the input closed, or opened, has passed the focus on. */
+    bool read = desk_ping(desk, focus, KEYBOARD_TIMEOUT_MS) != DESK_SILENT && !desk->cancelled &&
+                desk_focus(desk) == focus;
+    json_object_set_new(result, "read", json_boolean(read));
+    json_object_set_new(result, "browser",
+                        json_boolean(desk_toolkit(desk, focus) == TOOLKIT_CHROMIUM));
+    return true;
+}
+
 bool action_person(struct devices *devices, const json_t *params, json_t *result, struct error *err)
 {
     if (json_object_get(params, "keysym"))
@@ -227,6 +243,7 @@ action_fn *action_find(const char *op)
         {"key_down", do_key_down},
         {"key_up", do_key_up},
         {"release_input", do_release_input},
+        {"flush", action_flush},
         {"cursor", do_cursor},
         {"windows", do_windows},
         {"clipboard_get", do_clipboard_get},

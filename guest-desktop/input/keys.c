@@ -67,11 +67,7 @@ static uint32_t keysym_of_character(uint32_t character)
         return XKB_KEY_Return;
     if (character == '\t')
         return XKB_KEY_Tab;
-
-    bool control = character < 0x20 || (character >= 0x7f && character < 0xa0);
-    bool noncharacter =
-        (character >= 0xfdd0 && character <= 0xfdef) || (character & 0xfffe) == 0xfffe;
-    if (control || noncharacter)
+    if (!text_is_typeable(character))
         return XKB_KEY_NoSymbol;
     return character < 0x100 ? character : UNICODE_KEYSYM | character;
 }

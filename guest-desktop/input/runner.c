@@ -89,6 +89,14 @@ static void run(struct runner *runner, struct runner_job *job)
     uv_async_send(runner->wake_loop);
 }
 
+/* With the lock held. */
+static void review_running(struct runner *runner)
+{
+    const struct runner_job *job = runner->running;
+    runner->devices.desk.cancelled =
+        job && (job->cancelled || (job->action == action_flush && !TAILQ_EMPTY(&runner->waiting)));
+}
+
 static void *thread_main(void *argument)
 {
     struct runner *runner = argument;
@@ -98,7 +106,7 @@ static void *thread_main(void *argument)
 
         pthread_mutex_lock(&runner->lock);
         struct runner_job *job = runner->running = jobs_take(&runner->waiting);
-        runner->devices.desk.cancelled = job && job->cancelled;
+        review_running(runner);
         pthread_mutex_unlock(&runner->lock);
 
         if (job)
@@ -195,6 +203,7 @@ struct runner_job *runner_submit(struct runner *runner, action_fn *action, json_
 
     pthread_mutex_lock(&runner->lock);
     TAILQ_INSERT_TAIL(&runner->waiting, job, entry);
+    review_running(runner);
     pthread_mutex_unlock(&runner->lock);
     eventfd_write(runner->wake_thread, 1);
     return job;
@@ -204,8 +213,7 @@ void runner_cancel(struct runner *runner, struct runner_job *job)
 {
     pthread_mutex_lock(&runner->lock);
     job->cancelled = true;
-    if (job == runner->running)
-        runner->devices.desk.cancelled = true;
+    review_running(runner);
     pthread_mutex_unlock(&runner->lock);
 }
 

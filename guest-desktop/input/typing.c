@@ -121,7 +121,7 @@ static size_t type_run(struct keyboard *keyboard, Window focus, const uint32_t *
 }
 
 static bool type_keysyms(struct keyboard *keyboard, const uint32_t *keysyms, size_t count,
-                         struct error *err)
+                         size_t before, size_t after, struct error *err)
 {
     struct set_aside aside = set_aside(keyboard);
     size_t sent = 0;
@@ -135,14 +135,17 @@ static bool type_keysyms(struct keyboard *keyboard, const uint32_t *keysyms, siz
             run > 0 && (!must_wait || keyboard_settle(keyboard, focus, KEYBOARD_TIMEOUT_MS, err));
     }
     put_back(keyboard, &aside);
-    return going || error_prefix(err, "stopped after %zu of %zu characters", sent, count);
+    return going || error_prefix(err, "stopped after %zu of %zu characters", before + sent,
+                                 before + count + after);
 }
 
-bool typing_text(struct keyboard *keyboard, const char *text, struct error *err)
+bool typing_text(struct keyboard *keyboard, const char *text, size_t before, size_t after,
+                 struct error *err)
 {
     size_t count;
     AUTO_FREE uint32_t *keysyms = keys_from_text(text, &count, err);
-    return keysyms && keyboard_begin(keyboard, err) && type_keysyms(keyboard, keysyms, count, err);
+    return keysyms && keyboard_begin(keyboard, err) &&
+           type_keysyms(keyboard, keysyms, count, before, after, err);
 }
 
 /* The keysym that a viewer sends already reflects its locks and its AltGr. */
@@ -197,7 +200,7 @@ bool typing_person(struct keyboard *keyboard, uint32_t keysym, bool down, struct
     if (!keyboard_begin(keyboard, err))
         return false;
     if (keys_gtk_mistakes(keysym))
-        return type_keysyms(keyboard, &keysym, 1, err);
+        return type_keysyms(keyboard, &keysym, 1, 0, 0, err);
     struct stroke stroke;
     if (!keyboard_prepare(keyboard, &keysym, 1, 1, &stroke, PERSON_TIMEOUT_MS, err))
         return false;

@@ -65,6 +65,8 @@ static void relay_start(struct relay *relay)
         AUTO_FREE char *seq = xasprintf("%" PRId64, json_get_integer(head, "seq", 0));
         respond_header(relay->request, "X-Deskbox-Seq", seq);
     }
+    if (json_is_false(json_object_get(head, "settled")))
+        respond_header(relay->request, "X-Deskbox-Settled", "false");
     const char *attachment = json_get_string(head, "attachment", NULL);
     if (attachment)
         respond_as_attachment(relay->request, attachment);

@@ -144,7 +144,8 @@ const struct route stream_routes[] = {
      "CDP's discovery of tabs"},
     {"GET", SESSION "/cdp/json", ROLES_DRIVE, discovery_list, BODY_NONE, "The same"},
     {"GET", SESSION "/screenshot", ROLES_WATCH, get_screenshot, BODY_NONE,
-     "The `screenshot` method's image itself, and `X-Deskbox-Seq`"},
+     "The `screenshot` method's image itself, with `X-Deskbox-Seq`, and `X-Deskbox-Settled: false` "
+     "if settling gave up"},
     {"GET", SESSION "/thumbnail", ROLES_WATCH, get_thumbnail, BODY_NONE,
      "A small JPEG, which is not recorded; `?max_edge=`"},
     {"GET", SESSION "/files", ROLES_DRIVE, get_file, BODY_NONE,

@@ -19,9 +19,8 @@ struct cdp {
     TAILQ_HEAD(, cdp_client) clients;
     TAILQ_HEAD(, cdp_call) calls;
     TAILQ_HEAD(cdp_tab_list, cdp_tab) tabs; /* oldest first */
-    bool loading, polling;
+    struct requests *requests;
     unsigned focus_searches;
-    struct timer poll;
 };
 
 /* Points the downloads of a browser context, or of the default one for NULL, at the spool. */

@@ -63,6 +63,8 @@ static void on_wake(void *owner)
     } else if (call->waiting && call->cdp->ready) {
         call->waiting = false;
         call->next(call, NULL);
+    } else if (call->on_tabs_changed) {
+        call->on_tabs_changed(call, NULL);
     }
 }
 
@@ -70,7 +72,7 @@ void cdp_calls_wake(struct cdp *cdp)
 {
     struct cdp_call *call;
     TAILQ_FOREACH(call, &cdp->calls, in_cdp)
-        if (call->waiting)
+        if (call->waiting || call->on_tabs_changed)
             timer_start(&call->wake, 0);
 }
 
@@ -169,17 +171,34 @@ static void on_world(struct cdp_call *call, json_t *result)
         cdp_call_fail(call, ERROR(ERROR_GUEST_FAILED, "the page cannot be examined"));
 }
 
+/* Such a page would leave us waiting until the deadline. */
+static bool fail_if_stopped(struct cdp_call *call)
+{
+    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    if (tab && tab->crashed)
+        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the tab has crashed; reload it"));
+    else if (tab && tab->dialog)
+        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the page is showing a dialog; answer it"));
+    else
+        return false;
+    return true;
+}
+
+static void on_tabs_changed(struct cdp_call *call, json_t *unused)
+{
+    fail_if_stopped(call);
+}
+
 void cdp_call_evaluate(struct cdp_call *call, const char *expression, bool by_value,
                        cdp_step_fn *next)
 {
-    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
-    if (tab && tab->dialog) {
-        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the page is showing a dialog; answer it"));
+    if (fail_if_stopped(call))
         return;
-    }
+    if (!call->on_tabs_changed)
+        call->on_tabs_changed = on_tabs_changed;
     call->after = next;
-    call->script = json_pack("{ss sb sb sb}", "expression", expression, "returnByValue", by_value,
-                             "silent", true, "disableBreaks", true);
+    call->script = json_pack("{ss sb sb sb sb}", "expression", expression, "returnByValue",
+                             by_value, "awaitPromise", true, "silent", true, "disableBreaks", true);
     cdp_call_ask(call, call->frame.session, "Page.createIsolatedWorld",
                  json_pack("{ss ss}", "frameId", call->frame.id, "worldName", "deskbox"), on_world);
 }

@@ -33,7 +33,8 @@ struct cdp_call {
     cdp_done_fn *done;
     void *owner;
     struct timer deadline, wake;
-    cdp_step_fn *next, *after; /* `after` follows an operation that has steps of its own */
+    cdp_step_fn *next, *after;    /* `after` follows an operation that has steps of its own */
+    cdp_step_fn *on_tabs_changed; /* while it asks; it may end the call, or do nothing */
     bool waiting, tolerant;
     json_t *script;
     struct stream *windows;

@@ -4,7 +4,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/cdp/client.h"
-#include "server/cdp/tab.h"
+#include "server/cdp/network.h"
 
 #define SPOOL "/var/spool/deskbox"
 
@@ -41,6 +41,7 @@ static void on_event(void *owner, struct cdp_session *session, const struct cdp_
         report_download(cdp, event, text_equal(download, "WillBegin"));
     else
         cdp_tabs_on_event(cdp, session, event);
+    cdp_network_on_event(cdp, session, event);
     if (browser)
         cdp_clients_report_download(cdp, event);
 }
@@ -103,12 +104,11 @@ struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner)
         .on_drain = on_drain,
     };
     struct cdp *cdp = NEW(struct cdp);
-    *cdp = (struct cdp){.loop = loop, .ops = ops, .owner = owner};
+    *cdp = (struct cdp){.loop = loop, .ops = ops, .owner = owner, .requests = requests_new()};
     cdp_set_limits(cdp, LIMIT_CDP_CLIENTS, LIMIT_CDP_MESSAGE);
     TAILQ_INIT(&cdp->clients);
     TAILQ_INIT(&cdp->calls);
     TAILQ_INIT(&cdp->tabs);
-    timer_init(&cdp->poll, loop, cdp_tabs_on_poll, cdp);
     cdp->pipe = cdp_pipe_new(loop, &PIPE_OPS, cdp);
     return cdp;
 }
@@ -138,6 +138,6 @@ void cdp_free(struct cdp *cdp)
     TAILQ_FOREACH_SAFE(call, &cdp->calls, in_cdp)
         cdp_cancel(call);
     cdp_pipe_free(cdp->pipe);
-    timer_free(&cdp->poll);
+    requests_free(cdp->requests);
     free(cdp);
 }

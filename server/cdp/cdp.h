@@ -7,13 +7,15 @@
 #pragma once
 
 #include "common/link.h"
+#include "server/cdp/requests.h"
 
 struct cdp;
 struct cdp_call;
 
 /* All are required. */
 struct cdp_ops {
-    /* "page.navigated" {url, title}, "page.text" {url, text} and "browser.restarted" {}. */
+    /* "page.navigated" {url, title}, "page.text" {url, text}, "page.dialog" {url, kind, text},
+     * "page.crashed" {url}, "page.popup_blocked" {url} and "browser.restarted" {}. */
     void (*on_event)(void *owner, const char *type, json_t *data);
     /* A client's command that may change something is about to be forwarded. `command` is
      * {method, params}, or {method, params_head, size, sha256} for a long one. Returning false
@@ -21,8 +23,8 @@ struct cdp_ops {
     bool (*on_command)(void *owner, void *client, json_t *command, struct error *err);
     /* Comes once for each client that was attached, whoever ended it. */
     void (*on_client_gone)(void *owner, void *client);
-    /* The tab that is showing has begun to load a page, or is done. */
-    void (*on_loading)(void *owner, bool loading);
+    /* A request or a load that was being waited for has ended. */
+    void (*on_request)(void *owner, enum requests_change change);
     /* Chromium began a download that it will spool as `guid`, or gave it up if `name` and `url` are
      * NULL. Pass either to downloads_announce(). */
     void (*on_download)(void *owner, const char *guid, const char *name, const char *url);
@@ -50,6 +52,11 @@ bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *strea
 /* For a takeover. Refusing new clients meanwhile is up to the caller. */
 void cdp_detach_all(struct cdp *cdp, const struct error *why);
 
+/* These are requests_watch(), requests_unwatch() and requests_list(), for all pages. */
+void cdp_watch_requests(struct cdp *cdp, bool new_action);
+void cdp_unwatch_requests(struct cdp *cdp, bool given_up);
+void cdp_list_requests(struct cdp *cdp, json_t *list, size_t most);
+
 /* Calls. `done` comes once, with a result or an error, unless the call is cancelled first; either
  * way the call is then gone. Each has a deadline of its own. */
 typedef void cdp_done_fn(void *owner, json_t *result, const struct error *err);
@@ -68,6 +75,9 @@ struct cdp_call *cdp_navigate(struct cdp *cdp, const json_t *params, cdp_done_fn
                               void *owner);
 /* {url, title} of the tab that is showing. */
 struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner);
+/* Ends once the page that is showing has handled its input and drawn a frame. Gives {focused,
+ * wait_ms}: whether it has the keyboard, and how much longer it may take to react. */
+struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, cdp_done_fn *done, void *owner);
 /* {url, origin} of the frame that keys would go to. ERROR_WRONG_STATE if they would go to no page:
  * to the address bar, say, or to another program. Decide by `origin`, which is "null" if opaque. */
 struct cdp_call *cdp_focused_frame(struct cdp *cdp, cdp_done_fn *done, void *owner);

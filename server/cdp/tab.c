@@ -4,8 +4,10 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/cdp/network.h"
 
 #define TEXT_MAX (16 * KIB)
+#define DIALOG_TEXT_MAX 1000
 /* A page that loads slowly is reported without waiting for the end. */
 #define REPORT_LOADING_MS 2000
 /* Text is read this long after a load, when scripts have drawn and the agent has its screenshot. */
@@ -115,7 +117,21 @@ static void on_report(void *owner)
     tab_call(tab, &KIND, on_text);
 }
 
+/* What a model cannot make out from the screen, or could easily miss there. Steals `data`. */
+static void tab_announce(struct cdp_tab *tab, const char *type, json_t *data)
+{
+    json_object_update_missing_new(data, json_pack("{ss}", "url", tab->url));
+    tab->cdp->ops->on_event(tab->cdp->owner, type, data);
+    json_decref(data);
+}
+
 /* Page events */
+
+static void tab_changed(const struct cdp_tab *tab)
+{
+    cdp_network_review_tab(tab);
+    cdp_calls_wake(tab->cdp);
+}
 
 static void tab_stop(struct cdp_tab *tab)
 {
@@ -141,7 +157,7 @@ static void tab_commit(struct cdp_tab *tab, const json_t *params)
     keep_text(&tab->url, frame, tab->unreachable ? "unreachableUrl" : "url", CDP_URL_MAX);
     tab->title[0] = '\0';
     tab->unreported = tab->text_due = true;
-    tab->dialog = false;
+    tab->dialog = tab->crashed = false;
     timer_start(&tab->report, REPORT_LOADING_MS);
     if (text_equal(json_get_string(params, "type", NULL), "BackForwardCacheRestore"))
         tab_stop(tab);
@@ -152,6 +168,7 @@ static void tab_commit(struct cdp_tab *tab, const json_t *params)
 static void tab_move_within(struct cdp_tab *tab, const json_t *params)
 {
     tab->commits++;
+    tab->coming[0] = '\0';
     if (text_equal(tab->url, json_get_string(params, "url", NULL)))
         return;
     keep_text(&tab->url, params, "url", CDP_URL_MAX);
@@ -170,8 +187,6 @@ static void tab_hear(struct cdp_tab *tab, const char *method, const json_t *para
         cdp_id_copy(tab->coming, json_get_string(params, "loaderId", NULL));
     } else if (top && text_equal(method, "Page.frameStartedLoading")) {
         tab->loading = tab->started = true;
-        if (!tab->active)
-            cdp_tabs_on_poll(tab->cdp);
     } else if (top && text_equal(method, "Page.frameNavigated")) {
         tab_commit(tab, params);
     } else if (top && text_equal(method, "Page.navigatedWithinDocument")) {
@@ -183,21 +198,32 @@ static void tab_hear(struct cdp_tab *tab, const char *method, const json_t *para
     } else if (text_equal(method, "Page.javascriptDialogOpening")) {
         tab->dialog = true;
         tab->dialogs++;
+        tab_announce(tab, "page.dialog",
+                     json_pack("{so so}", "kind", cdp_clipped(params, "type", CDP_ID_SIZE), "text",
+                               cdp_clipped(params, "message", DIALOG_TEXT_MAX)));
     } else if (text_equal(method, "Page.javascriptDialogClosed")) {
         tab->dialog = false;
     } else if (text_equal(method, "Inspector.targetCrashed")) {
         tab->loading = tab->dialog = false;
+        tab->crashed = true;
+        cdp_network_detach(tab->cdp, tab->page.session);
+        tab_announce(tab, "page.crashed", json_object());
+    } else if (text_equal(method, "Page.windowOpen") &&
+               !json_get_boolean(params, "userGesture", true)) {
+        tab_announce(tab, "page.popup_blocked",
+                     json_pack("{so}", "url", cdp_clipped(params, "url", CDP_URL_MAX)));
     } else {
         return;
     }
-    cdp_tabs_changed(tab->cdp);
+    tab_changed(tab);
 }
 
 void cdp_tabs_on_event(struct cdp *cdp, const struct cdp_session *session,
                        const struct cdp_message *event)
 {
     struct cdp_tab *tab = cdp_tab_find(cdp, session->target);
-    if (!tab || !text_equal(tab->page.session, session->id))
+    if (!tab || !text_equal(tab->page.session, session->id) ||
+        text_after(event->method, "Network."))
         return;
     struct error err;
     json_auto_t *params = cdp_message_body(event, &err);
@@ -257,7 +283,7 @@ static void on_state(void *owner, json_t *result, const struct error *err)
     bool complete = err || text_equal(json_get_string(result, "state", NULL), "complete");
     if (tab->started ? !tab->loading : complete)
         tab_stop(tab);
-    cdp_tabs_changed(tab->cdp);
+    tab_changed(tab);
 }
 
 /* The browser tells of a load's start and end at once. Only the renderer tells of the page's
@@ -273,7 +299,19 @@ static void on_frames(void *owner, json_t *result, const struct error *err)
     tab_commit(tab, tree);
     if (stopped)
         tab_stop(tab);
-    cdp_tabs_changed(tab->cdp);
+    tab_changed(tab);
+}
+
+/* Chromium holds a popup, and its opener with it, until somebody who is attached lets it run. A
+ * client that asked for new targets to wait has its own preparations to make first. */
+static void let_run(struct cdp *cdp, const struct cdp_session *session)
+{
+    const struct cdp_session *other;
+    TAILQ_FOREACH(other, cdp_pipe_sessions(cdp->pipe), in_pipe)
+        if (other->held_since_ms && (text_equal(other->target, session->target) ||
+                                     text_equal(other->target, session->parent->target)))
+            return;
+    cdp_pipe_tell(cdp->pipe, session->id, "Runtime.runIfWaitingForDebugger", NULL);
 }
 
 static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *session)
@@ -283,11 +321,12 @@ static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *sessi
     cdp_id_copy(tab->page.id, session->target);
     cdp_id_copy(tab->page.session, session->id);
     cdp_pipe_tell(tab->cdp->pipe, session->id, "Page.enable", NULL);
+    cdp_network_attach(tab->cdp, session, true);
+    let_run(tab->cdp, session);
     cdp_pipe_ask(tab->cdp->pipe, session->id, "Page.getFrameTree", NULL, on_frames, tab);
     tab->loading = true;
     tab_call(tab, &KIND, on_state);
-    cdp_tabs_on_poll(tab->cdp);
-    cdp_tabs_changed(tab->cdp);
+    tab_changed(tab);
 }
 
 void cdp_tabs_on_attached(void *owner, struct cdp_session *session, const json_t *params)
@@ -296,11 +335,16 @@ void cdp_tabs_on_attached(void *owner, struct cdp_session *session, const json_t
     const json_t *info = json_object_get(params, "targetInfo");
     const char *type = json_get_string(info, "type", NULL);
     struct cdp_tab *parent = cdp_tab_find(cdp, session->parent->target);
+    bool frame = text_equal(type, "iframe");
 
-    if (text_equal(type, "tab") && !cdp_tab_find(cdp, session->target))
+    if (text_equal(type, "tab") && !cdp_tab_find(cdp, session->target)) {
         tab_new(cdp, session, info);
-    else if (parent && text_equal(type, "page") && !json_object_get(info, "subtype"))
+    } else if (parent && text_equal(type, "page") && !json_object_get(info, "subtype")) {
         tab_attach_page(parent, session);
+    } else if (session->parent->parent && (frame || text_equal(type, "worker"))) {
+        cdp_network_attach(cdp, session, frame);
+        cdp_pipe_tell(cdp->pipe, session->id, "Runtime.runIfWaitingForDebugger", NULL);
+    }
 }
 
 static void tab_free(struct cdp_tab *tab)
@@ -319,11 +363,12 @@ void cdp_tabs_on_detached(void *owner, const struct cdp_session *session)
 {
     struct cdp *cdp = owner;
     struct cdp_tab *tab = cdp_tab_find(cdp, session->target);
+    cdp_network_detach(cdp, session->id);
     if (!tab || !text_equal(tab->session, session->id))
         return;
     tab_report(tab);
     tab_free(tab);
-    cdp_tabs_changed(cdp);
+    cdp_calls_wake(cdp);
 }
 
 void cdp_tabs_free(struct cdp *cdp)

@@ -1,6 +1,6 @@
 /* The browser's tabs, as Deskbox's own attachment sees them: which is showing, which are loading,
- * and what the replay should hear about. The attachment enables the Page domain and nothing else,
- * and never makes a target wait. */
+ * and what the replay should hear about. The attachment enables the Page and Network domains
+ * and nothing else. */
 #pragma once
 
 #include "server/cdp/call.h"
@@ -21,7 +21,7 @@ struct cdp_tab {
     bool in_window, active;   /* parts of Chromium's own interface are tabs too, in no window */
     bool started;             /* we have seen a load begin */
     char coming[CDP_ID_SIZE]; /* the loader of a page that we have not yet seen arrive */
-    bool loading, dialog, closing;
+    bool loading, dialog, crashed, closing;
     bool unreachable; /* it shows Chromium's error page */
     /* Counts of what has happened, for those who wait for the next. */
     unsigned commits, stops, dialogs;
@@ -39,7 +39,6 @@ void cdp_tabs_on_attached(void *owner, struct cdp_session *session, const json_t
 void cdp_tabs_on_detached(void *owner, const struct cdp_session *session);
 void cdp_tabs_on_event(struct cdp *cdp, const struct cdp_session *session,
                        const struct cdp_message *event);
-void cdp_tabs_on_poll(void *owner);
 void cdp_tabs_free(struct cdp *cdp);
 
 /* By the id of either target. */
@@ -48,8 +47,6 @@ struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target);
 json_t *cdp_tab_describe(const struct cdp_tab *tab);
 /* From a Target.TargetInfo. */
 void cdp_tab_update(struct cdp_tab *tab, const json_t *info);
-/* Wakes the calls that wait, and tells the owner if loading has begun or ended. */
-void cdp_tabs_changed(struct cdp *cdp);
 
 /* Chromium sends no event when a title changes or another tab comes forward. These are the
  * parameters for Target.getTargets, and what to do with its result: it returns how many tabs are

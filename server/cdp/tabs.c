@@ -1,37 +1,13 @@
-/* The tabs taken together: which is showing, whether it loads, and that one remains. */
+/* The tabs taken together: which is showing, and that one remains. */
 #include "common/json.h"
 #include "common/text.h"
 #include "server/cdp/tab.h"
 
 #define WINDOWS_MAX 256
-/* While a tab loads, another may come forward. */
-#define POLL_MS 250
 
 json_t *cdp_tabs_query(void)
 {
     return json_pack("{s[{ss}]}", "filter", "type", "tab");
-}
-
-static void tabs_review_loading(struct cdp *cdp)
-{
-    bool any = false, showing = false;
-    const struct cdp_tab *tab;
-    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp) {
-        any |= tab->loading;
-        showing |= tab->loading && tab->active && !tab->dialog;
-    }
-    if (any && !timer_running(&cdp->poll))
-        timer_start(&cdp->poll, POLL_MS);
-    if (showing != cdp->loading) {
-        cdp->loading = showing;
-        cdp->ops->on_loading(cdp->owner, showing);
-    }
-}
-
-void cdp_tabs_changed(struct cdp *cdp)
-{
-    cdp_calls_wake(cdp);
-    tabs_review_loading(cdp);
 }
 
 size_t cdp_tabs_update(struct cdp *cdp, const json_t *result)
@@ -47,23 +23,6 @@ size_t cdp_tabs_update(struct cdp *cdp, const json_t *result)
         }
     }
     return active;
-}
-
-static void on_polled(void *owner, json_t *result, const struct error *err)
-{
-    struct cdp *cdp = owner;
-    cdp->polling = false;
-    cdp_tabs_update(cdp, result);
-    tabs_review_loading(cdp);
-}
-
-void cdp_tabs_on_poll(void *owner)
-{
-    struct cdp *cdp = owner;
-    if (cdp->polling || !cdp->ready)
-        return;
-    cdp->polling = true;
-    cdp_pipe_ask(cdp->pipe, "", "Target.getTargets", cdp_tabs_query(), on_polled, cdp);
 }
 
 /* A browser window's title is its tab's, then " - Chromium". */

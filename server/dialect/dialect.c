@@ -26,6 +26,7 @@ struct dialect_plan {
     struct outcome outcome;
 
     json_t *results, *notices;
+    json_t *look;    /* the result of the last wait for the screen */
     json_t *failure; /* {error, failed_index, failed_action?} once there is one */
 };
 
@@ -110,6 +111,7 @@ void dialect_plan_free(struct dialect_plan *plan)
     json_decref(plan->calls);
     json_decref(plan->results);
     json_decref(plan->notices);
+    json_decref(plan->look);
     json_decref(plan->failure);
     free(plan);
 }
@@ -234,6 +236,8 @@ void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error 
             keep(&outcome->cursor, result);
         else if (text_equal(method, "page"))
             keep(&outcome->page, result);
+        else if (json_object_get(json_object_get(step, "params"), "until"))
+            keep(&plan->look, result);
     } else if (plan->phase == PHASE_ACT) {
         fail(plan, err, json_get_integer(step, "action", -1));
         plan->step = json_array_size(plan->script.steps);
@@ -248,6 +252,9 @@ json_t *dialect_result(struct dialect_plan *plan)
     json_t *result = json_pack("{s:O, s:{s:i, s:i}, s:O*}", "results", plan->results, "display",
                                "width", plan->scale.image_width, "height", plan->scale.image_height,
                                "notices", json_array_size(plan->notices) ? plan->notices : NULL);
+    json_object_update_new(result, json_pack("{s:O*, s:O*}", "settled",
+                                             json_object_get(plan->look, "settled"), "waiting_for",
+                                             json_object_get(plan->look, "waiting_for")));
     if (plan->failure)
         json_object_update(result, plan->failure);
     return result;

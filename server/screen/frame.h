@@ -22,7 +22,7 @@ struct frame {
     bool has_shape;
     struct cursor cursor;
     uint32_t token;
-    bool working;
+    uint8_t working;
 };
 
 void frame_free(struct frame *frame);

@@ -249,6 +249,12 @@ bool mirror_guest_working(const struct mirror *mirror)
     return mirror->frame.working && !mirror->frozen;
 }
 
+int64_t mirror_program_age_ms(const struct mirror *mirror)
+{
+    int64_t age_ms = (int64_t)(UINT8_MAX - mirror->frame.working) * SCREEN_AGE_UNIT_MS;
+    return age_ms < SCREEN_AGE_MAX_MS ? age_ms : INT64_MAX;
+}
+
 void mirror_listen(struct mirror *mirror, struct mirror_listener *listener)
 {
     TAILQ_INSERT_TAIL(&mirror->listeners, listener, in_mirror);

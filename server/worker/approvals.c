@@ -38,6 +38,19 @@ size_t approvals_pending(const struct approvals *approvals)
     return approvals->count;
 }
 
+bool approvals_concern(const struct approvals *approvals, const char *url)
+{
+    const char *authority = strstr(url, "://");
+    const struct approval *approval;
+    TAILQ_FOREACH(approval, &approvals->pending, in_approvals) {
+        const char *host = json_get_string(approval->document, "host", NULL);
+        const char *rest = authority && host ? text_after(authority + strlen("://"), host) : NULL;
+        if (rest && strchr(":/", *rest))
+            return true;
+    }
+    return false;
+}
+
 /* Records how it ended. `more` is stolen, and may be NULL. */
 static json_t *approval_record(struct approval *approval, const char *state, json_t *actor,
                                json_t *more, struct error *err)

@@ -15,6 +15,8 @@ typedef void approval_fn(void *owner, const struct decision *decision);
 
 struct approvals *approvals_new(struct worker *worker);
 size_t approvals_pending(const struct approvals *approvals);
+/* Whether one is pending for this URL's host. */
+bool approvals_concern(const struct approvals *approvals, const char *url);
 void approvals_cancel_all(struct approvals *approvals, const char *reason);
 
 /* Steals `details`: {kind, ...}, what the person is shown. `done` comes later and once, and the

@@ -4,12 +4,44 @@
 #include "policy/policy.h"
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
-#include "server/screen/settle.h"
+#include "server/egress/proxy.h"
 #include "server/worker/call.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/observe.h"
 #include "server/worker/runs.h"
+#include "server/worker/settling.h"
+
+#define NOTICE_URL_MAX 200
+
+/* What to tell the model of an event, or NULL. */
+static json_t *message_of(const char *type, const json_t *data)
+{
+    const char *url = json_get_string(data, "url", "");
+    int length = (int)text_fitting(url, MIN(strcspn(url, "?#"), NOTICE_URL_MAX));
+    if (text_equal(type, "page.crashed"))
+        return json_sprintf("the tab with %.*s has crashed; reload it", length, url);
+    if (text_equal(type, "page.popup_blocked"))
+        return json_sprintf("the browser blocked a popup for %.*s, because no click opened it; the "
+                            "icon in the address bar can allow it",
+                            length, url);
+    if (!text_equal(type, "page.dialog"))
+        return NULL;
+    const char *kind = json_get_string(data, "kind", "");
+    if (text_equal(kind, "beforeunload"))
+        return json_sprintf("%.*s asks whether to leave it; answer the dialog", length, url);
+    return json_sprintf("%.*s waits for an answer to its %s dialog, whose text is: %s", length, url,
+                        kind, json_get_string(data, "text", ""));
+}
+
+static void notice_page_event(struct worker *worker, const char *type, const json_t *data)
+{
+    json_t *notice = json_pack("{ss so}", "type", type, "message", message_of(type, data));
+    if (notice && worker->has_secrets)
+        proxy_scrub_json(worker->proxy, notice);
+    if (notice)
+        worker_notice(worker, notice);
+}
 
 static void on_event(void *owner, const char *type, json_t *data)
 {
@@ -25,6 +57,8 @@ static void on_event(void *owner, const char *type, json_t *data)
     } else if (text_equal(type, "browser.restarted") && worker->events) {
         worker_notice(worker, json_pack("{ss ss}", "type", type, "message",
                                         "the browser stopped and was started again"));
+    } else if (!control_held(worker->control)) {
+        notice_page_event(worker, type, data);
     }
 }
 
@@ -32,7 +66,13 @@ static void on_event(void *owner, const char *type, json_t *data)
 static bool on_command(void *owner, void *actor, json_t *command, struct error *err)
 {
     struct worker *worker = owner;
+    const char *method = json_get_string(command, "method", "");
     worker_touch(worker);
+    if (text_after(method, "Input.") || text_after(method, "Page.navigate")) {
+        settle_begin(worker->settle);
+        settle_acted(worker->settle, SETTLE_ACTION_PLAIN);
+        worker->last_input = INPUT_OTHER;
+    }
     return events_record(worker->events, "cdp.command", actor, json_incref(command), err);
 }
 
@@ -41,10 +81,12 @@ static void on_client_gone(void *owner, void *actor)
     json_decref(actor);
 }
 
-static void on_loading(void *owner, bool loading)
+static void on_request(void *owner, enum requests_change change)
 {
     struct worker *worker = owner;
-    settle_set_busy(worker->settle, loading);
+    settle_note(worker->settle, change == REQUESTS_LOADED   ? SETTLE_LOADED
+                                : change == REQUESTS_POLLED ? SETTLE_POLLED
+                                                            : SETTLE_ANSWERED);
 }
 
 static void on_download(void *owner, const char *guid, const char *name, const char *url)
@@ -56,7 +98,7 @@ static void on_download(void *owner, const char *guid, const char *name, const c
 
 void browser_open(struct worker *worker)
 {
-    static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_loading,
+    static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_request,
                                        on_download};
     if (!worker->cdp)
         worker->cdp = cdp_new(worker->loop, &OPS, worker);
@@ -67,6 +109,7 @@ void browser_open(struct worker *worker)
 
 void browser_close(struct worker *worker, const struct error *why)
 {
+    settle_give_up(worker->settle);
     cdp_disconnect(worker->cdp, why);
 }
 
@@ -113,6 +156,8 @@ static void on_page_painted(void *owner, const struct settle_result *result,
 {
     struct call *call = owner;
     call->settle = NULL;
+    if (result && !result->settled)
+        json_object_update_new(call->result, settling_describe(call->worker, result));
     call_finish(call, STEAL(call->result));
 }
 
@@ -126,8 +171,9 @@ static void on_page_loaded(void *owner, json_t *page, const struct error *err)
     }
     call->cdp = NULL;
     call->result = json_copy(page);
+    settling_call_ran(call);
     call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
-                               call->worker->limits.settle_ms, on_page_painted, call);
+                               SETTLE_DEFAULT_TIMEOUT, on_page_painted, call);
 }
 
 void run_navigate(struct call *call)

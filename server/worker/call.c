@@ -5,17 +5,18 @@
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
 #include "server/egress/proxy.h"
-#include "server/screen/settle.h"
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
+#include "server/worker/settling.h"
 #include "server/worker/timings.h"
 
 static void call_free(struct call *call)
 {
+    settling_call_ran(call);
     stream_close(call->guest, NULL);
     mirror_sync_cancel(call->sync);
     settle_cancel(call->settle);
@@ -35,6 +36,7 @@ static void call_free(struct call *call)
     json_decref(call->actor);
     json_decref(call->rpc_id);
     json_decref(call->result);
+    json_decref(call->unsettled);
     json_decref(call->public_outcome);
     free(call->intent);
     free(call);
@@ -96,6 +98,7 @@ void call_finish(struct call *call, json_t *result)
         call->phase = CALL_OBSERVING;
         call->result = result;
         timer_stop(&call->timer);
+        settling_call_ran(call);
         observe_after(call);
     } else {
         call_end(call, json_pack("{so}", "result", result), true);
@@ -221,6 +224,7 @@ static void call_run(struct call *call)
     if (call->method->flags & METHOD_ACTS)
         worker->last_mark = settle_mark(worker->settle);
     call->mark = worker->last_mark;
+    settling_call_runs(call);
     call->method->run(call);
 }
 
@@ -247,9 +251,30 @@ static bool needs_confirming(const struct call *call)
            !control_holds(call->worker->control, &call->caller);
 }
 
+static void on_followed(void *owner, const struct settle_result *result, const struct error *why)
+{
+    struct call *call = owner;
+    struct error err;
+    call->settle = NULL;
+    if (why || !settling_lets_go(call, result, &err)) {
+        call_fail(call, why ? why : &err);
+        return;
+    }
+    call->followed = true;
+    call->phase = CALL_QUEUED;
+    calls_wake(call->worker->calls);
+}
+
 void call_begin(struct call *call)
 {
     struct error err;
+    if (!call->followed && settling_holds_back(call) && call_allowed(call, &err) &&
+        lifecycle_check_running(call->worker->lifecycle, &err)) {
+        call->phase = CALL_HELD_BACK;
+        call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, 0,
+                                   SETTLE_DEFAULT_TIMEOUT, on_followed, call);
+        return;
+    }
     call->phase = CALL_CONFIRMING;
     if (!needs_confirming(call) || !call_allowed(call, &err) || !call_has_guest(call, &err)) {
         call_run(call);

@@ -1,5 +1,6 @@
 /* One call of a method. Whatever its source, it takes the same path: check the role and the fields,
- * wait its turn, check control, apply the policy, record, act, observe, record the result.
+ * wait its turn and for the last action to take effect, check control, apply the policy, record,
+ * act, observe, record the result.
  *
  * A call's outcome is {"result": ...} or {"error": {code, message, performed}}. */
 #pragma once
@@ -10,6 +11,7 @@
 
 enum call_phase {
     CALL_QUEUED,
+    CALL_HELD_BACK, /* until the action before it has taken effect */
     CALL_CONFIRMING,
     CALL_RUNNING,
     CALL_OBSERVING,
@@ -42,10 +44,13 @@ struct call {
     bool personal, private; /* made by the person in control, and in a private takeover */
     bool interrupted;       /* a person has had control since it was made */
     bool confirmed;         /* approved, and queued again */
+    bool followed;          /* it has waited for the action before it */
+    bool acting;            /* settling knows it as an action under way */
     enum call_phase phase;
     int64_t seq;            /* of its `call` event */
     uint64_t mark;          /* the screen before it acted */
     json_t *result;         /* while it waits for the screen */
+    json_t *unsettled;      /* what a screenshot gave up waiting for */
     json_t *public_outcome; /* recorded in place of one that holds tokens */
     uint64_t started_ns;
 

@@ -1,4 +1,5 @@
 #include "server/worker/control.h"
+#include "server/screen/settle.h"
 
 #include "common/clock.h"
 #include "common/text.h"
@@ -100,6 +101,7 @@ static void control_pass(struct control *control, json_t *person, bool private)
         cdp_detach_all(worker->cdp, &why);
     proxy_block_shell(worker->proxy, person);
     calls_check(worker->calls);
+    settle_give_up(worker->settle);
     viewers_check_control(worker->viewers);
     worker_report(worker);
     worker_touch(worker);

@@ -13,6 +13,7 @@
 
 #define GREETING_TIMEOUT_MS 300000
 #define FIRST_PAGE_TIMEOUT_MS 10000
+#define FIRST_PAINT_TIMEOUT_MS 3000
 
 struct greeting {
     struct worker *worker;
@@ -72,8 +73,9 @@ static void on_first_page(void *owner, json_t *page, const struct error *err)
     if (err)
         worker_notice(worker, json_pack("{ss so}", "type", "page.failed", "message",
                                         json_lossy_text(err->message)));
-    settle_wait(worker->settle, SETTLE_UNTIL_SETTLED, 0, LIMIT_SETTLE_MS, on_first_page_settled,
-                greeting);
+    settle_acted(worker->settle, SETTLE_ACTION_PLAIN);
+    settle_wait(worker->settle, SETTLE_UNTIL_SETTLED, 0, FIRST_PAINT_TIMEOUT_MS,
+                on_first_page_settled, greeting);
 }
 
 static void open_first_page(struct greeting *greeting, bool painted)
@@ -81,12 +83,14 @@ static void open_first_page(struct greeting *greeting, bool painted)
     struct worker *worker = greeting->worker;
     json_auto_t *page = json_pack("{sO* si}", "url", json_object_get(worker->order, "url"),
                                   "timeout_ms", FIRST_PAGE_TIMEOUT_MS);
-    if (json_object_get(page, "url"))
+    if (json_object_get(page, "url")) {
+        settle_begin(worker->settle);
         cdp_navigate(worker->cdp, page, on_first_page, greeting);
-    else if (painted)
+    } else if (painted) {
         on_painted(greeting, NULL);
-    else
+    } else {
         mirror_sync(worker->mirror, on_painted, greeting);
+    }
 }
 
 static void take_over_programs(struct worker *worker)

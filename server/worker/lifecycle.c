@@ -105,6 +105,7 @@ static void on_last_look(void *owner, const struct error *err)
     }
     lifecycle->held = true;
     mirror_set_frozen(worker->mirror, true);
+    settle_give_up(worker->settle);
     worker_watch_guest(worker, false);
     timer_start(&lifecycle->hold_timer, HOLD_TIMEOUT_MS);
     link_hold(worker->guest, on_held, lifecycle);

@@ -24,8 +24,9 @@
     {"remember", FIELD_TEXT, "Allow this site for the rest of the session", .choices = "session"}, \
     {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
 
-#define INPUT (METHOD_ACTS | METHOD_ORDERED)
-#define LOOK (METHOD_SEES | METHOD_ORDERED)
+#define INPUT (METHOD_ACTS | METHOD_ORDERED | METHOD_INPUT)
+#define CLIPBOARD (METHOD_ACTS | METHOD_ORDERED)
+#define LOOK (METHOD_SEES | METHOD_ORDERED | METHOD_FOLLOWS)
 #define WRITE (METHOD_ACTS | METHOD_SHELL | METHOD_AS_EXEC)
 #define ROUTE (METHOD_HIDDEN | METHOD_QUIET)
 #define MANAGE (METHOD_MANAGES | METHOD_ORDERED | METHOD_AT_REST)
@@ -40,13 +41,14 @@ const struct method METHODS[] = {
         {"region", FIELD_LIST, "[x, y, width, height]"},
         {"max_edge", FIELD_INTEGER, "Scale down until neither side is longer"},
         {"zoom", FIELD_BOOLEAN, "Also scale up: to `max_edge`, or to the screen's size"},
-        {"cursor", FIELD_BOOLEAN, "Draw the pointer"}),
+        {"cursor", FIELD_BOOLEAN, "Draw the pointer"},
+        {"settle", FIELD_BOOLEAN, "False gives the screen at once, without waiting for the last input's effect"}),
      "Gives `{image, format, width, height, seq}`, with the image in base64"},
     {"wait", run_wait, ROLES_DRIVE, METHOD_SEES | METHOD_WAITS, FIELDS(
         {"ms", FIELD_INTEGER, "Wait this long", .max = LIMIT_WAIT_MS},
         {"until", FIELD_TEXT, "Or until this; settled by default", .choices = "settled, changed, download"},
-        TIMEOUT("For `until`; 3,000 by default, or 30,000 for a download", LIMIT_WAIT_MS), OBSERVE),
-     "Gives `{settled, changed}`, counted from the last input or screenshot; or `{download}`"},
+        TIMEOUT("For `until`; by default 3,000 for a change, 30,000 for a download, and until settling gives up", LIMIT_WAIT_MS), OBSERVE),
+     "Gives `{settled, changed, waiting_for}`, counted from the last input or screenshot; or `{download}`"},
 
     {"click", run_pointer, ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON,
         {"count", FIELD_INTEGER, "2 for a double click", .min = 1, 10}, MODIFIERS, OBSERVE),
@@ -66,7 +68,7 @@ const struct method METHODS[] = {
         {"dy", FIELD_INTEGER, "Notches down", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES, .limit = "scroll_notches"},
         MODIFIERS, OBSERVE),
      "Turns the wheel"},
-    {"type", run_type, ROLES_DRIVE, INPUT, FIELDS(
+    {"type", run_type, ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
         {"text", FIELD_TEXT, "Any Unicode text", .max = LIMIT_TYPE_CHARACTERS, .limit = "type_characters"},
         {"secret", FIELD_TEXT, "Or the name of a typeable secret"}, OBSERVE),
      "Types text exactly"},
@@ -84,14 +86,14 @@ const struct method METHODS[] = {
         TIMEOUT("How long to wait for it to load", LIMIT_WAIT_MS), OBSERVE),
      "Loads a page in the tab that is showing, and gives `{url, title, loaded}`"},
     {"page", run_page, ROLES_WATCH, LOOK, NO_FIELDS, "Gives `{url, title}` of the tab that is showing"},
-    {"cursor", run_in_guest, ROLES_WATCH, LOOK, NO_FIELDS, "Gives the pointer's `{x, y}`"},
+    {"cursor", run_in_guest, ROLES_WATCH, METHOD_SEES | METHOD_ORDERED, NO_FIELDS, "Gives the pointer's `{x, y}`"},
     {"windows", run_in_guest, ROLES_WATCH, LOOK, NO_FIELDS,
      "Gives `{items: [{id, title, class, rect, focused, visible}]}`, topmost first"},
     {"accessibility", run_accessibility, ROLES_DRIVE, LOOK, FIELDS(
         {"source", FIELD_TEXT, "By default, whichever has the focus", .choices = "page, desktop"}),
      "Gives `{items: [{role, name, value, rect}], truncated}` for what is in view"},
-    {"clipboard_get", run_in_guest, ROLES_DRIVE, INPUT, NO_FIELDS, "Gives the clipboard's `{text}`"},
-    {"clipboard_set", run_in_guest, ROLES_DRIVE, INPUT, FIELDS({"text", FIELD_TEXT, "Any Unicode text", true}),
+    {"clipboard_get", run_in_guest, ROLES_DRIVE, CLIPBOARD | METHOD_FOLLOWS, NO_FIELDS, "Gives the clipboard's `{text}`"},
+    {"clipboard_set", run_in_guest, ROLES_DRIVE, CLIPBOARD, FIELDS({"text", FIELD_TEXT, "Any Unicode text", true}),
      "Puts text on the clipboard"},
 
     {"exec", run_exec, ROLES_DRIVE, WRITE | METHOD_FREEZES, FIELDS(

@@ -21,6 +21,8 @@ enum method_flag {
     METHOD_MANAGES =
         1 << 10, /* acts on the machine: operators need no takeover, but yield to one */
     METHOD_AT_REST = 1 << 11, /* needs no guest, and so works while the session is paused */
+    METHOD_INPUT = 1 << 12,   /* has an effect on the screen, which settling follows */
+    METHOD_FOLLOWS = 1 << 13, /* waits for that effect, even outside a batch */
 };
 
 struct method {

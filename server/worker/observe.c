@@ -2,11 +2,19 @@
 
 #include "common/crypto.h"
 #include "server/screen/screenshot.h"
-#include "server/screen/settle.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
+#include "server/worker/settling.h"
 
-#define LULL_MS 40
+#define LULL_MS 16
+
+/* `settle` says when the picture is taken, and is no option of the picture's. */
+static bool parse_options(struct screenshot_options *options, json_t *params, struct error *err)
+{
+    json_auto_t *rest = json_copy(params);
+    json_object_del(rest, "settle");
+    return screenshot_options_parse(options, rest, err);
+}
 
 bool observe_check(struct worker *worker, json_t *params, struct error *err)
 {
@@ -16,7 +24,7 @@ bool observe_check(struct worker *worker, json_t *params, struct error *err)
     struct screenshot_options options;
     if (!json_is_object(observe) ||
         (fields_check(method_find("screenshot")->fields, observe, err) &&
-         screenshot_options_parse(&options, observe, err) &&
+         parse_options(&options, observe, err) &&
          screenshot_options_measure(&options, &width, &height, err)))
         return true;
     return error_prefix(err, "observe");
@@ -63,8 +71,9 @@ static json_t *deliver(struct call *call, enum screenshot_format format,
 {
     json_int_t seq = events_seq(call->worker->events);
     if (call->port) {
-        port_answer(call->port, json_pack("{ss sI sI}", "type", screenshot_media_type(format),
-                                          "size", (json_int_t)shot->bytes.length, "seq", seq));
+        port_answer(call->port, json_pack("{ss sI sI sO*}", "type", screenshot_media_type(format),
+                                          "size", (json_int_t)shot->bytes.length, "seq", seq,
+                                          "settled", json_object_get(call->unsettled, "settled")));
         stream_write(call->port->stream, shot->bytes.data, shot->bytes.length);
         return json_object();
     }
@@ -75,14 +84,13 @@ static json_t *deliver(struct call *call, enum screenshot_format format,
         screenshot_format_name(format), "width", shot->width, "height", shot->height, "seq", seq);
 }
 
-json_t *observe_now(struct call *call, const json_t *params, struct error *err)
+json_t *observe_now(struct call *call, json_t *params, struct error *err)
 {
     struct worker *worker = call->worker;
     struct screenshot_options options;
     struct screenshot shot = {0};
     json_t *result = NULL;
-    if (screenshot_options_parse(&options, params, err) &&
-        take_screenshot(call, &options, &shot, err))
+    if (parse_options(&options, params, err) && take_screenshot(call, &options, &shot, err))
         result = deliver(call, options.format, &shot);
     buffer_free(&shot.bytes);
     if (call->caller.role & ROLES_AUTOMATE)
@@ -100,8 +108,9 @@ static void on_settled(void *owner, const struct settle_result *settled, const s
         call_fail(call, why ? why : &err);
         return;
     }
-    json_object_update_new(call->result, json_pack("{so sb sb}", "screenshot", shot, "settled",
-                                                   settled->settled, "changed", settled->changed));
+    json_object_set_new(call->result, "screenshot", shot);
+    json_object_del(call->result, "waiting_for");
+    json_object_update_new(call->result, settling_describe(call->worker, settled));
     call_finish(call, STEAL(call->result));
 }
 
@@ -118,9 +127,10 @@ void observe_after(struct call *call)
 {
     struct screenshot_options options;
     struct error err;
-    if (screenshot_options_parse(&options, json_object_get(call->params, "observe"), &err) &&
-        screenshot_options_are_plain(&options))
+    json_t *observe = json_object_get(call->params, "observe");
+    if (parse_options(&options, observe, &err) && screenshot_options_are_plain(&options))
         call_set_timer(call, LULL_MS, on_lull);
-    call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
-                               call->worker->limits.settle_ms, on_settled, call);
+    call->settle = settle_wait(
+        call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
+        json_get_boolean(observe, "settle", true) ? SETTLE_DEFAULT_TIMEOUT : 0, on_settled, call);
 }

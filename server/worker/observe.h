@@ -11,4 +11,4 @@ bool observe_wanted(const struct call *call);
 void observe_after(struct call *call);
 /* Takes a screenshot of the mirror as it is. If the call has a port, the bytes go there instead of
  * into the result. */
-json_t *observe_now(struct call *call, const json_t *params, struct error *err);
+json_t *observe_now(struct call *call, json_t *params, struct error *err);

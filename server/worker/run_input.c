@@ -4,7 +4,6 @@
 
 #include "common/text.h"
 #include "server/cdp/cdp.h"
-#include "server/egress/proxy.h"
 #include "server/screen/mirror.h"
 #include "server/worker/call.h"
 #include "server/worker/clients.h"
@@ -58,34 +57,6 @@ void run_drag(struct call *call)
         }
     }
     run_in_guest(call);
-}
-
-static void on_focused_frame(void *owner, json_t *frame, const struct error *why)
-{
-    struct call *call = owner;
-    struct error err;
-    call->cdp = NULL;
-    AUTO_FREE char *value = why ? NULL
-                                : proxy_typeable_secret(call->worker->proxy,
-                                                        json_get_string(call->params, "secret", ""),
-                                                        json_get_string(frame, "origin", ""), &err);
-    if (!value) {
-        call_fail(call, why ? why : &err);
-        return;
-    }
-    json_auto_t *params = json_pack("{ss}", "text", value);
-    call_guest(call, "type", params, &PLAIN);
-}
-
-void run_type(struct call *call)
-{
-    bool secret = json_object_get(call->params, "secret");
-    if (secret == !!json_object_get(call->params, "text"))
-        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either text or secret"));
-    else if (secret)
-        call->cdp = cdp_focused_frame(call->worker->cdp, on_focused_frame, call);
-    else
-        run_in_guest(call);
 }
 
 static void read_tree(struct call *call, bool of_page)

@@ -4,10 +4,11 @@
 #include "common/text.h"
 #include "server/downloads/downloads.h"
 #include "server/screen/screenshot.h"
-#include "server/screen/settle.h"
 #include "server/worker/observe.h"
+#include "server/worker/settling.h"
 
 #define THUMBNAIL_EDGE 480
+#define CHANGE_WAIT_MS 3000
 #define DOWNLOAD_WAIT_MS 30000
 
 static void on_synced(void *owner, const struct error *why)
@@ -16,6 +17,8 @@ static void on_synced(void *owner, const struct error *why)
     struct error err;
     call->sync = NULL;
     json_t *result = why ? NULL : observe_now(call, call->params, &err);
+    json_object_del(call->unsettled, "changed");
+    json_object_update(result, call->unsettled);
     if (result)
         call_finish(call, result);
     else
@@ -48,11 +51,15 @@ static void on_waited(void *owner, const struct settle_result *result, const str
 {
     struct call *call = owner;
     call->settle = NULL;
-    if (err)
+    if (err) {
         call_fail(call, err);
-    else
-        call_finish(call,
-                    json_pack("{sb sb}", "settled", result->settled, "changed", result->changed));
+        return;
+    }
+    /* A vendor's result block has no place for `settled`. */
+    bool in_dialect = call->parent && !text_equal(call->parent->method->name, "batch");
+    if (in_dialect && json_object_get(call->params, "until"))
+        settling_notice(call->worker, result);
+    call_finish(call, settling_describe(call->worker, result));
 }
 
 static void on_time_up(struct call *call)
@@ -86,10 +93,10 @@ void run_wait(struct call *call)
         call_set_timer(call, json_get_integer(call->params, "timeout_ms", DOWNLOAD_WAIT_MS),
                        on_no_download);
     } else {
+        bool change = text_equal(until, "changed");
+        int64_t usual_ms = change ? CHANGE_WAIT_MS : SETTLE_DEFAULT_TIMEOUT;
         call->settle = settle_wait(
-            worker->settle,
-            text_equal(until, "changed") ? SETTLE_UNTIL_CHANGED : SETTLE_UNTIL_SETTLED, call->mark,
-            json_get_integer(call->params, "timeout_ms", worker->limits.settle_ms), on_waited,
-            call);
+            worker->settle, change ? SETTLE_UNTIL_CHANGED : SETTLE_UNTIL_SETTLED, call->mark,
+            json_get_integer(call->params, "timeout_ms", usual_ms), on_waited, call);
     }
 }

@@ -4,13 +4,13 @@
 #include "common/text.h"
 #include "policy/policy.h"
 #include "server/screen/screenshot.h"
-#include "server/screen/settle.h"
 #include "server/session/errand.h"
 #include "server/worker/egress.h"
 #include "server/worker/events.h"
 #include "server/worker/greeting.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
+#include "server/worker/settling.h"
 #include "server/worker/viewers.h"
 
 static void on_mirror_fault(void *owner, const struct error *err)
@@ -31,7 +31,7 @@ static bool open_common_parts(struct worker *worker, struct error *err)
     if (text_equal(json_get_string(session, "isolation", NULL), "container"))
         mirror_share_memory(worker->mirror);
     worker->encoder = screenshot_encoder_new(mirror_picture(worker->mirror));
-    worker->settle = settle_new(worker->loop, worker->mirror, slow);
+    settling_open(worker, slow);
     worker->viewers = viewers_new(worker);
     worker->unstarted_events = events_new(worker, err);
     return worker->unstarted_events && quarantine_open(worker, err);
@@ -103,6 +103,7 @@ static void on_painted(struct worker *worker)
     worker->phase = WORKER_RUNNING;
     worker->started_ms = clock_wall_ms();
     worker->latest_end_ms = clock_monotonic_ms() + worker->limits.session_ttl_s * 1000;
+    settle_set_limit(worker->settle, worker->limits.settle_ms);
     worker->last_mark = settle_mark(worker->settle);
     worker_set_limits(worker, json_get_integer(worker->session, "ttl_s", 0) * 1000,
                       json_get_integer(worker->session, "idle_timeout_s", 0) * 1000);

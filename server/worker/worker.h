@@ -16,6 +16,13 @@ enum worker_phase {
     WORKER_ENDED,
 };
 
+/* What the last input was, as far as the next one cares. */
+enum last_input {
+    INPUT_OTHER,
+    INPUT_HELD, /* it left a key or a button down */
+    INPUT_TEXT, /* with no line break */
+};
+
 struct worker {
     uv_loop_t *loop;
     struct worker_files files;
@@ -35,6 +42,8 @@ struct worker {
     struct screenshot_encoder *encoder;
     struct settle *settle;
     uint64_t last_mark; /* the screen as the agent last saw it or acted on it */
+    enum last_input last_input;
+    struct flush *flush; /* on behalf of `settle` */
     struct cdp *cdp;
     struct downloads *downloads;
     struct proxy *proxy;

@@ -75,8 +75,9 @@ static void on_client_gone(void *owner, void *client)
 {
 }
 
-static void on_loading(void *owner, bool loading)
+static void on_request(void *owner, enum requests_change change)
 {
+    REQUIRE(change != REQUESTS_SAME);
 }
 
 static void on_download(void *owner, const char *guid, const char *name, const char *url)
@@ -98,6 +99,12 @@ static void start_call(struct cdp *cdp, uint8_t which)
         cdp_accessibility(cdp, 10, on_done, NULL);
     else if (which == 'F')
         cdp_focused_frame(cdp, on_done, NULL);
+    else if (which == 'U')
+        cdp_flush(cdp, 0, on_done, NULL);
+    else if (which == 'W')
+        cdp_watch_requests(cdp, true);
+    else if (which == 'G')
+        cdp_unwatch_requests(cdp, true);
     else if (which == 'L')
         cdp_list(cdp, on_done, NULL);
     else if (which == 'V')
@@ -117,7 +124,7 @@ static void join(struct link **links, const struct link_ops *answerer, struct ri
 
 static void run(struct reader input)
 {
-    static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_loading,
+    static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_request,
                                        on_download};
     static const struct link_ops GUEST = {on_pipe, on_down}, WORKER = {on_client, on_down};
     struct rig rig = {cdp_new(uv_default_loop(), &OPS, NULL)};
@@ -140,6 +147,9 @@ static void run(struct reader input)
             stream_send(rig.speakers[speaker], line.data, line.remaining);
     }
     run_loop();
+    json_auto_t *awaited = json_array();
+    cdp_list_requests(rig.cdp, awaited, 1);
+    REQUIRE(!strchr(json_get_string(json_array_get(awaited, 0), "url", ""), '?'));
     cdp_free(rig.cdp);
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
         link_free(links[i]);
@@ -174,5 +184,13 @@ const struct target cdp_target = {"cdp", run, SEEDS(
          REPLY(9, "\"nodes\":[{\"nodeId\":\"1\",\"role\":{\"value\":\"link\"},\"childIds\":[\"1\"]}]")
          EVENT(IN("S"), "Page.frameStoppedLoading", "\"frameId\":\"T\"")
          EVENT("", "Target.targetInfoChanged", TAB)
-         EVENT("", "Target.detachedFromTarget", "\"sessionId\":\"S\"")))};
+         EVENT("", "Target.detachedFromTarget", "\"sessionId\":\"S\"")),
+    SEED(REPLY(1, "") REPLY(2, "") REPLY(3, "") ATTACHED "W\nU\n"
+         EVENT(IN("S"), "Network.requestWillBeSent", "\"requestId\":\"1.1\",\"type\":\"Fetch\",\"frameId\":\"T\",\"request\":{\"url\":\"https://a.test/?q\"}")
+         EVENT(IN("S"), "Network.responseReceived", "\"requestId\":\"1.1\",\"type\":\"Fetch\",\"response\":{\"headers\":{\"cache-control\":\"no-store\",\"content-length\":\"3\"}}")
+         EVENT(IN("S"), "Network.dataReceived", "\"requestId\":\"1.1\",\"dataLength\":2")
+         EVENT(IN("S"), "Network.webSocketCreated", "\"requestId\":\"1.2\",\"url\":\"wss://a.test/\"")
+         EVENT(IN("S"), "Network.webSocketFrameSent", "\"requestId\":\"1.2\"") "G\nW\n"
+         EVENT(IN("S"), "Page.frameDetached", "\"frameId\":\"T\"")
+         EVENT(IN("S"), "Network.loadingFinished", "\"requestId\":\"1.2\"")))};
 /* clang-format on */

@@ -144,7 +144,7 @@ struct rig {
     /* The guest. */
     struct picture screen;
     const struct cursor_shape *new_cursor;
-    bool working;
+    uint8_t working;
     struct stream *stream;
     struct delta delta;
     uint32_t token;

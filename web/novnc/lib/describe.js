@@ -131,6 +131,9 @@ const EVENTS = {
     detail: d.url,
   }),
   "page.text": (d) => ({ icon: "file", text: "Text on the page", detail: d.text }),
+  "page.dialog": (d) => ({ icon: "globe", text: "The page opened a dialog", detail: d.text }),
+  "page.popup_blocked": (d) => ({ icon: "globe", text: "A popup was blocked", detail: d.url }),
+  "page.crashed": (d) => ({ icon: "alert", tone: "warn", text: "A tab crashed", detail: d.url }),
   "browser.restarted": () => ({ icon: "alert", tone: "warn", text: "The browser restarted" }),
   "cdp.attached": () => ({ icon: "bot", text: "A script connected to the browser" }),
   "cdp.command": (d) => ({

@@ -1,0 +1,64 @@
+/* cdp_flush(): a round trip through the page that is showing, behind the input that it was sent. */
+#include "common/embed.h"
+#include "common/json.h"
+#include "server/cdp/tab.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define WAIT_MAX_MS 2000
+
+EMBED(flush_js, "server/cdp/flush.js");
+
+struct flush {
+    int64_t action_age_ms;
+};
+
+/* Chromium holds back whatever is sent to such a page. */
+static bool cannot_answer(const struct cdp_call *call)
+{
+    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    return !tab || tab->dialog || tab->crashed || (tab->loading && tab->coming[0]);
+}
+
+static void on_tabs_changed(struct cdp_call *call, json_t *unused)
+{
+    if (cannot_answer(call))
+        cdp_call_finish(call, json_object());
+}
+
+static void on_answer(struct cdp_call *call, json_t *result)
+{
+    const json_t *value = json_object_get(result, "value");
+    int64_t wait_ms = MIN(MAX(json_get_integer(value, "wait_ms", 0), 0), WAIT_MAX_MS);
+    cdp_call_finish(call, json_pack("{sb sI}", "focused", json_get_boolean(value, "focused", false),
+                                    "wait_ms", (json_int_t)wait_ms));
+}
+
+static void on_showing(struct cdp_call *call, json_t *unused)
+{
+    const struct flush *flush = call->state;
+    if (cannot_answer(call)) {
+        cdp_call_finish(call, json_object());
+        return;
+    }
+    /* The script is one statement, whose value is a function. */
+    int length = (int)(strrchr(flush_js, ';') - flush_js);
+    AUTO_FREE char *script =
+        xasprintf("(%.*s)(%" PRId64 ")", length, flush_js, flush->action_age_ms);
+    call->on_tabs_changed = on_tabs_changed;
+    cdp_call_evaluate(call, script, true, on_answer);
+}
+
+static void begin(struct cdp_call *call, json_t *unused)
+{
+    cdp_call_find_showing(call, on_showing);
+}
+
+struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, cdp_done_fn *done, void *owner)
+{
+    static const struct cdp_call_kind KIND = {.begin = begin, .state_size = sizeof(struct flush)};
+    struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
+    ((struct flush *)call->state)->action_age_ms = action_age_ms;
+    return call;
+}

@@ -1,0 +1,19 @@
+/* Waits until the focused program has handled the input that it was sent. For Chromium that takes
+ * two steps, since the page has a queue of its own behind the window's. */
+#pragma once
+
+#include "server/worker/worker.h"
+
+struct flush;
+
+struct flush_result {
+    bool in_page;    /* a web page has the keyboard focus */
+    int64_t wait_ms; /* within which that page may yet react */
+};
+
+/* Calls `done` later and once, unless it is cancelled. It has no timeout, and a program that cannot
+ * be asked counts as done. */
+struct flush *flush_start(struct worker *worker, int64_t action_age_ms,
+                          void (*done)(void *owner, struct flush_result result), void *owner);
+/* Only before `done`. Accepts NULL. */
+void flush_cancel(struct flush *flush);

@@ -1,0 +1,181 @@
+/* The method `type`. A web page may move the focus after each character, as the boxes of a one-time
+ * code do, so a short text goes to a page one character at a time. Any other goes at full speed. */
+#include "server/worker/runs.h"
+
+#include "common/clock.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/cdp/cdp.h"
+#include "server/egress/proxy.h"
+#include "server/screen/settle.h"
+#include "server/worker/call.h"
+#include "server/worker/flush.h"
+
+/* Room for a card's or an account's number, with its spaces. */
+#define SHORT_TEXT_MAX 42
+#define KEY_GAP_MS 50
+#define STALL_MS 5000
+
+struct typist {
+    char *text;
+    size_t at;          /* in bytes */
+    size_t typed, left; /* in characters */
+    bool paced;
+    bool flushed_before; /* since the last part */
+    int64_t next_key_ms;
+    struct flush *flush;
+};
+
+static void typist_free(void *state)
+{
+    struct typist *typist = state;
+    flush_cancel(typist->flush);
+    free(typist->text);
+    free(typist);
+}
+
+/* The length of the first character, taking \r\n as one, or 0 if it cannot be typed. */
+static size_t character_length(const char *text)
+{
+    uint32_t character;
+    size_t length = text_decode_utf8(text, strnlen(text, sizeof(character)), &character);
+    return text_after(text, "\r\n") ? 2 : length && text_is_typeable(character) ? length : 0;
+}
+
+static bool is_line_break(char byte)
+{
+    return byte == '\r' || byte == '\n';
+}
+
+static void type_next(struct call *call);
+
+static void on_shown(void *owner, const struct error *err)
+{
+    struct call *call = owner;
+    call->sync = NULL;
+    type_next(call);
+}
+
+static void show(struct call *call)
+{
+    call->sync = mirror_sync(call->worker->mirror, on_shown, call);
+}
+
+/* A form may be sent next, and an approval's picture must then have all of its text. The frame that
+ * a page has drawn is on the screen once it has drawn another. */
+static void on_flushed(void *owner, struct flush_result result)
+{
+    struct call *call = owner;
+    struct typist *typist = call->state;
+    typist->flush = NULL;
+    typist->paced &= result.in_page;
+    bool whole = result.in_page && (!typist->left || is_line_break(typist->text[typist->at]));
+    if (whole && !typist->flushed_before) {
+        typist->flushed_before = true;
+        typist->flush = flush_start(call->worker, 0, on_flushed, call);
+        return;
+    }
+    int64_t pause_ms =
+        typist->paced && typist->left ? typist->next_key_ms - clock_monotonic_ms() : 0;
+    call_set_timer(call, (uint64_t)MAX(pause_ms, 0), whole ? show : type_next);
+}
+
+/* A slow page draws as it works through a long text. One that has stopped keeps what it has not
+ * read, so the rest can follow. */
+static void on_flush_overdue(struct call *call)
+{
+    struct typist *typist = call->state;
+    if (settle_quiet_ms(call->worker->settle) < STALL_MS &&
+        clock_monotonic_ms() - typist->next_key_ms < LIMIT_WAIT_MS) {
+        call_set_timer(call, STALL_MS, on_flush_overdue);
+        return;
+    }
+    flush_cancel(typist->flush);
+    on_flushed(call, (struct flush_result){0});
+}
+
+static void on_typed(void *owner, json_t *result, const struct error *err)
+{
+    struct call *call = owner;
+    struct typist *typist = call->state;
+    call->guest = NULL;
+    if (err || (!typist->left && is_line_break(typist->text[typist->at - 1]))) {
+        call_on_result(call, result, err);
+        return;
+    }
+    typist->flushed_before = false;
+    typist->flush = flush_start(call->worker, 0, on_flushed, call);
+    call_set_timer(call, STALL_MS, on_flush_overdue);
+}
+
+static void type_part(struct call *call, size_t length, size_t characters)
+{
+    static const struct stream_ops OPS = {.on_close = on_typed};
+    struct typist *typist = call->state;
+    typist->left -= characters;
+    json_auto_t *params =
+        json_pack("{ss% sI sI}", "text", typist->text + typist->at, length, "before",
+                  (json_int_t)typist->typed, "after", (json_int_t)typist->left);
+    typist->at += length;
+    typist->typed += characters;
+    typist->next_key_ms = clock_monotonic_ms() + KEY_GAP_MS;
+    call_guest(call, "type", params, &OPS);
+}
+
+/* A final Enter goes by itself, so that a form is on the screen, whole, before it is sent. */
+static void type_next(struct call *call)
+{
+    struct typist *typist = call->state;
+    const char *rest = typist->text + typist->at;
+    size_t length = strlen(rest);
+    if (typist->left == 0)
+        call_finish(call, NULL);
+    else if (typist->paced || typist->left == 1)
+        type_part(call, character_length(rest), 1);
+    else if (is_line_break(rest[length - 1]))
+        type_part(call, length - (text_ends_with(rest, "\r\n") ? 2 : 1), typist->left - 1);
+    else
+        type_part(call, length, typist->left);
+}
+
+static void type_text(struct call *call, const char *text)
+{
+    struct typist *typist = call->state = NEW(struct typist);
+    call->free_state = typist_free;
+    typist->text = xstrdup(text);
+    for (size_t length; *text && (length = character_length(text)); text += length)
+        typist->left++;
+    typist->paced = typist->left <= SHORT_TEXT_MAX;
+    /* The guest refuses such a text whole, and says which character is at fault. */
+    if (*text)
+        type_part(call, strlen(typist->text), typist->left);
+    else
+        type_next(call);
+}
+
+static void on_focused_frame(void *owner, json_t *frame, const struct error *why)
+{
+    struct call *call = owner;
+    struct error err;
+    call->cdp = NULL;
+    AUTO_FREE char *value = why ? NULL
+                                : proxy_typeable_secret(call->worker->proxy,
+                                                        json_get_string(call->params, "secret", ""),
+                                                        json_get_string(frame, "origin", ""), &err);
+    if (value)
+        type_text(call, value);
+    else
+        call_fail(call, why ? why : &err);
+}
+
+void run_type(struct call *call)
+{
+    const char *text = json_get_string(call->params, "text", NULL);
+    bool secret = json_object_get(call->params, "secret");
+    if (secret == !!text)
+        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either text or secret"));
+    else if (secret)
+        call->cdp = cdp_focused_frame(call->worker->cdp, on_focused_frame, call);
+    else
+        type_text(call, text);
+}

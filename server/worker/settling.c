@@ -1,0 +1,189 @@
+#include "server/worker/settling.h"
+
+#include "common/text.h"
+#include "server/cdp/cdp.h"
+#include "server/egress/proxy.h"
+#include "server/worker/approvals.h"
+#include "server/worker/flush.h"
+
+#define WAITING_FOR_MAX 10
+
+static void watch(void *owner, bool new_action)
+{
+    struct worker *worker = owner;
+    if (worker->cdp)
+        cdp_watch_requests(worker->cdp, new_action);
+}
+
+static void unwatch(void *owner, bool given_up)
+{
+    struct worker *worker = owner;
+    if (worker->cdp)
+        cdp_unwatch_requests(worker->cdp, given_up);
+}
+
+static bool list_pending(void *owner, json_t *list)
+{
+    struct worker *worker = owner;
+    if (worker->cdp)
+        cdp_list_requests(worker->cdp, list, WAITING_FOR_MAX);
+    size_t index, approvals = 0, others = 0;
+    json_t *item;
+    json_array_foreach(list, index, item) {
+        const char *url = json_get_string(item, "url", NULL);
+        if (url && approvals_concern(worker->approvals, url)) {
+            json_object_set_new(item, "type", json_string("approval"));
+            approvals++;
+        } else if (url) {
+            others++;
+        }
+    }
+    return approvals > 0 && others == 0;
+}
+
+static void on_flushed(void *owner, struct flush_result result)
+{
+    struct worker *worker = owner;
+    worker->flush = NULL;
+    settle_flushed(worker->settle, result.wait_ms);
+}
+
+static void flush(void *owner, int64_t action_age_ms)
+{
+    struct worker *worker = owner;
+    worker->flush = flush_start(worker, action_age_ms, on_flushed, worker);
+}
+
+static void cancel_flush(void *owner)
+{
+    struct worker *worker = owner;
+    flush_cancel(STEAL(worker->flush));
+}
+
+void settling_open(struct worker *worker, bool slow)
+{
+    static const struct settle_ops OPS = {watch, unwatch, list_pending, flush, cancel_flush};
+    worker->settle = settle_new(worker->loop, worker->mirror, slow, &OPS, worker);
+}
+
+/* Actions */
+
+static bool is_method(const struct call *call, const char *name)
+{
+    return text_equal(call->method->name, name);
+}
+
+void settling_call_runs(struct call *call)
+{
+    call->acting = call->method->flags & METHOD_INPUT;
+    if (call->acting)
+        settle_begin(call->worker->settle);
+}
+
+void settling_call_ran(struct call *call)
+{
+    struct worker *worker = call->worker;
+    if (!call->acting)
+        return;
+    call->acting = false;
+    bool text =
+        is_method(call, "type") && !strpbrk(json_get_string(call->params, "text", ""), "\r\n");
+    worker->last_input = text_ends_with(call->method->name, "_down") ? INPUT_HELD
+                         : text                                      ? INPUT_TEXT
+                                                                     : INPUT_OTHER;
+    settle_acted(worker->settle, is_method(call, "scroll") ? SETTLE_ACTION_SCROLL
+                                 : is_method(call, "move") ? SETTLE_ACTION_HOVER
+                                                           : SETTLE_ACTION_PLAIN);
+}
+
+/* Calls that wait for them */
+
+bool settling_holds_back(const struct call *call)
+{
+    const struct worker *worker = call->worker;
+    unsigned flags = call->method->flags;
+    if (!settle_outstanding(worker->settle) || !json_get_boolean(call->params, "settle", true))
+        return false;
+    /* Waiting would make a long press of a short one, and text goes where the last text went. */
+    if (flags & METHOD_INPUT && (worker->last_input == INPUT_HELD ||
+                                 (worker->last_input == INPUT_TEXT && is_method(call, "type"))))
+        return false;
+    return flags & METHOD_FOLLOWS || (call->parent && flags & METHOD_ACTS);
+}
+
+static json_t *scrubbed(struct worker *worker, json_t *value)
+{
+    if (worker->has_secrets)
+        proxy_scrub_json(worker->proxy, value);
+    return value;
+}
+
+json_t *settling_describe(struct worker *worker, const struct settle_result *result)
+{
+    return scrubbed(worker,
+                    json_pack("{sb sb so*}", "settled", result->settled, "changed", result->changed,
+                              "waiting_for", json_deep_copy(result->waiting_for)));
+}
+
+/* In the order in which they explain a wait. */
+static const struct reason {
+    const char *type, *text;
+    bool misdirects; /* input would reach a window or page that is about to go */
+} REASONS[] = {
+    {"approval", "a person has yet to approve a request"},
+    {"navigation", "the next page has not arrived", true},
+    {"request", "a request has not been answered"},
+    {"load", "the page is still loading"},
+    {"input", "the program has not handled the last input", true},
+    {"motion", "the screen keeps changing"},
+    {"program", "a program is still at work"},
+};
+
+/* The sentence for the weightiest reason. */
+static const struct reason *explain(struct worker *worker, const struct settle_result *result,
+                                    json_t **sentence)
+{
+    json_auto_t *described = settling_describe(worker, result);
+    for (const struct reason *reason = REASONS; reason < REASONS + ARRAY_SIZE(REASONS); reason++) {
+        size_t index;
+        json_t *item;
+        json_array_foreach(json_object_get(described, "waiting_for"), index, item) {
+            if (!text_equal(json_get_string(item, "type", NULL), reason->type))
+                continue;
+            const char *url = json_get_string(item, "url", NULL);
+            *sentence =
+                url ? json_sprintf("%s (%s)", reason->text, url) : json_string(reason->text);
+            return reason;
+        }
+    }
+    return NULL;
+}
+
+void settling_notice(struct worker *worker, const struct settle_result *result)
+{
+    json_auto_t *why = NULL;
+    if (explain(worker, result, &why))
+        worker_notice(worker,
+                      json_pack("{ss so}", "type", "screen.unsettled", "message",
+                                json_sprintf("the last action may not have taken full "
+                                             "effect yet: %s; look again before repeating it",
+                                             json_string_value(why))));
+}
+
+bool settling_lets_go(struct call *call, const struct settle_result *result, struct error *err)
+{
+    json_auto_t *why = NULL;
+    const struct reason *reason = explain(call->worker, result, &why);
+    if (!reason)
+        return true;
+    if (reason->misdirects && call->method->flags & METHOD_INPUT && !is_method(call, "navigate"))
+        return error_set(err, ERROR_TIMEOUT,
+                         "the action before this one has not taken effect: %s; look at the screen, "
+                         "and send this again if it still applies",
+                         json_string_value(why));
+    if (is_method(call, "screenshot"))
+        call->unsettled = settling_describe(call->worker, result);
+    else
+        settling_notice(call->worker, result);
+    return true;
+}

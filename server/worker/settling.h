@@ -1,0 +1,24 @@
+/* Connects settling to the rest of the session: it tells it of actions and of the browser's
+ * requests, and decides which calls wait for the action before them. */
+#pragma once
+
+#include "server/screen/settle.h"
+#include "server/worker/call.h"
+
+/* Makes `worker->settle`. It needs the mirror. */
+void settling_open(struct worker *worker, bool slow);
+
+/* Around the running of a call. They do nothing unless it is input, and the second may be repeated.
+ */
+void settling_call_runs(struct call *call);
+void settling_call_ran(struct call *call);
+
+/* Whether the call must first wait for the effect of an earlier one. */
+bool settling_holds_back(const struct call *call);
+/* Takes the outcome of that wait. False if going on would send the call's input astray. */
+bool settling_lets_go(struct call *call, const struct settle_result *result, struct error *err);
+
+/* {settled, changed, waiting_for?} */
+json_t *settling_describe(struct worker *worker, const struct settle_result *result);
+/* Tells the model that a wait gave up, for when it will not see the above. */
+void settling_notice(struct worker *worker, const struct settle_result *result);
