@@ -7,14 +7,16 @@
 #include "common/text.h"
 #include "server/cdp/cdp.h"
 #include "server/egress/proxy.h"
-#include "server/screen/settle.h"
+#include "server/screen/mirror.h"
 #include "server/worker/call.h"
 #include "server/worker/flush.h"
 
 /* Room for a card's or an account's number, with its spaces. */
 #define SHORT_TEXT_MAX 42
 #define KEY_GAP_MS 50
-#define STALL_MS 5000
+/* How long a slow program may take to read what it was sent. */
+#define READ_MS 5000
+#define READ_CHARACTER_MS 50
 
 struct typist {
     char *text;
@@ -80,16 +82,10 @@ static void on_flushed(void *owner, struct flush_result result)
     call_set_timer(call, (uint64_t)MAX(pause_ms, 0), whole ? show : type_next);
 }
 
-/* A slow page draws as it works through a long text. One that has stopped keeps what it has not
- * read, so the rest can follow. */
+/* The program keeps what it has not read, so the rest can follow. */
 static void on_flush_overdue(struct call *call)
 {
     struct typist *typist = call->state;
-    if (settle_quiet_ms(call->worker->settle) < STALL_MS &&
-        clock_monotonic_ms() - typist->next_key_ms < LIMIT_WAIT_MS) {
-        call_set_timer(call, STALL_MS, on_flush_overdue);
-        return;
-    }
     flush_cancel(typist->flush);
     on_flushed(call, (struct flush_result){0});
 }
@@ -105,7 +101,8 @@ static void on_typed(void *owner, json_t *result, const struct error *err)
     }
     typist->flushed_before = false;
     typist->flush = flush_start(call->worker, 0, on_flushed, call);
-    call_set_timer(call, STALL_MS, on_flush_overdue);
+    call_set_timer(call, MIN(READ_MS + READ_CHARACTER_MS * typist->typed, LIMIT_WAIT_MS),
+                   on_flush_overdue);
 }
 
 static void type_part(struct call *call, size_t length, size_t characters)

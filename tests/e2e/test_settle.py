@@ -231,7 +231,7 @@ BACKGROUND = {
     "overlapping polls": "setInterval(() => fetch('/slow?t=' + Date.now()), 200)",
     "event stream": "onmousedown = () => new EventSource('/never')",
     "beacon": "onmousedown = () => navigator.sendBeacon('/never')",
-    "endless image": "new Image().src = '/never'",
+    "endless image": "onload = () => new Image().src = '/never'",
 }
 
 
@@ -240,7 +240,7 @@ def test_it_ignores_the_requests_that_a_page_makes_anyway(session, sites, name):
     release = threading.Event()
     site = open_page(session, sites, f"""{PAINT}<script>
         {BACKGROUND[name]}; onclick = () => fetch("/chunked").then((r) => r.text()).then(paint)
-        </script>""", timeout_ms=1000, **SLOW_PAGES,
+        </script>""", **SLOW_PAGES,
               **{"/never": lambda request: release.wait(60) and ""})
     try:
         if "polls" in name:

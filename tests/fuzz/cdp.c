@@ -3,6 +3,7 @@
 #include "server/cdp/cdp.h"
 #include "common/json.h"
 #include "common/limits.h"
+#include "common/text.h"
 #include "server/cdp/message.h"
 #include "tests/fuzz/targets.h"
 

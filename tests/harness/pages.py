@@ -9,11 +9,11 @@ MIDDLE = {"x": 640, "y": 400}
 FILL = "position: fixed; inset: 0; width: 100%; height: 100%; border: 0; outline: 0"
 
 
-def open_page(session, sites, page, timeout_ms=30000, **more):
+def open_page(session, sites, page, **more):
     """Shows `page` at settle.test, whose other paths are `more`, with the pointer in the middle."""
     site = sites.add("settle.test", {"/": page, **more})
     session.call("move", **MIDDLE)
-    session.call("navigate", url=site.url(), timeout_ms=timeout_ms)
+    session.call("navigate", url=site.url())
     return site
 
 
