@@ -6,7 +6,6 @@ objects with recording_stub.c in the recorder's place. The two take their steps 
 
 import collections
 import contextlib
-import copy
 import functools
 import json
 import os
@@ -14,7 +13,6 @@ import signal
 import subprocess
 import sys
 import time
-import unittest.mock
 from collections.abc import Callable, Iterator
 
 import screenshot_pages as pages
@@ -27,7 +25,8 @@ UNRECORDED = "bench/deskbox_unrecorded"
 WARM_UP_STEPS = 2
 AFTERMATH_S = 0.03
 CHANGE_DELAY_MS = 50
-BATCH = [{"method": "move", "params": {"x": 300 + n, "y": 300}} for n in range(100)]
+BATCH = [{"method": "cursor"}] * 100
+AT_ONCE = "screenshot?settle=false"
 
 Step = Callable[[Box], Sample]
 
@@ -35,14 +34,8 @@ Step = Callable[[Box], Sample]
 @contextlib.contextmanager
 def unrecorded(rig: Rig) -> Iterator[Rig]:
     subprocess.run(["make", "-s", "-C", server.BUILD, UNRECORDED], check=True, stdout=sys.stderr)
-    other, folder = copy.copy(rig), rig.folder / "unrecorded"
-    folder.mkdir(mode=0o755)
-    with unittest.mock.patch.object(server, "DESKBOX", server.BUILD / UNRECORDED):
-        other.server = server.Server(folder, *rig.flags)
-    try:
+    with rig.other(server.BUILD / UNRECORDED) as other:
         yield other
-    finally:
-        other.server.stop()
 
 
 def timed(box: Box, step: Callable[[], object]) -> Sample:
@@ -68,14 +61,14 @@ def click(box: Box) -> Sample:
 
 
 def click_and_look(box: Box) -> Sample:
-    return timed(box, lambda: (box.post("click", x=20, y=400), box.request("GET", "screenshot")))
+    return timed(box, lambda: (box.post("click", x=20, y=400), box.request("GET", AT_ONCE)))
 
 
 def cold_screenshot(box: Box) -> Sample:
     """The guest agent is stopped while the screen changes, so nothing is recorded in advance."""
     def look() -> None:
         os.kill(box.agent[0], signal.SIGCONT)
-        box.request("GET", "screenshot")
+        box.request("GET", AT_ONCE)
 
     with box.page() as page:
         page(f"setTimeout(() => {{ step++; actions.f(); }}, {CHANGE_DELAY_MS})")
@@ -139,7 +132,7 @@ def lengthen(box: Box, rounds: int) -> None:
     for _ in range(rounds):
         box.post("batch", calls=BATCH)
         box.post("key", keys="f")
-        box.request("GET", "screenshot")
+        box.request("GET", AT_ONCE)
 
 
 def measure_length(rig: Rig, short: Box, long: Box) -> tuple[Target, Table]:

@@ -8,12 +8,14 @@ baselines. A part is a module with one function, which run.py calls:
 """
 
 import contextlib
+import copy
 import http.client
 import json
 import pathlib
 import shlex
 import sys
 import time
+import unittest.mock
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -183,7 +185,7 @@ class Rig(contextlib.ExitStack):
         # A run with less effort keeps to the first.
         self.screens = [(1280, 800), (1920, 1080)][:1 if self.effort < 1 else None]
         self.programs: dict[str, bytes] = {}
-        authority = Authority(folder)
+        self.authority = authority = Authority(folder)
         self.flags = ["--isolation", isolation, "--upstream-ca", authority.file]
         if self.slow:
             self.flags += ["--limit", f"settle_ms={EMULATED_SETTLE_MS}"]
@@ -191,6 +193,18 @@ class Rig(contextlib.ExitStack):
         self.callback(self.site.close)
         self.server = Server(folder, *self.flags)
         self.callback(self.server.stop)
+
+    @contextlib.contextmanager
+    def other(self, program: pathlib.Path) -> Iterator["Rig"]:
+        """The same rig, with a second server that runs another program."""
+        other, folder = copy.copy(self), self.folder / f"other-{program.name}"
+        folder.mkdir(mode=0o755)
+        with unittest.mock.patch("harness.server.DESKBOX", program):
+            other.server = Server(folder, *self.flags)
+        try:
+            yield other
+        finally:
+            other.server.stop()
 
     def steps(self, usual: int) -> int:
         """How many steps to take where a whole run on a fast level takes `usual`."""
@@ -203,8 +217,9 @@ class Rig(contextlib.ExitStack):
         return self.site.url(path)
 
     @contextlib.contextmanager
-    def box(self, width: int = 1280, height: int = 800, **fields: object) -> Iterator[Box]:
-        session = self.server.admin.create(image=IMAGE, width=width, height=height,
+    def box(self, width: int = 1280, height: int = 800, image: str = IMAGE,
+            **fields: object) -> Iterator[Box]:
+        session = self.server.admin.create(image=image, width=width, height=height,
                                            idle_timeout_s=3600, **fields)
         try:
             yield Box(self, session)

@@ -88,9 +88,9 @@ void settling_call_ran(struct call *call)
     call->acting = false;
     bool text =
         is_method(call, "type") && !strpbrk(json_get_string(call->params, "text", ""), "\r\n");
-    worker->last_input = text_ends_with(call->method->name, "_down") ? INPUT_HELD
-                         : text                                      ? INPUT_TEXT
-                                                                     : INPUT_OTHER;
+    bool held = text_ends_with(call->method->name, "_down") ||
+                (worker->last_input == INPUT_HELD && is_method(call, "move"));
+    worker->last_input = held ? INPUT_HELD : text ? INPUT_TEXT : INPUT_OTHER;
     settle_acted(worker->settle, is_method(call, "scroll") ? SETTLE_ACTION_SCROLL
                                  : is_method(call, "move") ? SETTLE_ACTION_HOVER
                                                            : SETTLE_ACTION_PLAIN);

@@ -2,6 +2,7 @@
 
 import contextlib
 import struct
+import time
 import zlib
 
 import PIL.Image
@@ -37,7 +38,8 @@ def resize(width, height):
 
 
 class Viewer(contextlib.AbstractContextManager):
-    """`picture` and `clipboard` hold what the server has sent so far."""
+    """`picture` and `clipboard` hold what the server has sent so far, and `began` is when its last
+    update began to arrive."""
 
     def __init__(self, client, session, shared=True):
         self.socket = client.socket(f"{session.path}/vnc")
@@ -81,6 +83,7 @@ class Viewer(contextlib.AbstractContextManager):
         if self._take(1) == b"\3":
             self._read_clipboard()
             return False
+        self.began = time.monotonic()
         for _ in range(*self._unpack(">xH")):
             x, y, width, height, encoding = self._unpack(">HHHHi")
             if encoding == NEW_SIZE:

@@ -728,7 +728,8 @@ class AsyncSessionApi(Generic[Own]):
         region: Sequence[int] | None = None, max_edge: int | None = None, zoom: bool | None = None,
         cursor: bool | None = None,
     ) -> bytes:
-        """The `screenshot` method's image itself, and `X-Deskbox-Seq`.
+        """The `screenshot` method's image itself, with `X-Deskbox-Seq`, and `X-Deskbox-Settled:
+        false` if settling gave up.
         """
         return await self._client._bytes(Request(
             "GET", f"{self._path}/screenshot", safe=True,
@@ -741,7 +742,7 @@ class AsyncSessionApi(Generic[Own]):
     async def screenshot(
         self, *, format: Literal["png", "jpeg", "jpg"] | None = None, quality: int | None = None,
         region: Sequence[int] | None = None, max_edge: int | None = None, zoom: bool | None = None,
-        cursor: bool | None = None,
+        cursor: bool | None = None, settle: bool | None = None,
     ) -> t.Screenshot:
         """Gives `{image, format, width, height, seq}`, with the image in base64.
 
@@ -751,12 +752,13 @@ class AsyncSessionApi(Generic[Own]):
         max_edge: Scale down until neither side is longer
         zoom: Also scale up: to `max_edge`, or to the screen's size
         cursor: Draw the pointer
+        settle: False gives the screen at once, without waiting for the last input's effect
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/screenshot", safe=True,
             body={
                 "format": format, "quality": quality, "region": region, "max_edge": max_edge,
-                "zoom": zoom, "cursor": cursor,
+                "zoom": zoom, "cursor": cursor, "settle": settle,
             },
         ))
 
@@ -859,11 +861,13 @@ class AsyncSessionApi(Generic[Own]):
         until: Literal["settled", "changed", "download"] | None = None,
         timeout_ms: int | None = None, observe: bool | t.ScreenshotOptions | None = None,
     ) -> t.Waited:
-        """Gives `{settled, changed}`, counted from the last input or screenshot; or `{download}`.
+        """Gives `{settled, changed, waiting_for}`, counted from the last input or screenshot; or
+        `{download}`.
 
         ms: Wait this long
         until: Or until this; settled by default
-        timeout_ms: For `until`; 3,000 by default, or 30,000 for a download
+        timeout_ms: For `until`; by default 3,000 for a change, 30,000 for a download, and until
+            settling gives up
         observe: Add a screenshot once the screen settles: true, or its parameters
         """
         return await self._client._json(Request(

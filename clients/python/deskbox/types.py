@@ -173,27 +173,42 @@ class ScreenshotOptions(TypedDict):
     cursor: NotRequired[bool]
 
 
+class Awaited(TypedDict):
+    type: str
+    url: NotRequired[str]
+
+
+class Settling(TypedDict):
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
+    notices: NotRequired[list[Notice]]
+
+
 class Screenshot(TypedDict):
     image: str
     format: str
     width: int
     height: int
     seq: int
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
     notices: NotRequired[list[Notice]]
 
 
 class Observed(TypedDict):
     screenshot: NotRequired[Screenshot]
-    settled: NotRequired[bool]
     changed: NotRequired[bool]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
     notices: NotRequired[list[Notice]]
 
 
 class Waited(TypedDict):
     download: NotRequired[Download]
     screenshot: NotRequired[Screenshot]
-    settled: NotRequired[bool]
     changed: NotRequired[bool]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
     notices: NotRequired[list[Notice]]
 
 
@@ -203,6 +218,7 @@ class Navigated(TypedDict):
     loaded: bool
     screenshot: NotRequired[Screenshot]
     settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
     changed: NotRequired[bool]
     notices: NotRequired[list[Notice]]
 
@@ -309,6 +325,8 @@ class ModelResults(TypedDict):
     error: NotRequired[Failure]
     failed_index: NotRequired[int]
     failed_action: NotRequired[int]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
     notices: NotRequired[list[Notice]]
 
 
@@ -701,6 +719,16 @@ class TerminalText(TypedDict):
     text: str
 
 
+class PageAddress(TypedDict):
+    url: str
+
+
+class PageDialog(TypedDict):
+    url: str
+    kind: str
+    text: str
+
+
 class PageText(TypedDict):
     url: str
     text: str
@@ -894,6 +922,42 @@ class PageTextEvent(TypedDict):
 class BrowserRestartedEvent(TypedDict):
     type: Literal["browser.restarted"]
     data: Empty
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PageDialogEvent(TypedDict):
+    type: Literal["page.dialog"]
+    data: PageDialog
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PageCrashedEvent(TypedDict):
+    type: Literal["page.crashed"]
+    data: PageAddress
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PagePopupBlockedEvent(TypedDict):
+    type: Literal["page.popup_blocked"]
+    data: PageAddress
     seq: int
     time: str
     actor: Actor
@@ -1325,13 +1389,14 @@ class ProfileFailedEvent(TypedDict):
 
 Event = Union[
     SessionStartedEvent, SessionEndedEvent, CallEvent, ResultEvent, ScreenshotEvent, PtyInputEvent,
-    PtyOutputEvent, PageNavigatedEvent, PageTextEvent, BrowserRestartedEvent, CdpAttachedEvent,
-    CdpCommandEvent, EgressAllowedEvent, EgressRequestEvent, EgressClosedEvent, EgressDeniedEvent,
-    EgressFailedEvent, DownloadHeldEvent, DownloadReleasingEvent, DownloadReleasedEvent,
-    DownloadRejectedEvent, DownloadFailedEvent, ApprovalRequestedEvent, ApprovalDecidedEvent,
-    ControlTakeoverEvent, ControlHandbackEvent, ControlInputEvent, PointerEvent, HelpRequestedEvent,
-    HelpEndedEvent, PolicyChangedEvent, ReplayRecoveredEvent, ReplayErasedEvent,
-    ReplayFramesErasedEvent, RecordingSlowedEvent, RecordingOmittedEvent, SessionPausedEvent,
-    SessionResumedEvent, SessionResetEvent, SessionExtendedEvent, SessionForkedEvent,
-    SnapshotCreatedEvent, ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
+    PtyOutputEvent, PageNavigatedEvent, PageTextEvent, BrowserRestartedEvent, PageDialogEvent,
+    PageCrashedEvent, PagePopupBlockedEvent, CdpAttachedEvent, CdpCommandEvent, EgressAllowedEvent,
+    EgressRequestEvent, EgressClosedEvent, EgressDeniedEvent, EgressFailedEvent, DownloadHeldEvent,
+    DownloadReleasingEvent, DownloadReleasedEvent, DownloadRejectedEvent, DownloadFailedEvent,
+    ApprovalRequestedEvent, ApprovalDecidedEvent, ControlTakeoverEvent, ControlHandbackEvent,
+    ControlInputEvent, PointerEvent, HelpRequestedEvent, HelpEndedEvent, PolicyChangedEvent,
+    ReplayRecoveredEvent, ReplayErasedEvent, ReplayFramesErasedEvent, RecordingSlowedEvent,
+    RecordingOmittedEvent, SessionPausedEvent, SessionResumedEvent, SessionResetEvent,
+    SessionExtendedEvent, SessionForkedEvent, SnapshotCreatedEvent, ProfileRestoredEvent,
+    ProfileSavedEvent, ProfileFailedEvent,
 ]

@@ -306,7 +306,7 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/share`, body: params }, options);
   }
 
-  /** The `screenshot` method's image itself, and `X-Deskbox-Seq`. */
+  /** The `screenshot` method's image itself, with `X-Deskbox-Seq`, and `X-Deskbox-Settled: false` if settling gave up. */
   screenshotBytes(params: t.ScreenshotBytesParams = {}, options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `${this.path}/screenshot`, query: params, safe: true }, options);
   }
@@ -356,7 +356,7 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "PUT", path: `${this.path}/policy`, body: params, safe: true }, options);
   }
 
-  /** Gives `{settled, changed}`, counted from the last input or screenshot; or `{download}`. */
+  /** Gives `{settled, changed, waiting_for}`, counted from the last input or screenshot; or `{download}`. */
   wait(params: t.WaitParams = {}, options: Options = {}): Promise<t.Waited> {
     return this.transport.json({ verb: "POST", path: `${this.path}/wait`, body: params, safe: true }, options);
   }

@@ -185,27 +185,42 @@ export interface ScreenshotOptions {
   cursor?: boolean;
 }
 
+export interface Awaited {
+  type: string;
+  url?: string;
+}
+
+export interface Settling {
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
+  notices?: Array<Notice>;
+}
+
 export interface Screenshot {
   image: string;
   format: string;
   width: number;
   height: number;
   seq: number;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
   notices?: Array<Notice>;
 }
 
 export interface Observed {
   screenshot?: Screenshot;
-  settled?: boolean;
   changed?: boolean;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
   notices?: Array<Notice>;
 }
 
 export interface Waited {
   download?: Download;
   screenshot?: Screenshot;
-  settled?: boolean;
   changed?: boolean;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
   notices?: Array<Notice>;
 }
 
@@ -215,6 +230,7 @@ export interface Navigated {
   loaded: boolean;
   screenshot?: Screenshot;
   settled?: boolean;
+  waiting_for?: Array<Awaited>;
   changed?: boolean;
   notices?: Array<Notice>;
 }
@@ -320,6 +336,8 @@ export interface ModelResults {
   error?: Failure;
   failed_index?: number;
   failed_action?: number;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
   notices?: Array<Notice>;
 }
 
@@ -710,6 +728,16 @@ export interface TerminalText {
   text: string;
 }
 
+export interface PageAddress {
+  url: string;
+}
+
+export interface PageDialog {
+  url: string;
+  kind: string;
+  text: string;
+}
+
 export interface PageText {
   url: string;
   text: string;
@@ -902,6 +930,42 @@ export interface PageTextEvent {
 export interface BrowserRestartedEvent {
   type: "browser.restarted";
   data: Empty;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PageDialogEvent {
+  type: "page.dialog";
+  data: PageDialog;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PageCrashedEvent {
+  type: "page.crashed";
+  data: PageAddress;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PagePopupBlockedEvent {
+  type: "page.popup_blocked";
+  data: PageAddress;
   seq: number;
   time: string;
   actor: Actor;
@@ -1342,6 +1406,9 @@ export type Event =
   | PageNavigatedEvent
   | PageTextEvent
   | BrowserRestartedEvent
+  | PageDialogEvent
+  | PageCrashedEvent
+  | PagePopupBlockedEvent
   | CdpAttachedEvent
   | CdpCommandEvent
   | EgressAllowedEvent
@@ -1445,6 +1512,8 @@ export interface ScreenshotParams {
   zoom?: boolean;
   /** Draw the pointer */
   cursor?: boolean;
+  /** False gives the screen at once, without waiting for the last input's effect */
+  settle?: boolean;
 }
 
 export interface ThumbnailParams {
@@ -1659,7 +1728,7 @@ export interface WaitParams {
   ms?: number;
   /** Or until this; settled by default */
   until?: "settled" | "changed" | "download";
-  /** For `until`; 3,000 by default, or 30,000 for a download */
+  /** For `until`; by default 3,000 for a change, 30,000 for a download, and until settling gives up */
   timeout_ms?: number;
   /** Add a screenshot once the screen settles: true, or its parameters */
   observe?: boolean | ScreenshotOptions;
