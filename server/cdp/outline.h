@@ -1,32 +1,32 @@
-/* Turns a frame's accessibility tree and layout, as Chromium gives them, into a short list of what
- * is in view. Pure. */
+/* The list that `accessibility` gives for a page. Its items come from scripts in the guest, so each
+ * is built anew here from the members that are known, within their limits. Pure. */
 #pragma once
 
 #include "common/memory.h"
 
 #include <jansson.h>
 
-struct box {
-    double x, y, width, height;
-};
+/* In bytes, for a role, a name or a value. */
+#define OUTLINE_TEXT_MAX 500
 
-/* Where a frame is on the screen. */
-struct viewport {
-    double x, y;     /* of its top left corner */
-    struct box clip; /* the part that its ancestors leave in view */
+/* In screen pixels. */
+struct box {
+    int x, y, width, height;
 };
 
 struct outline {
-    json_t *items; /* {role, name, value?, rect} */
+    json_t *items; /* {role, name, value?, rect}, and each state that is true */
     size_t max_items;
     bool truncated;
-    /* Told of each frame in view within this one, by its element's backend node id. */
-    void (*on_frame)(void *owner, json_int_t element, struct viewport viewport);
-    void *owner;
 };
 
-/* Finds a frame's document in the result of DOMSnapshot.captureSnapshot. */
-const json_t *outline_document(const json_t *snapshot, const char *frame_id);
-/* `tree` is the result of Accessibility.getFullAXTree. */
-void outline_add(struct outline *outline, const json_t *tree, const json_t *document,
-                 struct viewport viewport);
+/* Reads [x, y, width, height]. Whatever that holds, every edge fits a screen's coordinates. */
+struct box box_read(const json_t *rect);
+json_t *box_write(struct box box);
+
+/* Parses the JSON text that a script returned, or gives NULL. */
+json_t *outline_parse_report(const json_t *text);
+/* Appends the `items` of a report, and takes note of its `truncated`. */
+void outline_add(struct outline *outline, const json_t *report);
+/* For a window above the page. An item whose centre is under it shrinks, or else goes. */
+void outline_cover(struct outline *outline, struct box window);

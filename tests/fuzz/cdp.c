@@ -1,12 +1,15 @@
 /* The CDP multiplexer between a lying browser and lying clients. A line's first byte says who
- * speaks: B for the browser, 1 or 2 for a client. Any other starts one of Deskbox's own calls. */
+ * speaks: B for the browser, 1 or 2 for a client, and O for the script that outlines a page. Any
+ * other starts one of Deskbox's own calls. */
 #include "server/cdp/cdp.h"
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/cdp/message.h"
+#include "server/cdp/outline.h"
 #include "tests/fuzz/targets.h"
 
+#include <string.h>
 #include <sys/socket.h>
 
 #define TURNS 4
@@ -114,6 +117,22 @@ static void start_call(struct cdp *cdp, uint8_t which)
         cdp_page(cdp, on_done, NULL);
 }
 
+static void read_outline(struct reader line)
+{
+    json_auto_t *text = json_lossy(line.data, line.remaining), *items = json_array();
+    json_auto_t *report = outline_parse_report(text);
+    struct outline outline = {.items = items, .max_items = 2};
+    outline_add(&outline, report);
+    outline_cover(&outline, box_read(json_object_get(report, "window")));
+    REQUIRE(json_array_size(items) <= outline.max_items);
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+        struct box box = box_read(json_object_get(item, "rect"));
+        REQUIRE(box.x >= 0 && box.y >= 0 && box.width > 0 && box.height > 0);
+        REQUIRE(strlen(json_get_string(item, "name", NULL)) <= OUTLINE_TEXT_MAX);
+    }
+}
+
 static void join(struct link **links, const struct link_ops *answerer, struct rig *rig)
 {
     static const struct link_ops DIALLER = {NULL, on_down};
@@ -142,7 +161,9 @@ static void run(struct reader input)
         struct reader line = next_line(&input);
         uint8_t who = reader_u8(&line);
         size_t speaker = who == 'B' ? 0 : (size_t)who - '0';
-        if (speaker >= ARRAY_SIZE(rig.speakers))
+        if (who == 'O')
+            read_outline(line);
+        else if (speaker >= ARRAY_SIZE(rig.speakers))
             start_call(rig.cdp, who);
         else if (rig.speakers[speaker])
             stream_send(rig.speakers[speaker], line.data, line.remaining);
@@ -182,7 +203,8 @@ const struct target cdp_target = {"cdp", run, SEEDS(
          EVENT(IN("S"), "Page.frameStartedLoading", "\"frameId\":\"T\"")
          EVENT(IN("S"), "Page.frameNavigated", "\"frame\":{\"id\":\"T\",\"url\":\"https://b.test/\"}")
          REPLY(8, "\"result\":{\"value\":\"visible\"}")
-         REPLY(9, "\"nodes\":[{\"nodeId\":\"1\",\"role\":{\"value\":\"link\"},\"childIds\":[\"1\"]}]")
+         REPLY(9, "\"result\":{\"deepSerializedValue\":{\"value\":[{\"value\":\"{}\"}]}}")
+         "O{\"items\":[{\"role\":\"link\",\"name\":\"A\",\"rect\":[1,2,30,4],\"focused\":true}],\"window\":[9,0,9,9]}\n"
          EVENT(IN("S"), "Page.frameStoppedLoading", "\"frameId\":\"T\"")
          EVENT("", "Target.targetInfoChanged", TAB)
          EVENT("", "Target.detachedFromTarget", "\"sessionId\":\"S\"")),

@@ -190,35 +190,45 @@ static void typed_urls_are_completed_or_refused(void **state)
     }
 }
 
-static json_t *node(const char *id, int element, const char *role, const char *name, json_t *below)
+static void add_report(struct outline *outline, const char *text)
 {
-    return json_pack("{ss si s{ss} s{ss} so*}", "nodeId", id, "backendDOMNodeId", element, "role",
-                     "value", role, "name", "value", name, "childIds", below);
+    json_auto_t *string = json_string(text), *report = outline_parse_report(string);
+    assert_non_null(report);
+    outline_add(outline, report);
 }
 
-static void the_outline_is_in_order_clipped_and_survives_a_loop(void **state)
+static void assert_items(const struct outline *outline, const char *expected)
 {
-    json_auto_t *document =
-        json_pack("{si s{s[iiii]} s{s[iiii] s[[iiii][iiii][iiii][iiii]]}}", "scrollOffsetY", 100,
-                  "nodes", "backendNodeId", 1, 2, 3, 4, "layout", "nodeIndex", 0, 1, 2, 3, "bounds",
-                  0, 90, 50, 30, 0, 90, 50, 30, 0, 150, 1000, 20, 0, 0, 50, 20);
-    json_auto_t *tree = json_pack(
-        "{s[ooooo]}", "nodes", node("r", 9, "RootWebArea", "", json_pack("[sss]", "a", "c", "d")),
-        node("c", 3, "StaticText", "wide", NULL), node("d", 4, "button", "scrolled away", NULL),
-        node("a", 1, "link", "Home", json_pack("[ss]", "b", "a")),
-        node("b", 2, "StaticText", "Home", json_pack("[s]", "r")));
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, outline->items);
+    assert_string_equal(buffer_text(&text), expected);
+}
+
+static void the_outline_keeps_only_what_is_known_and_in_bounds(void **state)
+{
     json_auto_t *items = json_array();
     struct outline outline = {.items = items, .max_items = 2};
-    outline_add(&outline, tree, document, (struct viewport){10, 20, {10, 20, 200, 100}});
-
-    AUTO_BUFFER struct buffer text = {0};
-    json_write(&text, items);
-    assert_string_equal(buffer_text(&text),
-                        "[{\"role\":\"link\",\"name\":\"Home\",\"rect\":[10,20,50,20]},"
-                        "{\"role\":\"text\",\"name\":\"wide\",\"rect\":[10,70,200,20]}]");
+    add_report(&outline, "{\"items\":[7,{\"rect\":[-5,0,9,9]},{\"rect\":[0,0,0,9]},"
+                         "{\"role\":\"tab\",\"name\":[],\"value\":1,\"rect\":[1.6,2,1e99,4],"
+                         "\"selected\":true,\"disabled\":\"yes\",\"pressed\":false,\"x\":true}]}");
+    assert_items(&outline,
+                 "[{\"role\":\"tab\",\"name\":\"\",\"rect\":[2,2,32767,4],\"selected\":true}]");
     assert_false(outline.truncated);
-    outline_add(&outline, tree, document, (struct viewport){10, 20, {10, 20, 200, 100}});
+
+    add_report(&outline, "{\"items\":[{\"rect\":[0,0,1,1]},{\"rect\":[0,0,1,1]}]}");
+    assert_int_equal(json_array_size(items), 2);
     assert_true(outline.truncated);
+}
+
+static void a_window_shrinks_or_removes_the_items_under_it(void **state)
+{
+    json_auto_t *items = json_array();
+    struct outline outline = {.items = items, .max_items = 3};
+    add_report(&outline, "{\"items\":[{\"rect\":[110,110,20,20]},{\"rect\":[90,110,140,20]},"
+                         "{\"rect\":[0,110,120,20]}]}");
+    outline_cover(&outline, (struct box){100, 100, 100, 100});
+    assert_items(&outline, "[{\"role\":\"\",\"name\":\"\",\"rect\":[200,110,30,20]},"
+                           "{\"role\":\"\",\"name\":\"\",\"rect\":[0,110,120,20]}]");
 }
 
 int main(void)
@@ -231,7 +241,8 @@ int main(void)
         cmocka_unit_test(broken_text_from_pages_is_mended),
         cmocka_unit_test(the_table_decides),
         cmocka_unit_test(typed_urls_are_completed_or_refused),
-        cmocka_unit_test(the_outline_is_in_order_clipped_and_survives_a_loop),
+        cmocka_unit_test(the_outline_keeps_only_what_is_known_and_in_bounds),
+        cmocka_unit_test(a_window_shrinks_or_removes_the_items_under_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

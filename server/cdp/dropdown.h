@@ -1,0 +1,11 @@
+/* The open list of a <select>. Chromium draws it in a window of its own, from a document that is no
+ * frame of the page and that no script can reach. CDP can measure that document all the same. */
+#pragma once
+
+#include "server/cdp/call.h"
+
+/* `select` is the script's description of the element, in the process of `frame`, and `newest` the
+ * highest backend node id from before the script ran. Gives {items, truncated}, and if the list was
+ * found, the `window` that it fills and the id of its `document`. */
+struct cdp_call *cdp_dropdown(struct cdp *cdp, const struct cdp_frame *frame, json_t *select,
+                              int64_t newest, cdp_done_fn *done, void *owner);

@@ -1,0 +1,49 @@
+// The tree as it is drawn, with shadow trees in place of their hosts' children.
+
+/** Closed shadow roots by their hosts. Only the worker can find them, and it passes them in. */
+export const closedRoots = new Map();
+
+export function shadowOf(element) {
+  return element.shadowRoot ?? closedRoots.get(element);
+}
+
+export function childrenOf(element) {
+  const assigned = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
+  return assigned.length ? assigned : (shadowOf(element) ?? element).childNodes;
+}
+
+export function parentOf(node) {
+  const parent = node.assignedSlot ?? node.parentNode;
+  return parent instanceof ShadowRoot ? parent.host : parent;
+}
+
+/** The boxes of a node's lines or columns. */
+export function fragmentsOf(node) {
+  if (node instanceof Element) return [...node.getClientRects()];
+  return withRange(node, 0, node.length, (range) => [...range.getClientRects()]);
+}
+
+export function boundsOf(node, start = 0, end = node.length) {
+  if (node instanceof Element) return node.getBoundingClientRect();
+  return withRange(node, start, end, (range) => range.getBoundingClientRect());
+}
+
+/** The bounds of an element's contents, which is all that one with `display: contents` has. */
+export function innerBoundsOf(element) {
+  sharedRange.selectNodeContents(element);
+  return sharedRange.getBoundingClientRect();
+}
+
+// A document updates each of its ranges whenever it changes, so one is used for everything.
+const sharedRange = new Range();
+
+function withRange(text, start, end, use) {
+  sharedRange.setStart(text, start);
+  sharedRange.setEnd(text, end);
+  return use(sharedRange);
+}
+
+/** Whether a node is an element, or text that is more than spaces. */
+export function isContent(node) {
+  return node instanceof Element || (node instanceof Text && /\S/.test(node.data));
+}
