@@ -33,7 +33,6 @@ GUEST_FOLDER = "/tmp/bench"
 GUEST_TIMEOUT_MS = 280_000
 PAGE_TIMEOUT_MS = 120_000
 EMULATED_SHARE = 0.2
-EMULATED_SETTLE_MS = 30_000
 CLOCK_CHECK_S = 10
 
 
@@ -187,8 +186,6 @@ class Rig(contextlib.ExitStack):
         self.programs: dict[str, bytes] = {}
         self.authority = authority = Authority(folder)
         self.flags = ["--isolation", isolation, "--upstream-ca", authority.file]
-        if self.slow:
-            self.flags += ["--limit", f"settle_ms={EMULATED_SETTLE_MS}"]
         self.site = Site(authority, "bench.test")
         self.callback(self.site.close)
         self.server = Server(folder, *self.flags)

@@ -18,7 +18,8 @@ import report
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 MANUAL = ROOT / "docs" / "performance.md"
 # Each is a module of this folder; rig.py says what it must have.
-PARTS = ["screenshot", "clicks", "observe", "keys", "view", "cdp", "recording", "idle", "sessions"]
+PARTS = ["screenshot", "clicks", "observe", "keys", "view", "cdp", "recording", "idle", "sessions",
+         "accessibility"]
 ONLY_BY_NAME = ["applications", "density", "releases"]
 
 

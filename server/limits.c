@@ -46,7 +46,7 @@ const struct limit LIMITS[] = {
     {NAMED(batch_calls), UP_TO(LIMIT_BATCH_CALLS, 1), "The `calls` of a batch or of a vendor's method"},
     {NAMED(type_characters), UP_TO(LIMIT_TYPE_CHARACTERS, 1), "The text of one `type`"},
     {NAMED(scroll_notches), UP_TO(LIMIT_SCROLL_NOTCHES, 1), "One `scroll`, along each axis"},
-    {NAMED(settle_ms), LIMIT_SETTLE_MS, 100, 30000, "The longest that a call waits for an action to take effect"},
+    {NAMED(settle_ms), LIMIT_SETTLE_MS, 100, LIMIT_WAIT_MS, "The longest that a call waits for an action to take effect"},
     {NAMED(exec_default_ms), LIMIT_EXEC_DEFAULT_MS, 1, LIMIT_SESSION_TTL_S * INT64_C(1000),
      "How long an `exec` runs with no `timeout_ms`"},
     {NAMED(exec_output_bytes), UP_TO(LIMIT_EXEC_OUTPUT, 1), "What a result has of stdout, and of stderr"},

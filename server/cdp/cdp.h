@@ -76,7 +76,8 @@ struct cdp_call *cdp_navigate(struct cdp *cdp, const json_t *params, cdp_done_fn
 /* {url, title} of the tab that is showing. */
 struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner);
 /* Ends once the page that is showing has handled its input and drawn a frame. Gives {focused,
- * wait_ms}: whether it has the keyboard, and how much longer it may take to react. */
+ * wait_ms, after_action_ms}: whether it has the keyboard, and until when it may yet react, counted
+ * from now and from the end of the action. */
 struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, cdp_done_fn *done, void *owner);
 /* {url, origin} of the frame that keys would go to. ERROR_WRONG_STATE if they would go to no page:
  * to the address bar, say, or to another program. Decide by `origin`, which is "null" if opaque. */

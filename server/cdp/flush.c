@@ -1,14 +1,11 @@
 /* cdp_flush(): a round trip through the page that is showing, behind the input that it was sent. */
-#include "common/embed.h"
 #include "common/json.h"
+#include "server/cdp/script.h"
 #include "server/cdp/tab.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define WAIT_MAX_MS 2000
-
-EMBED(flush_js, "server/cdp/flush.js");
 
 struct flush {
     int64_t action_age_ms;
@@ -27,12 +24,18 @@ static void on_tabs_changed(struct cdp_call *call, json_t *unused)
         cdp_call_finish(call, json_object());
 }
 
+static json_int_t wait_of(const json_t *value, const char *name)
+{
+    return MIN(MAX(json_get_integer(value, name, 0), 0), WAIT_MAX_MS);
+}
+
 static void on_answer(struct cdp_call *call, json_t *result)
 {
     const json_t *value = json_object_get(result, "value");
-    int64_t wait_ms = MIN(MAX(json_get_integer(value, "wait_ms", 0), 0), WAIT_MAX_MS);
-    cdp_call_finish(call, json_pack("{sb sI}", "focused", json_get_boolean(value, "focused", false),
-                                    "wait_ms", (json_int_t)wait_ms));
+    cdp_call_finish(call,
+                    json_pack("{sb sI sI}", "focused", json_get_boolean(value, "focused", false),
+                              "wait_ms", wait_of(value, "wait_ms"), "after_action_ms",
+                              wait_of(value, "after_action_ms")));
 }
 
 static void on_showing(struct cdp_call *call, json_t *unused)
@@ -42,10 +45,9 @@ static void on_showing(struct cdp_call *call, json_t *unused)
         cdp_call_finish(call, json_object());
         return;
     }
-    /* The script is one statement, whose value is a function. */
-    int length = (int)(strrchr(flush_js, ';') - flush_js);
+    json_auto_t *function = script_flush();
     AUTO_FREE char *script =
-        xasprintf("(%.*s)(%" PRId64 ")", length, flush_js, flush->action_age_ms);
+        xasprintf("(%s)(%" PRId64 ")", json_string_value(function), flush->action_age_ms);
     call->on_tabs_changed = on_tabs_changed;
     cdp_call_evaluate(call, script, true, on_answer);
 }

@@ -16,6 +16,7 @@ PROGRAM(outline_modules,
 PROGRAM(pdf_modules,
         MODULE("geometry") MODULE("text") MODULE("pdf-syntax") MODULE("pdf-file")
         MODULE("pdf-font") MODULE("pdf-page") MODULE("pdf-viewer"));
+PROGRAM(flush_modules, MODULE("flush"));
 /* clang-format on */
 
 /* CDP cannot load modules, so they are joined in one scope. For that to work, each import is one
@@ -44,4 +45,9 @@ json_t *script_outline(void)
 json_t *script_pdf(void)
 {
     return join(pdf_modules);
+}
+
+json_t *script_flush(void)
+{
+    return join(flush_modules);
 }

@@ -8,3 +8,5 @@
 json_t *script_outline(void);
 /* Lists the text in view in Chromium's PDF viewer. */
 json_t *script_pdf(void);
+/* Waits for the page to handle its input. */
+json_t *script_flush(void);

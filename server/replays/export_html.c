@@ -2,10 +2,13 @@
  * small size; only zstd gives way to deflate, which browsers can undo. */
 #include "server/replays/export.h"
 
-#include "common/embed.h"
-
 #include <inttypes.h>
 #include <zlib.h>
+
+#define EMBED(name, file)                                                     \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" SOURCE_DIR "/" file \
+            "\"\n.byte 0\n.popsection");                                      \
+    extern const char(name)[] __attribute__((visibility("hidden")))
 
 EMBED(export_page_html, "server/replays/export_page.html");
 EMBED(export_player_js, "server/replays/export_player.js");

@@ -416,7 +416,7 @@ void settle_note(struct settle *settle, enum settle_progress progress)
     settle_wake(settle);
 }
 
-void settle_flushed(struct settle *settle, int64_t wait_ms)
+void settle_flushed(struct settle *settle, int64_t wait_ms, int64_t after_action_ms)
 {
     struct effect *effect = &settle->effect;
     int64_t now = clock_monotonic_ms();
@@ -426,7 +426,7 @@ void settle_flushed(struct settle *settle, int64_t wait_ms)
     /* What the program has just drawn is not on the screen yet. */
     if (settle->flush_stirred || !prompt)
         effect->quiet_since_ms = now;
-    effect->program_ms = now + wait_ms;
+    effect->program_ms = MAX(now + wait_ms, effect->acted_ms + after_action_ms);
     settle->flush_began_ms = 0;
     settle_wake(settle);
 }

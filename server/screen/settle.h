@@ -69,8 +69,8 @@ bool settle_outstanding(const struct settle *settle);
 void settle_give_up(struct settle *settle);
 
 void settle_note(struct settle *settle, enum settle_progress progress);
-/* The program expects to draw more within `wait_ms`. */
-void settle_flushed(struct settle *settle, int64_t wait_ms);
+/* The program may draw more within `wait_ms`, or within `after_action_ms` of the action's end. */
+void settle_flushed(struct settle *settle, int64_t wait_ms, int64_t after_action_ms);
 
 /* The time since the last change that was not ambient motion. */
 int64_t settle_quiet_ms(const struct settle *settle);

@@ -6,6 +6,8 @@
 #include "server/screen/mirror.h"
 
 #define RETRY_MS 10
+/* GTK shows a button that a key has pressed for 250 ms, and only then acts on it. */
+#define DESKTOP_REACTION_MS 320
 /* A page that does not answer while the whole guest is at rest is not busy, but held up by
  * something on the screen, such as the print dialog. */
 #define PROBE_MS 150
@@ -50,7 +52,8 @@ static void on_page(void *owner, json_t *result, const struct error *err)
         timer_start(&flush->retry, RETRY_MS);
     else
         flush_finish(flush, (struct flush_result){json_get_boolean(result, "focused", false),
-                                                  json_get_integer(result, "wait_ms", 0)});
+                                                  json_get_integer(result, "wait_ms", 0),
+                                                  json_get_integer(result, "after_action_ms", 0)});
 }
 
 static void on_probed(void *owner, const struct error *err)
@@ -90,7 +93,7 @@ static void on_window(void *owner, json_t *result, const struct error *err)
     else if (browser && flush->worker->cdp)
         ask_page(flush);
     else
-        flush_finish(flush, (struct flush_result){0});
+        flush_finish(flush, (struct flush_result){.after_action_ms = DESKTOP_REACTION_MS});
 }
 
 static void ask_window(void *owner)

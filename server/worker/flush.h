@@ -7,8 +7,9 @@
 struct flush;
 
 struct flush_result {
-    bool in_page;    /* a web page has the keyboard focus */
-    int64_t wait_ms; /* within which that page may yet react */
+    bool in_page; /* a web page has the keyboard focus */
+    /* The program may yet react for so long: from now, and from the end of the action. */
+    int64_t wait_ms, after_action_ms;
 };
 
 /* Calls `done` later and once, unless it is cancelled. It has no timeout, and a program that cannot

@@ -45,7 +45,7 @@ static void on_flushed(void *owner, struct flush_result result)
 {
     struct worker *worker = owner;
     worker->flush = NULL;
-    settle_flushed(worker->settle, result.wait_ms);
+    settle_flushed(worker->settle, result.wait_ms, result.after_action_ms);
 }
 
 static void flush(void *owner, int64_t action_age_ms)

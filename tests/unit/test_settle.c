@@ -55,7 +55,7 @@ static void cancel_flush(void *owner)
 
 static void on_flushed(void *owner)
 {
-    settle_flushed(((struct scene *)owner)->settle, 0);
+    settle_flushed(((struct scene *)owner)->settle, 0, 0);
 }
 
 static int scene_new(void **state)

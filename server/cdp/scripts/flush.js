@@ -1,0 +1,87 @@
+// Answers once the page has handled its input and drawn a frame, and says how much longer a
+// reaction may be expected.
+//
+// It sets no timer and asks for no animation frame, because a page could count those by their ids.
+
+// Searches and checks usually follow the last keystroke by 150 to 500 ms.
+const DEBOUNCE_MS = 560;
+// How long input may take to change the page, before it is taken to do nothing.
+const REACTION_MS = 350;
+// A longer animation is not the way to a result, but a countdown or a decoration.
+const ANIMATION_MAX_MS = 2000;
+// A window that is covered or minimised draws no frames.
+const FRAME_TIMEOUT_MS = 500;
+
+function onInput(types, listener) {
+  for (const type of types) {
+    addEventListener(type, (event) => event.isTrusted && listener(event), {
+      capture: true,
+      passive: true,
+    });
+  }
+}
+
+// Notes when a field was last edited, and when input came that has changed nothing so far. A change
+// within the control that was pressed, such as a new label, only acknowledges the press.
+function listen() {
+  const state = { editedAt: -Infinity, unansweredAt: -Infinity };
+  let control = null;
+  const observer = new MutationObserver((changes) => {
+    if (changes.every(({ target }) => control?.contains(target) || !target.isConnected)) return;
+    state.unansweredAt = -Infinity;
+    observer.disconnect();
+  });
+  onInput(["beforeinput", "input"], () => (state.editedAt = performance.now()));
+  onInput(["pointerdown", "keydown"], ({ target }) => {
+    control = target.closest?.("a, button, input, [role=button]");
+    state.unansweredAt = performance.now();
+    observer.observe(document, {
+      subtree: true,
+      childList: true,
+      attributes: true,
+      characterData: true,
+    });
+  });
+  return state;
+}
+
+// An observer reports on its target once, just after the next frame.
+function nextFrame() {
+  return new Promise((resolve) => {
+    const observer = new IntersectionObserver(() => resolve(observer.disconnect()));
+    observer.observe(document.documentElement);
+    AbortSignal.timeout(FRAME_TIMEOUT_MS).onabort = resolve;
+  });
+}
+
+function animationsLeftMs(actionAgeMs) {
+  let most = 0;
+  for (const { playState, startTime, currentTime, effect } of document.getAnimations()) {
+    const age = startTime === null ? 0 : document.timeline.currentTime - startTime;
+    const left = effect?.getComputedTiming().endTime - currentTime;
+    if (playState === "running" && age <= actionAgeMs && age + left <= ANIMATION_MAX_MS) {
+      most = Math.max(most, left);
+    }
+  }
+  return most;
+}
+
+export async function main(actionAgeMs) {
+  const wasListening = Object.hasOwn(globalThis, "deskboxInput");
+  if (!wasListening) globalThis.deskboxInput = listen();
+  if (document.visibilityState === "visible" && document.documentElement) await nextFrame();
+
+  const { editedAt, unansweredAt } = globalThis.deskboxInput;
+  const now = performance.now();
+  const focused = document.hasFocus();
+  // Input that went to a frame within the page, or came before we listened, may have been an edit.
+  const unheard =
+    focused &&
+    (document.activeElement?.matches("iframe, frame") || (!wasListening && now > actionAgeMs));
+  const waitMs = Math.max(
+    animationsLeftMs(actionAgeMs),
+    editedAt + DEBOUNCE_MS - now,
+    unansweredAt + REACTION_MS - now,
+  );
+  return { focused, wait_ms: Math.ceil(waitMs), after_action_ms: unheard ? DEBOUNCE_MS : 0 };
+}
