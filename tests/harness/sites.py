@@ -133,6 +133,15 @@ class Raw:
     talk: object
 
 
+@dataclasses.dataclass
+class Relayed:
+    """Another server's response. `headers` are pairs, and none is added but for the framing."""
+
+    status: int
+    headers: list
+    body: object  # an iterable of bytes
+
+
 class _Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -162,6 +171,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if isinstance(response, Raw):
             self.close_connection = True
             response.talk(self.rfile, self.wfile)
+        elif isinstance(response, Relayed):
+            self.send_response_only(response.status)
+            self._finish(response.headers, response.body, response.status in (204, 304))
         else:
             self._send(response if isinstance(response, Response) else Response(response or b""))
 
@@ -172,13 +184,15 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             headers["Content-Disposition"] = f'attachment; filename="{response.attachment}"'
         if isinstance(body, bytes):
             headers["Content-Length"], body = len(body), [body]
-        chunked = "Content-Length" not in headers
-        if chunked:
-            headers["Transfer-Encoding"] = "chunked"
-
         self.send_response(response.status)
-        for name, value in headers.items():
+        self._finish(headers.items(), body)
+
+    def _finish(self, headers, body, bodiless=False):
+        chunked = not bodiless and all(name.lower() != "content-length" for name, _ in headers)
+        for name, value in headers:
             self.send_header(name, value)
+        if chunked:
+            self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         if self.command == "HEAD":
             return
@@ -191,8 +205,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 class Site:
     """One name with an address of its own.
 
-    `pages` maps a path, or "*" for all others, to text (HTML), bytes, a Response, a Raw, or a
-    function from a Request to one of those. It may be changed while the site runs.
+    `pages` maps a path, or "*" for all others, to text (HTML), bytes, a Response, a Relayed, a Raw,
+    or a function from a Request to one of those. It may be changed while the site runs.
     """
 
     def __init__(self, authority, name, pages=None, *, ipv6=False, address=None, http_port=80,
