@@ -60,6 +60,9 @@ static char *const BROWSER_ENVIRONMENT[] = {
     "DBUS_SESSION_BUS_ADDRESS=disabled:",
     "GSETTINGS_BACKEND=memory",
     "NO_AT_BRIDGE=1",
+    /* Both are made from guest-desktop/chromium/. Chromium empties GTK_MODULES. */
+    "GTK3_MODULES=/usr/lib/deskbox/file_dialog.so",
+    "LD_PRELOAD=/usr/lib/deskbox/preload.so",
     /* Without these, Chromium shows a bar that says they are missing. */
     "GOOGLE_API_KEY=no",
     "GOOGLE_DEFAULT_CLIENT_ID=no",

@@ -57,8 +57,7 @@ def test_download_clean_and_upload(server, new_session, sites):
 
     session.call("click", x=300, y=310)
     wait_until(lambda: focused_title(session) == "Open File")
-    session.call("type", text="/home/user/Uploads/clean.csv", observe=True)
-    session.call("key", keys="alt+o")  # Chromium makes Return mean Cancel
+    session.call("type", text="/home/user/Uploads/clean.csv\n")
     wait_until(lambda: focused_title(session).startswith("Chosen"))
     session.call("click", x=300, y=460)
 
