@@ -62,6 +62,13 @@ static void on_show(GObject *dialog, struct file_dialog *state)
     gtk_dialog_set_default_response(dialog, GTK_RESPONSE_ACCEPT);
 }
 
+/* GTK lists the current folder among the places, and that is the browser's home. */
+static void on_mapped(GObject *dialog, void *unused)
+{
+    g_autofree char *folder = g_get_current_dir();
+    gtk_file_chooser_remove_shortcut_folder(dialog, folder, NULL);
+}
+
 static void on_folder_changed(GObject *dialog, void *unused)
 {
     g_autofree char *folder = gtk_file_chooser_get_current_folder(dialog);
@@ -137,6 +144,7 @@ static void on_constructed(GObject *dialog)
     g_signal_connect(state->clicks, "pressed", G_CALLBACK(on_click), state);
     g_signal_connect(dialog, "key-press-event", G_CALLBACK(on_key), state);
     g_signal_connect(dialog, "show", G_CALLBACK(on_show), state);
+    g_signal_connect_after(dialog, "map", G_CALLBACK(on_mapped), NULL);
     g_signal_connect(dialog, "current-folder-changed", G_CALLBACK(on_folder_changed), NULL);
     g_signal_connect(dialog, "response", G_CALLBACK(on_response), state);
 }

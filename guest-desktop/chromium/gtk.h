@@ -15,6 +15,8 @@ int gtk_file_chooser_get_action(GObject *chooser);
 char *gtk_file_chooser_get_current_folder(GObject *chooser);
 gboolean gtk_file_chooser_set_current_folder(GObject *chooser, const char *path);
 void gtk_file_chooser_set_extra_widget(GObject *chooser, GObject *widget);
+gboolean gtk_file_chooser_remove_shortcut_folder(GObject *chooser, const char *path,
+                                                 GError **error);
 GSList *gtk_file_chooser_get_filenames(GObject *chooser);
 
 GObject *gtk_dialog_add_button(GObject *dialog, const char *label, int response);
