@@ -23,4 +23,7 @@ enum cdp_action {
 enum cdp_action cdp_rules_decide(const struct cdp_message *command, struct error *err);
 
 /* The URL that `navigate` opens for what an agent typed. */
-char *cdp_rules_complete_url(const char *typed, struct error *err);
+char *cdp_rules_complete_url(const char *typed, bool *guessed_https, struct error *err);
+/* Whether the sentence on the proxy's page says that the port does not serve the scheme that was
+ * tried. A refusal by the policy and a bad certificate do not. */
+bool cdp_rules_nothing_listens(const char *refusal);

@@ -1,7 +1,12 @@
 """Chromium behaves as it does on a desktop. No CDP client is attached: pages report to their site."""
 
+import base64
+import hashlib
+import re
+
 import pytest
-from harness.server import wait_until
+from harness.server import refused, wait_until
+from harness.sites import Response
 
 PICKERS = """<title>Pickers</title><style>input { display: block; height: 150px }</style>
 <input type=file><input type=file multiple><input type=file webkitdirectory><script>
@@ -13,7 +18,7 @@ for (const input of document.querySelectorAll("input")) {
 }
 </script>"""
 ONE, SEVERAL, FOLDER = 105, 255, 405  # how far down the screen each picker is
-HOME, FIRST_ROW, SECOND_ROW = {"x": 296, "y": 240}, {"x": 450, "y": 265}, {"x": 450, "y": 290}
+HOME, FIRST_ROW = {"x": 296, "y": 240}, {"x": 450, "y": 265}
 
 
 def focused_title(session):
@@ -26,8 +31,8 @@ def files(session):
     session.write("papers/grüß 日本.txt", b"second")
     session.run("printf home >note.txt; printf desk >Desktop/d.txt; printf temporary >/tmp/t.txt;"
                 "printf mine >private.txt; chmod 600 private.txt;"
-                "ln -s /home/browser/profile to-profile; ln -s /var/spool/deskbox to-spool;"
-                "ln -s /proc/self to-proc; ln -s papers/a.txt to-paper.txt")
+                "ln -s /home/browser/profile to-profile; ln -s /proc/self to-proc;"
+                "ln -s papers/a.txt to-paper.txt")
 
 
 @pytest.fixture
@@ -117,3 +122,191 @@ def test_the_dialog_says_why_a_file_cannot_be_had(session, pick, path):
     session.call("key", keys="ctrl+a")
     session.call("type", text="~/note.txt\n")
     assert chosen() == {"note.txt": "home"}
+
+
+@pytest.mark.parametrize("kind", ["webgl", "webgl2"])
+def test_webgl_draws(session, sites, kind):
+    site = sites.add("triangle.test", {"/": """<body style="margin: 0"><canvas></canvas><script>
+        const gl = document.querySelector("canvas").getContext("%s"), program = gl.createProgram();
+        for (const [type, source] of [
+            [gl.VERTEX_SHADER, "attribute vec4 at; void main() { gl_Position = at; }"],
+            [gl.FRAGMENT_SHADER, "void main() { gl_FragColor = vec4(0, 1, 0, 1); }"]]) {
+            const shader = gl.createShader(type);
+            gl.shaderSource(shader, source);
+            gl.compileShader(shader);
+            gl.attachShader(program, shader);
+        }
+        gl.linkProgram(program);
+        gl.useProgram(program);
+        gl.bindBuffer(gl.ARRAY_BUFFER, gl.createBuffer());
+        gl.bufferData(gl.ARRAY_BUFFER, new Float32Array([-1, -1, 1, -1, 0, 1]), gl.STATIC_DRAW);
+        gl.enableVertexAttribArray(0);
+        gl.vertexAttribPointer(0, 2, gl.FLOAT, false, 0, 0);
+        gl.clearColor(0, 0, 1, 1);
+        gl.clear(gl.COLOR_BUFFER_BIT);
+        gl.drawArrays(gl.TRIANGLES, 0, 3);
+        </script>""" % kind})
+    session.call("navigate", url="about:blank")
+    session.call("navigate", url=site.url())
+    wait_until(lambda: session.screenshot().getpixel((150, 200)) == (0, 255, 0))
+    assert session.screenshot().getpixel((10, 100)) == (0, 0, 255)
+    renderers = session.run("pgrep -a -u browser -f type=renderer").splitlines()
+    assert all("--disable-gpu-compositing" in each for each in renderers)
+
+
+def test_pages_see_no_automation(session):
+    page = "data:text/html,<script>document.title = navigator.webdriver</script>"
+    assert session.call("navigate", url=page)["title"] == "false"
+
+
+def basic(request):
+    if request.headers["Authorization"] == f"Basic {base64.b64encode(b'ada:secret').decode()}":
+        return "<title>Welcome</title>"
+    return Response("Who is it?", 401, headers={"WWW-Authenticate": 'Basic realm="r"'})
+
+
+def digest(request):
+    def md5(*parts):
+        return hashlib.md5(":".join(parts).encode()).hexdigest()
+
+    answer = re.search(r'response="(\w+)"', request.headers["Authorization"] or "")
+    if answer and answer[1] == md5(md5("ada", "r", "secret"), "n", md5("GET", request.target)):
+        return "<title>Welcome</title>"
+    return Response(status=401, headers={"WWW-Authenticate": 'Digest realm="r", nonce="n"'})
+
+
+@pytest.mark.parametrize("guard", [basic, digest])
+def test_navigate_says_that_a_sign_in_waits(session, sites, guard):
+    site = sites.add(f"{guard.__name__}.test", {"/": guard, "/open": "<title>Open</title>"})
+
+    def assert_waits(**params):
+        result = session.call("navigate", **params)
+        assert (result["url"], result["loaded"], result["sign_in"]) == (site.url(), False, True)
+
+    assert_waits(url=site.url())
+    assert_waits(history="reload")
+    assert session.call("navigate", url=site.url("/open"))["title"] == "Open"
+    assert_waits(history="back")
+    session.call("type", text="ada\tsecret\n")
+    wait_until(lambda: session.call("page")["title"] == "Welcome")
+
+
+def test_an_error_status_with_no_body_is_a_page(session, sites):
+    site = sites.add("terse.test", {"/": Response(status=500), "/gone": Response(status=404)})
+    for params, path in [({"url": site.url()}, "/"), ({"url": site.url("/gone")}, "/gone"),
+                         ({"history": "reload"}, "/gone"), ({"history": "back"}, "/")]:
+        result = session.call("navigate", **params)
+        assert (result["url"], result["loaded"]) == (site.url(path), True)
+
+
+def test_a_real_failure_fails_on_reload_too(session):
+    for params in {"url": "localhost:8009"}, {"history": "reload"}:
+        with refused("guest_failed", "nothing listens on its port"):
+            session.call("navigate", **params)
+
+
+def by_navigate(session, address):
+    session.call("navigate", url=address)
+
+
+def by_xdg_open(session, address):
+    session.run(f"xdg-open '{address}'")
+
+
+def wait_for_page(session, url):
+    wait_until(lambda: session.call("page")["url"] == url and focused_title(session) ==
+               "Here - Chromium")
+
+
+HERE = {"*": "<title>Here</title>"}
+
+
+@pytest.mark.parametrize("open_address", [by_navigate, by_xdg_open])
+def test_an_address_needs_no_scheme(new_session, sites, open_address):
+    session = new_session(policy={"egress": {"rules": [
+        {"action": "allow", "host": "*.test", "port": port} for port in (80, 443, 8080, 8443)]}})
+    session.write("site/index.html", b"<title>Here</title>")
+    session.call("exec", command="python3 -m http.server -b 127.0.0.1 -d site", background=True)
+    wait_until(lambda: session.call("exec", command="curl -f localhost:8000")["exit_code"] == 0)
+    both = sites.add("both.test", HERE)
+    sites.add("secure.test", HERE, http_port=81)
+    sites.add("plain.test", HERE, https_port=444)
+    sites.add("ports.test", HERE, http_port=8080, https_port=8443)
+    for url in ["http://localhost:8000/", "http://127.0.0.1:8000/", "https://both.test/",
+                "https://secure.test/", "http://plain.test/a?b#c", "http://ports.test:8080/",
+                "https://ports.test:8443/"]:
+        open_address(session, url.split("//")[1].removesuffix("/"))
+        wait_for_page(session, url)
+    assert all(request.secure for request in both.requests)
+    open_address(session, both.url("/as-written"))
+    assert not both.wait_for("/as-written").secure
+
+
+def test_history_skips_the_attempt_at_https(session, sites):
+    first = sites.add("first.test", HERE)
+    plain = sites.add("plain.test", HERE, https_port=444)
+    session.call("navigate", url=first.url())
+    assert session.call("navigate", url=plain.name)["url"] == plain.url()
+    assert session.call("navigate", history="back")["url"] == first.url()
+    assert session.call("navigate", history="forward")["url"] == plain.url()
+    assert session.call("navigate", url="https://plain.test/")["title"] == "This site cannot be reached"
+
+
+def test_no_refusal_or_bad_certificate_leads_to_http(new_session, sites):
+    denied = sites.add("denied.test", HERE)
+    forged, inspected = (sites.add(name, HERE, certificate_for="another.test")
+                         for name in ("forged.test", "inspected.test"))
+    sites.add("plain.test", HERE, https_port=444)
+    moved = sites.add("moved.test", {
+        "*": Response(status=302, headers={"Location": "https://plain.test/"})})
+    session = new_session(policy={"egress": {"rules": [
+        {"action": "deny", "host": denied.name, "port": 443},
+        {"action": "allow", "host": inspected.name, "inspect": True},
+        {"action": "allow", "host": "*.test"}]}})
+    for site, title in [(denied, "Blocked by Deskbox"), (inspected, "This site cannot be reached"),
+                        (forged, "Privacy error"), (moved, "This site cannot be reached")]:
+        session.call("navigate", url="about:blank")
+        by_xdg_open(session, site.name)
+        wait_until(lambda: session.call("page")["title"] == title)
+        if site is forged:
+            with refused("guest_failed", "certificate"):
+                by_navigate(session, site.name)
+        else:
+            assert session.call("navigate", url=site.name)["title"] == title
+        assert all(request.secure for request in site.requests)
+
+
+@pytest.mark.parametrize("address, url", [
+    ("file:///home/user/Downloads/a.html#end", "file:///home/user/Downloads/a.html#end"),
+    ("file://localhost/tmp/a.html", "file:///tmp/a.html"),
+    ("/home/user/ü #1.html", "file:///home/user/%C3%BC%20%231.html"),
+    ("~/Desktop/../Downloads/a.html", "file:///home/user/Downloads/a.html")])
+def test_navigate_opens_the_agents_files(session, address, url):
+    for path in "Downloads/a.html", "/tmp/a.html", "ü #1.html":
+        session.write(path, b"<title>Here</title>")
+    assert session.call("navigate", url=address) == {"url": url, "title": "Here", "loaded": True}
+
+
+def page_text(session):
+    return " ".join(item["name"] for item in session.call("accessibility")["items"])
+
+
+def test_the_browsers_own_files_stay_closed(session, files):
+    for url in ["file:///home/browser/profile/", "file:///home/user/%2e%2e/browser/", "/proc/self",
+                "file://localhost/var/spool/deskbox", "/tmp/../home/browser"]:
+        with refused("bad_request", "only files in /home/user"):
+            session.call("navigate", url=url)
+    for path in "~/to-profile/Default/Preferences", "~/to-proc/environ", "~/private.txt":
+        with refused("guest_failed", "may not read it"):
+            session.call("navigate", url=path)
+    session.call("navigate", url="~/to-profile/")
+    assert "Index of" in page_text(session) and "Default" not in page_text(session)
+    session.call("navigate", url="~/to-paper.txt")
+    assert "first" in page_text(session)
+
+    for path in ["/home/browser/", "/home/%62rowser/", "/home//browser/", "//h%6fme/browser/",
+                 "/home/user/%2e%2e/browser/", "/%70roc/", "/var//spool/deskbox/"]:
+        session.call("navigate", url="about:blank")
+        session.run(f"deskbox-browser file://{path}")
+        wait_until(lambda: session.call("page")["url"].startswith("file:"))
+        wait_until(lambda: "This page is blocked" in page_text(session))

@@ -144,8 +144,8 @@ def test_navigate_and_history(server, session, sites):
     wait_until(lambda: {"url": two["url"], "text": "Quarterly figures"} in recorded("page.text"))
     assert {"url": one["url"], "title": "One"} in recorded("page.navigated")
 
-    with refused("guest_failed", "no content"):
-        session.call("navigate", url=site.url("/empty"))
+    assert session.call("navigate", url=site.url("/empty")) == {
+        **two, "loaded": False, "no_content": True}
     sites.add("forged.test", certificate_for="another.test")
     with refused("guest_failed", "could not load https://forged.test: its certificate"):
         session.call("navigate", url="forged.test")

@@ -1,5 +1,6 @@
 /* The pure parts of server/cdp: the envelope, the table of methods, and the page outline. */
 #include "common/json.h"
+#include "common/text.h"
 #include "server/cdp/outline.h"
 #include "server/cdp/rules.h"
 #include "tests/unit/unit.h"
@@ -150,6 +151,12 @@ static void the_table_decides(void **state)
         {"Page.navigate", "{\"url\":\"about:quit\"}", CDP_REFUSE},
         {"Page.navigate", "{\"url\":\" file:///etc/hosts\"}", CDP_REFUSE},
         {"Page.navigate", "{\"url\":\"data:,\",\"\\u0075rl\":\"file:///\"}", CDP_REFUSE},
+        {"Page.navigate", "{\"url\":\"file:///home/user/a%20b.html#c\"}", CDP_CHANGE},
+        {"Page.navigate", "{\"url\":\"file:///home/user/%2e%2E/browser\"}", CDP_REFUSE},
+        {"Page.navigate", "{\"url\":\"file:///home/user/.\\t./browser\"}", CDP_REFUSE},
+        {"Page.navigate", "{\"url\":\"file:///tmp/a\\\\..\\\\..\\\\proc\"}", CDP_REFUSE},
+        {"Page.navigate", "{\"url\":\"file:///proc//../tmp/a\"}", CDP_REFUSE},
+        {"Network.loadNetworkResource", "{\"url\":\"file:///tmp/a\"}", CDP_REFUSE},
         {"DOM.setFileInputFiles", "{\"files\":[\"/home/user/Uploads/a\"]}", CDP_CHANGE},
         {"DOM.setFileInputFiles", "{\"files\":[\"/home/user/Uploads/../a\"]}", CDP_REFUSE},
         {"Input.dispatchDragEvent", "{\"data\":{\"files\":[\"/var/spool/deskbox/a\"]}}",
@@ -171,7 +178,25 @@ static void typed_urls_are_completed_or_refused(void **state)
     static const char *const CASES[][2] = {
         {"a.test", "https://a.test"},
         {" a.test:8443/x?y=http://b\r\n", "https://a.test:8443/x?y=http://b"},
-        {"[2001:db8::1]:80", "https://[2001:db8::1]:80"},
+        {"[2001:db8::1]:81", "https://[2001:db8::1]:81"},
+        {"a.test:80/x", "http://a.test:80/x"},
+        {"LocalHost:8000", "http://LocalHost:8000"},
+        {"app.localhost/x", "http://app.localhost/x"},
+        {"127.0.0.1:8000?a", "http://127.0.0.1:8000?a"},
+        {"[::1]:8000", "http://[::1]:8000"},
+        {"127.a.test", "https://127.a.test"},
+        {"localhost.a.test", "https://localhost.a.test"},
+        {"/home/user/a #1?%.html", "file:///home/user/a%20%231%3F%25.html"},
+        {"~/Downloads/../\xc3\xbc/", "file:///home/user/%C3%BC/"},
+        {"FILE://localhost/tmp//./%61%zz%?q#f", "file:///tmp/a%25zz%25?q#f"},
+        {"file:/home/user", "file:///home/user"},
+        {"file:///home/user/..\\browser", "file:///home/user/..%5Cbrowser"},
+        {"file:///home/user/%2e%2e%2fbrowser", NULL},
+        {"file:///home/user/a%00", NULL},
+        {"file:///home/username", NULL},
+        {"file://a.test/tmp/a", NULL},
+        {"file://tmp/a", NULL},
+        {"/tmp/../../proc/self/environ", NULL},
         {"HTTP://A.test", "HTTP://A.test"},
         {"about:blank", "about:blank"},
         {"data:text/html,a b", "data:text/html,a b"},
@@ -185,7 +210,9 @@ static void typed_urls_are_completed_or_refused(void **state)
     };
     for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         struct error err;
-        AUTO_FREE char *url = cdp_rules_complete_url(CASES[i][0], &err);
+        bool guessed;
+        AUTO_FREE char *url = cdp_rules_complete_url(CASES[i][0], &guessed, &err);
+        assert_int_equal(guessed, url && text_after(url, "https:"));
         assert_string_equal(url ? url : "refused", CASES[i][1] ? CASES[i][1] : "refused");
     }
 }
