@@ -79,7 +79,8 @@ static bool may_try_http(const struct cdp_call *call)
 {
     const struct navigation *navigation = call->state;
     const struct cdp_tab *tab = tab_of(call);
-    if (!tab || !navigation->guessed_https || !navigation->begun || navigation->instead)
+    if (!tab || !navigation->url || !navigation->guessed_https || !navigation->begun ||
+        navigation->instead)
         return false;
     size_t length = strlen("https://") + strcspn(navigation->url + strlen("https://"), "/?#\\");
     return !strncasecmp(navigation->url, tab->url, length) && tab->url[length] == '/';

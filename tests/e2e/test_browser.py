@@ -1,4 +1,4 @@
-"""Chromium behaves as it does on a desktop. No CDP client is attached: pages report to their site."""
+"""Chromium behaves as it does on a desktop. No CDP client is attached to these sessions."""
 
 import base64
 import hashlib
@@ -45,7 +45,7 @@ def pick(session, sites, files):
         session.call("click", x=40, y=y)
         wait_until(lambda: focused_title(session).startswith(("Open File", "Select Folder")))
         session.call("wait", until="settled")
-        return lambda: site.wait_for("/report").json
+        return lambda count=1: site.wait_for("/report", count=count).json
     return open_dialog
 
 
@@ -104,7 +104,7 @@ def test_enter_alone_gives_a_page_nothing(session, pick, picker):
         session.call("key", keys=keys, observe=True)
     assert not focused_title(session).startswith("Pickers")
     session.call("key", keys="Escape")
-    wait_until(lambda: focused_title(session).startswith("Pickers"))
+    assert chosen(2) == "cancelled"
 
 
 @pytest.mark.parametrize("path", ["~/missing.txt", "~/private.txt", "/proc/self/environ",
@@ -249,7 +249,8 @@ def test_history_skips_the_attempt_at_https(session, sites):
     assert session.call("navigate", url=plain.name)["url"] == plain.url()
     assert session.call("navigate", history="back")["url"] == first.url()
     assert session.call("navigate", history="forward")["url"] == plain.url()
-    assert session.call("navigate", url="https://plain.test/")["title"] == "This site cannot be reached"
+    as_written = session.call("navigate", url="https://plain.test/")
+    assert as_written["title"] == "This site cannot be reached"
 
 
 def test_no_refusal_or_bad_certificate_leads_to_http(new_session, sites):
