@@ -4,6 +4,7 @@
 #include "guest-desktop/chromium/private.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -63,8 +64,19 @@ int preload_open(const char *path, int flags, ...)
     return -1;
 }
 
+/* Chromium lists its profile itself. GIO does so only to complete a path in the file dialog. */
+static bool is_in_gio(const void *code)
+{
+    Dl_info library;
+    return dladdr(code, &library) && strstr(library.dli_fname, "/libgio-");
+}
+
 DIR *preload_opendir(const char *path)
 {
+    if (private_in_home(path) && is_in_gio(__builtin_return_address(0))) {
+        errno = EACCES;
+        return NULL;
+    }
     int fd = preload_open(path, O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (fd >= 0 && !folder)

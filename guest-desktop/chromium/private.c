@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-static const char *const FOLDERS[] = {"/home/browser", "/var/spool/deskbox", "/proc", NULL};
+#define HOME "/home/browser"
+
+static const char *const FOLDERS[] = {HOME, "/var/spool/deskbox", "/proc", NULL};
 
 static bool is_within(const char *path, const char *folder)
 {
@@ -16,6 +18,11 @@ bool private_contains(const char *path)
         if (is_within(path, *folder))
             return true;
     return false;
+}
+
+bool private_in_home(const char *path)
+{
+    return is_within(path, HOME);
 }
 
 bool private_lies_in(const char *folder)

@@ -6,5 +6,7 @@
 
 /* Whether `path` is such a folder, or lies in one. */
 bool private_contains(const char *path);
+/* The same, for the home alone. */
+bool private_in_home(const char *path);
 /* Whether such a folder lies in `folder`. */
 bool private_lies_in(const char *folder);
