@@ -63,10 +63,15 @@ def test_a_typed_path_and_enter_choose_the_file(session, pick, picker, keys, pat
 
 
 def test_enter_opens_a_folder_and_chooses_what_is_selected(session, pick):
+    def select_all():
+        """GTK reads the folder in the background. The second row turns blue once it is there."""
+        session.call("key", keys="ctrl+a", observe=True)
+        red, _, blue = session.screenshot().getpixel((700, 290))
+        return red < 100 and blue > 200
+
     chosen = pick(SEVERAL)
     session.call("type", text="~/papers\n", observe=True)
-    session.call("click", **FIRST_ROW, observe=True)
-    session.call("key", keys="shift+Down", observe=True)
+    wait_until(select_all)
     session.call("key", keys="Return")
     assert chosen() == {"a.txt": "first", "grüß 日本.txt": "second"}
 
@@ -85,7 +90,8 @@ def test_a_typed_folder_is_uploaded(session, pick):
     wait_until(lambda: focused_title(session).startswith("Pickers"))
 
     def confirm():
-        """Chromium's question ignores a click that comes as soon as it appears."""
+        """Chromium's question ignores a click within half a second of it or of another click."""
+        session.call("wait", ms=600)
         session.call("click", x=802, y=217, observe=True)
         return session.screenshot().getpixel((100, 700)) == (255, 255, 255)
 
