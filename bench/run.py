@@ -23,7 +23,7 @@ PARTS = ["screenshot", "clicks", "observe", "keys", "view", "cdp", "recording", 
 ONLY_BY_NAME = ["applications", "density", "releases"]
 
 
-def prepare(isolation: str) -> None:
+def prepare(isolation: str, parts: list[str]) -> None:
     """What needs the real network. $DESKBOX_BUILD names a build to use as it is."""
     def run(*command: object) -> None:
         if subprocess.run(list(map(str, command)), stdout=sys.stderr).returncode:
@@ -33,7 +33,7 @@ def prepare(isolation: str) -> None:
         # Autotools cannot build elsewhere from a source folder that is itself configured.
         in_place = (ROOT / "config.status").exists()
         os.environ["DESKBOX_BUILD"] = str(ROOT if in_place else ROOT / "build" / "release")
-        run(ROOT / "scripts" / "setup", "--tests")
+        run(ROOT / "scripts" / "setup", "--apps" if "applications" in parts else "--tests")
         run(ROOT / "scripts" / "build", os.environ["DESKBOX_BUILD"], "CFLAGS=-O2 -g")
     import rig  # which needs what was just installed
 
@@ -117,7 +117,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     if "DESKBOX_TEST_NETWORK" not in os.environ:
-        prepare(options.isolation)
+        prepare(options.isolation, options.parts)
         os.execl(ROOT / "scripts" / "in-test-network", "in-test-network", sys.executable, "-B",
                  *sys.argv)
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,5 @@
-/* cdp_navigate() */
+#include "server/cdp/navigate.h"
+
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
@@ -314,6 +315,15 @@ static bool read_params(struct navigation *navigation, const json_t *params, str
         if (text_equal(history, MOVES[navigation->offset + 1]))
             return true;
     return error_set(err, ERROR_BAD_REQUEST, "\"history\" must be back, forward or reload");
+}
+
+bool cdp_navigating(const struct cdp *cdp)
+{
+    const struct cdp_call *call;
+    TAILQ_FOREACH(call, &cdp->calls, in_cdp)
+        if (call->kind->begin == begin)
+            return true;
+    return false;
 }
 
 struct cdp_call *cdp_navigate(struct cdp *cdp, const json_t *params, cdp_done_fn *done, void *owner)

@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/cdp/address_bar.h"
 #include "server/cdp/network.h"
 
 #define TEXT_MAX (16 * KIB)
@@ -138,8 +139,10 @@ static void tab_stop(struct cdp_tab *tab)
     tab->loading = false;
     if (clock_monotonic_ms() - tab->reported_ms >= REPORT_GAP_MS)
         tab_report_with_title(tab);
-    if (tab->text_due)
+    if (tab->text_due) {
         timer_start(&tab->report, REPORT_QUIET_MS);
+        cdp_address_bar_on_load(tab);
+    }
     tab->text_due = false;
 }
 

@@ -168,9 +168,7 @@ static void do_wait(struct script *script, const json_t *args, const struct func
 static void do_navigate(struct script *script, const json_t *args, const struct function *function)
 {
     const char *url = function->word ? function->word : script_text(script, args, "url");
-    const char *stop = url + strcspn(url, ":/?#");
-    bool has_scheme = stop[0] == ':' && (stop[1] < '0' || stop[1] > '9');
-    script_add(script, "navigate", json_pack("{s:s+}", "url", has_scheme ? "" : "https://", url));
+    script_add(script, "navigate", json_pack("{s:s}", "url", url));
 }
 
 static void do_history(struct script *script, const json_t *args, const struct function *function)

@@ -248,6 +248,22 @@ def test_an_address_needs_no_scheme(new_session, sites, open_address):
     assert not both.wait_for("/as-written").secure
 
 
+def test_the_address_bar_opens_a_bare_host(new_session, sites):
+    secure = sites.add("secure.test", HERE, http_port=81)
+    plain = sites.add("plain.test", HERE, https_port=444)
+    ruled = sites.add("ruled.test", HERE)
+    session = new_session(policy={"egress": {"rules": [
+        {"action": "deny", "host": ruled.name, "port": 80},
+        {"action": "allow", "host": "*.test"}]}})
+    assert session.call("navigate", url="http://secure.test/as-written")["title"] != "Here"
+    for url in secure.https("/a?b"), plain.url("/a"), ruled.https("/a"):
+        session.call("key", keys="ctrl+l", observe=True)
+        session.call("type", text=url.split("//")[1] + "\n")
+        wait_for_page(session, url)
+    assert session.call("navigate", history="back")["url"] == plain.url("/a")
+    assert not secure.received("/as-written")
+
+
 def test_history_skips_the_attempt_at_https(session, sites):
     first = sites.add("first.test", HERE)
     plain = sites.add("plain.test", HERE, https_port=444)

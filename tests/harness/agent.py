@@ -126,7 +126,7 @@ class Agent:
         focused = [each["title"] for each in self.session.call("windows")["items"]
                    if each["focused"]]
         assert focused in (["Open File"], ["Open Files"]), f"{focused} has the focus, not a dialog"
-        self.do("choose the file", Type(path), Key("alt+o"))
+        self.do("choose the file", Type(path), Key("Enter"))
 
     def _request(self, actions):
         if self.vendor == "openai":

@@ -164,7 +164,7 @@ static const struct row GEMINI_ROWS[] = {
     {"key_combination", "'keys':'Control+A'", "key{'keys':'Control+A'}"},
     {"key_down", "'key':'shift'", "key_down{'keys':'shift'}"},
     {"wait_5_seconds", "", "wait{'ms':5000}"},
-    {"navigate", "'url':'a.test:8443/b'", "navigate{'url':'https://a.test:8443/b'}"},
+    {"navigate", "'url':'a.test:8443/b'", "navigate{'url':'a.test:8443/b'}"},
     {"navigate", "'url':'about:blank'", "navigate{'url':'about:blank'}"},
     {"go_back", "", "navigate{'history':'back'}"},
 };
