@@ -20,7 +20,8 @@ MANUAL = ROOT / "docs" / "performance.md"
 # Each is a module of this folder; rig.py says what it must have.
 PARTS = ["screenshot", "clicks", "observe", "keys", "view", "cdp", "recording", "idle", "sessions",
          "accessibility"]
-ONLY_BY_NAME = ["applications", "density", "releases"]
+OWN_SECTION = ["applications", "releases"]  # in the manual
+ONLY_BY_NAME = [*OWN_SECTION, "density"]
 
 
 def prepare(isolation: str, parts: list[str]) -> None:
@@ -84,8 +85,8 @@ def measure(options: argparse.Namespace, folder: pathlib.Path) -> tuple[str, lis
     return report.markdown(heading, reports), failed
 
 
-def rewrite_manual(isolation: str, tables: str) -> None:
-    begin, end = f"<!-- bench {isolation} -->\n", "<!-- end -->\n"
+def rewrite_manual(section: str, tables: str) -> None:
+    begin, end = f"<!-- bench {section} -->\n", "<!-- end -->\n"
     before, found, rest = MANUAL.read_text().partition(begin)
     if not found or end not in rest:
         sys.exit(f"bench: {MANUAL} needs the lines {begin.strip()} and {end.strip()}")
@@ -102,15 +103,16 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--effort", type=float, default=1, metavar="FACTOR",
                         help="scales the number of steps; below 1, only 1280x800 is measured")
     parser.add_argument("--write", action="store_true",
-                        help="also put a whole run's tables into docs/performance.md")
+                        help="also put the tables into docs/performance.md: those of a whole run, "
+                        f"or of {' or '.join(OWN_SECTION)} alone")
     options = parser.parse_args()
     for part in options.parts:
         if part not in PARTS + ONLY_BY_NAME:
             parser.error(f"there is no part \"{part}\"; --help lists them")
     if not 0 < options.effort <= 100:
         parser.error("--effort must be above 0 and at most 100")
-    if options.write and options.parts:
-        parser.error("--write needs a run of every part")
+    if options.write and options.parts not in [[], *([part] for part in OWN_SECTION)]:
+        parser.error(f"--write needs a whole run, or {' or '.join(OWN_SECTION)} alone")
     return options
 
 
@@ -127,7 +129,7 @@ def main() -> None:
     if failed:
         sys.exit(f"bench: these parts failed, and have no figures above: {', '.join(failed)}")
     if options.write:
-        rewrite_manual(options.isolation, tables)
+        rewrite_manual(options.parts[0] if options.parts else options.isolation, tables)
 
 
 if __name__ == "__main__":

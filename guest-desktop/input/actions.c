@@ -202,6 +202,7 @@ bool action_flush(struct devices *devices, const json_t *params, json_t *result,
     json_object_set_new(result, "read", json_boolean(read));
     json_object_set_new(result, "browser",
                         json_boolean(desk_toolkit(desk, focus) == TOOLKIT_CHROMIUM));
+    json_object_set_new(result, "dialog", json_boolean(windows_is_dialog(desk, focus)));
     return true;
 }
 

@@ -31,6 +31,12 @@ static json_t *class_of(struct desk *desk, Window window)
     return class;
 }
 
+bool windows_is_dialog(struct desk *desk, Window window)
+{
+    Window owner;
+    return window != None && XGetTransientForHint(desk->display, window, &owner);
+}
+
 /* NULL for a panel, or for a window that has just gone. */
 static json_t *describe(struct desk *desk, Window window)
 {
@@ -43,11 +49,11 @@ static json_t *describe(struct desk *desk, Window window)
         !XTranslateCoordinates(desk->display, window, desk->root, 0, 0, &x, &y, &child))
         return NULL;
 
-    return json_pack("{s:I, s:o, s:o, s:[iiii], s:b, s:b}", "id", (json_int_t)window, "title",
+    return json_pack("{s:I, s:o, s:o, s:[iiii], s:b, s:b, s:b}", "id", (json_int_t)window, "title",
                      title_of(desk, window), "class", class_of(desk, window), "rect", x, y,
                      attributes.width, attributes.height, "focused",
                      property_lists(desk, desk->root, atoms[ATOM_ACTIVE_WINDOW], window), "visible",
-                     attributes.map_state == IsViewable);
+                     attributes.map_state == IsViewable, "dialog", windows_is_dialog(desk, window));
 }
 
 /* The order is the X server's, because xfwm4 lets _NET_CLIENT_LIST_STACKING fall behind. */

@@ -5,3 +5,5 @@
 
 /* [{id, title, class, rect, focused, visible}], topmost first, without panels. */
 json_t *windows_list(struct desk *desk);
+/* Whether it belongs to another window. */
+bool windows_is_dialog(struct desk *desk, Window window);

@@ -317,10 +317,17 @@ static void forget_frames(struct survey *survey)
     json_decref(STEAL(survey->options));
 }
 
+static bool may_start_again(const struct survey *survey)
+{
+    return clock_monotonic_ms() - survey->started_ms < LOADING_MS;
+}
+
 static void start_again(struct cdp_call *call)
 {
     struct survey *survey = call->state;
+    release_objects(call);
     forget_frames(survey);
+    json_array_clear(survey->unresolved);
     json_array_clear(survey->outline.items);
     survey->outline.truncated = survey->loading = false;
     cdp_call_wait(call, begin);
@@ -332,8 +339,7 @@ static void next_frame(struct cdp_call *call)
     struct survey *survey = call->state;
     release_objects(call);
     if (++survey->current == survey->count) {
-        bool patient = clock_monotonic_ms() - survey->started_ms < LOADING_MS;
-        (survey->loading && patient ? start_again : finish)(call);
+        (survey->loading && may_start_again(survey) ? start_again : finish)(call);
         return;
     }
     const struct place *place = &survey->places[survey->current];
@@ -376,6 +382,15 @@ static void on_timeout(struct cdp_call *call)
         cdp_call_fail(call, ERROR(ERROR_TIMEOUT, "the page is too busy to answer"));
 }
 
+/* Another page has most likely taken this one's place. */
+static void on_error(struct cdp_call *call, const struct error *err)
+{
+    if (may_start_again(call->state))
+        start_again(call);
+    else
+        cdp_call_fail(call, err);
+}
+
 static void clean_up(struct cdp_call *call)
 {
     struct survey *survey = call->state;
@@ -389,7 +404,8 @@ static void clean_up(struct cdp_call *call)
 struct cdp_call *cdp_accessibility(struct cdp *cdp, size_t max_items, cdp_done_fn *done,
                                    void *owner)
 {
-    static const struct cdp_call_kind KIND = {begin, on_timeout, clean_up, sizeof(struct survey)};
+    static const struct cdp_call_kind KIND = {begin, on_timeout, clean_up, sizeof(struct survey),
+                                              on_error};
     struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
     struct survey *survey = call->state;
     survey->outline = (struct outline){.items = json_array(), .max_items = max_items};

@@ -130,10 +130,12 @@ struct cdp_call *cdp_call_refused(struct cdp *cdp, const struct error *err, cdp_
 static void on_reply(void *owner, json_t *result, const struct error *err)
 {
     struct cdp_call *call = owner;
-    if (err && !(call->tolerant && call->cdp->ready))
-        cdp_call_fail(call, err);
-    else
+    if (!err || (call->tolerant && call->cdp->ready))
         call->next(call, result);
+    else if (call->kind->on_error && call->cdp->ready)
+        call->kind->on_error(call, err);
+    else
+        cdp_call_fail(call, err);
 }
 
 void cdp_call_ask(struct cdp_call *call, const char *session, const char *method, json_t *params,
@@ -197,6 +199,7 @@ void cdp_call_evaluate(struct cdp_call *call, const char *expression, bool by_va
     if (!call->on_tabs_changed)
         call->on_tabs_changed = on_tabs_changed;
     call->after = next;
+    json_decref(call->script);
     call->script = json_pack("{ss sb sb sb sb}", "expression", expression, "returnByValue",
                              by_value, "awaitPromise", true, "silent", true, "disableBreaks", true);
     cdp_call_ask(call, call->frame.session, "Page.createIsolatedWorld",

@@ -21,6 +21,8 @@ struct cdp_call_kind {
     /* Releases what `state` refers to. */
     void (*clean_up)(struct cdp_call *call);
     size_t state_size;
+    /* Takes an error from Chromium, which by default fails the call. */
+    void (*on_error)(struct cdp_call *call, const struct error *err);
 };
 
 struct cdp_call {

@@ -38,6 +38,7 @@ struct request {
     enum kind kind;
     enum state state;
     bool repeated;
+    enum requests_change ending;    /* what its end means, if it is waited for */
     int64_t started_ms, expires_ms; /* the second is 0 unless its end may go unreported */
 
     /* Chromium reports no end of a `no-store` fetch whose body the page leaves unread. It does
@@ -69,10 +70,9 @@ static bool is_awaited(const struct request *request)
 
 static enum requests_change request_remove(struct requests *requests, struct request *request)
 {
-    enum requests_change change = !is_awaited(request)         ? REQUESTS_SAME
-                                  : request->kind == KIND_LOAD ? REQUESTS_LOADED
-                                  : request->repeated          ? REQUESTS_POLLED
-                                                               : REQUESTS_ENDED;
+    enum requests_change change = !is_awaited(request) ? REQUESTS_SAME
+                                  : request->repeated  ? REQUESTS_POLLED
+                                                       : request->ending;
     TAILQ_REMOVE(&requests->all, request, in_requests);
     requests->count--;
     free(request);
@@ -133,6 +133,7 @@ static struct request *request_add(struct requests *requests, struct requests_so
         return NULL;
     cdp_id_copy(request->session, source.session);
     request->kind = kind;
+    request->ending = kind == KIND_LOAD ? REQUESTS_LOADED : REQUESTS_ENDED;
     request->state = requests->watching ? STATE_AWAITED : STATE_BACKGROUND;
     request->started_ms = source.now_ms;
     TAILQ_INSERT_TAIL(&requests->all, request, in_requests);
@@ -180,6 +181,16 @@ struct event {
     struct request *request; /* the one with that id, if it is known */
 };
 
+/* Whether it sends something to the page's own origin, and so is unlikely to be analytics. */
+static bool is_submission(const json_t *params)
+{
+    const json_t *sent = json_object_get(params, "request");
+    const char *url = json_get_string(sent, "url", "");
+    const char *host = strstr(url, "://"), *path = host ? strchr(host + strlen("://"), '/') : NULL;
+    return path && !text_equal(json_get_string(sent, "method", "GET"), "GET") &&
+           strncmp(url, json_get_string(params, "documentURL", ""), (size_t)(path - url) + 1) == 0;
+}
+
 static enum requests_change on_sent(const struct event *event)
 {
     /* These draw nothing, or never end. */
@@ -205,6 +216,11 @@ static enum requests_change on_sent(const struct event *event)
     if (!request)
         return REQUESTS_SAME;
     request_set_url(request, url);
+    /* The tab's icon, which is the last part of its load, has no type of its own. */
+    if (text_equal(type, "Other"))
+        request->ending = REQUESTS_LOADED;
+    else if (!navigation && is_submission(event->params))
+        request->ending = REQUESTS_SUBMITTED;
     cdp_id_copy(request->frame, frame);
     cdp_id_copy(request->loader, json_get_string(event->params, "loaderId", NULL));
     request->endpoint = endpoint_of(url, json_get_string(sent, "postData", ""));

@@ -17,7 +17,8 @@ enum requests_change {
     REQUESTS_SAME,
     REQUESTS_POLLED, /* one ended that the page keeps repeating, which is no progress */
     REQUESTS_ENDED,
-    REQUESTS_LOADED, /* a tab finished loading */
+    REQUESTS_SUBMITTED, /* one ended that sent something to the page's own origin */
+    REQUESTS_LOADED,    /* a tab finished loading */
 };
 
 /* Where an event came from. */

@@ -21,8 +21,9 @@ struct periods {
     int quiet; /* how long the screen must stay as it is */
     /* How long a reaction may take, as long as nothing has been drawn. */
     int after_action, after_answer;
-    /* And whatever has been drawn: for scripts that follow a load or a scroll, and for tooltips. */
-    int after_load, after_scroll, after_hover;
+    /* And whatever has been drawn: for the tab's title and icon, for a page that says "Saved" and
+     * then moves on, for scripts that follow a scroll, and for tooltips. */
+    int after_load, after_submission, after_scroll, after_hover;
     int between_probes;
     int patience; /* work that draws nothing for this long is taken for a background job */
     int follow;   /* motion that lasts this long may be ambient motion in a new place */
@@ -34,7 +35,8 @@ static const struct periods NATIVE_PERIODS = {
     .quiet = 32,
     .after_action = 350,
     .after_answer = 150,
-    .after_load = 150,
+    .after_load = 260,
+    .after_submission = 650,
     .after_scroll = 200,
     .after_hover = 600,
     .between_probes = 15,
@@ -49,6 +51,7 @@ static const struct periods SLOW_PERIODS = {
     .after_action = 600,
     .after_answer = 600,
     .after_load = 600,
+    .after_submission = 1000,
     .after_scroll = 600,
     .after_hover = 1000,
     .between_probes = 150,
@@ -411,6 +414,8 @@ void settle_note(struct settle *settle, enum settle_progress progress)
         effect->progress_ms = now;
     if (progress == SETTLE_LOADED)
         effect->grace_ms = MAX(effect->grace_ms, now + settle->periods->after_load);
+    if (progress == SETTLE_SUBMITTED)
+        effect->grace_ms = MAX(effect->grace_ms, now + settle->periods->after_submission);
     effect->unanswered_ms = MAX(effect->unanswered_ms, now + settle->periods->after_answer);
     effect->needs_flush = effect->stirred = true;
     settle_wake(settle);

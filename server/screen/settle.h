@@ -27,6 +27,7 @@ enum settle_action {
 enum settle_progress {
     SETTLE_POLLED, /* but more of the same is likely to follow */
     SETTLE_ANSWERED,
+    SETTLE_SUBMITTED,
     SETTLE_LOADED,
 };
 

@@ -84,9 +84,13 @@ static void on_client_gone(void *owner, void *actor)
 static void on_request(void *owner, enum requests_change change)
 {
     struct worker *worker = owner;
-    settle_note(worker->settle, change == REQUESTS_LOADED   ? SETTLE_LOADED
-                                : change == REQUESTS_POLLED ? SETTLE_POLLED
-                                                            : SETTLE_ANSWERED);
+    static const enum settle_progress PROGRESS[] = {
+        [REQUESTS_POLLED] = SETTLE_POLLED,
+        [REQUESTS_ENDED] = SETTLE_ANSWERED,
+        [REQUESTS_SUBMITTED] = SETTLE_SUBMITTED,
+        [REQUESTS_LOADED] = SETTLE_LOADED,
+    };
+    settle_note(worker->settle, PROGRESS[change]);
 }
 
 static void on_download(void *owner, const char *guid, const char *name, const char *url)

@@ -6,8 +6,10 @@
 #include "server/screen/mirror.h"
 
 #define RETRY_MS 10
-/* GTK shows a button that a key has pressed for 250 ms, and only then acts on it. */
+/* GTK shows a button that a key has pressed for 250 ms, and only then acts on it. A file dialog
+ * then presses it once more. */
 #define DESKTOP_REACTION_MS 320
+#define DIALOG_REACTION_MS 640
 /* A page that does not answer while the whole guest is at rest is not busy, but held up by
  * something on the screen, such as the print dialog. */
 #define PROBE_MS 150
@@ -92,6 +94,8 @@ static void on_window(void *owner, json_t *result, const struct error *err)
         timer_start(&flush->retry, RETRY_MS);
     else if (browser && flush->worker->cdp)
         ask_page(flush);
+    else if (json_get_boolean(result, "dialog", false))
+        flush_finish(flush, (struct flush_result){.after_action_ms = DIALOG_REACTION_MS});
     else
         flush_finish(flush, (struct flush_result){.after_action_ms = DESKTOP_REACTION_MS});
 }

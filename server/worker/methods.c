@@ -88,7 +88,7 @@ const struct method METHODS[] = {
     {"page", run_page, ROLES_WATCH, LOOK, NO_FIELDS, "Gives `{url, title}` of the tab that is showing"},
     {"cursor", run_in_guest, ROLES_WATCH, METHOD_SEES | METHOD_ORDERED, NO_FIELDS, "Gives the pointer's `{x, y}`"},
     {"windows", run_in_guest, ROLES_WATCH, LOOK, NO_FIELDS,
-     "Gives `{items: [{id, title, class, rect, focused, visible}]}`, topmost first"},
+     "Gives `{items: [{id, title, class, rect, focused, visible, dialog}]}`, topmost first"},
     {"accessibility", run_accessibility, ROLES_DRIVE, LOOK, FIELDS(
         {"source", FIELD_TEXT, "By default, whichever has the focus", .choices = "page, desktop"}),
      "Gives `{items: [{role, name, value, rect}], truncated}` for what is in view"},

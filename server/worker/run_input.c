@@ -71,14 +71,18 @@ static void on_windows(void *owner, json_t *windows, const struct error *err)
 {
     struct call *call = owner;
     call->guest = NULL;
-    bool in_browser = false;
     size_t index;
-    json_t *window;
+    json_t *window, *focused = NULL;
     json_array_foreach(json_object_get(windows, "items"), index, window)
         if (json_get_boolean(window, "focused", false))
-            in_browser = strcasestr(json_get_string(window, "class", ""), "chromium");
+            focused = window;
+    bool in_browser = strcasestr(json_get_string(focused, "class", ""), "chromium");
     if (err)
         call_fail(call, err);
+    else if (in_browser && json_get_boolean(focused, "dialog", false))
+        call_fail(call, ERROR(ERROR_WRONG_STATE,
+                              "the browser is showing a dialog, such as its file dialog; answer it "
+                              "from a screenshot, or type a file's path and press Enter"));
     else
         read_tree(call, in_browser);
 }

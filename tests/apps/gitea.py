@@ -85,7 +85,7 @@ def start_repository(agent, gitea, name):
     agent.do("commit", Click("button", "Commit Changes"))
     assert gitea.request("GET", f"/{name}/notes/raw/{name}.txt").text == f"Written by {name}.\n"
     agent.do("read the file", Click("link", f"{name}.txt"))
-    agent.sees("text", containing(f"Written by {name}."))
+    agent.sees("cell", f"Written by {name}.")
     sign_out(agent)
 
 
@@ -98,7 +98,7 @@ def report_and_close_issue(agent, gitea, name):
     agent.do("start an issue", Click("link", "New Issue"))
     agent.do("write", Click("textbox", "Title"), Type("The kettle leaks"),
              Click("textbox", "Leave a comment"), Type("It drips **all day**."))
-    agent.do("preview", Click("link", "Preview"))
+    agent.do("preview", Click("text", "Preview"))
     agent.sees("text", "all day")
     agent.do("open the menu of labels", Click("combobox", "", 1))
     agent.do("pick a label", Click("text", "bug"), Click("textbox", "Title"))

@@ -116,7 +116,7 @@ class Roundcube(PhpApplication):
 
 def sign_in(agent, mail, name):
     agent.open(mail.url())
-    agent.do("sign in", Click("textbox", ""), Type(name), Key("Tab"), Type(PASSWORD),
+    agent.do("sign in", Click("textbox", "Username"), Type(name), Key("Tab"), Type(PASSWORD),
              Key("Enter"))
 
 
@@ -138,7 +138,8 @@ def answer_with_attachment(agent, mail, name):
     agent.do("read the message", Click("link", "Figures wanted"))
     agent.sees("text", "Please send the figures.")
     agent.do("reply", Click("button", "Reply"))
-    agent.do("write", Click("textbox", ""), Key("ctrl+End"), Type("Here they are."))
+    agent.do("write", Click("textbox", "Message Body"), Key("ctrl+End"),
+             Type("Here they are."))
     agent.do("open the file dialog", Click("button", "Attach a file"))
     agent.choose_file(f"/home/user/Uploads/{name}.csv")
     agent.sees("link", containing(f"{name}.csv"))

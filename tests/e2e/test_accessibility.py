@@ -276,6 +276,8 @@ NAMED = """<style>.new::before { content: "New " } .icon::after { content: "x" /
     <a href=# title=Tip><svg width=9 height=9 aria-hidden=true></svg></a>
     <a href=#><img alt=Logo width=20 height=20 src="data:image/svg+xml,<svg/>"> Site</a>
     <a href=# title=Ignored>Issues <span>3</span><span hidden>no</span></a></nav>
+    <style>.wide::before { content: attr(id); visibility: hidden }</style>
+    <a href=# class=wide id=Code>Code</a>
     <button class=new>file</button><button class=icon></button>
     <button><div>Two</div><div>blocks</div></button><button>in<b>li</b>ne<br>break</button>
     <button><svg width=9 height=9><title>Search</title></svg></button>
@@ -443,6 +445,13 @@ def test_too_many_items_are_cut_off(browser):
     browser.open(button("one") * 1100)
     answer = browser.session.call("accessibility")
     assert (len(answer["items"]), answer["truncated"]) == (1000, True)
+
+
+def test_a_page_that_keeps_replacing_itself_is_read(browser):
+    browser.session.call("navigate", url=browser.publish(
+        "<p>Moving on</p><script>onload = () => setTimeout(() => location.reload(), 150)</script>"))
+    answers = [browser.session.call("accessibility")["items"] for _ in range(60)]
+    assert {item["name"] for items in answers for item in items} == {"Moving on"}
 
 
 def test_the_page_notices_nothing(browser):

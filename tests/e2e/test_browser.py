@@ -62,6 +62,14 @@ def test_a_typed_path_and_enter_choose_the_file(session, pick, picker, keys, pat
     assert chosen() == got
 
 
+def test_accessibility_does_not_offer_the_page_behind_the_dialog(session, pick):
+    pick(ONE)
+    with refused("wrong_state", "file dialog"):
+        session.call("accessibility")
+    session.call("type", text="~/note.txt\n")
+    assert session.call("accessibility")["items"][0]["value"] == "note.txt"
+
+
 def test_enter_opens_a_folder_and_chooses_what_is_selected(session, pick):
     def select_all():
         """GTK reads the folder in the background. The second row turns blue once it is there."""

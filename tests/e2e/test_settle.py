@@ -175,6 +175,8 @@ HANDLERS = {
              ".then(() => paint())",
     "chain with a pause": "fetch('/slow?a').then(() => setTimeout(() => fetch('/slow?b')"
                           ".then(() => paint()), 60))",
+    "saved, then a pause": """fetch('/slow', {method: 'POST'}).then(() => {
+        paint('#f00'); setTimeout(() => paint(), 500) })""",
     "debounce": "setTimeout(() => fetch('/slow').then(() => paint()), 200)",
     "label, then debounce": """event.target.innerText = 'Saving...';
         setTimeout(() => fetch('/slow').then(() => paint()), 200)""",
@@ -208,6 +210,16 @@ def test_it_waits_for_what_a_click_in_a_frame_started(session, sites, host):
     open_page(session, sites, f"<iframe src=//{host}/inner style='{FILL}'></iframe>", **pages)
     result = session.call("click", **MIDDLE, observe=True)
     assert result["settled"] and colour(result) == GREEN
+
+
+def test_it_waits_for_the_tabs_icon_and_the_windows_title(session, sites):
+    site = sites.add("icon.test", {"/icon": delayed(GREEN_IMAGE), "/": """
+        <link rel=icon href=/icon><script>onclick = () => document.title = "Clicked"</script>"""})
+    tabs = decode(session.call("navigate", url=site.url(), observe=True)["screenshot"]).crop(
+        (0, 0, 300, 40))
+    assert GREEN in set(tabs.getdata())
+    session.call("click", **MIDDLE)
+    assert session.call("windows")["items"][0]["title"] == "Clicked - Chromium"
 
 
 def test_it_waits_for_the_search_that_follows_typing(session, sites):

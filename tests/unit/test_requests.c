@@ -55,6 +55,13 @@ static enum requests_change finish(struct scene *scene, const char *id)
     return tell(scene, "Network.loadingFinished", id);
 }
 
+static void post(struct scene *scene, const char *id, const char *url)
+{
+    hear(scene, "Network.requestWillBeSent",
+         json_pack("{ss ss ss s{ss ss}}", "requestId", id, "type", "XHR", "documentURL",
+                   "https://a.test/page", "request", "url", url, "method", "POST"));
+}
+
 static void act(struct scene *scene)
 {
     requests_watch(scene->requests, true, scene->source.now_ms);
@@ -173,6 +180,18 @@ static void a_message_waits_for_its_reply_unless_the_last_got_none(void **state)
     assert_awaited(scene, "");
 }
 
+static void only_what_is_sent_to_the_pages_origin_is_a_submission(void **state)
+{
+    struct scene *scene = *state;
+    act(scene);
+    post(scene, "1", "https://a.test/save");
+    post(scene, "2", "https://a.test.example/collect");
+    post(scene, "3", "https://a.tes/collect");
+    assert_int_equal(finish(scene, "1"), REQUESTS_SUBMITTED);
+    assert_int_equal(finish(scene, "2"), REQUESTS_ENDED);
+    assert_int_equal(finish(scene, "3"), REQUESTS_ENDED);
+}
+
 static void the_list_is_bounded_and_goes_with_its_session(void **state)
 {
     struct scene *scene = *state;
@@ -198,6 +217,7 @@ int main(void)
         TEST(a_slow_save_counts_again_the_next_time),
         TEST(a_page_on_its_way_counts_whoever_began_it),
         TEST(a_message_waits_for_its_reply_unless_the_last_got_none),
+        TEST(only_what_is_sent_to_the_pages_origin_is_a_submission),
         TEST(the_list_is_bounded_and_goes_with_its_session),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

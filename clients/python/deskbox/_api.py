@@ -1105,7 +1105,7 @@ class SessionApi(Generic[Own]):
     def windows(
         self,
     ) -> t.Windows:
-        """Gives `{items: [{id, title, class, rect, focused, visible}]}`, topmost first.
+        """Gives `{items: [{id, title, class, rect, focused, visible, dialog}]}`, topmost first.
         """
         return self._client._json(Request(
             "POST", f"{self._path}/windows", safe=True,

@@ -1104,7 +1104,7 @@ class AsyncSessionApi(Generic[Own]):
     async def windows(
         self,
     ) -> t.Windows:
-        """Gives `{items: [{id, title, class, rect, focused, visible}]}`, topmost first.
+        """Gives `{items: [{id, title, class, rect, focused, visible, dialog}]}`, topmost first.
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/windows", safe=True,

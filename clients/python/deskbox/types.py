@@ -216,6 +216,9 @@ class Navigated(TypedDict):
     url: str
     title: str
     loaded: bool
+    download: NotRequired[bool]
+    sign_in: NotRequired[bool]
+    no_content: NotRequired[bool]
     screenshot: NotRequired[Screenshot]
     settled: NotRequired[bool]
     waiting_for: NotRequired[list[Awaited]]
@@ -242,6 +245,7 @@ Window = TypedDict("Window", {
     "rect": "list[int]",
     "focused": "bool",
     "visible": "bool",
+    "dialog": NotRequired["bool"],
 })
 
 
@@ -255,6 +259,15 @@ class Element(TypedDict):
     name: str
     value: NotRequired[str]
     rect: list[int]
+    focused: NotRequired[bool]
+    disabled: NotRequired[bool]
+    checked: NotRequired[bool]
+    selected: NotRequired[bool]
+    expanded: NotRequired[bool]
+    pressed: NotRequired[bool]
+    required: NotRequired[bool]
+    readonly: NotRequired[bool]
+    invalid: NotRequired[bool]
 
 
 class Elements(TypedDict):

@@ -426,7 +426,7 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/cursor`, safe: true }, options);
   }
 
-  /** Gives `{items: [{id, title, class, rect, focused, visible}]}`, topmost first. */
+  /** Gives `{items: [{id, title, class, rect, focused, visible, dialog}]}`, topmost first. */
   windows(options: Options = {}): Promise<t.Windows> {
     return this.transport.json({ verb: "POST", path: `${this.path}/windows`, safe: true }, options);
   }

@@ -228,6 +228,9 @@ export interface Navigated {
   url: string;
   title: string;
   loaded: boolean;
+  download?: boolean;
+  sign_in?: boolean;
+  no_content?: boolean;
   screenshot?: Screenshot;
   settled?: boolean;
   waiting_for?: Array<Awaited>;
@@ -254,6 +257,7 @@ export interface Window {
   rect: Array<number>;
   focused: boolean;
   visible: boolean;
+  dialog?: boolean;
 }
 
 export interface Windows {
@@ -266,6 +270,15 @@ export interface Element {
   name: string;
   value?: string;
   rect: Array<number>;
+  focused?: boolean;
+  disabled?: boolean;
+  checked?: boolean;
+  selected?: boolean;
+  expanded?: boolean;
+  pressed?: boolean;
+  required?: boolean;
+  readonly?: boolean;
+  invalid?: boolean;
 }
 
 export interface Elements {

@@ -7,6 +7,8 @@
 const DEBOUNCE_MS = 560;
 // How long input may take to change the page, before it is taken to do nothing.
 const REACTION_MS = 350;
+// Chromium shows a new title after 200 ms, and stops showing a link's address after 250 ms.
+const BROWSER_MS = 280;
 // A longer animation is not the way to a result, but a countdown or a decoration.
 const ANIMATION_MAX_MS = 2000;
 // A window that is covered or minimised draws no frames.
@@ -24,7 +26,8 @@ function onInput(types, listener) {
 // Notes when a field was last edited, and when input came that has changed nothing so far. A change
 // within the control that was pressed, such as a new label, only acknowledges the press.
 function listen() {
-  const state = { editedAt: -Infinity, unansweredAt: -Infinity };
+  const state = { editedAt: -Infinity, unansweredAt: -Infinity, browserAt: -Infinity };
+  state.title = document.title;
   let control = null;
   const observer = new MutationObserver((changes) => {
     if (changes.every(({ target }) => control?.contains(target) || !target.isConnected)) return;
@@ -32,6 +35,7 @@ function listen() {
     observer.disconnect();
   });
   onInput(["beforeinput", "input"], () => (state.editedAt = performance.now()));
+  onInput(["pointerdown"], ({ target }) => (state.link = target.closest?.("a[href]")));
   onInput(["pointerdown", "keydown"], ({ target }) => {
     control = target.closest?.("a, button, input, [role=button]");
     state.unansweredAt = performance.now();
@@ -43,6 +47,14 @@ function listen() {
     });
   });
   return state;
+}
+
+// Notes a change that Chromium has yet to show around the page.
+function reviewBrowser(state) {
+  const linkLeft = state.link && !state.link.matches(":hover");
+  if (linkLeft || state.title !== document.title) state.browserAt = performance.now();
+  if (linkLeft) state.link = null;
+  state.title = document.title;
 }
 
 // An observer reports on its target once, just after the next frame.
@@ -71,7 +83,8 @@ export async function main(actionAgeMs) {
   if (!wasListening) globalThis.deskboxInput = listen();
   if (document.visibilityState === "visible" && document.documentElement) await nextFrame();
 
-  const { editedAt, unansweredAt } = globalThis.deskboxInput;
+  reviewBrowser(globalThis.deskboxInput);
+  const { editedAt, unansweredAt, browserAt } = globalThis.deskboxInput;
   const now = performance.now();
   const focused = document.hasFocus();
   // Input that went to a frame within the page, or came before we listened, may have been an edit.
@@ -82,6 +95,7 @@ export async function main(actionAgeMs) {
     animationsLeftMs(actionAgeMs),
     editedAt + DEBOUNCE_MS - now,
     unansweredAt + REACTION_MS - now,
+    browserAt + BROWSER_MS - now,
   );
   return { focused, wait_ms: Math.ceil(waitMs), after_action_ms: unheard ? DEBOUNCE_MS : 0 };
 }

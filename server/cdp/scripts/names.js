@@ -37,6 +37,7 @@ export function drawnText(text, style) {
 function generatedText(element, which) {
   const style = getComputedStyle(element, which);
   if (!style.content.includes('"') || style.display === "none") return "";
+  if (style.visibility !== "visible") return "";
   let text = "";
   for (const [token, string] of style.content.matchAll(
     /[\w-]+\((?:"(?:\\.|[^"\\])*"|[^)"])*\)|"((?:\\.|[^"\\])*)"|\//g,
