@@ -34,8 +34,8 @@ SCRIPT = """<style>.lamp {{ position: fixed; left: 0; width: 30px; height: 50vh 
 ANIMATION = """<div style="position: fixed; top: 20px; right: 40px; width: 20px; height: 20px;
   background: #00f; animation: spin 1s linear infinite"></div>
 <style>@keyframes spin { to { rotate: 1turn } }</style>"""
-VIDEO = """<video src=/video.webm autoplay muted loop style="position: fixed; top: 20px; right: 40px">
-</video>"""
+VIDEO = """<video src=/video.webm autoplay muted loop
+  style="position: fixed; top: 20px; right: 40px"></video>"""
 WHEN, LEFT = (10, 200), (10, 700)
 
 
@@ -69,8 +69,8 @@ def measure(rig: Rig) -> Report:
             for name, page, frames in (("text, 1 frame", pages.text_page(), 1),
                                        ("text, 5 frames", pages.text_page(), 5),
                                        ("photos, 1 frame", pages.photo_page(), 1),
-                                       ("text, beside an animation", pages.text_page() + ANIMATION, 1),
-                                       ("text, beside a video", pages.text_page() + VIDEO, 1)):
+                                       ("beside an animation", pages.text_page() + ANIMATION, 1),
+                                       ("beside a video", pages.text_page() + VIDEO, 1)):
                 box.open(page + SCRIPT.format(frames=frames))
                 with box.page() as shown:
                     # A container has the host's clock.

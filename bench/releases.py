@@ -52,4 +52,5 @@ def measure(rig: Rig) -> Report:
     return Report("Beside another build", [
         Target("A bare click and a settled screenshot: the other build's time", ratios, "at most",
                1.1, "x"),
-    ], [Table("Milliseconds, as median / p99.", ["Call", "This build", "The other", "Ratio"], rows)])
+    ], [Table("Milliseconds, as median / p99.",
+              ["Call", "This build", "The other", "Ratio"], rows)])

@@ -64,7 +64,8 @@ def film(session: Session, site: Site, path: pathlib.Path) -> int:
         browsing = pool.submit(browse, session, site)
         start = time.monotonic()
         while not browsing.done():
-            shots.append(camera.client.checked("GET", f"{session.path}/screenshot?settle=false").content)
+            shots.append(
+                camera.client.checked("GET", f"{session.path}/screenshot?settle=false").content)
             time.sleep(max(0, start + len(shots) / FPS - time.monotonic()))
         browsing.result()
     with path.open("wb") as out:

@@ -43,6 +43,16 @@ static void on_click(GObject *gesture, int count, double x, double y, struct fil
     state->touched = true;
 }
 
+/* A list of completions that opens late takes the keyboard, and keeps the Enter for itself. */
+static void on_focus(GObject *dialog, GObject *widget, void *unused)
+{
+    GObject *completion = G_TYPE_CHECK_INSTANCE_TYPE(widget, gtk_entry_get_type())
+                              ? gtk_entry_get_completion(widget)
+                              : NULL;
+    if (completion)
+        g_object_set(completion, "popup-completion", FALSE, NULL);
+}
+
 /* GTK enables the button only once typing has paused, and would drop an Enter that comes sooner. */
 static void on_sensitivity_changed(GObject *button, GParamSpec *property, void *unused)
 {
@@ -143,6 +153,7 @@ static void on_constructed(GObject *dialog)
 
     g_signal_connect(state->clicks, "pressed", G_CALLBACK(on_click), state);
     g_signal_connect(dialog, "key-press-event", G_CALLBACK(on_key), state);
+    g_signal_connect(dialog, "set-focus", G_CALLBACK(on_focus), NULL);
     g_signal_connect(dialog, "show", G_CALLBACK(on_show), state);
     g_signal_connect_after(dialog, "map", G_CALLBACK(on_mapped), NULL);
     g_signal_connect(dialog, "current-folder-changed", G_CALLBACK(on_folder_changed), NULL);

@@ -24,6 +24,8 @@ GObject *gtk_dialog_get_widget_for_response(GObject *dialog, int response);
 void gtk_dialog_set_default_response(GObject *dialog, int response);
 void gtk_dialog_response(GObject *dialog, int response);
 
+GType gtk_entry_get_type(void);
+GObject *gtk_entry_get_completion(GObject *entry);
 GType gtk_label_get_type(void);
 const char *gtk_button_get_label(GObject *button);
 void gtk_widget_set_sensitive(GObject *widget, gboolean sensitive);

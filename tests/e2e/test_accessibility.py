@@ -4,11 +4,12 @@ import base64
 import html
 import itertools
 import re
+import subprocess
 import zlib
 
 import pytest
 from harness.cdp import showing
-from harness.server import wait_until
+from harness.server import ROOT, wait_until
 from harness.sites import Response
 from PIL import ImageChops
 
@@ -497,6 +498,10 @@ def pdf(*pages, rotate=0):
     data += (f"xref\n0 {size}\n{index}trailer<</Root 1 0 R/Size {size}>>\n"
              f"startxref\n{len(data)}\n%%EOF").encode()
     return Response(data, type="application/pdf")
+
+
+def test_the_pdf_readers_properties():
+    subprocess.run(["node", "--test", ROOT / "tests/node/pdf.test.js"], check=True, timeout=120)
 
 
 def assert_ink_fills(browser, name):

@@ -8,7 +8,8 @@ from harness.probe import focused
 from harness.server import decode, wait_until
 
 VIDEO = """<canvas id=video></canvas><script>(function frame(time) {
-    Object.assign(video.getContext("2d"), {fillStyle: `hsl(${time} 80% 50%)`}).fillRect(0, 0, 99, 99);
+    Object.assign(video.getContext("2d"), {fillStyle: `hsl(${time} 80% 50%)`})
+      .fillRect(0, 0, 99, 99);
     requestAnimationFrame(frame);
 })(0)</script>"""
 FORM = "<form action=/sent><input name=text autofocus></form>"
@@ -21,7 +22,7 @@ def claude(*inputs):
 
 
 def click_and_type(text):
-    """The same two actions, in each way that they can be sent: (method, params) for each request."""
+    """The same two actions, in each way that they can be sent: (method, params) per request."""
     click = {"action": "left_click", "coordinate": [640, 400]}
     typing = {"action": "type", "text": text}
     return {
@@ -75,7 +76,8 @@ def test_a_command_goes_to_the_terminal_that_a_shortcut_opened(session, sites, b
 def test_fields_that_pass_the_focus_on_each_get_their_character(session, sites, later):
     site = open_page(session, sites, f"""<form action=/sent>
         <input name=a maxlength=1 autofocus>
-        {"".join(f"<input name={name} maxlength=1>" for name in "bcdef")}<button>Send</button></form>
+        {"".join(f"<input name={name} maxlength=1>" for name in "bcdef")}
+        <button>Send</button></form>
         <script>oninput = ({{target}}) => {{
           const move = () => target.nextElementSibling.focus();
           {later};

@@ -21,6 +21,7 @@ from harness import mcp, rfb
 from harness.capped import (GIB, KIB, MIB, connect, limit_flags, limited, memory_cap,
                             request_head)
 from harness.cdp import Cdp
+from harness.pages import MIDDLE, delayed, open_page
 from harness.probe import Page
 from harness.server import ROOT, ApiError, close_reason, refused, wait_until
 from harness.sites import Response
@@ -34,7 +35,7 @@ DEFAULTS = {
     "token_buffer_bytes": 256 * MIB, "session_ttl_s": 86400, "session_default_ttl_s": 3600,
     "session_default_idle_s": 900, "session_disk_bytes": 10 * GIB, "screen_width": 3840,
     "screen_height": 2160, "fork": 32, "calls_in_flight": 64, "batch_calls": 100,
-    "type_characters": 10000, "scroll_notches": 100, "settle_ms": 3000, "exec_default_ms": 30000,
+    "type_characters": 10000, "scroll_notches": 100, "settle_ms": 30000, "exec_default_ms": 30000,
     "exec_output_bytes": MIB, "execs": 16, "file_bytes": 2 * GIB, "quarantine_bytes": 5 * GIB,
     "replay_bytes": 5 * GIB, "cdp_message_bytes": 100 * MIB, "profile_bytes": 256 * MIB,
     "viewers": 16, "cdp_clients": 8, "control_sockets": 32, "egress_connections": 256,
@@ -44,7 +45,7 @@ SET = {
     "call_bytes": 64 * KIB, "list_items": 7, "list_default_items": 3, "session_ttl_s": 5000,
     "session_default_ttl_s": 4000, "session_default_idle_s": 3000, "session_disk_bytes": 512 * MIB,
     "screen_width": 1024, "screen_height": 700, "fork": 2, "calls_in_flight": 6, "batch_calls": 5,
-    "type_characters": 20, "scroll_notches": 3, "settle_ms": 30000, "exec_default_ms": 1000,
+    "type_characters": 20, "scroll_notches": 3, "settle_ms": 3000, "exec_default_ms": 1000,
     "exec_output_bytes": 1000, "execs": 2, "file_bytes": MIB, "quarantine_bytes": MIB + 100,
     "cdp_message_bytes": 8 * KIB, "profile_bytes": 4 * MIB, "viewers": 17, "cdp_clients": 2,
     "control_sockets": 3, "egress_connections": 8, "pending_approvals": 2,
@@ -173,10 +174,11 @@ def test_calls_in_flight(desk):
 @covers("batch_calls")
 def test_batch(desk):
     most = desk.limits["batch_calls"]
-    moves = [{"method": "move", "params": {"x": x + 1, "y": 7}} for x in range(most + 1)]
-    assert len(desk.call("batch", calls=moves[:most])["results"]) == most
+    moves = [{"method": "move", "params": {"x": x, "y": 7}} for x in (most, 1)]
+    calls = [{"method": "cursor"}] * (most - 1) + moves
+    assert len(desk.call("batch", calls=calls[:most])["results"]) == most
     with past("too_large", "batch_calls"):
-        desk.call("batch", calls=moves)
+        desk.call("batch", calls=calls)
     look = {"type": "tool_use", "id": "1", "name": "computer",
             "input": {"action": "cursor_position"}}
     assert len(desk.call("anthropic", calls=[look] * most)["results"]) == most
@@ -213,13 +215,14 @@ def test_scrolling(desk, sites):
 
 @covers("settle_ms")
 @pytest.mark.slow
-@pytest.mark.parametrize("desk, settles", [("default", False), ("set", True)], indirect=["desk"])
+@pytest.mark.parametrize("desk, settles", [("default", True), ("set", False)], indirect=["desk"])
 def test_settling(desk, sites, settles):
-    with Page(desk, sites) as page:
-        page.evaluate("pad.onclick = () => pad.animate({background: ['red', 'blue']}, "
-                      "{duration: 250, iterations: 32})")
-        assert page.call("click", **page.at("pad"), observe=True)["settled"] == settles
-        page.call("navigate", url="about:blank")
+    """Sixteen requests in a row take 8 s, and each is progress."""
+    open_page(desk, sites, """<script>onclick = async () => {
+        for (const name of "abcdefghijklmnop") await fetch("/slow?" + name) }</script>""",
+              **{"/slow": delayed("", 0.5)})
+    assert desk.call("click", **MIDDLE, observe=True)["settled"] == settles
+    desk.call("navigate", url="about:blank")
 
 
 @covers("exec_default_ms")

@@ -25,7 +25,8 @@ def test_a_popup_loads_and_answers_its_opener(session, sites, host, opening):
     site = open_page(session, sites, f"""<script>
         const url = "//{host}/login";
         onclick = () => {opening};
-        onmessage = ({{data}}) => fetch("/user?name=" + data).then(() => document.bgColor = "#00ff00");
+        onmessage = ({{data}}) =>
+          fetch("/user?name=" + data).then(() => document.bgColor = "#00ff00");
         </script>""", **{"/login": delayed(SIGN_IN), "/user": delayed("Welcome")})
     assert session.call("click", **MIDDLE, observe=True)["settled"]
     assert session.call("page")["title"] == "Sign in"

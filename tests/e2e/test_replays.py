@@ -188,7 +188,7 @@ def test_the_trajectory_holds_the_delivered_screenshots(server, recorded):
     assert (head["replay"]["id"], head["verification"]["verdict"]) == (recorded.id, "intact")
     assert [event["data"] for event in events] == [event["data"] for event in recorded.events]
     for shot in recorded.shots:
-        assert events[shot["seq"] - 1]["image"] == shot["image"]
+        assert decode(events[shot["seq"] - 1]) == decode(shot)
 
 
 def test_the_page_plays_alone_and_keeps_text_as_text(server, recorded, tmp_path):

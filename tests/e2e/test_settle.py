@@ -26,7 +26,8 @@ MOVING = {
         })(0);</script>""",
     "clock": "<p id=clock><script>setInterval(() => clock.innerText = Date.now(), 20)</script>",
 }
-PAINT = "<script>const paint = (colour = '#0f0') => document.body.style.background = colour</script>"
+PAINT = """<script>
+    const paint = (colour = "#0f0") => document.body.style.background = colour</script>"""
 
 
 def come_to_rest(session):
@@ -252,8 +253,7 @@ def test_it_ignores_the_requests_that_a_page_makes_anyway(session, sites, name):
     release = threading.Event()
     site = open_page(session, sites, f"""{PAINT}<script>
         {BACKGROUND[name]}; onclick = () => fetch("/chunked").then((r) => r.text()).then(paint)
-        </script>""", **SLOW_PAGES,
-              **{"/never": lambda request: release.wait(60) and ""})
+        </script>""", **SLOW_PAGES, **{"/never": lambda request: release.wait(60) and ""})
     try:
         if "polls" in name:
             site.wait_for("/slow", count=len(site.received("/slow")) + 3)
@@ -274,7 +274,8 @@ def test_it_says_which_request_it_gave_up_on_and_can_wait_longer(session, sites)
             "type": "tool_use", "id": "a", "name": "computer",
             "input": {"action": "left_click", "coordinate": [640, 400]}}])
         assert (result["settled"], result["waiting_for"]) == (False, awaited)
-        assert f"has not been answered ({site.url('/save')})" in str(result["results"][0]["content"])
+        told = str(result["results"][0]["content"])
+        assert f"has not been answered ({site.url('/save')})" in told
         assert session.call("wait", timeout_ms=300)["waiting_for"] == awaited
     finally:
         release.set()
@@ -311,13 +312,16 @@ def test_a_screenshot_can_be_had_at_once_and_says_when_it_gave_up(session, sites
 def test_a_page_cannot_tell_that_it_is_watched(session, sites):
     site = open_page(session, sites, """<script>
         const look = () => [Object.getOwnPropertyNames(window).length, "" + fetch, "" + setTimeout];
-        const before = look(), timer = setTimeout(() => {}), frame = requestAnimationFrame(() => {});
+        const before = look();
+        const timer = setTimeout(() => {}), frame = requestAnimationFrame(() => {});
         let mutated = false;
-        new MutationObserver(() => mutated = true).observe(document, {subtree: true, attributes: true});
+        new MutationObserver(() => mutated = true)
+          .observe(document, {subtree: true, attributes: true});
         onkeydown = () => {
           navigator.sendBeacon("/seen", JSON.stringify({
             same: "" + look() == "" + before, mutated,
-            timers: setTimeout(() => {}) - timer, frames: requestAnimationFrame(() => {}) - frame}));
+            timers: setTimeout(() => {}) - timer,
+            frames: requestAnimationFrame(() => {}) - frame}));
         };</script>""")
     session.call("click", **MIDDLE, observe=True)
     session.call("key", keys="a")

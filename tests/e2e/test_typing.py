@@ -52,10 +52,11 @@ def check_text_area(page, texts):
         page.evaluate("area.value = ''")
 
 
-def test_random_text_in_chromium_with_every_core_busy(page):
+@pytest.mark.parametrize("count", [25, pytest.param(200, marks=pytest.mark.slow)])
+def test_random_text_in_chromium_with_every_core_busy(page, count):
     page.call("clipboard_set", text="untouched")
     with busy(page.session):
-        check_text_area(page, random_texts(1, 200))
+        check_text_area(page, random_texts(1, count))
     assert page.call("clipboard_get")["text"] == "untouched"
 
 

@@ -69,8 +69,8 @@ function nextFrame() {
 function animationsLeftMs(actionAgeMs) {
   let most = 0;
   for (const { playState, startTime, currentTime, effect } of document.getAnimations()) {
-    const age = startTime === null ? 0 : document.timeline.currentTime - startTime;
-    const left = effect?.getComputedTiming().endTime - currentTime;
+    const age = startTime === null ? 0 : Number(document.timeline.currentTime) - Number(startTime);
+    const left = Number(effect?.getComputedTiming().endTime) - Number(currentTime);
     if (playState === "running" && age <= actionAgeMs && age + left <= ANIMATION_MAX_MS) {
       most = Math.max(most, left);
     }
