@@ -1,5 +1,5 @@
 """Times `accessibility` on a small and a large page that show the same, and reads the worker's peak
-memory. docs/accessibility.md gives the method."""
+memory. docs/performance.md gives the method."""
 
 import json
 import re

@@ -91,6 +91,14 @@ static void release_objects(struct cdp_call *call)
 static void finish(struct cdp_call *call)
 {
     struct survey *survey = call->state;
+    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    /* Chromium's error page is empty only under that prompt. */
+    if (tab && tab->unreachable && !tab->loading && json_array_size(survey->outline.items) == 0) {
+        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE,
+                                  "the browser asks for a user name and a password; type them with "
+                                  "Tab between and Enter after, or press Escape"));
+        return;
+    }
     survey->outline.truncated |= survey->loading;
     outline_cover(&survey->outline, box_read(json_object_get(survey->options, "window")));
     outline_add(&survey->outline, survey->options);
@@ -364,7 +372,11 @@ static void on_measured(struct cdp_call *call, json_t *result)
 
 static void measure(struct cdp_call *call, json_t *unused)
 {
-    cdp_call_evaluate(call, WINDOW_SCRIPT, true, on_measured);
+    if (cdp_tabs_printing(call->cdp))
+        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the print dialog is open; answer it from a "
+                                                     "screenshot, or press Escape"));
+    else
+        cdp_call_evaluate(call, WINDOW_SCRIPT, true, on_measured);
 }
 
 static void begin(struct cdp_call *call, json_t *unused)

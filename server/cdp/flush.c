@@ -1,5 +1,6 @@
 /* cdp_flush(): a round trip through the page that is showing, behind the input that it was sent. */
 #include "common/json.h"
+#include "common/text.h"
 #include "server/cdp/script.h"
 #include "server/cdp/tab.h"
 
@@ -18,10 +19,17 @@ static bool cannot_answer(const struct cdp_call *call)
     return !tab || tab->dialog || tab->crashed || (tab->loading && tab->coming[0]);
 }
 
+static void finish_unanswered(struct cdp_call *call)
+{
+    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    bool buttons_only = tab && tab->dialog && !text_equal(tab->dialog_kind, "prompt");
+    cdp_call_finish(call, json_pack("{sb}", "buttons_only", buttons_only));
+}
+
 static void on_tabs_changed(struct cdp_call *call, json_t *unused)
 {
     if (cannot_answer(call))
-        cdp_call_finish(call, json_object());
+        finish_unanswered(call);
 }
 
 static json_int_t wait_of(const json_t *value, const char *name)
@@ -42,7 +50,7 @@ static void on_showing(struct cdp_call *call, json_t *unused)
 {
     const struct flush *flush = call->state;
     if (cannot_answer(call)) {
-        cdp_call_finish(call, json_object());
+        finish_unanswered(call);
         return;
     }
     json_auto_t *function = script_flush();

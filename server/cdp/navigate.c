@@ -161,6 +161,13 @@ static void read_error_page(struct cdp_call *call)
                       true, on_error_page_read);
 }
 
+static void fail_to_leave(struct cdp_call *call)
+{
+    cdp_call_fail(call,
+                  ERROR(ERROR_WRONG_STATE,
+                        "the page asks whether to leave it; answer the dialog on the screen"));
+}
+
 static void await_load(struct cdp_call *call, json_t *unused)
 {
     const struct navigation *navigation = call->state;
@@ -175,8 +182,7 @@ static void await_load(struct cdp_call *call, json_t *unused)
     bool over = !tab->loading && (arrived || (!navigation->url && tab->stops != navigation->stops));
 
     if (asking && !arrived)
-        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the page asks whether to leave it; answer "
-                                                     "the dialog on the screen"));
+        fail_to_leave(call);
     else if (navigation->cause[0] && !tab->loading)
         judge_failure(call);
     else if (over && tab->unreachable && !navigation->url && navigation->begun)
@@ -258,7 +264,12 @@ static void on_history(struct cdp_call *call, json_t *result)
 static void on_showing(struct cdp_call *call, json_t *unused)
 {
     struct navigation *navigation = call->state;
-    note_counts(navigation, tab_of(call));
+    const struct cdp_tab *tab = tab_of(call);
+    if (tab->dialog && text_equal(tab->dialog_kind, "beforeunload")) {
+        fail_to_leave(call);
+        return;
+    }
+    note_counts(navigation, tab);
 
     /* Like typing an address, this brings the window forward and gives the page the keyboard. */
     cdp_pipe_tell(call->cdp->pipe, call->frame.session, "Page.bringToFront", NULL);

@@ -201,6 +201,8 @@ static void tab_hear(struct cdp_tab *tab, const char *method, const json_t *para
     } else if (text_equal(method, "Page.javascriptDialogOpening")) {
         tab->dialog = true;
         tab->dialogs++;
+        tab->dialog_opened_ns = uv_hrtime();
+        cdp_id_copy(tab->dialog_kind, json_get_string(params, "type", NULL));
         tab_announce(tab, "page.dialog",
                      json_pack("{so so}", "kind", cdp_clipped(params, "type", CDP_ID_SIZE), "text",
                                cdp_clipped(params, "message", DIALOG_TEXT_MAX)));

@@ -22,7 +22,9 @@ struct cdp_tab {
     bool started;             /* we have seen a load begin */
     char coming[CDP_ID_SIZE]; /* the loader of a page that we have not yet seen arrive */
     bool loading, dialog, crashed, closing;
-    bool unreachable; /* it shows Chromium's error page */
+    char dialog_kind[CDP_ID_SIZE];
+    uint64_t dialog_opened_ns; /* by uv_hrtime() */
+    bool unreachable;          /* it shows Chromium's error page */
     /* Counts of what has happened, for those who wait for the next. */
     unsigned commits, stops, dialogs;
 
@@ -55,6 +57,9 @@ json_t *cdp_tabs_query(void);
 size_t cdp_tabs_update(struct cdp *cdp, const json_t *result);
 /* The active tab of the first of `windows` that has one, or else the newest active tab. */
 const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *windows);
+
+/* Whether the print dialog is open, as of the last cdp_tabs_update(). */
+bool cdp_tabs_printing(const struct cdp *cdp);
 
 /* Chromium exits with its last tab, so this opens a blank one if `target` is about to be that. */
 void cdp_tabs_keep_one(struct cdp *cdp, const char *target);

@@ -62,6 +62,24 @@ const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *wind
     return tab;
 }
 
+bool cdp_tabs_printing(const struct cdp *cdp)
+{
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        if (!tab->in_window && text_after(tab->url, "chrome://print"))
+            return true;
+    return false;
+}
+
+bool cdp_dialog_opened_since(const struct cdp *cdp, uint64_t time_ns)
+{
+    const struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        if (tab->dialog && tab->dialog_opened_ns >= time_ns)
+            return true;
+    return false;
+}
+
 void cdp_tabs_keep_one(struct cdp *cdp, const char *target)
 {
     struct cdp_tab *closing = cdp_tab_find(cdp, target);

@@ -216,7 +216,8 @@ static void call_run(struct call *call)
     struct worker *worker = call->worker;
     struct error err;
     call_note_control(call);
-    if (!call_allowed(call, &err) || !call_has_guest(call, &err) || !call_record(call, &err)) {
+    if (!call_allowed(call, &err) || !call_has_guest(call, &err) || !settling_admits(call, &err) ||
+        !call_record(call, &err)) {
         call_fail(call, &err);
         return;
     }

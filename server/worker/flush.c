@@ -55,7 +55,8 @@ static void on_page(void *owner, json_t *result, const struct error *err)
     else
         flush_finish(flush, (struct flush_result){json_get_boolean(result, "focused", false),
                                                   json_get_integer(result, "wait_ms", 0),
-                                                  json_get_integer(result, "after_action_ms", 0)});
+                                                  json_get_integer(result, "after_action_ms", 0),
+                                                  json_get_boolean(result, "buttons_only", false)});
 }
 
 static void on_probed(void *owner, const struct error *err)

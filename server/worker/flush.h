@@ -10,6 +10,7 @@ struct flush_result {
     bool in_page; /* a web page has the keyboard focus */
     /* The program may yet react for so long: from now, and from the end of the action. */
     int64_t wait_ms, after_action_ms;
+    bool buttons_only; /* a page's dialog that takes no text has the focus */
 };
 
 /* Calls `done` later and once, unless it is cancelled. It has no timeout, and a program that cannot

@@ -80,11 +80,12 @@ const struct method METHODS[] = {
      "Presses keys, and leaves them down"},
     {"key_up", run_in_guest, ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE), "Releases keys"},
 
-    {"navigate", run_navigate, ROLES_DRIVE, INPUT, FIELDS(
+    {"navigate", run_navigate, ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
         {"url", FIELD_TEXT, "The page to open", .min = 1, 512 * KIB},
         {"history", FIELD_TEXT, "Or a step in the history", .choices = "back, forward, reload"},
         TIMEOUT("How long to wait for it to load", LIMIT_WAIT_MS), OBSERVE),
-     "Loads a page in the tab that is showing, and gives `{url, title, loaded}`"},
+     "Loads a page in the tab that is showing, and gives `{url, title, loaded}`, with "
+     "`download`, `sign_in` or `no_content` if that came in place of a page"},
     {"page", run_page, ROLES_WATCH, LOOK, NO_FIELDS, "Gives `{url, title}` of the tab that is showing"},
     {"cursor", run_in_guest, ROLES_WATCH, METHOD_SEES | METHOD_ORDERED, NO_FIELDS, "Gives the pointer's `{x, y}`"},
     {"windows", run_in_guest, ROLES_WATCH, LOOK, NO_FIELDS,

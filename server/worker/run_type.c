@@ -70,6 +70,15 @@ static void on_flushed(void *owner, struct flush_result result)
     struct call *call = owner;
     struct typist *typist = call->state;
     typist->flush = NULL;
+    /* A space or a line break would press a button. Enter by itself is meant to. */
+    bool answers = typist->typed == 0 && typist->left == 1 && is_line_break(typist->text[0]);
+    if (result.buttons_only && typist->left && !answers) {
+        call_fail(call, ERROR(ERROR_WRONG_STATE,
+                              "stopped after %zu of %zu characters: the page is showing a dialog "
+                              "that takes no text; answer it first",
+                              typist->typed, typist->typed + typist->left));
+        return;
+    }
     typist->paced &= result.in_page;
     bool whole = result.in_page && (!typist->left || is_line_break(typist->text[typist->at]));
     if (whole && !typist->flushed_before) {
@@ -90,19 +99,24 @@ static void on_flush_overdue(struct call *call)
     on_flushed(call, (struct flush_result){0});
 }
 
+static void typist_flush(struct call *call)
+{
+    struct typist *typist = call->state;
+    typist->flushed_before = false;
+    typist->flush = flush_start(call->worker, 0, on_flushed, call);
+    call_set_timer(call, MIN(READ_MS + READ_CHARACTER_MS * typist->typed, LIMIT_WAIT_MS),
+                   on_flush_overdue);
+}
+
 static void on_typed(void *owner, json_t *result, const struct error *err)
 {
     struct call *call = owner;
     struct typist *typist = call->state;
     call->guest = NULL;
-    if (err || (!typist->left && is_line_break(typist->text[typist->at - 1]))) {
+    if (err || (!typist->left && is_line_break(typist->text[typist->at - 1])))
         call_on_result(call, result, err);
-        return;
-    }
-    typist->flushed_before = false;
-    typist->flush = flush_start(call->worker, 0, on_flushed, call);
-    call_set_timer(call, MIN(READ_MS + READ_CHARACTER_MS * typist->typed, LIMIT_WAIT_MS),
-                   on_flush_overdue);
+    else
+        typist_flush(call);
 }
 
 static void type_part(struct call *call, size_t length, size_t characters)
@@ -146,6 +160,8 @@ static void type_text(struct call *call, const char *text)
     /* The guest refuses such a text whole, and says which character is at fault. */
     if (*text)
         type_part(call, strlen(typist->text), typist->left);
+    else if (call->worker->cdp && cdp_dialog_opened_since(call->worker->cdp, 0))
+        typist_flush(call);
     else
         type_next(call);
 }

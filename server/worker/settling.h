@@ -17,6 +17,8 @@ void settling_call_ran(struct call *call);
 bool settling_holds_back(const struct call *call);
 /* Takes the outcome of that wait. False if going on would send the call's input astray. */
 bool settling_lets_go(struct call *call, const struct settle_result *result, struct error *err);
+/* False if it is a model's click, and a dialog that the model has not seen would take it. */
+bool settling_admits(const struct call *call, struct error *err);
 
 /* {settled, changed, waiting_for?} */
 json_t *settling_describe(struct worker *worker, const struct settle_result *result);

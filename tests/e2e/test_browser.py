@@ -196,6 +196,8 @@ def test_navigate_says_that_a_sign_in_waits(session, sites, guard):
     def assert_waits(**params):
         result = session.call("navigate", **params)
         assert (result["url"], result["loaded"], result["sign_in"]) == (site.url(), False, True)
+        with refused("wrong_state", "password"):
+            session.call("accessibility")
 
     assert_waits(url=site.url())
     assert_waits(history="reload")

@@ -103,3 +103,11 @@ def test_an_approval_shows_the_form_as_it_was_sent(server, new_session, sites, t
     [approval] = server.pending(session)
     picture = server.operator.checked("GET", f"/v1/approvals/{approval['id']}/screen").content
     assert decode(picture).getpixel((640, 500)) == GREEN
+
+
+def test_navigate_lets_the_form_before_it_be_sent(session, sites):
+    site = open_page(session, sites, f"<form method=post action=/save><button style='{FILL}'>", **{
+        "/save": delayed("Saved"), "/next": "<title>Next</title>"})
+    session.call("click", **MIDDLE)
+    assert session.call("navigate", url=site.url("/next"))["title"] == "Next"
+    assert site.received("/save", "POST")

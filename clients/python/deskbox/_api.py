@@ -1070,7 +1070,8 @@ class SessionApi(Generic[Own]):
         history: Literal["back", "forward", "reload"] | None = None, timeout_ms: int | None = None,
         observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
     ) -> t.Navigated:
-        """Loads a page in the tab that is showing, and gives `{url, title, loaded}`.
+        """Loads a page in the tab that is showing, and gives `{url, title, loaded}`, with
+        `download`, `sign_in` or `no_content` if that came in place of a page.
 
         url: The page to open
         history: Or a step in the history

@@ -411,7 +411,7 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/key_up`, body: params, keyed: true }, options);
   }
 
-  /** Loads a page in the tab that is showing, and gives `{url, title, loaded}`. */
+  /** Loads a page in the tab that is showing, and gives `{url, title, loaded}`, with `download`, `sign_in` or `no_content` if that came in place of a page. */
   navigate(params: t.NavigateParams = {}, options: KeyedOptions = {}): Promise<t.Navigated> {
     return this.transport.json({ verb: "POST", path: `${this.path}/navigate`, body: params, keyed: true }, options);
   }
