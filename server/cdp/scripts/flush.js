@@ -35,7 +35,10 @@ function listen() {
     observer.disconnect();
   });
   onInput(["beforeinput", "input"], () => (state.editedAt = performance.now()));
-  onInput(["pointerdown"], ({ target }) => (state.link = target.closest?.("a[href]")));
+  onInput(
+    ["pointerover"],
+    ({ target }) => (state.link = target.closest?.("a[href]") ?? state.link),
+  );
   onInput(["pointerdown", "keydown"], ({ target }) => {
     control = target.closest?.("a, button, input, [role=button]");
     state.unansweredAt = performance.now();
