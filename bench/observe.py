@@ -13,6 +13,7 @@ from report import Report, Sample, Table, Target, median, ms, number, times
 from rig import Box, Response, Rig, cpu_seconds, guest_clock_lead
 
 STEPS = 15
+FIRST_LOOK_S = 0.5  # as an agent takes over a new page, in which time its motion is recognised
 # A click changes the whole page for some frames in a row. Each frame also paints two lamps, whose
 # colours are the time in ms and the frames still to come, so a screenshot says what it shows.
 SCRIPT = """<style>.lamp {{ position: fixed; left: 0; width: 30px; height: 50vh }}</style>
@@ -76,6 +77,7 @@ def measure(rig: Rig) -> Report:
                     # A container has the host's clock.
                     lead = 0 if box.agent else guest_clock_lead(shown)
                 box.settle()
+                time.sleep(FIRST_LOOK_S)
                 box.reconnect()
                 steps = [click(box, 1 + n, lead) for n in range(rig.steps(STEPS))]
                 samples = [step[0] for step in steps if step]

@@ -11,6 +11,8 @@ const REACTION_MS = 350;
 const BROWSER_MS = 280;
 // A longer animation is not the way to a result, but a countdown or a decoration.
 const ANIMATION_MAX_MS = 2000;
+// The action's age was taken on the host, and a busy guest runs this script that much later.
+const TRANSIT_MS = 500;
 // A window that is covered or minimised draws no frames.
 const FRAME_TIMEOUT_MS = 500;
 
@@ -82,6 +84,7 @@ function animationsLeftMs(actionAgeMs) {
 }
 
 export async function main(actionAgeMs) {
+  const askedAt = performance.now();
   const wasListening = Object.hasOwn(globalThis, "deskboxInput");
   if (!wasListening) globalThis.deskboxInput = listen();
   if (document.visibilityState === "visible" && document.documentElement) await nextFrame();
@@ -95,7 +98,7 @@ export async function main(actionAgeMs) {
     focused &&
     (document.activeElement?.matches("iframe, frame") || (!wasListening && now > actionAgeMs));
   const waitMs = Math.max(
-    animationsLeftMs(actionAgeMs),
+    animationsLeftMs(actionAgeMs + TRANSIT_MS + now - askedAt),
     editedAt + DEBOUNCE_MS - now,
     unansweredAt + REACTION_MS - now,
     browserAt + BROWSER_MS - now,
