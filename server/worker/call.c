@@ -14,6 +14,11 @@
 #include "server/worker/settling.h"
 #include "server/worker/timings.h"
 
+bool call_in_dialect(const struct call *call)
+{
+    return call->parent && !text_equal(call->parent->method->name, "batch");
+}
+
 static void call_free(struct call *call)
 {
     settling_call_ran(call);

@@ -100,3 +100,6 @@ json_t *call_refusal(const struct error *err);
 void port_answer(struct port *port, json_t *head);
 /* A whole answer of plain bytes. */
 void port_send(struct port *port, const char *type, const struct buffer *bytes);
+
+/* Whether it is one of the actions of a vendor's call. */
+bool call_in_dialect(const struct call *call);

@@ -56,8 +56,7 @@ static void on_waited(void *owner, const struct settle_result *result, const str
         return;
     }
     /* A vendor's result block has no place for `settled`. */
-    bool in_dialect = call->parent && !text_equal(call->parent->method->name, "batch");
-    if (in_dialect && json_object_get(call->params, "until"))
+    if (call_in_dialect(call) && json_object_get(call->params, "until"))
         settling_notice(call->worker, result);
     call_finish(call, settling_describe(call->worker, result));
 }

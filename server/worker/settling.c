@@ -114,10 +114,10 @@ bool settling_holds_back(const struct call *call)
 bool settling_admits(const struct call *call, struct error *err)
 {
     const struct cdp *cdp = call->worker->cdp;
-    bool in_turn = call->parent && !is_method(call->parent, "batch");
     bool presses =
         is_method(call, "click") || is_method(call, "drag") || is_method(call, "mouse_down");
-    if (in_turn && presses && cdp && cdp_dialog_opened_since(cdp, call->parent->started_ns))
+    if (call_in_dialect(call) && presses && cdp &&
+        cdp_dialog_opened_since(cdp, call->parent->started_ns))
         return error_set(err, ERROR_WRONG_STATE,
                          "the page has just opened a dialog; look at it, and answer it first");
     return true;

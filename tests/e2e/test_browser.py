@@ -5,6 +5,7 @@ import hashlib
 import re
 
 import pytest
+from harness.probe import focused
 from harness.server import refused, wait_until
 from harness.sites import Response
 
@@ -19,10 +20,6 @@ for (const input of document.querySelectorAll("input")) {
 </script>"""
 ONE, SEVERAL, FOLDER = 105, 255, 405  # how far down the screen each picker is
 HOME, FIRST_ROW = {"x": 296, "y": 240}, {"x": 450, "y": 265}
-
-
-def focused_title(session):
-    return next((each["title"] for each in session.call("windows")["items"] if each["focused"]), "")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +40,8 @@ def pick(session, sites, files):
     def open_dialog(y):
         session.call("navigate", url=site.url())
         session.call("click", x=40, y=y)
-        wait_until(lambda: focused_title(session).startswith(("Open File", "Select Folder")))
+        wait_until(lambda: focused(session).get("title", "").startswith(
+            ("Open File", "Select Folder")))
         session.call("wait", until="settled")
         return lambda count=1: site.wait_for("/report", count=count).json
     return open_dialog
@@ -95,7 +93,7 @@ def test_home_is_the_agents_and_a_double_click_chooses(session, pick):
 def test_a_typed_folder_is_uploaded(session, pick):
     chosen = pick(FOLDER)
     session.call("type", text="~/papers\n")
-    wait_until(lambda: focused_title(session).startswith("Pickers"))
+    wait_until(lambda: focused(session).get("title", "").startswith("Pickers"))
 
     def confirm():
         """Chromium's question ignores a click within half a second of it or of another click."""
@@ -116,7 +114,7 @@ def test_enter_alone_gives_a_page_nothing(session, pick, picker):
     pick(picker)
     for keys in "Return", "space", "shift+Return", "KP_Enter", "Return":
         session.call("key", keys=keys, observe=True)
-    assert not focused_title(session).startswith("Pickers")
+    assert not focused(session).get("title", "").startswith("Pickers")
     session.call("key", keys="Escape")
     assert chosen(2) == "cancelled"
 
@@ -230,7 +228,7 @@ def by_xdg_open(session, address):
 
 
 def wait_for_page(session, url):
-    wait_until(lambda: session.call("page")["url"] == url and focused_title(session) ==
+    wait_until(lambda: session.call("page")["url"] == url and focused(session).get("title", "") ==
                "Here - Chromium")
 
 
