@@ -231,10 +231,12 @@ static void settle_abandon(struct settle *settle, bool all)
     bool wanted = false;
     struct settle_wait *wait;
     TAILQ_FOREACH(wait, &settle->waits, in_settle) {
-        if (wait_follows(wait) && (all || !wait->has_timeout)) {
-            wait->waiting_for = json_incref(waiting_for);
+        if (wait_follows(wait) && (all || !wait->has_timeout))
             wait_cut_short(wait);
-        }
+        /* That includes a wait whose own time has just run out: by its last look, nothing would
+         * be left to describe, and it would pass for settled. */
+        if (wait->ending && !wait->waiting_for)
+            wait->waiting_for = json_incref(waiting_for);
         wanted |= wait_follows(wait);
     }
     if (!wanted)

@@ -210,6 +210,16 @@ static void unread_input_runs_out_the_limit(void **state)
     RUN_UNTIL(&scene->rig->loop, scene->given_up);
 }
 
+static void giving_up_during_a_last_look_is_not_settling(void **state)
+{
+    struct scene *scene = *state;
+    scene->deaf = true;
+    act(scene);
+    begin(scene, SETTLE_UNTIL_SETTLED, 0);
+    settle_give_up(scene->settle);
+    assert_outcome(scene, false, false);
+}
+
 static void only_a_timeout_of_its_own_waits_for_a_person(void **state)
 {
     struct scene *scene = *state;
@@ -278,6 +288,7 @@ int main(void)
         TEST(a_pending_request_is_not_settled),
         TEST(an_action_settles_with_nobody_waiting),
         TEST(unread_input_runs_out_the_limit),
+        TEST(giving_up_during_a_last_look_is_not_settling),
         TEST(only_a_timeout_of_its_own_waits_for_a_person),
         TEST(waiting_for_a_change_ends_at_the_first),
         TEST(a_guest_at_work_is_not_settled),
