@@ -156,6 +156,20 @@ json_t *json_lossy_text(const char *text)
     return json_lossy(text, strlen(text));
 }
 
+json_t *json_escaped_text(const char *text)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    for (const char *end = text + strlen(text); text < end;) {
+        size_t length = text_decode_utf8(text, (size_t)(end - text), &(uint32_t){0});
+        if (length)
+            buffer_append(&out, text, length);
+        else
+            buffer_printf(&out, "\\x%02x", (uint8_t)*text);
+        text += MAX(length, 1);
+    }
+    return json_string(buffer_text(&out));
+}
+
 json_t *json_time(int64_t wall_ms)
 {
     return wall_ms ? json_string(clock_format(wall_ms).text) : json_null();

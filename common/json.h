@@ -20,6 +20,8 @@ size_t json_written_size(const json_t *value);
 /* A string from any bytes: what is not UTF-8 becomes U+FFFD, and so does NUL. */
 json_t *json_lossy(const void *bytes, size_t length);
 json_t *json_lossy_text(const char *text);
+/* The same with nothing lost: each such byte is spelt as in "caf\xe9", for a file's name. */
+json_t *json_escaped_text(const char *text);
 /* RFC 3339, or null for 0. */
 json_t *json_time(int64_t wall_ms);
 

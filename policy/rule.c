@@ -80,7 +80,7 @@ static void parse_pin(struct rule *rule, struct section *section, const char *te
 void rule_parse(struct rule *rule, const json_t *object, const char *place, json_t *problems)
 {
     static const char *const KNOWN[] = {"action", "host", "port",    "address", "methods",
-                                        "path",   "from", "inspect", NULL};
+                                        "path",   "from", "inspect", "release", NULL};
     struct section section = section_open(object, place, KNOWN, problems);
     *rule = (struct rule){0};
     if (!json_is_object(object))
@@ -102,6 +102,9 @@ void rule_parse(struct rule *rule, const json_t *object, const char *place, json
     rule->methods = section_strings(&section, "methods", check_method);
     rule->path = section_path(&section, "path");
     rule->inspect = section_boolean(&section, "inspect", false);
+    rule->releases = section_boolean(&section, "release", false);
+    if (rule->releases && rule->action == EGRESS_DENY)
+        section_complain(&section, "release", "a rule that denies has no files to release");
 
     const json_t *methods = json_object_get(object, "methods");
     if (json_is_array(methods) && json_array_size(methods) == 0)
@@ -132,6 +135,8 @@ json_t *rule_to_json(const struct rule *rule)
     }
     if (rule->from != EGRESS_FROM_ANY)
         json_object_set_new(out, "from", json_string(EGRESS_SOURCE_NAMES[rule->from]));
+    if (rule->releases)
+        json_object_set_new(out, "release", json_true());
     if (rule->inspect)
         json_object_set_new(out, "inspect", json_true());
     return out;

@@ -45,6 +45,7 @@ struct rule {
     char *path;         /* NULL for all */
     struct address pin; /* where the name is dialled, if anywhere */
     bool inspect;
+    bool releases; /* what is downloaded under it skips the wait for a person */
 };
 
 /* Mistakes go to `problems`. Free the rule either way. */

@@ -1,8 +1,10 @@
 #include "policy/secret.h"
 
 #include "common/json.h"
+#include "common/percent.h"
 #include "common/reader.h"
 #include "common/text.h"
+#include "policy/path.h"
 #include "policy/section.h"
 
 #include <ctype.h>
@@ -12,10 +14,15 @@
 #define VALUE_MAX 8192
 #define TOTP_KEY_MIN 10
 #define TOTP_STEP_MS 30000
+#define SHORT_VALUE_MAX 7
+#define NUMBER_MAX 10
+#define WORD_MAX 15
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+#define DIGITS "0123456789"
 
-static char *placeholder_for(const char *name)
+static char *placeholder_for(const char *kind, const char *name)
 {
-    char *placeholder = xasprintf("DESKBOX_SECRET_%s", name);
+    char *placeholder = xasprintf(SECRET_PLACEHOLDER_PREFIX "%s_%s", kind, name);
     for (char *c = placeholder; *c; c++)
         *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     return placeholder;
@@ -106,25 +113,81 @@ static void read_destination(struct secret *secret, struct section *section)
                          "\"typeable\": true");
 }
 
+static bool holds_any(const char *text, const char *const *parts)
+{
+    while (*parts && !strcasestr(text, *parts))
+        parts++;
+    return *parts;
+}
+
+/* In doubt it is not: a password that was taken for a name would be masked less. */
+static bool is_login_field(const char *field)
+{
+    static const char *const NAMES[] = {"user", "login", "name", "mail", "account", "ident", NULL};
+    static const char *const PASSWORDS[] = {"pass", "pw",   "secret", "token", "key",
+                                            "pin",  "code", "otp",    "cred",  NULL};
+    return text_equal(field, "u") || text_equal(field, "log") ||
+           (holds_any(field, NAMES) && !holds_any(field, PASSWORDS));
+}
+
+static bool is_one_word(const char *text)
+{
+    size_t letters = 0, capitals = 0;
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (isascii(*c) && !isalpha(*c))
+            return false;
+        letters += (*c & 0xc0) != 0x80;
+        capitals += isupper(*c) != 0;
+    }
+    return letters <= WORD_MAX &&
+           (capitals == letters || capitals == (isupper((unsigned char)*text) != 0));
+}
+
+static bool is_mail_address(const char *text)
+{
+    const char *at = text + strspn(text, LOWER_CASE DIGITS "._+-");
+    return *at == '@' && strchr(at, '.') && !at[1 + strspn(at + 1, LOWER_CASE DIGITS ".-")];
+}
+
+static bool occurs_by_chance(const char *value)
+{
+    size_t length = strlen(value);
+    return length <= SHORT_VALUE_MAX || (length <= NUMBER_MAX && strspn(value, DIGITS) == length) ||
+           is_one_word(value) || is_mail_address(value);
+}
+
 bool secret_parse(struct secret *secret, const char *name, const json_t *document,
                   struct error *err)
 {
     static const char *const KNOWN[] = {"value", "totp",  "host",     "port", "header",
                                         "path",  "field", "typeable", NULL};
-    *secret = (struct secret){.name = xstrdup(name), .placeholder = placeholder_for(name)};
+    *secret =
+        (struct secret){.name = xstrdup(name), .placeholder = placeholder_for("SECRET", name)};
     if (!section_check_name(name, err))
         return false;
     json_auto_t *problems = json_array();
     struct section section = section_open(document, "", KNOWN, problems);
     read_value(secret, &section);
     read_destination(secret, &section);
-    return section_passed(problems, err);
+    if (!section_passed(problems, err))
+        return false;
+
+    /* Where the proxy can fill the placeholder in, typing it must not put the value in the guest.
+     */
+    if (secret->typeable)
+        secret->typed_placeholder =
+            placeholder_for(secret->header || secret->field ? "TYPED" : "SECRET", name);
+    secret->is_login_name = secret->field && is_login_field(secret->field);
+    secret->is_word =
+        secret->is_login_name || secret->totp_key.length || occurs_by_chance(secret->value);
+    return true;
 }
 
 void secret_free(struct secret *secret)
 {
     free(secret->name);
     free(secret->placeholder);
+    free(secret->typed_placeholder);
     free(secret->value);
     buffer_free(&secret->totp_key);
     free(secret->header);
@@ -144,6 +207,20 @@ char *secret_value(const struct secret *secret, int64_t wall_ms)
     return xasprintf("%06u", (reader_u32(&chosen) & INT32_MAX) % 1000000);
 }
 
+char *secret_explain(const struct secret *secret)
+{
+    struct endpoint_text site = endpoint_format(&secret->endpoint, PORT_HTTPS);
+    if (secret->header)
+        return xasprintf("its value goes only into the header %s of requests to https://%s",
+                         secret->header, site.text);
+    if (!secret->field)
+        return xasprintf("its value is typed only into a page of https://%s", site.text);
+    AUTO_BUFFER struct buffer path = {0};
+    percent_encode(&path, secret->path, PATH_PUNCTUATION);
+    return xasprintf("its value goes only into the field %s of a form or JSON sent to https://%s%s",
+                     secret->field, site.text, buffer_text(&path));
+}
+
 bool secret_check(const char *name, const json_t *document, struct error *err)
 {
     CLEANUP(secret_free) struct secret secret = {0};
@@ -154,9 +231,10 @@ json_t *secret_describe(const char *name, const json_t *document)
 {
     CLEANUP(secret_free) struct secret secret = {0};
     secret_parse(&secret, name, document, &(struct error){0});
-    return json_pack("{ss ss ss ss si ss* ss* ss* sb}", "name", name, "kind",
+    return json_pack("{ss ss ss ss si ss* ss* ss* sb ss*}", "name", name, "kind",
                      secret.totp_key.length ? "totp" : "value", "placeholder", secret.placeholder,
                      "host", secret.endpoint.host.name, "port", secret.endpoint.port, "header",
                      secret.header, "path", json_get_string(document, "path", NULL), "field",
-                     secret.field, "typeable", secret.typeable);
+                     secret.field, "typeable", secret.typeable, "typed_placeholder",
+                     secret.typed_placeholder);
 }

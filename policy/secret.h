@@ -4,6 +4,9 @@
 #include "common/buffer.h"
 #include "policy/host.h"
 
+/* Every placeholder starts so. */
+#define SECRET_PLACEHOLDER_PREFIX "DESKBOX_"
+
 struct secret {
     char *name;
     char *placeholder;      /* DESKBOX_SECRET_NAME */
@@ -13,6 +16,9 @@ struct secret {
     char *header;       /* or */
     char *path, *field; /* or neither, if it is only typed */
     bool typeable;
+    char *typed_placeholder; /* for which `type` types the value; NULL unless it is typeable */
+    bool is_login_name;      /* by the name of its field */
+    bool is_word;            /* its value could occur by chance, as a word or a number can */
 };
 
 /* Free the secret whether this succeeds or not. */
@@ -22,8 +28,11 @@ void secret_free(struct secret *secret);
 /* The value, or the one-time code at that time (RFC 6238: SHA-1, six digits, 30 s), to be freed. */
 char *secret_value(const struct secret *secret, int64_t wall_ms);
 
+/* Where it goes, as a clause for the agent to read, to be freed. */
+char *secret_explain(const struct secret *secret);
+
 /* Whether `PUT /v1/secrets/NAME` may store this document. No message quotes the value. */
 bool secret_check(const char *name, const json_t *document, struct error *err);
 /* What may be shown of a valid document: all but `value` and `totp`, plus `name`, `kind` ("value"
- * or "totp") and `placeholder`. */
+ * or "totp"), `placeholder` and `typed_placeholder`. */
 json_t *secret_describe(const char *name, const json_t *document);

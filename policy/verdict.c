@@ -52,10 +52,25 @@ struct verdict verdict_reach(const struct policy *policy, const struct attempt *
     verdict.action = rule->action;
     verdict.per_request = rule_is_per_request(rule);
     verdict.by_address = rule->kind == RULE_ADDRESSES;
+    verdict.releases = rule->releases;
     verdict.pin = rule->pin;
     if (rule->action == EGRESS_ASK && !rule->pin.family && !verdict.by_address)
         verdict.pin = pin_of_next_allow(policy, verdict.index, attempt);
     return verdict;
+}
+
+bool verdict_releases(const struct policy *policy, const char *url)
+{
+    struct attempt attempt = {.from = EGRESS_FROM_BROWSER, .method = "GET"};
+    struct url parsed;
+    struct error err;
+    if (!url || !url_parse(url, HOST_FROM_WIRE, &parsed, &err) ||
+        !path_parse(parsed.rest, &attempt.path, &err))
+        return false;
+    attempt.to = parsed.endpoint;
+    bool releases = verdict_reach(policy, &attempt).releases;
+    path_free(&attempt.path);
+    return releases;
 }
 
 /* The commonest surprises: an allow that misses by its port, or by the dot in "*.". */

@@ -12,6 +12,7 @@ struct verdict {
     bool per_request;   /* that rule names methods or a path */
     bool by_address;    /* that rule names addresses, so the guest need not show a name */
     bool inspect;       /* some rule needs to see the requests to this host */
+    bool releases;      /* that rule releases downloads */
     struct address pin; /* where to dial in place of a lookup, if anywhere */
 };
 
@@ -22,6 +23,8 @@ struct locality {
 };
 
 struct verdict verdict_reach(const struct policy *policy, const struct attempt *attempt);
+/* Whether a rule releases what the browser downloads from `url`, which may be NULL. */
+bool verdict_releases(const struct policy *policy, const char *url);
 /* Appends one sentence that names the rule. */
 void verdict_explain(struct buffer *out, const struct policy *policy, const struct verdict *verdict,
                      const struct attempt *attempt);

@@ -8,7 +8,7 @@ static const char *const GUEST_TYPES[] = {
     "egress.failed",      "page.navigated",    "page.text",          "browser.restarted",
     "page.dialog",        "page.crashed",      "page.popup_blocked", "download.held",
     "download.releasing", "download.released", "download.rejected",  "download.failed",
-    "approval.requested", "pty.output",
+    "approval.requested", "pty.output",        "secret.masked",
 };
 
 #define TYPE_COUNT ARRAY_SIZE(GUEST_TYPES)

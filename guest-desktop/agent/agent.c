@@ -1,5 +1,6 @@
 #include "guest-desktop/agent/agent.h"
 
+#include "common/file.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "common/slice.h"
@@ -17,6 +18,8 @@
 #include "guest-desktop/input/input.h"
 
 #include <unistd.h>
+
+#define SECRETS_LIST "/etc/deskbox/secrets.json"
 
 struct agent {
     uv_loop_t *loop;
@@ -49,6 +52,18 @@ static void op_hello(struct agent *agent, struct stream *stream, const json_t *h
 static void op_configure(struct agent *agent, struct stream *stream, const json_t *head)
 {
     desktop_configure(agent->desktop, stream, head);
+}
+
+static void op_secrets(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    json_write(&list, json_object_get(head, "items"));
+    buffer_put_u8(&list, '\n');
+    struct error err;
+    if (file_replace(AT_FDCWD, SECRETS_LIST, 0644, list.data, list.length, &err))
+        stream_close(stream, NULL);
+    else
+        stream_fail(stream, &err);
 }
 
 static void op_freeze(struct agent *agent, struct stream *stream, const json_t *head)
@@ -115,6 +130,7 @@ static const struct {
 } OPS[] = {
     {"hello", op_hello},
     {"configure", op_configure},
+    {"secrets", op_secrets},
     {"freeze", op_freeze},
     {"thaw", op_thaw},
     {"exec", op_exec},

@@ -53,7 +53,7 @@ static json_t *describe(const char *name, const struct stat *status)
                                                   : "other";
     char mode[8];
     snprintf(mode, sizeof(mode), "%04o", status->st_mode & 07777);
-    return json_pack("{s:o, s:s, s:I, s:s, s:o}", "name", json_lossy_text(name), "type", type,
+    return json_pack("{s:o, s:s, s:I, s:s, s:o}", "name", json_escaped_text(name), "type", type,
                      "size", (json_int_t)status->st_size, "mode", mode, "modified",
                      json_time(status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000));
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 pid_t launch_fork(void)
@@ -48,6 +49,11 @@ static bool arrange_fds(const struct launch *launch, int *report)
 
 enum launch_step launch_exec(const struct launch *launch, int *report)
 {
+    /* A container's host takes away the right to write from whatever fills its disk, the agent
+     * included. A program that starts afresh has yet to do that. */
+    struct rlimit file_size;
+    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0)
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){file_size.rlim_max, file_size.rlim_max});
     if (!arrange_fds(launch, report) || setsid() < 0 ||
         (launch->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
         !account_become(launch->account))

@@ -5,11 +5,34 @@
 #include "guest-desktop/agent/account.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
     SAFE_NAME_MAX = 200,
     EXTENSION_MAX = 16,
 };
+
+/* Undoes json_escaped_text(), unless a file has that very name. Takes over `path`. */
+static char *unescaped(char *path)
+{
+    AUTO_FREE char *given = path;
+    AUTO_BUFFER struct buffer bytes = {0};
+    for (const char *at = given; *at; at++) {
+        AUTO_FREE char *digits = text_after(at, "\\x") ? xstrndup(at + 2, 2) : NULL;
+        uint8_t byte;
+        if (digits && text_to_bytes(digits, &byte, 1) && byte >= 0x80)
+            at += strlen("xHH");
+        else
+            byte = (uint8_t)*at;
+        buffer_put_u8(&bytes, byte);
+    }
+    json_auto_t *listed = json_escaped_text(buffer_text(&bytes));
+    bool is_escaped = bytes.length < strlen(given) &&
+                      strcasecmp(json_string_value(listed), given) == 0 &&
+                      faccessat(AT_FDCWD, given, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+    return is_escaped ? xstrdup(buffer_text(&bytes)) : STEAL(given);
+}
 
 char *path_from_head(const json_t *head, struct error *err)
 {
@@ -19,9 +42,9 @@ char *path_from_head(const json_t *head, struct error *err)
         return NULL;
     }
     if (*path == '/')
-        return xstrdup(path);
+        return unescaped(xstrdup(path));
     path = account_relative_path(path);
-    return text_equal(path, ".") ? xstrdup(USER_HOME) : xasprintf(USER_HOME "/%s", path);
+    return text_equal(path, ".") ? xstrdup(USER_HOME) : unescaped(xasprintf(USER_HOME "/%s", path));
 }
 
 static enum error_code code_of(int number)

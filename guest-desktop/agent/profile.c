@@ -3,14 +3,19 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/limits.h"
+#include "common/timer.h"
 #include "guest-desktop/agent/sender.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 /* It waits until Chromium has gone, and has the archive on its descriptor 3. */
 #define PACKER "/usr/libexec/deskbox/profile"
+/* Chromium writes cookies every 30 s, and drops those that do not fit without a word. */
+#define DISK_CHECK_MS 5000
+#define DISK_ROOM_MIN MIB
 
 struct profile {
     struct reaper *reaper;
@@ -18,9 +23,20 @@ struct profile {
     struct stream *stream;
     bool saving, loaded;
     uint64_t limit, time_ms;
-    int archive; /* in memory, so that a full disk does not lose the logins */
+    int archive; /* in memory */
     struct child packer;
+    struct timer disk_check;
+    bool disk_was_full; /* since the profile was loaded */
 };
+
+static void on_disk_check(void *owner)
+{
+    struct profile *profile = owner;
+    struct statvfs disk;
+    profile->disk_was_full |=
+        statvfs(account_browser.home, &disk) == 0 && disk.f_bavail * disk.f_frsize < DISK_ROOM_MIN;
+    timer_start(&profile->disk_check, DISK_CHECK_MS);
+}
 
 static void on_close(void *owner, json_t *result, const struct error *err)
 {
@@ -39,6 +55,7 @@ static void profile_fail(struct profile *profile, const struct error *err)
 static void profile_finish_loading(struct profile *profile)
 {
     profile->loaded = true;
+    profile->disk_was_full = false;
     stream_close(STEAL(profile->stream), NULL);
 }
 
@@ -49,7 +66,11 @@ static void on_packer_exit(void *owner, int exit_code)
         return;
     uint64_t size = (uint64_t)lseek(profile->archive, 0, SEEK_END);
     lseek(profile->archive, 0, SEEK_SET);
-    if (profile->saving && size > profile->limit)
+    on_disk_check(profile);
+    if (profile->saving && profile->disk_was_full)
+        profile_fail(profile, ERROR(ERROR_TOO_LARGE, "the guest's disk was full, so the browser "
+                                                     "may not have stored its latest changes"));
+    else if (profile->saving && size > profile->limit)
         profile_fail(profile,
                      ERROR(ERROR_TOO_LARGE, "the browser's storage is over %" PRIu64 " MiB",
                            profile->limit / MIB));
@@ -70,6 +91,7 @@ static void profile_run_packer(void *owner)
     AUTO_FREE char *number =
         xasprintf("%" PRIu64, profile->saving ? profile->limit + 1 : profile->time_ms);
     char *const argv[] = {PACKER, profile->saving ? "save" : "load", number, NULL};
+    on_disk_check(profile);
     browser_stop(profile->browser, profile->saving);
     lseek(profile->archive, 0, SEEK_SET);
     if (!child_start(&profile->packer, profile->reaper, &account_browser, argv, profile->archive))
@@ -126,5 +148,7 @@ struct profile *profile_new(struct reaper *reaper, struct browser *browser)
         .archive = -1,
         .packer = {.on_exit = on_packer_exit, .owner = profile},
     };
+    timer_init(&profile->disk_check, reaper->signal.loop, on_disk_check, profile);
+    timer_start(&profile->disk_check, DISK_CHECK_MS);
     return profile;
 }

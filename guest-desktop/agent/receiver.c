@@ -182,7 +182,7 @@ static void on_written(void *owner)
         stream_fail(STEAL(receiver->stream), &draft->err);
     else if (draft->last)
         stream_close(STEAL(receiver->stream),
-                     json_pack("{s:o, s:I}", "path", json_lossy_text(draft->target), "size",
+                     json_pack("{s:o, s:I}", "path", json_escaped_text(draft->target), "size",
                                (json_int_t)receiver->received));
     receiver_advance(receiver);
 }

@@ -38,7 +38,7 @@ static json_t *read_queries(struct lws *wsi)
         if (*name && !json_object_get(queries, name))
             json_object_set_new(queries, name, json_array());
         json_array_append_new(json_object_get(queries, name),
-                              value ? json_lossy(value, strlen(value)) : json_string(""));
+                              json_escaped_text(value ? value : ""));
     }
     return queries;
 }

@@ -26,8 +26,8 @@ struct downloads_ops {
      * doing. "download.releasing" comes before the first byte goes to the guest. Return false if
      * the event could not be recorded: a release or a person's rejection then does not happen. */
     bool (*on_event)(void *owner, const char *type, json_t *data, json_t *actor, struct error *err);
-    /* policy_releases_download() under the session's policy as it is now. */
-    bool (*releases)(void *owner, const char *type);
+    /* Whether the session's policy, as it is now, releases this download. */
+    bool (*releases)(void *owner, const json_t *download);
 };
 
 /* Loads the magic database, which can fail. */

@@ -128,7 +128,8 @@ static void release(struct download *download)
 static void decide(struct download *download)
 {
     const struct downloads *downloads = download->downloads;
-    if (download->wanted || downloads->ops->releases(downloads->owner, download->type))
+    json_auto_t *description = download_describe(download);
+    if (download->wanted || downloads->ops->releases(downloads->owner, description))
         release(download);
     else
         settle(download, NULL);

@@ -12,8 +12,7 @@ static void judge(struct passage *passage)
 {
     struct exchange *exchange = &passage->exchange;
     exchange->verdict = verdict_reach(passage->proxy->policy, &exchange->attempt);
-    exchange->inspected = exchange->verdict.inspect ||
-                          injector_guards(&passage->proxy->injector, &exchange->attempt.to.host);
+    exchange->inspected = exchange->verdict.inspect || masking_applies(passage);
 }
 
 static void deny(struct passage *passage, const char *sequel)
@@ -87,11 +86,13 @@ static void connect_upstream(struct passage *passage)
     passage_enter(passage, PASSAGE_DIALLING);
 }
 
-void admission_answer(struct passage *passage, enum proxy_answer answer)
+void admission_answer(struct passage *passage, enum proxy_answer answer, const char *note)
 {
     struct exchange *exchange = &passage->exchange;
-    if (answer == PROXY_DENY)
-        return deny(passage, "The answer was no.");
+    if (answer == PROXY_DENY) {
+        AUTO_FREE char *no = note ? xasprintf("The answer was no: %s", note) : NULL;
+        return deny(passage, no ? no : "The answer was no.");
+    }
     if (answer == PROXY_EXPIRE)
         return deny(passage, "Nobody answered in time.");
     exchange->approved = true;
@@ -103,9 +104,10 @@ void admission_answer(struct passage *passage, enum proxy_answer answer)
 static void ask(struct passage *passage)
 {
     enum proxy_answer answer;
+    const char *note = NULL;
     struct error err;
-    if (question_recall(passage, &answer))
-        return admission_answer(passage, answer);
+    if (question_recall(passage, &answer, &note))
+        return admission_answer(passage, answer, note);
     /* A browser waits 30 s for a tunnel, but as long as a person needs for a reply. */
     if (passage_is_tunnel(passage) && passage->from == EGRESS_FROM_BROWSER)
         return tunnel_accept(passage);
@@ -118,13 +120,21 @@ static void ask(struct passage *passage)
         deny(passage, err.message);
 }
 
+bool admission_needs_body(const struct passage *passage)
+{
+    const struct exchange *exchange = &passage->exchange;
+    return (exchange->verdict.action == EGRESS_ASK && exchange->verdict.per_request) ||
+           (exchange->secure &&
+            injector_needs_body(&passage->proxy->injector, &exchange->attempt, &exchange->request));
+}
+
+/* A secret's host must get none of a request that holds a mask or an unfilled placeholder. */
 static bool must_hold_body(const struct passage *passage)
 {
     const struct exchange *exchange = &passage->exchange;
     return !exchange->request.done &&
-           ((exchange->verdict.action == EGRESS_ASK && exchange->verdict.per_request) ||
-            (exchange->secure && injector_needs_body(&passage->proxy->injector, &exchange->attempt,
-                                                     &exchange->request)));
+           (admission_needs_body(passage) ||
+            (masking_applies(passage) && exchange->body_state != BODY_BEGUN));
 }
 
 void admission_decide(struct passage *passage)

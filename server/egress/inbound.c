@@ -35,8 +35,6 @@ static void send_head(struct passage *passage)
     if (!guest_stays(exchange) && !response->is_websocket)
         buffer_append_text(&head, "Connection: close\r\n");
     buffer_append_text(&head, "\r\n");
-
-    scrubber_mask(&exchange->scrubber, head.data, head.length);
     conduit_drain(passage->guest, &head);
     exchange->replying = true;
 }
@@ -58,6 +56,7 @@ static void on_head(struct passage *passage)
 {
     struct exchange *exchange = &passage->exchange;
     const struct http_message *response = &exchange->response;
+    masking_take_head(passage);
     if (response->status == HTTP_STATUS_SWITCHING_PROTOCOLS)
         return switch_protocols(passage);
     if (response->status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED)
@@ -70,10 +69,11 @@ static void on_head(struct passage *passage)
         exchange->reply_framing = HTTP_FRAMING_LENGTH;
     else if (!response->done && exchange->request.is_modern)
         exchange->reply_framing = HTTP_FRAMING_CHUNKED;
-    exchange->sniffed = response->done || !exchange->inspected ||
+    exchange->sniffed = response->done || !exchange->inspected || exchange->verdict.releases ||
                         policy_releases_all_downloads(passage->proxy->policy);
     /* The first event of a stream may be a long time coming. */
-    if (exchange->sniffed || http_message_is(response, "Content-Type", "text/event-stream"))
+    if ((exchange->sniffed && !exchange->reply_is_file) ||
+        http_message_is(response, "Content-Type", "text/event-stream"))
         send_head(passage);
 }
 
@@ -182,7 +182,8 @@ void inbound_forward(struct passage *passage)
     bool last = status == PARSE_DONE;
     if (status == PARSE_ERROR || (!last && site->failed))
         return fail(passage, status == PARSE_ERROR ? err.message : site->error.message);
-    scrubber_pass(&exchange->scrubber, &piece, last);
+    if (!masking_pass(passage, &piece, last))
+        return;
     buffer_append(&exchange->pending, piece.data, piece.length);
 
     if (!exchange->sniffed) {

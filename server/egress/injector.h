@@ -30,10 +30,14 @@ void injector_free(struct injector *injector);
 const struct secret *injector_find(const struct injector *injector, const char *name);
 /* Whether a secret belongs to this host, on any port. */
 bool injector_guards(const struct injector *injector, const struct host *host);
-/* Adds the values that belong to `host`, or all if it is NULL. */
+/* Adds the values that cannot occur by chance and belong to `host`, or to any if it is NULL. */
 void injector_teach(const struct injector *injector, const struct host *host,
                     struct scrubber *scrubber);
 
 bool injector_needs_body(const struct injector *injector, const struct attempt *attempt,
                          const struct http_message *request);
 void injector_apply(const struct injector *injector, const struct injection *injection);
+/* Fails if the request takes a placeholder to its secret's own host, and the value went nowhere.
+ * The site would count that as a wrong password. */
+bool injector_check_filled(const struct injector *injector, const struct injection *injection,
+                           struct error *err);

@@ -8,6 +8,8 @@
 
 #define HELD_BODY_MAX (8 * MIB)
 #define HELD_BODIES_MAX (32 * MIB)
+/* Of a body that is held only to be searched. The rest is searched as it streams. */
+#define SEARCHED_BODY_MAX MIB
 
 static bool read_connect(struct passage *passage, struct error *err)
 {
@@ -152,19 +154,23 @@ static bool read_body(struct passage *passage, struct buffer *out)
 void outbound_hold(struct passage *passage)
 {
     struct exchange *exchange = &passage->exchange;
+    bool needed = admission_needs_body(passage);
+    bool too_large = needed && exchange->request.length > HELD_BODY_MAX;
     AUTO_BUFFER struct buffer piece = {0};
-    if (exchange->request.length <= HELD_BODY_MAX && !read_body(passage, &piece))
+    if (!too_large && !read_body(passage, &piece))
         return;
     if (passage->proxy->held_bytes + piece.length > HELD_BODIES_MAX)
         return passage_refuse(passage, REFUSAL_BUSY,
                               "Requests of 32 MiB in all are waiting already.");
-    if (exchange->request.length > HELD_BODY_MAX ||
+    if (too_large ||
         !buffer_append_within(&exchange->body, piece.data, piece.length, HELD_BODY_MAX))
         return passage_refuse(passage, REFUSAL_TOO_LARGE,
                               "A request that needs approval or a secret may carry 8 MiB at most.");
     passage->proxy->held_bytes += piece.length;
-    exchange->body_is_held = true;
-    if (exchange->request.done)
+    bool enough = !needed && (exchange->body.length >= SEARCHED_BODY_MAX ||
+                              passage->proxy->held_bytes >= HELD_BODIES_MAX / 2);
+    exchange->body_state = exchange->request.done ? BODY_HELD : BODY_BEGUN;
+    if (exchange->request.done || enough)
         passage_enter(passage, PASSAGE_DECIDING);
 }
 
@@ -173,7 +179,7 @@ void outbound_hold(struct passage *passage)
 static bool keep_reply_legible(struct passage *passage)
 {
     struct exchange *exchange = &passage->exchange;
-    bool scrubbing = injector_guards(&passage->proxy->injector, &exchange->attempt.to.host);
+    bool scrubbing = masking_applies(passage);
     if (scrubbing) {
         http_message_remove(&exchange->request, "Range");
         http_message_remove(&exchange->request, "Sec-WebSocket-Extensions");
@@ -198,11 +204,38 @@ static void write_head(struct passage *passage, struct buffer *out, bool uncompr
     buffer_append_text(out, "\r\n");
 }
 
+/* Puts the secrets in. False if the request is refused. */
+static bool inject(struct passage *passage, struct buffer *body, json_t *used)
+{
+    struct exchange *exchange = &passage->exchange;
+    const struct injector *injector = &passage->proxy->injector;
+    struct injection injection = {&exchange->attempt, &exchange->request,  body,
+                                  clock_wall_ms(),    &exchange->scrubber, used};
+    if (!masking_applies(passage))
+        return true;
+    if (!masking_admits(passage, exchange->target, strlen(exchange->target), true) ||
+        !masking_admits(passage, body->data, body->length, exchange->request.done))
+        return false;
+
+    exchange->scrubber.masks = &passage->proxy->masks;
+    injector_teach(injector, &exchange->attempt.to.host, &exchange->scrubber);
+    if (passage->upstream.plan.mode == DIAL_HTTPS)
+        injector_apply(injector, &injection);
+    struct error err;
+    if (injector_check_filled(injector, &injection, &err))
+        return true;
+    passage_refuse(passage, REFUSAL_DENIED,
+                   "%s %s://%s%.200s was not sent, so that the site counts no failed sign-in: %s.",
+                   exchange->request.method, exchange->secure ? "https" : "http",
+                   endpoint_format(&exchange->attempt.to, url_usual_port(exchange->secure)).text,
+                   exchange->attempt.path.plain, err.message);
+    return false;
+}
+
 void outbound_send_head(struct passage *passage)
 {
     struct exchange *exchange = &passage->exchange;
     struct http_message *request = &exchange->request;
-    const struct injector *injector = &passage->proxy->injector;
     http_message_strip_hops(request);
     http_message_remove(request, "Host");
     http_message_remove(request, "Expect");
@@ -212,11 +245,9 @@ void outbound_send_head(struct passage *passage)
     buffer_append(&body, exchange->body.data, exchange->body.length);
     passage_release_body(passage);
     json_auto_t *used = json_array();
-    injector_teach(injector, &exchange->attempt.to.host, &exchange->scrubber);
-    if (passage->upstream.plan.mode == DIAL_HTTPS)
-        injector_apply(injector, &(struct injection){&exchange->attempt, request, &body,
-                                                     clock_wall_ms(), &exchange->scrubber, used});
-    if (exchange->body_is_held) {
+    if (!inject(passage, &body, used))
+        return;
+    if (exchange->body_state == BODY_HELD) {
         request->framing = HTTP_FRAMING_LENGTH;
         request->length = body.length;
     }
@@ -226,7 +257,7 @@ void outbound_send_head(struct passage *passage)
         return;
 
     write_head(passage, &out, uncompressed);
-    buffer_append(&out, body.data, body.length);
+    http_message_write_body(request->framing, &body, false, &out);
     conduit_drain(passage->upstream.conduit, &out);
     http_message_expect(&exchange->response, request->method);
     passage_enter(passage, PASSAGE_FORWARDING);
@@ -237,7 +268,8 @@ void outbound_send_body(struct passage *passage)
     const struct http_message *request = &passage->exchange.request;
     AUTO_BUFFER struct buffer piece = {0}, framed = {0};
     if (request->done || conduit_congested(passage->upstream.conduit) ||
-        !read_body(passage, &piece))
+        !read_body(passage, &piece) ||
+        !masking_admits(passage, piece.data, piece.length, request->done))
         return;
     http_message_write_body(request->framing, &piece, request->done, &framed);
     conduit_drain(passage->upstream.conduit, &framed);

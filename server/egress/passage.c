@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #define EVENT_URL_MAX 2048
+#define REFUSAL_MESSAGE_SIZE (10 * KIB) /* with room for a person's note */
 #define HALF_CLOSED_MS 60000
 
 /* How long a state may last. A person, a dial and a site that is slow to answer have no limit here.
@@ -37,7 +38,7 @@ json_t *passage_describe(const struct passage *passage, json_t *extra)
     return data;
 }
 
-static bool passage_report(const struct passage *passage, const char *type, json_t *extra)
+bool passage_report(const struct passage *passage, const char *type, json_t *extra)
 {
     json_auto_t *data = passage_describe(passage, extra);
     const char *url = json_get_string(data, "url", "");
@@ -143,7 +144,7 @@ void passage_turn_away(struct passage *passage, enum refusal_kind kind, const ch
 
 void passage_refuse(struct passage *passage, enum refusal_kind kind, const char *format, ...)
 {
-    char message[1024];
+    char message[REFUSAL_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);

@@ -24,7 +24,8 @@ struct proxy {
     void *owner;
     struct policy *policy;
     struct injector injector;
-    struct scrubber scrubber; /* every value that the session ever had */
+    struct scrubber scrubber; /* for events and results: every value that the session ever had */
+    struct masks masks;
     struct dialler dialler;
     struct authority *authority;
     SSL_CTX *guest_tls;
@@ -64,10 +65,18 @@ struct exchange {
     bool expects_continue;
     char method_override[32];
     struct buffer body; /* held, and charged to the proxy */
-    bool body_is_held;
+    enum {
+        BODY_STREAMING,
+        BODY_HELD,
+        BODY_BEGUN, /* its start is held, and the rest streams */
+    } body_state;
+    struct mask_search mask_search;
+    struct websocket_reader guest_frames;
 
     struct http_message response;
     struct scrubber scrubber;
+    size_t secrets_reported; /* of those that it has masked */
+    bool reply_is_file;
     struct buffer pending; /* of the response's body */
     enum http_framing reply_framing;
     bool replying; /* the guest has had a head, so it is too late for a refusal */
@@ -107,6 +116,8 @@ void passage_hang_up(struct passage *passage);
 void passage_release_body(struct passage *passage);
 /* {from, host, port, method?, url?} and `extra`, which is stolen; values of secrets are masked. */
 json_t *passage_describe(const struct passage *passage, json_t *extra);
+/* Reports an event with that description, and says whether it was recorded. */
+bool passage_report(const struct passage *passage, const char *type, json_t *extra);
 /* Reports what is about to be sent. If that cannot be recorded, turns the client away. */
 bool passage_announce(struct passage *passage, const char *type, json_t *extra);
 /* Tells the guest, if it can still be told, and ends the passage. */
@@ -122,13 +133,16 @@ static inline bool passage_is_tunnel(const struct passage *passage)
 
 /* admission.c: from the verdict to an open connection */
 void admission_decide(struct passage *passage);
-void admission_answer(struct passage *passage, enum proxy_answer answer);
+/* Whether a person or a secret needs the whole of the request's body. */
+bool admission_needs_body(const struct passage *passage);
+/* `note` is the person's, or NULL. */
+void admission_answer(struct passage *passage, enum proxy_answer answer, const char *note);
 /* After a change of policy. */
 void admission_review(struct passage *passage);
 
 /* question.c */
 /* An earlier answer that still covers this passage's site. */
-bool question_recall(const struct passage *passage, enum proxy_answer *answer);
+bool question_recall(const struct passage *passage, enum proxy_answer *answer, const char **note);
 /* Asks, or joins a question that is open. admission_answer() follows. */
 bool question_ask(struct passage *passage, struct error *err);
 void question_leave(struct passage *passage);
@@ -143,6 +157,19 @@ void outbound_read_head(struct passage *passage);
 void outbound_hold(struct passage *passage);
 void outbound_send_head(struct passage *passage);
 void outbound_send_body(struct passage *passage);
+
+/* masking.c */
+/* Whether the request is to a host that has a secret. */
+bool masking_applies(const struct passage *passage);
+/* Masks the reply's head, and decides how its body is treated. */
+void masking_take_head(struct passage *passage);
+/* Tells of the secrets that the reply has shown since the last call. */
+void masking_report(struct passage *passage);
+/* These return false once they have refused the exchange. The first takes a piece of the reply, the
+ * second one of the request, and the third moves the guest's WebSocket frames to `out`. */
+bool masking_pass(struct passage *passage, struct buffer *piece, bool last);
+bool masking_admits(struct passage *passage, const void *piece, size_t size, bool last);
+bool masking_pass_guest_frames(struct passage *passage, struct buffer *out);
 
 /* inbound.c: the reply */
 void inbound_forward(struct passage *passage);

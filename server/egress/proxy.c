@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "server/egress/placeholder.h"
 
 static bool take_policy(struct proxy *proxy, struct policy *policy, const json_t *secrets,
                         struct error *err)
@@ -45,6 +46,7 @@ struct proxy *proxy_new(uv_loop_t *loop, const struct proxy_config *config,
         .remembered = json_object(),
         .visits = json_object(),
     };
+    proxy->scrubber.masks = &proxy->masks;
     TAILQ_INIT(&proxy->passages);
     TAILQ_INIT(&proxy->questions);
     if (take_policy(proxy, config->policy, config->secrets, err) &&
@@ -121,33 +123,72 @@ char *proxy_typeable_secret(struct proxy *proxy, const char *name, const char *p
 {
     const struct secret *secret = injector_find(&proxy->injector, name);
     struct url page;
-    if (!secret)
+    if (!secret) {
         error_set(
             err, ERROR_POLICY_DENIED,
             "secret: this session has no secret of that name; list it in the policy's \"secrets\"");
-    else if (!secret->typeable)
+    } else if (!secret->typeable) {
         error_set(err, ERROR_POLICY_DENIED,
                   "secret: %s is not typeable; type the text %s where its value belongs", name,
                   secret->placeholder);
-    else if (!page_url || !url_parse(page_url, HOST_FROM_WIRE, &page, err) || !page.secure ||
-             !endpoint_equal(&page.endpoint, &secret->endpoint))
+    } else if (!page_url || !url_parse(page_url, HOST_FROM_WIRE, &page, err) || !page.secure ||
+               !endpoint_equal(&page.endpoint, &secret->endpoint)) {
         error_set(err, ERROR_POLICY_DENIED,
                   "secret: %s can be typed only while the focused page is on https://%s", name,
                   endpoint_format(&secret->endpoint, PORT_HTTPS).text);
-    else
+    } else {
+        /* From now on it is in the guest, so a match in a result is likely no chance. */
+        if (!secret->is_login_name)
+            scrubber_add(&proxy->scrubber, name, secret->value);
         return secret_value(secret, clock_wall_ms());
+    }
     return NULL;
 }
 
-void proxy_scrub(const struct proxy *proxy, struct buffer *out, const void *data, size_t size)
+const char *proxy_find_typeable(const struct proxy *proxy, const char *text, size_t *at,
+                                size_t *length)
 {
-    if (size == 0)
-        return;
-    buffer_append(out, data, size);
-    scrubber_mask(&proxy->scrubber, out->data + out->length - size, size);
+    const struct secret *first = NULL;
+    size_t size = *at = strlen(text);
+    for (size_t i = 0; i < proxy->injector.count; i++) {
+        const struct secret *secret = &proxy->injector.secrets[i];
+        size_t found =
+            secret->typeable ? placeholder_find(text, size, 0, secret->typed_placeholder) : size;
+        if (found < *at) {
+            *at = found;
+            first = secret;
+        }
+    }
+    *length = first ? strlen(first->typed_placeholder) : 0;
+    return first ? first->name : NULL;
 }
 
-void proxy_scrub_json(const struct proxy *proxy, json_t *value)
+char *proxy_explain_secrets(const struct proxy *proxy)
 {
-    scrubber_mask_json(&proxy->scrubber, value);
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < proxy->injector.count; i++) {
+        const struct secret *secret = &proxy->injector.secrets[i];
+        AUTO_FREE char *where = secret_explain(secret);
+        buffer_printf(&text, "%sWrite %s for the secret %s; %s.", i ? " " : "", secret->placeholder,
+                      secret->name, where);
+        if (secret->typeable && !text_equal(secret->typed_placeholder, secret->placeholder))
+            buffer_printf(&text, " If a field refuses that, type %s.", secret->typed_placeholder);
+    }
+    return text.length ? xstrdup(buffer_text(&text)) : NULL;
+}
+
+bool proxy_scrub(struct proxy *proxy, struct buffer *out, const void *data, size_t size)
+{
+    if (size == 0)
+        return false;
+    buffer_append(out, data, size);
+    return scrubber_mask(&proxy->scrubber, out->data + out->length - size, size);
+}
+
+json_t *proxy_scrubbed(struct proxy *proxy, json_t *value)
+{
+    if (!proxy || scrubber_is_empty(&proxy->scrubber))
+        return NULL;
+    json_auto_t *copy = json_deep_copy(value);
+    return scrubber_mask_json(&proxy->scrubber, copy) ? STEAL(copy) : NULL;
 }

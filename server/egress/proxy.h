@@ -30,6 +30,7 @@ struct proxy_ops {
      *   egress.closed    {sent, received}            a connection ended; bytes
      *   egress.denied    {rule, message}             tell the agent
      *   egress.failed    {message}                   lookup, connection or TLS; tell the agent
+     *   secret.masked    {secrets, message}          in a reply; tell the agent
      *
      * Returns whether it was recorded. If one of the first two was not, nothing is sent. */
     bool (*on_event)(void *owner, const char *type, json_t *data);
@@ -73,15 +74,23 @@ enum proxy_answer {
     PROXY_ALLOW_AND_REMEMBER, /* the same as PROXY_ALLOW unless `can_remember` */
 };
 
-/* `question` is gone afterwards. */
-void proxy_answer(struct proxy_question *question, enum proxy_answer answer);
+/* `note` is the person's, or NULL. `question` is gone afterwards. */
+void proxy_answer(struct proxy_question *question, enum proxy_answer answer, const char *note);
 
 /* For `type {secret}`: the value, or the current one-time code, to be freed. Fails with
  * ERROR_POLICY_DENIED unless the secret is typeable and `page_url` is HTTPS on its host and port.
  */
 char *proxy_typeable_secret(struct proxy *proxy, const char *name, const char *page_url,
                             struct error *err);
-/* Appends `data` to `out` with every secret's value masked. The length stays the same. */
-void proxy_scrub(const struct proxy *proxy, struct buffer *out, const void *data, size_t size);
-/* Masks the values in every string of an object or array, in place. */
-void proxy_scrub_json(const struct proxy *proxy, json_t *value);
+/* The name of the first secret that `text` asks to have typed, with the place of its placeholder.
+ * Without one it gives NULL, and the end of `text`. */
+const char *proxy_find_typeable(const struct proxy *proxy, const char *text, size_t *at,
+                                size_t *length);
+/* How to use the session's secrets, for a model to read. NULL if there are none; to be freed. */
+char *proxy_explain_secrets(const struct proxy *proxy);
+
+/* Appends `data` to `out` with secrets' values masked, and says whether there were any. */
+bool proxy_scrub(struct proxy *proxy, struct buffer *out, const void *data, size_t size);
+/* A copy of an object or array with the values masked in every string, or NULL if it holds none.
+ * `proxy` may be NULL. */
+json_t *proxy_scrubbed(struct proxy *proxy, json_t *value);

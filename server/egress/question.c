@@ -34,7 +34,7 @@ static bool is_part_of_a_page(const struct passage *passage)
            !http_message_get(request, "Upgrade-Insecure-Requests");
 }
 
-bool question_recall(const struct passage *passage, enum proxy_answer *answer)
+bool question_recall(const struct passage *passage, enum proxy_answer *answer, const char **note)
 {
     const struct endpoint *to = &passage->exchange.attempt.to;
     struct endpoint_text site = endpoint_format(to, 0);
@@ -47,6 +47,7 @@ bool question_recall(const struct passage *passage, enum proxy_answer *answer)
 
     const json_t *visit = json_object_get(passage->proxy->visits, site.text);
     *answer = json_get_integer(visit, "answer", PROXY_DENY);
+    *note = json_get_string(visit, "note", NULL);
     return is_part_of_a_page(passage) &&
            clock_monotonic_ms() < json_get_integer(visit, "until_ms", 0);
 }
@@ -109,7 +110,8 @@ void question_leave(struct passage *passage)
     free(question);
 }
 
-static void open_visit(struct proxy *proxy, const char *site, enum proxy_answer answer)
+static void open_visit(struct proxy *proxy, const char *site, enum proxy_answer answer,
+                       const char *note)
 {
     int64_t now = clock_monotonic_ms();
     const char *key;
@@ -118,12 +120,12 @@ static void open_visit(struct proxy *proxy, const char *site, enum proxy_answer 
     json_object_foreach_safe(proxy->visits, following, key, visit)
         if (json_get_integer(visit, "until_ms", 0) <= now)
             json_object_del(proxy->visits, key);
-    json_object_set_new(
-        proxy->visits, site,
-        json_pack("{si sI}", "answer", answer, "until_ms", (json_int_t)now + VISIT_MS));
+    json_object_set_new(proxy->visits, site,
+                        json_pack("{si ss* sI}", "answer", answer, "note", note, "until_ms",
+                                  (json_int_t)now + VISIT_MS));
 }
 
-void proxy_answer(struct proxy_question *question, enum proxy_answer answer)
+void proxy_answer(struct proxy_question *question, enum proxy_answer answer, const char *note)
 {
     struct proxy *proxy = question->proxy;
     struct endpoint_text site = endpoint_format(&question->to, 0);
@@ -132,14 +134,14 @@ void proxy_answer(struct proxy_question *question, enum proxy_answer answer)
     if (question->about_site && answer == PROXY_ALLOW_AND_REMEMBER)
         json_object_set_new(proxy->remembered, site.text, json_true());
     if (question->about_site && question->from == EGRESS_FROM_BROWSER)
-        open_visit(proxy, site.text, answer);
+        open_visit(proxy, site.text, answer, note);
 
     struct passage *passage;
     TAILQ_FOREACH_SAFE(passage, &proxy->passages, link) {
         if (passage->question != question)
             continue;
         question_leave(passage);
-        admission_answer(passage, answer);
+        admission_answer(passage, answer, note);
         passage_advance(passage);
     }
     free(question);

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#define STATUS_TEXT_MAX 1024
+
 static const struct {
     unsigned status;
     const char *code, *title, *advice;
@@ -36,16 +38,16 @@ static void write_page(struct buffer *out, enum refusal_kind kind, const char *m
 void refusal_write(struct buffer *out, enum refusal_kind kind, const char *message,
                    enum refusal_body form)
 {
-    AUTO_FREE char *line = xstrdup(message);
+    AUTO_FREE char *line = xstrndup(message, STATUS_TEXT_MAX);
     for (char *c = line; *c; c++)
         if (!isascii(*c) || iscntrl(*c))
             *c = '?';
 
     AUTO_BUFFER struct buffer body = {0};
     if (form == REFUSAL_AS_PAGE)
-        write_page(&body, kind, line);
+        write_page(&body, kind, message);
     else
-        buffer_printf(&body, "%s: %s %s\n", KINDS[kind].title, line, KINDS[kind].advice);
+        buffer_printf(&body, "%s: %s %s\n", KINDS[kind].title, message, KINDS[kind].advice);
 
     /* The status line is all that most programs show of a refused CONNECT. */
     buffer_printf(out,

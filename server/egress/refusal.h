@@ -19,6 +19,7 @@ enum refusal_body {
     REFUSAL_AS_HEAD,
 };
 
-/* Appends a whole response, which announces that the connection closes. `message` is any text. */
+/* Appends a whole response, which announces that the connection closes. `message` is printable
+ * UTF-8. */
 void refusal_write(struct buffer *out, enum refusal_kind kind, const char *message,
                    enum refusal_body form);

@@ -2,17 +2,9 @@
 
 #include "common/json.h"
 #include "common/percent.h"
-#include "common/reader.h"
 #include "common/text.h"
 
 #include <ctype.h>
-
-#define MASK '*'
-
-void escape_for_form(struct buffer *out, const char *value)
-{
-    percent_encode(out, value, PERCENT_UNRESERVED);
-}
 
 static void quote_json(struct buffer *out, const char *value, size_t flags)
 {
@@ -26,16 +18,13 @@ void escape_for_json(struct buffer *out, const char *value)
     quote_json(out, value, 0);
 }
 
-static void add_needle(struct scrubber *scrubber, const char *needle)
+static void add_needle(json_t *needles, const char *needle)
 {
-    if (!scrubber->needles)
-        scrubber->needles = json_array();
-    if (!json_array_has_string(scrubber->needles, needle))
-        json_array_append_new(scrubber->needles, json_string_nocheck(needle));
+    json_object_set_new_nocheck(needles, needle, json_null());
 }
 
 /* Adds `text` with each of `special` replaced by the matching one of `replacements`. */
-static void add_replaced(struct scrubber *scrubber, const char *text, const char *special,
+static void add_replaced(json_t *needles, const char *text, const char *special,
                          const char *const replacements[])
 {
     AUTO_BUFFER struct buffer out = {0};
@@ -46,11 +35,11 @@ static void add_replaced(struct scrubber *scrubber, const char *text, const char
         else
             buffer_put_u8(&out, (uint8_t)*text);
     }
-    add_needle(scrubber, buffer_text(&out));
+    add_needle(needles, buffer_text(&out));
 }
 
 /* Python and PHP escape all that is not ASCII, in lower case; Jansson does it in upper case. */
-static void add_ascii_json(struct scrubber *scrubber, const char *value)
+static void add_ascii_json(json_t *needles, const char *value)
 {
     AUTO_BUFFER struct buffer json = {0};
     quote_json(&json, value, JSON_ENSURE_ASCII);
@@ -58,33 +47,58 @@ static void add_ascii_json(struct scrubber *scrubber, const char *value)
         if (json.data[i] == '\\' && json.data[++i] == 'u')
             for (size_t digit = i + 1; digit <= i + 4; digit++)
                 json.data[digit] = (uint8_t)tolower(json.data[digit]);
-    add_needle(scrubber, buffer_text(&json));
-    add_replaced(scrubber, buffer_text(&json), "/", (const char *[]){"\\/"});
+    add_needle(needles, buffer_text(&json));
+    add_replaced(needles, buffer_text(&json), "/", (const char *[]){"\\/"});
 }
 
-void scrubber_add(struct scrubber *scrubber, const char *value)
+static void add_spellings(json_t *needles, const char *value)
 {
     static const char *const APOSTROPHES[] = {"'", "&#39;", "&#039;", "&#x27;"};
-    if (strlen(value) < SCRUBBER_VALUE_MIN)
-        return;
-    add_needle(scrubber, value);
+    add_needle(needles, value);
 
     AUTO_BUFFER struct buffer url = {0}, form = {0}, json = {0};
-    escape_for_form(&url, value);
-    add_needle(scrubber, buffer_text(&url));
+    percent_encode(&url, value, PERCENT_UNRESERVED);
+    add_needle(needles, buffer_text(&url));
     percent_encode(&form, value, PERCENT_UNRESERVED " ");
-    add_replaced(scrubber, buffer_text(&form), " ", (const char *[]){"+"});
+    add_replaced(needles, buffer_text(&form), " ", (const char *[]){"+"});
     escape_for_json(&json, value);
-    add_needle(scrubber, buffer_text(&json));
-    add_ascii_json(scrubber, value);
+    add_needle(needles, buffer_text(&json));
+    add_ascii_json(needles, value);
     for (size_t i = 0; i < ARRAY_SIZE(APOSTROPHES); i++)
-        add_replaced(scrubber, value, "&<>\"'",
+        add_replaced(needles, value, "&<>\"'",
                      (const char *[]){"&amp;", "&lt;", "&gt;", "&quot;", APOSTROPHES[i]});
+}
+
+void scrubber_add(struct scrubber *scrubber, const char *name, const char *value)
+{
+    if (strlen(value) < SCRUBBER_VALUE_MIN)
+        return;
+    if (!scrubber->needles) {
+        scrubber->needles = json_object();
+        scrubber->found = json_array();
+    }
+    json_auto_t *spellings = json_object();
+    add_spellings(spellings, value);
+    const char *needle;
+    json_t *unused;
+    json_object_foreach(spellings, needle, unused)
+        json_object_set_new_nocheck(scrubber->needles, needle, json_string(name));
+}
+
+void scrubber_forget(struct scrubber *scrubber, const char *name)
+{
+    const char *needle;
+    json_t *owner;
+    void *rest;
+    json_object_foreach_safe(scrubber->needles, rest, needle, owner)
+        if (text_equal(json_string_value(owner), name))
+            json_object_del(scrubber->needles, needle);
 }
 
 void scrubber_free(struct scrubber *scrubber)
 {
     json_decref(scrubber->needles);
+    json_decref(scrubber->found);
     buffer_free(&scrubber->held);
     buffer_free(&scrubber->held_shown);
     *scrubber = (struct scrubber){0};
@@ -92,71 +106,89 @@ void scrubber_free(struct scrubber *scrubber)
 
 bool scrubber_is_empty(const struct scrubber *scrubber)
 {
-    return !scrubber->needles;
+    return json_object_size(scrubber->needles) == 0;
 }
 
 /* Searches one copy and masks the other, because values may overlap. */
-static void mask_copy(const struct scrubber *scrubber, const struct buffer *original,
-                      uint8_t *shown)
+static bool mask_copy(struct scrubber *scrubber, const struct buffer *original, uint8_t *shown)
 {
-    size_t index;
-    json_t *needle;
-    json_array_foreach(scrubber->needles, index, needle) {
-        size_t length = json_string_length(needle);
+    bool masked = false;
+    const char *needle;
+    json_t *name;
+    json_object_foreach(scrubber->needles, needle, name) {
+        size_t length = strlen(needle);
         for (size_t at = 0; at + length <= original->length; at++) {
-            const uint8_t *found = memmem(original->data + at, original->length - at,
-                                          json_string_value(needle), length);
+            const uint8_t *found =
+                memmem(original->data + at, original->length - at, needle, length);
             if (!found)
                 break;
             at = (size_t)(found - original->data);
-            memset(shown + at, MASK, length);
+            memset(shown + at, MASK_CHARACTER, length);
+            masked = true;
+            if (!json_array_has_string(scrubber->found, json_string_value(name)))
+                json_array_append(scrubber->found, name);
         }
     }
+    return masked;
 }
 
-void scrubber_mask(const struct scrubber *scrubber, void *data, size_t size)
+bool scrubber_mask(struct scrubber *scrubber, void *data, size_t size)
 {
     if (scrubber_is_empty(scrubber))
-        return;
+        return false;
     AUTO_BUFFER struct buffer original = {0};
     buffer_append(&original, data, size);
-    mask_copy(scrubber, &original, data);
+    bool masked = mask_copy(scrubber, &original, data);
+    if (masked && scrubber->masks)
+        masks_note(scrubber->masks, original.data, data, size);
+    return masked;
 }
 
-static void mask_member(const struct scrubber *scrubber, json_t *value)
+static bool mask_member(struct scrubber *scrubber, json_t *value)
 {
     if (!json_is_string(value))
         return scrubber_mask_json(scrubber, value);
     AUTO_BUFFER struct buffer text = {0};
     buffer_append(&text, json_string_value(value), json_string_length(value));
-    scrubber_mask(scrubber, text.data, text.length);
+    if (!scrubber_mask(scrubber, text.data, text.length))
+        return false;
     json_string_setn(value, buffer_text(&text), text.length);
+    return true;
 }
 
-void scrubber_mask_json(const struct scrubber *scrubber, json_t *value)
+bool scrubber_mask_json(struct scrubber *scrubber, json_t *value)
 {
     if (scrubber_is_empty(scrubber))
-        return;
+        return false;
+    bool masked = false;
     size_t index;
     const char *key;
     json_t *member;
     json_array_foreach(value, index, member)
-        mask_member(scrubber, member);
+        masked |= mask_member(scrubber, member);
     json_object_foreach(value, key, member)
-        mask_member(scrubber, member);
+        masked |= mask_member(scrubber, member);
+    return masked;
 }
 
-/* The longest end of `text` that some value starts with and goes on from. */
-static size_t undecided(const struct scrubber *scrubber, const struct buffer *text)
+/* The longest end of the stream that some value starts with and goes on from. The asterisks before
+ * it wait too, so that a row of them is measured whole. */
+static size_t undecided(const struct scrubber *scrubber)
 {
-    size_t longest = 0, index;
-    json_t *needle;
-    json_array_foreach(scrubber->needles, index, needle)
-        for (size_t n = MIN(json_string_length(needle) - 1, text->length); n > longest; n--)
-            if (memcmp(text->data + text->length - n, json_string_value(needle), n) == 0) {
+    const struct buffer *text = &scrubber->held;
+    size_t longest = 0;
+    const char *needle;
+    json_t *name;
+    json_object_foreach(scrubber->needles, needle, name)
+        for (size_t n = MIN(strlen(needle) - 1, text->length); n > longest; n--)
+            if (memcmp(text->data + text->length - n, needle, n) == 0) {
                 longest = n;
                 break;
             }
+    size_t most = MIN(text->length, longest + MASK_LENGTH_MAX);
+    while (longest < most &&
+           scrubber->held_shown.data[text->length - longest - 1] == MASK_CHARACTER)
+        longest++;
     return longest;
 }
 
@@ -169,39 +201,22 @@ void scrubber_pass(struct scrubber *scrubber, struct buffer *piece, bool last)
     buffer_append(shown, piece->data, piece->length);
     mask_copy(scrubber, original, shown->data);
 
-    size_t settled = original->length - (last ? 0 : undecided(scrubber, original));
+    size_t settled = original->length - (last ? 0 : undecided(scrubber));
+    if (scrubber->masks && json_array_size(scrubber->found) > 0)
+        masks_note(scrubber->masks, original->data, shown->data, settled);
     buffer_clear(piece);
     buffer_append(piece, shown->data, settled);
     buffer_consume(original, settled);
     buffer_consume(shown, settled);
 }
 
-/* RFC 6455, section 5.2. A server's frames have no masking key. */
-static bool pass_frame_header(struct scrubber *scrubber, struct buffer *input, struct buffer *out)
-{
-    struct reader header = reader_of(input->data, input->length);
-    uint64_t length = reader_u16(&header) & 0x7f;
-    if (length >= 126)
-        length = length == 126 ? reader_u16(&header) : reader_u64(&header);
-    if (header.failed)
-        return false;
-    scrubber->frame_remaining = length;
-    buffer_append(out, input->data, input->length - header.remaining);
-    buffer_consume(input, input->length - header.remaining);
-    return true;
-}
-
 void scrubber_pass_frames(struct scrubber *scrubber, struct buffer *input, struct buffer *out)
 {
     AUTO_BUFFER struct buffer piece = {0};
-    while (input->length > 0 &&
-           (scrubber->frame_remaining > 0 || pass_frame_header(scrubber, input, out))) {
-        size_t size = MIN(input->length, scrubber->frame_remaining);
-        buffer_clear(&piece);
-        buffer_append(&piece, input->data, size);
-        buffer_consume(input, size);
-        scrubber->frame_remaining -= size;
-        scrubber_pass(scrubber, &piece, scrubber->frame_remaining == 0);
+    while (input->length > 0 && websocket_pass_header(&scrubber->frames, input, out)) {
+        websocket_peek_payload(&scrubber->frames, input, &piece);
+        buffer_consume(input, piece.length);
+        scrubber_pass(scrubber, &piece, scrubber->frames.remaining == 0);
         buffer_append(out, piece.data, piece.length);
     }
 }

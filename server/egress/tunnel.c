@@ -63,18 +63,10 @@ void tunnel_open(struct passage *passage)
         passage_enter(passage, PASSAGE_CLOSED);
 }
 
-/* Says whether this direction is finished. `scrubber` may be NULL. */
-static bool relay(struct conduit *from, struct conduit *to, struct scrubber *scrubber)
+/* Sends `data` on, and says whether this direction is finished. */
+static bool relay(const struct conduit *from, struct conduit *to, struct buffer *data)
 {
-    if (conduit_congested(to))
-        return false;
-    if (scrubber) {
-        AUTO_BUFFER struct buffer frames = {0};
-        scrubber_pass_frames(scrubber, &from->input, &frames);
-        conduit_drain(to, &frames);
-    } else {
-        conduit_drain(to, &from->input);
-    }
+    conduit_drain(to, data);
     if (from->ended)
         conduit_end(to);
     return to->deaf || (from->ended && conduit_flushed(to));
@@ -84,8 +76,21 @@ void tunnel_relay(struct passage *passage)
 {
     struct conduit *guest = passage->guest, *site = passage->upstream.conduit;
     struct scrubber *scrubber = &passage->exchange.scrubber;
-    bool sent = relay(guest, site, NULL);
-    bool received = relay(site, guest, scrubber_is_empty(scrubber) ? NULL : scrubber);
+    /* Only a WebSocket to a secret's host has these. */
+    bool searched = scrubber->masks, sent = false, received = false;
+    AUTO_BUFFER struct buffer frames = {0};
+    if (!conduit_congested(site)) {
+        if (searched && !masking_pass_guest_frames(passage, &frames))
+            return;
+        sent = relay(guest, site, searched ? &frames : &guest->input);
+    }
+    if (!conduit_congested(guest)) {
+        if (searched) {
+            scrubber_pass_frames(scrubber, &site->input, &frames);
+            masking_report(passage);
+        }
+        received = relay(site, guest, searched ? &frames : &site->input);
+    }
     if (sent && received)
         passage_enter(passage, PASSAGE_CLOSED);
 }

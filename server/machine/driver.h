@@ -5,6 +5,9 @@
 #include "server/machine/machine.h"
 #include "server/machine/size.h"
 
+/* A container's disk of up to this size is a tmpfs. A watchdog would overshoot it by too much. */
+#define CONTAINER_MEMORY_DISK_MIB 512
+
 struct machine_image {
     /* {"isolation", "size", "layers"}. A VM's also has "machine_type" and "memory", and either
      * "kernel" and "template", or "snapshot" and "disk_mib" in place of "layers". */
@@ -33,6 +36,7 @@ struct machine {
 
     struct vm *vm;
     struct standstill *standstill; /* a paused container's processes */
+    int disk_lock;                 /* of a container's disk, or -1 */
 };
 
 struct driver {

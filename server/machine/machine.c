@@ -5,6 +5,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "server/machine/cgroup.h"
+#include "server/machine/container_disk.h"
 #include "server/machine/driver.h"
 #include "server/machine/jail.h"
 #include "server/machine/scribe.h"
@@ -106,10 +107,10 @@ static bool set_limits(struct machine *machine, struct error *err)
     AUTO_FREE char *subtree = cgroup_own_subtree();
     if (!cgroup_is_enabled(subtree))
         return true;
-    /* A container's files are memory too. */
     bool is_vm = driver_of(machine->level)->is_vm;
+    uint64_t files_mib = machine->disk_mib <= CONTAINER_MEMORY_DISK_MIB ? machine->disk_mib : 0;
     struct cgroup_limits limits = {
-        (uint64_t)machine->size->memory_mib + (is_vm ? QEMU_MEMORY_MIB : machine->disk_mib),
+        (uint64_t)machine->size->memory_mib + (is_vm ? QEMU_MEMORY_MIB : files_mib),
         100 * machine->size->processors + (is_vm ? QEMU_PROCESSOR_PERCENT : 0),
         is_vm ? QEMU_TASKS : CONTAINER_TASKS,
     };
@@ -172,6 +173,7 @@ struct machine *machine_start(const json_t *description, const char *folder, str
         .log = xasprintf("%s/log", folder),
         .output = -1,
         .link = -1,
+        .disk_lock = -1,
     };
     if (furnish(machine, err) && (launch(machine, err) || explain(machine, err)))
         return machine;
@@ -260,6 +262,5 @@ void machine_stop(struct machine *machine)
 bool machine_clean_up(const char *folder, struct error *err)
 {
     cgroup_remove(folder);
-    /* A guest's own files are in a tmpfs or inside a disk, so everything here is ours. */
-    return file_remove_tree(folder, err);
+    return container_disk_remove(folder, err) && file_remove_tree(folder, err);
 }

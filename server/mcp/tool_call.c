@@ -100,8 +100,8 @@ static void on_worker_close(void *owner, json_t *result, const struct error *why
 
 static json_t *describe(const struct peer *peer, const struct session *session)
 {
-    static const char *const SHOWN[] = {"id",     "state",      "width",   "height",    "page",
-                                        "policy", "controller", "waiting", "expires_at"};
+    static const char *const SHOWN[] = {"id",     "state",      "width",   "height",     "page",
+                                        "policy", "controller", "waiting", "expires_at", "secrets"};
     AUTO_FREE char *link = peer_link(peer);
     json_t *facts = json_pack("{ss}", "view_url", link);
     for (size_t i = 0; i < ARRAY_SIZE(SHOWN); i++)

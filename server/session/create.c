@@ -69,8 +69,9 @@ json_t *session_default_record(struct server *server)
         "idle_timeout_s", (int)limits->session_default_idle_s, "created_at",
         json_time(clock_wall_ms()), "expires_at", "ended_at", "end_reason", "seq", 0, "controller",
         "kind", "agent", "waiting", "approvals", 0, "downloads", 0, "help", "page");
-    json_object_update_new(record, json_pack("{sn sb sn sn sn}", "profile", "profile_read_only",
-                                             false, "profile_save", "timezone", "locale"));
+    json_object_update_new(record,
+                           json_pack("{sn sb sn sn sn s[]}", "profile", "profile_read_only", false,
+                                     "profile_save", "timezone", "locale", "secrets"));
     return record;
 }
 

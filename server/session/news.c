@@ -9,7 +9,8 @@
 
 void news_apply_status(struct session *session, const json_t *status)
 {
-    static const char *const FIELDS[] = {"controller", "waiting", "page", "policy", "expires_at"};
+    static const char *const FIELDS[] = {"controller", "waiting",    "page",
+                                         "policy",     "expires_at", "secrets"};
     for (size_t i = 0; i < ARRAY_SIZE(FIELDS); i++)
         json_object_set(session->record, FIELDS[i], json_object_get(status, FIELDS[i]));
     int64_t idle_s = json_get_integer(status, "idle_timeout_s", 0);

@@ -193,7 +193,14 @@ void run_approval_decide(struct call *call)
     }
     error_set(&err, ERROR_POLICY_DENIED, "%s denied it%s%s", call->caller.subject, note ? ": " : "",
               note ? note : "");
-    approval_finish(approval, (struct decision){allow ? NULL : &err, .remember = remember});
+    /* An error has no room for a long note, and a yes has no other way to the agent. */
+    if (note && (allow || !strstr(err.message, note)))
+        worker_notice(call->worker, json_pack("{ss so sO}", "type", "approval.decided", "message",
+                                              json_sprintf("%s %s it: %s", call->caller.subject,
+                                                           allow ? "allowed" : "denied", note),
+                                              "approval", json_object_get(document, "id")));
+    approval_finish(approval,
+                    (struct decision){allow ? NULL : &err, .remember = remember, .note = note});
     call_finish(call, document);
 }
 

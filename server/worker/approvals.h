@@ -9,6 +9,7 @@ struct approval;
 struct decision {
     const struct error *refusal; /* NULL if it was allowed */
     bool expired, remember;
+    const char *note; /* the person's, or NULL */
 };
 
 typedef void approval_fn(void *owner, const struct decision *decision);

@@ -4,7 +4,6 @@
 #include "policy/policy.h"
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
-#include "server/egress/proxy.h"
 #include "server/worker/call.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
@@ -37,8 +36,6 @@ static json_t *message_of(const char *type, const json_t *data)
 static void notice_page_event(struct worker *worker, const char *type, const json_t *data)
 {
     json_t *notice = json_pack("{ss so}", "type", type, "message", message_of(type, data));
-    if (notice && worker->has_secrets)
-        proxy_scrub_json(worker->proxy, notice);
     if (notice)
         worker_notice(worker, notice);
 }

@@ -4,13 +4,13 @@
 #include "policy/policy.h"
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
-#include "server/egress/proxy.h"
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
+#include "server/worker/secrets.h"
 #include "server/worker/settling.h"
 #include "server/worker/timings.h"
 
@@ -96,9 +96,8 @@ void call_finish(struct call *call, json_t *result)
     result = result ? result : json_object();
     /* A typed secret is in the guest, and could come back as text. */
     bool running = call->phase == CALL_RUNNING;
-    if (running && call->worker->has_secrets &&
-        !(call->method->flags & (METHOD_QUIET | METHOD_NESTS)))
-        proxy_scrub_json(call->worker->proxy, result);
+    if (running && !(call->method->flags & (METHOD_QUIET | METHOD_NESTS)))
+        result = secrets_mask_result(call, result);
     if (running && observe_wanted(call)) {
         call->phase = CALL_OBSERVING;
         call->result = result;

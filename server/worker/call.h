@@ -45,6 +45,7 @@ struct call {
     bool interrupted;       /* a person has had control since it was made */
     bool confirmed;         /* approved, and queued again */
     bool followed;          /* it has waited for the action before it */
+    bool masked;            /* a secret's value was taken out of its result */
     bool acting;            /* settling knows it as an action under way */
     enum call_phase phase;
     int64_t seq;            /* of its `call` event */

@@ -9,6 +9,7 @@
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
+#include "server/worker/secrets.h"
 
 static bool on_event(void *owner, const char *type, json_t *data)
 {
@@ -19,7 +20,8 @@ static bool on_event(void *owner, const char *type, json_t *data)
     struct error err;
     bool recorded = events_record(worker->events, type, NULL, shown, &err);
     if (!control_held(worker->control) &&
-        (text_equal(type, "egress.denied") || text_equal(type, "egress.failed")))
+        (text_equal(type, "egress.denied") || text_equal(type, "egress.failed") ||
+         text_equal(type, "secret.masked")))
         worker_notice(worker, json_pack("{ss sO* sO* sO*}", "type", type, "message",
                                         json_object_get(data, "message"), "host",
                                         json_object_get(data, "host"), "rule",
@@ -30,9 +32,9 @@ static bool on_event(void *owner, const char *type, json_t *data)
 static void on_decided(void *question, const struct decision *decision)
 {
     if (decision->refusal)
-        proxy_answer(question, decision->expired ? PROXY_EXPIRE : PROXY_DENY);
+        proxy_answer(question, decision->expired ? PROXY_EXPIRE : PROXY_DENY, decision->note);
     else
-        proxy_answer(question, decision->remember ? PROXY_ALLOW_AND_REMEMBER : PROXY_ALLOW);
+        proxy_answer(question, decision->remember ? PROXY_ALLOW_AND_REMEMBER : PROXY_ALLOW, NULL);
 }
 
 static void hide_what_was_typed(json_t *details)
@@ -101,7 +103,8 @@ bool egress_open(struct worker *worker, struct error *err)
         .connections = (size_t)worker->limits.egress_connections,
     };
     worker->proxy = proxy_new(worker->loop, &config, &OPS, worker, err);
-    worker->has_secrets = worker->proxy && json_object_size(config.secrets) > 0;
+    if (worker->proxy)
+        secrets_take(worker, config.secrets);
     return worker->proxy;
 }
 
@@ -144,7 +147,8 @@ void run_policy_set(struct call *call)
     worker->policy_name = json_incref(name);
     json_decref(worker->policy_warrant);
     worker->policy_warrant = json_incref(json_object_get(call->params, "warrant"));
-    worker->has_secrets |= json_object_size(secrets) > 0;
+    secrets_take(worker, secrets);
+    secrets_tell_guest(worker);
     calls_check(worker->calls);
     browser_check_policy(worker);
     worker_report(worker);

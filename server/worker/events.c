@@ -6,10 +6,10 @@
 #include "common/text.h"
 #include "recorder/allowance.h"
 #include "recorder/writer.h"
-#include "server/egress/proxy.h"
 #include "server/screen/mirror.h"
 #include "server/worker/clients.h"
 #include "server/worker/control.h"
+#include "server/worker/secrets.h"
 
 #define FRAME_MS 200
 /* After a call, the screen is recorded as soon as it rests. The agent is then waiting for it to
@@ -256,9 +256,7 @@ bool events_record(struct events *events, const char *type, json_t *actor, json_
     if (text_equal(type, "call"))
         events->rests_left = RESTS_PER_CALL;
     json_auto_t *who = actor ? json_incref(actor) : json_pack("{ss}", "kind", "system");
-    json_auto_t *clean = worker->has_secrets ? json_deep_copy(given) : json_incref(given);
-    if (worker->has_secrets)
-        proxy_scrub_json(worker->proxy, clean);
+    json_auto_t *clean = secrets_mask(worker, json_incref(given));
     if (replay_writer_event(events->writer, type, who, clean, err) < 0) {
         events_trouble(events, err);
         return false;

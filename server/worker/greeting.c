@@ -10,6 +10,7 @@
 #include "server/worker/browser.h"
 #include "server/worker/control.h"
 #include "server/worker/profile.h"
+#include "server/worker/secrets.h"
 
 #define GREETING_TIMEOUT_MS 300000
 #define FIRST_PAGE_TIMEOUT_MS 10000
@@ -55,8 +56,13 @@ static void on_painted(void *owner, const struct error *err)
 {
     struct greeting *greeting = owner;
     timer_stop(&greeting->deadline);
-    if (greeting_goes_on(greeting, "reading the screen", err))
-        greeting->ready(greeting->worker);
+    if (!greeting_goes_on(greeting, "reading the screen", err))
+        return;
+    /* A copy of another session has that one's list. */
+    struct worker *worker = greeting->worker;
+    if (json_array_size(worker->secrets) > 0 || json_object_get(worker->session, "parent"))
+        secrets_tell_guest(worker);
+    greeting->ready(worker);
 }
 
 static void on_first_page_settled(void *owner, const struct settle_result *result,

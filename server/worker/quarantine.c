@@ -1,7 +1,7 @@
 #include "server/worker/quarantine.h"
 
 #include "common/text.h"
-#include "policy/policy.h"
+#include "policy/verdict.h"
 #include "server/downloads/downloads.h"
 #include "server/worker/call.h"
 #include "server/worker/confine.h"
@@ -39,10 +39,12 @@ static bool on_event(void *owner, const char *type, json_t *data, json_t *actor,
     return true;
 }
 
-static bool releases(void *owner, const char *type)
+static bool releases(void *owner, const json_t *download)
 {
     struct worker *worker = owner;
-    return policy_releases_download(worker->policy, type);
+    return policy_releases_download(worker->policy, json_get_string(download, "type", "")) ||
+           (text_equal(json_get_string(download, "source", NULL), "browser") &&
+            verdict_releases(worker->policy, json_get_string(download, "url", NULL)));
 }
 
 bool quarantine_open(struct worker *worker, struct error *err)

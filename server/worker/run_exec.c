@@ -7,6 +7,7 @@
 #include "server/egress/proxy.h"
 #include "server/worker/calls.h"
 #include "server/worker/clients.h"
+#include "server/worker/secrets.h"
 
 #define MESSAGE_LIMIT (64 * KIB + 1)
 #define UTF8_LONGEST 4
@@ -34,10 +35,10 @@ static bool wants_base64(const struct call *call)
     return text_equal(json_get_string(call->params, "encoding", NULL), "base64");
 }
 
-static json_t *encode(const struct call *call, const uint8_t *data, size_t size)
+static json_t *encode(struct call *call, const uint8_t *data, size_t size)
 {
     AUTO_BUFFER struct buffer masked = {0}, text = {0};
-    proxy_scrub(call->worker->proxy, &masked, data, size);
+    call->masked |= proxy_scrub(call->worker->proxy, &masked, data, size);
     if (!wants_base64(call))
         return json_lossy(masked.data, masked.length);
     crypto_base64_encode(&text, masked.data, masked.length);
@@ -131,6 +132,8 @@ void run_process(struct call *call)
     if (in_foreground(call) && !json_object_get(params, "timeout_ms"))
         json_object_set_new(params, "timeout_ms",
                             json_integer(call->worker->limits.exec_default_ms));
+    if (call->method->run == run_exec)
+        secrets_add_environment(call->worker, params);
     call_guest(call, call->method->name, params, &OPS);
 }
 

@@ -19,7 +19,8 @@
 #define READ_CHARACTER_MS 50
 
 struct typist {
-    char *text;
+    const char *rest;   /* of the call's text, from the next typeable secret's placeholder on */
+    char *text;         /* what comes before that, or a secret's value */
     size_t at;          /* in bytes */
     size_t typed, left; /* in characters */
     bool paced;
@@ -50,6 +51,7 @@ static bool is_line_break(char byte)
 }
 
 static void type_next(struct call *call);
+static void type_rest(struct call *call);
 
 static void on_shown(void *owner, const struct error *err)
 {
@@ -113,7 +115,7 @@ static void on_typed(void *owner, json_t *result, const struct error *err)
     struct call *call = owner;
     struct typist *typist = call->state;
     call->guest = NULL;
-    if (err || (!typist->left && is_line_break(typist->text[typist->at - 1])))
+    if (err || (!typist->left && !*typist->rest && is_line_break(typist->text[typist->at - 1])))
         call_on_result(call, result, err);
     else
         typist_flush(call);
@@ -139,7 +141,9 @@ static void type_next(struct call *call)
     struct typist *typist = call->state;
     const char *rest = typist->text + typist->at;
     size_t length = strlen(rest);
-    if (typist->left == 0)
+    if (typist->left == 0 && *typist->rest)
+        type_rest(call);
+    else if (typist->left == 0)
         call_finish(call, NULL);
     else if (typist->paced || typist->left == 1)
         type_part(call, character_length(rest), 1);
@@ -149,11 +153,12 @@ static void type_next(struct call *call)
         type_part(call, length, typist->left);
 }
 
-static void type_text(struct call *call, const char *text)
+/* Takes over `text`. */
+static void type_text(struct call *call, char *text)
 {
-    struct typist *typist = call->state = NEW(struct typist);
-    call->free_state = typist_free;
-    typist->text = xstrdup(text);
+    struct typist *typist = call->state;
+    free(typist->text);
+    *typist = (struct typist){.rest = typist->rest, .text = text};
     for (size_t length; *text && (length = character_length(text)); text += length)
         typist->left++;
     typist->paced = typist->left <= SHORT_TEXT_MAX;
@@ -169,26 +174,63 @@ static void type_text(struct call *call, const char *text)
 static void on_focused_frame(void *owner, json_t *frame, const struct error *why)
 {
     struct call *call = owner;
-    struct error err;
+    struct typist *typist = call->state;
+    struct proxy *proxy = call->worker->proxy;
     call->cdp = NULL;
-    AUTO_FREE char *value = why ? NULL
-                                : proxy_typeable_secret(call->worker->proxy,
-                                                        json_get_string(call->params, "secret", ""),
-                                                        json_get_string(frame, "origin", ""), &err);
-    if (value)
+    size_t at, length;
+    const char *name = proxy_find_typeable(proxy, typist->rest, &at, &length);
+    name = json_get_string(call->params, "secret", at == 0 ? name : NULL);
+    typist->rest += length;
+
+    struct error err;
+    char *value =
+        why ? NULL : proxy_typeable_secret(proxy, name, json_get_string(frame, "origin", ""), &err);
+    if (value) {
         type_text(call, value);
-    else
-        call_fail(call, why ? why : &err);
+        return;
+    }
+    err = why ? *why : err;
+    if (typist->text)
+        error_prefix(&err, "the text before the placeholder was typed");
+    call_fail(call, &err);
+}
+
+/* The focus is checked just before each secret, since the text before it may have moved that. */
+static void type_rest(struct call *call)
+{
+    struct typist *typist = call->state;
+    const char *text = typist->rest;
+    size_t at, length;
+    timer_stop(&call->timer);
+    if (proxy_find_typeable(call->worker->proxy, text, &at, &length) && at == 0) {
+        call->cdp = cdp_focused_frame(call->worker->cdp, on_focused_frame, call);
+        return;
+    }
+    typist->rest += at;
+    type_text(call, xstrndup(text, at));
+}
+
+/* Enter may load another site's page between the check of the focus and the secret's keys. */
+static bool has_secret_after_enter(const struct call *call, const char *text)
+{
+    size_t at, length;
+    return proxy_find_typeable(call->worker->proxy, text + strcspn(text, "\r\n"), &at, &length);
 }
 
 void run_type(struct call *call)
 {
     const char *text = json_get_string(call->params, "text", NULL);
     bool secret = json_object_get(call->params, "secret");
+    struct typist *typist = call->state = NEW(struct typist);
+    call->free_state = typist_free;
+    typist->rest = text ? text : "";
     if (secret == !!text)
         call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either text or secret"));
+    else if (has_secret_after_enter(call, typist->rest))
+        call_fail(call, ERROR(ERROR_BAD_REQUEST, "a typeable secret cannot follow a line break; "
+                                                 "type it in a call of its own"));
     else if (secret)
         call->cdp = cdp_focused_frame(call->worker->cdp, on_focused_frame, call);
     else
-        type_text(call, text);
+        type_rest(call);
 }

@@ -2,9 +2,9 @@
 
 #include "common/text.h"
 #include "server/cdp/cdp.h"
-#include "server/egress/proxy.h"
 #include "server/worker/approvals.h"
 #include "server/worker/flush.h"
+#include "server/worker/secrets.h"
 
 #define WAITING_FOR_MAX 10
 
@@ -123,18 +123,11 @@ bool settling_admits(const struct call *call, struct error *err)
     return true;
 }
 
-static json_t *scrubbed(struct worker *worker, json_t *value)
-{
-    if (worker->has_secrets)
-        proxy_scrub_json(worker->proxy, value);
-    return value;
-}
-
 json_t *settling_describe(struct worker *worker, const struct settle_result *result)
 {
-    return scrubbed(worker,
-                    json_pack("{sb sb so*}", "settled", result->settled, "changed", result->changed,
-                              "waiting_for", json_deep_copy(result->waiting_for)));
+    return secrets_mask(worker, json_pack("{sb sb so*}", "settled", result->settled, "changed",
+                                          result->changed, "waiting_for",
+                                          json_deep_copy(result->waiting_for)));
 }
 
 /* In the order in which they explain a wait. */

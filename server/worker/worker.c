@@ -14,6 +14,7 @@
 #include "server/worker/lifecycle.h"
 #include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
+#include "server/worker/secrets.h"
 #include "server/worker/timings.h"
 
 #define ORDER_TIMEOUT_MS 300000
@@ -24,12 +25,13 @@
 json_t *worker_status(struct worker *worker)
 {
     return json_pack(
-        "{so s{sI sI sO?} sO? sO? so sI sb sb}", "controller", control_to_json(worker->control),
+        "{so s{sI sI sO?} sO? sO? so sI sb sb sO?}", "controller", control_to_json(worker->control),
         "waiting", "approvals", (json_int_t)approvals_pending(worker->approvals), "downloads",
         (json_int_t)quarantine_held(worker), "help", control_help(worker->control), "page",
         worker->page, "policy", worker->policy_name, "expires_at", json_time(worker->expires_ms),
         "idle_timeout_s", (json_int_t)worker->idle_ms / 1000, "paused",
-        lifecycle_paused(worker->lifecycle), "on_disk", lifecycle_on_disk(worker->lifecycle));
+        lifecycle_paused(worker->lifecycle), "on_disk", lifecycle_on_disk(worker->lifecycle),
+        "secrets", worker->secrets);
 }
 
 void worker_report(struct worker *worker)
@@ -40,6 +42,7 @@ void worker_report(struct worker *worker)
 
 void worker_notice(struct worker *worker, json_t *notice)
 {
+    notice = secrets_mask(worker, notice);
     size_t index;
     json_t *known;
     json_array_foreach(worker->notices, index, known)

@@ -35,8 +35,8 @@ struct worker {
     struct limits limits;  /* from the order, whatever a later server is started with */
     struct policy *policy; /* NULL in the pool, as is `proxy` */
     json_t *policy_name, *page;
+    json_t *secrets;        /* an array of their descriptions, which hold no value */
     json_t *policy_warrant; /* the server's name for that policy */
-    bool has_secrets;
 
     struct mirror *mirror;
     struct screenshot_encoder *encoder;

@@ -65,12 +65,13 @@ def test_value_goes_to_no_other_host_port_or_scheme(proxy, sites):
     assert other.connections == 0
     gate.fetch(other.https(), headers=BEARER)
     gate.fetch(other.url(), headers={**BEARER, "Host": "api.test"})
-    gate.fetch(api.url("/plain"), headers=BEARER)
+    assert [request.headers["Authorization"] for request in other.requests] == [f"Bearer {KEY}"] * 2
+
+    assert gate.fetch(api.url("/plain"), headers=BEARER).status == 403
     odd = sites.add("api.test", {"*": "hello"}, https_port=8443, http_port=443)
-    gate.fetch(odd.https(), headers=BEARER)
-    gate.fetch(odd.url(), headers=BEARER)
-    seen = other.requests + api.received("/plain") + odd.requests
-    assert [request.headers["Authorization"] for request in seen] == [f"Bearer {KEY}"] * 5
+    for url in odd.https(), odd.url():
+        assert "requests to https://api.test." in gate.fetch(url, headers=BEARER).text
+    assert api.received("/plain") == odd.requests == []
 
 
 def test_site_must_prove_who_it_is(proxy, sites):
@@ -103,7 +104,59 @@ def test_field_gets_the_value_in_a_form_and_in_json(proxy, sites):
     for path, body, headers in [("/comment", form, FORM), ("/login/x", form, FORM),
                                 ("/login", form, {"Content-Type": "text/plain"}),
                                 ("/login", form, JSON), ("/login", twice, JSON)]:
-        assert post(path, body, headers).text == body
+        before = len(portal.requests)
+        reply = gate.fetch(portal.https(path), "POST", body, headers)
+        assert reply.status == 403 and "the field user.password" in reply.text
+        assert len(portal.requests) == before
+
+
+def multipart(*parts, boundary="XyZ"):
+    body = "".join(f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n{value}\r\n"
+                   for head, value in parts) + f"--{boundary}--\r\n"
+    return body.encode(), {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+
+
+def test_multipart_form_is_filled_in(proxy, sites):
+    portal = sites.add("portal.test", {"*": "welcome"})
+    gate = proxy(POLICY, secrets=SECRETS)
+    others = [('name="note"', LOGIN), ('name="user.password"; filename="a.txt"', LOGIN)]
+    gate.fetch(portal.https("/login"), "POST", *multipart(*others, ('name="user.password"', LOGIN)))
+    assert portal.wait_for().body == multipart(*others, ('name="user.password"', PASSWORD))[0]
+
+    for head in ['name="user.password"; name="note"',
+                 'name="user.password"\r\nContent-Transfer-Encoding: base64',
+                 'name="user.password"\r\nContent-Type: text/plain; charset=utf-16']:
+        assert gate.fetch(portal.https("/login"), "POST", *multipart((head, LOGIN))).status == 403
+    assert len(portal.requests) == 1
+
+
+def test_placeholder_that_its_field_has_cut_short_is_filled_in(proxy, sites):
+    portal = sites.add("portal.test", {"*": "welcome"})
+    gate = proxy(POLICY, secrets=SECRETS)
+    for length in 4, 6, 16:
+        cut = LOGIN[:length]
+        for body, headers in [(f"user.password={cut}&x={cut[:4]}", FORM),
+                              (json.dumps({"a": cut[:4], "user": {"password": cut}}), JSON),
+                              multipart(('name="user.password"', cut))]:
+            assert gate.fetch(portal.https("/login"), "POST", body, headers).status == 200
+            assert urllib.parse.unquote(portal.requests[-1].text).count("canary") == 1
+
+    # It could be either account's, and another secret's whole placeholder is not a cut one.
+    where = SECRETS["login"]
+    gate = proxy(rules(("allow", "*"), secrets=["login", "login-b", "log"]), secrets={
+        "login": where, "login-b": where, "log": {**where, "field": "other"}})
+    for text in "DESKBOX_SECRET_", "DESKBOX_SECRET_LOG":
+        assert gate.fetch(portal.https("/login"), "POST", f"user.password={text}", FORM).status == 403
+
+
+def test_placeholder_in_the_wrong_field_is_explained_and_never_sent(proxy, sites):
+    portal = sites.add("portal.test", {"*": "wrong password"})
+    gate = proxy(POLICY, secrets=SECRETS)
+    for text in LOGIN, LOGIN[:12]:
+        reply = gate.fetch(portal.https("/login"), "POST", f"user=ada&passwd={text}", FORM)
+        assert "its field passwd" in reply.text and "the field user.password" in reply.text
+    assert "its URL" in gate.fetch(portal.https(f"/login?q=%22{LOGIN}%22")).text
+    assert portal.requests == [] and len(gate.events("egress.denied")) == 3
 
 
 def test_echoes_are_masked_however_they_are_cut_or_escaped(proxy, sites):
@@ -114,7 +167,7 @@ def test_echoes_are_masked_however_they_are_cut_or_escaped(proxy, sites):
     def socket_echo(reader, writer):
         writer.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: upgrade\r\n\r\n"
                      b"\x81\x7e%b%b" % (len(text).to_bytes(2, "big"), text))
-        reader.read(1)
+        reader.read(6)
 
     portal = sites.add("portal.test", {
         "/": lambda request: Response(bytes([byte]) for byte in text), "/ws": Raw(socket_echo),
@@ -129,7 +182,8 @@ def test_echoes_are_masked_however_they_are_cut_or_escaped(proxy, sites):
     assert gate.fetch(portal.https("/zipped")).status == 502
 
     connection = gate.tls("portal.test")
-    connection.sendall(b"GET /ws HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n!")
+    connection.sendall(b"GET /ws HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
+                       b"\x88\x80" + bytes(4))
     assert read_all(connection).endswith(masked)
 
 

@@ -3,15 +3,18 @@
 import array
 import base64
 import hmac
+import io
 import json
 import os
 import pathlib
 import time
+import zipfile
 
 import psutil
 import pytest
 from harness.proxy import rules
 from harness.server import refused, wait_until
+from harness.sites import Response
 
 TOTP_KEY = b"canary-one-time-key!"
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
@@ -113,3 +116,60 @@ def test_typeable_secret_is_typed_on_its_own_site_only(server, new_session, site
     session.call("key", keys="Return")
     assert portal.wait_for("/login").form["password"] == "canary-pin"
     assert "canary-pin" not in json.dumps(server.events(session))
+
+
+def test_model_finds_its_placeholders_and_uses_them_through_a_vendor(server, new_session, sites):
+    bank = sites.add("bank.test", {"*": """<form method=post action=/login
+        enctype=multipart/form-data><input name=password maxlength=20 autofocus><input name=pin>
+        <button>Sign in</button></form>"""})
+    server.admin.put("/v1/secrets/bank-password", {
+        "value": "canary-word", "host": "bank.test", "path": "/login", "field": "password"})
+    server.admin.put("/v1/secrets/bank-pin", {"value": "4711", "host": "bank.test", "typeable": True})
+    session = new_session(policy=rules(("allow", "*"), secrets=["bank-password", "bank-pin"]))
+    password, pin = "DESKBOX_SECRET_BANK_PASSWORD", "DESKBOX_SECRET_BANK_PIN"
+
+    def claude_types(text):
+        return json.dumps(session.call("anthropic", type="tool_use", id="toolu_1", name="computer",
+                                       input={"action": "type", "text": text})["results"])
+
+    refusal = claude_types(pin)
+    assert "is_error" in refusal and f"Write {password} for the secret bank-password" in refusal
+    listed = session.describe()["secrets"]
+    assert [each["placeholder"] for each in listed] == [password, pin]
+    assert json.loads(session.run("cat /etc/deskbox/secrets.json")) == listed
+    assert session.run(f"echo ${password} 4711") == f"{password} 4711\n"
+
+    session.call("navigate", url=bank.https())
+    with refused("bad_request", "line break"):
+        session.call("type", text=f"\n{pin}")
+    claude_types(f"{password}\t{pin}\n")
+    sent = bank.wait_for("/login").text
+    assert '"password"\r\n\r\ncanary-word\r\n' in sent and '"pin"\r\n\r\n4711\r\n' in sent
+    result = session.call("exec", command="echo $((4710 + 1))")
+    assert result["stdout"] == "****\n" and result["notices"][0]["type"] == "secret.masked"
+
+
+def test_rule_releases_one_hosts_files_to_pip_and_the_browser(server, new_session, sites):
+    wheel = io.BytesIO()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("ledger.py", "")
+        for name, text in [("METADATA", "Metadata-Version: 2.1\nName: ledger\nVersion: 1.0\n"),
+                           ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"), ("RECORD", "")]:
+            archive.writestr(f"ledger-1.0.dist-info/{name}", text)
+    name = "ledger-1.0-py3-none-any.whl"
+    pages = {"/ledger/": f"<a href=/{name}>{name}</a>",
+             f"/{name}": Response(wheel.getvalue(), type="application/zip", attachment=name)}
+    registry, other = sites.add("registry.test", pages), sites.add("mirror.test", pages)
+    server.admin.put("/v1/secrets/registry", {
+        "value": "canary-registry-key", "host": "registry.test", "header": "Authorization"})
+    session = new_session(policy=rules(("allow", "registry.test", {"release": True}),
+                                       ("allow", "mirror.test", {"inspect": True}),
+                                       secrets=["registry"]))
+    session.run("pip install --no-compile --target ~/lib ledger --index-url "
+                "https://me:$DESKBOX_SECRET_REGISTRY@registry.test/ && test -e ~/lib/ledger.py")
+    assert b"canary" in base64.b64decode(registry.requests[-1].headers["Authorization"].split()[1])
+    assert "403" in session.run(f"curl -s -o /dev/null -w %{{http_code}} {other.https('/' + name)}")
+    session.call("wait", until="download")
+    for site, state in (registry, "released"), (other, "held"):
+        session.call("navigate", url=site.https("/" + name))
+        assert session.call("wait", until="download")["download"]["state"] == state

@@ -1,6 +1,7 @@
 /* What the proxy reads: HTTP both ways, and the start of TLS. */
 #include "common/text.h"
 #include "server/egress/client_hello.h"
+#include "server/egress/form.h"
 #include "server/egress/http_message.h"
 #include "server/egress/sniff.h"
 #include "tests/fuzz/targets.h"
@@ -79,6 +80,41 @@ const struct target http_target = {
             "PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;a=b\r\nhi\r\n0\r\nT: 1\r\n\r\n"),
         SEED("HTTP/1.1 200 OK\r\nContent-Disposition: attachment; filename*=UTF-8''a%20b; "
              "filename=\"c\"\r\n\r\n#!/bin/sh"))};
+
+/* The first line is the Content-Type. A value that is put in place of a field's reads back, and no
+ * other field changes. */
+static void run_form(struct reader input)
+{
+    static const char VALUE[] = "a&b=c\r\n\"d\" 100%";
+    const uint8_t *end = input.remaining ? memchr(input.data, '\n', input.remaining) : NULL;
+    if (!end)
+        return;
+    size_t length = (size_t)(end - input.data);
+    AUTO_FREE char *type = xstrndup((const char *)reader_bytes(&input, length + 1), length);
+    AUTO_BUFFER struct buffer body = {0}, filled = {0};
+    buffer_append(&body, input.data, input.remaining);
+    AUTO_FORM struct form form = {0}, again = {0};
+    if (!form_open(&form, type, &body) || !form_next(&form))
+        return;
+    buffer_append(&filled, body.data, form.value_start);
+    if (!form_write_value(&form, VALUE, &filled))
+        return;
+    buffer_append(&filled, body.data + form.value_end, body.length - form.value_end);
+
+    REQUIRE(form_open(&again, type, &filled) && form_next(&again));
+    REQUIRE(same_bytes(&form.name, &again.name) && text_equal(buffer_text(&again.value), VALUE));
+    while (form_next(&form))
+        REQUIRE(form_next(&again) && same_bytes(&form.name, &again.name) &&
+                same_bytes(&form.value, &again.value));
+    REQUIRE(!form_next(&again));
+}
+
+const struct target form_target = {
+    "form", run_form,
+    SEEDS(SEED("application/x-www-form-urlencoded; charset=UTF-8\na%2Eb=c+d&&e&f="),
+          SEED("multipart/form-data; boundary=\"x\"\n--x\r\nContent-Disposition: form-data; "
+               "name=\"a\"\r\nContent-Type: text/plain; charset=utf-8\r\n\r\nb\r\n--x\r\n"
+               "Content-Disposition: form-data; name=c\r\n\r\n\r\n--x--\r\n"))};
 
 static void run_client_hello(struct reader input)
 {

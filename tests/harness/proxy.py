@@ -82,8 +82,8 @@ class Proxy(contextlib.ExitStack):
         print(json.dumps(command), file=self.process.stdin, flush=True)
         self.wait_for("done", count + 1)
 
-    def answer(self, question, answer):
-        self.command(id=question["id"], answer=ANSWERS.index(answer))
+    def answer(self, question, answer, **more):
+        self.command(id=question["id"], answer=ANSWERS.index(answer), **more)
 
     def socket(self, data=b"", tag="shell"):
         connection = socket.create_connection(("127.0.0.1", self.ports[tag]), WAIT_S)

@@ -115,7 +115,8 @@ static void obey(struct tool *tool, const json_t *command)
         if (!question)
             errx(1, "that question is gone");
         json_array_set_new(tool->questions, index, json_null());
-        proxy_answer((void *)question, json_get_integer(command, "answer", PROXY_DENY));
+        proxy_answer((void *)question, json_get_integer(command, "answer", PROXY_DENY),
+                     json_get_string(command, "note", NULL));
     }
     say(json_pack("{ss s{}}", "type", "done", "data"));
 }

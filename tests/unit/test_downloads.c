@@ -43,8 +43,9 @@ static bool on_event(void *owner, const char *type, json_t *data, json_t *actor,
     return true;
 }
 
-static bool releases(void *owner, const char *type)
+static bool releases(void *owner, const json_t *download)
 {
+    const char *type = json_get_string(download, "type", NULL);
     return text_equal(type, "text/csv");
 }
 

@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "policy/secret.h"
 #include "server/egress/authority.h"
 #include "server/egress/client_hello.h"
 #include "server/egress/http_message.h"
@@ -135,7 +136,7 @@ static void test_scrubbing_does_not_depend_on_the_cuts(void **state)
             text[i] = "aabbc"[random_below(&seed, 5)];
         memcpy(expected, text, sizeof(text));
         for (size_t v = 0; v < ARRAY_SIZE(VALUES); v++) {
-            scrubber_add(&scrubber, VALUES[v]);
+            scrubber_add(&scrubber, "name", VALUES[v]);
             for (size_t i = 0; text[i]; i++)
                 if (text_after(text + i, VALUES[v]))
                     memset(expected + i, '*', strlen(VALUES[v]));
@@ -150,6 +151,59 @@ static void test_scrubbing_does_not_depend_on_the_cuts(void **state)
             buffer_append(&out, piece.data, piece.length);
         }
         assert_string_equal(buffer_text(&out), expected);
+    }
+}
+
+static void test_a_mask_is_known_again_however_it_is_cut_or_encoded(void **state)
+{
+    uint64_t seed = 5;
+    for (int round = 0; round < 500; round++) {
+        struct masks masks = {0};
+        CLEANUP(scrubber_free) struct scrubber scrubber = {.masks = &masks};
+        scrubber_add(&scrubber, "name", "billing");
+        for (const char *rest = "**** a **billing** b"; *rest;) {
+            AUTO_BUFFER struct buffer piece = {0};
+            buffer_append(&piece, rest, strnlen(rest, random_below(&seed, 5)));
+            rest += piece.length;
+            scrubber_pass(&scrubber, &piece, !*rest);
+        }
+
+        size_t row = 1 + random_below(&seed, 14);
+        AUTO_BUFFER struct buffer sent = {0};
+        buffer_append_text(&sent, (const char *[]){"", "%", "%2", "*a"}[random_below(&seed, 4)]);
+        for (size_t i = 0; i < row; i++)
+            buffer_append_text(&sent, (const char *[]){"*", "%2A", "%2a"}[random_below(&seed, 3)]);
+        buffer_append_text(&sent, (const char *[]){"", "%", "%20*"}[random_below(&seed, 3)]);
+        struct mask_search search = {0};
+        bool found = false;
+        while (sent.length > 0) {
+            size_t size = MIN(sent.length, round % 4 + 1U);
+            found |= masks_find(&masks, &search, sent.data, size, size == sent.length);
+            buffer_consume(&sent, size);
+        }
+        assert_int_equal(found, row == strlen("**billing**"));
+    }
+}
+
+static void test_which_values_can_occur_by_chance(void **state)
+{
+    static const struct {
+        const char *field, *value;
+        bool is_word;
+    } CASES[] = {
+        {"password", "billing", true},        {"password", "Administrator", true},
+        {"password", "20240131", true},       {"password", "Петербург", true},
+        {"id", "ada.l@corp.example", true},   {"user_name", "svc_billing01", true},
+        {"password", "hunter22", false},      {"user_password", "SunShine", false},
+        {"password", "correct horse", false}, {"key", "abcdefghijklmnopqrst", false},
+        {"p", "Tr0ub4dor@Horse77", false},    {"card", "4111111111111111", false},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        json_auto_t *document = json_pack("{ss ss ss ss}", "value", CASES[i].value, "host",
+                                          "a.test", "path", "/", "field", CASES[i].field);
+        CLEANUP(secret_free) struct secret secret = {0};
+        assert_true(secret_parse(&secret, "name", document, &(struct error){0}));
+        assert_int_equal(secret.is_word, CASES[i].is_word);
     }
 }
 
@@ -219,8 +273,8 @@ static void test_secret_is_typed_only_on_its_own_site(void **state)
     assert_null(proxy_typeable_secret(proxy, "pin", "https://a.test/", &err));
     json_auto_t *result = json_pack("{s[s]}", "lines", "a canary");
     json_auto_t *masked = json_pack("{s[s]}", "lines", "a ******");
-    proxy_scrub_json(proxy, result);
-    assert_true(json_equal(result, masked));
+    json_auto_t *shown = proxy_scrubbed(proxy, result);
+    assert_true(json_equal(shown, masked));
     proxy_free(proxy);
 }
 
@@ -241,6 +295,8 @@ int main(void)
         cmocka_unit_test(test_connect_has_no_body),
         cmocka_unit_test(test_client_hello),
         cmocka_unit_test(test_scrubbing_does_not_depend_on_the_cuts),
+        cmocka_unit_test(test_a_mask_is_known_again_however_it_is_cut_or_encoded),
+        cmocka_unit_test(test_which_values_can_occur_by_chance),
         cmocka_unit_test(test_sniffing),
         cmocka_unit_test(test_secret_is_typed_only_on_its_own_site),
         cmocka_unit_test(test_upstream_proxy_url),
