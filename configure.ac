@@ -11,7 +11,7 @@ AC_PROG_RANLIB
 
 PKG_CHECK_MODULES([COMMON], [libuv jansson libcrypto])
 PKG_CHECK_MODULES([POLICY], [libpsl libidn2])
-PKG_CHECK_MODULES([RECORDER], [libzstd sqlite3])
+PKG_CHECK_MODULES([RECORDER], [libzstd sqlite3 icu-i18n icu-uc])
 PKG_CHECK_MODULES([SERVER], [libwebsockets libvncserver libpng libisal libjpeg libmagic
                              libseccomp libssl libcurl libsystemd expat zlib])
 AC_CHECK_LIB([http_parser], [http_parser_execute], [SERVER_LIBS="$SERVER_LIBS -lhttp_parser"],

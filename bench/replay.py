@@ -9,7 +9,6 @@ Use a build without sanitizers; DESKBOX_BUILD names its folder. It needs about 5
 import argparse
 import concurrent.futures
 import json
-import os
 import pathlib
 import random
 import resource
@@ -24,6 +23,7 @@ from collections.abc import Iterable
 import screenshot_pages as pages
 from rig import Rig, Site
 
+from harness import past  # isort: skip
 from harness.server import BUILD, Client, Server, Session, decode  # isort: skip
 
 MAKER = BUILD / "bench/replay_maker"
@@ -135,12 +135,8 @@ def peak_memory(server: Server) -> str:
 
 def restart_with(server: Server, mode: str, *arguments: object) -> None:
     """Starts the server afresh with more replays, and waits until it has indexed them."""
-    server.stop()
-    folder = server.data / "replays"
-    subprocess.run([MAKER, mode, folder, *map(str, arguments)], check=True)
-    for file in folder.iterdir():
-        os.chown(file, folder.stat().st_uid, folder.stat().st_gid)
-    server.start()
+    with past.stopped(server) as folder:
+        subprocess.run([MAKER, mode, folder, *map(str, arguments)], check=True)
     server.admin.get("/v1/replays")
 
 

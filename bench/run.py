@@ -20,7 +20,7 @@ MANUAL = ROOT / "docs" / "performance.md"
 # Each is a module of this folder; rig.py says what it must have.
 PARTS = ["screenshot", "clicks", "observe", "keys", "view", "cdp", "recording", "idle", "sessions",
          "accessibility"]
-OWN_SECTION = ["applications", "releases"]  # in the manual
+OWN_SECTION = ["advert", "applications", "history", "releases"]  # in the manual
 ONLY_BY_NAME = [*OWN_SECTION, "density"]
 
 

@@ -44,6 +44,7 @@
 /* Data */
 #define LIMIT_FILE (2 * GIB)
 #define LIMIT_QUARANTINE (5 * GIB)
+#define LIMIT_KEPT_DOWNLOADS 10000 /* of a project's ended sessions */
 #define LIMIT_REPLAY (5 * GIB)
 #define LIMIT_CDP_MESSAGE (100 * MIB)
 #define LIMIT_CLIPBOARD MIB
@@ -66,6 +67,7 @@
 #define LIMIT_SOCKET_QUEUE (16 * MIB)
 #define LIMIT_CONTROL_QUEUE (LIMIT_CALL_RESULT + LIMIT_SOCKET_QUEUE)
 #define LIMIT_CONTROL_QUEUES (2 * LIMIT_CONTROL_QUEUE) /* of one role in a session, together */
+#define LIMIT_WEBHOOK_OUTBOX INT64_C(10000)            /* later events wait in their replays */
 #define LIMIT_TICKET_S 30
 #define LIMIT_TICKETS 1024
 #define LIMIT_LIST_DEFAULT 100

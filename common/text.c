@@ -25,6 +25,14 @@ bool text_copy(char *destination, size_t capacity, const char *text)
     return text[length] == '\0';
 }
 
+char *text_trim(char *text, const char *unwanted)
+{
+    text += strspn(text, unwanted);
+    for (size_t end = strlen(text); end && strchr(unwanted, text[end - 1]);)
+        text[--end] = '\0';
+    return text;
+}
+
 void text_make_lower(char *text)
 {
     for (; *text; text++)

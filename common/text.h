@@ -20,6 +20,8 @@ bool text_ends_with(const char *text, const char *suffix);
 /* Copies as much as fits and says whether that was all of it. */
 bool text_copy(char *destination, size_t capacity, const char *text);
 
+/* Cuts the characters in `unwanted` off both ends, in place, and returns the new start. */
+char *text_trim(char *text, const char *unwanted);
 /* Of ASCII letters, in place. */
 void text_make_lower(char *text);
 void text_make_upper(char *text);

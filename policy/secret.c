@@ -169,11 +169,10 @@ bool secret_parse(struct secret *secret, const char *name, const json_t *documen
     struct section section = section_open(document, "", KNOWN, problems);
     read_value(secret, &section);
     read_destination(secret, &section);
-    if (!section_passed(problems, err))
+    if (!section_passed(problems, err) || !secret->value)
         return false;
 
-    /* Where the proxy can fill the placeholder in, typing it must not put the value in the guest.
-     */
+    /* Typing a placeholder that the proxy can fill in must not put the value in the guest. */
     if (secret->typeable)
         secret->typed_placeholder =
             placeholder_for(secret->header || secret->field ? "TYPED" : "SECRET", name);

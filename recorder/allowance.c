@@ -97,8 +97,9 @@ json_t *allowances_take_tally(struct allowances *allowances)
 
 void allowances_charge_frame(struct allowances *allowances, uint64_t bytes, int64_t now_ms)
 {
-    allowances->frames.spent =
-        spent_by(&allowances->frames, now_ms, ALLOWANCE_FRAME_BYTES_PER_S) + (int64_t)bytes;
+    int64_t spent = spent_by(&allowances->frames, now_ms, ALLOWANCE_FRAME_BYTES_PER_S);
+    int64_t most = (int64_t)(ALLOWANCE_FRAME_BYTES + MAX(ALLOWANCE_FRAME_DEBT, bytes));
+    allowances->frames.spent = MAX(spent, MIN(spent + (int64_t)bytes, most));
 }
 
 int64_t allowances_frame_wait_ms(struct allowances *allowances, int64_t now_ms)

@@ -9,9 +9,11 @@
 #define ALLOWANCE_EVENT_BYTES (16 * MIB)
 #define ALLOWANCE_EVENT_BYTES_PER_S (32 * KIB)
 #define ALLOWANCE_EVENT_LEAST 512 /* what a shorter event counts as */
-#define ALLOWANCE_FRAME_BYTES (256 * MIB)
-#define ALLOWANCE_FRAME_BYTES_PER_S (512 * KIB)
-#define ALLOWANCE_HOSTS 20 /* named in one tally */
+/* Together 181 MB in the first hour. */
+#define ALLOWANCE_FRAME_BYTES (32 * MIB)
+#define ALLOWANCE_FRAME_BYTES_PER_S (40 * KIB)
+#define ALLOWANCE_FRAME_DEBT (4 * MIB) /* the most that frames can be over it */
+#define ALLOWANCE_HOSTS 20             /* named in one tally */
 
 struct allowances *allowances_new(void);
 void allowances_free(struct allowances *allowances);

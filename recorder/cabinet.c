@@ -7,6 +7,7 @@
 #include "recorder/indexer.h"
 #include "recorder/lock.h"
 #include "recorder/notary.h"
+#include "recorder/shards.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -275,16 +276,16 @@ bool cabinet_read(struct cabinet *cabinet, struct index *index, const char *proj
            error_set(err, ERROR_WRONG_STATE, "the replay is being deleted or indexed; try again");
 }
 
-static void add_hold(struct cabinet *cabinet, json_t *description)
+static void add_holds(struct cabinet *cabinet, json_t *description)
 {
-    json_t *hold = journal_hold(cabinet->journal, json_get_string(description, "id", ""));
-    json_object_set_new(description, "hold", hold ? hold : json_null());
+    json_auto_t *holds = journal_holds(cabinet->journal, json_get_string(description, "id", ""));
+    holds_describe(description, holds);
 }
 
 json_t *cabinet_describe(struct cabinet *cabinet, struct index *index, const struct replay *replay)
 {
     json_t *description = catalog_describe(index, replay);
-    add_hold(cabinet, description);
+    add_holds(cabinet, description);
     return description;
 }
 
@@ -312,18 +313,53 @@ static bool forget_missing(struct cabinet *cabinet, struct index *index, struct 
     return index_check(index, err);
 }
 
+struct listed {
+    int64_t number;
+    char *id;
+};
+
+static int compare_listed(const void *a, const void *b)
+{
+    int64_t first = ((const struct listed *)a)->number, second = ((const struct listed *)b)->number;
+    return (first > second) - (first < second);
+}
+
+static int64_t number_of(struct cabinet *cabinet, struct index *index, const char *id)
+{
+    struct replay replay;
+    struct error err;
+    if (catalog_find(index, id, &replay))
+        return replay.number;
+    AUTO_CLOSE int fd = open_file(cabinet, id, &err);
+    AUTO_SCANNER struct scanner scanner = scanner_of(fd, NULL);
+    return fd >= 0 && scanner_next(&scanner, &err) == SCAN_RECORD
+               ? json_get_integer(scanner.json, "number", 0)
+               : 0;
+}
+
+/* Oldest first, since only then do the replays spread over the index's shards. */
 static bool survey(struct cabinet *cabinet, struct index *index, struct error *err)
 {
     CLEANUP(closedir_cleanup) DIR *listing = opendir(cabinet->path);
     if (!listing)
         return error_errno(err, "cannot list %s", cabinet->path);
+    AUTO_BUFFER struct buffer list = {0};
     for (struct dirent *entry; !cabinet->stopping && (entry = readdir(listing));) {
         if (!text_ends_with(entry->d_name, REPLAY_SUFFIX))
             continue;
-        AUTO_FREE char *id = xstrndup(entry->d_name, strlen(entry->d_name) - strlen(REPLAY_SUFFIX));
+        char *id = xstrndup(entry->d_name, strlen(entry->d_name) - strlen(REPLAY_SUFFIX));
+        buffer_append(&list, &(struct listed){number_of(cabinet, index, id), id},
+                      sizeof(struct listed));
+    }
+    struct listed *files = (struct listed *)list.data;
+    size_t count = list.length / sizeof(*files);
+    if (count)
+        qsort(files, count, sizeof(*files), compare_listed);
+    for (size_t i = 0; i < count; i++) {
         /* One unreadable file must not hide the others. */
-        if (!catch_up_one(cabinet, index, id, err))
+        if (!cabinet->stopping && !catch_up_one(cabinet, index, files[i].id, err))
             log_warning("%s", err->message);
+        free(files[i].id);
     }
     cabinet->surveyed = forget_missing(cabinet, index, err);
     return cabinet->surveyed;
@@ -368,14 +404,17 @@ json_t *cabinet_search(struct cabinet *cabinet, struct index *index, const struc
     size_t i;
     json_t *item;
     json_array_foreach(json_object_get(page, "items"), i, item)
-        add_hold(cabinet, item);
+        add_holds(cabinet, item);
     return page;
 }
 
 static bool clear_index(struct cabinet *cabinet, struct index *index, struct error *err)
 {
     CABINET_WRITING(cabinet);
-    index_clear(index);
+    index_run(index, "BEGIN IMMEDIATE", "");
+    shards_drop_all(index);
+    index_make_tables(index);
+    index_run(index, "COMMIT", "");
     return index_check(index, err);
 }
 

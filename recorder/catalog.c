@@ -1,6 +1,7 @@
 #include "recorder/catalog.h"
 
 #include "common/text.h"
+#include "recorder/shards.h"
 
 #define SELECT_REPLAY                                                                         \
     "SELECT number, id, project, started_ms, ended_ms, frames, problem, size, records, seq, " \
@@ -117,13 +118,17 @@ static const char *state_of(const struct replay *replay)
     return replay->scanned.phase == PHASE_SEALED ? "sealed" : "recovered";
 }
 
+json_t *catalog_session(struct index *index, int64_t number)
+{
+    AUTO_ROWS sqlite3_stmt *rows =
+        index_query(index, "SELECT session FROM replays WHERE number = ?", "i", number);
+    return index_step(index, rows) ? index_json(rows, 0) : NULL;
+}
+
 json_t *catalog_describe(struct index *index, const struct replay *replay)
 {
     json_t *description = json_pack("{ss ss}", "id", replay->id, "project", replay->project);
-    AUTO_ROWS sqlite3_stmt *rows =
-        index_query(index, "SELECT session FROM replays WHERE number = ?", "i", replay->number);
-    if (index_step(index, rows))
-        json_object_update_missing_new(description, index_json(rows, 0));
+    json_object_update_missing_new(description, catalog_session(index, replay->number));
 
     bool ended = *replay->problem || replay->scanned.phase != PHASE_OPEN;
     const struct chain *chain = &replay->scanned.chain;
@@ -145,6 +150,7 @@ void catalog_add(struct index *index, struct replay *replay, const json_t *sessi
     replay->number = MAX(0, MIN(replay->number, INDEX_NUMBER_MAX - INT32_MAX));
     while (catalog_find_number(index, replay->number, &other))
         replay->number++;
+    shards_admit(index, replay->number);
     index_run(index,
               "INSERT INTO replays (number, id, project, session, started_ms) "
               "VALUES (?, ?, ?, ?, ?)",
@@ -174,11 +180,10 @@ bool catalog_forget(struct index *index, int64_t number, struct error *err)
     index_run(index, "BEGIN IMMEDIATE", "");
     int64_t first = index_event_id(number, 0);
     int64_t last = index_event_id(number, INDEX_SEQ_MAX);
-    index_run(index, "DELETE FROM search WHERE rowid BETWEEN ? AND ?", "ii", first, last);
+    shards_delete_words(index, first, last);
     index_run(index, "DELETE FROM events WHERE id BETWEEN ? AND ?", "ii", first, last);
     index_run(index, "DELETE FROM frames WHERE replay = ?", "i", number);
     index_run(index, "DELETE FROM replays WHERE number = ?", "i", number);
-    index_run(index, "INSERT OR IGNORE INTO scrub_due VALUES (1)", "");
     index_run(index, "COMMIT", "");
     return index_check(index, err);
 }

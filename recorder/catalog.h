@@ -43,7 +43,9 @@ int64_t catalog_last_number(struct index *index);
 int64_t catalog_size_of(struct index *index, const char *project);
 /* {replays, events, damaged} */
 json_t *catalog_totals(struct index *index);
-/* The replay as the API gives it, but for its hold. */
+/* What the replay's header says of its session, or NULL. */
+json_t *catalog_session(struct index *index, int64_t number);
+/* The replay as the API gives it, but for its holds. */
 json_t *catalog_describe(struct index *index, const struct replay *replay);
 
 /* These need a transaction. catalog_add() raises the replay's number if that is taken. */
@@ -52,5 +54,5 @@ void catalog_save(struct index *index, const struct replay *replay);
 
 /* Stores `archived` and `borrowed_ms`, which catalog_save() leaves alone. */
 void catalog_save_archived(struct index *index, const struct replay *replay);
-/* Removes the row with its events and frames. Call index_scrub() afterwards. */
+/* Removes the row with its events and frames. Call shards_scrub() afterwards. */
 bool catalog_forget(struct index *index, int64_t number, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "recorder/lock.h"
+#include "recorder/shards.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -18,12 +19,6 @@ bool custody_record(const struct act *act, const char *type, const struct replay
     return journal_append(act->cabinet->journal, type, act->actor, data, err);
 }
 
-static bool is_held(struct cabinet *cabinet, const char *id)
-{
-    json_auto_t *hold = journal_hold(cabinet->journal, id);
-    return hold;
-}
-
 /* Reads the row again, since another thread may have acted before this one got its turn. */
 static bool is_still_there(const struct act *act, const char *id, struct replay *replay,
                            struct error *err)
@@ -38,7 +33,7 @@ bool custody_may_change(const struct act *act, const char *id, struct replay *re
 {
     if (!is_still_there(act, id, replay, err))
         return false;
-    if (is_held(act->cabinet, replay->id))
+    if (journal_is_held(act->cabinet->journal, replay->id))
         return error_set(err, ERROR_CONFLICT, "replay %s is under a legal hold; lift that first",
                          replay->id);
     if (cabinet_is_running(act->cabinet, replay->id))
@@ -47,7 +42,23 @@ bool custody_may_change(const struct act *act, const char *id, struct replay *re
     return true;
 }
 
-json_t *custody_hold(const struct act *act, const char *id, bool held, struct error *err)
+static bool lift_hold(const struct act *act, const struct replay *replay, const char *holder,
+                      struct error *err)
+{
+    json_auto_t *holds = journal_holds(act->cabinet->journal, replay->id);
+    if (json_object_get(holds, holder))
+        return custody_record(act, JOURNAL_RELEASED, replay,
+                              json_pack("{ss}", JOURNAL_HOLDER, holder), err);
+    return !holds ||
+           error_set(err, ERROR_CONFLICT,
+                     "\"%.64s\" has no hold on replay %s, and \"%.64s\" has; to lift another's "
+                     "hold, name them as the holder",
+                     holder, replay->id, json_object_iter_key(json_object_iter(holds)));
+}
+
+/* Without a holder to lift, it places the actor's hold. */
+static json_t *change_hold(const struct act *act, const char *id, const char *lifted,
+                           struct error *err)
 {
     struct replay replay;
     AUTO_CLOSE int fd =
@@ -55,12 +66,21 @@ json_t *custody_hold(const struct act *act, const char *id, bool held, struct er
     if (fd < 0)
         return NULL;
     CABINET_WRITING(act->cabinet);
-    if (!is_still_there(act, id, &replay, err))
-        return NULL;
-    if ((held || is_held(act->cabinet, id)) &&
-        !custody_record(act, held ? JOURNAL_HELD : JOURNAL_RELEASED, &replay, NULL, err))
-        return NULL;
-    return cabinet_describe(act->cabinet, act->index, &replay);
+    bool changed = is_still_there(act, id, &replay, err) &&
+                   (lifted ? lift_hold(act, &replay, lifted, err)
+                           : custody_record(act, JOURNAL_HELD, &replay, NULL, err));
+    return changed ? cabinet_describe(act->cabinet, act->index, &replay) : NULL;
+}
+
+json_t *custody_hold(const struct act *act, const char *id, struct error *err)
+{
+    return change_hold(act, id, NULL, err);
+}
+
+json_t *custody_release(const struct act *act, const char *id, const char *holder,
+                        struct error *err)
+{
+    return change_hold(act, id, holder ? holder : json_get_string(act->actor, "subject", ""), err);
 }
 
 static bool may_evict(const struct replay *replay, struct error *err)
@@ -182,7 +202,7 @@ bool custody_apply_retention(struct cabinet *cabinet, struct index *index, int64
 bool custody_scrub(struct cabinet *cabinet, struct index *index, struct error *err)
 {
     CABINET_WRITING(cabinet);
-    index_scrub(index);
+    shards_scrub(index);
     return index_check(index, err);
 }
 

@@ -21,8 +21,11 @@ bool custody_record(const struct act *act, const char *type, const struct replay
 bool custody_may_change(const struct act *act, const char *id, struct replay *replay,
                         struct error *err);
 
-/* A replay under hold is neither erased from nor deleted. Returns the replay. */
-json_t *custody_hold(const struct act *act, const char *id, bool held, struct error *err);
+/* A replay is neither erased from nor deleted while anyone holds it. Both return the replay. */
+json_t *custody_hold(const struct act *act, const char *id, struct error *err);
+/* Lifts the hold of `holder`, or with NULL the actor's own. */
+json_t *custody_release(const struct act *act, const char *id, const char *holder,
+                        struct error *err);
 /* Adds the id to `deleted` once the file is gone, even if tidying up then fails. Deletions that
  * were done elsewhere come in numbers, so for those custody_scrub() is left to the caller. */
 bool custody_delete(const struct act *act, const char *id, json_t *deleted, struct error *err);

@@ -3,29 +3,24 @@
 #include "common/crypto.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "recorder/tokenizer.h"
 
 #include <assert.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <malloc.h>
 #include <stdarg.h>
 #include <unistd.h>
 
-#define INDEX_VERSION "4"
-#define STATEMENTS_MAX 64
+#define INDEX_VERSION "5"
+#define STATEMENTS_MAX 96
 /* Our own writers take turns, so only a checkpoint has anything of ours to wait for. */
 #define BUSY_TIMEOUT_MS 1000
 #define CHECKPOINT_TIMEOUT_MS 10000
 
-#define SEARCH_COLUMNS              \
-    "words, actor, columnsize = 0," \
-    "tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co So'\""
-
 static const char SCHEMA[] =
-    "PRAGMA auto_vacuum = INCREMENTAL;"
-    "PRAGMA journal_mode = WAL;"
-    "BEGIN IMMEDIATE;"
     "DROP TABLE IF EXISTS replays; DROP TABLE IF EXISTS events; DROP TABLE IF EXISTS frames;"
-    "DROP TABLE IF EXISTS search; DROP TABLE IF EXISTS scrub_due;"
+    "DROP TABLE IF EXISTS shards; DROP TABLE IF EXISTS scrub_due;"
     "CREATE TABLE replays (number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, project TEXT,"
     "    session TEXT, started_ms INTEGER, ended_ms INTEGER, frames INTEGER, problem TEXT,"
     /* where the scanner stopped */
@@ -38,23 +33,24 @@ static const char SCHEMA[] =
     "    actor TEXT, erased INTEGER);"
     "CREATE TABLE frames (replay INTEGER, time_ms INTEGER, position INTEGER, is_key INTEGER,"
     "    erased INTEGER, PRIMARY KEY (replay, time_ms, position)) WITHOUT ROWID;"
-    "CREATE VIRTUAL TABLE search USING fts5 (" SEARCH_COLUMNS ", prefix = '1 2');"
-    /* has a row while deleted words may linger in the full-text table */
-    "CREATE TABLE scrub_due (due INTEGER PRIMARY KEY);"
-    "PRAGMA user_version = " INDEX_VERSION ";"
-    "COMMIT;";
+    "CREATE TABLE shards (first INTEGER PRIMARY KEY, bytes INTEGER DEFAULT 0);"
+    /* the shards in which deleted words may linger */
+    "CREATE TABLE scrub_due (shard INTEGER PRIMARY KEY);"
+    "PRAGMA user_version = " INDEX_VERSION;
 
-static const char SETTINGS[] = "PRAGMA synchronous = NORMAL;"
-                               "PRAGMA secure_delete = ON;"
-                               "PRAGMA temp_store = MEMORY;"
-                               "PRAGMA journal_size_limit = 16777216;"
-                               /* for a search to put a few of the events in */
-                               "CREATE VIRTUAL TABLE temp.shown USING fts5 (" SEARCH_COLUMNS ");";
+static const char SETTINGS[] =
+    "PRAGMA synchronous = NORMAL;"
+    "PRAGMA secure_delete = ON;"
+    "PRAGMA temp_store = MEMORY;"
+    "PRAGMA journal_size_limit = 16777216;"
+    /* for a search to put a few of the events in */
+    "CREATE VIRTUAL TABLE temp.shown USING fts5 (" INDEX_SEARCH_COLUMNS ");";
 
 struct index {
     sqlite3 *database;
     struct {
         const char *sql;
+        int64_t shard;
         sqlite3_stmt *statement;
     } cache[STATEMENTS_MAX];
     int failure; /* an SQLite result code */
@@ -76,7 +72,7 @@ static void run_script(struct index *index, const char *sql)
         note_outcome(index, sqlite3_exec(index->database, sql, NULL, NULL, NULL));
 }
 
-void index_clear(struct index *index)
+void index_make_tables(struct index *index)
 {
     run_script(index, SCHEMA);
 }
@@ -112,6 +108,8 @@ static struct index *connect_to(const char *path)
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
     if (note_outcome(index, sqlite3_open_v2(path, &index->database, flags, NULL)))
         sqlite3_busy_timeout(index->database, BUSY_TIMEOUT_MS);
+    if (!index->failure)
+        note_outcome(index, tokenizer_register(index->database));
     run_script(index, SETTINGS);
     return index;
 }
@@ -160,21 +158,37 @@ bool index_prepare(const char *path, struct error *err)
     close(fd);
 
     CLEANUP(index_close_cleanup) struct index *index = connect_to(path);
-    index_clear(index);
+    run_script(index, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN");
+    index_make_tables(index);
+    run_script(index, "COMMIT");
     return index_check(index, err);
 }
 
-static sqlite3_stmt *statement_for(struct index *index, const char *sql)
+static char *name_shard(const char *sql, int64_t shard)
+{
+    AUTO_BUFFER struct buffer named = {0};
+    for (const char *mark; (mark = strstr(sql, INDEX_SHARD)); sql = mark + strlen(INDEX_SHARD))
+        buffer_printf(&named, "%.*ssearch_%" PRId64, (int)(mark - sql), sql, shard);
+    return xasprintf("%s%s", buffer_text(&named), sql);
+}
+
+/* A statement is kept for the shard that it was last used with. */
+static sqlite3_stmt *statement_for(struct index *index, int64_t shard, const char *sql)
 {
     size_t i = 0;
     while (index->cache[i].sql && index->cache[i].sql != sql) {
         i++;
         assert(i < STATEMENTS_MAX);
     }
-    if (!index->cache[i].sql &&
-        note_outcome(index, sqlite3_prepare_v3(index->database, sql, -1, SQLITE_PREPARE_PERSISTENT,
-                                               &index->cache[i].statement, NULL)))
+    if (!index->cache[i].statement || index->cache[i].shard != shard) {
+        AUTO_FREE char *named = name_shard(sql, shard);
+        sqlite3_finalize(index->cache[i].statement);
         index->cache[i].sql = sql;
+        index->cache[i].shard = shard;
+        note_outcome(index,
+                     sqlite3_prepare_v3(index->database, named, -1, SQLITE_PREPARE_PERSISTENT,
+                                        &index->cache[i].statement, NULL));
+    }
     return index->cache[i].statement;
 }
 
@@ -201,9 +215,10 @@ static int bind(sqlite3_stmt *statement, int place, char type, va_list *argument
     }
 }
 
-sqlite3_stmt *index_query(struct index *index, const char *sql, const char *types, ...)
+sqlite3_stmt *index_query_shard(struct index *index, int64_t shard, const char *sql,
+                                const char *types, ...)
 {
-    sqlite3_stmt *statement = index->failure ? NULL : statement_for(index, sql);
+    sqlite3_stmt *statement = index->failure ? NULL : statement_for(index, shard, sql);
     va_list arguments;
     va_start(arguments, types);
     for (int i = 0; statement && types[i]; i++)
@@ -229,6 +244,12 @@ void index_drain(struct index *index, sqlite3_stmt *rows)
     sqlite3_reset(rows);
 }
 
+int64_t index_number(struct index *index, sqlite3_stmt *query)
+{
+    AUTO_ROWS sqlite3_stmt *rows = query;
+    return index_step(index, rows) ? sqlite3_column_int64(rows, 0) : -1;
+}
+
 const char *index_text(sqlite3_stmt *rows, int column)
 {
     const char *text = (const char *)sqlite3_column_text(rows, column);
@@ -241,26 +262,15 @@ json_t *index_json(sqlite3_stmt *rows, int column)
     return value ? value : json_null();
 }
 
-static bool scrub_is_due(struct index *index)
+void index_compact(struct index *index)
 {
-    AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT 1 FROM scrub_due", "");
-    return index_step(index, rows);
-}
-
-void index_scrub(struct index *index)
-{
-    if (!scrub_is_due(index))
-        return;
-    /* FTS5 deletes a word by adding a marker that spells it. Only a full merge drops both. */
-    index_run(index, "INSERT INTO search (search) VALUES ('optimize')", "");
     run_script(index, "PRAGMA incremental_vacuum");
     sqlite3_busy_timeout(index->database, CHECKPOINT_TIMEOUT_MS);
     if (!index->failure)
         note_outcome(index, sqlite3_wal_checkpoint_v2(index->database, NULL,
                                                       SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL));
     sqlite3_busy_timeout(index->database, BUSY_TIMEOUT_MS);
-    index_run(index, "DELETE FROM scrub_due", "");
-    /* The merge has been through the whole index, and the allocator would keep what that took. */
+    /* The allocator would keep what a merge has taken. */
     sqlite3_db_release_memory(index->database);
     malloc_trim(0);
 }

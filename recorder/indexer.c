@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "recorder/event.h"
 #include "recorder/notary.h"
+#include "recorder/shards.h"
 #include "recorder/words.h"
 
 #include <inttypes.h>
@@ -27,10 +28,13 @@ static void add_words(struct index *index, int64_t id, const json_t *event, cons
     AUTO_BUFFER struct buffer words = {0};
     AUTO_BUFFER struct buffer names = {0};
     words_of_event(&words, data);
+    /* The labels are in the header, and are found as words of the first event. */
+    json_auto_t *session =
+        (id & INDEX_SEQ_MAX) == 1 ? catalog_session(index, id >> INDEX_SEQ_BITS) : NULL;
+    words_of_event(&words, json_object_get(session, "labels"));
     words_of_actor(&names, bounded_actor(event));
     words_of_type(&names, json_get_string(event, "type", ""));
-    index_run(index, "INSERT INTO search (rowid, words, actor) VALUES (?, ?, ?)", "iss", id,
-              buffer_text(&words), buffer_text(&names));
+    shards_add_words(index, id, buffer_text(&words), buffer_text(&names));
 }
 
 static void add_event(struct index *index, const struct replay *replay,
@@ -58,9 +62,8 @@ static bool erase_event(struct index *index, const struct replay *replay, int fd
     if (!notary_blank(fd, (uint64_t)sqlite3_column_int64(rows, 0), seq, err))
         return false;
     index_run(index, "UPDATE events SET erased = 1 WHERE id = ?", "i", id);
-    index_run(index, "DELETE FROM search WHERE rowid = ?", "i", id);
+    shards_delete_words(index, id, id);
     add_words(index, id, erasure, NULL);
-    index_run(index, "INSERT OR IGNORE INTO scrub_due VALUES (1)", "");
     return true;
 }
 

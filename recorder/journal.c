@@ -29,19 +29,37 @@ struct journal {
     json_t *erased;    /* the data of entries */
 };
 
+/* A release that names no holder is from when a replay had one hold, and lifts them all. */
+static void apply_release(struct journal *journal, const char *replay, const char *holder)
+{
+    json_t *holds = json_object_get(journal->holds, replay);
+    if (holder)
+        json_object_del(holds, holder);
+    if (!holder || json_object_size(holds) == 0)
+        json_object_del(journal->holds, replay);
+}
+
+/* Steals `hold`. */
+static void apply_hold(struct journal *journal, const char *replay, json_t *hold)
+{
+    if (!json_object_get(journal->holds, replay))
+        json_object_set_new(journal->holds, replay, json_object());
+    json_object_set_new(json_object_get(journal->holds, replay), hold_holder(hold), hold);
+}
+
 static void apply(struct journal *journal, const char *type, int64_t time_ms, const json_t *actor,
                   const json_t *data)
 {
     const char *replay = json_get_string(data, "replay", "");
     struct timestamp time = clock_format(time_ms);
     if (text_equal(type, JOURNAL_HELD))
-        json_object_set_new(journal->holds, replay,
-                            json_pack("{ss so? ss?}", "time",
-                                      json_get_string(data, JOURNAL_ELSEWHERE, time.text), "actor",
-                                      json_deep_copy(actor), "reason",
-                                      json_get_string(data, "reason", NULL)));
+        apply_hold(journal, replay,
+                   json_pack("{ss so? ss?}", "time",
+                             json_get_string(data, JOURNAL_ELSEWHERE, time.text), "actor",
+                             json_deep_copy(actor), "reason",
+                             json_get_string(data, "reason", NULL)));
     else if (text_equal(type, JOURNAL_RELEASED))
-        json_object_del(journal->holds, replay);
+        apply_release(journal, replay, json_get_string(data, JOURNAL_HOLDER, NULL));
     else if (text_equal(type, EVENT_ERASED))
         json_array_append_new(journal->erased, json_deep_copy(data));
     else if (text_equal(type, JOURNAL_RETENTION_SET))
@@ -157,7 +175,13 @@ bool journal_append(struct journal *journal, const char *type, const json_t *act
     return true;
 }
 
-json_t *journal_hold(struct journal *journal, const char *replay)
+bool journal_is_held(struct journal *journal, const char *replay)
+{
+    HOLD(&journal->lock);
+    return json_object_get(journal->holds, replay);
+}
+
+json_t *journal_holds(struct journal *journal, const char *replay)
 {
     HOLD(&journal->lock);
     return json_deep_copy(json_object_get(journal->holds, replay));

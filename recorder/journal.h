@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "recorder/holds.h"
 #include "recorder/keyring.h"
 
 #define JOURNAL_FILE "journal"
@@ -15,6 +16,8 @@
 #define JOURNAL_EVICTED "replay.evicted" /* from this server; the archive has it */
 #define JOURNAL_RETENTION_SET "replay.retention_set"
 #define JOURNAL_KEY_ROTATED "replay.key_rotated"
+/* In the data of a release: whose hold it lifts. */
+#define JOURNAL_HOLDER "holder"
 /* In the data of an act that was first done through another server: its time. */
 #define JOURNAL_ELSEWHERE "done_elsewhere_at"
 /* In the data of a removal that only made room on this server, and must reach no archive: true. */
@@ -39,9 +42,9 @@ void journal_free(struct journal *journal);
 bool journal_append(struct journal *journal, const char *type, const json_t *actor, json_t *data,
                     struct error *err);
 
+bool journal_is_held(struct journal *journal, const char *replay);
 /* Each returns a new value. */
-json_t *journal_hold(struct journal *journal,
-                     const char *replay);           /* {time, actor, reason} or NULL */
+json_t *journal_holds(struct journal *journal, const char *replay); /* or NULL */
 json_t *journal_retention(struct journal *journal); /* {max_age_s, max_bytes} by project */
 /* {items, next}, oldest first. A page may be short. Moves the query's cursor past it. */
 json_t *journal_list(struct journal *journal, struct journal_query *query, struct error *err);

@@ -1,8 +1,9 @@
 /* A query for whole words jumps to any replay at little cost, so it is run anew for each. For a
  * long prefix, FTS5 begins every run by merging all the places of all its words. That query is run
- * once, and swept through from the newest event to the oldest. */
+ * once in each shard, and swept through from the newest event to the oldest. */
 #include "recorder/matches.h"
 
+#include "recorder/shards.h"
 #include "recorder/words.h"
 
 #define HITS (MATCHES_PER_REPLAY + 1)
@@ -14,10 +15,11 @@
 
 static sqlite3_stmt *newest_first(struct matches *matches, int64_t most)
 {
-    return index_query(matches->index,
-                       "SELECT rowid FROM search WHERE search MATCH ? AND rowid <= ? "
-                       "ORDER BY rowid DESC",
-                       "si", matches->query, index_event_id(most, INDEX_SEQ_MAX));
+    return index_query_shard(matches->index, matches->shard,
+                             "SELECT rowid FROM " INDEX_SHARD " WHERE " INDEX_SHARD
+                             " MATCH ? AND rowid <= ? "
+                             "ORDER BY rowid DESC",
+                             "si", matches->query, index_event_id(most, INDEX_SEQ_MAX));
 }
 
 static int64_t next_id(struct matches *matches, sqlite3_stmt *rows)
@@ -25,20 +27,28 @@ static int64_t next_id(struct matches *matches, sqlite3_stmt *rows)
     return index_step(matches->index, rows) ? sqlite3_column_int64(rows, 0) : -1;
 }
 
-struct matches matches_open(struct index *index, const char *query, bool has_long_prefix,
-                            int64_t most)
+struct matches matches_open(struct index *index, const char *query, bool has_long_prefix)
 {
-    struct matches matches = {index, query};
-    if (!has_long_prefix)
-        return matches;
-    matches.sweep = newest_first(&matches, most);
-    matches.swept_to = next_id(&matches, matches.sweep);
-    return matches;
+    return (struct matches){index, query, has_long_prefix, .shard = -1};
 }
 
 void matches_close(struct matches *matches)
 {
     sqlite3_reset(STEAL(matches->sweep));
+}
+
+/* Moves on to the shard of that replay's number, if there is one. */
+static bool enter_shard(struct matches *matches, int64_t number)
+{
+    if (matches->shard >= 0 && number >= matches->shard)
+        return true;
+    matches_close(matches);
+    matches->shard = shards_find(matches->index, number);
+    if (matches->shard >= 0 && matches->has_long_prefix) {
+        matches->sweep = newest_first(matches, number);
+        matches->swept_to = next_id(matches, matches->sweep);
+    }
+    return matches->shard >= 0;
 }
 
 static int64_t sweep_down_to(struct matches *matches, int64_t id)
@@ -50,10 +60,13 @@ static int64_t sweep_down_to(struct matches *matches, int64_t id)
 
 int64_t matches_next_replay(struct matches *matches, int64_t most)
 {
-    AUTO_ROWS sqlite3_stmt *rows = matches->sweep ? NULL : newest_first(matches, most);
-    int64_t id = matches->sweep ? sweep_down_to(matches, index_event_id(most, INDEX_SEQ_MAX))
-                                : next_id(matches, rows);
-    return id < 0 ? -1 : id >> INDEX_SEQ_BITS;
+    for (; enter_shard(matches, most); most = matches->shard - 1) {
+        int64_t id = matches->sweep ? sweep_down_to(matches, index_event_id(most, INDEX_SEQ_MAX))
+                                    : index_number(matches->index, newest_first(matches, most));
+        if (id >= 0)
+            return id >> INDEX_SEQ_BITS;
+    }
+    return -1;
 }
 
 /* The sweep meets the first hits last, too late for their snippets. Those come from a table that
@@ -71,10 +84,11 @@ static bool show_first_hits(struct matches *matches, int64_t first, int64_t last
     for (size_t i = 0; i < MIN(count, HITS); i++)
         json_array_append_new(wanted, json_integer(ids[i]));
     index_run(matches->index, "DELETE FROM shown", "");
-    index_run(matches->index,
-              "INSERT INTO shown (rowid, words, actor) SELECT rowid, words, actor FROM search "
-              "WHERE rowid IN (SELECT value FROM json_each(?))",
-              "j", wanted);
+    index_run_shard(
+        matches->index, matches->shard,
+        "INSERT INTO shown (rowid, words, actor) SELECT rowid, words, actor FROM " INDEX_SHARD
+        " WHERE rowid IN (SELECT value FROM json_each(?))",
+        "j", wanted);
     return true;
 }
 
@@ -82,11 +96,13 @@ json_t *matches_in(struct matches *matches, const struct replay *replay, int64_t
                    int64_t last)
 {
     json_t *hits = json_array();
-    if (matches->sweep && !show_first_hits(matches, first, last))
+    if (!enter_shard(matches, replay->number) ||
+        (matches->sweep && !show_first_hits(matches, first, last)))
         return hits;
     AUTO_ROWS sqlite3_stmt *rows =
-        index_query(matches->index, matches->sweep ? SELECT_HITS("shown") : SELECT_HITS("search"),
-                    "sii", matches->query, first, last);
+        index_query_shard(matches->index, matches->shard,
+                          matches->sweep ? SELECT_HITS("shown") : SELECT_HITS(INDEX_SHARD), "sii",
+                          matches->query, first, last);
     while (json_array_size(hits) < HITS && index_step(matches->index, rows)) {
         int64_t time_ms = sqlite3_column_int64(rows, 1);
         json_array_append_new(

@@ -9,13 +9,14 @@
 struct matches {
     struct index *index;
     const char *query;
+    bool has_long_prefix;
+    int64_t shard;       /* the one that it has come down to, or -1 */
     sqlite3_stmt *sweep; /* only for a query with a long prefix */
     int64_t swept_to;    /* the id that it stands at, or -1 at its end */
 };
 
-/* Borrows `query`. No replay with a number above `most` will be asked about. */
-struct matches matches_open(struct index *index, const char *query, bool has_long_prefix,
-                            int64_t most);
+/* Borrows `query`. */
+struct matches matches_open(struct index *index, const char *query, bool has_long_prefix);
 /* Harmless on a zeroed one. */
 void matches_close(struct matches *matches);
 

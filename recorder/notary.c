@@ -1,6 +1,7 @@
 #include "recorder/notary.h"
 
 #include "common/clock.h"
+#include "common/text.h"
 #include "recorder/event.h"
 #include "recorder/tail.h"
 
@@ -52,6 +53,9 @@ void notary_begin_log(struct buffer *out, EVP_PKEY *key, const char *name)
 bool notary_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, const json_t *actor,
                  const json_t *data, struct error *err)
 {
+    /* A reader would take the file for damaged from here on. */
+    if (!text_after(type, EVENT_NOTE_PREFIX))
+        return error_set(err, ERROR_INTERNAL, "%s is not the type of a note", type);
     AUTO_BUFFER struct buffer content = {0};
     if (!event_encode(&content, type, actor, data, err))
         return false;

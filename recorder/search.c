@@ -13,13 +13,6 @@ static int64_t latest_ms(const struct search *search)
     return search->to_ms ? search->to_ms : INT64_MAX;
 }
 
-/* Takes the rows of a query that gives one number, and returns that or -1. */
-static int64_t first_number(struct index *index, sqlite3_stmt *query)
-{
-    AUTO_ROWS sqlite3_stmt *rows = query;
-    return index_step(index, rows) ? sqlite3_column_int64(rows, 0) : -1;
-}
-
 #define REPLAY_FILTER                                                                      \
     "number <= ?2 AND ended_ms >= ?3 AND started_ms <= ?4 AND (?5 IS NULL OR NOT EXISTS (" \
     "SELECT 1 FROM json_each(?5) AS wanted WHERE NOT EXISTS ("                             \
@@ -33,7 +26,7 @@ static int64_t next_replay(struct index *index, const struct search *search, int
     const char *sql = search->project
                           ? "SELECT number FROM replays WHERE project = ?1 AND " REPLAY_FILTER
                           : "SELECT number FROM replays WHERE " REPLAY_FILTER;
-    return first_number(index, index_query(index, sql, "siiij", search->project, most,
+    return index_number(index, index_query(index, sql, "siiij", search->project, most,
                                            search->from_ms, latest_ms(search), search->labels));
 }
 
@@ -46,7 +39,7 @@ static int64_t first_event_from(struct index *index, const struct replay *replay
         int64_t middle = low + (high - low) / 2;
         sqlite3_stmt *rows =
             index_query(index, "SELECT time_ms FROM events WHERE id = ?", "i", middle);
-        if (first_number(index, rows) < time_ms)
+        if (index_number(index, rows) < time_ms)
             low = middle + 1;
         else
             high = middle;
@@ -99,7 +92,7 @@ json_t *search_run(struct index *index, const struct search *search, struct erro
     int64_t number = next_replay(index, search, search->cursor ? search->cursor - 1 : INT64_MAX);
     struct matches matches = {0};
     if (query.length && number >= 0)
-        matches = matches_open(index, buffer_text(&query), has_long_prefix, number);
+        matches = matches_open(index, buffer_text(&query), has_long_prefix);
     while (number >= 0 && json_array_size(items) < search->limit) {
         bool added = add_replay(index, search, &matches, number--, items);
         if (matches.query && number >= 0 && (!added || json_array_size(items) == search->limit))

@@ -2,6 +2,7 @@
 
 #include "common/crypto.h"
 #include "common/text.h"
+#include "recorder/unescape.h"
 
 #include <ctype.h>
 
@@ -11,6 +12,7 @@ enum {
     NAME_WORD_LENGTH = 16,
     SNIPPET_LENGTH_MAX = 400,
     ESCAPE = 0x1b,
+    ESCAPED_LAYERS_MAX = 3, /* as for JSON in a form, in the address of a redirect */
 };
 
 #define WORD_BREAK "\xe2\x80\x8b" /* a zero-width space */
@@ -56,6 +58,17 @@ static size_t escape_length(const char *text, size_t length)
     return MIN(end, length);
 }
 
+/* It belongs to the kana before it, with which it folds into one. */
+static bool is_voicing_mark(uint32_t character)
+{
+    return character == 0x3099 || character == 0x309a || character == 0xff9e || character == 0xff9f;
+}
+
+static const char *tail_of(struct buffer *out)
+{
+    return buffer_text(out) + out->length - MIN(out->length, strlen(WORD_BREAK));
+}
+
 static void append_words(struct buffer *out, const char *text, size_t length)
 {
     for (size_t size; length && out->length < WORDS_PER_EVENT_MAX; text += size, length -= size) {
@@ -66,12 +79,27 @@ static void append_words(struct buffer *out, const char *text, size_t length)
         } else if (!size || character < ' ' || character == 0x7f || character == NAME_MARK) {
             size = MAX(size, 1);
             buffer_put_u8(out, ' ');
+        } else if (is_voicing_mark(character) && text_ends_with(tail_of(out), WORD_BREAK)) {
+            out->length -= strlen(WORD_BREAK);
+            buffer_printf(out, "%.*s" WORD_BREAK, (int)size, text);
         } else if (stands_alone(character)) {
             buffer_printf(out, WORD_BREAK "%.*s" WORD_BREAK, (int)size, text);
         } else if (character != 0xfe0f) { /* which only asks for an emoji's coloured form */
             buffer_append(out, text, size);
         }
     }
+}
+
+/* The text as it stands, and again for each layer of escaping that it has. */
+static void append_readings(struct buffer *out, const char *text, int layers)
+{
+    if (out->length)
+        buffer_put_u8(out, ' ');
+    append_words(out, text, strlen(text));
+    AUTO_BUFFER struct buffer plain = {0};
+    if (layers && out->length < WORDS_PER_EVENT_MAX && strpbrk(text, "%\\&") &&
+        unescape(&plain, text))
+        append_readings(out, buffer_text(&plain), layers - 1);
 }
 
 static bool holds_pixels(const char *key)
@@ -82,11 +110,8 @@ static bool holds_pixels(const char *key)
 /* Jansson's parser bounds the depth. */
 void words_of_event(struct buffer *out, const json_t *data)
 {
-    if (json_string_length(data) && out->length < WORDS_PER_EVENT_MAX) {
-        if (out->length)
-            buffer_put_u8(out, ' ');
-        append_words(out, json_string_value(data), json_string_length(data));
-    }
+    if (json_string_length(data) && out->length < WORDS_PER_EVENT_MAX)
+        append_readings(out, json_string_value(data), ESCAPED_LAYERS_MAX);
     for (size_t i = 0; i < json_array_size(data); i++)
         words_of_event(out, json_array_get(data, i));
     const char *key;

@@ -3,10 +3,11 @@
 
 #include "common/json.h"
 
-#define WORDS_PER_EVENT_MAX (256 * 1024) /* bytes */
-#define WORDS_SHORT_PREFIX 2             /* the longest of the index's `prefix` lengths */
+#define WORDS_PER_EVENT_MAX (8 * 1024 * 1024) /* bytes */
+#define WORDS_SHORT_PREFIX 2                  /* the longest of the index's `prefix` lengths */
 
-/* Appends the strings of an event's data, without terminal escapes. */
+/* Appends the strings of an event's data, without terminal escapes. One that is escaped for a URL,
+ * JSON or HTML is there decoded too. */
 void words_of_event(struct buffer *out, const json_t *data);
 /* Appends a word for each of the actor's subject, kind, role and token id. */
 void words_of_actor(struct buffer *out, const json_t *actor);

@@ -295,6 +295,11 @@ uint64_t replay_writer_frame_bytes(const struct replay_writer *writer)
     return writer->frame_bytes;
 }
 
+bool replay_writer_is_half_full(const struct replay_writer *writer)
+{
+    return writer->chain.offset >= writer->limit / 2;
+}
+
 static bool checkpoint_is_due(const struct replay_writer *writer)
 {
     return writer->chain.seq > writer->signed_to.seq ||

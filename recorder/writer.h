@@ -47,6 +47,9 @@ void replay_writer_start_frame(struct replay_writer *writer, const struct pictur
 /* What all frames so far take in the file. */
 uint64_t replay_writer_frame_bytes(const struct replay_writer *writer);
 
+/* Whether the replay has taken half of its size limit. */
+bool replay_writer_is_half_full(const struct replay_writer *writer);
+
 /* Signs what is new and starts it on its way to the disk, without waiting. */
 bool replay_writer_tick(struct replay_writer *writer, struct error *err);
 /* Ends the replay and waits for the disk. Nothing can be written afterwards. */

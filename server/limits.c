@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <stddef.h>
 
+#define DAY_S INT64_C(86400)
+
 /* clang-format off */
 #define NAMED(member) #member, offsetof(struct limits, member)
 /* The guest, a format, an array or the API's schema is built for this much, and for no more. */
@@ -54,6 +56,9 @@ const struct limit LIMITS[] = {
 
     {NAMED(file_bytes), UP_TO(LIMIT_FILE, 1), "A file that is put, got or downloaded"},
     {NAMED(quarantine_bytes), LIMIT_QUARANTINE, 1, 1024 * GIB, "A session's held downloads"},
+    {NAMED(kept_download_s), 30 * DAY_S, 1, 3650 * DAY_S, "How long a held download outlasts its session"},
+    {NAMED(kept_downloads_bytes), 20 * GIB, 1, 1024 * (1024 * GIB),
+     "The held downloads of a project's ended sessions; past it, the oldest are removed"},
     {NAMED(replay_bytes), UP_TO(LIMIT_REPLAY, 2 * MIB), "A replay; once it is full, calls are refused"},
     {NAMED(cdp_message_bytes), UP_TO(LIMIT_CDP_MESSAGE, 4 * KIB), "A message from a CDP client"},
     {NAMED(profile_bytes), UP_TO(LIMIT_PROFILE, MIB), "A browser profile that a session saves"},

@@ -13,6 +13,7 @@
 #include "server/machine/cache.h"
 #include "server/mcp/peer.h"
 #include "server/metrics/metrics.h"
+#include "server/quarantine/quarantine.h"
 #include "server/replays/replays.h"
 #include "server/session/folder.h"
 #include "server/session/images.h"
@@ -21,7 +22,7 @@
 #include "server/snapshots/snapshots.h"
 #include "server/store/tokens.h"
 #include "server/store/vault.h"
-#include "server/webhook.h"
+#include "server/webhook/webhook.h"
 
 #include <string.h>
 #include <sys/file.h>
@@ -58,6 +59,7 @@ static bool lock_data_folder(int folder, const char *path, struct error *err)
 static void on_replay_deleted(void *owner, const char *id)
 {
     struct server *server = owner;
+    quarantine_forget(server->quarantine, id);
     sessions_forget(server->sessions, id);
 }
 
@@ -67,7 +69,7 @@ static bool open_storage(struct server *server, struct error *err)
     const char *data_dir = server->config->data_dir;
     AUTO_FREE char *authority = cache_authority_folder(err);
     return authority && folder_check_all(data_dir, err) &&
-           (server->database = database_open(data_dir, err)) &&
+           (server->database = database_open(server->loop, data_dir, err)) &&
            (server->config->fleet || tokens_ensure_admin(server->database, data_dir, err)) &&
            (server->vault = vault_open(server->database, data_dir, err)) &&
            (server->authority = authority_open(authority, err)) &&
@@ -85,14 +87,15 @@ static bool server_open(struct server *server, struct error *err)
     server->metrics = metrics_new(server);
     server->sessions = sessions_new(server);
     server->pool = pool_new(server);
+    server->quarantine = quarantine_new(server);
     server->listener = listener_new(server);
     if (!listener_open(server->listener, err) || !open_storage(server, err))
         return false;
     if (config->fleet && !(server->fleet = fleet_open(server, config->fleet, err)))
         return false;
     server->tickets = tickets_new(server->database);
-    if (config->webhook_url)
-        server->webhook = webhook_new(server->loop, config->webhook_url, config->webhook_key);
+    if (config->webhook_url && !(server->webhook = webhook_open(server, err)))
+        return false;
     server->guest_ca =
         images_guest_ca(authority_certificate(server->authority), config->upstream_ca);
     server->images = images_new(server->loop, server->guest_ca);
@@ -125,7 +128,7 @@ static void on_review(uv_timer_t *timer)
     struct run *run = timer->data;
     struct error err;
     if (database_check(run->server.database, &err)) {
-        database_settle(run->server.database);
+        database_review(run->server.database);
     } else if (!run->told_of_damage) {
         log_error("%s", err.message);
         run->told_of_damage = true;
@@ -160,12 +163,14 @@ static void server_close(struct server *server)
     listener_close(server->listener);
     fleet_close(server->fleet);
     webhook_close(server->webhook);
+    quarantine_close(server->quarantine);
     replays_close(server->replays);
     uv_run(server->loop, UV_RUN_DEFAULT);
 
     fleet_free(server->fleet);
     listener_free(server->listener);
     webhook_free(server->webhook);
+    quarantine_free(server->quarantine);
     images_free(server->images);
     pool_free(server->pool);
     sessions_free(server->sessions);
@@ -177,6 +182,7 @@ static void server_close(struct server *server)
     authority_free(server->authority);
     vault_close(server->vault);
     database_close(server->database);
+    uv_run(server->loop, UV_RUN_DEFAULT); /* frees its handles */
 }
 
 bool server_run(const struct server_config *config, struct assets *assets, struct error *err)

@@ -41,7 +41,8 @@ struct server {
     struct jobs *jobs;
     struct tickets *tickets;
     struct assets *assets;
-    struct webhook *webhook;
+    struct webhook *webhook; /* NULL without --webhook */
+    struct quarantine *quarantine;
     struct listener *listener;
     struct feed *feed;
     struct peers *peers;     /* MCP clients */

@@ -13,17 +13,21 @@ console.error(`Watch at ${session.viewUrl}`);
 const messages: Anthropic.MessageParam[] = [{ role: "user", content: task }];
 for (let turn = 1; ; turn++) {
   if (turn > MAX_TURNS) throw new Error(`not done after ${MAX_TURNS} turns`);
-  const { content } = await anthropic.messages.create({
+  const { content, stop_reason } = await anthropic.messages.create({
     model: process.env.MODEL ?? "claude-sonnet-5-6",
     max_tokens: 4096,
     tools: [{ type: "computer_toolset_20260801" }],
     messages,
   });
   for (const block of content) if (block.type === "text") console.log(block.text);
-  const calls = content.filter((block) => block.type === "tool_use");
-  if (calls.length === 0) break;
+  if (stop_reason === "end_turn") break;
+  messages.push({ role: "assistant", content });
+  if (stop_reason === "pause_turn") continue;
+  // After any other stop, such as `max_tokens` or `refusal`, a call may be only half written.
+  if (stop_reason !== "tool_use") throw new Error(`the model stopped with ${stop_reason}`);
 
   // `observe` adds a screenshot to the last result, which saves the model a turn.
+  const calls = content.filter((block) => block.type === "tool_use");
   const { results } = await session.anthropic({ calls, observe: true });
-  messages.push({ role: "assistant", content }, { role: "user", content: results });
+  messages.push({ role: "user", content: results });
 }

@@ -1,6 +1,6 @@
 // Gemini does a task on a desktop. Arguments: TASK [URL], with GEMINI_API_KEY.
 
-import { type Content, Environment, GoogleGenAI } from "@google/genai";
+import { type Content, Environment, FinishReason, GoogleGenAI } from "@google/genai";
 import { Client } from "deskbox";
 
 const MAX_TURNS = 50;
@@ -18,12 +18,19 @@ for (let turn = 1; ; turn++) {
     config: { tools: [{ computerUse: { environment: Environment.ENVIRONMENT_BROWSER } }] },
     contents,
   });
-  const parts = response.candidates?.[0]?.content?.parts ?? [];
+  const { content, finishReason } = response.candidates?.[0] ?? {};
+  if (finishReason === FinishReason.MALFORMED_FUNCTION_CALL) continue; // it may do better next time
+  if (finishReason !== FinishReason.STOP)
+    throw new Error(
+      `the model stopped with ${finishReason ?? response.promptFeedback?.blockReason}`,
+    );
+  const parts = content?.parts ?? [];
   for (const part of parts) if (part.text) console.log(part.text);
   const calls = parts.filter((part) => part.functionCall);
   if (calls.length === 0) break;
 
   // A `safety_decision` waits here for a person's approval in the console.
-  const { results } = await session.gemini({ calls });
+  const { results, conversation_ends, error } = await session.gemini({ calls });
+  if (conversation_ends) throw new Error(error?.message);
   contents.push({ role: "model", parts }, { role: "user", parts: results });
 }

@@ -21,11 +21,19 @@ for (let turn = 1; ; turn++) {
     input,
   });
   if (response.output_text) console.log(response.output_text);
+  if (response.status !== "completed") {
+    const why = response.error?.message ?? response.incomplete_details?.reason;
+    throw new Error(`the response is ${response.status}: ${why}`);
+  }
+  for (const item of response.output)
+    for (const part of item.type === "message" ? item.content : [])
+      if (part.type === "refusal") throw new Error(`the model refused: ${part.refusal}`);
   const calls = response.output.filter((item) => item.type === "computer_call");
   if (calls.length === 0) break;
 
   // A pending safety check waits here for a person's approval in the console.
   const { results, error, notices = [] } = await session.openai({ calls });
+  // No result can be sent if, for one, that check was denied.
   if (results.length < calls.length) throw new Error(error?.message);
   input = results.map((block) => ({ ...block, output: { ...block.output, detail: "original" } }));
   // OpenAI's block has no place for these.

@@ -66,6 +66,20 @@ static void op_secrets(struct agent *agent, struct stream *stream, const json_t 
         stream_fail(stream, &err);
 }
 
+/* Whether a command has left something running, or one runs in a terminal window. */
+static void op_working(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    bool working = jobs_have_processes(&agent->jobs);
+    AUTO_PROCESS_TABLE struct process_table table = process_table_read();
+    for (size_t i = 0; !working && i < table.count; i++) {
+        const struct process_entry *shell = process_table_find(&table, table.entries[i].parent);
+        const struct process_entry *window =
+            shell ? process_table_find(&table, shell->parent) : NULL;
+        working = window && text_equal(window->name, "xfce4-terminal");
+    }
+    stream_close(stream, json_pack("{sb}", "working", working));
+}
+
 static void op_freeze(struct agent *agent, struct stream *stream, const json_t *head)
 {
     freezer_freeze(&agent->freezer, stream);
@@ -131,6 +145,7 @@ static const struct {
     {"hello", op_hello},
     {"configure", op_configure},
     {"secrets", op_secrets},
+    {"working", op_working},
     {"freeze", op_freeze},
     {"thaw", op_thaw},
     {"exec", op_exec},

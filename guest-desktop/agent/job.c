@@ -220,6 +220,15 @@ static void on_shepherd_gone(void *owner)
 
 /* Holding */
 
+bool jobs_have_processes(const struct jobs *jobs)
+{
+    const struct job *job;
+    TAILQ_FOREACH(job, &jobs->all, in_jobs)
+        if (!job_gone(job))
+            return true;
+    return false;
+}
+
 void jobs_hold(struct jobs *jobs, bool held)
 {
     struct job *job;

@@ -59,6 +59,7 @@ void job_pause_output(struct job *job, bool paused);
 bool job_type(struct job *job, const void *keys, size_t size);
 void job_resize(const struct job *job, const json_t *size);
 
+bool jobs_have_processes(const struct jobs *jobs);
 /* Holds, or lets go of, the timeouts of all jobs but a person's. */
 void jobs_hold(struct jobs *jobs, bool held);
 /* The processes of the held jobs, each after its parent. */

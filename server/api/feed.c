@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "server/api/socket.h"
+#include "server/api/visibility.h"
 #include "server/session/sessions.h"
 
 struct subscriber {
@@ -69,16 +70,16 @@ bool feed_has_subscribers(const struct feed *feed)
     return !TAILQ_EMPTY(&feed->subscribers);
 }
 
-void feed_publish(struct feed *feed, const json_t *session, const json_t *event)
+void feed_publish(struct feed *feed, const json_t *session, json_t *event)
 {
     if (feed->tap)
         feed->tap->on_event(feed->tap_owner, session, event);
     feed_deliver(feed, session, event);
 }
 
-void feed_deliver(struct feed *feed, const json_t *session, const json_t *event)
+void feed_deliver(struct feed *feed, const json_t *session, json_t *event)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer whole = {0};
     struct subscriber *subscriber;
     TAILQ_FOREACH_SAFE(subscriber, &feed->subscribers, in_feed) {
         struct socket *socket = subscriber->socket;
@@ -89,8 +90,13 @@ void feed_deliver(struct feed *feed, const json_t *session, const json_t *event)
             subscriber_free(subscriber);
             continue;
         }
-        if (text.length == 0)
-            json_write(&text, event);
-        socket_write(socket, text.data, text.length, false, true);
+        json_auto_t *shown =
+            session ? visibility_of_event(socket_token(socket)->role, event) : json_incref(event);
+        AUTO_BUFFER struct buffer outline = {0};
+        struct buffer *text = shown == event ? &whole : &outline;
+        if (shown && text->length == 0)
+            json_write(text, shown);
+        if (shown)
+            socket_write(socket, text->data, text->length, false, true);
     }
 }

@@ -24,3 +24,7 @@ enum relay_framing {
 
 void relay_socket(struct session *session, struct request *request, json_t *head,
                   enum relay_framing framing, struct message_limit limit);
+/* Calls a method of the session in the request's path, with the query as its parameters, and
+ * `more`, which is stolen and may be NULL. */
+void relay_query(struct server *server, struct request *request, const char *method, json_t *more,
+                 bool raw);

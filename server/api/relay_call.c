@@ -3,8 +3,10 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/api/routes.h"
 #include "server/session/petition.h"
 #include "server/session/sessions.h"
+#include "server/worker/methods.h"
 
 #include <inttypes.h>
 
@@ -143,4 +145,16 @@ void relay_call(struct session *session, struct request *request, const char *me
                     &WORKER, relay);
     stream_widen(relay->stream, MIB); /* a screenshot in one go */
     request_watch(request, &CLIENT, relay);
+}
+
+void relay_query(struct server *server, struct request *request, const char *method, json_t *more,
+                 bool raw)
+{
+    json_auto_t *extra = more;
+    struct session *session = relay_session(server, request);
+    if (!session)
+        return;
+    json_t *params = route_query_params(request, method_find(method)->fields);
+    json_object_update(params, extra);
+    relay_call(session, request, method, params, raw);
 }

@@ -7,6 +7,7 @@
 #include "server/api/status.h"
 #include "server/metrics/metrics.h"
 #include "server/server.h"
+#include "server/store/database.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -121,7 +122,7 @@ void respond_divert(struct request *request, struct diversion *diversion)
     request->diversion = diversion;
 }
 
-void respond_json(struct request *request, int status, json_t *body)
+static void respond_json_now(struct request *request, int status, json_t *body)
 {
     struct diversion *diversion = request->diversion;
     if (diversion) {
@@ -139,6 +140,37 @@ void respond_json(struct request *request, int status, json_t *body)
     json_decref(body);
     buffer_put_u8(&text, '\n');
     respond_whole(request, status, "application/json", text.data, text.length);
+}
+
+struct pending_answer {
+    struct disk_waiter waiter;
+    struct request *request;
+    int status;
+    json_t *body;
+};
+
+static void on_synced(void *owner, const struct error *err)
+{
+    AUTO_FREE struct pending_answer *answer = owner;
+    json_auto_t *body = answer->body;
+    if (err)
+        respond_error(answer->request, err);
+    else
+        respond_json_now(answer->request, answer->status, STEAL(body));
+}
+
+/* A change is confirmed only once the disk has it. */
+void respond_json(struct request *request, int status, json_t *body)
+{
+    AUTO_FREE struct pending_answer *answer = NEW(struct pending_answer);
+    *answer = (struct pending_answer){{on_synced, answer}, request, status, body};
+    bool confirms = status < HTTP_STATUS_BAD_REQUEST && !text_equal(request->verb, "GET");
+    if (confirms && database_await(request->server->database, &answer->waiter)) {
+        request->ops = NULL;
+        answer = NULL;
+    } else {
+        respond_json_now(request, status, body);
+    }
 }
 
 void respond_error(struct request *request, const struct error *err)

@@ -10,6 +10,7 @@
 #include "server/fleet/fleet.h"
 #include "server/mcp/routes.h"
 #include "server/profiles/profiles.h"
+#include "server/quarantine/routes.h"
 #include "server/quotas/quotas.h"
 #include "server/replays/routes.h"
 #include "server/server.h"
@@ -19,9 +20,10 @@
 #include <inttypes.h>
 
 const struct route *const ROUTE_TABLES[] = {
-    session_routes,  stream_routes,  approval_routes, policy_routes, token_routes,
-    snapshot_routes, profile_routes, quota_routes,    replay_routes, replay_custody_routes,
-    mcp_routes,      image_routes,   fleet_routes,    server_routes, NULL,
+    session_routes, stream_routes, download_routes,       approval_routes,
+    policy_routes,  token_routes,  snapshot_routes,       profile_routes,
+    quota_routes,   replay_routes, replay_custody_routes, mcp_routes,
+    image_routes,   fleet_routes,  server_routes,         NULL,
 };
 
 /* "{name}" stands for one segment and "{name...}" for all the rest. A final slash is ignored.

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "server/server.h"
+#include "server/session/sessions.h"
 #include "server/store/database.h"
 
 /* What does not read as its field's type stays text, for the check of fields to name. */
@@ -45,6 +46,17 @@ json_t *route_page(struct server *server, struct request *request, const char *t
         return database_page(server->database, table, where, arguments, cursor, limit, err);
     json_decref(arguments);
     return NULL;
+}
+
+json_t *route_session_page(struct server *server, struct request *request, const char *table,
+                           const char *session_column, const char *session, const char *state,
+                           struct error *err)
+{
+    AUTO_FILTER struct filter filter = {0};
+    filter_add_narrow(&filter, session_column, session);
+    sessions_filter_visible(&filter, request_token(request), session_column);
+    filter_add(&filter, "state", state);
+    return route_page(server, request, table, filter_sql(&filter), STEAL(filter.arguments), err);
 }
 
 struct answer {

@@ -15,6 +15,11 @@ json_t *route_query_params(const struct request *request, const struct field *fi
 /* One page of a table, by ?cursor= and ?limit=. Steals `arguments`. */
 json_t *route_page(struct server *server, struct request *request, const char *table,
                    const char *where, json_t *arguments, struct error *err);
+/* The same for a table whose rows belong to sessions: of those that the token may see, and with
+ * `session` and `state`, either of which may be NULL. */
+json_t *route_session_page(struct server *server, struct request *request, const char *table,
+                           const char *session_column, const char *session, const char *state,
+                           struct error *err);
 
 /* A waiter that answers the request with the outcome of a job: an error, or else `status`. */
 struct waiter *route_waiter(struct request *request, int status);

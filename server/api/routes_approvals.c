@@ -3,33 +3,31 @@
 
 #include "common/text.h"
 #include "server/api/relay.h"
+#include "server/api/visibility.h"
 #include "server/session/sessions.h"
 #include "server/store/database.h"
 #include "server/worker/methods.h"
 
 static void list_approvals(struct server *server, struct request *request)
 {
-    json_t *arguments = sessions_visible_arguments(request_token(request));
-    json_array_append_new(arguments, json_pack("s?", request_query(request, "session")));
-    json_array_append_new(arguments, json_pack("s?", request_query(request, "state")));
     struct error err;
-    respond_outcome(request,
-                    route_page(server, request, "approvals",
-                               SESSIONS_VISIBLE_SQL("session") " AND (?4 IS NULL OR session = ?4)"
-                                                               " AND (?5 IS NULL OR state = ?5)",
-                               arguments, &err),
+    json_t *page = route_session_page(server, request, "approvals", "session",
+                                      request_query(request, "session"),
+                                      request_query(request, "state"), &err);
+    respond_outcome(request, visibility_of_page(request_token(request)->role, "approval.", page),
                     &err);
 }
 
 static json_t *find_approval(struct server *server, struct request *request, struct error *err)
 {
     const char *id = request_part(request, "id");
-    json_t *arguments = sessions_visible_arguments(request_token(request));
-    json_array_append_new(arguments, json_string(id));
-    json_t *approval = database_row(server->database,
-                                    "SELECT json_set(document, '$.session', session) FROM approvals"
-                                    " WHERE " SESSIONS_VISIBLE_SQL("session") " AND id = ?4",
-                                    arguments, err);
+    AUTO_FILTER struct filter filter = {0};
+    filter_add_narrow(&filter, "id", id);
+    sessions_filter_visible(&filter, request_token(request), "session");
+    AUTO_FREE char *sql =
+        xasprintf("SELECT json_set(document, '$.session', session) FROM approvals WHERE %s",
+                  filter_sql(&filter));
+    json_t *approval = database_row(server->database, sql, STEAL(filter.arguments), err);
     if (!approval && err->code == ERROR_NOT_FOUND)
         error_set(err, ERROR_NOT_FOUND, "there is no approval \"%.64s\"", id);
     return approval;
@@ -38,7 +36,9 @@ static json_t *find_approval(struct server *server, struct request *request, str
 static void get_approval(struct server *server, struct request *request)
 {
     struct error err;
-    respond_outcome(request, find_approval(server, request, &err), &err);
+    json_auto_t *approval = find_approval(server, request, &err);
+    respond_outcome(request,
+                    visibility_of_data(request_token(request)->role, "approval.", approval), &err);
 }
 
 static void call_while_pending(struct server *server, struct request *request, const char *method,
@@ -78,7 +78,7 @@ const struct route approval_routes[] = {
     {"GET", "/v1/approvals/{id}", ROLES_ANY, get_approval, BODY_NONE, "Describes an approval"},
     {"POST", "/v1/approvals/{id}", ROLES_OPERATE, decide_approval, BODY_JSON,
      "Decides an approval; the first decision wins", DECISION_FIELDS},
-    {"GET", "/v1/approvals/{id}/screen", ROLES_WATCH, get_approval_screen, BODY_NONE,
+    {"GET", "/v1/approvals/{id}/screen", ROLES_DRIVE, get_approval_screen, BODY_NONE,
      "While it is pending, the screen at the moment of asking"},
     {0},
 };

@@ -3,6 +3,7 @@
 
 #include "common/limits.h"
 #include "server/api/relay.h"
+#include "server/api/visibility.h"
 #include "server/session/create.h"
 #include "server/session/sessions.h"
 
@@ -61,29 +62,29 @@ static void create_session(struct server *server, struct request *request)
 
 static void list_sessions(struct server *server, struct request *request)
 {
-    json_t *arguments = sessions_visible_arguments(request_token(request));
-    json_array_append_new(arguments, json_pack("s?", request_query(request, "state")));
     struct error err;
-    json_t *page =
-        route_page(server, request, "sessions",
-                   SESSIONS_VISIBLE_SQL("id") " AND (?4 IS NULL OR state = ?4)", arguments, &err);
+    json_t *page = route_session_page(server, request, "sessions", "id", NULL,
+                                      request_query(request, "state"), &err);
+    json_t *items = json_object_get(page, "items");
     size_t index;
     json_t *record;
-    json_array_foreach(json_object_get(page, "items"), index, record) {
+    json_array_foreach(items, index, record) {
         struct session *live = sessions_find(server->sessions, json_get_string(record, "id", ""));
         if (live)
             json_object_update(record, live->record);
+        json_array_set_new(items, index,
+                           visibility_of_session(request_token(request)->role, record));
     }
     respond_outcome(request, page, &err);
 }
 
 static void get_session(struct server *server, struct request *request)
 {
+    const struct token *token = request_token(request);
     struct error err;
-    respond_outcome(request,
-                    sessions_record(server->sessions, request_token(request),
-                                    request_part(request, "id"), &err),
-                    &err);
+    json_auto_t *record =
+        sessions_record(server->sessions, token, request_part(request, "id"), &err);
+    respond_outcome(request, visibility_of_session(token->role, record), &err);
 }
 
 static void delete_session(struct server *server, struct request *request)

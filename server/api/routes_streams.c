@@ -1,4 +1,4 @@
-/* The routes that a session's worker answers: methods, files, downloads and WebSockets. */
+/* The routes that a session's worker answers: methods, files and WebSockets. */
 #include "server/api/routes.h"
 
 #include "common/limits.h"
@@ -6,19 +6,6 @@
 #include "server/api/feed.h"
 #include "server/api/relay.h"
 #include "server/worker/methods.h"
-
-/* Calls a method with the query as its parameters, and `more`, which is stolen and may be NULL. */
-static void call_with_query(struct server *server, struct request *request, const char *method,
-                            json_t *more, bool raw)
-{
-    json_auto_t *extra = more;
-    struct session *session = relay_session(server, request);
-    if (!session)
-        return;
-    json_t *params = route_query_params(request, method_find(method)->fields);
-    json_object_update(params, extra);
-    relay_call(session, request, method, params, raw);
-}
 
 static void post_method(struct server *server, struct request *request)
 {
@@ -33,55 +20,28 @@ static void post_method(struct server *server, struct request *request)
 
 static void get_screenshot(struct server *server, struct request *request)
 {
-    call_with_query(server, request, "screenshot", NULL, true);
+    relay_query(server, request, "screenshot", NULL, true);
 }
 
 static void get_thumbnail(struct server *server, struct request *request)
 {
-    call_with_query(server, request, "thumbnail", NULL, true);
+    relay_query(server, request, "thumbnail", NULL, true);
 }
 
 static void get_file(struct server *server, struct request *request)
 {
-    call_with_query(server, request, "file_get", NULL, true);
+    relay_query(server, request, "file_get", NULL, true);
 }
 
 static void put_file(struct server *server, struct request *request)
 {
-    call_with_query(server, request, "file_put",
-                    json_pack("{sI}", "size", (json_int_t)request_length(request)), true);
+    relay_query(server, request, "file_put",
+                json_pack("{sI}", "size", (json_int_t)request_length(request)), true);
 }
 
 static void delete_file(struct server *server, struct request *request)
 {
-    call_with_query(server, request, "file_delete", NULL, false);
-}
-
-static void list_downloads(struct server *server, struct request *request)
-{
-    call_with_query(server, request, "download_list", NULL, false);
-}
-
-static json_t *download_params(const struct request *request)
-{
-    json_t *params = json_pack("{ss}", "id", request_part(request, "download"));
-    json_object_update_missing(params, request_body(request));
-    return params;
-}
-
-static void release_download(struct server *server, struct request *request)
-{
-    call_with_query(server, request, "download_release", download_params(request), false);
-}
-
-static void reject_download(struct server *server, struct request *request)
-{
-    call_with_query(server, request, "download_reject", download_params(request), false);
-}
-
-static void get_download(struct server *server, struct request *request)
-{
-    call_with_query(server, request, "download_content", download_params(request), true);
+    relay_query(server, request, "file_delete", NULL, false);
 }
 
 static void open_socket(struct server *server, struct request *request, const char *op,
@@ -154,13 +114,6 @@ const struct route stream_routes[] = {
      "Writes the body to `?path=`, all or nothing; `?mode=0755`"},
     {"DELETE", SESSION "/files", ROLES_DRIVE, delete_file, BODY_NONE,
      "Deletes `?path=`; `?recursive=true`"},
-    {"GET", SESSION "/downloads", ROLES_WATCH, list_downloads, BODY_NONE, "Lists the downloads"},
-    {"POST", SESSION "/downloads/{download}/release", ROLES_OPERATE, release_download, BODY_JSON,
-     "Puts a held file in the guest's Downloads; `sha256` ties that to its contents"},
-    {"POST", SESSION "/downloads/{download}/reject", ROLES_OPERATE, reject_download, BODY_JSON,
-     "Deletes a held file"},
-    {"GET", SESSION "/downloads/{download}/content", ROLES_DRIVE, get_download, BODY_NONE,
-     "A download's bytes; for an agent, only once released"},
     {"POST", SESSION "/{method}", ROLES_WATCH, post_method, BODY_JSON, "Calls a method"},
     {0},
 };

@@ -47,9 +47,8 @@ bool token_reaches_project(const struct token *token, const char *project)
 
 json_t *token_actor(const struct token *token)
 {
-    const char *kind = token->role == ROLE_AGENT ? "agent" : "human";
-    return json_pack("{ss ss ss ss}", "kind", kind, "subject", token->subject, "token_id",
-                     token->id, "role", role_name(token->role));
+    return json_pack("{ss ss ss ss}", "kind", role_name(token->role), "subject", token->subject,
+                     "token_id", token->id, "role", role_name(token->role));
 }
 
 struct token token_from_actor(const json_t *actor)

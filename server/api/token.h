@@ -40,7 +40,8 @@ enum role role_from_name(const char *name);
 bool token_reaches_project(const struct token *token, const char *project);
 /* The same for a name that a client gave, which must also be well formed. */
 bool token_check_project(const struct token *token, const char *project, struct error *err);
-/* {"kind", "subject", "token_id", "role"}, as events carry it. */
+/* {"kind", "subject", "token_id", "role"}, as events carry it. A token does not say whether a
+ * person or a program uses it, so `kind` is its role. */
 json_t *token_actor(const struct token *token);
 /* The other way: as much of a token as a worker needs. */
 struct token token_from_actor(const json_t *actor);

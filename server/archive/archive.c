@@ -65,6 +65,7 @@ struct archive *archive_open(const struct archive_settings *settings, struct cab
     struct archive *archive = NEW(struct archive);
     *archive = (struct archive){
         .settings = settings,
+        .credentials = credentials_new(settings->credentials_path),
         .cabinet = cabinet,
         .progress_lock = PTHREAD_MUTEX_INITIALIZER,
         .claims_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -87,6 +88,7 @@ void archive_close(struct archive *archive)
 {
     if (!archive)
         return;
+    credentials_free(archive->credentials);
     json_decref(archive->claims);
     json_decref(archive->unsent);
     json_decref(archive->changes_seen);
@@ -132,7 +134,8 @@ struct visit visit_begin(struct archive *archive, struct index *index, json_t *d
 {
     struct cabinet *cabinet = archive->cabinet;
     return (struct visit){archive, cabinet, index,
-                          bucket_new(archive->settings, &cabinet->stopping), deleted};
+                          bucket_new(archive->settings, archive->credentials, &cabinet->stopping),
+                          deleted};
 }
 
 void visit_end(struct visit *visit)

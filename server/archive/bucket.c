@@ -3,6 +3,7 @@
 #include "common/crypto.h"
 #include "common/file.h"
 #include "common/limits.h"
+#include "common/percent.h"
 #include "common/text.h"
 #include "recorder/tail.h"
 #include "server/archive/reply.h"
@@ -14,10 +15,13 @@
 #define CONNECT_TIMEOUT_S 5L
 #define SILENCE_TIMEOUT_S 30L
 #define ANSWER_MAX (4 * MIB)
+#define MD5_SIZE 16
+#define EMPTY_PAGES_MAX 10000 /* in a row, of a listing */
 #define HASH_PIECE (256 * KIB)
 
 struct bucket {
     const struct archive_settings *settings;
+    struct credentials *credentials;
     const atomic_bool *stopping;
     CURL *curl;
 };
@@ -34,6 +38,7 @@ struct exchange {
     int source;
     uint64_t size, sent;
     struct sha256_hex hash;
+    uint8_t md5[MD5_SIZE]; /* a bucket with Object Lock takes no object without it */
 
     /* A successful answer goes to `target` if there is room for any. */
     int target;
@@ -54,10 +59,11 @@ static void exchange_free(struct exchange *exchange)
 DEFINE_CLEANUP(struct curl_slist, curl_slist_free_all)
 DEFINE_CLEANUP(EVP_MD_CTX, EVP_MD_CTX_free)
 
-struct bucket *bucket_new(const struct archive_settings *settings, const atomic_bool *stopping)
+struct bucket *bucket_new(const struct archive_settings *settings, struct credentials *credentials,
+                          const atomic_bool *stopping)
 {
     struct bucket *bucket = NEW(struct bucket);
-    *bucket = (struct bucket){settings, stopping, curl_easy_init()};
+    *bucket = (struct bucket){settings, credentials, stopping, curl_easy_init()};
     if (!bucket->curl)
         abort();
     return bucket;
@@ -118,26 +124,29 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *nam
     return line ? curl_slist_append(headers, line) : headers;
 }
 
-static struct curl_slist *headers_of(const struct exchange *exchange)
+static struct curl_slist *headers_of(const struct exchange *exchange, const json_t *keys)
 {
     const struct etag *expected = exchange->expected;
     struct sha256_hex hash =
         *exchange->hash.text ? exchange->hash : crypto_sha256(exchange->data, exchange->size);
     struct curl_slist *headers = add_header(NULL, "x-amz-content-sha256", hash.text);
-    headers =
-        add_header(headers, "x-amz-security-token", exchange->bucket->settings->session_token);
+    headers = add_header(headers, "x-amz-security-token", json_get_string(keys, "Token", NULL));
+    AUTO_BUFFER struct buffer md5 = {0};
+    crypto_base64_encode(&md5, exchange->md5, MD5_SIZE);
+    if (text_equal(exchange->verb, "PUT"))
+        headers = add_header(headers, "Content-MD5", buffer_text(&md5));
     if (expected && *expected->text)
         return add_header(headers, "If-Match", expected->text);
     return add_header(headers, "If-None-Match", expected ? "*" : NULL);
 }
 
-static void set_up(CURL *curl, const struct archive_settings *settings)
+static void set_up(CURL *curl, const struct archive_settings *settings, const json_t *keys)
 {
     AUTO_FREE char *scope = xasprintf("aws:amz:%s:s3", settings->region);
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope);
-    curl_easy_setopt(curl, CURLOPT_USERNAME, settings->access_key);
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, settings->secret_key);
+    curl_easy_setopt(curl, CURLOPT_USERNAME, json_get_string(keys, "AccessKeyId", ""));
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, json_get_string(keys, "SecretAccessKey", ""));
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -154,7 +163,7 @@ static void set_up(CURL *curl, const struct archive_settings *settings)
     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
 }
 
-static CURLcode transfer(struct exchange *exchange)
+static CURLcode transfer(struct exchange *exchange, const json_t *keys)
 {
     CURL *curl = exchange->bucket->curl;
     const struct archive_settings *settings = exchange->bucket->settings;
@@ -162,8 +171,8 @@ static CURLcode transfer(struct exchange *exchange)
         exchange->name
             ? xasprintf("%s/%s%s", settings->bucket_url, settings->prefix, exchange->name)
             : xasprintf("%s?%s", settings->bucket_url, exchange->query);
-    CLEANUP(curl_slist_free_all_cleanup) struct curl_slist *headers = headers_of(exchange);
-    set_up(curl, settings);
+    CLEANUP(curl_slist_free_all_cleanup) struct curl_slist *headers = headers_of(exchange, keys);
+    set_up(curl, settings, keys);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->verb);
@@ -184,7 +193,12 @@ static CURLcode transfer(struct exchange *exchange)
 
 static bool perform(struct exchange *exchange, struct error *err)
 {
-    CURLcode outcome = transfer(exchange);
+    json_auto_t *keys = credentials_get(exchange->bucket->credentials, err);
+    if (!keys) {
+        err->code = ERROR_UNAVAILABLE;
+        return false;
+    }
+    CURLcode outcome = transfer(exchange, keys);
     if ((errno = exchange->file_errno))
         return error_errno(err, "cannot store %s from the archive", exchange->name);
     if (outcome != CURLE_OK)
@@ -196,6 +210,8 @@ static bool perform(struct exchange *exchange, struct error *err)
 
     json_auto_t *reply = reply_parse(exchange->answer.data, exchange->answer.length);
     const char *code = json_get_string(reply, "code", "");
+    if (status == 400 || status == 403)
+        credentials_doubt(exchange->bucket->credentials);
     if (exchange->expected && (status == 412 || status == 409))
         return error_set(err, ERROR_CONFLICT, "another server has just changed %s; try again",
                          exchange->name);
@@ -227,6 +243,7 @@ bool bucket_put(struct bucket *bucket, const char *name, const void *data, size_
     AUTO_EXCHANGE struct exchange exchange = {
         bucket, "PUT", name, .expected = expected, .data = data, .size = size,
     };
+    EVP_Digest(data, size, exchange.md5, NULL, EVP_md5(), NULL);
     if (perform(&exchange, err))
         return true;
     /* Some stores have no conditional writes. */
@@ -249,15 +266,19 @@ bool bucket_download(struct bucket *bucket, const char *name, int fd, uint64_t l
 static bool hash_source(struct exchange *exchange, struct error *err)
 {
     CLEANUP(EVP_MD_CTX_free_cleanup) EVP_MD_CTX *hash = crypto_sha256_start();
+    CLEANUP(EVP_MD_CTX_free_cleanup) EVP_MD_CTX *md5 = EVP_MD_CTX_new();
+    EVP_DigestInit(md5, EVP_md5());
     AUTO_FREE uint8_t *piece = xmalloc(HASH_PIECE);
     for (uint64_t done = 0; done < exchange->size && !*exchange->bucket->stopping;) {
         size_t size = MIN(HASH_PIECE, exchange->size - done);
         if (pread(exchange->source, piece, size, (off_t)done) != (ssize_t)size)
             return error_errno(err, "cannot read the file for %s", exchange->name);
         EVP_DigestUpdate(hash, piece, size);
+        EVP_DigestUpdate(md5, piece, size);
         done += size;
     }
     exchange->hash = crypto_sha256_finish(hash);
+    EVP_DigestFinal(md5, exchange->md5, NULL);
     return tail_is_at(exchange->source, exchange->size) ||
            error_set(err, ERROR_CONFLICT, "the file for %s has just changed", exchange->name);
 }
@@ -269,18 +290,24 @@ bool bucket_upload(struct bucket *bucket, const char *name, int fd, uint64_t siz
     return hash_source(&exchange, err) && perform(&exchange, err);
 }
 
+/* A page begins at the last one's `token`, or without one after the key `after`. */
 static json_t *list_page(struct bucket *bucket, const char *prefix, const char *after,
-                         struct error *err)
+                         const char *token, struct error *err)
 {
     /* In the signature's order and spelling, for older versions of libcurl sign it as it is. */
-    char *escaped[] = {curl_easy_escape(bucket->curl, prefix, 0),
-                       curl_easy_escape(bucket->curl, after, 0)};
-    AUTO_FREE char *query =
-        xasprintf("list-type=2&prefix=%s&start-after=%s", escaped[0], escaped[1]);
-    curl_free(escaped[0]);
-    curl_free(escaped[1]);
+    AUTO_BUFFER struct buffer query = {0};
+    if (token) {
+        buffer_append_text(&query, "continuation-token=");
+        percent_encode(&query, token, PERCENT_UNRESERVED);
+    }
+    buffer_append_text(&query, token ? "&list-type=2&prefix=" : "list-type=2&prefix=");
+    percent_encode(&query, prefix, PERCENT_UNRESERVED);
+    if (!token) {
+        buffer_append_text(&query, "&start-after=");
+        percent_encode(&query, after, PERCENT_UNRESERVED);
+    }
 
-    AUTO_EXCHANGE struct exchange exchange = {bucket, "GET", .query = query};
+    AUTO_EXCHANGE struct exchange exchange = {bucket, "GET", .query = buffer_text(&query)};
     if (!perform(&exchange, err))
         return NULL;
     json_auto_t *page = reply_parse(exchange.answer.data, exchange.answer.length);
@@ -295,11 +322,12 @@ bool bucket_list(struct bucket *bucket, const char *folder, const char *after,
 {
     AUTO_FREE char *prefix = xasprintf("%s%s", bucket->settings->prefix, folder);
     AUTO_FREE char *last = xasprintf("%s%s", prefix, after);
-    for (bool more = true; more;) {
-        json_auto_t *page = list_page(bucket, prefix, last, err);
+    json_auto_t *token = NULL;
+    for (int empty_pages = 0; empty_pages < EMPTY_PAGES_MAX;) {
+        json_auto_t *page = list_page(bucket, prefix, last, json_string_value(token), err);
         if (!page)
             return false;
-        more = false;
+        empty_pages++;
         size_t i;
         json_t *item;
         json_array_foreach(json_object_get(page, "keys"), i, item) {
@@ -310,8 +338,16 @@ bool bucket_list(struct bucket *bucket, const char *folder, const char *after,
                 return true;
             free(last);
             last = xstrdup(key);
-            more = json_get_boolean(page, "truncated", false);
+            empty_pages = 0;
         }
+        if (!json_get_boolean(page, "truncated", false))
+            return true;
+        json_t *next = json_object_get(page, "token");
+        if (empty_pages && (!next || json_equal(next, token)))
+            break;
+        json_decref(token);
+        token = json_incref(next);
     }
-    return true;
+    return error_set(err, ERROR_UNAVAILABLE,
+                     "the archive's list says that it goes on, and does not");
 }

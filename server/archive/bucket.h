@@ -6,6 +6,7 @@
  * ERROR_UNAVAILABLE. */
 #pragma once
 
+#include "server/archive/credentials.h"
 #include "server/archive/settings.h"
 
 #include <stdatomic.h>
@@ -15,8 +16,9 @@ struct etag {
     char text[128];
 };
 
-/* Borrows both. A transfer gives up once `stopping` is set. */
-struct bucket *bucket_new(const struct archive_settings *settings, const atomic_bool *stopping);
+/* Borrows all three. A transfer gives up once `stopping` is set. */
+struct bucket *bucket_new(const struct archive_settings *settings, struct credentials *credentials,
+                          const atomic_bool *stopping);
 void bucket_free(struct bucket *bucket);
 
 /* For small objects. If `expected` is given, the object must still be that version. */

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-#define CARD_VERSION 1
+#define CARD_VERSION 2
 /* Listings count down from here, so that the newest sorts first. */
 #define TIME_END_MS INT64_C(99999999999999)
 #define TIME_FORMAT "%014" PRId64
@@ -25,6 +25,30 @@ char *card_file_name(const char *id)
     return xasprintf("replays/%s.replay", id);
 }
 
+static json_t *object_in(const json_t *holder, const char *name)
+{
+    json_t *value = json_object_get(holder, name);
+    return json_is_object(value) ? value : NULL;
+}
+
+/* A card of version 1 has one hold, or the time at which that was lifted. Such a lifting stays, as
+ * one of every hold before it. */
+static void upgrade(struct card *card)
+{
+    json_t *hold = object_in(card_replay(card), "hold");
+    if (json_get_integer(card->json, "version", 0) < CARD_VERSION) {
+        json_object_set_new(card->json, "holds",
+                            hold ? json_pack("{sO}", hold_holder(hold), hold) : json_object());
+        json_object_set(card->json, "all_lifted",
+                        hold ? NULL : object_in(card->json, "hold_change"));
+        json_object_del(card->json, "hold_change");
+    }
+    json_object_update_missing_new(card->json, json_pack("{s{} s{}}", "holds", "lifted"));
+    json_object_set_new(card->json, "version", json_integer(CARD_VERSION));
+    if (!card_deletion(card))
+        holds_describe(card_replay(card), card_holds(card));
+}
+
 bool card_read(struct bucket *bucket, const char *id, struct card *card, struct error *err)
 {
     AUTO_FREE char *name = card_name(id);
@@ -37,6 +61,7 @@ bool card_read(struct bucket *bucket, const char *id, struct card *card, struct 
     card->json = json_parse(text.data, text.length, err);
     if (json_get_integer(card->json, "version", 0) > CARD_VERSION)
         return error_set(err, ERROR_UNSUPPORTED, "the archive's %s is from a newer Deskbox", name);
+    upgrade(card);
     return (text_equal(json_get_string(card_replay(card), "id", NULL), id) &&
             replay_id_is_valid(card_project(card))) ||
            error_set(err, ERROR_WRONG_STATE, "the archive's %s is damaged", name);
@@ -58,20 +83,25 @@ bool card_purge(struct bucket *bucket, const struct card *card, struct error *er
     return bucket_delete(bucket, file, err) && (!listing || bucket_delete(bucket, listing, err));
 }
 
-static json_t *object_in(const json_t *holder, const char *name)
-{
-    json_t *value = json_object_get(holder, name);
-    return json_is_object(value) ? value : NULL;
-}
-
 json_t *card_replay(const struct card *card)
 {
     return object_in(card->json, "replay");
 }
 
-json_t *card_hold(const struct card *card)
+json_t *card_holds(const struct card *card)
 {
-    return object_in(card_replay(card), "hold");
+    return object_in(card->json, "holds");
+}
+
+bool card_is_held(const struct card *card)
+{
+    return json_object_size(card_holds(card)) > 0;
+}
+
+json_t *card_lifting(const struct card *card, const char *holder)
+{
+    json_t *lifting = object_in(object_in(card->json, "lifted"), holder);
+    return lifting ? lifting : object_in(card->json, "all_lifted");
 }
 
 json_t *card_deletion(const struct card *card)
@@ -98,34 +128,45 @@ bool card_matches(const struct card *card, const struct replay *replay)
 
 void card_describe(struct card *card, const struct replay *replay, json_t *description)
 {
-    /* A new card takes this server's hold. After that only card_set_hold() changes it. */
-    if (card->json)
-        json_object_set(description, "hold", card_hold(card) ? card_hold(card) : json_null());
-    else
-        card->json = json_pack("{si sO*}", "version", CARD_VERSION, "hold_change",
-                               object_in(description, "hold"));
+    /* A new card takes this server's holds. After that they change only one by one. */
+    if (!card->json) {
+        card->json = json_pack("{si s{} s{}}", "version", CARD_VERSION, "holds", "lifted");
+        size_t i;
+        json_t *hold;
+        json_array_foreach(json_object_get(description, "holds"), i, hold)
+            card_place_hold(card, hold);
+    }
+    holds_describe(description, card_holds(card));
     json_object_set_new(description, "archived", json_true());
     json_object_set_new(card->json, "replay", description);
     json_object_set_new(card->json, "chain", json_string(chain_of(replay).text));
 }
 
-json_t *card_hold_change(const struct card *card)
+static bool is_outdated(const struct card *card, const char *holder, const json_t *deed)
 {
-    return object_in(card->json, "hold_change");
+    return hold_is_before(deed, json_object_get(card_holds(card), holder)) ||
+           hold_is_before(deed, card_lifting(card, holder));
 }
 
-bool deed_is_before(const json_t *deed, const json_t *other)
+void card_place_hold(struct card *card, json_t *hold)
 {
-    return strcmp(json_get_string(deed, "time", ""), json_get_string(other, "time", "")) < 0;
-}
-
-void card_set_hold(struct card *card, bool held, json_t *deed)
-{
-    json_auto_t *change = deed;
-    if (deed_is_before(change, card_hold_change(card)))
+    if (is_outdated(card, hold_holder(hold), hold))
         return;
-    json_object_set(card->json, "hold_change", change);
-    json_object_set(card_replay(card), "hold", held ? change : json_null());
+    json_object_set(card_holds(card), hold_holder(hold), hold);
+    holds_describe(card_replay(card), card_holds(card));
+}
+
+void card_lift_hold(struct card *card, const char *holder, json_t *deed)
+{
+    json_auto_t *holders = holder ? json_pack("{sn}", holder) : json_copy(card_holds(card));
+    json_t *unused;
+    json_object_foreach(holders, holder, unused) {
+        if (is_outdated(card, holder, deed))
+            continue;
+        json_object_del(card_holds(card), holder);
+        json_object_set(object_in(card->json, "lifted"), holder, deed);
+    }
+    holds_describe(card_replay(card), card_holds(card));
 }
 
 void card_set_deleted(struct card *card, json_t *deletion)

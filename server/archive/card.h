@@ -1,9 +1,10 @@
-/* What the bucket holds beside each replay's file: a card with its description, its hold and
+/* What the bucket holds beside each replay's file: a card with its description, its holds and
  * whether it is deleted, and an empty object that lists it in order of time. docs/replay-format.md
  * describes them. A card may be hostile. */
 #pragma once
 
 #include "recorder/catalog.h"
+#include "recorder/holds.h"
 #include "server/archive/bucket.h"
 
 #define CARD_LISTINGS "listings/"
@@ -25,21 +26,23 @@ bool card_write(struct bucket *bucket, const struct card *card, struct error *er
 /* Deletes the file and the listing, and leaves the card. */
 bool card_purge(struct bucket *bucket, const struct card *card, struct error *err);
 
-/* Borrowed, and NULL if there is none. The last three are deeds: {time, actor, reason}. */
+/* Borrowed, and NULL if there is none. The last two are deeds: {time, actor, reason}. */
 json_t *card_replay(const struct card *card);
-json_t *card_hold(const struct card *card);
-json_t *card_hold_change(const struct card *card); /* the last placing or lifting */
+json_t *card_holds(const struct card *card);                       /* as in holds.h */
+json_t *card_lifting(const struct card *card, const char *holder); /* the last of that one's hold */
 json_t *card_deletion(const struct card *card);
-bool deed_is_before(const json_t *deed, const json_t *other);
+bool card_is_held(const struct card *card);
 const char *card_project(const struct card *card);
 /* Whether the card is of a file that ends as this one does. */
 bool card_matches(const struct card *card, const struct replay *replay);
 
 /* These change the card in memory. They steal their JSON. */
 void card_describe(struct card *card, const struct replay *replay, json_t *description);
-/* Does nothing if a later change is on the card. */
-void card_set_hold(struct card *card, bool held, json_t *deed);
 void card_set_deleted(struct card *card, json_t *deletion);
+/* These borrow theirs, and do nothing if the card has a later change of that hold. A NULL `holder`
+ * stands for all. */
+void card_place_hold(struct card *card, json_t *hold);
+void card_lift_hold(struct card *card, const char *holder, json_t *deed);
 
 /* The names of objects. The caller frees them. */
 char *card_file_name(const char *id);

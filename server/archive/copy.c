@@ -41,17 +41,31 @@ static struct act act_following(const struct visit *visit, const json_t *deed)
     };
 }
 
-static bool follow_hold(struct copy *copy, struct error *err)
+/* A change that is newer than the card's is on its way there. */
+static bool follow_holds(struct copy *copy, struct error *err)
 {
     const struct card *card = &copy->card;
-    json_auto_t *ours = journal_hold(copy->visit->cabinet->journal, card->id);
-    /* A hold that is newer than the card is on its way there. */
-    bool lifted = ours && !card_hold(card) && deed_is_before(ours, card_hold_change(card));
-    if (!lifted && (ours || !card_hold(card)))
-        return true;
-    struct act act = act_following(copy->visit, card_hold_change(card));
-    json_auto_t *replay = custody_hold(&act, card->id, !lifted, err);
-    return replay;
+    json_auto_t *ours = journal_holds(copy->visit->cabinet->journal, card->id);
+    const char *holder;
+    json_t *hold;
+    json_object_foreach(card_holds(card), holder, hold) {
+        if (json_object_get(ours, hold_holder(hold)))
+            continue;
+        struct act act = act_following(copy->visit, hold);
+        json_auto_t *replay = custody_hold(&act, card->id, err);
+        if (!replay)
+            return false;
+    }
+    json_object_foreach(ours, holder, hold) {
+        const json_t *lifting = card_lifting(card, holder);
+        if (json_object_get(card_holds(card), holder) || !hold_is_before(hold, lifting))
+            continue;
+        struct act act = act_following(copy->visit, lifting);
+        json_auto_t *replay = custody_release(&act, card->id, holder, err);
+        if (!replay)
+            return false;
+    }
+    return true;
 }
 
 /* An upload that crossed the deletion has put the file back. That goes first, since nothing here
@@ -124,7 +138,7 @@ static bool agree_on_file(struct copy *copy, struct error *err)
 
     bool sends = is_first || (!*replay->problem && replay->scanned.phase != PHASE_OPEN &&
                               !card_matches(card, replay));
-    if (sends && card_hold(card))
+    if (sends && card_is_held(card))
         return error_set(err, ERROR_WRONG_STATE,
                          "its archived file is under a legal hold, and stays as it is meanwhile");
     if (sends && !upload(copy, err))
@@ -158,9 +172,9 @@ bool copy_reconcile(struct visit *visit, const char *id, bool fetch, const char 
                      (project && !text_equal(card_project(card), project))))
         return true;
     if (!is_here)
-        return agree_on_file(&copy, err) && follow_hold(&copy, err);
-    /* The hold and the deletion bind this copy whatever state its file is in. */
-    if (!follow_hold(&copy, err))
+        return agree_on_file(&copy, err) && follow_holds(&copy, err);
+    /* The holds and the deletion bind this copy whatever state its file is in. */
+    if (!follow_holds(&copy, err))
         return false;
     if (card_deletion(card))
         return follow_deletion(&copy, err);

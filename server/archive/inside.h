@@ -6,6 +6,7 @@
 
 struct archive {
     const struct archive_settings *settings;
+    struct credentials *credentials;
     struct cabinet *cabinet;
     atomic_size_t keys_sent;
     atomic_bool expiry_is_due;

@@ -18,7 +18,7 @@ static json_t *deed_of(const json_t *entry)
 static bool send_deletion(struct visit *visit, struct card *card, const json_t *entry,
                           struct error *err)
 {
-    if (card_hold(card)) {
+    if (card_is_held(card)) {
         log_warning("replay %s stays in the archive, where it is under a legal hold", card->id);
         return true;
     }
@@ -37,7 +37,12 @@ static bool send_hold(struct visit *visit, struct card *card, const json_t *entr
 {
     if (!card->json || card_deletion(card))
         return true;
-    card_set_hold(card, held, deed_of(entry));
+    json_auto_t *deed = deed_of(entry);
+    if (held)
+        card_place_hold(card, deed);
+    else
+        card_lift_hold(card, json_get_string(json_object_get(entry, "data"), JOURNAL_HOLDER, NULL),
+                       deed);
     return card_write(visit->bucket, card, err) && card_announce(visit->bucket, card->id, err);
 }
 

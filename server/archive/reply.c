@@ -39,6 +39,8 @@ static void on_end(void *owner, const char *name)
     else if (depth == 2 && text_equal(name, "IsTruncated"))
         json_object_set_new(parsing->reply, "truncated",
                             json_boolean(text_equal(json_string_value(text), "true")));
+    else if (depth == 2 && text_equal(name, "NextContinuationToken") && parsing->text.length)
+        json_object_set(parsing->reply, "token", text);
     else if (depth == 2 && text_equal(name, "Code"))
         json_object_set(parsing->reply, "code", text);
     else if (depth == 2 && text_equal(name, "Message"))

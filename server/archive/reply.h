@@ -3,6 +3,6 @@
 
 #include "common/json.h"
 
-/* Returns {keys, truncated, code?, message?} for a list of objects or an error, or NULL if `xml` is
- * neither. */
+/* Returns {keys, truncated, token?, code?, message?} for a list of objects or an error, or NULL if
+ * `xml` is neither. */
 json_t *reply_parse(const void *xml, size_t size);

@@ -120,7 +120,7 @@ static bool expire(struct visit *visit, const char *id, int64_t age_s, struct er
     /* The server that deleted it did not get as far as the listing. */
     if (card_deletion(&card))
         return card_purge(visit->bucket, &card, err) && card_announce(visit->bucket, id, err);
-    if (card_hold(&card) ||
+    if (card_is_held(&card) || journal_is_held(visit->cabinet->journal, id) ||
         !clock_parse(json_get_string(card_replay(&card), "ended_at", ""), &ended_ms) ||
         ended_ms >= calendar_now_ms(&visit->cabinet->calendar) - age_s * 1000)
         return true;

@@ -2,10 +2,8 @@
 
 #include "common/crypto.h"
 #include "common/file.h"
-#include "common/limits.h"
 #include "common/text.h"
-
-#include <ctype.h>
+#include "server/archive/credentials.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 #define NAME_LENGTH_MAX 200
@@ -17,14 +15,6 @@ static const char *keep(json_t *options, const char *name, char *text)
     json_object_set_new(options, name, json_string_nocheck(text));
     free(text);
     return json_get_string(options, name, NULL);
-}
-
-static char *trimmed(char *text, const char *unwanted)
-{
-    text += strspn(text, unwanted);
-    for (size_t end = strlen(text); end && strchr(unwanted, text[end - 1]);)
-        text[--end] = '\0';
-    return text;
 }
 
 /* These go into URLs and signatures as they are. */
@@ -44,7 +34,7 @@ static bool read_place(struct archive_settings *settings, json_t *options, struc
 {
     AUTO_FREE char *endpoint_text = xstrdup(json_get_string(options, "archive_endpoint", ""));
     AUTO_FREE char *prefix_text = xstrdup(json_get_string(options, "archive_prefix", ""));
-    const char *endpoint = trimmed(endpoint_text, "/"), *prefix = trimmed(prefix_text, "/");
+    const char *endpoint = text_trim(endpoint_text, "/"), *prefix = text_trim(prefix_text, "/");
     const char *bucket = json_get_string(options, "archive_bucket", "");
     settings->region = json_get_string(options, "archive_region", DEFAULT_REGION);
 
@@ -65,52 +55,17 @@ static bool read_place(struct archive_settings *settings, json_t *options, struc
     return true;
 }
 
-static bool is_one_word(const char *text)
-{
-    while (isgraph((unsigned char)*text))
-        text++;
-    return !*text;
-}
-
-/* One profile of an AWS credentials file, or the same as environment variables. */
-static bool parse_credentials(struct archive_settings *settings, json_t *options, char *text,
-                              struct error *err)
-{
-    const struct {
-        const char *name;
-        const char **value;
-    } known[] = {
-        {"aws_access_key_id", &settings->access_key},
-        {"aws_secret_access_key", &settings->secret_key},
-        {"aws_session_token", &settings->session_token},
-    };
-    for (char *line; (line = strsep(&text, "\r\n"));) {
-        const char *name = trimmed(strsep(&line, "="), " \t");
-        name = text_after(name, "export ") ? name + strlen("export ") : name;
-        for (size_t i = 0; line && i < ARRAY_SIZE(known); i++) {
-            if (strcasecmp(name, known[i].name) != 0)
-                continue;
-            const char *value = trimmed(line, " \t\"'");
-            if (*known[i].value)
-                return error_set(err, ERROR_BAD_REQUEST, "it has %s twice; keep one profile", name);
-            if (!*value || !is_one_word(value))
-                return error_set(err, ERROR_BAD_REQUEST, "%s must be one word of ASCII", name);
-            *known[i].value = keep(options, known[i].name, xstrdup(value));
-        }
-    }
-    return (settings->access_key && settings->secret_key) ||
-           error_set(err, ERROR_BAD_REQUEST,
-                     "it needs the lines aws_access_key_id = ... and aws_secret_access_key = ...");
-}
-
+/* A file is read here too, so that a mistake in it stops the server from starting. */
 static bool read_credentials(struct archive_settings *settings, json_t *options, struct error *err)
 {
-    const char *path = json_get_string(options, "archive_credentials", "");
-    AUTO_BUFFER struct buffer file = {0};
-    if (!file_read_text(AT_FDCWD, path, MIB, &file, err))
-        return error_prefix(err, "--archive-credentials");
-    AUTO_FREE char *text = xstrdup(buffer_text(&file));
-    return parse_credentials(settings, options, text, err) || error_prefix(err, "%s", path);
+    const char *path = settings->credentials_path =
+        json_get_string(options, "archive_credentials", NULL);
+    if (!path)
+        return true;
+    struct credentials *credentials = credentials_new(path);
+    json_auto_t *keys = credentials_get(credentials, err);
+    credentials_free(credentials);
+    return keys;
 }
 
 static bool read_ca(struct archive_settings *settings, json_t *options, struct error *err)
@@ -137,10 +92,11 @@ bool archive_settings_read(struct archive_settings *settings, json_t *options, s
         return true;
     if (!*json_get_string(options, "archive_endpoint", "") ||
         !*json_get_string(options, "archive_bucket", "") ||
-        !*json_get_string(options, "archive_credentials", ""))
+        !json_object_get(options, "archive_credentials") ==
+            !json_get_boolean(options, "archive_role", false))
         return error_set(err, ERROR_BAD_REQUEST,
-                         "an archive needs --archive-endpoint, --archive-bucket and "
-                         "--archive-credentials");
+                         "an archive needs --archive-endpoint, --archive-bucket, and either "
+                         "--archive-credentials or --archive-role");
     return read_place(settings, options, err) && read_credentials(settings, options, err) &&
            read_ca(settings, options, err);
 }

@@ -31,6 +31,9 @@ enum {
     ANSWER_HOSTS
 };
 
+#define RECORDED_ITEMS_MAX 5000
+#define RECORDED_TEXT_MAX 16384
+
 struct place {
     struct cdp_frame parent;
     char id[CDP_ID_SIZE];
@@ -40,6 +43,7 @@ struct place {
 };
 
 struct survey {
+    bool for_record; /* it takes the page as it is now, and waits for nothing */
     struct outline outline;
     char group[32]; /* names the objects that Chromium holds for this call */
     struct place places[FRAMES_MAX];
@@ -102,8 +106,9 @@ static void finish(struct cdp_call *call)
     survey->outline.truncated |= survey->loading;
     outline_cover(&survey->outline, box_read(json_object_get(survey->options, "window")));
     outline_add(&survey->outline, survey->options);
-    cdp_call_finish(call, json_pack("{sO sb}", "items", survey->outline.items, "truncated",
-                                    survey->outline.truncated));
+    cdp_call_finish(call, json_pack("{sO sb ss*}", "items", survey->outline.items, "truncated",
+                                    survey->outline.truncated, "url",
+                                    tab && survey->for_record ? tab->url : NULL));
 }
 
 /* The value of a member of an array that Chromium has serialised deeply. */
@@ -184,8 +189,8 @@ static bool note_roots(struct survey *survey, const json_t *hosts)
 
 static json_t *request_new(const struct survey *survey, const char *key, json_t *value)
 {
-    return json_pack("{sO* sI si}", key, value, "max_items", (json_int_t)survey->outline.max_items,
-                     "max_frames", FRAMES_MAX);
+    return json_pack("{sO* sI sI si}", key, value, "max_text", (json_int_t)survey->outline.max_text,
+                     "max_items", (json_int_t)survey->outline.max_items, "max_frames", FRAMES_MAX);
 }
 
 static void note_frames(struct cdp_call *call, const json_t *frames, const json_t *elements)
@@ -327,7 +332,7 @@ static void forget_frames(struct survey *survey)
 
 static bool may_start_again(const struct survey *survey)
 {
-    return clock_monotonic_ms() - survey->started_ms < LOADING_MS;
+    return !survey->for_record && clock_monotonic_ms() - survey->started_ms < LOADING_MS;
 }
 
 static void start_again(struct cdp_call *call)
@@ -372,7 +377,11 @@ static void on_measured(struct cdp_call *call, json_t *result)
 
 static void measure(struct cdp_call *call, json_t *unused)
 {
-    if (cdp_tabs_printing(call->cdp))
+    const struct survey *survey = call->state;
+    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    if (survey->for_record && (!tab || cdp_tab_is_deaf(tab)))
+        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the page cannot answer now"));
+    else if (cdp_tabs_printing(call->cdp))
         cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the print dialog is open; answer it from a "
                                                      "screenshot, or press Escape"));
     else
@@ -420,11 +429,21 @@ struct cdp_call *cdp_accessibility(struct cdp *cdp, size_t max_items, cdp_done_f
                                               on_error};
     struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
     struct survey *survey = call->state;
-    survey->outline = (struct outline){.items = json_array(), .max_items = max_items};
+    survey->outline = (struct outline){
+        .items = json_array(), .max_items = max_items, .max_text = OUTLINE_TEXT_MAX};
     survey->unresolved = json_array();
     survey->started_ms = clock_monotonic_ms();
     uint64_t unique;
     crypto_random(&unique, sizeof(unique));
     snprintf(survey->group, sizeof(survey->group), "deskbox-%" PRIx64, unique);
+    return call;
+}
+
+struct cdp_call *cdp_text_in_view(struct cdp *cdp, cdp_done_fn *done, void *owner)
+{
+    struct cdp_call *call = cdp_accessibility(cdp, RECORDED_ITEMS_MAX, done, owner);
+    struct survey *survey = call->state;
+    survey->outline.max_text = RECORDED_TEXT_MAX;
+    survey->for_record = true;
     return call;
 }

@@ -89,3 +89,5 @@ struct cdp_call *cdp_focused_frame(struct cdp *cdp, cdp_done_fn *done, void *own
  * tab that is showing, in screen pixels. */
 struct cdp_call *cdp_accessibility(struct cdp *cdp, size_t max_items, cdp_done_fn *done,
                                    void *owner);
+/* The same with long texts whole, and the page's `url`. It fails rather than wait for the page. */
+struct cdp_call *cdp_text_in_view(struct cdp *cdp, cdp_done_fn *done, void *owner);

@@ -12,11 +12,10 @@ struct flush {
     int64_t action_age_ms;
 };
 
-/* Chromium holds back whatever is sent to such a page. */
 static bool cannot_answer(const struct cdp_call *call)
 {
     const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
-    return !tab || tab->dialog || tab->crashed || (tab->loading && tab->coming[0]);
+    return !tab || cdp_tab_is_deaf(tab);
 }
 
 static void finish_unanswered(struct cdp_call *call)

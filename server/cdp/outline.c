@@ -40,12 +40,12 @@ json_t *outline_parse_report(const json_t *text)
     return json_parse(json_string_value(text), json_string_length(text), &err);
 }
 
-static json_t *item_new(const json_t *given, struct box box)
+static json_t *item_new(const json_t *given, struct box box, size_t text_max)
 {
     json_t *item = json_pack("{so so}", "role", cdp_clipped(given, "role", OUTLINE_TEXT_MAX),
-                             "name", cdp_clipped(given, "name", OUTLINE_TEXT_MAX));
+                             "name", cdp_clipped(given, "name", text_max));
     if (json_get_string(given, "value", NULL))
-        json_object_set_new(item, "value", cdp_clipped(given, "value", OUTLINE_TEXT_MAX));
+        json_object_set_new(item, "value", cdp_clipped(given, "value", text_max));
     json_object_set_new(item, "rect", box_write(box));
     for (size_t i = 0; i < ARRAY_SIZE(STATES); i++)
         if (json_get_boolean(given, STATES[i], false))
@@ -66,7 +66,8 @@ void outline_add(struct outline *outline, const json_t *report)
             outline->truncated = true;
             return;
         }
-        json_array_append_new(outline->items, item_new(given, box));
+        json_array_append_new(outline->items,
+                              item_new(given, box, MAX(outline->max_text, OUTLINE_TEXT_MAX)));
     }
 }
 

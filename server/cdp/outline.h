@@ -17,6 +17,7 @@ struct box {
 struct outline {
     json_t *items; /* {role, name, value?, rect}, and each state that is true */
     size_t max_items;
+    size_t max_text; /* of a name or a value, if more than OUTLINE_TEXT_MAX */
     bool truncated;
 };
 

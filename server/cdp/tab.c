@@ -32,6 +32,11 @@ struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target)
     return tab;
 }
 
+bool cdp_tab_is_deaf(const struct cdp_tab *tab)
+{
+    return tab->dialog || tab->crashed || (tab->loading && tab->coming[0]);
+}
+
 json_t *cdp_tab_describe(const struct cdp_tab *tab)
 {
     return json_pack("{ss ss}", "url", tab->url, "title", tab->title);

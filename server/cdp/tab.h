@@ -45,6 +45,8 @@ void cdp_tabs_free(struct cdp *cdp);
 
 /* By the id of either target. */
 struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target);
+/* Whether Chromium holds back whatever is sent to its page. */
+bool cdp_tab_is_deaf(const struct cdp_tab *tab);
 /* {url, title} */
 json_t *cdp_tab_describe(const struct cdp_tab *tab);
 /* From a Target.TargetInfo. */

@@ -204,6 +204,12 @@ static const struct field VERIFY_OPTIONS[] = {
 
 static const struct field REASON_OPTIONS[] = {{"reason", FIELD_TEXT, "Why, for the log"}, {0}};
 
+static const struct field RELEASE_OPTIONS[] = {
+    {"holder", FIELD_TEXT, "Lift this subject's hold, in place of your own"},
+    {"reason", FIELD_TEXT, "Why, for the log"},
+    {0},
+};
+
 static const struct field SPAN_OPTIONS[] = {
     {"from_ms", FIELD_INTEGER, "From this long after the start", true},
     {"to_ms", FIELD_INTEGER, "Up to and including this moment", true},
@@ -233,7 +239,7 @@ static const struct verb VERBS[] = {
      .example = "deskbox replay search 'invoice 4711'"},
     {"archived", "", "Lists the archive's replays, of every server", "GET", "/v1/replay-archive",
      COLUMNS, ARCHIVE_OPTIONS, .example = "deskbox replay archived --from 2026-01-31"},
-    {"show", "ID", "Describes a replay", "GET", "/v1/replays/*", COLUMNS " archived hold problem",
+    {"show", "ID", "Describes a replay", "GET", "/v1/replays/*", COLUMNS " archived holds problem",
      .example = "deskbox replay show $ID"},
     {"events", "ID", "Lists its events", .options = EVENT_OPTIONS, .run = list_events,
      .example = "deskbox replay events $ID --type 'egress.*'"},
@@ -251,10 +257,10 @@ static const struct verb VERBS[] = {
      .example = "deskbox replay keys > keys.pem"},
     {"rotate-key", "", "Replaces the signing key", "POST", "/v1/replay-keys", "id current",
      .example = "deskbox replay rotate-key"},
-    {"hold", "ID", "Places a legal hold", "PUT", "/v1/replays/*/hold", "id hold", REASON_OPTIONS,
+    {"hold", "ID", "Places a legal hold", "PUT", "/v1/replays/*/hold", "id holds", REASON_OPTIONS,
      .example = "deskbox replay hold $ID --reason 'Case 17'"},
-    {"release", "ID", "Lifts the hold", "DELETE", "/v1/replays/*/hold", "id hold", REASON_OPTIONS,
-     .example = "deskbox replay release $ID"},
+    {"release", "ID", "Lifts your hold", "DELETE", "/v1/replays/*/hold", "id holds",
+     RELEASE_OPTIONS, .example = "deskbox replay release $ID"},
     {"erase", "ID SEQ", "Erases one event's content", "POST", "/v1/replays/*/erase",
      "seq time type", REASON_OPTIONS, take_seq,
      .example = "deskbox replay erase $ID 12 --reason 'A password was typed'"},

@@ -166,6 +166,7 @@ static bool read_config(json_t *options, struct server_config *config, struct er
         .allowed_hosts = json_object_get(options, "allow_host"),
         .embed_origins = json_object_get(options, "embed_origin"),
     };
+    absolute_path(options, "archive_credentials");
     if (!read_listen(options, config, err) || !read_urls(options, config, err) ||
         !load_text(options, "upstream_ca", crypto_read_certificates, &config->upstream_ca, err) ||
         !load_text(options, "webhook_key", file_read_secret, &config->webhook_key, err) ||
@@ -244,9 +245,10 @@ static int serve(json_t *options, char **arguments, bool as_json)
         log_set_format(LOG_FORMAT_JSON);
 
     struct assets *assets = assets_load();
-    const char *readable[] = {config.tls_cert, config.tls_key, NULL};
+    const char *readable[] = {config.archive.credentials_path, config.tls_cert, config.tls_key,
+                              NULL};
     prepare_process();
-    bool served = service_user_enter(config.data_dir, readable, &err) &&
+    bool served = service_user_enter(config.data_dir, *readable ? readable : readable + 1, &err) &&
                   choose_levels(json_get_string(options, "isolation", "kvm"), &config, &err) &&
                   server_run(&config, assets, &err);
     assets_free(assets);

@@ -15,7 +15,7 @@
 
 #define SESSION "/v1/sessions/*"
 #define COLUMNS "id state isolation policy subject created_at end_reason"
-#define DOWNLOAD_COLUMNS "id state name size type path url"
+#define DOWNLOAD_COLUMNS "id state name size type path url reason"
 /* As timeout(1) has them. */
 #define EXIT_TIMED_OUT 124
 #define EXIT_NOT_RUN 125
@@ -41,6 +41,11 @@ static int get_file(json_t *options, char **arguments, bool as_json)
 {
     json_object_set_new(options, "path", json_lossy_text(arguments[1]));
     return verbs_download(SESSION "/files", arguments, options);
+}
+
+static int get_download(json_t *options, char **arguments, bool as_json)
+{
+    return verbs_download(SESSION "/downloads/*/content", arguments, options);
 }
 
 static int put_file(json_t *options, char **arguments, bool as_json)
@@ -163,6 +168,10 @@ static const struct verb VERBS[] = {
      .example = "deskbox session put $ID form.pdf Uploads/form.pdf"},
     {"downloads", "ID", "Lists its downloads", "GET", SESSION "/downloads", DOWNLOAD_COLUMNS,
      .example = "deskbox session downloads $ID"},
+    {"quarantine", "", "Lists the held downloads of ended sessions", "GET", "/v1/quarantine",
+     "session id name size type kept_until", .example = "deskbox session quarantine"},
+    {"fetch", "ID DOWNLOAD", "Saves a download, also a held one", .options = OUTPUT_OPTIONS,
+     .run = get_download, .example = "deskbox session fetch $ID $DOWNLOAD --output report.pdf"},
     {"release", "ID DOWNLOAD", "Puts a held download in the guest", "POST",
      SESSION "/downloads/*/release", DOWNLOAD_COLUMNS,
      .example = "deskbox session release $ID $DOWNLOAD"},

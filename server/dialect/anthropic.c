@@ -230,8 +230,8 @@ static void add_findings(json_t *content, const struct outcome *outcome)
     if (outcome->screenshot)
         json_array_append_new(content,
                               json_pack("{s:s, s:{s:s, s:s, s:O}}", "type", "image", "source",
-                                        "type", "base64", "media_type", "image/png", "data",
-                                        json_object_get(outcome->screenshot, "image")));
+                                        "type", "base64", "media_type", outcome_media_type(outcome),
+                                        "data", json_object_get(outcome->screenshot, "image")));
     if (json_array_size(content) == 0)
         add_text(content, json_string("OK"));
 }
@@ -258,6 +258,7 @@ const struct vendor vendor_anthropic = {
     .name = "anthropic",
     .check = check,
     .image_edge = image_edge,
+    .image_bytes = 230000, /* 100 of them in base64 are under its 32 MB */
     .translate = translate,
     .block = block,
 };

@@ -18,6 +18,7 @@ struct dialect_plan {
     json_t *calls;
     struct scale scale;
     bool observe;
+    json_t *picture; /* what every screenshot's parameters gain */
 
     size_t index; /* of the call in progress */
     enum phase phase;
@@ -25,6 +26,7 @@ struct dialect_plan {
     size_t step;
     struct outcome outcome;
 
+    bool conversation_ends; /* no block can be sent for one of the calls */
     json_t *results, *notices;
     json_t *look;    /* the result of the last wait for the screen */
     json_t *failure; /* {error, failed_index, failed_action?} once there is one */
@@ -33,6 +35,12 @@ struct dialect_plan {
 json_t *outcome_message(const struct outcome *outcome)
 {
     return json_lossy_text(outcome->err.message);
+}
+
+const char *outcome_media_type(const struct outcome *outcome)
+{
+    return text_equal(json_get_string(outcome->screenshot, "format", NULL), "jpeg") ? "image/jpeg"
+                                                                                    : "image/png";
 }
 
 static const struct vendor *find_vendor(const char *name, struct error *err)
@@ -81,12 +89,21 @@ struct dialect_plan *dialect_plan_new(const char *vendor_name, json_t *body, int
         edge = vendor->image_edge(json_array_get(calls, 0), width, height);
     }
 
+    const json_t *max_bytes = argument(body, "max_bytes");
+    if (max_bytes &&
+        (json_integer_value(max_bytes) < 1 || json_integer_value(max_bytes) > INT32_MAX)) {
+        error_set(err, ERROR_BAD_REQUEST, "max_bytes must be a whole number, 1 or more");
+        return NULL;
+    }
+
     struct dialect_plan *plan = NEW(struct dialect_plan);
     *plan = (struct dialect_plan){
         .vendor = vendor,
         .calls = STEAL(calls),
         .scale = scale_make(width, height, (int)edge),
         .observe = json_get_boolean(body, "observe", false),
+        .picture = json_pack("{sI}", "max_bytes",
+                             json_get_integer(body, "max_bytes", vendor->image_bytes)),
         .results = json_array(),
         .notices = json_array(),
     };
@@ -109,6 +126,7 @@ void dialect_plan_free(struct dialect_plan *plan)
     outcome_clear(&plan->outcome);
     json_decref(plan->script.steps);
     json_decref(plan->calls);
+    json_decref(plan->picture);
     json_decref(plan->results);
     json_decref(plan->notices);
     json_decref(plan->look);
@@ -170,6 +188,9 @@ static void start_report(struct dialect_plan *plan)
 
 static void finish_call(struct dialect_plan *plan, const json_t *call)
 {
+    /* That can also be a call that was skipped, and so never put to a person. */
+    if (plan->vendor->is_flagged && plan->vendor->is_flagged(call) && !plan->outcome.approved)
+        plan->conversation_ends = true;
     json_t *block = plan->vendor->block(call, &plan->outcome);
     if (block)
         json_array_append_new(plan->results, block);
@@ -186,6 +207,8 @@ bool dialect_next(struct dialect_plan *plan, struct dialect_step *step)
             *step = (struct dialect_step){.method = json_get_string(next, "method", NULL),
                                           .params = json_object_get(next, "params"),
                                           .intent = intended ? plan->vendor->intent(call) : NULL};
+            if (text_equal(step->method, "screenshot"))
+                json_object_update(step->params, plan->picture);
             return true;
         }
         if (plan->phase == PHASE_START)
@@ -198,7 +221,7 @@ bool dialect_next(struct dialect_plan *plan, struct dialect_step *step)
     return false;
 }
 
-static void keep_notices(struct dialect_plan *plan, const json_t *result)
+void dialect_keep_notices(struct dialect_plan *plan, const json_t *result)
 {
     size_t i;
     json_t *notice;
@@ -227,7 +250,7 @@ void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error 
     struct outcome *outcome = &plan->outcome;
 
     if (result) {
-        keep_notices(plan, result);
+        dialect_keep_notices(plan, result);
         if (!method)
             outcome->approved = true;
         else if (text_equal(method, "screenshot"))
@@ -257,5 +280,15 @@ json_t *dialect_result(struct dialect_plan *plan)
                                              json_object_get(plan->look, "waiting_for")));
     if (plan->failure)
         json_object_update(result, plan->failure);
+    if (plan->conversation_ends) {
+        json_t *error = json_object_get(result, "error");
+        json_object_set_new(
+            error, "message",
+            json_sprintf("%s; the vendor's safety check is not acknowledged, so the "
+                         "conversation ends here",
+                         json_get_string(error, "message", "")));
+        json_object_update_new(result,
+                               json_pack("{s:b, s:[]}", "conversation_ends", true, "results"));
+    }
     return result;
 }

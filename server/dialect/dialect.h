@@ -28,5 +28,7 @@ bool dialect_next(struct dialect_plan *plan, struct dialect_step *step);
 /* The step's result (borrowed; a screenshot's `image` is base64), or else NULL and `err`. The
  * `notices` of a result are put where the model will read them, and gathered in the plan's. */
 void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error *err);
-/* A new reference to {results, notices?, error?, failed_index?}. */
+/* Does the same with the `notices` of a step's error, before that is fed. */
+void dialect_keep_notices(struct dialect_plan *plan, const json_t *result);
+/* A new reference to {results, notices?, error?, failed_index?, conversation_ends?}. */
 json_t *dialect_result(struct dialect_plan *plan);

@@ -210,13 +210,25 @@ static const struct function FUNCTIONS[] = {
     {"scroll_at", do_scroll, NULL, SCROLL_AT_DEFAULT_GRID},
 };
 
-/* Any decision that is not known to be harmless goes to a person. */
-static void ask_for_approval(struct script *script, json_t *call)
+/* Any decision that is not known to be harmless. */
+static bool is_flagged(const json_t *call)
 {
     const json_t *safety = argument(args_of(call), "safety_decision");
     const char *decision = json_get_string(safety, "decision", "");
-    if (!safety || !strcasecmp(decision, "regular") || !strcasecmp(decision, "allowed"))
+    return safety && strcasecmp(decision, "regular") != 0 && strcasecmp(decision, "allowed") != 0;
+}
+
+static void ask_for_approval(struct script *script, json_t *call)
+{
+    const json_t *safety = argument(args_of(call), "safety_decision");
+    if (!is_flagged(call))
         return;
+    if (strncasecmp(json_get_string(safety, "decision", ""), "block", strlen("block")) == 0) {
+        script_refuse(script, "Gemini has blocked this action, and nobody can allow it: %.300s",
+                      json_get_string(safety, "explanation", "it gives no reason"));
+        script->why.code = ERROR_POLICY_DENIED;
+        return;
+    }
     script_add(script, NULL,
                json_pack("{s:s, s:s, s:O}", "vendor", "gemini", "message",
                          json_get_string(safety, "explanation", "the model asks for confirmation"),
@@ -254,7 +266,7 @@ static json_t *interaction_step(const json_t *call, const struct outcome *outcom
     json_t *result = json_pack("[{s:s, s:s}]", "type", "text", "text", buffer_text(&text));
     if (image)
         json_array_append_new(result, json_pack("{s:s, s:s, s:O}", "type", "image", "mime_type",
-                                                "image/png", "data", image));
+                                                outcome_media_type(outcome), "data", image));
     return json_pack("{s:s, s:O, s:O, s:o, s:o*}", "type", "function_result", "call_id",
                      json_object_get(call, "id"), "name", json_object_get(call, "name"), "result",
                      result, "is_error", outcome->failed || outcome->skipped ? json_true() : NULL);
@@ -266,9 +278,9 @@ static json_t *block(const json_t *call, const struct outcome *outcome)
     if (is_interaction(call))
         return interaction_step(call, outcome, image);
 
-    json_t *parts =
-        image ? json_pack("[{s:{s:s, s:O}}]", "inlineData", "mimeType", "image/png", "data", image)
-              : NULL;
+    json_t *parts = image ? json_pack("[{s:{s:s, s:O}}]", "inlineData", "mimeType",
+                                      outcome_media_type(outcome), "data", image)
+                          : NULL;
     return json_pack("{s:{s:s*, s:O, s:o, s:o*}}", "functionResponse", "id",
                      json_get_string(unwrap(call), "id", NULL), "name",
                      json_object_get(unwrap(call), "name"), "response", response_of(outcome),
@@ -279,6 +291,8 @@ const struct vendor vendor_gemini = {
     .name = "gemini",
     .check = check,
     .intent = intent,
+    .image_bytes = 145000, /* 100 of them in base64 are under 20 MB */
+    .is_flagged = is_flagged,
     .translate = translate,
     .shows_screen = true,
     .shows_page = true,

@@ -119,10 +119,15 @@ static void translate_action(struct script *script, const json_t *action)
         script_refuse(script, "unknown action \"%s\"", type);
 }
 
+static bool is_flagged(const json_t *call)
+{
+    return json_array_size(json_object_get(call, "pending_safety_checks")) > 0;
+}
+
 static void ask_for_approval(struct script *script, json_t *call)
 {
     const json_t *checks = json_object_get(call, "pending_safety_checks");
-    if (json_array_size(checks) == 0)
+    if (!is_flagged(call))
         return;
 
     AUTO_BUFFER struct buffer message = {0};
@@ -157,8 +162,8 @@ static json_t *block(const json_t *call, const struct outcome *outcome)
 {
     if (!outcome->screenshot)
         return NULL;
-    json_t *url =
-        json_sprintf("data:image/png;base64,%s", json_get_string(outcome->screenshot, "image", ""));
+    json_t *url = json_sprintf("data:%s;base64,%s", outcome_media_type(outcome),
+                               json_get_string(outcome->screenshot, "image", ""));
     return json_pack("{s:s, s:O, s:{s:s, s:o}, s:O*}", "type", "computer_call_output", "call_id",
                      json_object_get(call, "call_id"), "output", "type", "computer_screenshot",
                      "image_url", url, "acknowledged_safety_checks",
@@ -168,6 +173,8 @@ static json_t *block(const json_t *call, const struct outcome *outcome)
 const struct vendor vendor_openai = {
     .name = "openai",
     .check = check,
+    .image_bytes = 360000, /* 100 of them in base64 are under 50 MB */
+    .is_flagged = is_flagged,
     .translate = translate,
     .shows_screen = true,
     .block = block,

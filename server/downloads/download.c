@@ -1,8 +1,12 @@
 /* One download: its bytes in the folder, and its form in the API. */
 #include "server/downloads/quarantine.h"
 
+#include "common/file.h"
 #include "common/json.h"
+#include "common/log.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -40,4 +44,18 @@ json_t *download_describe(const struct download *download)
                      STATES[download->state], "path", download->path, "reason",
                      reason ? json_lossy_text(reason) : NULL, "scan", SCANS[download->scan],
                      "created", json_time(download->created_ms));
+}
+
+void download_save(const struct download *download)
+{
+    json_auto_t *description = download_describe(download);
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, description);
+    AUTO_FREE char *name = xasprintf("%s" DOWNLOAD_DESCRIPTION_SUFFIX, download->id);
+    AUTO_FREE char *draft = xasprintf("%s.new", name);
+    int folder = download->downloads->folder;
+    AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || !file_write_all(fd, text.data, text.length) ||
+        renameat(folder, draft, folder, name) < 0)
+        log_warning("cannot describe a download for after the session: %s", strerror(errno));
 }

@@ -9,7 +9,6 @@
 
 #include <strings.h>
 
-#define SNIFF_BYTES ((size_t)MIB)
 #define READINGS_MAX 16
 struct reading {
     struct downloads *downloads;
@@ -48,14 +47,16 @@ void downloads_admit(struct downloads *downloads, struct download *download)
     download->scan = downloads->scan ? SCAN_PENDING : SCAN_NONE;
     TAILQ_INSERT_TAIL(&downloads->all, download, in_downloads);
     downloads->count++;
+    download_save(download);
     downloads_wake(downloads);
 }
 
 json_t *downloads_reject(struct downloads *downloads, const char *id, json_t *actor,
-                         struct error *err)
+                         const char *note, struct error *err)
 {
     struct download *download = find_held(downloads, id, err);
-    return download && download_reject(download, actor, err) ? download_describe(download) : NULL;
+    return download && download_reject(download, actor, note, err) ? download_describe(download)
+                                                                   : NULL;
 }
 
 /* Calls */

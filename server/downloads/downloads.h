@@ -8,6 +8,12 @@
 
 #include "common/link.h"
 
+/* A download's bytes are in the file named by its id. Its description is beside them, under this
+ * suffix, for whoever takes the folder over when the session has ended. */
+#define DOWNLOAD_ID_SIZE 17
+#define DOWNLOAD_DESCRIPTION_SUFFIX ".json"
+#define DOWNLOADS_MAX 1000
+
 struct downloads;
 struct download_call;
 struct download_writer;
@@ -64,12 +70,14 @@ bool download_writer_write(struct download_writer *writer, const void *data, siz
 json_t *download_writer_finish(struct download_writer *writer, struct error *err);
 void download_writer_abort(struct download_writer *writer, const char *reason);
 
+/* Whether one has begun, in the browser or the proxy, and is not here yet. */
+bool downloads_are_arriving(const struct downloads *downloads);
 /* An array, oldest first. */
 json_t *downloads_list(const struct downloads *downloads);
 json_t *downloads_get(const struct downloads *downloads, const char *id, struct error *err);
-/* Deletes a held file's bytes and returns the download. */
+/* Deletes a held file's bytes and returns the download. `note` may be NULL. */
 json_t *downloads_reject(struct downloads *downloads, const char *id, json_t *actor,
-                         struct error *err);
+                         const char *note, struct error *err);
 /* Takes over `stream`, writes the stored bytes to it from a later turn of the loop (so the caller
  * can send a message first) and closes it with {}. On failure the stream is still the caller's. */
 bool downloads_send(struct downloads *downloads, const char *id, struct stream *stream,

@@ -62,6 +62,7 @@ static void settle(struct download *download, const struct error *err)
     }
     download->wanted = download->releasing = false;
     json_decref(STEAL(download->actor));
+    download_save(download);
     downloads_wake(downloads);
     if (download->decided)
         return;
@@ -129,10 +130,18 @@ static void decide(struct download *download)
 {
     const struct downloads *downloads = download->downloads;
     json_auto_t *description = download_describe(download);
-    if (download->wanted || downloads->ops->releases(downloads->owner, description))
+    if (download->wanted || downloads->ops->releases(downloads->owner, description)) {
         release(download);
-    else
-        settle(download, NULL);
+        return;
+    }
+    bool disguised =
+        download->declared_type && !text_equal(download->declared_type, download->type);
+    AUTO_FREE char *reason =
+        xasprintf("its content is %s%s%s%s, which the policy does not release", download->type,
+                  disguised ? " (it claims to be " : "", disguised ? download->declared_type : "",
+                  disguised ? ")" : "");
+    set_reason(download, reason);
+    settle(download, NULL);
 }
 
 void downloads_on_scanned(void *owner, enum scan_answer answer, const char *detail)
@@ -179,13 +188,16 @@ void download_advance(struct download *download)
         start_scan(download);
 }
 
-bool download_reject(struct download *download, json_t *actor, struct error *err)
+bool download_reject(struct download *download, json_t *actor, const char *note, struct error *err)
 {
     if (download->releasing)
         return error_set(err, ERROR_WRONG_STATE, "the download is being released");
+    AUTO_FREE char *why_held = STEAL(download->reason);
     download->state = DOWNLOAD_REJECTED;
+    set_reason(download, note);
     if (!report(download, "download.rejected", actor, err)) {
         download->state = DOWNLOAD_HELD;
+        set_reason(download, why_held);
         return false;
     }
     download_discard(download);

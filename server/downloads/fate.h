@@ -8,5 +8,5 @@
 /* Takes the next step, if there is one. It calls out, so call it only from the loop. */
 void download_advance(struct download *download);
 /* For a download that is held. */
-bool download_reject(struct download *download, json_t *actor, struct error *err);
+bool download_reject(struct download *download, json_t *actor, const char *note, struct error *err);
 void downloads_on_scanned(void *owner, enum scan_answer answer, const char *detail);

@@ -124,6 +124,7 @@ static const char *const EXTENSION_TYPES[][2] = {
     {".png", "image/png"},
     {".pptx", "application/vnd.openxmlformats-officedocument.presentationml.presentation"},
     {".svg", "image/svg+xml"},
+    {".tsv", "text/csv"},
     {".txt", "text/plain"},
     {".webp", "image/webp"},
     {".xls", "application/vnd.ms-excel"},

@@ -8,8 +8,7 @@
 
 #include <magic.h>
 
-#define DOWNLOADS_MAX 1000
-#define DOWNLOAD_ID_SIZE 17
+#define SNIFF_BYTES ((size_t)1024 * 1024)
 
 enum download_state {
     DOWNLOAD_HELD,
@@ -80,6 +79,8 @@ void download_free(struct download *download);
 /* Deletes its bytes. */
 void download_discard(struct download *download);
 json_t *download_describe(const struct download *download);
+/* Writes that description to the folder. */
+void download_save(const struct download *download);
 
 /* Has downloads advanced and calls answered at the next turn of the loop. */
 void downloads_wake(struct downloads *downloads);

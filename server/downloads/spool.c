@@ -162,6 +162,15 @@ void downloads_announce(struct downloads *downloads, const char *guid, const cha
     }
 }
 
+bool downloads_are_arriving(const struct downloads *downloads)
+{
+    const struct spool *spool = downloads->spool;
+    for (size_t i = 0; i < MIN(spool->announced, ANNOUNCEMENTS_MAX); i++)
+        if (!spool->announcements[i].over)
+            return true;
+    return downloads->writers > 0;
+}
+
 struct spool *spool_new(struct downloads *downloads)
 {
     struct spool *spool = NEW(struct spool);

@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
+#include "server/downloads/csv.h"
 #include "server/downloads/label.h"
 
 #include <inttypes.h>
@@ -134,11 +135,14 @@ bool download_writer_write(struct download_writer *writer, const void *data, siz
     return (!writer->failed && writer_store(writer, data, size, err)) || writer_fail(writer, err);
 }
 
-static char *sniff(magic_t magic, int fd)
+static char *sniff(magic_t magic, int fd, const char *declared_type)
 {
     const char *found = lseek(fd, 0, SEEK_SET) == 0 ? magic_descriptor(magic, fd) : NULL;
-    char *type = label_declared_type(found, NULL, NULL);
-    return type ? type : xstrdup(UNKNOWN_TYPE);
+    AUTO_FREE char *type = label_declared_type(found, NULL, NULL);
+    AUTO_FREE uint8_t *start = xmalloc(SNIFF_BYTES);
+    ssize_t size = pread(fd, start, SNIFF_BYTES, 0);
+    return xstrdup(type && size >= 0 ? csv_refine_type(type, declared_type, start, (size_t)size)
+                                     : UNKNOWN_TYPE);
 }
 
 json_t *download_writer_finish(struct download_writer *writer, struct error *err)
@@ -149,7 +153,10 @@ json_t *download_writer_finish(struct download_writer *writer, struct error *err
     } else {
         struct download *download = STEAL(writer->download);
         download->sha256 = crypto_sha256_finish(writer->hash);
-        download->type = sniff(writer->downloads->magic, writer->fd);
+        /* Sites send CSV under many types, and most often with the right extension. */
+        AUTO_FREE char *by_name = label_declared_type(NULL, NULL, download->name);
+        download->type = sniff(writer->downloads->magic, writer->fd,
+                               text_equal(by_name, "text/csv") ? by_name : download->declared_type);
         download->created_ms = clock_wall_ms();
         downloads_admit(writer->downloads, download);
         description = download_describe(download);

@@ -1,6 +1,8 @@
 /* From a request or CONNECT to an open connection: the verdict, a person's answer, the dial. */
 #include "server/egress/passage.h"
 
+#include "server/egress/override.h"
+
 #define SHELL_BLOCKED "While a person has control, only the browser reaches the network."
 
 static bool is_blocked(const struct passage *passage)
@@ -93,6 +95,10 @@ void admission_answer(struct passage *passage, enum proxy_answer answer, const c
         AUTO_FREE char *no = note ? xasprintf("The answer was no: %s", note) : NULL;
         return deny(passage, no ? no : "The answer was no.");
     }
+    if (answer == PROXY_CANCEL) {
+        AUTO_FREE char *why = xasprintf("Nobody decided: %s.", note ? note : "it was withdrawn");
+        return deny(passage, why);
+    }
     if (answer == PROXY_EXPIRE)
         return deny(passage, "Nobody answered in time.");
     exchange->approved = true;
@@ -137,6 +143,23 @@ static bool must_hold_body(const struct passage *passage)
             (masking_applies(passage) && exchange->body_state != BODY_BEGUN));
 }
 
+/* Judges a POST again with its `_method`. False if it waits for its body, or has been refused. */
+static bool judge_override(struct passage *passage)
+{
+    struct exchange *exchange = &passage->exchange;
+    struct error err;
+    if (!exchange->request.done && exchange->body_state != BODY_BEGUN) {
+        passage_enter(passage, PASSAGE_HOLDING);
+        return false;
+    }
+    if (!override_read_parameters(exchange, &err)) {
+        passage_refuse(passage, REFUSAL_MALFORMED, "Malformed request: %s.", err.message);
+        return false;
+    }
+    judge(passage);
+    return true;
+}
+
 void admission_decide(struct passage *passage)
 {
     const struct exchange *exchange = &passage->exchange;
@@ -146,6 +169,9 @@ void admission_decide(struct passage *passage)
     judge(passage);
     if (passage_is_tunnel(passage) && exchange->inspected)
         return tunnel_accept(passage); /* each request inside gets its own verdict */
+    if (verdict->action != EGRESS_DENY && override_matters(exchange, passage->proxy->policy) &&
+        !judge_override(passage))
+        return;
     if (verdict->action == EGRESS_DENY)
         return deny(passage, "");
 

@@ -186,6 +186,9 @@ void inbound_forward(struct passage *passage)
         return;
     buffer_append(&exchange->pending, piece.data, piece.length);
 
+    /* Until its head has gone, a file can be refused with a reason. */
+    if (exchange->reply_is_file && !exchange->replying && !exchange->pending.length && !last)
+        return;
     if (!exchange->sniffed) {
         enum sniff kind = sniff_body(exchange->pending.data, exchange->pending.length, last);
         if (kind == SNIFF_UNDECIDED)

@@ -5,6 +5,7 @@
 #include "common/limits.h"
 #include "common/percent.h"
 #include "common/text.h"
+#include "server/egress/override.h"
 
 #define HELD_BODY_MAX (8 * MIB)
 #define HELD_BODIES_MAX (32 * MIB)
@@ -37,24 +38,6 @@ static char *target_for(const char *rest, const struct path *path)
     return xstrdup(buffer_text(&target));
 }
 
-/* Frameworks let these headers stand in for the method. */
-static bool read_method_override(struct exchange *exchange, struct error *err)
-{
-    static const char *const NAMES[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
-                                        "X-Method-Override"};
-    size_t count = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(NAMES); i++) {
-        const char *value = http_message_get(&exchange->request, NAMES[i]);
-        count += http_message_count(&exchange->request, NAMES[i]);
-        if (!value)
-            continue;
-        text_copy(exchange->method_override, sizeof(exchange->method_override), value);
-        exchange->attempt.method_override = exchange->method_override;
-    }
-    text_make_upper(exchange->method_override);
-    return count <= 1 || error_set(err, ERROR_BAD_REQUEST, "the method is overridden twice");
-}
-
 static bool read_request(struct passage *passage, struct error *err)
 {
     struct exchange *exchange = &passage->exchange;
@@ -75,7 +58,7 @@ static bool read_request(struct passage *passage, struct error *err)
     exchange->secure = url.secure;
     exchange->target = target_for(url.rest, &exchange->attempt.path);
     exchange->expects_continue = http_message_is(&exchange->request, "Expect", "100-continue");
-    return read_method_override(exchange, err);
+    return override_read_headers(exchange, err);
 }
 
 /* Inside a CONNECT, both the URL and the Host header must name what the CONNECT did. */

@@ -72,6 +72,7 @@ enum proxy_answer {
     PROXY_EXPIRE, /* nobody answered in time */
     PROXY_ALLOW,
     PROXY_ALLOW_AND_REMEMBER, /* the same as PROXY_ALLOW unless `can_remember` */
+    PROXY_CANCEL,             /* the question was withdrawn, and the note says why */
 };
 
 /* `note` is the person's, or NULL. `question` is gone afterwards. */

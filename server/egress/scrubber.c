@@ -6,6 +6,20 @@
 
 #include <ctype.h>
 
+/* A needle is a key, and so cannot hold the zeros of UTF-16. It starts with this instead. */
+#define WIDE_MARK "\xff"
+
+/* The bytes to look for. Without a first or last zero, UTF-16 reads the same in either order. */
+static void expand_needle(struct buffer *out, const char *needle)
+{
+    const char *wide = text_after(needle, WIDE_MARK);
+    buffer_clear(out);
+    if (!wide)
+        buffer_append_text(out, needle);
+    for (; wide && *wide; wide++)
+        buffer_append(out, (char[]){*wide, '\0'}, wide[1] ? 2 : 1);
+}
+
 static void quote_json(struct buffer *out, const char *value, size_t flags)
 {
     json_auto_t *string = json_lossy_text(value);
@@ -51,10 +65,36 @@ static void add_ascii_json(json_t *needles, const char *value)
     add_replaced(needles, buffer_text(&json), "/", (const char *[]){"\\/"});
 }
 
+/* In UTF-8, no character of Latin-1 starts with a higher byte. */
+static bool fits_latin1(const char *text)
+{
+    while (*text && (uint8_t)*text <= 0xc3)
+        text++;
+    return !*text;
+}
+
+/* As a spreadsheet saves it: with its quotes doubled, and in UTF-8, Latin-1 or UTF-16. */
+static void add_cell_spellings(json_t *needles, const char *value)
+{
+    static const char *const QUOTES[] = {"\"", "\"\""};
+    AUTO_BUFFER struct buffer wide = {0};
+    buffer_append_text(&wide, WIDE_MARK);
+    text_to_latin1(value, strlen(value), &wide);
+    for (size_t i = 0; i < ARRAY_SIZE(QUOTES); i++) {
+        add_replaced(needles, value, "\"", &QUOTES[i]);
+        add_replaced(needles, buffer_text(&wide), "\"", &QUOTES[i]);
+        add_replaced(needles, buffer_text(&wide) + strlen(WIDE_MARK), "\"", &QUOTES[i]);
+    }
+}
+
 static void add_spellings(json_t *needles, const char *value)
 {
     static const char *const APOSTROPHES[] = {"'", "&#39;", "&#039;", "&#x27;"};
     add_needle(needles, value);
+    if (fits_latin1(value))
+        add_cell_spellings(needles, value);
+    else
+        add_replaced(needles, value, "\"", (const char *[]){"\"\""});
 
     AUTO_BUFFER struct buffer url = {0}, form = {0}, json = {0};
     percent_encode(&url, value, PERCENT_UNRESERVED);
@@ -115,11 +155,13 @@ static bool mask_copy(struct scrubber *scrubber, const struct buffer *original, 
     bool masked = false;
     const char *needle;
     json_t *name;
+    AUTO_BUFFER struct buffer bytes = {0};
     json_object_foreach(scrubber->needles, needle, name) {
-        size_t length = strlen(needle);
+        expand_needle(&bytes, needle);
+        size_t length = bytes.length;
         for (size_t at = 0; at + length <= original->length; at++) {
             const uint8_t *found =
-                memmem(original->data + at, original->length - at, needle, length);
+                memmem(original->data + at, original->length - at, bytes.data, length);
             if (!found)
                 break;
             at = (size_t)(found - original->data);
@@ -179,12 +221,15 @@ static size_t undecided(const struct scrubber *scrubber)
     size_t longest = 0;
     const char *needle;
     json_t *name;
-    json_object_foreach(scrubber->needles, needle, name)
-        for (size_t n = MIN(strlen(needle) - 1, text->length); n > longest; n--)
-            if (memcmp(text->data + text->length - n, needle, n) == 0) {
+    AUTO_BUFFER struct buffer bytes = {0};
+    json_object_foreach(scrubber->needles, needle, name) {
+        expand_needle(&bytes, needle);
+        for (size_t n = MIN(bytes.length - 1, text->length); n > longest; n--)
+            if (memcmp(text->data + text->length - n, bytes.data, n) == 0) {
                 longest = n;
                 break;
             }
+    }
     size_t most = MIN(text->length, longest + MASK_LENGTH_MAX);
     while (longest < most &&
            scrubber->held_shown.data[text->length - longest - 1] == MASK_CHARACTER)

@@ -20,7 +20,7 @@ struct scrubber {
 };
 
 void scrubber_free(struct scrubber *scrubber);
-/* Adds the value as it is, and as it looks in a URL, a form, JSON and HTML. */
+/* Adds the value as it is, and as it looks in a URL, a form, JSON, HTML and CSV. */
 void scrubber_add(struct scrubber *scrubber, const char *name, const char *value);
 /* Takes back all that was added under this name. */
 void scrubber_forget(struct scrubber *scrubber, const char *name);

@@ -194,7 +194,7 @@ bool records_store(struct server *server, json_t *entries, int64_t now_ms, json_
         if (record && (!counts || is_long_expired(record, now_ms)))
             json_array_append_new(spent, json_string(variable));
     }
-    if (database_run(server->database, "BEGIN", NULL, err) &&
+    if (database_run(server->database, "BEGIN IMMEDIATE", NULL, err) &&
         store_counting(server, counting, err) &&
         database_run(server->database, "COMMIT", NULL, err))
         return true;

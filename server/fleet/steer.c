@@ -199,6 +199,7 @@ static const struct rule RULES[] = {
     {"GET", "/v1/profiles", steer_list, "created_at"},
     {NULL, "/v1/profiles/{name}", steer_profile},
     {"GET", "/v1/approvals", steer_list, "created_at"},
+    {"GET", "/v1/quarantine", steer_list, "kept_until"},
     {"GET", "/v1/replays", steer_list, "started_at"},
     {"GET", "/v1/replay-log", steer_list, "time"},
     {"GET", "/v1/replay-keys", steer_list},

@@ -10,7 +10,12 @@ static const struct field OWN[] = {
     {"session", FIELD_TEXT, "The id of a session to use, in place of opening one", .min = 1, 63},
     {"tools", FIELD_TEXT, "Offer only these, with commas between", .min = 1, 1000},
     {"format", FIELD_TEXT, "Of screenshots; PNG by default", .choices = "png, jpeg"},
-    {"sign_in", FIELD_BOOLEAN, "Keep the viewer's token out of the link that the model is told"},
+    {"max_bytes", FIELD_INTEGER,
+     "A screenshot that would be larger comes as a JPEG that fits; 700,000 by default", .min = 1,
+     INT32_MAX},
+    {"sign_in", FIELD_BOOLEAN,
+     "Keep the viewer's token out of the link that the model is told; true by default if others "
+     "can reach the server"},
     {"linger_s", FIELD_INTEGER, "How long a session outlasts a lost client; 30 by default",
      .min = 1, LIMIT_SESSION_TTL_S},
 };

@@ -134,6 +134,16 @@ void peer_leave(struct peer *peer, struct request *request)
         respond_json(request, 200, json_object());
 }
 
+/* The model's vendor, and any page that talks to the model, can learn what it is told. */
+static bool others_can_reach(const struct server_config *config)
+{
+    const char *host = config->listen_host;
+    bool on_loopback =
+        text_after(host, "127.") || text_equal(host, "::1") || text_equal(host, "localhost");
+    return !on_loopback || config->public_url || config->fleet ||
+           json_array_size(config->allowed_hosts) > 0;
+}
+
 static void on_opened(void *owner, json_t *outcome)
 {
     struct peer *peer = owner;
@@ -141,7 +151,7 @@ static void on_opened(void *owner, json_t *outcome)
     bool failed = outcome_failed(outcome, &err);
     if (failed)
         forget_session(peer);
-    else if (!json_get_boolean(peer->options, "sign_in", false))
+    else if (!json_get_boolean(peer->options, "sign_in", others_can_reach(peer->server->config)))
         peer->view_url = xstrdup(json_get_string(outcome, "view_url", ""));
     tool_calls_proceed(peer, failed ? &err : NULL);
 }
@@ -289,7 +299,7 @@ static void recall_session(struct peer *peer)
     struct error err;
     json_auto_t *record = database_row(
         peer->server->database,
-        "SELECT document FROM sessions WHERE project = ?1 AND subject = ?2"
+        "SELECT document FROM sessions WHERE +project = ?1 AND +subject = ?2"
         " AND document ->> '$.labels." LABEL "' = ?3 AND (document ->> 'parent' IS NULL"
         " OR document ->> '$.parent.snapshot' IS NOT NULL) ORDER BY rowid DESC LIMIT 1",
         json_pack("[sss]", peer->token.project, peer->token.subject, label_of(peer).text), &err);

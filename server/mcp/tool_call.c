@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/api/visibility.h"
 #include "server/mcp/content.h"
 #include "server/mcp/rpc.h"
 #include "server/mcp/tools.h"
@@ -80,9 +81,7 @@ static void on_worker_data(void *owner, const uint8_t *data, size_t size, bool l
     if (!call->had_head)
         call->had_head = last;
     else if (!buffer_append_within(&call->body, data, size, ANSWER_LIMIT))
-        tool_call_lose(call,
-                       ERROR(ERROR_TOO_LARGE, "the result is over 16 MiB; for smaller screenshots, "
-                                              "connect with the option format=jpeg"));
+        tool_call_lose(call, ERROR(ERROR_TOO_LARGE, "the result is over 16 MiB"));
 }
 
 static void on_worker_close(void *owner, json_t *result, const struct error *why)
@@ -100,13 +99,14 @@ static void on_worker_close(void *owner, json_t *result, const struct error *why
 
 static json_t *describe(const struct peer *peer, const struct session *session)
 {
-    static const char *const SHOWN[] = {"id",     "state",      "width",   "height",     "page",
-                                        "policy", "controller", "waiting", "expires_at", "secrets"};
+    static const char *const SHOWN[] = {"id",         "state",    "width",      "height",
+                                        "page",       "policy",   "controller", "waiting",
+                                        "expires_at", "expiring", "secrets"};
+    json_auto_t *record = visibility_of_session(peer->token.role, session->record);
     AUTO_FREE char *link = peer_link(peer);
     json_t *facts = json_pack("{ss}", "view_url", link);
     for (size_t i = 0; i < ARRAY_SIZE(SHOWN); i++)
-        json_object_set_new(facts, SHOWN[i],
-                            json_deep_copy(json_object_get(session->record, SHOWN[i])));
+        json_object_set_new(facts, SHOWN[i], json_deep_copy(json_object_get(record, SHOWN[i])));
     return facts;
 }
 

@@ -4,6 +4,9 @@
 #include "server/api/shapes.h"
 #include "server/worker/methods.h"
 
+/* Claude Desktop refuses a result over 1 MiB. This much in base64 leaves room for the text. */
+#define IMAGE_BYTES_MAX 700000
+
 static const struct tool TOOLS[] = {
     {"screenshot", "Look at the screen",
      "Takes a screenshot. The other tools' coordinates are pixels of the whole screen, also after "
@@ -158,7 +161,9 @@ json_t *tools_list(const struct token *token, const json_t *options)
 json_t *tool_params(const struct tool *tool, json_t *arguments, const json_t *options)
 {
     json_t *params = json_is_object(arguments) ? json_copy(arguments) : json_object();
-    json_auto_t *picture = json_pack("{sO*}", "format", json_object_get(options, "format"));
+    json_auto_t *picture =
+        json_pack("{sO* sI}", "format", json_object_get(options, "format"), "max_bytes",
+                  json_get_integer(options, "max_bytes", IMAGE_BYTES_MAX));
     json_t *observe = json_object_get(params, "observe");
     if (text_equal(tool->name, "screenshot"))
         json_object_update_missing(params, picture);

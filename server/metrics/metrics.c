@@ -8,6 +8,7 @@
 #include "server/metrics/registry.h"
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
+#include "server/webhook/webhook.h"
 #include "server/worker/methods.h"
 
 #include <sys/statvfs.h>
@@ -28,6 +29,7 @@ enum {
     DOWNLOADS,
     TAKEOVERS,
     WAITING,
+    WEBHOOK,
     DISK_FREE,
     DISK_SIZE,
     CERTIFICATE,
@@ -59,6 +61,7 @@ static const struct metric METRICS[] = {
                    {"state"}},
     [TAKEOVERS] = {"deskbox_takeovers_total", METRIC_COUNTER, "Times that a person took control."},
     [WAITING] = {"deskbox_waiting", METRIC_GAUGE, "What waits for a person now.", {"kind"}},
+    [WEBHOOK] = {"deskbox_webhook_backlog", METRIC_GAUGE, "Events that the webhook has yet to take."},
     [DISK_FREE] = {"deskbox_disk_free_bytes", METRIC_GAUGE, "Room on a folder's disk.", {"folder"}},
     [DISK_SIZE] = {"deskbox_disk_size_bytes", METRIC_GAUGE, "The size of that disk.", {"folder"}},
     [CERTIFICATE] = {"deskbox_tls_expiry_timestamp_seconds", METRIC_GAUGE,
@@ -87,6 +90,7 @@ static const struct {
     {"download.held", NULL, DOWNLOADS, "held"},
     {"download.released", NULL, DOWNLOADS, "released"},
     {"download.rejected", NULL, DOWNLOADS, "rejected"},
+    {"download.removed", NULL, DOWNLOADS, "removed"},
     {"download.failed", NULL, DOWNLOADS, "failed"},
     {"control.takeover", NULL, TAKEOVERS},
 };
@@ -246,6 +250,7 @@ void metrics_write(struct metrics *metrics, struct buffer *out)
     gauge_disk(registry, "data", server->config->data_dir);
     gauge_disk(registry, "cache", cache);
     gauge_process(metrics);
+    registry_add(registry, WEBHOOK, NULL, NULL, (double)webhook_backlog(server->webhook));
     if (server->config->tls_cert)
         registry_add(registry, CERTIFICATE, NULL, NULL,
                      (double)listener_certificate_expiry_s(server->listener));

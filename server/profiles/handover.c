@@ -175,6 +175,15 @@ void handover_collect(struct session *session)
                         json_lossy(why.message, strlen(why.message)));
 }
 
+/* Its name, or else its document; null if that is lost. */
+static json_t *last_policy(const struct session *session)
+{
+    json_t *name = json_object_get(session->record, "policy");
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_INLINE_POLICY, session->folder);
+    json_t *policy = json_is_string(name) ? json_incref(name) : json_load_file(path, 0, NULL);
+    return policy ? policy : json_null();
+}
+
 void handover_finish(struct session *session)
 {
     json_t *save = STEAL(session->profile_save);
@@ -191,8 +200,12 @@ void handover_finish(struct session *session)
     json_t *document = json_pack("{ss ss sO sO sO ss}", "name", name, "project", session->project,
                                  "bytes", json_object_get(save, "bytes"), "created_at", now,
                                  "saved_at", now, "saved_by", session->id);
-    database_owe(session->server->database,
-                 "INSERT INTO profiles VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
-                 " SET document = json_set(?3, '$.created_at', document ->> 'created_at')",
-                 json_pack("[s s o]", session->project, name, document));
+    json_object_set_new(document, "policy", last_policy(session));
+    /* Saved under another policy, it has none, so that no session loosens the next one's. */
+    database_owe(
+        session->server->database,
+        "INSERT INTO profiles VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
+        " SET document = json_set(?3, '$.created_at', document ->> 'created_at', '$.policy',"
+        "   json(iif(document -> 'policy' != ?3 -> 'policy', 'null', ?3 -> 'policy')))",
+        json_pack("[s s o]", session->project, name, document));
 }

@@ -4,6 +4,7 @@
 #include "server/quotas/quotas.h"
 #include "server/session/sessions.h"
 #include "server/store/database.h"
+#include "server/store/tokens.h"
 
 #include <unistd.h>
 
@@ -81,6 +82,30 @@ static bool check_no_writer(struct server *server, const char *project, const ch
                              "profile_read_only",
                              json_get_string(user, "id", ""), name);
     return users;
+}
+
+bool profiles_choose_policy(struct server *server, const struct token *token, json_t *record,
+                            struct error *err)
+{
+    const char *name = json_get_string(record, "profile", NULL);
+    if (!name)
+        return true;
+    json_auto_t *grants = tokens_document(server->database, token->id, err);
+    if (!grants || !profiles_allow(token, grants, name, err))
+        return false;
+    json_auto_t *profile = database_row(
+        server->database, "SELECT document FROM profiles WHERE project = ? AND name = ?",
+        json_pack("[O s]", json_object_get(record, "project"), name), err);
+    if (!profile)
+        return err->code == ERROR_NOT_FOUND;
+    json_t *policy = json_object_get(profile, "policy");
+    if (json_is_null(policy))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "the profile \"%s\" was saved under more than one policy, or under one "
+                         "that is not kept; give policy",
+                         name);
+    json_object_set(record, "policy", policy);
+    return true;
 }
 
 bool profiles_admit(struct server *server, const struct token *token, const json_t *grants,

@@ -14,6 +14,9 @@ bool profiles_check_grants(const json_t *grants, struct error *err);
 bool profiles_allow(const struct token *token, const json_t *grants, const char *name,
                     struct error *err);
 
+/* Gives a record that names a saved profile the policy under which that was saved. */
+bool profiles_choose_policy(struct server *server, const struct token *token, json_t *record,
+                            struct error *err);
 /* May a session with this record start? The record must be saved before the loop's next turn,
  * for that is what keeps a second writer out. */
 bool profiles_admit(struct server *server, const struct token *token, const json_t *grants,

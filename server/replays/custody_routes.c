@@ -56,13 +56,14 @@ static struct act act_of(const struct inquiry *inquiry)
 static bool place_hold(struct inquiry *inquiry, struct error *err)
 {
     AUTO_ACT struct act act = act_of(inquiry);
-    return inquiry_answer(inquiry, custody_hold(&act, inquiry->id, true, err));
+    return inquiry_answer(inquiry, custody_hold(&act, inquiry->id, err));
 }
 
 static bool lift_hold(struct inquiry *inquiry, struct error *err)
 {
     AUTO_ACT struct act act = act_of(inquiry);
-    return inquiry_answer(inquiry, custody_hold(&act, inquiry->id, false, err));
+    return inquiry_answer(
+        inquiry, custody_release(&act, inquiry->id, inquiry_query(inquiry, "holder"), err));
 }
 
 static bool erase(struct inquiry *inquiry, struct error *err)
@@ -182,8 +183,9 @@ INQUIRY_HANDLER(reindex, LANE_SLOW)
 
 const struct route replay_custody_routes[] = {
     {"PUT", "/v1/replays/{id}/hold", ROLE_ADMIN, on_place_hold, BODY_JSON,
-     "Places a legal hold on a replay", HOLD_FIELDS},
-    {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold, .summary = "Lifts a legal hold"},
+     "Places the caller's legal hold on a replay", HOLD_FIELDS},
+    {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold,
+     .summary = "Lifts the caller's legal hold, or with `?holder=` another subject's"},
     {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase, BODY_JSON,
      "Erases one event's content, or the screen between two times", ERASE_FIELDS},
     {"DELETE", "/v1/replays/{id}", ROLE_ADMIN, on_delete_replay, .summary = "Deletes a replay"},

@@ -142,7 +142,7 @@ static bool pass_all(struct pass *pass, const struct cabinet *cabinet, const ato
            flush(&pass->exporter, err);
 }
 
-static int create_nameless(const struct cabinet *cabinet, struct error *err)
+int export_create_file(const struct cabinet *cabinet, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/export-XXXXXX", cabinet->path);
     int fd = mkostemp(path, O_CLOEXEC);
@@ -153,24 +153,19 @@ static int create_nameless(const struct cabinet *cabinet, struct error *err)
     return fd;
 }
 
-int export_run(const struct export_format *format, struct cabinet *cabinet, int source,
-               const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
-               struct error *err)
+bool export_run(const struct export_format *format, struct cabinet *cabinet, int source, int fd,
+                const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
+                struct error *err)
 {
     AUTO_KEY_SET struct key_set keys = keyring_trusted(cabinet->keyring);
     enum verdict verdict;
     json_auto_t *verification =
         replay_verify(source, &keys, json_get_string(replay, "id", NULL), &verdict, err);
     if (!verification)
-        return -1;
-    if (verdict == VERDICT_ALTERED) {
-        error_set(err, ERROR_WRONG_STATE, "the replay is altered: %s",
-                  json_get_string(verification, "message", ""));
-        return -1;
-    }
-    AUTO_CLOSE int fd = create_nameless(cabinet, err);
-    if (fd < 0)
-        return -1;
+        return false;
+    if (verdict == VERDICT_ALTERED)
+        return error_set(err, ERROR_WRONG_STATE, "the replay is altered: %s",
+                         json_get_string(verification, "message", ""));
 
     struct pass pass = {
         .exporter = {replay, verification, frame_decoder_new(),
@@ -186,5 +181,5 @@ int export_run(const struct export_format *format, struct cabinet *cabinet, int 
     frame_decoder_free(pass.exporter.frames);
     buffer_free(&pass.exporter.output);
     scanner_free(&pass.scanner);
-    return done ? fd_steal(&fd) : -1;
+    return done;
 }

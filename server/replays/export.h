@@ -33,7 +33,9 @@ struct export_format {
 extern const struct export_format export_html, export_jsonl, export_mp4;
 
 const struct export_format *export_format_named(const char *name, struct error *err);
-/* Returns a nameless file with the result, or -1. An altered replay is refused. */
-int export_run(const struct export_format *format, struct cabinet *cabinet, int source,
-               const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
-               struct error *err);
+/* Returns a nameless file for a result, or -1. */
+int export_create_file(const struct cabinet *cabinet, struct error *err);
+/* Appends the result to `fd`. An altered replay is refused before anything is written. */
+bool export_run(const struct export_format *format, struct cabinet *cabinet, int source, int fd,
+                const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
+                struct error *err);

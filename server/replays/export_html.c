@@ -46,7 +46,7 @@ static bool on_frame(struct exporter *exporter, int64_t at_ms, bool is_key, stru
     struct span tiles = frame_decoder_expanded(exporter->frames);
     uLongf size = compressBound(tiles.size);
     AUTO_FREE uint8_t *packed = xmalloc(size);
-    if (compress(packed, &size, tiles.data, tiles.size) != Z_OK)
+    if (compress2(packed, &size, tiles.data, tiles.size, Z_BEST_SPEED) != Z_OK)
         return error_set(err, ERROR_INTERNAL, "cannot compress a frame");
 
     struct buffer *out = &exporter->output;

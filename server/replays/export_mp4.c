@@ -1,5 +1,6 @@
 /* H.264 in MP4, through ffmpeg. It gets PNGs with their times, in an IVF stream, so the video keeps
- * the session's clock and an idle hour costs little. */
+ * the session's clock and an idle hour costs little. It is fragmented, so that it can be sent as it
+ * is made. */
 #include "server/replays/export.h"
 #include "server/screen/screenshot.h"
 
@@ -31,7 +32,7 @@ static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
         "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-vsync", "vfr", "-enc_time_base", "1/1000",
         "-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-bf", "0", "-g", "50",
         "-pix_fmt", "yuv420p", "-threads", "2",
-        "-movflags", "+faststart", "-f", "mp4", "-y", "/proc/self/fd/1", NULL,
+        "-movflags", "frag_keyframe+empty_moov+default_base_moof", "-f", "mp4", "pipe:1", NULL,
     };
     /* clang-format on */
     posix_spawn_file_actions_t actions;

@@ -3,9 +3,6 @@
 #include "common/text.h"
 #include "server/server.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 static void run(struct task *task, struct index *index)
 {
     struct inquiry *inquiry = (struct inquiry *)task;
@@ -36,10 +33,13 @@ static void finish(struct task *task, const struct error *refusal)
     replays_announce(inquiry->replays, inquiry->deleted);
     if (inquiry->need != NEEDS_FILE)
         courier_send(&inquiry->replays->courier);
-    if (inquiry->succeeded)
-        respond(inquiry);
+    const struct error *err = inquiry->succeeded ? NULL : refusal ? refusal : &inquiry->err;
+    if (inquiry->on_done)
+        inquiry->on_done(inquiry->owner, err);
+    else if (err)
+        respond_error(inquiry->request, err);
     else
-        respond_error(inquiry->request, refusal ? refusal : &inquiry->err);
+        respond(inquiry);
     json_decref(inquiry->json);
     json_decref(inquiry->deleted);
     buffer_free(&inquiry->bytes);
@@ -48,9 +48,7 @@ static void finish(struct task *task, const struct error *refusal)
 
 static bool is_here(const struct inquiry *inquiry)
 {
-    AUTO_FREE char *name = xasprintf("%s" REPLAY_SUFFIX, inquiry->id);
-    return !replay_id_is_valid(inquiry->id) ||
-           faccessat(inquiry->cabinet->folder, name, F_OK, 0) == 0;
+    return !replay_id_is_valid(inquiry->id) || replays_exists(inquiry->replays, inquiry->id);
 }
 
 static void run_refresh(struct task *task, struct index *index)
@@ -100,17 +98,10 @@ static const char *reachable_project(const struct request *request)
     return reaches_all ? NULL : request_project(request);
 }
 
-void inquiry_start(struct server *server, struct request *request, enum lane lane, enum need need,
-                   bool (*work)(struct inquiry *inquiry, struct error *err))
+struct inquiry *inquiry_new(struct server *server, struct request *request, enum lane lane,
+                            enum need need,
+                            bool (*work)(struct inquiry *inquiry, struct error *err))
 {
-    static const struct request_ops OPS = {.on_leave = on_leave};
-    if (need == NEEDS_CERTAIN && server->replays->had_archive) {
-        respond_error(request, ERROR(ERROR_UNAVAILABLE,
-                                     "a hold in the archive cannot be ruled out: start the server "
-                                     "with its --archive options, or leave the archive for good by "
-                                     "removing replays/" ARCHIVE_PROGRESS_FILE " and restarting"));
-        return;
-    }
     struct inquiry *inquiry = NEW(struct inquiry);
     *inquiry = (struct inquiry){
         .task = {.run = run_refresh, .finish = finish_refresh},
@@ -125,11 +116,32 @@ void inquiry_start(struct server *server, struct request *request, enum lane lan
         .lane = lane,
         .need = need,
     };
-    request_watch(request, &OPS, inquiry);
-    if (server->replays->archive && inquiry->id && (need != NEEDS_FILE || !is_here(inquiry)))
-        crew_submit(server->replays->lanes[LANE_ARCHIVE], &inquiry->task);
+    return inquiry;
+}
+
+void inquiry_submit(struct inquiry *inquiry)
+{
+    struct replays *replays = inquiry->replays;
+    if (replays->archive && inquiry->id && (inquiry->need != NEEDS_FILE || !is_here(inquiry)))
+        crew_submit(replays->lanes[LANE_ARCHIVE], &inquiry->task);
     else
         submit(inquiry);
+}
+
+void inquiry_start(struct server *server, struct request *request, enum lane lane, enum need need,
+                   bool (*work)(struct inquiry *inquiry, struct error *err))
+{
+    static const struct request_ops OPS = {.on_leave = on_leave};
+    if (need == NEEDS_CERTAIN && server->replays->had_archive) {
+        respond_error(request, ERROR(ERROR_UNAVAILABLE,
+                                     "a hold in the archive cannot be ruled out: start the server "
+                                     "with its --archive options, or leave the archive for good by "
+                                     "removing replays/" ARCHIVE_PROGRESS_FILE " and restarting"));
+        return;
+    }
+    struct inquiry *inquiry = inquiry_new(server, request, lane, need, work);
+    request_watch(request, &OPS, inquiry);
+    inquiry_submit(inquiry);
 }
 
 bool inquiry_answer(struct inquiry *inquiry, json_t *json)

@@ -34,6 +34,10 @@ struct inquiry {
     const char *extension;
     json_t *deleted; /* an array of the ids of replays */
 
+    /* If it is set, this answers the request in place of all that. `err` is NULL for a success. */
+    void (*on_done)(void *owner, const struct error *err);
+    void *owner;
+
     enum lane lane;
     enum need need;
     bool succeeded;
@@ -42,6 +46,11 @@ struct inquiry {
 
 void inquiry_start(struct server *server, struct request *request, enum lane lane, enum need need,
                    bool (*work)(struct inquiry *inquiry, struct error *err));
+/* The same in two steps, for a handler that watches and answers the request itself. */
+struct inquiry *inquiry_new(struct server *server, struct request *request, enum lane lane,
+                            enum need need,
+                            bool (*work)(struct inquiry *inquiry, struct error *err));
+void inquiry_submit(struct inquiry *inquiry);
 
 /* Defines `on_WORK`, the route handler that runs `WORK` in that lane. */
 #define INQUIRY_HANDLER_NEEDING(work, lane, need)                         \

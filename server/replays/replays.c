@@ -1,5 +1,8 @@
 #include "server/replays/service.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -12,7 +15,7 @@ enum {
      * leave the processors to the session that starts. */
     NAME_SYNC_MS = 400,
     RETENTION_MS = 60 * 1000,
-    SCRUB_MS = 60 * 60 * 1000,
+    ANNOUNCED_AT_ONCE = 16, /* deletions in one turn of the loop */
 };
 
 static const struct {
@@ -22,19 +25,38 @@ static const struct {
     [LANE_ARCHIVE] = {4, 256}, [LANE_COURIER] = {1, 1},
 };
 
+static void announce_some(struct replays *replays, size_t most)
+{
+    json_t *deleted = replays->unannounced;
+    size_t count = MIN(most, json_array_size(deleted));
+    for (size_t i = 0; i < count; i++) {
+        size_t last = json_array_size(deleted) - 1;
+        if (replays->ops && replays->ops->on_deleted)
+            replays->ops->on_deleted(replays->owner,
+                                     json_string_value(json_array_get(deleted, last)));
+        json_array_remove(deleted, last);
+    }
+    if (json_array_size(deleted))
+        timer_start(&replays->announcing, 1);
+    else if (count && replays->database)
+        database_flush(replays->database);
+}
+
+static void on_announcing(void *owner)
+{
+    announce_some(owner, ANNOUNCED_AT_ONCE);
+}
+
 void replays_announce(struct replays *replays, json_t *deleted)
 {
-    if (replays->ops && replays->ops->on_deleted)
-        for (size_t i = 0; i < json_array_size(deleted); i++)
-            replays->ops->on_deleted(replays->owner, json_string_value(json_array_get(deleted, i)));
-    if (replays->database) {
-        json_auto_t *erased = journal_take_erased(replays->cabinet->journal);
-        for (size_t i = 0; i < json_array_size(erased); i++)
-            traces_remove(replays->database, json_array_get(erased, i));
-        if (json_array_size(erased) || json_array_size(deleted))
-            database_flush(replays->database);
-    }
+    json_array_extend(replays->unannounced, deleted);
     json_array_clear(deleted);
+    announce_some(replays, ANNOUNCED_AT_ONCE);
+    json_auto_t *erased = replays->database ? journal_take_erased(replays->cabinet->journal) : NULL;
+    for (size_t i = 0; i < json_array_size(erased); i++)
+        traces_remove(replays->database, json_array_get(erased, i));
+    if (json_array_size(erased))
+        database_flush(replays->database);
 }
 
 static bool is_due(int64_t *due_ms, int64_t interval_ms)
@@ -55,15 +77,13 @@ static void run_upkeep(struct task *task, struct index *index)
     bool well = cabinet_catch_up(cabinet, index, &err);
     int64_t now_ms =
         calendar_now_ms(&cabinet->calendar); /* each time, so that it sees every jump */
-    if (is_due(&upkeep->retention_due_ms, RETENTION_MS)) {
-        struct error failure;
-        if (!custody_apply_retention(cabinet, index, now_ms, upkeep->deleted, &failure)) {
-            err = failure;
-            well = false;
-        }
+    struct error failure;
+    if (is_due(&upkeep->retention_due_ms, RETENTION_MS) &&
+        !(custody_apply_retention(cabinet, index, now_ms, upkeep->deleted, &failure) &&
+          custody_scrub(cabinet, index, &failure))) {
+        err = failure;
+        well = false;
     }
-    well =
-        well && (!is_due(&upkeep->scrub_due_ms, SCRUB_MS) || custody_scrub(cabinet, index, &err));
 
     if (!well && !cabinet->stopping && !text_equal(err.message, upkeep->reported.message))
         log_warning("%s", err.message);
@@ -113,6 +133,8 @@ struct replays *replays_open(uv_loop_t *loop, const char *data_dir, const struct
         .deleted = json_array(),
     };
     timer_init(&replays->upkeep.timer, loop, on_upkeep_due, replays);
+    replays->unannounced = json_array();
+    timer_init(&replays->announcing, loop, on_announcing, replays);
     courier_init(&replays->courier, replays);
     if (!open_lanes(replays, 0, LANE_ARCHIVE, err)) {
         replays_close(replays);
@@ -139,6 +161,9 @@ void replays_close(struct replays *replays)
     replays->cabinet->stopping = true;
     for (int lane = LANE_COUNT - 1; lane >= 0; lane--)
         crew_free(replays->lanes[lane]);
+    announce_some(replays, SIZE_MAX);
+    json_decref(replays->unannounced);
+    timer_free(&replays->announcing);
     timer_free(&replays->upkeep.timer);
     json_decref(replays->upkeep.deleted);
     json_decref(replays->courier.deleted);
@@ -174,4 +199,20 @@ void replays_end(struct replays *replays, const char *id)
 {
     cabinet_set_running(replays->cabinet, id, false);
     hasten_upkeep(replays, 0);
+}
+
+bool replays_exists(const struct replays *replays, const char *id)
+{
+    AUTO_FREE char *name = xasprintf("%s" REPLAY_SUFFIX, id);
+    return faccessat(replays->cabinet->folder, name, F_OK, 0) == 0 || errno != ENOENT;
+}
+
+void replays_submit(struct replays *replays, struct task *task)
+{
+    crew_submit(replays->lanes[LANE_QUICK], task);
+}
+
+struct cabinet *replays_cabinet(const struct replays *replays)
+{
+    return replays->cabinet;
 }

@@ -6,9 +6,11 @@
 #pragma once
 
 #include "server/archive/settings.h"
+#include "server/replays/crew.h"
 
 #include <uv.h>
 
+struct cabinet;
 struct database;
 struct replays;
 
@@ -39,3 +41,9 @@ json_t *replays_begin(struct replays *replays, const json_t *session, struct err
 void replays_adopt(struct replays *replays, const char *id);
 /* The session's worker is gone, or never started. If it left no seal, the file is recovered. */
 void replays_end(struct replays *replays, const char *id);
+bool replays_exists(const struct replays *replays, const char *id);
+
+/* For work that reads replays or writes to their journal. It runs on one of the service's threads.
+ */
+void replays_submit(struct replays *replays, struct task *task);
+struct cabinet *replays_cabinet(const struct replays *replays);

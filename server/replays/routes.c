@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "recorder/verify.h"
-#include "server/replays/export.h"
 #include "server/replays/inquiry.h"
 #include "server/replays/still.h"
 #include "server/server.h"
@@ -158,7 +157,10 @@ static bool choose_image(struct inquiry *inquiry, struct screenshot_options *opt
         if (value >= 0)
             json_object_set_new(wanted, NUMBERS[i], json_integer(value));
     }
-    return screenshot_options_parse(options, wanted, err);
+    bool first_encoding = options->first_encoding;
+    bool parsed = screenshot_options_parse(options, wanted, err);
+    options->first_encoding = first_encoding;
+    return parsed;
 }
 
 static bool get_frame(struct inquiry *inquiry, struct error *err)
@@ -189,23 +191,18 @@ static bool open_file(struct inquiry *inquiry, struct replay *replay, struct err
     return inquiry->fd >= 0;
 }
 
-static bool offer_file(struct inquiry *inquiry, const char *content_type, const char *extension,
-                       struct error *err)
-{
-    struct stat file;
-    if (fstat(inquiry->fd, &file) < 0)
-        return error_errno(err, "cannot examine the file");
-    inquiry->size = (uint64_t)file.st_size;
-    inquiry->content_type = content_type;
-    inquiry->extension = extension;
-    return true;
-}
-
 static bool get_file(struct inquiry *inquiry, struct error *err)
 {
     struct replay replay;
-    return open_file(inquiry, &replay, err) &&
-           offer_file(inquiry, "application/octet-stream", "replay", err);
+    struct stat file;
+    if (!open_file(inquiry, &replay, err))
+        return false;
+    if (fstat(inquiry->fd, &file) < 0)
+        return error_errno(err, "cannot examine the file");
+    inquiry->size = (uint64_t)file.st_size;
+    inquiry->content_type = "application/octet-stream";
+    inquiry->extension = "replay";
+    return true;
 }
 
 static bool verify_replay(struct inquiry *inquiry, struct error *err)
@@ -217,20 +214,6 @@ static bool verify_replay(struct inquiry *inquiry, struct error *err)
            inquiry_answer(inquiry, replay_verify(inquiry->fd, &keys, inquiry->id, &verdict, err));
 }
 
-static bool export_replay(struct inquiry *inquiry, struct error *err)
-{
-    const struct export_format *format = export_format_named(inquiry_query(inquiry, "format"), err);
-    struct replay replay;
-    if (!format || !open_file(inquiry, &replay, err))
-        return false;
-    AUTO_CLOSE int source = fd_steal(&inquiry->fd);
-    json_auto_t *description = cabinet_describe(inquiry->cabinet, inquiry->index, &replay);
-    inquiry->fd = export_run(format, inquiry->cabinet, source, description,
-                             (unsigned)request_limits(inquiry->request)->free_disk_percent,
-                             &inquiry->abandoned, err);
-    return inquiry->fd >= 0 && offer_file(inquiry, format->content_type, format->name, err);
-}
-
 INQUIRY_HANDLER(list_replays, LANE_QUICK)
 INQUIRY_HANDLER(get_replay, LANE_QUICK)
 INQUIRY_HANDLER(list_events, LANE_QUICK)
@@ -238,7 +221,6 @@ INQUIRY_HANDLER(list_frames, LANE_QUICK)
 INQUIRY_HANDLER(get_frame, LANE_QUICK)
 INQUIRY_HANDLER(get_file, LANE_QUICK)
 INQUIRY_HANDLER(verify_replay, LANE_SLOW)
-INQUIRY_HANDLER(export_replay, LANE_SLOW)
 
 const struct route replay_routes[] = {
     {"GET", "/v1/replays", ROLES_AUDIT, on_list_replays,
@@ -254,7 +236,7 @@ const struct route replay_routes[] = {
      .summary = "Downloads the replay file"},
     {"GET", "/v1/replays/{id}/verify", ROLES_AUDIT, on_verify_replay,
      .summary = "Checks a replay's hash chain and signatures"},
-    {"GET", "/v1/replays/{id}/export", ROLES_AUDIT, on_export_replay,
+    {"GET", "/v1/replays/{id}/export", ROLES_AUDIT, export_route,
      .summary = "Exports a replay in the format html, mp4 or jsonl"},
     {"GET", "/v1/replay-archive", ROLES_AUDIT, on_list_archive,
      .summary = "Lists the archived replays of every server, by from and to"},

@@ -10,3 +10,5 @@
 extern const struct route replay_routes[];
 /* Holds, erasure, deletion, retention, keys and the index. */
 extern const struct route replay_custody_routes[];
+
+void export_route(struct server *server, struct request *request);

@@ -23,7 +23,7 @@ struct upkeep {
     struct replays *replays;
     struct timer timer;
     uint64_t next_within_ms; /* of the end of the run under way */
-    int64_t retention_due_ms, scrub_due_ms;
+    int64_t retention_due_ms;
     json_t *deleted;
     struct error reported; /* the last failure in the log */
 };
@@ -47,6 +47,8 @@ struct replays {
     bool had_archive;        /* in an earlier run, and this one is not told of it */
     struct courier courier;
     struct database *database;
+    json_t *unannounced; /* the ids of deleted replays that the owner has yet to hear of */
+    struct timer announcing;
     const struct replays_ops *ops;
     void *owner;
 };

@@ -13,8 +13,10 @@ bool still_from_event(struct still *still, const json_t *event, struct error *er
     const json_t *data = json_object_get(event, "data");
     const json_t *cursor = json_object_get(data, "cursor");
     if (screenshot_options_parse(&still->options, json_object_get(data, "options"), err) &&
-        (!json_is_object(cursor) || cursor_from_json(&still->cursor, cursor, err)))
+        (!json_is_object(cursor) || cursor_from_json(&still->cursor, cursor, err))) {
+        still->options.first_encoding = !json_object_get(data, "encoding");
         return true;
+    }
     err->code = ERROR_WRONG_STATE;
     return error_prefix(err, "the screenshot's event is malformed");
 }

@@ -10,6 +10,7 @@
 
 #define BAND_HEIGHT PICTURE_TILE
 #define DEFLATE_LEVEL 1
+#define FIRST_BYTES 16
 #define CHUNK_OVERHEAD 12
 /* Packing writes whole vectors, and so a little past the end of a row, and a band that does not
  * compress grows by its block headers. */
@@ -37,6 +38,7 @@ struct png_scratch {
 struct png_job {
     struct png_band *bands;
     const struct picture *picture;
+    bool in_one_call;
     struct team *team;
     struct png_scratch scratch[PARALLEL_LANES];
     int dirty[];
@@ -146,19 +148,27 @@ static size_t band_filter(const struct picture *picture, int band, uint8_t *out)
     return scanlines_size(picture, bottom - top);
 }
 
-static size_t scratch_deflate(struct png_scratch *scratch, size_t size)
+/* ISA-L 2.30 hashes a run's third byte by the stream's address, so the same bytes now and then
+ * compress differently. It does not if the run's first few bytes have been flushed on their own. */
+static size_t scratch_deflate(struct png_scratch *scratch, size_t size, bool in_one_call)
 {
     struct isal_zstream *stream = &scratch->deflate;
-    isal_deflate_stateless_init(stream);
+    (in_one_call ? isal_deflate_stateless_init : isal_deflate_init)(stream);
     stream->level = DEFLATE_LEVEL;
     stream->level_buf = scratch->level_buffer;
     stream->level_buf_size = sizeof(scratch->level_buffer);
-    stream->flush = FULL_FLUSH;
     stream->next_in = scratch->scanlines;
-    stream->avail_in = (uint32_t)size;
     stream->next_out = scratch->deflated;
     stream->avail_out = (uint32_t)size + SLACK;
-    if (isal_deflate_stateless(stream) != COMP_OK)
+    if (!in_one_call) {
+        stream->flush = SYNC_FLUSH;
+        stream->avail_in = (uint32_t)MIN(size, FIRST_BYTES);
+        isal_deflate(stream);
+    }
+    stream->flush = FULL_FLUSH;
+    stream->avail_in = (uint32_t)size - stream->total_in;
+    if ((in_one_call ? isal_deflate_stateless : isal_deflate)(stream) != COMP_OK ||
+        stream->avail_out == 0)
         abort();
     return stream->total_out;
 }
@@ -171,7 +181,8 @@ static void band_compress(void *context, int item, int lane)
     band->size = band_filter(job->picture, job->dirty[item], scratch->scanlines);
     band->adler = isal_adler32(1, scratch->scanlines, band->size);
     buffer_clear(&band->chunk);
-    write_idat(&band->chunk, scratch->deflated, scratch_deflate(scratch, band->size));
+    write_idat(&band->chunk, scratch->deflated,
+               scratch_deflate(scratch, band->size, job->in_one_call));
 }
 
 static bool band_changed(const struct picture *picture, int band, uint64_t since)
@@ -187,7 +198,9 @@ void banded_png_start(struct banded_png *png, const struct picture *picture)
     if (png->job)
         return;
     if (png->width != picture->width || png->height != picture->height) {
+        bool in_one_call = png->in_one_call;
         banded_png_free(png);
+        png->in_one_call = in_one_call;
         png->width = picture->width;
         png->height = picture->height;
         png->bands = xcalloc((size_t)band_count(png), sizeof(*png->bands));
@@ -196,6 +209,7 @@ void banded_png_start(struct banded_png *png, const struct picture *picture)
     struct png_job *job = png->job = xmalloc(sizeof(*job) + sizeof(int) * band_count(png));
     job->bands = png->bands;
     job->picture = picture;
+    job->in_one_call = png->in_one_call;
     size_t room = scanlines_size(picture, BAND_HEIGHT) + SLACK;
     for (size_t lane = 0; lane < PARALLEL_LANES; lane++) {
         job->scratch[lane].scanlines = xmalloc(room);

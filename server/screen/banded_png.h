@@ -7,6 +7,7 @@
 
 /* Zeroed, it is ready. It must be given the same picture every time. */
 struct banded_png {
+    bool in_one_call; /* the first encoding, which screenshots in older replays have */
     int width, height;
     uint64_t generation;
     struct png_band *bands;

@@ -107,10 +107,31 @@ bool screenshot_render(struct screenshot_encoder *encoder, const struct screensh
         png = &cached->png;
     }
 
+    png->in_one_call = options->first_encoding;
     if (options->format == SCREENSHOT_JPEG)
         write_jpeg(picture, options->quality ? options->quality : JPEG_DEFAULT_QUALITY,
                    &shot->bytes);
     else
         banded_png_write(png, picture, &shot->bytes);
     return true;
+}
+
+bool screenshot_render_within(struct screenshot_encoder *encoder,
+                              struct screenshot_options *options, const struct cursor *cursor,
+                              struct screenshot *shot, struct error *err)
+{
+    static const int QUALITIES[] = {90, JPEG_DEFAULT_QUALITY, 60, 40, 20, 10, 5};
+    size_t most = options->max_bytes ? (size_t)options->max_bytes : SIZE_MAX;
+    options->max_bytes = 0;
+    bool rendered = screenshot_render(encoder, options, cursor, shot, err);
+    for (size_t i = 0; rendered && shot->bytes.length > most && i < ARRAY_SIZE(QUALITIES); i++) {
+        if (options->format == SCREENSHOT_JPEG &&
+            QUALITIES[i] >= (options->quality ? options->quality : JPEG_DEFAULT_QUALITY))
+            continue;
+        options->format = SCREENSHOT_JPEG;
+        options->quality = QUALITIES[i];
+        buffer_clear(&shot->bytes);
+        rendered = screenshot_render(encoder, options, cursor, shot, err);
+    }
+    return rendered;
 }

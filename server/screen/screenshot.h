@@ -21,15 +21,20 @@ struct screenshot_options {
     int max_edge;       /* scale down until neither side is longer; 0 means never */
     bool zoom;          /* also scale up: to `max_edge`, or without one to fit the screen's size */
     bool cursor;
+    int max_bytes;       /* a larger image becomes a JPEG that fits; 0 means never */
+    bool first_encoding; /* for a recorded screenshot whose event names no `encoding` */
 };
+
+/* Rises whenever the same pixels and options come to give other bytes. */
+#define SCREENSHOT_ENCODING 2
 
 struct screenshot {
     struct buffer bytes;
     int width, height;
 };
 
-/* Reads `format`, `quality`, `region`, `max_edge`, `zoom` and `cursor`, and refuses other fields.
- * NULL and `true` give the defaults. */
+/* Reads `format`, `quality`, `region`, `max_edge`, `zoom`, `cursor` and `max_bytes`, and refuses
+ * other fields. NULL and `true` give the defaults. */
 bool screenshot_options_parse(struct screenshot_options *options, const json_t *params,
                               struct error *err);
 /* The fields that differ from the defaults, as screenshot_options_parse() reads them. */
@@ -59,3 +64,8 @@ void screenshot_encoder_start(struct screenshot_encoder *encoder);
  * ask for it, and may be NULL. */
 bool screenshot_render(struct screenshot_encoder *encoder, const struct screenshot_options *options,
                        const struct cursor *cursor, struct screenshot *shot, struct error *err);
+/* The same within `max_bytes`, as far as the lowest quality allows. It leaves in `options` those
+ * that give this very image. */
+bool screenshot_render_within(struct screenshot_encoder *encoder,
+                              struct screenshot_options *options, const struct cursor *cursor,
+                              struct screenshot *shot, struct error *err);

@@ -73,13 +73,15 @@ static bool read_option(struct screenshot_options *options, const char *name, co
         return read_region(value, &options->region, err);
     if (text_equal(name, "max_edge"))
         return read_number(name, value, LIMIT_SCREEN_WIDTH, &options->max_edge, err);
+    if (text_equal(name, "max_bytes"))
+        return read_number(name, value, INT32_MAX, &options->max_bytes, err);
     if (text_equal(name, "zoom"))
         return read_flag(name, value, &options->zoom, err);
     if (text_equal(name, "cursor"))
         return read_flag(name, value, &options->cursor, err);
     return error_set(err, ERROR_BAD_REQUEST,
                      "a screenshot has no option \"%.64s\"; it takes format, quality, region, "
-                     "max_edge, zoom and cursor",
+                     "max_edge, max_bytes, zoom and cursor",
                      name);
 }
 

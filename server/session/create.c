@@ -69,9 +69,9 @@ json_t *session_default_record(struct server *server)
         "idle_timeout_s", (int)limits->session_default_idle_s, "created_at",
         json_time(clock_wall_ms()), "expires_at", "ended_at", "end_reason", "seq", 0, "controller",
         "kind", "agent", "waiting", "approvals", 0, "downloads", 0, "help", "page");
-    json_object_update_new(record,
-                           json_pack("{sn sb sn sn sn s[]}", "profile", "profile_read_only", false,
-                                     "profile_save", "timezone", "locale", "secrets"));
+    json_object_update_new(record, json_pack("{sn sb sn sn sn sn s[]}", "profile",
+                                             "profile_read_only", false, "profile_save", "timezone",
+                                             "locale", "expiring", "secrets"));
     return record;
 }
 
@@ -156,6 +156,8 @@ struct session *session_create(struct server *server, const struct creator *crea
     json_object_set_new(record, "project", json_string(creator->project));
     const char *snapshot = json_get_string(fields, "snapshot", NULL);
     if ((snapshot && !snapshots_shape_record(server, creator, fields, record, err)) ||
+        (!json_object_get(fields, "policy") &&
+         !profiles_choose_policy(server, creator->token, record, err)) ||
         !session_check_record(server, creator->token, record, err) ||
         !session_check_room(server, creator->project, record, 1, err))
         return NULL;

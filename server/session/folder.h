@@ -12,8 +12,9 @@
 #define FOLDER_OUTCOME "outcome" /* {state, reason}, once the session is over */
 #define FOLDER_REPLAY "replay"   /* a symbolic link to its replay, once it has one */
 #define FOLDER_POLICY "policy"   /* with a suffix: each policy that its worker was given */
-#define FOLDER_MACHINE "machine" /* the guest's disk and log */
-#define FOLDER_WORK "work"       /* all that the worker sees */
+#define FOLDER_INLINE_POLICY "inline-policy" /* the last of them that had no name */
+#define FOLDER_MACHINE "machine"             /* the guest's disk and log */
+#define FOLDER_WORK "work"                   /* all that the worker sees */
 
 bool folder_make(const char *folder, struct error *err);
 /* Fails if a session's folder is a newer Deskbox's, which this one could only destroy. */

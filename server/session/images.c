@@ -1,6 +1,7 @@
 #include "server/session/images.h"
 
 #include "common/text.h"
+#include "server/background.h"
 
 /* Each keeps its guest's memory loaded, so that the next session from it starts at once. */
 #define UNUSED_SNAPSHOTS_KEPT 2
@@ -15,7 +16,6 @@ struct image {
     bool retired;
     size_t users;
     struct error err;
-    uv_work_t work;
     TAILQ_ENTRY(image) in_images;
 };
 
@@ -89,7 +89,6 @@ static struct image *images_use(struct images *images, struct image *image)
         image = NEW(struct image);
     TAILQ_INSERT_HEAD(&images->all, image, in_images);
     image->images = images;
-    image->work.data = image;
     image->users++;
     return image;
 }
@@ -128,9 +127,9 @@ void images_forget_snapshot(struct images *images, const char *folder)
     images_prune(images);
 }
 
-static void image_prepare(uv_work_t *work)
+static void image_prepare(void *owner)
 {
-    struct image *image = work->data;
+    struct image *image = owner;
     struct machine_order order = {image->level, image->name, image->size, image->images->ca_pem};
     image->ready = image->snapshot ? machine_image_open(image->snapshot, &image->err)
                                    : machine_image_prepare(&order, &image->err);
@@ -139,7 +138,7 @@ static void image_prepare(uv_work_t *work)
 bool images_prepare_default(struct images *images, enum isolation level, struct error *err)
 {
     struct image *image = images_get(images, level, "default", "medium");
-    image_prepare(&image->work);
+    image_prepare(image);
     image->users--;
     *err = image->err;
     return image->ready;
@@ -151,24 +150,29 @@ static json_t *image_outcome(const struct image *image)
                         : outcome_of_error(&image->err);
 }
 
-static void on_prepared(uv_work_t *work, int status)
+static void on_prepared(void *owner)
 {
-    struct image *image = work->data;
+    struct image *image = owner;
     image->retired |= !image->ready;
     image->users++;
     job_finish(STEAL(image->job), image_outcome(image), false);
     image_release(image);
 }
 
+bool image_is_pending(const struct image *image)
+{
+    return image->job || (!image->ready && !image->retired);
+}
+
 void image_wait(struct image *image, struct waiter *waiter)
 {
     if (image->job) {
         job_add_waiter(image->job, waiter);
-    } else if (image->ready || image->retired) {
+    } else if (!image_is_pending(image)) {
         json_auto_t *outcome = image_outcome(image);
         waiter->on_outcome(waiter->owner, outcome);
     } else {
         image->job = job_new(waiter);
-        uv_queue_work(image->images->loop, &image->work, image_prepare, on_prepared);
+        background_run(image->images->loop, image_prepare, on_prepared, image);
     }
 }

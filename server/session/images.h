@@ -24,6 +24,8 @@ struct image *images_get_snapshot(struct images *images, const char *folder);
 /* The waiter's outcome, which may come at once, is a description for machine_start() or an error.
  */
 void image_wait(struct image *image, struct waiter *waiter);
+/* Whether image_wait() would have to wait. */
+bool image_is_pending(const struct image *image);
 /* False once it has been built again or removed. */
 bool image_is_current(const struct image *image);
 /* Accepts NULL. */

@@ -86,6 +86,7 @@ static bool order_start(struct session *session, struct error *err)
         authority_issue(server->authority, session->id, CERTIFICATE_LIFETIME_S, err);
     json_auto_t *facts = session_facts(session);
     json_auto_t *credentials = authority ? replays_begin(server->replays, facts, err) : NULL;
+    session->has_replay = credentials != NULL;
     if (!credentials || !petition_warrant_policy(session, session->order, err) ||
         !folder_name_replay(session->folder, json_get_string(credentials, "path", ""), err))
         return false;
@@ -150,7 +151,14 @@ static void on_image(void *owner, json_t *description)
         order_warm(session);
 }
 
-static void await_image(struct session *session)
+static void await_image(struct session *session, void (*on_outcome)(void *owner, json_t *outcome))
+{
+    waiter_leave(&session->image_waiter);
+    session->image_waiter = (struct waiter){on_outcome, session};
+    image_wait(session->image, &session->image_waiter);
+}
+
+static void choose_image(struct session *session)
 {
     const json_t *record = session->record;
     enum isolation level;
@@ -160,8 +168,23 @@ static void await_image(struct session *session)
         session->image =
             images_get(session->server->images, level, json_get_string(record, "image", ""),
                        json_get_string(record, "size", ""));
-    session->image_waiter = (struct waiter){on_image, session};
-    image_wait(session->image, &session->image_waiter);
+}
+
+static void on_prepared(void *owner, json_t *description)
+{
+    struct session *session = owner;
+    sessions_start_queued(session->server->sessions);
+}
+
+bool launch_prepare(struct session *session)
+{
+    if (session->link)
+        return true;
+    choose_image(session);
+    if (!image_is_pending(session->image))
+        return true;
+    await_image(session, on_prepared);
+    return false;
 }
 
 void launch_session(struct session *session)
@@ -169,7 +192,7 @@ void launch_session(struct session *session)
     struct error err;
     session->phase = SESSION_STARTING;
     if (!session->link)
-        await_image(session);
+        await_image(session, on_image);
     else if (!order_start(session, &err))
         session_fail(session, &err);
 }
@@ -177,5 +200,6 @@ void launch_session(struct session *session)
 void launch_spare(struct session *session)
 {
     session->phase = SESSION_WARMING;
-    await_image(session);
+    choose_image(session);
+    await_image(session, on_image);
 }

@@ -5,12 +5,12 @@
 #include "server/api/feed.h"
 #include "server/metrics/metrics.h"
 #include "server/store/database.h"
-#include "server/webhook.h"
+#include "server/webhook/webhook.h"
 
 void news_apply_status(struct session *session, const json_t *status)
 {
-    static const char *const FIELDS[] = {"controller", "waiting",    "page",
-                                         "policy",     "expires_at", "secrets"};
+    static const char *const FIELDS[] = {"controller", "waiting",  "page",   "policy",
+                                         "expires_at", "expiring", "secrets"};
     for (size_t i = 0; i < ARRAY_SIZE(FIELDS); i++)
         json_object_set(session->record, FIELDS[i], json_object_get(status, FIELDS[i]));
     int64_t idle_s = json_get_integer(status, "idle_timeout_s", 0);
@@ -53,7 +53,7 @@ void news_cancel_approvals(struct session *session)
                  "UPDATE approvals SET state = 'cancelled',"
                  " document = json_set(json_remove(document, '$.params', '$.body'),"
                  "   '$.state', 'cancelled')"
-                 " WHERE session = ? AND state = 'pending'",
+                 " WHERE session = ? AND +state = 'pending'",
                  json_pack("[s]", session->id));
 }
 
@@ -64,9 +64,7 @@ static void on_event(struct session *session, json_t *event)
     json_object_set_new(session->record, "seq", json_integer(json_get_integer(event, "seq", 0)));
     if (text_after(type, "approval."))
         store_approval(session, json_object_get(event, "data"));
-    if (text_after(type, "approval.") || text_equal(type, "help.requested") ||
-        text_equal(type, "download.held"))
-        webhook_send(session->server->webhook, event);
+    webhook_note_event(session->server->webhook, event);
     metrics_note_event(session->server->metrics, event);
     feed_publish(session->server->feed, session->record, event);
 }

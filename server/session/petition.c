@@ -75,7 +75,11 @@ bool petition_warrant_policy(struct session *session, json_t *resolved, struct e
     json_auto_t *policy = json_pack("{sO sO}", "name", json_object_get(resolved, "name"), "policy",
                                     json_object_get(resolved, "policy"));
     AUTO_FREE char *path = warrant_path(session, warrant);
-    return json_dump_file(policy, path, JSON_COMPACT) == 0 || error_errno(err, "%s", path);
+    AUTO_FREE char *unnamed = xasprintf("%s/" FOLDER_INLINE_POLICY, session->folder);
+    return (json_dump_file(policy, path, JSON_COMPACT) == 0 &&
+            (json_get_string(policy, "name", NULL) ||
+             json_dump_file(json_object_get(policy, "policy"), unnamed, JSON_COMPACT) == 0)) ||
+           error_errno(err, "%s", path);
 }
 
 static json_t *warranted_policy(const struct session *session, const char *warrant,

@@ -3,8 +3,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/background.h"
 #include "server/metrics/metrics.h"
 #include "server/profiles/handover.h"
+#include "server/quarantine/quarantine.h"
 #include "server/replays/replays.h"
 #include "server/session/folder.h"
 #include "server/session/images.h"
@@ -15,6 +17,7 @@
 #include "server/session/sessions.h"
 #include "server/snapshots/snapshots.h"
 #include "server/store/tokens.h"
+#include "server/webhook/webhook.h"
 
 #include <sys/pidfd.h>
 #include <sys/wait.h>
@@ -79,10 +82,9 @@ void session_abandon(struct session *session)
     free(session);
 }
 
-static void clear_folder(uv_work_t *work)
+static void clear_folder(void *owner)
 {
-    struct session *session = work->data;
-    handover_collect(session);
+    struct session *session = owner;
     json_t *outcome = folder_clear(session->folder);
     if (session->outcome)
         json_decref(outcome);
@@ -104,12 +106,16 @@ static void session_record_end(struct session *session, const char *state, const
     struct server *server = session->server;
     log_session(LOG_LEVEL_INFO, session->id, "%s: %s", state, reason);
     json_object_update_new(session->record,
-                           json_pack("{ss ss so s{si si sn}}", "state", state, "end_reason", reason,
-                                     "ended_at", json_time(clock_wall_ms()), "waiting", "approvals",
-                                     0, "downloads", 0, "help"));
+                           json_pack("{sn ss ss so s{si si sn}}", "expiring", "state", state,
+                                     "end_reason", reason, "ended_at", json_time(clock_wall_ms()),
+                                     "waiting", "approvals", 0, "downloads", 0, "help"));
     tokens_revoke_session(server->database, session->id);
-    handover_finish(session);
-    if (!session_save_eventually(session))
+    /* A row goes when its replay does, so one with no replay would stay for ever. */
+    if (!session->has_replay)
+        sessions_forget(server->sessions, session->id);
+    else
+        session_save_eventually(session);
+    if (!database_settle(server->database))
         timer_start(&session->linger, LINGER_MS); /* or its stale row would speak for it */
     AUTO_FREE char *saved = snapshots_saved_folder(server, session->id);
     AUTO_FREE char *partial = xasprintf("%s" KEEPER_PARTIAL_SUFFIX, saved);
@@ -118,6 +124,7 @@ static void session_record_end(struct session *session, const char *state, const
     news_cancel_approvals(session);
     metrics_note_end(server->metrics, session->record);
     replays_end(server->replays, session->id);
+    webhook_note_end(server->webhook, session->id);
 
     if (session->creation)
         job_finish(
@@ -128,9 +135,9 @@ static void session_record_end(struct session *session, const char *state, const
         job_finish(STEAL(session->ending), json_incref(session->record), false);
 }
 
-static void on_cleared(uv_work_t *work, int status)
+static void on_cleared(void *owner)
 {
-    struct session *session = work->data;
+    struct session *session = owner;
     const char *state = json_get_string(session->outcome, "state", "");
     const char *reason = json_get_string(session->outcome, "reason", "");
     if (session->owned) {
@@ -143,14 +150,32 @@ static void on_cleared(uv_work_t *work, int status)
         session_abandon(session);
 }
 
+/* Takes out of the folder what outlasts the session. */
+static void collect(void *owner)
+{
+    struct session *session = owner;
+    handover_collect(session);
+    if (session->owned)
+        session->held_downloads = quarantine_collect(session);
+}
+
+/* The database hears of that before the folder goes, so that a crash between the two loses nothing.
+ */
+static void on_collected(void *owner)
+{
+    struct session *session = owner;
+    handover_finish(session);
+    quarantine_keep(session->server->quarantine, session->record, STEAL(session->held_downloads));
+    background_run(session->server->loop, clear_folder, on_cleared, session);
+}
+
 /* No keeper is left. */
 static void session_clear(struct session *session)
 {
     session->phase = SESSION_ENDING;
     waiter_leave(&session->image_waiter);
     session_close_handles(session);
-    session->clearing.data = session;
-    uv_queue_work(session->server->loop, &session->clearing, clear_folder, on_cleared);
+    background_run(session->server->loop, collect, on_collected, session);
 }
 
 static void session_signal(struct session *session, int signal)
@@ -280,6 +305,8 @@ void session_adopt(struct session *session)
     struct error err;
     pid_t keeper = folder_keeper(session->folder);
     session->owned = true;
+    session->has_replay = replays_exists(session->server->replays, session->id) ||
+                          !text_equal(json_get_string(session->record, "state", NULL), "starting");
     news_cancel_approvals(session);
     if (!keeper) {
         tokens_revoke_session(session->server->database, session->id);

@@ -22,13 +22,15 @@ struct session {
     const char *id, *project; /* within `record` */
     char *folder;
     enum session_phase phase;
-    bool owned;      /* not a spare or an orphan: it has an owner, a row and a replay */
+    bool owned;      /* not a spare or an orphan: it has an owner and a row */
+    bool has_replay; /* or had one */
     json_t *record;  /* what GET /v1/sessions/ID shows */
     json_t *order;   /* until it is handed to the worker: {policy, secrets, url, ...} */
     json_t *outcome; /* why it ends, if the server knows better than the keeper */
 
     struct handover *handover; /* while its profile is on the way to the worker */
     json_t *profile_save;      /* from handover_collect() to handover_finish() */
+    json_t *held_downloads;    /* from quarantine_collect() to quarantine_keep() */
 
     struct image *image; /* until it runs */
     struct waiter image_waiter;
@@ -42,7 +44,6 @@ struct session {
     struct link *link;
     struct timer kill_timer;
     struct timer linger; /* once it is over, until the database has been told */
-    uv_work_t clearing;
     TAILQ_ENTRY(session) in_sessions;
 };
 

@@ -219,7 +219,8 @@ void sessions_start_queued(struct sessions *sessions)
 {
     struct session *session;
     TAILQ_FOREACH(session, &sessions->live, in_sessions)
-        if (session->phase == SESSION_QUEUED && !sessions->closing && may_start(sessions, session))
+        if (session->phase == SESSION_QUEUED && !sessions->closing && launch_prepare(session) &&
+            may_start(sessions, session))
             launch_session(session);
     pool_review(sessions->server->pool);
 }
@@ -246,11 +247,12 @@ bool sessions_visible(const struct token *token, const char *id, const json_t *r
             text_equal(token->subject, json_get_string(record, "subject", NULL)));
 }
 
-json_t *sessions_visible_arguments(const struct token *token)
+void sessions_filter_visible(struct filter *filter, const struct token *token,
+                             const char *id_column)
 {
-    return json_pack("[s? s? s?]", token->crosses_projects ? NULL : token->project,
-                     sees_only_its_own(token) ? token->subject : NULL,
-                     *token->session ? token->session : NULL);
+    filter_add_narrow(filter, id_column, *token->session ? token->session : NULL);
+    filter_add(filter, "project", token->crosses_projects ? NULL : token->project);
+    filter_add(filter, "subject", sees_only_its_own(token) ? token->subject : NULL);
 }
 
 json_t *sessions_record(struct sessions *sessions, const struct token *token, const char *id,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/session/session.h"
+#include "server/store/filter.h"
 
 /* The rows of `sessions` that still hold a machine. */
 #define SESSIONS_LIVE_SQL "state IN ('starting', 'running', 'paused')"
@@ -44,12 +45,9 @@ struct session *sessions_find(struct sessions *sessions, const char *id);
 
 /* Of a session's record, or anything else with its `project` and `subject`. */
 bool sessions_visible(const struct token *token, const char *id, const json_t *record);
-/* The same rule as SQL, over the columns `project`, `subject` and the one named. It takes the
- * parameters ?1 to ?3, which sessions_visible_arguments() gives. */
-#define SESSIONS_VISIBLE_SQL(id_column)                                  \
-    "(?1 IS NULL OR project = ?1) AND (?2 IS NULL OR subject = ?2) AND " \
-    "(?3 IS NULL OR " id_column " = ?3)"
-json_t *sessions_visible_arguments(const struct token *token);
+/* The same rule for a table with the columns `project`, `subject` and the one named. */
+void sessions_filter_visible(struct filter *filter, const struct token *token,
+                             const char *id_column);
 
 /* The record of a live or past session that `token` may see. */
 json_t *sessions_record(struct sessions *sessions, const struct token *token, const char *id,

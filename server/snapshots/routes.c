@@ -10,18 +10,15 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Each takes one of the loop's four threads, and room on the disk until it has been sent. */
+/* Each takes one of libuv's four threads, and room on the disk until it has been sent. */
 #define EXPORTS_AT_ONCE 1
-#define SESSION_SQL "document ->> 'session'"
 
 static void list_snapshots(struct server *server, struct request *request)
 {
-    json_t *arguments = sessions_visible_arguments(request_token(request));
-    json_array_append_new(arguments, json_pack("s?", request_query(request, "session")));
-    const char *where =
-        SESSIONS_VISIBLE_SQL(SESSION_SQL) " AND (?4 IS NULL OR " SESSION_SQL " = ?4)";
     struct error err;
-    respond_outcome(request, route_page(server, request, "snapshots", where, arguments, &err),
+    respond_outcome(request,
+                    route_session_page(server, request, "snapshots", "document ->> 'session'",
+                                       request_query(request, "session"), NULL, &err),
                     &err);
 }
 

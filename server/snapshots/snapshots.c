@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "server/background.h"
 #include "server/machine/snapshot.h"
 #include "server/quotas/quotas.h"
 #include "server/session/folder.h"
@@ -61,35 +62,21 @@ bool snapshots_open(struct server *server, struct error *err)
     return true;
 }
 
-struct removal {
-    uv_work_t work;
-    char *folder;
-};
-
-static void remove_folder(uv_work_t *work)
+static void remove_folder(void *owner)
 {
-    struct removal *removal = work->data;
+    char *folder = owner;
     struct error err;
-    if (!file_remove_tree(removal->folder, &err))
+    if (!file_remove_tree(folder, &err))
         log_error("removing a snapshot: %s", err.message);
-    *strrchr(removal->folder, '/') = '\0';
-    machine_snapshots_sweep(removal->folder);
-}
-
-static void on_removed(uv_work_t *work, int status)
-{
-    AUTO_FREE struct removal *removal = work->data;
-    free(removal->folder);
+    *strrchr(folder, '/') = '\0';
+    machine_snapshots_sweep(folder);
 }
 
 void snapshots_discard(struct server *server, const char *folder)
 {
     images_forget_snapshot(server->images, folder);
-    if (access(folder, F_OK) != 0)
-        return;
-    struct removal *removal = NEW(struct removal);
-    *removal = (struct removal){.work.data = removal, .folder = xstrdup(folder)};
-    uv_queue_work(server->loop, &removal->work, remove_folder, on_removed);
+    if (access(folder, F_OK) == 0)
+        background_run(server->loop, remove_folder, free, xstrdup(folder));
 }
 
 char *snapshots_take_saved(struct session *session, const char *id, struct error *err)
@@ -138,7 +125,6 @@ struct keeping {
     bool synced;
     uint64_t bytes;
     struct error err;
-    uv_work_t work;
 };
 
 /* Drops the folder's suffix, for good. */
@@ -154,16 +140,16 @@ static bool settle_in(struct keeping *keeping)
     return fsync(parent) == 0 || error_errno(&keeping->err, "%s", keeping->folder);
 }
 
-static void sync_folder(uv_work_t *work)
+static void sync_folder(void *owner)
 {
-    struct keeping *keeping = work->data;
+    struct keeping *keeping = owner;
     keeping->synced = machine_snapshot_sync(keeping->folder, &keeping->err) && settle_in(keeping);
     keeping->bytes = machine_snapshot_size(keeping->folder);
 }
 
-static void on_synced(uv_work_t *work, int status)
+static void on_synced(void *owner)
 {
-    AUTO_FREE struct keeping *keeping = work->data;
+    AUTO_FREE struct keeping *keeping = owner;
     AUTO_FREE char *folder = keeping->folder;
     json_auto_t *document = keeping->document;
     struct server *server = keeping->server;
@@ -212,10 +198,9 @@ bool snapshots_keep(const struct petition *petition, struct error *err)
     if (!folder)
         return false;
     struct keeping *keeping = NEW(struct keeping);
-    *keeping = (struct keeping){server, petition->stream, document_new(petition, id), folder,
-                                .work.data = keeping};
+    *keeping = (struct keeping){server, petition->stream, document_new(petition, id), folder};
     stream_accept(petition->stream, &OPS, keeping);
-    uv_queue_work(server->loop, &keeping->work, sync_folder, on_synced);
+    background_run(server->loop, sync_folder, on_synced, keeping);
     return true;
 }
 

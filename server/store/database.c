@@ -3,48 +3,23 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "server/store/soundness.h"
+#include "server/store/migrations.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 #define OPENING_BUSY_MS 2000
-#define BUSY_MS 5 /* for which the server's loop stands still */
 #define OWED_BYTES_MAX (64 * MIB)
 #define RECALLED_MAX 4096
-
-/* Step N takes the file from version N to N + 1. A released step never changes. */
-static const char *const MIGRATIONS[] = {
-    "PRAGMA application_id = 0x44424f58;"
-    "CREATE TABLE tokens (id TEXT UNIQUE NOT NULL, hash TEXT UNIQUE NOT NULL, parent TEXT,"
-    "  project TEXT NOT NULL, session TEXT, document TEXT NOT NULL);"
-    "CREATE INDEX tokens_by_parent ON tokens (parent);"
-    "CREATE INDEX tokens_by_session ON tokens (session);"
-    "CREATE TABLE sessions (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL, subject TEXT NOT NULL,"
-    "  state TEXT NOT NULL, document TEXT NOT NULL);"
-    "CREATE INDEX sessions_by_state ON sessions (state);"
-    "CREATE TABLE policies (project TEXT NOT NULL, name TEXT NOT NULL, document TEXT NOT NULL,"
-    "  UNIQUE (project, name));"
-    "CREATE TABLE secrets (project TEXT NOT NULL, name TEXT NOT NULL, document TEXT NOT NULL,"
-    "  sealed TEXT NOT NULL, UNIQUE (project, name));"
-    "CREATE TABLE approvals (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL, subject TEXT NOT NULL,"
-    "  session TEXT NOT NULL, state TEXT NOT NULL, document TEXT NOT NULL);"
-    "CREATE INDEX approvals_by_session ON approvals (session);",
-
-    "CREATE TABLE snapshots (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL,"
-    "  subject TEXT NOT NULL, document TEXT NOT NULL);"
-    "CREATE TABLE profiles (project TEXT NOT NULL, name TEXT NOT NULL, document TEXT NOT NULL,"
-    "  UNIQUE (project, name));"
-    "CREATE TABLE quotas (project TEXT UNIQUE NOT NULL, document TEXT NOT NULL);",
-};
 
 struct database {
     sqlite3 *sqlite;
     struct soundness soundness;
+    struct durability *durability;
     json_t *owed; /* [sql, arguments], oldest first */
     size_t owed_bytes;
-    bool owes_flush;
+    bool owes_flush;        /* after those */
     json_t *recalled;       /* rows, by their query and key */
     int64_t recalled_as_of; /* the connection's count of changes */
 };
@@ -65,10 +40,10 @@ static bool database_migrate(struct database *database, bool was_used, struct er
     size_t version = (size_t)json_integer_value(found);
     if (version == 0 && was_used)
         return soundness_condemn(&database->soundness, "it has no tables", err);
-    if (version > ARRAY_SIZE(MIGRATIONS))
+    if (version > MIGRATION_COUNT)
         return error_set(err, ERROR_UNSUPPORTED,
                          "it has version %zu, from a newer Deskbox; upgrade this one", version);
-    for (; version < ARRAY_SIZE(MIGRATIONS); version++) {
+    for (; version < MIGRATION_COUNT; version++) {
         AUTO_FREE char *step = xasprintf("BEGIN; %s PRAGMA user_version = %zu; COMMIT",
                                          MIGRATIONS[version], version + 1);
         if (!database_script(database, step, err))
@@ -91,18 +66,18 @@ static bool database_connect(struct database *database, const char *path, bool w
     sqlite3_busy_timeout(database->sqlite, OPENING_BUSY_MS);
     return soundness_check(&database->soundness, err) &&
            database_script(database, "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON", err) &&
-           database_migrate(database, was_used, err) &&
-           sqlite3_busy_timeout(database->sqlite, BUSY_MS) == SQLITE_OK;
+           database_migrate(database, was_used, err);
 }
 
-struct database *database_open(const char *data_dir, struct error *err)
+struct database *database_open(uv_loop_t *loop, const char *data_dir, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/deskbox.db", data_dir);
     AUTO_FREE char *token = xasprintf("%s/admin.token", data_dir);
     struct database *database = NEW(struct database);
     database->owed = json_array();
     database->recalled = json_object();
-    if (database_connect(database, path, access(token, F_OK) == 0, err))
+    if (database_connect(database, path, access(token, F_OK) == 0, err) &&
+        (database->durability = durability_new(loop, &database->soundness, err)))
         return database;
     error_prefix(err, "%s", data_dir);
     database_close(database);
@@ -115,6 +90,7 @@ void database_close(struct database *database)
         return;
     if (json_array_size(database->owed) && !database_settle(database))
         log_error("%zu changes never reached the database", json_array_size(database->owed));
+    durability_free(database->durability);
     sqlite3_close(database->sqlite);
     json_decref(database->owed);
     json_decref(database->recalled);
@@ -123,9 +99,12 @@ void database_close(struct database *database)
 
 void database_set_durable(struct database *database, bool durable)
 {
-    struct error err;
-    database_script(database, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL",
-                    &err);
+    durability_set_wanted(database->durability, durable);
+}
+
+bool database_await(struct database *database, struct disk_waiter *waiter)
+{
+    return durability_await(database->durability, waiter);
 }
 
 static void bind_argument(sqlite3_stmt *statement, int position, const json_t *value)
@@ -165,7 +144,6 @@ json_t *database_rows(struct database *database, const char *sql, json_t *argume
         bind_argument(statement, (int)i + 1, json_array_get(values, i));
 
     json_auto_t *rows = json_array();
-    bool in_transaction = !sqlite3_get_autocommit(database->sqlite);
     int status;
     while ((status = sqlite3_step(statement)) == SQLITE_ROW)
         if (json_array_append_new(rows, first_column(statement)) != 0) {
@@ -176,10 +154,6 @@ json_t *database_rows(struct database *database, const char *sql, json_t *argume
         soundness_explain(&database->soundness, err);
         return NULL;
     }
-    /* SQLite calls a COMMIT read-only, though its checkpoint may write to the file. */
-    if (!sqlite3_stmt_readonly(statement) ||
-        (in_transaction && sqlite3_get_autocommit(database->sqlite)))
-        soundness_note_write(&database->soundness);
     return STEAL(rows);
 }
 
@@ -251,6 +225,15 @@ bool database_owe(struct database *database, const char *sql, json_t *arguments)
     return false;
 }
 
+bool database_owe_lightly(struct database *database, const char *sql, json_t *arguments)
+{
+    database_settle(database); /* what waits may be durable */
+    database_set_durable(database, false);
+    bool stored = database_owe(database, sql, arguments);
+    database_set_durable(database, true);
+    return stored;
+}
+
 bool database_owes(const struct database *database, const char *sql, const char *key)
 {
     size_t i;
@@ -272,13 +255,16 @@ bool database_settle(struct database *database)
         database->owed_bytes -= json_written_size(debt);
         json_array_remove(database->owed, 0);
     }
-    if (database->owes_flush) {
-        /* It gives 1 while another process reads, as a backup does. */
-        json_auto_t *held_up =
-            database_row(database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &err);
-        database->owes_flush = !held_up || json_integer_value(held_up);
-    }
+    if (database->owes_flush)
+        durability_flush(database->durability);
+    database->owes_flush = false;
     return true;
+}
+
+void database_review(struct database *database)
+{
+    database_settle(database);
+    durability_review(database->durability);
 }
 
 void database_flush(struct database *database)

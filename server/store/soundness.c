@@ -40,9 +40,15 @@ static bool look_at_file(const struct soundness *soundness, struct stat *file)
     return stat(sqlite3_db_filename(soundness->sqlite, "main"), file) == 0;
 }
 
-void soundness_note_write(struct soundness *soundness)
+bool soundness_begin_write(struct soundness *soundness, struct error *err)
+{
+    return soundness->writing = soundness_check(soundness, err);
+}
+
+void soundness_end_write(struct soundness *soundness)
 {
     struct stat file;
+    soundness->writing = false;
     if (look_at_file(soundness, &file) && file.st_ino == soundness->seen.st_ino)
         soundness->seen = file;
 }
@@ -69,8 +75,8 @@ static bool check_file(struct soundness *soundness, struct error *err)
         return soundness_condemn(soundness, "it was removed or replaced while in use", err);
     if (seen->st_size && !file.st_size)
         return soundness_condemn(soundness, "it is empty", err);
-    if (file.st_size == seen->st_size &&
-        !memcmp(&file.st_mtim, &seen->st_mtim, sizeof(file.st_mtim)))
+    if (soundness->writing || (file.st_size == seen->st_size &&
+                               !memcmp(&file.st_mtim, &seen->st_mtim, sizeof(file.st_mtim))))
         return true;
     if (!check_pages(soundness, err))
         return false;

@@ -9,15 +9,17 @@
 
 struct soundness {
     sqlite3 *sqlite;
-    struct stat seen;    /* the file, when it was last found sound or written to by us */
+    struct stat seen; /* the file, when it was last found sound or written to by us */
+    bool writing;
     struct error damage; /* with no message while there is none */
 };
 
 /* Reads the whole file if something else has changed it, since SQLite would go on trusting the
  * pages that it has in memory. */
 bool soundness_check(struct soundness *soundness, struct error *err);
-/* After a write of our own. */
-void soundness_note_write(struct soundness *soundness);
+/* Around a change of our own to the file. The first checks it. */
+bool soundness_begin_write(struct soundness *soundness, struct error *err);
+void soundness_end_write(struct soundness *soundness);
 /* Explains the connection's last failure. A lock is ERROR_UNAVAILABLE and a full disk
  * ERROR_RECORDING_FAILED, and both may pass. These two return false. */
 bool soundness_explain(struct soundness *soundness, struct error *err);

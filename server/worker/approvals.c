@@ -85,7 +85,8 @@ static void approval_lapse(struct approval *approval, const char *state, const s
 {
     struct error err;
     json_decref(approval_record(approval, state, NULL, NULL, &err));
-    approval_finish(approval, (struct decision){why, .expired = text_equal(state, "expired")});
+    approval_finish(approval, (struct decision){why, .expired = text_equal(state, "expired"),
+                                                .cancelled = text_equal(state, "cancelled")});
 }
 
 void approval_cancel(struct approval *approval)

@@ -8,7 +8,7 @@ struct approval;
 
 struct decision {
     const struct error *refusal; /* NULL if it was allowed */
-    bool expired, remember;
+    bool expired, cancelled, remember;
     const char *note; /* the person's, or NULL */
 };
 

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "policy/policy.h"
+#include "server/api/visibility.h"
 #include "server/cdp/cdp.h"
 #include "server/downloads/downloads.h"
 #include "server/worker/call.h"
@@ -185,9 +186,16 @@ void run_navigate(struct call *call)
         call->cdp = cdp_navigate(call->worker->cdp, call->params, on_page_loaded, call);
 }
 
+static void on_page_found(void *owner, json_t *page, const struct error *err)
+{
+    struct call *call = owner;
+    json_auto_t *shown = visibility_of_tab(call->caller.role, page);
+    call_on_result(call, shown, err);
+}
+
 void run_page(struct call *call)
 {
-    call->cdp = cdp_page(call->worker->cdp, call_on_result, call);
+    call->cdp = cdp_page(call->worker->cdp, on_page_found, call);
 }
 
 void run_cdp_version(struct call *call)

@@ -8,6 +8,7 @@
 #include "server/worker/call_record.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
+#include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
 #include "server/worker/secrets.h"
@@ -74,7 +75,7 @@ static void call_end(struct call *call, json_t *outcome, bool performed)
     call_record_outcome(call, call->public_outcome ? call->public_outcome : outcome);
     timings_note(call->worker->timings, call->method->name, call->started_ns, outcome);
     json_t *result = json_object_get(outcome, "result");
-    if (result || !call->parent)
+    if (result || !call->parent || call->parent->on_child)
         add_notices(call, result ? result : json_object_get(outcome, "error"));
     if (call_drives(call))
         worker_touch(call->worker);
@@ -221,6 +222,7 @@ static void call_run(struct call *call)
     struct error err;
     call_note_control(call);
     if (!call_allowed(call, &err) || !call_has_guest(call, &err) || !settling_admits(call, &err) ||
+        (call->method->flags & METHOD_INPUT && !events_check_screen(worker->events, &err)) ||
         !call_record(call, &err)) {
         call_fail(call, &err);
         return;

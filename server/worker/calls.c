@@ -5,6 +5,7 @@
 #include "server/worker/control.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
+#include "server/worker/page_text.h"
 
 struct calls {
     struct worker *worker;
@@ -16,6 +17,8 @@ struct calls {
 static bool call_may_begin(const struct calls *calls, const struct call *call)
 {
     if (call->phase != CALL_QUEUED || lifecycle_busy(calls->worker->lifecycle))
+        return false;
+    if (call->method->flags & METHOD_INPUT && page_text_is_reading(calls->worker->page_text))
         return false;
     if (call->parent || !(call->method->flags & METHOD_ORDERED))
         return true;

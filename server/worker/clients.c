@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/api/visibility.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
@@ -25,6 +26,7 @@ struct client {
     struct clients *clients;
     struct stream *stream; /* NULL once it has been dropped */
     json_t *actor;
+    enum role role;
     bool holding;
     struct timer leaving;
     TAILQ_HEAD(, rpc) rpcs;
@@ -133,18 +135,24 @@ bool client_congested(const struct client *client)
     return client->stream && stream_congested(client->stream);
 }
 
-static void client_send_event(void *owner, const char *event)
+static void client_send_event(void *owner, json_t *event, const char *text)
 {
-    AUTO_FREE char *text =
-        xasprintf("{\"jsonrpc\":\"2.0\",\"method\":\"event\",\"params\":%s}", event);
-    client_send_text(owner, text, strlen(text));
+    struct client *client = owner;
+    json_auto_t *shown = visibility_of_event(client->role, event);
+    if (shown == event) {
+        AUTO_FREE char *message =
+            xasprintf("{\"jsonrpc\":\"2.0\",\"method\":\"event\",\"params\":%s}", text);
+        client_send_text(client, message, strlen(message));
+    } else if (shown) {
+        client_notify(client, "event", STEAL(shown));
+    }
 }
 
-void clients_publish(struct clients *clients, const char *event)
+void clients_publish(struct clients *clients, json_t *event, const char *text)
 {
     struct client *client;
     TAILQ_FOREACH(client, &clients->all, in_clients)
-        client_send_event(client, event);
+        client_send_event(client, event, text);
 }
 
 void client_note_holding(struct client *client)
@@ -288,12 +296,14 @@ void clients_accept(struct worker *worker, struct stream *stream, json_t *head)
     }
     struct client *client = NEW(struct client);
     *client = (struct client){clients, stream, json_incref(json_object_get(head, "actor"))};
+    client->role = token_from_actor(client->actor).role;
     timer_init(&client->leaving, worker->loop, client_free, client);
     TAILQ_INIT(&client->rpcs);
     TAILQ_INSERT_TAIL(&clients->all, client, in_clients);
     stream_accept(stream, &OPS, client);
-    events_resend(worker->events, json_get_integer(params, "after", INT64_MAX), client_send_event,
-                  client);
+    if (visibility_has_past(client->role))
+        events_resend(worker->events, json_get_integer(params, "after", INT64_MAX),
+                      client_send_event, client);
 }
 
 void clients_close_all(struct clients *clients, const struct error *why)

@@ -9,8 +9,8 @@ struct clients *clients_new(struct worker *worker);
 void clients_accept(struct worker *worker, struct stream *stream, json_t *head);
 void clients_close_all(struct clients *clients, const struct error *why);
 
-/* `event` is JSON text. */
-void clients_publish(struct clients *clients, const char *event);
+/* Sends each client what its role is shown. `text` is the whole event as JSON. */
+void clients_publish(struct clients *clients, json_t *event, const char *text);
 /* A key or button is going down: release it if this client, which may be NULL, dies. */
 void client_note_holding(struct client *client);
 

@@ -3,8 +3,10 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/slice.h"
+#include "server/worker/resolver.h"
 #include "server/worker/syscalls.h"
 
+#include <errno.h>
 #include <libgen.h>
 #include <linux/capability.h>
 #include <sched.h>
@@ -18,17 +20,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* What name lookups, TLS and libmagic read. */
+/* What the loader, TLS and libmagic read. */
 static const char *const READABLE[] = {
     "/dev/null",
     "/dev/urandom",
-    "/etc/gai.conf",
-    "/etc/host.conf",
-    "/etc/hosts",
     "/etc/ld.so.cache",
     "/etc/magic",
-    "/etc/nsswitch.conf",
-    "/etc/resolv.conf",
     "/etc/ssl/certs/ca-certificates.crt",
     "/lib",
     "/usr/lib",
@@ -56,7 +53,7 @@ static bool enter_namespaces(struct error *err)
 {
     AUTO_FREE char *uid_map = xasprintf("%u %u 1", getuid(), getuid());
     AUTO_FREE char *gid_map = xasprintf("%u %u 1", getgid(), getgid());
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS) != 0)
+    if (unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS) != 0)
         return error_errno(err, "making namespaces");
     return file_write_setting("/proc/self/setgroups", "deny", err) &&
            file_write_setting("/proc/self/uid_map", uid_map, err) &&
@@ -74,21 +71,24 @@ static bool show_read_only(const char *path, struct error *err)
     if (!file_make_folder(S_ISDIR(status.st_mode) ? copy : dirname(copy), 0755, err))
         return false;
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
-    return ((S_ISDIR(status.st_mode) || mknod(target, S_IFREG | 0444, 0) == 0) &&
+    return ((S_ISDIR(status.st_mode) || mknod(target, S_IFREG | 0444, 0) == 0 || errno == EEXIST) &&
             mount(path, target, NULL, MS_BIND | MS_REC, NULL) == 0 &&
             mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &read_only, sizeof(read_only)) == 0) ||
            error_errno(err, "showing %s", path);
 }
 
-static bool change_root(const char *work, struct error *err)
+static bool change_root(const char *work, const char *etc, struct error *err)
 {
+    if (unshare(CLONE_NEWNS) != 0)
+        return error_errno(err, "making a mount namespace");
     /* The new root is mounted over the work folder, which the descriptor still reaches. */
     AUTO_CLOSE int covered = open(work, O_PATH | O_CLOEXEC);
     AUTO_FREE char *source = xasprintf("/proc/self/fd/%d", covered);
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
         mount("tmpfs", work, "tmpfs", MS_NOSUID | MS_NODEV, "size=64k") != 0 || chdir(work) != 0 ||
         mkdir("." CONFINED_FOLDER, 0700) != 0 ||
-        mount(source, "." CONFINED_FOLDER, NULL, MS_BIND, NULL) != 0)
+        mount(source, "." CONFINED_FOLDER, NULL, MS_BIND, NULL) != 0 || mkdir("etc", 0755) != 0 ||
+        mount(etc, "etc", NULL, MS_BIND, NULL) != 0)
         return error_errno(err, "making a root");
     for (size_t i = 0; i < ARRAY_SIZE(READABLE); i++)
         if (!show_read_only(READABLE[i], err))
@@ -102,6 +102,7 @@ static bool change_root(const char *work, struct error *err)
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     return (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
             chdir("/") == 0 &&
+            mount_setattr(AT_FDCWD, "/etc", 0, &read_only, sizeof(read_only)) == 0 &&
             mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof(read_only)) == 0) ||
            error_errno(err, "entering the root");
 }
@@ -133,7 +134,8 @@ pid_t confine_start(const char *work, const int *kept, size_t count, int (*body)
 
     /* A new pid namespace is for children only, so this process stays outside and waits. */
     close_all_but(kept, count);
-    if (!enter_namespaces(err))
+    AUTO_FREE char *etc = xasprintf("%s-etc", work);
+    if (!resolver_copy(etc, err) || !enter_namespaces(err))
         give_up(err);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     pid_t inmate = fork();
@@ -141,11 +143,12 @@ pid_t confine_start(const char *work, const int *kept, size_t count, int (*body)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         prctl(PR_SET_NAME, "deskbox-worker");
         slice_shorten();
-        if (!change_root(work, err) || !drop_privileges(err) || !syscalls_restrict(err))
+        if (!change_root(work, etc, err) || !drop_privileges(err) || !syscalls_restrict(err))
             give_up(err);
         _exit(body(argument));
     }
     closefrom(STDERR_FILENO + 1);
+    resolver_follow(etc, inmate);
     int status;
     _exit(inmate > 0 && waitpid(inmate, &status, 0) == inmate && status == 0 ? EXIT_SUCCESS
                                                                              : EXIT_FAILURE);

@@ -125,8 +125,10 @@ void run_takeover(struct call *call)
 {
     struct worker *worker = call->worker;
     struct control *control = worker->control;
-    bool private = json_get_boolean(call->params, "private", false);
     bool from_another = control->person && !control_holds(control, &call->caller);
+    /* What the last person typed in private may still be on the screen. */
+    bool private = json_get_boolean(call->params, "private", control->private) ||
+                   (from_another && control->private);
     struct error err;
     if (from_another && !json_get_boolean(call->params, "force", false)) {
         refuse_while_held(control, "ask them to hand back, or pass \"force\": true", &err);

@@ -31,7 +31,9 @@ static bool on_event(void *owner, const char *type, json_t *data)
 
 static void on_decided(void *question, const struct decision *decision)
 {
-    if (decision->refusal)
+    if (decision->cancelled)
+        proxy_answer(question, PROXY_CANCEL, decision->refusal->message);
+    else if (decision->refusal)
         proxy_answer(question, decision->expired ? PROXY_EXPIRE : PROXY_DENY, decision->note);
     else
         proxy_answer(question, decision->remember ? PROXY_ALLOW_AND_REMEMBER : PROXY_ALLOW, NULL);

@@ -17,6 +17,8 @@
 #define REST_MS 20
 #define RESTS_PER_CALL 3
 #define TALLY_MS 1000
+/* For this long after a person's input, its effect is recorded at the full rate. */
+#define PERSON_MS 2000
 
 struct entry {
     int64_t seq;
@@ -29,7 +31,10 @@ struct events {
     struct replay_writer *writer;
     struct mirror_listener listener;
     struct timer frame, rest, tick, tally;
-    bool started, failing, sealed, pointer_moved, frames_slowed;
+    bool started, failing, sealed, pointer_moved, frames_slowed, frames_stopped;
+    bool frame_failed; /* the last one */
+    uint64_t frame_bytes_charged;
+    int64_t person_until_ms;
     int rests_left;
     struct allowances *allowances;
     TAILQ_HEAD(, entry) backlog;
@@ -57,6 +62,11 @@ static void events_tick_soon(struct events *events)
         timer_start(&events->tick, REPLAY_TICK_MS);
 }
 
+static bool follows_person(const struct events *events)
+{
+    return clock_monotonic_ms() < events->person_until_ms;
+}
+
 void events_frame_start(struct events *events)
 {
     if (!control_private(events->worker->control))
@@ -72,20 +82,43 @@ bool events_frame(struct events *events, struct error *err)
     if (control_private(worker->control))
         return true;
     events_tick_soon(events);
-    return replay_writer_frame(events->writer, mirror_picture(worker->mirror), err);
+    events->frame_failed =
+        !replay_writer_frame(events->writer, mirror_picture(worker->mirror), err);
+
+    /* A screenshot's frame is never refused, and stands in for one that nobody asked for. */
+    uint64_t bytes = replay_writer_frame_bytes(events->writer);
+    if (!follows_person(events))
+        allowances_charge_frame(events->allowances, bytes - events->frame_bytes_charged,
+                                clock_monotonic_ms());
+    events->frame_bytes_charged = bytes;
+    return !events->frame_failed;
+}
+
+bool events_check_screen(struct events *events, struct error *err)
+{
+    return !events->frame_failed || events_frame(events, err);
 }
 
 static void record_unasked_frame(struct events *events)
 {
-    uint64_t before = replay_writer_frame_bytes(events->writer);
+    /* The other half is kept for calls and their screenshots. */
+    bool stopped = replay_writer_is_half_full(events->writer) && !follows_person(events);
+    if (stopped && !events->frames_stopped)
+        events_note(events, "recording.slowed", NULL, json_pack("{sn}", "interval_ms"));
+    events->frames_stopped |= stopped;
     struct error err;
-    if (!events_frame(events, &err))
+    if (!stopped && !events_frame(events, &err))
         events_trouble(events, &err);
-    allowances_charge_frame(events->allowances, replay_writer_frame_bytes(events->writer) - before,
-                            clock_monotonic_ms());
     /* Or libuv would sleep as if no time had passed, and the wait for the screen to settle would
      * end that much later. */
     uv_update_time(events->worker->loop);
+}
+
+void events_note_person(struct events *events)
+{
+    if (!follows_person(events))
+        timer_start(&events->frame, FRAME_MS);
+    events->person_until_ms = clock_monotonic_ms() + PERSON_MS;
 }
 
 static void on_frame_due(void *owner)
@@ -111,6 +144,10 @@ static void on_rest(void *owner)
 
 static void schedule_frame(struct events *events)
 {
+    if (follows_person(events)) {
+        timer_start(&events->frame, FRAME_MS);
+        return;
+    }
     int64_t wait_ms = allowances_frame_wait_ms(events->allowances, clock_monotonic_ms());
     timer_start(&events->frame, (uint64_t)MAX(FRAME_MS, wait_ms));
     /* It counts as slowed until the allowance is no longer spent, so that this is said once. */
@@ -201,12 +238,14 @@ static void backlog_add(struct events *events, int64_t seq, const char *text)
 }
 
 void events_resend(const struct events *events, int64_t seq,
-                   void (*send)(void *owner, const char *event), void *owner)
+                   void (*send)(void *owner, json_t *event, const char *text), void *owner)
 {
     const struct entry *entry;
-    TAILQ_FOREACH(entry, &events->backlog, in_backlog)
-        if (entry->seq > seq)
-            send(owner, entry->text);
+    TAILQ_FOREACH(entry, &events->backlog, in_backlog) {
+        json_auto_t *event = entry->seq > seq ? json_loads(entry->text, 0, NULL) : NULL;
+        if (event)
+            send(owner, event, entry->text);
+    }
 }
 
 /* Sockets get a long event without its long members. The replay has it whole. */
@@ -237,9 +276,27 @@ static void events_publish(struct events *events, const char *type, json_t *acto
         json_write(&text, event);
     }
     backlog_add(events, seq, buffer_text(&text));
-    clients_publish(worker->clients, buffer_text(&text));
+    clients_publish(worker->clients, event, buffer_text(&text));
     if (worker->news && stream_queued(worker->news) < LIMIT_SOCKET_QUEUE)
         stream_send(worker->news, text.data, text.length);
+}
+
+/* Only whoever holds control is known to be a person. An admin who drives counts as an agent. */
+static json_t *actor_of(const struct worker *worker, const char *type, json_t *actor)
+{
+    if (!actor)
+        return json_pack("{ss}", "kind", "system");
+    struct token token = token_from_actor(actor);
+    bool decides = text_equal(type, "approval.decided") || text_after(type, "download.") ||
+                   text_equal(type, "policy.changed") || text_equal(type, "control.handback");
+    const char *kind =
+        control_holds(worker->control, &token) || text_equal(type, "control.takeover") ? "human"
+        : token.role == ROLE_ADMIN && !decides                                         ? "agent"
+                                                                                       : NULL;
+    json_t *who = kind ? json_copy(actor) : json_incref(actor);
+    if (kind)
+        json_object_set_new(who, "kind", json_string(kind));
+    return who;
 }
 
 bool events_record(struct events *events, const char *type, json_t *actor, json_t *data,
@@ -255,7 +312,7 @@ bool events_record(struct events *events, const char *type, json_t *actor, json_
     }
     if (text_equal(type, "call"))
         events->rests_left = RESTS_PER_CALL;
-    json_auto_t *who = actor ? json_incref(actor) : json_pack("{ss}", "kind", "system");
+    json_auto_t *who = actor_of(worker, type, actor);
     json_auto_t *clean = secrets_mask(worker, json_incref(given));
     if (replay_writer_event(events->writer, type, who, clean, err) < 0) {
         events_trouble(events, err);

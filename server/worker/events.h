@@ -24,8 +24,13 @@ bool events_frame(struct events *events, struct error *err);
 /* Begins that on another thread. Call events_frame() before returning to the loop. */
 void events_frame_start(struct events *events);
 
+/* Fails while the screen cannot be recorded, so that no input goes unseen. */
+bool events_check_screen(struct events *events, struct error *err);
+/* A person has used the live view. The frames that follow are the only record of what they did. */
+void events_note_person(struct events *events);
+
 /* Of the last event. */
 int64_t events_seq(const struct events *events);
-/* Passes on, as JSON text, the events after `seq` that are still in the backlog. */
+/* Passes on, each with its JSON text, the events after `seq` that are still in the backlog. */
 void events_resend(const struct events *events, int64_t seq,
-                   void (*send)(void *owner, const char *event), void *owner);
+                   void (*send)(void *owner, json_t *event, const char *text), void *owner);

@@ -19,10 +19,11 @@
 #define ENCODING {"encoding", FIELD_TEXT, "Of the output; lossy UTF-8 by default", .choices = "utf8, base64"}
 #define PATH {"path", FIELD_TEXT, "In the guest", true, 1, 4096}
 #define ID {"id", FIELD_TEXT, "", true}
+#define NOTE {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
 #define DECISION \
     {"decision", FIELD_TEXT, "Whether it may go ahead", true, .choices = "allow, deny"}, \
     {"remember", FIELD_TEXT, "Allow this site for the rest of the session", .choices = "session"}, \
-    {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
+    NOTE
 
 #define INPUT (METHOD_ACTS | METHOD_ORDERED | METHOD_INPUT)
 #define CLIPBOARD (METHOD_ACTS | METHOD_ORDERED)
@@ -33,6 +34,7 @@
 #define DAY_MS ((int64_t)LIMIT_SESSION_TTL_S * 1000)
 
 const struct field DECISION_FIELDS[] = {DECISION, {0}};
+const struct field REJECTION_FIELDS[] = {NOTE, {0}};
 
 const struct method METHODS[] = {
     {"screenshot", run_screenshot, ROLES_WATCH, LOOK | METHOD_QUIET | METHOD_AT_REST, FIELDS(
@@ -40,6 +42,7 @@ const struct method METHODS[] = {
         {"quality", FIELD_INTEGER, "Of a JPEG; 80 by default", .min = 1, 100},
         {"region", FIELD_LIST, "[x, y, width, height]"},
         {"max_edge", FIELD_INTEGER, "Scale down until neither side is longer"},
+        {"max_bytes", FIELD_INTEGER, "An image that would be larger comes as a JPEG that fits", .min = 1, INT32_MAX},
         {"zoom", FIELD_BOOLEAN, "Also scale up: to `max_edge`, or to the screen's size"},
         {"cursor", FIELD_BOOLEAN, "Draw the pointer"},
         {"settle", FIELD_BOOLEAN, "False gives the screen at once, without waiting for the last input's effect"}),
@@ -153,7 +156,7 @@ const struct method METHODS[] = {
      "Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`"},
     {"extend", run_extend, ROLES_DRIVE, METHOD_AT_REST, FIELDS(
         {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
-        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
+        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; by default at least `ttl_s`", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
      "Changes when the session ends, and gives `{expires_at, idle_timeout_s}`"},
 
     {"pty", run_terminal, ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
@@ -170,10 +173,10 @@ const struct method METHODS[] = {
     {"download_list", run_download_list, ROLES_WATCH, ROUTE | METHOD_AT_REST, FIELDS(
         {"cursor", FIELD_INTEGER, "", .max = INT32_MAX}, {"limit", FIELD_INTEGER, "", .min = 1, LIMIT_LIST, .limit = "list_items"})},
     {"download_release", run_download_release, ROLES_OPERATE, ROUTE, FIELDS(ID, {"sha256", FIELD_TEXT})},
-    {"download_reject", run_download_reject, ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"download_reject", run_download_reject, ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID, NOTE)},
     {"download_content", run_download_content, ROLES_DRIVE, METHOD_HIDDEN | METHOD_AT_REST, FIELDS(ID)},
     {"approval_decide", run_approval_decide, ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID, DECISION)},
-    {"approval_screen", run_approval_screen, ROLES_WATCH, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"approval_screen", run_approval_screen, ROLES_DRIVE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
     {"policy_get", run_policy_get, ROLES_OPERATE, ROUTE | METHOD_AT_REST, NO_FIELDS},
     {"policy_set", run_policy_set, ROLE_ADMIN, ROUTE, NULL},
     {0},

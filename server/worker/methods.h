@@ -35,7 +35,7 @@ struct method {
 
 /* Ends with a zeroed entry. */
 extern const struct method METHODS[];
-extern const struct field DECISION_FIELDS[];
+extern const struct field DECISION_FIELDS[], REJECTION_FIELDS[];
 
 const struct method *method_find(const char *name);
 /* Not a hidden one. */

@@ -4,6 +4,7 @@
 #include "server/screen/screenshot.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
+#include "server/worker/page_text.h"
 #include "server/worker/settling.h"
 
 #define LULL_MS 16
@@ -39,7 +40,8 @@ bool observe_wanted(const struct call *call)
 static json_t *describe(const struct screenshot_options *options, const struct screenshot *shot,
                         const struct cursor *cursor)
 {
-    return json_pack("{so ss si si so*}", "options", screenshot_options_to_json(options), "sha256",
+    return json_pack("{so si ss si si so*}", "options", screenshot_options_to_json(options),
+                     "encoding", SCREENSHOT_ENCODING, "sha256",
                      crypto_sha256(shot->bytes.data, shot->bytes.length).text, "width", shot->width,
                      "height", shot->height, "cursor",
                      options->cursor ? cursor_to_json(cursor) : NULL);
@@ -47,7 +49,7 @@ static json_t *describe(const struct screenshot_options *options, const struct s
 
 /* The replay's frame and the image are made side by side. The frame is one long piece of work and
  * a plain PNG many short ones, so this thread takes the frame and then helps with what is left. */
-static bool take_screenshot(struct call *call, const struct screenshot_options *options,
+static bool take_screenshot(struct call *call, struct screenshot_options *options,
                             struct screenshot *shot, struct error *err)
 {
     struct worker *worker = call->worker;
@@ -59,11 +61,17 @@ static bool take_screenshot(struct call *call, const struct screenshot_options *
     } else {
         events_frame_start(worker->events);
     }
-    bool rendered = screenshot_render(worker->encoder, options, cursor, shot, err);
+    bool rendered = screenshot_render_within(worker->encoder, options, cursor, shot, err);
     json_auto_t *data =
         rendered && !control_private(worker->control) ? describe(options, shot, cursor) : NULL;
-    return recorded && events_frame(worker->events, err) && rendered &&
-           (!data || events_record(worker->events, "screenshot", call->actor, STEAL(data), err));
+    if (!recorded || !events_frame(worker->events, err) || !rendered)
+        return false;
+    if (!data)
+        return true;
+    if (!events_record(worker->events, "screenshot", call->actor, STEAL(data), err))
+        return false;
+    page_text_note_screenshot(worker->page_text);
+    return true;
 }
 
 static json_t *deliver(struct call *call, enum screenshot_format format,

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "server/worker/events.h"
+#include "server/worker/expiry.h"
 #include "server/worker/runs.h"
 
 #include <inttypes.h>
@@ -68,7 +69,10 @@ static json_t *extend(struct call *call, struct error *err)
     struct worker *worker = call->worker;
     int64_t most_s = howmany(worker->latest_end_ms - clock_monotonic_ms(), 1000);
     int64_t ttl_s = json_get_integer(call->params, "ttl_s", 0);
-    int64_t idle_s = json_get_integer(call->params, "idle_timeout_s", worker->idle_ms / 1000);
+    json_auto_t *before = expiry_describe(worker->expiry);
+    /* Whoever asks for more time does not mean the session to end as idle within it. */
+    int64_t idle_s = json_get_integer(call->params, "idle_timeout_s",
+                                      MAX(ttl_s, json_get_integer(before, "idle_timeout_s", 0)));
     if (ttl_s > most_s) {
         error_set(err, ERROR_TOO_LARGE,
                   "a session lives %" PRId64 " s at most, so ttl_s may now be %" PRId64
@@ -76,9 +80,8 @@ static json_t *extend(struct call *call, struct error *err)
                   worker->limits.session_ttl_s, most_s);
         return NULL;
     }
-    worker_set_limits(worker, ttl_s * 1000, idle_s * 1000);
-    json_t *limits = json_pack("{so sI}", "expires_at", json_time(worker->expires_ms),
-                               "idle_timeout_s", (json_int_t)idle_s);
+    expiry_set(worker->expiry, ttl_s * 1000, idle_s * 1000);
+    json_t *limits = expiry_describe(worker->expiry);
     events_note(worker->events, "session.extended", call->actor, json_incref(limits));
     worker_report(worker);
     return limits;

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "policy/verdict.h"
+#include "server/api/visibility.h"
 #include "server/downloads/downloads.h"
 #include "server/worker/call.h"
 #include "server/worker/confine.h"
@@ -15,7 +16,8 @@ static json_t *notice_text(const char *type, const json_t *download)
     const char *name = json_get_string(download, "name", "");
     const char *reason = json_get_string(download, "reason", "a person decided so");
     if (text_equal(type, "download.held"))
-        return json_sprintf("the download \"%s\" is held in quarantine until it is released", name);
+        return json_sprintf("the download \"%s\" is held in quarantine until it is released: %s",
+                            name, reason);
     if (text_equal(type, "download.released"))
         return json_sprintf("the download \"%s\" is now at %s", name,
                             json_get_string(download, "path", ""));
@@ -75,6 +77,11 @@ size_t quarantine_held(const struct worker *worker)
     return held;
 }
 
+bool quarantine_is_receiving(const struct worker *worker)
+{
+    return downloads_are_arriving(worker->downloads);
+}
+
 void run_download_list(struct call *call)
 {
     json_auto_t *all = downloads_list(call->worker->downloads);
@@ -83,7 +90,8 @@ void run_download_list(struct call *call)
                                                   call->worker->limits.list_default_items);
     json_t *items = json_array();
     for (size_t i = first; i < MIN(end, json_array_size(all)); i++)
-        json_array_append(items, json_array_get(all, i));
+        json_array_append_new(
+            items, visibility_of_data(call->caller.role, "download.", json_array_get(all, i)));
     call_finish(call, json_pack("{so so?}", "items", items, "next",
                                 end < json_array_size(all) ? json_sprintf("%zu", end) : NULL));
 }
@@ -98,8 +106,9 @@ void run_download_release(struct call *call)
 void run_download_reject(struct call *call)
 {
     struct error err;
-    json_auto_t *download = downloads_reject(
-        call->worker->downloads, json_get_string(call->params, "id", ""), call->actor, &err);
+    json_auto_t *download =
+        downloads_reject(call->worker->downloads, json_get_string(call->params, "id", ""),
+                         call->actor, json_get_string(call->params, "note", NULL), &err);
     worker_report(call->worker);
     call_on_result(call, download, download ? NULL : &err);
 }

@@ -122,6 +122,7 @@ static void on_dialect_step(struct call *call, json_t *outcome)
     struct series *series = call->state;
     struct error err;
     series->size += weight_of(outcome);
+    dialect_keep_notices(series->plan, json_object_get(outcome, "error"));
     dialect_feed(series->plan, json_object_get(outcome, "result"),
                  outcome_failed(outcome, &err) ? &err : NULL);
     dialect_advance(call);

@@ -7,6 +7,7 @@
 #include "server/session/errand.h"
 #include "server/worker/egress.h"
 #include "server/worker/events.h"
+#include "server/worker/expiry.h"
 #include "server/worker/greeting.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
@@ -67,7 +68,7 @@ static bool take_order(struct worker *worker, struct stream *stream, json_t *ord
     static const struct stream_ops OPS = {.on_close = on_order_close};
     stream_accept(stream, &OPS, worker);
     worker->starting = stream;
-    timer_stop(&worker->lifetime);
+    timer_stop(&worker->deadline);
     json_decref(worker->order);
     worker->order = json_incref(order);
     worker->session = json_object_get(order, "session");
@@ -105,8 +106,8 @@ static void on_painted(struct worker *worker)
     worker->latest_end_ms = clock_monotonic_ms() + worker->limits.session_ttl_s * 1000;
     settle_set_limit(worker->settle, worker->limits.settle_ms);
     worker->last_mark = settle_mark(worker->settle);
-    worker_set_limits(worker, json_get_integer(worker->session, "ttl_s", 0) * 1000,
-                      json_get_integer(worker->session, "idle_timeout_s", 0) * 1000);
+    expiry_set(worker->expiry, json_get_integer(worker->session, "ttl_s", 0) * 1000,
+               json_get_integer(worker->session, "idle_timeout_s", 0) * 1000);
     worker_watch_guest(worker, true);
     stream_close(STEAL(worker->starting), worker_status(worker));
     if (json_get_boolean(worker->order, "stand_by", false))

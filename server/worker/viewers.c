@@ -36,6 +36,7 @@ static bool viewer_may_act(struct viewer *viewer)
     struct error err;
     if (!viewer_in_control(viewer))
         return false;
+    events_note_person(worker->events);
     if (uv_now(worker->loop) - viewers->recorded_ms < INPUT_EVENT_MS)
         return true;
     if (!events_record(worker->events, "control.input", control_actor(worker->control),

@@ -10,8 +10,10 @@
 #include "server/worker/clients.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
+#include "server/worker/expiry.h"
 #include "server/worker/greeting.h"
 #include "server/worker/lifecycle.h"
+#include "server/worker/page_text.h"
 #include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/secrets.h"
@@ -24,14 +26,15 @@
 
 json_t *worker_status(struct worker *worker)
 {
-    return json_pack(
-        "{so s{sI sI sO?} sO? sO? so sI sb sb sO?}", "controller", control_to_json(worker->control),
+    json_t *status = json_pack(
+        "{so s{sI sI sO?} sO? sO? sO? sb sb sO?}", "controller", control_to_json(worker->control),
         "waiting", "approvals", (json_int_t)approvals_pending(worker->approvals), "downloads",
         (json_int_t)quarantine_held(worker), "help", control_help(worker->control), "page",
-        worker->page, "policy", worker->policy_name, "expires_at", json_time(worker->expires_ms),
-        "idle_timeout_s", (json_int_t)worker->idle_ms / 1000, "paused",
-        lifecycle_paused(worker->lifecycle), "on_disk", lifecycle_on_disk(worker->lifecycle),
-        "secrets", worker->secrets);
+        worker->page, "policy", worker->policy_name, "expiring", expiry_warning(worker->expiry),
+        "paused", lifecycle_paused(worker->lifecycle), "on_disk",
+        lifecycle_on_disk(worker->lifecycle), "secrets", worker->secrets);
+    json_object_update_new(status, expiry_describe(worker->expiry));
+    return status;
 }
 
 void worker_report(struct worker *worker)
@@ -63,33 +66,12 @@ void worker_tell_guest(struct worker *worker, json_t *head)
 
 void worker_touch(struct worker *worker)
 {
-    timer_start(&worker->idle, worker->idle_ms);
+    expiry_touch(worker->expiry);
 }
 
-void worker_set_limits(struct worker *worker, int64_t ttl_ms, int64_t idle_ms)
+static void on_deadline(void *owner)
 {
-    if (ttl_ms) {
-        worker->expires_ms = clock_wall_ms() + ttl_ms;
-        timer_start(&worker->lifetime, ttl_ms);
-    }
-    worker->idle_ms = idle_ms;
-    worker_touch(worker);
-}
-
-static void on_idle(void *owner)
-{
-    struct worker *worker = owner;
-    if (control_held(worker->control) || approvals_pending(worker->approvals) ||
-        calls_busy(worker->calls) || lifecycle_paused(worker->lifecycle) ||
-        lifecycle_busy(worker->lifecycle))
-        worker_touch(worker);
-    else
-        worker_end(worker, "idle timeout", NULL);
-}
-
-static void on_lifetime(void *owner)
-{
-    worker_end(owner, "its time to live ran out", NULL);
+    worker_end(owner, "no session came for it", NULL);
 }
 
 static void on_pulse_answer(void *owner, json_t *result, const struct error *err)
@@ -123,7 +105,7 @@ void worker_watch_guest(struct worker *worker, bool watch)
 static void on_farewell(void *owner)
 {
     struct worker *worker = owner;
-    if (!worker->server || link_flush(worker->server) || !timer_running(&worker->lifetime))
+    if (!worker->server || link_flush(worker->server) || !timer_running(&worker->deadline))
         uv_stop(worker->loop);
     else
         timer_start(&worker->ending, FAREWELL_STEP_MS);
@@ -145,7 +127,7 @@ static void worker_close(struct worker *worker)
     clients_close_all(worker->clients, &why);
 
     worker->ending.expired = on_farewell;
-    timer_start(&worker->lifetime, FAREWELL_MS);
+    timer_start(&worker->deadline, FAREWELL_MS);
     on_farewell(worker);
 }
 
@@ -170,6 +152,10 @@ static void on_ending(void *owner)
     error_prefix(&why, "the session ended");
     calls_fail_all(worker->calls, &why);
     approvals_cancel_all(worker->approvals, why.message);
+    if (page_text_is_reading(worker->page_text)) {
+        timer_start(&worker->ending, FAREWELL_STEP_MS);
+        return;
+    }
 
     bool has_profile = json_get_string(json_object_get(worker->order, "profile"), "key", NULL);
     if (!has_profile || lifecycle_resetting(worker->lifecycle)) {
@@ -212,9 +198,10 @@ void worker_init(struct worker *worker)
     worker->greeting = greeting_new(worker);
     worker->approvals = approvals_new(worker);
     worker->clients = clients_new(worker);
-    timer_init(&worker->lifetime, worker->loop, on_lifetime, worker);
-    timer_init(&worker->idle, worker->loop, on_idle, worker);
+    worker->expiry = expiry_new(worker);
+    worker->page_text = page_text_new(worker);
+    timer_init(&worker->deadline, worker->loop, on_deadline, worker);
     timer_init(&worker->pulse, worker->loop, on_pulse, worker);
     timer_init(&worker->ending, worker->loop, on_ending, worker);
-    timer_start(&worker->lifetime, ORDER_TIMEOUT_MS);
+    timer_start(&worker->deadline, ORDER_TIMEOUT_MS);
 }

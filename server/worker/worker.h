@@ -58,11 +58,14 @@ struct worker {
     struct approvals *approvals;
     struct viewers *viewers;
     struct clients *clients;
+    struct expiry *expiry;
+    struct page_text *page_text;
     json_t *notices;
 
-    int64_t started_ms, expires_ms, idle_ms;
+    int64_t started_ms;
     int64_t latest_end_ms; /* by the monotonic clock */
-    struct timer lifetime, idle, pulse, ending;
+    struct timer deadline; /* for its order to come, and at the end for the last answers to go */
+    struct timer pulse, ending;
     bool pulse_missing;
     struct error end; /* its message is the reason */
     json_t *ended_by;
@@ -73,8 +76,6 @@ void worker_init(struct worker *worker);
 void worker_end(struct worker *worker, const char *reason, json_t *actor);
 void worker_fail(struct worker *worker, const char *context, const struct error *err);
 
-/* Both count from now. A `ttl_ms` of 0 leaves that as it is. */
-void worker_set_limits(struct worker *worker, int64_t ttl_ms, int64_t idle_ms);
 /* Whether a guest that stops answering fails the session. */
 void worker_watch_guest(struct worker *worker, bool watch);
 /* The session is in use: its idle timeout starts over. */

@@ -395,27 +395,27 @@ def test_a_feed_has_just_what_its_caller_may_see(world):
     sessions = {"session": world.session, "vm": world.vm, "foreign": world.foreign}
     watchers = [each for each in world.callers if each.role in WATCH and not each.trespasses]
 
-    def look(edge):
+    def point(x):
         for session in sessions.values():
-            session.call("screenshot", max_edge=edge)
+            session.call("move", x=x, y=1)
 
-    def sessions_in(feed, edge, awaited):
+    def sessions_in(feed, x, awaited):
         """Of the events up to those of look(edge)."""
         seen, awaited = set(), set(awaited)
         while awaited:
             event = json.loads(feed.recv())
             seen.add(event["session"])
-            if event["type"] == "screenshot" and event["data"]["width"] == edge:
+            if event["type"] == "call" and event["data"].get("params", {}).get("x") == x:
                 awaited.discard(event["session"])
         return seen
 
     with contextlib.ExitStack() as stack:
         witness, *feeds = (stack.enter_context(contextlib.closing(connect(caller, "/v1/events")))
                            for caller in [world["the first admin"], *watchers])
-        look(20)
+        point(20)
         sessions_in(witness, 20, [session.id for session in sessions.values()])
         # The first events have been handed out, so a feed that has the second has had them too.
-        look(21)
+        point(21)
         for caller, feed in zip(watchers, feeds):
             visible = {each.id for each in map(world.things.get, sessions) if caller.sees(each)}
             assert visible and sessions_in(feed, 21, visible) == visible, caller.name

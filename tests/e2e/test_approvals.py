@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import signal
 
 import pytest
 from harness.server import close_reason, decode, refused, wait_until
@@ -154,3 +155,14 @@ def test_the_webhook_is_signed_and_the_command_line_decides(start_server, sites,
         assert approval in server.command("approval", "list", "--state", "pending").stdout
         assert server.command("approval", "allow", approval).returncode == 0
         assert agent.result(call)["stdout"] == "approved\n"
+
+
+def test_a_question_that_the_server_left_open_is_not_recorded_as_a_no(start_server):
+    server = start_server()
+    session = server.admin.create(policy="ask")
+    session.call("exec", command="curl http://unasked.test/", background=True)
+    server.pending(session)
+    server.stop(signal.SIGKILL)
+    server.start()
+    denied, = wait_until(lambda: server.events(session, "egress.denied"))
+    assert "Nobody decided" in denied["data"]["message"]

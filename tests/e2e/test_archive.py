@@ -1,6 +1,5 @@
 """Replays in S3-compatible storage. With DESKBOX_TEST_WEED=PATH, the store is a real SeaweedFS."""
 
-import contextlib
 import json
 import os
 import shutil
@@ -10,8 +9,10 @@ import time
 
 import pytest
 from harness import replay_reader
-from harness.s3 import MockS3, Seaweed
-from harness.server import BUILD, DESKBOX, ROOT, decode, refused, wait_until
+from harness.past import add_replays, stopped
+from harness.s3 import ACCESS_KEY, SECRET_KEY, MockS3, Seaweed
+from harness.scripted import scripted
+from harness.server import DESKBOX, ROOT, decode, refused, wait_until
 
 WEED = os.environ.get("DESKBOX_TEST_WEED")
 FIXTURES = ROOT / "tests/fixtures"
@@ -36,17 +37,6 @@ def restart(server, how=signal.SIGINT):
     server.start()
 
 
-@contextlib.contextmanager
-def stopped(server):
-    """Gives its folder of replays, to change."""
-    server.stop()
-    folder = server.data / "replays"
-    yield folder
-    for file in folder.iterdir():
-        os.chown(file, folder.stat().st_uid, folder.stat().st_gid)
-    server.start()
-
-
 def lose_index(folder):
     for file in folder.glob("index.sqlite*"):
         file.unlink()
@@ -60,14 +50,6 @@ def give_sample(server, size=None):
         (folder / "sample.replay").write_bytes(
             (FIXTURES / "replays-1/sample.replay").read_bytes()[:size])
     return "/v1/replays/sample"
-
-
-def give_replays(server, count):
-    """Sealed replays of four events, named events-0 and so on, with no need for a guest."""
-    with stopped(server) as folder:
-        subprocess.run([BUILD / "bench/replay_maker", "events", folder, str(count), "4"],
-                       check=True)
-    return [f"/v1/replays/events-{number}" for number in range(count)]
 
 
 def await_archived(server, *paths):
@@ -127,7 +109,7 @@ def test_a_replay_outlives_its_server(start_server, store, tmp_path):
 
 def test_holds_erasures_and_deletions_reach_every_copy(start_server, store):
     owner, other = start_server(*store.flags), start_server(*store.flags)
-    first, second = give_replays(owner, 2)
+    first, second = add_replays(owner, 2)
     await_archived(owner, first, second)
     clerk = other.admin.mint("admin", subject="clerk")
 
@@ -166,7 +148,7 @@ def test_holds_erasures_and_deletions_reach_every_copy(start_server, store):
 
 def test_the_list_pages_and_retention_spares_what_is_held(start_server, store):
     server = start_server(*store.flags)
-    paths = give_replays(server, 7)
+    paths = add_replays(server, 7)
     await_archived(server, *paths)
     listed = server.auditor.items("/v1/replay-archive", limit=2)
     times = [replay["started_at"] for replay in listed]
@@ -189,7 +171,7 @@ def test_the_list_pages_and_retention_spares_what_is_held(start_server, store):
 def test_nothing_is_dropped_or_forgotten_while_the_store_is_down(start_server, mock):
     mock.refuses = lambda verb, name: verb == "PUT" and name.endswith(".json")
     server = start_server(*mock.flags)
-    kept, deleted = give_replays(server, 2)
+    kept, deleted = add_replays(server, 2)
     wait_until(lambda: "SlowDown" in server.log.read_text())
     server.admin.put("/v1/replay-retention", {"max_bytes": 1})
     assert [replay["archived"] for replay in server.admin.items("/v1/replays")] == [False, False]
@@ -221,7 +203,7 @@ def test_nothing_is_dropped_or_forgotten_while_the_store_is_down(start_server, m
 def test_a_replay_that_the_store_refuses_holds_up_no_other(start_server, mock):
     mock.largest = 1000
     server = start_server(*mock.flags)
-    give_replays(server, 2)
+    add_replays(server, 2)
     wait_until(lambda: "replay events-1: the archive answers 400 EntityTooLarge"
                in server.log.read_text())
     assert [replay["archived"] for replay in server.admin.items("/v1/replays")] == [False, False]
@@ -229,7 +211,7 @@ def test_a_replay_that_the_store_refuses_holds_up_no_other(start_server, mock):
 
 def test_erasures_made_apart_are_both_kept(start_server, mock):
     owner, other = start_server(*mock.flags), start_server(*mock.flags)
-    path, = give_replays(owner, 1)
+    path, = add_replays(owner, 1)
     await_archived(owner, path)
     mock.refuses = lambda verb, name: verb == "PUT"
     owner.admin.post(f"{path}/erase", seq=1)
@@ -246,7 +228,7 @@ def test_erasures_made_apart_are_both_kept(start_server, mock):
 @pytest.mark.parametrize("index_is_lost", [False, True])
 def test_a_run_without_the_archive_takes_nothing_from_it(start_server, mock, index_is_lost):
     server = start_server(*mock.flags)
-    path, = give_replays(server, 1)
+    path, = add_replays(server, 1)
     await_archived(server, path)
     flags = server.flags
     with stopped(server) as folder:
@@ -263,7 +245,7 @@ def test_a_run_without_the_archive_takes_nothing_from_it(start_server, mock, ind
 
 def test_a_hold_in_the_bucket_binds_a_server_that_knows_nothing_of_it(start_server, mock):
     owner, other = start_server(*mock.flags), start_server(*mock.flags)
-    path, = give_replays(owner, 1)
+    path, = add_replays(owner, 1)
     await_archived(owner, path)
     whole, flags = mock.get("replays/events-0.replay"), owner.flags
 
@@ -295,7 +277,7 @@ def test_a_hold_in_the_bucket_binds_a_server_that_knows_nothing_of_it(start_serv
 
 def test_an_erasure_made_outside_the_archive_waits_for_its_hold(start_server, mock):
     owner, other = start_server(*mock.flags), start_server(*mock.flags)
-    path, = give_replays(owner, 1)
+    path, = add_replays(owner, 1)
     await_archived(owner, path)
     flags = owner.flags
     with stopped(owner) as folder:
@@ -327,7 +309,7 @@ def test_what_was_never_sent_is_deleted_while_the_store_is_down(start_server, mo
 
 def test_a_file_that_crossed_its_deletion_is_deleted_again(start_server, store):
     owner, other = start_server(*store.flags), start_server(*store.flags)
-    path, = give_replays(owner, 1)
+    path, = add_replays(owner, 1)
     await_archived(owner, path)
 
     def left():
@@ -382,22 +364,22 @@ def test_a_whole_replay_replaces_its_archived_half_and_keeps_the_erasures(start_
 
 def test_a_newer_card_is_refused_and_a_hold_waits_for_it(start_server, mock):
     server = start_server(*mock.flags)
-    path, = give_replays(server, 1)
+    path, = add_replays(server, 1)
     await_archived(server, path)
     known = card(mock, path)
-    mock.put("replays/events-0.json", json.dumps({**known, "version": 2}).encode())
+    mock.put("replays/events-0.json", json.dumps({**known, "version": 3}).encode())
     server.admin.put(f"{path}/hold", {})
     with refused("unsupported", "newer Deskbox"):
         server.admin.delete(path)
     with stopped(server):
-        assert card(mock, path) == {**known, "version": 2}
+        assert card(mock, path) == {**known, "version": 3}
         mock.put("replays/events-0.json", json.dumps(known).encode())
     wait_until(lambda: card(mock, path)["replay"]["hold"])
 
 
 def test_a_changed_copy_in_the_bucket_is_found_out(start_server, mock):
     owner = start_server(*mock.flags)
-    flipped, cut, garbled = paths = give_replays(owner, 3)
+    flipped, cut, garbled = paths = add_replays(owner, 3)
     await_archived(owner, *paths)
     data = bytearray(mock.get("replays/events-0.replay"))
     data[archived_records(mock, flipped)[2].end - 1] ^= 1
@@ -418,7 +400,7 @@ def test_a_changed_copy_in_the_bucket_is_found_out(start_server, mock):
 
 def test_progress_that_is_ahead_of_a_restored_journal_loses_no_hold(start_server, mock):
     server = start_server(*mock.flags)
-    path, = give_replays(server, 1)
+    path, = add_replays(server, 1)
     await_archived(server, path)
     server.stop()
     progress = (FIXTURES / "archive-1/archive.json").read_text()
@@ -445,9 +427,18 @@ def test_the_first_layout_is_read_over_tls(start_server, site_authority, tmp_pat
             {"job": "sample"}, 7, "a test")
 
         # The fixture also has the card of a deleted events-0.
-        give_replays(server, 1)
+        add_replays(server, 1)
         wait_until(lambda: ("replay.deleted", "clerk") in logged(server))
         assert server.auditor.request("GET", "/v1/replays/events-0").status_code == 404
+
+
+def test_the_second_layout_keeps_each_hold(start_server, mock):
+    bucket = FIXTURES / "archive-2/bucket"
+    for file in bucket.rglob("*.*"):
+        mock.stored[f"fleet/one/{file.relative_to(bucket)}"] = file.read_bytes()
+    replay = start_server(*mock.flags).auditor.get("/v1/replays/sample")
+    assert [(hold["actor"]["subject"], hold["reason"]) for hold in replay["holds"]] == [
+        ("clerk", "a test"), ("counsel", "case 2")]
 
 
 @pytest.mark.parametrize("flags, credentials, saying", [
@@ -474,3 +465,58 @@ def test_credentials_may_be_variables_and_wrong_ones_are_named(start_server, moc
         b"\xef\xbb\xbfexport AWS_ACCESS_KEY_ID=DESKBOXTEST\r\nAWS_SECRET_ACCESS_KEY='wrong'\r\n")
     with refused("unavailable", "403 SignatureDoesNotMatch"):
         start_server(*mock.flags).auditor.get("/v1/replay-archive")
+
+
+def test_a_renewed_session_token_is_read_from_the_file(start_server, mock, tmp_path):
+    file = tmp_path / "s3-credentials"
+    keys = file.read_text()
+    server = start_server(*mock.flags)
+    for mock.token in ("first", "second"):
+        with refused("unavailable", "ExpiredToken"):
+            server.auditor.get("/v1/replay-archive")
+        file.write_text(f"{keys}aws_session_token = {mock.token}\n")
+        assert ids(server.auditor, "/v1/replay-archive") == []
+    file.write_text("")  # as in the middle of a rewrite
+    assert ids(server.auditor, "/v1/replay-archive") == []
+
+
+@pytest.mark.parametrize("kind", ["instance", "container"])
+def test_a_roles_keys_are_fetched_again_when_the_store_refuses_them(start_server, mock, kind,
+                                                                    monkeypatch):
+    def keys(token):
+        return {"AccessKeyId": ACCESS_KEY, "SecretAccessKey": SECRET_KEY, "Token": token,
+                "Expiration": "2100-01-01T00:00:00Z"}
+
+    before = [(200, b"ticket"), (200, b"archivist\n")] if kind == "instance" else []
+    with scripted(*before, keys("first"), *before, keys("second")) as service:
+        monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", service.url)
+        if kind == "container":
+            monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{service.url}/archivist")
+            monkeypatch.setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN", "ticket")
+        mock.token = "first"
+        server = start_server(*mock.flags[:-2], "--archive-role")
+        assert ids(server.auditor, "/v1/replay-archive") == []
+        mock.token = "second"
+        wait_until(lambda: server.auditor.request("GET", "/v1/replay-archive").ok)
+        server.stop()
+    last = service.heard[-1]
+    assert last.path.endswith("/archivist")
+    assert "ticket" in (last.headers["X-aws-ec2-metadata-token"], last.headers["Authorization"])
+
+
+def test_each_admins_hold_stands_on_every_server(start_server, store):
+    owner, other = start_server(*store.flags), start_server(*store.flags)
+    path, = add_replays(owner, 1)
+    await_archived(owner, path)
+    ann, bob = owner.admin.mint("admin", subject="ann"), other.admin.mint("admin", subject="bob")
+    ann.put(f"{path}/hold", {"reason": "case 1"})
+    bob.put(f"{path}/hold", {"reason": "case 2"})
+    wait_until(lambda: len(card(store, path)["holds"]) == 2)
+    assert [hold["reason"] for hold in ann.delete(f"{path}/hold")["holds"]] == ["case 2"]
+    with refused("conflict", "legal hold"):
+        ann.delete(path)
+    with refused("conflict", '"bob" has'):
+        ann.delete(f"{path}/hold")
+    assert ann.delete(f"{path}/hold", holder="bob")["holds"] == []
+    wait_until(lambda: not card(store, path)["holds"])
+    assert bob.delete(path)["deleted"]

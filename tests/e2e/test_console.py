@@ -185,6 +185,15 @@ def test_downloads(flow, desk, site):
     assert session.run("cd ~/Downloads; ls; cat *") == "report.csv\na,b\n1,2\n"
 
 
+def test_a_warning_and_a_download_that_outlasts_its_session(flow, desk, site, server):
+    site.pages["/kept.sh"] = Response("#!/bin/sh\n", attachment="kept.sh")
+    session = desk()
+    session.call("navigate", url=site.url("/kept.sh"))
+    session.call("wait", until="download")
+    flow("keptDownloads", session)
+    assert [each["state"] for each in session.using(server.admin).downloads()] == ["rejected"]
+
+
 def test_share_links_and_the_embedded_view(flow, desk, sites):
     # They are on loopback, since Chromium does not let a public page frame a local server.
     def embedder(name, port):

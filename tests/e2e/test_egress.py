@@ -5,11 +5,14 @@ import gzip
 import hashlib
 import io
 import json
+import os
+import pathlib
 import subprocess
 import zipfile
 
 import pytest
 from harness import network
+from harness.disk import private_etc
 from harness.proxy import rules
 from harness.server import DESKBOX, wait_until
 from harness.sites import Response
@@ -191,3 +194,19 @@ def test_policy_check_needs_no_server(tmp_path):
     assert wrong.returncode == 1 and "p.json:6: error: egress.rules[0].host: " in wrong.stdout
     right = check(rules(("allow", "Bücher.test")), "https://BÜCHER.test./")
     assert right.returncode == 0 and "is allowed by egress.rules[0]" in right.stdout
+
+
+def test_a_running_session_follows_the_hosts_resolver(start_server, sites, tmp_path):
+    site = sites.add("later.test", {"/": "found"})
+
+    def use_resolver(address):
+        pathlib.Path("/etc/resolv.new").write_text(f"nameserver {address}\n")
+        os.rename("/etc/resolv.new", "/etc/resolv.conf")
+
+    with private_etc(tmp_path):
+        use_resolver("127.0.0.1")
+        server = start_server()
+        session = server.admin.create(policy={"egress": {"default": "allow"}})
+        assert session.run(f"curl -s {site.url()}") != "found"
+        use_resolver(network.RESOLVER)
+        wait_until(lambda: session.run(f"curl -s {site.url()}") == "found", 20)

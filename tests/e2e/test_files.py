@@ -54,7 +54,7 @@ def test_listing_and_deleting(session):
                 "../kept && ln -s .. a && mkfifo pipe")
     items = listing(session, "box")
     assert [(name, item["type"]) for name, item in items.items()] == [
-        ("a", "link"), ("b.txt", "file"), ("inner", "folder"), ("odd\ufffd", "file"),
+        ("a", "link"), ("b.txt", "file"), ("inner", "folder"), (r"odd\xff", "file"),
         ("pipe", "other")]
     assert (items["b.txt"]["size"], items["b.txt"]["mode"]) == (3, "0644")
 
@@ -139,3 +139,11 @@ def test_gigabyte_goes_in_and_out_in_flat_memory_while_clicks_answer(
                 assert clicks >= 5
     record_property("growth_mb", sum(growth.values()) / 1e6)
     assert received.digest() == body.hash.digest()
+
+
+def test_a_name_that_is_not_utf_8_can_be_used_as_it_is_listed(session):
+    session.run(r"mkdir latin && echo coffee > latin/$'caf\xe9.txt'")
+    entry, = session.client.get(f"{session.path}/files", path="latin")["items"]
+    assert session.read(f"latin/{entry['name']}") == b"coffee\n"
+    session.client.delete(f"{session.path}/files", path=f"latin/{entry['name']}")
+    assert session.run("ls latin") == ""

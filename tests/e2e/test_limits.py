@@ -39,7 +39,7 @@ DEFAULTS = {
     "exec_output_bytes": MIB, "execs": 16, "file_bytes": 2 * GIB, "quarantine_bytes": 5 * GIB,
     "replay_bytes": 5 * GIB, "cdp_message_bytes": 100 * MIB, "profile_bytes": 256 * MIB,
     "viewers": 16, "cdp_clients": 8, "control_sockets": 32, "egress_connections": 256,
-    "pending_approvals": 32,
+    "pending_approvals": 32, "kept_download_s": 30 * 86400, "kept_downloads_bytes": 20 * GIB,
 }
 SET = {
     "call_bytes": 64 * KIB, "list_items": 7, "list_default_items": 3, "session_ttl_s": 5000,
@@ -65,6 +65,8 @@ COVERED = {
     "idle_connections": "test_slow_clients.py::test_the_oldest_idle_connections_give_way",
     "token_connections": "test_slow_clients.py::test_a_token_has_its_share_of_connections",
     "token_buffer_bytes": "test_slow_clients.py::test_a_token_has_its_share_of_memory",
+    **dict.fromkeys(["kept_download_s", "kept_downloads_bytes"],
+                    "test_quarantine.py::test_the_limits_remove_the_oldest_and_say_so"),
 }
 
 

@@ -77,7 +77,8 @@ def test_guests_have_no_network_and_share_nothing(new_session, level):
     first, second = new_session(isolation=level), new_session(isolation=level)
 
     assert first.run("ls /sys/class/net").split() == ["lo"]
-    assert 9 * GIB < int(first.run("df -B1 --output=size / | tail -n 1")) <= 10 * GIB
+    assert first.call("exec", command="fallocate -l 11G large")["exit_code"] != 0
+    first.run("rm -f large; truncate -s 9G large; rm large")
     before = time.time()
     assert before - 5 < int(first.run("date +%s")) < time.time() + 5
 
@@ -229,3 +230,16 @@ def test_bad_builds_are_explained(arguments, saying, tmp_path):
     (tmp_path / "empty").mkdir()
     build = deskbox("image", "build", *arguments, cwd=tmp_path / "empty")
     assert build.returncode == 2 and saying in build.stderr, build
+
+
+def test_a_container_keeps_to_its_memory_and_its_disk_is_on_disk(new_session):
+    def shared_memory():
+        return int((PROC / "meminfo").read_text().split("Shmem:")[1].split()[0]) << 10
+
+    session = new_session(size="small")
+    before = shared_memory()
+    session.run("head -c 400M /dev/zero > large")
+    assert shared_memory() - before < 300 << 20
+    glutton = "import time; kept = [b'x' * (32 << 20) for _ in range(96) if not time.sleep(0.02)]"
+    assert session.call("exec", argv=["python3", "-c", glutton])["exit_code"] == 137
+    assert session.run("echo alive") == "alive\n"

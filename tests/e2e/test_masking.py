@@ -1,6 +1,8 @@
 """Masking keeps a secret out of the guest, and changes neither a file nor a site's data."""
 
+import csv
 import http.client
+import io
 import urllib.parse
 
 import pytest
@@ -75,7 +77,8 @@ def test_a_mask_never_goes_back_to_the_site(proxy, sites):
 
     before = len(wiki.requests)
     for target, body in [("/save", page), ("/save", urllib.parse.urlencode({"text": page})),
-                         (f"/save?text={row}", ""), ("/save", iter([row[:5].encode()] * 3 + [b"****"]))]:
+                         (f"/save?text={row}", ""),
+                         ("/save", iter([row[:5].encode()] * 3 + [b"****"]))]:
         reply = gate.fetch(wiki.https(target), "POST", body)
         assert reply.status == 403 and "asterisks" in reply.text
     assert len(wiki.requests) == before
@@ -97,3 +100,14 @@ def test_a_large_upload_to_a_secrets_host_streams_whole(proxy, sites, chunked):
     connection = proxy(POLICY, secrets=SECRETS).send(
         wiki.https("/upload"), "PUT", iter([body]) if chunked else body)
     assert finish(connection).text == "stored" and wiki.wait_for().body == body
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-be"])
+def test_a_key_is_found_in_a_spreadsheets_file(proxy, sites, encoding):
+    key, text = 'k9$Grüß,"Welt"', io.StringIO()
+    csv.writer(text).writerow(["key", key])
+    wiki = sites.add("wiki.test", {
+        "/": Response(text.getvalue().encode(encoding), type="text/csv")})
+    gate = proxy(POLICY, secrets={**SECRETS, "wiki-key": {**SECRETS["wiki-key"], "value": key}})
+    reply = gate.fetch(wiki.https())
+    assert reply.status == 403 and "wiki-key" in reply.text

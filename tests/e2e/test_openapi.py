@@ -164,6 +164,7 @@ def involve_people(client, session, site):
         settle(download["id"])
     session.read_download(download["id"])
     list(session.list_downloads())
+    list(client.list_quarantine())
 
 
 def audit(client, id):

@@ -257,3 +257,32 @@ def test_grants_and_projects(start_server):
             admin.mint("agent", profiles=[pattern])
     with refused("bad_request", "needs a profile"):
         admin.create(profile_read_only=True)
+
+
+@pytest.mark.parametrize("policy", ["offline", {"shell": False}], ids=["named", "inline"])
+def test_a_profile_keeps_the_policy_that_it_was_saved_under(server, policy):
+    name = f"strict-{type(policy).__name__}"
+    first = server.admin.create(profile=name, policy=policy)
+    strict = server.admin.get(f"{first.path}/policy")
+    server.admin.delete(first.path)
+    with refused("forbidden", "policy"):
+        server.admin.mint("agent", profiles=[name]).create(profile=name)
+    second = server.admin.create(profile=name)
+    assert server.admin.get(f"{second.path}/policy") == strict
+    server.admin.delete(second.path)
+    assert server.admin.get(f"/v1/profiles/{name}")["policy"] in (policy, strict)
+    server.admin.delete(server.admin.create(profile=name, policy="web").path)
+    with refused("bad_request", "more than one policy"):
+        server.admin.create(profile=name)
+    server.admin.delete(f"/v1/profiles/{name}")
+
+
+def test_a_full_disk_never_saves_an_old_cookie_as_new(server, mail):
+    session = mail.visit(server.admin, "ada", profile="full", disk_mib=256)
+    session.call("exec", command="cat /dev/zero > filler; cat /dev/zero > /tmp/filler")
+    session.call("navigate", url=mail.site.url("/login?name=bob"))
+    mail.site.pages["/"] = "Welcome"
+    if server.admin.delete(session.path)["profile_save"]["saved"]:
+        later = server.admin.create(profile="full", url=mail.site.url("/"))
+        assert "lasting=bob" in mail.site.wait_for("/").headers["Cookie"]
+        server.admin.delete(later.path)

@@ -50,6 +50,23 @@ def test_other_spellings_of_a_payment_are_asked_about_too(proxy, sites):
     assert gate.fetch(bank.https("/payments-help"), "POST", b"").text == "done"
 
 
+def test_a_method_parameter_does_not_get_past_a_rule(proxy, sites):
+    shop = sites.add("shop.test", {"*": "done"})
+    gate = proxy({"egress": {"rules": [
+        {"action": "deny", "host": "shop.test", "methods": ["DELETE"]},
+        {"action": "allow", "host": "shop.test"}]}})
+    part = b'--x\r\nContent-Disposition: form-data; name="_method"\r\n\r\nDELETE\r\n--x--\r\n'
+    for path, body, type, status in [
+            ("/7?_method=DELETE", b"", "text/plain", 403),
+            ("/7", b"a=1&%5Fmethod=delete", "application/x-www-form-urlencoded", 403),
+            ("/7", part, "multipart/form-data; boundary=x", 403),
+            ("/7?_method=PUT", b"_method=delete", "application/x-www-form-urlencoded", 400),
+            ("/7", b"_method=patch&a=" + b"1" * (9 << 20), "application/x-www-form-urlencoded",
+             200)]:
+        assert gate.fetch(shop.https(path), "POST", body, {"Content-Type": type}).status == status
+    assert [len(request.body) for request in shop.requests] == [len(body)]
+
+
 def test_question_is_withdrawn_when_its_sender_leaves_or_the_policy_changes(proxy, sites):
     bank = sites.add("bank.test", {"*": "done"})
     gate = proxy(BANK)

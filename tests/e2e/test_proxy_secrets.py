@@ -146,7 +146,8 @@ def test_placeholder_that_its_field_has_cut_short_is_filled_in(proxy, sites):
     gate = proxy(rules(("allow", "*"), secrets=["login", "login-b", "log"]), secrets={
         "login": where, "login-b": where, "log": {**where, "field": "other"}})
     for text in "DESKBOX_SECRET_", "DESKBOX_SECRET_LOG":
-        assert gate.fetch(portal.https("/login"), "POST", f"user.password={text}", FORM).status == 403
+        reply = gate.fetch(portal.https("/login"), "POST", f"user.password={text}", FORM)
+        assert reply.status == 403
 
 
 def test_placeholder_in_the_wrong_field_is_explained_and_never_sent(proxy, sites):

@@ -1,11 +1,14 @@
 """What is kept out of a replay, or taken out of it: a guest's floods, and erasures."""
 
+import base64
+import concurrent.futures
 import json
+import os
 import signal
 import subprocess
 
-from harness import replay_reader
-from harness.server import ROOT, decode, refused, wait_until
+from harness import processes, replay_reader
+from harness.server import ROOT, WAIT_S, decode, refused, wait_until
 
 
 def files_with(server, text):
@@ -111,3 +114,43 @@ def test_an_event_with_no_words_can_be_searched_for(server):
         assert [hit["type"] for hit in found[session.id]["hits"]] == [type]
     with refused("bad_request", "one event type"):
         server.auditor.get("/v1/replays", type="call,result")
+
+
+NOISE = """<canvas id=c width=600 height=500></canvas><script>
+const context = c.getContext("2d"), image = context.createImageData(600, 500);
+setInterval(() => {
+  for (let at = 0; at < image.data.length; at += 60000)
+    crypto.getRandomValues(image.data.subarray(at, at + 60000));
+  context.putImageData(image, 0, 0);
+}, 100);
+</script>"""
+
+
+def test_a_video_leaves_room_for_screenshots_and_its_export_streams(start_server, sites):
+    server = start_server("--limit", "replay_bytes=24MiB")
+    session = server.admin.create(url=sites.add("video.test", {"/": NOISE}).url())
+    wait_until(lambda: {"interval_ms": None} in [
+        event["data"] for event in server.events(session, "recording.slowed")])
+    shots = [session.call("screenshot") for _ in range(3)]
+    path = end(server, session)
+    for shot in shots:
+        frame = server.auditor.checked("GET", f"{path}/frame", params={"seq": shot["seq"]})
+        assert frame.content == base64.b64decode(shot["image"])
+
+    # A stopped encoder stands for a long export.
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        answer = pool.submit(server.auditor.checked, "GET", f"{path}/export?format=mp4",
+                             stream=True)
+        encoder = wait_until(lambda: writing_encoder(server))
+        os.kill(encoder, signal.SIGSTOP)
+        try:
+            pieces = answer.result(WAIT_S).iter_content(None)
+            first = next(pieces)
+        finally:
+            os.kill(encoder, signal.SIGCONT)
+    assert b"ftyp" in first[:12] and len(b"".join(pieces)) > 100_000
+
+
+def writing_encoder(server):
+    return next((pid for pid in processes.children(server.process.pid)
+                 if processes.read(pid, "comm") == "ffmpeg\n" and processes.io(pid, "wchar")), None)

@@ -188,7 +188,10 @@ def test_the_trajectory_holds_the_delivered_screenshots(server, recorded):
     assert (head["replay"]["id"], head["verification"]["verdict"]) == (recorded.id, "intact")
     assert [event["data"] for event in events] == [event["data"] for event in recorded.events]
     for shot in recorded.shots:
-        assert decode(events[shot["seq"] - 1]) == decode(shot)
+        event = events[shot["seq"] - 1]
+        assert event["image"] == shot["image"]
+        image = base64.b64decode(event["image"])
+        assert hashlib.sha256(image).hexdigest() == event["data"]["sha256"]
 
 
 def test_the_page_plays_alone_and_keeps_text_as_text(server, recorded, tmp_path):

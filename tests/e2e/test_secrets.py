@@ -57,7 +57,8 @@ def qemu_of(server, session):
     return qemu
 
 
-@pytest.mark.parametrize("isolation", ["container", "emulated"])
+@pytest.mark.parametrize("isolation", [
+    "container", pytest.param("emulated", marks=pytest.mark.slow)])
 def test_portal_gets_a_password_that_is_found_nowhere_else(request, new_session, sites, isolation):
     server = request.getfixturevalue("vm_server" if isolation == "emulated" else "server")
     password, witness = "canary" + os.urandom(8).hex(), "witness" + os.urandom(8).hex()
@@ -124,7 +125,8 @@ def test_model_finds_its_placeholders_and_uses_them_through_a_vendor(server, new
         <button>Sign in</button></form>"""})
     server.admin.put("/v1/secrets/bank-password", {
         "value": "canary-word", "host": "bank.test", "path": "/login", "field": "password"})
-    server.admin.put("/v1/secrets/bank-pin", {"value": "4711", "host": "bank.test", "typeable": True})
+    server.admin.put("/v1/secrets/bank-pin",
+                     {"value": "4711", "host": "bank.test", "typeable": True})
     session = new_session(policy=rules(("allow", "*"), secrets=["bank-password", "bank-pin"]))
     password, pin = "DESKBOX_SECRET_BANK_PASSWORD", "DESKBOX_SECRET_BANK_PIN"
 
@@ -154,7 +156,8 @@ def test_rule_releases_one_hosts_files_to_pip_and_the_browser(server, new_sessio
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("ledger.py", "")
         for name, text in [("METADATA", "Metadata-Version: 2.1\nName: ledger\nVersion: 1.0\n"),
-                           ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"), ("RECORD", "")]:
+                           ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"),
+                           ("RECORD", "")]:
             archive.writestr(f"ledger-1.0.dist-info/{name}", text)
     name = "ledger-1.0-py3-none-any.whl"
     pages = {"/ledger/": f"<a href=/{name}>{name}</a>",

@@ -49,7 +49,7 @@ def test_a_forks_children_have_both_and_diverge(count, vm_server, sites):
     with refused("forbidden", "policy"):
         parent.using(server.operator).call("fork")
 
-    with showing(parent) as page, parent.using(server.viewer).control() as watcher:
+    with showing(parent) as page, parent.using(server.operator).control() as watcher:
         answer = parent.using(server.admin).call("fork", count=count)
         assert page.evaluate("document.title") == "Form", "the parent's streams go on"
         forked = watcher.event("session.forked")

@@ -63,10 +63,28 @@ def test_version_2(start_server, sites):
         "half way", past["id"], "crm")
     [profile] = admin.items("/v1/profiles")
     assert (profile["name"], profile["bytes"]) == ("mail", 30720)
+    assert profile["policy"] == "crm"
     assert admin.get("/v1/projects/default/quota")["quota"].items() >= {
         "sessions": 5, "snapshots": 2, "profiles": None}.items()
     session = assert_the_secret_opens(admin, sites)
     assert (server.data / "sessions" / session.id / "version").read_text() == "1\n"
+
+
+def test_version_3(start_server, sites, tmp_path):
+    """One session ended with a held download, of which the webhook has yet to hear. Another was
+    still running with one when its server stopped."""
+    hook = sites.add("hook.test", {"/": ""})
+    (tmp_path / "key").write_text("key")
+    server = start_server("--webhook", hook.url(), "--webhook-key", tmp_path / "key", "--limit",
+                          f"kept_download_s={3650 * 86400}")
+    admin = serve_fixture(server, "data-3")
+    kept = wait_until(lambda: len(items := admin.items("/v1/quarantine")) == 2 and items)
+    assert [each["name"] for each in kept] == ["second.sh", "first.sh"]
+    for each in kept:
+        assert admin.checked("GET", f"/v1/sessions/{each['session']}/downloads/{each['id']}/content"
+                             ).content == b"#!/bin/sh\n"
+    assert [hook.wait_for(count=count).json["data"]["name"] for count in (1, 2)] == [
+        "first.sh", "second.sh"]
 
 
 def set_byte(offset):

@@ -156,6 +156,7 @@ def test_a_persons_own_layout(server, page):
 
 
 @pytest.mark.timeout(1800)
+@pytest.mark.slow
 def test_random_text_on_emulated(new_session, sites):
     with Page(new_session(isolation="emulated"), sites) as page:
         check_text_area(page, random_texts(4, 4))

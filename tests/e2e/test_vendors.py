@@ -2,13 +2,18 @@
 
 import base64
 import concurrent.futures
+import io
 import json
+import random
 import re
 import subprocess
 
+import PIL.Image
 import pytest
+from harness.mcp import Http
 from harness.probe import Page
 from harness.server import ROOT, decode, refused
+from harness.sites import Response
 
 GREEN = (0, 255, 0)
 TYPES = {
@@ -172,10 +177,32 @@ def decided(server, session, vendor, decision):
 def test_a_safety_check_waits_for_a_person(server, page, vendor):
     page.call("click", **page.at("area"))
     denied = decided(server, page.session, vendor, "deny")
-    assert denied["error"]["code"] == "policy_denied" and "acknowledge" not in json.dumps(denied)
+    assert denied["error"]["code"] == "policy_denied" and "ends here" in denied["error"]["message"]
+    assert denied["conversation_ends"] and denied["results"] == []
     allowed = decided(server, page.session, vendor, "allow")
     assert "error" not in allowed and "acknowledge" in json.dumps(allowed)
     page.expect("area.value", "paid")
+
+
+def test_an_action_that_gemini_has_blocked_is_put_to_nobody(server, session):
+    answer = session.call("gemini", calls=[function(
+        "click", x=1, y=1, safety_decision={"decision": "blocked", "explanation": "A purchase"})])
+    assert answer["conversation_ends"] and "nobody can allow it" in answer["error"]["message"]
+    assert server.operator.items("/v1/approvals", session=session.id, state="pending") == []
+
+
+def test_photographs_fit_the_vendors_requests_and_mcps_results(session, sites):
+    photo = io.BytesIO()
+    PIL.Image.frombytes("RGB", (640, 400), random.Random(1).randbytes(768_000)).save(photo, "PNG")
+    site = sites.add("shop.test", {"/": "<img src=/photo width=100%>",
+                                   "/photo": Response(photo.getvalue(), type="image/png")})
+    session.call("navigate", url=site.url())
+    assert len(session.call("screenshot")["image"]) > 1 << 20
+    result, = turn(session, "anthropic", tool("screenshot"))
+    source = result["content"][-1]["source"]
+    assert 100 * len(json.dumps(result)) < 32_000_000 and source["media_type"] == "image/jpeg"
+    assert picture(source["data"]).size == (1280, 800)
+    assert len(json.dumps(Http(session.client).call("screenshot"))) < 1 << 20
 
 
 def compile_as(blocks, folder):

@@ -17,7 +17,8 @@ TEXT = "Grüße"
 
 def anthropic():
     def turn(*blocks):
-        return {"type": "message", "role": "assistant", "content": blocks}
+        return {"type": "message", "role": "assistant", "content": blocks,
+                "stop_reason": "tool_use" if blocks[0]["type"] == "tool_use" else "end_turn"}
 
     def use(name, **fields):
         return {"type": "tool_use", "id": name, "toolset_name": "computer", "name": name,
@@ -35,7 +36,7 @@ def anthropic():
 
 def openai():
     def turn(item):
-        return {"id": "response", "object": "response", "output": [item]}
+        return {"id": "response", "object": "response", "status": "completed", "output": [item]}
 
     def act(*actions):
         return turn({"type": "computer_call", "id": "item", "call_id": "call", "actions": actions,
@@ -54,7 +55,8 @@ def openai():
 
 def gemini():
     def turn(*parts):
-        return {"candidates": [{"content": {"role": "model", "parts": parts}}]}
+        return {"candidates": [{"content": {"role": "model", "parts": parts},
+                                "finishReason": "STOP"}]}
 
     def call(name, **args):
         return {"functionCall": {"name": name, "args": args}}
@@ -67,6 +69,11 @@ def gemini():
         turn(call("take_screenshot")),
         turn(call("click", x=200, y=330), call("type", text=TEXT, press_enter=True)),
         turn({"text": "Done"})]
+
+
+def settings_for(model):
+    return {**{f"{name}_BASE_URL": model.url for name in ("ANTHROPIC", "OPENAI", "GOOGLE_GEMINI")},
+            **{f"{name}_API_KEY": "none" for name in ("ANTHROPIC", "OPENAI", "GEMINI")}}
 
 
 @pytest.fixture
@@ -92,14 +99,28 @@ def test_an_agent_loop(vendor, example, form, node_project):  # noqa: F811
     with scripted(*turns) as model:
         output = example(
             "node", node_project / f"dist/{vendor.__name__}.js", "Send a greeting", form.url(),
-            ANTHROPIC_BASE_URL=model.url, OPENAI_BASE_URL=model.url,
-            GOOGLE_GEMINI_BASE_URL=model.url, ANTHROPIC_API_KEY="none", OPENAI_API_KEY="none",
-            GEMINI_API_KEY="none")
+            **settings_for(model))
     assert output == "Done\n"
     assert form.wait_for("/sent").form == {"text": TEXT}
     assert "Send a greeting" in str(model.heard[0].body)
     assert [decode(base64.b64decode(image(heard.body))).getpixel((900, 600))
             for heard in model.heard[1:]] == [GREEN, BLUE]
+
+
+@pytest.mark.parametrize("vendor, turns, saying", [
+    ("anthropic", [{"content": [], "stop_reason": reason} for reason in ("pause_turn", "refusal")],
+     "refusal"),
+    ("anthropic", [{"content": [], "stop_reason": "max_tokens"}], "max_tokens"),
+    ("openai", [{"object": "response", "output": [], "status": "incomplete",
+                 "incomplete_details": {"reason": "max_output_tokens"}}], "max_output_tokens"),
+    ("gemini", [{"candidates": [{"finishReason": reason}]}
+                for reason in ("MALFORMED_FUNCTION_CALL", "MAX_TOKENS")], "MAX_TOKENS"),
+])
+def test_a_loop_goes_on_or_fails_when_its_model_stops_early(
+        vendor, turns, saying, example, form, node_project):  # noqa: F811
+    with scripted(*turns) as model, pytest.raises(AssertionError, match=saying):
+        example("node", node_project / f"dist/{vendor}.js", "Greet", form.url(),
+                **settings_for(model))
 
 
 def test_playwright(example, form, node_project, tmp_path):  # noqa: F811

@@ -119,9 +119,10 @@ ROUTES = {
     "GET /v1/projects/{name}/quota": Rule(DRIVE, only=in_the_project),
     "PUT /v1/projects/{name}/quota": Rule(ADMIN, only=first_admin, body={"sessions": 9}),
 
+    "GET /v1/quarantine": Rule(PEOPLE),
     "GET /v1/approvals": Rule(ANY),
     "GET /v1/approvals/{id}": Rule(ANY, "approval"),
-    "GET /v1/approvals/{id}/screen": Rule(WATCH, "approval"),
+    "GET /v1/approvals/{id}/screen": Rule(DRIVE, "approval"),
     "POST /v1/approvals/{id}": Rule(PEOPLE, "approval", body={"decision": "deny"}, once=True),
 
     "POST /v1/sessions": Rule(DRIVE, only=unbound, body={"isolation": "kvm"}, gives="unsupported"),

@@ -52,3 +52,8 @@ def started_here():
     roots = [int(pid) for pid in os.listdir("/proc") if pid.isdigit() and inside(pid)]
     found = {pid for root in roots for pid in (root, *descendants(root))}
     return {pid for pid in found if alive(pid)} - {os.getpid()}
+
+
+def io(pid, counter):
+    """A counter of /proc/PID/io, such as the bytes read, `rchar`, or written, `wchar`."""
+    return int(dict(line.split(": ") for line in read(pid, "io").splitlines())[counter])

@@ -7,6 +7,7 @@
 Both check signatures. Names are relative to PREFIX.
 """
 
+import base64
 import contextlib
 import datetime
 import hashlib
@@ -29,6 +30,10 @@ ACCESS_KEY, SECRET_KEY = "DESKBOXTEST", "a+secret/with:punctuation"
 
 def _sha256(data):
     return hashlib.sha256(data).hexdigest()
+
+
+def _md5(data):
+    return base64.b64encode(hashlib.md5(data).digest()).decode()
 
 
 def _signature(verb, url, headers):
@@ -65,7 +70,8 @@ class Store(contextlib.AbstractContextManager):
         with requests.Session() as client:
             client.trust_env = False
             response = client.request(verb, url, data=body, timeout=60, headers={
-                **headers, "authorization": _signature(verb, url, headers)})
+                **headers, "authorization": _signature(verb, url, headers),
+                "content-md5": _md5(body)})
         response.raise_for_status()
         return response.content
 
@@ -76,13 +82,14 @@ class Store(contextlib.AbstractContextManager):
         self.request("PUT", f"/{PREFIX}{name}", data)
 
     def objects(self):
-        names = []
+        names, query = [], "?list-type=2"
         while True:
-            after = urllib.parse.quote(PREFIX + "".join(names[-1:]), safe="")
-            page = ElementTree.fromstring(self.request("GET", f"?list-type=2&start-after={after}"))
+            page = ElementTree.fromstring(self.request("GET", query))
             names += [key.text.removeprefix(PREFIX) for key in page.iterfind(".//{*}Key")]
             if page.findtext("{*}IsTruncated") != "true":
                 return names
+            token = urllib.parse.quote(page.findtext("{*}NextContinuationToken"), safe="")
+            query = f"?continuation-token={token}&list-type=2"
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -108,13 +115,16 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class MockS3(Store):
-    """It answers 503 to a request for which `refuses(verb, name)` is true."""
+    """It answers 503 to a request for which `refuses(verb, name)` is true, and takes only requests
+    with the session token `token`. Like a bucket with Object Lock, it takes no object without a
+    checksum. As S3 may, it gives an empty page between any two of a listing."""
 
     PAGE = 3
 
     def __init__(self, folder, tls=None):
         self.stored, self.lock = {}, threading.Lock()
         self.refuses, self.largest = lambda verb, name: False, 1 << 30
+        self.token = None
         self.http = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.http.store, self.http.handle_error = self, lambda *request: None
         if tls:
@@ -134,6 +144,10 @@ class MockS3(Store):
             return 403, "SignatureDoesNotMatch"
         if headers["x-amz-content-sha256"] != _sha256(body):
             return 400, "XAmzContentSHA256Mismatch"
+        if headers["x-amz-security-token"] != self.token:
+            return 400, "ExpiredToken"
+        if verb == "PUT" and headers["Content-MD5"] != _md5(body):
+            return 400, "BadDigest" if headers["Content-MD5"] else "InvalidRequest"
         address = urllib.parse.urlsplit(target)
         bucket, _, key = address.path[1:].partition("/")
         if self.refuses(verb, key.removeprefix(PREFIX)):
@@ -156,10 +170,15 @@ class MockS3(Store):
         return 200, b""
 
     def list(self, query):
+        token = query.get("continuation-token", f"keys+={query.get('start-after', '')}")
+        kind, _, after = token.partition("+=")
         keys = [key for key in sorted(self.stored)
-                if key.startswith(query.get("prefix", "")) and key > query.get("start-after", "")]
-        return (f"<ListBucketResult><IsTruncated>{json.dumps(len(keys) > self.PAGE)}</IsTruncated>"
-                + "".join(f"<Contents><Key>{key}</Key></Contents>" for key in keys[:self.PAGE])
+                if key.startswith(query.get("prefix", "")) and key > after]
+        page = keys[:self.PAGE] if kind == "keys" else []
+        token = f"empty+={page[-1]}" if page else f"keys+={after}"
+        return (f"<ListBucketResult><IsTruncated>{json.dumps(page != keys)}</IsTruncated>"
+                + f"<NextContinuationToken>{token}</NextContinuationToken>" * (page != keys)
+                + "".join(f"<Contents><Key>{key}</Key></Contents>" for key in page)
                 + "</ListBucketResult>").encode()
 
 

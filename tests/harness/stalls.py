@@ -77,7 +77,7 @@ def readers(server, session):
     """By name, clients that ask for far more than a socket holds and read none of it."""
     client, path = session.client, session.path
     session.run("truncate -s 1G big")
-    stalled = {"events": _shrunk(server.viewer.socket("/v1/events"))}
+    stalled = {"events": _shrunk(server.operator.socket("/v1/events"))}
 
     control = session.control()
     control.send("exec", command="yes", stream=True, timeout_ms=600000)

@@ -35,14 +35,16 @@ static int open_store(void **state)
     if (!mkdtemp(store->folder) || sqlite3_auto_extension((void (*)(void))on_connect) != SQLITE_OK)
         return -1;
     store->path = xasprintf("%s/deskbox.db", store->folder);
-    store->database = database_open(store->folder, &store->err);
+    store->database = database_open(uv_default_loop(), store->folder, &store->err);
     return store->database ? 0 : -1;
 }
 
 static int remove_store(void **state)
 {
     AUTO_FREE struct store *store = *state;
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     database_close(store->database);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     sqlite3_reset_auto_extension();
     free(store->path);
     return file_remove_tree(store->folder, &store->err) ? 0 : -1;
@@ -62,6 +64,7 @@ static void test_only_anothers_write_has_the_file_checked(void **state)
     run(store, "INSERT INTO quotas VALUES ('large', zeroblob(5 << 20))");
     checks_made = 0;
     run(store, "COMMIT");
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     assert_int_equal(stat(store->path, &file), 0);
     assert_true(file.st_size > (off_t)(5 * MIB)); /* so there was a checkpoint */
     assert_true(database_check(store->database, &store->err));

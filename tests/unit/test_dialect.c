@@ -70,8 +70,10 @@ static void run_json(struct trial *trial, json_t *body)
         const char *method = step.method ?: "approval";
         assert_true(json_is_object(step.params));
         buffer_printf(&trial->steps, "%s%s", trial->steps.length ? " " : "", method);
-        json_write(&trial->steps,
-                   step.method ? step.params : json_object_get(step.params, "message"));
+        json_auto_t *params = json_copy(step.params);
+        if (text_equal(method, "screenshot"))
+            assert_int_equal(json_object_del(params, "max_bytes"), 0);
+        json_write(&trial->steps, step.method ? params : json_object_get(step.params, "message"));
         if (step.intent)
             buffer_printf(&trial->steps, "(%s)", step.intent);
         json_auto_t *result = perform(trial, method);
@@ -280,10 +282,12 @@ static void test_safety_checks_wait_for_a_person(void **state)
 
     trial.failing = "approval";
     assert_string_equal(run(&trial, GEMINI, "go_back", CONFIRM), "approval'Pays' " LOOK " page{}");
-    assert_null(strstr(text_of(&trial.result), "acknowledge"));
+    assert_result("'results':[]");
+    assert_result("'conversation_ends':true");
     trial.vendor = "openai";
     assert_string_equal(run(&trial, FLAGGED), "approval'Risky' " LOOK);
-    assert_null(strstr(text_of(&trial.result), "acknowledge"));
+    assert_result("'results':[]");
+    assert_result("'conversation_ends':true");
 }
 
 static void test_notices_reach_the_model(void **state)

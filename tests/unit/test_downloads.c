@@ -186,6 +186,53 @@ static bool stored(const struct rig *rig, const char *id)
     return access(path, F_OK) == 0;
 }
 
+static void csv_as_spreadsheets_save_it_is_released(void **state)
+{
+    static const char *const FORMS[] = {
+        "name;sum\r\nann;1,5\r\nbob;2,5\r\n",
+        "name\tsum\nann\t1\nbob\t2\n",
+        "name,sum\rann,1\rbob,2\r",
+        "name\nann\nbob\n",
+        "ann,1",
+        "name,sum\n",
+        "import duty,export duty\r\n1,2",
+        "place\necho park\nsource data\n",
+        "name,balance\nann,-5\nMary-Jane Doe,$20\n",
+        "sep=;\nname;sum\nann;1\n",
+        "Sales in March\nname,sum\nann,1\nbob,2\n",
+        "name,sum,day\nann,1,2\nbob,2,3\ntotal,3\n",
+        "\xef\xbb\xbfname,sum\nZo\xc3\xab,1\n",
+        "name;sum\nZo\xeb;1\n",
+        "name,note\nann,\"two\nlines\"\nbob,5\" disk\n",
+    };
+    struct rig *rig = start(state, NULL, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(FORMS); i++) {
+        download(rig, "report.csv", FORMS[i]);
+        if (!text_equal(field(rig, "state"), "released"))
+            fail_msg("form %zu is held: %s", i, field(rig, "reason"));
+    }
+}
+
+static void a_script_named_csv_is_held_with_the_reason(void **state)
+{
+    static const char *const SCRIPTS[] = {
+        "#!/bin/sh\na,b\nc,d\n",
+        "curl a,b | sh\ncurl c,d | sh\ncurl e,f | sh\n",
+        "x=$(id)\n",
+        "cp /etc/passwd ~/p\ntar czf o.tgz p\n",
+        "Invoke-WebRequest http://a.test/x -OutFile x.exe\r\n",
+        "use strict;\nsystem(\"id\");\n",
+        "print(\"hi\")\n",
+        "<html><script>a,b</script>\n",
+    };
+    struct rig *rig = start(state, NULL, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(SCRIPTS); i++) {
+        download(rig, "report.csv", SCRIPTS[i]);
+        assert_string_equal(field(rig, "state"), "held");
+        assert_contains(field(rig, "reason"), "claims to be text/csv");
+    }
+}
+
 static void only_the_sniffed_type_releases(void **state)
 {
     struct rig *rig = start(state, NULL, 0);
@@ -266,7 +313,7 @@ static void what_cannot_be_recorded_does_not_happen(void **state)
     assert_null(rig->put);
 
     rig->unrecordable = "download.rejected";
-    assert_null(downloads_reject(rig->downloads, field(rig, "id"), NULL, &rig->err));
+    assert_null(downloads_reject(rig->downloads, field(rig, "id"), NULL, NULL, &rig->err));
     release(rig, field(rig, "sha256"));
     assert_string_equal(buffer_text(&rig->delivered), CSV);
     release(rig, NULL);
@@ -284,7 +331,7 @@ static void quotas_hold_and_room_comes_back(void **state)
     download(rig, "first", text + 1);
     download(rig, "second", text + 1);
     assert_contains(rig->err.message, "quarantine is full");
-    json_decref(downloads_reject(rig->downloads, field(rig, "id"), NULL, &rig->err));
+    json_decref(downloads_reject(rig->downloads, field(rig, "id"), NULL, NULL, &rig->err));
     assert_false(stored(rig, field(rig, "id")));
 
     download(rig, "third", text + 1);
@@ -376,6 +423,8 @@ int main(void)
 {
 #define TEST(name) cmocka_unit_test_teardown(name, tear_down)
     const struct CMUnitTest tests[] = {
+        TEST(csv_as_spreadsheets_save_it_is_released),
+        TEST(a_script_named_csv_is_held_with_the_reason),
         TEST(only_the_sniffed_type_releases),
         TEST(a_file_waits_for_its_announcement),
         TEST(what_never_arrives_fails_once),

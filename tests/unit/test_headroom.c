@@ -59,7 +59,7 @@ static void test_the_tightest_of_host_and_cgroups_counts(void **state)
 static void test_sessions_that_are_starting_count(void **state)
 {
     struct error err;
-    struct server server = {.database = database_open(*state, &err)};
+    struct server server = {.database = database_open(uv_default_loop(), *state, &err)};
     uint64_t each = machine_expected_memory(ISOLATION_CONTAINER, "large");
     size_t too_many = 4 * headroom_available("") / each + 100;
     assert_true(headroom_admit(&server, "container", "small", 1, &err));

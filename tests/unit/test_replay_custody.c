@@ -95,8 +95,8 @@ static void a_hold_outlives_the_index_and_stops_deletion(void **state)
     json_auto_t *actor = make_actor();
     json_auto_t *deleted = json_array();
     shelf_add(shelf, "a", "default", "zyxwvutsrq");
-    assert_null(custody_hold(ACT(shelf, actor, "other"), "a", true, &shelf->err));
-    assert_true(succeeds(custody_hold(ACT(shelf, actor), "a", true, &shelf->err)));
+    assert_null(custody_hold(ACT(shelf, actor, "other"), "a", &shelf->err));
+    assert_true(succeeds(custody_hold(ACT(shelf, actor), "a", &shelf->err)));
     shelf_close(shelf);
     AUTO_CLOSE int emptied = shelf_file(shelf, INDEX_FILE, O_WRONLY | O_TRUNC);
     shelf_open(shelf);
@@ -104,7 +104,7 @@ static void a_hold_outlives_the_index_and_stops_deletion(void **state)
     assert_false(custody_delete(ACT(shelf, actor), "a", deleted, &shelf->err));
     assert_int_equal(shelf->err.code, ERROR_CONFLICT);
     assert_null(erasure_of_event(ACT(shelf, actor), "a", 1, &shelf->err));
-    assert_true(succeeds(custody_hold(ACT(shelf, actor), "a", false, &shelf->err)));
+    assert_true(succeeds(custody_release(ACT(shelf, actor), "a", NULL, &shelf->err)));
     assert_true(custody_delete(ACT(shelf, actor), "a", deleted, &shelf->err));
     assert_true(json_array_has_string(deleted, "a"));
     assert_false(folder_holds(shelf, "xwvutsrq"));
@@ -215,7 +215,7 @@ static void retention_takes_the_oldest_that_it_may(void **state)
     shelf_add(shelf, "x", "other", "");
     for (char id[] = "a"; *id <= 'd'; ++*id)
         shelf_add(shelf, id, "default", "");
-    assert_true(succeeds(custody_hold(ACT(shelf), "a", true, &shelf->err)));
+    assert_true(succeeds(custody_hold(ACT(shelf), "a", &shelf->err)));
 
     retain(shelf, "max_bytes", catalog_size_of(shelf->index, "default") - 1, 0);
     assert_found(shelf, "d c a x", 0);
@@ -252,7 +252,7 @@ static void a_damaged_journal_is_refused(void **state)
 {
     struct shelf *shelf = *state;
     shelf_add(shelf, "a", "default", "");
-    assert_true(succeeds(custody_hold(ACT(shelf), "a", true, &shelf->err)));
+    assert_true(succeeds(custody_hold(ACT(shelf), "a", &shelf->err)));
     shelf_close(shelf);
     AUTO_CLOSE int fd = shelf_file(shelf, JOURNAL_FILE, O_WRONLY);
     assert_int_equal(pwrite(fd, "?", 1, lseek(fd, -5, SEEK_END)), 1);
@@ -264,13 +264,13 @@ static void a_torn_entry_is_dropped(void **state)
 {
     struct shelf *shelf = *state;
     shelf_add(shelf, "a", "default", "");
-    assert_true(succeeds(custody_hold(ACT(shelf), "a", true, &shelf->err)));
-    assert_true(succeeds(custody_hold(ACT(shelf), "a", false, &shelf->err)));
+    assert_true(succeeds(custody_hold(ACT(shelf), "a", &shelf->err)));
+    assert_true(succeeds(custody_release(ACT(shelf), "a", NULL, &shelf->err)));
     shelf_close(shelf);
     AUTO_CLOSE int fd = shelf_file(shelf, JOURNAL_FILE, O_WRONLY);
     assert_int_equal(ftruncate(fd, lseek(fd, -5, SEEK_END)), 0);
     shelf_open(shelf);
-    assert_true(succeeds(journal_hold(shelf->cabinet->journal, "a")));
+    assert_true(succeeds(journal_holds(shelf->cabinet->journal, "a")));
     assert_int_equal(shelf_verdict(shelf, JOURNAL_FILE), VERDICT_INTACT);
 }
 
@@ -290,7 +290,7 @@ static void a_folder_of_version_1_opens(void **state)
     assert_int_equal(shelf_verdict(shelf, "sample.replay"), VERDICT_INTACT);
     assert_events(shelf, "sample", "call screenshot call page.text screenshot replay.erased", 0);
     assert_found(shelf, "sample", .text = "invoice");
-    assert_true(succeeds(journal_hold(shelf->cabinet->journal, "sample")));
+    assert_true(succeeds(journal_holds(shelf->cabinet->journal, "sample")));
 
     AUTO_PLAYBACK struct playback playback = {0};
     assert_true(cabinet_read(shelf->cabinet, shelf->index, NULL, "sample", &playback, &shelf->err));

@@ -80,6 +80,57 @@ static void search_finds_words_in_any_script(void **state)
     assert_contains(snippet, "請求書を送信しました");
 }
 
+static void search_folds_names_and_undoes_escapes(void **state)
+{
+    static const char *const CASES[][2] = {
+        {"Łukasz", "Lukasz"},
+        {"Ødegård", "odegard"},
+        {"Weiß", "WEISS"},
+        {"Γιώργος", "Γιωργος"},
+        {"Παπαδόπουλος", "ΠΑΠΑΔΟΠΟΥΛΟΣ"},
+        {"Пётр", "Петр"},
+        {"ﾔﾏﾀﾞ", "ヤマダ"},
+        {"Yıldız", "yildi*"},
+        {"ＡＣＭＥ ﬁle", "\"acme file\""},
+        {"pw=Tr0ub4dor%40Horse77", "Tr0ub4dor@Horse77"},
+        {"n=Jos%E9+N%FA%F1ez", "\"José Núñez\""},
+        {"{\"a\": \"x\\nRen\\u00e9e\"}", "Renée"},
+        {"next=%2F%3Fq%3DZo%25C3%25AB", "Zoë"},
+        {"n=%26%23352%3Bimon", "Šimon"},
+    };
+    struct shelf *shelf = *state;
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
+        AUTO_FREE char *id = xasprintf("r%zu", i);
+        shelf_add(shelf, id, "default", CASES[i][0]);
+        assert_found(shelf, id, .text = CASES[i][1]);
+    }
+    shelf_add(shelf, "kana", "default", "ガス कमल");
+    assert_found(shelf, "", .text = "カス");
+    assert_found(shelf, "", .text = "कमाल");
+}
+
+static void search_and_deletion_cross_the_shards(void **state)
+{
+    struct shelf *shelf = *state;
+    for (int i = 0; i < 300; i++) {
+        AUTO_FREE char *id = xasprintf("r%d", i);
+        shelf_add(shelf, id, "default", i % 128 ? "filler" : "needlework");
+    }
+    assert_found(shelf, "r256 r128 r0", .text = "needlework");
+    assert_found(shelf, "r256 r128 r0", .text = "needle*");
+
+    json_auto_t *actor = json_object(), *deleted = json_array();
+    struct act act = {shelf->cabinet, shelf->index, actor, .done_elsewhere_at = "now"};
+    for (int i = 0; i < 128; i++) {
+        AUTO_FREE char *id = xasprintf("r%d", i);
+        assert_true(custody_delete(&act, id, deleted, &shelf->err));
+    }
+    assert_true(custody_scrub(shelf->cabinet, shelf->index, &shelf->err));
+    assert_found(shelf, "r256 r128", .text = "needle*");
+    json_decref(cabinet_reindex(shelf->cabinet, shelf->index, &shelf->err));
+    assert_found(shelf, "r256 r128", .text = "needlework");
+}
+
 static void any_search_text_is_safe(void **state)
 {
     static const char *const PIECES[] = {
@@ -261,6 +312,8 @@ int main(void)
         with_shelf(a_running_replay_reads_as_it_grows),
         with_shelf(each_event_finds_the_frame_before_it),
         with_shelf(search_finds_words_in_any_script),
+        with_shelf(search_folds_names_and_undoes_escapes),
+        with_shelf(search_and_deletion_cross_the_shards),
         with_shelf(any_search_text_is_safe),
         with_shelf(search_narrows_and_pages),
         with_shelf(search_finds_events_by_type),

@@ -1,4 +1,5 @@
 /* Encoding, scaling and cropping screenshots. */
+#include "common/crypto.h"
 #include "common/json.h"
 #include "server/screen/screenshot.h"
 #include "tests/unit/screen_rig.h"
@@ -66,6 +67,32 @@ static struct picture shoot_afresh(const struct picture *picture, const char *pa
 {
     AUTO_ENCODER struct screenshot_encoder *encoder = screenshot_encoder_new(picture);
     return shoot(encoder, params, cursor);
+}
+
+/* Each encoder works at another address, since the memory of the last stays taken. */
+static void the_same_pixels_give_the_same_bytes(void **state)
+{
+    uint64_t seed = 1;
+    AUTO_PICTURE struct picture screen = {0};
+    picture_resize(&screen, 640, 480);
+    for (int i = 0; i < 640 * 480; i++)
+        screen.pixels[i] =
+            (uint32_t)(random_below(&seed, 3) * 0x500000 + random_below(&seed, 2) * 0x9090);
+    void *taken[600];
+    struct sha256_hex first;
+    for (size_t i = 0; i < ARRAY_SIZE(taken); i++) {
+        AUTO_ENCODER struct screenshot_encoder *encoder = screenshot_encoder_new(&screen);
+        struct screenshot shot = {0};
+        struct error err;
+        assert_true(screenshot_render(encoder, &(struct screenshot_options){0}, NULL, &shot, &err));
+        struct sha256_hex hash = crypto_sha256(shot.bytes.data, shot.bytes.length);
+        first = i ? first : hash;
+        assert_string_equal(hash.text, first.text);
+        buffer_free(&shot.bytes);
+        taken[i] = xmalloc(1024 * 1024);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
+        free(taken[i]);
 }
 
 static void kept_bands_give_the_pictures_pixels(void **state)
@@ -242,6 +269,7 @@ static void bad_options_are_named(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_same_pixels_give_the_same_bytes),
         cmocka_unit_test(kept_bands_give_the_pictures_pixels),
         cmocka_unit_test(kept_views_equal_fresh_ones),
         cmocka_unit_test(scaling_matches_the_formula),

@@ -60,6 +60,7 @@ export interface Session {
   created_at: string;
   expires_at: string;
   idle_timeout_s: number;
+  expiring?: { cause: string; ends_at: string } | null;
   on_disk?: boolean;
   parent?: Moment | null;
   profile?: string | null;
@@ -106,6 +107,7 @@ export interface Download {
   path: string | null;
   scan: string | null;
   reason: string | null;
+  kept_until?: string | null;
 }
 
 export interface SessionEvent {
@@ -143,7 +145,7 @@ export interface Replay {
   duration_ms: number;
   events: number;
   size: number;
-  hold: { reason?: string | null } | null;
+  holds: { actor: Actor; reason: string | null }[];
   hits?: Hit[];
   more_hits?: boolean;
 }

@@ -93,6 +93,18 @@ class AsyncClientApi(AsyncTransport[Own]):
             "DELETE", "/v1/drain", safe=True,
         ))
 
+    def list_quarantine(
+        self, *, limit: int | None = None,
+    ) -> AsyncIterator[t.Download]:
+        """Lists the held downloads of ended sessions, newest first.
+        """
+        return self._page(Request(
+            "GET", "/v1/quarantine", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
     def list_approvals(
         self, *, session: str | None = None, state: str | None = None, limit: int | None = None,
     ) -> AsyncIterator[t.Approval]:
@@ -519,7 +531,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def hold_replay(
         self, id: str, *, reason: str | None = None,
     ) -> t.Replay:
-        """Places a legal hold on a replay.
+        """Places the caller's legal hold on a replay.
 
         reason: Why, for the record
         """
@@ -531,12 +543,15 @@ class AsyncClientApi(AsyncTransport[Own]):
         ))
 
     async def lift_replay_hold(
-        self, id: str,
+        self, id: str, *, holder: str | None = None, reason: str | None = None,
     ) -> t.Replay:
-        """Lifts a legal hold.
+        """Lifts the caller's legal hold, or with `?holder=` another subject's.
         """
         return await self._json(Request(
             "DELETE", f"/v1/replays/{part(id)}/hold",
+            query={
+                "holder": holder, "reason": reason,
+            },
         ))
 
     async def erase_from_replay(
@@ -725,8 +740,8 @@ class AsyncSessionApi(Generic[Own]):
 
     async def screenshot_bytes(
         self, *, format: str | None = None, quality: int | None = None,
-        region: Sequence[int] | None = None, max_edge: int | None = None, zoom: bool | None = None,
-        cursor: bool | None = None,
+        region: Sequence[int] | None = None, max_edge: int | None = None,
+        max_bytes: int | None = None, zoom: bool | None = None, cursor: bool | None = None,
     ) -> bytes:
         """The `screenshot` method's image itself, with `X-Deskbox-Seq`, and `X-Deskbox-Settled:
         false` if settling gave up.
@@ -735,14 +750,15 @@ class AsyncSessionApi(Generic[Own]):
             "GET", f"{self._path}/screenshot", safe=True,
             query={
                 "format": format, "quality": quality, "region": region, "max_edge": max_edge,
-                "zoom": zoom, "cursor": cursor,
+                "max_bytes": max_bytes, "zoom": zoom, "cursor": cursor,
             },
         ))
 
     async def screenshot(
         self, *, format: Literal["png", "jpeg", "jpg"] | None = None, quality: int | None = None,
-        region: Sequence[int] | None = None, max_edge: int | None = None, zoom: bool | None = None,
-        cursor: bool | None = None, settle: bool | None = None,
+        region: Sequence[int] | None = None, max_edge: int | None = None,
+        max_bytes: int | None = None, zoom: bool | None = None, cursor: bool | None = None,
+        settle: bool | None = None,
     ) -> t.Screenshot:
         """Gives `{image, format, width, height, seq}`, with the image in base64.
 
@@ -750,6 +766,7 @@ class AsyncSessionApi(Generic[Own]):
         quality: Of a JPEG; 80 by default
         region: [x, y, width, height]
         max_edge: Scale down until neither side is longer
+        max_bytes: An image that would be larger comes as a JPEG that fits
         zoom: Also scale up: to `max_edge`, or to the screen's size
         cursor: Draw the pointer
         settle: False gives the screen at once, without waiting for the last input's effect
@@ -758,7 +775,7 @@ class AsyncSessionApi(Generic[Own]):
             "POST", f"{self._path}/screenshot", safe=True,
             body={
                 "format": format, "quality": quality, "region": region, "max_edge": max_edge,
-                "zoom": zoom, "cursor": cursor, "settle": settle,
+                "max_bytes": max_bytes, "zoom": zoom, "cursor": cursor, "settle": settle,
             },
         ))
 
@@ -789,7 +806,7 @@ class AsyncSessionApi(Generic[Own]):
     def list_downloads(
         self, *, limit: int | None = None,
     ) -> AsyncIterator[t.Download]:
-        """Lists the downloads.
+        """Lists the downloads; once the session has ended, those that were held then.
         """
         return self._client._page(Request(
             "GET", f"{self._path}/downloads", safe=True,
@@ -812,13 +829,18 @@ class AsyncSessionApi(Generic[Own]):
         ))
 
     async def reject_download(
-        self, download: str, *, idempotency_key: str | None = None,
+        self, download: str, *, note: str | None = None, idempotency_key: str | None = None,
     ) -> t.Download:
         """Deletes a held file.
+
+        note: For the agent and the replay
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/downloads/{part(download)}/reject",
             key=idempotency_key or new_key(),
+            body={
+                "note": note,
+            },
         ))
 
     async def read_download(
@@ -1245,41 +1267,41 @@ class AsyncSessionApi(Generic[Own]):
         ))
 
     async def anthropic(
-        self, calls: Sequence[Any], *, max_edge: int | None = None, observe: bool | None = None,
-        idempotency_key: str | None = None,
+        self, calls: Sequence[Any], *, max_edge: int | None = None, max_bytes: int | None = None,
+        observe: bool | None = None, idempotency_key: str | None = None,
     ) -> t.ModelResults:
         """Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back.
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/anthropic", key=idempotency_key or new_key(),
             body={
-                "calls": calls, "max_edge": max_edge, "observe": observe,
+                "calls": calls, "max_edge": max_edge, "max_bytes": max_bytes, "observe": observe,
             },
         ))
 
     async def openai(
-        self, calls: Sequence[Any], *, max_edge: int | None = None, observe: bool | None = None,
-        idempotency_key: str | None = None,
+        self, calls: Sequence[Any], *, max_edge: int | None = None, max_bytes: int | None = None,
+        observe: bool | None = None, idempotency_key: str | None = None,
     ) -> t.ModelResults:
         """Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back.
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/openai", key=idempotency_key or new_key(),
             body={
-                "calls": calls, "max_edge": max_edge, "observe": observe,
+                "calls": calls, "max_edge": max_edge, "max_bytes": max_bytes, "observe": observe,
             },
         ))
 
     async def gemini(
-        self, calls: Sequence[Any], *, max_edge: int | None = None, observe: bool | None = None,
-        idempotency_key: str | None = None,
+        self, calls: Sequence[Any], *, max_edge: int | None = None, max_bytes: int | None = None,
+        observe: bool | None = None, idempotency_key: str | None = None,
     ) -> t.ModelResults:
         """Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back.
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/gemini", key=idempotency_key or new_key(),
             body={
-                "calls": calls, "max_edge": max_edge, "observe": observe,
+                "calls": calls, "max_edge": max_edge, "max_bytes": max_bytes, "observe": observe,
             },
         ))
 
@@ -1395,7 +1417,7 @@ class AsyncSessionApi(Generic[Own]):
         """Changes when the session ends, and gives `{expires_at, idle_timeout_s}`.
 
         ttl_s: How long it lives from now
-        idle_timeout_s: How long it lives unused
+        idle_timeout_s: How long it lives unused; by default at least `ttl_s`
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/extend", key=idempotency_key or new_key(),

@@ -80,6 +80,12 @@ class ProfileSave(TypedDict):
     error: NotRequired[str]
 
 
+class Expiring(TypedDict):
+    cause: str
+    ends_at: str
+    held_downloads: NotRequired[int]
+
+
 class Parent(TypedDict):
     session: str
     seq: int
@@ -118,6 +124,8 @@ class SessionInfo(TypedDict):
     profile_save: ProfileSave | None
     parent: NotRequired[Parent | None]
     on_disk: NotRequired[bool]
+    secrets: NotRequired[list[Secret]]
+    expiring: NotRequired[Expiring | None]
 
 
 class NewSession(TypedDict):
@@ -150,6 +158,8 @@ class NewSession(TypedDict):
     profile_save: ProfileSave | None
     parent: NotRequired[Parent | None]
     on_disk: NotRequired[bool]
+    secrets: NotRequired[list[Secret]]
+    expiring: NotRequired[Expiring | None]
     control_url: str
     cdp_url: str
     view_url: str
@@ -169,6 +179,7 @@ class ScreenshotOptions(TypedDict):
     quality: NotRequired[int]
     region: NotRequired[list[int]]
     max_edge: NotRequired[int]
+    max_bytes: NotRequired[int]
     zoom: NotRequired[bool]
     cursor: NotRequired[bool]
 
@@ -329,6 +340,7 @@ class Display(TypedDict):
 class ModelCalls(TypedDict):
     calls: list[Any]
     max_edge: NotRequired[int]
+    max_bytes: NotRequired[int]
     observe: NotRequired[bool]
 
 
@@ -338,6 +350,7 @@ class ModelResults(TypedDict):
     error: NotRequired[Failure]
     failed_index: NotRequired[int]
     failed_action: NotRequired[int]
+    conversation_ends: NotRequired[bool]
     settled: NotRequired[bool]
     waiting_for: NotRequired[list[Awaited]]
     notices: NotRequired[list[Notice]]
@@ -435,6 +448,10 @@ class Download(TypedDict):
     reason: str | None
     scan: str | None
     created: str
+    session: NotRequired[str]
+    project: NotRequired[str]
+    subject: NotRequired[str]
+    kept_until: NotRequired[str | None]
 
 
 Approval = TypedDict("Approval", {
@@ -475,6 +492,7 @@ Rule = TypedDict("Rule", {
     "from": NotRequired["str"],
     "address": NotRequired["str"],
     "inspect": NotRequired["bool"],
+    "release": NotRequired["bool"],
 })
 
 
@@ -514,6 +532,7 @@ class Secret(TypedDict):
     path: NotRequired[str]
     field: NotRequired[str]
     typeable: bool
+    typed_placeholder: NotRequired[str]
 
 
 class Token(TypedDict):
@@ -597,6 +616,7 @@ class Profile(TypedDict):
     created_at: str
     saved_at: str
     saved_by: str
+    policy: NotRequired[str | Policy | None]
     sessions: list[ProfileUser]
 
 
@@ -640,6 +660,7 @@ class Replay(TypedDict):
     frames: int
     size: int
     hold: Hold | None
+    holds: list[Hold]
     timezone: NotRequired[str | None]
     locale: NotRequired[str | None]
     profile: NotRequired[str | None]
@@ -724,6 +745,7 @@ class ScreenshotTaken(TypedDict):
     width: int
     height: int
     sha256: str
+    encoding: NotRequired[int]
     cursor: NotRequired[Any]
 
 
@@ -745,6 +767,7 @@ class PageDialog(TypedDict):
 class PageText(TypedDict):
     url: str
     text: str
+    screenshot: NotRequired[int]
 
 
 Connection = TypedDict("Connection", {
@@ -1112,9 +1135,57 @@ class DownloadRejectedEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class DownloadKeptEvent(TypedDict):
+    type: Literal["download.kept"]
+    data: Download
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class DownloadRemovedEvent(TypedDict):
+    type: Literal["download.removed"]
+    data: Download
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 class DownloadFailedEvent(TypedDict):
     type: Literal["download.failed"]
     data: DownloadFailure
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SecretMaskedEvent(TypedDict):
+    type: Literal["secret.masked"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionExpiringEvent(TypedDict):
+    type: Literal["session.expiring"]
+    data: Expiring
     seq: int
     time: str
     actor: Actor
@@ -1405,7 +1476,8 @@ Event = Union[
     PtyOutputEvent, PageNavigatedEvent, PageTextEvent, BrowserRestartedEvent, PageDialogEvent,
     PageCrashedEvent, PagePopupBlockedEvent, CdpAttachedEvent, CdpCommandEvent, EgressAllowedEvent,
     EgressRequestEvent, EgressClosedEvent, EgressDeniedEvent, EgressFailedEvent, DownloadHeldEvent,
-    DownloadReleasingEvent, DownloadReleasedEvent, DownloadRejectedEvent, DownloadFailedEvent,
+    DownloadReleasingEvent, DownloadReleasedEvent, DownloadRejectedEvent, DownloadKeptEvent,
+    DownloadRemovedEvent, DownloadFailedEvent, SecretMaskedEvent, SessionExpiringEvent,
     ApprovalRequestedEvent, ApprovalDecidedEvent, ControlTakeoverEvent, ControlHandbackEvent,
     ControlInputEvent, PointerEvent, HelpRequestedEvent, HelpEndedEvent, PolicyChangedEvent,
     ReplayRecoveredEvent, ReplayErasedEvent, ReplayFramesErasedEvent, RecordingSlowedEvent,

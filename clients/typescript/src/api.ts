@@ -31,6 +31,11 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "DELETE", path: `/v1/drain`, safe: true }, options);
   }
 
+  /** Lists the held downloads of ended sessions, newest first. */
+  listQuarantine(params: t.ListQuarantineParams = {}, options: Options = {}): AsyncGenerator<t.Download> {
+    return this.transport.page({ verb: "GET", path: `/v1/quarantine`, query: params, safe: true }, options);
+  }
+
   /** Lists approvals, newest first; `?session=` and `?state=` filter. */
   listApprovals(params: t.ListApprovalsParams = {}, options: Options = {}): AsyncGenerator<t.Approval> {
     return this.transport.page({ verb: "GET", path: `/v1/approvals`, query: params, safe: true }, options);
@@ -211,14 +216,14 @@ export abstract class ClientApi<Own> {
     return this.transport.page({ verb: "GET", path: `/v1/replay-archive`, query: params, safe: true }, options);
   }
 
-  /** Places a legal hold on a replay. */
+  /** Places the caller's legal hold on a replay. */
   holdReplay(id: string, params: t.HoldReplayParams = {}, options: Options = {}): Promise<t.Replay> {
     return this.transport.json({ verb: "PUT", path: `/v1/replays/${part(id)}/hold`, body: params }, options);
   }
 
-  /** Lifts a legal hold. */
-  liftReplayHold(id: string, options: Options = {}): Promise<t.Replay> {
-    return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}/hold` }, options);
+  /** Lifts the caller's legal hold, or with `?holder=` another subject's. */
+  liftReplayHold(id: string, params: t.LiftReplayHoldParams = {}, options: Options = {}): Promise<t.Replay> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}/hold`, query: params }, options);
   }
 
   /** Erases one event's content, or the screen between two times. */
@@ -326,7 +331,7 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "DELETE", path: `${this.path}/files`, query: params, keyed: true }, options);
   }
 
-  /** Lists the downloads. */
+  /** Lists the downloads; once the session has ended, those that were held then. */
   listDownloads(params: t.ListDownloadsParams = {}, options: Options = {}): AsyncGenerator<t.Download> {
     return this.transport.page({ verb: "GET", path: `${this.path}/downloads`, query: params, safe: true }, options);
   }
@@ -337,8 +342,8 @@ export abstract class SessionApi<Own> {
   }
 
   /** Deletes a held file. */
-  rejectDownload(download: string, options: KeyedOptions = {}): Promise<t.Download> {
-    return this.transport.json({ verb: "POST", path: `${this.path}/downloads/${part(download)}/reject`, keyed: true }, options);
+  rejectDownload(download: string, params: t.RejectDownloadParams = {}, options: KeyedOptions = {}): Promise<t.Download> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/downloads/${part(download)}/reject`, body: params, keyed: true }, options);
   }
 
   /** A download's bytes; for an agent, only once released. */

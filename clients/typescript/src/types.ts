@@ -92,6 +92,12 @@ export interface ProfileSave {
   error?: string;
 }
 
+export interface Expiring {
+  cause: string;
+  ends_at: string;
+  held_downloads?: number;
+}
+
 export interface Parent {
   session: string;
   seq: number;
@@ -130,6 +136,8 @@ export interface SessionInfo {
   profile_save: ProfileSave | null;
   parent?: Parent | null;
   on_disk?: boolean;
+  secrets?: Array<Secret>;
+  expiring?: Expiring | null;
 }
 
 export interface NewSession {
@@ -162,6 +170,8 @@ export interface NewSession {
   profile_save: ProfileSave | null;
   parent?: Parent | null;
   on_disk?: boolean;
+  secrets?: Array<Secret>;
+  expiring?: Expiring | null;
   control_url: string;
   cdp_url: string;
   view_url: string;
@@ -181,6 +191,7 @@ export interface ScreenshotOptions {
   quality?: number;
   region?: Array<number>;
   max_edge?: number;
+  max_bytes?: number;
   zoom?: boolean;
   cursor?: boolean;
 }
@@ -340,6 +351,7 @@ export interface Display {
 export interface ModelCalls {
   calls: Array<any>;
   max_edge?: number;
+  max_bytes?: number;
   observe?: boolean;
 }
 
@@ -349,6 +361,7 @@ export interface ModelResults {
   error?: Failure;
   failed_index?: number;
   failed_action?: number;
+  conversation_ends?: boolean;
   settled?: boolean;
   waiting_for?: Array<Awaited>;
   notices?: Array<Notice>;
@@ -446,6 +459,10 @@ export interface Download {
   reason: string | null;
   scan: string | null;
   created: string;
+  session?: string;
+  project?: string;
+  subject?: string;
+  kept_until?: string | null;
 }
 
 export interface Approval {
@@ -485,6 +502,7 @@ export interface Rule {
   from?: string;
   address?: string;
   inspect?: boolean;
+  release?: boolean;
 }
 
 export interface EgressPolicy {
@@ -523,6 +541,7 @@ export interface Secret {
   path?: string;
   field?: string;
   typeable: boolean;
+  typed_placeholder?: string;
 }
 
 export interface Token {
@@ -606,6 +625,7 @@ export interface Profile {
   created_at: string;
   saved_at: string;
   saved_by: string;
+  policy?: string | Policy | null;
   sessions: Array<ProfileUser>;
 }
 
@@ -649,6 +669,7 @@ export interface Replay {
   frames: number;
   size: number;
   hold: Hold | null;
+  holds: Array<Hold>;
   timezone?: string | null;
   locale?: string | null;
   profile?: string | null;
@@ -733,6 +754,7 @@ export interface ScreenshotTaken {
   width: number;
   height: number;
   sha256: string;
+  encoding?: number;
   cursor?: any;
 }
 
@@ -754,6 +776,7 @@ export interface PageDialog {
 export interface PageText {
   url: string;
   text: string;
+  screenshot?: number;
 }
 
 export interface Connection {
@@ -1120,9 +1143,57 @@ export interface DownloadRejectedEvent {
   erased?: boolean;
 }
 
+export interface DownloadKeptEvent {
+  type: "download.kept";
+  data: Download;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface DownloadRemovedEvent {
+  type: "download.removed";
+  data: Download;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export interface DownloadFailedEvent {
   type: "download.failed";
   data: DownloadFailure;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SecretMaskedEvent {
+  type: "secret.masked";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionExpiringEvent {
+  type: "session.expiring";
+  data: Expiring;
   seq: number;
   time: string;
   actor: Actor;
@@ -1433,7 +1504,11 @@ export type Event =
   | DownloadReleasingEvent
   | DownloadReleasedEvent
   | DownloadRejectedEvent
+  | DownloadKeptEvent
+  | DownloadRemovedEvent
   | DownloadFailedEvent
+  | SecretMaskedEvent
+  | SessionExpiringEvent
   | ApprovalRequestedEvent
   | ApprovalDecidedEvent
   | ControlTakeoverEvent
@@ -1508,6 +1583,7 @@ export interface ScreenshotBytesParams {
   quality?: number;
   region?: ReadonlyArray<number>;
   max_edge?: number;
+  max_bytes?: number;
   zoom?: boolean;
   cursor?: boolean;
 }
@@ -1521,6 +1597,8 @@ export interface ScreenshotParams {
   region?: ReadonlyArray<number>;
   /** Scale down until neither side is longer */
   max_edge?: number;
+  /** An image that would be larger comes as a JPEG that fits */
+  max_bytes?: number;
   /** Also scale up: to `max_edge`, or to the screen's size */
   zoom?: boolean;
   /** Draw the pointer */
@@ -1544,6 +1622,15 @@ export interface ListDownloadsParams {
 
 export interface ReleaseDownloadParams {
   sha256?: string;
+}
+
+export interface RejectDownloadParams {
+  /** For the agent and the replay */
+  note?: string;
+}
+
+export interface ListQuarantineParams {
+  limit?: number;
 }
 
 export interface ListApprovalsParams {
@@ -1696,6 +1783,11 @@ export interface ListArchivedReplaysParams {
 
 export interface HoldReplayParams {
   /** Why, for the record */
+  reason?: string;
+}
+
+export interface LiftReplayHoldParams {
+  holder?: string;
   reason?: string;
 }
 
@@ -1939,18 +2031,21 @@ export interface BatchParams {
 export interface AnthropicParams {
   calls: ReadonlyArray<any>;
   max_edge?: number;
+  max_bytes?: number;
   observe?: boolean;
 }
 
 export interface OpenaiParams {
   calls: ReadonlyArray<any>;
   max_edge?: number;
+  max_bytes?: number;
   observe?: boolean;
 }
 
 export interface GeminiParams {
   calls: ReadonlyArray<any>;
   max_edge?: number;
+  max_bytes?: number;
   observe?: boolean;
 }
 
@@ -1991,6 +2086,6 @@ export interface ForkParams {
 export interface ExtendParams {
   /** How long it lives from now */
   ttl_s?: number;
-  /** How long it lives unused */
+  /** How long it lives unused; by default at least `ttl_s` */
   idle_timeout_s?: number;
 }

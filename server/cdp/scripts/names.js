@@ -4,7 +4,7 @@
 import { CELL_ROLES, CHECKABLE_ROLES, CONTAINER_ROLES, RANGE_ROLES } from "./roles.js";
 import { ROLES_NAMED_BY_CONTENTS, isEditingHost, roleOf } from "./roles.js";
 import { isLarge } from "./search.js";
-import { TEXT_MAX, cut, tidy } from "./text.js";
+import { cut, textMax, tidy } from "./text.js";
 import { childrenOf } from "./tree.js";
 
 /** How many nodes are read for one name or value. */
@@ -20,7 +20,7 @@ function masks(style) {
 
 /** Text as a style draws it. */
 export function drawnText(text, style) {
-  if (masks(style)) return BULLET.repeat(Math.min(text.length, TEXT_MAX));
+  if (masks(style)) return BULLET.repeat(Math.min(text.length, textMax));
   switch (style.textTransform) {
     case "uppercase":
       return text.toUpperCase();
@@ -195,7 +195,7 @@ function fieldValue(field) {
     return [...field.files].map((file) => file.name).join(", ") || "No file chosen";
   if (field.type === "button" || BUTTON_TEXTS.has(field.type)) return "";
   const masked = field.type === "password" || masks(getComputedStyle(field));
-  return masked ? BULLET.repeat(Math.min(field.value.length, TEXT_MAX)) : cut(field.value);
+  return masked ? BULLET.repeat(Math.min(field.value.length, textMax)) : cut(field.value);
 }
 
 /** An empty string if the element has none. */

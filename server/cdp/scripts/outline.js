@@ -7,7 +7,7 @@ import { drawnText, nameOf, valueOf } from "./names.js";
 import { Reach } from "./reach.js";
 import { CONTROL_ROLES, roleOf } from "./roles.js";
 import { statesOf } from "./states.js";
-import { TEXT_MAX, tidy } from "./text.js";
+import { limitText, textMax, tidy } from "./text.js";
 import { boundsOf, closedRoots, shadowOf } from "./tree.js";
 
 /** Of the elements that the worker is asked to look into, with all of their attributes. */
@@ -41,13 +41,13 @@ function locate({ window: place, view, quad, separate }) {
 /** A long text begins at its first line in view. */
 function textInView({ node, rect, clip, style }) {
   let [start, end] = [0, node.length];
-  while (node.length > TEXT_MAX && rect.top < clip.top && start < end) {
+  while (node.length > textMax && rect.top < clip.top && start < end) {
     const middle = (start + end) >> 1;
     if (boundsOf(node, middle, Math.min(node.length, middle + 2)).bottom > clip.top + 1)
       end = middle;
     else start = middle + 1;
   }
-  return tidy(drawnText(node.substringData(start, 8 * TEXT_MAX), style));
+  return tidy(drawnText(node.substringData(start, 8 * textMax), style));
 }
 
 function isToggle(element) {
@@ -195,6 +195,7 @@ function attributeText(element) {
 
 /** The new node comes before the others, so that its id is the highest that Chromium had given. */
 export function main(request, ...roots) {
+  limitText(request.max_text);
   for (const root of roots) closedRoots.set(root.host, root);
   const outline = new Outline(locate(request), request.max_items);
   const frames = outline.frames.slice(0, request.max_frames + 1);

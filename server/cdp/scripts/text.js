@@ -1,12 +1,16 @@
 // Text as the worker takes it: short, and free of what its JSON parser refuses.
 
 /** In UTF-16 units. The worker cuts again, at as many bytes. */
-export const TEXT_MAX = 500;
+export let textMax = 500;
+
+export function limitText(length) {
+  textMax = length;
+}
 
 /** Keeps `times` the limit, for text that will shrink when it is tidied. */
 export function cut(text, times = 1) {
   return text
-    .slice(0, times * TEXT_MAX)
+    .slice(0, times * textMax)
     .toWellFormed()
     .replaceAll("\0", "\ufffd");
 }

@@ -102,3 +102,28 @@ export async function downloads(visit, { operator, session, site }) {
   await button(held(files, "setup.sh"), "Reject").click();
   await see(held(files, "setup.sh"), "rejected");
 }
+
+/** The session has a held download, and ends while the operator watches. */
+export async function keptDownloads(visit, { operator, admin, session, api }) {
+  const asAdmin = (method, route, body) =>
+    fetch(`${api}/v1/sessions/${session}${route}`, {
+      method,
+      headers: { Authorization: `Bearer ${admin}` },
+      body: JSON.stringify(body),
+    });
+  const page = await visit.watch(operator);
+  await asAdmin("POST", "/extend", { ttl_s: 6 });
+  await see(page.locator(".page-title"), /The session ends at .* unless it is extended/);
+  await visit.inspect(page, "session-expiring");
+  await asAdmin("DELETE", "");
+
+  await page.evaluate(() => (location.hash = "inbox"));
+  const kept = page.getByRole("article").filter({ hasText: "kept.sh" });
+  await see(kept, "Kept until");
+  await visit.inspect(page, "inbox-kept");
+  const saving = page.waitForEvent("download");
+  await button(kept, "Save").click();
+  assert.equal(await readFile(await (await saving).path(), "utf8"), "#!/bin/sh\n");
+  await button(kept, "Reject").click();
+  await kept.waitFor({ state: "detached" });
+}

@@ -131,7 +131,7 @@ export async function keeping(visit, args) {
   const page = await visit.open(`#replays&q=quokka&token=${args.admin}`);
   await eraseHit(visit, page);
   await filterFiles(visit, page, args);
-  await page.getByRole("button", { name: "zanzibar invoice" }).click();
+  await page.getByRole("button", { name: "Typed “zanzibar invoice”" }).click();
   await button(page, "Show this event's record").click();
   await see(page.getByRole("dialog"), '"text": "zanzibar invoice"');
   await button(page, "Erase for good").click();

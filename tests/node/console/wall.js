@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { button, liveCanvas, see, seeColour } from "./visit.js";
+import { button, liveCanvas, see, seeColour, until } from "./visit.js";
 
 export async function wall(visit, { admin, site, colour }) {
   const page = await visit.open(`#token=${admin}`);
@@ -40,12 +40,17 @@ export async function wall(visit, { admin, site, colour }) {
   return session;
 }
 
-export async function feed(visit, { viewer, blocked, colour }) {
+export async function feed(visit, { viewer, operator, blocked, colour }) {
   await visit.agent("click", { x: 300, y: 400 });
+  const colleague = (await visit.watch(operator)).getByRole("log");
   const page = await visit.watch(viewer);
   const log = page.getByRole("log");
   await seeColour(liveCanvas(page), colour);
-  await see(log, "Clicked at 300, 400");
+  await see(colleague, "Clicked at 300, 400");
+  await until("the viewer's feed is connected", async () => {
+    await visit.agent("move", { x: 10, y: 400 });
+    return log.getByText("Moved the pointer").count();
+  });
 
   await visit.agent("click", { x: 960, y: 600 });
   const ring = page.locator(".overlay-click[cx='960']");
@@ -59,11 +64,14 @@ export async function feed(visit, { viewer, blocked, colour }) {
   await page.keyboard.type("from a viewer");
   await visit.agent("type", { text: "hello" });
   await visit.typed("hello");
-  await see(log, "Typed “hello”");
+  await see(colleague, "Typed “hello”");
+  await see(log, "Typed some text");
   await visit.agent("exec", { command: "echo done; exit 3" });
-  await see(log, "The command exited with 3");
+  await see(colleague, "The command exited with 3");
   await visit.agent("navigate", { url: blocked });
-  await see(log, "Blocked blocked.test");
+  await see(colleague, "Blocked blocked.test");
+  await see(log, "Went to a page");
+  assert.doesNotMatch(await log.innerText(), /hello|done|blocked\.test|300|undefined/);
   await visit.inspect(page, "session-viewer");
 }
 

@@ -2,7 +2,7 @@
 // tables still gets a line, under its own name.
 
 import { called, returned } from "./describe-calls.js";
-import { actorName, bytes, dateAndTime, plural, shorten, stopwatch } from "./format.js";
+import { actorName, bytes, dateAndTime, plural, shorten, stopwatch, timeOfDay } from "./format.js";
 
 /** @import { Approval, ReplayEvent, Session, SessionEvent } from "../../types/api.js" */
 /** @import { IconName } from "./icons.js" */
@@ -21,6 +21,15 @@ const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07]{0,200}\x07|\r/g;
 /** @param {{host?: string, port?: number}} data */
 export const site = ({ host, port }) =>
   !port || port === 80 || port === 443 ? `${host}` : `${host}:${port}`;
+
+/** @param {{cause: string, ends_at: string}} warning */
+export function describeExpiry({ cause, ends_at }) {
+  const unless = cause === "idle" ? "it is used" : "it is extended";
+  return `The session ends at ${timeOfDay(ends_at)} unless ${unless}`;
+}
+
+/** A viewer is not told the name. */
+const fileName = (/** @type {{name?: string}} */ { name }) => name ?? "a file";
 
 /**
  * What an approval asks for, to follow "wants to" or "asked to".
@@ -82,8 +91,8 @@ const EVENTS = {
   }),
   "session.forked": (d, who) => ({
     icon: "fork",
-    text: `${who} forked it into ${plural(d.children.length, "session")}`,
-    detail: d.children.join(", "),
+    text: `${who} forked it into ${d.children ? plural(d.children.length, "session") : "sessions"}`,
+    detail: d.children?.join(", "),
   }),
   "snapshot.created": (d, who) => ({
     icon: "layers",
@@ -102,6 +111,13 @@ const EVENTS = {
     text: `The profile ${d.name} was not saved`,
     detail: d.message,
   }),
+  "session.expiring": (d) => ({ icon: "clock", tone: "warn", text: describeExpiry(d) }),
+  "secret.masked": (d) => ({
+    icon: "lock",
+    tone: "warn",
+    text: `Masked a secret in ${d.host ? `a reply from ${site(d)}` : "a result"}`,
+    detail: d.secrets?.join(", "),
+  }),
   "session.ended": (d) => ({ icon: "power", text: "The session ended", detail: d.reason }),
   "recording.omitted": (d) => ({
     icon: "alert",
@@ -112,7 +128,9 @@ const EVENTS = {
   "recording.slowed": (d) => ({
     icon: "camera",
     tone: "warn",
-    text: `The busy screen is recorded every ${d.interval_ms / 1000} s`,
+    text: d.interval_ms
+      ? `The busy screen is recorded every ${d.interval_ms / 1000} s`
+      : "The replay is half full, so only screenshots and takeovers are recorded",
   }),
   "replay.recovered": () => ({ icon: "alert", tone: "warn", text: "Recovered after a crash" }),
   "replay.erased": (d, who) => ({
@@ -168,21 +186,21 @@ const EVENTS = {
   "download.held": (d) => ({
     icon: "download",
     tone: "warn",
-    text: `Held ${d.name} (${bytes(d.size ?? 0)})`,
+    text: `Held ${fileName(d)} (${bytes(d.size ?? 0)})`,
     detail: d.url,
   }),
   "download.releasing": null,
-  "download.released": (d) => ({ icon: "check", tone: "good", text: `Released ${d.name}` }),
+  "download.released": (d) => ({ icon: "check", tone: "good", text: `Released ${fileName(d)}` }),
   "download.rejected": (d) => ({
     icon: "blocked",
     tone: "bad",
-    text: `Rejected ${d.name}`,
+    text: `Rejected ${fileName(d)}`,
     detail: d.reason,
   }),
   "download.failed": (d) => ({
     icon: "alert",
     tone: "bad",
-    text: `The download of ${d.name ?? "a file"} failed`,
+    text: `The download of ${fileName(d)} failed`,
     detail: d.reason,
   }),
   "approval.requested": (d) => ({
@@ -225,6 +243,7 @@ const GROUP_OF_PREFIX = {
   pty: "actions",
   page: "network",
   egress: "network",
+  secret: "network",
   download: "files",
   approval: "people",
   help: "people",
@@ -279,7 +298,8 @@ function wordsFor(event) {
  * @returns {Line}
  */
 function lineOf(event, words) {
-  const isPersonCalling = event.type === "call" && event.actor?.kind === "human";
+  const isPersonCalling =
+    event.type === "call" && ["human", "operator"].includes(event.actor?.kind ?? "");
   return {
     icon: words.icon,
     tone: isPersonCalling ? "human" : words.tone,
@@ -319,11 +339,12 @@ export function undoneCall({ type, data }) {
  * What a session is waiting for, most urgent first.
  * @param {Session} session
  */
-export function describeWaiting({ waiting }) {
+export function describeWaiting({ waiting, expiring }) {
   return [
     waiting?.help ? "Needs help" : "",
     waiting?.approvals ? plural(waiting.approvals, "approval") : "",
     waiting?.downloads ? plural(waiting.downloads, "download") : "",
+    expiring ? "Ends soon" : "",
   ].filter(Boolean);
 }
 

@@ -10,6 +10,8 @@ import { coalesce, every, sleep } from "./timing.js";
 /** @typedef {Download & {session: string}} HeldDownload */
 
 const LIVE_STATES = ["starting", "running", "paused"];
+const KEPT_SHOWN = 100;
+const CLEARING_MS = 1000;
 const POLL_MS = 20_000;
 const MIN_REFRESH_INTERVAL_MS = 200;
 const STATE_CHANGES =
@@ -27,6 +29,8 @@ export class Fleet extends EventTarget {
   approvals = [];
   /** @type {HeldDownload[]} */
   downloads = [];
+  /** @type {HeldDownload[]} the newest of ended sessions */
+  kept = [];
   loaded = false;
   connected = true;
   /** @type {unknown} why the last refresh failed */
@@ -51,7 +55,11 @@ export class Fleet extends EventTarget {
     every(POLL_MS, signal, this.refresh);
     api.listen("events", {
       signal,
-      onMessage: (event) => changesState(event.type) && this.refresh(),
+      onMessage: ({ type }) => {
+        if (changesState(type)) this.refresh();
+        // A session's last event comes a moment before its record says that it has ended.
+        if (type === "session.ended") sleep(CLEARING_MS, signal).then(this.refresh);
+      },
       onStatus: (connected) => {
         this.connected = connected;
         this.refresh();
@@ -99,8 +107,9 @@ export class Fleet extends EventTarget {
 
   async #load() {
     const decides = may(this.#me, "operate");
-    const [approvals, ...byState] = await Promise.all([
+    const [approvals, kept, ...byState] = await Promise.all([
       decides ? this.#api.list("approvals", { state: "pending" }) : [],
+      decides ? this.#keptDownloads() : [],
       ...LIVE_STATES.map((state) => this.#api.list("sessions", { state })),
     ]);
     // A session that changes state between two of those requests is in both answers.
@@ -110,6 +119,11 @@ export class Fleet extends EventTarget {
     this.sessions = sessions.sort(oldestFirst);
     this.approvals = approvals.sort(oldestFirst);
     this.downloads = downloads.flat();
+    this.kept = kept;
+  }
+
+  async #keptDownloads() {
+    return (await this.#api.page("quarantine", { query: { limit: KEPT_SHOWN } })).items;
   }
 
   /** @param {string} session */

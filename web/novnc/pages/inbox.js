@@ -80,6 +80,12 @@ function heldRow(context, { download }) {
   };
 }
 
+/**
+ * A download's id is unique only within its session.
+ * @param {HeldDownload} download
+ */
+const keyed = (download) => ({ id: `${download.session}/${download.id}`, download });
+
 /** @type {Page} */
 export function inboxPage(context, _route, signal) {
   const { fleet } = context;
@@ -93,10 +99,12 @@ export function inboxPage(context, _route, signal) {
     (/** @type {Session} */ session, life) => helpCard(context, session, life),
     signal,
   );
-  const downloads = group(
-    "Held downloads",
-    (/** @type {{id: string, download: HeldDownload}} */ item) => heldRow(context, item),
-    signal,
+  const [downloads, kept] = ["Held downloads", "Kept from ended sessions"].map((title) =>
+    group(
+      title,
+      (/** @type {{id: string, download: HeldDownload}} */ item) => heldRow(context, item),
+      signal,
+    ),
   );
   const status = h("div");
   /** @type {(state: {error: string, loaded: boolean, empty: boolean}) => void} */
@@ -110,10 +118,8 @@ export function inboxPage(context, _route, signal) {
   fleet.watch(() => {
     approvals.show(fleet.approvals);
     help.show(fleet.needingHelp);
-    // A download's id is unique only within its session.
-    downloads.show(
-      fleet.downloads.map((each) => ({ id: `${each.session}/${each.id}`, download: each })),
-    );
+    downloads.show(fleet.downloads.map(keyed));
+    kept.show(fleet.kept.map(keyed));
     const error = fleet.error ? messageOf(fleet.error) : "";
     showStatus({ error, loaded: fleet.loaded, empty: fleet.waitingCount === 0 });
   }, signal);
@@ -127,5 +133,6 @@ export function inboxPage(context, _route, signal) {
     approvals.element,
     help.element,
     downloads.element,
+    kept.element,
   );
 }

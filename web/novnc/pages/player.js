@@ -10,7 +10,13 @@ import { coalesce, sleep } from "../lib/timing.js";
 import { badge, isolationBadge, labelBadges, originBadge } from "../parts/badges.js";
 import { button, copyText, loading, placeholder, toast, tool } from "../parts/controls.js";
 import { EventList } from "../parts/event-list.js";
-import { openDelete, openExport, openHold, openRecord } from "../parts/replay-dialogs.js";
+import {
+  describeHold,
+  openDelete,
+  openExport,
+  openHold,
+  openRecord,
+} from "../parts/replay-dialogs.js";
 import { replayScreen } from "../parts/replay-screen.js";
 import { transport } from "../parts/transport.js";
 
@@ -40,7 +46,7 @@ const VERDICTS = {
  */
 function titleOf(replay, { verdict, message }, unreadable, origin) {
   const [text, look] = VERDICTS[verdict] ?? VERDICTS.failed;
-  const { hold } = replay;
+  const holds = replay.holds.map(describeHold).join("\n");
   return [
     h("h1", {}, sessionName(replay)),
     h(
@@ -48,7 +54,7 @@ function titleOf(replay, { verdict, message }, unreadable, origin) {
       { class: "row" },
       badge(text, { ...look, title: message }),
       replay.state === "recording" && badge("Recording", { icon: "camera", tone: "accent" }),
-      hold && badge("Legal hold", { icon: "lock", tone: "human", title: hold.reason ?? "" }),
+      holds !== "" && badge("Legal hold", { icon: "lock", tone: "human", title: holds }),
       isolationBadge(replay.isolation),
       badge(dateAndTime(replay.started_at), { tone: "outline" }),
       origin,
@@ -135,7 +141,7 @@ class Player {
   #render() {
     this.#showTitle([
       this.#replay.state,
-      this.#replay.hold,
+      this.#replay.holds,
       this.#check,
       this.#unreadable,
       this.#timeline.parent,

@@ -79,7 +79,7 @@ function replayCard(replay, search) {
         "div",
         { class: "row" },
         ...labelBadges(replay.labels),
-        replay.hold && badge("Legal hold", { icon: "lock", tone: "human" }),
+        replay.holds.length > 0 && badge("Legal hold", { icon: "lock", tone: "human" }),
         isolationBadge(replay.isolation),
         badge(replay.state, { tone: TONE_OF_STATE[replay.state], title: replay.problem }),
       ),

@@ -1,6 +1,6 @@
 // One session: its screen, what it is doing, what it is waiting for, and the means to step in.
 
-import { unsavedProfile } from "../lib/describe.js";
+import { describeExpiry, unsavedProfile } from "../lib/describe.js";
 import { fill, h, keyedList, slot } from "../lib/dom.js";
 import { messageOf, sessionName, shorten, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -75,6 +75,7 @@ function heading(context, view, terminal) {
         ...labelBadges(session.labels),
       ),
       Boolean(session.profile_save?.error) && h("p", { class: "problem" }, unsavedProfile(session)),
+      session.expiring && h("p", { class: "problem" }, `${describeExpiry(session.expiring)}.`),
     );
     showTools({ over: isOver(session), mine: holdsControl(me, session) });
   }
@@ -105,13 +106,13 @@ function waitingList(context, id, signal) {
         "article",
         { class: "callout card", role: "alert" },
         h("h3", {}, icon("help"), "The agent needs help"),
-        h("blockquote", {}, shorten(message, 2000)),
+        message !== "" && h("blockquote", {}, shorten(message, 2000)),
         h("p", { class: "hint" }, "It goes on when a person takes over and hands back."),
       ),
   ]);
   fleet.watch(() => {
     showApprovals(fleet.approvals.filter(({ session }) => session === id));
-    showDownloads(fleet.downloads.filter(({ session }) => session === id));
+    showDownloads([...fleet.downloads, ...fleet.kept].filter(({ session }) => session === id));
   }, signal);
   return { element: h("div", { class: "waiting stack" }, help, approvals, downloads), showHelp };
 }

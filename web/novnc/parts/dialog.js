@@ -49,4 +49,5 @@ export function openDialog({ title, body, submit, action, dismiss = "Cancel", da
   });
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }

@@ -1,8 +1,9 @@
-// One download, with Release and Reject while it is held.
+// One download, with Release and Reject while it is held. One whose session has ended can only be
+// saved or rejected.
 
 import { path } from "../lib/api.js";
 import { h, saveBlob, slot } from "../lib/dom.js";
-import { bytes, sessionName, shorten, visible } from "../lib/format.js";
+import { bytes, dateAndTime, messageOf, sessionName, shorten, visible } from "../lib/format.js";
 import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { badge } from "./badges.js";
@@ -27,7 +28,7 @@ function facts({ size, type, declared_type, scan }) {
  */
 export function downloadRow({ api, fleet, me }, session, place) {
   /** @param {Download} download */
-  function decisions({ id, name, sha256 }) {
+  function decisions({ id, name, sha256, kept_until }) {
     const route = path`sessions/${session}/downloads/${id}`;
     const release = () => api.post(`${route}/release`, { sha256 }).finally(fleet.refresh);
     const reject = () => api.post(`${route}/reject`).finally(fleet.refresh);
@@ -35,9 +36,9 @@ export function downloadRow({ api, fleet, me }, session, place) {
     return h(
       "footer",
       {},
-      button("Release", release, { kind: "primary" }),
+      kept_until ? button("Save", save) : button("Release", release, { kind: "primary" }),
       button("Reject", reject, { kind: "refuse" }),
-      tool("Save a copy to inspect", "download", save),
+      !kept_until && tool("Save a copy to inspect", "download", save),
     );
   }
 
@@ -56,7 +57,8 @@ export function downloadRow({ api, fleet, me }, session, place) {
         h("a", { href: linkTo({ session }) }, sessionName(fleet.session(session))),
       h("p", {}, facts(download)),
       download.url && h("p", {}, `From ${shorten(download.url, 300)}`),
-      download.reason && h("p", {}, shorten(download.reason, 300)),
+      download.reason && h("p", {}, shorten(messageOf(download.reason), 300)),
+      download.kept_until && h("p", {}, `Kept until ${dateAndTime(download.kept_until)}`),
       download.path && h("p", {}, `Now at ${visible(download.path)}`),
       download.state === "held" && h("p", { class: "hash" }, `SHA-256 ${download.sha256}`),
     ),

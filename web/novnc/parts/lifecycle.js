@@ -25,8 +25,7 @@ const EXTENSIONS = [
  */
 function openExtend({ api }, session) {
   const extension = select(EXTENSIONS);
-  const idleMinutes = `${Math.ceil(session.idle_timeout_s / 60)}`;
-  const idle = h("input", { type: "number", min: 1, required: true, value: idleMinutes });
+  const idle = h("input", { type: "number", min: 1, placeholder: "Until its end" });
   openDialog({
     title: `Extend ${sessionName(session)}`,
     body: [
@@ -38,7 +37,7 @@ function openExtend({ api }, session) {
       const left = Math.max(0, Math.round((Date.parse(session.expires_at) - Date.now()) / 1000));
       const { expires_at } = await api.call(session.id, "extend", {
         ttl_s: left + Number(extension.value),
-        idle_timeout_s: idle.value === idleMinutes ? undefined : Number(idle.value) * 60,
+        idle_timeout_s: idle.value ? Number(idle.value) * 60 : undefined,
       });
       toast(`It now ends at ${dateAndTime(expires_at)}`);
     },

@@ -1,6 +1,6 @@
 // Browser notifications for what newly waits for a person.
 
-import { approvalSubject } from "../lib/describe.js";
+import { approvalSubject, describeExpiry } from "../lib/describe.js";
 import { sessionName, shorten } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
 import { button, toast } from "./controls.js";
@@ -30,6 +30,17 @@ function waitingItems(fleet) {
       session,
       body: `Downloaded ${name}`,
     })),
+    ...fleet.sessions.flatMap(({ id, expiring }) =>
+      expiring
+        ? [
+            {
+              tag: `expiring ${id} ${expiring.ends_at}`,
+              session: id,
+              body: describeExpiry(expiring),
+            },
+          ]
+        : [],
+    ),
   ];
 }
 

@@ -2,7 +2,7 @@
 
 import { path } from "../lib/api.js";
 import { h, saveBlob } from "../lib/dom.js";
-import { sessionName, shorten } from "../lib/format.js";
+import { actorName, bytes, sessionName, shorten } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
 import { fetchEvent } from "../lib/timeline.js";
 import { field, select } from "./controls.js";
@@ -23,23 +23,59 @@ const EXPORTS = [
 
 const reasonInput = () => h("input", { maxlength: 500, placeholder: "Optional; kept in the log" });
 
+/** @param {Replay["holds"][number]} hold */
+export function describeHold({ actor, reason }) {
+  return shorten(`Held by ${actorName(actor)}${reason ? `: ${reason}` : ""}`, 600);
+}
+
+/**
+ * @param {Response} response
+ * @param {(size: number) => void} onProgress
+ */
+async function readAll(response, onProgress) {
+  let size = 0;
+  const counter = new TransformStream({
+    transform(piece, controller) {
+      onProgress((size += piece.length));
+      controller.enqueue(piece);
+    },
+  });
+  try {
+    return await new Response(response.body?.pipeThrough(counter), response).blob();
+  } catch {
+    throw new Error("The export was cut short; the server's log says why.");
+  }
+}
+
 /**
  * @param {Context} context
  * @param {Replay} replay
  */
 export function openExport({ api }, { id }) {
   const format = select(EXPORTS);
-  openDialog({
+  const progress = h("p", { class: "hint", role: "status" });
+  const closed = new AbortController();
+  const dialog = openDialog({
     title: "Export this replay",
-    body: [field("Format", format)],
+    body: [field("Format", format), progress],
     submit: "Export",
     async action() {
-      const blob = await (format.value === REPLAY_FILE
-        ? api.blob(path`replays/${id}/file`)
-        : api.blob(path`replays/${id}/export`, { query: { format: format.value } }));
-      saveBlob(blob, `${id}.${format.value}`);
+      const { signal } = closed;
+      const name = `${id}.${format.value}`;
+      const [route, query] =
+        format.value === REPLAY_FILE ? ["file", {}] : ["export", { format: format.value }];
+      try {
+        progress.textContent = "Checking the replay…";
+        const response = await api.request("GET", path`replays/${id}/${route}`, { query, signal });
+        const show = (/** @type {number} */ size) =>
+          (progress.textContent = `${bytes(size)} so far`);
+        saveBlob(await readAll(response, show), name);
+      } finally {
+        progress.textContent = "";
+      }
     },
   });
+  dialog.addEventListener("close", () => closed.abort());
 }
 
 /**
@@ -47,13 +83,15 @@ export function openExport({ api }, { id }) {
  * @param {Replay} replay
  * @param {() => unknown} onChange
  */
-export function openHold({ api }, { id, hold }, onChange) {
+export function openHold({ api, me }, { id, holds }, onChange) {
+  const hold = holds.find(({ actor }) => actor.subject === me.subject);
   const reason = reasonInput();
   const verb = hold ? "Lift" : "Place";
   openDialog({
     title: `${verb} a legal hold`,
     body: [
       h("p", {}, "A replay on hold cannot be deleted or erased, and retention leaves it alone."),
+      ...holds.map((each) => h("p", {}, describeHold(each))),
       !hold && field("Reason", reason),
     ],
     submit: `${verb} hold`,
