@@ -13,8 +13,9 @@
 static bool has_ended(struct server *server, struct request *request)
 {
     const char *id = request_part(request, "id");
+    const struct session *session = sessions_find(server->sessions, id);
     struct error err;
-    json_auto_t *record = sessions_find(server->sessions, id)
+    json_auto_t *record = session && !session->downloads_kept
                               ? NULL
                               : sessions_record(server->sessions, request_token(request), id, &err);
     return record;

@@ -166,6 +166,7 @@ static void on_collected(void *owner)
     struct session *session = owner;
     handover_finish(session);
     quarantine_keep(session->server->quarantine, session->record, STEAL(session->held_downloads));
+    session->downloads_kept = true;
     background_run(session->server->loop, clear_folder, on_cleared, session);
 }
 

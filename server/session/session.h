@@ -31,6 +31,7 @@ struct session {
     struct handover *handover; /* while its profile is on the way to the worker */
     json_t *profile_save;      /* from handover_collect() to handover_finish() */
     json_t *held_downloads;    /* from quarantine_collect() to quarantine_keep() */
+    bool downloads_kept;       /* the quarantine now answers for them */
 
     struct image *image; /* until it runs */
     struct waiter image_waiter;
