@@ -129,12 +129,6 @@ static void on_dropdown(void *owner, json_t *result, const struct error *err)
         return;
     }
     survey->options = json_incref(result);
-    /* The script hands this back next time, by when many newer nodes will have ids. */
-    json_t *note =
-        json_sprintf("dropdownDocument = %" PRId64, json_get_integer(result, "document", 0));
-    cdp_pipe_tell(call->cdp->pipe, call->frame.session, "Runtime.evaluate",
-                  json_pack("{so sI sb sb}", "expression", note, "contextId", survey->world,
-                            "silent", true, "disableBreaks", true));
     next_frame(call);
 }
 
@@ -242,8 +236,8 @@ static void on_answer(struct cdp_call *call, json_t *result)
 
     json_t *select = json_object_get(report, "dropdown");
     if (select && !survey->options)
-        survey->dropdown =
-            cdp_dropdown(call->cdp, &call->frame, select, survey->newest_node, on_dropdown, call);
+        survey->dropdown = cdp_dropdown(call->cdp, &call->frame, survey->world, select,
+                                        survey->newest_node, on_dropdown, call);
     else
         next_frame(call);
 }

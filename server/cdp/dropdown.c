@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "server/cdp/outline.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
@@ -18,7 +19,7 @@
 
 struct dropdown {
     json_t *select;
-    int64_t document, next_guess;
+    int64_t world, document, next_guess;
     unsigned guesses;
     json_t *rows; /* the nodes of the options and groups that are drawn, in order */
     struct box window;
@@ -94,8 +95,7 @@ static void finish(struct cdp_call *call)
 {
     const struct dropdown *list = call->state;
     cdp_call_finish(call,
-                    json_pack("{sO so sI}", "items", list->items, "window", box_write(list->window),
-                              "document", (json_int_t)list->document));
+                    json_pack("{sO so}", "items", list->items, "window", box_write(list->window)));
 }
 
 /* Rows */
@@ -231,12 +231,27 @@ static void on_document(struct cdp_call *call, json_t *result)
 /* The document. Nothing names it, but a process numbers its nodes in order, and this one got its
  * number when the list opened. It is the only kind of document that has no URL. */
 
+/* Describing the document numbers all its nodes, after which guessing may no longer reach it. So
+ * the script is first told its id, which it hands to every call that follows. */
+static void remember_document(struct cdp_call *call)
+{
+    const struct dropdown *list = call->state;
+    if (list->document == json_get_integer(list->select, "last_document", 0))
+        return;
+    json_t *note = json_sprintf("dropdownDocument = %" PRId64, list->document);
+    cdp_pipe_tell(call->cdp->pipe, call->frame.session, "Runtime.evaluate",
+                  json_pack("{so sI sb sb}", "expression", note, "contextId",
+                            (json_int_t)list->world, "silent", true, "disableBreaks", true));
+}
+
 static void on_guessed(struct cdp_call *call, json_t *result)
 {
-    if (text_equal(json_get_string(json_object_get(result, "node"), "documentURL", NULL), ""))
-        describe(call, DOCUMENT_DEPTH, on_document);
-    else
+    if (!text_equal(json_get_string(json_object_get(result, "node"), "documentURL", NULL), "")) {
         guess(call);
+        return;
+    }
+    remember_document(call);
+    describe(call, DOCUMENT_DEPTH, on_document);
 }
 
 static void guess(struct cdp_call *call)
@@ -268,8 +283,8 @@ static void clean_up(struct cdp_call *call)
     json_decref(list->items);
 }
 
-struct cdp_call *cdp_dropdown(struct cdp *cdp, const struct cdp_frame *frame, json_t *select,
-                              int64_t newest, cdp_done_fn *done, void *owner)
+struct cdp_call *cdp_dropdown(struct cdp *cdp, const struct cdp_frame *frame, int64_t world,
+                              json_t *select, int64_t newest, cdp_done_fn *done, void *owner)
 {
     static const struct cdp_call_kind KIND = {
         .begin = begin, .clean_up = clean_up, .state_size = sizeof(struct dropdown)};
@@ -277,6 +292,7 @@ struct cdp_call *cdp_dropdown(struct cdp *cdp, const struct cdp_frame *frame, js
     call->frame = *frame;
     *(struct dropdown *)call->state = (struct dropdown){
         .select = json_incref(select),
+        .world = world,
         .next_guess = newest,
         .rows = json_array(),
         .items = json_array(),

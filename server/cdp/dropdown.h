@@ -4,8 +4,8 @@
 
 #include "server/cdp/call.h"
 
-/* `select` is the script's description of the element, in the process of `frame`, and `newest` the
- * highest backend node id from before the script ran. Gives {items, truncated}, and if the list was
- * found, the `window` that it fills and the id of its `document`. */
-struct cdp_call *cdp_dropdown(struct cdp *cdp, const struct cdp_frame *frame, json_t *select,
-                              int64_t newest, cdp_done_fn *done, void *owner);
+/* `select` is the description of the element by the script, which ran in `world` of `frame`, and
+ * `newest` the highest backend node id from before it ran. Gives {items, truncated}, and if the
+ * list was found, the `window` that it fills. */
+struct cdp_call *cdp_dropdown(struct cdp *cdp, const struct cdp_frame *frame, int64_t world,
+                              json_t *select, int64_t newest, cdp_done_fn *done, void *owner);

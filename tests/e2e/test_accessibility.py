@@ -2,6 +2,7 @@
 
 import base64
 import html
+import concurrent.futures
 import itertools
 import re
 import subprocess
@@ -242,6 +243,19 @@ def test_a_long_list_is_followed_as_it_scrolls(browser):
     options = browser.names("option")
     assert "Option 5" not in options and len(options) <= 21
     browser.assert_hits(options[1])
+
+
+def test_a_long_list_is_found_while_another_call_is_reading_it(browser):
+    """Each new call begins at another point of the work of those before it."""
+    browser.open(select(4500, at(100, 50)))
+    x, y, *_ = browser.find("Pick")["rect"]
+    browser.session.call("click", x=x + 5, y=y + 5, observe=True)
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        answers = []
+        for _ in range(8):
+            answers.append(pool.submit(browser.names, "option"))
+            concurrent.futures.wait(answers, timeout=0.1)
+    assert all("Option 5" in answer.result() for answer in answers)
 
 
 def test_a_list_box_gives_the_options_in_view(browser):
