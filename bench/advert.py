@@ -31,13 +31,16 @@ def measure(rig: Rig) -> Report:
         path = f"/v1/replays/{box.session.id}"
         box.open(pages.text_page() + ADVERT)
         before, end = rig.server.admin.get(path)["size"], time.monotonic() + seconds
+        previous = None
         while time.monotonic() < end:
             shot = box.session.call("screenshot")
-            received[shot["seq"]] = hashlib.sha256(base64.b64decode(shot["image"])).digest()
+            digest = hashlib.sha256(base64.b64decode(shot["image"])).digest()
+            # The video loops, so pictures come again, but never twice in a row.
+            if digest == previous:
+                raise RuntimeError("the video does not play")
+            received[shot["seq"]] = previous = digest
             time.sleep(LOOK_EVERY_S)
         replay = rig.server.admin.get(path)
-    if len(set(received.values())) < len(received) / 2:
-        raise RuntimeError("the video did not play")
 
     export = rig.server.admin.checked("GET", f"{path}/export?format=jsonl", stream=True)
     exact = sum(hashlib.sha256(base64.b64decode(event["image"])).digest() == received[event["seq"]]
