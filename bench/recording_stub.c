@@ -56,6 +56,11 @@ uint64_t replay_writer_frame_bytes(const struct replay_writer *writer)
     return 0;
 }
 
+bool replay_writer_is_half_full(const struct replay_writer *writer)
+{
+    return false;
+}
+
 bool replay_writer_tick(struct replay_writer *writer, struct error *err)
 {
     return true;
