@@ -273,7 +273,7 @@ def unread(stack, client, route, count):
 def test_a_client_far_behind_on_events_is_closed(patient, stack, route, most_mib):
     session = create(patient, stack)
     [under] = unread(stack, patient.admin, route.format(session.path), 1)
-    [over] = unread(stack, patient.viewer, route.format(session.path), 1)
+    [over] = unread(stack, patient.operator, route.format(session.path), 1)
     assert catch_up(under, publish(session, most_mib - 2)) >= most_mib - 2
     marker = publish(session, 12)  # the kernel holds some of it
     assert catch_up(under, marker) >= 12
@@ -284,7 +284,7 @@ def test_a_client_far_behind_on_events_is_closed(patient, stack, route, most_mib
 def test_a_roles_control_sockets_share_a_limit(patient, stack):
     session = create(patient, stack)
     [agent] = unread(stack, session.client, f"{session.path}/control", 1)
-    watchers = unread(stack, patient.viewer, f"{session.path}/control", 8)
+    watchers = unread(stack, patient.operator, f"{session.path}/control", 8)
     marker = publish(session, 40)
     assert catch_up(agent, marker) >= 40
     assert [catch_up(watcher, marker) for watcher in watchers].count(TOO_SLOW) == 4
