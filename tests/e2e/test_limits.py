@@ -52,7 +52,7 @@ SET = {
 }
 POLICY = {"confirm": ["process"], "egress": {"rules": [
     {"action": "allow", "host": "files.test", "inspect": True},
-    {"action": "allow", "host": "probe.test"}]}}
+    {"action": "allow", "host": "probe.test"}, {"action": "allow", "host": "settle.test"}]}}
 PATIENT = {"timeout_ms": 600000}
 
 # The test of each limit. @covers adds those of this file.
@@ -220,10 +220,12 @@ def test_scrolling(desk, sites):
 @pytest.mark.parametrize("desk, settles", [("default", True), ("set", False)], indirect=["desk"])
 def test_settling(desk, sites, settles):
     """Sixteen requests in a row take 8 s, and each is progress."""
-    open_page(desk, sites, """<script>onclick = async () => {
+    site = open_page(desk, sites, """<script>onclick = async () => {
         for (const name of "abcdefghijklmnop") await fetch("/slow?" + name) }</script>""",
-              **{"/slow": delayed("", 0.5)})
+                     **{"/slow": delayed("", 0.5)})
     assert desk.call("click", **MIDDLE, observe=True)["settled"] == settles
+    made = sum(request.path.startswith("/slow") for request in site.requests)
+    assert made == 16 if settles else 0 < made < 16
     desk.call("navigate", url="about:blank")
 
 
@@ -441,8 +443,10 @@ def test_the_largest_session(desk):
 
     session = admin.create(**largest)
     assert session.screenshot().size == (largest["width"], largest["height"])
-    disk = int(session.run("df -B1 --output=size . | tail -1", **PATIENT))
-    assert 0.9 < disk / limits["session_disk_bytes"] <= 1
+    assert admin.get(session.path)["disk_mib"] == largest["disk_mib"]
+    if largest["disk_mib"] <= 512:  # a larger one is a folder, which the watchdog measures
+        disk = int(session.run("df -B1 --output=size . | tail -1", **PATIENT))
+        assert 0.9 < disk / limits["session_disk_bytes"] <= 1
     assert 0 <= life_s(session) - largest["ttl_s"] < 300
     admin.delete(session.path)
 
