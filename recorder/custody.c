@@ -28,14 +28,17 @@ static bool is_still_there(const struct act *act, const char *id, struct replay 
             error_set(err, ERROR_NOT_FOUND, "there is no replay %s", id));
 }
 
+bool custody_check_not_held(const struct act *act, const char *id, struct error *err)
+{
+    return !journal_is_held(act->cabinet->journal, id) ||
+           error_set(err, ERROR_CONFLICT, "replay %s is under a legal hold; lift that first", id);
+}
+
 bool custody_may_change(const struct act *act, const char *id, struct replay *replay,
                         struct error *err)
 {
-    if (!is_still_there(act, id, replay, err))
+    if (!is_still_there(act, id, replay, err) || !custody_check_not_held(act, replay->id, err))
         return false;
-    if (journal_is_held(act->cabinet->journal, replay->id))
-        return error_set(err, ERROR_CONFLICT, "replay %s is under a legal hold; lift that first",
-                         replay->id);
     if (cabinet_is_running(act->cabinet, replay->id))
         return error_set(err, ERROR_WRONG_STATE, "session %s is still running; end it first",
                          replay->id);

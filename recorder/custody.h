@@ -21,6 +21,7 @@ bool custody_record(const struct act *act, const char *type, const struct replay
 bool custody_may_change(const struct act *act, const char *id, struct replay *replay,
                         struct error *err);
 
+bool custody_check_not_held(const struct act *act, const char *id, struct error *err);
 /* A replay is neither erased from nor deleted while anyone holds it. Both return the replay. */
 json_t *custody_hold(const struct act *act, const char *id, struct error *err);
 /* Lifts the hold of `holder`, or with NULL the actor's own. */

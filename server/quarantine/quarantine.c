@@ -102,9 +102,8 @@ static bool action_perform(struct action *action, struct error *err)
                       .project = json_get_string(download, "project", ""),
                       .reason = json_string_value(action->reason)};
     bool deletes = action->kind != QUARANTINE_READ;
-    if (deletes && journal_is_held(act.cabinet->journal, session))
-        return error_set(err, ERROR_CONFLICT, "replay %s is under a legal hold; lift that first",
-                         session);
+    if (deletes && !custody_check_not_held(&act, session, err))
+        return false;
     /* Not its name or address, since nothing can be erased from the journal. */
     json_t *details = json_pack("{ss ss sO}", "replay", session, "download", id, "sha256",
                                 json_object_get(download, "sha256"));

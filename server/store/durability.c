@@ -64,10 +64,15 @@ static void sync_log(void *owner)
         error_errno(&durability->err, "the database's last changes may not be on the disk");
 }
 
+static bool flush_is_due(const struct durability *durability)
+{
+    return durability->needs_flush && !durability->flush_held_up;
+}
+
 static void start_soon(struct durability *durability)
 {
     if (!durability->running && !timer_running(&durability->start) &&
-        (durability->needs_sync || (durability->needs_flush && !durability->flush_held_up)))
+        (durability->needs_sync || flush_is_due(durability)))
         timer_start(&durability->start, 0);
 }
 
@@ -94,8 +99,8 @@ static void on_start(void *owner)
 {
     struct durability *durability = owner;
     struct error damage;
-    durability->flushes = durability->needs_flush && !durability->flush_held_up &&
-                          soundness_begin_write(durability->soundness, &damage);
+    durability->flushes =
+        flush_is_due(durability) && soundness_begin_write(durability->soundness, &damage);
     if (durability->flushes) {
         durability->needs_flush = false;
         guard_log(durability, true);
@@ -186,7 +191,7 @@ void durability_review(struct durability *durability)
 
 bool durability_await(struct durability *durability, struct disk_waiter *waiter)
 {
-    if (durability->needs_sync || (durability->needs_flush && !durability->flush_held_up))
+    if (durability->needs_sync || flush_is_due(durability))
         TAILQ_INSERT_TAIL(&durability->waiting, waiter, in_durability);
     else if (durability->running)
         TAILQ_INSERT_TAIL(&durability->served, waiter, in_durability);
