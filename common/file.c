@@ -98,6 +98,26 @@ bool file_sync_parent(int dir, const char *path)
     return parent >= 0 && fsync(parent) == 0;
 }
 
+bool file_sync_folder(const char *folder, struct error *err)
+{
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, NULL);
+    bool synced = count >= 0 || error_errno(err, "cannot read %s", folder);
+    /* The entries include the folder itself and its parent. */
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
+        struct stat status;
+        if (synced && lstat(path, &status) == 0 &&
+            (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
+            AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+            synced = (fd >= 0 && fsync(fd) == 0) || errno == ENOENT ||
+                     error_errno(err, "cannot write %s", path);
+        }
+        free(entries[i]);
+    }
+    return synced;
+}
+
 int file_is_content(const struct dirent *entry)
 {
     return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&

@@ -29,6 +29,8 @@ bool file_write_all(int fd, const void *data, size_t size);
 bool file_write_setting(const char *path, const char *text, struct error *err);
 /* Waits for the disk to have the folder that holds `path`, or fails with errno set. */
 bool file_sync_parent(int dir, const char *path);
+/* Waits for the disk to have a folder, its name, and the files that are directly in it. */
+bool file_sync_folder(const char *folder, struct error *err);
 /* A filter for scandir() that passes over what even an empty folder may hold. */
 int file_is_content(const struct dirent *entry);
 /* Like mkdir -p. Only the last folder gets `mode`; missing parents get 0755. */

@@ -181,6 +181,12 @@ const char *json_get_string(const json_t *object, const char *key, const char *f
     return text ? text : fallback;
 }
 
+char *json_copy_string(const json_t *object, const char *name)
+{
+    const char *text = json_get_string(object, name, NULL);
+    return text ? xstrdup(text) : NULL;
+}
+
 int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback)
 {
     const json_t *value = json_object_get(object, key);

@@ -26,6 +26,8 @@ json_t *json_escaped_text(const char *text);
 json_t *json_time(int64_t wall_ms);
 
 const char *json_get_string(const json_t *object, const char *key, const char *fallback);
+/* A copy of a string member, to be freed, or NULL. */
+char *json_copy_string(const json_t *object, const char *name);
 int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback);
 bool json_get_boolean(const json_t *object, const char *key, bool fallback);
 bool json_array_has_string(const json_t *array, const char *text);

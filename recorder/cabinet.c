@@ -223,6 +223,20 @@ static bool recover(struct cabinet *cabinet, struct index *index, int fd, const 
     return follow(cabinet, index, fd, id, replay, err);
 }
 
+json_t *cabinet_reopen(struct cabinet *cabinet, struct index *index, const char *id,
+                       struct error *err)
+{
+    AUTO_CLOSE int fd = open_file(cabinet, id, err);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(cabinet->keyring);
+    struct chain end;
+    json_auto_t *credentials = fd >= 0 ? notary_reopen(fd, &keys, &end, err) : NULL;
+    /* After a power cut the index may know records that the file has lost. */
+    struct replay replay;
+    bool stale = credentials && catalog_find(index, id, &replay) &&
+                 (*replay.problem || replay.scanned.chain.offset > end.offset);
+    return !stale || forget(cabinet, index, replay.number, err) ? STEAL(credentials) : NULL;
+}
+
 static bool is_open(const struct replay *replay)
 {
     return replay->scanned.chain.records && replay->scanned.phase == PHASE_OPEN;

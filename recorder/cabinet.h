@@ -44,6 +44,9 @@ void cabinet_close(struct cabinet *cabinet);
 
 /* Creates a session's file, and returns the credentials for its writer with the file's `path`. */
 json_t *cabinet_begin(struct cabinet *cabinet, const json_t *session, struct error *err);
+/* For a running session whose worker has gone: the credentials for the next, less the key. */
+json_t *cabinet_reopen(struct cabinet *cabinet, struct index *index, const char *id,
+                       struct error *err);
 /* Says whether the session has a worker. */
 void cabinet_set_running(struct cabinet *cabinet, const char *id, bool running);
 bool cabinet_is_running(struct cabinet *cabinet, const char *id);

@@ -5,6 +5,7 @@
 #include "recorder/event.h"
 #include "recorder/tail.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
@@ -101,37 +102,74 @@ bool notary_is_unfinished(const struct scanner *scanner)
     return is_zero_from(scanner->fd, MAX(start, (MIN(end, size) - 1) / SECTOR * SECTOR), size);
 }
 
-static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed,
-                           struct error *err)
+/* Where an open file's last whole record ends. */
+struct ending {
+    bool is_open; /* and sound up to there */
+    struct chain chain;
+    int64_t signed_seq;
+    json_int_t dropped;
+};
+
+static bool drop_torn_record(int fd, const struct key_set *keys, struct ending *ending,
+                             struct error *err)
 {
     struct stat file;
     if (fstat(fd, &file) < 0)
         return error_errno(err, "cannot examine the replay");
 
     AUTO_SCANNER struct scanner scanner = scanner_of(fd, keys);
-    int64_t signed_seq = 0;
     enum scan_status status;
     while ((status = scanner_next(&scanner, err)) == SCAN_RECORD)
         if (record_is_signed(scanner.record.kind))
-            signed_seq = scanner.record.seq;
+            ending->signed_seq = scanner.record.seq;
     if (status == SCAN_FAILED)
         return false;
-    struct chain chain = scanner.state.chain;
-    if (scanner.state.phase != PHASE_OPEN || !chain.records ||
-        (status == SCAN_BAD && !notary_is_unfinished(&scanner)))
+    ending->chain = scanner.state.chain;
+    ending->dropped = file.st_size - (off_t)ending->chain.offset;
+    ending->is_open = scanner.state.phase == PHASE_OPEN && ending->chain.records &&
+                      (status != SCAN_BAD || notary_is_unfinished(&scanner));
+    return !ending->is_open || !ending->dropped ||
+           ftruncate(fd, (off_t)ending->chain.offset) == 0 ||
+           error_errno(err, "cannot drop the replay's torn record");
+}
+
+static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed,
+                           struct error *err)
+{
+    struct ending ending = {0};
+    if (!drop_torn_record(fd, keys, &ending, err))
+        return false;
+    if (!ending.is_open)
         return true;
 
     *changed = true;
-    json_int_t dropped = file.st_size - (off_t)chain.offset;
     json_auto_t *actor = json_pack("{ss}", "kind", "server");
-    json_auto_t *data =
-        json_pack("{sI sI}", "dropped_bytes", dropped, "signed_seq", (json_int_t)signed_seq);
-    if (dropped && ftruncate(fd, (off_t)chain.offset) < 0)
-        return error_errno(err, "cannot drop the replay's torn record");
-    if (!notary_note(fd, &chain, key, EVENT_RECOVERED, actor, data, err))
+    json_auto_t *data = json_pack("{sI sI}", "dropped_bytes", ending.dropped, "signed_seq",
+                                  (json_int_t)ending.signed_seq);
+    if (!notary_note(fd, &ending.chain, key, EVENT_RECOVERED, actor, data, err))
         return false;
     /* This returns the space that the writer had claimed ahead. */
-    return ftruncate(fd, (off_t)chain.offset) == 0 || error_errno(err, "cannot trim the replay");
+    return ftruncate(fd, (off_t)ending.chain.offset) == 0 ||
+           error_errno(err, "cannot trim the replay");
+}
+
+json_t *notary_reopen(int fd, const struct key_set *keys, struct chain *end, struct error *err)
+{
+    struct ending ending = {0};
+    /* A worker that has just been killed may have yet to let go. */
+    if (TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0) {
+        error_errno(err, "cannot lock the replay");
+        return NULL;
+    }
+    bool found = drop_torn_record(fd, keys, &ending, err) &&
+                 (ending.is_open ||
+                  error_set(err, ERROR_RECORDING_FAILED, "its replay is closed or damaged"));
+    flock(fd, LOCK_UN);
+    *end = ending.chain;
+    int64_t now_ms = MAX(clock_wall_ms(), end->time_ms);
+    return found ? json_pack("{so sI}", "tail", tail_to_json(end), "epoch_ms",
+                             (json_int_t)(now_ms - clock_monotonic_ms()))
+                 : NULL;
 }
 
 bool notary_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed,

@@ -24,6 +24,10 @@ bool notary_is_unfinished(const struct scanner *scanner);
 bool notary_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *changed,
                     struct error *err);
 
+/* Readies such a file for another writer instead, with the same key. Returns its credentials, less
+ * that key, and where it `end`s. */
+json_t *notary_reopen(int fd, const struct key_set *keys, struct chain *end, struct error *err);
+
 /* Overwrites the body of the event at `offset` with zeros. Write the note first. */
 bool notary_blank(int fd, uint64_t offset, int64_t seq, struct error *err);
 /* The same for a frame, without waiting for the disk. */

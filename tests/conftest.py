@@ -6,7 +6,7 @@ import pytest
 from harness import network
 from harness.probe import Page
 from harness.proxy import proxy  # noqa: F401
-from harness.server import Server
+from harness.server import VM, Server
 from harness.sites import site_authority, sites  # noqa: F401
 
 
@@ -17,10 +17,10 @@ def pytest_configure(config):
 
 
 @contextlib.contextmanager
-def serving(folders, authority, *flags):
+def serving(folders, authority, *flags, **options):
     if "--isolation" not in flags:
         flags += ("--isolation", "container")
-    server = Server(folders.mktemp("server"), "--upstream-ca", authority.file, *flags)
+    server = Server(folders.mktemp("server"), "--upstream-ca", authority.file, *flags, **options)
     try:
         yield server
     finally:
@@ -35,7 +35,7 @@ def server(tmp_path_factory, site_authority):  # noqa: F811
 
 @pytest.fixture(scope="session")
 def vm_server(tmp_path_factory, site_authority):  # noqa: F811
-    with serving(tmp_path_factory, site_authority, "--isolation", "emulated") as server:
+    with serving(tmp_path_factory, site_authority, "--isolation", VM) as server:
         yield server
 
 
@@ -47,10 +47,10 @@ def start_server(tmp_path_factory, site_authority):  # noqa: F811
 
 @pytest.fixture
 def new_session(request):
-    """Takes the fields of POST /v1/sessions. With isolation="emulated" it is on `vm_server`."""
+    """Takes the fields of POST /v1/sessions. With isolation=VM it is on `vm_server`."""
     with contextlib.ExitStack() as stack:
         def create(**fields):
-            name = "vm_server" if fields.get("isolation") == "emulated" else "server"
+            name = "vm_server" if fields.get("isolation") == VM else "server"
             admin = request.getfixturevalue(name).admin
             session = admin.create(**fields)
             stack.callback(admin.delete, session.path)

@@ -1,5 +1,6 @@
 #include "guest-desktop/agent/desktop.h"
 
+#include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "guest-desktop/agent/display.h"
@@ -75,7 +76,7 @@ struct desktop {
 
     struct settings wanted;
     struct waiters hellos, configures;
-    bool greeted; /* since the browser was last stopped for its profile */
+    bool greeted; /* since the browser's profile was last loaded or saved */
     bool painted;
     bool browser_leaving; /* what it has painted does not count */
 
@@ -121,15 +122,17 @@ static void on_round_done(void *owner)
         return;
     }
 
-    bool moved = !settings_same_region(&round->applied, &round->target);
-    if (moved) {
+    /* Chromium follows a change of time zone as it runs, and the rest of the desktop shows no time.
+     */
+    bool new_locale = !text_equal(round->applied.locale, round->target.locale);
+    if (new_locale) {
         account_set_locale(round->target.locale);
         /* The parts that start programs. The window manager would take the windows' places along.
          */
         for (enum part part = PART_SETTINGS; part < PART_COUNT; part++)
             child_kill(&desktop->parts[part].child);
     }
-    if (moved || !text_equal(round->applied.ca_pem, round->target.ca_pem))
+    if (new_locale || !text_equal(round->applied.ca_pem, round->target.ca_pem))
         desktop->browser_leaving = browser_restart(desktop->browser);
     settings_free(&round->applied);
     round->applied = round->target;
@@ -267,6 +270,8 @@ void desktop_hello(struct desktop *desktop, struct stream *stream, const json_t 
         stream_fail(stream, &err);
         return;
     }
+    if (!json_get_boolean(head, "spare", false))
+        profile_release_cookies(desktop->profile);
     desktop->greeted = true;
     desktop->waiting_since_ms = uv_now(desktop->loop);
     waiters_add(&desktop->hellos, stream);
@@ -275,6 +280,7 @@ void desktop_hello(struct desktop *desktop, struct stream *stream, const json_t 
 
 void desktop_configure(struct desktop *desktop, struct stream *stream, const json_t *head)
 {
+    profile_release_cookies(desktop->profile);
     settings_read_grants(&desktop->wanted, head);
     waiters_add(&desktop->configures, stream);
     desktop_advance(desktop);

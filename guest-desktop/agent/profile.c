@@ -5,14 +5,18 @@
 #include "common/limits.h"
 #include "common/timer.h"
 #include "guest-desktop/agent/sender.h"
+#include "guest-desktop/chromium/cookies.h"
 
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* It waits until Chromium has gone, and has the archive on its descriptor 3. */
+/* It has the archive on its descriptor 3. */
 #define PACKER "/usr/libexec/deskbox/profile"
+/* Its exit code when it cannot add the files under a Chromium that runs. */
+#define PACKER_FILES_IN_USE 75
 /* Chromium writes cookies every 30 s, and drops those that do not fit without a word. */
 #define DISK_CHECK_MS 5000
 #define DISK_ROOM_MIN MIB
@@ -22,8 +26,10 @@ struct profile {
     struct browser *browser;
     struct stream *stream;
     bool saving, loaded;
+    bool adding; /* loading while Chromium runs on */
     uint64_t limit, time_ms;
-    int archive; /* in memory */
+    int archive;      /* in memory */
+    int cookies_lock; /* until the session is known, and then -1 */
     struct child packer;
     struct timer disk_check;
     bool disk_was_full; /* since the profile was loaded */
@@ -59,11 +65,18 @@ static void profile_finish_loading(struct profile *profile)
     stream_close(STEAL(profile->stream), NULL);
 }
 
+static void profile_run_packer(void *owner);
+
 static void on_packer_exit(void *owner, int exit_code)
 {
     struct profile *profile = owner;
     if (!profile->stream)
         return;
+    if (profile->adding && exit_code == PACKER_FILES_IN_USE) {
+        profile->adding = false;
+        profile_run_packer(profile);
+        return;
+    }
     uint64_t size = (uint64_t)lseek(profile->archive, 0, SEEK_END);
     lseek(profile->archive, 0, SEEK_SET);
     on_disk_check(profile);
@@ -90,9 +103,11 @@ static void profile_run_packer(void *owner)
     struct profile *profile = owner;
     AUTO_FREE char *number =
         xasprintf("%" PRIu64, profile->saving ? profile->limit + 1 : profile->time_ms);
-    char *const argv[] = {PACKER, profile->saving ? "save" : "load", number, NULL};
+    char *loading = profile->adding ? "add" : "load";
+    char *const argv[] = {PACKER, profile->saving ? "save" : loading, number, NULL};
     on_disk_check(profile);
-    browser_stop(profile->browser, profile->saving);
+    if (!profile->adding)
+        browser_stop(profile->browser, profile->saving);
     lseek(profile->archive, 0, SEEK_SET);
     if (!child_start(&profile->packer, profile->reaper, &account_browser, argv, profile->archive))
         profile_fail(profile, ERROR(ERROR_GUEST_FAILED, "cannot start " PACKER));
@@ -124,6 +139,7 @@ void profile_accept(struct profile *profile, struct stream *stream, const json_t
     }
     profile->stream = stream;
     profile->saving = json_get_boolean(head, "save", false);
+    profile->adding = !profile->saving;
     profile->limit = (uint64_t)json_get_integer(head, "limit", 0);
     profile->time_ms = (uint64_t)json_get_integer(head, "time_ms", 0);
     profile->archive = memfd_create("profile", MFD_CLOEXEC);
@@ -139,6 +155,23 @@ bool profile_busy(const struct profile *profile)
     return profile->stream || profile->packer.pid != 0;
 }
 
+void profile_release_cookies(struct profile *profile)
+{
+    /* Our children have copies of the descriptor until they run their programs. */
+    if (profile->cookies_lock >= 0)
+        flock(profile->cookies_lock, LOCK_UN);
+    fd_close(&profile->cookies_lock);
+}
+
+/* Without the lock, loading a profile only takes longer. */
+static int lock_cookies(void)
+{
+    AUTO_CLOSE int lock = open(COOKIES_LOCK, O_RDONLY | O_CREAT | O_CLOEXEC, 0400);
+    bool held = lock >= 0 && fchown(lock, account_browser.uid, account_browser.uid) == 0 &&
+                flock(lock, LOCK_EX | LOCK_NB) == 0;
+    return held ? fd_steal(&lock) : -1;
+}
+
 struct profile *profile_new(struct reaper *reaper, struct browser *browser)
 {
     struct profile *profile = NEW(struct profile);
@@ -146,6 +179,7 @@ struct profile *profile_new(struct reaper *reaper, struct browser *browser)
         .reaper = reaper,
         .browser = browser,
         .archive = -1,
+        .cookies_lock = lock_cookies(),
         .packer = {.on_exit = on_packer_exit, .owner = profile},
     };
     timer_init(&profile->disk_check, reaper->signal.loop, on_disk_check, profile);

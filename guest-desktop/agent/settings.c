@@ -49,12 +49,8 @@ void settings_free(struct settings *settings)
 bool settings_equal(const struct settings *a, const struct settings *b)
 {
     return a->width == b->width && a->height == b->height && a->shell == b->shell &&
-           a->sudo == b->sudo && text_equal(a->ca_pem, b->ca_pem) && settings_same_region(a, b);
-}
-
-bool settings_same_region(const struct settings *a, const struct settings *b)
-{
-    return text_equal(a->timezone, b->timezone) && text_equal(a->locale, b->locale);
+           a->sudo == b->sudo && text_equal(a->ca_pem, b->ca_pem) &&
+           text_equal(a->timezone, b->timezone) && text_equal(a->locale, b->locale);
 }
 
 static bool has_file(const char *folder, const char *name, const char *suffix)
@@ -190,23 +186,28 @@ static bool allow_shell(bool allowed, struct error *err)
     return true;
 }
 
-static bool set_region(const struct settings *settings, struct error *err)
+static bool set_timezone(const struct settings *settings, struct error *err)
 {
     AUTO_FREE char *zone = xasprintf(ZONES "/%s", settings->timezone);
     AUTO_FREE char *line = xasprintf("%s\n", settings->timezone);
-    AUTO_FREE char *language = xasprintf("LANG=%s\n", settings->locale);
     /* Chromium takes the zone's name from the link. */
     if (symlink(zone, "/etc/localtime.new") < 0 ||
         rename("/etc/localtime.new", "/etc/localtime") < 0)
         return error_errno(err, "cannot set the time zone");
-    return file_replace(AT_FDCWD, "/etc/timezone", 0644, line, strlen(line), err) &&
-           file_replace(AT_FDCWD, "/etc/default/locale", 0644, language, strlen(language), err);
+    return file_replace(AT_FDCWD, "/etc/timezone", 0644, line, strlen(line), err);
+}
+
+static bool set_locale(const struct settings *settings, struct error *err)
+{
+    AUTO_FREE char *line = xasprintf("LANG=%s\n", settings->locale);
+    return file_replace(AT_FDCWD, "/etc/default/locale", 0644, line, strlen(line), err);
 }
 
 bool settings_apply(const struct settings *from, const struct settings *to, struct error *err)
 {
     return (from->sudo == to->sudo || allow_sudo(to->sudo, err)) &&
            (from->shell == to->shell || allow_shell(to->shell, err)) &&
-           (settings_same_region(from, to) || set_region(to, err)) &&
+           (text_equal(from->timezone, to->timezone) || set_timezone(to, err)) &&
+           (text_equal(from->locale, to->locale) || set_locale(to, err)) &&
            (text_equal(from->ca_pem, to->ca_pem) || replace_ca(from->ca_pem, to->ca_pem, err));
 }

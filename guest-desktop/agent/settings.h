@@ -17,8 +17,6 @@ struct settings settings_default(void);
 struct settings settings_copy(const struct settings *settings);
 void settings_free(struct settings *settings);
 bool settings_equal(const struct settings *a, const struct settings *b);
-/* In time zone and locale, which programs read only as they start. */
-bool settings_same_region(const struct settings *a, const struct settings *b);
 
 /* On failure `settings` is as it was. So are its time zone and locale, if the head has none. */
 bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err);

@@ -1,6 +1,7 @@
 /* A library that is loaded into Chromium ahead of the others. It lets Chromium work among the files
- * of `user` while it stays another user. */
+ * of `user` while it stays another user, and holds back its cookies as cookies.h describes. */
 #include "guest-desktop/agent/account.h"
+#include "guest-desktop/chromium/cookies.h"
 #include "guest-desktop/chromium/private.h"
 
 #include <dirent.h>
@@ -11,6 +12,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -45,11 +47,22 @@ static bool is_private(int fd)
            fstat(fd, &status) < 0 || status.st_nlink == 0;
 }
 
+static void await_cookies(void)
+{
+    int lock = openat(AT_FDCWD, COOKIES_LOCK, O_RDONLY | O_CLOEXEC);
+    if (lock < 0)
+        return;
+    TEMP_FAILURE_RETRY(flock(lock, LOCK_SH));
+    close(lock);
+}
+
 /* A policy blocks the addresses of the private folders, and knows nothing of symbolic links. So
  * those folders open only by their own names. It is the open file that is checked, because a link
  * can change at any time. */
 int preload_open(const char *path, int flags, ...)
 {
+    if (strcmp(path, COOKIES_FILE) == 0)
+        await_cookies();
     va_list arguments;
     va_start(arguments, flags);
     bool creates = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;

@@ -73,6 +73,9 @@ struct cdp_call *cdp_list(struct cdp *cdp, cdp_done_fn *done, void *owner);
  * but was still loading when the time ran out. */
 struct cdp_call *cdp_navigate(struct cdp *cdp, const json_t *params, cdp_done_fn *done,
                               void *owner);
+/* Ends once pages are in the time zone `name`, a string that is borrowed. */
+struct cdp_call *cdp_await_timezone(struct cdp *cdp, const json_t *name, uint64_t timeout_ms,
+                                    cdp_done_fn *done, void *owner);
 /* {url, title} of the tab that is showing. */
 struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner);
 /* Ends once the page that is showing has handled its input and drawn a frame. Gives {focused,

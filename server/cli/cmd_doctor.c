@@ -9,6 +9,7 @@
 #include "server/machine/layers.h"
 #include "server/machine/probe.h"
 #include "server/machine/service_user.h"
+#include "server/machine/tenants.h"
 
 #include <stdio.h>
 #include <sys/statvfs.h>
@@ -96,6 +97,8 @@ static int examine(json_t *options, char **arguments, bool as_json)
         healthy = examine_builder(findings) && healthy;
         examine_room(findings);
         examine_limits(findings);
+        json_auto_t *between_tenants = tenants_examine("");
+        json_array_extend(findings, between_tenants);
     } else {
         note(findings, "user", false, err.message);
     }
@@ -112,7 +115,8 @@ static int examine(json_t *options, char **arguments, bool as_json)
 
 static const struct verb VERBS[] = {
     {"", "", .run = examine, .example = "deskbox doctor",
-     .details = "It exits with 0 if this host can run guests at some isolation level."},
+     .details = "It exits with 0 if this host can run guests at some isolation level. The last "
+                "four lines matter between hostile tenants."},
     {0},
 };
 

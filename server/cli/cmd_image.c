@@ -157,7 +157,8 @@ static bool run_build(json_t *options, struct error *err)
 
     /* What a container needs, the layers alone, every level needs. */
     build.levels[ISOLATION_CONTAINER] = true;
-    build.levels[ISOLATION_KVM] |= build.kvm_if_it_works && isolation_check(ISOLATION_KVM, err);
+    build.levels[ISOLATION_KVM] |= build.kvm_if_it_works && (isolation_check(ISOLATION_KVM, err) ||
+                                                             err->code == ERROR_TIMEOUT);
     for (enum isolation level = 0; level < ISOLATION_COUNT; level++)
         if (build.levels[level] && !prepare_level(&build, level, err))
             return false;

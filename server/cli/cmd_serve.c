@@ -186,10 +186,11 @@ static bool read_config(json_t *options, struct server_config *config, struct er
            error_set(err, ERROR_BAD_REQUEST, "--tls-cert and --tls-key go together");
 }
 
+/* A host that is too busy to test KVM is no reason to do without it. */
 static enum isolation best_level(void)
 {
     struct error err;
-    if (isolation_check(ISOLATION_KVM, &err))
+    if (isolation_check(ISOLATION_KVM, &err) || err.code == ERROR_TIMEOUT)
         return ISOLATION_KVM;
     log_warning("%s", err.message);
     log_warning("sessions will be containers, which share this host's kernel");

@@ -1,14 +1,19 @@
 /* One download: its bytes in the folder, and its form in the API. */
 #include "server/downloads/quarantine.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/log.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+static const char *const STATES[] = {"held", "released", "rejected"};
+static const char *const SCANS[] = {NULL, "pending", "clean", "infected", "failed"};
 
 void download_free(struct download *download)
 {
@@ -33,8 +38,6 @@ void download_discard(struct download *download)
 
 json_t *download_describe(const struct download *download)
 {
-    static const char *const STATES[] = {"held", "released", "rejected"};
-    static const char *const SCANS[] = {NULL, "pending", "clean", "infected", "failed"};
     const char *reason = download->reason;
 
     return json_pack("{ss ss ss? sI ss ss ss? ss ss ss? so? ss? so}", "id", download->id, "name",
@@ -44,6 +47,42 @@ json_t *download_describe(const struct download *download)
                      STATES[download->state], "path", download->path, "reason",
                      reason ? json_lossy_text(reason) : NULL, "scan", SCANS[download->scan],
                      "created", json_time(download->created_ms));
+}
+
+/* The place of a member's value among `names`, or 0. */
+static size_t read_choice(const json_t *object, const char *member, const char *const *names,
+                          size_t count)
+{
+    while (--count > 0 && !text_equal(names[count], json_get_string(object, member, NULL)))
+        continue;
+    return count;
+}
+
+struct download *download_from_description(struct downloads *downloads, const json_t *description)
+{
+    struct download *download = NEW(struct download);
+    *download = (struct download){
+        .downloads = downloads,
+        .name = json_copy_string(description, "name"),
+        .url = json_copy_string(description, "url"),
+        .type = json_copy_string(description, "type"),
+        .declared_type = json_copy_string(description, "declared_type"),
+        .path = json_copy_string(description, "path"),
+        .reason = json_copy_string(description, "reason"),
+        .source = text_equal(json_get_string(description, "source", NULL), "browser") ? "browser"
+                                                                                      : "shell",
+        .size = (uint64_t)json_get_integer(description, "size", 0),
+        .state = read_choice(description, "state", STATES, ARRAY_SIZE(STATES)),
+        .scan = read_choice(description, "scan", SCANS, ARRAY_SIZE(SCANS)),
+    };
+    text_copy(download->id, sizeof(download->id), json_get_string(description, "id", ""));
+    text_copy(download->sha256.text, sizeof(download->sha256.text),
+              json_get_string(description, "sha256", ""));
+    clock_parse(json_get_string(description, "created", ""), &download->created_ms);
+    download->stored = faccessat(downloads->folder, download->id, F_OK, 0) == 0;
+    /* One that was held has been given a reason. */
+    download->decided = download->state != DOWNLOAD_HELD || download->reason;
+    return download;
 }
 
 void download_save(const struct download *download)

@@ -237,6 +237,20 @@ struct downloads *downloads_new(struct link *guest, const struct downloads_confi
     return NULL;
 }
 
+void downloads_restore(struct downloads *downloads, const json_t *list)
+{
+    for (size_t i = 0; i < MIN(json_array_size(list), DOWNLOADS_MAX); i++) {
+        struct download *download = download_from_description(downloads, json_array_get(list, i));
+        /* The server may have been given a scanner since, or have lost it. */
+        if (download->state == DOWNLOAD_HELD && (!downloads->scan || download->scan == SCAN_NONE))
+            download->scan = downloads->scan ? SCAN_PENDING : SCAN_NONE;
+        TAILQ_INSERT_TAIL(&downloads->all, download, in_downloads);
+        downloads->count++;
+        downloads->used += download->stored ? download->size : 0;
+    }
+    downloads_wake(downloads);
+}
+
 void downloads_set_guest(struct downloads *downloads, struct link *guest)
 {
     downloads->guest = guest;

@@ -19,7 +19,7 @@ struct download_call;
 struct download_writer;
 
 struct downloads_config {
-    int folder;          /* taken over; an empty folder that nothing else writes */
+    int folder;          /* taken over; a folder in which nothing else writes downloads */
     int scanner;         /* taken over; the socket that scanner_serve() answers, or -1 for none */
     uint64_t file_limit; /* the bytes of one file */
     uint64_t quota;      /* and of all that are kept */
@@ -39,6 +39,8 @@ struct downloads_ops {
 /* Loads the magic database, which can fail. */
 struct downloads *downloads_new(struct link *guest, const struct downloads_config *config,
                                 const struct downloads_ops *ops, void *owner, struct error *err);
+/* Takes up the files in the folder, as an earlier downloads_list() described them. */
+void downloads_restore(struct downloads *downloads, const json_t *list);
 /* After a reset. What is in quarantine stays there. */
 void downloads_set_guest(struct downloads *downloads, struct link *guest);
 /* Call it before freeing either link, and after every writer has ended. Calls are dropped with no

@@ -79,6 +79,8 @@ void download_free(struct download *download);
 /* Deletes its bytes. */
 void download_discard(struct download *download);
 json_t *download_describe(const struct download *download);
+/* The reverse, for a file that is in the folder already. */
+struct download *download_from_description(struct downloads *downloads, const json_t *description);
 /* Writes that description to the folder. */
 void download_save(const struct download *download);
 

@@ -21,7 +21,7 @@ int cache_lock(const char *entry, struct error *err);
 
 /* Entries that are in use, which pruning leaves alone. A zeroed set is empty. */
 struct cache_holds {
-    int fds[8];
+    int fds[16];
     size_t count;
 };
 

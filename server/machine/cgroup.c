@@ -152,4 +152,5 @@ void cgroup_remove(const char *machine)
     AUTO_FREE char *pointer = xasprintf("%s/" POINTER, machine);
     if (readlink(pointer, leaf, sizeof(leaf) - 1) > 0)
         rmdir(leaf);
+    unlink(pointer);
 }

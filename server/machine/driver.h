@@ -9,11 +9,12 @@
 #define CONTAINER_MEMORY_DISK_MIB 512
 
 struct machine_image {
-    /* {"isolation", "size", "layers"}. A VM's also has "machine_type" and "memory", and either
-     * "kernel" and "template", or "snapshot" and "disk_mib" in place of "layers". */
+    /* {"isolation", "size", "layers"}. A VM's also has "memory" and its manifest's hardware. It
+     * then has either "kernel" and "template", or in place of "layers" a "snapshot" with its "key",
+     * its disk's "passphrase" and "disk_mib". */
     json_t *description;
     struct cache_holds holds;
-    int memory;           /* a VM's sealed RAM, or -1 */
+    int memory;           /* the map of a VM's memory, or -1 */
     char *name;           /* of its recipe, or NULL */
     int64_t recipe_stamp; /* as the recipe was when the image was prepared */
 };
@@ -24,6 +25,7 @@ struct machine {
     const struct machine_size *size;
     uint64_t disk_mib;
     char *folder;
+    char *key; /* which seals what it saves */
     char *log;
     char *cgroup; /* NULL where the host delegates none */
     struct cache_holds holds;
@@ -32,7 +34,7 @@ struct machine {
     pid_t scribe;
     int output; /* for whatever the machine and its guest print */
     int link;   /* the host's end, until it is taken */
-    bool paused;
+    bool paused, unloaded;
 
     struct vm *vm;
     struct standstill *standstill; /* a paused container's processes */
@@ -49,8 +51,10 @@ struct driver {
     bool (*pause)(struct machine *machine, struct error *err);
     bool (*resume)(struct machine *machine, struct error *err);
     /* Of a paused machine. NULL where the level cannot. */
-    bool (*unload)(struct machine *machine, struct error *err);
+    bool (*unload)(struct machine *machine, const char *snapshots, struct error *err);
     bool (*save)(struct machine *machine, const char *snapshot, struct error *err);
+    /* Takes up the unloaded guest in the machine's folder, in place of a start. */
+    bool (*restore)(struct machine *machine, int link, struct error *err);
     /* Frees the driver's part of a machine whose jail is gone. */
     void (*release)(struct machine *machine);
 };

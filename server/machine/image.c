@@ -1,9 +1,12 @@
 /* Images that are ready to start: made from a recipe, or opened from a snapshot. */
+#include "server/machine/disk.h"
 #include "server/machine/driver.h"
 #include "server/machine/layers.h"
 #include "server/machine/manifest.h"
+#include "server/machine/origin.h"
 #include "server/machine/pages.h"
 #include "server/machine/recipe.h"
+#include "server/machine/snapshot.h"
 
 #include <unistd.h>
 
@@ -48,14 +51,20 @@ struct machine_image *machine_image_prepare(const struct machine_order *order, s
                             (!driver->prepare || driver->prepare(image, order->ca_pem, err)));
 }
 
-struct machine_image *machine_image_open(const char *snapshot, struct error *err)
+struct machine_image *machine_image_open(const char *snapshot, const char *machine_key,
+                                         struct error *err)
 {
-    json_auto_t *manifest = manifest_read(snapshot, err);
-    if (!manifest || !manifest_check_host(manifest, err))
+    json_auto_t *manifest =
+        machine_snapshot_check(snapshot, err) ? manifest_read(snapshot, err) : NULL;
+    AUTO_FREE char *key = manifest_key(manifest, machine_key);
+    AUTO_FREE char *passphrase = key ? disk_unseal(snapshot, ORIGIN_DISK, key, err) : NULL;
+    if (!manifest || (key && !passphrase))
         return NULL;
     struct machine_image *image = image_new(manifest_description(manifest));
     json_object_set_new(image->description, "snapshot", json_string_nocheck(snapshot));
-    image->memory = pages_load(snapshot, err);
+    json_object_update_new(image->description,
+                           json_pack("{ss* ss*}", "key", key, "passphrase", passphrase));
+    image->memory = pages_load(snapshot, key, err);
     return image_finish(image, image->memory >= 0);
 }
 

@@ -10,7 +10,7 @@
 
 /* A guest's users are 0 to JAIL_GUEST_IDS - 1. In a jail that has them, our own id follows. */
 #define JAIL_GUEST_IDS 65536
-#define JAIL_DESCRIPTORS 8
+#define JAIL_DESCRIPTORS 12
 #define JAIL_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 struct jail_spec {

@@ -8,6 +8,7 @@
 #include "server/machine/container_disk.h"
 #include "server/machine/driver.h"
 #include "server/machine/jail.h"
+#include "server/machine/manifest.h"
 #include "server/machine/scribe.h"
 
 #include <strings.h>
@@ -59,7 +60,8 @@ bool isolation_check(enum isolation level, struct error *err)
     if (LEVELS[level].driver->check(err) &&
         jail_run((const char *[]){"true", NULL}, true, NULL, err))
         return true;
-    err->code = ERROR_UNSUPPORTED;
+    if (err->code != ERROR_TIMEOUT)
+        err->code = ERROR_UNSUPPORTED;
     return false;
 }
 
@@ -135,14 +137,16 @@ static bool launch(struct machine *machine, struct error *err)
         return error_errno(err, "cannot create a link");
     machine->link = pair[0];
     AUTO_CLOSE int guest_end = pair[1];
-    return driver_of(machine->level)->start(machine, guest_end, err);
+    const struct driver *driver = driver_of(machine->level);
+    if (machine->unloaded && !driver->restore)
+        return error_set(err, ERROR_INTERNAL, "the saved machine is no VM");
+    return (machine->unloaded ? driver->restore : driver->start)(machine, guest_end, err);
 }
 
 static void kill_guest(struct machine *machine)
 {
     jail_kill(machine->pid);
     machine->pid = 0;
-    machine->paused = false;
     fd_close(&machine->link);
 }
 
@@ -164,12 +168,16 @@ static bool explain(struct machine *machine, struct error *err)
     return error_set(err, cause.code, "%s%s%s", cause.message, *words ? ": " : "", words);
 }
 
-struct machine *machine_start(const json_t *description, const char *folder, struct error *err)
+static struct machine *machine_new(const json_t *description, const char *folder, const char *key,
+                                   bool unloaded, struct error *err)
 {
     struct machine *machine = NEW(struct machine);
     *machine = (struct machine){
         .description = json_deep_copy(description),
         .folder = xstrdup(folder),
+        .key = xstrdup(key),
+        .paused = unloaded,
+        .unloaded = unloaded,
         .log = xasprintf("%s/log", folder),
         .output = -1,
         .link = -1,
@@ -179,6 +187,22 @@ struct machine *machine_start(const json_t *description, const char *folder, str
         return machine;
     machine_stop(machine);
     return NULL;
+}
+
+struct machine *machine_start(const json_t *description, const char *folder, const char *key,
+                              struct error *err)
+{
+    return machine_new(description, folder, key, false, err);
+}
+
+struct machine *machine_restore(const char *folder, const char *key, struct error *err)
+{
+    json_auto_t *manifest = manifest_read(folder, err);
+    if (!manifest)
+        return NULL;
+    json_auto_t *description = manifest_description(manifest);
+    cgroup_remove(folder);
+    return machine_new(description, folder, key, true, err);
 }
 
 int machine_take_link(struct machine *machine)
@@ -205,6 +229,7 @@ bool machine_pause(struct machine *machine, struct error *err)
 bool machine_resume(struct machine *machine, struct error *err)
 {
     machine->paused = machine->paused && !driver_of(machine->level)->resume(machine, err);
+    machine->unloaded &= machine->paused;
     return !machine->paused;
 }
 
@@ -216,9 +241,12 @@ static bool check_savable(const struct machine *machine, struct error *err)
     return machine->paused || error_set(err, ERROR_WRONG_STATE, "the machine is not paused");
 }
 
-bool machine_unload(struct machine *machine, struct error *err)
+bool machine_unload(struct machine *machine, const char *snapshots, struct error *err)
 {
-    return check_savable(machine, err) && driver_of(machine->level)->unload(machine, err);
+    machine->unloaded =
+        machine->unloaded ||
+        (check_savable(machine, err) && driver_of(machine->level)->unload(machine, snapshots, err));
+    return machine->unloaded;
 }
 
 bool machine_save(struct machine *machine, const char *snapshot, struct error *err)
@@ -237,6 +265,7 @@ bool machine_save(struct machine *machine, const char *snapshot, struct error *e
 bool machine_reset(struct machine *machine, struct error *err)
 {
     kill_guest(machine);
+    machine->paused = machine->unloaded = false;
     return launch(machine, err) || explain(machine, err);
 }
 
@@ -249,11 +278,14 @@ void machine_stop(struct machine *machine)
     driver_of(machine->level)->release(machine);
 
     struct error err;
-    if (!machine_clean_up(machine->folder, &err))
+    if (machine->unloaded)
+        cgroup_remove(machine->folder);
+    else if (!machine_clean_up(machine->folder, &err))
         log_warning("%s", err.message);
     cache_holds_release(&machine->holds);
     json_decref(machine->description);
     free(machine->cgroup);
+    free(machine->key);
     free(machine->log);
     free(machine->folder);
     free(machine);

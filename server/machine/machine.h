@@ -18,8 +18,8 @@ enum isolation {
 const char *isolation_name(enum isolation level);
 /* In any letter case. The error is an ERROR_BAD_REQUEST that lists the levels. */
 bool isolation_parse(const char *name, enum isolation *level, struct error *err);
-/* Can this host run the level? If not, an ERROR_UNSUPPORTED names the cause and the mending. The
- * first check of kvm after the host boots takes a few seconds. */
+/* Can this host run the level? If not, an ERROR_UNSUPPORTED names the cause and the mending. An
+ * ERROR_TIMEOUT means that the host was too busy to tell. Checking kvm can take a few seconds. */
 bool isolation_check(enum isolation level, struct error *err);
 
 /* The names of what a level cannot do, from "snapshot", "fork", "unload" and "limits". */
@@ -43,20 +43,22 @@ struct machine_order {
     const char *ca_pem; /* the installation's root certificate, which a VM's template trusts */
 };
 
-/* An image that is ready to start. It keeps its files from being pruned, and a VM's memory loaded.
- */
+/* An image that is ready to start. It keeps its files from being pruned. */
 struct machine_image;
 
 /* Builds whatever the cache lacks, with progress on stderr: minutes the first time, under a second
  * afterwards. Safe in any thread, and beside other processes that do the same. */
 struct machine_image *machine_image_prepare(const struct machine_order *order, struct error *err);
 /* The image of a snapshot, whose machines share its memory and disk copy-on-write. It takes as much
- * memory as the guest had touched, until it and its machines are gone. One that this host cannot
- * resume is an ERROR_UNSUPPORTED. Safe in any thread. */
-struct machine_image *machine_image_open(const char *snapshot, struct error *err);
+ * memory as the guest had changed, until it and its machines are gone. `machine_key` is that of the
+ * machine that was saved. One that this host cannot resume is an ERROR_UNSUPPORTED. Safe in any
+ * thread. */
+struct machine_image *machine_image_open(const char *snapshot, const char *machine_key,
+                                         struct error *err);
 /* A small object for machine_start(), valid in any process of this user while `image` lives and a
  * snapshot's folder stays where it was. The reference is borrowed. It has "isolation" and "size".
- * Add "disk_mib" to a copy for another quota than LIMIT_SESSION_DISK; a snapshot keeps its own. */
+ * Add "disk_mib" to a copy for another quota than LIMIT_SESSION_DISK; a snapshot keeps its own.
+ * A snapshot's holds keys, so keep it out of argv, logs and files. */
 json_t *machine_image_description(const struct machine_image *image);
 /* False once its named image has been built again or removed. It costs one stat(). */
 bool machine_image_is_current(const struct machine_image *image);
@@ -68,8 +70,13 @@ struct machine;
 /* Returns once the machine is launched; `hello` on its link answers once the desktop has painted.
  * `folder` is created for the machine's disk and log, so keep it out of the worker's sight. The
  * machine is a child of the calling thread, and dies with it. From here on it needs neither the
- * image, nor the process that prepared it, nor a snapshot's folder. */
-struct machine *machine_start(const json_t *description, const char *folder, struct error *err);
+ * image, nor the process that prepared it, nor a snapshot's folder. `key`, of 64 hexadecimal
+ * digits, seals whatever it saves. */
+struct machine *machine_start(const json_t *description, const char *folder, const char *key,
+                              struct error *err);
+/* Takes up the machine that was left unloaded in `folder`, even before a reboot. It is still
+ * unloaded, and has a new link, on which its guest will answer as a snapshot's child does. */
+struct machine *machine_restore(const char *folder, const char *key, struct error *err);
 /* Hands over the host's end of the link, once after each start or reset. */
 int machine_take_link(struct machine *machine);
 /* The child that lives as long as the guest. Killing it kills the guest. Leave reaping it to
@@ -84,8 +91,10 @@ char *machine_last_words(const struct machine *machine);
 bool machine_pause(struct machine *machine, struct error *err);
 bool machine_resume(struct machine *machine, struct error *err);
 /* Moves a paused VM's own memory to its folder and ends its QEMU. The link stays open, and
- * machine_resume() carries on with it. Hold the link (link_hold()) before the pause. */
-bool machine_unload(struct machine *machine, struct error *err);
+ * machine_resume() carries on with it. Hold the link (link_hold()) before the pause. The folder
+ * then needs nothing else, and is on the disk. Copies of the image are shared with the snapshots in
+ * the folder `snapshots`. A resume that fails leaves the machine unloaded. */
+bool machine_unload(struct machine *machine, const char *snapshots, struct error *err);
 /* Kills the guest, paused or not, and starts it again as machine_start() did. The old link ends.
  * After a failure only machine_stop() is of use. */
 bool machine_reset(struct machine *machine, struct error *err);
@@ -94,8 +103,10 @@ bool machine_reset(struct machine *machine, struct error *err);
  * any other; server/machine/snapshot.h does the rest. A failure leaves no folder. */
 bool machine_save(struct machine *machine, const char *snapshot, struct error *err);
 
-/* Kills the guest, waits until all of its processes are gone and removes its folder. */
+/* Kills the guest, waits until all of its processes are gone and removes its folder, unless the
+ * machine is unloaded. */
 void machine_stop(struct machine *machine);
 
-/* Removes the folder of a machine whose keeper died. Its processes and mounts died too. */
+/* Removes the folder of a machine that was left unloaded, or whose keeper died. Its processes and
+ * mounts died too. */
 bool machine_clean_up(const char *folder, struct error *err);

@@ -99,7 +99,8 @@ static char *entry_of(const char *path)
     return within && *within++ == '/' ? xstrndup(within, strcspn(within, "/")) : NULL;
 }
 
-static bool share(const char *origin, const char *to, const char *name, struct error *err)
+static bool share(const char *origin, const char *to, const char *name, bool may_borrow,
+                  struct error *err)
 {
     AUTO_FREE char *source = xasprintf("%s/%s", origin, name);
     AUTO_FREE char *target = xasprintf("%s/%s", to, name);
@@ -107,7 +108,7 @@ static bool share(const char *origin, const char *to, const char *name, struct e
         return true;
     if (errno == ENOENT)
         return error_set(err, ERROR_NOT_FOUND, "%s is gone", source);
-    AUTO_FREE char *entry = entry_of(source);
+    AUTO_FREE char *entry = may_borrow ? entry_of(source) : NULL;
     if (!entry)
         return origin_copy(source, to, name, err);
     AUTO_FREE char *real = realpath(source, NULL);
@@ -120,14 +121,17 @@ bool origin_share_base(const char *origin, const char *to, struct error *err)
     size_t index;
     const json_t *name;
     json_array_foreach(names, index, name)
-        if (!share(origin, to, json_string_value(name), err))
+        if (!share(origin, to, json_string_value(name), true, err))
             return false;
     return true;
 }
 
-bool origin_keep(const char *snapshot, const char *to, struct cache_holds *holds, struct error *err)
+bool origin_keep(const char *origin, const char *to, struct cache_holds *holds, struct error *err)
 {
-    if (!file_make_folder(to, 0700, err) || !origin_share_base(snapshot, to, err))
+    static const char *const OWN[] = {ORIGIN_DEVICES, ORIGIN_PAGES, ORIGIN_DISK, ORIGIN_DISK_KEY,
+                                      ORIGIN_MANIFEST};
+
+    if (!file_make_folder(to, 0700, err) || !origin_share_base(origin, to, err))
         return false;
     json_auto_t *names = base_files(to);
     size_t index;
@@ -138,16 +142,19 @@ bool origin_keep(const char *snapshot, const char *to, struct cache_holds *holds
         if (entry && !cache_holds_add(holds, entry, err))
             return false;
     }
-    return share(snapshot, to, ORIGIN_DEVICES, err) && share(snapshot, to, ORIGIN_PAGES, err) &&
-           share(snapshot, to, ORIGIN_DISK, err);
+    for (size_t i = 0; i < ARRAY_SIZE(OWN); i++)
+        if (origin_has(origin, OWN[i]) && !share(origin, to, OWN[i], false, err))
+            return false;
+    return true;
 }
 
 /* A cache entry that is made again has its old name and other contents, so the time tells the
  * copies apart. */
-static bool replace_with_copy(const char *snapshot, const char *name, struct error *err)
+static bool replace_with_copy(const char *origin, const char *name, const char *parent,
+                              struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", snapshot, name);
-    AUTO_FREE char *shared = xasprintf("%s/../" SHARED, snapshot);
+    AUTO_FREE char *path = xasprintf("%s/%s", origin, name);
+    AUTO_FREE char *shared = xasprintf("%s/" SHARED, parent);
     if (!file_make_folder(shared, 0700, err))
         return false;
     struct stat status;
@@ -171,16 +178,16 @@ static bool replace_with_copy(const char *snapshot, const char *name, struct err
            error_errno(err, "cannot replace %s", path);
 }
 
-bool origin_own(const char *snapshot, struct error *err)
+bool origin_own(const char *origin, const char *parent, struct error *err)
 {
-    json_auto_t *names = base_files(snapshot);
+    json_auto_t *names = base_files(origin);
     size_t index;
     const json_t *name;
     json_array_foreach(names, index, name) {
-        AUTO_FREE char *path = xasprintf("%s/%s", snapshot, json_string_value(name));
+        AUTO_FREE char *path = xasprintf("%s/%s", origin, json_string_value(name));
         struct stat status;
         if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode) &&
-            !replace_with_copy(snapshot, json_string_value(name), err))
+            !replace_with_copy(origin, json_string_value(name), parent, err))
             return false;
     }
     return true;

@@ -13,6 +13,7 @@
 /* Only a snapshot has these. */
 #define ORIGIN_PAGES "pages"
 #define ORIGIN_DISK "disk.qcow2"
+#define ORIGIN_DISK_KEY "disk.qcow2.key"
 #define ORIGIN_MANIFEST "manifest.json"
 
 bool origin_has(const char *origin, const char *file);
@@ -21,13 +22,13 @@ size_t origin_count_layers(const char *origin);
 /* Gives the new snapshot `to` the files that it has in common with `origin`. Where the cache is on
  * another mount, it borrows those of the cache by symbolic links. */
 bool origin_share_base(const char *origin, const char *to, struct error *err);
-/* Creates the folder `to` with all that a VM needs of a snapshot, which may then be removed. What
- * the snapshot has borrowed is added to `holds`. */
-bool origin_keep(const char *snapshot, const char *to, struct cache_holds *holds,
-                 struct error *err);
-/* Replaces what a snapshot has borrowed with copies, which it shares with those beside it. */
-bool origin_own(const char *snapshot, struct error *err);
-/* Removes the copies that origin_own() made for the snapshots in `parent` and that none uses. */
+/* Creates the folder `to` with all that a VM needs of an origin, which may then be removed. What is
+ * borrowed from the cache is added to `holds`. */
+bool origin_keep(const char *origin, const char *to, struct cache_holds *holds, struct error *err);
+/* Replaces what an origin has borrowed with copies, which it shares with the snapshots in `parent`.
+ */
+bool origin_own(const char *origin, const char *parent, struct error *err);
+/* Removes the copies that origin_own() made in `parent` and that nothing uses. */
 void origin_sweep(const char *parent);
 
 /* Creates `to`/`name` as a copy of the file at `path`, with its holes. */

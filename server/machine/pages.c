@@ -1,16 +1,15 @@
 #include "server/machine/pages.h"
 
 #include "common/file.h"
-#include "common/limits.h"
 #include "common/reader.h"
+#include "server/machine/memory_map.h"
 #include "server/machine/origin.h"
+#include "server/machine/saved_file.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -45,11 +44,9 @@ static size_t page_set_bytes(const struct page_set *set)
     return (set->count + 7) / 8;
 }
 
-static struct page_set page_set_for(int memory)
+static struct page_set page_set_for(uint64_t memory_size)
 {
-    struct stat status = {0};
-    fstat(memory, &status);
-    struct page_set set = {.count = (size_t)status.st_size / PAGE};
+    struct page_set set = {.count = memory_size / PAGE};
     set.bits = xcalloc(page_set_bytes(&set) + 1, 1);
     return set;
 }
@@ -59,37 +56,31 @@ static bool page_set_has(const struct page_set *set, size_t page)
     return set->bits[page / 8] >> page % 8 & 1;
 }
 
-/* Leaves the file at its first page. */
-static bool page_set_read(struct page_set *set, int file, struct error *err)
+/* Reads the set from the start of a saved file, and returns that file at its first page. */
+static struct saved_file *page_set_read(struct page_set *set, const char *folder, const char *key,
+                                        struct error *err)
 {
     uint8_t header[HEADER_SIZE];
-    ssize_t got = read(file, header, sizeof(header));
-    struct reader reader = reader_of(header, (size_t)MAX(got, 0));
-    const uint8_t *magic = reader_bytes(&reader, strlen(MAGIC));
-    if (!magic || memcmp(magic, MAGIC, strlen(MAGIC)) != 0 ||
-        reader_u32(&reader) != PAGES_VERSION || reader_u32(&reader) != set->count ||
-        read(file, set->bits, page_set_bytes(set)) != (ssize_t)page_set_bytes(set))
-        return error_set(err, ERROR_INTERNAL, "the saved memory is damaged");
-    return true;
+    AUTO_SAVED_FILE struct saved_file *file = saved_file_open(folder, ORIGIN_PAGES, key, err);
+    if (!file || !saved_file_read(file, header, sizeof(header), err))
+        return NULL;
+    struct reader reader = reader_of(header, sizeof(header));
+    if (memcmp(reader_bytes(&reader, strlen(MAGIC)), MAGIC, strlen(MAGIC)) != 0 ||
+        reader_u32(&reader) != PAGES_VERSION || reader_u32(&reader) != set->count) {
+        saved_file_damaged(file, err);
+        return NULL;
+    }
+    return saved_file_read(file, set->bits, page_set_bytes(set), err) ? STEAL(file) : NULL;
 }
 
-static bool page_set_write(const struct page_set *set, int file)
+static bool page_set_write(const struct page_set *set, struct saved_file *file, struct error *err)
 {
     AUTO_BUFFER struct buffer head = {0};
     buffer_append_text(&head, MAGIC);
     buffer_put_u32(&head, PAGES_VERSION);
     buffer_put_u32(&head, (uint32_t)set->count);
     buffer_append(&head, set->bits, page_set_bytes(set));
-    return file_write_all(file, head.data, head.length);
-}
-
-/* Does nothing for a template, which has no changes. */
-static bool open_changes(const char *origin, struct page_set *set, int *file, struct error *err)
-{
-    if (!origin || !origin_has(origin, ORIGIN_PAGES))
-        return true;
-    *file = origin_open(origin, ORIGIN_PAGES, O_RDONLY, err);
-    return *file >= 0 && page_set_read(set, *file, err);
+    return saved_file_write(file, head.data, head.length, err);
 }
 
 /* Up to BATCH pages of a set, as runs of neighbours. */
@@ -117,118 +108,105 @@ static bool batch_advance(struct batch *batch, const struct page_set *set, uintp
     return pages > 0;
 }
 
-static bool batch_read(struct batch *batch, int file, struct error *err)
-{
-    return read(file, batch->data.iov_base, batch->data.iov_len) == (ssize_t)batch->data.iov_len ||
-           error_set(err, ERROR_INTERNAL, "the saved memory is cut short");
-}
-
 /* Loading */
 
-static bool is_zero(const uint8_t *page)
-{
-    return page[0] == 0 && memcmp(page, page + 1, PAGE - 1) == 0;
-}
+/* A map that is being made. */
+struct map {
+    int fd, base;
+    uint64_t memory_size, block_size;
+    uint8_t sources[MEMORY_MAP_BLOCKS];
+};
 
-/* Pages of zeros stay holes, which cost no memory. So do those in `left_out`, if it is given. */
-static bool write_sparsely(int memory, const uint8_t *data, size_t size, size_t offset,
-                           const struct page_set *left_out)
+static bool find_base_blocks(struct map *map)
 {
-    for (size_t start = 0, end = 0; start < size; start = end + PAGE) {
-        for (end = start; end < size && !is_zero(data + end) &&
-                          !(left_out && page_set_has(left_out, (offset + end) / PAGE));)
-            end += PAGE;
-        size_t length = end - start;
-        if (length &&
-            pwrite(memory, data + start, length, (off_t)(offset + start)) != (ssize_t)length)
+    for (off_t start, end = 0; (start = lseek(map->base, end, SEEK_DATA)) >= 0;) {
+        end = lseek(map->base, start, SEEK_HOLE);
+        if (end < 0)
             return false;
-    }
-    return true;
-}
-
-static bool load_base(int base, const struct page_set *changed, int memory)
-{
-    AUTO_FREE uint8_t *chunk = xmalloc((size_t)BATCH * PAGE);
-    if (ftruncate(memory, (off_t)(changed->count * PAGE)) < 0)
-        return false;
-    for (off_t offset = 0; (offset = lseek(base, offset, SEEK_DATA)) >= 0;) {
-        offset -= offset % PAGE;
-        ssize_t got = pread(base, chunk, (size_t)BATCH * PAGE, offset);
-        if (got <= 0 || got % PAGE ||
-            !write_sparsely(memory, chunk, (size_t)got, (size_t)offset, changed))
-            return false;
-        offset += got;
+        uint64_t first = (uint64_t)start / map->block_size;
+        memset(map->sources + first, BLOCK_OF_BASE,
+               howmany((uint64_t)end, map->block_size) - first);
     }
     return errno == ENXIO;
 }
 
-static bool load_changes(int file, const struct page_set *changed, int memory, struct error *err)
+/* A block in which any page has changed goes into the map whole. */
+static bool load_block(struct map *map, size_t block, const struct page_set *changed,
+                       struct saved_file *file, uint8_t *data, struct error *err)
 {
-    AUTO_FREE uint8_t *chunk = xmalloc((size_t)BATCH * PAGE);
-    for (struct batch batch = {.data.iov_base = chunk}; batch_advance(&batch, changed, 0);) {
-        if (!batch_read(&batch, file, err))
+    uint64_t offset = block * map->block_size;
+    size_t size = MIN(map->block_size, map->memory_size - offset);
+    size_t first = offset / PAGE, count = 0;
+    for (size_t page = 0; page < size / PAGE; page++)
+        count += page_set_has(changed, first + page);
+    if (count == 0)
+        return true;
+
+    if (map->sources[block] == BLOCK_OF_ZEROS)
+        memset(data, 0, size);
+    else if (count < size / PAGE && pread(map->base, data, size, (off_t)offset) != (ssize_t)size)
+        return error_errno(err, "cannot read the template's memory");
+    for (size_t start = 0, end; start < size / PAGE; start = end + 1) {
+        for (end = start; end < size / PAGE && page_set_has(changed, first + end);)
+            end++;
+        if (end > start && !saved_file_read(file, data + start * PAGE, (end - start) * PAGE, err))
             return false;
-        const uint8_t *data = chunk;
-        for (const struct iovec *run = batch.runs; run < batch.runs + batch.run_count; run++) {
-            if (!write_sparsely(memory, data, run->iov_len, (uintptr_t)run->iov_base, NULL))
-                return error_errno(err, "cannot load the saved memory");
-            data += run->iov_len;
-        }
     }
-    return true;
+    map->sources[block] = BLOCK_OF_MAP;
+    return pwrite(map->fd, data, size, (off_t)(MEMORY_MAP_BLOCKS + offset)) == (ssize_t)size ||
+           error_errno(err, "cannot load the saved memory");
 }
 
-int pages_load(const char *origin, struct error *err)
+static bool load_changes(struct map *map, const char *origin, const char *key, struct error *err)
 {
-    AUTO_CLOSE int base = origin_open(origin, ORIGIN_BASE_MEMORY, O_RDONLY, err);
-    AUTO_CLOSE int changes = -1;
-    AUTO_PAGE_SET struct page_set changed = page_set_for(base);
-    if (base < 0 || !open_changes(origin, &changed, &changes, err))
-        return -1;
+    AUTO_PAGE_SET struct page_set changed = page_set_for(map->memory_size);
+    AUTO_SAVED_FILE struct saved_file *file = page_set_read(&changed, origin, key, err);
+    if (!file)
+        return false;
+    AUTO_FREE uint8_t *data = xmalloc(map->block_size);
+    for (size_t block = 0; block * map->block_size < map->memory_size; block++)
+        if (!load_block(map, block, &changed, file, data, err))
+            return false;
+    return saved_file_finish(file, err);
+}
 
-    AUTO_CLOSE int memory = memfd_create("origin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    bool based = memory >= 0 && load_base(base, &changed, memory);
-    if (based && !load_changes(changes, &changed, memory, err))
+int pages_load(const char *origin, const char *key, struct error *err)
+{
+    struct stat status;
+    AUTO_CLOSE int base = origin_open(origin, ORIGIN_BASE_MEMORY, O_RDONLY, err);
+    if (base < 0)
         return -1;
-    if (!based ||
-        fcntl(memory, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
+    if (fstat(base, &status) < 0 || status.st_size == 0 || status.st_size % PAGE) {
+        error_set(err, ERROR_INTERNAL, "the saved file \"" ORIGIN_BASE_MEMORY "\" is damaged");
+        return -1;
+    }
+
+    AUTO_CLOSE int fd = memfd_create("origin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    uint64_t size = (uint64_t)status.st_size;
+    struct map map = {fd, base, size, memory_map_block_size(size)};
+    bool based = ftruncate(fd, (off_t)(MEMORY_MAP_BLOCKS + size)) == 0 && find_base_blocks(&map);
+    /* A template has neither a manifest nor changes. */
+    if (based && origin_has(origin, ORIGIN_MANIFEST) && !load_changes(&map, origin, key, err))
+        return -1;
+    if (!based || !file_write_all(fd, map.sources, sizeof(map.sources)) ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
         error_errno(err, "cannot load the memory of %s", origin);
         return -1;
     }
-    return fd_steal(&memory);
+    return fd_steal(&fd);
 }
 
 /* QEMU's mapping */
 
-static bool find_mapping(pid_t qemu, int memory, uintptr_t *address, struct error *err)
+static bool add_private_pages(struct page_set *set, const struct guest_memory *memory,
+                              struct error *err)
 {
-    struct stat status;
-    AUTO_FREE char *path = xasprintf("/proc/%d/maps", qemu);
-    AUTO_BUFFER struct buffer maps = {0};
-    if (fstat(memory, &status) < 0)
-        return error_errno(err, "cannot find the guest's memory");
-    if (!file_read(AT_FDCWD, path, 16 * MIB, &maps, err))
-        return false;
-
-    AUTO_FREE char *start = xasprintf(" rw-p 00000000 %02x:%02x %ju ", major(status.st_dev),
-                                      minor(status.st_dev), (uintmax_t)status.st_ino);
-    const char *text = buffer_text(&maps), *line = strstr(text, start);
-    if (!line)
-        return error_set(err, ERROR_GUEST_FAILED, "QEMU has not mapped the guest's memory");
-    while (line > text && line[-1] != '\n')
-        line--;
-    *address = strtoull(line, NULL, 16);
-    return true;
-}
-
-static bool add_copied_pages(struct page_set *set, pid_t qemu, uintptr_t address, struct error *err)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", qemu);
+    AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", memory->qemu);
     AUTO_CLOSE int map = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_FREE uint64_t *entries = xcalloc(set->count + 1, sizeof(*entries));
     size_t size = set->count * sizeof(*entries);
-    if (map < 0 ||
-        pread(map, entries, size, (off_t)(address / PAGE * sizeof(*entries))) != (ssize_t)size)
+    off_t offset = (off_t)(memory->address / PAGE * sizeof(*entries));
+    if (map < 0 || pread(map, entries, size, offset) != (ssize_t)size)
         return error_errno(err, "cannot read %s", path);
 
     for (size_t page = 0; page < set->count; page++)
@@ -237,41 +215,55 @@ static bool add_copied_pages(struct page_set *set, pid_t qemu, uintptr_t address
     return true;
 }
 
-bool pages_save(pid_t qemu, int memory, const char *origin, int file, struct error *err)
+/* The origin's seal was checked as it was loaded, so its pages need not be read again. */
+static bool add_inherited_pages(struct page_set *set, const char *origin, const char *key,
+                                struct error *err)
 {
-    uintptr_t address = 0;
-    AUTO_CLOSE int inherited = -1;
-    AUTO_PAGE_SET struct page_set set = page_set_for(memory);
-    if (!open_changes(origin, &set, &inherited, err) ||
-        !find_mapping(qemu, memory, &address, err) || !add_copied_pages(&set, qemu, address, err))
-        return false;
-
-    AUTO_FREE uint8_t *chunk = xmalloc((size_t)BATCH * PAGE);
-    bool written = page_set_write(&set, file);
-    for (struct batch batch = {.data.iov_base = chunk};
-         written && batch_advance(&batch, &set, address);) {
-        if (process_vm_readv(qemu, &batch.data, 1, batch.runs, batch.run_count, 0) !=
-            (ssize_t)batch.data.iov_len)
-            return error_errno(err, "cannot read the guest's memory from QEMU");
-        written = file_write_all(file, chunk, batch.data.iov_len);
-    }
-    return written || error_errno(err, "cannot save the guest's memory");
+    if (!origin || !origin_has(origin, ORIGIN_MANIFEST))
+        return true;
+    AUTO_SAVED_FILE struct saved_file *file = page_set_read(set, origin, key, err);
+    return file != NULL;
 }
 
-bool pages_restore(pid_t qemu, int memory, int file, struct error *err)
+bool pages_save(const struct guest_memory *memory, const char *origin, const char *origin_key,
+                const char *folder, const char *key, struct error *err)
 {
-    uintptr_t address = 0;
-    AUTO_PAGE_SET struct page_set set = page_set_for(memory);
-    if (!page_set_read(&set, file, err) || !find_mapping(qemu, memory, &address, err))
+    AUTO_PAGE_SET struct page_set set = page_set_for(memory->size);
+    if (!add_inherited_pages(&set, origin, origin_key, err) ||
+        !add_private_pages(&set, memory, err))
+        return false;
+    AUTO_SAVED_FILE struct saved_file *file = saved_file_create(folder, ORIGIN_PAGES, key, err);
+    if (!file || !page_set_write(&set, file, err))
         return false;
 
     AUTO_FREE uint8_t *chunk = xmalloc((size_t)BATCH * PAGE);
-    for (struct batch batch = {.data.iov_base = chunk}; batch_advance(&batch, &set, address);) {
-        if (!batch_read(&batch, file, err))
+    for (struct batch batch = {.data.iov_base = chunk};
+         batch_advance(&batch, &set, memory->address);) {
+        if (process_vm_readv(memory->qemu, &batch.data, 1, batch.runs, batch.run_count, 0) !=
+            (ssize_t)batch.data.iov_len)
+            return error_errno(err, "cannot read the guest's memory from QEMU");
+        if (!saved_file_write(file, chunk, batch.data.iov_len, err))
             return false;
-        if (process_vm_writev(qemu, &batch.data, 1, batch.runs, batch.run_count, 0) !=
+    }
+    return saved_file_finish(file, err);
+}
+
+bool pages_restore(const struct guest_memory *memory, const char *folder, const char *key,
+                   struct error *err)
+{
+    AUTO_PAGE_SET struct page_set set = page_set_for(memory->size);
+    AUTO_SAVED_FILE struct saved_file *file = page_set_read(&set, folder, key, err);
+    if (!file)
+        return false;
+
+    AUTO_FREE uint8_t *chunk = xmalloc((size_t)BATCH * PAGE);
+    for (struct batch batch = {.data.iov_base = chunk};
+         batch_advance(&batch, &set, memory->address);) {
+        if (!saved_file_read(file, chunk, batch.data.iov_len, err))
+            return false;
+        if (process_vm_writev(memory->qemu, &batch.data, 1, batch.runs, batch.run_count, 0) !=
             (ssize_t)batch.data.iov_len)
             return error_errno(err, "cannot write the guest's memory into QEMU");
     }
-    return true;
+    return saved_file_finish(file, err);
 }

@@ -2,83 +2,74 @@
 
 #include "common/file.h"
 #include "common/json.h"
-#include "common/limits.h"
 #include "server/machine/cache.h"
-#include "server/machine/disk.h"
+#include "server/machine/memory_map.h"
 #include "server/machine/origin.h"
-#include "server/machine/sandbox.h"
+#include "server/machine/saved_file.h"
 #include "server/machine/tsc.h"
 
+#include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* The descriptors that QEMU inherits. */
+/* The descriptors that QEMU inherits. Those of memory_map.h follow them. */
 enum {
-    FIRMWARE_FD = 3,
-    LINK_FD = 3,
-    MONITOR_FD,
-    DEVICES_FD,
-    INCOMING_FD, /* the same file, which QEMU closes once it has read it */
-    MEMORY_FD,
+    MONITOR_FD = 3,
+    LINK_FD,
+    FIRMWARE_FD = LINK_FD,
+    SAVED_DEVICES_FD,
+    INCOMING_FD,
 };
 
-#define DEVICES_MAX (64 * MIB)
+enum {
+    INCOMING_TIMEOUT_S = 60,
+};
 
 /* A crash ends QEMU rather than leaving a dead guest running. The kernel's checks of its timers
  * fail falsely on a busy host, and would leave it with a clock that is slow to read. */
 #define KERNEL_ARGUMENTS "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable"
+/* The host's kernel merges none of a guest's pages with another's, and puts none in a core dump. */
+#define MEMORY_OPTIONS "id=memory,size=%dM,merge=off,dump=off"
 
-static struct sandbox sandbox_for_qemu(enum isolation level)
+/* The library of qemu_preload.c is part of this program, so that a keeper always has its own. */
+__asm__(".pushsection .rodata\n"
+        "preload_start: .incbin \"" BUILD_DIR "/server/machine/qemu_preload.so\"\n"
+        "preload_end:\n"
+        ".popsection");
+extern const char preload_start[] __attribute__((visibility("hidden")));
+extern const char preload_end[] __attribute__((visibility("hidden")));
+
+static struct sandbox sandbox_for_qemu(enum isolation level, int hardware_version)
 {
     struct sandbox sandbox = sandbox_new();
     json_t *qemu = sandbox.command;
     sandbox_add(qemu, QEMU_PROGRAM " -nodefaults -no-user-config -no-reboot -display none");
     sandbox_add(qemu, "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,"
                       "resourcecontrol=deny");
-
-    /* This is all that differs between the two levels. Clones share the state of their programs'
-     * random generators, so the processor must have RDRAND. */
-    if (level == ISOLATION_KVM) {
-        sandbox_add(sandbox.walls, "--dev-bind /dev/kvm /dev/kvm");
-        sandbox_add(qemu, "-accel kvm -cpu host");
-    } else {
-        sandbox_add(qemu, "-accel tcg,tb-size=256");
-        sandbox_add(qemu, "-cpu qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt");
-    }
+    sandbox_add(qemu, "-chardev socket,id=monitor,fd=%d -mon monitor,mode=control", MONITOR_FD);
+    hardware_add_accelerator(&sandbox, level, hardware_version);
     return sandbox;
 }
 
-/* All of a VM but where its memory and its writable disk come from. Snapshots depend on it: a
- * change that the guest can see needs a new version of their manifest. */
+/* All of a VM but where its memory and its writable disk come from. */
 static struct sandbox sandbox_for_vm(const struct qemu_order *order)
 {
-    struct sandbox sandbox = sandbox_for_qemu(order->level);
-    json_t *qemu = sandbox.command;
-    sandbox_add(qemu, "-machine %s,memory-backend=memory,sata=off,smbus=off,vmport=off,smm=off",
-                order->machine_type);
-    /* Device state on its own has neither of these sections. */
-    sandbox_add(qemu, "-machine suppress-vmdesc=on -global migration.send-configuration=off");
-    sandbox_add(qemu, "-smp %d -m %d", order->size->processors, order->size->memory_mib);
-
-    /* The guest grows its file system to the size that it reads here. */
-    sandbox_add(qemu, "-device virtio-blk-pci,drive=disk,serial=%" PRIu64, order->disk_mib);
-    for (size_t i = 0, count = order->origin ? origin_count_layers(order->origin) : 0; i < count;
-         i++) {
+    const struct hardware *hardware = &order->hardware;
+    struct sandbox sandbox = sandbox_for_qemu(hardware->level, hardware->version);
+    size_t layers = order->origin ? origin_count_layers(order->origin) : 0;
+    for (size_t i = 0; i < layers; i++) {
         AUTO_FREE char *layer = xasprintf(ORIGIN_LAYER, i);
         sandbox_show(&sandbox, order->origin, layer, false);
-        sandbox_add(qemu, "-blockdev file,node-name=layer%zu,filename=/vm/%s,read-only=on", i,
-                    layer);
-        sandbox_add(qemu, "-device virtio-blk-pci,drive=layer%zu", i);
+        sandbox_add(sandbox.command,
+                    "-blockdev file,node-name=layer%zu,filename=/vm/%s,read-only=on", i, layer);
     }
-
-    sandbox_add(qemu, "-chardev stdio,id=console,signal=off -serial chardev:console");
-    sandbox_add(qemu, "-chardev socket,id=link,fd=%d", LINK_FD);
-    sandbox_add(qemu, "-device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=link");
-    sandbox_add(qemu, "-chardev socket,id=monitor,fd=%d -mon monitor,mode=control", MONITOR_FD);
+    sandbox_add(sandbox.command, "-chardev stdio,id=console,signal=off");
+    sandbox_add(sandbox.command, "-chardev socket,id=link,fd=%d", LINK_FD);
+    hardware_add_processor(&sandbox, hardware->level, hardware->version);
+    hardware_add_machine(&sandbox, hardware, order->disk_mib, layers);
     return sandbox;
 }
 
@@ -89,28 +80,36 @@ void qemu_describe_hardware(const struct qemu_order *order, struct buffer *out)
     buffer_append_text(out, KERNEL_ARGUMENTS);
 }
 
-static bool start_vm(struct qemu *qemu, struct sandbox *sandbox, const struct qemu_order *order,
-                     int memory, struct error *err)
+/* Returns once QEMU answers on its monitor, which this adds to `spec`. */
+static bool start(struct qemu *qemu, struct sandbox *sandbox, struct jail_spec spec,
+                  struct error *err)
 {
     AUTO_CLOSE int monitor = qmp_open(&qemu->monitor, err);
     if (monitor < 0)
         return false;
-    qemu->devices = memfd_create("devices", MFD_CLOEXEC);
-    if (qemu->devices < 0)
-        return error_errno(err, "cannot start QEMU");
-
-    struct jail_spec spec = {
-        .fds = {-1, order->output, order->output, order->link, monitor, qemu->devices,
-                qemu->devices, memory},
-        .fd_count = MEMORY_FD + 1,
-        .cgroup = order->cgroup,
-    };
+    spec.fds[MONITOR_FD] = monitor;
     pid_t jail = sandbox_start(sandbox, spec, err);
     if (jail < 0)
         return false;
     qemu->jail = jail;
     fd_close(&monitor);
     return qmp_run(&qemu->monitor, "qmp_capabilities", NULL, err);
+}
+
+/* `spec` has the descriptors that only a clone needs. */
+static bool start_vm(struct qemu *qemu, struct sandbox *sandbox, const struct qemu_order *order,
+                     struct jail_spec spec, struct error *err)
+{
+    qemu->saved_devices = memfd_create("devices", MFD_CLOEXEC);
+    if (qemu->saved_devices < 0)
+        return error_errno(err, "cannot start QEMU");
+    spec.fds[STDIN_FILENO] = -1;
+    spec.fds[STDOUT_FILENO] = spec.fds[STDERR_FILENO] = order->output;
+    spec.fds[LINK_FD] = order->link;
+    spec.fds[SAVED_DEVICES_FD] = qemu->saved_devices;
+    spec.fd_count = MAX(spec.fd_count, SAVED_DEVICES_FD + 1);
+    spec.cgroup = order->cgroup;
+    return start(qemu, sandbox, spec, err);
 }
 
 bool qemu_boot(struct qemu *qemu, const struct qemu_order *order, const char *kernel,
@@ -124,7 +123,7 @@ bool qemu_boot(struct qemu *qemu, const struct qemu_order *order, const char *ke
     /* The kernel's own measurement goes wrong on a busy host, and every clone's clock with it.
      * Under KVM it is told the rate. */
     AUTO_FREE char *arguments =
-        order->level == ISOLATION_KVM
+        order->hardware.level == ISOLATION_KVM
             ? xstrdup(KERNEL_ARGUMENTS)
             : xasprintf(KERNEL_ARGUMENTS " tsc_early_khz=%" PRIu64, tsc_measure_khz());
     sandbox_add_verbatim(sandbox.command, arguments);
@@ -132,44 +131,103 @@ bool qemu_boot(struct qemu *qemu, const struct qemu_order *order, const char *ke
     sandbox_show(&sandbox, order->origin, ORIGIN_BASE_MEMORY, true);
     sandbox_show(&sandbox, order->origin, ORIGIN_BASE_DISK, true);
     sandbox_add(sandbox.command,
-                "-object memory-backend-file,id=memory,size=%dM,share=on,"
-                "mem-path=/vm/" ORIGIN_BASE_MEMORY,
-                order->size->memory_mib);
+                "-object memory-backend-file," MEMORY_OPTIONS
+                ",share=on,mem-path=/vm/" ORIGIN_BASE_MEMORY,
+                order->hardware.size->memory_mib);
     sandbox_add(sandbox.command,
                 "-blockdev file,node-name=disk,cache.no-flush=on,filename=/vm/" ORIGIN_BASE_DISK);
-    return start_vm(qemu, &sandbox, order, -1, err);
+    return start_vm(qemu, &sandbox, order, (struct jail_spec){0}, err);
 }
 
-bool qemu_clone(struct qemu *qemu, const struct qemu_order *order, int memory, const char *folder,
-                struct error *err)
+static void add_qcow2(struct sandbox *sandbox, const struct disk *disk, const char *node,
+                      const char *backing, bool writable)
 {
-    AUTO_SANDBOX struct sandbox sandbox = sandbox_for_vm(order);
-    sandbox_add(sandbox.command,
-                "-incoming defer -object memory-backend-file,id=memory,size=%dM,share=off,"
-                "mem-path=/proc/self/fd/%d",
-                order->size->memory_mib, MEMORY_FD);
+    sandbox_show(sandbox, disk->folder, disk->name, writable);
+    AUTO_FREE char *secret = xasprintf("%s-key", node);
+    if (disk->passphrase)
+        sandbox_add_secret(sandbox, secret, disk->passphrase);
+    sandbox_add(
+        sandbox->command,
+        "-blockdev qcow2,node-name=%s,backing=%s,%s,file.driver=file,file.filename=/vm/%s%s%s",
+        node, backing, writable ? "cache.no-flush=on" : "read-only=on", disk->name,
+        disk->passphrase ? ",encrypt.format=luks,encrypt.key-secret=" : "",
+        disk->passphrase ? secret : "");
+}
+
+static struct sandbox sandbox_for_clone(const struct qemu_order *order, const struct disk *saved,
+                                        const struct disk *overlay)
+{
+    struct sandbox sandbox = sandbox_for_vm(order);
+    sandbox_show(&sandbox, order->origin, ORIGIN_BASE_MEMORY, false);
+    sandbox_add_file(&sandbox, "preload.so", preload_start,
+                     (uintptr_t)preload_end - (uintptr_t)preload_start);
+    sandbox_add(sandbox.walls, "--setenv LD_PRELOAD /vm/preload.so");
+    sandbox_add(sandbox.command, "-incoming defer -object memory-backend-ram," MEMORY_OPTIONS,
+                order->hardware.size->memory_mib);
 
     sandbox_show(&sandbox, order->origin, ORIGIN_BASE_DISK, false);
     sandbox_add(sandbox.command,
                 "-blockdev file,node-name=base,read-only=on,filename=/vm/" ORIGIN_BASE_DISK);
-    bool stacked = origin_has(order->origin, ORIGIN_DISK);
-    if (stacked) {
-        sandbox_show(&sandbox, order->origin, ORIGIN_DISK, false);
-        sandbox_add(sandbox.command, "-blockdev qcow2,node-name=saved,backing=base,read-only=on,"
-                                     "file.driver=file,file.filename=/vm/" ORIGIN_DISK);
-    }
-    sandbox_show(&sandbox, folder, DISK_OVERLAY, true);
-    sandbox_add(sandbox.command,
-                "-blockdev qcow2,node-name=disk,backing=%s,cache.no-flush=on,"
-                "file.driver=file,file.filename=/vm/" DISK_OVERLAY,
-                stacked ? "saved" : "base");
-    return start_vm(qemu, &sandbox, order, memory, err);
+    if (saved)
+        add_qcow2(&sandbox, saved, "saved", "base", false);
+    add_qcow2(&sandbox, overlay, "disk", saved ? "saved" : "base", true);
+    return sandbox;
+}
+
+bool qemu_clone(struct qemu *qemu, const struct qemu_order *order, int map,
+                const struct disk *saved, const struct disk *overlay, struct error *err)
+{
+    int incoming[2] = {-1, -1}, address[2] = {-1, -1};
+    bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, incoming) == 0 &&
+                pipe2(address, O_CLOEXEC | O_NONBLOCK) == 0;
+    qemu->incoming = incoming[0];
+    AUTO_CLOSE int their_incoming = incoming[1];
+    AUTO_CLOSE int address_reader = address[0];
+    AUTO_CLOSE int address_writer = address[1];
+    if (!made)
+        return error_errno(err, "cannot start QEMU");
+
+    AUTO_SANDBOX struct sandbox sandbox = sandbox_for_clone(order, saved, overlay);
+    struct jail_spec spec = {
+        .fds = {[INCOMING_FD] = their_incoming,
+                [MEMORY_MAP_FD] = map,
+                [MEMORY_MAP_ADDRESS_FD] = address_writer},
+        .fd_count = MEMORY_MAP_ADDRESS_FD + 1,
+    };
+    if (!start_vm(qemu, &sandbox, order, spec, err))
+        return false;
+    struct guest_memory *memory = &qemu->memory;
+    *memory = (struct guest_memory){qemu->monitor.peer, .size = memory_map_memory_size(map)};
+    return read(address_reader, &memory->address, sizeof(memory->address)) ==
+               sizeof(memory->address) ||
+           error_set(err, ERROR_GUEST_FAILED, "QEMU has not mapped the saved memory");
+}
+
+bool qemu_start_firmware(struct qemu *qemu, enum isolation level, int firmware, int output,
+                         struct error *err)
+{
+    AUTO_SANDBOX struct sandbox sandbox = sandbox_for_qemu(level, HARDWARE_VERSION);
+    hardware_add_processor(&sandbox, level, HARDWARE_VERSION);
+    sandbox_add(sandbox.command, "-S -machine q35 -m 16 -bios /proc/self/fd/%d", FIRMWARE_FD);
+    sandbox_add(sandbox.command, "-device isa-debug-exit,iobase=0xf4");
+    struct jail_spec spec = {.fds = {-1, output, output, [FIRMWARE_FD] = firmware},
+                             .fd_count = FIRMWARE_FD + 1};
+    return start(qemu, &sandbox, spec, err);
+}
+
+bool qemu_start_empty(struct qemu *qemu, enum isolation level, int output, struct error *err)
+{
+    AUTO_SANDBOX struct sandbox sandbox = sandbox_for_qemu(level, HARDWARE_VERSION);
+    sandbox_add(sandbox.command, "-S -machine none");
+    return start(qemu, &sandbox,
+                 (struct jail_spec){.fds = {-1, output, output}, .fd_count = MONITOR_FD + 1}, err);
 }
 
 void qemu_forget(struct qemu *qemu)
 {
     qmp_close(&qemu->monitor);
-    fd_close(&qemu->devices);
+    fd_close(&qemu->saved_devices);
+    fd_close(&qemu->incoming);
     *qemu = QEMU_NONE;
 }
 
@@ -180,34 +238,45 @@ bool qemu_set_running(struct qemu *qemu, bool running, struct error *err)
 
 /* The command is named for its first user, and works with any accelerator. It is QEMU's
  * only way to leave out memory that is mapped privately. */
-bool qemu_save_devices(struct qemu *qemu, const char *folder, struct error *err)
+bool qemu_save_devices(struct qemu *qemu, const char *folder, const char *key, struct error *err)
 {
-    AUTO_FREE char *theirs = xasprintf("/proc/self/fd/%d", DEVICES_FD);
-    AUTO_FREE char *ours = xasprintf("/proc/self/fd/%d", qemu->devices);
+    AUTO_FREE char *theirs = xasprintf("/proc/self/fd/%d", SAVED_DEVICES_FD);
+    AUTO_FREE char *ours = xasprintf("/proc/self/fd/%d", qemu->saved_devices);
     AUTO_BUFFER struct buffer state = {0};
-    if (!qmp_run(&qemu->monitor, "xen-save-devices-state",
-                 json_pack("{ss sb}", "filename", theirs, "live", false), err) ||
-        !file_read(AT_FDCWD, ours, DEVICES_MAX, &state, err))
-        return false;
-    AUTO_CLOSE int file = origin_open(folder, ORIGIN_DEVICES, O_WRONLY | O_CREAT | O_TRUNC, err);
-    return file >= 0 && (file_write_all(file, state.data, state.length) ||
-                         error_errno(err, "cannot save the guest's devices"));
+    return qmp_run(&qemu->monitor, "xen-save-devices-state",
+                   json_pack("{ss sb}", "filename", theirs, "live", false), err) &&
+           file_read(AT_FDCWD, ours, QEMU_DEVICES_MAX, &state, err) &&
+           saved_file_store(folder, ORIGIN_DEVICES, key, state.data, state.length, err);
 }
 
-bool qemu_wake(struct qemu *qemu, const char *folder, struct error *err)
+/* A QEMU that rejects the state exits, which its monitor then shows. */
+static void send_devices(struct qemu *qemu, const struct buffer *state)
+{
+    struct timeval timeout = {.tv_sec = INCOMING_TIMEOUT_S};
+    setsockopt(qemu->incoming, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+    for (size_t done = 0; done < state->length;) {
+        ssize_t sent = TEMP_FAILURE_RETRY(
+            send(qemu->incoming, state->data + done, state->length - done, MSG_NOSIGNAL));
+        if (sent <= 0)
+            break;
+        done += (size_t)sent;
+    }
+    fd_close(&qemu->incoming);
+}
+
+bool qemu_wake(struct qemu *qemu, const char *folder, const char *key, struct error *err)
 {
     AUTO_FREE char *uri = xasprintf("fd:%d", INCOMING_FD);
-    AUTO_FREE char *path = xasprintf("%s/" ORIGIN_DEVICES, folder);
     AUTO_BUFFER struct buffer state = {0};
-    if (!file_read(AT_FDCWD, path, DEVICES_MAX, &state, err))
+    if (!saved_file_load(folder, ORIGIN_DEVICES, key, QEMU_DEVICES_MAX, &state, err))
         return false;
-    if (pwrite(qemu->devices, state.data, state.length, 0) != (ssize_t)state.length)
-        return error_errno(err, "cannot pass on %s", path);
 
     /* The state says that the guest runs, so it does once that is loaded. */
-    if (qmp_run(&qemu->monitor, "migrate-incoming", json_pack("{ss}", "uri", uri), err) &&
-        qmp_await(&qemu->monitor, "RESUME", err))
-        return true;
+    if (qmp_run(&qemu->monitor, "migrate-incoming", json_pack("{ss}", "uri", uri), err)) {
+        send_devices(qemu, &state);
+        if (qmp_await(&qemu->monitor, "RESUME", err))
+            return true;
+    }
     if (err->code != ERROR_TIMEOUT)
         error_set(err, ERROR_UNSUPPORTED, "this QEMU cannot resume the saved guest");
     return false;
@@ -220,26 +289,4 @@ int qemu_take_link(const struct qemu *qemu, struct error *err)
     if (link < 0)
         error_errno(err, "cannot take the link from QEMU");
     return link;
-}
-
-pid_t qemu_run_firmware(enum isolation level, int firmware, int output, struct error *err)
-{
-    AUTO_SANDBOX struct sandbox sandbox = sandbox_for_qemu(level);
-    sandbox_add(sandbox.command, "-machine q35 -m 16 -bios /proc/self/fd/%d", FIRMWARE_FD);
-    sandbox_add(sandbox.command, "-device isa-debug-exit,iobase=0xf4");
-    return sandbox_start(
-        &sandbox, (struct jail_spec){.fds = {-1, output, output, firmware}, .fd_count = 4}, err);
-}
-
-json_t *qemu_machine_types(struct error *err)
-{
-    AUTO_BUFFER struct buffer help = {0};
-    if (!jail_run((const char *[]){QEMU_PROGRAM, "-machine", "help", NULL}, false, &help, err))
-        return NULL;
-    json_t *types = json_array();
-    for (const char *line = buffer_text(&help); (line = strstr(line, "\npc-q35-"));) {
-        line++;
-        json_array_append_new(types, json_stringn(line, strcspn(line, " \n")));
-    }
-    return types;
 }

@@ -81,26 +81,40 @@ static json_t *receive(struct qmp *qmp, struct error *err)
     return message;
 }
 
-bool qmp_run(struct qmp *qmp, const char *command, json_t *arguments, struct error *err)
+static bool send_command(struct qmp *qmp, const char *command, json_t *arguments, struct error *err)
 {
     json_auto_t *request = json_pack("{ss so*}", "execute", command, "arguments", arguments);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, request);
-    if (TEMP_FAILURE_RETRY(send(qmp->fd, text.data, text.length, MSG_NOSIGNAL)) !=
-        (ssize_t)text.length)
-        return error_set(err, ERROR_GUEST_FAILED, "QEMU has exited");
+    return TEMP_FAILURE_RETRY(send(qmp->fd, text.data, text.length, MSG_NOSIGNAL)) ==
+               (ssize_t)text.length ||
+           error_set(err, ERROR_GUEST_FAILED, "QEMU has exited");
+}
 
+json_t *qmp_query(struct qmp *qmp, const char *command, json_t *arguments, struct error *err)
+{
+    if (!send_command(qmp, command, arguments, err))
+        return NULL;
     /* The greeting and events are passed over. */
     for (int i = 0; i < EVENTS_MAX; i++) {
         json_auto_t *message = receive(qmp, err);
         if (!message || json_object_get(message, "return"))
-            return message != NULL;
+            return json_incref(json_object_get(message, "return"));
         const json_t *refusal = json_object_get(message, "error");
-        if (refusal)
-            return error_set(err, ERROR_GUEST_FAILED, "QEMU refused %s: %s", command,
-                             json_get_string(refusal, "desc", "no reason given"));
+        if (refusal) {
+            error_set(err, ERROR_GUEST_FAILED, "QEMU refused %s: %s", command,
+                      json_get_string(refusal, "desc", "no reason given"));
+            return NULL;
+        }
     }
-    return error_set(err, ERROR_GUEST_FAILED, "QEMU does not answer %s", command);
+    error_set(err, ERROR_GUEST_FAILED, "QEMU does not answer %s", command);
+    return NULL;
+}
+
+bool qmp_run(struct qmp *qmp, const char *command, json_t *arguments, struct error *err)
+{
+    json_auto_t *result = qmp_query(qmp, command, arguments, err);
+    return result != NULL;
 }
 
 bool qmp_await(struct qmp *qmp, const char *event, struct error *err)

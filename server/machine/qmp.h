@@ -16,7 +16,9 @@ struct qmp {
 int qmp_open(struct qmp *qmp, struct error *err);
 void qmp_close(struct qmp *qmp);
 
-/* Runs a command whose result says nothing. Steals `arguments`, which may be NULL. */
+/* Runs a command and returns its result. Steals `arguments`, which may be NULL. */
+json_t *qmp_query(struct qmp *qmp, const char *command, json_t *arguments, struct error *err);
+/* The same for a command whose result says nothing. */
 bool qmp_run(struct qmp *qmp, const char *command, json_t *arguments, struct error *err);
 /* Waits for an event that follows the last command's answer. */
 bool qmp_await(struct qmp *qmp, const char *event, struct error *err);

@@ -1,8 +1,10 @@
 #include "server/machine/sandbox.h"
 
+#include "common/file.h"
 #include "common/limits.h"
 #include "server/machine/scribe.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
@@ -13,6 +15,7 @@
 
 enum {
     RUN_TIMEOUT_MS = 30 * 60 * 1000,
+    FIRST_FILE_FD = JAIL_DESCRIPTORS - SANDBOX_FILES_MAX,
 };
 
 struct sandbox sandbox_new(void)
@@ -29,6 +32,8 @@ void sandbox_free(struct sandbox *sandbox)
 {
     json_decref(sandbox->walls);
     json_decref(sandbox->command);
+    while (sandbox->file_count > 0)
+        fd_close(&sandbox->files[--sandbox->file_count]);
 }
 
 void sandbox_add(json_t *list, const char *format, ...)
@@ -56,8 +61,33 @@ void sandbox_show(struct sandbox *sandbox, const char *folder, const char *file,
     sandbox_add(sandbox->walls, "/vm/%s", file);
 }
 
+void sandbox_add_file(struct sandbox *sandbox, const char *file, const void *data, size_t size)
+{
+    assert(sandbox->file_count < SANDBOX_FILES_MAX);
+    int fd = memfd_create(file, MFD_CLOEXEC);
+    if (!file_write_all(fd, data, size) || lseek(fd, 0, SEEK_SET) < 0)
+        fd_close(&fd); /* which sandbox_start() reports */
+    sandbox_add(sandbox->walls, "--file %zu /vm/%s", FIRST_FILE_FD + sandbox->file_count, file);
+    sandbox->files[sandbox->file_count++] = fd;
+}
+
+void sandbox_add_secret(struct sandbox *sandbox, const char *id, const char *value)
+{
+    sandbox_add_file(sandbox, id, value, strlen(value));
+    sandbox_add(sandbox->command, "--object secret,id=%s,file=/vm/%s", id, id);
+}
+
 pid_t sandbox_start(struct sandbox *sandbox, struct jail_spec spec, struct error *err)
 {
+    for (size_t i = 0; i < sandbox->file_count; i++) {
+        if (sandbox->files[i] < 0) {
+            error_set(err, ERROR_INTERNAL, "cannot make the files of a sandbox");
+            return -1;
+        }
+        while (spec.fd_count < FIRST_FILE_FD)
+            spec.fds[spec.fd_count++] = -1;
+        spec.fds[spec.fd_count++] = sandbox->files[i];
+    }
     json_auto_t *line = json_copy(sandbox->walls);
     sandbox_add(line, "--remount-ro /dev --remount-ro / --");
     json_array_extend(line, sandbox->command);

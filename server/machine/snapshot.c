@@ -1,29 +1,17 @@
 #include "server/machine/snapshot.h"
 
+#include "common/file.h"
 #include "common/json.h"
 #include "server/machine/disk.h"
 #include "server/machine/manifest.h"
 #include "server/machine/origin.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 bool machine_snapshot_sync(const char *snapshot, struct error *err)
 {
-    if (!origin_own(snapshot, err))
-        return false;
-    AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(snapshot, &entries, NULL, NULL);
-    bool synced = count >= 0 || error_errno(err, "cannot read %s", snapshot);
-    /* The entries include the folder itself and its parent. */
-    for (int i = 0; i < count; i++) {
-        AUTO_CLOSE int fd = synced ? origin_open(snapshot, entries[i]->d_name, O_RDONLY, err) : -1;
-        synced = fd >= 0 && (fsync(fd) == 0 || error_errno(err, "cannot write %s", snapshot));
-        free(entries[i]);
-    }
-    return synced;
+    AUTO_FREE char *parent = xasprintf("%s/..", snapshot);
+    return origin_own(snapshot, parent, err) && file_sync_folder(snapshot, err);
 }
 
 uint64_t machine_snapshot_size(const char *snapshot)
@@ -43,15 +31,23 @@ uint64_t machine_snapshot_size(const char *snapshot)
 bool machine_snapshot_check(const char *snapshot, struct error *err)
 {
     json_auto_t *manifest = manifest_read(snapshot, err);
-    return manifest && manifest_check_host(manifest, err);
+    if (!manifest)
+        return false;
+    struct error cause;
+    return manifest_check_host(manifest, &cause) ||
+           error_set(err, cause.code, "%s%s", cause.message,
+                     cause.code == ERROR_UNSUPPORTED ? "; its files can still be exported" : "");
 }
 
-bool machine_snapshot_export(const char *snapshot, int output, struct error *err)
+bool machine_snapshot_export(const char *snapshot, const char *machine_key, int output,
+                             struct error *err)
 {
     json_auto_t *manifest = manifest_read(snapshot, err);
-    return manifest &&
-           disk_export_home(snapshot, (uint64_t)json_get_integer(manifest, "disk_mib", 0), output,
-                            err);
+    AUTO_FREE char *key = manifest_key(manifest, machine_key);
+    AUTO_FREE char *passphrase = key ? disk_unseal(snapshot, ORIGIN_DISK, key, err) : NULL;
+    return manifest && (!key || passphrase) &&
+           disk_export_home(&(struct disk){snapshot, ORIGIN_DISK, passphrase},
+                            (uint64_t)json_get_integer(manifest, "disk_mib", 0), output, err);
 }
 
 void machine_snapshots_sweep(const char *parent)

@@ -14,8 +14,10 @@ bool machine_snapshot_sync(const char *snapshot, struct error *err);
 uint64_t machine_snapshot_size(const char *snapshot);
 /* Can this host resume it? If not, an ERROR_UNSUPPORTED names the cause. */
 bool machine_snapshot_check(const char *snapshot, struct error *err);
-/* Writes the guest's /home/user to `output` as a tar archive, without resuming the guest. */
-bool machine_snapshot_export(const char *snapshot, int output, struct error *err);
+/* Writes the guest's /home/user to `output` as a tar archive, without resuming the guest.
+ * `machine_key` is that of the machine that was saved. */
+bool machine_snapshot_export(const char *snapshot, const char *machine_key, int output,
+                             struct error *err);
 /* The snapshots in one parent folder share such copies, in `parent`/.shared. This removes those
  * that nothing uses any longer. Call it after removing a snapshot, and at start. */
 void machine_snapshots_sweep(const char *parent);

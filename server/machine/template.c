@@ -6,8 +6,8 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/log.h"
+#include "server/machine/capabilities.h"
 #include "server/machine/jail.h"
-#include "server/machine/manifest.h"
 #include "server/machine/origin.h"
 #include "server/machine/qemu.h"
 #include "server/machine/scribe.h"
@@ -34,13 +34,8 @@ struct boot {
 
 static bool read_order(const json_t *description, struct qemu_order *order, struct error *err)
 {
-    *order = (struct qemu_order){
-        .size = machine_size_find(json_get_string(description, "size", NULL), err),
-        .machine_type = json_get_string(description, "machine_type", ""),
-        .disk_mib = MACHINE_DISK_MIN_MIB,
-    };
-    return order->size &&
-           isolation_parse(json_get_string(description, "isolation", ""), &order->level, err);
+    *order = (struct qemu_order){.disk_mib = MACHINE_DISK_MIN_MIB};
+    return hardware_read(&order->hardware, description, err);
 }
 
 static char *layer_disk_path(const json_t *layer)
@@ -49,20 +44,20 @@ static char *layer_disk_path(const json_t *layer)
     return cache_entry_path(name);
 }
 
-static char *name_template(const json_t *description, const char *ca_pem, struct error *err)
+static char *name_template(const json_t *description, const json_t *qemu_version,
+                           const char *ca_pem, struct error *err)
 {
     struct qemu_order order;
     AUTO_BUFFER struct buffer key = {0};
     buffer_printf(&key, "%d %s %s\n", TEMPLATE_VERSION, json_get_string(description, "kernel", ""),
                   ca_pem ? ca_pem : "");
-    if (!read_order(description, &order, err) ||
-        !jail_run((const char *[]){QEMU_PROGRAM, "--version", NULL}, false, &key, err))
+    if (!read_order(description, &order, err))
         return NULL;
     qemu_describe_hardware(&order, &key);
-    if (order.level == ISOLATION_KVM) {
-        json_auto_t *processor = manifest_host_processor();
-        json_write(&key, processor);
-    }
+    json_auto_t *host =
+        json_pack("[O O?]", qemu_version, json_object_get(description, "processor"));
+    AUTO_FREE char *text = json_dumps(host, JSON_COMPACT | JSON_SORT_KEYS);
+    buffer_append_text(&key, text);
 
     /* A layer that was pruned and made again has its old name, and its files in other places. */
     size_t index;
@@ -130,7 +125,8 @@ static bool run_guest(struct boot *boot, int output, struct error *err)
     done = done && warm_up(link, boot->ca_pem, boot->saving, err);
     boot->took_ms = clock_monotonic_ms() - started_ms;
     if (done && boot->saving)
-        done = qemu_set_running(&qemu, false, err) && qemu_save_devices(&qemu, boot->folder, err);
+        done = qemu_set_running(&qemu, false, err) &&
+               qemu_save_devices(&qemu, boot->folder, NULL, err);
     jail_kill(qemu.jail);
     qemu_forget(&qemu);
     return done;
@@ -159,18 +155,26 @@ static bool fill_folder(struct boot *boot, struct error *err)
     return done && set_size(folder, ORIGIN_BASE_DISK, MACHINE_DISK_MIN_MIB * MIB, err);
 }
 
-static bool choose_machine_type(json_t *description, struct error *err)
+/* Adds the hardware of a new template to its description, and returns its name. */
+static char *choose_template(json_t *description, const char *ca_pem, struct error *err)
 {
-    json_auto_t *types = qemu_machine_types(err);
-    if (types && json_array_size(types) == 0)
-        return error_set(err, ERROR_UNSUPPORTED, "this QEMU has no q35 machine");
-    return types && json_object_set(description, "machine_type", json_array_get(types, 0)) == 0;
+    enum isolation level;
+    json_auto_t *host = isolation_parse(json_get_string(description, "isolation", ""), &level, err)
+                            ? capabilities_query(level, err)
+                            : NULL;
+    if (!host)
+        return NULL;
+    const json_t *processor = json_object_get(host, "processor");
+    json_object_update_new(description,
+                           json_pack("{si sO so*}", "hardware", HARDWARE_VERSION, "machine_type",
+                                     json_object_get(host, "machine_type"), "processor",
+                                     processor ? capabilities_guest_processor(processor) : NULL));
+    return name_template(description, json_object_get(host, "version"), ca_pem, err);
 }
 
 char *template_provide(json_t *description, const char *ca_pem, struct error *err)
 {
-    AUTO_FREE char *entry =
-        choose_machine_type(description, err) ? name_template(description, ca_pem, err) : NULL;
+    AUTO_FREE char *entry = choose_template(description, ca_pem, err);
     if (!entry)
         return NULL;
     AUTO_FREE char *path = cache_entry_path(entry);

@@ -5,8 +5,8 @@
 #include "common/error.h"
 
 /* The name of the cache entry that holds the template of a description, to be freed. It is made
- * if it is missing, which takes a minute or more under emulation. Adds "machine_type" to the
- * description. */
+ * if it is missing, which takes a minute or more under emulation. Adds "hardware",
+ * "machine_type" and, under KVM, "processor" to the description. */
 char *template_provide(json_t *description, const char *ca_pem, struct error *err);
 
 /* Boots the guest of a prepared VM image once more, as the yardstick for cloning it. Returns the

@@ -1,26 +1,38 @@
 /* The `kvm` and `emulated` levels: every machine is a clone of a template or of a snapshot. */
 #include "common/file.h"
 #include "common/json.h"
+#include "common/limits.h"
 #include "common/link_frame.h"
-#include "server/machine/disk.h"
-#include "server/machine/jail.h"
 #include "server/machine/manifest.h"
 #include "server/machine/origin.h"
-#include "server/machine/pages.h"
 #include "server/machine/probe.h"
 #include "server/machine/qemu.h"
+#include "server/machine/saved_file.h"
 #include "server/machine/template.h"
 
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* An unloaded machine has ORIGIN_DEVICES and ORIGIN_PAGES in its own folder. */
+/* In a machine's folder: its own links to its origin's files. */
+#define OWN_ORIGIN "origin"
+/* And while it is unloaded, the key of those files, which is empty if they are not sealed. */
+#define OWN_ORIGIN_KEY "origin.key"
+
 struct vm {
+    struct hardware hardware;
     char *origin;
-    int memory; /* the origin's */
+    /* The origin's. A restored machine has no map until it first needs its memory. */
+    char *origin_key, *origin_passphrase;
+    int map;
+
+    char *passphrase; /* of its overlay */
     struct qemu qemu;
     ino_t link_inode;
-    int unloaded_link; /* the guest's end, while no QEMU has it; else -1 */
+
+    /* While it is unloaded: the guest's end of the link, and the key of the files in its folder. */
+    int unloaded_link;
+    char *unloaded_key;
 };
 
 static bool emulated_check(struct error *err)
@@ -38,10 +50,12 @@ static bool emulated_check(struct error *err)
 
 static bool kvm_check(struct error *err)
 {
-    struct error cause;
     if (!emulated_check(err))
         return false;
-    return probe_kvm(&cause) ||
+    if (probe_kvm(err))
+        return true;
+    struct error cause = *err;
+    return cause.code != ERROR_TIMEOUT &&
            error_set(err, ERROR_UNSUPPORTED,
                      "KVM does not work: %s. The levels container and emulated (--isolation) need "
                      "no KVM, but isolate less",
@@ -55,42 +69,79 @@ static bool vm_prepare(struct machine_image *image, const char *ca_pem, struct e
         return false;
     json_object_set_new(image->description, "template", json_string(template));
     AUTO_FREE char *origin = cache_entry_path(template);
-    image->memory = pages_load(origin, err);
+    image->memory = pages_load(origin, NULL, err);
     return image->memory >= 0;
 }
 
-/* Takes hold of all that the machine needs of its image. A template is held in the cache. */
-static bool adopt_origin(struct machine *machine, struct error *err)
+static bool vm_new(struct machine *machine, struct error *err)
 {
-    const json_t *description = machine->description;
-    const char *snapshot = json_get_string(description, "snapshot", NULL);
     machine->vm = NEW(struct vm);
     *machine->vm = (struct vm){
-        .origin = snapshot ? xasprintf("%s/origin", machine->folder)
-                           : cache_entry_path(json_get_string(description, "template", "")),
+        .origin = xasprintf("%s/" OWN_ORIGIN, machine->folder),
+        .map = -1,
         .qemu = QEMU_NONE,
         .unloaded_link = -1,
     };
-    machine->vm->memory = open(json_get_string(description, "memory", ""), O_RDONLY | O_CLOEXEC);
-    if (machine->vm->memory < 0)
+    return hardware_read(&machine->vm->hardware, machine->description, err);
+}
+
+/* Takes hold of all that the machine needs of its image. */
+static bool adopt_origin(struct machine *machine, struct error *err)
+{
+    const json_t *description = machine->description;
+    struct vm *vm = machine->vm;
+    vm->origin_key = json_copy_string(description, "key");
+    vm->origin_passphrase = json_copy_string(description, "passphrase");
+    vm->map = open(json_get_string(description, "memory", ""), O_RDONLY | O_CLOEXEC);
+    if (vm->map < 0)
         return error_errno(err, "cannot open the image's memory in the process that prepared it");
-    return !snapshot || origin_keep(snapshot, machine->vm->origin, &machine->holds, err);
+    AUTO_FREE char *template = cache_entry_path(json_get_string(description, "template", ""));
+    return origin_keep(json_get_string(description, "snapshot", template), vm->origin,
+                       &machine->holds, err);
+}
+
+/* A restored machine has no image, so it does here what machine_image_open() does for others. */
+static bool load_origin(struct machine *machine, struct error *err)
+{
+    struct vm *vm = machine->vm;
+    if (vm->map >= 0)
+        return true;
+    json_auto_t *manifest = manifest_read(machine->folder, err);
+    if (!manifest || !manifest_check_host(manifest, err))
+        return false;
+    if (vm->origin_key && !vm->origin_passphrase &&
+        !(vm->origin_passphrase = disk_unseal(vm->origin, ORIGIN_DISK, vm->origin_key, err)))
+        return false;
+    vm->map = pages_load(vm->origin, vm->origin_key, err);
+    return vm->map >= 0;
+}
+
+static struct disk overlay_of(const struct machine *machine)
+{
+    return (struct disk){machine->folder, DISK_OVERLAY, machine->vm->passphrase};
+}
+
+/* Returns `disk`, or NULL for a clone of a template. */
+static const struct disk *find_saved_disk(const struct vm *vm, struct disk *disk)
+{
+    *disk = (struct disk){vm->origin, ORIGIN_DISK, vm->origin_passphrase};
+    return origin_has(vm->origin, ORIGIN_MANIFEST) ? disk : NULL;
 }
 
 static bool start_qemu(struct machine *machine, int link, struct error *err)
 {
     struct vm *vm = machine->vm;
     struct qemu_order order = {
-        .level = machine->level,
-        .size = machine->size,
-        .machine_type = json_get_string(machine->description, "machine_type", ""),
+        .hardware = vm->hardware,
         .disk_mib = machine->disk_mib,
         .origin = vm->origin,
         .cgroup = machine->cgroup,
         .link = link,
         .output = machine->output,
     };
-    bool started = qemu_clone(&vm->qemu, &order, vm->memory, machine->folder, err);
+    struct disk saved, overlay = overlay_of(machine);
+    bool started =
+        qemu_clone(&vm->qemu, &order, vm->map, find_saved_disk(vm, &saved), &overlay, err);
     machine->pid = vm->qemu.jail;
     return started;
 }
@@ -104,10 +155,14 @@ static void end_qemu(struct machine *machine)
 
 static void discard_unloaded(struct machine *machine)
 {
+    static const char *const FILES[] = {ORIGIN_MANIFEST, ORIGIN_PAGES, ORIGIN_DEVICES,
+                                        (DISK_OVERLAY DISK_KEY_SUFFIX), OWN_ORIGIN_KEY};
+
     AUTO_CLOSE int folder = open(machine->folder, O_PATH | O_CLOEXEC);
-    unlinkat(folder, ORIGIN_PAGES, 0);
-    unlinkat(folder, ORIGIN_DEVICES, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(FILES); i++)
+        unlinkat(folder, FILES[i], 0);
     fd_close(&machine->vm->unloaded_link);
+    free(STEAL(machine->vm->unloaded_key));
 }
 
 /* The saved guest holds the link of its last dialler. This tells it that there is a new one. */
@@ -124,25 +179,37 @@ static bool redial(struct machine *machine, int guest_end, struct error *err)
 
 static bool vm_start(struct machine *machine, int link, struct error *err)
 {
-    if (!machine->vm && !adopt_origin(machine, err))
+    if ((!machine->vm && !(vm_new(machine, err) && adopt_origin(machine, err))) ||
+        !load_origin(machine, err))
         return false;
     struct vm *vm = machine->vm;
     end_qemu(machine);
     discard_unloaded(machine);
-    return disk_create_overlay(machine->folder, machine->disk_mib, err) &&
-           start_qemu(machine, link, err) && qemu_wake(&vm->qemu, vm->origin, err) &&
-           redial(machine, link, err);
+    free(vm->passphrase);
+    vm->passphrase = saved_file_random_key();
+    struct disk overlay = overlay_of(machine);
+    return disk_create(&overlay, machine->disk_mib, err) && start_qemu(machine, link, err) &&
+           qemu_wake(&vm->qemu, vm->origin, vm->origin_key, err) && redial(machine, link, err);
+}
+
+static bool vm_restore(struct machine *machine, int link, struct error *err)
+{
+    json_auto_t *manifest = vm_new(machine, err) ? manifest_read(machine->folder, err) : NULL;
+    if (!manifest)
+        return false;
+    struct vm *vm = machine->vm;
+    AUTO_BUFFER struct buffer origin_key = {0};
+    vm->unloaded_key = manifest_key(manifest, machine->key);
+    if (!saved_file_load(machine->folder, OWN_ORIGIN_KEY, vm->unloaded_key, KIB, &origin_key, err))
+        return false;
+    vm->origin_key = origin_key.length ? xstrdup(buffer_text(&origin_key)) : NULL;
+    vm->unloaded_link = fcntl(link, F_DUPFD_CLOEXEC, 0);
+    return redial(machine, vm->unloaded_link, err);
 }
 
 static bool vm_pause(struct machine *machine, struct error *err)
 {
     return qemu_set_running(&machine->vm->qemu, false, err);
-}
-
-static bool save_pages(const struct vm *vm, const char *origin, const char *to, struct error *err)
-{
-    AUTO_CLOSE int file = origin_open(to, ORIGIN_PAGES, O_WRONLY | O_CREAT | O_TRUNC, err);
-    return file >= 0 && pages_save(vm->qemu.monitor.peer, vm->memory, origin, file, err);
 }
 
 /* Keeping the guest's end all along would hide a dead guest from the worker. */
@@ -158,13 +225,24 @@ static bool recover_link(struct vm *vm, struct error *err)
     return true;
 }
 
-static bool vm_unload(struct machine *machine, struct error *err)
+static bool write_unloaded(struct machine *machine, struct error *err)
 {
     struct vm *vm = machine->vm;
-    if (vm->unloaded_link >= 0)
-        return true;
-    if (!recover_link(vm, err) || !qemu_save_devices(&vm->qemu, machine->folder, err) ||
-        !save_pages(vm, NULL, machine->folder, err)) {
+    const char *folder = machine->folder, *origin_key = vm->origin_key ?: "";
+    const char *key = vm->unloaded_key = manifest_write(machine, folder, err);
+    struct disk overlay = overlay_of(machine);
+    return key && qemu_save_devices(&vm->qemu, folder, key, err) &&
+           pages_save(&vm->qemu.memory, NULL, NULL, folder, key, err) &&
+           disk_seal(&overlay, key, err) &&
+           saved_file_store(folder, OWN_ORIGIN_KEY, key, origin_key, strlen(origin_key), err);
+}
+
+static bool vm_unload(struct machine *machine, const char *snapshots, struct error *err)
+{
+    struct vm *vm = machine->vm;
+    if (!recover_link(vm, err) || !write_unloaded(machine, err) ||
+        !origin_own(vm->origin, snapshots, err) || !file_sync_folder(vm->origin, err) ||
+        !file_sync_folder(machine->folder, err)) {
         discard_unloaded(machine);
         return false;
     }
@@ -176,17 +254,20 @@ static bool vm_unload(struct machine *machine, struct error *err)
 static bool reload_memory(struct machine *machine, struct error *err)
 {
     struct vm *vm = machine->vm;
-    AUTO_CLOSE int pages = origin_open(machine->folder, ORIGIN_PAGES, O_RDONLY, err);
-    return pages >= 0 && start_qemu(machine, vm->unloaded_link, err) &&
-           pages_restore(vm->qemu.monitor.peer, vm->memory, pages, err);
+    free(vm->passphrase);
+    vm->passphrase = disk_unseal(machine->folder, DISK_OVERLAY, vm->unloaded_key, err);
+    return vm->passphrase && load_origin(machine, err) &&
+           start_qemu(machine, vm->unloaded_link, err) &&
+           pages_restore(&vm->qemu.memory, machine->folder, vm->unloaded_key, err);
 }
 
 static bool vm_resume(struct machine *machine, struct error *err)
 {
     struct vm *vm = machine->vm;
-    if (vm->unloaded_link < 0)
+    if (!machine->unloaded)
         return qemu_set_running(&vm->qemu, true, err);
-    bool woken = reload_memory(machine, err) && qemu_wake(&vm->qemu, machine->folder, err);
+    bool woken =
+        reload_memory(machine, err) && qemu_wake(&vm->qemu, machine->folder, vm->unloaded_key, err);
     if (woken)
         discard_unloaded(machine);
     else
@@ -194,12 +275,21 @@ static bool vm_resume(struct machine *machine, struct error *err)
     return woken;
 }
 
-static bool save_unloaded_guest(struct machine *machine, const char *snapshot, struct error *err)
+static bool save_pages(const struct vm *vm, const char *snapshot, const char *key,
+                       struct error *err)
 {
-    AUTO_FREE char *devices = xasprintf("%s/" ORIGIN_DEVICES, machine->folder);
-    bool saved = origin_copy(devices, snapshot, ORIGIN_DEVICES, err) &&
-                 reload_memory(machine, err) &&
-                 save_pages(machine->vm, machine->vm->origin, snapshot, err);
+    return pages_save(&vm->qemu.memory, vm->origin, vm->origin_key, snapshot, key, err);
+}
+
+static bool save_unloaded_guest(struct machine *machine, const char *snapshot, const char *key,
+                                struct error *err)
+{
+    AUTO_BUFFER struct buffer devices = {0};
+    bool saved =
+        saved_file_load(machine->folder, ORIGIN_DEVICES, machine->vm->unloaded_key,
+                        QEMU_DEVICES_MAX, &devices, err) &&
+        saved_file_store(snapshot, ORIGIN_DEVICES, key, devices.data, devices.length, err) &&
+        reload_memory(machine, err) && save_pages(machine->vm, snapshot, key, err);
     end_qemu(machine);
     return saved;
 }
@@ -207,11 +297,15 @@ static bool save_unloaded_guest(struct machine *machine, const char *snapshot, s
 static bool vm_save(struct machine *machine, const char *snapshot, struct error *err)
 {
     struct vm *vm = machine->vm;
-    bool saved = vm->unloaded_link >= 0 ? save_unloaded_guest(machine, snapshot, err)
-                                        : qemu_save_devices(&vm->qemu, snapshot, err) &&
-                                              save_pages(vm, vm->origin, snapshot, err);
-    return saved && disk_save(vm->origin, machine->folder, snapshot, err) &&
-           origin_share_base(vm->origin, snapshot, err) && manifest_write(machine, snapshot, err);
+    AUTO_FREE char *key = manifest_write(machine, snapshot, err);
+    if (!key || !(machine->unloaded ? save_unloaded_guest(machine, snapshot, key, err)
+                                    : qemu_save_devices(&vm->qemu, snapshot, key, err) &&
+                                          save_pages(vm, snapshot, key, err)))
+        return false;
+    struct disk saved, overlay = overlay_of(machine);
+    return disk_save(find_saved_disk(vm, &saved), &overlay, machine->disk_mib, snapshot, key,
+                     err) &&
+           origin_share_base(vm->origin, snapshot, err);
 }
 
 static void vm_release(struct machine *machine)
@@ -221,8 +315,12 @@ static void vm_release(struct machine *machine)
         return;
     qemu_forget(&vm->qemu);
     fd_close(&vm->unloaded_link);
-    fd_close(&vm->memory);
+    fd_close(&vm->map);
     free(vm->origin);
+    free(vm->origin_key);
+    free(vm->origin_passphrase);
+    free(vm->passphrase);
+    free(vm->unloaded_key);
     free(vm);
 }
 
@@ -230,7 +328,7 @@ static void vm_release(struct machine *machine)
     {                                                                                   \
         .is_vm = true, .check = (check_host), .prepare = vm_prepare, .start = vm_start, \
         .pause = vm_pause, .resume = vm_resume, .unload = vm_unload, .save = vm_save,   \
-        .release = vm_release,                                                          \
+        .restore = vm_restore, .release = vm_release,                                   \
     }
 
 const struct driver kvm_driver = VM_DRIVER(kvm_check);

@@ -97,8 +97,9 @@ static json_t *hello(const char *ca_pem)
     char hex[2 * sizeof(entropy) + 1];
     crypto_random(entropy, sizeof(entropy));
     text_from_bytes(hex, entropy, sizeof(entropy));
-    return json_pack("{ss si sI ss ss*}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
-                     "time_ms", (json_int_t)clock_wall_ms(), "entropy", hex, "ca_pem", ca_pem);
+    return json_pack("{ss si sI ss ss* sb}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
+                     "time_ms", (json_int_t)clock_wall_ms(), "entropy", hex, "ca_pem", ca_pem,
+                     "spare", true);
 }
 
 bool warm_up(int link, const char *ca_pem, bool for_saving, struct error *err)

@@ -1,7 +1,6 @@
 #include "server/profiles/seal.h"
 
-#include "common/crypto.h"
-#include "common/file.h"
+#include "common/crypto_file.h"
 #include "common/limits.h"
 #include "common/reader.h"
 #include "common/text.h"
@@ -10,21 +9,20 @@
 #include <unistd.h>
 
 #define SEAL_VERSION 1
-#define HEADER_MAX (2 + NAME_SIZE + GCM_NONCE_SIZE)
+#define HEADER_MAX (2 + NAME_SIZE)
 #define PIECE_SIZE (64 * KIB)
 
 struct seal {
     int fd;
-    EVP_CIPHER_CTX *cipher;
+    struct crypto_file file;
     char session[NAME_SIZE];
-    uint64_t size, limit, unread;
+    uint64_t size, limit;
 };
 
 static struct seal *seal_new(int fd)
 {
     struct seal *seal = NEW(struct seal);
     seal->fd = fd;
-    seal->cipher = EVP_CIPHER_CTX_new();
     return seal;
 }
 
@@ -33,18 +31,8 @@ void seal_free(struct seal *seal)
     if (!seal)
         return;
     fd_close(&seal->fd);
-    EVP_CIPHER_CTX_free(seal->cipher);
+    crypto_file_free(&seal->file);
     free(seal);
-}
-
-/* The header ends with the nonce, and is authenticated whole. */
-static bool seal_begin(struct seal *seal, bool encrypt, const uint8_t *key, const uint8_t *header,
-                       size_t size)
-{
-    int done;
-    return EVP_CipherInit_ex(seal->cipher, EVP_aes_256_gcm(), NULL, key,
-                             header + size - GCM_NONCE_SIZE, encrypt) &&
-           EVP_CipherUpdate(seal->cipher, NULL, &done, header, (int)size);
 }
 
 static bool unwritable(struct error *err)
@@ -62,10 +50,7 @@ struct seal *seal_create(int fd, const char *session, const uint8_t key[VAULT_KE
     buffer_put_u8(&header, SEAL_VERSION);
     buffer_put_u8(&header, (uint8_t)strlen(seal->session));
     buffer_append_text(&header, seal->session);
-    crypto_random(buffer_reserve(&header, GCM_NONCE_SIZE), GCM_NONCE_SIZE);
-    header.length += GCM_NONCE_SIZE;
-    if (fd >= 0 && seal_begin(seal, true, key, header.data, header.length) &&
-        file_write_all(fd, header.data, header.length))
+    if (fd >= 0 && crypto_file_create(&seal->file, fd, key, &header))
         return STEAL(seal);
     unwritable(err);
     return NULL;
@@ -77,21 +62,12 @@ bool seal_write(struct seal *seal, const void *data, size_t size, struct error *
         return error_set(err, ERROR_TOO_LARGE, "it is over %d bytes (limit profile_bytes)",
                          (int)seal->limit);
     seal->size += size;
-    AUTO_FREE uint8_t *sealed = xmalloc(size + 1);
-    int done;
-    return (EVP_CipherUpdate(seal->cipher, sealed, &done, data, (int)size) &&
-            file_write_all(seal->fd, sealed, size)) ||
-           unwritable(err);
+    return crypto_file_write(&seal->file, data, size) || unwritable(err);
 }
 
 bool seal_finish(struct seal *seal, struct error *err)
 {
-    uint8_t tag[GCM_TAG_SIZE];
-    int done;
-    return (EVP_CipherFinal_ex(seal->cipher, tag, &done) &&
-            EVP_CIPHER_CTX_ctrl(seal->cipher, EVP_CTRL_GCM_GET_TAG, GCM_TAG_SIZE, tag) &&
-            file_write_all(seal->fd, tag, sizeof(tag))) ||
-           unwritable(err);
+    return crypto_file_finish(&seal->file) || unwritable(err);
 }
 
 void seal_key(const struct vault *vault, const char *project, const char *name, const char *session,
@@ -121,18 +97,15 @@ static bool read_header(struct seal *seal, const struct vault *vault, const char
     if (reader_u8(&reader) > SEAL_VERSION)
         return error_set(err, ERROR_UNSUPPORTED, "its file is from a newer Deskbox");
     reader_text(&reader, reader_u8(&reader), seal->session, sizeof(seal->session));
-    reader_bytes(&reader, GCM_NONCE_SIZE);
-    size_t size = (size_t)got - reader.remaining;
-    /* A file that is too short wraps around. */
-    seal->size = seal->unread = (uint64_t)status.st_size - size - GCM_TAG_SIZE;
-    if (reader.failed || seal->size > LIMIT_PROFILE)
+    if (reader.failed)
         return damaged(err);
 
     uint8_t key[VAULT_KEY_SIZE];
     seal_key(vault, project, name, seal->session, key);
-    return (seal_begin(seal, false, key, header, size) &&
-            lseek(seal->fd, (off_t)size, SEEK_SET) >= 0) ||
-           damaged(err);
+    if (!crypto_file_open(&seal->file, seal->fd, key, (size_t)got - reader.remaining))
+        return damaged(err);
+    seal->size = seal->file.unread;
+    return seal->size <= LIMIT_PROFILE || damaged(err);
 }
 
 struct seal *seal_open(int fd, const struct vault *vault, const char *project, const char *name,
@@ -144,19 +117,14 @@ struct seal *seal_open(int fd, const struct vault *vault, const char *project, c
 
 bool seal_read(struct seal *seal, struct buffer *piece, struct error *err)
 {
-    size_t size = seal->unread ? MIN(seal->unread, PIECE_SIZE) : GCM_TAG_SIZE;
+    size_t size = MIN(seal->file.unread, PIECE_SIZE);
     buffer_clear(piece);
-    uint8_t *data = buffer_reserve(piece, size);
-    int done;
-    if (read(seal->fd, data, size) != (ssize_t)size)
+    if (size == 0)
+        return crypto_file_verify(&seal->file) || damaged(err);
+    if (!crypto_file_read(&seal->file, buffer_reserve(piece, size), size))
         return damaged(err);
-    if (seal->unread == 0)
-        return (EVP_CIPHER_CTX_ctrl(seal->cipher, EVP_CTRL_GCM_SET_TAG, GCM_TAG_SIZE, data) &&
-                EVP_CipherFinal_ex(seal->cipher, data, &done)) ||
-               damaged(err);
-    seal->unread -= size;
     piece->length = size;
-    return EVP_CipherUpdate(seal->cipher, data, &done, data, (int)size) || damaged(err);
+    return true;
 }
 
 const char *seal_session(const struct seal *seal)

@@ -195,6 +195,37 @@ void replays_adopt(struct replays *replays, const char *id)
     cabinet_set_running(replays->cabinet, id, true);
 }
 
+struct reopening {
+    struct task task;
+    struct cabinet *cabinet;
+    char *id;
+    struct job *job;
+    json_t *outcome;
+};
+
+static void run_reopening(struct task *task, struct index *index)
+{
+    struct reopening *reopening = (struct reopening *)task;
+    struct error err;
+    json_t *credentials = cabinet_reopen(reopening->cabinet, index, reopening->id, &err);
+    reopening->outcome = credentials ? credentials : outcome_of_error(&err);
+}
+
+static void finish_reopening(struct task *task, const struct error *refusal)
+{
+    AUTO_FREE struct reopening *reopening = (struct reopening *)task;
+    job_finish(reopening->job, refusal ? outcome_of_error(refusal) : reopening->outcome, false);
+    free(reopening->id);
+}
+
+void replays_reopen(struct replays *replays, const char *id, struct waiter *waiter)
+{
+    struct reopening *reopening = NEW(struct reopening);
+    *reopening = (struct reopening){
+        {run_reopening, finish_reopening}, replays->cabinet, xstrdup(id), job_new(waiter)};
+    replays_submit(replays, &reopening->task);
+}
+
 void replays_end(struct replays *replays, const char *id)
 {
     cabinet_set_running(replays->cabinet, id, false);

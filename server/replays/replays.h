@@ -6,6 +6,7 @@
 #pragma once
 
 #include "server/archive/settings.h"
+#include "server/jobs.h"
 #include "server/replays/crew.h"
 
 #include <uv.h>
@@ -39,6 +40,9 @@ void replays_close(struct replays *replays);
  * isolation, width, height, ...}. An id matches [A-Za-z0-9_-]{1,64}. */
 json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err);
 void replays_adopt(struct replays *replays, const char *id);
+/* For an adopted session that is to get another worker. The waiter's outcome is the credentials for
+ * that one, less the key, or an error. */
+void replays_reopen(struct replays *replays, const char *id, struct waiter *waiter);
 /* The session's worker is gone, or never started. If it left no seal, the file is recovered. */
 void replays_end(struct replays *replays, const char *id);
 bool replays_exists(const struct replays *replays, const char *id);

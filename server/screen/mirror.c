@@ -8,6 +8,7 @@
 #include "server/screen/sync_queue.h"
 
 #include <malloc.h>
+#include <string.h>
 
 /* Less than a frame at 60 Hz, so that the guest has a request in hand when the next is drawn. */
 #define EAGER_INTERVAL_MS 12
@@ -232,6 +233,12 @@ void mirror_set_frozen(struct mirror *mirror, bool frozen)
         mirror_stop_asking(mirror);
     else
         mirror_pace(mirror);
+}
+
+void mirror_set_picture(struct mirror *mirror, int width, int height, const void *pixels)
+{
+    picture_resize(&mirror->picture, width, height);
+    memcpy(mirror->picture.pixels, pixels, (size_t)width * (size_t)height * sizeof(uint32_t));
 }
 
 const struct picture *mirror_picture(const struct mirror *mirror)

@@ -49,6 +49,9 @@ void mirror_detach(struct mirror *mirror);
  * those already waiting too, succeed with the picture as it is, attached or not. */
 void mirror_set_frozen(struct mirror *mirror, bool frozen);
 
+/* For a guest that was paused before this mirror was made: the screen as it was left. */
+void mirror_set_picture(struct mirror *mirror, int width, int height, const void *pixels);
+
 /* Both stay at the same address for the mirror's life. */
 const struct picture *mirror_picture(const struct mirror *mirror);
 const struct cursor *mirror_cursor(const struct mirror *mirror);

@@ -7,7 +7,6 @@
 #include "server/profiles/profiles.h"
 #include "server/quotas/headroom.h"
 #include "server/quotas/quotas.h"
-#include "server/session/images.h"
 #include "server/session/pool.h"
 #include "server/session/region.h"
 #include "server/session/sessions.h"
@@ -169,7 +168,8 @@ struct session *session_create(struct server *server, const struct creator *crea
     struct session *session = session_enlist(server, creator, STEAL(record), order, err);
     if (session && snapshot) {
         AUTO_FREE char *folder = snapshots_folder(server, snapshot);
-        session->image = images_get_snapshot(server->images, folder);
+        const json_t *parent = json_object_get(session->record, "parent");
+        session->image = snapshots_image(server, folder, json_get_string(parent, "session", ""));
     }
     return session;
 }

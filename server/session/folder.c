@@ -15,7 +15,7 @@
 
 DEFINE_CLEANUP(DIR, closedir)
 
-/* It is not synced: what loses it, a power cut, ends the session too. */
+/* It is not synced: a power cut ends the session too, unless a pause to disk has synced it. */
 bool folder_make(const char *folder, struct error *err)
 {
     if (!file_make_folder(folder, 0700, err))
@@ -40,6 +40,20 @@ bool folder_check_all(const char *data_dir, struct error *err)
                              path, entry->d_name);
     }
     return true;
+}
+
+bool folder_is_paused(const char *folder)
+{
+    AUTO_FREE char *state = xasprintf("%s/" FOLDER_WORK "/" FOLDER_WORKER_STATE, folder);
+    AUTO_FREE char *machine = xasprintf("%s/" FOLDER_MACHINE, folder);
+    return faccessat(AT_FDCWD, state, F_OK, AT_SYMLINK_NOFOLLOW) == 0 && access(machine, F_OK) == 0;
+}
+
+void folder_reopen(const char *folder)
+{
+    AUTO_CLOSE int dir = open(folder, O_PATH | O_CLOEXEC);
+    unlinkat(dir, FOLDER_SOCKET, 0);
+    unlinkat(dir, FOLDER_OUTCOME, 0);
 }
 
 static int folder_socket(const char *folder, bool listening, struct error *err)

@@ -15,10 +15,16 @@
 #define FOLDER_INLINE_POLICY "inline-policy" /* the last of them that had no name */
 #define FOLDER_MACHINE "machine"             /* the guest's disk and log */
 #define FOLDER_WORK "work"                   /* all that the worker sees */
+#define FOLDER_WORKER_STATE "paused"         /* in that, while the session is paused to disk */
 
 bool folder_make(const char *folder, struct error *err);
 /* Fails if a session's folder is a newer Deskbox's, which this one could only destroy. */
 bool folder_check_all(const char *data_dir, struct error *err);
+
+/* Does the folder hold a session that is paused to disk, and so needs no process to live on? */
+bool folder_is_paused(const char *folder);
+/* Removes what that session's last keeper has left in the way of another. */
+void folder_reopen(const char *folder);
 
 /* Each returns a socket, or -1. */
 int folder_listen(const char *folder, struct error *err);

@@ -10,7 +10,7 @@ struct image {
     struct images *images;
     enum isolation level;
     char *name, *size;
-    char *snapshot; /* or a folder */
+    char *snapshot, *key; /* or a folder, and the key of the machine that saved it */
     struct machine_image *ready;
     struct job *job; /* while it is being prepared */
     bool retired;
@@ -45,6 +45,7 @@ static void image_free(struct image *image)
     free(image->name);
     free(image->size);
     free(image->snapshot);
+    free(image->key);
     free(image);
 }
 
@@ -108,7 +109,7 @@ struct image *images_get(struct images *images, enum isolation level, const char
     return image;
 }
 
-struct image *images_get_snapshot(struct images *images, const char *folder)
+struct image *images_get_snapshot(struct images *images, const char *folder, const char *key)
 {
     struct image *image;
     TAILQ_FOREACH(image, &images->all, in_images)
@@ -116,6 +117,7 @@ struct image *images_get_snapshot(struct images *images, const char *folder)
             return images_use(images, image);
     image = images_use(images, NULL);
     image->snapshot = xstrdup(folder);
+    image->key = xstrdup(key);
     return image;
 }
 
@@ -131,7 +133,7 @@ static void image_prepare(void *owner)
 {
     struct image *image = owner;
     struct machine_order order = {image->level, image->name, image->size, image->images->ca_pem};
-    image->ready = image->snapshot ? machine_image_open(image->snapshot, &image->err)
+    image->ready = image->snapshot ? machine_image_open(image->snapshot, image->key, &image->err)
                                    : machine_image_prepare(&order, &image->err);
 }
 

@@ -20,7 +20,7 @@ bool images_prepare_default(struct images *images, enum isolation level, struct 
  * through this process, so hold it until the machine has started. */
 struct image *images_get(struct images *images, enum isolation level, const char *name,
                          const char *size);
-struct image *images_get_snapshot(struct images *images, const char *folder);
+struct image *images_get_snapshot(struct images *images, const char *folder, const char *key);
 /* The waiter's outcome, which may come at once, is a description for machine_start() or an error.
  */
 void image_wait(struct image *image, struct waiter *waiter);

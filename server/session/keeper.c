@@ -11,6 +11,7 @@
 #include "server/worker/main.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -92,6 +93,13 @@ static bool save(struct keeper *keeper, struct error *err)
            (rename(partial, keeper->saved) == 0 || error_errno(err, "%s", keeper->saved));
 }
 
+static bool unload(struct keeper *keeper, struct error *err)
+{
+    AUTO_FREE char *saved = xstrdup(keeper->saved);
+    return file_sync_folder(keeper->folder, err) &&
+           machine_unload(keeper->machine, dirname(saved), err);
+}
+
 /* `fd` is what the errand gives. */
 static bool run_errand(struct keeper *keeper, enum errand errand, int *fd, struct error *err)
 {
@@ -103,7 +111,7 @@ static bool run_errand(struct keeper *keeper, enum errand errand, int *fd, struc
     case ERRAND_PAUSE:
         return machine_pause(keeper->machine, err);
     case ERRAND_UNLOAD:
-        return machine_unload(keeper->machine, err);
+        return unload(keeper, err);
     case ERRAND_RESUME:
         return machine_resume(keeper->machine, err);
     case ERRAND_SAVE:
@@ -180,8 +188,11 @@ static bool keep(const json_t *order, const char *folder, int outcome, struct er
         return error_errno(err, "starting the scanner");
 
     AUTO_FREE char *machine_folder = xasprintf("%s/" FOLDER_MACHINE, folder);
+    const json_t *image = json_object_get(order, "image");
+    const char *key = json_get_string(order, "key", "");
     struct keeper keeper = {folder, json_get_string(order, "saved", ""),
-                            machine_start(json_object_get(order, "image"), machine_folder, err)};
+                            image ? machine_start(image, machine_folder, key, err)
+                                  : machine_restore(machine_folder, key, err)};
     bool kept = keeper.machine && run_worker(&keeper, &files, err);
     machine_stop(keeper.machine);
     fd_close(&files.scanner);

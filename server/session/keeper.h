@@ -10,7 +10,8 @@
 /* It saves its machine to the folder `saved`, by way of one with this suffix. */
 #define KEEPER_PARTIAL_SUFFIX ".partial"
 
-/* Borrows `order`: {id, folder, saved, image, scanner?}. The worker will accept on `listener`. */
+/* Borrows `order`: {id, folder, saved, key, image?, scanner?}. With no image it restores the
+ * machine that is in the folder. The worker will accept on `listener`. */
 pid_t keeper_spawn(const json_t *order, int listener, struct error *err);
 /* `deskbox keeper`, which is what keeper_spawn() runs. SIGTERM kills the worker. */
 int keeper_main(int argc, char **argv);

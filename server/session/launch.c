@@ -16,7 +16,7 @@
 #include "server/session/pool.h"
 #include "server/session/sessions.h"
 #include "server/snapshots/snapshots.h"
-#include "server/store/database.h"
+#include "server/store/vault.h"
 
 /* A session can be extended to the longest life that any may have. */
 #define CERTIFICATE_LIFETIME_S (LIMIT_SESSION_TTL_S + 3600)
@@ -77,29 +77,41 @@ static json_t *session_facts(const struct session *session)
     return facts;
 }
 
-static bool order_start(struct session *session, struct error *err)
+/* Adds what a worker gets from the server that starts it. Borrows `credentials`. */
+static bool complete_order(struct session *session, json_t *order, json_t *credentials,
+                           struct error *err)
 {
-    static const struct stream_ops STARTING = {.on_close = on_started};
     struct server *server = session->server;
     const struct server_config *config = server->config;
     AUTO_FREE char *authority =
         authority_issue(server->authority, session->id, CERTIFICATE_LIFETIME_S, err);
-    json_auto_t *facts = session_facts(session);
-    json_auto_t *credentials = authority ? replays_begin(server->replays, facts, err) : NULL;
-    session->has_replay = credentials != NULL;
-    if (!credentials || !petition_warrant_policy(session, session->order, err) ||
-        !folder_name_replay(session->folder, json_get_string(credentials, "path", ""), err))
-        return false;
-
+    AUTO_FREE char *state_key = vault_session_key(server->vault, "worker", session->id);
     json_object_set_new(credentials, "limit", json_integer(config->limits.replay_bytes));
-    json_object_update_new(session->order,
-                           json_pack("{ss sO sO ss ss ss* ss* si}", "op", "start", "session",
-                                     session->record, "credentials", credentials, "authority",
-                                     authority, "ca_pem", server->guest_ca, "upstream_ca",
+    json_object_update_new(order,
+                           json_pack("{sO ss* ss ss* ss* si}", "credentials", credentials,
+                                     "authority", authority, "state_key", state_key, "upstream_ca",
                                      config->upstream_ca, "upstream_proxy", config->upstream_proxy,
                                      "own_port", listener_port(server->listener)));
-    json_object_set_new(session->order, "limits", limits_to_json(&config->limits));
-    json_object_set_new(session->order, "profile", handover_order(session));
+    return authority != NULL;
+}
+
+static bool order_start(struct session *session, struct error *err)
+{
+    static const struct stream_ops STARTING = {.on_close = on_started};
+    struct server *server = session->server;
+    json_auto_t *facts = session_facts(session);
+    json_auto_t *credentials = replays_begin(server->replays, facts, err);
+    session->has_replay = credentials != NULL;
+    if (!credentials || !petition_warrant_policy(session, session->order, err) ||
+        !folder_name_replay(session->folder, json_get_string(credentials, "path", ""), err) ||
+        !complete_order(session, session->order, credentials, err))
+        return false;
+
+    json_object_update_new(session->order,
+                           json_pack("{ss sO ss so so*}", "op", "start", "session", session->record,
+                                     "ca_pem", server->guest_ca, "limits",
+                                     limits_to_json(&server->config->limits), "profile",
+                                     handover_order(session)));
     stream_open(session->link, STEAL(session->order), &STARTING, session);
     return true;
 }
@@ -123,19 +135,19 @@ static void order_warm(struct session *session)
                 &WARMING, session);
 }
 
+/* With no `description`, the keeper restores the machine that is in the folder. */
 static bool start_keeper(struct session *session, json_t *description, struct error *err)
 {
-    if (!folder_make(session->folder, err))
-        return false;
     AUTO_CLOSE int listener = folder_listen(session->folder, err);
     if (listener < 0)
         return false;
     json_t *image = json_copy(description);
     json_object_set(image, "disk_mib", json_object_get(session->record, "disk_mib"));
     AUTO_FREE char *saved = snapshots_saved_folder(session->server, session->id);
+    AUTO_FREE char *key = snapshots_key(session->server, session->id);
     json_auto_t *order =
-        json_pack("{ss ss ss so ss*}", "id", session->id, "folder", session->folder, "saved", saved,
-                  "image", image, "scanner", session->server->config->scanner);
+        json_pack("{ss ss ss ss so* ss*}", "id", session->id, "folder", session->folder, "saved",
+                  saved, "key", key, "image", image, "scanner", session->server->config->scanner);
     pid_t keeper = keeper_spawn(order, listener, err);
     return keeper > 0 && session_connect(session, keeper, err);
 }
@@ -144,7 +156,8 @@ static void on_image(void *owner, json_t *description)
 {
     struct session *session = owner;
     struct error err;
-    if (outcome_failed(description, &err) || !start_keeper(session, description, &err) ||
+    if (outcome_failed(description, &err) || !folder_make(session->folder, &err) ||
+        !start_keeper(session, description, &err) ||
         (session->owned && !order_start(session, &err)))
         session_fail(session, &err);
     else if (!session->owned)
@@ -153,9 +166,9 @@ static void on_image(void *owner, json_t *description)
 
 static void await_image(struct session *session, void (*on_outcome)(void *owner, json_t *outcome))
 {
-    waiter_leave(&session->image_waiter);
-    session->image_waiter = (struct waiter){on_outcome, session};
-    image_wait(session->image, &session->image_waiter);
+    waiter_leave(&session->waiter);
+    session->waiter = (struct waiter){on_outcome, session};
+    image_wait(session->image, &session->waiter);
 }
 
 static void choose_image(struct session *session)
@@ -202,4 +215,39 @@ void launch_spare(struct session *session)
     session->phase = SESSION_WARMING;
     choose_image(session);
     await_image(session, on_image);
+}
+
+static void on_restored(void *owner, json_t *status, const struct error *why)
+{
+    struct session *session = owner;
+    if (why || session->phase != SESSION_STARTING)
+        return; /* the keeper's exit will tell the story */
+    log_session(LOG_LEVEL_INFO, session->id, "is restored, and still paused to disk");
+    session->phase = SESSION_RUNNING;
+    session->restoring = false;
+    news_apply_status(session, status);
+    sessions_start_queued(session->server->sessions);
+}
+
+static void on_replay_reopened(void *owner, json_t *credentials)
+{
+    static const struct stream_ops RESTORING = {.on_close = on_restored};
+    struct session *session = owner;
+    json_auto_t *order = json_pack("{ss}", "op", "restore");
+    struct error err;
+    folder_reopen(session->folder);
+    if (outcome_failed(credentials, &err) || !complete_order(session, order, credentials, &err) ||
+        !start_keeper(session, NULL, &err))
+        session_fail(session, &err);
+    else
+        stream_open(session->link, STEAL(order), &RESTORING, session);
+}
+
+void launch_restore(struct session *session)
+{
+    session->phase = SESSION_STARTING;
+    session->restoring = true;
+    session->restores++;
+    session->waiter = (struct waiter){on_replay_reopened, session};
+    replays_reopen(session->server->replays, session->id, &session->waiter);
 }

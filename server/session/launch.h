@@ -11,3 +11,5 @@ bool launch_prepare(struct session *session);
 void launch_session(struct session *session);
 /* Warms a new session for the pool. */
 void launch_spare(struct session *session);
+/* Gives a new keeper and worker to a session that is paused to disk and has none. */
+void launch_restore(struct session *session);

@@ -16,15 +16,18 @@ void news_apply_status(struct session *session, const json_t *status)
     int64_t idle_s = json_get_integer(status, "idle_timeout_s", 0);
     if (idle_s > 0 && idle_s <= LIMIT_SESSION_TTL_S)
         json_object_set_new(session->record, "idle_timeout_s", json_integer(idle_s));
-    json_object_set_new(session->record, "on_disk",
-                        json_boolean(json_get_boolean(status, "on_disk", false)));
+    bool on_disk = json_get_boolean(status, "on_disk", false);
+    bool moved = on_disk != json_get_boolean(session->record, "on_disk", false);
+    json_object_set_new(session->record, "on_disk", json_boolean(on_disk));
+    session->was_on_disk |= on_disk;
 
     const char *state = json_get_boolean(status, "paused", false) ? "paused" : "running";
     if (session->phase != SESSION_RUNNING ||
-        text_equal(state, json_get_string(session->record, "state", NULL)))
+        (!moved && text_equal(state, json_get_string(session->record, "state", NULL))))
         return;
     json_object_set_new(session->record, "state", json_string(state));
-    database_set_durable(session->server->database, false);
+    /* A power cut ends any session but one that is paused to disk. */
+    database_set_durable(session->server->database, on_disk);
     session_save_eventually(session);
     database_set_durable(session->server->database, true);
 }

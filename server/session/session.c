@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/background.h"
+#include "server/machine/snapshot.h"
 #include "server/metrics/metrics.h"
 #include "server/profiles/handover.h"
 #include "server/quarantine/quarantine.h"
@@ -11,6 +12,7 @@
 #include "server/session/folder.h"
 #include "server/session/images.h"
 #include "server/session/keeper.h"
+#include "server/session/launch.h"
 #include "server/session/news.h"
 #include "server/session/petition.h"
 #include "server/session/pool.h"
@@ -25,6 +27,7 @@
 
 #define END_GRACE_MS 5000
 #define LINGER_MS 200
+#define RESTORES_MAX 3 /* by one server, of a session whose worker keeps dying */
 
 static const char SAVE[] = "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5)"
                            " ON CONFLICT (id) DO UPDATE SET state = ?4, document = ?5";
@@ -54,7 +57,7 @@ bool session_save_lightly(struct session *session, struct error *err)
     return saved;
 }
 
-static void session_close_handles(struct session *session)
+static void session_disconnect(struct session *session)
 {
     if (session->link)
         link_free(STEAL(session->link));
@@ -63,12 +66,18 @@ static void session_close_handles(struct session *session)
         uv_fileno((uv_handle_t *)session->keeper_exit, &pidfd);
         handle_free(STEAL(session->keeper_exit));
     }
+}
+
+static void session_close_handles(struct session *session)
+{
+    session_disconnect(session);
     timer_free(&session->kill_timer);
 }
 
 void session_abandon(struct session *session)
 {
     session->phase = SESSION_ENDING;
+    waiter_leave(&session->waiter);
     session_close_handles(session);
     timer_free(&session->linger);
     image_release(session->image);
@@ -86,6 +95,11 @@ static void clear_folder(void *owner)
 {
     struct session *session = owner;
     json_t *outcome = folder_clear(session->folder);
+    /* A machine that has been on the disk may have had copies of its image. */
+    if (session->was_on_disk) {
+        AUTO_FREE char *snapshots = snapshots_folder(session->server, "");
+        machine_snapshots_sweep(snapshots);
+    }
     if (session->outcome)
         json_decref(outcome);
     else
@@ -174,7 +188,7 @@ static void on_collected(void *owner)
 static void session_clear(struct session *session)
 {
     session->phase = SESSION_ENDING;
-    waiter_leave(&session->image_waiter);
+    waiter_leave(&session->waiter);
     session_close_handles(session);
     background_run(session->server->loop, collect, on_collected, session);
 }
@@ -195,6 +209,7 @@ void session_fail(struct session *session, const struct error *why)
 {
     session->outcome = json_pack("{ss so}", "state", "failed", "reason",
                                  json_lossy(why->message, strlen(why->message)));
+    session->end_wanted = true;
     session->phase = SESSION_ENDING;
     if (session->keeper_exit)
         session_signal(session, SIGTERM);
@@ -224,6 +239,7 @@ void session_end(struct session *session, const char *reason, const json_t *acto
         job_finish(job, json_incref(session->record), false);
     else if (job)
         session->ending = job;
+    session->end_wanted = true;
     if (session->phase == SESSION_ENDING)
         return;
     if (session->link) {
@@ -237,11 +253,37 @@ void session_end(struct session *session, const char *reason, const json_t *acto
     }
 }
 
+static bool lives_on_disk(const struct session *session)
+{
+    return session->owned && !session->end_wanted && folder_is_paused(session->folder);
+}
+
+bool session_leave_on_disk(struct session *session)
+{
+    if (!lives_on_disk(session) || (session->phase == SESSION_ENDING && !session->keeper_exit))
+        return false;
+    if (session->keeper_exit)
+        session_signal(session, SIGTERM);
+    else
+        session_abandon(session);
+    return true;
+}
+
 static void on_keeper_exit(uv_poll_t *poll, int status, int events)
 {
     struct session *session = poll->data;
     waitpid(session->keeper, NULL, WNOHANG);
-    session_clear(session);
+    bool lives = lives_on_disk(session);
+    if (lives && sessions_stopping(session->server->sessions)) {
+        session_abandon(session);
+    } else if (lives && !session->restoring && session->restores < RESTORES_MAX) {
+        session_disconnect(session);
+        timer_stop(&session->kill_timer);
+        news_cancel_approvals(session);
+        launch_restore(session);
+    } else {
+        session_clear(session);
+    }
 }
 
 static void on_link_down(void *owner, const struct error *err)
@@ -309,6 +351,11 @@ void session_adopt(struct session *session)
     session->has_replay = replays_exists(session->server->replays, session->id) ||
                           !text_equal(json_get_string(session->record, "state", NULL), "starting");
     news_cancel_approvals(session);
+    if (!keeper && lives_on_disk(session)) {
+        replays_adopt(session->server->replays, session->id);
+        launch_restore(session);
+        return;
+    }
     if (!keeper) {
         tokens_revoke_session(session->server->database, session->id);
         if (access(session->folder, F_OK) != 0)

@@ -33,12 +33,17 @@ struct session {
     json_t *held_downloads;    /* from quarantine_collect() to quarantine_keep() */
     bool downloads_kept;       /* the quarantine now answers for them */
 
-    struct image *image; /* until it runs */
-    struct waiter image_waiter;
+    struct image *image;  /* until it runs */
+    struct waiter waiter; /* for that, or for its replay to be reopened */
     struct job *creation, *ending;
     json_t *creator; /* {token_id, base_url} */
 
     TAILQ_HEAD(, caller) callers; /* the latest first */
+
+    bool end_wanted; /* the server has asked for its end */
+    bool restoring;  /* from launch_restore() until it has its worker */
+    int restores;
+    bool was_on_disk;
 
     pid_t keeper;
     uv_poll_t *keeper_exit; /* on a pidfd */
@@ -67,6 +72,9 @@ void session_fail(struct session *session, const struct error *why);
 /* `waiter` and `actor` may be NULL. The outcome is the final record, once nothing is left. */
 void session_end(struct session *session, const char *reason, const json_t *actor,
                  struct waiter *waiter);
+/* As the server stops: ends the processes of a session that is paused to disk, and leaves its
+ * folder for the next server. Returns false for any other. */
+bool session_leave_on_disk(struct session *session);
 /* Lets go of the session and leaves it running. */
 void session_abandon(struct session *session);
 

@@ -62,6 +62,15 @@ static void sweep_orphans(struct sessions *sessions)
     closedir(folder);
 }
 
+static bool any_restoring(const struct sessions *sessions)
+{
+    const struct session *session;
+    TAILQ_FOREACH(session, &sessions->live, in_sessions)
+        if (session->restoring && session->phase == SESSION_STARTING)
+            return true;
+    return false;
+}
+
 bool sessions_adopt(struct sessions *sessions, struct error *err)
 {
     json_auto_t *records =
@@ -73,6 +82,8 @@ bool sessions_adopt(struct sessions *sessions, struct error *err)
         session_adopt(session_new(sessions->server, json_incref(record)));
     if (records)
         sweep_orphans(sessions);
+    while (any_restoring(sessions))
+        uv_run(sessions->server->loop, UV_RUN_ONCE);
     return records;
 }
 
@@ -84,7 +95,7 @@ void sessions_shut_down(struct sessions *sessions, bool keep, void (*done)(void 
     TAILQ_FOREACH_SAFE(session, &sessions->live, in_sessions)
         if (keep && session->phase == SESSION_RUNNING)
             session_abandon(session);
-        else
+        else if (!session_leave_on_disk(session))
             session_end(session, "the server stopped", NULL, NULL);
     sessions->on_empty = done;
     sessions->owner = owner;

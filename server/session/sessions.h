@@ -11,9 +11,10 @@ struct sessions *sessions_new(struct server *server);
 /* Once none is left. */
 void sessions_free(struct sessions *sessions);
 
-/* Takes up what an earlier server left. */
+/* Takes up what an earlier server left, and runs the loop until what was paused to disk answers. */
 bool sessions_adopt(struct sessions *sessions, struct error *err);
-/* Ends every session, or with `keep` abandons those that run. `done` comes when none is left. */
+/* Ends every session but those that are paused to disk, or with `keep` abandons all that run.
+ * `done` comes when none is left. */
 void sessions_shut_down(struct sessions *sessions, bool keep, void (*done)(void *owner),
                         void *owner);
 

@@ -2,7 +2,6 @@
 
 #include "common/limits.h"
 #include "common/text.h"
-#include "server/session/images.h"
 #include "server/session/sessions.h"
 #include "server/snapshots/snapshots.h"
 #include "server/store/policies.h"
@@ -129,7 +128,7 @@ static bool fork_add_child(struct fork *fork, const struct petition *petition, j
     struct child *child = &fork->children[fork->count++];
     *child = (struct child){fork, xstrdup(session->id), .waiter = {on_child, child}};
     fork->pending++;
-    session->image = images_get_snapshot(fork->server->images, fork->folder);
+    session->image = snapshots_image(fork->server, fork->folder, petition->session->id);
     session->creation = job_new(&child->waiter);
     return true;
 }

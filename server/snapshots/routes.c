@@ -97,9 +97,11 @@ static void export(uv_work_t *work)
 {
     struct reading *reading = work->data;
     reading->archive = open(reading->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    reading->done = reading->archive >= 0
-                        ? machine_snapshot_export(reading->folder, reading->archive, &reading->err)
-                        : error_errno(&reading->err, "making the archive");
+    AUTO_FREE char *key =
+        snapshots_key(reading->server, json_get_string(reading->document, "session", ""));
+    reading->done = reading->archive >= 0 ? machine_snapshot_export(reading->folder, key,
+                                                                    reading->archive, &reading->err)
+                                          : error_errno(&reading->err, "making the archive");
 }
 
 static void on_exported(uv_work_t *work, int status)

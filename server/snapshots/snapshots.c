@@ -10,7 +10,7 @@
 #include "server/session/folder.h"
 #include "server/session/images.h"
 #include "server/session/sessions.h"
-#include "server/store/database.h"
+#include "server/store/vault.h"
 
 #include <dirent.h>
 #include <libgen.h>
@@ -23,6 +23,17 @@ static const char *const INHERITED[] = {"isolation", "image",  "size",     "disk
 char *snapshots_folder(const struct server *server, const char *id)
 {
     return xasprintf("%s/snapshots/%s", server->config->data_dir, id);
+}
+
+char *snapshots_key(const struct server *server, const char *session)
+{
+    return vault_session_key(server->vault, "machine", session);
+}
+
+struct image *snapshots_image(struct server *server, const char *folder, const char *session)
+{
+    AUTO_FREE char *key = snapshots_key(server, session);
+    return images_get_snapshot(server->images, folder, key);
 }
 
 static char *passing_folder(const struct server *server, const char *id)

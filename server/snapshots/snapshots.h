@@ -9,6 +9,10 @@ bool snapshots_open(struct server *server, struct error *err);
 
 /* To be freed. */
 char *snapshots_folder(const struct server *server, const char *id);
+/* The key that seals what a session's machine saves. To be freed. */
+char *snapshots_key(const struct server *server, const char *session);
+/* The image of a snapshot of `session`, as images_get_snapshot() gives it. */
+struct image *snapshots_image(struct server *server, const char *folder, const char *session);
 /* Where a session's keeper saves its machine. To be freed. */
 char *snapshots_saved_folder(const struct server *server, const char *session);
 /* Gives the session's saved machine a passing folder of its own, and returns that. */

@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/reader.h"
+#include "common/text.h"
 #include "policy/secret.h"
 
 #include <openssl/hmac.h>
@@ -133,4 +134,14 @@ void vault_derive(const struct vault *vault, const char *purpose, uint8_t key[VA
     if (!HMAC(EVP_sha256(), vault->key, sizeof(vault->key), (const uint8_t *)purpose,
               strlen(purpose), key, NULL))
         abort();
+}
+
+char *vault_session_key(const struct vault *vault, const char *part, const char *session)
+{
+    AUTO_FREE char *purpose = xasprintf("%s/%s", part, session);
+    uint8_t key[VAULT_KEY_SIZE];
+    vault_derive(vault, purpose, key);
+    char *hex = xmalloc(2 * sizeof(key) + 1);
+    text_from_bytes(hex, key, sizeof(key));
+    return hex;
 }

@@ -18,3 +18,5 @@ json_t *vault_unseal(struct vault *vault, const char *project, const json_t *nam
 
 /* A key for one purpose, which tells nothing about the vault's own. Safe in any thread. */
 void vault_derive(const struct vault *vault, const char *purpose, uint8_t key[VAULT_KEY_SIZE]);
+/* The key for the purpose `part`/`session`, in hexadecimal, to be freed. */
+char *vault_session_key(const struct vault *vault, const char *part, const char *session);

@@ -98,7 +98,7 @@ static void on_download(void *owner, const char *guid, const char *name, const c
         downloads_announce(worker->downloads, guid, name, url);
 }
 
-void browser_open(struct worker *worker)
+void browser_prepare(struct worker *worker)
 {
     static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_request,
                                        on_download};
@@ -106,6 +106,11 @@ void browser_open(struct worker *worker)
         worker->cdp = cdp_new(worker->loop, &OPS, worker);
     cdp_set_limits(worker->cdp, (size_t)worker->limits.cdp_clients,
                    (size_t)worker->limits.cdp_message_bytes);
+}
+
+void browser_open(struct worker *worker)
+{
+    browser_prepare(worker);
     cdp_connect(worker->cdp, worker->guest);
 }
 

@@ -4,6 +4,8 @@
 
 #include "server/worker/worker.h"
 
+/* Creates the worker's `cdp`, as yet unconnected. */
+void browser_prepare(struct worker *worker);
 /* Attaches to the browser on `worker->guest`, which has answered `hello`. It needs `settle`, but
  * not yet the policy, the replay or the quarantine. */
 void browser_open(struct worker *worker);

@@ -29,6 +29,20 @@ struct control *control_new(struct worker *worker)
     return control;
 }
 
+json_t *control_save(const struct control *control)
+{
+    return json_pack("{sO* sb sI}", "person", control->person, "private", control->private,
+                     "since_ms", (json_int_t)control->since_ms);
+}
+
+void control_restore(struct control *control, const json_t *saved)
+{
+    control->person = json_incref(json_object_get(saved, "person"));
+    control->private = json_get_boolean(saved, "private", false);
+    control->since_ms = json_get_integer(saved, "since_ms", 0);
+    proxy_block_shell(control->worker->proxy, control->person);
+}
+
 bool control_held(const struct control *control)
 {
     return control->person;

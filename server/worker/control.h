@@ -6,6 +6,10 @@
 
 struct control *control_new(struct worker *worker);
 
+/* Who holds control, for another worker of the same session to take up. */
+json_t *control_save(const struct control *control);
+void control_restore(struct control *control, const json_t *saved);
+
 /* By a person. */
 bool control_held(const struct control *control);
 bool control_holds(const struct control *control, const struct token *token);

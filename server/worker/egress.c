@@ -149,6 +149,7 @@ void run_policy_set(struct call *call)
     worker->policy_name = json_incref(name);
     json_decref(worker->policy_warrant);
     worker->policy_warrant = json_incref(json_object_get(call->params, "warrant"));
+    json_object_update(worker->order, call->params); /* for saved_state_write() */
     secrets_take(worker, secrets);
     secrets_tell_guest(worker);
     calls_check(worker->calls);

@@ -55,6 +55,11 @@ static bool greeting_goes_on(struct greeting *greeting, const char *step, const 
 static void on_painted(void *owner, const struct error *err)
 {
     struct greeting *greeting = owner;
+    /* A guest that has just woken on a busy host has until the greeting's deadline. */
+    if (err && err->code == ERROR_TIMEOUT && greeting->worker->phase != WORKER_ENDED) {
+        mirror_sync(greeting->worker->mirror, on_painted, greeting);
+        return;
+    }
     timer_stop(&greeting->deadline);
     if (!greeting_goes_on(greeting, "reading the screen", err))
         return;
@@ -99,15 +104,21 @@ static void open_first_page(struct greeting *greeting, bool painted)
     }
 }
 
-static void take_over_programs(struct worker *worker)
+/* A guest that is `used` has whatever an earlier person had stopped, or an agent held. */
+static void take_over_programs(struct worker *worker, bool used)
 {
     browser_open(worker);
-    /* A copy of another session has whatever that one's person had stopped, or its agent held. */
-    if (json_object_get(worker->session, "parent")) {
+    if (used) {
         worker_tell_guest(
             worker, json_pack("{ss}", "op", control_held(worker->control) ? "freeze" : "thaw"));
         worker_tell_guest(worker, json_pack("{ss}", "op", "release_input"));
     }
+}
+
+static void on_timezone(void *owner, json_t *result, const struct error *err)
+{
+    if (greeting_goes_on(owner, "setting the browser's time zone", err))
+        open_first_page(owner, false);
 }
 
 static void on_hello(void *owner, json_t *result, const struct error *err)
@@ -118,12 +129,18 @@ static void on_hello(void *owner, json_t *result, const struct error *err)
         return;
     if (!greeting->attached)
         mirror_attach(worker->mirror, worker->guest);
+    bool is_copy = json_object_get(worker->session, "parent") != NULL;
     /* One that is about to stand by should paint and no more. */
     bool stands_by = !worker->started_ms && json_get_boolean(worker->order, "stand_by", false);
-    if (!stands_by && (!greeting->attached || profile_restarts_browser(worker)))
-        take_over_programs(worker);
+    if (!stands_by && (!greeting->attached || profile_may_restart_browser(worker)))
+        take_over_programs(worker, is_copy);
     greeting->attached = true;
-    open_first_page(greeting, false);
+
+    const json_t *timezone = json_object_get(worker->session, "timezone");
+    if (json_is_string(timezone) && !is_copy)
+        cdp_await_timezone(worker->cdp, timezone, GREETING_TIMEOUT_MS, on_timezone, greeting);
+    else
+        open_first_page(greeting, false);
 }
 
 /* A guest in the pool has no policy yet, and gets what most policies grant. */
@@ -145,8 +162,9 @@ static void say_hello(struct greeting *greeting, const struct stream_ops *ops)
     char entropy[2 * sizeof(seed) + 1];
     crypto_random(seed, sizeof(seed));
     text_from_bytes(entropy, seed, sizeof(seed));
-    json_t *head = json_pack("{ss si sI ss}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
-                             "time_ms", (json_int_t)clock_wall_ms(), "entropy", entropy);
+    json_t *head = json_pack("{ss si sI ss sb}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
+                             "time_ms", (json_int_t)clock_wall_ms(), "entropy", entropy, "spare",
+                             !greeting->worker->policy);
     json_decref(greeting->told);
     greeting->told = wanted_settings(greeting->worker);
     json_object_update(head, greeting->told);
@@ -158,10 +176,13 @@ static void on_profile_restored(struct worker *worker)
     static const struct stream_ops OPS = {.on_close = on_hello};
     struct greeting *greeting = worker->greeting;
     json_auto_t *wanted = wanted_settings(worker);
-    if (json_equal(wanted, greeting->told) && !profile_restarts_browser(worker))
+    if (json_equal(wanted, greeting->told) && !profile_may_restart_browser(worker)) {
+        /* The guest needs only to hear that it is no longer a spare. */
+        worker_tell_guest(worker, json_pack("{ss}", "op", "configure"));
         open_first_page(greeting, true);
-    else
+    } else {
         say_hello(greeting, &OPS);
+    }
 }
 
 void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *worker))
@@ -174,11 +195,18 @@ void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *work
 static void on_hello_again(void *owner, json_t *result, const struct error *err)
 {
     struct greeting *greeting = owner;
+    struct worker *worker = greeting->worker;
     timer_stop(&greeting->deadline);
-    if (err)
-        worker_fail(greeting->worker, "the guest did not resume", err);
-    else
-        greeting->ready(greeting->worker);
+    if (err) {
+        worker_fail(worker, "the guest did not resume", err);
+        return;
+    }
+    if (!greeting->attached) {
+        mirror_attach(worker->mirror, worker->guest);
+        take_over_programs(worker, true);
+    }
+    greeting->attached = true;
+    greeting->ready(worker);
 }
 
 void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *worker))
@@ -193,5 +221,5 @@ void greeting_catch_up(struct greeting *greeting)
 {
     static const struct stream_ops UNHEARD = {0};
     say_hello(greeting, &UNHEARD);
-    take_over_programs(greeting->worker);
+    take_over_programs(greeting->worker, true);
 }

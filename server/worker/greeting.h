@@ -9,7 +9,8 @@ struct greeting *greeting_new(struct worker *worker);
 void greeting_begin(struct greeting *greeting, void (*ready)(struct worker *worker));
 /* The worker has another guest now. */
 void greeting_forget(struct greeting *greeting);
-/* Sets the clock of a guest that has been paused. */
+/* Sets the clock of a guest that has been paused. If that was by an earlier worker, this one also
+ * connects to its screen and its browser. */
 void greeting_repeat(struct greeting *greeting, void (*ready)(struct worker *worker));
 /* For a fork's child that has stood by: the same, and the rest of its greeting. Nothing waits. */
 void greeting_catch_up(struct greeting *greeting);

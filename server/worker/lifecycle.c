@@ -10,6 +10,7 @@
 #include "server/worker/greeting.h"
 #include "server/worker/petitions.h"
 #include "server/worker/runs.h"
+#include "server/worker/saved_state.h"
 #include "server/worker/viewers.h"
 
 #define HOLD_TIMEOUT_MS 60000
@@ -21,6 +22,7 @@ struct lifecycle {
     struct worker *worker;
     bool paused, on_disk; /* as the API shows it */
     bool held, stopped;   /* the link and the machine, which a snapshot stops too */
+    bool restored;        /* an earlier worker held the link, and this one has yet to use it */
     bool resetting, guest_leaving;
     bool siblings_pending, awaiting_siblings;
 
@@ -133,7 +135,11 @@ static void stop(struct lifecycle *lifecycle)
 
 static void unload(struct lifecycle *lifecycle)
 {
-    errand_send(lifecycle->worker->errands, ERRAND_UNLOAD, on_errand, lifecycle);
+    struct error err;
+    if (saved_state_write(lifecycle->worker, &err))
+        errand_send(lifecycle->worker->errands, ERRAND_UNLOAD, on_errand, lifecycle);
+    else
+        step_done(lifecycle, &err);
 }
 
 static void save(struct lifecycle *lifecycle)
@@ -173,19 +179,29 @@ static void note_resumed(struct lifecycle *lifecycle)
 static void on_going(void *owner, int fd, const struct error *err)
 {
     struct lifecycle *lifecycle = owner;
-    lifecycle->stopped = false;
-    if (err)
+    /* A machine that cannot be read back stays on the disk, so that the cause can be mended. */
+    if (err && !lifecycle->on_disk) {
         step_fatal(lifecycle, "resuming", err);
+        return;
+    }
+    lifecycle->stopped = err != NULL;
+    step_done(lifecycle, err);
+}
+
+static void wake(struct lifecycle *lifecycle)
+{
+    if (lifecycle->stopped)
+        errand_send(lifecycle->worker->errands, ERRAND_RESUME, on_going, lifecycle);
     else
         step_done(lifecycle, NULL);
 }
 
 static void go_on(struct lifecycle *lifecycle)
 {
-    if (lifecycle->stopped && !lifecycle->paused)
-        errand_send(lifecycle->worker->errands, ERRAND_RESUME, on_going, lifecycle);
-    else
+    if (lifecycle->paused)
         step_done(lifecycle, NULL);
+    else
+        wake(lifecycle);
 }
 
 static void on_greeted(struct worker *worker)
@@ -202,7 +218,9 @@ static void set_clock(struct lifecycle *lifecycle)
         return;
     }
     lifecycle->held = false;
-    link_proceed(worker->guest);
+    if (!lifecycle->restored)
+        link_proceed(worker->guest);
+    lifecycle->restored = false;
     mirror_set_frozen(worker->mirror, false);
     greeting_repeat(worker->greeting, on_greeted);
 }
@@ -228,7 +246,7 @@ static void on_new_guest(void *owner, int link, const struct error *err)
     }
     worker_connect_guest(worker, link);
     downloads_set_guest(worker->downloads, worker->guest);
-    lifecycle->guest_leaving = false;
+    lifecycle->guest_leaving = lifecycle->restored = false;
     lifecycle->paused = lifecycle->on_disk = lifecycle->held = lifecycle->stopped = false;
     greeting_forget(worker->greeting);
     greeting_begin(worker->greeting, on_greeted);
@@ -278,7 +296,7 @@ static void await_siblings(struct lifecycle *lifecycle)
 static step *const STAND_BY[] = {stop, await_siblings, go_on, catch_up, finish};
 static step *const PAUSE[] = {hold, stop, note_paused, finish};
 static step *const UNLOAD[] = {hold, stop, unload, note_unloaded, finish};
-static step *const RESUME[] = {note_resumed, go_on, set_clock, finish};
+static step *const RESUME[] = {wake, note_resumed, set_clock, finish};
 static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, go_on, set_clock, finish};
 static step *const RESET[] = {replace_guest, note_reset, finish};
 
@@ -306,6 +324,8 @@ static void finish(struct lifecycle *lifecycle)
 {
     struct call *call = lifecycle->call;
     lifecycle->next = NULL;
+    if (!lifecycle->on_disk)
+        saved_state_remove();
     if (call && lifecycle->worker->phase != WORKER_ENDED) {
         if (lifecycle->failed)
             call_fail(call, &lifecycle->failure);
@@ -326,6 +346,13 @@ void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor, void (*then)(str
     lifecycle->then = then;
     if (!lifecycle->next)
         lifecycle_take_up_waking(lifecycle);
+}
+
+void lifecycle_restore(struct lifecycle *lifecycle)
+{
+    lifecycle->paused = lifecycle->on_disk = lifecycle->held = lifecycle->stopped = true;
+    lifecycle->restored = true;
+    mirror_set_frozen(lifecycle->worker->mirror, true);
 }
 
 void lifecycle_stand_by(struct lifecycle *lifecycle)

@@ -21,6 +21,9 @@ bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *er
 void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor,
                     void (*then)(struct worker *worker));
 
+/* For a worker that takes up a session that an earlier one left paused to disk. */
+void lifecycle_restore(struct lifecycle *lifecycle);
+
 /* A fork's child that has painted stands still until its siblings have. Children that ran on would
  * take the processors from those that are still starting, and many times slow the whole fork. */
 void lifecycle_stand_by(struct lifecycle *lifecycle);

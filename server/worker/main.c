@@ -63,6 +63,7 @@ static void accept_cdp(struct worker *worker, struct stream *stream, json_t *hea
 static const struct op SERVER_OPS[] = {
     {"warm", start_accept_warm, WORKER_STARTING},
     {"start", start_accept, WORKER_STARTING},
+    {"restore", start_accept_restore, WORKER_STARTING},
     {"news", accept_news, WORKER_RUNNING},
     {"end", accept_end, WORKER_RUNNING},
     {"go_ahead", accept_go_ahead, WORKER_RUNNING},

@@ -58,7 +58,7 @@ static void transfer_free(struct transfer *transfer)
     free(transfer);
 }
 
-/* The guest is about to stop Chromium, which is no news. */
+/* The guest may be about to stop Chromium, which is no news. */
 static void leave_browser(struct worker *worker)
 {
     if (worker->cdp)
@@ -67,10 +67,9 @@ static void leave_browser(struct worker *worker)
 
 /* Restoring */
 
-bool profile_restarts_browser(const struct worker *worker)
+bool profile_may_restart_browser(const struct worker *worker)
 {
-    return is_stored(worker) || json_get_string(worker->session, "timezone", NULL) ||
-           json_get_string(worker->session, "locale", NULL);
+    return is_stored(worker) || json_get_string(worker->session, "locale", NULL);
 }
 
 static void restore_finish(struct transfer *transfer, const struct error *err)
@@ -127,7 +126,7 @@ void profile_restore(struct worker *worker, void (*then)(struct worker *worker))
     static const struct stream_ops STORED = {.on_data = on_stored_data,
                                              .on_close = on_stored_close};
     static const struct stream_ops LOADING = {.on_drain = on_guest_drain, .on_close = on_loaded};
-    if (profile_restarts_browser(worker))
+    if (profile_may_restart_browser(worker))
         leave_browser(worker);
     if (!is_stored(worker)) {
         then(worker);

@@ -7,9 +7,9 @@
 /* How long a paused guest has to wake, before its profile is to be saved. */
 #define PROFILE_WAKE_MS 90000
 
-/* Whether the session's profile, time zone or locale takes a new start of Chromium. The worker then
+/* Whether the session's profile or locale may take a new start of Chromium. The worker then
  * needs a `hello`, and browser_open() after it. */
-bool profile_restarts_browser(const struct worker *worker);
+bool profile_may_restart_browser(const struct worker *worker);
 /* Before the `hello` that makes a guest the session's own, at the start or after a reset. `then`
  * may come at once, and does not come if the session fails. */
 void profile_restore(struct worker *worker, void (*then)(struct worker *worker));

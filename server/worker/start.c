@@ -11,6 +11,7 @@
 #include "server/worker/greeting.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
+#include "server/worker/saved_state.h"
 #include "server/worker/settling.h"
 #include "server/worker/viewers.h"
 
@@ -40,21 +41,26 @@ static bool open_common_parts(struct worker *worker, struct error *err)
 
 static bool open_own_parts(struct worker *worker, struct error *err)
 {
-    const json_t *session = worker->session, *order = worker->order;
+    const json_t *order = worker->order;
     worker->policy_name = json_incref(json_object_get(order, "name"));
     worker->policy_warrant = json_incref(json_object_get(order, "warrant"));
     if (!(worker->policy = policy_parse(json_object_get(order, "policy"), err)) ||
         !events_start(worker->unstarted_events, err))
         return false;
     worker->events = STEAL(worker->unstarted_events);
+    return true;
+}
+
+static bool record_start(struct worker *worker, struct error *err)
+{
+    const json_t *session = worker->session, *order = worker->order;
     json_t *started = json_pack(
         "{sO sO sO so sO* sO*}", "isolation", json_object_get(session, "isolation"), "width",
         json_object_get(session, "width"), "height", json_object_get(session, "height"), "policy",
         policy_to_json(worker->policy), "url", json_object_get(order, "url"), "parent",
         json_object_get(session, "parent"));
     return events_record(worker->events, "session.started", json_object_get(order, "actor"),
-                         started, err) &&
-           egress_open(worker, err);
+                         started, err);
 }
 
 static void on_order_close(void *owner, json_t *result, const struct error *err)
@@ -121,7 +127,8 @@ static void on_replay_file(void *owner, int fd, const struct error *why)
     worker->files.replay = fd;
     if (worker->phase != WORKER_STARTING)
         return;
-    if (!why && open_own_parts(worker, &err))
+    if (!why && open_own_parts(worker, &err) && record_start(worker, &err) &&
+        egress_open(worker, &err))
         greeting_begin(worker->greeting, on_painted);
     else
         worker_fail(worker, "starting", why ? why : &err);
@@ -131,4 +138,59 @@ void start_accept(struct worker *worker, struct stream *stream, json_t *order)
 {
     if (take_order(worker, stream, order))
         errand_send(worker->errands, ERRAND_REPLAY, on_replay_file, worker);
+}
+
+/* Restoring */
+
+struct restoring {
+    struct worker *worker;
+    json_t *state;
+};
+
+static bool restore(struct worker *worker, const json_t *state, struct error *err)
+{
+    if (!open_own_parts(worker, err) || !egress_open(worker, err))
+        return false;
+    saved_state_apply(worker, state);
+    settle_set_limit(worker->settle, worker->limits.settle_ms);
+    worker->last_mark = settle_mark(worker->settle);
+    /* A full disk is no reason to lose the session, and every call checks for itself. */
+    events_note(worker->events, "session.restored", NULL, json_object());
+    events_frame(worker->events, err);
+    worker_notice(worker,
+                  json_pack("{ss ss}", "type", "session.restored", "message",
+                            "the session was restored from disk, so its connections, terminals and "
+                            "foreground commands have ended"));
+    return true;
+}
+
+static void on_replay_reopened(void *owner, int fd, const struct error *why)
+{
+    AUTO_FREE struct restoring *restoring = owner;
+    json_auto_t *state = restoring->state;
+    struct worker *worker = restoring->worker;
+    struct error err;
+    worker->files.replay = fd;
+    if (worker->phase != WORKER_STARTING)
+        return;
+    if (why || !restore(worker, state, &err)) {
+        worker_fail(worker, "restoring it", why ? why : &err);
+        return;
+    }
+    worker->phase = WORKER_RUNNING;
+    stream_close(STEAL(worker->starting), worker_status(worker));
+}
+
+void start_accept_restore(struct worker *worker, struct stream *stream, json_t *order)
+{
+    struct error err;
+    json_auto_t *state = saved_state_read(order, &err);
+    if (!state) {
+        stream_fail(stream, &err);
+        worker_fail(worker, "restoring it", &err);
+    } else if (take_order(worker, stream, order)) {
+        struct restoring *restoring = NEW(struct restoring);
+        *restoring = (struct restoring){worker, STEAL(state)};
+        errand_send(worker->errands, ERRAND_REPLAY, on_replay_reopened, restoring);
+    }
 }

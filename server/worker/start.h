@@ -7,3 +7,5 @@
 
 void start_accept_warm(struct worker *worker, struct stream *stream, json_t *order);
 void start_accept(struct worker *worker, struct stream *stream, json_t *order);
+/* `restore` takes up a session that was left paused to disk. */
+void start_accept_restore(struct worker *worker, struct stream *stream, json_t *order);

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "server/session/errand.h"
 #include "server/session/folder.h"
@@ -16,6 +17,7 @@
 #include "server/worker/page_text.h"
 #include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
+#include "server/worker/saved_state.h"
 #include "server/worker/secrets.h"
 #include "server/worker/timings.h"
 
@@ -39,7 +41,13 @@ json_t *worker_status(struct worker *worker)
 
 void worker_report(struct worker *worker)
 {
-    if (worker->news && worker->phase == WORKER_RUNNING)
+    if (worker->phase != WORKER_RUNNING)
+        return;
+    struct error err;
+    if (lifecycle_on_disk(worker->lifecycle) && !lifecycle_busy(worker->lifecycle) &&
+        !saved_state_write(worker, &err))
+        log_error("a reboot would undo the latest change: %s", err.message);
+    if (worker->news)
         stream_send_json(worker->news, worker_status(worker));
 }
 
@@ -118,6 +126,9 @@ static void worker_close(struct worker *worker)
     struct error why = worker->end;
     error_prefix(&why, "the session ended");
 
+    /* One that never took up a saved session leaves that as it is. */
+    if (worker->started_ms)
+        saved_state_remove();
     timings_flush(worker->timings);
     if (worker->events)
         events_close(worker->events, worker->ended_by,

@@ -16,13 +16,15 @@ import types
 import pytest
 from conftest import serving
 from harness import processes
-from harness.server import BUILD, WAIT_S
+from harness.server import BUILD, VM, WAIT_S
+
+pytestmark = pytest.mark.vm
 
 PROC = pathlib.Path("/proc")
 NAMESPACES = {"user", "mnt", "pid", "ipc", "uts", "net"}
 IN_THE_ENVIRONMENT = "a-credential-of-the-service"
 # The name of each one's process, and the level of its session.
-INMATES = {"worker": ("deskbox-worker", "container"), "qemu": ("qemu", "emulated"),
+INMATES = {"worker": ("deskbox-worker", "container"), "qemu": ("qemu", VM),
            "container": ("deskbox-guest", "container")}
 
 
@@ -32,10 +34,10 @@ def host(tmp_path_factory, site_authority):
     with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as stack:
         patch.setenv("NOMAD_TOKEN", IN_THE_ENVIRONMENT)
         server = stack.enter_context(
-            serving(tmp_path_factory, site_authority, "--isolation", "container,emulated"))
+            serving(tmp_path_factory, site_authority, "--isolation", f"container,{VM}"))
         patch.undo()
         server.sessions = {level: server.admin.create(isolation=level)
-                           for level in ("container", "emulated")}
+                           for level in ("container", VM)}
         yield server
 
 
@@ -213,6 +215,7 @@ def test_qemu_writes_one_disk_and_not_the_memory_that_clones_share(host):
     assert sorted(os.listdir(qemu.proc / "root")) == ["dev", "lib", "lib64", "proc", "usr", "vm"]
     assert [path for path in writable_mounts(qemu.pid)
             if not path.startswith(("/dev/", "/proc"))] == ["/vm/overlay.qcow2"]
+    assert "/vm/base.memory" in processes.read(qemu.pid, "maps")
     [memory] = {status.st_ino: fd for fd, (name, status) in descriptors(qemu.pid).items()
                 if name.startswith("/memfd:origin")}.values()
     with open(qemu.proc / "fd" / str(memory), "rb") as file:

@@ -11,7 +11,7 @@ import subprocess
 import time
 
 import pytest
-from harness.server import DESKBOX, refused, wait_until
+from harness.server import DESKBOX, VM, WAIT_S, refused, wait_until
 
 LEVELS = ["container", "emulated"]
 PROC = pathlib.Path("/proc")
@@ -146,6 +146,25 @@ def test_doctor_and_serve_agree_about_kvm(tmp_path):
     serve = deskbox("serve", "--data-dir", tmp_path / "data", "--listen", "127.0.0.1:0")
     assert serve.returncode != 0 and "listening" not in serve.stdout
     assert all(text in serve.stderr for text in [findings["kvm"]["detail"], *LEVELS])
+
+
+@pytest.mark.vm
+def test_a_host_that_starves_the_probe_does_not_fool_it():
+    def test_guest():
+        for pid in descendants(doctor.pid):
+            with contextlib.suppress(OSError):
+                words = (PROC / str(pid) / "cmdline").read_text()
+                if words.startswith("qemu") and ("-accel\0kvm" in words) == (VM == "kvm"):
+                    return pid
+
+    with subprocess.Popen([DESKBOX, "doctor", "--json"], stdout=subprocess.PIPE) as doctor:
+        qemu = wait_until(test_guest)
+        os.kill(qemu, signal.SIGSTOP)
+        time.sleep(4.5)  # longer than the processor time that it may take
+        os.kill(qemu, signal.SIGCONT)
+        findings = json.loads(doctor.communicate(timeout=WAIT_S)[0])["items"]
+    verdicts = {item["name"]: item["ok"] for item in findings}
+    assert verdicts[VM] and {"processor", "smt", "ksm", "swap"} <= verdicts.keys(), findings
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root gives folders to the service user")

@@ -10,9 +10,9 @@ import time
 import pytest
 from harness import processes
 from harness.machine import Workshop
-from harness.server import refused, wait_until
+from harness.server import VM, WAIT_S, refused, wait_until
 
-LEVELS = ["container", "emulated"]
+LEVELS = ["container", pytest.param(VM, marks=pytest.mark.vm)]
 MIB = 1 << 20
 # It holds its secret in memory alone, and tells it to whoever writes to the FIFO.
 KEEPER_OF_A_SECRET = "trap '' PIPE; mkfifo ask; it=$RANDOM$RANDOM; while :; do echo $it >ask; done"
@@ -26,7 +26,7 @@ def shared(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def images(shared, site_authority):
-    return {level: shared.prepare(level, site_authority) for level in LEVELS}
+    return {level: shared.prepare(level, site_authority) for level in ("container", VM)}
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_a_full_disk_and_a_reset_without_the_server(workshop, site_authority, le
 
     filled = machine.link.run("fallocate -l 200M some; fallocate -l 101M more", user="root")
     assert filled.stderr.count(b"No space left") == 1
-    if level == "emulated":
+    if level == VM:
         beyond = machine.link.run("dd if=/dev/zero of=/dev/vda bs=4k seek=76800 count=1 "
                                   "oflag=direct", user="root")
         assert b"Input/output error" in beyond.stderr
@@ -129,8 +129,9 @@ def test_a_full_disk_and_a_reset_without_the_server(workshop, site_authority, le
     machine.run("test ! -e some && fallocate -l 200M some && ! fallocate -l 101M more", user="root")
 
 
+@pytest.mark.vm
 def test_a_clones_clock_keeps_the_hosts_pace(workshop, images):
-    machine = workshop.start(images["emulated"])
+    machine = workshop.start(images[VM])
     terminal = machine.link.open("pty", command="stty -echo; echo; while read -r _; do "
                                  'read -r up _ </proc/uptime; printf "$up"; done')
     terminal.receive()
@@ -156,8 +157,9 @@ def test_a_container_cannot_be_saved(workshop, images):
         machine.call("unload")
 
 
+@pytest.mark.vm
 def test_an_unloaded_vm_comes_back_with_its_streams(workshop, images):
-    machine = workshop.start(images["emulated"])
+    machine = workshop.start(images[VM])
     with refused("wrong_state", "not paused"):
         machine.call("unload")
     machine.run("head -c 3M /dev/urandom >data")
@@ -184,8 +186,9 @@ def test_an_unloaded_vm_comes_back_with_its_streams(workshop, images):
         machine.link.wait(lambda: False)
 
 
+@pytest.mark.vm
 def test_children_have_the_parents_state_and_their_own_identity(workshop, images):
-    parent = workshop.start(images["emulated"])
+    parent = workshop.start(images[VM])
     page = Page(parent)
     page.evaluate("document.body.innerHTML = '<input id=field>'; field.value = 'half'")
     draw = "crypto.getRandomValues(new Uint32Array(4)).join()"
@@ -222,8 +225,9 @@ def test_children_have_the_parents_state_and_their_own_identity(workshop, images
     assert (len(numbers), len(randoms), len(kernel)) == (4, 4, 3)
 
 
+@pytest.mark.vm
 def test_generations_outlive_the_folders_before_them(workshop, images):
-    machine = workshop.start(images["emulated"], disk_mib=700)
+    machine = workshop.start(images[VM], disk_mib=700)
     remembered = "cat /dev/shm/log; sync; echo 3 >/proc/sys/vm/drop_caches; cat /log"
     for generation in "abc":
         machine.run(f"printf {generation} | tee -a /log /dev/shm/log", user="root")
@@ -247,7 +251,7 @@ def test_generations_outlive_the_folders_before_them(workshop, images):
 
 @pytest.fixture(scope="module")
 def snapshot(shared, images):
-    machine = shared.start(images["emulated"])
+    machine = shared.start(images[VM])
     machine.run("mkdir shut; echo inside >'shut/a b'; chmod 0 shut/* shut; ln -s /etc/passwd link")
     machine.pause()
     folder = machine.save()
@@ -265,6 +269,7 @@ def altered(workshop, snapshot, name, data):
     return copy
 
 
+@pytest.mark.vm
 def test_a_synced_snapshot_owns_its_files_and_frees_them(workshop, snapshot):
     tool = workshop.tool()
     assert not any(path.is_symlink() for path in snapshot.iterdir())
@@ -280,13 +285,16 @@ def test_a_synced_snapshot_owns_its_files_and_frees_them(workshop, snapshot):
     assert workshop.start(workshop.open(snapshot)).run("readlink link") == "/etc/passwd\n"
 
 
+@pytest.mark.vm
 def test_a_snapshot_that_cannot_resume_says_so_and_gives_up_its_files(workshop, snapshot):
-    devices = (snapshot / "devices").read_bytes().replace(b"mc146818rtc", b"mc999999rtc")
-    with refused("unsupported", "mc999999rtc"):
-        workshop.launch(workshop.open(altered(workshop, snapshot, "devices", devices)))
+    manifest = json.loads((snapshot / "manifest.json").read_text())
+    older = altered(workshop, snapshot, "manifest.json",
+                    json.dumps(manifest | {"hardware": 1}).encode())
+    with refused("unsupported", "this QEMU cannot resume the saved guest: "):
+        workshop.launch(workshop.open(older))
 
-    manifest = re.sub(rb"pc-q35-[\d.]+", b"pc-q35-99.0", (snapshot / "manifest.json").read_bytes())
-    foreign = altered(workshop, snapshot, "manifest.json", manifest)
+    foreign = altered(workshop, snapshot, "manifest.json",
+                      json.dumps(manifest | {"machine_type": "pc-q35-99.0"}).encode())
     with refused("unsupported", "pc-q35-99.0"):
         workshop.open(foreign)
     archive = workshop.folder / "home.tar"
@@ -295,7 +303,54 @@ def test_a_snapshot_that_cannot_resume_says_so_and_gives_up_its_files(workshop, 
         assert home.extractfile("./shut/a b").read() == b"inside\n"
         assert home.getmember("./link").linkname == "/etc/passwd"
 
-    for name, data in ("disk.qcow2", b"no disk"), ("base.disk", bytes(MIB)):
-        with refused("internal", "cannot read the snapshot's files"):
-            workshop.tool().call("export", folder=altered(workshop, snapshot, name, data),
-                                 to=archive)
+    with refused("internal", "cannot read the snapshot's files"):
+        workshop.tool().call("export", folder=altered(workshop, snapshot, "base.disk", bytes(MIB)),
+                             to=archive)
+
+
+@pytest.mark.vm
+def test_damage_to_any_sealed_file_is_named_and_harms_no_other_snapshot(workshop, snapshot):
+    for name in "pages", "devices", "disk.qcow2", "disk.qcow2.key":
+        data = (snapshot / name).read_bytes()
+        middle = len(data) // 2
+        for changed in data[:-1], data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1:]:
+            copy = altered(workshop, snapshot, name, changed)
+            with refused("internal", f'"{name.removesuffix(".key")}" is damaged'):
+                workshop.launch(workshop.open(copy))
+            shutil.rmtree(copy)
+    assert workshop.start(workshop.open(snapshot)).run("readlink link") == "/etc/passwd\n"
+
+
+@pytest.mark.vm
+def test_a_guest_has_only_the_hardware_that_it_needs(workshop, images):
+    machine = workshop.start(images[VM])
+    flags = set(machine.run("grep -m 1 ^flags /proc/cpuinfo").split())
+    assert "rdrand" in flags and not flags & {"svm", "vmx", "arch_perfmon", "perfctr_core"}
+    bridges, virtio = {"0x29c0", "0x2918"}, {"0x1042", "0x1043", "0x1045"}  # disks, link, balloon
+    assert set(machine.run("cat /sys/bus/pci/devices/*/device").split()) == bridges | virtio
+    described = {name.split(":")[0] for name in machine.run("ls /sys/bus/acpi/devices").split()}
+    keyboard, mouse, hpet, serial = "PNP0303", "PNP0F13", "PNP0103", "PNP0501"
+    assert serial in described and not described & {keyboard, mouse, hpet}
+    clock = machine.run("cat /sys/devices/system/clocksource/*/current_clocksource").strip()
+    assert clock in ("tsc", "kvm-clock")
+
+
+@pytest.mark.vm
+@pytest.mark.slow
+def test_memory_costs_once_and_comes_back(workshop, images):
+    machine = workshop.start(images[VM])
+    [qemu] = [pid for pid in family(machine) if processes.read(pid, "comm").startswith("qemu")]
+
+    def guest_mib():
+        """Of its own, and of the memory that clones share and that the host cannot drop."""
+        blocks = processes.read(qemu, "smaps").split("VmFlags:")
+        return os.stat(images[VM].description["memory"]).st_blocks / 2048 + sum(
+            int(re.search(r"Anonymous:\s+(\d+)", block)[1]) for block, flags in zip(blocks, blocks[1:])
+            if {"dd", "wr", "dc"} <= set(flags.partition("\n")[0].split())) / 1024
+
+    before = guest_mib()
+    machine.run("head -c 800M /dev/urandom >/dev/shm/large")
+    assert 0.8 * 800 < guest_mib() - before < 1.15 * 800
+    machine.run("rm /dev/shm/large")
+    wait_until(lambda: guest_mib() - before < 800 / 4, 2 * WAIT_S)
+    machine.run("head -c 100M /dev/zero >/dev/shm/again; cmp -n 100M /dev/shm/again /dev/zero")

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 from harness import network
-from harness.server import ROOT, decode, refused, wait_until
+from harness.server import ROOT, VM, WAIT_S, decode, refused, wait_until
 from harness.sites import Response
 
-SLOW_S = 240
+SLOW_S = 4 * WAIT_S
 GREEN = (0, 160, 80)
 PAGE = f"""<!doctype html><title>Shop</title>
 <body style="margin: 0; background: rgb{GREEN}">
@@ -26,9 +26,9 @@ def node(script, *arguments, **options):
     return subprocess.Popen(command, text=True, **options)
 
 
-@pytest.mark.parametrize("isolation", ["container", "emulated"])
+@pytest.mark.parametrize("isolation", ["container", pytest.param(VM, marks=pytest.mark.vm)])
 def test_main_job(request, isolation, new_session, sites):
-    server = request.getfixturevalue("vm_server" if isolation == "emulated" else "server")
+    server = request.getfixturevalue("vm_server" if isolation == VM else "server")
     shop = sites.add("shop.test", {
         "/": PAGE,
         "/note": "Thanks",
@@ -44,7 +44,7 @@ def test_main_job(request, isolation, new_session, sites):
 
     with session.control() as agent:
         agent.socket.settimeout(SLOW_S)
-        assert agent.call("navigate", url=shop.url(), timeout_ms=SLOW_S * 1000)["title"] == "Shop"
+        assert agent.call("navigate", url=shop.url(), timeout_ms=240000)["title"] == "Shop"
         wait_until(lambda: session.screenshot().getpixel((900, 600)) == GREEN, SLOW_S)
         agent.call("click", x=250, y=160)
         agent.call("type", text="Grüße from the agent\n")

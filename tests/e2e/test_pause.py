@@ -6,7 +6,7 @@ import signal
 import pytest
 from harness import processes
 from harness.cdp import Cdp
-from harness.server import close_reason, refused, wait_until
+from harness.server import VM, close_reason, refused, wait_until
 
 
 def guest_ticks(server, session):
@@ -16,9 +16,9 @@ def guest_ticks(server, session):
     return sum(int(stat[11]) + int(stat[12]) for stat in stats if stat)
 
 
-@pytest.mark.parametrize("isolation", ["container", "emulated"])
+@pytest.mark.parametrize("isolation", ["container", pytest.param(VM, marks=pytest.mark.vm)])
 def test_a_paused_session_stands_still_and_goes_on(request, new_session, isolation):
-    server = request.getfixturevalue("vm_server" if isolation == "emulated" else "server")
+    server = request.getfixturevalue("vm_server" if isolation == VM else "server")
     session, clock = new_session(isolation=isolation), new_session(isolation=isolation)
     session.call("exec", command="while :; do :; done", background=True)
     with session.control() as control:
@@ -35,7 +35,7 @@ def test_a_paused_session_stands_still_and_goes_on(request, new_session, isolati
             session.call("click", x=1, y=1)
         assert caught[0].error["performed"] == "no"
 
-        if isolation == "emulated":
+        if isolation == VM:
             assert session.call("pause", disk=True)["on_disk"] and session.describe()["on_disk"]
             with pytest.raises(StopIteration):
                 processes.named(server, session, "qemu")

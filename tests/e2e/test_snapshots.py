@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 from harness.cdp import showing
-from harness.server import Client, Session, refused, wait_until
+from harness.server import VM, refused, wait_until
 
 FORM = "<title>Form</title><input id=name autofocus>"
 # Its total is in its memory alone.
@@ -35,11 +35,8 @@ def prepare(server, sites, client, **fields):
     return session
 
 
-def child_of(server, info):
-    return Session(info, Client(server.url, info["control_url"].split("token=")[1]))
-
-
-@pytest.mark.parametrize("count", [2, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [pytest.param(2, marks=pytest.mark.vm),
+                                   pytest.param(8, marks=pytest.mark.slow)])
 def test_a_forks_children_have_both_and_diverge(count, vm_server, sites):
     server = vm_server
     parent = prepare(server, sites, server.admin, labels={"run": "7"})
@@ -54,7 +51,7 @@ def test_a_forks_children_have_both_and_diverge(count, vm_server, sites):
         assert page.evaluate("document.title") == "Form", "the parent's streams go on"
         forked = watcher.event("session.forked")
         watcher.event("result", method="fork")
-    children = [child_of(server, info) for info in answer["items"]]
+    children = [parent.from_answer(info) for info in answer["items"]]
     assert forked["data"]["children"] == [child.id for child in children]
     assert len(children) == count
     assert "dbx_" not in json.dumps(server.events(parent))
@@ -86,8 +83,9 @@ def test_a_forks_children_have_both_and_diverge(count, vm_server, sites):
     server.admin.delete(child.path)
 
 
+@pytest.mark.vm
 def test_a_snapshot_outlives_its_session_and_its_server(start_server, sites):
-    server = start_server("--isolation", "emulated", "--max-sessions", 3)
+    server = start_server("--isolation", VM, "--max-sessions", 3)
     owner, stranger = (server.admin.mint("agent", subject=name) for name in ("owner", "stranger"))
     parent = prepare(server, sites, owner)
     with refused("at_capacity", "--max-sessions"):

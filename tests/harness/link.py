@@ -15,6 +15,8 @@ import os
 import struct
 import time
 
+from .server import WAIT_S
+
 OPEN, DATA, LAST, CREDIT, END, CLOSE, FAIL, HOLD, PROCEED = range(1, 10)
 HEADER = struct.Struct(">III")
 WINDOW = 256 * 1024
@@ -99,7 +101,7 @@ class Stream:
 
 
 class Link:
-    def __init__(self, sock, timeout=120):
+    def __init__(self, sock, timeout=2 * WAIT_S):
         sock.settimeout(timeout)
         self.socket, self.file = sock, sock.makefile("rb")
         self.streams = {}

@@ -17,7 +17,7 @@ import socket
 import subprocess
 
 from .link import Link
-from .server import BUILD, START_S, ApiError
+from .server import BUILD, START_S, WAIT_S, ApiError
 
 
 class Tool:
@@ -41,7 +41,7 @@ class Tool:
 
     def close(self):
         self.socket.close()
-        assert self.process.wait(60) == 0
+        assert self.process.wait(WAIT_S) == 0
 
 
 class Image(Tool):
@@ -57,7 +57,7 @@ class Machine(Tool):
         return self.link.hello(hostname=self.name, ca_pem=self.workshop.ca_pem, **fields)
 
     def run(self, command, **fields):
-        output = self.link.run(command, timeout_ms=120000, **fields)
+        output = self.link.run(command, timeout_ms=2000 * WAIT_S, **fields)
         assert output.exit_code == 0, output
         return output.stdout.decode()
 
@@ -113,6 +113,12 @@ class Workshop(contextlib.ExitStack):
     def launch(self, image, **fields):
         machine = self.enter_context(contextlib.closing(Machine(self, self.new_name("machine"))))
         machine.call("start", description=image.description | fields, folder=machine.folder)
+        return machine
+
+    def restore(self, unloaded):
+        """The machine that another has left unloaded in its folder."""
+        machine = self.enter_context(contextlib.closing(Machine(self, unloaded.name)))
+        machine.call("restore", folder=machine.folder)
         return machine
 
     def start(self, image, **fields):

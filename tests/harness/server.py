@@ -34,8 +34,11 @@ import websocket
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("DESKBOX_BUILD", ROOT / "build")).resolve()
 DESKBOX = BUILD / "deskbox"
-WAIT_S = 60
-START_S = 900
+# tests/vm/run sets these: the level of the tests' VMs, and how many times longer to wait for anything.
+VM = os.environ.get("DESKBOX_TEST_VM", "emulated")
+PATIENCE = int(os.environ.get("DESKBOX_TEST_PATIENCE", 1))
+WAIT_S = 60 * PATIENCE
+START_S = 900 * PATIENCE
 
 
 def wait_until(condition, timeout=WAIT_S):
@@ -83,7 +86,7 @@ class Client:
 
     def request(self, verb, path, **options):
         """The response itself, whatever its status."""
-        return self.http.request(verb, self.url + path, **{"timeout": 300, **options})
+        return self.http.request(verb, self.url + path, **{"timeout": 5 * WAIT_S, **options})
 
     def checked(self, verb, path, **options):
         response = self.request(verb, path, **options)
@@ -192,6 +195,10 @@ class Session:
         self.id = info["id"]
         self.path = f"/v1/sessions/{self.id}"
 
+    def from_answer(self, info):
+        """Another session of the same server, such as a fork's child."""
+        return Session(info, Client(self.client.url, info["control_url"].split("token=")[1]))
+
     def using(self, client):
         return Session(self.info, client)
 
@@ -209,7 +216,8 @@ class Session:
 
     def run(self, command, **params):
         """The output of a command that must succeed."""
-        result = self.call("exec", command=command, **params)
+        patient = {"timeout_ms": WAIT_S * 1000} if PATIENCE > 1 else {}
+        result = self.call("exec", command=command, **patient | params)
         assert result["exit_code"] == 0, result
         return result["stdout"]
 
@@ -227,8 +235,10 @@ class Session:
 class Server:
     """Its `admin`, `operator`, `viewer` and `auditor` are clients."""
 
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, launcher=()):
+        """`launcher` is a command that ends by executing its arguments."""
         self.folder, self.flags = folder, [str(flag) for flag in flags]
+        self.launcher = launcher
         self.data = folder / "data"
         self.log = folder / "log"
         self.start()
@@ -241,7 +251,8 @@ class Server:
         listen = self.url.split("//")[1] if hasattr(self, "url") else "127.0.0.1:0"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [DESKBOX, "serve", "--data-dir", self.data, "--listen", listen, *self.flags],
+                [*self.launcher, DESKBOX, "serve", "--data-dir", self.data, "--listen", listen,
+                 *self.flags],
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True)
         with self.process.stdout as output:
             line = output.readline() if select.select([output], [], [], START_S)[0] else ""

@@ -20,7 +20,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define KEY "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f"
+
 struct tool {
+    const char *workshop;
     char *ca_pem;
     struct machine_image *image;
     struct machine *machine;
@@ -63,7 +66,7 @@ static json_t *op_prepare(struct tool *tool)
 
 static json_t *op_open(struct tool *tool)
 {
-    return keep_image(tool, machine_image_open(tool->folder, &tool->err));
+    return keep_image(tool, machine_image_open(tool->folder, KEY, &tool->err));
 }
 
 static json_t *op_is_current(struct tool *tool)
@@ -82,7 +85,14 @@ static json_t *op_start(struct tool *tool)
 {
     machine_stop(tool->machine);
     tool->machine =
-        machine_start(json_object_get(tool->request, "description"), tool->folder, &tool->err);
+        machine_start(json_object_get(tool->request, "description"), tool->folder, KEY, &tool->err);
+    return done(tool->machine != NULL);
+}
+
+static json_t *op_restore(struct tool *tool)
+{
+    machine_stop(tool->machine);
+    tool->machine = machine_restore(tool->folder, KEY, &tool->err);
     return done(tool->machine != NULL);
 }
 
@@ -103,7 +113,7 @@ static json_t *op_resume(struct tool *tool)
 
 static json_t *op_unload(struct tool *tool)
 {
-    return done(machine_unload(tool->machine, &tool->err));
+    return done(machine_unload(tool->machine, tool->workshop, &tool->err));
 }
 
 static json_t *op_reset(struct tool *tool)
@@ -129,7 +139,7 @@ static json_t *op_size(struct tool *tool)
 static json_t *op_export(struct tool *tool)
 {
     AUTO_CLOSE int archive = creat(json_get_string(tool->request, "to", ""), 0600);
-    return done(machine_snapshot_export(tool->folder, archive, &tool->err));
+    return done(machine_snapshot_export(tool->folder, KEY, archive, &tool->err));
 }
 
 static json_t *op_sweep(struct tool *tool)
@@ -142,20 +152,11 @@ static const struct {
     const char *name;
     json_t *(*run)(struct tool *tool);
 } OPS[] = {
-    {"prepare", op_prepare},
-    {"open", op_open},
-    {"is_current", op_is_current},
-    {"start", op_start},
-    {"pid", op_pid},
-    {"pause", op_pause},
-    {"resume", op_resume},
-    {"unload", op_unload},
-    {"reset", op_reset},
-    {"save", op_save},
-    {"sync", op_sync},
-    {"size", op_size},
-    {"export", op_export},
-    {"time_boot", op_time_boot},
+    {"prepare", op_prepare}, {"open", op_open},       {"is_current", op_is_current},
+    {"start", op_start},     {"restore", op_restore}, {"pid", op_pid},
+    {"pause", op_pause},     {"resume", op_resume},   {"unload", op_unload},
+    {"reset", op_reset},     {"save", op_save},       {"sync", op_sync},
+    {"size", op_size},       {"export", op_export},   {"time_boot", op_time_boot},
     {"sweep", op_sweep},
 };
 
@@ -200,6 +201,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
 
+    tool.workshop = argv[1];
     char packet[65536];
     for (ssize_t got; (got = read(STDIN_FILENO, packet, sizeof(packet))) > 0;) {
         json_auto_t *request = json_parse(packet, (size_t)got, &tool.err);

@@ -192,9 +192,11 @@ static void test_the_sandbox_lets_kvm_in(void **state)
     AUTO_CLOSE int firmware = memfd_create("firmware", MFD_CLOEXEC);
     assert_int_equal(pwrite(firmware, EXIT_WITH_85, 16, 65536 - 16), 16);
 
-    pid_t pid = qemu_run_firmware(ISOLATION_KVM, firmware, STDERR_FILENO, &err);
-    assert_true(pid > 0);
-    assert_int_equal(jail_wait(pid, 30000), 85);
+    struct qemu qemu = QEMU_NONE;
+    assert_true(qemu_start_firmware(&qemu, ISOLATION_KVM, firmware, STDERR_FILENO, &err));
+    qemu_set_running(&qemu, true, &err);
+    assert_int_equal(jail_wait(qemu.jail, 30000), 85);
+    qemu_forget(&qemu);
 }
 
 int main(void)

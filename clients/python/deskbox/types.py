@@ -1399,6 +1399,18 @@ class SessionResetEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class SessionRestoredEvent(TypedDict):
+    type: Literal["session.restored"]
+    data: Empty
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 class SessionExtendedEvent(TypedDict):
     type: Literal["session.extended"]
     data: Lifetime
@@ -1482,6 +1494,6 @@ Event = Union[
     ControlInputEvent, PointerEvent, HelpRequestedEvent, HelpEndedEvent, PolicyChangedEvent,
     ReplayRecoveredEvent, ReplayErasedEvent, ReplayFramesErasedEvent, RecordingSlowedEvent,
     RecordingOmittedEvent, SessionPausedEvent, SessionResumedEvent, SessionResetEvent,
-    SessionExtendedEvent, SessionForkedEvent, SnapshotCreatedEvent, ProfileRestoredEvent,
-    ProfileSavedEvent, ProfileFailedEvent,
+    SessionRestoredEvent, SessionExtendedEvent, SessionForkedEvent, SnapshotCreatedEvent,
+    ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
 ]

@@ -1407,6 +1407,18 @@ export interface SessionResetEvent {
   erased?: boolean;
 }
 
+export interface SessionRestoredEvent {
+  type: "session.restored";
+  data: Empty;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export interface SessionExtendedEvent {
   type: "session.extended";
   data: Lifetime;
@@ -1526,6 +1538,7 @@ export type Event =
   | SessionPausedEvent
   | SessionResumedEvent
   | SessionResetEvent
+  | SessionRestoredEvent
   | SessionExtendedEvent
   | SessionForkedEvent
   | SnapshotCreatedEvent

@@ -83,6 +83,7 @@ const EVENTS = {
     text: `${who} paused the session${d.on_disk ? " and moved it to disk" : ""}`,
   }),
   "session.resumed": () => ({ icon: "play", text: "The session resumed" }),
+  "session.restored": () => ({ icon: "pause", text: "The paused session was restored from disk" }),
   "session.reset": (d, who) => ({ icon: "reset", tone: "warn", text: `${who} reset the desktop` }),
   "session.extended": (d, who) => ({
     icon: "clock",

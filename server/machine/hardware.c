@@ -1,0 +1,88 @@
+#include "server/machine/hardware.h"
+
+#include "common/json.h"
+
+#include <inttypes.h>
+
+/* Nested virtualisation and the performance counters are much of KVM's code, and of its faults. */
+static const char *const HIDDEN_FEATURES[] = {"svm", "vmx", "pmu", "perfctr-core"};
+
+bool hardware_read(struct hardware *hardware, const json_t *description, struct error *err)
+{
+    *hardware = (struct hardware){
+        .version = (int)json_get_integer(description, "hardware", 1),
+        .size = machine_size_find(json_get_string(description, "size", ""), err),
+        .machine_type = json_get_string(description, "machine_type", ""),
+    };
+    return hardware->size &&
+           isolation_parse(json_get_string(description, "isolation", ""), &hardware->level, err);
+}
+
+json_t *hardware_hidden_features(void)
+{
+    json_t *properties = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(HIDDEN_FEATURES); i++)
+        json_object_set_new(properties, HIDDEN_FEATURES[i], json_false());
+    return properties;
+}
+
+void hardware_add_accelerator(struct sandbox *sandbox, enum isolation level, int version)
+{
+    if (level == ISOLATION_KVM) {
+        sandbox_add(sandbox->walls, "--dev-bind /dev/kvm /dev/kvm");
+        /* With "split", the I/O APIC is in QEMU's sandbox rather than in the host's kernel. */
+        sandbox_add(sandbox->command, "-accel kvm,kernel-irqchip=%s", version > 1 ? "split" : "on");
+    } else {
+        sandbox_add(sandbox->command, "-accel tcg,tb-size=256");
+    }
+}
+
+/* Clones share the state of their programs' random generators, so the processor must have RDRAND.
+ */
+void hardware_add_processor(struct sandbox *sandbox, enum isolation level, int version)
+{
+    AUTO_BUFFER struct buffer model = {0};
+    if (level == ISOLATION_KVM) {
+        buffer_append_text(&model, "host");
+    } else {
+        buffer_append_text(&model, "qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt");
+        /* Without this, Linux wants a legacy timer beside the local APIC's. */
+        buffer_append_text(&model, version > 1 ? ",+arat" : "");
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(HIDDEN_FEATURES); i++)
+        buffer_printf(&model, ",%s=off", HIDDEN_FEATURES[i]);
+    sandbox_add(sandbox->command, "-cpu %s", buffer_text(&model));
+}
+
+/* The guest's keyboard and screen are its X server's, and it keeps time by its processors. It never
+ * sleeps, and nothing is plugged into it. */
+static void drop_legacy_devices(json_t *qemu)
+{
+    sandbox_add(qemu, "-machine i8042=off,pit=off,pic=off,hpet=off,usb=off,graphics=off");
+    sandbox_add(qemu, "-global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off");
+    sandbox_add(qemu, "-global ICH9-LPC.disable_s3=1 -global ICH9-LPC.disable_s4=1");
+    sandbox_add(qemu, "-global apic-common.vapic=off -global virtio-pci.disable-legacy=on");
+}
+
+/* The order of the devices gives their PCI addresses. */
+void hardware_add_machine(struct sandbox *sandbox, const struct hardware *hardware,
+                          uint64_t disk_mib, size_t layers)
+{
+    json_t *qemu = sandbox->command;
+    sandbox_add(qemu, "-machine %s,memory-backend=memory,sata=off,smbus=off,vmport=off,smm=off",
+                hardware->machine_type);
+    /* Device state on its own has neither of these sections. */
+    sandbox_add(qemu, "-machine suppress-vmdesc=on -global migration.send-configuration=off");
+    sandbox_add(qemu, "-smp %d -m %d", hardware->size->processors, hardware->size->memory_mib);
+
+    /* The guest grows its file system to the size that it reads here. */
+    sandbox_add(qemu, "-device virtio-blk-pci,drive=disk,serial=%" PRIu64, disk_mib);
+    for (size_t i = 0; i < layers; i++)
+        sandbox_add(qemu, "-device virtio-blk-pci,drive=layer%zu", i);
+    sandbox_add(qemu, "-serial chardev:console");
+    sandbox_add(qemu, "-device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=link");
+    if (hardware->version > 1) {
+        drop_legacy_devices(qemu);
+        sandbox_add(qemu, "-device virtio-balloon-pci,free-page-reporting=on");
+    }
+}

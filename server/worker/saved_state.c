@@ -1,0 +1,119 @@
+#include "server/worker/saved_state.h"
+
+#include "common/clock.h"
+#include "common/crypto.h"
+#include "common/file.h"
+#include "common/limits.h"
+#include "server/downloads/downloads.h"
+#include "server/machine/saved_file.h"
+#include "server/screen/mirror.h"
+#include "server/session/folder.h"
+#include "server/worker/browser.h"
+#include "server/worker/confine.h"
+#include "server/worker/control.h"
+#include "server/worker/expiry.h"
+#include "server/worker/lifecycle.h"
+
+#include <unistd.h>
+
+#define STATE_VERSION 1
+#define STATE_MAX (256 * MIB)
+#define STATE_PATH CONFINED_FOLDER "/" FOLDER_WORKER_STATE
+
+/* The members of an order that a session keeps for life, whatever a later server would give it. */
+static const char *const KEPT[] = {"session", "name",   "policy", "secrets", "warrant",
+                                   "url",     "limits", "ca_pem", "profile"};
+
+static json_t *describe_screen(const struct picture *picture)
+{
+    AUTO_BUFFER struct buffer pixels = {0};
+    crypto_base64_encode(&pixels, picture->pixels,
+                         (size_t)picture->width * (size_t)picture->height * sizeof(uint32_t));
+    return json_pack("{si si ss}", "width", picture->width, "height", picture->height, "pixels",
+                     buffer_text(&pixels));
+}
+
+static json_t *describe(struct worker *worker)
+{
+    json_t *order = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(KEPT); i++)
+        json_object_set(order, KEPT[i], json_object_get(worker->order, KEPT[i]));
+    return json_pack(
+        "{si so sO sI so so sO? sO so so}", "version", STATE_VERSION, "order", order, "replay_key",
+        json_object_get(json_object_get(worker->order, "credentials"), "key"), "started_ms",
+        (json_int_t)worker->started_ms, "expiry", expiry_describe(worker->expiry), "control",
+        control_save(worker->control), "page", worker->page, "notices", worker->notices,
+        "downloads", downloads_list(worker->downloads), "screen",
+        describe_screen(mirror_picture(worker->mirror)));
+}
+
+bool saved_state_write(struct worker *worker, struct error *err)
+{
+    json_auto_t *state = describe(worker);
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, state);
+    return saved_file_replace(CONFINED_FOLDER, FOLDER_WORKER_STATE,
+                              json_get_string(worker->order, "state_key", ""), &text, err) &&
+           file_sync_folder(CONFINED_FOLDER, err);
+}
+
+void saved_state_remove(void)
+{
+    if (unlinkat(AT_FDCWD, STATE_PATH, 0) == 0)
+        file_sync_parent(AT_FDCWD, STATE_PATH);
+}
+
+json_t *saved_state_read(json_t *order, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_auto_t *state =
+        saved_file_load(CONFINED_FOLDER, FOLDER_WORKER_STATE,
+                        json_get_string(order, "state_key", ""), STATE_MAX, &text, err)
+            ? json_parse(text.data, text.length, err)
+            : NULL;
+    if (!state)
+        return NULL;
+    if (json_get_integer(state, "version", 0) > STATE_VERSION) {
+        error_set(err, ERROR_UNSUPPORTED, "it was paused by a newer Deskbox");
+        return NULL;
+    }
+    json_object_update(order, json_object_get(state, "order"));
+    json_object_set(json_object_get(order, "credentials"), "key",
+                    json_object_get(state, "replay_key"));
+    return STEAL(state);
+}
+
+static void apply_screen(struct mirror *mirror, const json_t *screen)
+{
+    const json_t *encoded = json_object_get(screen, "pixels");
+    int64_t width = json_get_integer(screen, "width", 0);
+    int64_t height = json_get_integer(screen, "height", 0);
+    AUTO_BUFFER struct buffer pixels = {0};
+    if (width > 0 && width <= LIMIT_SCREEN_WIDTH && height > 0 && height <= LIMIT_SCREEN_HEIGHT &&
+        crypto_base64_decode(&pixels, json_string_value(encoded), json_string_length(encoded)) &&
+        pixels.length == (size_t)(width * height) * sizeof(uint32_t))
+        mirror_set_picture(mirror, (int)width, (int)height, pixels.data);
+}
+
+void saved_state_apply(struct worker *worker, const json_t *state)
+{
+    const json_t *expiry = json_object_get(state, "expiry");
+    int64_t now_ms = clock_wall_ms(), expires_ms = 0;
+    clock_parse(json_get_string(expiry, "expires_at", ""), &expires_ms);
+    worker->started_ms = json_get_integer(state, "started_ms", now_ms);
+    worker->latest_end_ms = clock_monotonic_ms() + worker->limits.session_ttl_s * 1000 -
+                            MAX(now_ms - worker->started_ms, 0);
+    expiry_set(worker->expiry, MAX(expires_ms - now_ms, 1),
+               json_get_integer(expiry, "idle_timeout_s", 0) * 1000);
+
+    json_t *page = json_object_get(state, "page");
+    worker->page = json_is_object(page) ? json_incref(page) : NULL;
+    /* The agent has been told of its secrets already. */
+    json_array_clear(worker->notices);
+    json_array_extend(worker->notices, json_object_get(state, "notices"));
+    browser_prepare(worker);
+    control_restore(worker->control, json_object_get(state, "control"));
+    downloads_restore(worker->downloads, json_object_get(state, "downloads"));
+    apply_screen(worker->mirror, json_object_get(state, "screen"));
+    lifecycle_restore(worker->lifecycle);
+}
