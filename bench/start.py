@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""From create to a painted screenshot: from the pool, without it, and from a snapshot; and a fork.
+"""From create to a painted screenshot: from the pool, with a profile, from a snapshot; and a fork.
 
     scripts/in-test-network bench/start.py [--rounds N] [--no-boot] [LEVEL...]
 
@@ -28,8 +28,20 @@ from harness.sites import Authority, Site  # noqa: E402
 
 # A screen with a browser on it has far more colours than a blank one.
 PAINTED_COLOURS = 100
+WITH_PAGE = "from the pool, with a page"
+WITH_PROFILE = "the same, with a profile and a time zone"
 CHILDREN = 8
 FORKS = 3
+SNAPSHOTS = 3
+# It stores a login in each of three ways, and shows its title only if it had them all.
+MAIL = """<h1>Mail</h1><script>
+const opening = indexedDB.open("mail");
+let known = document.cookie && localStorage.user;
+opening.onupgradeneeded = () => known = false;
+opening.onsuccess = () => document.title = known ? "known" : "new";
+document.cookie = "user=ada; max-age=86400";
+localStorage.user = "ada";
+</script>"""
 # It starts no programs, each of which costs an emulated guest a good part of a second.
 COUNTER = "mkfifo idle; while :; do read -t 1 <> idle; ((++seconds)); done"
 
@@ -38,6 +50,8 @@ COUNTER = "mkfifo idle; while :; do read -t 1 <> idle; ((++seconds)); done"
 def serving(*flags: object) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
+        # Or a server that root starts sees it as another mount, and copies the image for a snapshot.
+        folder.chmod(0o755)
         # With the tests' CA it needs no template but theirs.
         server = Server(folder, "--upstream-ca", Authority(folder).file, *flags)
         try:
@@ -55,19 +69,33 @@ def screenshot(server: Server, session: dict[str, str]) -> bytes:
     return server.admin.checked("GET", f"/v1/sessions/{session['id']}/screenshot").content
 
 
-def time_create(server: Server, **fields: str) -> Sample:
+def time_create(server: Server, title: str | None = None, **fields: object) -> Sample:
     start = time.perf_counter()
     session = server.admin.post("/v1/sessions", **fields)
     png = screenshot(server, session)
     elapsed = time.perf_counter() - start
-    server.admin.delete(f"/v1/sessions/{session['id']}")
+    path = f"/v1/sessions/{session['id']}"
+    if title:
+        wait_until(lambda: server.admin.post(f"{path}/page")["title"] == title)
+    server.admin.delete(path)
     check_painted(png)
     return Sample(elapsed)
 
 
-def time_pooled(server: Server) -> Sample:
+def time_pooled(server: Server, title: str | None = None, **fields: object) -> Sample:
     wait_until(lambda: server.admin.get("/v1/info")["pool"]["ready"] == 2)
-    return time_create(server)
+    return time_create(server, title, **fields)
+
+
+def time_logins(server: Server, rounds: int) -> dict[str, list[Sample]]:
+    """The same page from the pool, without and with its saved login, turn by turn."""
+    with contextlib.closing(Site(Authority(server.folder), "mail.test", {"/": MAIL})) as site:
+        time_pooled(server, "new", url=site.url(), profile="mail")
+        pairs = [(time_pooled(server, "new", url=site.url()),
+                  time_pooled(server, "known", url=site.url(), profile="mail",
+                              profile_read_only=True, timezone="Asia/Tokyo"))
+                 for _ in range(rounds)]
+    return {WITH_PAGE: [plain for plain, _ in pairs], WITH_PROFILE: [saved for _, saved in pairs]}
 
 
 def time_fork(server: Server, parent: str) -> tuple[Sample, Sample]:
@@ -91,13 +119,15 @@ def time_copies(server: Server, rounds: int) -> dict[str, list[Sample]]:
     parent.call("exec", command=COUNTER, background=True)
     parent.call("type", text="half", observe=True)
     forks = [time_fork(server, parent.path) for _ in range(FORKS)]
-    start = time.perf_counter()
-    snapshot = parent.call("snapshot")["id"]
-    saving = Sample(time.perf_counter() - start)
+    savings = []
+    for _ in range(SNAPSHOTS):
+        start = time.perf_counter()
+        snapshot = parent.call("snapshot")["id"]
+        savings.append(Sample(time.perf_counter() - start))
     server.admin.delete(parent.path)
     return {"fork": [fork for fork, _ in forks],
             "fork, and a screenshot of each": [both for _, both in forks],
-            "taking a snapshot": [saving],
+            "taking a snapshot": savings,
             "from a snapshot": [time_create(server, snapshot=snapshot) for _ in range(rounds)]}
 
 
@@ -124,19 +154,24 @@ def measure(level: str, rounds: int, boot: bool) -> Report:
     runs = {"headless Chromium": [time_chromium() for _ in range(rounds)]}
     with serving("--isolation", level, "--pool", 2) as server:
         runs["from the pool"] = [time_pooled(server) for _ in range(rounds)]
+        runs |= time_logins(server, rounds)
     targets = [Target(f"`{level}`, from the pool", [1000 * median(runs["from the pool"])],
-                      "at most", 30, " ms")]
+                      "at most", 30, " ms"),
+               Target(f"`{level}`, a profile and a time zone, against a plain start",
+                      [median(runs[WITH_PROFILE]) / median(runs[WITH_PAGE])], "at most", 1.5, "x")]
     with serving("--isolation", level) as server:
         runs["with no pool"] = [time_create(server) for _ in range(rounds)]
         if level != "container":
             runs |= time_copies(server, rounds)
             runs["cold boot"] = [time_boot(level)] if boot else []
+            single = median(runs["with no pool"])
             targets += [
                 Target(f"`{level}`, from the template, against a cold boot",
-                       [median(runs["cold boot"]) / median(runs["with no pool"])],
-                       "at least", 100, "x"),
-                Target(f"`{level}`, a fork into {CHILDREN}", [median(runs["fork"])],
-                       "at most", 5, " s")]
+                       [median(runs["cold boot"]) / single], "at least", 100, "x"),
+                Target(f"`{level}`, a fork into {CHILDREN}, in single starts",
+                       [median(runs["fork"]) / single], "at most", 6, ""),
+                Target(f"`{level}`, a snapshot, in single starts",
+                       [median(runs["taking a snapshot"]) / single], "at most", 2, "")]
     peer = median(runs["headless Chromium"])
     rows = [[name, times(samples), number(median(samples) / peer)]
             for name, samples in runs.items()]

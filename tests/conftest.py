@@ -6,7 +6,7 @@ import pytest
 from harness import network
 from harness.probe import Page
 from harness.proxy import proxy  # noqa: F401
-from harness.server import VM, Server
+from harness.server import PATIENCE, VM, Server
 from harness.sites import site_authority, sites  # noqa: F401
 
 
@@ -14,6 +14,12 @@ def pytest_configure(config):
     only_hands_out_tests = config.getoption("dist", "no") != "no"
     if not (network.inside() or only_hands_out_tests):
         raise pytest.UsageError("run these tests under scripts/in-test-network")
+
+
+def pytest_runtest_logreport(report):
+    """The summary of a patient run is an hour away."""
+    if PATIENCE > 1 and report.failed:
+        print(f"\n{report.longreprtext}\n{report.capstderr}")
 
 
 @contextlib.contextmanager

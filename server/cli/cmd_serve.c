@@ -261,10 +261,11 @@ static int serve(json_t *options, char **arguments, bool as_json)
 static const struct verb VERBS[] = {
     {"", "", .options = OPTIONS, .run = serve,
      .example = "deskbox serve --isolation auto --listen 127.0.0.1:7700",
-     .details = "The first isolation level is the sessions' default; auto is kvm if that works "
-                "here, else container.\n"
-                "Ctrl-C ends the sessions and stops. SIGTERM stops and leaves them running, for "
-                "the next server on the same data folder to adopt."},
+     .details =
+         "The first isolation level is the sessions' default; auto is kvm if that works "
+         "here, else container.\n"
+         "Ctrl-C ends the sessions, but for those that are paused to disk, and stops. SIGTERM "
+         "stops and leaves them running, for the next server on the same data folder to adopt."},
     {0},
 };
 

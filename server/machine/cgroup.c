@@ -93,7 +93,8 @@ bool cgroup_join(const char *cgroup, pid_t pid, struct error *err)
 /* From the leaf's name: machine-MIB-PERCENT-TASKS-RANDOM. */
 static bool apply_limits(const char *leaf, struct error *err)
 {
-    char *rest = strchr(strrchr(leaf, '/'), '-');
+    AUTO_FREE char *name = xstrdup(strrchr(leaf, '/'));
+    char *rest = strchr(name, '-');
     uint64_t values[3];
     for (size_t i = 0; i < ARRAY_SIZE(values); i++)
         values[i] = *rest == '-' ? strtoull(rest + 1, &rest, 10) : 0;

@@ -61,7 +61,7 @@ static void drop_legacy_devices(json_t *qemu)
     sandbox_add(qemu, "-machine i8042=off,pit=off,pic=off,hpet=off,usb=off,graphics=off");
     sandbox_add(qemu, "-global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off");
     sandbox_add(qemu, "-global ICH9-LPC.disable_s3=1 -global ICH9-LPC.disable_s4=1");
-    sandbox_add(qemu, "-global apic-common.vapic=off -global virtio-pci.disable-legacy=on");
+    sandbox_add(qemu, "-global apic-common.vapic=off");
 }
 
 /* The order of the devices gives their PCI addresses. */
@@ -75,14 +75,16 @@ void hardware_add_machine(struct sandbox *sandbox, const struct hardware *hardwa
     sandbox_add(qemu, "-machine suppress-vmdesc=on -global migration.send-configuration=off");
     sandbox_add(qemu, "-smp %d -m %d", hardware->size->processors, hardware->size->memory_mib);
 
+    const char *modern = hardware->version > 1 ? ",disable-legacy=on" : "";
     /* The guest grows its file system to the size that it reads here. */
-    sandbox_add(qemu, "-device virtio-blk-pci,drive=disk,serial=%" PRIu64, disk_mib);
+    sandbox_add(qemu, "-device virtio-blk-pci,drive=disk,serial=%" PRIu64 "%s", disk_mib, modern);
     for (size_t i = 0; i < layers; i++)
-        sandbox_add(qemu, "-device virtio-blk-pci,drive=layer%zu", i);
+        sandbox_add(qemu, "-device virtio-blk-pci,drive=layer%zu%s", i, modern);
     sandbox_add(qemu, "-serial chardev:console");
-    sandbox_add(qemu, "-device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=link");
+    sandbox_add(qemu, "-device virtio-serial-pci,max_ports=2%s -device virtserialport,chardev=link",
+                modern);
     if (hardware->version > 1) {
         drop_legacy_devices(qemu);
-        sandbox_add(qemu, "-device virtio-balloon-pci,free-page-reporting=on");
+        sandbox_add(qemu, "-device virtio-balloon-pci,free-page-reporting=on%s", modern);
     }
 }

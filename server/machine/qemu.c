@@ -49,7 +49,7 @@ static struct sandbox sandbox_for_qemu(enum isolation level, int hardware_versio
     sandbox_add(qemu, QEMU_PROGRAM " -nodefaults -no-user-config -no-reboot -display none");
     sandbox_add(qemu, "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,"
                       "resourcecontrol=deny");
-    sandbox_add(qemu, "-chardev socket,id=monitor,fd=%d -mon monitor,mode=control", MONITOR_FD);
+    sandbox_add(qemu, "-chardev socket,id=monitor,fd=%d -qmp chardev:monitor", MONITOR_FD);
     hardware_add_accelerator(&sandbox, level, hardware_version);
     return sandbox;
 }
