@@ -230,6 +230,8 @@ json_t *cabinet_reopen(struct cabinet *cabinet, struct index *index, const char 
     AUTO_KEY_SET struct key_set keys = keyring_trusted(cabinet->keyring);
     struct chain end;
     json_auto_t *credentials = fd >= 0 ? notary_reopen(fd, &keys, &end, err) : NULL;
+    json_object_set_new(credentials, "path",
+                        json_sprintf("%s/%s" REPLAY_SUFFIX, cabinet->path, id));
     /* After a power cut the index may know records that the file has lost. */
     struct replay replay;
     bool stale = credentials && catalog_find(index, id, &replay) &&

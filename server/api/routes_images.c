@@ -24,7 +24,8 @@ static void list_images(struct server *server, struct request *request)
 
 static bool check_unused(struct sessions *sessions, const char *name, struct error *err)
 {
-    static const enum session_phase LIVE[] = {SESSION_QUEUED, SESSION_STARTING, SESSION_RUNNING};
+    static const enum session_phase LIVE[] = {SESSION_QUEUED, SESSION_STARTING, SESSION_RESTORING,
+                                              SESSION_RUNNING};
 
     for (size_t i = 0; i < ARRAY_SIZE(LIVE); i++)
         for (struct session *each = NULL; (each = sessions_next(sessions, each, LIVE[i]));)

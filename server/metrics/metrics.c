@@ -190,12 +190,12 @@ static void gauge_sessions(struct registry *registry, struct server *server)
 {
     static const char *const PHASES[] = {[SESSION_QUEUED] = "queued",
                                          [SESSION_STARTING] = "starting",
+                                         [SESSION_RESTORING] = "paused",
                                          [SESSION_RUNNING] = "running",
                                          [SESSION_ENDING] = "ending"};
     const struct server_config *config = server->config;
     for (size_t level = 0; level < config->level_count; level++) {
         const char *isolation = isolation_name(config->levels[level]);
-        registry_declare(registry, SESSIONS, "paused", isolation);
         for (size_t phase = 0; phase < ARRAY_SIZE(PHASES); phase++)
             registry_declare(registry, SESSIONS, PHASES[phase], isolation);
     }

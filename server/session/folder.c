@@ -53,6 +53,7 @@ void folder_reopen(const char *folder)
 {
     AUTO_CLOSE int dir = open(folder, O_PATH | O_CLOEXEC);
     unlinkat(dir, FOLDER_SOCKET, 0);
+    unlinkat(dir, FOLDER_REPLAY, 0); /* the data folder may have moved */
     unlinkat(dir, FOLDER_OUTCOME, 0);
 }
 
@@ -111,20 +112,26 @@ void folder_write_outcome(int file, bool failed, const char *reason)
         json_dumpfd(outcome, file, JSON_COMPACT);
 }
 
-json_t *folder_clear(const char *folder)
+json_t *folder_outcome(const char *folder)
 {
     AUTO_FREE char *path = xasprintf("%s/" FOLDER_OUTCOME, folder);
-    AUTO_FREE char *machine = xasprintf("%s/" FOLDER_MACHINE, folder);
     AUTO_BUFFER struct buffer text = {0};
     struct error err;
     json_auto_t *left = file_read(AT_FDCWD, path, 16 * KIB, &text, &err) && text.length
                             ? json_parse(text.data, text.length, &err)
                             : NULL;
-    if ((access(machine, F_OK) == 0 && !machine_clean_up(machine, &err)) ||
-        !file_remove_tree(folder, &err))
-        log_error("cleaning up after a session: %s", err.message);
-
     bool ended = text_equal(json_get_string(left, "state", NULL), "ended");
     return json_pack("{ss ss}", "state", ended ? "ended" : "failed", "reason",
                      json_get_string(left, "reason", "its keeper process died"));
+}
+
+json_t *folder_clear(const char *folder)
+{
+    json_t *outcome = folder_outcome(folder);
+    AUTO_FREE char *machine = xasprintf("%s/" FOLDER_MACHINE, folder);
+    struct error err;
+    if ((access(machine, F_OK) == 0 && !machine_clean_up(machine, &err)) ||
+        !file_remove_tree(folder, &err))
+        log_error("cleaning up after a session: %s", err.message);
+    return outcome;
 }

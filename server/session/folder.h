@@ -39,5 +39,7 @@ pid_t folder_keeper(const char *folder);
 
 /* Writes an outcome to its file, unless one is there. */
 void folder_write_outcome(int file, bool failed, const char *reason);
-/* Returns the outcome, making one up if the keeper left none, and removes the folder. */
+/* Returns the outcome, making one up if the keeper left none. */
+json_t *folder_outcome(const char *folder);
+/* The same, and removes the folder. */
 json_t *folder_clear(const char *folder);

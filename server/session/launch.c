@@ -77,8 +77,7 @@ static json_t *session_facts(const struct session *session)
     return facts;
 }
 
-/* Adds what a worker gets from the server that starts it. Borrows `credentials`. */
-static bool complete_order(struct session *session, json_t *order, json_t *credentials,
+bool launch_complete_order(struct session *session, json_t *order, json_t *credentials,
                            struct error *err)
 {
     struct server *server = session->server;
@@ -104,7 +103,7 @@ static bool order_start(struct session *session, struct error *err)
     session->has_replay = credentials != NULL;
     if (!credentials || !petition_warrant_policy(session, session->order, err) ||
         !folder_name_replay(session->folder, json_get_string(credentials, "path", ""), err) ||
-        !complete_order(session, session->order, credentials, err))
+        !launch_complete_order(session, session->order, credentials, err))
         return false;
 
     json_object_update_new(session->order,
@@ -135,8 +134,7 @@ static void order_warm(struct session *session)
                 &WARMING, session);
 }
 
-/* With no `description`, the keeper restores the machine that is in the folder. */
-static bool start_keeper(struct session *session, json_t *description, struct error *err)
+bool launch_keeper(struct session *session, json_t *description, struct error *err)
 {
     AUTO_CLOSE int listener = folder_listen(session->folder, err);
     if (listener < 0)
@@ -157,7 +155,7 @@ static void on_image(void *owner, json_t *description)
     struct session *session = owner;
     struct error err;
     if (outcome_failed(description, &err) || !folder_make(session->folder, &err) ||
-        !start_keeper(session, description, &err) ||
+        !launch_keeper(session, description, &err) ||
         (session->owned && !order_start(session, &err)))
         session_fail(session, &err);
     else if (!session->owned)
@@ -215,39 +213,4 @@ void launch_spare(struct session *session)
     session->phase = SESSION_WARMING;
     choose_image(session);
     await_image(session, on_image);
-}
-
-static void on_restored(void *owner, json_t *status, const struct error *why)
-{
-    struct session *session = owner;
-    if (why || session->phase != SESSION_STARTING)
-        return; /* the keeper's exit will tell the story */
-    log_session(LOG_LEVEL_INFO, session->id, "is restored, and still paused to disk");
-    session->phase = SESSION_RUNNING;
-    session->restoring = false;
-    news_apply_status(session, status);
-    sessions_start_queued(session->server->sessions);
-}
-
-static void on_replay_reopened(void *owner, json_t *credentials)
-{
-    static const struct stream_ops RESTORING = {.on_close = on_restored};
-    struct session *session = owner;
-    json_auto_t *order = json_pack("{ss}", "op", "restore");
-    struct error err;
-    folder_reopen(session->folder);
-    if (outcome_failed(credentials, &err) || !complete_order(session, order, credentials, &err) ||
-        !start_keeper(session, NULL, &err))
-        session_fail(session, &err);
-    else
-        stream_open(session->link, STEAL(order), &RESTORING, session);
-}
-
-void launch_restore(struct session *session)
-{
-    session->phase = SESSION_STARTING;
-    session->restoring = true;
-    session->restores++;
-    session->waiter = (struct waiter){on_replay_reopened, session};
-    replays_reopen(session->server->replays, session->id, &session->waiter);
 }

@@ -11,5 +11,10 @@ bool launch_prepare(struct session *session);
 void launch_session(struct session *session);
 /* Warms a new session for the pool. */
 void launch_spare(struct session *session);
-/* Gives a new keeper and worker to a session that is paused to disk and has none. */
-void launch_restore(struct session *session);
+
+/* Two of those steps, which restoring a session takes too. With no `description`, the keeper takes
+ * up the machine that is in the session's folder. */
+bool launch_keeper(struct session *session, json_t *description, struct error *err);
+/* Adds to an order what a worker gets from the server that starts it. Borrows `credentials`. */
+bool launch_complete_order(struct session *session, json_t *order, json_t *credentials,
+                           struct error *err);

@@ -11,19 +11,21 @@ void news_apply_status(struct session *session, const json_t *status)
 {
     static const char *const FIELDS[] = {"controller", "waiting",  "page",   "policy",
                                          "expires_at", "expiring", "secrets"};
+    bool changed = !json_equal(json_object_get(status, "expires_at"),
+                               json_object_get(session->record, "expires_at"));
     for (size_t i = 0; i < ARRAY_SIZE(FIELDS); i++)
         json_object_set(session->record, FIELDS[i], json_object_get(status, FIELDS[i]));
     int64_t idle_s = json_get_integer(status, "idle_timeout_s", 0);
     if (idle_s > 0 && idle_s <= LIMIT_SESSION_TTL_S)
         json_object_set_new(session->record, "idle_timeout_s", json_integer(idle_s));
     bool on_disk = json_get_boolean(status, "on_disk", false);
-    bool moved = on_disk != json_get_boolean(session->record, "on_disk", false);
+    changed = changed || on_disk != json_get_boolean(session->record, "on_disk", false);
     json_object_set_new(session->record, "on_disk", json_boolean(on_disk));
     session->was_on_disk |= on_disk;
 
     const char *state = json_get_boolean(status, "paused", false) ? "paused" : "running";
     if (session->phase != SESSION_RUNNING ||
-        (!moved && text_equal(state, json_get_string(session->record, "state", NULL))))
+        (!changed && text_equal(state, json_get_string(session->record, "state", NULL))))
         return;
     json_object_set_new(session->record, "state", json_string(state));
     /* A power cut ends any session but one that is paused to disk. */

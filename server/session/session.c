@@ -12,10 +12,10 @@
 #include "server/session/folder.h"
 #include "server/session/images.h"
 #include "server/session/keeper.h"
-#include "server/session/launch.h"
 #include "server/session/news.h"
 #include "server/session/petition.h"
 #include "server/session/pool.h"
+#include "server/session/restore.h"
 #include "server/session/sessions.h"
 #include "server/snapshots/snapshots.h"
 #include "server/store/tokens.h"
@@ -27,7 +27,6 @@
 
 #define END_GRACE_MS 5000
 #define LINGER_MS 200
-#define RESTORES_MAX 3 /* by one server, of a session whose worker keeps dying */
 
 static const char SAVE[] = "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5)"
                            " ON CONFLICT (id) DO UPDATE SET state = ?4, document = ?5";
@@ -72,6 +71,7 @@ static void session_close_handles(struct session *session)
 {
     session_disconnect(session);
     timer_free(&session->kill_timer);
+    timer_free(&session->retry);
 }
 
 void session_abandon(struct session *session)
@@ -87,6 +87,7 @@ void session_abandon(struct session *session)
     json_decref(session->order);
     json_decref(session->outcome);
     json_decref(session->creator);
+    free(session->problem);
     free(session->folder);
     free(session);
 }
@@ -220,8 +221,7 @@ void session_fail(struct session *session, const struct error *why)
         job_finish(STEAL(session->creation), outcome_of_error(why), false);
 }
 
-/* The worker is ending, or will be made to. */
-static void session_expect_end(struct session *session)
+void session_expect_end(struct session *session)
 {
     session->phase = SESSION_ENDING;
     if (session->keeper_exit && !timer_running(&session->kill_timer))
@@ -253,14 +253,10 @@ void session_end(struct session *session, const char *reason, const json_t *acto
     }
 }
 
-static bool lives_on_disk(const struct session *session)
-{
-    return session->owned && !session->end_wanted && folder_is_paused(session->folder);
-}
-
 bool session_leave_on_disk(struct session *session)
 {
-    if (!lives_on_disk(session) || (session->phase == SESSION_ENDING && !session->keeper_exit))
+    if (!restore_is_possible(session) ||
+        (session->phase == SESSION_ENDING && !session->keeper_exit))
         return false;
     if (session->keeper_exit)
         session_signal(session, SIGTERM);
@@ -273,16 +269,14 @@ static void on_keeper_exit(uv_poll_t *poll, int status, int events)
 {
     struct session *session = poll->data;
     waitpid(session->keeper, NULL, WNOHANG);
-    bool lives = lives_on_disk(session);
-    if (lives && sessions_stopping(session->server->sessions)) {
+    if (!restore_is_possible(session)) {
+        session_clear(session);
+    } else if (sessions_stopping(session->server->sessions)) {
         session_abandon(session);
-    } else if (lives && !session->restoring && session->restores < RESTORES_MAX) {
+    } else {
         session_disconnect(session);
         timer_stop(&session->kill_timer);
-        news_cancel_approvals(session);
-        launch_restore(session);
-    } else {
-        session_clear(session);
+        restore_after_exit(session);
     }
 }
 
@@ -351,9 +345,9 @@ void session_adopt(struct session *session)
     session->has_replay = replays_exists(session->server->replays, session->id) ||
                           !text_equal(json_get_string(session->record, "state", NULL), "starting");
     news_cancel_approvals(session);
-    if (!keeper && lives_on_disk(session)) {
+    if (!keeper && restore_is_possible(session)) {
         replays_adopt(session->server->replays, session->id);
-        launch_restore(session);
+        restore_begin(session);
         return;
     }
     if (!keeper) {
@@ -401,6 +395,7 @@ struct session *session_new(struct server *server, json_t *record)
     session_set_record(session, record);
     session->folder = xasprintf("%s/sessions/%s", server->config->data_dir, session->id);
     timer_init(&session->kill_timer, server->loop, on_kill_timer, session);
+    timer_init(&session->retry, server->loop, NULL, session);
     timer_init(&session->linger, server->loop, on_linger, session);
     sessions_add(server->sessions, session);
     return session;

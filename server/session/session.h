@@ -11,6 +11,7 @@
 enum session_phase {
     SESSION_QUEUED,
     SESSION_STARTING,
+    SESSION_RESTORING, /* it is paused to disk, and has no worker */
     SESSION_RUNNING,
     SESSION_ENDING,
     SESSION_WARMING, /* for the pool */
@@ -40,10 +41,14 @@ struct session {
 
     TAILQ_HEAD(, caller) callers; /* the latest first */
 
-    bool end_wanted; /* the server has asked for its end */
-    bool restoring;  /* from launch_restore() until it has its worker */
+    bool end_wanted;  /* the server has asked for its end */
+    bool was_on_disk; /* it is paused to disk, or has been */
+
+    /* For restore.c. */
+    bool restoring; /* until it has its worker, also while a keeper that failed is going */
     int restores;
-    bool was_on_disk;
+    char *problem; /* why the last try failed, or NULL */
+    struct timer retry;
 
     pid_t keeper;
     uv_poll_t *keeper_exit; /* on a pidfd */
@@ -68,6 +73,8 @@ void session_adopt(struct session *session);
 void session_sweep(struct server *server, const char *id);
 /* Watches a keeper, and opens the link to its worker. */
 bool session_connect(struct session *session, pid_t keeper, struct error *err);
+/* The worker is ending, or will be made to. */
+void session_expect_end(struct session *session);
 void session_fail(struct session *session, const struct error *why);
 /* `waiter` and `actor` may be NULL. The outcome is the final record, once nothing is left. */
 void session_end(struct session *session, const char *reason, const json_t *actor,

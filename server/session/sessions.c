@@ -62,11 +62,12 @@ static void sweep_orphans(struct sessions *sessions)
     closedir(folder);
 }
 
+/* For the first time. */
 static bool any_restoring(const struct sessions *sessions)
 {
     const struct session *session;
     TAILQ_FOREACH(session, &sessions->live, in_sessions)
-        if (session->restoring && session->phase == SESSION_STARTING)
+        if (session->restoring && !session->problem && !session->end_wanted)
             return true;
     return false;
 }
@@ -130,7 +131,7 @@ struct session *sessions_next(struct sessions *sessions, struct session *after,
 size_t sessions_live(const struct sessions *sessions)
 {
     return sessions_count(sessions, SESSION_QUEUED) + sessions_count(sessions, SESSION_STARTING) +
-           sessions_count(sessions, SESSION_RUNNING);
+           sessions_count(sessions, SESSION_RESTORING) + sessions_count(sessions, SESSION_RUNNING);
 }
 
 void sessions_set_draining(struct sessions *sessions, bool draining)
@@ -290,7 +291,10 @@ struct session *sessions_running(struct sessions *sessions, const struct token *
     struct session *session = sessions_find(sessions, id);
     if (session && session->phase == SESSION_RUNNING)
         return session;
-    if (session)
+    if (session && session->restoring && !session->end_wanted)
+        error_set(err, ERROR_UNAVAILABLE, "the session is being restored from disk%s%s",
+                  session->problem ? ", which has failed so far: " : "", session->problem ?: "");
+    else if (session)
         error_set(err, ERROR_WRONG_STATE, "the session is %s",
                   session->phase == SESSION_ENDING ? "ending" : "still starting");
     else

@@ -15,6 +15,7 @@
 #include "server/worker/lifecycle.h"
 
 #include <unistd.h>
+#include <zstd.h>
 
 #define STATE_VERSION 1
 #define STATE_MAX (256 * MIB)
@@ -26,9 +27,11 @@ static const char *const KEPT[] = {"session", "name",   "policy", "secrets", "wa
 
 static json_t *describe_screen(const struct picture *picture)
 {
+    size_t size = (size_t)picture->width * (size_t)picture->height * sizeof(uint32_t);
+    AUTO_FREE void *packed = xmalloc(ZSTD_compressBound(size));
+    size_t packed_size = ZSTD_compress(packed, ZSTD_compressBound(size), picture->pixels, size, 1);
     AUTO_BUFFER struct buffer pixels = {0};
-    crypto_base64_encode(&pixels, picture->pixels,
-                         (size_t)picture->width * (size_t)picture->height * sizeof(uint32_t));
+    crypto_base64_encode(&pixels, packed, ZSTD_isError(packed_size) ? 0 : packed_size);
     return json_pack("{si si ss}", "width", picture->width, "height", picture->height, "pixels",
                      buffer_text(&pixels));
 }
@@ -88,11 +91,14 @@ static void apply_screen(struct mirror *mirror, const json_t *screen)
     const json_t *encoded = json_object_get(screen, "pixels");
     int64_t width = json_get_integer(screen, "width", 0);
     int64_t height = json_get_integer(screen, "height", 0);
-    AUTO_BUFFER struct buffer pixels = {0};
-    if (width > 0 && width <= LIMIT_SCREEN_WIDTH && height > 0 && height <= LIMIT_SCREEN_HEIGHT &&
-        crypto_base64_decode(&pixels, json_string_value(encoded), json_string_length(encoded)) &&
-        pixels.length == (size_t)(width * height) * sizeof(uint32_t))
-        mirror_set_picture(mirror, (int)width, (int)height, pixels.data);
+    AUTO_BUFFER struct buffer packed = {0};
+    if (width <= 0 || width > LIMIT_SCREEN_WIDTH || height <= 0 || height > LIMIT_SCREEN_HEIGHT ||
+        !crypto_base64_decode(&packed, json_string_value(encoded), json_string_length(encoded)))
+        return;
+    size_t size = (size_t)(width * height) * sizeof(uint32_t);
+    AUTO_FREE void *pixels = xmalloc(size);
+    if (ZSTD_decompress(pixels, size, packed.data, packed.length) == size)
+        mirror_set_picture(mirror, (int)width, (int)height, pixels);
 }
 
 void saved_state_apply(struct worker *worker, const json_t *state)

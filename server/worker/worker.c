@@ -126,11 +126,13 @@ static void worker_close(struct worker *worker)
     struct error why = worker->end;
     error_prefix(&why, "the session ended");
 
-    /* One that never took up a saved session leaves that as it is. */
-    if (worker->started_ms)
+    /* A worker that has failed to restore a session leaves it, and its replay, for another. */
+    bool leaves_it =
+        !worker->started_ms && !text_equal(json_get_string(worker->order, "op", NULL), "start");
+    if (!leaves_it)
         saved_state_remove();
     timings_flush(worker->timings);
-    if (worker->events)
+    if (worker->events && !leaves_it)
         events_close(worker->events, worker->ended_by,
                      json_pack("{ss so}", "state", failed ? "failed" : "ended", "reason",
                                json_lossy_text(reason)));

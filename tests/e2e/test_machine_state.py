@@ -67,15 +67,20 @@ class Page:
 
 def tls_client_random(machine, page):
     """Plays the proxy as far as Chromium's ClientHello."""
-    page.evaluate("fetch('https://random.test/', {mode: 'no-cors'}).catch(() => {}), 0")
-    while True:
-        stream = machine.link.accept("proxy")
-        chunks = stream.chunks()
-        if next(chunks, b"").startswith(b"CONNECT random.test:443"):
+    hello = None
+    # On a slow machine, Chromium may have given up on a connection by the time that it is answered.
+    for _ in range(5):
+        page.evaluate("fetch('https://random.test/', {mode: 'no-cors'}).catch(() => {}), 0")
+        while True:
+            stream = machine.link.accept("proxy")
+            chunks = stream.chunks()
+            if next(chunks, b"").startswith(b"CONNECT random.test:443"):
+                break
+        stream.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        hello = next(chunks, None)
+        stream.close()
+        if hello:
             break
-    stream.write(b"HTTP/1.1 200 OK\r\n\r\n")
-    hello = next(chunks)
-    stream.close()
     assert hello[0] == 22 and hello[5] == 1
     return hello[11:43]
 

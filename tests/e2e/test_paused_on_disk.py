@@ -122,7 +122,17 @@ def test_a_snapshots_child_in_a_private_takeover_with_a_damaged_file(start_serve
     pages = server.data / "sessions" / session.id / "machine/pages"
     whole = pages.read_bytes()
     pages.write_bytes(whole[:-100] + bytes(100))
+    state = pages.parents[1] / "work/paused"
+    saved = state.read_bytes()
+    state.write_bytes(saved[:-1])
     server.start()
+    with refused("unavailable", '"paused" is damaged'):
+        person.call("resume")
+    server.stop()
+    server.start()
+    server.admin.delete(server.admin.create().path)
+    state.write_bytes(saved)
+    wait_until(lambda: len(server.events(session, "session.restored")) == 2)
     with refused("human_in_control"):
         session.screenshot()
     with refused("internal", '"pages" is damaged'):

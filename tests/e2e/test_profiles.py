@@ -1,14 +1,18 @@
 """Named browser profiles: what one session logs in to, the next is still logged in to."""
 
+import io
 import json
 import re
 import shutil
 import signal
 import sqlite3
+import tarfile
+import time
 
 import pytest
 from harness.cdp import Cdp, showing
-from harness.server import ROOT, refused, wait_until
+from harness.machine import Workshop
+from harness.server import ROOT, VM, refused, wait_until
 from harness.sites import Response
 
 FIXTURE = ROOT / "tests/fixtures/profile-1"
@@ -66,6 +70,45 @@ def mail(sites):
 
 def ended(server, session):
     return wait_until(lambda: (record := server.admin.get(session.path))["ended_at"] and record)
+
+
+@pytest.mark.parametrize("level", [
+    "container", pytest.param(VM, marks=[pytest.mark.vm, pytest.mark.slow])])
+def test_a_pooled_browser_takes_a_profile_and_a_time_zone_as_it_runs(start_server, level, mail):
+    server = start_server("--isolation", level, "--pool", 1)
+    server.admin.delete(mail.visit(server.admin, "ada", profile="pooled").path)
+    wait_until(lambda: server.admin.get("/v1/info")["pool"]["ready"])
+    asked = time.monotonic()
+    session = mail.visit(server.admin, profile="pooled", timezone="Asia/Kolkata")
+    assert session.known == ["ada"] * 4
+    with showing(session) as page:
+        assert page.evaluate("new Date(0).getTimezoneOffset()") == -330
+    waited = time.monotonic() - asked
+    ticks, uptime = session.run(
+        "cut -d ' ' -f 22 /proc/$(pgrep -o -u browser)/stat; cut -d ' ' -f 1 /proc/uptime").split()
+    assert float(uptime) - int(ticks) / 100 > waited, "Chromium is older than the session"
+
+    # What it stores from then on is saved too.
+    mail.log_in(session, "grace")
+    server.admin.delete(session.path)
+    assert mail.visit(server.admin, profile="pooled").known == ["grace"] * 4
+
+
+def test_a_browser_that_has_opened_its_cookies_is_restarted_for_a_profile(tmp_path):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as files:
+        files.addfile(tarfile.TarInfo("IndexedDB/mark"))
+    with Workshop(tmp_path) as workshop:
+        machine = workshop.start(workshop.prepare("container"))
+        look = "cd /home/browser/profile/Default; until [ -e {} ]; do sleep 0.1; done; pgrep -ou browser"
+        machine.run("deskbox-browser http://any.test/")
+        before = machine.run(look.format("Cookies"), user="root")
+        loading = machine.link.open("profile", time_ms=int(time.time() * 1000))
+        loading.write(archive.getvalue())
+        loading.end()
+        loading.result()
+        machine.hello()
+        assert machine.run(look.format("IndexedDB/mark"), user="root") != before
 
 
 @pytest.mark.parametrize("level", ["container", pytest.param("emulated", marks=pytest.mark.slow)])

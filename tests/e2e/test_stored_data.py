@@ -87,6 +87,25 @@ def test_version_3(start_server, sites, tmp_path):
         "first.sh", "second.sh"]
 
 
+def test_a_paused_session_of_version_1(start_server):
+    """Its time has long run out, so it is restored and then ends. The fixture leaves out its VM's
+    large files, which only a resume would read."""
+    server = start_server()
+    admin = serve_fixture(server, "paused-1")
+    [record] = wait_until(lambda: admin.items("/v1/sessions", state="ended"))
+    assert record["end_reason"] == "its time to live ran out"
+    path = f"/v1/replays/{record['id']}"
+    assert admin.get(f"{path}/verify")["verdict"] == "intact"
+    events = {event["type"]: event for event in admin.items(f"{path}/events")}
+    assert events["session.paused"]["seq"] < events["session.restored"]["seq"]
+    assert events["session.expiring"]["data"]["held_downloads"] == 1
+
+    def screen(kind):
+        return admin.checked("GET", f"{path}/frame", params={"seq": events[kind]["seq"]}).content
+
+    assert screen("session.ended") == screen("session.paused")
+
+
 def set_byte(offset):
     def change(path):
         data = bytearray(path.read_bytes())
