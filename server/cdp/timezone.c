@@ -2,14 +2,19 @@
 #include "common/json.h"
 #include "server/cdp/call.h"
 
-/* It asks the page, since the browser tells all pages at once. ICU may know the zone by another
- * name, or not at all, in which case there is nothing to wait for. */
+/* It asks the page, since the browser tells all pages at once. A desktop starts in UTC, and ICU may
+ * call the new zone by another name than ours, so this waits for any other. A zone that keeps the
+ * same time may be called UTC too, and one that ICU lacks never comes. */
 static const char AWAIT_ZONE[] =
     "async zone => {\n"
-    "  const name = timeZone => new Intl.DateTimeFormat('en', "
-    "{timeZone}).resolvedOptions().timeZone;\n"
-    "  try { zone = name(zone); } catch { return; }\n"
-    "  while (name() !== zone) await new Promise(resolve => setTimeout(resolve, 5));\n"
+    "  const time = (timeZone, month) =>\n"
+    "    new Date(Date.UTC(new Date().getFullYear(), month)).toLocaleString('en', {timeZone});\n"
+    "  let differs;\n"
+    "  try { differs = [0, 6].some(month => time(zone, month) !== time('UTC', month)); }\n"
+    "  catch { return; }\n"
+    "  for (let tries = differs ? Infinity : 50;\n"
+    "       tries > 0 && Intl.DateTimeFormat().resolvedOptions().timeZone === 'UTC'; tries--)\n"
+    "    await new Promise(resolve => setTimeout(resolve, 5));\n"
     "}";
 
 struct zone {

@@ -86,11 +86,11 @@ bool launch_complete_order(struct session *session, json_t *order, json_t *crede
         authority_issue(server->authority, session->id, CERTIFICATE_LIFETIME_S, err);
     AUTO_FREE char *state_key = vault_session_key(server->vault, "worker", session->id);
     json_object_set_new(credentials, "limit", json_integer(config->limits.replay_bytes));
-    json_object_update_new(order,
-                           json_pack("{sO ss* ss ss* ss* si}", "credentials", credentials,
-                                     "authority", authority, "state_key", state_key, "upstream_ca",
-                                     config->upstream_ca, "upstream_proxy", config->upstream_proxy,
-                                     "own_port", listener_port(server->listener)));
+    json_object_update_new(
+        order, json_pack("{sO ss ss* ss ss* ss* si}", "credentials", credentials, "ca_pem",
+                         server->guest_ca, "authority", authority, "state_key", state_key,
+                         "upstream_ca", config->upstream_ca, "upstream_proxy",
+                         config->upstream_proxy, "own_port", listener_port(server->listener)));
     return authority != NULL;
 }
 
@@ -107,9 +107,8 @@ static bool order_start(struct session *session, struct error *err)
         return false;
 
     json_object_update_new(session->order,
-                           json_pack("{ss sO ss so so*}", "op", "start", "session", session->record,
-                                     "ca_pem", server->guest_ca, "limits",
-                                     limits_to_json(&server->config->limits), "profile",
+                           json_pack("{ss sO so so*}", "op", "start", "session", session->record,
+                                     "limits", limits_to_json(&server->config->limits), "profile",
                                      handover_order(session)));
     stream_open(session->link, STEAL(session->order), &STARTING, session);
     return true;

@@ -92,8 +92,42 @@ static json_t *warranted_policy(const struct session *session, const char *warra
     return policy;
 }
 
-static bool permit_extend(const struct petition *petition, struct error *err)
+static bool permit_always(const struct petition *petition, struct error *err)
 {
+    return true;
+}
+
+struct syncing {
+    struct disk_waiter waiter;
+    struct stream *stream;
+};
+
+static void on_record_synced(void *owner, const struct error *err)
+{
+    AUTO_FREE struct syncing *syncing = owner;
+    if (err)
+        stream_fail(syncing->stream, err);
+    else
+        stream_close(syncing->stream, NULL);
+}
+
+static void on_pauser_gone(void *owner, json_t *result, const struct error *err)
+{
+    struct syncing *syncing = owner;
+    syncing->stream = NULL;
+}
+
+/* Before a pause to disk. A live session's row and tokens are otherwise not synced. */
+static bool sync_record(const struct petition *petition, struct error *err)
+{
+    static const struct stream_ops OPS = {.on_close = on_pauser_gone};
+    if (!session_save(petition->session, err))
+        return false;
+    struct syncing *syncing = NEW(struct syncing);
+    *syncing = (struct syncing){{on_record_synced, syncing}, petition->stream};
+    stream_accept(petition->stream, &OPS, syncing);
+    if (!database_await(petition->session->server->database, &syncing->waiter))
+        on_record_synced(syncing, NULL);
     return true;
 }
 
@@ -106,7 +140,8 @@ static const struct kind {
 } KINDS[] = {
     {"snapshot", true, snapshots_permit, snapshots_keep},
     {"fork", false, fork_permit, fork_start},
-    {"extend", false, permit_extend},
+    {"extend", false, permit_always},
+    {"pause", true, permit_always, sync_record},
     {0},
 };
 

@@ -360,10 +360,17 @@ void session_adopt(struct session *session)
     }
     replays_adopt(session->server->replays, session->id);
     session->phase = SESSION_RUNNING;
-    if (!session_connect(session, keeper, &err))
+    if (session_connect(session, keeper, &err)) {
+        if (text_equal(json_get_string(session->record, "state", NULL), "starting"))
+            session_end(session, "the server stopped while it was starting", NULL, NULL);
+    } else if (!restore_is_possible(session)) {
         session_fail(session, &err);
-    else if (text_equal(json_get_string(session->record, "state", NULL), "starting"))
-        session_end(session, "the server stopped while it was starting", NULL, NULL);
+    } else if (session->keeper_exit) {
+        session_expect_end(
+            session); /* its worker has gone, and it is restored once its keeper has */
+    } else {
+        restore_begin(session);
+    }
 }
 
 void session_sweep(struct server *server, const char *id)

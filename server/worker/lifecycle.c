@@ -67,7 +67,7 @@ static void announce(struct lifecycle *lifecycle, const char *type, json_t *data
     worker_report(lifecycle->worker);
 }
 
-static void on_permit(void *owner, json_t *result, const struct error *err)
+static void on_server_answer(void *owner, json_t *result, const struct error *err)
 {
     step_done(owner, err);
 }
@@ -75,7 +75,7 @@ static void on_permit(void *owner, json_t *result, const struct error *err)
 /* Ask before the work of saving, which the server may have no room for. */
 static void ask_permit(struct lifecycle *lifecycle)
 {
-    static const struct stream_ops OPS = {.on_close = on_permit};
+    static const struct stream_ops OPS = {.on_close = on_server_answer};
     struct error err;
     if (control_private(lifecycle->worker->control))
         step_done(lifecycle, ERROR(ERROR_WRONG_STATE, "it would copy what a private takeover "
@@ -133,13 +133,24 @@ static void stop(struct lifecycle *lifecycle)
     errand_send(lifecycle->worker->errands, ERRAND_PAUSE, on_errand, lifecycle);
 }
 
+/* The server's record of the session must outlive a power cut too. */
+static void sync_record(struct lifecycle *lifecycle)
+{
+    static const struct stream_ops OPS = {.on_close = on_server_answer};
+    struct error err;
+    if (!petition_open(lifecycle->call, "deliver", &OPS, lifecycle, &err))
+        step_done(lifecycle, &err);
+}
+
 static void unload(struct lifecycle *lifecycle)
 {
+    errand_send(lifecycle->worker->errands, ERRAND_UNLOAD, on_errand, lifecycle);
+}
+
+static void save_state(struct lifecycle *lifecycle)
+{
     struct error err;
-    if (saved_state_write(lifecycle->worker, &err))
-        errand_send(lifecycle->worker->errands, ERRAND_UNLOAD, on_errand, lifecycle);
-    else
-        step_done(lifecycle, &err);
+    step_done(lifecycle, saved_state_write(lifecycle->worker, &err) ? NULL : &err);
 }
 
 static void save(struct lifecycle *lifecycle)
@@ -184,6 +195,8 @@ static void on_going(void *owner, int fd, const struct error *err)
         step_fatal(lifecycle, "resuming", err);
         return;
     }
+    if (!err)
+        saved_state_remove();
     lifecycle->stopped = err != NULL;
     step_done(lifecycle, err);
 }
@@ -257,6 +270,7 @@ static void replace_guest(struct lifecycle *lifecycle)
     struct worker *worker = lifecycle->worker;
     const struct error *why = ERROR(ERROR_CANCELLED, "the session was reset");
     lifecycle->resetting = lifecycle->guest_leaving = true;
+    saved_state_remove();
     calls_fail_running(worker->calls, why);
     browser_close(worker, why);
     mirror_detach(worker->mirror);
@@ -295,7 +309,7 @@ static void await_siblings(struct lifecycle *lifecycle)
 
 static step *const STAND_BY[] = {stop, await_siblings, go_on, catch_up, finish};
 static step *const PAUSE[] = {hold, stop, note_paused, finish};
-static step *const UNLOAD[] = {hold, stop, unload, note_unloaded, finish};
+static step *const UNLOAD[] = {sync_record, hold, stop, unload, save_state, note_unloaded, finish};
 static step *const RESUME[] = {wake, note_resumed, set_clock, finish};
 static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, go_on, set_clock, finish};
 static step *const RESET[] = {replace_guest, note_reset, finish};
@@ -324,8 +338,7 @@ static void finish(struct lifecycle *lifecycle)
 {
     struct call *call = lifecycle->call;
     lifecycle->next = NULL;
-    if (!lifecycle->on_disk)
-        saved_state_remove();
+    saved_state_update(lifecycle->worker);
     if (call && lifecycle->worker->phase != WORKER_ENDED) {
         if (lifecycle->failed)
             call_fail(call, &lifecycle->failure);

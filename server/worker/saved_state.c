@@ -4,6 +4,7 @@
 #include "common/crypto.h"
 #include "common/file.h"
 #include "common/limits.h"
+#include "common/log.h"
 #include "server/downloads/downloads.h"
 #include "server/machine/saved_file.h"
 #include "server/screen/mirror.h"
@@ -22,8 +23,8 @@
 #define STATE_PATH CONFINED_FOLDER "/" FOLDER_WORKER_STATE
 
 /* The members of an order that a session keeps for life, whatever a later server would give it. */
-static const char *const KEPT[] = {"session", "name",   "policy", "secrets", "warrant",
-                                   "url",     "limits", "ca_pem", "profile"};
+static const char *const KEPT[] = {"session", "name", "policy", "secrets",
+                                   "warrant", "url",  "limits", "profile"};
 
 static json_t *describe_screen(const struct picture *picture)
 {
@@ -58,6 +59,14 @@ bool saved_state_write(struct worker *worker, struct error *err)
     return saved_file_replace(CONFINED_FOLDER, FOLDER_WORKER_STATE,
                               json_get_string(worker->order, "state_key", ""), &text, err) &&
            file_sync_folder(CONFINED_FOLDER, err);
+}
+
+void saved_state_update(struct worker *worker)
+{
+    struct error err;
+    if (worker->phase == WORKER_RUNNING && lifecycle_on_disk(worker->lifecycle) &&
+        !lifecycle_busy(worker->lifecycle) && !saved_state_write(worker, &err))
+        log_error("a reboot would undo the latest change: %s", err.message);
 }
 
 void saved_state_remove(void)

@@ -8,6 +8,8 @@
 
 /* Returns once the disk has it, and all else in the worker's folder. */
 bool saved_state_write(struct worker *worker, struct error *err);
+/* Writes it again if the session is paused to disk, and nothing is being done to its machine. */
+void saved_state_update(struct worker *worker);
 /* For a session that runs again, or ends. Harmless if there is none. */
 void saved_state_remove(void);
 

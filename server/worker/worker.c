@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
-#include "common/log.h"
 #include "common/text.h"
 #include "server/session/errand.h"
 #include "server/session/folder.h"
@@ -43,10 +42,7 @@ void worker_report(struct worker *worker)
 {
     if (worker->phase != WORKER_RUNNING)
         return;
-    struct error err;
-    if (lifecycle_on_disk(worker->lifecycle) && !lifecycle_busy(worker->lifecycle) &&
-        !saved_state_write(worker, &err))
-        log_error("a reboot would undo the latest change: %s", err.message);
+    saved_state_update(worker);
     if (worker->news)
         stream_send_json(worker->news, worker_status(worker));
 }
@@ -119,6 +115,16 @@ static void on_farewell(void *owner)
         timer_start(&worker->ending, FAREWELL_STEP_MS);
 }
 
+/* A worker that fails to restore a session, or fails while its VM is on the disk, leaves the
+ * session and its replay for another. */
+static bool leaves_session_on_disk(const struct worker *worker)
+{
+    if (!worker->started_ms)
+        return text_equal(json_get_string(worker->order, "op", "restore"), "restore");
+    return worker->end.code == ERROR_GUEST_FAILED && lifecycle_on_disk(worker->lifecycle) &&
+           !lifecycle_resetting(worker->lifecycle);
+}
+
 static void worker_close(struct worker *worker)
 {
     const char *reason = worker->end.message;
@@ -126,9 +132,7 @@ static void worker_close(struct worker *worker)
     struct error why = worker->end;
     error_prefix(&why, "the session ended");
 
-    /* A worker that has failed to restore a session leaves it, and its replay, for another. */
-    bool leaves_it =
-        !worker->started_ms && !text_equal(json_get_string(worker->order, "op", NULL), "start");
+    bool leaves_it = leaves_session_on_disk(worker);
     if (!leaves_it)
         saved_state_remove();
     timings_flush(worker->timings);
@@ -170,6 +174,10 @@ static void on_ending(void *owner)
         return;
     }
 
+    if (leaves_session_on_disk(worker)) {
+        worker_close(worker);
+        return;
+    }
     bool has_profile = json_get_string(json_object_get(worker->order, "profile"), "key", NULL);
     if (!has_profile || lifecycle_resetting(worker->lifecycle)) {
         on_time_to_save(worker);

@@ -118,6 +118,8 @@ def test_a_snapshots_child_in_a_private_takeover_with_a_damaged_file(start_serve
     # The same server takes it up again if only its own processes die.
     os.kill(processes.named(server, session, "deskbox-worker"), signal.SIGKILL)
     wait_until(lambda: server.events(session, "session.restored"))
+    os.kill(processes.keeper(server, session), signal.SIGKILL)
+    wait_until(lambda: len(server.events(session, "session.restored")) == 2)
     cut_power(server)
     pages = server.data / "sessions" / session.id / "machine/pages"
     whole = pages.read_bytes()
@@ -132,7 +134,7 @@ def test_a_snapshots_child_in_a_private_takeover_with_a_damaged_file(start_serve
     server.start()
     server.admin.delete(server.admin.create().path)
     state.write_bytes(saved)
-    wait_until(lambda: len(server.events(session, "session.restored")) == 2)
+    wait_until(lambda: len(server.events(session, "session.restored")) == 3)
     with refused("human_in_control"):
         session.screenshot()
     with refused("internal", '"pages" is damaged'):

@@ -79,10 +79,10 @@ def test_a_pooled_browser_takes_a_profile_and_a_time_zone_as_it_runs(start_serve
     server.admin.delete(mail.visit(server.admin, "ada", profile="pooled").path)
     wait_until(lambda: server.admin.get("/v1/info")["pool"]["ready"])
     asked = time.monotonic()
-    session = mail.visit(server.admin, profile="pooled", timezone="Asia/Kolkata")
+    session = mail.visit(server.admin, profile="pooled", timezone="Europe/Bratislava")
     assert session.known == ["ada"] * 4
     with showing(session) as page:
-        assert page.evaluate("new Date(0).getTimezoneOffset()") == -330
+        assert page.evaluate("new Date(0).getTimezoneOffset()") == -60
     waited = time.monotonic() - asked
     ticks, uptime = session.run(
         "cut -d ' ' -f 22 /proc/$(pgrep -o -u browser)/stat; cut -d ' ' -f 1 /proc/uptime").split()

@@ -29,6 +29,13 @@ def test_browser_commands_and_desktop(level, new_session, sites):
         wait_until(lambda: "LANG=de_AT.UTF-8" in session.call("exec", command=variables)["stdout"])
 
 
+def test_zones_that_keep_the_time_of_utc(start_server):
+    server = start_server("--pool", 1)
+    for zone in "Etc/GMT", "Africa/Abidjan":
+        wait_until(lambda: server.admin.get("/v1/info")["pool"]["ready"])
+        assert server.admin.create(timezone=zone).run("date -d @0 +%H%Z") == "00GMT\n"
+
+
 def test_a_language_that_runs_from_right_to_left(new_session):
     session = new_session(locale="ar")
     assert (session.info["timezone"], session.info["locale"]) == (None, "ar-EG")
