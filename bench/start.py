@@ -50,7 +50,7 @@ COUNTER = "mkfifo idle; while :; do read -t 1 <> idle; ((++seconds)); done"
 def serving(*flags: object) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
-        # Or a server that root starts sees it as another mount, and copies the image for a snapshot.
+        # Or a server that root starts sees it as another mount, and copies the image there.
         folder.chmod(0o755)
         # With the tests' CA it needs no template but theirs.
         server = Server(folder, "--upstream-ca", Authority(folder).file, *flags)

@@ -13,7 +13,8 @@ pytestmark = [pytest.mark.vm, pytest.mark.slow]
 MIB = 1 << 20
 DELEGATE = ["systemd-run", "--quiet", "--scope", "--property=Delegate=cpu memory pids",
             "--property=TasksMax=infinity", "sh", "-ec",
-            'chown -R deskbox "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)"; exec "$@"', "sh"]
+            'chown -R deskbox "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)"; exec "$@"',
+            "sh"]
 # It takes memory until it is killed.
 GLUTTON = "kept = [b'x' * (64 << 20) for _ in range(200)]"
 
@@ -57,7 +58,8 @@ def test_a_vm_that_passes_its_limit_ends_alone(limited):
     assert processes.named(limited, session, "qemu") in map(
         int, (cgroup / "cgroup.procs").read_text().split())
     other.call("pause")
-    (cgroup / "memory.max").write_text(str(int((cgroup / "memory.current").read_text()) + 200 * MIB))
+    used = int((cgroup / "memory.current").read_text())
+    (cgroup / "memory.max").write_text(str(used + 200 * MIB))
     session.call("exec", argv=["python3", "-c", GLUTTON], background=True)
     wait_until(lambda: limited.admin.get(session.path)["state"] == "failed", 5 * WAIT_S)
     assert not cgroup.exists()

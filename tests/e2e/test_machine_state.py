@@ -350,7 +350,8 @@ def test_memory_costs_once_and_comes_back(workshop, images):
         """Of its own, and of the memory that clones share and that the host cannot drop."""
         blocks = processes.read(qemu, "smaps").split("VmFlags:")
         return os.stat(images[VM].description["memory"]).st_blocks / 2048 + sum(
-            int(re.search(r"Anonymous:\s+(\d+)", block)[1]) for block, flags in zip(blocks, blocks[1:])
+            int(re.search(r"Anonymous:\s+(\d+)", block)[1])
+            for block, flags in zip(blocks, blocks[1:])
             if {"dd", "wr", "dc"} <= set(flags.partition("\n")[0].split())) / 1024
 
     before = guest_mib()

@@ -6,7 +6,7 @@ import signal
 import pytest
 from harness import processes
 from harness.cdp import Cdp
-from harness.server import VM, close_reason, refused, wait_until
+from harness.server import VM, WAIT_S, close_reason, refused, wait_until
 
 
 def guest_ticks(server, session):
@@ -22,7 +22,8 @@ def test_a_paused_session_stands_still_and_goes_on(request, new_session, isolati
     session, clock = new_session(isolation=isolation), new_session(isolation=isolation)
     session.call("exec", command="while :; do :; done", background=True)
     with session.control() as control:
-        waiting = control.send("exec", command="until [ -e go ]; do sleep 0.1; done; echo went")
+        waiting = control.send("exec", command="until [ -e go ]; do sleep 0.1; done; echo went",
+                               timeout_ms=1000 * WAIT_S)
         control.event("call", method="exec")
         assert session.call("pause") == session.call("pause") == {"state": "paused",
                                                                   "on_disk": False}

@@ -10,8 +10,6 @@ from harness.cdp import showing
 from harness.server import VM, WAIT_S, refused, wait_until
 from harness.sites import Response
 
-pytestmark = pytest.mark.vm
-
 # Its total is in its memory alone.
 ADDER = "mkfifo in out; total=40; while read n < in; do echo $((total += n)) > out; done"
 
@@ -38,6 +36,7 @@ def files_with(text, folder):
     return sorted({path.name for path in files if text.encode() in path.read_bytes()})
 
 
+@pytest.mark.vm
 def test_it_is_sealed_and_outlives_a_power_cut(start_server, sites):
     server = start_server("--isolation", VM)
     admin, password = server.admin, secrets.token_hex(12)

@@ -72,8 +72,7 @@ def ended(server, session):
     return wait_until(lambda: (record := server.admin.get(session.path))["ended_at"] and record)
 
 
-@pytest.mark.parametrize("level", [
-    "container", pytest.param(VM, marks=[pytest.mark.vm, pytest.mark.slow])])
+@pytest.mark.parametrize("level", ["container", pytest.param(VM, marks=pytest.mark.slow)])
 def test_a_pooled_browser_takes_a_profile_and_a_time_zone_as_it_runs(start_server, level, mail):
     server = start_server("--isolation", level, "--pool", 1)
     server.admin.delete(mail.visit(server.admin, "ada", profile="pooled").path)
@@ -100,7 +99,7 @@ def test_a_browser_that_has_opened_its_cookies_is_restarted_for_a_profile(tmp_pa
         files.addfile(tarfile.TarInfo("IndexedDB/mark"))
     with Workshop(tmp_path) as workshop:
         machine = workshop.start(workshop.prepare("container"))
-        look = "cd /home/browser/profile/Default; until [ -e {} ]; do sleep 0.1; done; pgrep -ou browser"
+        look = "until [ -e ~browser/profile/Default/{} ]; do sleep 0.1; done; pgrep -ou browser"
         machine.run("deskbox-browser http://any.test/")
         before = machine.run(look.format("Cookies"), user="root")
         loading = machine.link.open("profile", time_ms=int(time.time() * 1000))

@@ -34,7 +34,7 @@ import websocket
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("DESKBOX_BUILD", ROOT / "build")).resolve()
 DESKBOX = BUILD / "deskbox"
-# tests/vm/run sets these: the level of the tests' VMs, and how many times longer to wait for anything.
+# The scripts in tests/vm set these: the level of the VMs, and how many times longer to wait.
 VM = os.environ.get("DESKBOX_TEST_VM", "emulated")
 PATIENCE = int(os.environ.get("DESKBOX_TEST_PATIENCE", 1))
 WAIT_S = 60 * PATIENCE
