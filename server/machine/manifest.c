@@ -1,12 +1,16 @@
 #include "server/machine/manifest.h"
 
+#include "common/file.h"
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/link.h"
+#include "common/text.h"
 #include "server/machine/capabilities.h"
 #include "server/machine/hardware.h"
 #include "server/machine/origin.h"
 #include "server/machine/saved_file.h"
+
+#include <sys/stat.h>
 
 #define MANIFEST_MAX (64 * KIB)
 
@@ -32,6 +36,13 @@ char *manifest_key(const json_t *manifest, const char *machine_key)
                : NULL;
 }
 
+static bool store(const json_t *manifest, const char *folder, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, manifest);
+    return saved_file_store(folder, ORIGIN_MANIFEST, NULL, text.data, text.length, err);
+}
+
 char *manifest_write(const struct machine *machine, const char *folder, struct error *err)
 {
     AUTO_FREE char *salt = saved_file_random_key();
@@ -40,11 +51,48 @@ char *manifest_write(const struct machine *machine, const char *folder, struct e
         "salt", salt, "processors", machine->size->processors, "memory_mib",
         machine->size->memory_mib, "disk_mib", (json_int_t)machine->disk_mib);
     json_object_update_missing_new(manifest, manifest_description(machine->description));
-    AUTO_BUFFER struct buffer text = {0};
-    json_write(&text, manifest);
-    return saved_file_store(folder, ORIGIN_MANIFEST, NULL, text.data, text.length, err)
-               ? manifest_key(manifest, machine->key)
-               : NULL;
+    return store(manifest, folder, err) ? manifest_key(manifest, machine->key) : NULL;
+}
+
+/* -1 for a file that is missing. */
+static json_int_t size_of(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_size : -1;
+}
+
+bool manifest_list_files(const char *folder, struct error *err)
+{
+    json_auto_t *manifest = manifest_read(folder, err);
+    if (!manifest)
+        return false;
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, file_is_content, alphasort);
+    if (count < 0)
+        return error_errno(err, "cannot read %s", folder);
+    json_t *files = json_object();
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (!text_equal(name, ORIGIN_MANIFEST))
+            json_object_set_new(files, name, json_integer(size_of(folder, name)));
+        free(entries[i]);
+    }
+    json_object_set_new(manifest, "files", files);
+    return store(manifest, folder, err);
+}
+
+bool manifest_check_files(const json_t *manifest, const char *folder, struct error *err)
+{
+    const char *name;
+    json_t *listed;
+    json_object_foreach(json_object_get(manifest, "files"), name, listed) {
+        json_int_t size = size_of(folder, name);
+        if (size != json_integer_value(listed))
+            return error_set(err, ERROR_INTERNAL, "the saved file \"%.64s\" is %s", name,
+                             size < 0 ? "missing" : "damaged");
+    }
+    return true;
 }
 
 json_t *manifest_read(const char *folder, struct error *err)

@@ -102,7 +102,7 @@ static bool check_device(struct error *err)
                          "/dev/kvm does not exist; turn on virtualisation in the firmware, or "
                          "nested virtualisation if this host is a VM");
     return error_set(err, ERROR_UNSUPPORTED,
-                     "this user may not open /dev/kvm; it should belong to the group kvm with "
+                     "Deskbox's user may not open /dev/kvm; it should belong to the group kvm with "
                      "mode 0660, and scripts/setup adds the user to that group");
 }
 

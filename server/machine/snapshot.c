@@ -31,7 +31,7 @@ uint64_t machine_snapshot_size(const char *snapshot)
 bool machine_snapshot_check(const char *snapshot, struct error *err)
 {
     json_auto_t *manifest = manifest_read(snapshot, err);
-    if (!manifest)
+    if (!manifest || !manifest_check_files(manifest, snapshot, err))
         return false;
     struct error cause;
     return manifest_check_host(manifest, &cause) ||

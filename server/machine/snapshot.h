@@ -12,7 +12,7 @@ bool machine_snapshot_sync(const char *snapshot, struct error *err);
 /* The bytes on disk of what is its own: the memory and the disk as far as they differ from the
  * template's. */
 uint64_t machine_snapshot_size(const char *snapshot);
-/* Can this host resume it? If not, an ERROR_UNSUPPORTED names the cause. */
+/* Are its files there, and can this host resume it? If not, the error names the cause. */
 bool machine_snapshot_check(const char *snapshot, struct error *err);
 /* Writes the guest's /home/user to `output` as a tar archive, without resuming the guest.
  * `machine_key` is that of the machine that was saved. */

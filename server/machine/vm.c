@@ -96,8 +96,12 @@ static bool adopt_origin(struct machine *machine, struct error *err)
     if (vm->map < 0)
         return error_errno(err, "cannot open the image's memory in the process that prepared it");
     AUTO_FREE char *template = cache_entry_path(json_get_string(description, "template", ""));
-    return origin_keep(json_get_string(description, "snapshot", template), vm->origin,
-                       &machine->holds, err);
+    /* A snapshot's seals were checked when it was opened, which may be long ago. */
+    const char *snapshot = json_get_string(description, "snapshot", NULL);
+    json_auto_t *manifest = snapshot ? manifest_read(snapshot, err) : NULL;
+    if (snapshot && !(manifest && manifest_check_files(manifest, snapshot, err)))
+        return false;
+    return origin_keep(snapshot ? snapshot : template, vm->origin, &machine->holds, err);
 }
 
 /* A restored machine has no image, so it does here what machine_image_open() does for others. */
@@ -305,7 +309,7 @@ static bool vm_save(struct machine *machine, const char *snapshot, struct error 
     struct disk saved, overlay = overlay_of(machine);
     return disk_save(find_saved_disk(vm, &saved), &overlay, machine->disk_mib, snapshot, key,
                      err) &&
-           origin_share_base(vm->origin, snapshot, err);
+           origin_share_base(vm->origin, snapshot, err) && manifest_list_files(snapshot, err);
 }
 
 static void vm_release(struct machine *machine)

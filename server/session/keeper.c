@@ -174,7 +174,8 @@ static bool run_worker(struct keeper *keeper, struct worker_files *files, struct
     if (serve_worker(keeper, worker, errands) == 0)
         return true;
     AUTO_FREE char *words = machine_last_words(keeper->machine);
-    log_info("the machine's last words: %s", words);
+    if (*words)
+        log_info("the machine's last words: %s", words);
     return error_set(err, ERROR_GUEST_FAILED, "its worker died");
 }
 

@@ -258,6 +258,7 @@ bool session_leave_on_disk(struct session *session)
     if (!restore_is_possible(session) ||
         (session->phase == SESSION_ENDING && !session->keeper_exit))
         return false;
+    log_session(LOG_LEVEL_INFO, session->id, "stays paused to disk, for the next server");
     if (session->keeper_exit)
         session_signal(session, SIGTERM);
     else

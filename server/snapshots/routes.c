@@ -150,7 +150,8 @@ const struct route snapshot_routes[] = {
     {"GET", "/v1/snapshots", ROLES_DRIVE | ROLE_AUDITOR, list_snapshots, BODY_NONE,
      "Lists snapshots, newest first; `?session=` filters"},
     {"GET", "/v1/snapshots/{id}", ROLES_DRIVE | ROLE_AUDITOR, get_snapshot, BODY_NONE,
-     "Describes a snapshot, with `resumable` and, if this host cannot, the `problem`"},
+     "Describes a snapshot, with `resumable` and, if a file is lost or this host cannot, the "
+     "`problem`"},
     {"DELETE", "/v1/snapshots/{id}", ROLES_DRIVE, delete_snapshot, BODY_NONE,
      "Deletes a snapshot that no live session was made from"},
     {"GET", "/v1/snapshots/{id}/files", ROLES_AUTOMATE, get_files, BODY_NONE,

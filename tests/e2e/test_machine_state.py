@@ -318,11 +318,22 @@ def test_damage_to_any_sealed_file_is_named_and_harms_no_other_snapshot(workshop
     for name in "pages", "devices", "disk.qcow2", "disk.qcow2.key":
         data = (snapshot / name).read_bytes()
         middle = len(data) // 2
-        for changed in data[:-1], data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1:]:
+        flipped = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1:]
+        for changed, named in (data[:-1], name), (flipped, name.removesuffix(".key")):
             copy = altered(workshop, snapshot, name, changed)
-            with refused("internal", f'"{name.removesuffix(".key")}" is damaged'):
+            with refused("internal", f'"{named}" is damaged'):
                 workshop.launch(workshop.open(copy))
             shutil.rmtree(copy)
+
+    # Also after it has been opened, and also of the files that have no seal.
+    copy = altered(workshop, snapshot, "disk.qcow2", (snapshot / "disk.qcow2").read_bytes())
+    image = workshop.open(copy)
+    (copy / "layer1.erofs").unlink()
+    with refused("internal", '"layer1.erofs" is missing'):
+        workshop.launch(image)
+    os.truncate(copy / "disk.qcow2", MIB)
+    with refused("internal", '"disk.qcow2" is damaged'):
+        workshop.launch(image)
     assert workshop.start(workshop.open(snapshot)).run("readlink link") == "/etc/passwd\n"
 
 

@@ -58,6 +58,8 @@ def test_main_job(request, isolation, new_session, sites):
         link = f"{server.url}/console/#session={session.id}&token={server.operator.token}"
         with node("take-over.js", link, str(list(GREEN)), " and a person",
                   stdin=subprocess.PIPE) as person:
+            wait_until(lambda: person.poll() is not None or len(shop.received("/note")) > 1, SLOW_S)
+            assert person.poll() is None, "the person gave up"
             noted("Grüße from the agent and a person")
             with refused("human_in_control", "operator"):
                 agent.call("click", x=250, y=160)

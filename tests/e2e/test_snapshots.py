@@ -125,6 +125,12 @@ def test_a_snapshot_outlives_its_session_and_its_server(start_server, sites):
     assert add(grandchild, 1) == 42
     owner.delete(grandchild.path)
 
+    devices = server.data / "snapshots" / second["id"] / "devices"
+    hidden = devices.rename(server.folder / "devices")
+    assert owner.get(f"/v1/snapshots/{second['id']}").items() >= {
+        "resumable": False, "problem": 'the saved file "devices" is missing'}.items()
+    hidden.rename(devices)
+
     server.stop()
     manifest = server.data / "snapshots" / second["id"] / "manifest.json"
     manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "machine_type": "pc-0.1"}))

@@ -329,7 +329,8 @@ class ClientApi(Transport[Own]):
     def get_snapshot(
         self, id: str,
     ) -> t.Snapshot:
-        """Describes a snapshot, with `resumable` and, if this host cannot, the `problem`.
+        """Describes a snapshot, with `resumable` and, if a file is lost or this host cannot, the
+        `problem`.
         """
         return self._json(Request(
             "GET", f"/v1/snapshots/{part(id)}", safe=True,

@@ -126,7 +126,7 @@ export abstract class ClientApi<Own> {
     return this.transport.page({ verb: "GET", path: `/v1/snapshots`, query: params, safe: true }, options);
   }
 
-  /** Describes a snapshot, with `resumable` and, if this host cannot, the `problem`. */
+  /** Describes a snapshot, with `resumable` and, if a file is lost or this host cannot, the `problem`. */
   getSnapshot(id: string, options: Options = {}): Promise<t.Snapshot> {
     return this.transport.json({ verb: "GET", path: `/v1/snapshots/${part(id)}`, safe: true }, options);
   }
