@@ -96,8 +96,7 @@ def test_it_is_sealed_and_outlives_a_power_cut(start_server, sites):
     assert admin.get(f"/v1/replays/{session.id}/verify")["verdict"] == "intact"
     assert len(server.events(session, "session.restored")) == 2
     admin.delete(f"/v1/snapshots/{snapshot['id']}")
-    wait_until(lambda: not [path for path in (server.data / "snapshots").rglob("*")
-                            if path.is_file()])
+    wait_until(lambda: not any(files for _, _, files in os.walk(server.data / "snapshots")))
 
 
 @pytest.mark.slow
