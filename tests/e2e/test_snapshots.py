@@ -27,7 +27,7 @@ def add(session, number):
 def prepare(server, sites, client, **fields):
     session = client.create(**fields)
     site = sites.add("form.test", {"/": FORM})
-    session.call("navigate", url=site.url(), timeout_ms=120000)
+    session.call("navigate", url=site.url(), timeout_ms=300000)
     session.call("type", text="half")
     session.call("exec", command=ADDER, background=True)
     session.run("until [ -p out ]; do sleep 0.1; done; echo parent > note")

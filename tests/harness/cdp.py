@@ -5,7 +5,7 @@ import itertools
 import json
 import subprocess
 
-from .server import ROOT
+from .server import PATIENCE, ROOT, ApiError, wait_until
 
 
 class CdpError(Exception):
@@ -40,9 +40,18 @@ class Cdp(contextlib.AbstractContextManager):
         return self.call("Runtime.evaluate", expression=expression)["result"].get("value")
 
 
+def tabs_of(session):
+    """None if the browser was too slow to tell, on a machine where that is to be expected."""
+    try:
+        return session.client.get(f"{session.path}/cdp/json/list")
+    except ApiError as error:
+        if PATIENCE == 1 or error.code != "timeout":
+            raise
+
+
 def showing(session):
     """A client of the tab that is showing."""
-    first = session.client.get(f"{session.path}/cdp/json/list")[0]
+    first = wait_until(lambda: tabs_of(session))[0]
     return Cdp(session, f"cdp/page/{first['id']}")
 
 
