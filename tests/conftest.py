@@ -30,7 +30,6 @@ def serving(folders, authority, *flags, **options):
     if PATIENCE > 1:
         # The tests' sockets answer pings only while they are read.
         flags += ("--limit", "socket_dead_s=3600")
-        flags += ("--limit", f"settle_ms={min(30_000 * PATIENCE, 300_000)}")
         # A server that root starts then has it on the cache's mount, and copies no image there.
         for path in folder, *folder.parents[:2]:
             path.chmod(path.stat().st_mode | 0o111)

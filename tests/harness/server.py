@@ -75,6 +75,18 @@ def refused(code, saying=""):
     assert caught, f"expected {code}, and it succeeded"
 
 
+def patiently(call):
+    """Sends input again that was refused because the action before it had not taken effect, as the
+    error advises. That is expected only of a machine that is far slower than its level suggests."""
+    for _ in range(PATIENCE - 1):
+        try:
+            return call()
+        except ApiError as error:
+            if error.code != "timeout" or "has not taken effect" not in error.message:
+                raise
+    return call()
+
+
 class Client:
     """The API, with one token. get, post, put and delete return JSON or raise ApiError."""
 
@@ -175,7 +187,7 @@ class Control(contextlib.AbstractContextManager):
         return answer["result"]
 
     def call(self, method, /, **params):
-        return self.result(self.send(method, **params))
+        return patiently(lambda: self.result(self.send(method, **params)))
 
     def event(self, type, **data):
         """Waits for an event with this type and these members of `data`, and takes it."""
@@ -203,7 +215,7 @@ class Session:
         return Session(self.info, client)
 
     def call(self, method, /, **params):
-        return self.client.post(f"{self.path}/{method}", **params)
+        return patiently(lambda: self.client.post(f"{self.path}/{method}", **params))
 
     def describe(self):
         return self.client.get(self.path)
