@@ -1,12 +1,13 @@
 """An agent drives a desktop, a person watches and takes over, and an auditor replays it."""
 
 import base64
+import contextlib
 import hashlib
 import subprocess
 
 import pytest
-from harness import network
-from harness.server import ROOT, VM, WAIT_S, decode, refused, wait_until
+from harness import network, rfb
+from harness.server import PATIENCE, ROOT, VM, WAIT_S, decode, refused, wait_until
 from harness.sites import Response
 
 SLOW_S = 4 * WAIT_S
@@ -24,6 +25,28 @@ REPORT = b"name,total\nwidgets,3\n"
 def node(script, *arguments, **options):
     command = ["node", ROOT / "tests/node" / script, *arguments]
     return subprocess.Popen(command, text=True, **options)
+
+
+@contextlib.contextmanager
+def person_in_the_console(server, session, line):
+    """Takes over and types a line, and hands back at the end."""
+    link = f"{server.url}/console/#session={session.id}&token={server.operator.token}"
+    with node("take-over.js", link, str(list(GREEN)), line, stdin=subprocess.PIPE) as person:
+        yield lambda: person.poll() is not None
+        person.communicate(timeout=SLOW_S)
+    assert person.returncode == 0
+
+
+@contextlib.contextmanager
+def person_with_a_vnc_client(server, session, line):
+    """The same, for a machine that is too slow to run a second browser for the console."""
+    end, enter = 0xff57, 0xff0d
+    with rfb.Viewer(server.operator, session) as viewer:
+        viewer.until(lambda picture: picture.getpixel((900, 600)) == GREEN)
+        session.using(server.operator).call("takeover")
+        viewer.send(rfb.click(250, 160) + b"".join(map(rfb.key, [end, *map(ord, line), enter])))
+        yield lambda: False
+        session.using(server.operator).call("handback")
 
 
 @pytest.mark.parametrize("isolation", ["container", pytest.param(VM, marks=pytest.mark.vm)])
@@ -55,16 +78,13 @@ def test_main_job(request, isolation, new_session, sites):
 
         seen = agent.call("screenshot")
 
-        link = f"{server.url}/console/#session={session.id}&token={server.operator.token}"
-        with node("take-over.js", link, str(list(GREEN)), " and a person",
-                  stdin=subprocess.PIPE) as person:
-            wait_until(lambda: person.poll() is not None or len(shop.received("/note")) > 1, SLOW_S)
-            assert person.poll() is None, "the person gave up"
+        person = person_in_the_console if PATIENCE == 1 else person_with_a_vnc_client
+        with person(server, session, " and a person") as is_gone:
+            wait_until(lambda: is_gone() or len(shop.received("/note")) > 1, SLOW_S)
+            assert not is_gone(), "the person gave up"
             noted("Grüße from the agent and a person")
             with refused("human_in_control", "operator"):
                 agent.call("click", x=250, y=160)
-            person.communicate(timeout=SLOW_S)
-        assert person.returncode == 0
         agent.event("control.handback")
 
         agent.call("click", x=250, y=320)

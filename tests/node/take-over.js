@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { chromium } from "playwright-core";
 
 const [link, colour, line] = process.argv.slice(2);
-const timeout = 120_000 * Number(process.env.DESKBOX_TEST_PATIENCE ?? 1);
+const timeout = 120_000;
 const browser = await chromium.launch({ executablePath: "/usr/bin/chromium", timeout });
 const page = await browser.newPage({ viewport: { width: 1500, height: 950 } });
 page.setDefaultTimeout(timeout);
