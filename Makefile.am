@@ -2,7 +2,7 @@
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) \
 	-DPKGDATADIR='"$(pkgdatadir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"' \
-	-DBUILD_DIR='"$(abs_top_builddir)"' \
+	-DBUILD_DIR='"$(abs_top_builddir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(COMMON_CFLAGS) $(POLICY_CFLAGS) $(RECORDER_CFLAGS) $(SERVER_CFLAGS) $(GUEST_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers -pthread \
@@ -10,15 +10,15 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototy
 ARFLAGS = cr
 AM_LDFLAGS = $(HARDENING_LDFLAGS) -Wl,--as-needed
 
-# Listed from the top layer down, as the linker wants them.
-HOST_ARCHIVES = libserver.a librecorder.a libpolicy.a libcommon.a
+# Listed from the top layer down, as the linker wants them. Both programs use the shared ones.
+SHARED_ARCHIVES = libimaging.a libprotocol.a libreplay_format.a libpolicy.a libcommon.a
+HOST_ARCHIVES = libcli.a libdaemon.a libsupervisor.a libmachine.a libworker.a libreplay_store.a \
+	libreplay_writer.a $(SHARED_ARCHIVES)
 noinst_LIBRARIES = libguest.a $(HOST_ARCHIVES)
 libguest_a_SOURCES =
-libserver_a_SOURCES =
-librecorder_a_SOURCES =
 libpolicy_a_SOURCES =
 libcommon_a_SOURCES =
-ALL_LIBS = $(HOST_ARCHIVES) $(SERVER_LIBS) $(RECORDER_LIBS) $(POLICY_LIBS) $(COMMON_LIBS) -lm
+SYSTEM_LIBS = $(SERVER_LIBS) $(RECORDER_LIBS) $(POLICY_LIBS) $(COMMON_LIBS) -lm
 ALL_GUEST_LIBS = libguest.a libcommon.a $(GUEST_LIBS) $(COMMON_LIBS) -lm
 
 bin_PROGRAMS =
@@ -27,7 +27,7 @@ check_PROGRAMS = $(TESTS)
 EXTRA_PROGRAMS =
 CLEANFILES =
 TESTS =
-LDADD = $(ALL_LIBS) $(CMOCKA_LIBS)
+LDADD = $(HOST_ARCHIVES) $(SYSTEM_LIBS) $(CMOCKA_LIBS)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 LOG_COMPILER = $(top_srcdir)/tests/unit/run
 

@@ -46,8 +46,8 @@ def measure(rig: Rig) -> Report:
         for _ in range(count):
             sessions.append(rig.server.admin.create())
             stack.callback(rig.server.admin.delete, sessions[-1].path)
-        keepers = [processes.keeper(rig.server, session) for session in sessions]
-        families = [[keeper, *processes.descendants(keeper)] for keeper in keepers]
+        supervisors = [processes.supervisor(rig.server, session) for session in sessions]
+        families = [[supervisor, *processes.descendants(supervisor)] for supervisor in supervisors]
         everyone = [pid for family in families for pid in family]
 
         progress(f"{count} VMs are up; leaving them idle for {idle_s:.0f} s")
@@ -61,7 +61,7 @@ def measure(rig: Rig) -> Report:
         answering = sum(map(answers, sessions))
 
     rows = [[name, number(statistics.median(values)), number(max(values))] for name, values in
-            [("QEMU", qemu), ("The whole session, with its keeper and worker", whole)]]
+            [("QEMU", qemu), ("The whole session, with its supervisor and worker", whole)]]
     return Report("Idle VMs", [
         Target(f"PSS of the largest of {count} idle VM sessions", [max(whole)], "at most",
                PSS_TARGET_MB, " MB"),

@@ -16,7 +16,7 @@ def megabytes(pid: int, *fields: str) -> float:
 
 
 def host_side(box: Box) -> list[int]:
-    return [box.rig.server.process.pid, box.keeper, box.worker]
+    return [box.rig.server.process.pid, box.supervisor, box.worker]
 
 
 def measure(rig: Rig) -> Report:

@@ -9,6 +9,8 @@ import contextlib
 import functools
 import json
 import os
+import pathlib
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +23,7 @@ from rig import Box, Rig, cpu_seconds
 
 from harness import server  # isort: skip
 
-UNRECORDED = "bench/deskbox_unrecorded"
+UNRECORDED = "bench/unrecorded/deskbox-worker"
 WARM_UP_STEPS = 2
 AFTERMATH_S = 0.03
 CHANGE_DELAY_MS = 50
@@ -34,7 +36,9 @@ Step = Callable[[Box], Sample]
 @contextlib.contextmanager
 def unrecorded(rig: Rig) -> Iterator[Rig]:
     subprocess.run(["make", "-s", "-C", server.BUILD, UNRECORDED], check=True, stdout=sys.stderr)
-    with rig.other(server.BUILD / UNRECORDED) as other:
+    # A server runs the worker that lies beside it.
+    program = shutil.copy(server.BUILD / "deskbox", (server.BUILD / UNRECORDED).parent)
+    with rig.other(pathlib.Path(program)) as other:
         yield other
 
 

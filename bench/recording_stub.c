@@ -1,8 +1,9 @@
-/* Takes the recorder's place in bench/deskbox_unrecorded, the baseline of bench/recording.py. That
- * program is never installed: Deskbox itself has no way to run without recording. */
+/* Takes the recorder's place in bench/unrecorded/deskbox-worker, the baseline of
+ * bench/recording.py. That program is never installed: Deskbox itself has no way to run without
+ * recording. */
 #include "common/clock.h"
 #include "common/crypto.h"
-#include "recorder/writer.h"
+#include "recorder/writer/writer.h"
 
 #include <string.h>
 
@@ -10,7 +11,7 @@ struct replay_writer {
     int64_t seq;
 };
 
-struct replay_writer *replay_writer_prepare(struct error *err)
+struct replay_writer *replay_writer_prepare(void)
 {
     return NEW(struct replay_writer);
 }

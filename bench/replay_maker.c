@@ -5,11 +5,11 @@
  *   replay_maker events FOLDER REPLAYS EACH   calls and results, with words to search for
  *
  * A film is 1280x800 frames of bgr0, ten to the second. */
-#include "recorder/cabinet.h"
-#include "recorder/event.h"
-#include "recorder/frame_encoder.h"
-#include "recorder/tail.h"
-#include "recorder/writer.h"
+#include "recorder/format/event.h"
+#include "recorder/format/frame_encoder.h"
+#include "recorder/format/tail.h"
+#include "recorder/store/store.h"
+#include "recorder/writer/writer.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -29,7 +29,7 @@ enum {
 #define FRAME_SIZE ((size_t)WIDTH * HEIGHT * sizeof(uint32_t))
 
 struct maker {
-    struct cabinet *cabinet;
+    struct replay_store *store;
     json_t *credentials;
     int fd, film;
     uint32_t *frame; /* the film's */
@@ -56,7 +56,7 @@ static void begin(struct maker *maker, const char *id)
     json_auto_t *session =
         json_pack("{ss ss s{ss}}", "id", id, "project", "default", "labels", "job", id);
     json_decref(maker->credentials);
-    maker->credentials = cabinet_begin(maker->cabinet, session, &maker->err);
+    maker->credentials = replay_store_begin(maker->store, session, &maker->err);
     must(maker, maker->credentials);
     fd_close(&maker->fd);
     maker->fd = open_or_exit(json_get_string(maker->credentials, "path", ""), O_RDWR);
@@ -202,8 +202,8 @@ int main(int argc, char **argv)
     if (argc < 5)
         errx(EXIT_FAILURE, "bench/replay.py runs this program");
     struct maker maker = {.fd = -1, .film = -1, .frame = xmalloc(FRAME_SIZE)};
-    maker.cabinet = cabinet_open(argv[2], &maker.err);
-    must(&maker, maker.cabinet);
+    maker.store = replay_store_open(argv[2], &maker.err);
+    must(&maker, maker.store);
     picture_resize(&maker.picture, WIDTH, HEIGHT);
 
     if (strcmp(argv[1], "events") == 0) {
@@ -219,6 +219,6 @@ int main(int argc, char **argv)
     free(maker.frame);
     picture_free(&maker.picture);
     json_decref(maker.credentials);
-    cabinet_close(maker.cabinet);
+    replay_store_close(maker.store);
     return EXIT_SUCCESS;
 }

@@ -61,7 +61,7 @@ class Box:
         self.rig, self.session = rig, session
         self.http = http.client.HTTPConnection(rig.server.url.split("//")[1], timeout=300)
         self.headers = {"Authorization": f"Bearer {session.client.token}"}
-        self.keeper = processes.keeper(rig.server, session)
+        self.supervisor = processes.supervisor(rig.server, session)
         [self.worker] = self.pids("deskbox-worker")
         # The host can see the processes of a container's guest, but not those of a VM's.
         self.agent = self.pids("deskbox-guest")[:1]
@@ -71,7 +71,7 @@ class Box:
 
     def pids(self, name: str) -> list[int]:
         """The host's numbers for this session's processes of that name."""
-        return [pid for pid in processes.descendants(self.keeper)
+        return [pid for pid in processes.descendants(self.supervisor)
                 if processes.read(pid, "comm").strip() == name]
 
     def request(self, verb: str, route: str, body: bytes | None = None) -> bytes:

@@ -59,7 +59,7 @@ class Camera:
         box.start(f"python3 screenshot_peers.py {box.serve('screenshot_resident')}")
 
     def wait_for_rest(self) -> None:
-        pids = [self.box.rig.server.process.pid, *processes.descendants(self.box.keeper)]
+        pids = [self.box.rig.server.process.pid, *processes.descendants(self.box.supervisor)]
 
         def used() -> float:
             total = 0.0

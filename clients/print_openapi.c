@@ -1,5 +1,5 @@
 /* Prints the OpenAPI document without a server, for `make clients`. */
-#include "server/api/openapi.h"
+#include "server/daemon/openapi/openapi.h"
 
 #include <stdlib.h>
 

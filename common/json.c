@@ -206,3 +206,9 @@ bool json_array_has_string(const json_t *array, const char *text)
             return true;
     return false;
 }
+
+void json_replace(json_t **place, json_t *value)
+{
+    json_decref(*place);
+    *place = value;
+}

@@ -31,3 +31,6 @@ char *json_copy_string(const json_t *object, const char *name);
 int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback);
 bool json_get_boolean(const json_t *object, const char *key, bool fallback);
 bool json_array_has_string(const json_t *array, const char *text);
+
+/* Releases `*place`, and puts `value` there, which is stolen and may be NULL. */
+void json_replace(json_t **place, json_t *value);

@@ -72,3 +72,7 @@
 #define LIMIT_TICKETS 1024
 #define LIMIT_LIST_DEFAULT 100
 #define LIMIT_LIST 1000
+
+/* The range of a disk quota. */
+#define MACHINE_DISK_MIN_MIB 256
+#define MACHINE_DISK_MAX_MIB (256 * 1024)

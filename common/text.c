@@ -147,3 +147,9 @@ bool text_to_bytes(const char *hex, void *bytes, size_t size)
     }
     return true;
 }
+
+void text_replace(char **place, const char *text)
+{
+    AUTO_FREE char *old = *place;
+    *place = text ? xstrdup(text) : NULL;
+}

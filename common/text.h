@@ -43,3 +43,6 @@ bool text_to_unsigned(const char *text, uint64_t maximum, uint64_t *value);
 void text_from_bytes(char *hex, const void *bytes, size_t size);
 /* `hex` must spell exactly `size` bytes. */
 bool text_to_bytes(const char *hex, void *bytes, size_t size);
+
+/* Frees `*place`, and puts a copy of `text` there, which may be NULL. */
+void text_replace(char **place, const char *text);

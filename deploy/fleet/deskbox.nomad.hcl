@@ -173,7 +173,7 @@ job "deskbox" {
         )
       }
 
-      # In a file and not the environment, which sessions' keepers inherit.
+      # In a file and not the environment, which sessions' supervisors inherit.
       identity {
         file = true
       }

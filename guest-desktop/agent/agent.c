@@ -3,7 +3,6 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/log.h"
-#include "common/slice.h"
 #include "common/text.h"
 #include "guest-desktop/agent/background.h"
 #include "guest-desktop/agent/desktop.h"
@@ -23,7 +22,7 @@
 
 struct agent {
     uv_loop_t *loop;
-    struct door door;
+    struct link_endpoint endpoint;
     struct reaper reaper;
     struct desktop *desktop;
     struct proxy_port *proxy_port;
@@ -43,7 +42,7 @@ static void op_hello(struct agent *agent, struct stream *stream, const json_t *h
         stream_fail(stream,
                     ERROR(ERROR_UNSUPPORTED, "the guest speaks version %d; run deskbox image build",
                           GUEST_PROTOCOL_VERSION));
-    else if (!system_identify(head, agent->door.path != NULL, &err))
+    else if (!system_identify(head, agent->endpoint.path != NULL, &err))
         stream_fail(stream, &err);
     else
         desktop_hello(agent->desktop, stream, head);
@@ -181,10 +180,10 @@ static void on_open(void *owner, struct stream *stream, json_t *head)
 static void on_link_change(void *owner)
 {
     struct agent *agent = owner;
-    if (!agent->door.link && agent->input)
+    if (!agent->endpoint.link && agent->input)
         input_reset(agent->input);
     /* The next dialler would not know that there is something to thaw. */
-    if (!agent->door.link)
+    if (!agent->endpoint.link)
         freezer_thaw(&agent->freezer, NULL);
     spool_advance(agent->spool);
 }
@@ -202,11 +201,11 @@ static void on_display(void *owner)
 
 int agent_run(const char *path, int fd)
 {
-    static const struct door_ops DOOR_OPS = {on_open, on_link_change};
+    static const struct link_endpoint_ops LINK_ENDPOINT_OPS = {on_open, on_link_change};
     uv_loop_t *loop = uv_default_loop();
     struct agent agent = {
         .loop = loop,
-        .door = {.path = path, .fd = fd, .ops = &DOOR_OPS, .owner = &agent},
+        .endpoint = {.path = path, .fd = fd, .ops = &LINK_ENDPOINT_OPS, .owner = &agent},
         .foregrounds.jobs = &agent.jobs,
     };
     reaper_start(&agent.reaper, loop);
@@ -215,14 +214,13 @@ int agent_run(const char *path, int fd)
     freezer_init(&agent.freezer, &agent.jobs);
 
     struct error err;
-    if (!system_start(&err) || !(agent.proxy_port = proxy_port_new(loop, &agent.door, &err)) ||
-        !(agent.spool = spool_new(loop, &agent.door, &err)) ||
+    if (!system_start(&err) || !(agent.proxy_port = proxy_port_new(loop, &agent.endpoint, &err)) ||
+        !(agent.spool = spool_new(loop, &agent.endpoint, &err)) ||
         !(agent.desktop = desktop_new(&agent.reaper, on_display, &agent, &err))) {
         log_error("%s", err.message);
         return EXIT_FAILURE;
     }
-    door_start(&agent.door, loop);
-    slice_shorten();
+    link_endpoint_start(&agent.endpoint, loop);
     uv_run(loop, UV_RUN_DEFAULT);
     return EXIT_SUCCESS;
 }

@@ -3,7 +3,7 @@
 #include "common/buffer.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "guest-desktop/agent/duct.h"
+#include "guest-desktop/agent/pipe.h"
 #include "guest-desktop/agent/service.h"
 
 #include <fcntl.h>
@@ -20,13 +20,13 @@ struct browser {
     void (*on_exit)(void *owner);
     void *owner;
 
-    struct duct *pipe; /* NULL between runs */
+    struct pipe *pipe; /* NULL between runs */
     struct stream *stream;
     struct buffer early; /* from the host between runs; a window at most, as it is paused */
     bool reading_message, writing_message; /* the pipe is in the middle of one */
     bool dropping;                         /* the rest of a message that the stream did not begin */
 
-    struct duct *requests;
+    struct pipe *requests;
     struct buffer addresses; /* a read at most, as the FIFO is paused while one is opened */
     struct child messenger;  /* a second Chromium, which hands an address over and exits */
 };
@@ -46,7 +46,7 @@ static void on_pipe_data(void *owner, const uint8_t *data, size_t size)
         data += length + (end != NULL);
         size -= length + (end != NULL);
     }
-    duct_set_paused(browser->pipe, browser->stream && stream_congested(browser->stream));
+    pipe_set_paused(browser->pipe, browser->stream && stream_congested(browser->stream));
 }
 
 static void on_pipe_drain(void *owner)
@@ -60,7 +60,7 @@ static void browser_write(struct browser *browser, const void *data, size_t size
 {
     if (!browser->pipe)
         buffer_append(&browser->early, data, size);
-    if ((!browser->pipe || !duct_write(browser->pipe, data, size)) && browser->stream)
+    if ((!browser->pipe || !pipe_write(browser->pipe, data, size)) && browser->stream)
         stream_pause(browser->stream);
 }
 
@@ -76,7 +76,7 @@ static void on_stream_data(void *owner, const uint8_t *data, size_t size, bool l
 static void on_stream_drain(void *owner)
 {
     struct browser *browser = owner;
-    duct_set_paused(browser->pipe, false);
+    pipe_set_paused(browser->pipe, false);
 }
 
 static void on_stream_close(void *owner, json_t *result, const struct error *err)
@@ -87,7 +87,7 @@ static void on_stream_close(void *owner, json_t *result, const struct error *err
         browser_write(browser, "", 1);
     browser->writing_message = false;
     buffer_free(&browser->early);
-    duct_set_paused(browser->pipe, false);
+    pipe_set_paused(browser->pipe, false);
 }
 
 static void browser_detach(struct browser *browser, const struct error *why)
@@ -132,7 +132,7 @@ static void browser_open_next(struct browser *browser)
     bool waiting = !browser->pipe || browser->messenger.pid != 0;
     if (!waiting && addresses->length > PIPE_BUF)
         buffer_clear(addresses);
-    duct_set_paused(browser->requests, waiting);
+    pipe_set_paused(browser->requests, waiting);
 }
 
 static void on_request(void *owner, const uint8_t *data, size_t size)
@@ -151,10 +151,10 @@ static void on_messenger_exit(void *owner, int exit_code)
 
 static void on_start(void *owner, int channel)
 {
-    static const struct duct_ops OPS = {.on_data = on_pipe_data, .on_drain = on_pipe_drain};
+    static const struct pipe_ops OPS = {.on_data = on_pipe_data, .on_drain = on_pipe_drain};
     struct browser *browser = owner;
-    browser->pipe = duct_new(browser->service.reaper->signal.loop, channel, &OPS, browser);
-    if (duct_write(browser->pipe, browser->early.data, browser->early.length))
+    browser->pipe = pipe_new(browser->service.reaper->signal.loop, channel, &OPS, browser);
+    if (pipe_write(browser->pipe, browser->early.data, browser->early.length))
         on_pipe_drain(browser);
     buffer_free(&browser->early);
     browser_open_next(browser);
@@ -163,7 +163,7 @@ static void on_start(void *owner, int channel)
 static void on_service_exit(void *owner)
 {
     struct browser *browser = owner;
-    duct_free(STEAL(browser->pipe));
+    pipe_free(STEAL(browser->pipe));
     browser->reading_message = false;
     browser_detach(browser, ERROR(ERROR_GUEST_FAILED, "Chromium exited, and is starting again"));
     /* A messenger that finds no Chromium becomes it, and would have no pipe. */
@@ -176,7 +176,7 @@ struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner),
 {
     static char *const ARGV[] = {CHROMIUM, "--remote-debugging-pipe", "about:blank", NULL};
     static const struct service_ops SERVICE_OPS = {on_start, on_service_exit};
-    static const struct duct_ops REQUEST_OPS = {.on_data = on_request};
+    static const struct pipe_ops REQUEST_OPS = {.on_data = on_request};
 
     /* Being a writer too, the agent never reads an end. */
     mkfifo(REQUESTS, 0600);
@@ -194,7 +194,7 @@ struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner),
                     .owner = browser},
         .on_exit = on_exit,
         .owner = owner,
-        .requests = duct_new(reaper->signal.loop, fd_steal(&fd), &REQUEST_OPS, browser),
+        .requests = pipe_new(reaper->signal.loop, fd_steal(&fd), &REQUEST_OPS, browser),
         .messenger = {.on_exit = on_messenger_exit, .owner = browser},
     };
     return browser;
@@ -211,7 +211,7 @@ void browser_stop(struct browser *browser, bool gently)
     child_kill(&browser->messenger);
     /* Unlike a signal, the end of its pipe makes Chromium quit without asking any page. */
     if (gently)
-        duct_free(STEAL(browser->pipe));
+        pipe_free(STEAL(browser->pipe));
     else
         child_kill(&browser->service.child);
 }

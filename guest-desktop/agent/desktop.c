@@ -4,7 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "guest-desktop/agent/display.h"
-#include "guest-desktop/agent/duct.h"
+#include "guest-desktop/agent/pipe.h"
 #include "guest-desktop/agent/profile.h"
 #include "guest-desktop/agent/service.h"
 #include "guest-desktop/agent/settings.h"
@@ -51,7 +51,7 @@ static char *const COMMANDS[PART_COUNT][20] = {
 /* A program that writes a line to its descriptor 3 once it accepts connections. */
 struct server {
     struct desktop *desktop;
-    struct duct *duct;
+    struct pipe *pipe;
     bool ready;
 };
 
@@ -199,15 +199,15 @@ static void on_server_data(void *owner, const uint8_t *data, size_t size)
 
 static void on_server_start(void *owner, int channel)
 {
-    static const struct duct_ops OPS = {.on_data = on_server_data};
+    static const struct pipe_ops OPS = {.on_data = on_server_data};
     struct server *server = owner;
-    server->duct = duct_new(server->desktop->loop, channel, &OPS, server);
+    server->pipe = pipe_new(server->desktop->loop, channel, &OPS, server);
 }
 
 static void on_server_exit(void *owner)
 {
     struct server *server = owner;
-    duct_free(STEAL(server->duct));
+    pipe_free(STEAL(server->pipe));
     /* Xlib lets no client outlive its server, and the agent is several. */
     if (server == &server->desktop->x)
         _exit(EXIT_FAILURE);

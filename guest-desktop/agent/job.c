@@ -4,9 +4,9 @@
 #include "common/limits.h"
 #include "common/timer.h"
 #include "guest-desktop/agent/command.h"
-#include "guest-desktop/agent/duct.h"
-#include "guest-desktop/agent/plumbing.h"
-#include "guest-desktop/agent/shepherd.h"
+#include "guest-desktop/agent/job_io.h"
+#include "guest-desktop/agent/pipe.h"
+#include "guest-desktop/agent/subreaper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,9 +25,9 @@ struct job {
     void *owner;
     char *program, *cwd; /* for error messages */
 
-    pid_t shepherd;
-    struct duct *reports; /* NULL once the shepherd has gone */
-    struct duct *out, *err;
+    pid_t subreaper;
+    struct pipe *reports; /* NULL once the subreaper has gone */
+    struct pipe *out, *err;
 
     struct timer timeout, killer, disposal;
     uint64_t held_timeout_ms;
@@ -95,27 +95,27 @@ static void on_drain(void *owner)
 
 void job_pause_output(struct job *job, bool paused)
 {
-    duct_set_paused(job->out, paused);
-    duct_set_paused(job->err, paused);
+    pipe_set_paused(job->out, paused);
+    pipe_set_paused(job->err, paused);
 }
 
 bool job_type(struct job *job, const void *keys, size_t size)
 {
-    return !job->out || duct_write(job->out, keys, size);
+    return !job->out || pipe_write(job->out, keys, size);
 }
 
 void job_resize(const struct job *job, const json_t *size)
 {
     if (job->out)
-        plumbing_resize(duct_fd(job->out), size);
+        job_io_resize(pipe_fd(job->out), size);
 }
 
 void channel_send(struct stream *stream, enum channel channel, const uint8_t *data, size_t size)
 {
-    uint8_t message[1 + DUCT_READ_MAX];
+    uint8_t message[1 + PIPE_READ_MAX];
     message[0] = channel;
-    for (size_t done = 0; done < size; done += DUCT_READ_MAX) {
-        size_t length = MIN(size - done, DUCT_READ_MAX);
+    for (size_t done = 0; done < size; done += PIPE_READ_MAX) {
+        size_t length = MIN(size - done, PIPE_READ_MAX);
         memcpy(message + 1, data + done, length);
         stream_send(stream, message, 1 + length);
     }
@@ -128,7 +128,7 @@ void job_signal(const struct job *job, int number)
     if (job_gone(job))
         return;
     AUTO_PROCESS_TABLE struct process_table all = process_table_read();
-    AUTO_PROCESS_TABLE struct process_table below = process_table_below(&all, job->shepherd);
+    AUTO_PROCESS_TABLE struct process_table below = process_table_below(&all, job->subreaper);
     for (size_t i = 0; i < below.count; i++)
         kill(below.entries[i].pid, number);
 }
@@ -162,13 +162,13 @@ static void job_conclude(struct job *job)
         return;
     job->concluded = true;
     timer_stop(&job->timeout);
-    duct_collect(job->out);
-    duct_collect(job->err);
+    pipe_collect(job->out);
+    pipe_collect(job->err);
     if (job->ops)
         job->ops->on_exit(job->owner, job->exit_code, job->timed_out);
 }
 
-static void job_fail(struct job *job, const struct shepherd_report *report)
+static void job_fail(struct job *job, const struct subreaper_report *report)
 {
     struct error err;
     const char *why = strerror(report->value);
@@ -187,12 +187,12 @@ static void job_fail(struct job *job, const struct shepherd_report *report)
 static void on_reports(void *owner, const uint8_t *data, size_t size)
 {
     struct job *job = owner;
-    struct shepherd_report report;
+    struct subreaper_report report;
     for (; size >= sizeof(report); data += sizeof(report), size -= sizeof(report)) {
         memcpy(&report, data, sizeof(report));
-        if (report.kind == SHEPHERD_FAILED) {
+        if (report.kind == SUBREAPER_FAILED) {
             job_fail(job, &report);
-        } else if (report.kind == SHEPHERD_EXITED) {
+        } else if (report.kind == SUBREAPER_EXITED) {
             job->exit_code = report.value;
             if (!job->killed)
                 job_conclude(job);
@@ -202,16 +202,16 @@ static void on_reports(void *owner, const uint8_t *data, size_t size)
     }
 }
 
-static void on_shepherd_gone(void *owner)
+static void on_subreaper_gone(void *owner)
 {
     struct job *job = owner;
-    duct_free(STEAL(job->reports));
+    pipe_free(STEAL(job->reports));
     timer_stop(&job->killer);
     job_conclude(job);
-    duct_collect(job->out);
-    duct_collect(job->err);
-    duct_free(STEAL(job->out));
-    duct_free(STEAL(job->err));
+    pipe_collect(job->out);
+    pipe_collect(job->err);
+    pipe_free(STEAL(job->out));
+    pipe_free(STEAL(job->err));
     if (!job->ops)
         job_release(job);
     else if (job->ops->on_gone)
@@ -253,7 +253,7 @@ struct process_table jobs_held_processes(const struct jobs *jobs)
     TAILQ_FOREACH(job, &jobs->all, in_jobs) {
         if (!job->held || job_gone(job))
             continue;
-        AUTO_PROCESS_TABLE struct process_table below = process_table_below(&all, job->shepherd);
+        AUTO_PROCESS_TABLE struct process_table below = process_table_below(&all, job->subreaper);
         for (size_t i = 0; i < below.count; i++)
             process_table_add(&held, &below.entries[i]);
     }
@@ -262,20 +262,20 @@ struct process_table jobs_held_processes(const struct jobs *jobs)
 
 /* Starting */
 
-static struct job *job_new(struct jobs *jobs, struct plumbing *plumbing, int reports)
+static struct job *job_new(struct jobs *jobs, struct job_io *io, int reports)
 {
-    static const struct duct_ops REPORT_OPS = {.on_data = on_reports, .on_end = on_shepherd_gone};
-    static const struct duct_ops OUT_OPS = {.on_data = on_stdout, .on_drain = on_drain};
-    static const struct duct_ops ERR_OPS = {.on_data = on_stderr};
+    static const struct pipe_ops REPORT_OPS = {.on_data = on_reports, .on_end = on_subreaper_gone};
+    static const struct pipe_ops OUT_OPS = {.on_data = on_stdout, .on_drain = on_drain};
+    static const struct pipe_ops ERR_OPS = {.on_data = on_stderr};
     struct job *job = NEW(struct job);
     *job = (struct job){
         .jobs = jobs,
-        .reports = duct_new(jobs->loop, reports, &REPORT_OPS, job),
-        .out = duct_new(jobs->loop, fd_steal(&plumbing->out), &OUT_OPS, job),
-        .exit_code = 128 + SIGKILL, /* unless the shepherd lives to say otherwise */
+        .reports = pipe_new(jobs->loop, reports, &REPORT_OPS, job),
+        .out = pipe_new(jobs->loop, fd_steal(&io->out), &OUT_OPS, job),
+        .exit_code = 128 + SIGKILL, /* unless the subreaper lives to say otherwise */
     };
-    if (plumbing->err >= 0)
-        job->err = duct_new(jobs->loop, fd_steal(&plumbing->err), &ERR_OPS, job);
+    if (io->err >= 0)
+        job->err = pipe_new(jobs->loop, fd_steal(&io->err), &ERR_OPS, job);
     timer_init(&job->timeout, jobs->loop, on_timeout, job);
     timer_init(&job->killer, jobs->loop, on_killer, job);
     timer_init(&job->disposal, jobs->loop, job_free, job);
@@ -293,9 +293,9 @@ struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
     }
     bool terminal = kind == JOB_TERMINAL;
     AUTO_COMMAND struct command command;
-    AUTO_PLUMBING struct plumbing plumbing = PLUMBING_NONE;
+    AUTO_JOB_IO struct job_io io = JOB_IO_NONE;
     if (!command_parse(&command, head, terminal, err) ||
-        !(terminal ? plumbing_terminal : plumbing_pipes)(&plumbing, command.account, head, err))
+        !(terminal ? job_io_terminal : job_io_pipes)(&io, command.account, head, err))
         return NULL;
 
     const struct launch launch = {
@@ -303,25 +303,25 @@ struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
         .argv = command.argv,
         .environment = command.environment,
         .cwd = command.cwd,
-        .fds = {plumbing.child[0], plumbing.child[1], plumbing.child[2]},
+        .fds = {io.child[0], io.child[1], io.child[2]},
         .fd_count = 3,
         .terminal = terminal,
     };
     int reports[2] = {-1, -1};
-    pid_t shepherd = pipe2(reports, O_CLOEXEC) < 0 ? -1 : shepherd_start(&launch, reports[1]);
+    pid_t subreaper = pipe2(reports, O_CLOEXEC) < 0 ? -1 : subreaper_start(&launch, reports[1]);
     fd_close(&reports[1]);
-    if (shepherd < 0) {
+    if (subreaper < 0) {
         fd_close(&reports[0]);
         error_set(err, ERROR_GUEST_FAILED, "cannot start a process: %s", strerror(errno));
         return NULL;
     }
 
-    struct job *job = job_new(jobs, &plumbing, reports[0]);
+    struct job *job = job_new(jobs, &io, reports[0]);
     job->ops = ops;
     job->owner = owner;
     job->program = xstrdup(command.argv[0]);
     job->cwd = xstrdup(command.cwd ? command.cwd : command.account->home);
-    job->shepherd = shepherd;
+    job->subreaper = subreaper;
     job->person = terminal && json_get_boolean(head, "person", false);
     int64_t timeout_ms =
         json_get_integer(head, "timeout_ms", kind == JOB_FOREGROUND ? LIMIT_EXEC_DEFAULT_MS : 0);

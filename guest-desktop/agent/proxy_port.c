@@ -21,7 +21,7 @@ struct proxy_port {
     int fd;
     uv_poll_t poll;
     struct timer retry;
-    const struct door *door;
+    const struct link_endpoint *endpoint;
     size_t connections;
 };
 
@@ -111,18 +111,19 @@ static void on_connection(uv_poll_t *poll, int status, int events)
         timer_start(&port->retry, RETRY_MS);
         return;
     }
-    if (!port->door->link)
+    if (!port->endpoint->link)
         return;
 
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     json_t *head =
         json_pack("{s:s, s:s}", "op", "proxy", "from", is_browser(&peer) ? "browser" : "shell");
     port->connections++;
-    pump_start(poll->loop, stream_open(port->door->link, head, &UNTIL_PUMPED, NULL), fd_steal(&fd),
-               on_done, port);
+    pump_start(poll->loop, stream_open(port->endpoint->link, head, &UNTIL_PUMPED, NULL),
+               fd_steal(&fd), on_done, port);
 }
 
-struct proxy_port *proxy_port_new(uv_loop_t *loop, const struct door *door, struct error *err)
+struct proxy_port *proxy_port_new(uv_loop_t *loop, const struct link_endpoint *endpoint,
+                                  struct error *err)
 {
     const struct sockaddr_in address = {
         .sin_family = AF_INET,
@@ -136,7 +137,7 @@ struct proxy_port *proxy_port_new(uv_loop_t *loop, const struct door *door, stru
         return NULL;
     }
     struct proxy_port *port = NEW(struct proxy_port);
-    *port = (struct proxy_port){.fd = fd_steal(&fd), .door = door};
+    *port = (struct proxy_port){.fd = fd_steal(&fd), .endpoint = endpoint};
     timer_init(&port->retry, loop, proxy_port_listen, port);
     uv_poll_init(loop, &port->poll, port->fd);
     port->poll.data = port;

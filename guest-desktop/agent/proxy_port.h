@@ -2,8 +2,9 @@
  * tagged with who made it. It lasts as long as the agent. */
 #pragma once
 
-#include "guest-desktop/agent/door.h"
+#include "guest-desktop/agent/link_endpoint.h"
 
 struct proxy_port;
 
-struct proxy_port *proxy_port_new(uv_loop_t *loop, const struct door *door, struct error *err);
+struct proxy_port *proxy_port_new(uv_loop_t *loop, const struct link_endpoint *endpoint,
+                                  struct error *err);

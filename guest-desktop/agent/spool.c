@@ -2,7 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "guest-desktop/agent/duct.h"
+#include "guest-desktop/agent/pipe.h"
 #include "guest-desktop/agent/sender.h"
 
 #include <fcntl.h>
@@ -15,9 +15,9 @@
 
 struct spool {
     uv_loop_t *loop;
-    const struct door *door;
+    const struct link_endpoint *endpoint;
     int folder;
-    struct duct *inotify;
+    struct pipe *inotify;
     struct buffer events; /* one read at most: the rest wait in the kernel's queue */
     size_t sending;
     struct timer resume;
@@ -46,21 +46,21 @@ static void spool_send(struct spool *spool, const char *name, bool renamed)
     json_t *head = json_pack("{s:s, s:o, s:I}", "op", "download", "file", json_lossy_text(name),
                              "size", (json_int_t)status.st_size);
     spool->sending++;
-    sender_start(spool->loop, stream_open(spool->door->link, head, &UNTIL_SENDING, NULL),
+    sender_start(spool->loop, stream_open(spool->endpoint->link, head, &UNTIL_SENDING, NULL),
                  fd_steal(&fd), (uint64_t)status.st_size, on_sent, spool);
 }
 
 void spool_advance(struct spool *spool)
 {
     struct buffer *events = &spool->events;
-    while (events->length > 0 && spool->door->link && spool->sending < SENDING_MAX) {
+    while (events->length > 0 && spool->endpoint->link && spool->sending < SENDING_MAX) {
         struct inotify_event event;
         memcpy(&event, events->data, sizeof(event));
         if (event.len > 0)
             spool_send(spool, (const char *)events->data + sizeof(event), event.mask & IN_MOVED_TO);
         buffer_consume(events, sizeof(event) + event.len);
     }
-    duct_set_paused(spool->inotify, events->length > 0);
+    pipe_set_paused(spool->inotify, events->length > 0);
 }
 
 static void on_resume(void *owner)
@@ -75,9 +75,9 @@ static void on_events(void *owner, const uint8_t *data, size_t size)
     spool_advance(spool);
 }
 
-struct spool *spool_new(uv_loop_t *loop, const struct door *door, struct error *err)
+struct spool *spool_new(uv_loop_t *loop, const struct link_endpoint *endpoint, struct error *err)
 {
-    static const struct duct_ops OPS = {.on_data = on_events};
+    static const struct pipe_ops OPS = {.on_data = on_events};
     AUTO_CLOSE int folder = open(SPOOL, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int inotify = inotify_init1(IN_CLOEXEC);
     if (folder < 0 || inotify < 0 ||
@@ -88,9 +88,9 @@ struct spool *spool_new(uv_loop_t *loop, const struct door *door, struct error *
     struct spool *spool = NEW(struct spool);
     *spool = (struct spool){
         .loop = loop,
-        .door = door,
+        .endpoint = endpoint,
         .folder = fd_steal(&folder),
-        .inotify = duct_new(loop, fd_steal(&inotify), &OPS, spool),
+        .inotify = pipe_new(loop, fd_steal(&inotify), &OPS, spool),
     };
     timer_init(&spool->resume, loop, on_resume, spool);
     return spool;

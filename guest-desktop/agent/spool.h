@@ -2,10 +2,10 @@
  * as long as the agent. */
 #pragma once
 
-#include "guest-desktop/agent/door.h"
+#include "guest-desktop/agent/link_endpoint.h"
 
 struct spool;
 
-struct spool *spool_new(uv_loop_t *loop, const struct door *door, struct error *err);
-/* Call when the door's link comes or goes: files wait while there is none. */
+struct spool *spool_new(uv_loop_t *loop, const struct link_endpoint *endpoint, struct error *err);
+/* Call when the endpoint's link comes or goes: files wait while there is none. */
 void spool_advance(struct spool *spool);

@@ -34,7 +34,7 @@ static bool approach(struct devices *devices, const json_t *params, struct error
         return false;
     if (json_is_integer(json_object_get(params, "x")))
         pointer_move(&devices->pointer, read_point(params));
-    return desk_carry_on(&devices->desk, err);
+    return x11_carry_on(&devices->x11, err);
 }
 
 static bool do_move(struct devices *devices, const json_t *params, json_t *result,
@@ -171,7 +171,7 @@ static bool do_cursor(struct devices *devices, const json_t *params, json_t *res
 static bool do_windows(struct devices *devices, const json_t *params, json_t *result,
                        struct error *err)
 {
-    json_object_set_new(result, "items", windows_list(&devices->desk));
+    json_object_set_new(result, "items", windows_list(&devices->x11));
     return true;
 }
 
@@ -193,16 +193,16 @@ static bool do_clipboard_set(struct devices *devices, const json_t *params, json
 
 bool action_flush(struct devices *devices, const json_t *params, json_t *result, struct error *err)
 {
-    struct desk *desk = &devices->desk;
-    desk_wait_for_manager(desk);
-    Window focus = desk_focus(desk);
+    struct x11 *x11 = &devices->x11;
+    x11_wait_for_manager(x11);
+    Window focus = x11_focus(x11);
     /* A window that the input closed, or opened, has passed the focus on. */
-    bool read = desk_ping(desk, focus, KEYBOARD_TIMEOUT_MS) != DESK_SILENT && !desk->cancelled &&
-                desk_focus(desk) == focus;
+    bool read = x11_ping(x11, focus, KEYBOARD_TIMEOUT_MS) != X11_SILENT && !x11->cancelled &&
+                x11_focus(x11) == focus;
     json_object_set_new(result, "read", json_boolean(read));
     json_object_set_new(result, "browser",
-                        json_boolean(desk_toolkit(desk, focus) == TOOLKIT_CHROMIUM));
-    json_object_set_new(result, "dialog", json_boolean(windows_is_dialog(desk, focus)));
+                        json_boolean(x11_toolkit(x11, focus) == TOOLKIT_CHROMIUM));
+    json_object_set_new(result, "dialog", json_boolean(windows_is_dialog(x11, focus)));
     return true;
 }
 
@@ -262,6 +262,6 @@ json_t *action_run(action_fn *action, struct devices *devices, const json_t *par
     json_auto_t *result = json_object();
     bool done = action(devices, params, result, err);
     release(devices, HOLDER_CALL);
-    XSync(devices->desk.display, False);
+    XSync(devices->x11.display, False);
     return done ? STEAL(result) : NULL;
 }

@@ -7,7 +7,7 @@
 
 /* Everything that the input thread owns. */
 struct devices {
-    struct desk desk;
+    struct x11 x11;
     struct keyboard keyboard;
     struct pointer pointer;
     struct clipboard clipboard;

@@ -3,7 +3,7 @@
  * for any other. */
 #pragma once
 
-#include "guest-desktop/input/desk.h"
+#include "guest-desktop/input/x11.h"
 
 /* A request for the owner's text, which may come in pieces. */
 struct fetch {
@@ -14,7 +14,7 @@ struct fetch {
 };
 
 struct clipboard {
-    struct desk *desk;
+    struct x11 *x11;
     int owner_changed; /* XFixes' event type */
     struct buffer text;
     struct fetch asked, noticed;
@@ -28,7 +28,7 @@ struct clipboard {
 };
 
 /* `on_copy` gets a reference to keep. */
-void clipboard_init(struct clipboard *clipboard, struct desk *desk,
+void clipboard_init(struct clipboard *clipboard, struct x11 *x11,
                     void (*on_copy)(void *owner, json_t *text), void *owner);
 void clipboard_free(struct clipboard *clipboard);
 void clipboard_handle(struct clipboard *clipboard, const XEvent *event);

@@ -6,11 +6,11 @@
 /* All that can be done for a program that answers no pings. */
 #define BLIND_WAIT_MS 100
 
-void keyboard_init(struct keyboard *keyboard, struct desk *desk)
+void keyboard_init(struct keyboard *keyboard, struct x11 *x11)
 {
-    *keyboard = (struct keyboard){.desk = desk, .keymap.display = desk->display};
+    *keyboard = (struct keyboard){.x11 = x11, .keymap.display = x11->display};
     /* XTEST's first event announces a new keyboard. Let that be now, and not within a text. */
-    XTestFakeKeyEvent(desk->display, KEYCODE_NO_KEY, False, CurrentTime);
+    XTestFakeKeyEvent(x11->display, KEYCODE_NO_KEY, False, CurrentTime);
 }
 
 void keyboard_free(struct keyboard *keyboard)
@@ -20,7 +20,7 @@ void keyboard_free(struct keyboard *keyboard)
 
 void keyboard_send(struct keyboard *keyboard, int keycode, bool down)
 {
-    XTestFakeKeyEvent(keyboard->desk->display, (unsigned)keycode, down, CurrentTime);
+    XTestFakeKeyEvent(keyboard->x11->display, (unsigned)keycode, down, CurrentTime);
 }
 
 void keyboard_set(struct keyboard *keyboard, int keycode, unsigned holders, bool down)
@@ -37,12 +37,12 @@ int keyboard_key(const struct keyboard *keyboard, uint32_t keysym)
 bool keyboard_catch_up(struct keyboard *keyboard, Window window, int64_t timeout_ms,
                        struct error *err)
 {
-    enum desk_answer answer = desk_ping(keyboard->desk, window, timeout_ms);
-    if (answer == DESK_NO_PING && keymap_busy(&keyboard->keymap))
-        desk_pause(keyboard->desk, BLIND_WAIT_MS);
-    if (!desk_carry_on(keyboard->desk, err))
+    enum x11_answer answer = x11_ping(keyboard->x11, window, timeout_ms);
+    if (answer == X11_NO_PING && keymap_busy(&keyboard->keymap))
+        x11_pause(keyboard->x11, BLIND_WAIT_MS);
+    if (!x11_carry_on(keyboard->x11, err))
         return false;
-    return answer != DESK_SILENT ||
+    return answer != X11_SILENT ||
            error_set(err, ERROR_TIMEOUT, "the focused program has read no input for %d s",
                      (int)(timeout_ms / 1000));
 }
@@ -52,7 +52,7 @@ bool keyboard_settle(struct keyboard *keyboard, Window earlier, int64_t timeout_
 {
     if (!keyboard_catch_up(keyboard, earlier, timeout_ms, err))
         return false;
-    Window now = desk_focus(keyboard->desk);
+    Window now = x11_focus(keyboard->x11);
     if (now != earlier && !keyboard_catch_up(keyboard, now, timeout_ms, err))
         return false;
     keymap_settle(&keyboard->keymap);
@@ -83,7 +83,7 @@ size_t keyboard_prepare(struct keyboard *keyboard, const uint32_t *keysyms, size
                         size_t needed, struct stroke *strokes, int64_t timeout_ms,
                         struct error *err)
 {
-    Window focus = desk_focus(keyboard->desk);
+    Window focus = x11_focus(keyboard->x11);
     size_t ready = claim(keyboard, keysyms, count, strokes);
     if (ready < needed) {
         if (!keyboard_settle(keyboard, focus, timeout_ms, err))
@@ -100,8 +100,8 @@ size_t keyboard_prepare(struct keyboard *keyboard, const uint32_t *keysyms, size
 
 bool keyboard_begin(struct keyboard *keyboard, struct error *err)
 {
-    desk_wait_for_manager(keyboard->desk);
-    return desk_carry_on(keyboard->desk, err) && keymap_load(&keyboard->keymap, err);
+    x11_wait_for_manager(keyboard->x11);
+    return x11_carry_on(keyboard->x11, err) && keymap_load(&keyboard->keymap, err);
 }
 
 static bool chord_down(struct keyboard *keyboard, const struct chord *chord, enum holder holder,
@@ -152,7 +152,7 @@ void keyboard_release(struct keyboard *keyboard, unsigned holders)
             continue;
         /* A click that the manager still holds back would lose its modifiers. */
         if (!waited)
-            desk_wait_for_manager(keyboard->desk);
+            x11_wait_for_manager(keyboard->x11);
         waited = true;
         keyboard_set(keyboard, keycode, holders, false);
     }
@@ -166,12 +166,12 @@ bool keyboard_press(struct keyboard *keyboard, const struct chords *chords, int6
     for (size_t i = 0; i < (size_t)repeat * chords->count; i++) {
         const struct chord *chord = &chords->items[i % chords->count];
         if (i > 0 && i % KEYBOARD_RUN_MAX == 0 &&
-            !keyboard_settle(keyboard, desk_focus(keyboard->desk), KEYBOARD_TIMEOUT_MS, err))
+            !keyboard_settle(keyboard, x11_focus(keyboard->x11), KEYBOARD_TIMEOUT_MS, err))
             return false;
-        if (!desk_carry_on(keyboard->desk, err) || !chord_down(keyboard, chord, HOLDER_CALL, err))
+        if (!x11_carry_on(keyboard->x11, err) || !chord_down(keyboard, chord, HOLDER_CALL, err))
             return false;
         if (hold_ms > 0)
-            desk_pause(keyboard->desk, hold_ms);
+            x11_pause(keyboard->x11, hold_ms);
         chord_up(keyboard, chord, HOLDER_CALL);
     }
     return true;

@@ -2,23 +2,23 @@
  * key before programs have looked it up, so this uses a keymap of its own. */
 #pragma once
 
-#include "guest-desktop/input/desk.h"
 #include "guest-desktop/input/holder.h"
 #include "guest-desktop/input/keymap.h"
 #include "guest-desktop/input/keys.h"
+#include "guest-desktop/input/x11.h"
 
 /* No more keys than this are ever ahead of the program, so that cancelling stops a text. */
 #define KEYBOARD_RUN_MAX 64
 #define KEYBOARD_TIMEOUT_MS 30000
 
 struct keyboard {
-    struct desk *desk;
+    struct x11 *x11;
     struct keymap keymap;
     uint8_t held[KEYCODES];            /* enum holder */
     uint32_t person_keysyms[KEYCODES]; /* what the person meant by each key that they hold */
 };
 
-void keyboard_init(struct keyboard *keyboard, struct desk *desk);
+void keyboard_init(struct keyboard *keyboard, struct x11 *x11);
 void keyboard_free(struct keyboard *keyboard);
 
 bool keyboard_hold(struct keyboard *keyboard, const struct chord *chord, enum holder holder,

@@ -18,10 +18,10 @@
 #define DROP_NUDGES 4
 #define DROP_DWELL_MS 30
 
-bool pointer_init(struct pointer *pointer, struct desk *desk, struct error *err)
+bool pointer_init(struct pointer *pointer, struct x11 *x11, struct error *err)
 {
-    *pointer = (struct pointer){.desk = desk};
-    pointer->xdo = xdo_new_with_opened_display(desk->display, DisplayString(desk->display), False);
+    *pointer = (struct pointer){.x11 = x11};
+    pointer->xdo = xdo_new_with_opened_display(x11->display, DisplayString(x11->display), False);
     return pointer->xdo || error_set(err, ERROR_GUEST_FAILED, "libxdo cannot use the display");
 }
 
@@ -33,7 +33,7 @@ void pointer_free(struct pointer *pointer)
 /* Not xdo_move_mouse(): that warps, which jumps the queue of a pointer that a grab has frozen. */
 static void send_motion(struct pointer *pointer, struct point to)
 {
-    XTestFakeMotionEvent(pointer->desk->display, 0, to.x, to.y, CurrentTime);
+    XTestFakeMotionEvent(pointer->x11->display, 0, to.x, to.y, CurrentTime);
     pointer->sent_to = to;
 }
 
@@ -62,8 +62,8 @@ static void tap(struct pointer *pointer, enum button button)
     set_button(pointer, button, HOLDER_AGENT, false);
     if (pointer->held[button])
         return;
-    XTestFakeButtonEvent(pointer->desk->display, button, True, CurrentTime);
-    XTestFakeButtonEvent(pointer->desk->display, button, False, CurrentTime);
+    XTestFakeButtonEvent(pointer->x11->display, button, True, CurrentTime);
+    XTestFakeButtonEvent(pointer->x11->display, button, False, CurrentTime);
     note_press(pointer);
 }
 
@@ -77,7 +77,7 @@ struct point pointer_position(struct pointer *pointer)
 {
     struct point at = {0};
     int screen;
-    desk_wait_for_manager(pointer->desk);
+    x11_wait_for_manager(pointer->x11);
     xdo_get_mouse_location(pointer->xdo, &at.x, &at.y, &screen);
     return at;
 }
@@ -87,9 +87,9 @@ struct point pointer_position(struct pointer *pointer)
 static void let_program_follow(struct pointer *pointer, int64_t pause_ms)
 {
     int64_t start = clock_monotonic_ms();
-    if (desk_ping(pointer->desk, desk_focus(pointer->desk), DRAG_PING_MS) == DESK_ANSWERED)
+    if (x11_ping(pointer->x11, x11_focus(pointer->x11), DRAG_PING_MS) == X11_ANSWERED)
         pause_ms += 2 * (clock_monotonic_ms() - start);
-    desk_pause(pointer->desk, pause_ms);
+    x11_pause(pointer->x11, pause_ms);
 }
 
 /* Programs start a drag at one motion and look for its target at later ones. */
@@ -97,7 +97,7 @@ static void glide(struct pointer *pointer, struct point from, struct point to)
 {
     int dx = to.x - from.x, dy = to.y - from.y;
     int steps = MIN(MAX(abs(dx), abs(dy)) / DRAG_STEP_PIXELS + 1, DRAG_STEPS_MAX);
-    for (int step = 1; step <= steps && !pointer->desk->cancelled; step++) {
+    for (int step = 1; step <= steps && !pointer->x11->cancelled; step++) {
         send_motion(pointer,
                     (struct point){from.x + dx * step / steps, from.y + dy * step / steps});
         let_program_follow(pointer, DRAG_FRAME_MS);
@@ -107,10 +107,10 @@ static void glide(struct pointer *pointer, struct point from, struct point to)
 /* A target must have accepted a drag before it gets the drop, and is asked only upon motion. */
 static void hover(struct pointer *pointer, struct point at)
 {
-    struct desk *desk = pointer->desk;
-    for (int nudge = 0; nudge < DROP_NUDGES && !desk->cancelled; nudge++) {
+    struct x11 *x11 = pointer->x11;
+    for (int nudge = 0; nudge < DROP_NUDGES && !x11->cancelled; nudge++) {
         let_program_follow(pointer, DROP_DWELL_MS);
-        if (XGetSelectionOwner(desk->display, desk->atoms[ATOM_XDND_SELECTION]) != None)
+        if (XGetSelectionOwner(x11->display, x11->atoms[ATOM_XDND_SELECTION]) != None)
             send_motion(pointer, at);
     }
     let_program_follow(pointer, DROP_DWELL_MS);
@@ -160,16 +160,16 @@ void pointer_release(struct pointer *pointer, unsigned holders)
 static void outwait_double_click(struct pointer *pointer)
 {
     if (!has_left_the_press(pointer))
-        desk_pause(pointer->desk, pointer->pressed_ms + DOUBLE_CLICK_MS - clock_monotonic_ms());
+        x11_pause(pointer->x11, pointer->pressed_ms + DOUBLE_CLICK_MS - clock_monotonic_ms());
 }
 
 void pointer_click(struct pointer *pointer, enum button button, int64_t count)
 {
     if (count > 1)
         outwait_double_click(pointer);
-    for (int64_t i = 0; i < count && !pointer->desk->cancelled; i++) {
+    for (int64_t i = 0; i < count && !pointer->x11->cancelled; i++) {
         if (i > 0)
-            desk_pause(pointer->desk, CLICK_GAP_MS);
+            x11_pause(pointer->x11, CLICK_GAP_MS);
         tap(pointer, button);
     }
 }
@@ -188,10 +188,10 @@ void pointer_drag(struct pointer *pointer, enum button button, const struct poin
     struct point at = pointer_position(pointer);
     set_button(pointer, button, HOLDER_AGENT, false);
     outwait_double_click(pointer);
-    if (pointer->desk->cancelled)
+    if (pointer->x11->cancelled)
         return;
     set_button(pointer, button, HOLDER_CALL, true);
-    desk_wait_for_manager(pointer->desk);
+    x11_wait_for_manager(pointer->x11);
     let_program_follow(pointer, DRAG_FRAME_MS);
     for (size_t i = 0; i < count; i++) {
         glide(pointer, at, path[i]);

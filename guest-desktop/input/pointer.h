@@ -1,8 +1,8 @@
 /* Moves the pointer and presses its buttons, and remembers who holds which. */
 #pragma once
 
-#include "guest-desktop/input/desk.h"
 #include "guest-desktop/input/holder.h"
+#include "guest-desktop/input/x11.h"
 
 /* X's numbers. */
 enum button {
@@ -22,14 +22,14 @@ struct point {
 };
 
 struct pointer {
-    struct desk *desk;
+    struct x11 *x11;
     struct xdo *xdo;
     struct point sent_to, pressed_at; /* the last motion, and the last press */
     int64_t pressed_ms;
     uint8_t held[BUTTON_FORWARD + 1]; /* enum holder */
 };
 
-bool pointer_init(struct pointer *pointer, struct desk *desk, struct error *err);
+bool pointer_init(struct pointer *pointer, struct x11 *x11, struct error *err);
 void pointer_free(struct pointer *pointer);
 
 struct point pointer_position(struct pointer *pointer);

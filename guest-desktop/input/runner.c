@@ -1,7 +1,6 @@
 #include "guest-desktop/input/runner.h"
 
 #include "common/list.h"
-#include "common/slice.h"
 #include "common/timer.h"
 
 #include <poll.h>
@@ -69,7 +68,7 @@ static void idle(struct runner *runner)
 {
     struct pollfd sources[] = {
         {.fd = runner->wake_thread, .events = POLLIN},
-        {.fd = ConnectionNumber(runner->devices.desk.display), .events = POLLIN},
+        {.fd = ConnectionNumber(runner->devices.x11.display), .events = POLLIN},
     };
     eventfd_t count;
     poll(sources, ARRAY_SIZE(sources), -1);
@@ -79,7 +78,7 @@ static void idle(struct runner *runner)
 static void run(struct runner *runner, struct runner_job *job)
 {
     struct devices *devices = &runner->devices;
-    if (desk_carry_on(&devices->desk, &job->err))
+    if (x11_carry_on(&devices->x11, &job->err))
         job->result = action_run(job->action, devices, job->params, &job->err);
 
     pthread_mutex_lock(&runner->lock);
@@ -93,16 +92,15 @@ static void run(struct runner *runner, struct runner_job *job)
 static void review_running(struct runner *runner)
 {
     const struct runner_job *job = runner->running;
-    runner->devices.desk.cancelled =
+    runner->devices.x11.cancelled =
         job && (job->cancelled || (job->action == action_flush && !TAILQ_EMPTY(&runner->waiting)));
 }
 
 static void *thread_main(void *argument)
 {
     struct runner *runner = argument;
-    slice_shorten();
     for (;;) {
-        desk_pump(&runner->devices.desk);
+        x11_pump(&runner->devices.x11);
 
         pthread_mutex_lock(&runner->lock);
         struct runner_job *job = runner->running = jobs_take(&runner->waiting);
@@ -140,13 +138,13 @@ static void on_wake(uv_async_t *handle)
 static bool open_devices(struct runner *runner, const char *display, struct error *err)
 {
     struct devices *devices = &runner->devices;
-    if (!desk_open(&devices->desk, display, err))
+    if (!x11_open(&devices->x11, display, err))
         return false;
-    devices->desk.on_event = on_x_event;
-    devices->desk.owner = &devices->clipboard;
-    keyboard_init(&devices->keyboard, &devices->desk);
-    clipboard_init(&devices->clipboard, &devices->desk, on_copy, runner);
-    return pointer_init(&devices->pointer, &devices->desk, err);
+    devices->x11.on_event = on_x_event;
+    devices->x11.owner = &devices->clipboard;
+    keyboard_init(&devices->keyboard, &devices->x11);
+    clipboard_init(&devices->clipboard, &devices->x11, on_copy, runner);
+    return pointer_init(&devices->pointer, &devices->x11, err);
 }
 
 static bool start_thread(struct runner *runner, struct error *err)
@@ -165,7 +163,7 @@ static void discard(struct runner *runner)
     clipboard_free(&runner->devices.clipboard);
     pointer_free(&runner->devices.pointer);
     keyboard_free(&runner->devices.keyboard);
-    desk_close(&runner->devices.desk);
+    x11_close(&runner->devices.x11);
     handle_free(runner->wake_loop);
     fd_close(&runner->wake_thread);
     pthread_mutex_destroy(&runner->lock);

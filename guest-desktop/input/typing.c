@@ -22,7 +22,7 @@ static void move_modifiers(struct keyboard *keyboard, bool down)
 
 static struct set_aside set_aside(struct keyboard *keyboard)
 {
-    Display *display = keyboard->desk->display;
+    Display *display = keyboard->x11->display;
     struct set_aside aside = {0};
     XKeyboardState control;
     XkbGetState(display, XkbUseCoreKbd, &aside.state);
@@ -39,7 +39,7 @@ static struct set_aside set_aside(struct keyboard *keyboard)
 
 static void put_back(struct keyboard *keyboard, const struct set_aside *aside)
 {
-    Display *display = keyboard->desk->display;
+    Display *display = keyboard->x11->display;
     move_modifiers(keyboard, true);
     XkbLockGroup(display, XkbUseCoreKbd, aside->state.locked_group);
     XkbLockModifiers(display, XkbUseCoreKbd, LockMask, aside->state.locked_mods & LockMask);
@@ -103,7 +103,7 @@ static size_t type_run(struct keyboard *keyboard, Window focus, const uint32_t *
                        size_t count, struct error *err)
 {
     if (keys_gtk_mistakes(keysyms[0])) {
-        enum toolkit toolkit = desk_toolkit(keyboard->desk, focus);
+        enum toolkit toolkit = x11_toolkit(keyboard->x11, focus);
         uint32_t character = xkb_keysym_to_utf32(keysyms[0]);
         if (toolkit == TOOLKIT_CHROMIUM && character <= UINT16_MAX)
             return type_past_gtk(keyboard, focus, keysyms[0], err) ? 1 : 0;
@@ -127,7 +127,7 @@ static bool type_keysyms(struct keyboard *keyboard, const uint32_t *keysyms, siz
     size_t sent = 0;
     bool going = true;
     while (going && sent < count) {
-        Window focus = desk_focus(keyboard->desk);
+        Window focus = x11_focus(keyboard->x11);
         size_t run = type_run(keyboard, focus, keysyms + sent, count - sent, err);
         sent += run;
         bool must_wait = sent < count || keymap_busy(&keyboard->keymap);
@@ -205,7 +205,7 @@ bool typing_person(struct keyboard *keyboard, uint32_t keysym, bool down, struct
     if (!keyboard_prepare(keyboard, &keysym, 1, 1, &stroke, PERSON_TIMEOUT_MS, err))
         return false;
 
-    XkbLockModifiers(keyboard->desk->display, XkbUseCoreKbd, LockMask, 0);
+    XkbLockModifiers(keyboard->x11->display, XkbUseCoreKbd, LockMask, 0);
     bool shifted = keyboard->held[keyboard_key(keyboard, XK_Shift_L)] ||
                    keyboard->held[keyboard_key(keyboard, XK_Shift_R)];
     if (keys_is_character(keysym) && stroke.shift != shifted) {

@@ -1,11 +1,11 @@
 /* deskbox backup: works on the server's folders, whether or not it runs. */
 #include "server/cli/commands.h"
 
-#include "server/backup/backup.h"
 #include "server/cli/config.h"
 #include "server/cli/output.h"
 #include "server/cli/progress.h"
-#include "server/machine/cache.h"
+#include "server/daemon/backup/backup.h"
+#include "server/machine/image/cache.h"
 
 static void on_progress(void *owner, uint64_t bytes)
 {

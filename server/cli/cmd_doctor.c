@@ -3,13 +3,14 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/cli/commands.h"
-#include "server/machine/cache.h"
-#include "server/machine/cgroup.h"
-#include "server/machine/jail.h"
-#include "server/machine/layers.h"
-#include "server/machine/probe.h"
-#include "server/machine/service_user.h"
-#include "server/machine/tenants.h"
+#include "server/machine/image/cache.h"
+#include "server/machine/image/layers.h"
+#include "server/machine/image/service_user.h"
+#include "server/machine/jail/cgroup.h"
+#include "server/machine/jail/jail.h"
+#include "server/machine/machine.h"
+#include "server/machine/qemu/probe.h"
+#include "server/machine/qemu/tenants.h"
 
 #include <stdio.h>
 #include <sys/statvfs.h>
@@ -38,7 +39,7 @@ static bool examine_levels(json_t *findings)
         struct error err;
         bool works = isolation_check(level, &err) &&
                      (level != ISOLATION_EMULATED || probe_boot(level, &err));
-        note(findings, isolation_name(level), works, works ? VERDICTS[level] : err.message);
+        note(findings, ISOLATION_NAMES[level], works, works ? VERDICTS[level] : err.message);
         any = any || works;
     }
     return any;

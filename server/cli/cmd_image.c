@@ -1,19 +1,20 @@
 /* deskbox image: builds, lists and removes guest images. It works on the cache, with no server. */
 #include "common/crypto.h"
-#include "common/file.h"
-#include "common/limits.h"
-#include "common/text.h"
 #include "server/cli/commands.h"
 #include "server/cli/config.h"
 #include "server/cli/output.h"
-#include "server/egress/authority.h"
-#include "server/machine/cache.h"
-#include "server/machine/layers.h"
+#include "server/daemon/images/images.h"
+#include "server/daemon/images/root_ca.h"
+#include "server/machine/driver/driver.h"
+#include "server/machine/driver/size.h"
+#include "server/machine/image/cache.h"
+#include "server/machine/image/layers.h"
+#include "server/machine/image/recipe.h"
+#include "server/machine/image/service_user.h"
 #include "server/machine/machine.h"
-#include "server/machine/recipe.h"
-#include "server/machine/service_user.h"
-#include "server/machine/size.h"
-#include "server/session/images.h"
+#include "server/protocol/authority.h"
+#include "server/protocol/fields.h"
+#include "server/protocol/isolation.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -127,11 +128,11 @@ static bool store_recipe(const struct build *build, struct error *err)
 static bool prepare_level(const struct build *build, enum isolation level, struct error *err)
 {
     AUTO_FREE char *folder = cache_authority_folder(err);
-    struct authority *authority = folder ? authority_open(folder, err) : NULL;
+    struct authority *authority = folder ? root_ca_open(folder, err) : NULL;
     if (!authority)
         return false;
 
-    AUTO_FREE char *trusted = images_guest_ca(authority_certificate(authority), build->upstream_ca);
+    AUTO_FREE char *trusted = images_guest_ca(authority->certificate_pem, build->upstream_ca);
     struct machine_order order = {level, build->name, build->size, trusted};
     struct machine_image *image = machine_image_prepare(&order, err);
     bool prepared = image != NULL;
@@ -151,7 +152,7 @@ static bool run_build(json_t *options, struct error *err)
         return false;
     for (enum isolation level = 0; level < ISOLATION_COUNT; level++)
         if (build.levels[level] && !isolation_check(level, err))
-            return error_prefix(err, "this host cannot run %s", isolation_name(level));
+            return error_prefix(err, "this host cannot run %s", ISOLATION_NAMES[level]);
     if ((build.refresh && !layers_refresh(err)) || !store_recipe(&build, err))
         return false;
 

@@ -5,7 +5,7 @@
 #include "server/cli/mcp_bridge.h"
 #include "server/cli/output.h"
 #include "server/cli/verbs.h"
-#include "server/mcp/options.h"
+#include "server/daemon/mcp/options.h"
 
 static int serve_stdio(json_t *options, char **arguments, bool as_json)
 {

@@ -7,7 +7,7 @@
 #include "policy/check.h"
 #include "server/cli/output.h"
 #include "server/cli/verbs.h"
-#include "server/worker/methods.h"
+#include "server/protocol/methods.h"
 
 /* Only the method table knows which names `confirm` may hold. */
 static void check_confirm(json_t *report, struct buffer *text)

@@ -5,7 +5,7 @@
 #include "server/cli/flags.h"
 #include "server/cli/output.h"
 #include "server/cli/verbs.h"
-#include "server/quotas/quotas.h"
+#include "server/daemon/quotas/quotas.h"
 
 #define QUOTA "/v1/projects/*/quota"
 

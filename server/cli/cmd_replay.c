@@ -3,7 +3,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
-#include "recorder/verify.h"
+#include "recorder/format/verify.h"
 #include "server/cli/client.h"
 #include "server/cli/output.h"
 #include "server/cli/terminal.h"

@@ -1,18 +1,24 @@
 /* `deskbox serve`: turns the options into a configuration, gives up root and runs the server. */
-#include "server/cli/commands.h"
-
 #include "common/crypto.h"
 #include "common/file.h"
-#include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "server/api/assets.h"
+#include "policy/host.h"
+#include "server/cli/commands.h"
 #include "server/cli/config.h"
 #include "server/cli/limit_options.h"
-#include "server/egress/proxy.h"
-#include "server/fleet/settings.h"
-#include "server/machine/service_user.h"
-#include "server/server.h"
+#include "server/daemon/archive/settings.h"
+#include "server/daemon/config/config.h"
+#include "server/daemon/console/assets.h"
+#include "server/daemon/daemon.h"
+#include "server/daemon/fleet/settings.h"
+#include "server/machine/image/service_user.h"
+#include "server/machine/machine.h"
+#include "server/protocol/fields.h"
+#include "server/protocol/isolation.h"
+#include "server/protocol/limits.h"
+#include "server/protocol/upstream_proxy.h"
+#include "server/supervisor/supervisor.h"
 
 #include <curl/curl.h>
 #include <signal.h>
@@ -89,7 +95,7 @@ static bool load_text(json_t *options, const char *name,
     return true;
 }
 
-static bool read_listen(json_t *options, struct server_config *config, struct error *err)
+static bool read_listen(json_t *options, struct config *config, struct error *err)
 {
     const char *listen = json_get_string(options, "listen", DEFAULT_LISTEN);
     const char *colon = strrchr(listen, ':');
@@ -115,7 +121,7 @@ static bool check_url(const char *flag, const char *url, struct error *err)
                      flag, url);
 }
 
-static bool read_urls(json_t *options, struct server_config *config, struct error *err)
+static bool read_urls(json_t *options, struct config *config, struct error *err)
 {
     const char *url = json_get_string(options, "public_url", NULL);
     config->public_url = url && text_ends_with(url, "/")
@@ -125,9 +131,12 @@ static bool read_urls(json_t *options, struct server_config *config, struct erro
         if (!check_url("--embed-origin",
                        json_string_value(json_array_get(config->embed_origins, i)), err))
             return false;
+    struct endpoint proxy;
+    AUTO_FREE char *header = NULL;
     return check_url("--public-url", config->public_url, err) &&
            check_url("--webhook", config->webhook_url, err) &&
-           (!config->upstream_proxy || proxy_check_upstream(config->upstream_proxy, err));
+           (!config->upstream_proxy ||
+            upstream_proxy_parse(config->upstream_proxy, &proxy, &header, err));
 }
 
 /* Adds to `options` what only the file has. Of the limits, the command line wins one by one. */
@@ -148,12 +157,12 @@ static bool merge_file(json_t *options, struct limits *limits, struct error *err
     return json_object_update_missing(options, file) == 0;
 }
 
-static bool read_config(json_t *options, struct server_config *config, struct error *err)
+static bool read_config(json_t *options, struct config *config, struct error *err)
 {
     struct limits limits = {0};
     if (!merge_file(options, &limits, err))
         return false;
-    *config = (struct server_config){
+    *config = (struct config){
         .data_dir = data_folder(options),
         .node = json_get_string(options, "node", NULL),
         .limits = limits,
@@ -197,7 +206,7 @@ static enum isolation best_level(void)
     return ISOLATION_CONTAINER;
 }
 
-static bool choose_levels(const char *list, struct server_config *config, struct error *err)
+static bool choose_levels(const char *list, struct config *config, struct error *err)
 {
     AUTO_FREE char *names = xstrdup(list);
     unsigned chosen = 0;
@@ -213,7 +222,7 @@ static bool choose_levels(const char *list, struct server_config *config, struct
             return false;
         if (!(chosen & 1U << level)) {
             config->levels[config->level_count++] = level;
-            log_info("isolation: %s", isolation_name(level));
+            log_info("isolation: %s", ISOLATION_NAMES[level]);
         }
         chosen |= 1U << level;
     }
@@ -234,7 +243,7 @@ static void prepare_process(void)
 static int serve(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
-    struct server_config config;
+    struct config config;
     if (!read_config(options, &config, &err)) {
         log_error("%s", err.message);
         return EXIT_USAGE;
@@ -245,13 +254,16 @@ static int serve(json_t *options, char **arguments, bool as_json)
     if (text_equal(json_get_string(options, "log_format", NULL), "json"))
         log_set_format(LOG_FORMAT_JSON);
 
-    struct assets *assets = assets_load();
+    /* These two are read first, as the service user may not be able to reach them. */
+    struct assets *assets = assets_load(config.embed_origins);
+    AUTO_CLOSE int worker = config.worker_program = supervisor_open_worker(&err);
     const char *readable[] = {config.archive.credentials_path, config.tls_cert, config.tls_key,
                               NULL};
     prepare_process();
-    bool served = service_user_enter(config.data_dir, *readable ? readable : readable + 1, &err) &&
+    bool served = worker >= 0 &&
+                  service_user_enter(config.data_dir, *readable ? readable : readable + 1, &err) &&
                   choose_levels(json_get_string(options, "isolation", "kvm"), &config, &err) &&
-                  server_run(&config, assets, &err);
+                  daemon_run(&config, assets, &err);
     assets_free(assets);
     if (!served)
         log_error("%s", err.message);

@@ -7,9 +7,9 @@
 #include "server/cli/help.h"
 #include "server/cli/suggest.h"
 #include "server/cli/verbs.h"
-#include "server/session/keeper.h"
+#include "server/supervisor/supervisor.h"
 
-static const struct command KEEPER_COMMAND = {"keeper", .main = keeper_main};
+static const struct command SUPERVISOR_COMMAND = {"supervisor", .main = supervisor_main};
 static const struct command COMPLETE_COMMAND = {"complete", .main = complete_main};
 
 /* clang-format off */
@@ -18,7 +18,7 @@ const struct command *const COMMANDS[] = {
     &SESSION_COMMAND, &SNAPSHOT_COMMAND, &PROFILE_COMMAND, &APPROVAL_COMMAND, &REPLAY_COMMAND,
     &TOKEN_COMMAND, &POLICY_COMMAND, &SECRET_COMMAND, &QUOTA_COMMAND,
     &INFO_COMMAND, &DRAIN_COMMAND, &NODE_COMMAND, &MCP_COMMAND, &HELP_COMMAND,
-    &KEEPER_COMMAND, &COMPLETE_COMMAND, NULL,
+    &SUPERVISOR_COMMAND, &COMPLETE_COMMAND, NULL,
 };
 /* clang-format on */
 

@@ -2,7 +2,7 @@
  * completion all come from it. */
 #pragma once
 
-#include "server/fields.h"
+#include "server/protocol/fields.h"
 
 enum exit_status {
     EXIT_USAGE = 2,

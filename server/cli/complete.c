@@ -4,7 +4,7 @@
 #include "server/cli/client.h"
 #include "server/cli/flags.h"
 #include "server/cli/verbs.h"
-#include "server/worker/methods.h"
+#include "server/protocol/methods.h"
 
 #include <unistd.h>
 

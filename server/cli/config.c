@@ -3,8 +3,8 @@
 #include "common/text.h"
 #include "server/cli/flags.h"
 #include "server/cli/verbs.h"
-#include "server/machine/service_user.h"
-#include "server/store/settings.h"
+#include "server/daemon/config/config.h"
+#include "server/machine/image/service_user.h"
 
 #include <pwd.h>
 #include <unistd.h>
@@ -64,7 +64,7 @@ json_t *config_read(const char *path, const struct field *fields, struct error *
     json_auto_t *options = json_object();
     if (!verbs_read_body(file, path, err))
         return NULL;
-    if (settings_take_version(file, err) && take_members(options, file, fields, err))
+    if (config_take_version(file, err) && take_members(options, file, fields, err))
         return STEAL(options);
     error_prefix(err, "%s", path);
     return NULL;

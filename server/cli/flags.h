@@ -3,7 +3,7 @@
  * Nothing after `--` is an option. */
 #pragma once
 
-#include "server/fields.h"
+#include "server/protocol/fields.h"
 
 /* "--data-dir" for "data_dir". The caller frees it. */
 char *flags_spell(const char *name);

@@ -2,7 +2,7 @@
  * one limit. */
 #pragma once
 
-#include "server/limits.h"
+#include "server/protocol/limits.h"
 
 /* Adds the limits that `options` sets to `settings`, for limits_read(), in place of any there. */
 bool limit_options_take(json_t *settings, const json_t *options, struct error *err);

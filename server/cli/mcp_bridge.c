@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/cli/client.h"
-#include "server/mcp/rpc.h"
+#include "server/daemon/mcp/rpc.h"
 
 #include <poll.h>
 #include <signal.h>

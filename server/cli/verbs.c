@@ -3,11 +3,14 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/text.h"
-#include "server/api/router.h"
 #include "server/cli/client.h"
 #include "server/cli/flags.h"
 #include "server/cli/output.h"
-#include "server/worker/methods.h"
+#include "server/daemon/http/route.h"
+#include "server/daemon/replays/routes.h"
+#include "server/daemon/sessions/sessions.h"
+#include "server/daemon/tokens/routes.h"
+#include "server/protocol/methods.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,7 +31,9 @@ const struct field *verb_options(const struct verb *verb)
         return verb->make_options();
     if (verb->options || !verb->path || verb->prepare)
         return verb->options;
-    for (const struct route *const *table = ROUTE_TABLES; *table; table++)
+    static const struct route *const TABLES[] = {
+        session_routes, download_routes, approval_routes, token_routes, replay_admin_routes, NULL};
+    for (const struct route *const *table = TABLES; *table; table++)
         for (const struct route *route = *table; route->pattern; route++)
             if (route->fields && text_equal(route->verb, verb->http_verb) &&
                 same_path(route->pattern, verb->path))

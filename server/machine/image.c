@@ -1,11 +1,12 @@
 /* Images that are ready to start: made from a recipe, or opened from a snapshot. */
-#include "server/machine/disk.h"
-#include "server/machine/driver.h"
-#include "server/machine/layers.h"
-#include "server/machine/manifest.h"
-#include "server/machine/origin.h"
-#include "server/machine/pages.h"
-#include "server/machine/recipe.h"
+#include "server/machine/driver/driver.h"
+#include "server/machine/image/layers.h"
+#include "server/machine/image/recipe.h"
+#include "server/machine/machine.h"
+#include "server/machine/qemu/disk.h"
+#include "server/machine/qemu/manifest.h"
+#include "server/machine/qemu/origin.h"
+#include "server/machine/qemu/pages.h"
 #include "server/machine/snapshot.h"
 
 #include <unistd.h>
@@ -37,10 +38,10 @@ struct machine_image *machine_image_prepare(const struct machine_order *order, s
     if (!size || !recipe_find(order->image, &recipe, err))
         return NULL;
     int64_t stamp = recipe ? recipe_stamp(order->image) : 0;
-    json_t *description = layers_build(recipe, driver->is_vm, err);
+    json_t *description = layers_build(recipe, isolation_is_vm(order->level), err);
     if (!description)
         return NULL;
-    json_object_set_new(description, "isolation", json_string(isolation_name(order->level)));
+    json_object_set_new(description, "isolation", json_string(ISOLATION_NAMES[order->level]));
     json_object_set_new(description, "size", json_string(size->name));
 
     struct machine_image *image = image_new(description);

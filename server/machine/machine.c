@@ -4,12 +4,12 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/log.h"
-#include "server/machine/cgroup.h"
-#include "server/machine/container_disk.h"
-#include "server/machine/driver.h"
-#include "server/machine/jail.h"
-#include "server/machine/manifest.h"
-#include "server/machine/scribe.h"
+#include "server/machine/container/disk.h"
+#include "server/machine/driver/driver.h"
+#include "server/machine/jail/cgroup.h"
+#include "server/machine/jail/console_logger.h"
+#include "server/machine/jail/jail.h"
+#include "server/machine/qemu/manifest.h"
 
 #include <strings.h>
 #include <sys/socket.h>
@@ -26,39 +26,21 @@ enum {
     EXPECTED_SHARE = 4,
 };
 
-static const struct {
-    const char *name;
-    const struct driver *driver;
-} LEVELS[ISOLATION_COUNT] = {
-    [ISOLATION_KVM] = {"kvm", &kvm_driver},
-    [ISOLATION_EMULATED] = {"emulated", &emulated_driver},
-    [ISOLATION_CONTAINER] = {"container", &container_driver},
+static const struct driver *const DRIVERS[ISOLATION_COUNT] = {
+    [ISOLATION_KVM] = &kvm_driver,
+    [ISOLATION_EMULATED] = &emulated_driver,
+    [ISOLATION_CONTAINER] = &container_driver,
 };
 
 const struct driver *driver_of(enum isolation level)
 {
-    return LEVELS[level].driver;
-}
-
-const char *isolation_name(enum isolation level)
-{
-    return LEVELS[level].name;
-}
-
-bool isolation_parse(const char *name, enum isolation *level, struct error *err)
-{
-    for (*level = 0; *level < ISOLATION_COUNT; ++*level)
-        if (strcasecmp(name, LEVELS[*level].name) == 0)
-            return true;
-    return error_set(err, ERROR_BAD_REQUEST,
-                     "unknown isolation level \"%.40s\"; use kvm, emulated or container", name);
+    return DRIVERS[level];
 }
 
 bool isolation_check(enum isolation level, struct error *err)
 {
     /* Every level's image is built in a jail with the guests' ids. */
-    if (LEVELS[level].driver->check(err) &&
-        jail_run((const char *[]){"true", NULL}, true, NULL, err))
+    if (driver_of(level)->check(err) && jail_run((const char *[]){"true", NULL}, true, NULL, err))
         return true;
     if (err->code != ERROR_TIMEOUT)
         err->code = ERROR_UNSUPPORTED;
@@ -68,7 +50,7 @@ bool isolation_check(enum isolation level, struct error *err)
 json_t *isolation_unsupported(enum isolation level)
 {
     json_t *names =
-        driver_of(level)->is_vm ? json_array() : json_pack("[sss]", "snapshot", "fork", "unload");
+        isolation_is_vm(level) ? json_array() : json_pack("[sss]", "snapshot", "fork", "unload");
     AUTO_FREE char *subtree = cgroup_own_subtree();
     if (!cgroup_is_enabled(subtree))
         json_array_append_new(names, json_string("limits"));
@@ -87,7 +69,7 @@ uint64_t machine_expected_memory(enum isolation level, const char *size)
 {
     struct error ignored;
     const struct machine_size *found = machine_size_find(size, &ignored);
-    int share = found && driver_of(level)->is_vm ? found->memory_mib / EXPECTED_SHARE : 0;
+    int share = found && isolation_is_vm(level) ? found->memory_mib / EXPECTED_SHARE : 0;
     return (uint64_t)MAX(share, EXPECTED_MEMORY_MIB) * MIB;
 }
 
@@ -109,7 +91,7 @@ static bool set_limits(struct machine *machine, struct error *err)
     AUTO_FREE char *subtree = cgroup_own_subtree();
     if (!cgroup_is_enabled(subtree))
         return true;
-    bool is_vm = driver_of(machine->level)->is_vm;
+    bool is_vm = isolation_is_vm(machine->level);
     uint64_t files_mib = machine->disk_mib <= CONTAINER_MEMORY_DISK_MIB ? machine->disk_mib : 0;
     struct cgroup_limits limits = {
         (uint64_t)machine->size->memory_mib + (is_vm ? QEMU_MEMORY_MIB : files_mib),
@@ -126,8 +108,8 @@ static bool furnish(struct machine *machine, struct error *err)
         !cache_holds_add_image(&machine->holds, machine->description, err) ||
         !file_make_folder(machine->folder, 0700, err) || !set_limits(machine, err))
         return false;
-    machine->scribe = scribe_start(machine->log, &machine->output, err);
-    return machine->scribe > 0;
+    machine->logger = console_logger_start(machine->log, &machine->output, err);
+    return machine->logger > 0;
 }
 
 static bool launch(struct machine *machine, struct error *err)
@@ -153,9 +135,9 @@ static void kill_guest(struct machine *machine)
 static void finish_log(struct machine *machine)
 {
     fd_close(&machine->output);
-    if (machine->scribe > 0)
-        scribe_finish(machine->scribe);
-    machine->scribe = 0;
+    if (machine->logger > 0)
+        console_logger_finish(machine->logger);
+    machine->logger = 0;
 }
 
 /* Ends a guest that did not start, and adds its own account of why. */
@@ -217,7 +199,7 @@ pid_t machine_pid(const struct machine *machine)
 
 char *machine_last_words(const struct machine *machine)
 {
-    return scribe_last_words(machine->log);
+    return console_logger_last_words(machine->log);
 }
 
 bool machine_pause(struct machine *machine, struct error *err)
@@ -235,7 +217,7 @@ bool machine_resume(struct machine *machine, struct error *err)
 
 static bool check_savable(const struct machine *machine, struct error *err)
 {
-    if (!driver_of(machine->level)->is_vm)
+    if (!isolation_is_vm(machine->level))
         return error_set(err, ERROR_UNSUPPORTED,
                          "a container's memory cannot be saved; use the level kvm or emulated");
     return machine->paused || error_set(err, ERROR_WRONG_STATE, "the machine is not paused");

@@ -1,23 +1,14 @@
 /* A machine is one running guest, at one of three isolation levels. Every function here blocks.
  *
- * The server prepares an image once and keeps it. Each keeper gets that image's description and
+ * The server prepares an image once and keeps it. Each supervisor gets that image's description and
  * starts a machine from it. A machine has no network, and its link is its only door. */
 #pragma once
 
 #include "common/error.h"
+#include "server/protocol/isolation.h"
 
 #include <sys/types.h>
 
-enum isolation {
-    ISOLATION_KVM,
-    ISOLATION_EMULATED,
-    ISOLATION_CONTAINER,
-    ISOLATION_COUNT,
-};
-
-const char *isolation_name(enum isolation level);
-/* In any letter case. The error is an ERROR_BAD_REQUEST that lists the levels. */
-bool isolation_parse(const char *name, enum isolation *level, struct error *err);
 /* Can this host run the level? If not, an ERROR_UNSUPPORTED names the cause and the mending. An
  * ERROR_TIMEOUT means that the host was too busy to tell. Checking kvm can take a few seconds. */
 bool isolation_check(enum isolation level, struct error *err);
@@ -30,10 +21,6 @@ json_t *isolation_unsupported(enum isolation level);
 void machine_limits_enable(void);
 /* The bytes of memory that one more machine should be expected to take, for admission. */
 uint64_t machine_expected_memory(enum isolation level, const char *size);
-
-/* The range of a disk quota. */
-#define MACHINE_DISK_MIN_MIB 256
-#define MACHINE_DISK_MAX_MIB (256 * 1024)
 
 /* What a machine is to be made of. */
 struct machine_order {
@@ -107,6 +94,6 @@ bool machine_save(struct machine *machine, const char *snapshot, struct error *e
  * machine is unloaded. */
 void machine_stop(struct machine *machine);
 
-/* Removes the folder of a machine that was left unloaded, or whose keeper died. Its processes and
- * mounts died too. */
+/* Removes the folder of a machine that was left unloaded, or whose supervisor died. Its processes
+ * and mounts died too. */
 bool machine_clean_up(const char *folder, struct error *err);

@@ -2,9 +2,9 @@
 
 #include "common/file.h"
 #include "common/json.h"
-#include "server/machine/disk.h"
-#include "server/machine/manifest.h"
-#include "server/machine/origin.h"
+#include "server/machine/qemu/disk.h"
+#include "server/machine/qemu/manifest.h"
+#include "server/machine/qemu/origin.h"
 
 #include <sys/stat.h>
 

@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "policy/policy.h"
-#include "server/screen/screenshot.h"
+#include "server/imaging/screenshot.h"
 #include "server/worker/call.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
@@ -112,7 +112,7 @@ static void on_expiry(void *owner)
 static bool approvals_have_room(const struct approvals *approvals, struct error *err)
 {
     const struct worker *worker = approvals->worker;
-    if (!worker->news || worker->phase == WORKER_ENDED)
+    if (!worker->event_stream || worker->phase == WORKER_ENDED)
         return error_set(err, ERROR_POLICY_DENIED,
                          "it needs approval, and nobody can be asked now");
     return approvals->count < (size_t)worker->limits.pending_approvals ||
@@ -137,7 +137,7 @@ struct approval *approval_ask(struct approvals *approvals, json_t *actor, json_t
                               approval_fn *done, void *owner, struct error *err)
 {
     struct worker *worker = approvals->worker;
-    const char *session = json_get_string(worker->session, "id", "");
+    const char *session = worker->order.session.id;
     int64_t now = clock_wall_ms(), timeout_ms = policy_approval_timeout_s(worker->policy) * 1000LL;
     json_auto_t *document = json_pack(
         "{so ss ss sb sI so so sn sn}", "id", json_sprintf("%s-%zu", session, ++approvals->asked),

@@ -1,15 +1,17 @@
 #include "server/worker/browser.h"
 
 #include "common/text.h"
-#include "policy/policy.h"
-#include "server/api/visibility.h"
-#include "server/cdp/cdp.h"
-#include "server/downloads/downloads.h"
-#include "server/worker/call.h"
+#include "server/protocol/methods.h"
+#include "server/protocol/visibility.h"
+#include "server/worker/cdp/cdp.h"
+#include "server/worker/cdp/requests.h"
 #include "server/worker/control.h"
+#include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
+#include "server/worker/gate.h"
 #include "server/worker/observe.h"
 #include "server/worker/runs.h"
+#include "server/worker/screen/settle.h"
 #include "server/worker/settling.h"
 
 #define NOTICE_URL_MAX 200
@@ -71,7 +73,7 @@ static bool on_command(void *owner, void *actor, json_t *command, struct error *
         settle_acted(worker->settle, SETTLE_ACTION_PLAIN);
         worker->last_input = INPUT_OTHER;
     }
-    return events_record(worker->events, "cdp.command", actor, json_incref(command), err);
+    return gate_pass(worker, &CDP_COMMAND, actor, "cdp.command", json_incref(command), err);
 }
 
 static void on_client_gone(void *owner, void *actor)
@@ -120,21 +122,10 @@ void browser_close(struct worker *worker, const struct error *why)
     cdp_disconnect(worker->cdp, why);
 }
 
-/* CDP could do what those methods do, and nobody would be asked. */
-static bool policy_allows_cdp(const struct policy *policy, struct error *err)
-{
-    for (const struct method *method = METHODS; method->name; method++)
-        if (method->flags & METHOD_ACTS && !(method->flags & METHOD_SHELL) &&
-            policy_confirms(policy, method->name))
-            return error_set(err, ERROR_POLICY_DENIED,
-                             "CDP is closed, because the policy confirms \"%s\"", method->name);
-    return true;
-}
-
 void browser_check_policy(struct worker *worker)
 {
     struct error err;
-    if (!policy_allows_cdp(worker->policy, &err))
+    if (!gate_policy_allows(worker->policy, CDP_SOCKET.flags, &err))
         cdp_detach_all(worker->cdp, &err);
 }
 
@@ -142,15 +133,9 @@ void browser_accept(struct worker *worker, struct stream *stream, json_t *head)
 {
     json_t *actor = json_object_get(head, "actor");
     const char *target = json_get_string(head, "target", NULL);
-    /* With no id it is nobody's token, so that a takeover keeps out even the person who holds it.
-     */
-    struct token role_only = {.role = token_from_actor(actor).role};
     struct error err;
-    if (control_allows(worker->control, &role_only, METHOD_ACTS, &err) &&
-        policy_allows_cdp(worker->policy, &err) &&
-        events_record(worker->events, "cdp.attached", actor, json_object(), &err) &&
-        (target ? cdp_attach_target(worker->cdp, target, stream, actor, &err)
-                : cdp_attach(worker->cdp, stream, actor, &err))) {
+    if (target ? cdp_attach_target(worker->cdp, target, stream, actor, &err)
+               : cdp_attach(worker->cdp, stream, actor, &err)) {
         json_incref(actor);
         worker_touch(worker);
     } else {

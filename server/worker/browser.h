@@ -2,6 +2,7 @@
  * methods that act on pages. */
 #pragma once
 
+#include "common/link.h"
 #include "server/worker/worker.h"
 
 /* Creates the worker's `cdp`, as yet unconnected. */

@@ -2,15 +2,17 @@
 
 #include "common/text.h"
 #include "policy/policy.h"
-#include "server/cdp/cdp.h"
-#include "server/downloads/downloads.h"
+#include "server/protocol/jobs.h"
 #include "server/worker/approvals.h"
 #include "server/worker/call_record.h"
 #include "server/worker/calls.h"
+#include "server/worker/cdp/cdp.h"
 #include "server/worker/control.h"
-#include "server/worker/events.h"
+#include "server/worker/downloads/downloads.h"
+#include "server/worker/gate.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
+#include "server/worker/runs.h"
 #include "server/worker/secrets.h"
 #include "server/worker/settling.h"
 #include "server/worker/timings.h"
@@ -192,13 +194,12 @@ bool call_allowed(struct call *call, struct error *err)
     unsigned flags = call->phase == CALL_OBSERVING ? METHOD_SEES : call->method->flags;
     if (call->phase == CALL_RUNNING && flags & METHOD_MANAGES)
         return true;
-    bool frozen = call->phase == CALL_RUNNING && flags & METHOD_FREEZES && !call->personal;
     if (call->personal && flags & METHOD_ACTS && !control_held(worker->control))
         return error_set(err, ERROR_CANCELLED, "control was handed back");
-    if (!frozen && !control_allows(worker->control, &call->caller, flags, err))
-        return false;
-    return !(flags & METHOD_SHELL) || policy_allows_shell(worker->policy) ||
-           error_set(err, ERROR_POLICY_DENIED, "this session's policy has \"shell\": false");
+    /* A takeover freezes a running command, so its call need not end. */
+    if (call->phase == CALL_RUNNING && flags & METHOD_FREEZES && !call->personal)
+        return gate_policy_allows(worker->policy, flags, err);
+    return gate_allows(worker, call->method, flags, &call->caller, err);
 }
 
 /* A call sent right behind a takeover is queued before that takes effect, so this is asked twice.
@@ -222,8 +223,7 @@ static void call_run(struct call *call)
     struct error err;
     call_note_control(call);
     if (!call_allowed(call, &err) || !call_has_guest(call, &err) || !settling_admits(call, &err) ||
-        (call->method->flags & METHOD_INPUT && !events_check_screen(worker->events, &err)) ||
-        !call_record(call, &err)) {
+        !call_pass_gate(call, &err)) {
         call_fail(call, &err);
         return;
     }
@@ -232,7 +232,7 @@ static void call_run(struct call *call)
         worker->last_mark = settle_mark(worker->settle);
     call->mark = worker->last_mark;
     settling_call_runs(call);
-    call->method->run(call);
+    run_of(call->method)(call);
 }
 
 static void on_confirmed(void *owner, const struct decision *decision)

@@ -5,8 +5,8 @@
  * A call's outcome is {"result": ...} or {"error": {code, message, performed}}. */
 #pragma once
 
-#include "server/jobs.h"
-#include "server/worker/methods.h"
+#include "server/protocol/methods.h"
+#include "server/worker/screen/settle.h"
 #include "server/worker/worker.h"
 
 enum call_phase {

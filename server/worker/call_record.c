@@ -1,6 +1,7 @@
 #include "server/worker/call_record.h"
 
 #include "server/worker/events.h"
+#include "server/worker/gate.h"
 
 /* A copy of a call's parameters or result, less what is not to be kept. */
 static json_t *recordable(const struct call *call, json_t *object)
@@ -17,18 +18,22 @@ static json_t *recordable(const struct call *call, json_t *object)
     return copy;
 }
 
-bool call_record(struct call *call, struct error *err)
+static json_t *call_event(const struct call *call)
 {
-    struct events *events = call->worker->events;
-    if (call->method->flags & METHOD_QUIET)
-        return true;
     json_t *data = json_pack("{ss so ss*}", "method", call->method->name, "params",
                              recordable(call, call->params), "intent", call->intent);
     if (call->parent)
         json_object_set_new(data, "within", json_integer(call->parent->seq));
-    if (!events_record(events, "call", call->actor, data, err))
+    return data;
+}
+
+bool call_pass_gate(struct call *call, struct error *err)
+{
+    if (call->method->flags & METHOD_QUIET)
+        return gate_pass(call->worker, call->method, call->actor, NULL, NULL, err);
+    if (!gate_pass(call->worker, call->method, call->actor, "call", call_event(call), err))
         return false;
-    call->seq = events_seq(events);
+    call->seq = events_seq(call->worker->events);
     return true;
 }
 
@@ -53,10 +58,13 @@ static json_t *recordable_error(const struct call *call, json_t *error)
 void call_record_outcome(struct call *call, json_t *outcome)
 {
     struct error err;
-    if (call->method->flags & METHOD_QUIET || (!call->seq && !call_record(call, &err)))
+    struct events *events = call->worker->events;
+    if (call->method->flags & METHOD_QUIET ||
+        (!call->seq && !events_record(events, "call", call->actor, call_event(call), &err)))
         return;
+    call->seq = call->seq ?: events_seq(events);
     json_t *result = json_object_get(outcome, "result");
-    events_note(call->worker->events, "result", call->actor,
+    events_note(events, "result", call->actor,
                 json_pack("{sI ss so* so*}", "call", (json_int_t)call->seq, "method",
                           call->method->name, "result",
                           result ? recordable_result(call, result) : NULL, "error",

@@ -4,6 +4,7 @@
 
 #include "server/worker/call.h"
 
-bool call_record(struct call *call, struct error *err);
+/* Takes the call through the gate, which writes the first of those. */
+bool call_pass_gate(struct call *call, struct error *err);
 /* A call that was refused on its way gets both events now. */
 void call_record_outcome(struct call *call, json_t *outcome);

@@ -1,6 +1,5 @@
 #include "server/worker/calls.h"
 
-#include "common/limits.h"
 #include "common/text.h"
 #include "server/worker/control.h"
 #include "server/worker/lifecycle.h"

@@ -2,6 +2,7 @@
  * when the session changes. It owns the calls. */
 #pragma once
 
+#include "server/protocol/jobs.h"
 #include "server/worker/call.h"
 
 struct calls *calls_new(struct worker *worker);

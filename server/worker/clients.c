@@ -1,8 +1,10 @@
 #include "server/worker/clients.h"
 
-#include "common/limits.h"
 #include "common/text.h"
-#include "server/api/visibility.h"
+#include "server/protocol/fields.h"
+#include "server/protocol/jobs.h"
+#include "server/protocol/methods.h"
+#include "server/protocol/visibility.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"

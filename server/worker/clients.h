@@ -1,6 +1,7 @@
 /* The control sockets: JSON-RPC 2.0 calls in, their answers and the session's events out. */
 #pragma once
 
+#include "common/link.h"
 #include "server/worker/worker.h"
 
 struct client;

@@ -2,7 +2,7 @@
 
 #include "common/file.h"
 #include "common/log.h"
-#include "common/slice.h"
+#include "server/protocol/worker_files.h"
 #include "server/worker/resolver.h"
 #include "server/worker/syscalls.h"
 
@@ -32,22 +32,6 @@ static const char *const READABLE[] = {
     "/usr/share/file",
     "/usr/share/misc",
 };
-
-static void close_all_but(const int *kept, size_t count)
-{
-    int highest = STDERR_FILENO;
-    for (size_t i = 0; i < count; i++)
-        highest = MAX(highest, kept[i]);
-    closefrom(highest + 1);
-    for (int fd = STDERR_FILENO + 1; fd < highest; fd++) {
-        bool keep = false;
-        for (size_t i = 0; i < count; i++)
-            keep |= kept[i] == fd;
-        if (!keep)
-            close(fd);
-    }
-    dup2(STDOUT_FILENO, STDIN_FILENO); /* /dev/null, in place of the keeper's order */
-}
 
 static bool enter_namespaces(struct error *err)
 {
@@ -119,39 +103,32 @@ static bool drop_privileges(struct error *err)
 
 static __attribute__((noreturn)) void give_up(const struct error *err)
 {
-    log_error("jailing the worker: %s", err->message);
+    log_error("confining the worker: %s", err->message);
     _exit(EXIT_FAILURE);
 }
 
-pid_t confine_start(const char *work, const int *kept, size_t count, int (*body)(void *argument),
-                    void *argument, struct error *err)
+void confine_run(const char *work, int (*body)(void *argument), void *argument)
 {
-    pid_t warden = fork();
-    if (warden < 0)
-        error_errno(err, "starting the worker");
-    if (warden != 0)
-        return warden;
-
-    /* A new pid namespace is for children only, so this process stays outside and waits. */
-    close_all_but(kept, count);
+    struct error err;
     AUTO_FREE char *etc = xasprintf("%s-etc", work);
-    if (!resolver_copy(etc, err) || !enter_namespaces(err))
-        give_up(err);
+    prctl(PR_SET_NAME, "deskbox-resolv");
+    if (!resolver_copy(etc, &err) || !enter_namespaces(&err))
+        give_up(&err);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    pid_t inmate = fork();
-    if (inmate == 0) {
+    /* Only a child can enter a new pid namespace, so this process stays outside and waits. */
+    pid_t child = fork();
+    if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prctl(PR_SET_NAME, "deskbox-worker");
-        slice_shorten();
-        if (!change_root(work, etc, err) || !drop_privileges(err) || !syscalls_restrict(err))
-            give_up(err);
+        prctl(PR_SET_NAME, WORKER_PROGRAM);
+        if (!change_root(work, etc, &err) || !drop_privileges(&err) || !syscalls_restrict(&err))
+            give_up(&err);
         _exit(body(argument));
     }
     closefrom(STDERR_FILENO + 1);
-    resolver_follow(etc, inmate);
+    resolver_follow(etc, child);
     int status;
-    _exit(inmate > 0 && waitpid(inmate, &status, 0) == inmate && status == 0 ? EXIT_SUCCESS
-                                                                             : EXIT_FAILURE);
+    _exit(child > 0 && waitpid(child, &status, 0) == child && status == 0 ? EXIT_SUCCESS
+                                                                          : EXIT_FAILURE);
 }
 
 void confine_forget_environment(void)

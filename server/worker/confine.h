@@ -3,16 +3,14 @@
  */
 #pragma once
 
-#include "common/error.h"
-
 #include <sys/types.h>
 
-/* Where the jailed process finds the one folder that it may write. */
+/* Where the confined process finds the one folder that it may write. */
 #define CONFINED_FOLDER "/work"
 
-/* Runs `body` in a jailed child, which keeps stderr and the `count` descriptors of `kept`, and dies
- * with its parent. Returns a process that exits as `body` does, or -1. */
-pid_t confine_start(const char *work, const int *kept, size_t count, int (*body)(void *argument),
-                    void *argument, struct error *err);
+/* Runs `body` in a confined child, which has this process's descriptors and sees `work` as
+ * CONFINED_FOLDER. This process exits as `body` does, and both die with its parent. */
+__attribute__((noreturn)) void confine_run(const char *work, int (*body)(void *argument),
+                                           void *argument);
 /* Wipes the server's environment, which may hold credentials, once `body` has read its settings. */
 void confine_forget_environment(void);

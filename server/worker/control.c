@@ -1,14 +1,15 @@
 #include "server/worker/control.h"
-#include "server/screen/settle.h"
 
 #include "common/clock.h"
 #include "common/text.h"
-#include "server/cdp/cdp.h"
-#include "server/egress/proxy.h"
+#include "server/protocol/methods.h"
 #include "server/worker/calls.h"
+#include "server/worker/cdp/cdp.h"
+#include "server/worker/egress/proxy.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/runs.h"
+#include "server/worker/screen/settle.h"
 #include "server/worker/viewers.h"
 
 #define HELP_DEFAULT_S 900
@@ -70,9 +71,9 @@ json_t *control_help(const struct control *control)
 
 json_t *control_to_json(const struct control *control)
 {
-    const json_t *holder = control->person ? control->person : control->worker->session;
-    return json_pack("{ss sO? sO? so sb}", "kind", control->person ? "human" : "agent", "subject",
-                     json_object_get(holder, "subject"), "token_id",
+    const char *agent = control->worker->order.session.subject;
+    return json_pack("{ss ss? sO? so sb}", "kind", control->person ? "human" : "agent", "subject",
+                     json_get_string(control->person, "subject", agent), "token_id",
                      json_object_get(control->person, "token_id"), "since",
                      json_time(MAX(control->since_ms, control->worker->started_ms)), "private",
                      control->private);
@@ -87,8 +88,11 @@ static bool refuse_while_held(const struct control *control, const char *way_out
 bool control_allows(const struct control *control, const struct token *token, unsigned flags,
                     struct error *err)
 {
-    if (control_holds(control, token))
+    if (control_holds(control, token) && !(flags & METHOD_RAW))
         return true;
+    if (flags & METHOD_NEEDS_TAKEOVER)
+        return error_set(err, ERROR_FORBIDDEN,
+                         "only the person in control may; call takeover first");
     if ((control->person && flags & (METHOD_ACTS | METHOD_MANAGES)) ||
         (control->private && flags & METHOD_SEES))
         return refuse_while_held(control, "wait for the event control.handback", err);

@@ -16,7 +16,7 @@ bool control_holds(const struct control *control, const struct token *token);
 bool control_private(const struct control *control);
 /* The person, or NULL. Borrowed. */
 json_t *control_actor(const struct control *control);
-/* Whether the token may now do something with these `enum method_flag`s. */
+/* For the gate: whether the token may now do something with these `enum method_flag`s. */
 bool control_allows(const struct control *control, const struct token *token, unsigned flags,
                     struct error *err);
 

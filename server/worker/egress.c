@@ -1,12 +1,14 @@
 #include "server/worker/egress.h"
 
 #include "common/text.h"
-#include "server/downloads/downloads.h"
-#include "server/egress/proxy.h"
+#include "policy/document.h"
+#include "policy/policy.h"
 #include "server/worker/approvals.h"
 #include "server/worker/browser.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
+#include "server/worker/downloads/downloads.h"
+#include "server/worker/egress/proxy.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
 #include "server/worker/secrets.h"
@@ -94,14 +96,14 @@ static void divert_end(void *owner, void *writer, bool complete)
 bool egress_open(struct worker *worker, struct error *err)
 {
     static const struct proxy_ops OPS = {on_event, ask, cancel, divert, divert_write, divert_end};
-    const json_t *order = worker->order;
+    const struct order *order = &worker->order;
     struct proxy_config config = {
         .policy = worker->policy,
-        .secrets = json_object_get(order, "secrets"),
-        .authority_pem = json_get_string(order, "authority", ""),
-        .upstream_ca = json_get_string(order, "upstream_ca", NULL),
-        .upstream_proxy = json_get_string(order, "upstream_proxy", NULL),
-        .own_port = (uint16_t)json_get_integer(order, "own_port", 0),
+        .secrets = order->policy.secrets,
+        .authority_pem = order->authority,
+        .upstream_ca = order->upstream_ca,
+        .upstream_proxy = order->upstream_proxy,
+        .own_port = (uint16_t)order->own_port,
         .connections = (size_t)worker->limits.egress_connections,
     };
     worker->proxy = proxy_new(worker->loop, &config, &OPS, worker, err);
@@ -131,26 +133,21 @@ void run_policy_set(struct call *call)
 {
     static const struct stream_ops OPS = {.on_close = on_configured};
     struct worker *worker = call->worker;
-    json_t *name = json_object_get(call->params, "name");
-    json_t *document = json_object_get(call->params, "policy");
-    json_t *secrets = json_object_get(call->params, "secrets");
+    AUTO_SESSION_POLICY struct session_policy given = {0};
+    session_policy_read(&given, call->params);
     struct error err;
-    AUTO_POLICY struct policy *policy = policy_parse(document, &err);
+    AUTO_POLICY struct policy *policy = policy_parse(given.document, &err);
     if (!policy ||
         !events_record(worker->events, "policy.changed", call->actor,
-                       json_pack("{sO sO}", "name", name, "policy", document), &err) ||
-        !proxy_set_policy(worker->proxy, policy, secrets, &err)) {
+                       json_pack("{ss? sO}", "name", given.name, "policy", given.document), &err) ||
+        !proxy_set_policy(worker->proxy, policy, given.secrets, &err)) {
         call_fail(call, &err);
         return;
     }
     policy_unref(worker->policy);
     worker->policy = policy_ref(policy);
-    json_decref(worker->policy_name);
-    worker->policy_name = json_incref(name);
-    json_decref(worker->policy_warrant);
-    worker->policy_warrant = json_incref(json_object_get(call->params, "warrant"));
-    json_object_update(worker->order, call->params); /* for saved_state_write() */
-    secrets_take(worker, secrets);
+    session_policy_read(&worker->order.policy, call->params);
+    secrets_take(worker, given.secrets);
     secrets_tell_guest(worker);
     calls_check(worker->calls);
     browser_check_policy(worker);

@@ -2,6 +2,7 @@
  * approvals, and what it diverts to the quarantine. Also changes the policy of a live session. */
 #pragma once
 
+#include "common/link.h"
 #include "server/worker/worker.h"
 
 bool egress_open(struct worker *worker, struct error *err);

@@ -1,14 +1,14 @@
 #include "server/worker/events.h"
 
 #include "common/clock.h"
-#include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "recorder/allowance.h"
-#include "recorder/writer.h"
-#include "server/screen/mirror.h"
+#include "recorder/writer/allowance.h"
+#include "recorder/writer/writer.h"
+#include "server/imaging/cursor.h"
 #include "server/worker/clients.h"
 #include "server/worker/control.h"
+#include "server/worker/screen/mirror.h"
 #include "server/worker/secrets.h"
 
 #define FRAME_MS 200
@@ -174,13 +174,10 @@ static void on_tally_due(void *owner)
         events_note(events, "recording.omitted", NULL, tally);
 }
 
-struct events *events_new(struct worker *worker, struct error *err)
+struct events *events_new(struct worker *worker)
 {
-    struct replay_writer *writer = replay_writer_prepare(err);
-    if (!writer)
-        return NULL;
     struct events *events = NEW(struct events);
-    *events = (struct events){worker, writer, .listener = {on_frame, events},
+    *events = (struct events){worker, replay_writer_prepare(), .listener = {on_frame, events},
                               .allowances = allowances_new()};
     TAILQ_INIT(&events->backlog);
     timer_init(&events->frame, worker->loop, on_frame_due, events);
@@ -198,8 +195,8 @@ void events_warm(struct events *events)
 bool events_start(struct events *events, struct error *err)
 {
     struct worker *worker = events->worker;
-    events->started = replay_writer_begin(events->writer, worker->files.replay,
-                                          json_object_get(worker->order, "credentials"), err);
+    events->started =
+        replay_writer_begin(events->writer, worker->replay, worker->order.credentials, err);
     if (events->started)
         mirror_listen(worker->mirror, &events->listener);
     return events->started;
@@ -277,8 +274,8 @@ static void events_publish(struct events *events, const char *type, json_t *acto
     }
     backlog_add(events, seq, buffer_text(&text));
     clients_publish(worker->clients, event, buffer_text(&text));
-    if (worker->news && stream_queued(worker->news) < LIMIT_SOCKET_QUEUE)
-        stream_send(worker->news, text.data, text.length);
+    if (worker->event_stream && stream_queued(worker->event_stream) < LIMIT_SOCKET_QUEUE)
+        stream_send(worker->event_stream, text.data, text.length);
 }
 
 /* Only whoever holds control is known to be a person. An admin who drives counts as an agent. */

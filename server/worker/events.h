@@ -5,7 +5,7 @@
 #include "server/worker/worker.h"
 
 /* Needs only the worker's mirror, and records nothing until events_start(). */
-struct events *events_new(struct worker *worker, struct error *err);
+struct events *events_new(struct worker *worker);
 /* For a desktop that waits for its session: encodes the first frame ahead of time. */
 void events_warm(struct events *events);
 /* Takes over the worker's replay file, with the credentials in its order. */

@@ -1,9 +1,9 @@
 #include "server/worker/flush.h"
 
 #include "common/clock.h"
-#include "common/json.h"
-#include "server/cdp/cdp.h"
-#include "server/screen/mirror.h"
+#include "server/worker/cdp/call.h"
+#include "server/worker/cdp/cdp.h"
+#include "server/worker/screen/mirror.h"
 
 #define RETRY_MS 10
 /* GTK shows a button that a key has pressed for 250 ms, and only then acts on it. A file dialog

@@ -1,16 +1,18 @@
 #include "server/worker/lifecycle.h"
 
-#include "server/downloads/downloads.h"
-#include "server/screen/settle.h"
-#include "server/session/errand.h"
+#include "server/protocol/supervisor_request.h"
 #include "server/worker/browser.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
+#include "server/worker/daemon_request.h"
+#include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
-#include "server/worker/greeting.h"
-#include "server/worker/petitions.h"
+#include "server/worker/handshake.h"
+#include "server/worker/links.h"
 #include "server/worker/runs.h"
 #include "server/worker/saved_state.h"
+#include "server/worker/screen/mirror.h"
+#include "server/worker/screen/settle.h"
 #include "server/worker/viewers.h"
 
 #define HOLD_TIMEOUT_MS 60000
@@ -80,7 +82,7 @@ static void ask_permit(struct lifecycle *lifecycle)
     if (control_private(lifecycle->worker->control))
         step_done(lifecycle, ERROR(ERROR_WRONG_STATE, "it would copy what a private takeover "
                                                       "hides; hand back first"));
-    else if (!petition_open(lifecycle->call, "permit", &OPS, lifecycle, &err))
+    else if (!daemon_request_open(lifecycle->call, "permit", &OPS, lifecycle, &err))
         step_done(lifecycle, &err);
 }
 
@@ -122,7 +124,7 @@ static void hold(struct lifecycle *lifecycle)
         mirror_sync(lifecycle->worker->mirror, on_last_look, lifecycle);
 }
 
-static void on_errand(void *owner, int fd, const struct error *err)
+static void on_request(void *owner, int fd, const struct error *err)
 {
     step_done(owner, err);
 }
@@ -130,7 +132,7 @@ static void on_errand(void *owner, int fd, const struct error *err)
 static void stop(struct lifecycle *lifecycle)
 {
     lifecycle->stopped = true;
-    errand_send(lifecycle->worker->errands, ERRAND_PAUSE, on_errand, lifecycle);
+    supervisor_request_send(lifecycle->worker->supervisor, SUPERVISOR_PAUSE, on_request, lifecycle);
 }
 
 /* The server's record of the session must outlive a power cut too. */
@@ -138,13 +140,14 @@ static void sync_record(struct lifecycle *lifecycle)
 {
     static const struct stream_ops OPS = {.on_close = on_server_answer};
     struct error err;
-    if (!petition_open(lifecycle->call, "deliver", &OPS, lifecycle, &err))
+    if (!daemon_request_open(lifecycle->call, "deliver", &OPS, lifecycle, &err))
         step_done(lifecycle, &err);
 }
 
 static void unload(struct lifecycle *lifecycle)
 {
-    errand_send(lifecycle->worker->errands, ERRAND_UNLOAD, on_errand, lifecycle);
+    supervisor_request_send(lifecycle->worker->supervisor, SUPERVISOR_UNLOAD, on_request,
+                            lifecycle);
 }
 
 static void save_state(struct lifecycle *lifecycle)
@@ -155,7 +158,7 @@ static void save_state(struct lifecycle *lifecycle)
 
 static void save(struct lifecycle *lifecycle)
 {
-    errand_send(lifecycle->worker->errands, ERRAND_SAVE, on_errand, lifecycle);
+    supervisor_request_send(lifecycle->worker->supervisor, SUPERVISOR_SAVE, on_request, lifecycle);
 }
 
 static void note_pause(struct lifecycle *lifecycle, bool on_disk)
@@ -204,7 +207,8 @@ static void on_going(void *owner, int fd, const struct error *err)
 static void wake(struct lifecycle *lifecycle)
 {
     if (lifecycle->stopped)
-        errand_send(lifecycle->worker->errands, ERRAND_RESUME, on_going, lifecycle);
+        supervisor_request_send(lifecycle->worker->supervisor, SUPERVISOR_RESUME, on_going,
+                                lifecycle);
     else
         step_done(lifecycle, NULL);
 }
@@ -235,7 +239,7 @@ static void set_clock(struct lifecycle *lifecycle)
         link_proceed(worker->guest);
     lifecycle->restored = false;
     mirror_set_frozen(worker->mirror, false);
-    greeting_repeat(worker->greeting, on_greeted);
+    handshake_repeat(worker->handshake, on_greeted);
 }
 
 /* The server makes the snapshot or the children, while this session goes on. */
@@ -244,7 +248,7 @@ static void hand_over(struct lifecycle *lifecycle)
     struct call *call = STEAL(lifecycle->call);
     if (call) {
         call->free_state = NULL;
-        petition_deliver(call);
+        daemon_request_deliver(call);
     }
     step_done(lifecycle, NULL);
 }
@@ -257,12 +261,12 @@ static void on_new_guest(void *owner, int link, const struct error *err)
         step_fatal(lifecycle, "resetting", err);
         return;
     }
-    worker_connect_guest(worker, link);
+    links_connect_guest(worker, link);
     downloads_set_guest(worker->downloads, worker->guest);
     lifecycle->guest_leaving = lifecycle->restored = false;
     lifecycle->paused = lifecycle->on_disk = lifecycle->held = lifecycle->stopped = false;
-    greeting_forget(worker->greeting);
-    greeting_begin(worker->greeting, on_greeted);
+    handshake_forget(worker->handshake);
+    handshake_begin(worker->handshake, on_greeted);
 }
 
 static void replace_guest(struct lifecycle *lifecycle)
@@ -276,7 +280,7 @@ static void replace_guest(struct lifecycle *lifecycle)
     mirror_detach(worker->mirror);
     mirror_set_frozen(worker->mirror, false);
     worker_watch_guest(worker, false);
-    errand_send(worker->errands, ERRAND_RESET, on_new_guest, lifecycle);
+    supervisor_request_send(worker->supervisor, SUPERVISOR_RESET, on_new_guest, lifecycle);
 }
 
 static void note_reset(struct lifecycle *lifecycle)
@@ -296,7 +300,7 @@ static void catch_up(struct lifecycle *lifecycle)
 {
     worker_watch_guest(lifecycle->worker, true);
     worker_touch(lifecycle->worker);
-    greeting_catch_up(lifecycle->worker->greeting);
+    handshake_catch_up(lifecycle->worker->handshake);
     step_done(lifecycle, NULL);
 }
 

@@ -1,7 +1,7 @@
 #include "server/worker/observe.h"
 
 #include "common/crypto.h"
-#include "server/screen/screenshot.h"
+#include "server/imaging/screenshot.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/page_text.h"

@@ -1,12 +1,12 @@
 #include "server/worker/page_text.h"
 
-#include "common/json.h"
-#include "server/cdp/cdp.h"
-#include "server/screen/settle.h"
 #include "server/worker/calls.h"
+#include "server/worker/cdp/call.h"
+#include "server/worker/cdp/cdp.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
+#include "server/worker/screen/settle.h"
 
 /* A page that takes longer is still read, but holds nothing up. */
 #define PATIENCE_MS 500

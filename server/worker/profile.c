@@ -2,42 +2,31 @@
 
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "server/profiles/seal.h"
-#include "server/screen/mirror.h"
+#include "server/protocol/profile_file.h"
 #include "server/worker/browser.h"
 #include "server/worker/confine.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
+#include "server/worker/screen/mirror.h"
 
 #include <stdio.h>
 
-#define PARTIAL CONFINED_FOLDER "/" SEAL_SAVED ".partial"
+#define PARTIAL CONFINED_FOLDER "/" PROFILE_SAVED ".partial"
 
 struct transfer {
     struct worker *worker;
     void (*then)(struct worker *worker);
     struct stream *guest, *server;
     uint64_t size;
-    struct seal *seal;
+    struct profile_file *seal;
     struct timer deadline;
 };
-
-static const json_t *order_of(const struct worker *worker)
-{
-    return json_object_get(worker->order, "profile");
-}
-
-static bool is_stored(const struct worker *worker)
-{
-    return json_get_boolean(order_of(worker), "stored", false);
-}
 
 /* Steals `data`. */
 static void note(struct worker *worker, const char *type, json_t *data)
 {
-    json_object_set(data, "name", json_object_get(order_of(worker), "name"));
+    json_object_set_new(data, "name", json_string(worker->order.profile.name));
     events_note(worker->events, type, NULL, data);
 }
 
@@ -53,7 +42,7 @@ static void transfer_free(struct transfer *transfer)
     const struct error *why = ERROR(ERROR_CANCELLED, "the profile is no longer wanted");
     stream_fail(transfer->guest, why);
     stream_fail(transfer->server, why);
-    seal_free(transfer->seal);
+    profile_file_free(transfer->seal);
     timer_free(&transfer->deadline);
     free(transfer);
 }
@@ -69,7 +58,7 @@ static void leave_browser(struct worker *worker)
 
 bool profile_may_restart_browser(const struct worker *worker)
 {
-    return is_stored(worker) || json_get_string(worker->session, "locale", NULL);
+    return worker->order.profile.stored || worker->order.session.locale;
 }
 
 static void restore_finish(struct transfer *transfer, const struct error *err)
@@ -78,8 +67,8 @@ static void restore_finish(struct transfer *transfer, const struct error *err)
     struct worker *worker = done.worker;
     transfer_free(transfer);
     if (err) {
-        AUTO_FREE char *context = xasprintf("restoring the profile \"%s\"",
-                                            json_get_string(order_of(worker), "name", ""));
+        AUTO_FREE char *context =
+            xasprintf("restoring the profile \"%s\"", worker->order.profile.name);
         worker_fail(worker, context, err);
     } else if (worker->phase != WORKER_ENDED) {
         note(worker, "profile.restored", json_pack("{sI}", "bytes", (json_int_t)done.size));
@@ -128,7 +117,7 @@ void profile_restore(struct worker *worker, void (*then)(struct worker *worker))
     static const struct stream_ops LOADING = {.on_drain = on_guest_drain, .on_close = on_loaded};
     if (profile_may_restart_browser(worker))
         leave_browser(worker);
-    if (!is_stored(worker)) {
+    if (!worker->order.profile.stored) {
         then(worker);
         return;
     }
@@ -152,8 +141,8 @@ static void save_finish(struct transfer *transfer, const struct error *why)
     struct transfer done = *transfer;
     struct worker *worker = done.worker;
     struct error err;
-    if (!why && !(seal_finish(done.seal, &err) &&
-                  (renameat(AT_FDCWD, PARTIAL, AT_FDCWD, CONFINED_FOLDER "/" SEAL_SAVED) == 0 ||
+    if (!why && !(profile_file_finish(done.seal, &err) &&
+                  (renameat(AT_FDCWD, PARTIAL, AT_FDCWD, CONFINED_FOLDER "/" PROFILE_SAVED) == 0 ||
                    error_errno(&err, "cannot name its file"))))
         why = &err;
     if (why) {
@@ -161,10 +150,11 @@ static void save_finish(struct transfer *transfer, const struct error *why)
         note(worker, "profile.failed",
              json_pack("{so}", "message", json_lossy(why->message, length)));
         AUTO_CLOSE int fd =
-            open(CONFINED_FOLDER "/" SEAL_FAILURE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+            open(CONFINED_FOLDER "/" PROFILE_FAILURE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         file_write_all(fd, why->message, length);
     } else {
-        note(worker, "profile.saved", json_pack("{sI}", "bytes", (json_int_t)seal_size(done.seal)));
+        note(worker, "profile.saved",
+             json_pack("{sI}", "bytes", (json_int_t)profile_file_size(done.seal)));
     }
     transfer_free(transfer);
     done.then(worker);
@@ -174,7 +164,7 @@ static void on_archive_data(void *owner, const uint8_t *data, size_t size, bool 
 {
     struct transfer *transfer = owner;
     struct error err;
-    if (!seal_write(transfer->seal, data, size, &err))
+    if (!profile_file_write(transfer->seal, data, size, &err))
         save_finish(transfer, &err);
 }
 
@@ -203,20 +193,20 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
                          "the session ended while its desktop was starting");
     if (lifecycle_busy(worker->lifecycle) || lifecycle_paused(worker->lifecycle))
         return error_set(err, ERROR_TIMEOUT, "the paused session did not resume in time");
-    transfer->seal = seal_create(open(PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
-                                 json_get_string(worker->session, "id", ""), key,
-                                 (uint64_t)worker->limits.profile_bytes, err);
+    transfer->seal = profile_file_create(
+        open(PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), worker->order.session.id,
+        key, (uint64_t)worker->limits.profile_bytes, err);
     if (!transfer->seal)
         return false;
 
     /* The replay ends with the page that the session ended on. */
     mirror_detach(worker->mirror);
     leave_browser(worker);
-    transfer->guest =
-        stream_open(worker->guest,
-                    json_pack("{ss sb sb sI}", "op", "profile", "save", true, "loaded",
-                              is_stored(worker), "limit", (json_int_t)worker->limits.profile_bytes),
-                    &OPS, transfer);
+    transfer->guest = stream_open(worker->guest,
+                                  json_pack("{ss sb sb sI}", "op", "profile", "save", true,
+                                            "loaded", worker->order.profile.stored, "limit",
+                                            (json_int_t)worker->limits.profile_bytes),
+                                  &OPS, transfer);
     timer_init(&transfer->deadline, worker->loop, on_deadline, transfer);
     timer_start(&transfer->deadline, LIMIT_PROFILE_SAVE_MS);
     return true;
@@ -224,9 +214,8 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
 
 void profile_save(struct worker *worker, void (*then)(struct worker *worker))
 {
-    uint8_t key[VAULT_KEY_SIZE];
-    if (!worker->events ||
-        !text_to_bytes(json_get_string(order_of(worker), "key", ""), key, sizeof(key))) {
+    uint8_t key[PROFILE_KEY_SIZE];
+    if (!worker->events || !text_to_bytes(worker->order.profile.key ?: "", key, sizeof(key))) {
         then(worker);
         return;
     }

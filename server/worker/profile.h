@@ -4,9 +4,6 @@
 
 #include "server/worker/worker.h"
 
-/* How long a paused guest has to wake, before its profile is to be saved. */
-#define PROFILE_WAKE_MS 90000
-
 /* Whether the session's profile or locale may take a new start of Chromium. The worker then
  * needs a `hello`, and browser_open() after it. */
 bool profile_may_restart_browser(const struct worker *worker);

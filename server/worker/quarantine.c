@@ -1,11 +1,12 @@
 #include "server/worker/quarantine.h"
 
 #include "common/text.h"
+#include "policy/policy.h"
 #include "policy/verdict.h"
-#include "server/api/visibility.h"
-#include "server/downloads/downloads.h"
+#include "server/protocol/visibility.h"
 #include "server/worker/call.h"
 #include "server/worker/confine.h"
+#include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
 
@@ -54,7 +55,7 @@ bool quarantine_open(struct worker *worker, struct error *err)
     static const struct downloads_ops OPS = {on_event, releases};
     struct downloads_config config = {
         .folder = open(CONFINED_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-        .scanner = worker->files.scanner,
+        .scanner = worker->scanner,
         .file_limit = (uint64_t)worker->limits.file_bytes,
         .quota = (uint64_t)worker->limits.quarantine_bytes,
     };

@@ -1,6 +1,7 @@
 /* Wires the downloads to the session: events, notices, the policy and the API. */
 #pragma once
 
+#include "common/link.h"
 #include "server/worker/worker.h"
 
 bool quarantine_open(struct worker *worker, struct error *err);

@@ -1,5 +1,7 @@
 #include "server/worker/requests.h"
 
+#include "server/protocol/jobs.h"
+#include "server/protocol/methods.h"
 #include "server/worker/calls.h"
 
 struct http_call {

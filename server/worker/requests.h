@@ -1,6 +1,7 @@
 /* Calls that come from HTTP requests, one on each stream. */
 #pragma once
 
+#include "common/link.h"
 #include "server/worker/worker.h"
 
 /* `call`: the answer is a message, {status, type, size, ...}, and then the body. */

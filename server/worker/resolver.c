@@ -3,10 +3,10 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
-#include "common/text.h"
 
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,12 +1,12 @@
 /* The methods that run other calls, one after another: `batch` and the vendors' dialects. Each
  * inner call takes the whole path of a call, so control, policy and recording apply to it. */
-#include "server/worker/runs.h"
-
-#include "common/limits.h"
-#include "server/dialect/dialect.h"
-#include "server/screen/mirror.h"
+#include "server/protocol/fields.h"
+#include "server/protocol/jobs.h"
 #include "server/worker/approvals.h"
 #include "server/worker/calls.h"
+#include "server/worker/dialect/dialect.h"
+#include "server/worker/runs.h"
+#include "server/worker/screen/mirror.h"
 
 struct series {
     json_t *results;           /* of a batch */

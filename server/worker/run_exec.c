@@ -1,12 +1,11 @@
 /* `exec` and `process`: gathers a command's output from the guest, and streams it if asked. */
-#include "server/worker/runs.h"
-
 #include "common/crypto.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "server/egress/proxy.h"
+#include "server/protocol/token.h"
 #include "server/worker/calls.h"
 #include "server/worker/clients.h"
+#include "server/worker/egress/proxy.h"
+#include "server/worker/runs.h"
 #include "server/worker/secrets.h"
 
 #define MESSAGE_LIMIT (64 * KIB + 1)
@@ -95,7 +94,7 @@ static void on_output(void *owner, const uint8_t *data, size_t size)
 
 static bool in_foreground(const struct call *call)
 {
-    return call->method->run == run_exec && !json_get_boolean(call->params, "background", false);
+    return run_of(call->method) == run_exec && !json_get_boolean(call->params, "background", false);
 }
 
 static bool gives_output(const struct call *call)
@@ -132,7 +131,7 @@ void run_process(struct call *call)
     if (in_foreground(call) && !json_object_get(params, "timeout_ms"))
         json_object_set_new(params, "timeout_ms",
                             json_integer(call->worker->limits.exec_default_ms));
-    if (call->method->run == run_exec)
+    if (run_of(call->method) == run_exec)
         secrets_add_environment(call->worker, params);
     call_guest(call, call->method->name, params, &OPS);
 }

@@ -1,10 +1,9 @@
 /* Files between an HTTP client and the guest, at the slower one's pace. The call's result, and so
  * the replay, has the hash of what crossed. */
-#include "server/worker/runs.h"
-
 #include "common/crypto.h"
 #include "common/text.h"
 #include "server/worker/call.h"
+#include "server/worker/runs.h"
 
 #include <inttypes.h>
 

@@ -1,12 +1,11 @@
 /* The methods that the guest's desktop carries out. The guest knows the names of keys; points are
  * checked here. */
-#include "server/worker/runs.h"
-
 #include "common/text.h"
-#include "server/cdp/cdp.h"
-#include "server/screen/mirror.h"
 #include "server/worker/call.h"
+#include "server/worker/cdp/cdp.h"
 #include "server/worker/clients.h"
+#include "server/worker/runs.h"
+#include "server/worker/screen/mirror.h"
 
 #include <inttypes.h>
 

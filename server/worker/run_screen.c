@@ -1,10 +1,11 @@
 /* The methods that look at the screen, or wait. */
-#include "server/worker/runs.h"
-
 #include "common/text.h"
-#include "server/downloads/downloads.h"
-#include "server/screen/screenshot.h"
+#include "server/imaging/screenshot.h"
+#include "server/worker/downloads/downloads.h"
 #include "server/worker/observe.h"
+#include "server/worker/runs.h"
+#include "server/worker/screen/mirror.h"
+#include "server/worker/screen/settle.h"
 #include "server/worker/settling.h"
 
 #define THUMBNAIL_EDGE 480

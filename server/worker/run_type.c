@@ -1,15 +1,13 @@
 /* The method `type`. A web page may move the focus after each character, as the boxes of a one-time
  * code do, so a short text goes to a page one character at a time. Any other goes at full speed. */
-#include "server/worker/runs.h"
-
 #include "common/clock.h"
-#include "common/limits.h"
 #include "common/text.h"
-#include "server/cdp/cdp.h"
-#include "server/egress/proxy.h"
-#include "server/screen/mirror.h"
 #include "server/worker/call.h"
+#include "server/worker/cdp/cdp.h"
+#include "server/worker/egress/proxy.h"
 #include "server/worker/flush.h"
+#include "server/worker/runs.h"
+#include "server/worker/screen/mirror.h"
 
 /* Room for a card's or an account's number, with its spaces. */
 #define SHORT_TEXT_MAX 42

@@ -1,60 +1,32 @@
-/* What the methods do. By the time one runs, its call has been checked, allowed and recorded. Each
- * ends its call, now or later, with call_finish() or call_fail(). */
+/* What the methods do. By the time one runs, its call has passed the gate and has been recorded.
+ * Each ends its call, now or later, with call_finish() or call_fail(). */
 #pragma once
 
+#include "server/protocol/methods.h"
+
 struct call;
+typedef void run_fn(struct call *call);
 
-/* run_input.c */
-void run_in_guest(struct call *call); /* the guest's op of the same name */
-void run_pointer(struct call *call);
-void run_drag(struct call *call);
-void run_type(struct call *call);
-void run_accessibility(struct call *call);
+/* NULL if the table in runs.c lacks the method. */
+run_fn *run_of(const struct method *method);
 
-/* run_screen.c */
-void run_screenshot(struct call *call);
-void run_thumbnail(struct call *call);
-void run_wait(struct call *call);
+/* Has the guest run the op of the same name. */
+run_fn run_in_guest;
 
-/* run_exec.c, run_files.c and terminal.c */
-void run_exec(struct call *call);
-void run_process(struct call *call);
-void run_file_get(struct call *call);
-void run_file_put(struct call *call);
-void run_terminal(struct call *call);
-
-/* run_batch.c */
-void run_batch(struct call *call);
-void run_dialect(struct call *call);
-
-/* browser.c */
-void run_navigate(struct call *call);
-void run_page(struct call *call);
-void run_cdp_version(struct call *call);
-void run_cdp_list(struct call *call);
-
-/* control.c */
-void run_request_help(struct call *call);
-void run_takeover(struct call *call);
-void run_handback(struct call *call);
-
-/* lifecycle.c and petitions.c */
-void run_pause(struct call *call);
-void run_resume(struct call *call);
-void run_reset(struct call *call);
-void run_save(struct call *call); /* snapshot and fork */
-void run_extend(struct call *call);
-
-/* quarantine.c */
-void run_download_list(struct call *call);
-void run_download_release(struct call *call);
-void run_download_reject(struct call *call);
-void run_download_content(struct call *call);
-
-/* approvals.c */
-void run_approval_decide(struct call *call);
-void run_approval_screen(struct call *call);
-
-/* egress.c */
-void run_policy_get(struct call *call);
-void run_policy_set(struct call *call);
+/* clang-format off */
+run_fn run_pointer, run_drag, run_accessibility;                 /* run_input.c */
+run_fn run_type;                                                 /* run_type.c */
+run_fn run_screenshot, run_thumbnail, run_wait;                  /* run_screen.c */
+run_fn run_exec, run_process;                                    /* run_exec.c */
+run_fn run_file_get, run_file_put;                               /* run_files.c */
+run_fn run_batch, run_dialect;                                   /* run_batch.c */
+run_fn run_terminal;                                             /* terminal.c */
+run_fn run_navigate, run_page, run_cdp_version, run_cdp_list;    /* browser.c */
+run_fn run_request_help, run_takeover, run_handback;             /* control.c */
+run_fn run_pause, run_resume, run_reset, run_save;               /* lifecycle.c */
+run_fn run_extend;                                               /* daemon_request.c */
+run_fn run_download_list, run_download_content;                  /* quarantine.c */
+run_fn run_download_release, run_download_reject;                /* quarantine.c */
+run_fn run_approval_decide, run_approval_screen;                 /* approvals.c */
+run_fn run_policy_get, run_policy_set;                           /* egress.c */
+/* clang-format on */

@@ -3,17 +3,16 @@
 #include "common/clock.h"
 #include "common/crypto.h"
 #include "common/file.h"
-#include "common/limits.h"
 #include "common/log.h"
-#include "server/downloads/downloads.h"
-#include "server/machine/saved_file.h"
-#include "server/screen/mirror.h"
-#include "server/session/folder.h"
+#include "server/protocol/folder.h"
+#include "server/protocol/saved_file.h"
 #include "server/worker/browser.h"
 #include "server/worker/confine.h"
 #include "server/worker/control.h"
+#include "server/worker/downloads/downloads.h"
 #include "server/worker/expiry.h"
 #include "server/worker/lifecycle.h"
+#include "server/worker/screen/mirror.h"
 
 #include <unistd.h>
 #include <zstd.h>
@@ -21,10 +20,6 @@
 #define STATE_VERSION 1
 #define STATE_MAX (256 * MIB)
 #define STATE_PATH CONFINED_FOLDER "/" FOLDER_WORKER_STATE
-
-/* The members of an order that a session keeps for life, whatever a later server would give it. */
-static const char *const KEPT[] = {"session", "name", "policy", "secrets",
-                                   "warrant", "url",  "limits", "profile"};
 
 static json_t *describe_screen(const struct picture *picture)
 {
@@ -39,16 +34,13 @@ static json_t *describe_screen(const struct picture *picture)
 
 static json_t *describe(struct worker *worker)
 {
-    json_t *order = json_object();
-    for (size_t i = 0; i < ARRAY_SIZE(KEPT); i++)
-        json_object_set(order, KEPT[i], json_object_get(worker->order, KEPT[i]));
-    return json_pack(
-        "{si so sO sI so so sO? sO so so}", "version", STATE_VERSION, "order", order, "replay_key",
-        json_object_get(json_object_get(worker->order, "credentials"), "key"), "started_ms",
-        (json_int_t)worker->started_ms, "expiry", expiry_describe(worker->expiry), "control",
-        control_save(worker->control), "page", worker->page, "notices", worker->notices,
-        "downloads", downloads_list(worker->downloads), "screen",
-        describe_screen(mirror_picture(worker->mirror)));
+    return json_pack("{si so sO sI so so sO? sO so so}", "version", STATE_VERSION, "order",
+                     order_write(&worker->order, ORDER_KEPT), "replay_key",
+                     json_object_get(worker->order.credentials, "key"), "started_ms",
+                     (json_int_t)worker->started_ms, "expiry", expiry_describe(worker->expiry),
+                     "control", control_save(worker->control), "page", worker->page, "notices",
+                     worker->notices, "downloads", downloads_list(worker->downloads), "screen",
+                     describe_screen(mirror_picture(worker->mirror)));
 }
 
 bool saved_state_write(struct worker *worker, struct error *err)
@@ -56,8 +48,8 @@ bool saved_state_write(struct worker *worker, struct error *err)
     json_auto_t *state = describe(worker);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, state);
-    return saved_file_replace(CONFINED_FOLDER, FOLDER_WORKER_STATE,
-                              json_get_string(worker->order, "state_key", ""), &text, err) &&
+    return saved_file_replace(CONFINED_FOLDER, FOLDER_WORKER_STATE, worker->order.state_key, &text,
+                              err) &&
            file_sync_folder(CONFINED_FOLDER, err);
 }
 
@@ -75,23 +67,21 @@ void saved_state_remove(void)
         file_sync_parent(AT_FDCWD, STATE_PATH);
 }
 
-json_t *saved_state_read(json_t *order, struct error *err)
+json_t *saved_state_read(struct order *order, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
-    json_auto_t *state =
-        saved_file_load(CONFINED_FOLDER, FOLDER_WORKER_STATE,
-                        json_get_string(order, "state_key", ""), STATE_MAX, &text, err)
-            ? json_parse(text.data, text.length, err)
-            : NULL;
+    json_auto_t *state = saved_file_load(CONFINED_FOLDER, FOLDER_WORKER_STATE, order->state_key,
+                                         STATE_MAX, &text, err)
+                             ? json_parse(text.data, text.length, err)
+                             : NULL;
     if (!state)
         return NULL;
     if (json_get_integer(state, "version", 0) > STATE_VERSION) {
         error_set(err, ERROR_UNSUPPORTED, "it was paused by a newer Deskbox");
         return NULL;
     }
-    json_object_update(order, json_object_get(state, "order"));
-    json_object_set(json_object_get(order, "credentials"), "key",
-                    json_object_get(state, "replay_key"));
+    order_read(order, ORDER_KEPT, json_object_get(state, "order"));
+    json_object_set(order->credentials, "key", json_object_get(state, "replay_key"));
     return STEAL(state);
 }
 

@@ -15,6 +15,6 @@ void saved_state_remove(void);
 
 /* For the order to restore a session. Adds to `order` what the session was started with, and
  * returns the rest. */
-json_t *saved_state_read(json_t *order, struct error *err);
+json_t *saved_state_read(struct order *order, struct error *err);
 /* Gives that rest to a worker whose parts are open. The session is then paused to disk. */
 void saved_state_apply(struct worker *worker, const json_t *state);

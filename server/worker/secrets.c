@@ -1,7 +1,7 @@
 #include "server/worker/secrets.h"
 
 #include "policy/secret.h"
-#include "server/egress/proxy.h"
+#include "server/worker/egress/proxy.h"
 #include "server/worker/events.h"
 
 void secrets_take(struct worker *worker, const json_t *documents)

@@ -1,8 +1,8 @@
 #include "server/worker/settling.h"
 
 #include "common/text.h"
-#include "server/cdp/cdp.h"
 #include "server/worker/approvals.h"
+#include "server/worker/cdp/cdp.h"
 #include "server/worker/flush.h"
 #include "server/worker/secrets.h"
 

@@ -2,7 +2,6 @@
  * requests, and decides which calls wait for the action before them. */
 #pragma once
 
-#include "server/screen/settle.h"
 #include "server/worker/call.h"
 
 /* Makes `worker->settle`. It needs the mirror. */

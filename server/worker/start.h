@@ -3,6 +3,7 @@
  * stream when it is done. */
 #pragma once
 
+#include "common/link.h"
 #include "server/worker/worker.h"
 
 void start_accept_warm(struct worker *worker, struct stream *stream, json_t *order);

@@ -1,7 +1,8 @@
 #include "server/worker/terminal.h"
 
-#include "common/limits.h"
 #include "common/reader.h"
+#include "server/protocol/jobs.h"
+#include "server/protocol/methods.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
@@ -103,7 +104,7 @@ static void on_call_over(void *state)
 
 static bool is_terminal(const struct call *call)
 {
-    return call->method->run == run_terminal;
+    return run_of(call->method) == run_terminal;
 }
 
 void run_terminal(struct call *call)

@@ -1,7 +1,7 @@
 #include "server/worker/timings.h"
 
-#include "common/json.h"
 #include "common/limits.h"
+#include "common/link.h"
 
 #define BATCH_MS 1000
 #define BATCH_MAX 1000
@@ -14,10 +14,11 @@ struct timings {
 
 void timings_flush(struct timings *timings)
 {
-    struct stream *news = timings->worker->news;
+    struct stream *event_stream = timings->worker->event_stream;
     timer_stop(&timings->due);
-    if (json_array_size(timings->calls) && news && stream_queued(news) < LIMIT_SOCKET_QUEUE)
-        stream_send_json(news, json_pack("{sO}", "calls", timings->calls));
+    if (json_array_size(timings->calls) && event_stream &&
+        stream_queued(event_stream) < LIMIT_SOCKET_QUEUE)
+        stream_send_json(event_stream, json_pack("{sO}", "calls", timings->calls));
     json_array_clear(timings->calls);
 }
 

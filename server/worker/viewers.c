@@ -1,15 +1,17 @@
 #include "server/worker/viewers.h"
 
-#include "common/limits.h"
-#include "server/screen/vnc.h"
+#include "server/protocol/methods.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
+#include "server/worker/gate.h"
+#include "server/worker/screen/vnc.h"
 
 #define INPUT_EVENT_MS 2000
 
 struct viewer {
     struct viewers *viewers;
     struct vnc_viewer *vnc;
+    json_t *actor;
     struct token token;
     struct stream *input; /* to the guest; closing it releases what this person holds down */
     TAILQ_ENTRY(viewer) in_viewers;
@@ -34,15 +36,13 @@ static bool viewer_may_act(struct viewer *viewer)
     struct viewers *viewers = viewer->viewers;
     struct worker *worker = viewers->worker;
     struct error err;
-    if (!viewer_in_control(viewer))
+    bool is_due = uv_now(worker->loop) - viewers->recorded_ms >= INPUT_EVENT_MS;
+    if (!gate_pass(worker, &VNC_INPUT, viewer->actor, is_due ? "control.input" : NULL,
+                   json_object(), &err))
         return false;
     events_note_person(worker->events);
-    if (uv_now(worker->loop) - viewers->recorded_ms < INPUT_EVENT_MS)
-        return true;
-    if (!events_record(worker->events, "control.input", control_actor(worker->control),
-                       json_object(), &err))
-        return false;
-    viewers->recorded_ms = uv_now(worker->loop);
+    if (is_due)
+        viewers->recorded_ms = uv_now(worker->loop);
     return true;
 }
 
@@ -90,6 +90,7 @@ static void on_gone(void *owner)
     struct viewer *viewer = owner;
     stream_close(viewer->input, NULL);
     TAILQ_REMOVE(&viewer->viewers->all, viewer, in_viewers);
+    json_decref(viewer->actor);
     free(viewer);
 }
 
@@ -141,7 +142,7 @@ void viewers_accept(struct worker *worker, struct stream *stream, json_t *head)
         return;
     }
     struct viewer *viewer = NEW(struct viewer);
-    *viewer = (struct viewer){viewers, .token = token};
+    *viewer = (struct viewer){viewers, .actor = json_incref(json_object_get(head, "actor")), token};
     viewer->vnc = vnc_add_viewer(viewers->vnc, stream, viewer);
     TAILQ_INSERT_TAIL(&viewers->all, viewer, in_viewers);
     viewer_check_control(viewer);

@@ -2,6 +2,7 @@
  * pointer and clipboard stop here. */
 #pragma once
 
+#include "common/link.h"
 #include "server/worker/worker.h"
 
 struct viewers *viewers_new(struct worker *worker);

@@ -1,17 +1,16 @@
 #include "server/worker/worker.h"
 
-#include "common/clock.h"
-#include "common/limits.h"
-#include "common/text.h"
-#include "server/session/errand.h"
-#include "server/session/folder.h"
+#include "server/protocol/folder.h"
+#include "server/protocol/profile_file.h"
+#include "server/protocol/supervisor_request.h"
+#include "server/protocol/worker_files.h"
 #include "server/worker/approvals.h"
 #include "server/worker/calls.h"
 #include "server/worker/clients.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/expiry.h"
-#include "server/worker/greeting.h"
+#include "server/worker/handshake.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/page_text.h"
 #include "server/worker/profile.h"
@@ -28,11 +27,11 @@
 json_t *worker_status(struct worker *worker)
 {
     json_t *status = json_pack(
-        "{so s{sI sI sO?} sO? sO? sO? sb sb sO?}", "controller", control_to_json(worker->control),
+        "{so s{sI sI sO?} sO? ss? sO? sb sb sO?}", "controller", control_to_json(worker->control),
         "waiting", "approvals", (json_int_t)approvals_pending(worker->approvals), "downloads",
         (json_int_t)quarantine_held(worker), "help", control_help(worker->control), "page",
-        worker->page, "policy", worker->policy_name, "expiring", expiry_warning(worker->expiry),
-        "paused", lifecycle_paused(worker->lifecycle), "on_disk",
+        worker->page, "policy", worker->order.policy.name, "expiring",
+        expiry_warning(worker->expiry), "paused", lifecycle_paused(worker->lifecycle), "on_disk",
         lifecycle_on_disk(worker->lifecycle), "secrets", worker->secrets);
     json_object_update_new(status, expiry_describe(worker->expiry));
     return status;
@@ -43,8 +42,8 @@ void worker_report(struct worker *worker)
     if (worker->phase != WORKER_RUNNING)
         return;
     saved_state_update(worker);
-    if (worker->news)
-        stream_send_json(worker->news, worker_status(worker));
+    if (worker->event_stream)
+        stream_send_json(worker->event_stream, worker_status(worker));
 }
 
 void worker_notice(struct worker *worker, json_t *notice)
@@ -120,7 +119,7 @@ static void on_farewell(void *owner)
 static bool leaves_session_on_disk(const struct worker *worker)
 {
     if (!worker->started_ms)
-        return text_equal(json_get_string(worker->order, "op", "restore"), "restore");
+        return !worker->is_new;
     return worker->end.code == ERROR_GUEST_FAILED && lifecycle_on_disk(worker->lifecycle) &&
            !lifecycle_resetting(worker->lifecycle);
 }
@@ -140,7 +139,7 @@ static void worker_close(struct worker *worker)
         events_close(worker->events, worker->ended_by,
                      json_pack("{ss so}", "state", failed ? "failed" : "ended", "reason",
                                json_lossy_text(reason)));
-    folder_write_outcome(worker->files.outcome, failed, reason);
+    folder_write_outcome(WORKER_OUTCOME, failed, reason);
     clients_close_all(worker->clients, &why);
 
     worker->ending.expired = on_farewell;
@@ -178,8 +177,7 @@ static void on_ending(void *owner)
         worker_close(worker);
         return;
     }
-    bool has_profile = json_get_string(json_object_get(worker->order, "profile"), "key", NULL);
-    if (!has_profile || lifecycle_resetting(worker->lifecycle)) {
+    if (!worker->order.profile.key || lifecycle_resetting(worker->lifecycle)) {
         on_time_to_save(worker);
         return;
     }
@@ -213,10 +211,10 @@ void worker_init(struct worker *worker)
     worker->notices = json_array();
     worker->calls = calls_new(worker);
     worker->timings = timings_new(worker);
-    worker->errands = errands_new(worker->loop, worker->files.keeper);
+    worker->supervisor = supervisor_link_new(worker->loop, WORKER_SUPERVISOR);
     worker->control = control_new(worker);
     worker->lifecycle = lifecycle_new(worker);
-    worker->greeting = greeting_new(worker);
+    worker->handshake = handshake_new(worker);
     worker->approvals = approvals_new(worker);
     worker->clients = clients_new(worker);
     worker->expiry = expiry_new(worker);

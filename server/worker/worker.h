@@ -3,12 +3,9 @@
  * process ends with the session. */
 #pragma once
 
-#include "common/link.h"
-#include "common/list.h"
 #include "common/timer.h"
-#include "server/api/token.h"
-#include "server/limits.h"
-#include "server/worker/main.h"
+#include "server/protocol/limits.h"
+#include "server/protocol/order.h"
 
 enum worker_phase {
     WORKER_STARTING,
@@ -25,18 +22,18 @@ enum last_input {
 
 struct worker {
     uv_loop_t *loop;
-    struct worker_files files;
+    int replay;  /* its file, which the supervisor hands over as the session starts */
+    int scanner; /* or -1 */
     enum worker_phase phase;
     struct link *guest, *server; /* `server` is NULL while none is connected */
-    struct stream *news, *starting;
+    struct stream *event_stream, *starting;
 
-    json_t *order;         /* the head of the server's `start`, or before that of `warm` */
-    const json_t *session; /* its record of the session, as it was then */
-    struct limits limits;  /* from the order, whatever a later server is started with */
+    struct order order;    /* of the latest `warm`, `start` or `restore` */
+    bool is_new;           /* it has been told to warm or to start, rather than to restore */
+    struct limits limits;  /* from the order, whatever a later daemon is started with */
     struct policy *policy; /* NULL in the pool, as is `proxy` */
-    json_t *policy_name, *page;
-    json_t *secrets;        /* an array of their descriptions, which hold no value */
-    json_t *policy_warrant; /* the server's name for that policy */
+    json_t *page;
+    json_t *secrets; /* an array of their descriptions, which hold no value */
 
     struct mirror *mirror;
     struct screenshot_encoder *encoder;
@@ -48,8 +45,8 @@ struct worker {
     struct downloads *downloads;
     struct proxy *proxy;
 
-    struct errands *errands;
-    struct greeting *greeting;
+    struct supervisor_link *supervisor;
+    struct handshake *handshake;
     struct lifecycle *lifecycle;
     struct events *events, *unstarted_events; /* the second until the session starts */
     struct calls *calls;

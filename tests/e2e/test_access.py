@@ -262,8 +262,10 @@ DOORS = [over_http, on_the_socket, in_a_batch, over_mcp]
 
 def hidden_methods():
     """Those that routes are made of, and that no door may offer by name."""
-    table = (ROOT / "server/worker/methods.c").read_text()
-    return set(re.findall(r'^    \{"(\w+)", run_', table, re.M)) - METHODS.keys()
+    table = (ROOT / "server/protocol/methods.c").read_text()
+    hidden = set(re.findall(r'^    \{"(\w+)", ROLE', table, re.M)) - METHODS.keys()
+    assert "policy_set" in hidden
+    return hidden
 
 
 def rules_of(world, door):

@@ -171,7 +171,7 @@ def test_a_slow_load_holds_navigate_and_settling(session, sites):
 def test_a_page_that_arrives_before_its_tab_answers_is_noticed(server, session, sites, cdp):
     site = sites.add("early.test", {"/": "<title>Early</title>Text"})
     # A new tab takes one of these, which Chromium keeps spare.
-    renderers = [pid for pid in processes.descendants(processes.keeper(server, session))
+    renderers = [pid for pid in processes.descendants(processes.supervisor(server, session))
                  if "--type=renderer" in processes.read(pid, "cmdline")]
     with concurrent.futures.ThreadPoolExecutor() as pool:
         try:

@@ -109,7 +109,7 @@ def data_folder(host):
 
 
 def on_the_server(host, other):
-    """Attempts on all of the data folder, and on the server and another session's keeper."""
+    """Attempts on all of the data folder, and on the server and another session's supervisor."""
     files = reached([f"{'find' if stat.S_ISSOCK(status.st_mode) else 'read'} {path}"
                      for path, status in data_folder(host).items()], host.process.pid)
     assert {"deskbox.db", "admin.token", "secrets.key", "overlay.qcow2", "socket"} <= {
@@ -146,7 +146,7 @@ def test_a_workers_filter_closes_what_its_namespaces_leave_open(host, abstract_s
 
 
 def test_it_has_namespaces_of_its_own_and_a_filter(host, inmate):
-    outsiders = [host.process.pid, *processes.descendants(processes.keeper(host, inmate.other))]
+    outsiders = [host.process.pid, *processes.descendants(processes.supervisor(host, inmate.other))]
     shared = set()
     for pid in outsiders:
         with contextlib.suppress(FileNotFoundError):
@@ -178,8 +178,8 @@ def test_it_inherits_no_descriptor_that_is_not_its_own(host, inmate):
 
     if inmate.name != "worker":
         need_root()
-    keeper = processes.keeper(host, inmate.other)
-    theirs = set().union(*map(held_by, [host.process.pid, keeper, *processes.descendants(keeper)]))
+    supervisor = processes.supervisor(host, inmate.other)
+    theirs = set().union(*map(held_by, [host.process.pid, supervisor, *processes.descendants(supervisor)]))
     files = data_folder(host)
     theirs |= set(map(identity, files.values()))
     assert identity((host.data / "deskbox.db").stat()) in held_by(host.process.pid)

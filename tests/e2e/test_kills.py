@@ -20,7 +20,7 @@ from harness.sites import Response
 
 NAMES = {"worker": "deskbox-worker", "agent": "deskbox-guest", "Xvfb": "Xvfb",
          "Chromium": "chromium", "QEMU": "qemu"}
-VICTIMS = ["server", "keeper", "worker", "agent", "Xvfb", "Chromium"]
+VICTIMS = ["server", "supervisor", "worker", "agent", "Xvfb", "Chromium"]
 # How long each goes on, in seconds, for a kill to fall into.
 MOMENTS = {"start": 1.0, "calls": 0.5, "download": 0.7, "pause": 0.5, "delete": 0.05}
 ROUNDS, SEED = int(os.environ.get("KILL_ROUNDS", 30)), int(os.environ.get("KILL_SEED", 0))
@@ -77,7 +77,7 @@ class Arena:
         self.bystander = server.admin.create()
         self.bystander.run("touch /tmp/marks")
         self.marks = []
-        self.spared = processes.keeper(server, self.bystander)
+        self.spared = processes.supervisor(server, self.bystander)
         self.others = processes.started_here() - {
             server.process.pid, *processes.descendants(server.process.pid)}
         self.mounts = self.count_mounts()
@@ -90,10 +90,10 @@ class Arena:
         """The server, or a process of its one other session, or None if there is none now."""
         if victim == "server":
             return self.server.process.pid
-        for keeper in set(processes.children(self.server.process.pid)) - {self.spared}:
-            if "keeper" in processes.read(keeper, "cmdline"):
-                return keeper if victim == "keeper" else next(
-                    (pid for pid in processes.descendants(keeper)
+        for supervisor in set(processes.children(self.server.process.pid)) - {self.spared}:
+            if "supervisor" in processes.read(supervisor, "cmdline"):
+                return supervisor if victim == "supervisor" else next(
+                    (pid for pid in processes.descendants(supervisor)
                      if processes.read(pid, "comm").startswith(NAMES[victim])), None)
 
     def play(self, victim, moment, seed, isolation="container"):
@@ -109,8 +109,8 @@ class Arena:
             try:
                 time.sleep(random.Random(seed).uniform(0, MOMENTS[moment]))
                 target = target or wait_until(lambda: self.find(victim))
-                doomed = {pid for keeper in processes.children(server.process.pid)
-                          if keeper != self.spared for pid in processes.descendants(keeper)}
+                doomed = {pid for supervisor in processes.children(server.process.pid)
+                          if supervisor != self.spared for pid in processes.descendants(supervisor)}
                 hit = processes.alive(target)
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(target, signal.SIGKILL)
@@ -217,6 +217,6 @@ def test_many_kills(start_server, sites):
 
 @pytest.mark.slow
 def test_kills_around_a_vm(start_server, sites):
-    rounds = [("QEMU", moment) for moment in MOMENTS] + [("keeper", "start"), ("keeper", "pause")]
+    rounds = [("QEMU", moment) for moment in MOMENTS] + [("supervisor", "start"), ("supervisor", "pause")]
     play(start_server("--isolation", "container,emulated"), sites,
          [(*round, seed, "emulated") for seed, round in enumerate(rounds, SEED)])

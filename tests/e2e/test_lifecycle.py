@@ -23,8 +23,8 @@ def assert_nothing_left(server, session, pids):
 
 
 def all_of(server, session):
-    keeper = processes.keeper(server, session)
-    return [keeper, *processes.descendants(keeper)]
+    supervisor = processes.supervisor(server, session)
+    return [supervisor, *processes.descendants(supervisor)]
 
 
 def test_a_delete_leaves_only_the_replay(server, new_session):
@@ -63,7 +63,7 @@ def test_deleting_a_replay_forgets_its_session(server):
     ("container", "deskbox-guest", "the guest stopped"),
     ("emulated", "qemu", "the guest stopped"),
     ("container", "deskbox-worker", "its worker died"),
-    ("container", None, "its keeper process died"),
+    ("container", None, "its supervisor process died"),
 ])
 def test_a_death_in_the_middle_of_a_call(request, new_session, isolation, victim, reason):
     server = request.getfixturevalue("vm_server" if isolation == "emulated" else "server")

@@ -39,8 +39,8 @@ def processes():
     return found
 
 
-def keeper_of(session):
-    found = subprocess.run(["pgrep", "--oldest", "--full", f"keeper {session.id}"], check=True,
+def supervisor_of(session):
+    found = subprocess.run(["pgrep", "--oldest", "--full", f"supervisor {session.id}"], check=True,
                            capture_output=True)
     return int(found.stdout)
 
@@ -91,7 +91,7 @@ def test_guests_have_no_network_and_share_nothing(new_session, level):
 def test_delete_leaves_nothing(level_server):
     session = level_server.admin.create()
     session.run("setsid sleep 600 >/dev/null 2>&1 &")
-    family = descendants(keeper_of(session))
+    family = descendants(supervisor_of(session))
     assert named(family, "runc") or named(family, "qemu")
     assert traces(level_server, session)
 
@@ -100,12 +100,12 @@ def test_delete_leaves_nothing(level_server):
     assert traces(level_server, session) == []
 
 
-def test_a_machine_dies_with_its_keeper(level_server):
+def test_a_machine_dies_with_its_supervisor(level_server):
     session = level_server.admin.create()
-    keeper = keeper_of(session)
-    family = descendants(keeper)
+    supervisor = supervisor_of(session)
+    family = descendants(supervisor)
 
-    os.kill(keeper, signal.SIGKILL)
+    os.kill(supervisor, signal.SIGKILL)
     wait_until(lambda: not family.keys() & processes().keys())
     wait_until(lambda: level_server.admin.get(session.path)["state"] == "failed")
     level_server.admin.delete(session.path)
@@ -114,7 +114,7 @@ def test_a_machine_dies_with_its_keeper(level_server):
 
 def test_a_container_is_confined(server, new_session):
     session = new_session()
-    family = descendants(keeper_of(session))
+    family = descendants(supervisor_of(session))
     ours = status_of(server.process.pid)["Uid"][0]
     guest = descendants(min(named(family, "deskbox-guest")))
     assert ours != "0"

@@ -35,11 +35,11 @@ def test_it_is_valid_and_describes_every_answer(document, tmp_path):
     assert json.loads(verdict)["valid"]
     assert [(verb, path) for verb, path, operation in operations(document)
             for answer in operation["responses"].values() if answer.get("content") == {}
-            ] == [], "describe these in server/api/shapes.json, and run `make clients`"
+            ] == [], "describe these in server/daemon/openapi/shapes.json, and run `make clients`"
     names = [operation["operationId"] for *_, operation in operations(document)
              if "operationId" in operation]
     assert len(names) == len(set(names))
-    shapes = json.loads((ROOT / "server/api/shapes.json").read_text())
+    shapes = json.loads((ROOT / "server/daemon/openapi/shapes.json").read_text())
     assert shapes["routes"].keys() <= {f"{verb} {path}" for verb, path, _ in operations(document)}
     codes = re.findall(r"^    ERROR_(\w+),", (ROOT / "common/error.h").read_text(), re.M)
     assert list(document["components"]["responses"]["Error"]["x-codes"]) == [

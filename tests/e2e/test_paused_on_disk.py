@@ -116,7 +116,7 @@ def test_a_snapshots_child_in_a_private_takeover_with_a_damaged_file(start_serve
     # The same server takes it up again if only its own processes die.
     os.kill(processes.named(server, session, "deskbox-worker"), signal.SIGKILL)
     wait_until(lambda: server.events(session, "session.restored"))
-    os.kill(processes.keeper(server, session), signal.SIGKILL)
+    os.kill(processes.supervisor(server, session), signal.SIGKILL)
     wait_until(lambda: len(server.events(session, "session.restored")) == 2)
     cut_power(server)
     pages = server.data / "sessions" / session.id / "machine/pages"

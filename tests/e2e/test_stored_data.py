@@ -33,22 +33,12 @@ def assert_the_secret_opens(admin, sites):
     return session
 
 
-def test_version_1(start_server, sites):
-    admin = serve_fixture(start_server(), "data-1")
-    assert admin.token == (FIXTURES / "data-1/admin.token").read_text().strip()
-    assert "operator" in [token["subject"] for token in admin.items("/v1/tokens")]
-    [past] = admin.items("/v1/sessions")
-    assert (past["state"], past["policy"], past["labels"]) == ("ended", "crm", {"job": "7"})
-    [approval] = admin.items("/v1/approvals", session=past["id"])
-    assert (approval["state"], approval["params"]) == ("allowed", {"command": "true"})
-    assert_the_secret_opens(admin, sites)
-
-
 def test_version_2(start_server, sites):
     """The fixture has the rows of a snapshot and a profile; their files have fixtures of their own.
     Its last session's time ran out while no server was there."""
     server = start_server()
     admin = serve_fixture(server, "data-2")
+    assert admin.token == (FIXTURES / "data-2/admin.token").read_text().strip()
     bot = Client(admin.url, "dbx_wi5kalgym52ekiwjgg6eoi3hgym2f7rkyglt2usx")
     assert (bot.get("/v1/whoami")["subject"], bot.get("/v1/whoami")["role"]) == ("bot", "agent")
     wait_until(lambda: admin.items("/v1/sessions")[0]["state"] != "running")

@@ -1,12 +1,12 @@
 /* The CDP multiplexer between a lying browser and lying clients. A line's first byte says who
  * speaks: B for the browser, 1 or 2 for a client, and O for the script that outlines a page. Any
  * other starts one of Deskbox's own calls. */
-#include "server/cdp/cdp.h"
+#include "server/worker/cdp/cdp.h"
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
-#include "server/cdp/message.h"
-#include "server/cdp/outline.h"
+#include "server/worker/cdp/message.h"
+#include "server/worker/cdp/outline.h"
 #include "tests/fuzz/targets.h"
 
 #include <string.h>

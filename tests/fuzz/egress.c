@@ -1,9 +1,9 @@
 /* What the proxy reads: HTTP both ways, and the start of TLS. */
 #include "common/text.h"
-#include "server/egress/client_hello.h"
-#include "server/egress/form.h"
-#include "server/egress/http_message.h"
-#include "server/egress/sniff.h"
+#include "server/worker/egress/client_hello.h"
+#include "server/worker/egress/form.h"
+#include "server/worker/egress/http_message.h"
+#include "server/worker/egress/sniff.h"
 #include "tests/fuzz/targets.h"
 
 /* `step` bytes arrive at a time. True if the message was whole and good. */

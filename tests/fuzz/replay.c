@@ -3,9 +3,9 @@
  * One that starts as a replay does is taken as it is. */
 #include "common/file.h"
 #include "common/json.h"
-#include "recorder/frame_decoder.h"
-#include "recorder/scanner.h"
-#include "recorder/verify.h"
+#include "recorder/format/frame_decoder.h"
+#include "recorder/format/scanner.h"
+#include "recorder/format/verify.h"
 #include "tests/fuzz/targets.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* What a guest says of its screen, and what a viewer says over RFB. */
 #include "common/limits.h"
-#include "server/screen/frame.h"
-#include "server/screen/rfb_reader.h"
+#include "server/worker/screen/frame.h"
+#include "server/worker/screen/rfb_reader.h"
 #include "tests/fuzz/targets.h"
 
 /* Larger screens only take longer. */
@@ -10,7 +10,7 @@
 static void run_screen(struct reader input)
 {
     static uint32_t shared[SCREEN_FILE_SIZE / sizeof(uint32_t)];
-    struct hatch hatch = {shared};
+    struct framebuffer framebuffer = {shared};
     struct picture picture = {0};
     AUTO_FREE struct frame *frame = NEW(struct frame);
     AUTO_FREE struct cursor *cursor = NEW(struct cursor);
@@ -19,12 +19,12 @@ static void run_screen(struct reader input)
     while (input.remaining > 0 && status != PARSE_ERROR) {
         struct reader message = next_piece(&input);
         struct error err;
-        status = frame_add(frame, &picture, &hatch, message.data, message.remaining, &err);
+        status = frame_add(frame, &picture, &framebuffer, message.data, message.remaining, &err);
         if (status != PARSE_DONE)
             continue;
         if (frame->layout.columns * frame->layout.rows > TILES_MAX)
             break;
-        frame_apply(frame, &picture, &hatch, cursor);
+        frame_apply(frame, &picture, &framebuffer, cursor);
         REQUIRE(cursor_valid(cursor) && cursor->x < picture.width && cursor->y < picture.height);
     }
     frame_free(frame);

@@ -2,8 +2,8 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "recorder/unescape.h"
-#include "server/downloads/csv.h"
+#include "recorder/store/unescape.h"
+#include "server/worker/downloads/csv.h"
 
 /* Whatever a file holds, a program stays one, and so does whatever starts with "#!". */
 static void run_csv(struct reader input)

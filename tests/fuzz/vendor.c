@@ -1,7 +1,7 @@
 /* A model's tool call, in each vendor's dialect. */
 #include "common/json.h"
-#include "server/dialect/dialect.h"
-#include "server/worker/methods.h"
+#include "server/protocol/methods.h"
+#include "server/worker/dialect/dialect.h"
 #include "tests/fuzz/targets.h"
 
 #define STEPS_MAX 10000

@@ -7,7 +7,7 @@
         machine.pause()
         child = workshop.start(workshop.open(machine.save()))
 
-Each image and each machine has a process of its own, as a server and a keeper would.
+Each image and each machine has a process of its own, as a server and a supervisor would.
 """
 
 import contextlib

@@ -109,7 +109,7 @@ def _cipher(nonce):
 
 
 def seal(label, message, version=1):
-    """As server/fleet/envelope.h describes it."""
+    """As server/daemon/fleet/envelope.h describes it."""
     nonce = os.urandom(24)
     text = _cipher(nonce).encrypt(nonce[:12], json.dumps(message).encode(), label.encode())
     return base64.b64encode(bytes([version]) + nonce + text[-16:] + text[:-16]).decode()

@@ -29,14 +29,14 @@ def alive(pid):
     return read(pid, "stat").rpartition(") ")[2][:1] not in ("", "Z")
 
 
-def keeper(server, session):
+def supervisor(server, session):
     return wait_until(lambda: [pid for pid in children(server.process.pid)
                                if session.id in read(pid, "cmdline")])[0]
 
 
 def named(server, session, name):
     """The first of a session's processes whose name starts so."""
-    return next(pid for pid in descendants(keeper(server, session))
+    return next(pid for pid in descendants(supervisor(server, session))
                 if read(pid, "comm").startswith(name))
 
 

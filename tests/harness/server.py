@@ -275,7 +275,7 @@ class Server:
         self.admin = Client(self.url, (self.data / "admin.token").read_text().strip())
 
     def stop(self, how=signal.SIGINT):
-        """Fails if the server, a keeper or a worker has tripped a sanitizer."""
+        """Fails if the server, a supervisor or a worker has tripped a sanitizer."""
         self.process.send_signal(how)
         try:
             status = self.process.wait(WAIT_S)

@@ -1,13 +1,13 @@
-// Properties of the PDF reader of server/cdp/scripts, on seeded input: `node --test`.
+// Properties of the PDF reader of server/worker/cdp/scripts, on seeded input: `node --test`.
 // PDF_ROUNDS and PDF_SEED make a longer run of it, which serves as its fuzzer.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { deflateSync } from "node:zlib";
 
-import { PdfFile } from "../../server/cdp/scripts/pdf-file.js";
-import { Font } from "../../server/cdp/scripts/pdf-font.js";
-import { Parser, Reference } from "../../server/cdp/scripts/pdf-syntax.js";
+import { PdfFile } from "../../server/worker/cdp/scripts/pdf-file.js";
+import { Font } from "../../server/worker/cdp/scripts/pdf-font.js";
+import { Parser, Reference } from "../../server/worker/cdp/scripts/pdf-syntax.js";
 
 const ROUNDS = Number(process.env.PDF_ROUNDS ?? 2000);
 let seed = Number(process.env.PDF_SEED ?? 1);

@@ -4,17 +4,18 @@
  * Standard input is a SOCK_SEQPACKET socket. Each packet is a JSON request whose `op` names a row
  * of the table below. The answer is {"result"} or {"error"}, with the link of a guest that has just
  * started attached. It keeps one image and one machine, and may write in FOLDER. */
-#include "common/file.h"
-#include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "server/egress/authority.h"
-#include "server/machine/cache.h"
+#include "server/daemon/images/images.h"
+#include "server/daemon/images/root_ca.h"
+#include "server/machine/driver/driver.h"
+#include "server/machine/image/cache.h"
+#include "server/machine/image/service_user.h"
 #include "server/machine/machine.h"
-#include "server/machine/service_user.h"
+#include "server/machine/qemu/template.h"
 #include "server/machine/snapshot.h"
-#include "server/machine/template.h"
-#include "server/session/images.h"
+#include "server/protocol/authority.h"
+#include "server/protocol/isolation.h"
 
 #include <stdio.h>
 #include <sys/socket.h>
@@ -54,12 +55,12 @@ static json_t *op_prepare(struct tool *tool)
     AUTO_FREE char *folder = cache_authority_folder(err);
     if (!folder || !isolation_parse(json_get_string(tool->request, "level", ""), &order.level, err))
         return NULL;
-    struct authority *authority = authority_open(folder, err);
+    struct authority *authority = root_ca_open(folder, err);
     if (!authority)
         return NULL;
     free(tool->ca_pem);
     order.ca_pem = tool->ca_pem = images_guest_ca(
-        authority_certificate(authority), json_get_string(tool->request, "upstream_ca", NULL));
+        authority->certificate_pem, json_get_string(tool->request, "upstream_ca", NULL));
     authority_free(authority);
     return keep_image(tool, machine_image_prepare(&order, err));
 }

@@ -200,8 +200,11 @@ int main(int argc, char **argv)
     stand_beside((pid_t)strtol(argv[1], NULL, 10));
 
     /* Only a child is in the pid namespace. */
-    pid_t child =
-        argv[2] ? confine_start(argv[2], NULL, 0, attempt_all, attempts, &failure) : fork();
+    pid_t child = fork();
+    if (child == 0 && argv[2]) {
+        closefrom(STDERR_FILENO + 1);
+        confine_run(argv[2], attempt_all, attempts);
+    }
     if (child == 0)
         _exit(attempt_all(attempts));
     int status;

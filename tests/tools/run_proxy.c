@@ -7,9 +7,11 @@
 #include "common/limits.h"
 #include "common/pump.h"
 #include "common/text.h"
-#include "common/timer.h"
-#include "server/egress/authority.h"
-#include "server/egress/proxy.h"
+#include "policy/document.h"
+#include "policy/policy.h"
+#include "server/daemon/images/root_ca.h"
+#include "server/protocol/authority.h"
+#include "server/worker/egress/proxy.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -176,8 +178,8 @@ static void start(struct tool *tool, const json_t *settings)
     static const struct proxy_ops OPS = {on_event, ask, cancel, divert, divert_write, divert_end};
     static const struct link_ops LINK_OPS = {on_open, on_down};
     struct error problem;
-    struct authority *root = authority_open(tool->folder, &problem);
-    AUTO_FREE char *pem = root ? authority_issue(root, "test", 3600, &problem) : NULL;
+    struct authority *root = root_ca_open(tool->folder, &problem);
+    AUTO_FREE char *pem = root ? root_ca_issue(root, "test", 3600, &problem) : NULL;
     AUTO_POLICY struct policy *policy = read_policy(settings);
     struct proxy_config config = {
         .connections = LIMIT_EGRESS_CONNECTIONS,
@@ -199,7 +201,7 @@ static void start(struct tool *tool, const json_t *settings)
     tool->guest = link_new(&tool->loop, pair[1], LINK_ANSWERER, &LINK_OPS, tool);
     say(json_pack("{ss s{si si ss}}", "type", "ready", "data", "browser",
                   open_port(tool, &tool->ports[0], "browser"), "shell",
-                  open_port(tool, &tool->ports[1], "shell"), "ca", authority_certificate(root)));
+                  open_port(tool, &tool->ports[1], "shell"), "ca", root->certificate_pem));
     authority_free(root);
 }
 

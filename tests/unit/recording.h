@@ -2,10 +2,10 @@
 #pragma once
 
 #include "common/file.h"
-#include "recorder/notary.h"
-#include "recorder/tail.h"
-#include "recorder/verify.h"
-#include "recorder/writer.h"
+#include "recorder/format/tail.h"
+#include "recorder/format/verify.h"
+#include "recorder/store/signer.h"
+#include "recorder/writer/writer.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -31,7 +31,7 @@ static inline struct recording recording_begin(void)
     key_set_add(&recording.keys, &public);
     json_auto_t *session = json_pack("{ss}", "id", "one");
     struct error err;
-    recording.credentials = notary_begin(recording.fd, recording.key, session, 1, &err);
+    recording.credentials = signer_begin(recording.fd, recording.key, session, 1, &err);
     assert_non_null(recording.credentials);
     return recording;
 }
@@ -76,6 +76,6 @@ static inline bool recording_recover(const struct recording *recording)
 {
     bool changed;
     struct error err;
-    assert_true(notary_recover(recording->fd, recording->key, &recording->keys, &changed, &err));
+    assert_true(signer_recover(recording->fd, recording->key, &recording->keys, &changed, &err));
     return changed;
 }

@@ -6,7 +6,7 @@
 #include "common/reader.h"
 #include "common/timer.h"
 #include "guest-desktop/capture/delta.h"
-#include "server/screen/mirror.h"
+#include "server/worker/screen/mirror.h"
 #include "tests/unit/unit.h"
 
 #include <sys/socket.h>

@@ -1,30 +1,30 @@
-/* A cabinet in a temporary folder, for the tests of the index and of custody. */
+/* A replay store in a temporary folder, for the tests of the index and of administration. */
 #pragma once
 
 #include "common/text.h"
-#include "recorder/erasure.h"
+#include "recorder/store/erasure.h"
 #include "tests/unit/recording.h"
 
 struct shelf {
     char path[64];
-    struct cabinet *cabinet;
+    struct replay_store *store;
     struct index *index;
     struct error err;
 };
 
 static inline void shelf_open(struct shelf *shelf)
 {
-    shelf->cabinet = cabinet_open(shelf->path, &shelf->err);
-    if (!shelf->cabinet)
+    shelf->store = replay_store_open(shelf->path, &shelf->err);
+    if (!shelf->store)
         fail_msg("%s", shelf->err.message);
-    shelf->index = index_open(shelf->cabinet->index_path, &shelf->err);
+    shelf->index = index_open(shelf->store->index_path, &shelf->err);
     assert_non_null(shelf->index);
 }
 
 static inline void shelf_close(struct shelf *shelf)
 {
     index_close(STEAL(shelf->index));
-    cabinet_close(STEAL(shelf->cabinet));
+    replay_store_close(STEAL(shelf->store));
 }
 
 static inline int shelf_set_up(void **state)
@@ -56,7 +56,7 @@ static inline struct replay_writer *shelf_begin(struct shelf *shelf, const char 
 {
     json_auto_t *session =
         json_pack("{ss ss s{ss}}", "id", id, "project", project, "labels", "job", id);
-    json_auto_t *credentials = cabinet_begin(shelf->cabinet, session, &shelf->err);
+    json_auto_t *credentials = replay_store_begin(shelf->store, session, &shelf->err);
     assert_non_null(credentials);
     int fd = open(json_get_string(credentials, "path", ""), O_WRONLY);
     struct replay_writer *writer = replay_writer_new(fd, credentials, &shelf->err);
@@ -68,7 +68,7 @@ static inline void shelf_end(struct shelf *shelf, const char *id, struct replay_
 {
     assert_true(replay_writer_seal(writer, &shelf->err));
     replay_writer_free(writer);
-    cabinet_set_running(shelf->cabinet, id, false);
+    replay_store_set_running(shelf->store, id, false);
 }
 
 /* A sealed replay with one event. */
@@ -78,13 +78,13 @@ static inline void shelf_add(struct shelf *shelf, const char *id, const char *pr
     struct replay_writer *writer = shelf_begin(shelf, id, project);
     assert_int_equal(write_text(writer, "call", text, &shelf->err), 1);
     shelf_end(shelf, id, writer);
-    assert_true(cabinet_catch_up(shelf->cabinet, shelf->index, &shelf->err));
+    assert_true(replay_store_catch_up(shelf->store, shelf->index, &shelf->err));
 }
 
 static inline json_t *shelf_search(struct shelf *shelf, struct search search)
 {
     search.limit = search.limit ? search.limit : 100;
-    json_t *page = cabinet_search(shelf->cabinet, shelf->index, &search, &shelf->err);
+    json_t *page = replay_store_search(shelf->store, shelf->index, &search, &shelf->err);
     if (!page)
         fail_msg("%s", shelf->err.message);
     return page;
@@ -110,7 +110,7 @@ static inline json_t *shelf_events(struct shelf *shelf, const char *id, struct e
 {
     query.limit = query.limit ? query.limit : 100;
     AUTO_PLAYBACK struct playback playback = {0};
-    if (!cabinet_read(shelf->cabinet, shelf->index, NULL, id, &playback, &shelf->err))
+    if (!replay_store_read(shelf->store, shelf->index, NULL, id, &playback, &shelf->err))
         return NULL;
     return playback_events(&playback, &query, &shelf->err);
 }
@@ -121,7 +121,7 @@ static inline json_t *shelf_events(struct shelf *shelf, const char *id, struct e
 static inline enum verdict shelf_verdict(struct shelf *shelf, const char *name)
 {
     AUTO_CLOSE int fd = shelf_file(shelf, name, O_RDONLY);
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(shelf->cabinet->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(shelf->store->keyring);
     enum verdict verdict;
     json_auto_t *report = replay_verify(fd, &keys, NULL, &verdict, &shelf->err);
     assert_non_null(report);

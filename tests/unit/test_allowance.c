@@ -1,5 +1,5 @@
 /* What a guest may add to its replay, and the tally of what is left out. */
-#include "recorder/allowance.h"
+#include "recorder/writer/allowance.h"
 #include "tests/unit/unit.h"
 
 #define BURST (ALLOWANCE_EVENT_BYTES / ALLOWANCE_EVENT_LEAST)

@@ -1,6 +1,6 @@
 /* Reading a bucket's lists and errors, whatever their bytes. */
-#include "server/archive/card.h"
-#include "server/archive/reply.h"
+#include "server/daemon/archive/metadata.h"
+#include "server/daemon/archive/reply.h"
 #include "tests/unit/unit.h"
 
 static const char LIST[] =

@@ -3,7 +3,7 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
-#include "server/cdp/cdp.h"
+#include "server/worker/cdp/cdp.h"
 #include "tests/unit/unit.h"
 
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 /* The pure parts of server/cdp: the envelope, the table of methods, and the page outline. */
 #include "common/json.h"
 #include "common/text.h"
-#include "server/cdp/outline.h"
-#include "server/cdp/rules.h"
+#include "server/worker/cdp/outline.h"
+#include "server/worker/cdp/rules.h"
 #include "tests/unit/unit.h"
 
 static bool parse(struct cdp_message *message, const char *text, struct error *err)

@@ -1,9 +1,10 @@
 /* When the database reads its whole file, and which of its tokens count. */
-#include "server/store/database.h"
+#include "server/daemon/store/database.h"
 
 #include "common/file.h"
 #include "common/limits.h"
-#include "server/store/tokens.h"
+#include "server/daemon/store/sql.h"
+#include "server/daemon/store/tokens.h"
 #include "tests/unit/unit.h"
 
 #include <sqlite3.h>

@@ -1,7 +1,7 @@
 /* JSON here is written with ' for ". */
 #include "common/json.h"
 #include "common/text.h"
-#include "server/dialect/dialect.h"
+#include "server/worker/dialect/dialect.h"
 #include "tests/unit/unit.h"
 
 #define LOOK "wait{'until':'settled'} screenshot{}"

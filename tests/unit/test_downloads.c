@@ -3,9 +3,9 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "server/downloads/downloads.h"
-#include "server/downloads/label.h"
-#include "server/downloads/scanner.h"
+#include "server/supervisor/scanner.h"
+#include "server/worker/downloads/downloads.h"
+#include "server/worker/downloads/label.h"
 #include "tests/unit/unit.h"
 
 #include <sys/socket.h>

@@ -5,12 +5,14 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "policy/secret.h"
-#include "server/egress/authority.h"
-#include "server/egress/client_hello.h"
-#include "server/egress/http_message.h"
-#include "server/egress/proxy.h"
-#include "server/egress/scrubber.h"
-#include "server/egress/sniff.h"
+#include "server/daemon/images/root_ca.h"
+#include "server/protocol/authority.h"
+#include "server/protocol/upstream_proxy.h"
+#include "server/worker/egress/client_hello.h"
+#include "server/worker/egress/http_message.h"
+#include "server/worker/egress/proxy.h"
+#include "server/worker/egress/scrubber.h"
+#include "server/worker/egress/sniff.h"
 
 #include <sys/stat.h>
 
@@ -226,15 +228,15 @@ static int make_authority(void **state)
 {
     char folder[] = "/tmp/deskbox-test-XXXXXX";
     struct error err;
-    struct authority *made = authority_open(mkdtemp(folder), &err);
-    struct authority *loaded = authority_open(folder, &err);
-    assert_string_equal(authority_certificate(made), authority_certificate(loaded));
-    assert_null(strstr(authority_certificate(made), "PRIVATE"));
+    struct authority *made = root_ca_open(mkdtemp(folder), &err);
+    struct authority *loaded = root_ca_open(folder, &err);
+    assert_string_equal(made->certificate_pem, loaded->certificate_pem);
+    assert_null(strstr(made->certificate_pem, "PRIVATE"));
     AUTO_FREE char *path = xasprintf("%s/egress-ca.pem", folder);
     struct stat status;
     assert_true(stat(path, &status) == 0 && (status.st_mode & 0777) == 0600);
 
-    *state = authority_issue(loaded, "test", 60, &err);
+    *state = root_ca_issue(loaded, "test", 60, &err);
     authority_free(made);
     authority_free(loaded);
     return !file_remove_tree(folder, &err);
@@ -278,12 +280,19 @@ static void test_secret_is_typed_only_on_its_own_site(void **state)
     proxy_free(proxy);
 }
 
+static bool is_proxy_url(const char *url, struct error *err)
+{
+    struct endpoint proxy;
+    AUTO_FREE char *header = NULL;
+    return upstream_proxy_parse(url, &proxy, &header, err);
+}
+
 static void test_upstream_proxy_url(void **state)
 {
     struct error err;
-    assert_true(proxy_check_upstream("HTTP://me:canary@[2001:db8::1]:3128/", &err));
-    assert_false(proxy_check_upstream("socks5://a.test:1080", &err));
-    assert_false(proxy_check_upstream("http://me:canary@a.test:0", &err));
+    assert_true(is_proxy_url("HTTP://me:canary@[2001:db8::1]:3128/", &err));
+    assert_false(is_proxy_url("socks5://a.test:1080", &err));
+    assert_false(is_proxy_url("http://me:canary@a.test:0", &err));
     assert_null(strstr(err.message, "canary"));
 }
 

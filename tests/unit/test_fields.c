@@ -1,8 +1,8 @@
 /* Checking a call's parameters against its table of fields. */
-#include "server/fields.h"
+#include "server/protocol/fields.h"
 
 #include "common/text.h"
-#include "server/worker/methods.h"
+#include "server/protocol/methods.h"
 #include "tests/unit/unit.h"
 
 static const char VALUES[] = "[null, true, 0, -1, 1, 101, 3.0, 3.5, 1e300, 9223372036854775807,"

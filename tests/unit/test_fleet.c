@@ -2,8 +2,8 @@
 #include "tests/unit/unit.h"
 
 #include "common/text.h"
-#include "server/fleet/envelope.h"
-#include "server/fleet/merge.h"
+#include "server/daemon/fleet/envelope.h"
+#include "server/daemon/fleet/merge.h"
 
 #define KEY "a key that is long enough for a fleet"
 

@@ -1,5 +1,5 @@
 /* The screen protocol's frames, sound and broken, as the host reads them. */
-#include "server/screen/frame.h"
+#include "server/worker/screen/frame.h"
 #include "tests/unit/screen_rig.h"
 
 #include <endian.h>
@@ -11,14 +11,14 @@ struct pipe {
     struct delta delta;
     struct frame frame;
     struct cursor cursor;
-    struct hatch hatch;
-    int file; /* the hatch's, if the pixels go that way */
+    struct framebuffer framebuffer;
+    int file; /* the shared framebuffer's, if the pixels go that way */
     uint64_t grabbed;
     size_t bytes; /* of the last frame */
 };
 
 /* Does as the X server does, with the tiles that have been drawn on since `generation`. */
-static void put_in_hatch(const struct pipe *pipe, struct grab *grab, uint64_t generation)
+static void put_in_framebuffer(const struct pipe *pipe, struct grab *grab, uint64_t generation)
 {
     const struct picture *screen = &pipe->screen;
     struct rect area = {0};
@@ -38,8 +38,8 @@ static void put_in_hatch(const struct pipe *pipe, struct grab *grab, uint64_t ge
 static struct grab pipe_grab(struct pipe *pipe)
 {
     struct grab grab = grab_of(&pipe->screen);
-    if (pipe->hatch.pixels)
-        put_in_hatch(pipe, &grab, pipe->grabbed);
+    if (pipe->framebuffer.pixels)
+        put_in_framebuffer(pipe, &grab, pipe->grabbed);
     pipe->grabbed = pipe->screen.generation;
     return grab;
 }
@@ -55,13 +55,13 @@ static struct mirror_change transfer(struct pipe *pipe)
         struct error err;
         struct reader message = next_message(&pipe->delta);
         assert_in_range(message.remaining, 1, SCREEN_MESSAGE_MAX);
-        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, message.data,
+        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->framebuffer, message.data,
                                    message.remaining, &err),
                          pipe->delta.messages.length > 0 ? PARSE_NEED_MORE : PARSE_DONE);
     }
     assert_int_equal(pipe->mirror.generation, generation);
     struct mirror_change change =
-        frame_apply(&pipe->frame, &pipe->mirror, &pipe->hatch, &pipe->cursor);
+        frame_apply(&pipe->frame, &pipe->mirror, &pipe->framebuffer, &pipe->cursor);
     assert_true(same_pixels(&pipe->screen, &pipe->mirror));
     return change;
 }
@@ -75,20 +75,20 @@ static int pipe_new(void **state)
     return 0;
 }
 
-static int pipe_new_with_hatch(void **state)
+static int pipe_new_with_framebuffer(void **state)
 {
     pipe_new(state);
     struct pipe *pipe = *state;
-    pipe->file = hatch_open(&pipe->hatch, &(struct error){0});
+    pipe->file = framebuffer_open(&pipe->framebuffer, &(struct error){0});
     return pipe->file < 0;
 }
 
 static int pipe_free(void **state)
 {
     struct pipe *pipe = *state;
-    if (pipe->hatch.pixels)
+    if (pipe->framebuffer.pixels)
         close(pipe->file);
-    hatch_close(&pipe->hatch);
+    framebuffer_close(&pipe->framebuffer);
     picture_free(&pipe->screen);
     picture_free(&pipe->mirror);
     delta_free(&pipe->delta);
@@ -196,7 +196,7 @@ static void bad_messages_are_named(void **state)
     struct pipe *pipe = *state;
     struct error err;
     for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
-        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch,
+        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->framebuffer,
                                    (const uint8_t *)CASES[i].bytes, CASES[i].size, &err),
                          PARSE_ERROR);
         assert_contains(err.message, CASES[i].complaint);
@@ -205,10 +205,12 @@ static void bad_messages_are_named(void **state)
 
     /* Without this rule a frame would have no end. */
     uint8_t tile[7 + 4 * PICTURE_TILE] = {SCREEN_TILES, 0, 0, 0, 0, 0, 1};
-    assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, tile, sizeof(tile), &err),
-                     PARSE_NEED_MORE);
-    assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, tile, sizeof(tile), &err),
-                     PARSE_ERROR);
+    assert_int_equal(
+        frame_add(&pipe->frame, &pipe->mirror, &pipe->framebuffer, tile, sizeof(tile), &err),
+        PARSE_NEED_MORE);
+    assert_int_equal(
+        frame_add(&pipe->frame, &pipe->mirror, &pipe->framebuffer, tile, sizeof(tile), &err),
+        PARSE_ERROR);
 }
 
 static void an_area_is_whole_tiles_on_the_screen(void **state)
@@ -231,7 +233,7 @@ static void an_area_is_whole_tiles_on_the_screen(void **state)
         uint16_t fields[] = {htobe16(area.x), htobe16(area.y), htobe16(area.width),
                              htobe16(area.height)};
         memcpy((uint8_t *)message.data + 1, fields, sizeof(fields));
-        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, message.data,
+        assert_int_equal(frame_add(&pipe->frame, &pipe->mirror, &pipe->framebuffer, message.data,
                                    message.remaining, &(struct error){0}),
                          CASES[i].status);
         frame_free(&pipe->frame);
@@ -239,12 +241,12 @@ static void an_area_is_whole_tiles_on_the_screen(void **state)
 }
 
 /* Reading past the end of a file that has shrunk would kill the worker. */
-static void the_guest_cannot_resize_the_hatch(void **state)
+static void the_guest_cannot_resize_the_framebuffer(void **state)
 {
     const struct pipe *pipe = *state;
     assert_int_equal(ftruncate(pipe->file, 0), -1);
     assert_int_equal(ftruncate(pipe->file, 2 * SCREEN_FILE_SIZE), -1);
-    assert_int_equal(pipe->hatch.pixels[SCREEN_FILE_SIZE / sizeof(uint32_t) - 1], 0);
+    assert_int_equal(pipe->framebuffer.pixels[SCREEN_FILE_SIZE / sizeof(uint32_t) - 1], 0);
 }
 
 /* The sanitizers judge the frames that get through. */
@@ -270,11 +272,11 @@ static void mutated_frames_are_refused_or_harmless(void **state)
             if (random_below(&seed, 2))
                 bytes[random_below(&seed, MIN(size, 8))] ^= 1 << random_below(&seed, 8);
             if (status == PARSE_NEED_MORE)
-                status = frame_add(&pipe->frame, &pipe->mirror, &pipe->hatch, bytes, size,
+                status = frame_add(&pipe->frame, &pipe->mirror, &pipe->framebuffer, bytes, size,
                                    &(struct error){0});
         }
         if (status == PARSE_DONE)
-            frame_apply(&pipe->frame, &pipe->mirror, &pipe->hatch, &pipe->cursor);
+            frame_apply(&pipe->frame, &pipe->mirror, &pipe->framebuffer, &pipe->cursor);
         assert_true(cursor_valid(&pipe->cursor));
         frame_free(&pipe->frame);
         outcomes[status]++;
@@ -285,8 +287,8 @@ static void mutated_frames_are_refused_or_harmless(void **state)
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, pipe_new, pipe_free)
-#define WITH_HATCH(name) \
-    ((struct CMUnitTest){#name " with a hatch", name, pipe_new_with_hatch, pipe_free})
+#define WITH_FRAMEBUFFER(name) \
+    ((struct CMUnitTest){#name " with a hatch", name, pipe_new_with_framebuffer, pipe_free})
     const struct CMUnitTest tests[] = {
         TEST(random_damage_arrives_and_is_marked),
         TEST(a_redraw_that_changes_nothing_is_not_sent),
@@ -294,12 +296,12 @@ int main(void)
         TEST(carets_are_told_by_their_shape),
         TEST(bad_messages_are_named),
         TEST(mutated_frames_are_refused_or_harmless),
-        WITH_HATCH(random_damage_arrives_and_is_marked),
-        WITH_HATCH(a_redraw_that_changes_nothing_is_not_sent),
-        WITH_HATCH(carets_are_told_by_their_shape),
-        WITH_HATCH(an_area_is_whole_tiles_on_the_screen),
-        WITH_HATCH(the_guest_cannot_resize_the_hatch),
-        WITH_HATCH(mutated_frames_are_refused_or_harmless),
+        WITH_FRAMEBUFFER(random_damage_arrives_and_is_marked),
+        WITH_FRAMEBUFFER(a_redraw_that_changes_nothing_is_not_sent),
+        WITH_FRAMEBUFFER(carets_are_told_by_their_shape),
+        WITH_FRAMEBUFFER(an_area_is_whole_tiles_on_the_screen),
+        WITH_FRAMEBUFFER(the_guest_cannot_resize_the_framebuffer),
+        WITH_FRAMEBUFFER(mutated_frames_are_refused_or_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Idempotency keys: a repeated request joins the first or conflicts with it. */
-#include "server/jobs.h"
+#include "server/protocol/jobs.h"
 
 #include "common/limits.h"
 #include "tests/unit/unit.h"

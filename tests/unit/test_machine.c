@@ -1,14 +1,14 @@
 /* A guest's jail, its ID ranges, its log and its monitor. */
 #include "common/file.h"
 #include "common/text.h"
-#include "server/machine/id_map.h"
-#include "server/machine/jail.h"
+#include "server/machine/driver/size.h"
+#include "server/machine/image/recipe.h"
+#include "server/machine/jail/console_logger.h"
+#include "server/machine/jail/id_map.h"
+#include "server/machine/jail/jail.h"
 #include "server/machine/machine.h"
-#include "server/machine/probe.h"
-#include "server/machine/qemu.h"
-#include "server/machine/recipe.h"
-#include "server/machine/scribe.h"
-#include "server/machine/size.h"
+#include "server/machine/qemu/probe.h"
+#include "server/machine/qemu/qemu.h"
 #include "tests/unit/unit.h"
 
 #include <sys/mman.h>
@@ -34,7 +34,7 @@ static void test_levels_and_sizes_by_name(void **state)
     struct error err;
     enum isolation level;
     assert_true(isolation_parse("Container", &level, &err));
-    assert_string_equal(isolation_name(level), "container");
+    assert_string_equal(ISOLATION_NAMES[level], "container");
     assert_false(isolation_parse("docker", &level, &err));
     assert_contains(err.message, "\"docker\"; use kvm, emulated or container");
 
@@ -134,24 +134,24 @@ static void test_a_killed_jail_leaves_no_process(void **state)
     assert_int_equal(recv(ours, &byte, 1, MSG_DONTWAIT), 0);
 }
 
-static void test_the_scribe_bounds_a_flood_and_keeps_the_cause(void **state)
+static void test_the_logger_bounds_a_flood_and_keeps_the_cause(void **state)
 {
     struct error err;
     AUTO_FREE char *path = xasprintf("%s/log", (char *)*state);
     int output;
-    pid_t scribe = scribe_start(path, &output, &err);
+    pid_t logger = console_logger_start(path, &output, &err);
     AUTO_BUFFER struct buffer flood = {0};
     while (flood.length < (7 << 19))
         buffer_append_text(&flood, "chatter chatter chatter chatter\n");
     buffer_append_text(&flood, "no \033[1mdisplay\r\nKernel panic - not syncing\r\nRAX: 0\r\n");
     assert_true(file_write_all(output, flood.data, flood.length));
     close(output);
-    scribe_finish(scribe);
+    console_logger_finish(logger);
 
     struct stat status;
     assert_int_equal(stat(path, &status), 0);
     assert_in_range(status.st_size, 1, 1 << 20);
-    AUTO_FREE char *words = scribe_last_words(path);
+    AUTO_FREE char *words = console_logger_last_words(path);
     assert_true(text_ends_with(words, "chatter | no ?[1mdisplay | Kernel panic - not syncing"));
 }
 
@@ -181,7 +181,7 @@ static void test_the_probe_passes_an_accelerator_that_works(void **state)
 }
 
 /* One instruction is quick even where KVM is too slow to be of use. */
-static void test_the_sandbox_lets_kvm_in(void **state)
+static void test_the_bubblewrap_lets_kvm_in(void **state)
 {
     if (access("/dev/kvm", R_OK | W_OK) < 0) {
         print_message("# this user cannot open /dev/kvm\n");
@@ -209,10 +209,10 @@ int main(void)
         cmocka_unit_test(test_a_jail_inherits_nothing),
         cmocka_unit_test(test_a_jail_reports_failures),
         cmocka_unit_test(test_a_killed_jail_leaves_no_process),
-        cmocka_unit_test(test_the_scribe_bounds_a_flood_and_keeps_the_cause),
+        cmocka_unit_test(test_the_logger_bounds_a_flood_and_keeps_the_cause),
         cmocka_unit_test(test_the_monitor_skips_events_and_reports_refusals),
         cmocka_unit_test(test_the_probe_passes_an_accelerator_that_works),
-        cmocka_unit_test(test_the_sandbox_lets_kvm_in),
+        cmocka_unit_test(test_the_bubblewrap_lets_kvm_in),
     };
     return cmocka_run_group_tests(tests, make_cache, remove_cache);
 }

@@ -1,5 +1,5 @@
 /* Turning a worker's answers into MCP results. */
-#include "server/mcp/content.h"
+#include "server/daemon/mcp/content.h"
 
 #include "common/text.h"
 #include "tests/unit/unit.h"

@@ -1,5 +1,5 @@
 /* Telling an action's drawing from ambient motion. The times are made up, so nothing here waits. */
-#include "server/screen/motion.h"
+#include "server/worker/screen/motion.h"
 #include "tests/unit/unit.h"
 
 #define FRAME_MS 16

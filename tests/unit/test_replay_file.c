@@ -1,5 +1,5 @@
 /* Writing, verifying and recovering a replay file. */
-#include "recorder/event.h"
+#include "recorder/format/event.h"
 #include "tests/unit/recording.h"
 
 #include <signal.h>
@@ -54,9 +54,9 @@ static int make_sample(void **state)
     take_stock(sample, &end);
     sample->sealed_size = end.offset;
     json_auto_t *erasure = json_pack("{si ss}", "seq", 2, "type", "call");
-    assert_true(notary_note(sample->recording.fd, &end, sample->recording.key, EVENT_ERASED, NULL,
+    assert_true(signer_note(sample->recording.fd, &end, sample->recording.key, EVENT_ERASED, NULL,
                             erasure, &err));
-    assert_true(notary_blank(sample->recording.fd, sample->records[3].before.offset, 2, &err));
+    assert_true(signer_blank(sample->recording.fd, sample->records[3].before.offset, 2, &err));
     take_stock(sample, &end);
     assert_int_equal(sample->count, 9);
     return 0;
@@ -232,7 +232,7 @@ static void a_live_writer_is_not_recovered(void **state)
     struct replay_writer *writer = recording_writer(&recording);
     bool changed;
     struct error err;
-    assert_false(notary_recover(recording.fd, recording.key, &recording.keys, &changed, &err));
+    assert_false(signer_recover(recording.fd, recording.key, &recording.keys, &changed, &err));
     assert_int_equal(err.code, ERROR_WRONG_STATE);
     replay_writer_free(writer);
     assert_true(recording_recover(&recording));

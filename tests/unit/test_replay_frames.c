@@ -1,6 +1,6 @@
 /* The screen as a replay stores it and gives it back. */
-#include "recorder/frame_decoder.h"
-#include "recorder/frame_encoder.h"
+#include "recorder/format/frame_decoder.h"
+#include "recorder/format/frame_encoder.h"
 #include "tests/unit/unit.h"
 
 #include <zstd.h>

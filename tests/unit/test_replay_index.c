@@ -49,7 +49,8 @@ static void each_event_finds_the_frame_before_it(void **state)
     shelf_end(shelf, "a", writer);
 
     AUTO_PLAYBACK struct playback playback = {0};
-    assert_true(cabinet_read(shelf->cabinet, shelf->index, "default", "a", &playback, &shelf->err));
+    assert_true(
+        replay_store_read(shelf->store, shelf->index, "default", "a", &playback, &shelf->err));
     for (uint32_t seq = 1; seq <= 40; seq++) {
         struct moment moment;
         json_auto_t *event = playback_event(&playback, seq, &moment, &shelf->err);
@@ -120,14 +121,14 @@ static void search_and_deletion_cross_the_shards(void **state)
     assert_found(shelf, "r256 r128 r0", .text = "needle*");
 
     json_auto_t *actor = json_object(), *deleted = json_array();
-    struct act act = {shelf->cabinet, shelf->index, actor, .done_elsewhere_at = "now"};
+    struct act act = {shelf->store, shelf->index, actor, .done_elsewhere_at = "now"};
     for (int i = 0; i < 128; i++) {
         AUTO_FREE char *id = xasprintf("r%d", i);
-        assert_true(custody_delete(&act, id, deleted, &shelf->err));
+        assert_true(replay_admin_delete(&act, id, deleted, &shelf->err));
     }
-    assert_true(custody_scrub(shelf->cabinet, shelf->index, &shelf->err));
+    assert_true(replay_admin_scrub(shelf->store, shelf->index, &shelf->err));
     assert_found(shelf, "r256 r128", .text = "needle*");
-    json_decref(cabinet_reindex(shelf->cabinet, shelf->index, &shelf->err));
+    json_decref(replay_store_reindex(shelf->store, shelf->index, &shelf->err));
     assert_found(shelf, "r256 r128", .text = "needlework");
 }
 
@@ -267,7 +268,7 @@ static void the_index_can_be_lost(void **state)
     struct shelf *shelf = *state;
     shelf_add(shelf, "a", "default", "alpha");
     shelf_add(shelf, "b", "default", "beta");
-    json_auto_t *totals = cabinet_reindex(shelf->cabinet, shelf->index, &shelf->err);
+    json_auto_t *totals = replay_store_reindex(shelf->store, shelf->index, &shelf->err);
     assert_int_equal(json_get_integer(totals, "events", 0), 2);
     assert_found(shelf, "a", .text = "alpha");
 
@@ -277,7 +278,7 @@ static void the_index_can_be_lost(void **state)
     shelf_open(shelf);
     assert_found(shelf, "b", .text = "beta");
 
-    assert_int_equal(unlinkat(shelf->cabinet->folder, "a.replay", 0), 0);
+    assert_int_equal(unlinkat(shelf->store->folder, "a.replay", 0), 0);
     shelf_close(shelf);
     shelf_open(shelf);
     assert_found(shelf, "b", 0);
@@ -293,10 +294,10 @@ static void a_bad_file_is_damaged_and_harms_no_other(void **state)
     uint8_t noise[200];
     random_fill(&(uint64_t){1}, noise, sizeof(noise));
     assert_true(file_write_all(fd, noise, sizeof(noise)));
-    cabinet_set_running(shelf->cabinet, "a", false);
+    replay_store_set_running(shelf->store, "a", false);
     shelf_add(shelf, "b", "default", "two");
-    assert_int_equal(
-        linkat(shelf->cabinet->folder, "b.replay", shelf->cabinet->folder, "c.replay", 0), 0);
+    assert_int_equal(linkat(shelf->store->folder, "b.replay", shelf->store->folder, "c.replay", 0),
+                     0);
 
     assert_events(shelf, "a", "call", 0);
     assert_events(shelf, "c", "", 0);

@@ -1,5 +1,5 @@
 /* What a replay keeps when its writer is killed. */
-#include "recorder/frame_decoder.h"
+#include "recorder/format/frame_decoder.h"
 #include "tests/unit/recording.h"
 
 #include <signal.h>

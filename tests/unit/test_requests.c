@@ -1,7 +1,7 @@
 /* Which requests an action waits for. The times are made up, so nothing here waits. */
 #include "common/json.h"
 #include "common/text.h"
-#include "server/cdp/requests.h"
+#include "server/worker/cdp/requests.h"
 #include "tests/unit/unit.h"
 
 struct scene {

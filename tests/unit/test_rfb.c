@@ -1,6 +1,6 @@
 /* What a VNC viewer may send, and what is forwarded of it. */
 #include "common/limits.h"
-#include "server/screen/rfb_clipboard.h"
+#include "server/worker/screen/rfb_clipboard.h"
 #include "tests/unit/unit.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

@@ -1,7 +1,7 @@
 /* Encoding, scaling and cropping screenshots. */
 #include "common/crypto.h"
 #include "common/json.h"
-#include "server/screen/screenshot.h"
+#include "server/imaging/screenshot.h"
 #include "tests/unit/screen_rig.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
-#include "server/screen/settle.h"
+#include "server/worker/screen/settle.h"
 #include "tests/unit/screen_rig.h"
 
 #define FOREVER_MS 60000

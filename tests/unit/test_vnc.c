@@ -1,8 +1,8 @@
 /* The live view, with LibVNCServer and a viewer that takes raw rectangles. */
 #include "common/limits.h"
-#include "server/screen/rfb_reader.h"
-#include "server/screen/rfb_screen.h"
-#include "server/screen/vnc.h"
+#include "server/worker/screen/rfb_reader.h"
+#include "server/worker/screen/rfb_screen.h"
+#include "server/worker/screen/vnc.h"
 #include "tests/unit/screen_rig.h"
 
 #include <rfb/rfbproto.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* The version, the security types, the security result, then ServerInit with its name. */
-#define GREETING_SIZE (12 + 2 + 4 + 24 + 7)
+#define HANDSHAKE_SIZE (12 + 2 + 4 + 24 + 7)
 
 struct viewer {
     struct stream *stream;
@@ -66,7 +66,7 @@ static struct reader viewer_read(struct viewer *viewer, bool apply)
 {
     struct reader in = reader_of(viewer->input.data, viewer->input.length);
     if (!viewer->greeted) {
-        reader_bytes(&in, GREETING_SIZE);
+        reader_bytes(&in, HANDSHAKE_SIZE);
         viewer->greeted = apply;
     } else if (reader_u16(&in) >> 8 == rfbServerCutText) {
         reader_u16(&in);
@@ -316,7 +316,7 @@ static void the_library_survives_whatever_the_reader_lets_through(void **state)
             assert_true(rfb_client_prepare(client, fd, &work, turn == 2, &err));
             assert_true(rfb_client_run(client, &work));
             buffer_free(&work.messages);
-            updates += read(fd, buffer_reserve(&sent, MIB), MIB) > GREETING_SIZE;
+            updates += read(fd, buffer_reserve(&sent, MIB), MIB) > HANDSHAKE_SIZE;
         }
         rfb_client_free(client);
     }

@@ -1,0 +1,90 @@
+#include "guest-desktop/agent/job_io.h"
+
+#include "common/file.h"
+#include "common/json.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum {
+    COLUMNS_DEFAULT = 80,
+    ROWS_DEFAULT = 24,
+    CELLS_MAX = 1000,
+};
+
+/* A command may open /dev/stderr, say, only if the thing behind it is its own. */
+static bool hand_over(const struct job_io *io, const struct account *account)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(io->child); i++)
+        if (fchown(io->child[i], account->uid, (gid_t)-1) < 0)
+            return false;
+    return true;
+}
+
+static bool make_pipe(int *reading, int *writing)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    *reading = ends[0];
+    *writing = ends[1];
+    return true;
+}
+
+bool job_io_pipes(struct job_io *io, const struct account *account, const json_t *head,
+                  struct error *err)
+{
+    const char *input = json_get_string(head, "stdin", "");
+    int *child = io->child;
+    child[0] = memfd_create("stdin", MFD_CLOEXEC);
+    if (child[0] < 0 || !file_write_all(child[0], input, strlen(input)) ||
+        lseek(child[0], 0, SEEK_SET) < 0 || !make_pipe(&io->out, &child[1]) ||
+        !make_pipe(&io->err, &child[2]) || !hand_over(io, account))
+        return error_errno(err, "cannot make the command's pipes");
+    return true;
+}
+
+bool job_io_terminal(struct job_io *io, const struct account *account, const json_t *head,
+                     struct error *err)
+{
+    int *child = io->child;
+    io->out = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (io->out < 0 || unlockpt(io->out) < 0)
+        return error_errno(err, "cannot open a terminal");
+    for (size_t i = 0; i < ARRAY_SIZE(io->child); i++)
+        child[i] = ioctl(io->out, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+
+    struct termios modes;
+    if (!hand_over(io, account) || tcgetattr(child[0], &modes) < 0)
+        return error_errno(err, "cannot open a terminal");
+    modes.c_iflag |= IUTF8;
+    tcsetattr(child[0], TCSANOW, &modes);
+    job_io_resize(io->out, head);
+    return true;
+}
+
+void job_io_close(struct job_io *io)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(io->child); i++)
+        fd_close(&io->child[i]);
+    fd_close(&io->out);
+    fd_close(&io->err);
+}
+
+static unsigned short cells(const json_t *size, const char *key, int fallback)
+{
+    int64_t count = json_get_integer(size, key, fallback);
+    return (unsigned short)MAX(1, MIN(count, CELLS_MAX));
+}
+
+void job_io_resize(int terminal, const json_t *size)
+{
+    struct winsize window = {
+        .ws_col = cells(size, "cols", COLUMNS_DEFAULT),
+        .ws_row = cells(size, "rows", ROWS_DEFAULT),
+    };
+    ioctl(terminal, TIOCSWINSZ, &window);
+}

@@ -1,0 +1,63 @@
+#include "guest-desktop/agent/subreaper.h"
+
+#include "common/file.h"
+#include "guest-desktop/agent/child.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void report(int fd, struct subreaper_report message)
+{
+    file_write_all(fd, &message, sizeof(message));
+}
+
+/* When memory runs out, a command should die before the desktop does. */
+static void volunteer_for_oom_killer(void)
+{
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write_all(fd, "500", 3);
+}
+
+static void subreaper_run(const struct launch *launch, int reports)
+{
+    prctl(PR_SET_NAME, "shepherd");
+    signal(SIGPIPE, SIG_IGN);
+    int failure[2];
+    pid_t command = -1;
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || pipe2(failure, O_CLOEXEC) < 0 ||
+        (command = _Fork()) < 0) {
+        report(reports, (struct subreaper_report){SUBREAPER_FAILED, LAUNCH_PREPARE, errno});
+        return;
+    }
+    if (command == 0) {
+        signal(SIGPIPE, SIG_DFL);
+        volunteer_for_oom_killer();
+        enum launch_step step = launch_exec(launch, &failure[1]);
+        report(failure[1], (struct subreaper_report){SUBREAPER_FAILED, step, errno});
+        _exit(127);
+    }
+
+    close(failure[1]);
+    struct subreaper_report outcome;
+    bool started = read(failure[0], &outcome, sizeof(outcome)) != sizeof(outcome);
+    launch_close_others(0, reports);
+    report(reports, started ? (struct subreaper_report){.kind = SUBREAPER_STARTED} : outcome);
+
+    int status;
+    for (pid_t pid; (pid = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;)
+        if (pid == command && started)
+            report(reports, (struct subreaper_report){.kind = SUBREAPER_EXITED,
+                                                      .value = exit_code_of(status)});
+}
+
+pid_t subreaper_start(const struct launch *launch, int reports)
+{
+    pid_t pid = launch_fork();
+    if (pid == 0) {
+        subreaper_run(launch, reports);
+        _exit(EXIT_SUCCESS);
+    }
+    return pid;
+}

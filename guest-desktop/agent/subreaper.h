@@ -1,0 +1,19 @@
+/* A small root process between the agent and each command. It adopts the command's orphans, so all
+ * that the command ever starts stays below it, and it exits when the last of them has. */
+#pragma once
+
+#include "guest-desktop/agent/launch.h"
+
+/* What a subreaper writes to its pipe: FAILED, or STARTED and later EXITED. */
+struct subreaper_report {
+    enum {
+        SUBREAPER_FAILED,
+        SUBREAPER_STARTED,
+        SUBREAPER_EXITED,
+    } kind;
+    enum launch_step step; /* that failed */
+    int value;             /* errno, or the exit code */
+};
+
+/* `reports` is the writing end of a pipe, which it holds until it exits. Fails as fork() does. */
+pid_t subreaper_start(const struct launch *launch, int reports);

@@ -1,0 +1,11 @@
+/* Copies what is new in a replay file to the index, a short transaction at a time. One thread at a
+ * time may do so. */
+#pragma once
+
+#include "recorder/store/catalog.h"
+
+/* Leaves the replay's row in `replay` and says whether to call again. A fault in the file is no
+ * failure: it becomes the replay's `problem`. `fd` must be writable, because the note of an erasure
+ * is carried out here, which also completes one that a crash interrupted. */
+bool indexer_advance(struct index *index, int fd, const char *id, const struct key_set *keys,
+                     struct replay *replay, bool *more, struct error *err);

@@ -1,0 +1,110 @@
+#include "recorder/store/search.h"
+
+#include "common/clock.h"
+#include "recorder/store/matches.h"
+#include "recorder/store/words.h"
+
+#include <inttypes.h>
+
+#define PAGE_MS 2000
+
+static int64_t latest_ms(const struct search *search)
+{
+    return search->to_ms ? search->to_ms : INT64_MAX;
+}
+
+#define REPLAY_FILTER                                                                      \
+    "number <= ?2 AND ended_ms >= ?3 AND started_ms <= ?4 AND (?5 IS NULL OR NOT EXISTS (" \
+    "SELECT 1 FROM json_each(?5) AS wanted WHERE NOT EXISTS ("                             \
+    "SELECT 1 FROM json_each(session, '$.labels') AS label "                               \
+    "WHERE wanted.value IN (label.key, label.key || '=' || label.value)))) "               \
+    "ORDER BY number DESC LIMIT 1"
+
+/* The highest number up to `most` whose replay is in the project and time and has the labels. */
+static int64_t next_replay(struct index *index, const struct search *search, int64_t most)
+{
+    const char *sql = search->project
+                          ? "SELECT number FROM replays WHERE project = ?1 AND " REPLAY_FILTER
+                          : "SELECT number FROM replays WHERE " REPLAY_FILTER;
+    return index_number(index, index_query(index, sql, "siiij", search->project, most,
+                                           search->from_ms, latest_ms(search), search->labels));
+}
+
+/* The id of the replay's first event that is not before `time_ms`. Times rise with ids. */
+static int64_t first_event_from(struct index *index, const struct replay *replay, int64_t time_ms)
+{
+    int64_t low = index_event_id(replay->number, 1);
+    int64_t high = time_ms > replay->started_ms ? low + replay->scanned.chain.seq : low;
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        sqlite3_stmt *rows =
+            index_query(index, "SELECT time_ms FROM events WHERE id = ?", "i", middle);
+        if (index_number(index, rows) < time_ms)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static json_t *find_hits(struct index *index, const struct search *search, struct matches *matches,
+                         const struct replay *replay)
+{
+    int64_t first = first_event_from(index, replay, search->from_ms);
+    int64_t last = latest_ms(search) < replay->scanned.chain.time_ms
+                       ? first_event_from(index, replay, search->to_ms + 1) - 1
+                       : index_event_id(replay->number, INDEX_SEQ_MAX);
+    return matches_in(matches, replay, first, last);
+}
+
+/* Adds the replay unless there is a query and it finds nothing there, and says whether it did. */
+static bool add_replay(struct index *index, const struct search *search, struct matches *matches,
+                       int64_t number, json_t *items)
+{
+    struct replay replay;
+    if (!catalog_find_number(index, number, &replay))
+        return false;
+    json_auto_t *hits = matches->query ? find_hits(index, search, matches, &replay) : NULL;
+    if (hits && !json_array_size(hits))
+        return false;
+
+    json_t *item = catalog_describe(index, &replay);
+    if (hits) {
+        bool more = json_array_remove(hits, MATCHES_PER_REPLAY) == 0;
+        json_object_update_new(item, json_pack("{sO sb}", "hits", hits, "more_hits", more));
+    }
+    json_array_append_new(items, item);
+    return true;
+}
+
+json_t *search_run(struct index *index, const struct search *search, struct error *err)
+{
+    AUTO_BUFFER struct buffer query = {0};
+    bool has_long_prefix;
+    if (!words_query(&query, search->text, search->actor, search->type, &has_long_prefix, err))
+        return NULL;
+
+    /* The two tables take turns to skip ahead, so that neither a common word nor a common label
+     * makes the search long. */
+    int64_t deadline_ms = clock_monotonic_ms() + PAGE_MS;
+    json_auto_t *items = json_array();
+    index_run(index, "BEGIN", "");
+    int64_t number = next_replay(index, search, search->cursor ? search->cursor - 1 : INT64_MAX);
+    struct matches matches = {0};
+    if (query.length && number >= 0)
+        matches = matches_open(index, buffer_text(&query), has_long_prefix);
+    while (number >= 0 && json_array_size(items) < search->limit) {
+        bool added = add_replay(index, search, &matches, number--, items);
+        if (matches.query && number >= 0 && (!added || json_array_size(items) == search->limit))
+            number = matches_next_replay(&matches, number);
+        number = next_replay(index, search, number);
+        if (clock_monotonic_ms() >= deadline_ms)
+            break;
+    }
+    matches_close(&matches);
+    if (!index_check(index, err))
+        return NULL;
+    index_roll_back(index);
+    return json_pack("{sO so?}", "items", items, "next",
+                     number >= 0 ? json_sprintf("%" PRId64, number + 1) : NULL);
+}

@@ -1,0 +1,255 @@
+#include "server/daemon/archive/internal.h"
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/lock.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define PROGRESS_VERSION 1
+#define KEYS_FOLDER "keys/"
+#define KEY_SUFFIX ".pem"
+#define KEYS_MAX 20000
+#define LIST_MS 2000
+
+static json_t *place_of(const struct archive_settings *settings)
+{
+    return json_sprintf("%s/%s", settings->bucket_url, settings->prefix);
+}
+
+bool archive_save_progress(struct archive *archive, struct error *err)
+{
+    json_auto_t *progress =
+        json_pack("{si so sI sI}", "version", PROGRESS_VERSION, "place",
+                  place_of(archive->settings), "journal_sent", (json_int_t)archive->journal_sent,
+                  "changes_seen_ms", (json_int_t)archive->changes_seen_ms);
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, progress);
+    return file_replace(archive->store->folder, ARCHIVE_PROGRESS_FILE, 0600, text.data, text.length,
+                        err);
+}
+
+/* Nothing is known to be in this bucket, so every replay is compared with it. */
+static bool start_over(struct archive *archive, struct error *err)
+{
+    CLEANUP(index_close_cleanup)
+    struct index *index = index_open(archive->store->index_path, err);
+    if (!index)
+        return false;
+    index_run(index, "UPDATE replays SET archived = 0", "");
+    archive->changes_seen_ms = clock_wall_ms();
+    return index_check(index, err) && archive_save_progress(archive, err);
+}
+
+static bool load_progress(struct archive *archive, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (!file_read(archive->store->folder, ARCHIVE_PROGRESS_FILE, MIB, &text, err) &&
+        err->code != ERROR_NOT_FOUND)
+        return false;
+    json_auto_t *progress = json_parse(text.data, text.length, err);
+    json_auto_t *place = place_of(archive->settings);
+    if (json_get_integer(progress, "version", 0) != PROGRESS_VERSION ||
+        !json_equal(json_object_get(progress, "place"), place))
+        return start_over(archive, err);
+    archive->journal_sent = (uint64_t)json_get_integer(progress, "journal_sent", 0);
+    archive->changes_seen_ms = json_get_integer(progress, "changes_seen_ms", 0);
+    return true;
+}
+
+struct archive *archive_open(const struct archive_settings *settings, struct replay_store *store,
+                             struct error *err)
+{
+    struct archive *archive = NEW(struct archive);
+    *archive = (struct archive){
+        .settings = settings,
+        .credentials = credentials_new(settings->credentials_path),
+        .store = store,
+        .progress_lock = PTHREAD_MUTEX_INITIALIZER,
+        .claims_lock = PTHREAD_MUTEX_INITIALIZER,
+        .claim_ended = PTHREAD_COND_INITIALIZER,
+        .claims = json_object(),
+        .unsent = json_object(),
+        .changes_seen = json_object(),
+        .set_aside = json_object(),
+    };
+    if (!load_progress(archive, err)) {
+        archive_close(archive);
+        return NULL;
+    }
+    merge_remove_drafts(store);
+    store->has_archive = true;
+    return archive;
+}
+
+void archive_close(struct archive *archive)
+{
+    if (!archive)
+        return;
+    credentials_free(archive->credentials);
+    json_decref(archive->claims);
+    json_decref(archive->unsent);
+    json_decref(archive->changes_seen);
+    json_decref(archive->set_aside);
+    free(archive);
+}
+
+static bool has_archived(struct index *index)
+{
+    AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT 1 FROM replays WHERE archived", "");
+    return index_step(index, rows);
+}
+
+bool archive_recall(struct replay_store *store, bool *had_one, struct error *err)
+{
+    *had_one = faccessat(store->folder, ARCHIVE_PROGRESS_FILE, F_OK, 0) == 0 || errno != ENOENT;
+    if (*had_one)
+        return true;
+    CLEANUP(index_close_cleanup) struct index *index = index_open(store->index_path, err);
+    if (!index)
+        return false;
+    if (has_archived(index)) /* or a lock on the index would stop every start */
+        index_run(index, "UPDATE replays SET archived = 0, borrowed_ms = 0 WHERE archived", "");
+    return index_check(index, err);
+}
+
+void archive_set_unsent(struct archive *archive, const char *id, bool unsent)
+{
+    HOLD(&archive->claims_lock);
+    if (unsent)
+        json_object_set_new(archive->unsent, id, json_true());
+    else
+        json_object_del(archive->unsent, id);
+}
+
+bool archive_is_unsent(struct archive *archive, const char *id)
+{
+    HOLD(&archive->claims_lock);
+    return json_object_get(archive->unsent, id);
+}
+
+struct visit visit_begin(struct archive *archive, struct index *index, json_t *deleted)
+{
+    struct replay_store *store = archive->store;
+    return (struct visit){archive, store, index,
+                          bucket_new(archive->settings, archive->credentials, &store->stopping),
+                          deleted};
+}
+
+void visit_end(struct visit *visit)
+{
+    bucket_free(visit->bucket);
+}
+
+struct claim claim_take(struct archive *archive, const char *id)
+{
+    HOLD(&archive->claims_lock);
+    while (json_object_get(archive->claims, id))
+        pthread_cond_wait(&archive->claim_ended, &archive->claims_lock);
+    json_object_set_new(archive->claims, id, json_true());
+    return (struct claim){archive, id};
+}
+
+void claim_end(struct claim *claim)
+{
+    HOLD(&claim->archive->claims_lock);
+    json_object_del(claim->archive->claims, claim->id);
+    pthread_cond_broadcast(&claim->archive->claim_ended);
+}
+
+bool keys_send(struct visit *visit, struct error *err)
+{
+    AUTO_KEY_SET struct key_set keys = keyring_own(visit->store->keyring);
+    for (size_t i = visit->archive->keys_sent; i < keys.count; i++) {
+        AUTO_FREE char *name =
+            xasprintf(KEYS_FOLDER "%s" KEY_SUFFIX, public_key_hex(&keys.keys[i]).text);
+        AUTO_BUFFER struct buffer pem = {0};
+        public_key_write_pem(&keys.keys[i], &pem);
+        if (!bucket_put(visit->bucket, name, pem.data, pem.length, NULL, err))
+            return false;
+        visit->archive->keys_sent = i + 1;
+    }
+    return true;
+}
+
+/* A key's name spells it. */
+static bool on_key(void *owner, const char *name)
+{
+    struct key_set *keys = owner;
+    AUTO_FREE char *hex = xstrndup(name, strcspn(name, "."));
+    struct public_key key;
+    if (text_to_bytes(hex, &key, sizeof(key)))
+        key_set_add(keys, &key);
+    return keys->count < KEYS_MAX;
+}
+
+bool keys_fetch(struct visit *visit, struct error *err)
+{
+    AUTO_KEY_SET struct key_set keys = {0};
+    return bucket_list(visit->bucket, KEYS_FOLDER, "", on_key, &keys, err) &&
+           keyring_adopt(visit->store->keyring, &keys, err);
+}
+
+bool archive_refresh(struct visit *visit, const char *project, const char *id, struct error *err)
+{
+    return !replay_id_is_valid(id) ||
+           (outbox_send(visit, err) && copy_reconcile(visit, id, true, project, err));
+}
+
+struct page {
+    struct visit *visit;
+    const struct archive_query *query;
+    char *end; /* of the names */
+    int64_t deadline_ms;
+    json_t *items;
+    char *last;
+    bool more, failed;
+    struct error *err;
+};
+
+static bool add_listing(struct page *page, const char *name)
+{
+    char project[REPLAY_ID_SIZE], id[REPLAY_ID_SIZE];
+    if (!listing_parse(name, project, id) ||
+        (page->query->project && !text_equal(project, page->query->project)))
+        return true;
+    AUTO_METADATA struct metadata metadata = {0};
+    /* One bad metadata must not hide the others. */
+    if (!metadata_read(page->visit->bucket, id, &metadata, page->err))
+        return page->err->code != ERROR_UNAVAILABLE;
+    if (text_equal(metadata_project(&metadata), project) && !metadata_deletion(&metadata))
+        json_array_append(page->items, metadata_replay(&metadata));
+    return true;
+}
+
+static bool on_listing(void *owner, const char *name)
+{
+    struct page *page = owner;
+    if (page->query->from_ms && strcmp(name, page->end) > 0)
+        return false;
+    page->more = json_array_size(page->items) == page->query->limit ||
+                 (page->last && clock_monotonic_ms() > page->deadline_ms);
+    if (page->more)
+        return false;
+    free(page->last);
+    page->last = xstrdup(name);
+    page->failed = !add_listing(page, name);
+    return !page->failed;
+}
+
+json_t *archive_list(struct visit *visit, const struct archive_query *query, struct error *err)
+{
+    AUTO_FREE char *start = query->to_ms ? listing_after(query->to_ms + 1) : xstrdup("");
+    AUTO_FREE char *end = listing_after(query->from_ms);
+    json_auto_t *items = json_array();
+    struct page page = {visit, query, end, clock_monotonic_ms() + LIST_MS, items, .err = err};
+    bool listed = outbox_send(visit, err) &&
+                  bucket_list(visit->bucket, METADATA_LISTINGS,
+                              query->cursor ? query->cursor : start, on_listing, &page, err);
+    AUTO_FREE char *last = page.last;
+    if (!listed || page.failed)
+        return NULL;
+    return json_pack("{sO ss?}", "items", items, "next", page.more ? last : NULL);
+}

@@ -1,0 +1,37 @@
+#include "server/daemon/config/config.h"
+
+#include "common/crypto.h"
+
+#include <sys/statvfs.h>
+
+#define SETTINGS_VERSION 1
+
+char *config_new_id(const struct config *config)
+{
+    char random[17];
+    crypto_random_name(random, sizeof(random));
+    return config->node ? xasprintf("%s-%s", config->node, random) : xstrdup(random);
+}
+
+bool config_check_disk(const struct config *config, struct error *err)
+{
+    unsigned percent = (unsigned)config->limits.free_disk_percent;
+    struct statvfs disk;
+    return statvfs(config->data_dir, &disk) != 0 ||
+           disk.f_bavail * 100 >= disk.f_blocks * percent ||
+           error_set(err, ERROR_AT_CAPACITY,
+                     "the data folder's disk has under %u%% free (limit free_disk_percent)",
+                     percent);
+}
+
+bool config_take_version(json_t *file, struct error *err)
+{
+    json_auto_t *version = json_incref(json_object_get(file, "version"));
+    json_object_del(file, "version");
+    if (json_integer_value(version) > SETTINGS_VERSION)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "it has version %jd, for a newer Deskbox; upgrade this one",
+                         (intmax_t)json_integer_value(version));
+    return !version || json_integer_value(version) > 0 ||
+           error_set(err, ERROR_BAD_REQUEST, "version must be the number %d", SETTINGS_VERSION);
+}

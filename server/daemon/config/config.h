@@ -1,0 +1,36 @@
+/* The options of `deskbox serve`, checked. They do not change while the daemon runs. */
+#pragma once
+
+#include "server/daemon/archive/settings.h"
+#include "server/protocol/isolation.h"
+#include "server/protocol/limits.h"
+
+struct config {
+    const char *data_dir; /* absolute */
+    const char *node;     /* its name in a fleet, or NULL */
+    const json_t *fleet;  /* from fleet_settings_read(), or NULL */
+    const char *listen_host;
+    int listen_port;
+    enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
+    size_t level_count;
+    struct limits limits;
+    size_t pool;
+    const char *public_url; /* with no final slash */
+    const char *tls_cert, *tls_key;
+    const char *upstream_ca; /* PEM */
+    const char *upstream_proxy;
+    const char *scanner;
+    const char *webhook_url, *webhook_key;
+    struct archive_settings archive;
+    json_t *allowed_hosts, *embed_origins; /* arrays of strings */
+    int worker_program;                    /* from supervisor_open_worker() */
+};
+
+/* An id for something that lives on this server, to be freed. In a fleet it starts with the node's
+ * name and a dash, which is all that routing needs. */
+char *config_new_id(const struct config *config);
+/* Fails if the data folder's disk is fuller than the limit free_disk_percent allows. */
+bool config_check_disk(const struct config *config, struct error *err);
+
+/* Checks and removes the `version` of a --config or --fleet file. One without has the first. */
+bool config_take_version(json_t *file, struct error *err);

@@ -1,0 +1,10 @@
+/* Deletes the variables that no longer matter. Nothing depends on when, so only the first node that
+ * is ready does it, and a failure waits for the next time. */
+#pragma once
+
+#include "server/daemon/fleet/internal.h"
+
+/* An array of the names of records' variables. */
+void sweep_records(struct fleet *fleet, const json_t *names);
+/* Those under `prefix` that were last written over `age_s` before members_agreed_ms(). */
+void sweep_older(struct fleet *fleet, const char *prefix, int64_t age_s);

@@ -1,0 +1,32 @@
+/* Named browser profiles: who may use which, and what is kept of each. A profile is a row that
+ * describes it and a sealed file, DATA_DIR/profiles/PROJECT/NAME. It is in use for as long as the
+ * record of a live session names it, so that needs no state of its own. */
+#pragma once
+
+#include "server/daemon/http/route.h"
+#include "server/protocol/session_record.h"
+
+struct profiles {
+    const struct config *config;
+    struct database *database;
+    struct vault *vault;
+};
+
+extern const struct route profile_routes[];
+
+/* Checks a token's `profiles`: names, or beginnings of names with a final "*". */
+bool profiles_check_grants(const json_t *grants, struct error *err);
+/* May the token use this profile? The error names what is wrong with the name or the token. */
+bool profiles_allow(struct profiles *profiles, const struct token *token, const char *name,
+                    struct error *err);
+
+/* Gives a record that names a saved profile the policy under which that was saved. */
+bool profiles_choose_policy(struct profiles *profiles, const struct token *token,
+                            struct session_record *record, struct error *err);
+/* May a session with this record start? The record must be saved before the loop's next turn,
+ * for that is what keeps a second writer out. */
+bool profiles_admit(struct profiles *profiles, const struct token *token,
+                    const struct session_record *record, struct error *err);
+
+/* The caller frees it. */
+char *profiles_path(const struct profiles *profiles, const char *project, const char *name);

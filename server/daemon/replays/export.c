@@ -1,0 +1,185 @@
+#include "server/daemon/replays/export.h"
+
+#include "common/file.h"
+#include "recorder/format/frame_encoder.h"
+#include "recorder/format/verify.h"
+#include "server/imaging/screenshot.h"
+
+#include <strings.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define WRITE_FROM (256 * KIB)
+#define CHECK_EVERY_RECORDS 64
+
+struct pass {
+    struct exporter exporter;
+    const struct export_format *format;
+    struct scanner scanner;
+    int64_t started_ms, at_ms;
+};
+
+const struct export_format *export_format_named(const char *name, struct error *err)
+{
+    static const struct export_format *const FORMATS[] = {&export_html, &export_mp4, &export_jsonl};
+    for (size_t i = 0; name && i < ARRAY_SIZE(FORMATS); i++)
+        if (strcasecmp(name, FORMATS[i]->name) == 0)
+            return FORMATS[i];
+    error_set(err, ERROR_BAD_REQUEST, "format must be html, mp4 or jsonl");
+    return NULL;
+}
+
+/* The result shares a disk with the replays of running sessions, which come first. */
+static bool has_room(const struct exporter *exporter, struct error *err)
+{
+    struct stat file;
+    struct statvfs disk;
+    if (fstat(exporter->fd, &file) < 0 || fstatvfs(exporter->fd, &disk) < 0)
+        return error_errno(err, "cannot examine the export");
+    if ((uint64_t)file.st_size > LIMIT_FILE)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the export passes 2 GiB; download the replay file instead");
+    if (disk.f_bavail < disk.f_blocks / 100 * exporter->free_disk_percent)
+        return error_set(err, ERROR_AT_CAPACITY,
+                         "the server's disk is too full for an export (limit free_disk_percent)");
+    return true;
+}
+
+static bool flush(struct exporter *exporter, struct error *err)
+{
+    if (!file_write_all(exporter->fd, exporter->output.data, exporter->output.length))
+        return error_errno(err, "cannot write the export");
+    buffer_clear(&exporter->output);
+    return has_room(exporter, err);
+}
+
+static bool pass_time(struct pass *pass, struct error *err)
+{
+    return !pass->format->on_time || !frame_decoder_picture(pass->exporter.frames)->pixels ||
+           pass->format->on_time(&pass->exporter, pass->at_ms, err);
+}
+
+/* Shows a black screen in place of an erased keyframe and its deltas. */
+static bool apply_darkness(struct frame_decoder *frames, const json_t *replay, struct error *err)
+{
+    const struct picture *last = frame_decoder_picture(frames);
+    int64_t width = last->pixels ? last->width : json_get_integer(replay, "width", 1);
+    int64_t height = last->pixels ? last->height : json_get_integer(replay, "height", 1);
+    CLEANUP(picture_free) struct picture black = {0};
+    picture_resize(&black, (int)MAX(1, MIN(width, LIMIT_SCREEN_WIDTH)),
+                   (int)MAX(1, MIN(height, LIMIT_SCREEN_HEIGHT)));
+    struct frame_encoder *encoder = frame_encoder_new();
+    AUTO_BUFFER struct buffer content = {0};
+    enum record_kind kind;
+    frame_encoder_encode(encoder, &black, &content, &kind);
+    frame_encoder_free(encoder);
+    return frame_decoder_apply(frames, kind, span_of(&content), err);
+}
+
+static bool apply_frame(struct pass *pass, struct error *err)
+{
+    const struct scanner *scanner = &pass->scanner;
+    struct exporter *exporter = &pass->exporter;
+    exporter->screen_is_erased = scanner->is_erased;
+    if (scanner->is_erased)
+        return apply_darkness(exporter->frames, exporter->replay, err);
+    return frame_decoder_apply(exporter->frames, scanner->record.kind,
+                               record_content(&scanner->record, scanner->body), err);
+}
+
+static bool pass_frame(struct pass *pass, struct error *err)
+{
+    const struct record *record = &pass->scanner.record;
+    if (pass->scanner.is_erased && record->kind == RECORD_DELTA)
+        return true;
+    return pass_time(pass, err) && apply_frame(pass, err) &&
+           (!pass->format->on_frame ||
+            pass->format->on_frame(&pass->exporter, pass->at_ms, record->kind == RECORD_KEYFRAME,
+                                   err));
+}
+
+static bool pass_event(struct pass *pass, struct error *err)
+{
+    const struct scanner *scanner = &pass->scanner;
+    json_auto_t *event =
+        playback_present(pass->started_ms, scanner->record.seq, scanner->record.time_ms,
+                         scanner->json ? scanner->json : scanner_erasure(scanner));
+    return !pass->format->on_event || pass->format->on_event(&pass->exporter, event, err);
+}
+
+static bool pass_record(struct pass *pass, struct error *err)
+{
+    const struct record *record = &pass->scanner.record;
+    if (record->kind == RECORD_HEADER)
+        pass->started_ms = record->time_ms;
+    if (record->kind != RECORD_NOTE)
+        pass->at_ms = record->time_ms - pass->started_ms;
+    if ((record_is_frame(record->kind) && !pass_frame(pass, err)) ||
+        (record_is_event(record->kind) && !pass_event(pass, err)))
+        return false;
+    bool is_due = pass->exporter.output.length >= WRITE_FROM ||
+                  record->before.records % CHECK_EVERY_RECORDS == 0;
+    return !is_due || flush(&pass->exporter, err);
+}
+
+static bool pass_all(struct pass *pass, const struct replay_store *store,
+                     const atomic_bool *cancelled, struct error *err)
+{
+    const struct export_format *format = pass->format;
+    if (format->begin && !format->begin(&pass->exporter, err))
+        return false;
+    /* A running session's replay goes on; the export stops where the verification did. */
+    for (int64_t left = json_get_integer(pass->exporter.verification, "records", 0); left; left--) {
+        if (*cancelled || store->stopping)
+            return error_set(err, ERROR_CANCELLED, "the export was cancelled");
+        if (scanner_next(&pass->scanner, err) != SCAN_RECORD)
+            return error_set(err, ERROR_WRONG_STATE, "the replay changed meanwhile; try again");
+        if (!pass_record(pass, err))
+            return false;
+    }
+    return pass_time(pass, err) && (!format->end || format->end(&pass->exporter, err)) &&
+           flush(&pass->exporter, err);
+}
+
+int export_create_file(const struct replay_store *store, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/export-XXXXXX", store->path);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        error_errno(err, "cannot create the export");
+    else
+        unlink(path);
+    return fd;
+}
+
+bool export_run(const struct export_format *format, struct replay_store *store, int source, int fd,
+                const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
+                struct error *err)
+{
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(store->keyring);
+    enum verdict verdict;
+    json_auto_t *verification =
+        replay_verify(source, &keys, json_get_string(replay, "id", NULL), &verdict, err);
+    if (!verification)
+        return false;
+    if (verdict == VERDICT_ALTERED)
+        return error_set(err, ERROR_WRONG_STATE, "the replay is altered: %s",
+                         json_get_string(verification, "message", ""));
+
+    struct pass pass = {
+        .exporter = {replay, verification, frame_decoder_new(),
+                     .free_disk_percent = free_disk_percent, .fd = fd},
+        .format = format,
+        .scanner = scanner_of(source, NULL),
+    };
+    pass.exporter.encoder = screenshot_encoder_new(frame_decoder_picture(pass.exporter.frames));
+    bool done = pass_all(&pass, store, cancelled, err);
+    if (format->release)
+        format->release(&pass.exporter);
+    screenshot_encoder_free(pass.exporter.encoder);
+    frame_decoder_free(pass.exporter.frames);
+    buffer_free(&pass.exporter.output);
+    scanner_free(&pass.scanner);
+    return done;
+}

@@ -1,0 +1,41 @@
+/* Turns a replay into a file for use elsewhere. One pass checks each record, decodes the frames and
+ * feeds both to the format, in constant memory. This blocks. */
+#pragma once
+
+#include "recorder/store/store.h"
+
+struct exporter {
+    const json_t *replay;         /* as the API describes it */
+    const json_t *verification;   /* as the verify route gives it */
+    struct frame_decoder *frames; /* holds the screen as of the last frame */
+    bool screen_is_erased;        /* and so black */
+    struct screenshot_encoder *encoder;
+    unsigned free_disk_percent; /* which the result leaves free */
+    int fd;                     /* the result */
+    struct buffer output;       /* what is appended here is written to `fd` */
+    void *state;                /* the format's own */
+};
+
+/* Any of the steps may be NULL. */
+struct export_format {
+    const char *name; /* and the file name's extension */
+    const char *content_type;
+    bool (*begin)(struct exporter *exporter, struct error *err);
+    bool (*on_event)(struct exporter *exporter, json_t *event, struct error *err);
+    /* The screen in `frames` is shown until `at_ms`: a new frame follows, or the end. */
+    bool (*on_time)(struct exporter *exporter, int64_t at_ms, struct error *err);
+    bool (*on_frame)(struct exporter *exporter, int64_t at_ms, bool is_key, struct error *err);
+    bool (*end)(struct exporter *exporter, struct error *err);
+    /* Comes last, however the export went. */
+    void (*release)(struct exporter *exporter);
+};
+
+extern const struct export_format export_html, export_jsonl, export_mp4;
+
+const struct export_format *export_format_named(const char *name, struct error *err);
+/* Returns a nameless file for a result, or -1. */
+int export_create_file(const struct replay_store *store, struct error *err);
+/* Appends the result to `fd`. An altered replay is refused before anything is written. */
+bool export_run(const struct export_format *format, struct replay_store *store, int source, int fd,
+                const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
+                struct error *err);

@@ -1,0 +1,170 @@
+/* H.264 in MP4, through ffmpeg. It gets PNGs with their times, in an IVF stream, so the video keeps
+ * the session's clock and an idle hour costs little. It is fragmented, so that it can be sent as it
+ * is made. */
+#include "recorder/format/frame_decoder.h"
+#include "server/daemon/replays/export.h"
+#include "server/imaging/screenshot.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Players seek badly across a long frame, so a still screen is repeated. */
+#define REPEAT_MS 1000
+#define DURATION_MAX_MS (INT64_C(2) * LIMIT_SESSION_TTL_S * 1000)
+
+struct encoding {
+    pid_t ffmpeg;
+    int input;
+    int64_t next_ms; /* where the next picture goes */
+    int64_t end_ms;
+};
+
+static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
+{
+    /* clang-format off */
+    static const char *const ARGV[] = {
+        "ffmpeg", "-nostdin", "-loglevel", "error", "-f", "ivf", "-i", "pipe:0",
+        "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-vsync", "vfr", "-enc_time_base", "1/1000",
+        "-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-bf", "0", "-g", "50",
+        "-pix_fmt", "yuv420p", "-threads", "2",
+        "-movflags", "frag_keyframe+empty_moov+default_base_moof", "-f", "mp4", "pipe:1", NULL,
+    };
+    /* clang-format on */
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    int failure =
+        posix_spawnp(&encoding->ffmpeg, ARGV[0], &actions, NULL, (char **)ARGV, (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+static bool begin(struct exporter *exporter, struct error *err)
+{
+    struct encoding *encoding = exporter->state = NEW(struct encoding);
+    encoding->input = -1;
+    /* A socket, which unlike a pipe can be written to without the risk of a signal. */
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot start ffmpeg");
+    encoding->input = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    errno = spawn_ffmpeg(encoding, theirs, exporter->fd);
+    if (!errno)
+        return true;
+    encoding->ffmpeg = 0;
+    if (errno == ENOENT)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "MP4 needs ffmpeg, which the server lacks; install it, or export html");
+    return error_errno(err, "cannot start ffmpeg");
+}
+
+static bool ffmpeg_failed(struct error *err)
+{
+    return error_set(err, ERROR_INTERNAL, "ffmpeg failed; the server's log has its message");
+}
+
+static bool feed(const struct encoding *encoding, const void *data, size_t size, struct error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t sent = TEMP_FAILURE_RETRY(
+            send(encoding->input, (const uint8_t *)data + done, size - done, MSG_NOSIGNAL));
+        if (sent < 0)
+            return ffmpeg_failed(err);
+        done += (size_t)sent;
+    }
+    return true;
+}
+
+static void put_little_endian(struct buffer *out, uint64_t value, size_t size)
+{
+    value = htole64(value);
+    buffer_append(out, &value, size);
+}
+
+static void put_stream_header(struct buffer *out, const struct screenshot *first)
+{
+    buffer_append_text(out, "DKIF");
+    put_little_endian(out, 0, 2);  /* version */
+    put_little_endian(out, 32, 2); /* of this header */
+    buffer_append_text(out, "MPNG");
+    put_little_endian(out, (uint64_t)first->width, 2);
+    put_little_endian(out, (uint64_t)first->height, 2);
+    put_little_endian(out, 1000, 4); /* times are thousandths... */
+    put_little_endian(out, 1, 4);    /* ...of one second */
+    put_little_endian(out, 0, 8);    /* length unknown */
+}
+
+static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
+{
+    struct encoding *encoding = exporter->state;
+    if (at_ms > DURATION_MAX_MS)
+        return error_set(err, ERROR_TOO_LARGE, "the replay is too long for a video");
+    encoding->end_ms = at_ms;
+    if (at_ms <= encoding->next_ms)
+        return true;
+
+    struct screenshot shot = {0};
+    bool rendered =
+        screenshot_render(exporter->encoder, &(struct screenshot_options){0}, NULL, &shot, err);
+    AUTO_BUFFER struct buffer png = shot.bytes;
+    for (int64_t ms = encoding->next_ms; rendered && ms < at_ms; ms += REPEAT_MS) {
+        AUTO_BUFFER struct buffer head = {0};
+        if (ms == 0)
+            put_stream_header(&head, &shot);
+        put_little_endian(&head, png.length, 4);
+        put_little_endian(&head, (uint64_t)ms, 8);
+        if (!feed(encoding, head.data, head.length, err) ||
+            !feed(encoding, png.data, png.length, err))
+            return false;
+    }
+    encoding->next_ms = at_ms;
+    return rendered;
+}
+
+static int await_ffmpeg(struct encoding *encoding)
+{
+    int status = -1;
+    TEMP_FAILURE_RETRY(waitpid(encoding->ffmpeg, &status, 0));
+    encoding->ffmpeg = 0;
+    return status;
+}
+
+static bool end(struct exporter *exporter, struct error *err)
+{
+    struct encoding *encoding = exporter->state;
+    if (!frame_decoder_picture(exporter->frames)->pixels)
+        return error_set(err, ERROR_WRONG_STATE, "the replay has no frames to make a video of");
+    /* One more picture marks where the last one ends. */
+    if (!on_time(exporter, encoding->end_ms + 1, err))
+        return false;
+    fd_close(&encoding->input);
+    return await_ffmpeg(encoding) == 0 || ffmpeg_failed(err);
+}
+
+static void release(struct exporter *exporter)
+{
+    AUTO_FREE struct encoding *encoding = exporter->state;
+    fd_close(&encoding->input);
+    if (encoding->ffmpeg) {
+        kill(encoding->ffmpeg, SIGKILL);
+        await_ffmpeg(encoding);
+    }
+}
+
+const struct export_format export_mp4 = {
+    .name = "mp4",
+    .content_type = "video/mp4",
+    .begin = begin,
+    .on_time = on_time,
+    .end = end,
+    .release = release,
+};

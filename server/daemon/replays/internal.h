@@ -1,0 +1,55 @@
+/* The state of the replay service, which the files of this folder share. */
+#pragma once
+
+#include "common/json.h"
+#include "common/timer.h"
+
+/* Separate queues, so that an export holds up neither a player nor the index. */
+enum lane_name {
+    LANE_QUICK,
+    LANE_SLOW,
+    LANE_UPKEEP,
+    /* Only with an archive: */
+    LANE_ARCHIVE, /* requests that wait for it */
+    LANE_SYNC,
+    LANE_COUNT,
+};
+
+struct upkeep {
+    struct replays *replays;
+    struct timer timer;
+    uint64_t next_within_ms; /* of the end of the run under way */
+    int64_t retention_due_ms;
+    json_t *deleted;
+    struct error reported; /* the last failure in the log */
+};
+
+/* Makes the archive's rounds. */
+struct archive_sync {
+    struct replays *replays;
+    bool is_out, is_wanted;      /* the loop's */
+    int64_t pause_ms, resume_ms; /* after a failure */
+    json_t *deleted;
+    struct error reported;
+};
+
+struct replays {
+    uv_loop_t *loop;
+    struct replay_store *store;
+    struct lane *lanes[LANE_COUNT];
+    struct upkeep upkeep;
+    struct archive *archive; /* may be NULL */
+    bool had_archive;        /* in an earlier run, and this one is not told of it */
+    struct archive_sync sync;
+    struct database *database;
+    json_t *unannounced; /* the ids of deleted replays that the owner has yet to hear of */
+    struct timer announcing;
+    void (*on_deleted)(void *owner, const char *id);
+    void *owner;
+};
+
+/* Tells the owner of each id in the array, which it empties, and takes erasures to the database. */
+void replays_announce(struct replays *replays, json_t *deleted);
+
+/* Starts a round, or another after the one under way. Does nothing without an archive. */
+void archive_sync_send(struct archive_sync *sync);

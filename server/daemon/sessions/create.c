@@ -1,0 +1,177 @@
+#include "server/daemon/sessions/create.h"
+
+#include "common/clock.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "policy/policy.h"
+#include "server/daemon/profiles/profiles.h"
+#include "server/daemon/quotas/free_memory.h"
+#include "server/daemon/quotas/quotas.h"
+#include "server/daemon/sessions/life.h"
+#include "server/daemon/sessions/pool.h"
+#include "server/daemon/sessions/region.h"
+#include "server/daemon/snapshots/snapshots.h"
+#include "server/daemon/store/policies.h"
+#include "server/daemon/store/tokens.h"
+#include "server/protocol/mapping.h"
+
+static bool check_labels(json_t *labels, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(labels, name, value)
+        if (strlen(name) > LIMIT_LABEL || json_string_length(value) > LIMIT_LABEL)
+            return error_set(err, ERROR_TOO_LARGE, "the label \"%.60s\" is over %d bytes", name,
+                             LIMIT_LABEL);
+    return true;
+}
+
+static bool check_isolation(const struct config *config, const struct token *token,
+                            const json_t *grants, enum isolation wanted, struct error *err)
+{
+    const char *level = ISOLATION_NAMES[wanted];
+    for (size_t i = 0; i < config->level_count; i++)
+        if (config->levels[i] == wanted)
+            return i == 0 || token->role == ROLE_ADMIN ||
+                   json_array_has_string(json_object_get(grants, "isolation"), level) ||
+                   error_set(err, ERROR_FORBIDDEN, "this token has no grant for isolation \"%s\"",
+                             level);
+    return error_set(err, ERROR_UNSUPPORTED,
+                     "this server does not run \"%s\"; add it to deskbox serve --isolation", level);
+}
+
+static bool check_policy(const struct token *token, const json_t *grants, const json_t *policy,
+                         struct error *err)
+{
+    if (token->role == ROLE_ADMIN)
+        return true;
+    if (!json_is_string(policy))
+        return error_set(err, ERROR_FORBIDDEN, "only an admin may supply a policy; name one");
+    return json_array_has_string(json_object_get(grants, "policies"), json_string_value(policy)) ||
+           error_set(err, ERROR_FORBIDDEN, "this token has no grant for the policy \"%.64s\"",
+                     json_string_value(policy));
+}
+
+struct session_record session_default_record(const struct config *config)
+{
+    const struct limits *limits = &config->limits;
+    return (struct session_record){
+        .id = config_new_id(config),
+        .isolation = config->levels[0],
+        .image = xstrdup("default"),
+        .size = xstrdup("medium"),
+        .width = MIN(1280, limits->screen_width),
+        .height = MIN(800, limits->screen_height),
+        .disk_mib = limits->session_disk_bytes / (int64_t)MIB,
+        .ttl_s = limits->session_default_ttl_s,
+        .idle_timeout_s = limits->session_default_idle_s,
+        .policy = json_string(POLICY_DEFAULT_NAME),
+        .created_at = xstrdup(clock_format(clock_wall_ms()).text),
+        .labels = json_object(),
+        .controller = json_pack("{ss}", "kind", "agent"),
+        .waiting = json_pack("{si si sn}", "approvals", 0, "downloads", 0, "help"),
+        .secrets = json_array(),
+    };
+}
+
+struct session *session_enqueue(struct sessions *sessions, const struct creator *creator,
+                                struct session_record *record, const struct session_policy *policy,
+                                struct error *err)
+{
+    text_replace(&record->subject, creator->token->subject);
+    json_replace(&record->policy, json_string(policy->name));
+    struct session *session = pool_find(sessions, record);
+    if (session) {
+        text_replace(&record->id, session->record.id);
+        session_record_copy(&session->record, MEMBERS_ALL, record);
+    } else {
+        session = session_new(sessions, record);
+    }
+    json_auto_t *copy = session_policy_write(policy);
+    session_policy_read(&session->policy, copy);
+    session->creator = *creator->token;
+    session->base_url = xstrdup(creator->base_url);
+    session_advance(session, ON_CREATE);
+
+    /* A power cut would end the session anyway, so its row need not be synced. */
+    database_set_durable(sessions->database, false);
+    session->has_row = store_session(sessions->database, &session->record, err);
+    database_set_durable(sessions->database, true);
+    if (session->has_row)
+        return session;
+    session_end(session, err->message, NULL, NULL);
+    return NULL;
+}
+
+static bool check_disk(const struct limits *limits, const struct session_record *record,
+                       struct error *err)
+{
+    int most = (int)(limits->session_disk_bytes / MIB);
+    return record->parent || record->disk_mib <= most ||
+           error_set(err, ERROR_TOO_LARGE, "disk_mib may be %d at most (limit session_disk_bytes)",
+                     most);
+}
+
+bool session_check_inheritance(struct sessions *sessions, const struct token *token,
+                               const json_t *parent, struct error *err)
+{
+    const char *profile = json_get_string(parent, "profile", NULL);
+    return !profile || profiles_allow(sessions->profiles, token, profile, err);
+}
+
+bool session_check_room(struct sessions *sessions, const struct session_record *record,
+                        size_t count, struct error *err)
+{
+    if (!quotas_admit_sessions(sessions->database, record->project, record->size, count, err) ||
+        !sessions_admit(sessions, count, err))
+        return false;
+    if (pool_find(sessions, record) ||
+        free_memory_admit(sessions->database, record->isolation, record->size, count, err))
+        return true;
+    pool_give_way(sessions); /* so that the client's next try finds more memory */
+    return false;
+}
+
+bool session_check_record(struct sessions *sessions, const struct token *token,
+                          struct session_record *record, struct error *err)
+{
+    json_auto_t *grants = tokens_document(sessions->database, token->id, err);
+    return grants && check_labels(record->labels, err) &&
+           check_disk(&sessions->config->limits, record, err) &&
+           session_check_inheritance(sessions, token, record->parent, err) &&
+           check_isolation(sessions->config, token, grants, record->isolation, err) &&
+           check_policy(token, grants, record->policy, err) && region_check(record, err) &&
+           profiles_admit(sessions->profiles, token, record, err);
+}
+
+struct session *session_create(struct sessions *sessions, const struct creator *creator,
+                               json_t *fields, struct error *err)
+{
+    if (*creator->token->session) {
+        error_set(err, ERROR_FORBIDDEN, "a session's own token cannot create sessions");
+        return NULL;
+    }
+    AUTO_SESSION_RECORD struct session_record record = session_default_record(sessions->config);
+    AUTO_SESSION_POLICY struct session_policy policy = {0};
+    session_record_read(&record, SESSION_ASKED, fields);
+    record.project = xstrdup(creator->project);
+    const char *snapshot = json_get_string(fields, "snapshot", NULL);
+    if ((snapshot &&
+         !snapshots_shape_record(sessions->snapshots, creator->token, fields, &record, err)) ||
+        (!json_object_get(fields, "policy") &&
+         !profiles_choose_policy(sessions->profiles, creator->token, &record, err)) ||
+        !session_check_record(sessions, creator->token, &record, err) ||
+        !session_check_room(sessions, &record, 1, err) ||
+        !policies_resolve(sessions->database, sessions->vault, record.project, record.policy,
+                          &policy, err))
+        return NULL;
+    struct session *session = session_enqueue(sessions, creator, &record, &policy, err);
+    if (session)
+        text_replace(&session->url, json_get_string(fields, "url", NULL));
+    if (session && snapshot) {
+        AUTO_FREE char *folder = snapshots_folder(sessions->snapshots, snapshot);
+        session->image = snapshots_image(sessions->snapshots, folder,
+                                         json_get_string(session->record.parent, "session", ""));
+    }
+    return session;
+}

@@ -1,0 +1,9 @@
+/* The one place where a worker's start order is put together and sent. */
+#pragma once
+
+#include "server/daemon/sessions/session.h"
+
+/* Sends the order that the session's phase calls for: `warm`, `start` or `restore`. ON_READY
+ * follows once the worker has carried it out. If it fails, the supervisor's exit follows instead.
+ * `credentials` are those of the session's replay, and NULL for a spare. */
+bool order_send(struct session *session, json_t *credentials, struct error *err);

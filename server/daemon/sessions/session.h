@@ -1,0 +1,97 @@
+/* A session as the daemon knows it while it lives: its record, its supervisor and the link to its
+ * worker. life.c has its state machine, and docs/architecture.md the streams on that link. */
+#pragma once
+
+#include "common/link.h"
+#include "common/timer.h"
+#include "server/protocol/jobs.h"
+#include "server/protocol/order.h"
+
+struct sessions;
+
+/* Bits, so that a set of phases is one number. */
+enum session_phase {
+    SESSION_NEW = 1 << 0,
+    SESSION_WARMING = 1 << 1,    /* its processes start, for the pool */
+    SESSION_SPARE = 1 << 2,      /* it waits in the pool, and belongs to nobody */
+    SESSION_QUEUED = 1 << 3,     /* it waits for its image, and for its turn to start */
+    SESSION_STARTING = 1 << 4,   /* its worker has yet to show a painted desktop */
+    SESSION_RUNNING = 1 << 5,    /* its worker takes calls, also while the machine is paused */
+    SESSION_RESTORING = 1 << 6,  /* it is paused to disk, and waits for a new worker */
+    SESSION_STOPPING = 1 << 7,   /* its supervisor has yet to exit */
+    SESSION_COLLECTING = 1 << 8, /* its profile and held downloads are moved out of its folder */
+    SESSION_CLEARING = 1 << 9,   /* its folder is removed */
+    SESSION_ENDED = 1 << 10,     /* the database has yet to take its end */
+    SESSION_GONE = 1 << 11,
+};
+
+#define SESSION_LIVE (SESSION_QUEUED | SESSION_STARTING | SESSION_RUNNING | SESSION_RESTORING)
+
+/* Who asks for a session, and how they reach this server. */
+struct creator {
+    const struct token *token;
+    const char *project, *base_url;
+};
+
+struct session {
+    struct sessions *sessions;
+    struct session_record record;
+    enum session_phase phase; /* only life.c changes it */
+    char *folder;
+    bool has_row;    /* it is not a spare or an orphan */
+    bool has_replay; /* or had one */
+
+    /* Until it runs. */
+    struct token creator;
+    char *base_url, *url;
+    struct session_policy policy;
+    bool stand_by;
+    struct image *image;
+    struct waiter waiter; /* for that image, or for its replay to be reopened */
+    struct job *creation;
+
+    pid_t supervisor;
+    uv_poll_t *supervisor_exit; /* on a pidfd; NULL while it has no supervisor */
+    struct link *link;
+    TAILQ_HEAD(, caller) callers; /* the latest first */
+    bool sending_profile;
+    bool was_on_disk; /* it is paused to disk, or has been */
+    int restores;
+    char *problem; /* why the last try to restore it failed, or NULL */
+
+    /* From when it is to end. */
+    bool end_wanted;
+    char *end_reason; /* if NULL, the supervisor's outcome gives this and `failed` */
+    bool failed;
+    struct job *ending;
+    json_t *profile_save, *held_downloads; /* on their way from the thread that collects them */
+
+    struct timer timer; /* for whatever its phase waits for */
+    TAILQ_ENTRY(session) in_sessions;
+};
+
+/* Takes over what `record` holds. The session frees itself when it is over. */
+struct session *session_new(struct sessions *sessions, struct session_record *record);
+void session_free(struct session *session);
+/* Calls `expired` with the session after `ms`, in place of what the timer was set to do. */
+void session_set_timer(struct session *session, uint64_t ms, void (*expired)(void *session));
+
+/* Watches a supervisor for its exit. The second also opens the link to its worker. */
+bool session_watch(struct session *session, pid_t supervisor, struct error *err);
+bool session_connect(struct session *session, pid_t supervisor, struct error *err);
+void session_disconnect(struct session *session);
+/* Has the supervisor kill the worker. */
+void session_kill(void *session);
+
+/* Opens a stream to the worker for a client. Steals `head`, which gains the client as its `actor`.
+ */
+struct stream *session_open_stream(struct session *session, const struct token *token,
+                                   const char *base_url, json_t *head, const struct stream_ops *ops,
+                                   void *owner);
+
+/* Makes a token with this role for this session alone, and returns its secret, to be freed.
+ * `expires_ms` may be 0. The second gives a link to the console with such a viewer's token. */
+char *session_token(struct session *session, const char *role, const struct token *parent,
+                    int64_t expires_ms, struct error *err);
+json_t *session_view_url(struct session *session, const char *base_url, const struct token *parent,
+                         int64_t expires_ms, struct error *err);

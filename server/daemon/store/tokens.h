@@ -1,0 +1,43 @@
+/* The stored tokens. Only a hash of each secret is kept.
+ *
+ * A token's document is {id, role, subject, project, session, policies, isolation, profiles,
+ * created_at, expires_at}. */
+#pragma once
+
+#include "server/daemon/store/database.h"
+#include "server/protocol/limits.h"
+#include "server/protocol/token.h"
+
+#define TOKENS_FIRST_ADMIN "admin" /* its id */
+#define TOKENS_SECRET_PREFIX "dbx_"
+
+/* Makes the first admin token, unless DATA_DIR/admin.token holds it already. Deleting that file
+ * replaces the token at the next start. */
+bool tokens_ensure_admin(struct database *database, const char *data_dir, struct error *err);
+/* The same with a given secret. */
+bool tokens_set_admin(struct database *database, const char *data_dir, const char *secret,
+                      struct error *err);
+
+/* Steals `document`, which needs a role and a project, and returns it whole with `token`, the
+ * secret. Revoking `parent` revokes the new token too. */
+json_t *tokens_mint(struct database *database, json_t *document, const char *parent,
+                    int64_t expires_ms, struct error *err);
+/* The two steps of that. The draft is a record as records.h describes it, and `shown` gets what
+ * tokens_mint() returns. */
+json_t *tokens_draft(json_t *document, const char *parent, int64_t expires_ms, json_t **shown);
+bool tokens_insert(struct database *database, const json_t *draft, struct error *err);
+
+/* Both fail with ERROR_UNAUTHORIZED for a token that is unknown, revoked or expired. */
+bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
+                         struct error *err);
+json_t *tokens_document(struct database *database, const char *id, struct error *err);
+
+/* Those that `caller` reaches: of one session, or with NULL of none unless `with_sessions`. */
+json_t *tokens_list(struct database *database, const struct token *caller, const char *session,
+                    bool with_sessions, struct page page, struct error *err);
+bool tokens_check_revocable(struct database *database, const struct token *by, const char *id,
+                            struct error *err);
+/* With all that derive from it. */
+bool tokens_delete(struct database *database, const char *id, struct error *err);
+/* Of one that has ended. They are refused from now on, even while the write has to wait. */
+void tokens_revoke_session(struct database *database, const char *session);

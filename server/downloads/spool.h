@@ -1,8 +1,0 @@
-/* The files that the guest sends from Chromium's spool, joined with what CDP said about them. The
- * two come on different streams, in either order. */
-#pragma once
-
-#include "server/downloads/quarantine.h"
-
-struct spool *spool_new(struct downloads *downloads);
-void spool_free(struct spool *spool);

@@ -1,0 +1,65 @@
+/* What an isolation level provides. machine.c does the part that all levels share. */
+#pragma once
+
+#include "common/json.h"
+#include "server/machine/driver/size.h"
+#include "server/machine/image/cache.h"
+#include "server/machine/image/recipe.h"
+#include "server/protocol/isolation.h"
+
+/* A container's disk of up to this size is a tmpfs. A watchdog would overshoot it by too much. */
+#define CONTAINER_MEMORY_DISK_MIB 512
+
+struct machine_image {
+    /* {"isolation", "size", "layers"}. A VM's also has "memory" and its manifest's hardware. It
+     * then has either "kernel" and "template", or in place of "layers" a "snapshot" with its "key",
+     * its disk's "passphrase" and "disk_mib". */
+    json_t *description;
+    struct cache_holds holds;
+    int memory;           /* the map of a VM's memory, or -1 */
+    char *name;           /* of its recipe, or NULL */
+    int64_t recipe_stamp; /* as the recipe was when the image was prepared */
+};
+
+struct machine {
+    json_t *description;
+    enum isolation level;
+    const struct machine_size *size;
+    uint64_t disk_mib;
+    char *folder;
+    char *key; /* which seals what it saves */
+    char *log;
+    char *cgroup; /* NULL where the host delegates none */
+    struct cache_holds holds;
+
+    pid_t pid; /* of the jail, or 0 */
+    pid_t logger;
+    int output; /* for whatever the machine and its guest print */
+    int link;   /* the host's end, until it is taken */
+    bool paused, unloaded;
+
+    struct vm *vm;
+    struct freeze *freeze; /* a paused container's processes */
+    int disk_lock;         /* of a container's disk, or -1 */
+};
+
+struct driver {
+    bool (*check)(struct error *err);
+    /* Adds to an image whose layers are built. May be NULL. */
+    bool (*prepare)(struct machine_image *image, const char *ca_pem, struct error *err);
+    /* Starts the guest afresh and sets `pid`. `link` is the guest's end, borrowed. */
+    bool (*start)(struct machine *machine, int link, struct error *err);
+    bool (*pause)(struct machine *machine, struct error *err);
+    bool (*resume)(struct machine *machine, struct error *err);
+    /* Of a paused machine. NULL where the level cannot. */
+    bool (*unload)(struct machine *machine, const char *snapshots, struct error *err);
+    bool (*save)(struct machine *machine, const char *snapshot, struct error *err);
+    /* Takes up the unloaded guest in the machine's folder, in place of a start. */
+    bool (*restore)(struct machine *machine, int link, struct error *err);
+    /* Frees the driver's part of a machine whose jail is gone. */
+    void (*release)(struct machine *machine);
+};
+
+extern const struct driver kvm_driver, emulated_driver, container_driver;
+
+const struct driver *driver_of(enum isolation level);

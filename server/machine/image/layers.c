@@ -1,0 +1,132 @@
+#include "server/machine/image/layers.h"
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "server/machine/image/cache.h"
+#include "server/machine/jail/jail.h"
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define BUILD_SCRIPT "/guest-desktop/image/build"
+#define PRUNE_SCRIPT "/guest-desktop/image/prune"
+
+enum {
+    REPORT_MAX = 4096,
+};
+
+static bool runs_from_checkout(void)
+{
+    /* An installed program must not follow later edits to the checkout that it came from. */
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    return program && text_after(program, SOURCE_DIR "/");
+}
+
+const char *layers_source_folder(void)
+{
+    if (!runs_from_checkout() && access(PKGDATADIR BUILD_SCRIPT, F_OK) == 0)
+        return PKGDATADIR;
+    return SOURCE_DIR;
+}
+
+bool layers_check_cache(struct error *err)
+{
+    static const char ATTRIBUTE[] = "user.deskbox";
+
+    /* Overlayfs in a user namespace keeps its notes in such attributes, and cannot be stacked. */
+    AUTO_FREE char *entries = cache_entry_path("");
+    struct statfs system;
+    if (statfs(entries, &system) == 0 && system.f_type != OVERLAYFS_SUPER_MAGIC &&
+        setxattr(entries, ATTRIBUTE, "", 0, 0) == 0)
+        return true;
+    return error_set(err, ERROR_UNSUPPORTED,
+                     "%s cannot hold image layers; set DESKBOX_CACHE_DIR to a writable folder on "
+                     "ext4, XFS or Btrfs",
+                     entries);
+}
+
+/* The build sees none of our environment but the way to its mirrors. */
+static void choose_environment(const char **chosen, size_t capacity)
+{
+    static const char *const PASSED[] = {"http_proxy=", "https_proxy=", "no_proxy="};
+
+    size_t count = 0;
+    chosen[count++] = JAIL_PATH;
+    for (char **variable = environ; *variable; variable++)
+        for (size_t i = 0; i < ARRAY_SIZE(PASSED); i++)
+            if (text_after(*variable, PASSED[i]) && count < capacity - 1)
+                chosen[count++] = *variable;
+    chosen[count] = NULL;
+}
+
+static json_t *parse_report(char *report)
+{
+    json_t *layers = json_array();
+    json_t *result = json_pack("{so}", "layers", layers);
+    for (char *line; (line = strsep(&report, "\n"));) {
+        const char *entry;
+        if ((entry = text_after(line, "layer ")))
+            json_array_append_new(layers, json_string(entry));
+        else if ((entry = text_after(line, "kernel ")))
+            json_object_set_new(result, "kernel", json_string(entry));
+    }
+    return result;
+}
+
+json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
+{
+    AUTO_FREE char *script = xasprintf("%s" BUILD_SCRIPT, layers_source_folder());
+    AUTO_FREE char *cache = cache_folder();
+    AUTO_CLOSE int report = memfd_create("report", MFD_CLOEXEC);
+    if (!cache_create(err) || !layers_check_cache(err))
+        return NULL;
+
+    int output[2];
+    if (pipe2(output, O_CLOEXEC) != 0) {
+        error_errno(err, "cannot build the image");
+        return NULL;
+    }
+    const char *environment[8];
+    choose_environment(environment, ARRAY_SIZE(environment));
+    struct jail_spec spec = {
+        .argv = (const char *[]){script, cache, for_vm ? "vm" : "container", recipe, NULL},
+        .envp = environment,
+        .fds = {-1, report, output[1]},
+        .fd_count = 3,
+        .guest_ids = true,
+    };
+    pid_t pid = jail_start(&spec, err);
+    close(output[1]);
+    log_lines(LOG_LEVEL_INFO, output[0]);
+    if (pid < 0)
+        return NULL;
+
+    char text[REPORT_MAX] = "";
+    if (jail_wait(pid, -1) != 0 || pread(report, text, sizeof(text) - 1, 0) <= 0) {
+        error_set(err, ERROR_INTERNAL,
+                  "the image did not build; the lines above in the log say why");
+        return NULL;
+    }
+    return parse_report(text);
+}
+
+bool layers_refresh(struct error *err)
+{
+    AUTO_FREE char *cache = cache_folder();
+    AUTO_FREE char *path = xasprintf("%s/refreshed", cache);
+    struct timestamp now = clock_format(clock_wall_ms());
+    return file_replace(AT_FDCWD, path, 0644, now.text, strlen(now.text), err);
+}
+
+bool layers_remove_unused(struct error *err)
+{
+    AUTO_FREE char *script = xasprintf("%s" PRUNE_SCRIPT, layers_source_folder());
+    AUTO_FREE char *cache = cache_folder();
+    return cache_create(err) &&
+           jail_run((const char *[]){script, cache, "--all", NULL}, true, NULL, err);
+}

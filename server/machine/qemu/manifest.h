@@ -1,0 +1,20 @@
+/* A manifest says what it takes to resume a saved VM. docs/snapshot-format.md has its fields. */
+#pragma once
+
+#include "server/machine/driver/driver.h"
+
+/* Writes the manifest, and returns the key for the folder's other files, to be freed. */
+char *manifest_write(const struct machine *machine, const char *folder, struct error *err);
+/* Adds the sizes of the folder's files to its manifest, once they are all there. */
+bool manifest_list_files(const char *folder, struct error *err);
+/* Is each of those files there, at its size? That reads none of them. */
+bool manifest_check_files(const json_t *manifest, const char *folder, struct error *err);
+/* One of a later version is an ERROR_UNSUPPORTED. */
+json_t *manifest_read(const char *folder, struct error *err);
+/* The key of the folder's files, given that of the machine that saved them. It is to be freed, and
+ * NULL for version 1, which is not sealed. */
+char *manifest_key(const json_t *manifest, const char *machine_key);
+/* Can this Deskbox, QEMU and processor resume it? If not, an ERROR_UNSUPPORTED says why. */
+bool manifest_check_host(const json_t *manifest, struct error *err);
+/* The fields that an image's description has in common with it. */
+json_t *manifest_description(const json_t *manifest);

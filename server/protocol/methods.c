@@ -1,0 +1,221 @@
+#include "server/protocol/methods.h"
+
+#include "common/limits.h"
+#include "common/text.h"
+#include "server/protocol/token.h"
+
+/* clang-format off */
+#define FIELDS(...) (const struct field[]){__VA_ARGS__, {0}}
+#define NO_FIELDS (const struct field[]){{0}}
+
+#define OBSERVE {"observe", FIELD_BOOLEAN | FIELD_OBJECT, "Add a screenshot once the screen settles: true, or its parameters"}
+#define POINT(required) \
+    {"x", FIELD_INTEGER, "Pixels from the left", required}, \
+    {"y", FIELD_INTEGER, "Pixels from the top", required}
+#define BUTTON {"button", FIELD_TEXT, "Left by default", .choices = "left, middle, right, back, forward"}
+#define MODIFIERS {"modifiers", FIELD_TEXT | FIELD_TEXT_LIST, "Keys to hold meanwhile", .max = 100}
+#define KEYS {"keys", FIELD_TEXT, "A chord such as `ctrl+shift+t`; spaces separate chords", true, 1, 1000}
+#define TIMEOUT(about, most) {"timeout_ms", FIELD_INTEGER, about, .min = 1, most}
+#define ENCODING {"encoding", FIELD_TEXT, "Of the output; lossy UTF-8 by default", .choices = "utf8, base64"}
+#define PATH {"path", FIELD_TEXT, "In the guest", true, 1, 4096}
+#define ID {"id", FIELD_TEXT, "", true}
+#define NOTE {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
+#define DECISION \
+    {"decision", FIELD_TEXT, "Whether it may go ahead", true, .choices = "allow, deny"}, \
+    {"remember", FIELD_TEXT, "Allow this site for the rest of the session", .choices = "session"}, \
+    NOTE
+
+#define INPUT (METHOD_ACTS | METHOD_ORDERED | METHOD_INPUT)
+#define CLIPBOARD (METHOD_ACTS | METHOD_ORDERED)
+#define LOOK (METHOD_SEES | METHOD_ORDERED | METHOD_FOLLOWS)
+#define WRITE (METHOD_ACTS | METHOD_SHELL | METHOD_AS_EXEC)
+#define ROUTE (METHOD_HIDDEN | METHOD_QUIET)
+#define MANAGE (METHOD_MANAGES | METHOD_ORDERED | METHOD_AT_REST)
+#define DAY_MS ((int64_t)LIMIT_SESSION_TTL_S * 1000)
+
+const struct field DECISION_FIELDS[] = {DECISION, {0}};
+const struct field REJECTION_FIELDS[] = {NOTE, {0}};
+
+const struct method METHODS[] = {
+    {"screenshot", ROLES_WATCH, LOOK | METHOD_QUIET | METHOD_AT_REST, FIELDS(
+        {"format", FIELD_TEXT, "PNG by default", .choices = "png, jpeg, jpg"},
+        {"quality", FIELD_INTEGER, "Of a JPEG; 80 by default", .min = 1, 100},
+        {"region", FIELD_LIST, "[x, y, width, height]"},
+        {"max_edge", FIELD_INTEGER, "Scale down until neither side is longer"},
+        {"max_bytes", FIELD_INTEGER, "An image that would be larger comes as a JPEG that fits", .min = 1, INT32_MAX},
+        {"zoom", FIELD_BOOLEAN, "Also scale up: to `max_edge`, or to the screen's size"},
+        {"cursor", FIELD_BOOLEAN, "Draw the pointer"},
+        {"settle", FIELD_BOOLEAN, "False gives the screen at once, without waiting for the last input's effect"}),
+     "Gives `{image, format, width, height, seq}`, with the image in base64"},
+    {"wait", ROLES_DRIVE, METHOD_SEES | METHOD_WAITS, FIELDS(
+        {"ms", FIELD_INTEGER, "Wait this long", .max = LIMIT_WAIT_MS},
+        {"until", FIELD_TEXT, "Or until this; settled by default", .choices = "settled, changed, download"},
+        TIMEOUT("For `until`; by default 3,000 for a change, 30,000 for a download, and until settling gives up", LIMIT_WAIT_MS), OBSERVE),
+     "Gives `{settled, changed, waiting_for}`, counted from the last input or screenshot; or `{download}`"},
+
+    {"click", ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON,
+        {"count", FIELD_INTEGER, "2 for a double click", .min = 1, 10}, MODIFIERS, OBSERVE),
+     "Clicks at a point, or where the pointer is"},
+    {"move", ROLES_DRIVE, INPUT, FIELDS(POINT(true), MODIFIERS, OBSERVE),
+     "Moves the pointer"},
+    {"mouse_down", ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON, OBSERVE),
+     "Presses a button, and leaves it down"},
+    {"mouse_up", ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON, OBSERVE),
+     "Releases a button"},
+    {"drag", ROLES_DRIVE, INPUT, FIELDS(
+        {"path", FIELD_LIST, "[[x, y], ...]; a single point starts from the pointer", true, 1, 1000},
+        BUTTON, MODIFIERS, OBSERVE),
+     "Drags along a path"},
+    {"scroll", ROLES_DRIVE, INPUT, FIELDS(POINT(false),
+        {"dx", FIELD_INTEGER, "Notches to the right", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES, .limit = "scroll_notches"},
+        {"dy", FIELD_INTEGER, "Notches down", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES, .limit = "scroll_notches"},
+        MODIFIERS, OBSERVE),
+     "Turns the wheel"},
+    {"type", ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
+        {"text", FIELD_TEXT, "Any Unicode text", .max = LIMIT_TYPE_CHARACTERS, .limit = "type_characters"},
+        {"secret", FIELD_TEXT, "Or the name of a typeable secret"}, OBSERVE),
+     "Types text exactly"},
+    {"key", ROLES_DRIVE, INPUT, FIELDS(KEYS,
+        {"repeat", FIELD_INTEGER, "How many times", .min = 1, 100},
+        {"hold_ms", FIELD_INTEGER, "How long to hold it", .max = LIMIT_WAIT_MS}, OBSERVE),
+     "Presses and releases keys"},
+    {"key_down", ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE),
+     "Presses keys, and leaves them down"},
+    {"key_up", ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE), "Releases keys"},
+
+    {"navigate", ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
+        {"url", FIELD_TEXT, "The page to open", .min = 1, 512 * KIB},
+        {"history", FIELD_TEXT, "Or a step in the history", .choices = "back, forward, reload"},
+        TIMEOUT("How long to wait for it to load", LIMIT_WAIT_MS), OBSERVE),
+     "Loads a page in the tab that is showing, and gives `{url, title, loaded}`, with "
+     "`download`, `sign_in` or `no_content` if that came in place of a page"},
+    {"page", ROLES_WATCH, LOOK, NO_FIELDS, "Gives `{url, title}` of the tab that is showing"},
+    {"cursor", ROLES_WATCH, METHOD_SEES | METHOD_ORDERED, NO_FIELDS, "Gives the pointer's `{x, y}`"},
+    {"windows", ROLES_WATCH, LOOK, NO_FIELDS,
+     "Gives `{items: [{id, title, class, rect, focused, visible, dialog}]}`, topmost first"},
+    {"accessibility", ROLES_DRIVE, LOOK, FIELDS(
+        {"source", FIELD_TEXT, "By default, whichever has the focus", .choices = "page, desktop"}),
+     "Gives `{items: [{role, name, value, rect}], truncated}` for what is in view"},
+    {"clipboard_get", ROLES_DRIVE, CLIPBOARD | METHOD_FOLLOWS, NO_FIELDS, "Gives the clipboard's `{text}`"},
+    {"clipboard_set", ROLES_DRIVE, CLIPBOARD, FIELDS({"text", FIELD_TEXT, "Any Unicode text", true}),
+     "Puts text on the clipboard"},
+
+    {"exec", ROLES_DRIVE, WRITE | METHOD_FREEZES, FIELDS(
+        {"command", FIELD_TEXT, "A line for bash"},
+        {"argv", FIELD_TEXT_LIST, "Or a program and its arguments", .min = 1, 10000},
+        {"cwd", FIELD_TEXT, "By default /home/user"},
+        {"env", FIELD_TEXT_OBJECT, "Added to the environment"},
+        {"stdin", FIELD_TEXT, "Its standard input"},
+        TIMEOUT("Then it is killed with its descendants; 30,000 by default, none in the background", DAY_MS),
+        {"background", FIELD_BOOLEAN, "Give `{process}` at once"},
+        {"stream", FIELD_BOOLEAN, "On the control socket, also send `output` notifications"},
+        ENCODING,
+        {"user", FIELD_TEXT, "`root` is for admins", .choices = "user, root"}),
+     "Runs a command, and gives `{exit_code, stdout, stderr, truncated, timed_out}`"},
+    {"process", ROLES_DRIVE, METHOD_ACTS | METHOD_SHELL | METHOD_FREEZES, FIELDS(
+        {"process", FIELD_TEXT, "As `exec` gave it"},
+        {"action", FIELD_TEXT, "`output` and `wait` add what is new of stdout and stderr; status by default",
+         .choices = "status, output, wait, kill, list"},
+        {"signal", FIELD_TEXT, "For `kill`, in place of KILL", .choices = "TERM, INT, HUP, QUIT, USR1, USR2"},
+        TIMEOUT("For `wait`; 30,000 by default", DAY_MS), ENCODING),
+     "Gives a background command's `{process, command, running, exit_code, timed_out, truncated}`"},
+
+    {"batch", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, FIELDS(
+        {"calls", FIELD_LIST, "[{method, params}, ...]", true, 0, LIMIT_BATCH_CALLS, .limit = "batch_calls"}),
+     "Runs calls in order and gives `{results}`; a failure stops it and adds `error` and `failed_index`"},
+    {"anthropic", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
+     "Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back"},
+    {"openai", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
+     "Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back"},
+    {"gemini", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
+     "Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back"},
+
+    {"request_help", ROLES_AUTOMATE, METHOD_WAITS | METHOD_QUIET | METHOD_AT_REST, FIELDS(
+        {"message", FIELD_TEXT, "What a person should do", true, 1, 2000},
+        {"timeout_s", FIELD_INTEGER, "For someone to take over; 900 by default", .min = 1, LIMIT_SESSION_TTL_S}),
+     "Asks for a person, and gives `{subject, note}` when they hand back"},
+    {"takeover", ROLES_OPERATE, METHOD_QUIET | METHOD_AT_REST, FIELDS(
+        {"private", FIELD_BOOLEAN, "Hide the screen from everyone else, and from the replay"},
+        {"force", FIELD_BOOLEAN, "Even from another operator"}),
+     "Takes control from the agent, and gives `{controller}`"},
+    {"handback", ROLES_OPERATE, METHOD_QUIET, FIELDS(
+        {"note", FIELD_TEXT, "For the agent", .max = 2000}),
+     "Gives control back and answers a request for help"},
+
+    {"pause", ROLES_DRIVE, MANAGE, FIELDS(
+        {"disk", FIELD_BOOLEAN, "Also move a VM's memory to disk"}),
+     "Stops the machine where it is, and gives `{state, on_disk}`"},
+    {"resume", ROLES_DRIVE, MANAGE, NO_FIELDS, "Lets a paused machine go on"},
+    {"reset", ROLES_DRIVE, MANAGE, NO_FIELDS,
+     "Puts the machine back as the session began; its id, tokens and replay stay"},
+    {"snapshot", ROLES_DRIVE, MANAGE, FIELDS(
+        {"name", FIELD_TEXT, "For people; it need not be unique", .min = 1, LIMIT_LABEL}),
+     "Keeps a VM's memory and disk, and gives the snapshot's `{id, ...}`"},
+    {"fork", ROLES_DRIVE, MANAGE, FIELDS(
+        {"count", FIELD_INTEGER, "How many children; 1 by default", .min = 1, LIMIT_FORK, .limit = "fork"}),
+     "Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`"},
+    {"extend", ROLES_DRIVE, METHOD_AT_REST, FIELDS(
+        {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
+        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; by default at least `ttl_s`", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
+     "Changes when the session ends, and gives `{expires_at, idle_timeout_s}`"},
+
+    {"pty", ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
+        {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},
+    {"file_get", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH)},
+    {"file_put", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
+        {"size", FIELD_INTEGER, "", true, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT})},
+    {"file_delete", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
+        {"recursive", FIELD_BOOLEAN})},
+    {"thumbnail", ROLES_WATCH, METHOD_SEES | ROUTE | METHOD_AT_REST, FIELDS(
+        {"max_edge", FIELD_INTEGER, "", .min = 16, 1280})},
+    {"cdp_version", ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
+    {"cdp_list", ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},
+    {"download_list", ROLES_WATCH, ROUTE | METHOD_AT_REST, FIELDS(
+        {"cursor", FIELD_INTEGER, "", .max = INT32_MAX}, {"limit", FIELD_INTEGER, "", .min = 1, LIMIT_LIST, .limit = "list_items"})},
+    {"download_release", ROLES_OPERATE, ROUTE, FIELDS(ID, {"sha256", FIELD_TEXT})},
+    {"download_reject", ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID, NOTE)},
+    {"download_content", ROLES_DRIVE, METHOD_HIDDEN | METHOD_AT_REST, FIELDS(ID)},
+    {"approval_decide", ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID, DECISION)},
+    {"approval_screen", ROLES_DRIVE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"policy_get", ROLES_OPERATE, ROUTE | METHOD_AT_REST, NO_FIELDS},
+    {"policy_set", ROLE_ADMIN, ROUTE, NULL},
+    {0},
+};
+
+const struct method CONTROL_SOCKET = {"control", ROLES_WATCH, METHOD_AT_REST};
+const struct method VNC_SOCKET = {"vnc", ROLES_WATCH, METHOD_AT_REST};
+const struct method VNC_INPUT = {"vnc", ROLES_OPERATE, METHOD_NEEDS_TAKEOVER | METHOD_AT_REST};
+const struct method CDP_SOCKET = {"cdp", ROLES_AUTOMATE, METHOD_ACTS | METHOD_RAW};
+const struct method CDP_COMMAND = {"cdp", ROLES_AUTOMATE, METHOD_ACTS | METHOD_RAW | METHOD_AT_REST};
+/* clang-format on */
+
+const struct method *method_find(const char *name)
+{
+    for (const struct method *method = METHODS; method->name; method++)
+        if (text_equal(method->name, name))
+            return method;
+    return NULL;
+}
+
+const struct method *method_find_public(const char *name, struct error *err)
+{
+    const struct method *method = method_find(name);
+    if (method && !(method->flags & METHOD_HIDDEN))
+        return method;
+    error_set(err, ERROR_NOT_FOUND, "there is no method \"%.60s\"; /openapi.json lists them", name);
+    return NULL;
+}
+
+bool methods_check_confirm(const json_t *names, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        const struct method *method = method_find_public(name, err);
+        if (!method || !(method->flags & (METHOD_ACTS | METHOD_NESTS | METHOD_MANAGES)))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "confirm[%zu]: \"%.60s\" is not a method that acts; name one such as "
+                             "exec, navigate or type",
+                             i, name);
+    }
+    return true;
+}

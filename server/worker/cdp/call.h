@@ -1,0 +1,75 @@
+/* A question of our own to the browser, asked in steps. Each step ends by doing exactly one of the
+ * things below, after which it must not touch the call. */
+#pragma once
+
+#include "server/worker/cdp/internal.h"
+
+#define CDP_CALL_TIMEOUT_MS 30000
+
+/* `result` is borrowed. */
+typedef void cdp_step_fn(struct cdp_call *call, json_t *result);
+
+struct cdp_frame {
+    char session[CDP_ID_SIZE], id[CDP_ID_SIZE];
+};
+
+struct cdp_call_kind {
+    /* Runs once the browser is ready. */
+    cdp_step_fn *begin;
+    /* Must end the call. By default it fails with ERROR_TIMEOUT. */
+    void (*on_timeout)(struct cdp_call *call);
+    /* Releases what `state` refers to. */
+    void (*clean_up)(struct cdp_call *call);
+    size_t state_size;
+    /* Takes an error from Chromium, which by default fails the call. */
+    void (*on_error)(struct cdp_call *call, const struct error *err);
+};
+
+struct cdp_call {
+    struct cdp *cdp;
+    void *state;            /* zeroed at first */
+    struct cdp_frame frame; /* where the call is looking */
+
+    const struct cdp_call_kind *kind;
+    TAILQ_ENTRY(cdp_call) in_cdp;
+    cdp_done_fn *done;
+    void *owner;
+    struct timer deadline, wake;
+    cdp_step_fn *next, *after;    /* `after` follows an operation that has steps of its own */
+    cdp_step_fn *on_tabs_changed; /* while it asks; it may end the call, or do nothing */
+    bool waiting, tolerant;
+    json_t *script;
+    struct stream *windows;
+    struct error *refusal;
+};
+
+struct cdp_call *cdp_call_new(struct cdp *cdp, const struct cdp_call_kind *kind,
+                              uint64_t timeout_ms, cdp_done_fn *done, void *owner);
+/* A call that does nothing but fail, from the loop. */
+struct cdp_call *cdp_call_refused(struct cdp *cdp, const struct error *err, cdp_done_fn *done,
+                                  void *owner);
+
+/* An error from Chromium fails the call. */
+void cdp_call_ask(struct cdp_call *call, const char *session, const char *method, json_t *params,
+                  cdp_step_fn *next);
+/* An error from Chromium gives `next` a NULL result. */
+void cdp_call_try(struct cdp_call *call, const char *session, const char *method, json_t *params,
+                  cdp_step_fn *next);
+/* Goes on when something has changed in some tab. */
+void cdp_call_wait(struct cdp_call *call, cdp_step_fn *next);
+/* Evaluates in the frame, in a world of our own that the page's scripts can neither see nor
+ * deceive. The result is a Runtime.RemoteObject. */
+void cdp_call_evaluate(struct cdp_call *call, const char *expression, bool by_value,
+                       cdp_step_fn *next);
+/* Moves to a child of the frame, which may be in another process. */
+void cdp_call_enter(struct cdp_call *call, const char *frame_id, cdp_step_fn *next);
+/* Moves to the main frame of the tab that is showing. */
+void cdp_call_find_showing(struct cdp_call *call, cdp_step_fn *next);
+
+void cdp_call_finish(struct cdp_call *call, json_t *result);
+void cdp_call_fail(struct cdp_call *call, const struct error *err);
+
+/* Lets the calls that wait go on, at the next turn of the loop. */
+void cdp_calls_wake(struct cdp *cdp);
+/* Fails every call, at the next turn of the loop. */
+void cdp_calls_fail(struct cdp *cdp, const struct error *why);

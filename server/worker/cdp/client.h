@@ -1,0 +1,39 @@
+/* CDP clients. Each has a session of its own with the browser, which it takes for the connection
+ * itself, and sees only that session and those that it attached. */
+#pragma once
+
+#include "server/worker/cdp/internal.h"
+
+struct cdp_client {
+    struct cdp *cdp;
+    TAILQ_ENTRY(cdp_client) in_cdp;
+    struct stream *stream; /* NULL once the client has gone */
+    void *owner;
+    char target[CDP_ID_SIZE];  /* empty for the browser */
+    char session[CDP_ID_SIZE]; /* empty until Chromium has given it */
+    bool attaching;
+
+    struct buffer input, early;
+    size_t in_flight;
+
+    struct timer watch;
+    int64_t pausing_since_ms; /* a request or a script waits for a word from this client */
+    int64_t unread_since_ms;
+    size_t backlog; /* what would be queued if the client had read nothing since the last look */
+};
+
+void cdp_client_command(struct cdp_client *client, const uint8_t *text, size_t length);
+/* May find that the client has stalled, and drop it. */
+void cdp_client_send(struct cdp_client *client, struct cdp_message message);
+/* Follows the closing of its stream. The memory goes at the next turn of the loop, so callers need
+ * only look at `stream`. */
+void cdp_client_leave(struct cdp_client *client);
+
+/* Lets clients go on that waited for the browser to be ready, or for room in the pipe. */
+void cdp_clients_wake(struct cdp *cdp);
+/* Passes a download event of the pipe's own session to those that asked for such events. */
+void cdp_clients_report_download(struct cdp *cdp, const struct cdp_message *event);
+/* A client can make every page believe that it has the focus. Lift that to learn the truth, and
+ * then put it back. */
+void cdp_clients_emulate_focus(struct cdp *cdp, bool enabled);
+void cdp_clients_free(struct cdp *cdp);

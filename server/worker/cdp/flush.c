@@ -1,0 +1,73 @@
+/* cdp_flush(): a round trip through the page that is showing, behind the input that it was sent. */
+#include "common/json.h"
+#include "common/text.h"
+#include "server/worker/cdp/script.h"
+#include "server/worker/cdp/tab.h"
+
+#include <inttypes.h>
+
+#define WAIT_MAX_MS 2000
+
+struct flush {
+    int64_t action_age_ms;
+};
+
+static bool cannot_answer(const struct cdp_call *call)
+{
+    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    return !tab || cdp_tab_is_deaf(tab);
+}
+
+static void finish_unanswered(struct cdp_call *call)
+{
+    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    bool buttons_only = tab && tab->dialog && !text_equal(tab->dialog_kind, "prompt");
+    cdp_call_finish(call, json_pack("{sb}", "buttons_only", buttons_only));
+}
+
+static void on_tabs_changed(struct cdp_call *call, json_t *unused)
+{
+    if (cannot_answer(call))
+        finish_unanswered(call);
+}
+
+static json_int_t wait_of(const json_t *value, const char *name)
+{
+    return MIN(MAX(json_get_integer(value, name, 0), 0), WAIT_MAX_MS);
+}
+
+static void on_answer(struct cdp_call *call, json_t *result)
+{
+    const json_t *value = json_object_get(result, "value");
+    cdp_call_finish(call,
+                    json_pack("{sb sI sI}", "focused", json_get_boolean(value, "focused", false),
+                              "wait_ms", wait_of(value, "wait_ms"), "after_action_ms",
+                              wait_of(value, "after_action_ms")));
+}
+
+static void on_showing(struct cdp_call *call, json_t *unused)
+{
+    const struct flush *flush = call->state;
+    if (cannot_answer(call)) {
+        finish_unanswered(call);
+        return;
+    }
+    json_auto_t *function = script_flush();
+    AUTO_FREE char *script =
+        xasprintf("(%s)(%" PRId64 ")", json_string_value(function), flush->action_age_ms);
+    call->on_tabs_changed = on_tabs_changed;
+    cdp_call_evaluate(call, script, true, on_answer);
+}
+
+static void begin(struct cdp_call *call, json_t *unused)
+{
+    cdp_call_find_showing(call, on_showing);
+}
+
+struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, cdp_done_fn *done, void *owner)
+{
+    static const struct cdp_call_kind KIND = {.begin = begin, .state_size = sizeof(struct flush)};
+    struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
+    ((struct flush *)call->state)->action_age_ms = action_age_ms;
+    return call;
+}

@@ -1,0 +1,27 @@
+/* What the files of this folder share. Nothing outside it includes this. */
+#pragma once
+
+#include "common/timer.h"
+#include "server/worker/cdp/cdp.h"
+#include "server/worker/cdp/pipe.h"
+
+struct cdp {
+    uv_loop_t *loop;
+    struct link *guest; /* NULL while disconnected */
+    const struct cdp_ops *ops;
+    void *owner;
+    struct cdp_pipe *pipe;
+    size_t client_limit, message_limit;
+    bool ready; /* Chromium has answered, and downloads go to the spool */
+    bool restarted;
+    char default_context[CDP_ID_SIZE];
+
+    TAILQ_HEAD(, cdp_client) clients;
+    TAILQ_HEAD(, cdp_call) calls;
+    TAILQ_HEAD(cdp_tab_list, cdp_tab) tabs; /* oldest first */
+    struct requests *requests;
+    unsigned focus_searches;
+};
+
+/* Points the downloads of a browser context, or of the default one for NULL, at the spool. */
+void cdp_spool_downloads(struct cdp *cdp, const char *context);

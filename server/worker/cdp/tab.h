@@ -1,0 +1,67 @@
+/* The browser's tabs, as Deskbox's own attachment sees them: which is showing, which are loading,
+ * and what the replay should hear about. The attachment enables the Page and Network domains
+ * and nothing else. */
+#pragma once
+
+#include "server/worker/cdp/call.h"
+
+#define CDP_TABS_MAX 1024
+/* Longer ones are cut. */
+#define CDP_URL_MAX 8192
+#define CDP_TITLE_MAX 1024
+
+struct cdp_tab {
+    struct cdp *cdp;
+    TAILQ_ENTRY(cdp_tab) in_cdp;
+    char id[CDP_ID_SIZE], session[CDP_ID_SIZE]; /* of the target of type "tab" */
+    char context[CDP_ID_SIZE];
+    struct cdp_frame page; /* its id is also the page target's; empty until that is attached */
+    char *url, *title;
+
+    bool in_window, active;   /* parts of Chromium's own interface are tabs too, in no window */
+    bool started;             /* we have seen a load begin */
+    char coming[CDP_ID_SIZE]; /* the loader of a page that we have not yet seen arrive */
+    bool loading, dialog, crashed, closing;
+    char dialog_kind[CDP_ID_SIZE];
+    uint64_t dialog_opened_ns; /* by uv_hrtime() */
+    bool unreachable;          /* it shows Chromium's error page */
+    /* Counts of what has happened, for those who wait for the next. */
+    unsigned commits, stops, dialogs;
+
+    bool unreported, titling, text_due;
+    int64_t reported_ms;
+    struct timer report;
+    struct cdp_call *call;
+    json_t *text; /* the last that was reported */
+};
+
+/* For the pipe's own listener. */
+void cdp_tabs_attach(struct cdp *cdp);
+void cdp_tabs_on_attached(void *owner, struct cdp_session *session, const json_t *params);
+void cdp_tabs_on_detached(void *owner, const struct cdp_session *session);
+void cdp_tabs_on_event(struct cdp *cdp, const struct cdp_session *session,
+                       const struct cdp_message *event);
+void cdp_tabs_free(struct cdp *cdp);
+
+/* By the id of either target. */
+struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target);
+/* Whether Chromium holds back whatever is sent to its page. */
+bool cdp_tab_is_deaf(const struct cdp_tab *tab);
+/* {url, title} */
+json_t *cdp_tab_describe(const struct cdp_tab *tab);
+/* From a Target.TargetInfo. */
+void cdp_tab_update(struct cdp_tab *tab, const json_t *info);
+
+/* Chromium sends no event when a title changes or another tab comes forward. These are the
+ * parameters for Target.getTargets, and what to do with its result: it returns how many tabs are
+ * active. */
+json_t *cdp_tabs_query(void);
+size_t cdp_tabs_update(struct cdp *cdp, const json_t *result);
+/* The active tab of the first of `windows` that has one, or else the newest active tab. */
+const struct cdp_tab *cdp_tabs_showing(const struct cdp *cdp, const json_t *windows);
+
+/* Whether the print dialog is open, as of the last cdp_tabs_update(). */
+bool cdp_tabs_printing(const struct cdp *cdp);
+
+/* Chromium exits with its last tab, so this opens a blank one if `target` is about to be that. */
+void cdp_tabs_keep_one(struct cdp *cdp, const char *target);

@@ -1,0 +1,264 @@
+/* Anthropic's computer tool. Up to computer_20251124 the verb is `input.action`; in the toolset it
+ * is the tool's name. The versions differ otherwise only in how many verbs they have. */
+#include "server/worker/dialect/vendor.h"
+
+#include "common/limits.h"
+#include "common/text.h"
+
+#include <math.h>
+
+#define PATCH_PIXELS 28
+#define TOOL_EDGE 1568
+#define TOOL_PATCHES 1568
+/* The toolset takes 2576, but only in requests of up to 20 images. */
+#define TOOLSET_EDGE 2000
+#define TOOLSET_PATCHES 4784
+#define REPEAT_MAX 100
+
+#define SKIPPED "Not executed: an earlier computer action in this turn failed."
+
+struct verb {
+    const char *name;
+    void (*translate)(struct script *script, const json_t *input, const struct verb *verb);
+    const char *method, *button;
+    int count;
+};
+
+static bool check(const json_t *call, struct error *err)
+{
+    return (json_get_string(call, "id", NULL) && json_get_string(call, "name", NULL)) ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "expected a tool_use block, with id, name and input, as the model sent it");
+}
+
+static int image_edge(const json_t *call, int width, int height)
+{
+    bool toolset = argument(call, "toolset_name");
+    for (int edge = toolset ? TOOLSET_EDGE : TOOL_EDGE;; edge--) {
+        struct scale scale = scale_make(width, height, edge);
+        if (howmany(scale.image_width, PATCH_PIXELS) * howmany(scale.image_height, PATCH_PIXELS) <=
+            (toolset ? TOOLSET_PATCHES : TOOL_PATCHES))
+            return edge;
+    }
+}
+
+static void add_modifiers(struct script *script, const json_t *input, json_t *params)
+{
+    /* Anthropic's own demo calls the field `key`. */
+    json_t *modifiers = script_modifiers(script, input, argument(input, "key") ? "key" : "text");
+    if (modifiers)
+        json_object_set_new(params, "modifiers", modifiers);
+}
+
+/* Without a coordinate the action happens where the pointer is. */
+static json_t *place(struct script *script, const json_t *input)
+{
+    const json_t *coordinate = argument(input, "coordinate");
+    return coordinate ? point_to_params(script_point(script, coordinate, "coordinate"))
+                      : json_object();
+}
+
+static int duration_ms(struct script *script, const json_t *input)
+{
+    return (int)round(1000 * script_field(script, input, "duration", 0, LIMIT_WAIT_MS / 1e3, NAN));
+}
+
+static void do_screenshot(struct script *script, const json_t *input, const struct verb *verb)
+{
+    script_look(script);
+}
+
+static void do_cursor(struct script *script, const json_t *input, const struct verb *verb)
+{
+    script_add(script, "cursor", json_object());
+}
+
+static void do_move(struct script *script, const json_t *input, const struct verb *verb)
+{
+    struct point to = script_point(script, argument(input, "coordinate"), "coordinate");
+    script_add(script, "move", point_to_params(to));
+}
+
+static void do_button(struct script *script, const json_t *input, const struct verb *verb)
+{
+    script_add(script, verb->method, place(script, input));
+}
+
+static void do_click(struct script *script, const json_t *input, const struct verb *verb)
+{
+    json_t *params = place(script, input);
+    json_object_update_new(params,
+                           json_pack("{s:s, s:i}", "button", verb->button, "count", verb->count));
+    add_modifiers(script, input, params);
+    script_add(script, "click", params);
+}
+
+static void do_drag(struct script *script, const json_t *input, const struct verb *verb)
+{
+    json_t *path = json_array();
+    if (argument(input, "start_coordinate")) {
+        struct point from =
+            script_point(script, argument(input, "start_coordinate"), "start_coordinate");
+        json_array_append_new(path, json_pack("[ii]", from.x, from.y));
+    }
+    struct point to = script_point(script, argument(input, "coordinate"), "coordinate");
+    json_array_append_new(path, json_pack("[ii]", to.x, to.y));
+
+    json_t *params = json_pack("{s:o}", "path", path);
+    add_modifiers(script, input, params);
+    script_add(script, "drag", params);
+}
+
+static void do_scroll(struct script *script, const json_t *input, const struct verb *verb)
+{
+    struct point step = script_direction(script, input, "scroll_direction");
+    int amount = (int)script_field(script, input, "scroll_amount", 0, LIMIT_SCROLL_NOTCHES, NAN);
+    json_t *params = place(script, input);
+    json_object_update_new(params,
+                           json_pack("{s:i, s:i}", "dx", step.x * amount, "dy", step.y * amount));
+    add_modifiers(script, input, params);
+    script_add(script, "scroll", params);
+}
+
+static void do_type(struct script *script, const json_t *input, const struct verb *verb)
+{
+    script_add(script, "type", json_pack("{s:s}", "text", script_text(script, input, "text")));
+}
+
+static void do_key(struct script *script, const json_t *input, const struct verb *verb)
+{
+    const char *keys = script_text(script, input, "text");
+    int repeat = (int)script_field(script, input, "repeat", 1, REPEAT_MAX, 1);
+    script_add(script, "key", json_pack("{s:s, s:i}", "keys", keys, "repeat", repeat));
+}
+
+static void do_hold_key(struct script *script, const json_t *input, const struct verb *verb)
+{
+    const char *keys = script_text(script, input, "text");
+    script_add(script, "key",
+               json_pack("{s:s, s:i}", "keys", keys, "hold_ms", duration_ms(script, input)));
+}
+
+static void do_wait(struct script *script, const json_t *input, const struct verb *verb)
+{
+    script_add(script, "wait", json_pack("{s:i}", "ms", duration_ms(script, input)));
+}
+
+/* The region is cut from the screen's own pixels, and then fills a usual screenshot. */
+static void do_zoom(struct script *script, const json_t *input, const struct verb *verb)
+{
+    static const char *const NAMES[] = {"region's x0", "region's y0", "region's x1", "region's y1"};
+    const struct scale *scale = script->scale;
+    const json_t *region = argument(input, "region");
+    if (json_array_size(region) != ARRAY_SIZE(NAMES))
+        script_refuse(script, "region must be [x0, y0, x1, y1]");
+
+    int edges[ARRAY_SIZE(NAMES)];
+    for (size_t i = 0; i < ARRAY_SIZE(NAMES); i++) {
+        int shown = i % 2 ? scale->image_height : scale->image_width;
+        int real = i % 2 ? scale->height : scale->width;
+        double edge = script_number(script, json_array_get(region, i), NAMES[i], 0, shown);
+        edges[i] = (int)round(edge * real / shown);
+    }
+    int width = edges[2] - edges[0], height = edges[3] - edges[1];
+    if (width <= 0 || height <= 0) {
+        script_refuse(script, "region is empty: x1 must exceed x0, and y1 must exceed y0");
+        return;
+    }
+
+    int longest = MAX(width, height);
+    int fit = MIN(longest * scale->image_width / width, longest * scale->image_height / height);
+    script_add(script, "wait", json_pack("{s:s}", "until", "settled"));
+    script_add(script, "screenshot",
+               json_pack("{s:[iiii], s:i, s:b}", "region", edges[0], edges[1], width, height,
+                         "max_edge", fit, "zoom", true));
+}
+
+static const struct verb VERBS[] = {
+    {.name = "screenshot", do_screenshot},
+    {.name = "zoom", do_zoom},
+    {.name = "cursor_position", do_cursor},
+    {.name = "mouse_move", do_move},
+    {.name = "left_mouse_down", do_button, .method = "mouse_down"},
+    {.name = "left_mouse_up", do_button, .method = "mouse_up"},
+    {.name = "left_click", do_click, .button = "left", .count = 1},
+    {.name = "middle_click", do_click, .button = "middle", .count = 1},
+    {.name = "right_click", do_click, .button = "right", .count = 1},
+    {.name = "double_click", do_click, .button = "left", .count = 2},
+    {.name = "triple_click", do_click, .button = "left", .count = 3},
+    {.name = "left_click_drag", do_drag},
+    {.name = "scroll", do_scroll},
+    {.name = "type", do_type},
+    {.name = "key", do_key},
+    {.name = "hold_key", do_hold_key},
+    {.name = "wait", do_wait},
+};
+
+static void translate(struct script *script, json_t *call)
+{
+    const json_t *input = json_object_get(call, "input");
+    const char *toolset = json_get_string(call, "toolset_name", NULL);
+    const char *name = json_get_string(call, "name", "");
+    const char *tool = toolset ? toolset : name;
+    if (strcmp(tool, "computer") != 0)
+        script_refuse(script, "\"%s\" is not the computer tool", tool);
+    if (!toolset)
+        name = script_text(script, input, "action");
+
+    for (size_t i = 0; i < ARRAY_SIZE(VERBS); i++) {
+        if (text_equal(VERBS[i].name, name)) {
+            VERBS[i].translate(script, input, &VERBS[i]);
+            return;
+        }
+    }
+    script_refuse(script, "unknown action \"%s\"", name);
+}
+
+static void add_text(json_t *content, json_t *text)
+{
+    json_array_append_new(content, json_pack("{s:s, s:o}", "type", "text", "text", text));
+}
+
+static void add_findings(json_t *content, const struct outcome *outcome)
+{
+    if (outcome->cursor) {
+        struct point at = scale_to_image(
+            outcome->scale, (struct point){(int)json_get_integer(outcome->cursor, "x", 0),
+                                           (int)json_get_integer(outcome->cursor, "y", 0)});
+        add_text(content, json_sprintf("X=%d,Y=%d", at.x, at.y));
+    }
+    if (outcome->screenshot)
+        json_array_append_new(content,
+                              json_pack("{s:s, s:{s:s, s:s, s:O}}", "type", "image", "source",
+                                        "type", "base64", "media_type", outcome_media_type(outcome),
+                                        "data", json_object_get(outcome->screenshot, "image")));
+    if (json_array_size(content) == 0)
+        add_text(content, json_string("OK"));
+}
+
+static json_t *block(const json_t *call, const struct outcome *outcome)
+{
+    json_t *content = json_array();
+    if (outcome->skipped)
+        add_text(content, json_string(SKIPPED));
+    else if (outcome->failed)
+        add_text(content, outcome_message(outcome));
+    else
+        add_findings(content, outcome);
+    for (size_t i = 0; i < json_array_size(outcome->notices); i++)
+        add_text(content, json_incref(json_array_get(outcome->notices, i)));
+
+    return json_pack("{s:s, s:O, s:s*, s:o, s:o*}", "type", "tool_result", "tool_use_id",
+                     json_object_get(call, "id"), "toolset_name",
+                     json_get_string(call, "toolset_name", NULL), "content", content, "is_error",
+                     outcome->failed || outcome->skipped ? json_true() : NULL);
+}
+
+const struct vendor vendor_anthropic = {
+    .name = "anthropic",
+    .check = check,
+    .image_edge = image_edge,
+    .image_bytes = 230000, /* 100 of them in base64 are under its 32 MB */
+    .translate = translate,
+    .block = block,
+};

@@ -1,0 +1,265 @@
+#include "server/worker/egress/connection.h"
+
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define EVENT_URL_MAX 2048
+#define REFUSAL_MESSAGE_SIZE (10 * KIB) /* with room for a person's note */
+#define HALF_CLOSED_MS 60000
+
+/* How long a state may last. A person, a dial and a site that is slow to answer have no limit here.
+ */
+static const unsigned STATE_LIMITS_MS[CONNECTION_CLOSED + 1] = {
+    [CONNECTION_IDLE] = 120000,
+    [CONNECTION_HOLDING] = 120000,
+    [CONNECTION_OPENING] = 30000,
+    [CONNECTION_LINGERING] = 2000,
+};
+
+json_t *connection_describe(const struct connection *connection, json_t *extra)
+{
+    const struct exchange *exchange = &connection->exchange;
+    const struct endpoint *to =
+        exchange->attempt.to.port ? &exchange->attempt.to : &connection->bound;
+    json_t *data = json_pack("{ss ss si}", "from", EGRESS_SOURCE_NAMES[connection->from], "host",
+                             to->host.name, "port", to->port);
+    if (exchange->target) {
+        AUTO_FREE char *url =
+            xasprintf("%s://%s%s", exchange->secure ? "https" : "http",
+                      endpoint_format(to, url_usual_port(exchange->secure)).text, exchange->target);
+        json_object_set_new(data, "method", json_string(exchange->request.method));
+        json_object_set_new(data, "url", json_lossy(url, strlen(url)));
+    }
+    json_object_update_new(data, extra);
+    scrubber_mask_json(&connection->proxy->scrubber, data);
+    return data;
+}
+
+bool connection_report(const struct connection *connection, const char *type, json_t *extra)
+{
+    json_auto_t *data = connection_describe(connection, extra);
+    const char *url = json_get_string(data, "url", "");
+    if (strlen(url) > EVENT_URL_MAX)
+        json_object_set_new(data, "url", json_lossy(url, EVENT_URL_MAX));
+    return connection->proxy->ops->on_event(connection->proxy->owner, type, data);
+}
+
+bool connection_announce(struct connection *connection, const char *type, json_t *extra)
+{
+    if (connection_report(connection, type, extra))
+        return true;
+    connection_turn_away(connection, REFUSAL_DENIED,
+                         "the session's replay cannot be written, so nothing may leave");
+    return false;
+}
+
+void connection_hang_up(struct connection *connection)
+{
+    struct upstream upstream = connection->upstream;
+    connection->upstream = (struct upstream){0};
+    dial_cancel(STEAL(connection->dial));
+    if (!upstream.transport)
+        return;
+    json_auto_t *data = json_pack("{ss ss si sI sI}", "from", EGRESS_SOURCE_NAMES[connection->from],
+                                  "host", upstream.plan.to.host.name, "port", upstream.plan.to.port,
+                                  "sent", (json_int_t)upstream.transport->sent, "received",
+                                  (json_int_t)upstream.transport->received);
+    transport_free(upstream.transport);
+    scrubber_mask_json(&connection->proxy->scrubber, data);
+    connection->proxy->ops->on_event(connection->proxy->owner, "egress.closed", data);
+}
+
+void connection_release_body(struct connection *connection)
+{
+    connection->proxy->held_bytes -= connection->exchange.body.length;
+    buffer_free(&connection->exchange.body);
+}
+
+static void end_exchange(struct connection *connection)
+{
+    struct exchange *exchange = &connection->exchange;
+    question_leave(connection);
+    if (exchange->diverted)
+        connection->proxy->ops->divert_end(connection->proxy->owner, exchange->diverted, false);
+    connection_release_body(connection);
+    http_message_free(&exchange->request);
+    http_message_free(&exchange->response);
+    path_free(&exchange->attempt.path);
+    scrubber_free(&exchange->scrubber);
+    buffer_free(&exchange->pending);
+    free(exchange->target);
+    *exchange = (struct exchange){.attempt.from = connection->from};
+}
+
+void connection_enter(struct connection *connection, enum connection_state state)
+{
+    connection->state = state;
+    if (STATE_LIMITS_MS[state])
+        timer_start(&connection->timer, STATE_LIMITS_MS[state]);
+    else
+        timer_stop(&connection->timer);
+
+    if (state == CONNECTION_LINGERING || state == CONNECTION_CLOSED) {
+        question_leave(connection);
+        connection_hang_up(connection);
+    }
+    if (state == CONNECTION_LINGERING)
+        transport_end(connection->guest);
+}
+
+void connection_reset(struct connection *connection)
+{
+    end_exchange(connection);
+    http_message_expect(&connection->exchange.request, NULL);
+    connection_enter(connection, CONNECTION_IDLE);
+}
+
+void connection_turn_away(struct connection *connection, enum refusal_kind kind,
+                          const char *message)
+{
+    const struct exchange *exchange = &connection->exchange;
+    bool browser = connection->from == EGRESS_FROM_BROWSER;
+    if (exchange->replying)
+        return connection_enter(connection, CONNECTION_CLOSED);
+
+    /* A browser shows nothing of a refused CONNECT, so let it in and refuse its request. */
+    if (browser && connection_is_tunnel(connection) && exchange->attempt.to.port &&
+        kind != REFUSAL_BUSY) {
+        connection->deferred.kind = kind;
+        connection->deferred.message = xstrdup(message);
+        question_leave(connection);
+        connection_hang_up(connection);
+        return tunnel_accept(connection);
+    }
+    AUTO_BUFFER struct buffer response = {0};
+    refusal_write(&response, kind, message,
+                  text_equal(exchange->request.method, "HEAD") ? REFUSAL_AS_HEAD
+                  : browser                                    ? REFUSAL_AS_PAGE
+                                                               : REFUSAL_AS_TEXT);
+    transport_drain(connection->guest, &response);
+    connection_enter(connection, CONNECTION_LINGERING);
+}
+
+void connection_refuse(struct connection *connection, enum refusal_kind kind, const char *format,
+                       ...)
+{
+    char message[REFUSAL_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    text_make_printable(message);
+
+    const char *rule = connection->exchange.verdict.rule;
+    connection_report(connection, kind == REFUSAL_UNREACHABLE ? "egress.failed" : "egress.denied",
+                      json_pack("{ss ss?}", "message", message, "rule", rule[0] ? rule : NULL));
+    connection_turn_away(connection, kind, message);
+}
+
+static void destroy(struct connection *connection)
+{
+    end_exchange(connection);
+    TAILQ_REMOVE(&connection->proxy->connections, connection, link);
+    connection->proxy->connection_count--;
+    transport_free(connection->guest);
+    timer_free(&connection->timer);
+    free(connection->deferred.message);
+    free(connection);
+}
+
+static void step(struct connection *connection)
+{
+    struct transport *guest = connection->guest;
+    /* What a tunnel's guest wrote before it closed is still due to the site. */
+    if (guest->failed || (guest->deaf && connection->state != CONNECTION_RELAYING))
+        connection_enter(connection, CONNECTION_CLOSED);
+
+    switch (connection->state) {
+    case CONNECTION_IDLE:
+        return outbound_read_head(connection);
+    case CONNECTION_DECIDING:
+        return admission_decide(connection);
+    case CONNECTION_HOLDING:
+        return outbound_hold(connection);
+    case CONNECTION_OPENING:
+        return tunnel_open(connection);
+    case CONNECTION_RELAYING:
+        return tunnel_relay(connection);
+    case CONNECTION_FORWARDING:
+        outbound_send_body(connection);
+        if (connection->state == CONNECTION_FORWARDING)
+            inbound_forward(connection);
+        return;
+    case CONNECTION_LINGERING:
+        buffer_clear(&guest->input);
+        /* fall through */
+    case CONNECTION_ASKING: /* a request whose sender gave up must not be sent later */
+        if (guest->ended)
+            connection_enter(connection, CONNECTION_CLOSED);
+        return;
+    case CONNECTION_DIALLING:
+    case CONNECTION_CLOSED:
+        return;
+    }
+}
+
+void connection_advance(void *owner)
+{
+    struct connection *connection = owner;
+    enum connection_state before;
+    do {
+        before = connection->state;
+        step(connection);
+    } while (connection->state != before);
+    if (connection->state == CONNECTION_CLOSED)
+        return destroy(connection);
+
+    transport_refresh(connection->guest);
+    transport_refresh(connection->upstream.transport);
+    /* A guest that has only stopped writing looks the same as one that has left. */
+    if (connection->guest->ended && !STATE_LIMITS_MS[connection->state])
+        timer_start(&connection->timer, HALF_CLOSED_MS);
+}
+
+static void on_expired(void *owner)
+{
+    connection_enter(owner, CONNECTION_CLOSED);
+    connection_advance(owner);
+}
+
+/* Browsers keep connections for later, which must not crowd out those wanted now. */
+static bool close_an_idle_one(struct proxy *proxy)
+{
+    struct connection *connection;
+    TAILQ_FOREACH(connection, &proxy->connections, link) {
+        if (connection->state == CONNECTION_LINGERING ||
+            (connection->state == CONNECTION_IDLE && connection->upstream.used &&
+             connection->guest->input.length == 0)) {
+            on_expired(connection);
+            return true;
+        }
+    }
+    return false;
+}
+
+void connection_start(struct proxy *proxy, struct stream *stream, enum egress_source from)
+{
+    bool full = false;
+    while (!full && proxy->connection_count >= proxy->connection_limit)
+        full = !close_an_idle_one(proxy);
+    struct connection *connection = NEW(struct connection);
+    *connection = (struct connection){.proxy = proxy, .from = from};
+    connection->guest = transport_over_stream(stream, connection_advance, connection);
+    timer_init(&connection->timer, proxy->loop, on_expired, connection);
+    TAILQ_INSERT_TAIL(&proxy->connections, connection, link);
+    proxy->connection_count++;
+    connection_reset(connection);
+    if (full)
+        connection_refuse(connection, REFUSAL_BUSY,
+                          "The session has %zu connections open (limit egress_connections).",
+                          proxy->connection_limit);
+}

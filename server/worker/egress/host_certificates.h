@@ -1,0 +1,23 @@
+/* The certificates that the proxy shows the guest for the hosts that it inspects. */
+#pragma once
+
+#include "server/protocol/authority.h"
+
+#include "common/error.h"
+
+#define CACHED_HOSTS 64
+
+struct host_certificates {
+    struct authority *authority; /* the session's intermediate, which this owns */
+    EVP_PKEY *key;               /* one for all hosts, as the worker would hold them all anyway */
+    struct {
+        char *host;
+        X509 *certificate;
+    } cache[CACHED_HOSTS];
+    size_t oldest;
+};
+
+void host_certificates_free(struct host_certificates *hosts);
+/* Makes `tls` present a certificate for `host`, which is a name or an address. */
+bool host_certificates_present(struct host_certificates *hosts, SSL *tls, const char *host,
+                               struct error *err);

@@ -1,0 +1,163 @@
+/* Keeps secrets out of a site's replies, and masks out of the requests that follow. A page is
+ * masked. A file is never changed: it passes whole or not at all. */
+#include "server/worker/egress/connection.h"
+
+#include "common/json.h"
+#include "common/text.h"
+
+bool masking_applies(const struct connection *connection)
+{
+    return injector_guards(&connection->proxy->injector, &connection->exchange.attempt.to.host);
+}
+
+static char *names_found(const struct scrubber *scrubber)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    for (size_t i = 0; i < json_array_size(scrubber->found); i++)
+        buffer_printf(&names, "%s%s", i ? " and " : "",
+                      json_string_value(json_array_get(scrubber->found, i)));
+    return xstrdup(buffer_text(&names));
+}
+
+void masking_report(struct connection *connection)
+{
+    struct exchange *exchange = &connection->exchange;
+    if (json_array_size(exchange->scrubber.found) == exchange->secrets_reported)
+        return;
+    exchange->secrets_reported = json_array_size(exchange->scrubber.found);
+    AUTO_FREE char *names = names_found(&exchange->scrubber);
+    json_t *message =
+        json_sprintf("A reply from %s held the value of the secret %s, which is masked with "
+                     "asterisks. They are not the site's text, so do not copy or save them.",
+                     exchange->attempt.to.host.name, names);
+    connection_report(
+        connection, "secret.masked",
+        json_pack("{so so}", "secrets", json_copy(exchange->scrubber.found), "message", message));
+}
+
+static bool type_has(const struct http_message *response, const char *part)
+{
+    const char *type = http_message_get(response, "Content-Type");
+    AUTO_FREE char *bare = type ? xstrndup(type, strcspn(type, ";")) : NULL;
+    return bare && strcasestr(bare, part);
+}
+
+static bool is_file(const struct exchange *exchange)
+{
+    const struct http_message *response = &exchange->response;
+    if (http_message_is(response, "Content-Disposition", "attachment"))
+        return true;
+    if (response->status / 100 != 2 || type_has(response, "html") || type_has(response, "script") ||
+        type_has(response, "text/css") || type_has(response, "text/event-stream"))
+        return false;
+    /* An API answers in these too, but seldom under a file's name. */
+    bool may_be_answer = type_has(response, "json") || type_has(response, "/xml") ||
+                         type_has(response, "+xml") || type_has(response, "text/plain") ||
+                         !http_message_get(response, "Content-Type");
+    const char *name = strrchr(exchange->attempt.path.plain, '/');
+    return !may_be_answer ||
+           (text_equal(exchange->request.method, "GET") && name && strchr(name, '.'));
+}
+
+/* A masked cookie would go back with every request, so its header is left empty. */
+static void mask_headers(struct exchange *exchange, bool (*is_chosen)(const char *name))
+{
+    struct http_message *response = &exchange->response;
+    for (size_t i = 0; i < response->header_count; i++) {
+        struct http_header *header = &response->headers[i];
+        if (!is_chosen(header->name))
+            continue;
+        bool is_cookie = strcasecmp(header->name, "Set-Cookie") == 0;
+        scrubber_mask(&exchange->scrubber, header->name, strlen(header->name));
+        if (scrubber_mask(&exchange->scrubber, header->value, strlen(header->value)) && is_cookie)
+            *header->value = '\0';
+    }
+}
+
+static bool is_sent_back(const char *name)
+{
+    return strcasecmp(name, "Set-Cookie") == 0 || strcasecmp(name, "Location") == 0;
+}
+
+static bool is_only_read(const char *name)
+{
+    return !is_sent_back(name);
+}
+
+void masking_take_head(struct connection *connection)
+{
+    struct exchange *exchange = &connection->exchange;
+    struct http_message *response = &exchange->response;
+    struct scrubber *scrubber = &exchange->scrubber;
+    const struct injector *injector = &connection->proxy->injector;
+    if (scrubber_is_empty(scrubber))
+        return;
+    if (response->reason)
+        scrubber_mask(scrubber, response->reason, strlen(response->reason));
+    mask_headers(exchange, is_only_read);
+
+    /* Sites keep a login name in a cookie or an address, and need it back as it was. */
+    json_auto_t *needles = json_copy(scrubber->needles);
+    for (size_t i = 0; i < injector->count; i++)
+        if (injector->secrets[i].is_login_name)
+            scrubber_forget(scrubber, injector->secrets[i].name);
+    mask_headers(exchange, is_sent_back);
+    json_object_update(scrubber->needles, needles);
+    masking_report(connection);
+
+    exchange->reply_is_file = !response->is_websocket && is_file(exchange);
+    if (!exchange->reply_is_file)
+        return;
+    for (size_t i = 0; i < injector->count; i++)
+        if (injector->secrets[i].is_word)
+            scrubber_forget(scrubber, injector->secrets[i].name);
+    json_array_clear(scrubber->found);
+    exchange->secrets_reported = 0;
+    scrubber->masks = NULL;
+}
+
+bool masking_pass(struct connection *connection, struct buffer *piece, bool last)
+{
+    struct exchange *exchange = &connection->exchange;
+    scrubber_pass(&exchange->scrubber, piece, last);
+    if (!exchange->reply_is_file)
+        masking_report(connection);
+    if (!exchange->reply_is_file || json_array_size(exchange->scrubber.found) == 0)
+        return true;
+    AUTO_FREE char *names = names_found(&exchange->scrubber);
+    connection_refuse(connection, REFUSAL_DENIED,
+                      "A file from %s holds the value of the secret %s. That may not enter the "
+                      "computer, and masking it would change the file, so it is not delivered.",
+                      exchange->attempt.to.host.name, names);
+    return false;
+}
+
+bool masking_admits(struct connection *connection, const void *piece, size_t size, bool last)
+{
+    struct exchange *exchange = &connection->exchange;
+    if (!masking_applies(connection) ||
+        !masks_find(&connection->proxy->masks, &exchange->mask_search, piece, size, last))
+        return true;
+    connection_refuse(
+        connection, REFUSAL_DENIED,
+        "A request to %s holds the asterisks that masked a secret, and the site would "
+        "store them in place of its own text. Take them out, or ask a person to make "
+        "this change.",
+        exchange->attempt.to.host.name);
+    return false;
+}
+
+bool masking_pass_guest_frames(struct connection *connection, struct buffer *out)
+{
+    struct websocket_reader *frames = &connection->exchange.guest_frames;
+    struct buffer *input = &connection->guest->input;
+    AUTO_BUFFER struct buffer payload = {0};
+    while (input->length > 0 && websocket_pass_header(frames, input, out)) {
+        websocket_peek_payload(frames, input, &payload);
+        if (!masking_admits(connection, payload.data, payload.length, frames->remaining == 0))
+            return false;
+        buffer_append(out, input->data, payload.length);
+        buffer_consume(input, payload.length);
+    }
+    return true;
+}

@@ -1,0 +1,37 @@
+#include "server/worker/runs.h"
+
+#include "common/text.h"
+
+/* Each method of server/protocol/methods.c has a row. */
+/* clang-format off */
+static const struct {
+    const char *method;
+    run_fn *run;
+} RUNS[] = {
+    {"screenshot", run_screenshot}, {"wait", run_wait}, {"click", run_pointer},
+    {"move", run_pointer}, {"mouse_down", run_pointer}, {"mouse_up", run_pointer},
+    {"drag", run_drag}, {"scroll", run_pointer}, {"type", run_type}, {"key", run_in_guest},
+    {"key_down", run_in_guest}, {"key_up", run_in_guest}, {"navigate", run_navigate},
+    {"page", run_page}, {"cursor", run_in_guest}, {"windows", run_in_guest},
+    {"accessibility", run_accessibility}, {"clipboard_get", run_in_guest},
+    {"clipboard_set", run_in_guest}, {"exec", run_exec}, {"process", run_process},
+    {"batch", run_batch}, {"anthropic", run_dialect}, {"openai", run_dialect},
+    {"gemini", run_dialect}, {"request_help", run_request_help}, {"takeover", run_takeover},
+    {"handback", run_handback}, {"pause", run_pause}, {"resume", run_resume}, {"reset", run_reset},
+    {"snapshot", run_save}, {"fork", run_save}, {"extend", run_extend}, {"pty", run_terminal},
+    {"file_get", run_file_get}, {"file_put", run_file_put}, {"file_delete", run_in_guest},
+    {"thumbnail", run_thumbnail}, {"cdp_version", run_cdp_version}, {"cdp_list", run_cdp_list},
+    {"download_list", run_download_list}, {"download_release", run_download_release},
+    {"download_reject", run_download_reject}, {"download_content", run_download_content},
+    {"approval_decide", run_approval_decide}, {"approval_screen", run_approval_screen},
+    {"policy_get", run_policy_get}, {"policy_set", run_policy_set},
+};
+/* clang-format on */
+
+run_fn *run_of(const struct method *method)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(RUNS); i++)
+        if (text_equal(RUNS[i].method, method->name))
+            return RUNS[i].run;
+    return NULL;
+}
