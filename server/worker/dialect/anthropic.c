@@ -42,12 +42,10 @@ static int image_edge(const json_t *call, int width, int height)
     }
 }
 
-static void add_modifiers(struct script *script, const json_t *input, json_t *params)
+/* Anthropic's docs put modifier keys in `text`, but its own demo puts them in `key`. */
+static const char *modifier_field(const json_t *input)
 {
-    /* Anthropic's own demo calls the field `key`. */
-    json_t *modifiers = script_modifiers(script, input, argument(input, "key") ? "key" : "text");
-    if (modifiers)
-        json_object_set_new(params, "modifiers", modifiers);
+    return argument(input, "key") ? "key" : "text";
 }
 
 /* Without a coordinate the action happens where the pointer is. */
@@ -65,7 +63,7 @@ static int duration_ms(struct script *script, const json_t *input)
 
 static void do_screenshot(struct script *script, const json_t *input, const struct verb *verb)
 {
-    script_look(script);
+    script_screenshot(script);
 }
 
 static void do_cursor(struct script *script, const json_t *input, const struct verb *verb)
@@ -89,8 +87,7 @@ static void do_click(struct script *script, const json_t *input, const struct ve
     json_t *params = place(script, input);
     json_object_update_new(params,
                            json_pack("{s:s, s:i}", "button", verb->button, "count", verb->count));
-    add_modifiers(script, input, params);
-    script_add(script, "click", params);
+    script_add_with_modifiers(script, "click", params, input, modifier_field(input));
 }
 
 static void do_drag(struct script *script, const json_t *input, const struct verb *verb)
@@ -105,8 +102,7 @@ static void do_drag(struct script *script, const json_t *input, const struct ver
     json_array_append_new(path, json_pack("[ii]", to.x, to.y));
 
     json_t *params = json_pack("{s:o}", "path", path);
-    add_modifiers(script, input, params);
-    script_add(script, "drag", params);
+    script_add_with_modifiers(script, "drag", params, input, modifier_field(input));
 }
 
 static void do_scroll(struct script *script, const json_t *input, const struct verb *verb)
@@ -116,8 +112,7 @@ static void do_scroll(struct script *script, const json_t *input, const struct v
     json_t *params = place(script, input);
     json_object_update_new(params,
                            json_pack("{s:i, s:i}", "dx", step.x * amount, "dy", step.y * amount));
-    add_modifiers(script, input, params);
-    script_add(script, "scroll", params);
+    script_add_with_modifiers(script, "scroll", params, input, modifier_field(input));
 }
 
 static void do_type(struct script *script, const json_t *input, const struct verb *verb)
@@ -144,7 +139,8 @@ static void do_wait(struct script *script, const json_t *input, const struct ver
     script_add(script, "wait", json_pack("{s:i}", "ms", duration_ms(script, input)));
 }
 
-/* The region is cut from the screen's own pixels, and then fills a usual screenshot. */
+/* The region is cropped at the screen's full resolution, and scaled to a normal screenshot's
+ * size. */
 static void do_zoom(struct script *script, const json_t *input, const struct verb *verb)
 {
     static const char *const NAMES[] = {"region's x0", "region's y0", "region's x1", "region's y1"};
@@ -219,7 +215,7 @@ static void add_text(json_t *content, json_t *text)
     json_array_append_new(content, json_pack("{s:s, s:o}", "type", "text", "text", text));
 }
 
-static void add_findings(json_t *content, const struct outcome *outcome)
+static void add_results(json_t *content, const struct outcome *outcome)
 {
     if (outcome->cursor) {
         struct point at = scale_to_image(
@@ -242,9 +238,9 @@ static json_t *block(const json_t *call, const struct outcome *outcome)
     if (outcome->skipped)
         add_text(content, json_string(SKIPPED));
     else if (outcome->failed)
-        add_text(content, outcome_message(outcome));
+        add_text(content, json_lossy_text(outcome->err.message));
     else
-        add_findings(content, outcome);
+        add_results(content, outcome);
     for (size_t i = 0; i < json_array_size(outcome->notices); i++)
         add_text(content, json_incref(json_array_get(outcome->notices, i)));
 

@@ -6,7 +6,7 @@
 
 #define IMAGE_EDGE_LEAST 64
 
-/* A call's steps run until one fails. Then come the steps that its block needs in any case. */
+/* A call's own steps run until one fails. The steps that its result block needs run regardless. */
 enum phase {
     PHASE_START,
     PHASE_ACT,
@@ -18,7 +18,7 @@ struct dialect_plan {
     json_t *calls;
     struct scale scale;
     bool observe;
-    json_t *picture; /* what every screenshot's parameters gain */
+    json_t *image_params; /* added to the parameters of every screenshot */
 
     size_t index; /* of the call in progress */
     enum phase phase;
@@ -28,14 +28,9 @@ struct dialect_plan {
 
     bool conversation_ends; /* no block can be sent for one of the calls */
     json_t *results, *notices;
-    json_t *look;    /* the result of the last wait for the screen */
-    json_t *failure; /* {error, failed_index, failed_action?} once there is one */
+    json_t *last_wait; /* the result of the last wait for the screen */
+    json_t *failure;   /* {error, failed_index, failed_action?} once there is one */
 };
-
-json_t *outcome_message(const struct outcome *outcome)
-{
-    return json_lossy_text(outcome->err.message);
-}
 
 const char *outcome_media_type(const struct outcome *outcome)
 {
@@ -102,8 +97,8 @@ struct dialect_plan *dialect_plan_new(const char *vendor_name, json_t *body, int
         .calls = STEAL(calls),
         .scale = scale_make(width, height, (int)edge),
         .observe = json_get_boolean(body, "observe", false),
-        .picture = json_pack("{sI}", "max_bytes",
-                             json_get_integer(body, "max_bytes", vendor->image_bytes)),
+        .image_params = json_pack("{sI}", "max_bytes",
+                                  json_get_integer(body, "max_bytes", vendor->image_bytes)),
         .results = json_array(),
         .notices = json_array(),
     };
@@ -126,10 +121,10 @@ void dialect_plan_free(struct dialect_plan *plan)
     outcome_clear(&plan->outcome);
     json_decref(plan->script.steps);
     json_decref(plan->calls);
-    json_decref(plan->picture);
+    json_decref(plan->image_params);
     json_decref(plan->results);
     json_decref(plan->notices);
-    json_decref(plan->look);
+    json_decref(plan->last_wait);
     json_decref(plan->failure);
     free(plan);
 }
@@ -156,7 +151,7 @@ static void fail(struct dialect_plan *plan, const struct error *err, int64_t act
 static void start_call(struct dialect_plan *plan, json_t *call)
 {
     struct outcome next = {.scale = &plan->scale, .notices = json_array()};
-    /* Nothing has been done since the failure, so what was seen then still holds. */
+    /* Nothing has run since the failure, so its screenshot and page are still current. */
     if (plan->failure) {
         next.skipped = true;
         next.screenshot = STEAL(plan->outcome.screenshot);
@@ -181,14 +176,14 @@ static void start_report(struct dialect_plan *plan)
     bool last = plan->index + 1 == json_array_size(plan->calls);
     bool asked = plan->observe && last && !plan->failure && !plan->outcome.screenshot;
     if (plan->vendor->shows_screen || asked)
-        script_look(&plan->script);
+        script_screenshot(&plan->script);
     if (plan->vendor->shows_page)
         script_add(&plan->script, "page", json_object());
 }
 
 static void finish_call(struct dialect_plan *plan, const json_t *call)
 {
-    /* That can also be a call that was skipped, and so never put to a person. */
+    /* A flagged call is also unapproved if it was skipped, since nobody was asked about it. */
     if (plan->vendor->is_flagged && plan->vendor->is_flagged(call) && !plan->outcome.approved)
         plan->conversation_ends = true;
     json_t *block = plan->vendor->block(call, &plan->outcome);
@@ -208,7 +203,7 @@ bool dialect_next(struct dialect_plan *plan, struct dialect_step *step)
                                           .params = json_object_get(next, "params"),
                                           .intent = intended ? plan->vendor->intent(call) : NULL};
             if (text_equal(step->method, "screenshot"))
-                json_object_update(step->params, plan->picture);
+                json_object_update(step->params, plan->image_params);
             return true;
         }
         if (plan->phase == PHASE_START)
@@ -237,12 +232,6 @@ void dialect_keep_notices(struct dialect_plan *plan, const json_t *result)
     }
 }
 
-static void keep(json_t **slot, json_t *value)
-{
-    json_decref(*slot);
-    *slot = json_incref(value);
-}
-
 void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error *err)
 {
     const json_t *step = json_array_get(plan->script.steps, plan->step++);
@@ -254,18 +243,19 @@ void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error 
         if (!method)
             outcome->approved = true;
         else if (text_equal(method, "screenshot"))
-            keep(&outcome->screenshot, result);
+            json_replace(&outcome->screenshot, json_incref(result));
         else if (text_equal(method, "cursor"))
-            keep(&outcome->cursor, result);
+            json_replace(&outcome->cursor, json_incref(result));
         else if (text_equal(method, "page"))
-            keep(&outcome->page, result);
+            json_replace(&outcome->page, json_incref(result));
         else if (json_object_get(json_object_get(step, "params"), "until"))
-            keep(&plan->look, result);
+            json_replace(&plan->last_wait, json_incref(result));
     } else if (plan->phase == PHASE_ACT) {
         fail(plan, err, json_get_integer(step, "action", -1));
         plan->step = json_array_size(plan->script.steps);
     } else if (text_equal(method, "screenshot")) {
-        /* The only part of a report that it cannot do without: the desktop may have no page. */
+        /* Only the screenshot is essential to a report. `page` may fail, as there may be no
+         * page. */
         fail(plan, err, -1);
     }
 }
@@ -275,9 +265,9 @@ json_t *dialect_result(struct dialect_plan *plan)
     json_t *result = json_pack("{s:O, s:{s:i, s:i}, s:O*}", "results", plan->results, "display",
                                "width", plan->scale.image_width, "height", plan->scale.image_height,
                                "notices", json_array_size(plan->notices) ? plan->notices : NULL);
-    json_object_update_new(result, json_pack("{s:O*, s:O*}", "settled",
-                                             json_object_get(plan->look, "settled"), "waiting_for",
-                                             json_object_get(plan->look, "waiting_for")));
+    json_object_update_new(
+        result, json_pack("{s:O*, s:O*}", "settled", json_object_get(plan->last_wait, "settled"),
+                          "waiting_for", json_object_get(plan->last_wait, "waiting_for")));
     if (plan->failure)
         json_object_update(result, plan->failure);
     if (plan->conversation_ends) {

@@ -20,7 +20,7 @@ struct dialect_step {
  * answered in the vendor's blocks is refused here; a bad action fails when its turn comes. */
 struct dialect_plan *dialect_plan_new(const char *vendor, json_t *body, int width, int height,
                                       struct error *err);
-/* At any time. */
+/* May be called at any point in the loop. Accepts NULL. */
 void dialect_plan_free(struct dialect_plan *plan);
 
 /* After a failed step there may be more, such as the screenshot that a vendor's block needs. */
@@ -28,7 +28,7 @@ bool dialect_next(struct dialect_plan *plan, struct dialect_step *step);
 /* The step's result (borrowed; a screenshot's `image` is base64), or else NULL and `err`. The
  * `notices` of a result are put where the model will read them, and gathered in the plan's. */
 void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error *err);
-/* Does the same with the `notices` of a step's error, before that is fed. */
+/* Keeps the `notices` of a step's error in the same way. Call it before feeding the error. */
 void dialect_keep_notices(struct dialect_plan *plan, const json_t *result);
 /* A new reference to {results, notices?, error?, failed_index?, conversation_ends?}. */
 json_t *dialect_result(struct dialect_plan *plan);

@@ -19,8 +19,8 @@
 struct function {
     const char *name;
     void (*translate)(struct script *script, const json_t *args, const struct function *function);
-    const char *word; /* a method, a button or a way through the history */
-    int number;       /* of clicks, seconds or grid units */
+    const char *word; /* a method, a button, a URL or a direction in the history */
+    int number;       /* clicks, seconds or grid units; for typing, 1 presses Enter by default */
 };
 
 /* A call may come bare or inside its Part, which the Python SDK spells with an underscore. */
@@ -131,16 +131,11 @@ static void do_scroll_document(struct script *script, const json_t *args,
         add_scroll(script, centre, step, centre.x);
 }
 
-static void add_typing(struct script *script, const json_t *args, bool enter_by_default)
-{
-    script_add(script, "type", json_pack("{s:s}", "text", script_text(script, args, "text")));
-    if (json_get_boolean(args, "press_enter", enter_by_default))
-        press(script, "Return");
-}
-
 static void do_type(struct script *script, const json_t *args, const struct function *function)
 {
-    add_typing(script, args, false);
+    script_add(script, "type", json_pack("{s:s}", "text", script_text(script, args, "text")));
+    if (json_get_boolean(args, "press_enter", function->number))
+        press(script, "Return");
 }
 
 static void do_type_at(struct script *script, const json_t *args, const struct function *function)
@@ -148,7 +143,7 @@ static void do_type_at(struct script *script, const json_t *args, const struct f
     script_add(script, "click", place(script, args));
     if (json_get_boolean(args, "clear_before_typing", true))
         press(script, "ctrl+a Delete");
-    add_typing(script, args, true);
+    do_type(script, args, function);
 }
 
 static void do_key(struct script *script, const json_t *args, const struct function *function)
@@ -164,7 +159,7 @@ static void do_wait(struct script *script, const json_t *args, const struct func
     script_add(script, "wait", json_pack("{s:i}", "ms", (int)round(seconds * 1000)));
 }
 
-/* The model often leaves the scheme out. */
+/* The model often leaves the scheme out, and `navigate` accepts that. */
 static void do_navigate(struct script *script, const json_t *args, const struct function *function)
 {
     const char *url = function->word ? function->word : script_text(script, args, "url");
@@ -204,13 +199,13 @@ static const struct function FUNCTIONS[] = {
     {"search", do_navigate, SEARCH_URL, 0},
     {"click_at", do_click, "left", 1},
     {"hover_at", do_pointer, "move", 0},
-    {"type_text_at", do_type_at, NULL, 0},
+    {"type_text_at", do_type_at, NULL, 1},
     {"key_combination", do_key, "key", 0},
     {"scroll_document", do_scroll_document, NULL, 0},
     {"scroll_at", do_scroll, NULL, SCROLL_AT_DEFAULT_GRID},
 };
 
-/* Any decision that is not known to be harmless. */
+/* Every safety decision counts as flagged unless it is known to be harmless. */
 static bool is_flagged(const json_t *call)
 {
     const json_t *safety = argument(args_of(call), "safety_decision");
@@ -221,8 +216,6 @@ static bool is_flagged(const json_t *call)
 static void ask_for_approval(struct script *script, json_t *call)
 {
     const json_t *safety = argument(args_of(call), "safety_decision");
-    if (!is_flagged(call))
-        return;
     if (strncasecmp(json_get_string(safety, "decision", ""), "block", strlen("block")) == 0) {
         script_refuse(script, "Gemini has blocked this action, and nobody can allow it: %.300s",
                       json_get_string(safety, "explanation", "it gives no reason"));
@@ -238,7 +231,8 @@ static void ask_for_approval(struct script *script, json_t *call)
 static void translate(struct script *script, json_t *call)
 {
     const char *name = json_get_string(unwrap(call), "name", "");
-    ask_for_approval(script, call);
+    if (is_flagged(call))
+        ask_for_approval(script, call);
     for (size_t i = 0; i < ARRAY_SIZE(FUNCTIONS); i++) {
         if (text_equal(FUNCTIONS[i].name, name)) {
             FUNCTIONS[i].translate(script, args_of(call), &FUNCTIONS[i]);
@@ -251,7 +245,7 @@ static void translate(struct script *script, json_t *call)
 static json_t *response_of(const struct outcome *outcome)
 {
     json_t *error = outcome->skipped  ? json_string(SKIPPED)
-                    : outcome->failed ? outcome_message(outcome)
+                    : outcome->failed ? json_lossy_text(outcome->err.message)
                                       : NULL;
     return json_pack("{s:s, s:o*, s:s*, s:O*}", "url", json_get_string(outcome->page, "url", ""),
                      "error", error, "safety_acknowledgement", outcome->approved ? "true" : NULL,

@@ -22,16 +22,6 @@ static bool check(const json_t *call, struct error *err)
            error_set(err, ERROR_TOO_LARGE, "a call has at most %d actions", LIMIT_BATCH_CALLS);
 }
 
-/* Steals `params`, and adds the action's modifiers to them. */
-static void add_with_keys(struct script *script, const json_t *action, const char *method,
-                          json_t *params)
-{
-    json_t *modifiers = script_modifiers(script, action, "keys");
-    if (modifiers)
-        json_object_set_new(params, "modifiers", modifiers);
-    script_add(script, method, params);
-}
-
 static json_t *place(struct script *script, const json_t *action)
 {
     return point_to_params(script_point(script, action, "the point"));
@@ -43,19 +33,19 @@ static void do_click(struct script *script, const json_t *action)
     json_t *params = place(script, action);
     json_object_set_new(params, "button",
                         json_string(text_equal(button, "wheel") ? "middle" : button));
-    add_with_keys(script, action, "click", params);
+    script_add_with_modifiers(script, "click", params, action, "keys");
 }
 
 static void do_double_click(struct script *script, const json_t *action)
 {
     json_t *params = place(script, action);
     json_object_set_new(params, "count", json_integer(2));
-    add_with_keys(script, action, "click", params);
+    script_add_with_modifiers(script, "click", params, action, "keys");
 }
 
 static void do_move(struct script *script, const json_t *action)
 {
-    add_with_keys(script, action, "move", place(script, action));
+    script_add_with_modifiers(script, "move", place(script, action), action, "keys");
 }
 
 static void do_drag(struct script *script, const json_t *action)
@@ -68,7 +58,7 @@ static void do_drag(struct script *script, const json_t *action)
         struct point point = script_point(script, json_array_get(points, i), "the path's point");
         json_array_append_new(path, json_pack("[ii]", point.x, point.y));
     }
-    add_with_keys(script, action, "drag", json_pack("{s:o}", "path", path));
+    script_add_with_modifiers(script, "drag", json_pack("{s:o}", "path", path), action, "keys");
 }
 
 static void do_scroll(struct script *script, const json_t *action)
@@ -77,7 +67,7 @@ static void do_scroll(struct script *script, const json_t *action)
     int dy = notches_from_pixels(script_field(script, action, "scroll_y", -DBL_MAX, DBL_MAX, 0));
     json_t *params = place(script, action);
     json_object_update_new(params, json_pack("{s:i, s:i}", "dx", dx, "dy", dy));
-    add_with_keys(script, action, "scroll", params);
+    script_add_with_modifiers(script, "scroll", params, action, "keys");
 }
 
 static void do_keypress(struct script *script, const json_t *action)
@@ -127,9 +117,6 @@ static bool is_flagged(const json_t *call)
 static void ask_for_approval(struct script *script, json_t *call)
 {
     const json_t *checks = json_object_get(call, "pending_safety_checks");
-    if (!is_flagged(call))
-        return;
-
     AUTO_BUFFER struct buffer message = {0};
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const json_t *pending = json_array_get(checks, i);
@@ -145,7 +132,8 @@ static void translate(struct script *script, json_t *call)
 {
     const json_t *actions = json_object_get(call, "actions");
     const json_t *single = argument(call, "action");
-    ask_for_approval(script, call);
+    if (is_flagged(call))
+        ask_for_approval(script, call);
     if (json_array_size(actions) == 0 && single)
         translate_action(script, single);
     else if (!json_is_array(actions))
@@ -154,7 +142,7 @@ static void translate(struct script *script, json_t *call)
     for (size_t i = 0; i < json_array_size(actions) && !script->refused; i++) {
         script->action = (int)i;
         translate_action(script, json_array_get(actions, i));
-        script_commit(script);
+        script->committed = json_array_size(script->steps);
     }
 }
 

@@ -28,12 +28,6 @@ static int convert(int at, int from, int to)
     return (int)((2 * (int64_t)at + 1) * to / (2 * (int64_t)from));
 }
 
-static struct point scale_to_screen(const struct scale *scale, struct point in_image)
-{
-    return (struct point){convert(in_image.x, scale->image_width, scale->width),
-                          convert(in_image.y, scale->image_height, scale->height)};
-}
-
 struct point scale_to_image(const struct scale *scale, struct point on_screen)
 {
     return (struct point){convert(on_screen.x, scale->width, scale->image_width),
@@ -50,8 +44,8 @@ void script_refuse(struct script *script, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(script->why.message, sizeof(script->why.message), format, arguments);
     va_end(arguments);
-    while (json_array_size(script->steps) > script->sound)
-        json_array_remove(script->steps, script->sound);
+    while (json_array_size(script->steps) > script->committed)
+        json_array_remove(script->steps, script->committed);
 }
 
 void script_add(struct script *script, const char *method, json_t *params)
@@ -63,12 +57,7 @@ void script_add(struct script *script, const char *method, json_t *params)
                                                        "params", params, "action", script->action));
 }
 
-void script_commit(struct script *script)
-{
-    script->sound = json_array_size(script->steps);
-}
-
-void script_look(struct script *script)
+void script_screenshot(struct script *script)
 {
     const struct scale *scale = script->scale;
     int edge = MAX(scale->image_width, scale->image_height);
@@ -125,7 +114,8 @@ struct point script_point(struct script *script, const json_t *value, const char
         script_refuse(script, "%s (%g, %g) is off the screen, which is %dx%d", name, x, y,
                       scale->image_width, scale->image_height);
     else
-        return scale_to_screen(scale, (struct point){(int)x, (int)y});
+        return (struct point){convert((int)x, scale->image_width, scale->width),
+                              convert((int)y, scale->image_height, scale->height)};
     return (struct point){0};
 }
 
@@ -169,7 +159,8 @@ json_t *script_chord(struct script *script, const json_t *object, const char *na
     return json_string(buffer_text(&chord));
 }
 
-json_t *script_modifiers(struct script *script, const json_t *object, const char *name)
+/* Returns a new list of key names, or NULL if there are none. */
+static json_t *read_modifiers(struct script *script, const json_t *object, const char *name)
 {
     const json_t *value = argument(object, name);
     if (!value || (json_is_array(value) && json_array_size(value) == 0))
@@ -183,6 +174,15 @@ json_t *script_modifiers(struct script *script, const json_t *object, const char
         text += length;
     }
     return json_array_size(names) > 0 ? STEAL(names) : NULL;
+}
+
+void script_add_with_modifiers(struct script *script, const char *method, json_t *params,
+                               const json_t *object, const char *name)
+{
+    json_t *modifiers = read_modifiers(script, object, name);
+    if (modifiers)
+        json_object_set_new(params, "modifiers", modifiers);
+    script_add(script, method, params);
 }
 
 json_t *point_to_params(struct point point)

@@ -17,9 +17,9 @@ struct scale {
 
 struct script {
     const struct scale *scale;
-    json_t *steps; /* [{method?, params, action}] */
-    int action;    /* among several in one call, or -1 */
-    size_t sound;  /* how many steps belong to actions that were translated whole */
+    json_t *steps;    /* [{method?, params, action}] */
+    int action;       /* the index of the current action within its call, or -1 */
+    size_t committed; /* this many steps still run if a later action is refused */
     bool refused;
     struct error why;
 };
@@ -31,10 +31,12 @@ struct point scale_to_image(const struct scale *scale, struct point on_screen);
 void script_refuse(struct script *script, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Steals `params`. A NULL method asks for approval. */
 void script_add(struct script *script, const char *method, json_t *params);
-/* The steps so far run even if a later action is refused. */
-void script_commit(struct script *script);
+/* Like script_add(), but first adds the modifier keys in the field `name` of `object` to `params`.
+ * That field may be absent, a list of key names, or a string such as "ctrl+shift". */
+void script_add_with_modifiers(struct script *script, const char *method, json_t *params,
+                               const json_t *object, const char *name);
 /* Lets the screen settle, then takes the usual screenshot. */
-void script_look(struct script *script);
+void script_screenshot(struct script *script);
 
 /* The field, or NULL if it is missing or null. */
 json_t *argument(const json_t *object, const char *name);
@@ -47,14 +49,12 @@ double script_field(struct script *script, const json_t *object, const char *nam
 const char *script_text(struct script *script, const json_t *object, const char *name);
 /* From [x, y] or {x, y} in a screenshot's pixels, to the screen's. */
 struct point script_point(struct script *script, const json_t *value, const char *name);
-/* One step to the right or down is positive. */
+/* Reads a direction as a unit step. Right and down are positive. */
 struct point script_direction(struct script *script, const json_t *object, const char *name);
-/* A new list of key names, from a list or from "ctrl+shift"; NULL if there are none. */
-json_t *script_modifiers(struct script *script, const json_t *object, const char *name);
 /* A new string such as "ctrl+a", from a list of key names or from such a string. */
 json_t *script_chord(struct script *script, const json_t *object, const char *name);
 
 /* {x, y} */
 json_t *point_to_params(struct point point);
-/* At least one for any distance, and no more than a call may have. */
+/* Gives at least one notch for any distance but zero, and at most LIMIT_SCROLL_NOTCHES. */
 int notches_from_pixels(double pixels);

@@ -21,8 +21,7 @@ struct vendor {
     int (*image_edge)(const json_t *call, int width, int height);
     int image_bytes; /* so that the screenshots of a long conversation fit in one request */
     const char *(*intent)(const json_t *call); /* may be NULL */
-    /* Whether the vendor takes no answer to the call but one that acknowledges a safety check. May
-     * be NULL. */
+    /* Whether the call has a safety check that its result must acknowledge. May be NULL. */
     bool (*is_flagged)(const json_t *call);
     void (*translate)(struct script *script, json_t *call);
     /* Whether every block holds a screenshot, even a failed call's, and the page's URL. */
@@ -33,7 +32,5 @@ struct vendor {
 
 extern const struct vendor vendor_anthropic, vendor_openai, vendor_gemini;
 
-/* The message of the outcome's error, as a new string. */
-json_t *outcome_message(const struct outcome *outcome);
-/* Of the outcome's screenshot. */
+/* The media type of the outcome's screenshot. */
 const char *outcome_media_type(const struct outcome *outcome);

@@ -32,7 +32,7 @@ struct table {
 #define SHELL_PATTERN "\\$[({]|`|&&|\\| *(ba)?sh($|[^a-z])|> ?/"
 #define LINE_MAX_MATCHED 512
 
-/* A line without what it has in quoted fields is `bare`. */
+/* `bare` is the line without the contents of its quoted fields. */
 static void match_line(struct table *table, const char *line, size_t length, struct buffer *bare)
 {
     AUTO_FREE char *start = xstrndup(line, MIN(length, LINE_MAX_MATCHED));
@@ -110,7 +110,8 @@ const char *csv_refine_type(const char *sniffed, const char *declared, const uin
     bool regular = is_regular(&table);
     if (table.has_command || (table.has_shell_syntax && !regular))
         return text_equal(sniffed, CSV) ? PLAIN : sniffed;
-    /* A word in a cell makes libmagic see a language, or a mail. A script stays what it is. */
+    /* A word in a cell can make libmagic report source code or mail. Correct that, but never for a
+     * script. */
     bool misjudged = regular && *text.data != '<' && !strstr(sniffed, "script") &&
                      (text_after(sniffed, "text/") || text_after(sniffed, "message/"));
     return text_equal(sniffed, PLAIN) || misjudged ? CSV : sniffed;

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The type of a file that starts with `data`, given libmagic's and the one that it claims, which
- * may be NULL. It is `sniffed` or a literal. */
+/* Returns the type of a file that starts with `data`, given libmagic's type and the declared one,
+ * which may be NULL. The result is `sniffed` or a string literal. */
 const char *csv_refine_type(const char *sniffed, const char *declared, const uint8_t *data,
                             size_t size);

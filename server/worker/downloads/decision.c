@@ -5,7 +5,7 @@
 #include "server/worker/downloads/label.h"
 #include "server/worker/downloads/sender.h"
 
-/* Past this many, a guest that fails on purpose no longer fills the replay. */
+/* Later failures are not reported, so that a guest cannot fill the replay with them. */
 #define FAILURES_MAX 1000
 
 /* Events */
@@ -41,14 +41,9 @@ void downloads_report_lost(struct downloads *downloads, const char *name, const 
 
 /* Decisions */
 
-static void set_reason(struct download *download, const char *reason)
-{
-    free(download->reason);
-    download->reason = reason ? xstrdup(reason) : NULL;
-}
-
-/* The download has come to rest. `err` is for those who wanted it released. */
-static void settle(struct download *download, const struct error *err)
+/* Ends the pending release calls, with `err` if it is set, and saves the download. The first time,
+ * it also queues the download for downloads_wait(). */
+static void conclude(struct download *download, const struct error *err)
 {
     struct downloads *downloads = download->downloads;
     struct download_call *call;
@@ -78,17 +73,17 @@ static void reject_infected(struct download *download, const struct error *why)
 {
     struct error unused;
     download->state = DOWNLOAD_REJECTED;
-    set_reason(download, why->message);
+    text_replace(&download->reason, why->message);
     download_discard(download);
     report(download, "download.rejected", NULL, &unused);
-    settle(download, why);
+    conclude(download, why);
 }
 
 static void fail_release(struct download *download, const struct error *why)
 {
-    set_reason(download, why->message);
+    text_replace(&download->reason, why->message);
     report_failure(download->downloads, download->id, download->name, download->url, why);
-    settle(download, why);
+    conclude(download, why);
 }
 
 static void on_released(void *owner, json_t *result, const struct error *err)
@@ -103,14 +98,14 @@ static void on_released(void *owner, json_t *result, const struct error *err)
     download->state = DOWNLOAD_RELEASED;
     download->path = label_url(json_get_string(result, "path", NULL));
     report(download, "download.released", download->actor, &unused);
-    settle(download, NULL);
+    conclude(download, NULL);
 }
 
 static void release(struct download *download)
 {
     static const struct stream_ops UNTIL_STARTED = {0};
     struct error err;
-    set_reason(download, NULL);
+    text_replace(&download->reason, NULL);
     download->wanted = download->releasing = true;
     AUTO_CLOSE int fd = download_open(download, &err);
     bool allowed = fd >= 0 && report(download, "download.releasing", download->actor, &err);
@@ -140,8 +135,8 @@ static void decide(struct download *download)
         xasprintf("its content is %s%s%s%s, which the policy does not release", download->type,
                   disguised ? " (it claims to be " : "", disguised ? download->declared_type : "",
                   disguised ? ")" : "");
-    set_reason(download, reason);
-    settle(download, NULL);
+    text_replace(&download->reason, reason);
+    conclude(download, NULL);
 }
 
 void downloads_on_scanned(void *owner, enum scan_answer answer, const char *detail)
@@ -162,8 +157,8 @@ void downloads_on_scanned(void *owner, enum scan_answer answer, const char *deta
     } else if (download->scan == SCAN_FAILED) {
         error_set(&why, ERROR_WRONG_STATE, "the scanner failed (%s); a release scans it again",
                   detail);
-        set_reason(download, why.message);
-        settle(download, &why);
+        text_replace(&download->reason, why.message);
+        conclude(download, &why);
     }
 }
 
@@ -194,13 +189,13 @@ bool download_reject(struct download *download, json_t *actor, const char *note,
         return error_set(err, ERROR_WRONG_STATE, "the download is being released");
     AUTO_FREE char *why_held = STEAL(download->reason);
     download->state = DOWNLOAD_REJECTED;
-    set_reason(download, note);
+    text_replace(&download->reason, note);
     if (!report(download, "download.rejected", actor, err)) {
         download->state = DOWNLOAD_HELD;
-        set_reason(download, why_held);
+        text_replace(&download->reason, why_held);
         return false;
     }
     download_discard(download);
-    settle(download, ERROR(ERROR_WRONG_STATE, "the download was rejected meanwhile"));
+    conclude(download, ERROR(ERROR_WRONG_STATE, "the download was rejected meanwhile"));
     return true;
 }

@@ -5,7 +5,8 @@
 #include "server/worker/downloads/internal.h"
 #include "server/worker/downloads/scan.h"
 
-/* Takes the next step, if there is one. It calls out, so call it only from the loop. */
+/* Takes the next step, if there is one. It runs the owner's callbacks, so call it only from the
+ * loop. */
 void download_advance(struct download *download);
 /* For a download that is held. */
 bool download_reject(struct download *download, json_t *actor, const char *note, struct error *err);

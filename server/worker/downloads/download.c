@@ -49,7 +49,7 @@ json_t *download_describe(const struct download *download)
                      "created", json_time(download->created_ms));
 }
 
-/* The place of a member's value among `names`, or 0. */
+/* Returns the index of a member's value in `names`, or 0. */
 static size_t read_choice(const json_t *object, const char *member, const char *const *names,
                           size_t count)
 {
@@ -80,7 +80,7 @@ struct download *download_from_description(struct downloads *downloads, const js
               json_get_string(description, "sha256", ""));
     clock_parse(json_get_string(description, "created", ""), &download->created_ms);
     download->stored = faccessat(downloads->folder, download->id, F_OK, 0) == 0;
-    /* One that was held has been given a reason. */
+    /* A held download has a reason only if it was already decided. */
     download->decided = download->state != DOWNLOAD_HELD || download->reason;
     return download;
 }

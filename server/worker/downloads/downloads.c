@@ -9,13 +9,6 @@
 
 #include <strings.h>
 
-#define READINGS_MAX 16
-struct reading {
-    struct downloads *downloads;
-    TAILQ_ENTRY(reading) in_downloads;
-    struct sender *sender;
-};
-
 void downloads_wake(struct downloads *downloads)
 {
     timer_start(&downloads->turn, 0);
@@ -120,7 +113,7 @@ static void take_outcome(struct download_call *call)
     json_array_remove(outcomes, 0);
 }
 
-/* One at a time, because its owner may cancel any other. */
+/* Answers only one call, because its callback may cancel any other. */
 static bool answer_a_call(struct downloads *downloads)
 {
     struct download_call *call;
@@ -168,34 +161,30 @@ json_t *downloads_get(const struct downloads *downloads, const char *id, struct 
 
 static void on_read(void *owner, json_t *result, const struct error *err)
 {
-    struct reading *reading = owner;
-    TAILQ_REMOVE(&reading->downloads->readings, reading, in_downloads);
-    free(reading);
+    struct sender **slot = owner;
+    *slot = NULL;
 }
 
 bool downloads_send(struct downloads *downloads, const char *id, struct stream *stream,
                     struct error *err)
 {
-    size_t count = 0;
-    struct reading *reading;
-    TAILQ_FOREACH(reading, &downloads->readings, in_downloads)
-        count++;
-    if (count == READINGS_MAX)
+    size_t i = 0;
+    while (i < READERS_MAX && downloads->readers[i])
+        i++;
+    if (i == READERS_MAX)
         return error_set(err, ERROR_RATE_LIMITED, "%d downloads are being read already",
-                         READINGS_MAX);
+                         READERS_MAX);
     const struct download *download = find(downloads, id, err);
     int fd = download ? download_open(download, err) : -1;
     if (fd < 0)
         return false;
 
-    reading = NEW(struct reading);
-    reading->downloads = downloads;
-    reading->sender = sender_start(download, fd, stream, SENDER_CLOSE, on_read, reading);
-    TAILQ_INSERT_TAIL(&downloads->readings, reading, in_downloads);
+    struct sender **slot = &downloads->readers[i];
+    *slot = sender_start(download, fd, stream, SENDER_CLOSE, on_read, slot);
     return true;
 }
 
-/* Coming and going */
+/* Setup and teardown */
 
 /* Looking inside archives would run other programs, which the worker cannot. */
 static bool load_magic(struct downloads *downloads, struct error *err)
@@ -222,11 +211,10 @@ struct downloads *downloads_new(struct link *guest, const struct downloads_confi
         .file_limit = config->file_limit,
         .quota = config->quota,
         .outcomes = json_array(),
-        .spool = spool_new(downloads),
+        .spool = spool_new(),
     };
     TAILQ_INIT(&downloads->all);
     TAILQ_INIT(&downloads->calls);
-    TAILQ_INIT(&downloads->readings);
     timer_init(&downloads->turn, link_loop(guest), on_turn, downloads);
     if (config->scanner >= 0)
         downloads->scan =
@@ -266,11 +254,8 @@ void downloads_free(struct downloads *downloads)
     struct download_call *call;
     TAILQ_FOREACH_SAFE(call, &downloads->calls, in_downloads)
         free(call);
-    struct reading *reading;
-    TAILQ_FOREACH_SAFE(reading, &downloads->readings, in_downloads) {
-        sender_cancel(reading->sender);
-        free(reading);
-    }
+    for (size_t i = 0; i < READERS_MAX; i++)
+        sender_cancel(downloads->readers[i]);
     struct download *download;
     TAILQ_FOREACH_SAFE(download, &downloads->all, in_downloads) {
         sender_cancel(download->sender);

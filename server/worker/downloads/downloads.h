@@ -8,9 +8,6 @@
 
 #include "common/link.h"
 
-/* A download's bytes are in the file named by its id. Its description is beside them, under this
- * suffix, for whoever takes the folder over when the session has ended. */
-
 struct downloads;
 struct download_call;
 struct download_writer;
@@ -19,7 +16,7 @@ struct downloads_config {
     int folder;          /* taken over; a folder in which nothing else writes downloads */
     int scanner;         /* taken over; the socket that scanner_serve() answers, or -1 for none */
     uint64_t file_limit; /* the bytes of one file */
-    uint64_t quota;      /* and of all that are kept */
+    uint64_t quota;      /* the bytes of all stored files */
 };
 
 struct downloads_ops {
@@ -36,9 +33,9 @@ struct downloads_ops {
 /* Loads the magic database, which can fail. */
 struct downloads *downloads_new(struct link *guest, const struct downloads_config *config,
                                 const struct downloads_ops *ops, void *owner, struct error *err);
-/* Takes up the files in the folder, as an earlier downloads_list() described them. */
+/* Restores the downloads in the folder from the result of an earlier downloads_list(). */
 void downloads_restore(struct downloads *downloads, const json_t *list);
-/* After a reset. What is in quarantine stays there. */
+/* Switches to the new guest link after a reset. Files in quarantine stay there. */
 void downloads_set_guest(struct downloads *downloads, struct link *guest);
 /* Call it before freeing either link, and after every writer has ended. Calls are dropped with no
  * callback. The files stay for whoever removes the session's folder. */
@@ -46,7 +43,8 @@ void downloads_free(struct downloads *downloads);
 
 /* Takes a stream that the guest opened with the op `download`. */
 void downloads_receive(struct downloads *downloads, struct stream *stream, const json_t *head);
-/* Says what the spool file `guid` is, as CDP told it, or without `name` that it will not come. */
+/* Gives the name and URL that CDP reported for the spool file `guid`. A NULL `name` means that the
+ * download was cancelled. */
 void downloads_announce(struct downloads *downloads, const char *guid, const char *name,
                         const char *url);
 
@@ -69,7 +67,7 @@ bool download_writer_write(struct download_writer *writer, const void *data, siz
 json_t *download_writer_finish(struct download_writer *writer, struct error *err);
 void download_writer_abort(struct download_writer *writer, const char *reason);
 
-/* Whether one has begun, in the browser or the proxy, and is not here yet. */
+/* Whether a download has begun, in the browser or the proxy, and is not complete yet. */
 bool downloads_are_arriving(const struct downloads *downloads);
 /* An array, oldest first. */
 json_t *downloads_list(const struct downloads *downloads);

@@ -10,6 +10,7 @@
 #include <magic.h>
 
 #define SNIFF_BYTES ((size_t)1024 * 1024)
+#define READERS_MAX 16
 
 enum download_state {
     DOWNLOAD_HELD,
@@ -38,7 +39,7 @@ struct download {
     enum download_scan scan;
 
     bool stored;  /* its bytes are in the folder */
-    bool decided; /* the scan and the policy have had their say */
+    bool decided; /* the scan and the policy check are over */
     bool wanted;  /* a release is waiting or under way */
     bool releasing;
     json_t *actor;
@@ -48,8 +49,8 @@ struct download {
 struct download_call {
     struct downloads *downloads;
     TAILQ_ENTRY(download_call) in_downloads;
-    bool waits;                /* for the next download; or else */
-    struct download *download; /* for the release of this one */
+    bool waits;                /* true for downloads_wait(), false for a release */
+    struct download *download; /* the one to release, or that the wait returns */
     bool over, failed;
     struct error why;
     download_done_fn *done;
@@ -66,33 +67,33 @@ struct downloads {
 
     TAILQ_HEAD(, download) all; /* oldest first */
     size_t count, writers, failures;
-    json_t *outcomes; /* that no wait has given yet: ids, and errors */
+    json_t *outcomes; /* ids and errors that downloads_wait() has yet to return */
     TAILQ_HEAD(, download_call) calls;
     struct timer turn;
 
     struct spool *spool;
     struct scan *scan; /* NULL without a scanner */
     struct download *scanning;
-    TAILQ_HEAD(, reading) readings;
+    struct sender *readers[READERS_MAX]; /* of downloads_send(); NULL marks a free slot */
 };
 
 void download_free(struct download *download);
 /* Deletes its bytes. */
 void download_discard(struct download *download);
 json_t *download_describe(const struct download *download);
-/* The reverse, for a file that is in the folder already. */
+/* Rebuilds a download from its description. Its file is in the folder already. */
 struct download *download_from_description(struct downloads *downloads, const json_t *description);
-/* Writes that description to the folder. */
+/* Writes the download's description beside its file, for use after the session has ended. */
 void download_save(const struct download *download);
 
-/* Has downloads advanced and calls answered at the next turn of the loop. */
+/* Schedules advancing the downloads and answering calls for the next turn of the loop. */
 void downloads_wake(struct downloads *downloads);
 /* Takes a download whose bytes are complete. */
 void downloads_admit(struct downloads *downloads, struct download *download);
-/* Tells of a download that never arrived whole. */
+/* Reports a download that failed before it was complete. */
 void downloads_report_lost(struct downloads *downloads, const char *name, const char *url,
                            const struct error *why);
-/* Replaces what a writer was told of its file. */
+/* Replaces the name, URL, declared type and source of a writer's file. */
 void download_writer_label(struct download_writer *writer, const struct download_origin *origin);
-/* Ends a writer and says nothing. */
+/* Frees a writer and discards its unfinished file, with no event. */
 void download_writer_free(struct download_writer *writer);

@@ -4,11 +4,11 @@
 #include "common/percent.h"
 #include "common/text.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 #define EXTENSION_MAX 16
 #define TYPE_MAX 127
+#define TOKEN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+-._"
 
 /* Controls, and what is invisible or reorders the text around it. The joiners, U+200C and U+200D,
  * stay: Persian and emoji need them. */
@@ -83,19 +83,11 @@ char *label_url(const char *url)
     return xstrdup(buffer_text(&visible));
 }
 
-static size_t token_length(const char *text)
-{
-    size_t length = 0;
-    while (isalnum((unsigned char)text[length]) || (text[length] && strchr("+-._", text[length])))
-        length++;
-    return length;
-}
-
 static char *media_type(const char *text)
 {
     text += strspn(text, " \t");
-    size_t first = token_length(text);
-    size_t second = first && text[first] == '/' ? token_length(text + first + 1) : 0;
+    size_t first = strspn(text, TOKEN_CHARACTERS);
+    size_t second = first && text[first] == '/' ? strspn(text + first + 1, TOKEN_CHARACTERS) : 0;
     if (second == 0 || first + 1 + second > TYPE_MAX)
         return NULL;
     char *type = xstrndup(text, first + 1 + second);
@@ -103,8 +95,8 @@ static char *media_type(const char *text)
     return type;
 }
 
-/* What a disguised program would claim to be, and the commonest honest downloads. The spelling is
- * libmagic's, so that a difference from the sniffed type means something. */
+/* Types that a disguised program would claim, and those of common downloads. They are spelt as
+ * libmagic spells them, so that they can be compared with the sniffed type. */
 static const char *const EXTENSION_TYPES[][2] = {
     {".csv", "text/csv"},
     {".doc", "application/msword"},

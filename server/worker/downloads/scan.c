@@ -20,13 +20,12 @@ struct scan {
 
 static void scan_disconnect(struct scan *scan)
 {
-    if (scan->poll)
-        handle_free(STEAL(scan->poll));
+    handle_free(STEAL(scan->poll));
     fd_close(&scan->socket);
     timer_stop(&scan->silence);
 }
 
-/* For good: a late answer would be taken for that of the next file. */
+/* Disconnects permanently, because a late answer would be mistaken for the next file's. */
 static void on_gone(void *owner)
 {
     struct scan *scan = owner;

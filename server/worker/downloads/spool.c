@@ -28,7 +28,6 @@ struct arrival {
 };
 
 struct spool {
-    struct downloads *downloads;
     struct announcement announcements[ANNOUNCEMENTS_MAX]; /* a ring */
     size_t announced;
     TAILQ_HEAD(, arrival) arrivals;
@@ -39,7 +38,8 @@ static bool is_guid(const char *text)
     return strlen(text) == GUID_LENGTH && strspn(text, "0123456789abcdef-") == GUID_LENGTH;
 }
 
-/* Where CDP is not in charge of downloads, Chromium uses the name that it announced. */
+/* Finds an announcement by GUID or by name: when CDP does not control downloads, Chromium saves the
+ * file under the name that it announced. */
 static struct announcement *spool_find(struct spool *spool, const char *file)
 {
     for (size_t age = 0; age < MIN(spool->announced, ANNOUNCEMENTS_MAX); age++) {
@@ -146,7 +146,7 @@ static void spool_add(struct spool *spool, const char *guid, const char *name, c
     }
 }
 
-/* The browser and the page may each say the same. */
+/* CDP may announce a download twice, once for the browser and once for the page. */
 void downloads_announce(struct downloads *downloads, const char *guid, const char *name,
                         const char *url)
 {
@@ -171,10 +171,9 @@ bool downloads_are_arriving(const struct downloads *downloads)
     return downloads->writers > 0;
 }
 
-struct spool *spool_new(struct downloads *downloads)
+struct spool *spool_new(void)
 {
     struct spool *spool = NEW(struct spool);
-    spool->downloads = downloads;
     TAILQ_INIT(&spool->arrivals);
     return spool;
 }

@@ -4,5 +4,5 @@
 
 #include "server/worker/downloads/internal.h"
 
-struct spool *spool_new(struct downloads *downloads);
+struct spool *spool_new(void);
 void spool_free(struct spool *spool);

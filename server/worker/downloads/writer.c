@@ -34,7 +34,7 @@ void download_writer_free(struct download_writer *writer)
     free(writer);
 }
 
-/* Only the first failure is told. */
+/* Reports only the first failure, and returns that error from then on. */
 static bool writer_fail(struct download_writer *writer, struct error *err)
 {
     if (!writer->failed) {
@@ -97,7 +97,7 @@ struct download_writer *download_writer_new(struct downloads *downloads,
     return NULL;
 }
 
-/* The guest has the released files, so their copies give way, oldest first. */
+/* Deletes the copies of released files, oldest first, since the guest already has them. */
 static bool make_room(struct downloads *downloads, size_t size)
 {
     for (struct download *download = TAILQ_FIRST(&downloads->all);

@@ -1,4 +1,5 @@
-/* From a request or CONNECT to an open connection: the verdict, a person's answer, the dial. */
+/* Decides whether a request or CONNECT may go out: asks the policy, then a person if the policy
+ * says so, and then connects to the site. */
 #include "server/worker/egress/connection.h"
 
 #include "server/worker/egress/override.h"
@@ -36,7 +37,7 @@ static bool admits(void *owner, const struct address *address, struct error *err
                           address, locality, err);
 }
 
-/* Whether the open connection leads where the current verdict would dial. */
+/* Whether the open upstream goes to the address that the current verdict would dial. */
 static bool upstream_fits(struct connection *connection)
 {
     const struct upstream *upstream = &connection->upstream;
@@ -84,7 +85,7 @@ static void connect_upstream(struct connection *connection)
     if (open && !open->ended && open->input.length == 0 &&
         connection->upstream.plan.mode == plan.mode && upstream_fits(connection))
         return use_upstream(connection);
-    connection_hang_up(connection);
+    connection_close_upstream(connection);
     connection->dial = dial_start(&connection->proxy->dialler, &plan, &OPS, connection);
     connection_enter(connection, CONNECTION_DIALLING);
 }
@@ -115,12 +116,14 @@ static void ask(struct connection *connection)
     struct error err;
     if (question_recall(connection, &answer, &note))
         return admission_answer(connection, answer, note);
-    /* A browser waits 30 s for a tunnel, but as long as a person needs for a reply. */
+    /* A browser gives up on a CONNECT after 30 s but waits longer for a reply, so accept the tunnel
+     * and ask about the request inside it. */
     if (connection_is_tunnel(connection) && connection->from == EGRESS_FROM_BROWSER)
         return tunnel_accept(connection);
 
-    /* The site may close an idle connection just as an approved request goes out. */
-    connection_hang_up(connection);
+    /* Do not keep an idle upstream: the site could close it just as the approved request is
+     * sent. */
+    connection_close_upstream(connection);
     if (question_ask(connection, &err))
         connection_enter(connection, CONNECTION_ASKING);
     else
@@ -135,7 +138,8 @@ bool admission_needs_body(const struct connection *connection)
                                                     &exchange->attempt, &exchange->request));
 }
 
-/* A secret's host must get none of a request that holds a mask or an unfilled placeholder. */
+/* A body is held so that a secret's host gets no part of a request that turns out to contain a mask
+ * or an unfilled placeholder. */
 static bool must_hold_body(const struct connection *connection)
 {
     const struct exchange *exchange = &connection->exchange;
@@ -176,7 +180,7 @@ void admission_decide(struct connection *connection)
     if (verdict->action == EGRESS_DENY)
         return deny(connection, "");
 
-    /* Spare the person a question whose answer could not matter. */
+    /* Do not ask a person about an address that would be refused anyway. */
     const struct address *known =
         verdict->pin.family ? &verdict->pin : &exchange->attempt.to.host.address;
     struct error err;
@@ -198,15 +202,15 @@ static void review_open(struct connection *connection)
     bool allowed = exchange->verdict.action == EGRESS_ALLOW ||
                    (exchange->verdict.action == EGRESS_ASK && exchange->approved &&
                     exchange->verdict.per_request == before.verdict.per_request);
-    bool needs_a_closer_look = (exchange->inspected && !before.inspected) ||
-                               (connection_is_tunnel(connection) && before.verdict.by_address &&
-                                !exchange->verdict.by_address);
+    bool needs_inspection = (exchange->inspected && !before.inspected) ||
+                            (connection_is_tunnel(connection) && before.verdict.by_address &&
+                             !exchange->verdict.by_address);
 
     if (is_blocked(connection))
         connection_refuse(connection, REFUSAL_DENIED, SHELL_BLOCKED);
     else if (!allowed)
         deny(connection, "The policy changed, so the connection was closed.");
-    else if (needs_a_closer_look || !upstream_fits(connection))
+    else if (needs_inspection || !upstream_fits(connection))
         connection_enter(connection, CONNECTION_CLOSED);
 }
 
@@ -220,7 +224,7 @@ void admission_review(struct connection *connection)
     case CONNECTION_ASKING:
     case CONNECTION_DIALLING: /* nothing has been sent, so start over */
         question_leave(connection);
-        connection_hang_up(connection);
+        connection_close_upstream(connection);
         connection->exchange.approved = false;
         return connection_enter(connection, CONNECTION_DECIDING);
     case CONNECTION_OPENING:
@@ -230,6 +234,6 @@ void admission_review(struct connection *connection)
             review_open(connection);
         return;
     default:
-        return connection_hang_up(connection);
+        return connection_close_upstream(connection);
     }
 }

@@ -7,7 +7,7 @@
 #define SERVER_NAME_EXTENSION 0
 #define HOST_NAME_TYPE 0
 
-/* Exactly one name: with two, the site might heed the one that was not checked. */
+/* Accepts exactly one name: with two, the site might use the one that was not checked. */
 static bool read_name(struct reader extension, struct host *name)
 {
     struct reader list = reader_slice(&extension, reader_u16(&extension));

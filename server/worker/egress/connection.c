@@ -1,6 +1,5 @@
 #include "server/worker/egress/connection.h"
 
-#include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
 
@@ -11,8 +10,7 @@
 #define REFUSAL_MESSAGE_SIZE (10 * KIB) /* with room for a person's note */
 #define HALF_CLOSED_MS 60000
 
-/* How long a state may last. A person, a dial and a site that is slow to answer have no limit here.
- */
+/* Timeouts by state. Waiting for a person, a dial or a slow site has no timeout here. */
 static const unsigned STATE_LIMITS_MS[CONNECTION_CLOSED + 1] = {
     [CONNECTION_IDLE] = 120000,
     [CONNECTION_HOLDING] = 120000,
@@ -52,12 +50,12 @@ bool connection_announce(struct connection *connection, const char *type, json_t
 {
     if (connection_report(connection, type, extra))
         return true;
-    connection_turn_away(connection, REFUSAL_DENIED,
-                         "the session's replay cannot be written, so nothing may leave");
+    connection_send_refusal(connection, REFUSAL_DENIED,
+                            "the session's replay cannot be written, so nothing may leave");
     return false;
 }
 
-void connection_hang_up(struct connection *connection)
+void connection_close_upstream(struct connection *connection)
 {
     struct upstream upstream = connection->upstream;
     connection->upstream = (struct upstream){0};
@@ -105,7 +103,7 @@ void connection_enter(struct connection *connection, enum connection_state state
 
     if (state == CONNECTION_LINGERING || state == CONNECTION_CLOSED) {
         question_leave(connection);
-        connection_hang_up(connection);
+        connection_close_upstream(connection);
     }
     if (state == CONNECTION_LINGERING)
         transport_end(connection->guest);
@@ -118,21 +116,22 @@ void connection_reset(struct connection *connection)
     connection_enter(connection, CONNECTION_IDLE);
 }
 
-void connection_turn_away(struct connection *connection, enum refusal_kind kind,
-                          const char *message)
+void connection_send_refusal(struct connection *connection, enum refusal_kind kind,
+                             const char *message)
 {
     const struct exchange *exchange = &connection->exchange;
     bool browser = connection->from == EGRESS_FROM_BROWSER;
     if (exchange->replying)
         return connection_enter(connection, CONNECTION_CLOSED);
 
-    /* A browser shows nothing of a refused CONNECT, so let it in and refuse its request. */
+    /* A browser does not show the reply to a refused CONNECT, so accept the tunnel and refuse the
+     * request inside it. */
     if (browser && connection_is_tunnel(connection) && exchange->attempt.to.port &&
         kind != REFUSAL_BUSY) {
         connection->deferred.kind = kind;
         connection->deferred.message = xstrdup(message);
         question_leave(connection);
-        connection_hang_up(connection);
+        connection_close_upstream(connection);
         return tunnel_accept(connection);
     }
     AUTO_BUFFER struct buffer response = {0};
@@ -157,7 +156,7 @@ void connection_refuse(struct connection *connection, enum refusal_kind kind, co
     const char *rule = connection->exchange.verdict.rule;
     connection_report(connection, kind == REFUSAL_UNREACHABLE ? "egress.failed" : "egress.denied",
                       json_pack("{ss ss?}", "message", message, "rule", rule[0] ? rule : NULL));
-    connection_turn_away(connection, kind, message);
+    connection_send_refusal(connection, kind, message);
 }
 
 static void destroy(struct connection *connection)
@@ -174,8 +173,8 @@ static void destroy(struct connection *connection)
 static void step(struct connection *connection)
 {
     struct transport *guest = connection->guest;
-    /* What a tunnel's guest wrote before it closed is still due to the site. */
-    if (guest->failed || (guest->deaf && connection->state != CONNECTION_RELAYING))
+    /* In a tunnel, what the guest wrote before it closed must still reach the site. */
+    if (guest->failed || (guest->write_closed && connection->state != CONNECTION_RELAYING))
         connection_enter(connection, CONNECTION_CLOSED);
 
     switch (connection->state) {
@@ -220,7 +219,7 @@ void connection_advance(void *owner)
 
     transport_refresh(connection->guest);
     transport_refresh(connection->upstream.transport);
-    /* A guest that has only stopped writing looks the same as one that has left. */
+    /* A half-closed guest cannot be told from one that has gone, so give it a timeout. */
     if (connection->guest->ended && !STATE_LIMITS_MS[connection->state])
         timer_start(&connection->timer, HALF_CLOSED_MS);
 }
@@ -231,7 +230,7 @@ static void on_expired(void *owner)
     connection_advance(owner);
 }
 
-/* Browsers keep connections for later, which must not crowd out those wanted now. */
+/* Browsers keep idle connections open, so close one of those before refusing a new one. */
 static bool close_an_idle_one(struct proxy *proxy)
 {
     struct connection *connection;

@@ -1,6 +1,6 @@
-/* The inside of the proxy. A connection is one connection from the guest, with the connection to a
- * site that serves it. It is a state machine: whatever changes, connection_advance() runs the step
- * of the current state until that can do no more.
+/* The proxy's internals. A `struct connection` is one connection from the guest, together with its
+ * upstream, which is the socket to the site. It is a state machine: after any event,
+ * connection_advance() runs the current state's step until the state stops changing.
  *
  *   IDLE -> DECIDING -> [HOLDING] -> [ASKING] -> DIALLING -+-> FORWARDING -> IDLE or RELAYING
  *     ^                                                    +-> OPENING ---> RELAYING (a tunnel)
@@ -35,7 +35,7 @@ struct proxy {
 
     TAILQ_HEAD(, connection) connections;
     size_t connection_count, connection_limit;
-    size_t held_bytes; /* of all connections' `body` */
+    size_t held_bytes; /* the total size of all held request bodies */
     TAILQ_HEAD(, proxy_question) questions;
     json_t *remembered; /* {"host:port": true} */
     json_t *visits;     /* {"host:port": {answer, until_ms}}; see question.c */
@@ -50,7 +50,7 @@ enum connection_state {
     CONNECTION_OPENING,    /* CONNECT is answered; waiting to see what the guest speaks */
     CONNECTION_FORWARDING, /* a request and its reply */
     CONNECTION_RELAYING,   /* bytes both ways: a tunnel or a WebSocket */
-    CONNECTION_LINGERING,  /* all is said, and closing now could make the guest's kernel drop it */
+    CONNECTION_LINGERING,  /* all is sent, but closing now could make the guest lose it */
     CONNECTION_CLOSED,
 };
 
@@ -76,11 +76,11 @@ struct exchange {
 
     struct http_message response;
     struct scrubber scrubber;
-    size_t secrets_reported; /* of those that it has masked */
+    size_t secrets_reported; /* how many of the masked secrets have been reported */
     bool reply_is_file;
-    struct buffer pending; /* of the response's body */
+    struct buffer pending; /* response body that has not been passed on yet */
     enum http_framing reply_framing;
-    bool replying; /* the guest has had a head, so it is too late for a refusal */
+    bool replying; /* a head has gone to the guest, so it is too late for a refusal */
     bool sniffed;
     void *diverted; /* the quarantine's file */
 };
@@ -97,8 +97,8 @@ struct connection {
     struct proxy_question *question;
     struct exchange exchange;
 
-    struct endpoint bound;    /* by a CONNECT; the port is 0 before one */
-    bool decrypted;           /* the guest's TLS ends here */
+    struct endpoint bound;    /* the CONNECT's target; the port is 0 without one */
+    bool decrypted;           /* the proxy terminates the guest's TLS */
     struct endpoint approved; /* a site that a person allowed for this connection */
     struct {
         enum refusal_kind kind;
@@ -113,18 +113,18 @@ void connection_advance(void *connection);
 void connection_enter(struct connection *connection, enum connection_state state);
 /* Ends the exchange and waits for the next request. */
 void connection_reset(struct connection *connection);
-void connection_hang_up(struct connection *connection);
+void connection_close_upstream(struct connection *connection);
 void connection_release_body(struct connection *connection);
 /* {from, host, port, method?, url?} and `extra`, which is stolen; values of secrets are masked. */
 json_t *connection_describe(const struct connection *connection, json_t *extra);
 /* Reports an event with that description, and says whether it was recorded. */
 bool connection_report(const struct connection *connection, const char *type, json_t *extra);
-/* Reports what is about to be sent. If that cannot be recorded, turns the client away. */
+/* Reports what is about to be sent. If that cannot be recorded, refuses it and returns false. */
 bool connection_announce(struct connection *connection, const char *type, json_t *extra);
-/* Tells the guest, if it can still be told, and ends the connection. */
-void connection_turn_away(struct connection *connection, enum refusal_kind kind,
-                          const char *message);
-/* The same, with an event. */
+/* Sends the guest a refusal, unless a reply has already begun, and ends the connection. */
+void connection_send_refusal(struct connection *connection, enum refusal_kind kind,
+                             const char *message);
+/* Reports an egress.denied or egress.failed event, and then sends the refusal. */
 void connection_refuse(struct connection *connection, enum refusal_kind kind, const char *format,
                        ...) PRINTF_LIKE(3, 4);
 
@@ -139,11 +139,11 @@ void admission_decide(struct connection *connection);
 bool admission_needs_body(const struct connection *connection);
 /* `note` is the person's, or NULL. */
 void admission_answer(struct connection *connection, enum proxy_answer answer, const char *note);
-/* After a change of policy. */
+/* Checks the connection again after the policy has changed or the shell has been blocked. */
 void admission_review(struct connection *connection);
 
 /* question.c */
-/* An earlier answer that still covers this connection's site. */
+/* Looks for an earlier answer that still covers this connection's site. */
 bool question_recall(const struct connection *connection, enum proxy_answer *answer,
                      const char **note);
 /* Asks, or joins a question that is open. admission_answer() follows. */
@@ -165,13 +165,13 @@ void outbound_send_body(struct connection *connection);
 /* Whether the request is to a host that has a secret. */
 bool masking_applies(const struct connection *connection);
 /* Masks the reply's head, and decides how its body is treated. */
-void masking_take_head(struct connection *connection);
-/* Tells of the secrets that the reply has shown since the last call. */
+void masking_pass_head(struct connection *connection);
+/* Reports the secrets that were masked in the reply since the last call. */
 void masking_report(struct connection *connection);
 /* These return false once they have refused the exchange. The first takes a piece of the reply, the
  * second one of the request, and the third moves the guest's WebSocket frames to `out`. */
 bool masking_pass(struct connection *connection, struct buffer *piece, bool last);
-bool masking_admits(struct connection *connection, const void *piece, size_t size, bool last);
+bool masking_allows(struct connection *connection, const void *piece, size_t size, bool last);
 bool masking_pass_guest_frames(struct connection *connection, struct buffer *out);
 
 /* inbound.c: the reply */

@@ -25,12 +25,12 @@ struct dial {
     struct error last_failure;
 
     enum {
-        DIAL_FINDING,
+        DIAL_RESOLVING,
         DIAL_CONNECTING,
         DIAL_ASKING_GATEWAY,
-        DIAL_SHAKING_HANDS
+        DIAL_HANDSHAKING
     } stage;
-    struct http_message answer; /* the gateway's */
+    struct http_message answer; /* the gateway's reply to CONNECT */
 };
 
 static void look_up(struct dial *dial, const struct host *host);
@@ -111,7 +111,7 @@ static void on_path_open(struct dial *dial)
     SSL *tls = dialler_new_tls(dial->dialler, &dial->result.plan.to.host);
     if (!tls)
         return fail(dial, "TLS cannot be set up");
-    dial->stage = DIAL_SHAKING_HANDS;
+    dial->stage = DIAL_HANDSHAKING;
     transport_start_tls(dial->result.transport, tls);
 }
 
@@ -174,7 +174,7 @@ static void on_change(void *owner)
     struct error err;
     if (dial->stage == DIAL_CONNECTING)
         return check_attempts(dial);
-    if (dial->stage == DIAL_SHAKING_HANDS && transport_ready(transport))
+    if (dial->stage == DIAL_HANDSHAKING && transport_ready(transport))
         return finish(dial, NULL);
 
     enum parse_status status = dial->stage == DIAL_ASKING_GATEWAY
@@ -197,7 +197,7 @@ static void go_through_gateway(struct dial *dial)
     look_up(dial, &dial->dialler->gateway.host);
 }
 
-/* Keeps the site's addresses that are admitted. The gateway gets only what is public. */
+/* Keeps the site's addresses that the policy admits. Only public ones go through the gateway. */
 static void on_site_found(struct dial *dial)
 {
     struct error refusal;
@@ -257,7 +257,7 @@ static void on_next(void *owner)
     struct dial *dial = owner;
     const struct dial_plan *plan = &dial->result.plan;
     const struct address *known = plan->pin.family ? &plan->pin : &plan->to.host.address;
-    if (dial->stage != DIAL_FINDING)
+    if (dial->stage != DIAL_RESOLVING)
         return try_next(dial);
     if (!known->family)
         return look_up(dial, &plan->to.host);

@@ -29,8 +29,9 @@ struct upstream {
 
 struct dial_ops {
     bool (*admits)(void *owner, const struct address *address, struct error *err);
-    /* Comes once, from the event loop, and the dial is gone. Take over the transport and set its
-     * callback. Without `upstream`, `err` is what admits() said or else why dialling failed. */
+    /* Called once, from the event loop, after the dial is freed. Take over the transport and set
+     * its callback. If `upstream` is NULL, `err` is the refusal from admits() or why dialling
+     * failed. */
     void (*on_done)(void *owner, const struct upstream *upstream, const struct error *err);
 };
 
@@ -39,5 +40,5 @@ struct dial *dial_start(struct dialler *dialler, const struct dial_plan *plan,
 /* Accepts NULL. */
 void dial_cancel(struct dial *dial);
 
-/* Whether one of this host's interfaces has the address. If that cannot be told, it says yes. */
+/* Whether one of this host's interfaces has the address. True if they cannot be listed. */
 bool dial_is_own_address(const struct address *address);

@@ -1,4 +1,4 @@
-/* What all of a proxy's dials share: whom they trust, and the corporate proxy if there is one. */
+/* What all of a proxy's dials share: the trusted CAs, and the corporate proxy if there is one. */
 #pragma once
 
 #include "policy/host.h"
@@ -9,7 +9,7 @@
 struct dialler {
     uv_loop_t *loop;
     SSL_CTX *tls;
-    bool trusts_system; /* the bundle takes a while to read, and most sessions never need it */
+    bool trusts_system; /* the system's CA bundle is slow to load, so that waits for first use */
     bool has_gateway;   /* a corporate proxy */
     struct endpoint gateway;
     char *gateway_header; /* the Proxy-Authorization line, or empty */

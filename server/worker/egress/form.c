@@ -89,8 +89,8 @@ static bool read_pair(struct form *form)
     return true;
 }
 
-/* Only a text field's: one name, no file name, and no encoding of its own. Each line of `head`
- * starts with a line end. */
+/* Accepts only the head of a text field: one name, no file name, and no encoding of its own. Each
+ * line of `head` starts with a line end. */
 static bool read_part_head(struct form *form, const char *head)
 {
     while (take(&head, LINE_END)) {

@@ -16,11 +16,11 @@ struct form {
     size_t value_start, value_end; /* in the body */
 };
 
-/* False if the Content-Type is no form's. `body` is borrowed. Free the form either way. */
+/* False if the Content-Type is not that of a form. `body` is borrowed. Free the form either way. */
 bool form_open(struct form *form, const char *content_type, const struct buffer *body);
 void form_free(struct form *form);
 #define AUTO_FORM CLEANUP(form_free)
 
 bool form_next(struct form *form);
-/* Appends `value` as this form writes one. False if it holds the boundary, which would cut it. */
+/* Appends `value` in this form's encoding. False if it contains the multipart boundary. */
 bool form_write_value(const struct form *form, const char *value, struct buffer *out);

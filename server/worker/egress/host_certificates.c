@@ -1,7 +1,6 @@
 #include "server/worker/egress/host_certificates.h"
 
 #include "common/text.h"
-#include "server/protocol/authority.h"
 
 #include <arpa/inet.h>
 

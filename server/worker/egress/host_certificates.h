@@ -1,15 +1,14 @@
 /* The certificates that the proxy shows the guest for the hosts that it inspects. */
 #pragma once
 
-#include "server/protocol/authority.h"
-
 #include "common/error.h"
+#include "server/protocol/authority.h"
 
 #define CACHED_HOSTS 64
 
 struct host_certificates {
     struct authority *authority; /* the session's intermediate, which this owns */
-    EVP_PKEY *key;               /* one for all hosts, as the worker would hold them all anyway */
+    EVP_PKEY *key;               /* shared by all hosts; separate keys would be no safer */
     struct {
         char *host;
         X509 *certificate;

@@ -49,7 +49,7 @@ static int on_head(http_parser *parser)
 {
     struct http_message *message = parser->data;
     message->head_done = true;
-    message->is_modern = parser->http_major == 1 && parser->http_minor >= 1;
+    message->is_http11 = parser->http_major == 1 && parser->http_minor >= 1;
     message->is_websocket = parser->upgrade && http_message_is(message, "Upgrade", "websocket");
     if (parser->flags & F_CHUNKED) {
         message->framing = HTTP_FRAMING_CHUNKED;
@@ -125,8 +125,8 @@ static enum parse_status malformed(struct error *err, const char *why)
     return PARSE_ERROR;
 }
 
-/* Finds the empty line, and refuses on the way what the parser would put up with. Some old servers
- * end their lines with a bare LF. */
+/* Finds the empty line that ends the head, and refuses unsafe syntax that http-parser would accept.
+ * A response may end its lines with a bare LF, as some old servers do. */
 static enum parse_status scan_head(struct http_message *message, const struct buffer *input,
                                    struct error *err)
 {
@@ -155,7 +155,7 @@ static enum parse_status check_name(const char *name, struct error *err)
     for (const char *c = name; *c; c++)
         if (!isalnum((unsigned char)*c) && !strchr("!#$%&'*+-.^_`|~", *c))
             return malformed(err, "a header's name holds a space or separator");
-    /* The parser takes such a name for the header itself, and the next hop might too. */
+    /* http-parser mistakes such a name for Transfer-Encoding, and the next hop might too. */
     size_t length = strlen("Transfer-Encoding");
     if (strncasecmp(name, "Transfer-Encoding", length) == 0 && name[length])
         return malformed(err, "a header's name only begins with \"Transfer-Encoding\"");
@@ -177,7 +177,7 @@ static enum parse_status check_head(const struct http_message *message, struct e
     size_t encodings = http_message_count(message, "Transfer-Encoding");
     if (encodings + http_message_count(message, "Content-Length") > 1)
         return malformed(err, "the length of the body is given twice");
-    if (encodings && (message->framing != HTTP_FRAMING_CHUNKED || !message->is_modern ||
+    if (encodings && (message->framing != HTTP_FRAMING_CHUNKED || !message->is_http11 ||
                       !http_message_is(message, "Transfer-Encoding", "chunked")))
         return malformed(err, "the only transfer encoding is \"chunked\", in HTTP/1.1");
     /* The parser skips a CONNECT's body, which the next hop might not. */
@@ -197,7 +197,7 @@ enum parse_status http_message_read_head(struct http_message *message, struct bu
         return status;
     if (!execute(message, input, message->scanned, err))
         return PARSE_ERROR;
-    message->keep_alive = message->is_modern && http_should_keep_alive(&message->parser);
+    message->keep_alive = message->is_http11 && http_should_keep_alive(&message->parser);
     return check_head(message, err);
 }
 

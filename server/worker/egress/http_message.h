@@ -29,7 +29,7 @@ struct http_message {
     char *reason;
     struct http_header *headers;
     size_t header_count;
-    bool is_modern; /* HTTP/1.1 */
+    bool is_http11;
     bool keep_alive;
     bool is_websocket; /* it asks for, or agrees to, that upgrade */
     enum http_framing framing;

@@ -1,7 +1,6 @@
 /* A reply on its way from a site to the guest, or to the quarantine. */
 #include "server/worker/egress/connection.h"
 
-#include "common/json.h"
 #include "common/text.h"
 #include "server/worker/egress/sniff.h"
 
@@ -17,7 +16,7 @@ static bool is_compressed(const struct http_message *response)
            http_message_is(response, "Content-Encoding", "identity");
 }
 
-static bool guest_stays(const struct exchange *exchange)
+static bool guest_keeps_alive(const struct exchange *exchange)
 {
     return exchange->request.keep_alive && exchange->request.done;
 }
@@ -32,7 +31,7 @@ static void send_head(struct connection *connection)
     buffer_printf(&head, "HTTP/1.1 %03u %s\r\n", response->status,
                   response->reason ? response->reason : "");
     http_message_write_headers(response, exchange->reply_framing, &head);
-    if (!guest_stays(exchange) && !response->is_websocket)
+    if (!guest_keeps_alive(exchange) && !response->is_websocket)
         buffer_append_text(&head, "Connection: close\r\n");
     buffer_append_text(&head, "\r\n");
     transport_drain(connection->guest, &head);
@@ -56,7 +55,7 @@ static void on_head(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
     const struct http_message *response = &exchange->response;
-    masking_take_head(connection);
+    masking_pass_head(connection);
     if (response->status == HTTP_STATUS_SWITCHING_PROTOCOLS)
         return switch_protocols(connection);
     if (response->status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED)
@@ -67,17 +66,17 @@ static void on_head(struct connection *connection)
 
     if (response->framing == HTTP_FRAMING_LENGTH)
         exchange->reply_framing = HTTP_FRAMING_LENGTH;
-    else if (!response->done && exchange->request.is_modern)
+    else if (!response->done && exchange->request.is_http11)
         exchange->reply_framing = HTTP_FRAMING_CHUNKED;
     exchange->sniffed = response->done || !exchange->inspected || exchange->verdict.releases ||
                         policy_releases_all_downloads(connection->proxy->policy);
-    /* The first event of a stream may be a long time coming. */
+    /* Do not hold back an event stream's head: its first event may take a long time. */
     if ((exchange->sniffed && !exchange->reply_is_file) ||
         http_message_is(response, "Content-Type", "text/event-stream"))
         send_head(connection);
 }
 
-/* Says whether the final head is in and the body can follow. */
+/* Skips 1xx responses, and returns true once the final head is read and the body can follow. */
 static bool read_head(struct connection *connection)
 {
     struct http_message *response = &connection->exchange.response;
@@ -93,15 +92,14 @@ static bool read_head(struct connection *connection)
     else if (status == PARSE_ERROR)
         fail(connection, err.message);
     else if (site->ended && connection->upstream.used)
-        connection_enter(connection,
-                         CONNECTION_CLOSED); /* whether to send it again is the client's choice */
+        connection_enter(connection, CONNECTION_CLOSED); /* the client decides whether to retry */
     else if (site->ended)
         fail(connection, site->failed ? site->error.message : "the site closed the connection");
     return status == PARSE_DONE && connection->state == CONNECTION_FORWARDING;
 }
 
-/* What the browser saves reaches the quarantine through its spool, and it runs no script as a
- * program. So for the browser, only programs are taken here. */
+/* Files that the browser saves reach the quarantine through its spool, and it never executes a
+ * shell script. So of its replies, only programs are diverted here. */
 static bool belongs_in_quarantine(const struct connection *connection, enum sniff kind)
 {
     const struct http_message *response = &connection->exchange.response;
@@ -144,8 +142,9 @@ static void divert(struct connection *connection, bool last)
     if (!last)
         return;
     proxy->ops->divert_end(proxy->owner, STEAL(exchange->diverted), true);
-    connection_turn_away(connection, REFUSAL_QUARANTINED,
-                         "The reply is a program or an attachment, so it went to the quarantine.");
+    connection_send_refusal(
+        connection, REFUSAL_QUARANTINED,
+        "The reply is a program or an attachment, so it went to the quarantine.");
 }
 
 static void deliver(struct connection *connection, bool last)
@@ -162,8 +161,8 @@ static void deliver(struct connection *connection, bool last)
 
     connection->upstream.used = true;
     if (!exchange->response.keep_alive)
-        connection_hang_up(connection);
-    if (guest_stays(exchange))
+        connection_close_upstream(connection);
+    if (guest_keeps_alive(exchange))
         connection_reset(connection);
     else
         connection_enter(connection, CONNECTION_LINGERING);
@@ -188,7 +187,7 @@ void inbound_forward(struct connection *connection)
         return;
     buffer_append(&exchange->pending, piece.data, piece.length);
 
-    /* Until its head has gone, a file can be refused with a reason. */
+    /* Hold a file's head until some of its body has passed, so that a refusal can still say why. */
     if (exchange->reply_is_file && !exchange->replying && !exchange->pending.length && !last)
         return;
     if (!exchange->sniffed) {

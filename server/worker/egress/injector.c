@@ -51,7 +51,7 @@ const struct secret *injector_find(const struct injector *injector, const char *
     return NULL;
 }
 
-bool injector_guards(const struct injector *injector, const struct host *host)
+bool injector_has_host(const struct injector *injector, const struct host *host)
 {
     for (size_t i = 0; i < injector->count; i++)
         if (text_equal(injector->secrets[i].endpoint.host.name, host->name))
@@ -59,12 +59,13 @@ bool injector_guards(const struct injector *injector, const struct host *host)
     return false;
 }
 
-void injector_teach(const struct injector *injector, const struct host *host,
-                    struct scrubber *scrubber)
+void injector_add_values(const struct injector *injector, const struct host *host,
+                         struct scrubber *scrubber)
 {
     for (size_t i = 0; i < injector->count; i++) {
         const struct secret *secret = &injector->secrets[i];
-        /* A one-time code is a number, and the key that makes it is not. */
+        /* Skip values that could occur by chance. A one-time code could, but its TOTP key
+         * cannot. */
         if ((!host || text_equal(secret->endpoint.host.name, host->name)) &&
             (!secret->is_word || secret->totp_key.length))
             scrubber_add(scrubber, secret->name, secret->value);
@@ -115,10 +116,8 @@ static void fill_headers(struct filling *filling)
             continue;
         AUTO_BUFFER struct buffer value = {0};
         buffer_append_text(&value, header->value);
-        if (fill(filling, &value) || fill_basic(filling, &value)) {
-            free(header->value);
-            header->value = xstrdup(buffer_text(&value));
-        }
+        if (fill(filling, &value) || fill_basic(filling, &value))
+            text_replace(&header->value, buffer_text(&value));
     }
 }
 
@@ -128,17 +127,17 @@ static bool is_bound_to(const struct secret *secret, const struct attempt *attem
            path_surely_matches(&attempt->path, secret->path);
 }
 
-/* Whether the whole of a field is what its `maxlength` left of this secret's placeholder, and could
- * be no other secret's. */
+/* Whether the field holds just this secret's placeholder, cut short by the field's `maxlength`, and
+ * could not be another secret's. */
 static bool is_cut_placeholder(const struct filling *filling, const void *text, size_t length)
 {
     const struct injector *injector = filling->injector;
     for (const struct secret *other = injector->secrets;
          other < injector->secrets + injector->count; other++) {
-        bool is_rival = length == strlen(other->placeholder) ||
+        bool competes = length == strlen(other->placeholder) ||
                         (is_bound_to(other, filling->injection->attempt) &&
                          text_equal(other->field, filling->secret->field));
-        if (other != filling->secret && is_rival &&
+        if (other != filling->secret && competes &&
             placeholder_starts_with(other->placeholder, text, length))
             return false;
     }
@@ -170,7 +169,7 @@ static void fill_form(struct filling *filling, struct form *form, struct buffer 
     buffer_append(out, body->data + done, body->length - done);
 }
 
-/* A key as it stands, or else keys joined by dots. */
+/* Looks `field` up as a literal key, or else as a path of keys joined by dots. */
 static const char *json_field(const json_t *object, const char *field)
 {
     const char *dot = strchr(field, '.');
@@ -299,7 +298,8 @@ void injector_apply(const struct injector *injector, const struct injection *inj
     }
 }
 
-/* A secret of this host whose placeholder, whole or cut, is in `text` though it was not used. */
+/* Finds a secret of this host that was not injected although its placeholder, whole or cut short,
+ * is in `text`. */
 static const struct secret *find_unfilled(const struct injector *injector,
                                           const struct injection *injection, const void *text,
                                           size_t size)
@@ -347,7 +347,8 @@ bool injector_check_filled(const struct injector *injector, const struct injecti
         return refuse_unfilled(secret, "its URL", "", err);
     for (size_t i = 0; i < request->header_count; i++) {
         const struct http_header *header = &request->headers[i];
-        /* A page may remember what was typed, and a cookie then goes with every request. */
+        /* Skip Cookie and Referer: a page may store a typed placeholder there, and every later
+         * request would be refused. */
         if (strcasecmp(header->name, "Cookie") != 0 && strcasecmp(header->name, "Referer") != 0 &&
             (secret = find_unfilled(injector, injection, header->value, strlen(header->value))))
             return refuse_unfilled(secret, "its header ", header->name, err);

@@ -18,7 +18,7 @@ struct injection {
     struct http_message *request;
     struct buffer *body; /* the whole of it, if injector_needs_body() said so */
     int64_t wall_ms;
-    struct scrubber *scrubber; /* learns what was sent */
+    struct scrubber *scrubber; /* gets the values that were injected */
     json_t *used;              /* gets the secrets' names */
 };
 
@@ -29,15 +29,16 @@ void injector_free(struct injector *injector);
 
 const struct secret *injector_find(const struct injector *injector, const char *name);
 /* Whether a secret belongs to this host, on any port. */
-bool injector_guards(const struct injector *injector, const struct host *host);
-/* Adds the values that cannot occur by chance and belong to `host`, or to any if it is NULL. */
-void injector_teach(const struct injector *injector, const struct host *host,
-                    struct scrubber *scrubber);
+bool injector_has_host(const struct injector *injector, const struct host *host);
+/* Adds the values of `host`'s secrets, or of all if it is NULL, but not those that could occur by
+ * chance. */
+void injector_add_values(const struct injector *injector, const struct host *host,
+                         struct scrubber *scrubber);
 
 bool injector_needs_body(const struct injector *injector, const struct attempt *attempt,
                          const struct http_message *request);
 void injector_apply(const struct injector *injector, const struct injection *injection);
-/* Fails if the request takes a placeholder to its secret's own host, and the value went nowhere.
- * The site would count that as a wrong password. */
+/* Fails if the request would carry a placeholder to its secret's own host with the value injected
+ * nowhere. The site would count that as a wrong password. */
 bool injector_check_filled(const struct injector *injector, const struct injection *injection,
                            struct error *err);

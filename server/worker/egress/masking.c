@@ -1,13 +1,12 @@
-/* Keeps secrets out of a site's replies, and masks out of the requests that follow. A page is
- * masked. A file is never changed: it passes whole or not at all. */
+/* Masks secrets in a site's replies, and refuses later requests that contain those masks. Only
+ * pages are masked: a file is delivered unchanged or refused. */
 #include "server/worker/egress/connection.h"
 
-#include "common/json.h"
 #include "common/text.h"
 
 bool masking_applies(const struct connection *connection)
 {
-    return injector_guards(&connection->proxy->injector, &connection->exchange.attempt.to.host);
+    return injector_has_host(&connection->proxy->injector, &connection->exchange.attempt.to.host);
 }
 
 static char *names_found(const struct scrubber *scrubber)
@@ -50,7 +49,8 @@ static bool is_file(const struct exchange *exchange)
     if (response->status / 100 != 2 || type_has(response, "html") || type_has(response, "script") ||
         type_has(response, "text/css") || type_has(response, "text/event-stream"))
         return false;
-    /* An API answers in these too, but seldom under a file's name. */
+    /* APIs use these types too, so they count as files only for a GET of a name with an
+     * extension. */
     bool may_be_answer = type_has(response, "json") || type_has(response, "/xml") ||
                          type_has(response, "+xml") || type_has(response, "text/plain") ||
                          !http_message_get(response, "Content-Type");
@@ -59,32 +59,23 @@ static bool is_file(const struct exchange *exchange)
            (text_equal(exchange->request.method, "GET") && name && strchr(name, '.'));
 }
 
-/* A masked cookie would go back with every request, so its header is left empty. */
-static void mask_headers(struct exchange *exchange, bool (*is_chosen)(const char *name))
+/* Masks either the headers whose values the browser sends back (Set-Cookie and Location) or all the
+ * others. A masked cookie would go back with every request, so its header is emptied. */
+static void mask_headers(struct exchange *exchange, bool sent_back)
 {
     struct http_message *response = &exchange->response;
     for (size_t i = 0; i < response->header_count; i++) {
         struct http_header *header = &response->headers[i];
-        if (!is_chosen(header->name))
-            continue;
         bool is_cookie = strcasecmp(header->name, "Set-Cookie") == 0;
+        if ((is_cookie || strcasecmp(header->name, "Location") == 0) != sent_back)
+            continue;
         scrubber_mask(&exchange->scrubber, header->name, strlen(header->name));
         if (scrubber_mask(&exchange->scrubber, header->value, strlen(header->value)) && is_cookie)
             *header->value = '\0';
     }
 }
 
-static bool is_sent_back(const char *name)
-{
-    return strcasecmp(name, "Set-Cookie") == 0 || strcasecmp(name, "Location") == 0;
-}
-
-static bool is_only_read(const char *name)
-{
-    return !is_sent_back(name);
-}
-
-void masking_take_head(struct connection *connection)
+void masking_pass_head(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
     struct http_message *response = &exchange->response;
@@ -94,14 +85,15 @@ void masking_take_head(struct connection *connection)
         return;
     if (response->reason)
         scrubber_mask(scrubber, response->reason, strlen(response->reason));
-    mask_headers(exchange, is_only_read);
+    mask_headers(exchange, false);
 
-    /* Sites keep a login name in a cookie or an address, and need it back as it was. */
+    /* Sites keep a login name in a cookie or a redirect and need it back, so do not mask it
+     * there. */
     json_auto_t *needles = json_copy(scrubber->needles);
     for (size_t i = 0; i < injector->count; i++)
         if (injector->secrets[i].is_login_name)
             scrubber_forget(scrubber, injector->secrets[i].name);
-    mask_headers(exchange, is_sent_back);
+    mask_headers(exchange, true);
     json_object_update(scrubber->needles, needles);
     masking_report(connection);
 
@@ -132,7 +124,7 @@ bool masking_pass(struct connection *connection, struct buffer *piece, bool last
     return false;
 }
 
-bool masking_admits(struct connection *connection, const void *piece, size_t size, bool last)
+bool masking_allows(struct connection *connection, const void *piece, size_t size, bool last)
 {
     struct exchange *exchange = &connection->exchange;
     if (!masking_applies(connection) ||
@@ -154,7 +146,7 @@ bool masking_pass_guest_frames(struct connection *connection, struct buffer *out
     AUTO_BUFFER struct buffer payload = {0};
     while (input->length > 0 && websocket_pass_header(frames, input, out)) {
         websocket_peek_payload(frames, input, &payload);
-        if (!masking_admits(connection, payload.data, payload.length, frames->remaining == 0))
+        if (!masking_allows(connection, payload.data, payload.length, frames->remaining == 0))
             return false;
         buffer_append(out, input->data, payload.length);
         buffer_consume(input, payload.length);

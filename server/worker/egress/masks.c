@@ -3,18 +3,18 @@
 #include <ctype.h>
 #include <string.h>
 
-static uint64_t bit_for(size_t row)
+static uint64_t bit_for(size_t run)
 {
-    return row ? UINT64_C(1) << (MIN(row, MASK_LENGTH_MAX) - 1) : 0;
+    return run ? UINT64_C(1) << (MIN(run, MASK_LENGTH_MAX) - 1) : 0;
 }
 
 void masks_note(struct masks *masks, const uint8_t *original, const uint8_t *shown, size_t size)
 {
-    for (const uint8_t *row; size > 0 && (row = memchr(shown, MASK_CHARACTER, size)) != NULL;) {
-        size_t start = (size_t)(row - shown), end = start;
+    for (const uint8_t *run; size > 0 && (run = memchr(shown, MASK_CHARACTER, size)) != NULL;) {
+        size_t start = (size_t)(run - shown), end = start;
         while (end < size && shown[end] == MASK_CHARACTER)
             end++;
-        if (memcmp(original + start, row, end - start) != 0)
+        if (memcmp(original + start, run, end - start) != 0)
             masks->lengths |= bit_for(end - start);
         original += end;
         shown += end;
@@ -22,9 +22,9 @@ void masks_note(struct masks *masks, const uint8_t *original, const uint8_t *sho
     }
 }
 
-static bool end_row(const struct masks *masks, struct mask_search *search)
+static bool end_run(const struct masks *masks, struct mask_search *search)
 {
-    bool found = masks->lengths & bit_for(search->row);
+    bool found = masks->lengths & bit_for(search->run);
     *search = (struct mask_search){0};
     return found;
 }
@@ -37,11 +37,11 @@ bool masks_find(const struct masks *masks, struct mask_search *search, const voi
     for (size_t i = 0; masks->lengths && i < size; i++) {
         bool continues = toupper(bytes[i]) == ESCAPE[search->escape] ||
                          (bytes[i] == MASK_CHARACTER && !search->escape);
-        if (!continues && end_row(masks, search))
+        if (!continues && end_run(masks, search))
             return true;
         search->escape += toupper(bytes[i]) == ESCAPE[search->escape];
         if (bytes[i] == MASK_CHARACTER || search->escape == strlen(ESCAPE))
-            *search = (struct mask_search){.row = MIN(search->row + 1, MASK_LENGTH_MAX)};
+            *search = (struct mask_search){.run = MIN(search->run + 1, MASK_LENGTH_MAX)};
     }
-    return last && end_row(masks, search);
+    return last && end_run(masks, search);
 }

@@ -9,7 +9,7 @@
 
 #define HELD_BODY_MAX (8 * MIB)
 #define HELD_BODIES_MAX (32 * MIB)
-/* Of a body that is held only to be searched. The rest is searched as it streams. */
+/* How much of a body is held when it only needs searching. The rest is searched as it streams. */
 #define SEARCHED_BODY_MAX MIB
 
 static bool read_connect(struct connection *connection, struct error *err)
@@ -24,7 +24,7 @@ static bool read_connect(struct connection *connection, struct error *err)
     return true;
 }
 
-/* A site that does not resolve dot segments must still see the path that was judged. */
+/* Resolves dot segments, so that the site sees the same path that the policy checked. */
 static char *target_for(const char *rest, const struct path *path)
 {
     AUTO_BUFFER struct buffer target = {0};
@@ -81,7 +81,8 @@ static void on_head(struct connection *connection)
     if (!(connect ? read_connect : read_request)(connection, &err))
         connection_refuse(connection, REFUSAL_MALFORMED, "Malformed request: %s.", err.message);
     else if (connection->deferred.kind)
-        connection_turn_away(connection, connection->deferred.kind, connection->deferred.message);
+        connection_send_refusal(connection, connection->deferred.kind,
+                                connection->deferred.message);
     else if (connection->bound.port && !stays_in_tunnel(connection))
         connection_refuse(connection, REFUSAL_DENIED,
                           "The tunnel is to %s, but a request names another host.",
@@ -99,7 +100,7 @@ void outbound_read_head(struct connection *connection)
     struct transport *guest = connection->guest;
     const struct transport *site = connection->upstream.transport;
     if (site && (site->ended || site->input.length > 0))
-        connection_hang_up(connection);
+        connection_close_upstream(connection);
     if (transport_congested(guest))
         return;
 
@@ -114,7 +115,7 @@ void outbound_read_head(struct connection *connection)
         connection_enter(connection, CONNECTION_CLOSED);
 }
 
-/* Appends what has come of the body. False if the connection is over. */
+/* Appends the body bytes that have arrived. False if the connection was closed or refused. */
 static bool read_body(struct connection *connection, struct buffer *out)
 {
     static const char CONTINUE[] = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -159,9 +160,9 @@ void outbound_hold(struct connection *connection)
         connection_enter(connection, CONNECTION_DECIDING);
 }
 
-/* Removes what would let a reply arrive in a form that cannot be searched, and says whether the
- * reply must come uncompressed. */
-static bool keep_reply_legible(struct connection *connection)
+/* Removes the request headers that could make the reply unsearchable, and returns whether the reply
+ * must come uncompressed. */
+static bool keep_reply_searchable(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
     bool scrubbing = masking_applies(connection);
@@ -198,12 +199,12 @@ static bool inject(struct connection *connection, struct buffer *body, json_t *u
                                   clock_wall_ms(),    &exchange->scrubber, used};
     if (!masking_applies(connection))
         return true;
-    if (!masking_admits(connection, exchange->target, strlen(exchange->target), true) ||
-        !masking_admits(connection, body->data, body->length, exchange->request.done))
+    if (!masking_allows(connection, exchange->target, strlen(exchange->target), true) ||
+        !masking_allows(connection, body->data, body->length, exchange->request.done))
         return false;
 
     exchange->scrubber.masks = &connection->proxy->masks;
-    injector_teach(injector, &exchange->attempt.to.host, &exchange->scrubber);
+    injector_add_values(injector, &exchange->attempt.to.host, &exchange->scrubber);
     if (connection->upstream.plan.mode == DIAL_HTTPS)
         injector_apply(injector, &injection);
     struct error err;
@@ -225,7 +226,7 @@ void outbound_send_head(struct connection *connection)
     http_message_strip_hops(request);
     http_message_remove(request, "Host");
     http_message_remove(request, "Expect");
-    bool uncompressed = keep_reply_legible(connection);
+    bool uncompressed = keep_reply_searchable(connection);
 
     AUTO_BUFFER struct buffer body = {0}, out = {0};
     buffer_append(&body, exchange->body.data, exchange->body.length);
@@ -255,7 +256,7 @@ void outbound_send_body(struct connection *connection)
     AUTO_BUFFER struct buffer piece = {0}, framed = {0};
     if (request->done || transport_congested(connection->upstream.transport) ||
         !read_body(connection, &piece) ||
-        !masking_admits(connection, piece.data, piece.length, request->done))
+        !masking_allows(connection, piece.data, piece.length, request->done))
         return;
     http_message_write_body(request->framing, &piece, request->done, &framed);
     transport_drain(connection->upstream.transport, &framed);

@@ -1,12 +1,12 @@
-/* Web frameworks let a header or a `_method` parameter stand in for a request's method. The policy
- * gets that as a second reading of it. No I/O happens here. */
+/* Web frameworks let a header or a `_method` parameter override a request's method, so the policy
+ * checks that method too. No I/O happens here. */
 #pragma once
 
 #include "server/worker/egress/connection.h"
 
-/* Both fail if the request names two methods in that way. */
+/* Both fail if the request overrides its method twice. */
 bool override_read_headers(struct exchange *exchange, struct error *err);
-/* From the query, and from as much of a form as is held. */
+/* Reads `_method` from the query and from the held part of a form body. */
 bool override_read_parameters(struct exchange *exchange, struct error *err);
 
 /* Whether a parameter could change the verdict that the exchange has. */

@@ -1,9 +1,9 @@
-/* Finds secrets' placeholders in text. One counts only as a whole word. */
+/* Finds secrets' placeholders in text. A placeholder matches only as a whole word. */
 #pragma once
 
 #include "common/buffer.h"
 
-/* What a field that takes few characters leaves of a placeholder is at least this long. */
+/* A field's `maxlength` can cut a placeholder short. Fewer characters than this do not match. */
 #define PLACEHOLDER_CUT_MIN 4
 
 /* The offset of the next word at or after `from` that could be a placeholder, whole or cut short,

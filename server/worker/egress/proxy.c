@@ -1,7 +1,6 @@
 #include "server/worker/egress/connection.h"
 
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/text.h"
 #include "server/worker/egress/placeholder.h"
 
@@ -13,7 +12,7 @@ static bool take_policy(struct proxy *proxy, struct policy *policy, const json_t
         return false;
     injector_free(&proxy->injector);
     proxy->injector = injector;
-    injector_teach(&injector, NULL, &proxy->scrubber);
+    injector_add_values(&injector, NULL, &proxy->scrubber);
     policy_ref(policy);
     policy_unref(proxy->policy);
     proxy->policy = policy;
@@ -131,7 +130,8 @@ char *proxy_typeable_secret(struct proxy *proxy, const char *name, const char *p
                   "secret: %s can be typed only while the focused page is on https://%s", name,
                   endpoint_format(&secret->endpoint, PORT_HTTPS).text);
     } else {
-        /* From now on it is in the guest, so a match in a result is likely no chance. */
+        /* Once typed, the value is in the guest, so mask it in results even if it is a common
+         * word. */
         if (!secret->is_login_name)
             scrubber_add(&proxy->scrubber, name, secret->value);
         return secret_value(secret, clock_wall_ms());

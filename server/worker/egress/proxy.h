@@ -42,9 +42,9 @@ struct proxy_ops {
     void *(*ask)(void *owner, struct proxy_question *question, json_t *details, struct error *err);
     void (*cancel)(void *owner, void *ticket);
 
-    /* A reply goes to quarantine in the guest's stead; `details` is {name, url, declared_type}.
-     * Returns a file, or NULL with `err` set. divert_end() follows once for each file, even after a
-     * failed write; unless `complete`, it discards the file. */
+    /* Sends a reply to the quarantine instead of the guest; `details` is {name, url,
+     * declared_type}. Returns a file, or NULL with `err` set. divert_end() follows once for each
+     * file, even after a failed write; unless `complete`, it discards the file. */
     void *(*divert)(void *owner, json_t *details, struct error *err);
     bool (*divert_write)(void *owner, void *file, const void *data, size_t size, struct error *err);
     void (*divert_end)(void *owner, void *file, bool complete);

@@ -1,14 +1,13 @@
-/* Questions for a person. One about a request covers that request once. One about a site is shared
- * by all the connections that wait for that site.
+/* Approval questions for a person. A question about a request covers only that request. A question
+ * about a site is shared by all the connections that wait for that site.
  *
- * A page's images are asked for only after the page is allowed, so an answer about a site also
- * opens a visit: for a short while it stands for what the browser fetches there, though not for
- * another page or anything that it posts. */
+ * The browser fetches a page's images only after the page is allowed, so an answer about a site
+ * also starts a "visit": for VISIT_MS the answer covers the resources that the browser fetches from
+ * that site, but not another page or anything that it posts. */
 #include "server/worker/egress/connection.h"
 
 #include "common/clock.h"
 #include "common/crypto.h"
-#include "common/json.h"
 #include "common/text.h"
 
 #define VISIT_MS 30000

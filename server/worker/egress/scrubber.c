@@ -6,10 +6,12 @@
 
 #include <ctype.h>
 
-/* A needle is a key, and so cannot hold the zeros of UTF-16. It starts with this instead. */
+/* Needles are JSON keys, which cannot hold the zero bytes of UTF-16. A UTF-16 needle is stored as
+ * Latin-1 after this prefix. */
 #define WIDE_MARK "\xff"
 
-/* The bytes to look for. Without a first or last zero, UTF-16 reads the same in either order. */
+/* Gives the bytes to search for. UTF-16 omits the outer zero, so it matches in either byte
+ * order. */
 static void expand_needle(struct buffer *out, const char *needle)
 {
     const char *wide = text_after(needle, WIDE_MARK);
@@ -73,7 +75,7 @@ static bool fits_latin1(const char *text)
     return !*text;
 }
 
-/* As a spreadsheet saves it: with its quotes doubled, and in UTF-8, Latin-1 or UTF-16. */
+/* Adds the value as CSV spells it: with quotes doubled or not, in UTF-8, Latin-1 or UTF-16. */
 static void add_cell_spellings(json_t *needles, const char *value)
 {
     static const char *const QUOTES[] = {"\"", "\"\""};
@@ -213,8 +215,8 @@ bool scrubber_mask_json(struct scrubber *scrubber, json_t *value)
     return masked;
 }
 
-/* The longest end of the stream that some value starts with and goes on from. The asterisks before
- * it wait too, so that a row of them is measured whole. */
+/* Returns how many bytes at the end of the stream to hold back because they could be the start of a
+ * value. Asterisks just before them are held too, so that a run is measured whole. */
 static size_t undecided(const struct scrubber *scrubber)
 {
     const struct buffer *text = &scrubber->held;
@@ -246,13 +248,13 @@ void scrubber_pass(struct scrubber *scrubber, struct buffer *piece, bool last)
     buffer_append(shown, piece->data, piece->length);
     mask_copy(scrubber, original, shown->data);
 
-    size_t settled = original->length - (last ? 0 : undecided(scrubber));
+    size_t ready = original->length - (last ? 0 : undecided(scrubber));
     if (scrubber->masks && json_array_size(scrubber->found) > 0)
-        masks_note(scrubber->masks, original->data, shown->data, settled);
+        masks_note(scrubber->masks, original->data, shown->data, ready);
     buffer_clear(piece);
-    buffer_append(piece, shown->data, settled);
-    buffer_consume(original, settled);
-    buffer_consume(shown, settled);
+    buffer_append(piece, shown->data, ready);
+    buffer_consume(original, ready);
+    buffer_consume(shown, ready);
 }
 
 void scrubber_pass_frames(struct scrubber *scrubber, struct buffer *input, struct buffer *out)

@@ -11,18 +11,18 @@
 #define SCRUBBER_VALUE_MIN 4
 
 struct scrubber {
-    json_t *needles;          /* the name of a secret, by each spelling of its value */
-    json_t *found;            /* an array of the names of those that were masked, or NULL */
-    struct masks *masks;      /* learns what was shown in their place; may be NULL */
+    json_t *needles;          /* maps each spelling of a value to its secret's name */
+    json_t *found;            /* the names of the secrets that were masked, or NULL */
+    struct masks *masks;      /* records the masks that were written; may be NULL */
     struct buffer held;       /* the end of the stream so far, which may be the start of a value */
-    struct buffer held_shown; /* the same bytes, with those masked that are in a whole value */
+    struct buffer held_shown; /* the same bytes, with complete values masked */
     struct websocket_reader frames;
 };
 
 void scrubber_free(struct scrubber *scrubber);
 /* Adds the value as it is, and as it looks in a URL, a form, JSON, HTML and CSV. */
 void scrubber_add(struct scrubber *scrubber, const char *name, const char *value);
-/* Takes back all that was added under this name. */
+/* Removes every value that was added under this name. */
 void scrubber_forget(struct scrubber *scrubber, const char *name);
 bool scrubber_is_empty(const struct scrubber *scrubber);
 

@@ -38,7 +38,7 @@ enum sniff sniff_body(const uint8_t *data, size_t size, bool complete)
     return size >= DOS_HEADER_SIZE ? SNIFF_OTHER : undecided;
 }
 
-/* RFC 6266. The quarantine makes whatever comes out safe. */
+/* Follows RFC 6266. The quarantine sanitises the name. */
 char *sniff_file_name(const char *disposition)
 {
     AUTO_BUFFER struct buffer name = {0};

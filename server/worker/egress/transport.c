@@ -15,23 +15,24 @@ static void fail(struct transport *transport, const char *reason)
 {
     if (!transport->failed)
         error_set(&transport->error, ERROR_INTERNAL, "%s", reason);
-    transport->failed = transport->ended = transport->deaf = true;
+    transport->failed = transport->ended = transport->write_closed = true;
     buffer_free(&transport->output);
 }
 
-/* Returns how much is dealt with. After an error the peer's last words may still be readable. */
+/* Returns how many bytes were sent or dropped. A send error closes only the writing side, because
+ * the peer's last bytes may still be readable. */
 static size_t send_some(struct transport *transport, const void *data, size_t size)
 {
     ssize_t count = send(transport->fd, data, size, MSG_NOSIGNAL);
     if (count >= 0)
         return (size_t)count;
-    transport->deaf = errno != EAGAIN && errno != EINTR;
-    return transport->deaf ? size : 0;
+    transport->write_closed = errno != EAGAIN && errno != EINTR;
+    return transport->write_closed ? size : 0;
 }
 
 static void transmit(struct transport *transport, const uint8_t *data, size_t size)
 {
-    if (transport->deaf || transport->ending || size == 0)
+    if (transport->write_closed || transport->ending || size == 0)
         return;
     transport->sent += size;
     if (transport->stream) {
@@ -121,7 +122,7 @@ static void on_stream_close(void *owner, json_t *result, const struct error *err
 {
     struct transport *transport = owner;
     transport->stream = NULL;
-    transport->ended = transport->deaf = true;
+    transport->ended = transport->write_closed = true;
     if (!result)
         fail(transport, err->message);
     notify(transport);
@@ -266,7 +267,7 @@ void transport_write(struct transport *transport, const void *data, size_t size)
 {
     if (!transport->tls) {
         transmit(transport, data, size);
-    } else if (size > 0 && !transport->deaf && !transport->ending) {
+    } else if (size > 0 && !transport->write_closed && !transport->ending) {
         if (SSL_write(transport->tls, data, (int)size) <= 0)
             fail_tls(transport);
         transmit_records(transport);
@@ -281,7 +282,7 @@ void transport_drain(struct transport *transport, struct buffer *data)
 
 void transport_end(struct transport *transport)
 {
-    if (transport->ending || transport->deaf)
+    if (transport->ending || transport->write_closed)
         return;
     if (transport->tls && SSL_is_init_finished(transport->tls)) {
         SSL_shutdown(transport->tls);

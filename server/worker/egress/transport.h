@@ -16,8 +16,8 @@
 struct transport {
     struct buffer input; /* consume from it, then call transport_refresh() */
     bool ended;          /* no more input will come */
-    bool failed;         /* ... and not because the peer said so; `error` has the reason */
-    bool deaf;           /* nothing more can be sent */
+    bool failed;         /* input ended with an error, which is in `error` */
+    bool write_closed;   /* nothing more can be sent */
     struct error error;
     uint64_t sent, received;
 
@@ -50,7 +50,7 @@ bool transport_ready(const struct transport *transport);
 void transport_write(struct transport *transport, const void *data, size_t size);
 /* Writes all of `data` and empties it. */
 void transport_drain(struct transport *transport, struct buffer *data);
-/* Says, after what was written, that no more will come. May be repeated. */
+/* Closes the writing side once what was written has gone. May be called again. */
 void transport_end(struct transport *transport);
 bool transport_congested(const struct transport *transport);
 /* Whether transport_free() would lose nothing. */

@@ -1,10 +1,11 @@
-/* What follows a CONNECT: TLS to pass on or to end here, plain HTTP, or bytes for an address. */
+/* Handles what follows a CONNECT: TLS to relay or to terminate, plain HTTP, or any protocol if a
+ * rule allows the address. */
 #include "server/worker/egress/connection.h"
 
 #include "common/text.h"
 #include "server/worker/egress/client_hello.h"
 
-/* Without an upstream, the requests inside are read one by one. */
+/* Answers the CONNECT. If there is no upstream yet, each request inside is checked separately. */
 void tunnel_accept(struct connection *connection)
 {
     static const char ESTABLISHED[] = "HTTP/1.1 200 Connection established\r\n\r\n";
@@ -70,14 +71,14 @@ static bool relay(const struct transport *from, struct transport *to, struct buf
     transport_drain(to, data);
     if (from->ended)
         transport_end(to);
-    return to->deaf || (from->ended && transport_flushed(to));
+    return to->write_closed || (from->ended && transport_flushed(to));
 }
 
 void tunnel_relay(struct connection *connection)
 {
     struct transport *guest = connection->guest, *site = connection->upstream.transport;
     struct scrubber *scrubber = &connection->exchange.scrubber;
-    /* Only a WebSocket to a secret's host has these. */
+    /* Only a WebSocket to a secret's host has masks, and so only its frames are searched. */
     bool searched = scrubber->masks, sent = false, received = false;
     AUTO_BUFFER struct buffer frames = {0};
     if (!transport_congested(site)) {
