@@ -78,7 +78,7 @@ static png_structp writer_new(struct buffer *out)
     return writer;
 }
 
-/* libpng would do, but its checksum takes seven times as long as ISA-L's. */
+/* libpng could write this chunk, but its checksum takes seven times as long as ISA-L's. */
 static void write_idat(struct buffer *out, const uint8_t *data, size_t size)
 {
     static const uint8_t TYPE[] = {'I', 'D', 'A', 'T'};
@@ -148,8 +148,8 @@ static size_t band_filter(const struct picture *picture, int band, uint8_t *out)
     return scanlines_size(picture, bottom - top);
 }
 
-/* ISA-L 2.30 hashes a run's third byte by the stream's address, so the same bytes now and then
- * compress differently. It does not if the run's first few bytes have been flushed on their own. */
+/* ISA-L 2.30 mixes the stream's address into the hash at a run's third byte, so the same input can
+ * compress differently. Flushing the first few bytes on their own avoids that. */
 static size_t scratch_deflate(struct png_scratch *scratch, size_t size, bool in_one_call)
 {
     struct isal_zstream *stream = &scratch->deflate;

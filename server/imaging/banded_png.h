@@ -17,6 +17,7 @@ struct banded_png {
 void banded_png_free(struct banded_png *png);
 /* Compresses what has changed, which banded_png_write() would otherwise do. */
 void banded_png_update(struct banded_png *png, const struct picture *picture);
-/* Sets other threads to that. The picture must stay as it is until an update or a write. */
+/* Starts an update on other threads. The picture must not change before the next update or
+ * write. */
 void banded_png_start(struct banded_png *png, const struct picture *picture);
 void banded_png_write(struct banded_png *png, const struct picture *picture, struct buffer *out);

@@ -25,7 +25,7 @@ struct screenshot_options {
     bool first_encoding; /* for a recorded screenshot whose event names no `encoding` */
 };
 
-/* Rises whenever the same pixels and options come to give other bytes. */
+/* Increase this whenever the same pixels and options start to give different bytes. */
 #define SCREENSHOT_ENCODING 2
 
 struct screenshot {
@@ -39,8 +39,8 @@ bool screenshot_options_parse(struct screenshot_options *options, const json_t *
                               struct error *err);
 /* The fields that differ from the defaults, as screenshot_options_parse() reads them. */
 json_t *screenshot_options_to_json(const struct screenshot_options *options);
-/* The size of the image for a screen of `*width` by `*height`, in their place. Fails if the region
- * is not on that screen. */
+/* Turns the screen's size in `*width` and `*height` into the image's size. Fails if the region is
+ * not on that screen. */
 bool screenshot_options_measure(const struct screenshot_options *options, int *width, int *height,
                                 struct error *err);
 
@@ -57,15 +57,15 @@ void screenshot_encoder_free(struct screenshot_encoder *encoder);
 DEFINE_CLEANUP(struct screenshot_encoder, screenshot_encoder_free)
 /* Does the work of a plain PNG of the picture as it is now, ahead of the call for one. */
 void screenshot_encoder_warm(struct screenshot_encoder *encoder);
-/* Sets other threads to that work. Render a plain PNG next, before the picture changes. */
+/* Starts that work on other threads. Render a plain PNG next, before the picture changes. */
 void screenshot_encoder_start(struct screenshot_encoder *encoder);
 
 /* Appends the image to `shot->bytes`, which the caller frees. `cursor` is drawn only if the options
  * ask for it, and may be NULL. */
 bool screenshot_render(struct screenshot_encoder *encoder, const struct screenshot_options *options,
                        const struct cursor *cursor, struct screenshot *shot, struct error *err);
-/* The same within `max_bytes`, as far as the lowest quality allows. It leaves in `options` those
- * that give this very image. */
+/* The same within `max_bytes`, as far as the lowest quality allows. `options` is updated to
+ * reproduce the image that was chosen. */
 bool screenshot_render_within(struct screenshot_encoder *encoder,
                               struct screenshot_options *options, const struct cursor *cursor,
                               struct screenshot *shot, struct error *err);

@@ -64,13 +64,6 @@ static bool area_changed(const struct picture *picture, struct rect area, uint64
     return false;
 }
 
-static void copy_area(uint32_t *out, const struct picture *source, struct rect area)
-{
-    for (int y = 0; y < area.height; y++)
-        memcpy(&out[y * area.width], picture_at(source, area.x, area.y + y),
-               sizeof(*out) * area.width);
-}
-
 static void band_draw(void *context, int item, int lane)
 {
     const struct redraw *redraw = context;
@@ -83,7 +76,8 @@ static void band_draw(void *context, int item, int lane)
     AUTO_FREE uint32_t *with_cursor = NULL;
     if (redraw->cursor && overlap(cursor_area(redraw->cursor), from)) {
         with_cursor = xreallocarray(NULL, (size_t)from.width * from.height, sizeof(uint32_t));
-        copy_area(with_cursor, redraw->source, from);
+        for (int y = 0; y < from.height; y++)
+            memcpy(&with_cursor[y * from.width], &pixels[y * stride], sizeof(*pixels) * from.width);
         cursor_draw(redraw->cursor, with_cursor, from);
         pixels = with_cursor;
         stride = (size_t)from.width;

@@ -123,11 +123,11 @@ static void read_outline(struct reader line)
     json_auto_t *report = outline_parse_report(text);
     struct outline outline = {.items = items, .max_items = 2};
     outline_add(&outline, report);
-    outline_cover(&outline, box_read(json_object_get(report, "window")));
+    outline_cover(&outline, rect_from_json(json_object_get(report, "window")));
     REQUIRE(json_array_size(items) <= outline.max_items);
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        struct box box = box_read(json_object_get(item, "rect"));
+        struct rect box = rect_from_json(json_object_get(item, "rect"));
         REQUIRE(box.x >= 0 && box.y >= 0 && box.width > 0 && box.height > 0);
         REQUIRE(strlen(json_get_string(item, "name", NULL)) <= OUTLINE_TEXT_MAX);
     }

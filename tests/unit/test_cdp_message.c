@@ -1,4 +1,4 @@
-/* The pure parts of server/cdp: the envelope, the table of methods, and the page outline. */
+/* The pure parts of server/worker/cdp: the envelope, the table of methods, and the page outline. */
 #include "common/json.h"
 #include "common/text.h"
 #include "server/worker/cdp/outline.h"
@@ -253,7 +253,7 @@ static void a_window_shrinks_or_removes_the_items_under_it(void **state)
     struct outline outline = {.items = items, .max_items = 3};
     add_report(&outline, "{\"items\":[{\"rect\":[110,110,20,20]},{\"rect\":[90,110,140,20]},"
                          "{\"rect\":[0,110,120,20]}]}");
-    outline_cover(&outline, (struct box){100, 100, 100, 100});
+    outline_cover(&outline, (struct rect){100, 100, 100, 100});
     assert_items(&outline, "[{\"role\":\"\",\"name\":\"\",\"rect\":[200,110,30,20]},"
                            "{\"role\":\"\",\"name\":\"\",\"rect\":[0,110,120,20]}]");
 }

@@ -29,7 +29,7 @@ static enum requests_change hear(struct scene *scene, const char *method, json_t
 {
     json_auto_t *owned = params;
     assert_true(requests_wants(method));
-    return requests_hear(scene->requests, scene->source, method, owned);
+    return requests_on_event(scene->requests, scene->source, method, owned);
 }
 
 static enum requests_change tell(struct scene *scene, const char *method, const char *id)

@@ -13,7 +13,7 @@ struct scene {
     struct settle *settle;
     const char *pending; /* the type of what the action has started */
     bool for_person;
-    bool deaf; /* the program reads no input */
+    bool blocked; /* the program reads no input */
     struct timer flush;
     bool given_up;
 
@@ -44,7 +44,7 @@ static bool list_pending(void *owner, json_t *list)
 static void flush(void *owner, int64_t action_age_ms)
 {
     struct scene *scene = owner;
-    if (!scene->deaf)
+    if (!scene->blocked)
         timer_start(&scene->flush, 0);
 }
 
@@ -201,7 +201,7 @@ static void an_action_settles_with_nobody_waiting(void **state)
 static void unread_input_runs_out_the_limit(void **state)
 {
     struct scene *scene = *state;
-    scene->deaf = true;
+    scene->blocked = true;
     settle_set_limit(scene->settle, 500);
     act(scene);
     begin(scene, SETTLE_UNTIL_SETTLED, SETTLE_DEFAULT_TIMEOUT);
@@ -213,7 +213,7 @@ static void unread_input_runs_out_the_limit(void **state)
 static void giving_up_during_a_last_look_is_not_settling(void **state)
 {
     struct scene *scene = *state;
-    scene->deaf = true;
+    scene->blocked = true;
     act(scene);
     begin(scene, SETTLE_UNTIL_SETTLED, 0);
     settle_give_up(scene->settle);

@@ -2,10 +2,9 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "server/worker/cdp/navigate.h"
 
-/* The page is the proxy's if the port took no connection or a rule refused it. A person's answer
- * stands. Replacing the page leaves no failure in the history. */
+/* Goes to HTTPS if the page is the proxy's error page for a closed port or a policy rule. It does
+ * not if a person denied the request. replace() keeps the failure out of the history. */
 #define UPGRADE                                                                           \
     "{const load = performance.getEntriesByType('navigation')[0];"                        \
     "const said = document.querySelector('p')?.textContent ?? '';"                        \
@@ -42,7 +41,8 @@ static void on_done(void *owner, json_t *result, const struct error *err)
 void cdp_address_bar_on_load(const struct cdp_tab *tab)
 {
     static const struct cdp_call_kind KIND = {.begin = begin};
-    /* Chromium calls a client's address, and that of `navigate`, typed as well. */
+    /* Chromium also marks navigations by CDP clients and by `navigate` as "typed", so skip
+     * those. */
     if (!text_after(tab->url, "http://") || !TAILQ_EMPTY(&tab->cdp->clients) ||
         cdp_navigating(tab->cdp))
         return;

@@ -1,6 +1,6 @@
-/* Chromium's address bar gives a bare host HTTP. This tries HTTPS for one that has none.
+/* Chromium's address bar opens a bare host over HTTP. This retries over HTTPS if that fails.
  * Chromium's own upgrades cannot be used: they rewrite links too, fall back to HTTP after a bad
- * certificate, and take the proxy's page of failure for the site. */
+ * certificate, and mistake the proxy's error page for the site. */
 #pragma once
 
 #include "server/worker/cdp/tab.h"

@@ -7,6 +7,8 @@
 /* No event says that a tab has become its window's active one. */
 #define SHOWING_RETRY_MS 250
 
+static void find_showing(struct cdp_call *call, json_t *unused);
+
 void cdp_cancel(struct cdp_call *call)
 {
     if (!call)
@@ -82,6 +84,13 @@ void cdp_call_wait(struct cdp_call *call, cdp_step_fn *next)
     call->waiting = true;
 }
 
+void cdp_call_start(struct cdp_call *call, uint64_t delay_ms)
+{
+    call->after = call->kind->begin;
+    cdp_call_wait(call, call->kind->in_showing_tab ? find_showing : call->kind->begin);
+    timer_start(&call->wake, delay_ms);
+}
+
 struct cdp_call *cdp_call_new(struct cdp *cdp, const struct cdp_call_kind *kind,
                               uint64_t timeout_ms, cdp_done_fn *done, void *owner)
 {
@@ -96,8 +105,7 @@ struct cdp_call *cdp_call_new(struct cdp *cdp, const struct cdp_call_kind *kind,
     TAILQ_INSERT_TAIL(&cdp->calls, call, in_cdp);
     timer_init(&call->deadline, cdp->loop, on_deadline, call);
     timer_init(&call->wake, cdp->loop, on_wake, call);
-    cdp_call_wait(call, kind->begin);
-    timer_start(&call->wake, 0);
+    cdp_call_start(call, 0);
     timer_start(&call->deadline, timeout_ms);
     return call;
 }
@@ -130,7 +138,7 @@ struct cdp_call *cdp_call_refused(struct cdp *cdp, const struct error *err, cdp_
 static void on_reply(void *owner, json_t *result, const struct error *err)
 {
     struct cdp_call *call = owner;
-    if (!err || (call->tolerant && call->cdp->ready))
+    if (!err || (call->ignore_error && call->cdp->ready))
         call->next(call, result);
     else if (call->kind->on_error && call->cdp->ready)
         call->kind->on_error(call, err);
@@ -142,7 +150,7 @@ void cdp_call_ask(struct cdp_call *call, const char *session, const char *method
                   cdp_step_fn *next)
 {
     call->next = next;
-    call->tolerant = false;
+    call->ignore_error = false;
     cdp_pipe_ask(call->cdp->pipe, session, method, params, on_reply, call);
 }
 
@@ -150,7 +158,7 @@ void cdp_call_try(struct cdp_call *call, const char *session, const char *method
                   cdp_step_fn *next)
 {
     cdp_call_ask(call, session, method, params, next);
-    call->tolerant = true;
+    call->ignore_error = true;
 }
 
 /* Frames */
@@ -173,7 +181,7 @@ static void on_world(struct cdp_call *call, json_t *result)
         cdp_call_fail(call, ERROR(ERROR_GUEST_FAILED, "the page cannot be examined"));
 }
 
-/* Such a page would leave us waiting until the deadline. */
+/* A crashed page, or one with a dialog open, would not reply before the deadline. */
 static bool fail_if_stopped(struct cdp_call *call)
 {
     const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
@@ -199,14 +207,14 @@ void cdp_call_evaluate(struct cdp_call *call, const char *expression, bool by_va
     if (!call->on_tabs_changed)
         call->on_tabs_changed = on_tabs_changed;
     call->after = next;
-    json_decref(call->script);
-    call->script = json_pack("{ss sb sb sb sb}", "expression", expression, "returnByValue",
-                             by_value, "awaitPromise", true, "silent", true, "disableBreaks", true);
+    json_replace(&call->script,
+                 json_pack("{ss sb sb sb sb}", "expression", expression, "returnByValue", by_value,
+                           "awaitPromise", true, "silent", true, "disableBreaks", true));
     cdp_call_ask(call, call->frame.session, "Page.createIsolatedWorld",
                  json_pack("{ss ss}", "frameId", call->frame.id, "worldName", "deskbox"), on_world);
 }
 
-/* A frame is a target, under the frame's own id, exactly if it is in another process. */
+/* Attaching succeeds only for a frame in another process. Any other keeps its parent's session. */
 static void on_entered(struct cdp_call *call, json_t *result)
 {
     if (result)
@@ -222,13 +230,11 @@ void cdp_call_enter(struct cdp_call *call, const char *frame_id, cdp_step_fn *ne
     }
     call->after = next;
     call->next = on_entered;
-    call->tolerant = true;
+    call->ignore_error = true;
     cdp_pipe_attach(call->cdp->pipe, frame_id, NULL, on_reply, call);
 }
 
 /* The tab that is showing */
-
-static void find_showing(struct cdp_call *call, json_t *unused);
 
 static void show(struct cdp_call *call, const json_t *windows)
 {

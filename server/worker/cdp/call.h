@@ -1,5 +1,5 @@
-/* A question of our own to the browser, asked in steps. Each step ends by doing exactly one of the
- * things below, after which it must not touch the call. */
+/* An operation of Deskbox's own on the browser, run as asynchronous steps. Each step ends by
+ * calling exactly one of the functions below, after which it must not touch the call. */
 #pragma once
 
 #include "server/worker/cdp/internal.h"
@@ -16,6 +16,7 @@ struct cdp_frame {
 struct cdp_call_kind {
     /* Runs once the browser is ready. */
     cdp_step_fn *begin;
+    bool in_showing_tab; /* do cdp_call_find_showing() before `begin` */
     /* Must end the call. By default it fails with ERROR_TIMEOUT. */
     void (*on_timeout)(struct cdp_call *call);
     /* Releases what `state` refers to. */
@@ -27,7 +28,7 @@ struct cdp_call_kind {
 
 struct cdp_call {
     struct cdp *cdp;
-    void *state;            /* zeroed at first */
+    void *state;            /* zeroed at first, and freed with the call */
     struct cdp_frame frame; /* where the call is looking */
 
     const struct cdp_call_kind *kind;
@@ -36,8 +37,8 @@ struct cdp_call {
     void *owner;
     struct timer deadline, wake;
     cdp_step_fn *next, *after;    /* `after` follows an operation that has steps of its own */
-    cdp_step_fn *on_tabs_changed; /* while it asks; it may end the call, or do nothing */
-    bool waiting, tolerant;
+    cdp_step_fn *on_tabs_changed; /* runs while a reply is awaited; it may end the call */
+    bool waiting, ignore_error;
     json_t *script;
     struct stream *windows;
     struct error *refusal;
@@ -45,6 +46,8 @@ struct cdp_call {
 
 struct cdp_call *cdp_call_new(struct cdp *cdp, const struct cdp_call_kind *kind,
                               uint64_t timeout_ms, cdp_done_fn *done, void *owner);
+/* Starts the call, or starts it over, from the loop. */
+void cdp_call_start(struct cdp_call *call, uint64_t delay_ms);
 /* A call that does nothing but fail, from the loop. */
 struct cdp_call *cdp_call_refused(struct cdp *cdp, const struct error *err, cdp_done_fn *done,
                                   void *owner);
@@ -55,10 +58,10 @@ void cdp_call_ask(struct cdp_call *call, const char *session, const char *method
 /* An error from Chromium gives `next` a NULL result. */
 void cdp_call_try(struct cdp_call *call, const char *session, const char *method, json_t *params,
                   cdp_step_fn *next);
-/* Goes on when something has changed in some tab. */
+/* Runs `next` when the state of any tab changes. */
 void cdp_call_wait(struct cdp_call *call, cdp_step_fn *next);
-/* Evaluates in the frame, in a world of our own that the page's scripts can neither see nor
- * deceive. The result is a Runtime.RemoteObject. */
+/* Evaluates in the frame, in an isolated world that the page's scripts can neither see nor alter.
+ * The result is a Runtime.RemoteObject. */
 void cdp_call_evaluate(struct cdp_call *call, const char *expression, bool by_value,
                        cdp_step_fn *next);
 /* Moves to a child of the frame, which may be in another process. */
@@ -69,7 +72,7 @@ void cdp_call_find_showing(struct cdp_call *call, cdp_step_fn *next);
 void cdp_call_finish(struct cdp_call *call, json_t *result);
 void cdp_call_fail(struct cdp_call *call, const struct error *err);
 
-/* Lets the calls that wait go on, at the next turn of the loop. */
+/* Resumes the waiting calls at the next turn of the loop. */
 void cdp_calls_wake(struct cdp *cdp);
 /* Fails every call, at the next turn of the loop. */
 void cdp_calls_fail(struct cdp *cdp, const struct error *why);

@@ -34,7 +34,8 @@ static void report_download(struct cdp *cdp, const struct cdp_message *event, bo
 static void on_event(void *owner, struct cdp_session *session, const struct cdp_message *event)
 {
     struct cdp *cdp = owner;
-    /* A person's incognito window is no context of CDP's, so there only its pages tell. */
+    /* An incognito window that a person opens is not a CDP browser context, so its downloads are
+     * reported only by Page events. */
     const char *browser = text_after(event->method, "Browser.download");
     const char *download = browser ? browser : text_after(event->method, "Page.download");
     if (download)

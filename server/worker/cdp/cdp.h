@@ -31,7 +31,7 @@ struct cdp_ops {
 };
 
 struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner);
-/* In place of the defaults. `message_bytes` is for what a client sends, and can only be less. */
+/* Overrides the default limits. `message_bytes` applies to clients, and can only be lowered. */
 void cdp_set_limits(struct cdp *cdp, size_t clients, size_t message_bytes);
 /* Opens the guest's `cdp` stream, now and whenever Chromium restarts. Call it once the guest has
  * answered `hello`. */
@@ -49,7 +49,7 @@ bool cdp_attach(struct cdp *cdp, struct stream *stream, void *client, struct err
 /* The same for a client of one target, which an entry of json/list names by `id`. */
 bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *stream, void *client,
                        struct error *err);
-/* For a takeover. Refusing new clients meanwhile is up to the caller. */
+/* Disconnects every client, as for a takeover. The caller must refuse new ones meanwhile. */
 void cdp_detach_all(struct cdp *cdp, const struct error *why);
 
 /* These are requests_watch(), requests_unwatch() and requests_list(), for all pages. */

@@ -79,14 +79,14 @@ static void on_watch(void *owner)
     client->backlog = queued;
 
     int64_t holding_since_ms = client_holding_since(client);
-    bool can_speak = !cdp_pipe_congested(client->cdp->pipe);
+    bool can_send = !cdp_pipe_congested(client->cdp->pipe);
     if (overdue(client->unread_since_ms, STALL_MS))
         client_drop(client, ERROR(ERROR_TIMEOUT, "stalled: the client read nothing for %d s",
                                   STALL_MS / 1000));
-    else if (can_speak && overdue(holding_since_ms, HOLD_TARGET_MS))
+    else if (can_send && overdue(holding_since_ms, HOLD_TARGET_MS))
         client_drop(client, ERROR(ERROR_TIMEOUT, "stalled: the client held a new target for %d s",
                                   HOLD_TARGET_MS / 1000));
-    else if (can_speak && overdue(client->pausing_since_ms, STALL_MS))
+    else if (can_send && overdue(client->pausing_since_ms, STALL_MS))
         client_drop(client, ERROR(ERROR_TIMEOUT, "stalled: the client left a page paused for %d s",
                                   STALL_MS / 1000));
     else if (queued || holding_since_ms || client->pausing_since_ms)

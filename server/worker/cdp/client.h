@@ -1,5 +1,5 @@
-/* CDP clients. Each has a session of its own with the browser, which it takes for the connection
- * itself, and sees only that session and those that it attached. */
+/* CDP clients. Each gets its own session with the browser, which looks to it like the root of the
+ * connection. It sees only that session and those that it attached. */
 #pragma once
 
 #include "server/worker/cdp/internal.h"
@@ -17,7 +17,7 @@ struct cdp_client {
     size_t in_flight;
 
     struct timer watch;
-    int64_t pausing_since_ms; /* a request or a script waits for a word from this client */
+    int64_t pausing_since_ms; /* since when a request or script has been paused for it */
     int64_t unread_since_ms;
     size_t backlog; /* what would be queued if the client had read nothing since the last look */
 };
@@ -25,15 +25,15 @@ struct cdp_client {
 void cdp_client_command(struct cdp_client *client, const uint8_t *text, size_t length);
 /* May find that the client has stalled, and drop it. */
 void cdp_client_send(struct cdp_client *client, struct cdp_message message);
-/* Follows the closing of its stream. The memory goes at the next turn of the loop, so callers need
- * only look at `stream`. */
+/* Call it after the client's stream has closed. The client is freed at the next turn of the loop,
+ * so callers can still check `stream`. */
 void cdp_client_leave(struct cdp_client *client);
 
-/* Lets clients go on that waited for the browser to be ready, or for room in the pipe. */
+/* Resumes the clients that waited for the browser to be ready, or for room in the pipe. */
 void cdp_clients_wake(struct cdp *cdp);
 /* Passes a download event of the pipe's own session to those that asked for such events. */
 void cdp_clients_report_download(struct cdp *cdp, const struct cdp_message *event);
-/* A client can make every page believe that it has the focus. Lift that to learn the truth, and
- * then put it back. */
+/* A client can make every page believe that it has the focus. Turn that off to find the real focus,
+ * and then turn it on again. */
 void cdp_clients_emulate_focus(struct cdp *cdp, bool enabled);
 void cdp_clients_free(struct cdp *cdp);

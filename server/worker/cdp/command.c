@@ -166,7 +166,7 @@ void cdp_client_command(struct cdp_client *client, const uint8_t *text, size_t l
     struct cdp_session *session = cdp_pipe_session(client->cdp->pipe, command.session);
     if (session && session->owner == client)
         client_perform(client, session, &command);
-    else /* Clients know these words, and take them for a tab that has just closed. */
+    else /* Chromium's own wording, which clients read as a tab that has just closed. */
         client_answer(client, command, "error",
                       json_pack("{si ss}", "code", RPC_NO_SESSION, "message",
                                 "Session with given id not found."));

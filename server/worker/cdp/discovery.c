@@ -27,7 +27,7 @@ struct cdp_call *cdp_version(struct cdp *cdp, cdp_done_fn *done, void *owner)
     return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }
 
-/* Clients of one page take the first entry, so that is the tab that is showing. */
+/* The tab that is showing comes first, because single-page clients take the first entry. */
 static void on_targets(struct cdp_call *call, json_t *result)
 {
     const json_t *infos = json_object_get(result, "targetInfos");
@@ -53,14 +53,9 @@ static void ask_targets(struct cdp_call *call, json_t *unused)
     cdp_call_ask(call, "", "Target.getTargets", NULL, on_targets);
 }
 
-static void begin_list(struct cdp_call *call, json_t *unused)
-{
-    cdp_call_find_showing(call, ask_targets);
-}
-
 struct cdp_call *cdp_list(struct cdp *cdp, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind KIND = {.begin = begin_list};
+    static const struct cdp_call_kind KIND = {.begin = ask_targets, .in_showing_tab = true};
     return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }
 
@@ -69,13 +64,8 @@ static void on_showing(struct cdp_call *call, json_t *unused)
     cdp_call_finish(call, cdp_tab_describe(cdp_tab_find(call->cdp, call->frame.id)));
 }
 
-static void begin_page(struct cdp_call *call, json_t *unused)
-{
-    cdp_call_find_showing(call, on_showing);
-}
-
 struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind KIND = {.begin = begin_page};
+    static const struct cdp_call_kind KIND = {.begin = on_showing, .in_showing_tab = true};
     return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }

@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <sys/param.h>
 
 /* Options, groups and separators. Chromium describes all of them or none. */
 #define ENTRIES_MAX 5000
@@ -22,7 +21,7 @@ struct dropdown {
     int64_t world, document, next_guess;
     unsigned guesses;
     json_t *rows; /* the nodes of the options and groups that are drawn, in order */
-    struct box window;
+    struct rect window;
     size_t low, high, current; /* the first row in view is not before `low`, nor after `high` */
     json_t *items;
     int row_width;
@@ -94,8 +93,8 @@ static void give_up(struct cdp_call *call)
 static void finish(struct cdp_call *call)
 {
     const struct dropdown *list = call->state;
-    cdp_call_finish(call,
-                    json_pack("{sO so}", "items", list->items, "window", box_write(list->window)));
+    cdp_call_finish(
+        call, json_pack("{sO so}", "items", list->items, "window", rect_to_json(list->window)));
 }
 
 /* Rows */
@@ -106,10 +105,10 @@ static void add_item(struct dropdown *list, const json_t *row, double top, doubl
     int last = (int)lround(fmin(bottom, list->window.height - BORDER));
     if (last - first < ROW_MIN)
         return;
-    struct box screen = box_read(json_object_get(list->select, "screen"));
+    struct rect screen = rect_from_json(json_object_get(list->select, "screen"));
     int left = MAX(list->window.x + BORDER, screen.x);
     int right = MIN(list->window.x + BORDER + list->row_width, screen.x + screen.width);
-    struct box box = {left, list->window.y + first, right - left, last - first};
+    struct rect box = {left, list->window.y + first, right - left, last - first};
 
     const char *name = attribute(row, "aria-label"), *index = attribute(row, "value");
     bool selected =
@@ -117,7 +116,7 @@ static void add_item(struct dropdown *list, const json_t *row, double top, doubl
     json_array_append_new(
         list->items,
         json_pack("{ss ss* so sb sb}", "role", is_named(row, "OPTION") ? "option" : "group", "name",
-                  name && name[0] ? name : attribute(row, "label"), "rect", box_write(box),
+                  name && name[0] ? name : attribute(row, "label"), "rect", rect_to_json(box),
                   "selected", selected, "disabled", attribute(row, "disabled") != NULL));
 }
 
@@ -165,10 +164,10 @@ static void measure_row(struct cdp_call *call)
 
 /* Chromium puts the list below its element, unless it does not fit and there is more room above.
  * It then moves it down as far as needed to keep it off the browser's own bars. */
-static struct box place_window(const json_t *select, int width, int height)
+static struct rect place_window(const json_t *select, int width, int height)
 {
-    struct box anchor = box_read(json_object_get(select, "anchor"));
-    struct box screen = box_read(json_object_get(select, "screen"));
+    struct rect anchor = rect_from_json(json_object_get(select, "anchor"));
+    struct rect screen = rect_from_json(json_object_get(select, "screen"));
     int above = MAX(0, MIN(anchor.y - screen.y, screen.height));
     int below = MAX(0, MIN(screen.y + screen.height - anchor.y - anchor.height, screen.height));
     int y = height > below && below < above ? anchor.y - height : anchor.y + anchor.height;
@@ -177,10 +176,11 @@ static struct box place_window(const json_t *select, int width, int height)
     bool leftwards =
         json_get_boolean(select, "rtl", false) || anchor.x + width > screen.x + screen.width;
     int x = leftwards && right_aligned >= screen.x ? right_aligned : anchor.x;
-    return (struct box){x, MAX(y, box_read(json_object_get(select, "page")).y), width, height};
+    return (struct rect){x, MAX(y, rect_from_json(json_object_get(select, "page")).y), width,
+                         height};
 }
 
-/* A list that has closed may not have been collected yet, but it has no box. */
+/* A closed list's document may still exist, but it has no box. */
 static void on_list_box(struct cdp_call *call, json_t *result)
 {
     struct dropdown *list = call->state;
@@ -228,11 +228,11 @@ static void on_document(struct cdp_call *call, json_t *result)
     ask_box(call, node, on_list_box);
 }
 
-/* The document. Nothing names it, but a process numbers its nodes in order, and this one got its
- * number when the list opened. It is the only kind of document that has no URL. */
+/* Finding the list's document. No API gives its node id, so ids are tried downwards from the
+ * newest: they are assigned in order, and this one when the list opened. Only it has no URL. */
 
-/* Describing the document numbers all its nodes, after which guessing may no longer reach it. So
- * the script is first told its id, which it hands to every call that follows. */
+/* Describing the document gives ids to all its nodes, which may put it out of reach of a later
+ * search. So its id is first stored in the script's world, which reports it to later calls. */
 static void remember_document(struct cdp_call *call)
 {
     const struct dropdown *list = call->state;

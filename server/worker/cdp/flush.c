@@ -1,4 +1,4 @@
-/* cdp_flush(): a round trip through the page that is showing, behind the input that it was sent. */
+/* cdp_flush(): runs a script in the page that is showing, queued behind the input sent to it. */
 #include "common/json.h"
 #include "common/text.h"
 #include "server/worker/cdp/script.h"
@@ -12,23 +12,19 @@ struct flush {
     int64_t action_age_ms;
 };
 
-static bool cannot_answer(const struct cdp_call *call)
+static bool finish_if_blocked(struct cdp_call *call)
 {
     const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
-    return !tab || cdp_tab_is_deaf(tab);
-}
-
-static void finish_unanswered(struct cdp_call *call)
-{
-    const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    if (tab && !cdp_tab_is_blocked(tab))
+        return false;
     bool buttons_only = tab && tab->dialog && !text_equal(tab->dialog_kind, "prompt");
     cdp_call_finish(call, json_pack("{sb}", "buttons_only", buttons_only));
+    return true;
 }
 
 static void on_tabs_changed(struct cdp_call *call, json_t *unused)
 {
-    if (cannot_answer(call))
-        finish_unanswered(call);
+    finish_if_blocked(call);
 }
 
 static json_int_t wait_of(const json_t *value, const char *name)
@@ -48,10 +44,8 @@ static void on_answer(struct cdp_call *call, json_t *result)
 static void on_showing(struct cdp_call *call, json_t *unused)
 {
     const struct flush *flush = call->state;
-    if (cannot_answer(call)) {
-        finish_unanswered(call);
+    if (finish_if_blocked(call))
         return;
-    }
     json_auto_t *function = script_flush();
     AUTO_FREE char *script =
         xasprintf("(%s)(%" PRId64 ")", json_string_value(function), flush->action_age_ms);
@@ -59,14 +53,10 @@ static void on_showing(struct cdp_call *call, json_t *unused)
     cdp_call_evaluate(call, script, true, on_answer);
 }
 
-static void begin(struct cdp_call *call, json_t *unused)
-{
-    cdp_call_find_showing(call, on_showing);
-}
-
 struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind KIND = {.begin = begin, .state_size = sizeof(struct flush)};
+    static const struct cdp_call_kind KIND = {
+        .begin = on_showing, .in_showing_tab = true, .state_size = sizeof(struct flush)};
     struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
     ((struct flush *)call->state)->action_age_ms = action_age_ms;
     return call;

@@ -1,5 +1,5 @@
-/* cdp_focused_frame(): follows the focus down from the page that is showing, frame by frame. A
- * secret is typed on its word, so whatever is in doubt is an error. */
+/* cdp_focused_frame(): follows the focus down from the page that is showing, frame by frame. The
+ * result decides whether a secret is typed, so any doubt is an error. */
 #include "common/json.h"
 #include "common/text.h"
 #include "server/worker/cdp/client.h"
@@ -9,7 +9,7 @@
 
 struct search {
     int depth;
-    bool lifted; /* clients' emulation of the focus */
+    bool emulation_off; /* this call has turned off clients' focus emulation */
 };
 
 /* Gives false without the focus, the JSON of the answer if keys would stay in this frame, and
@@ -64,7 +64,7 @@ static void look(struct cdp_call *call, json_t *unused)
 static void begin(struct cdp_call *call, json_t *unused)
 {
     struct search *search = call->state;
-    search->lifted = true;
+    search->emulation_off = true;
     if (call->cdp->focus_searches++ == 0)
         cdp_clients_emulate_focus(call->cdp, false);
     cdp_call_find_showing(call, look);
@@ -73,12 +73,13 @@ static void begin(struct cdp_call *call, json_t *unused)
 static void clean_up(struct cdp_call *call)
 {
     const struct search *search = call->state;
-    if (search->lifted && --call->cdp->focus_searches == 0)
+    if (search->emulation_off && --call->cdp->focus_searches == 0)
         cdp_clients_emulate_focus(call->cdp, true);
 }
 
 struct cdp_call *cdp_focused_frame(struct cdp *cdp, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind KIND = {begin, NULL, clean_up, sizeof(struct search)};
+    static const struct cdp_call_kind KIND = {
+        .begin = begin, .clean_up = clean_up, .state_size = sizeof(struct search)};
     return cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
 }

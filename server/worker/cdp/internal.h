@@ -25,3 +25,5 @@ struct cdp {
 
 /* Points the downloads of a browser context, or of the default one for NULL, at the spool. */
 void cdp_spool_downloads(struct cdp *cdp, const char *context);
+/* Whether a cdp_navigate() call is under way. */
+bool cdp_navigating(const struct cdp *cdp);

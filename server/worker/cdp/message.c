@@ -148,7 +148,7 @@ static bool key_is(struct cdp_span key, const char *name)
     return span_is((struct cdp_span){key.text + 1, key.length - 2}, name);
 }
 
-/* A name needs no escaping, so it can go into a new envelope as it is. */
+/* Accepts only characters that need no JSON escaping, so a name can be written out as it is. */
 static bool copy_name(char *name, size_t capacity, const char *text, size_t length)
 {
     if (length >= capacity)
@@ -248,7 +248,7 @@ void cdp_message_frame(const struct cdp_message *message, struct buffer *head, s
     buffer_append_text(tail, "}");
 }
 
-static void mend_escapes(char *text, const char *end)
+static void replace_bad_escapes(char *text, const char *end)
 {
     static const char REPLACEMENT[ESCAPE_LENGTH] = {'\\', 'u', 'f', 'f', 'f', 'd'};
 
@@ -274,7 +274,7 @@ json_t *cdp_message_body(const struct cdp_message *message, struct error *err)
         return NULL;
     }
     AUTO_FREE char *text = xstrndup(message->body.text, length);
-    mend_escapes(text, text + length);
+    replace_bad_escapes(text, text + length);
     return json_parse(text, length, err);
 }
 

@@ -1,5 +1,4 @@
-#include "server/worker/cdp/navigate.h"
-
+/* cdp_navigate(): opens a URL or moves in the history, and waits for the page to load. */
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
@@ -10,11 +9,11 @@
 #include <strings.h>
 
 #define PROXY_FAILURE_TITLE "This site cannot be reached"
-/* This marks a second attempt in the history, where nothing else in our browser leaves it. */
+/* The transition type that marks an HTTP retry in the history. Nothing else here produces it. */
 #define SECOND_ATTEMPT "keyword_generated"
 
 struct navigation {
-    char *url;  /* or else */
+    char *url;  /* NULL for a move in the history */
     int offset; /* in the history; 0 reloads */
     int64_t timeout_ms;
     unsigned commits, stops, dialogs; /* the tab's counts at the start */
@@ -45,19 +44,20 @@ static const struct cdp_tab *tab_of(const struct cdp_call *call)
     return cdp_tab_find(call->cdp, call->frame.id);
 }
 
-static void fail_closed_tab(struct cdp_call *call)
+static const struct cdp_tab *tab_or_fail(struct cdp_call *call)
 {
-    cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the tab was closed while it loaded"));
+    const struct cdp_tab *tab = tab_of(call);
+    if (!tab)
+        cdp_call_fail(call, ERROR(ERROR_WRONG_STATE, "the tab was closed while it loaded"));
+    return tab;
 }
 
 static void finish(struct cdp_call *call)
 {
     const struct navigation *navigation = call->state;
-    const struct cdp_tab *tab = tab_of(call);
-    if (!tab) {
-        fail_closed_tab(call);
+    const struct cdp_tab *tab = tab_or_fail(call);
+    if (!tab)
         return;
-    }
     json_t *result = cdp_tab_describe(tab);
     json_object_set_new(result, "loaded", json_boolean(!tab->loading && !navigation->instead));
     if (navigation->instead)
@@ -75,7 +75,7 @@ static void on_refusal_read(struct cdp_call *call, json_t *result)
         finish(call);
 }
 
-/* A site that has redirected to another has HTTPS, whatever became of the other. */
+/* There is no HTTP retry after a redirect to another site: the redirect shows that HTTPS works. */
 static bool may_try_http(const struct cdp_call *call)
 {
     const struct navigation *navigation = call->state;
@@ -114,15 +114,14 @@ static void fail_to_load(struct cdp_call *call)
                               HINTS[i].advice, cause));
 }
 
-/* Chromium counts as failures some answers that a person would not. */
-static void judge_failure(struct cdp_call *call)
+/* Some of Chromium's failures, such as a 204, an HTTP error or a sign-in prompt, are results
+ * here. */
+static void handle_failure(struct cdp_call *call)
 {
     struct navigation *navigation = call->state;
-    const struct cdp_tab *tab = tab_of(call);
-    if (!tab) {
-        fail_closed_tab(call);
+    const struct cdp_tab *tab = tab_or_fail(call);
+    if (!tab)
         return;
-    }
     const char *cause = navigation->cause;
     bool aborted = text_equal(cause, "net::ERR_ABORTED");
     /* Chromium drops a navigation that repeats the one that is under way. */
@@ -147,11 +146,10 @@ static void on_error_page_read(struct cdp_call *call, json_t *result)
     snprintf(navigation->cause, sizeof(navigation->cause), "net::%s",
              json_get_string(result, "value", "ERR_FAILED"));
     text_make_printable(navigation->cause);
-    judge_failure(call);
+    handle_failure(call);
 }
 
-/* Only the error page tells why a step in the history failed. Under a sign-in prompt it is empty.
- */
+/* Only the error page says why a history move failed. It is empty during a sign-in prompt. */
 static void read_error_page(struct cdp_call *call)
 {
     cdp_call_evaluate(call,
@@ -171,11 +169,9 @@ static void fail_to_leave(struct cdp_call *call)
 static void await_load(struct cdp_call *call, json_t *unused)
 {
     const struct navigation *navigation = call->state;
-    const struct cdp_tab *tab = tab_of(call);
-    if (!tab) {
-        fail_closed_tab(call);
+    const struct cdp_tab *tab = tab_or_fail(call);
+    if (!tab)
         return;
-    }
     bool arrived = tab->commits != navigation->commits;
     bool asking = tab->dialog && tab->dialogs != navigation->dialogs;
     /* A step in the history may move nothing but a frame within the page. */
@@ -184,7 +180,7 @@ static void await_load(struct cdp_call *call, json_t *unused)
     if (asking && !arrived)
         fail_to_leave(call);
     else if (navigation->cause[0] && !tab->loading)
-        judge_failure(call);
+        handle_failure(call);
     else if (over && tab->unreachable && !navigation->url && navigation->begun)
         read_error_page(call);
     else if (asking || (over && navigation->begun))
@@ -214,7 +210,7 @@ static void on_begun(void *owner, json_t *result, const struct error *err)
         cdp_calls_wake(call->cdp);
 }
 
-/* The reply is awaited on the side, because a dialog that asks whether to leave holds it back. */
+/* Watches the tab without waiting for the reply, which a beforeunload dialog would hold back. */
 static void go(struct cdp_call *call, const char *method, json_t *params)
 {
     cdp_pipe_ask(call->cdp->pipe, call->frame.session, method, params, on_begun, call);
@@ -231,10 +227,8 @@ static void note_counts(struct navigation *navigation, const struct cdp_tab *tab
 static void try_http(struct cdp_call *call)
 {
     struct navigation *navigation = call->state;
-    if (!tab_of(call)) {
-        fail_closed_tab(call);
+    if (!tab_or_fail(call))
         return;
-    }
     AUTO_FREE char *first = navigation->url;
     *navigation = (struct navigation){.url = xasprintf("http%s", first + strlen("https")),
                                       .timeout_ms = navigation->timeout_ms};
@@ -248,7 +242,7 @@ static void on_history(struct cdp_call *call, json_t *result)
     const struct navigation *navigation = call->state;
     size_t index = (size_t)json_get_integer(result, "currentIndex", 0) + (size_t)navigation->offset;
     const json_t *entries = json_object_get(result, "entries");
-    /* Nobody asked for the page that says that a site has no HTTPS. */
+    /* Skip the error page that a failed HTTPS attempt left before its HTTP retry. */
     if (text_equal(json_get_string(json_array_get(entries, index + 1), "transitionType", NULL),
                    SECOND_ATTEMPT))
         index += (size_t)navigation->offset;
@@ -279,11 +273,6 @@ static void on_showing(struct cdp_call *call, json_t *unused)
         go(call, "Page.reload", NULL);
     else
         cdp_call_ask(call, call->frame.session, "Page.getNavigationHistory", NULL, on_history);
-}
-
-static void begin(struct cdp_call *call, json_t *unused)
-{
-    cdp_call_find_showing(call, on_showing);
 }
 
 static void on_timeout(struct cdp_call *call)
@@ -332,15 +321,18 @@ bool cdp_navigating(const struct cdp *cdp)
 {
     const struct cdp_call *call;
     TAILQ_FOREACH(call, &cdp->calls, in_cdp)
-        if (call->kind->begin == begin)
+        if (call->kind->begin == on_showing)
             return true;
     return false;
 }
 
 struct cdp_call *cdp_navigate(struct cdp *cdp, const json_t *params, cdp_done_fn *done, void *owner)
 {
-    static const struct cdp_call_kind KIND = {begin, on_timeout, clean_up,
-                                              sizeof(struct navigation)};
+    static const struct cdp_call_kind KIND = {.begin = on_showing,
+                                              .in_showing_tab = true,
+                                              .on_timeout = on_timeout,
+                                              .clean_up = clean_up,
+                                              .state_size = sizeof(struct navigation)};
     struct navigation navigation = {0};
     struct error err;
     if (!read_params(&navigation, params, &err))

@@ -22,7 +22,7 @@ void cdp_network_attach(struct cdp *cdp, const struct cdp_session *session, bool
     cdp_pipe_tell(cdp->pipe, session->id, "Network.enable",
                   json_pack("{si si si}", "maxTotalBufferSize", 1, "maxResourceBufferSize", 1,
                             "maxPostDataSize", POST_DATA_MAX));
-    /* They wait until we listen, or their first requests would go unheard. */
+    /* New frames and workers start paused, or we would miss their first requests. */
     if (has_frames)
         cdp_pipe_tell(cdp->pipe, session->id, "Target.setAutoAttach",
                       json_pack("{sb sb sb s[{ss}{ss}]}", "autoAttach", true,
@@ -44,7 +44,7 @@ void cdp_network_on_event(struct cdp *cdp, const struct cdp_session *session,
     struct requests_source source = {session->id, tab ? tab->page.id : NULL, clock_monotonic_ms()};
     struct error err;
     json_auto_t *params = cdp_message_body(event, &err);
-    report(cdp, requests_hear(cdp->requests, source, event->method, params));
+    report(cdp, requests_on_event(cdp->requests, source, event->method, params));
 }
 
 void cdp_network_review_tab(const struct cdp_tab *tab)
@@ -65,7 +65,7 @@ void cdp_unwatch_requests(struct cdp *cdp, bool given_up)
 
 void cdp_list_requests(struct cdp *cdp, json_t *list, size_t most)
 {
-    /* A page stands still behind its dialog, which is the result to show. */
+    /* A dialog blocks its page, so wait for no request: the dialog is the action's result. */
     const struct cdp_tab *tab;
     TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
         if (tab->dialog)

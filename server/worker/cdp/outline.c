@@ -21,13 +21,13 @@ static int pixel(const json_t *rect, size_t index, int least)
     return (int)lround(fmin(fmax(value, least), INT16_MAX));
 }
 
-struct box box_read(const json_t *rect)
+struct rect rect_from_json(const json_t *rect)
 {
-    return (struct box){pixel(rect, 0, INT16_MIN), pixel(rect, 1, INT16_MIN), pixel(rect, 2, 0),
-                        pixel(rect, 3, 0)};
+    return (struct rect){pixel(rect, 0, INT16_MIN), pixel(rect, 1, INT16_MIN), pixel(rect, 2, 0),
+                         pixel(rect, 3, 0)};
 }
 
-json_t *box_write(struct box box)
+json_t *rect_to_json(struct rect box)
 {
     return json_pack("[iiii]", box.x, box.y, box.width, box.height);
 }
@@ -40,13 +40,13 @@ json_t *outline_parse_report(const json_t *text)
     return json_parse(json_string_value(text), json_string_length(text), &err);
 }
 
-static json_t *item_new(const json_t *given, struct box box, size_t text_max)
+static json_t *item_new(const json_t *given, struct rect box, size_t text_max)
 {
     json_t *item = json_pack("{so so}", "role", cdp_clipped(given, "role", OUTLINE_TEXT_MAX),
                              "name", cdp_clipped(given, "name", text_max));
     if (json_get_string(given, "value", NULL))
         json_object_set_new(item, "value", cdp_clipped(given, "value", text_max));
-    json_object_set_new(item, "rect", box_write(box));
+    json_object_set_new(item, "rect", rect_to_json(box));
     for (size_t i = 0; i < ARRAY_SIZE(STATES); i++)
         if (json_get_boolean(given, STATES[i], false))
             json_object_set_new(item, STATES[i], json_true());
@@ -59,7 +59,7 @@ void outline_add(struct outline *outline, const json_t *report)
     outline->truncated |= json_get_boolean(report, "truncated", false);
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *given = json_array_get(items, i);
-        struct box box = box_read(json_object_get(given, "rect"));
+        struct rect box = rect_from_json(json_object_get(given, "rect"));
         if (box.x < 0 || box.y < 0 || box.width == 0 || box.height == 0)
             continue;
         if (json_array_size(outline->items) >= outline->max_items) {
@@ -71,24 +71,17 @@ void outline_add(struct outline *outline, const json_t *report)
     }
 }
 
-static bool holds_centre(struct box window, struct box box)
-{
-    int x = box.x + box.width / 2, y = box.y + box.height / 2;
-    return x >= window.x && x < window.x + window.width && y >= window.y &&
-           y < window.y + window.height;
-}
-
 /* The largest part of `box` on any one side of `window`. It is empty if there is none. */
-static struct box largest_beside(struct box box, struct box window)
+static struct rect largest_beside(struct rect box, struct rect window)
 {
     int right = window.x + window.width, bottom = window.y + window.height;
-    const struct box parts[] = {
+    const struct rect parts[] = {
         {box.x, box.y, box.width, window.y - box.y},
         {box.x, bottom, box.width, box.y + box.height - bottom},
         {box.x, box.y, window.x - box.x, box.height},
         {right, box.y, box.x + box.width - right, box.height},
     };
-    struct box best = {0};
+    struct rect best = {0};
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         if (parts[i].width >= SIDE_MIN && parts[i].height >= SIDE_MIN &&
             parts[i].width * parts[i].height > best.width * best.height)
@@ -96,16 +89,17 @@ static struct box largest_beside(struct box box, struct box window)
     return best;
 }
 
-void outline_cover(struct outline *outline, struct box window)
+void outline_cover(struct outline *outline, struct rect window)
 {
     for (size_t i = json_array_size(outline->items); i-- > 0;) {
         json_t *item = json_array_get(outline->items, i);
-        struct box box = box_read(json_object_get(item, "rect"));
-        if (!holds_centre(window, box))
+        struct rect box = rect_from_json(json_object_get(item, "rect"));
+        if (!rect_covers(window,
+                         (struct rect){box.x + box.width / 2, box.y + box.height / 2, 1, 1}))
             continue;
-        struct box rest = largest_beside(box, window);
+        struct rect rest = largest_beside(box, window);
         if (rest.width)
-            json_object_set_new(item, "rect", box_write(rest));
+            json_object_set_new(item, "rect", rect_to_json(rest));
         else
             json_array_remove(outline->items, i);
     }

@@ -42,7 +42,7 @@ struct cdp_pipe {
     size_t session_count;
 };
 
-static const struct cdp_listener NOBODY;
+static const struct cdp_listener NO_LISTENER;
 
 void cdp_message_send(struct stream *stream, const struct cdp_message *message)
 {
@@ -118,7 +118,7 @@ void cdp_pipe_attach(struct cdp_pipe *pipe, const char *target, const struct cdp
     send_own(pipe, "", target ? "Target.attachToTarget" : "Target.attachToBrowserTarget",
              target ? json_pack("{ss sb}", "targetId", target, "flatten", true) : NULL,
              (struct request){
-                 .reply = reply, .listener = listener ? listener : &NOBODY, .owner = owner});
+                 .reply = reply, .listener = listener ? listener : &NO_LISTENER, .owner = owner});
 }
 
 /* Sessions */
@@ -149,7 +149,7 @@ static void forget_requests(struct request_list *requests, const void *owner)
         if (request->owner != owner)
             continue;
         request->owner = NULL;
-        /* A session that is on its way must still be detached when it comes. */
+        /* Keep a pending attach, so that its session can be detached when it arrives. */
         if (!request->listener) {
             TAILQ_REMOVE(requests, request, in_pipe);
             free(request);
@@ -166,7 +166,7 @@ void cdp_pipe_forget(struct cdp_pipe *pipe, const void *owner)
     TAILQ_FOREACH(session, &pipe->sessions, in_pipe) {
         if (session->owner != owner)
             continue;
-        session->listener = &NOBODY;
+        session->listener = &NO_LISTENER;
         session->owner = NULL;
         session->wants_downloads = session->emulates_focus = false;
         if (session->parent == &pipe->root)
@@ -247,7 +247,8 @@ static void receive_event(struct cdp_pipe *pipe, const struct cdp_message *event
     bool detached = text_equal(event->method, "Target.detachedFromTarget");
     struct cdp_session *session = cdp_pipe_session(pipe, event->session);
     if (!session) {
-        /* A client from before this guest was cloned would hold new tabs for ever. */
+        /* This session is left over from before the guest was cloned, and would keep new tabs
+         * paused for ever. */
         if (attached)
             detach(pipe, "", event->session);
         return;
@@ -287,7 +288,7 @@ static bool hand_over_session(struct cdp_pipe *pipe, const struct request *reque
         cdp_pipe_session(pipe, json_get_string(result, "sessionId", NULL));
     if (!session || session->parent != &pipe->root)
         return error_set(err, ERROR_RATE_LIMITED, "the browser has too many CDP sessions");
-    session->listener = request->owner ? request->listener : &NOBODY;
+    session->listener = request->owner ? request->listener : &NO_LISTENER;
     session->owner = request->owner;
     if (!request->owner)
         detach(pipe, "", session->id);
@@ -335,7 +336,8 @@ static void receive(struct cdp_pipe *pipe, const uint8_t *text, size_t length)
         receive_event(pipe, &message);
 }
 
-/* Not on_message: a page can make a reply of any length, and that must not end the link. */
+/* on_message would end the link on an overlong message, and a page can make a reply of any
+ * length. */
 static void on_data(void *owner, const uint8_t *data, size_t size, bool last)
 {
     struct cdp_pipe *pipe = owner;
@@ -396,7 +398,7 @@ struct cdp_pipe *cdp_pipe_new(uv_loop_t *loop, const struct cdp_pipe_ops *ops, v
         .owner = owner,
         .root = {.listener = &ops->root, .owner = owner},
     };
-    /* A cloned Chromium may yet answer what the original's worker asked. */
+    /* Ids start at random, since a cloned Chromium may still answer the original's requests. */
     crypto_random(&pipe->last_id, sizeof(pipe->last_id));
     pipe->last_id &= INT32_MAX;
 

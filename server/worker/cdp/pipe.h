@@ -11,7 +11,7 @@
 struct cdp_pipe;
 struct cdp_session;
 
-/* Hears from a session and from those attached through it. Any of these may be NULL. */
+/* Receives the events of a session and of those attached through it. Any of these may be NULL. */
 struct cdp_listener {
     void (*on_event)(void *owner, struct cdp_session *session, const struct cdp_message *event);
     /* `params` is that of Target.attachedToTarget, which then goes to on_event as well. */
@@ -69,7 +69,7 @@ void cdp_pipe_forward(struct cdp_pipe *pipe, const struct cdp_message *command, 
 void cdp_pipe_attach(struct cdp_pipe *pipe, const char *target, const struct cdp_listener *listener,
                      cdp_reply_fn *reply, void *owner);
 
-/* Drops the requests of `owner` and detaches its sessions. It hears nothing more. */
+/* Drops the requests of `owner` and detaches its sessions. It gets no more callbacks. */
 void cdp_pipe_forget(struct cdp_pipe *pipe, const void *owner);
 
 void cdp_message_send(struct stream *stream, const struct cdp_message *message);

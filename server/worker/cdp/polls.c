@@ -3,7 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Closer ones are a burst, such as a page's thumbnails. Rarer ones seldom meet an action. */
+/* The gaps that count as polling. Shorter ones are a burst, such as a page's thumbnails, and slower
+ * polls seldom overlap an action. */
 #define GAP_MIN_MS 30
 #define GAP_MAX_MS 2500
 #define GAP_SLACK_MS 200
@@ -49,7 +50,8 @@ static struct poll *poll_find(struct polls *polls, struct endpoint endpoint)
     return oldest;
 }
 
-/* Each request that ends has one successor at most. Its query may differ in any way. */
+/* Whether a request to the same path, with any query, has just ended. Each end matches only
+ * once. */
 static bool polls_take_predecessor(struct polls *polls, struct endpoint endpoint, int64_t now_ms)
 {
     for (struct poll *poll = polls->known; poll < polls->known + POLLS_MAX; poll++) {
@@ -92,7 +94,7 @@ void polls_note_end(struct polls *polls, struct endpoint endpoint, int64_t laste
     poll->held_open = lasted_ms >= HELD_OPEN_MS;
 }
 
-void polls_adopt(struct polls *polls)
+void polls_mark_unprompted(struct polls *polls)
 {
     for (struct poll *poll = polls->known; poll < polls->known + POLLS_MAX; poll++)
         poll->unprompted |= poll->repeats >= REPEATS;

@@ -4,7 +4,7 @@
 
 #include "common/memory.h"
 
-/* The one that was used least recently makes way. */
+/* When the table is full, the least recently used entry is replaced. */
 #define POLLS_MAX 128
 
 /* Hashes that name what a request asks for. They leave out digits, where a poll has its time or its
@@ -16,9 +16,9 @@ struct endpoint {
 
 enum poll_verdict {
     POLL_NONE,
-    POLL_REPEATED, /* it keeps coming, but perhaps because of an action */
-    POLL_FREQUENT, /* it keeps coming without one */
-    POLL_LONG,     /* the server holds it open, or it follows one of the page's own at once */
+    POLL_REPEATED, /* it repeats, but perhaps because of an action */
+    POLL_FREQUENT, /* it repeats without any action */
+    POLL_LONG,     /* the server holds it open, or it starts as a background one ends */
 };
 
 /* Zeroed, it knows nothing. */
@@ -40,5 +40,5 @@ enum poll_verdict polls_note_start(struct polls *polls, struct endpoint endpoint
 /* For a request that nobody was waiting for. */
 void polls_note_end(struct polls *polls, struct endpoint endpoint, int64_t lasted_ms,
                     int64_t now_ms);
-/* A wait gave up, so whatever is repeating counts as the page's own from now on. */
-void polls_adopt(struct polls *polls);
+/* For when a wait has given up: every repeating request counts as background from now on. */
+void polls_mark_unprompted(struct polls *polls);

@@ -24,7 +24,7 @@ enum kind {
 };
 
 enum state {
-    STATE_BACKGROUND, /* the page's own */
+    STATE_BACKGROUND, /* not caused by an action */
     STATE_AWAITED,
     STATE_OVERDUE,   /* given up on, but a longer wait may follow */
     STATE_ABANDONED, /* another action has come since */
@@ -94,7 +94,7 @@ void requests_watch(struct requests *requests, bool new_action, int64_t now_ms)
         requests->direct_until_ms = now_ms + DIRECT_MS;
     struct request *request;
     TAILQ_FOREACH(request, &requests->all, in_requests) {
-        /* Whoever began it, a page that is on its way is about to replace the picture. */
+        /* Wait for a page load whoever began it, since it is about to change the screen. */
         bool page = request->kind == KIND_NAVIGATION || request->kind == KIND_LOAD;
         if (request->state == STATE_OVERDUE && new_action)
             request->state = STATE_ABANDONED;
@@ -108,14 +108,14 @@ void requests_unwatch(struct requests *requests, bool given_up)
     requests->watching = false;
     if (!given_up)
         return;
-    polls_adopt(&requests->polls);
+    polls_mark_unprompted(&requests->polls);
     struct request *request;
     TAILQ_FOREACH(request, &requests->all, in_requests)
         if (request->state == STATE_AWAITED)
             request->state = STATE_OVERDUE;
 }
 
-/* A load has its top frame's id, which is no request's. */
+/* A load is stored under its top frame's id, which no request has. */
 static struct request *request_find(const struct requests *requests, const char *id)
 {
     struct request *request;
@@ -141,7 +141,7 @@ static struct request *request_add(struct requests *requests, struct requests_so
     return STEAL(request);
 }
 
-/* A query may hold what was typed. */
+/* Drops the query and the fragment, which may hold text that was typed. */
 static void request_set_url(struct request *request, const char *url)
 {
     size_t length = text_fitting(url, MIN(strcspn(url, "?#"), URL_MAX));
@@ -149,7 +149,7 @@ static void request_set_url(struct request *request, const char *url)
     request->url[length] = '\0';
 }
 
-/* Sets it aside if the page would have made it anyway. */
+/* Moves a request to the background if it is a poll that the page would have made anyway. */
 static void request_classify(struct requests *requests, struct request *request, int64_t now_ms)
 {
     enum poll_verdict verdict =
@@ -162,8 +162,7 @@ static void request_classify(struct requests *requests, struct request *request,
 static enum requests_change request_end(struct requests *requests, struct request *request,
                                         int64_t now_ms, bool answered)
 {
-    /* A slow answer to an action is no long poll, and the next such action must wait for its own.
-     */
+    /* A slow reply to an action must not count as a long poll, or the next would not be awaited. */
     bool own = request->state == STATE_BACKGROUND || (request->state != STATE_AWAITED && !answered);
     if (request->kind == KIND_REQUEST && request->state != STATE_AWAITED)
         polls_note_end(&requests->polls, request->endpoint, own ? now_ms - request->started_ms : 0,
@@ -193,7 +192,7 @@ static bool is_submission(const json_t *params)
 
 static enum requests_change on_sent(const struct event *event)
 {
-    /* These draw nothing, or never end. */
+    /* Requests of these types draw nothing, or never end. */
     static const char *const IGNORED[] = {"Ping",     "EventSource",        "Media",
                                           "Prefetch", "CSPViolationReport", "Preflight"};
     const json_t *sent = json_object_get(event->params, "request");
@@ -224,7 +223,8 @@ static enum requests_change on_sent(const struct event *event)
     cdp_id_copy(request->frame, frame);
     cdp_id_copy(request->loader, json_get_string(event->params, "loaderId", NULL));
     request->endpoint = endpoint_of(url, json_get_string(sent, "postData", ""));
-    /* A worker's script ends in the worker's session, and we have none with a shared worker. */
+    /* The end of a worker's script is reported in the worker's session, and we do not attach to
+     * shared workers. */
     if (text_equal(type, "Script") && !request->loader[0] && !strchr(request->id, '.'))
         request->expires_ms = event->source.now_ms + UNREPORTED_MS;
     if (!navigation)
@@ -337,7 +337,7 @@ static enum requests_change on_frame_navigated(const struct event *event)
 
 static enum requests_change on_frame_detached(const struct event *event)
 {
-    /* One that moves to another process takes its page's request along. */
+    /* A frame that moves to another process keeps its document's request. */
     if (text_equal(json_get_string(event->params, "reason", NULL), "swap"))
         return REQUESTS_SAME;
     return drop_frame(event, json_get_string(event->params, "frameId", ""), NULL);
@@ -350,7 +350,7 @@ static enum requests_change on_failed(const struct event *event)
 
 static const struct handler {
     const char *method;
-    enum requests_change (*hear)(const struct event *event);
+    enum requests_change (*handle)(const struct event *event);
     bool needs_request;
 } HANDLERS[] = {
     {"Network.requestWillBeSent", on_sent, false},
@@ -380,13 +380,13 @@ bool requests_wants(const char *method)
     return handler_find(method) != NULL;
 }
 
-enum requests_change requests_hear(struct requests *requests, struct requests_source source,
-                                   const char *method, const json_t *params)
+enum requests_change requests_on_event(struct requests *requests, struct requests_source source,
+                                       const char *method, const json_t *params)
 {
     const struct handler *handler = handler_find(method);
     const char *id = json_get_string(params, "requestId", NULL);
     struct event event = {requests, source, params, id, request_find(requests, id)};
-    return handler && (event.request || !handler->needs_request) ? handler->hear(&event)
+    return handler && (event.request || !handler->needs_request) ? handler->handle(&event)
                                                                  : REQUESTS_SAME;
 }
 

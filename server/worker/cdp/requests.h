@@ -34,13 +34,13 @@ void requests_free(struct requests *requests);
 /* Requests that begin from now on are waited for. A new action, unlike a longer wait for the last
  * one, forgets those that were given up on. */
 void requests_watch(struct requests *requests, bool new_action, int64_t now_ms);
-/* Those that begin from now on are the page's own. */
+/* Requests that begin from now on are background, and are not waited for. */
 void requests_unwatch(struct requests *requests, bool given_up);
 
-/* Whether requests_hear() has any use for this CDP event. */
+/* Whether requests_on_event() has any use for this CDP event. */
 bool requests_wants(const char *method);
-enum requests_change requests_hear(struct requests *requests, struct requests_source source,
-                                   const char *method, const json_t *params);
+enum requests_change requests_on_event(struct requests *requests, struct requests_source source,
+                                       const char *method, const json_t *params);
 /* The tab with this top frame has begun or finished loading. Repeating either is harmless. */
 enum requests_change requests_set_loading(struct requests *requests, struct requests_source source,
                                           bool loading);

@@ -1,7 +1,7 @@
 #include "server/worker/cdp/rules.h"
 
-#include "common/buffer.h"
 #include "common/json.h"
+#include "common/percent.h"
 #include "common/text.h"
 
 #include <ctype.h>
@@ -18,8 +18,8 @@ static bool starts_with(const char *text, const char *prefix)
     return !strncasecmp(text, prefix, strlen(prefix));
 }
 
-/* Of the rest, chrome: has pages that quit or hang the browser, which about: and view-source: reach
- * as well. */
+/* Other schemes are refused: chrome: has pages that quit or hang the browser, and about: and
+ * view-source: can reach those too. */
 static bool is_web_url(const char *url)
 {
     return starts_with(url, "http://") || starts_with(url, "https://") ||
@@ -36,19 +36,12 @@ static char *path_of_url(const char *url)
     if (strspn(url, "/") == 2)
         return NULL;
     AUTO_BUFFER struct buffer path = {0};
-    for (; !strchr("?#", *url); url++) {
-        uint8_t byte = (uint8_t)*url;
-        if (byte == '%' && url[1] && text_to_bytes((char[]){url[1], url[2], '\0'}, &byte, 1))
-            url += 2;
-        if (byte == '\0')
-            return NULL;
-        buffer_put_u8(&path, byte);
-    }
-    return xstrdup(buffer_text(&path));
+    percent_decode(&path, url, strcspn(url, "?#"));
+    return strlen(buffer_text(&path)) == path.length ? xstrdup(buffer_text(&path)) : NULL;
 }
 
-/* The URL of `path`, with no dots or empty steps, or NULL if that is not among the agent's files.
- * It is the guest that keeps symbolic links from leading to the browser's own. */
+/* The file: URL of `path` with dot segments resolved, or NULL if it is outside the agent's folders.
+ * The guest itself keeps symbolic links from leading to the browser's files. */
 static char *url_of_own_path(const char *path)
 {
     AUTO_BUFFER struct buffer url = {0};
@@ -59,11 +52,9 @@ static char *url_of_own_path(const char *path)
             const char *text = buffer_text(&url), *slash = strrchr(text, '/');
             url.length = slash ? (size_t)(slash - text) : 0;
         } else if (length != 1 || *path != '.') {
+            AUTO_FREE char *segment = xstrndup(path, length);
             buffer_put_u8(&url, '/');
-            for (size_t i = 0; i < length; i++)
-                buffer_printf(&url,
-                              strchr(LETTERS DIGITS "-._~!$&'()*+,=:@", path[i]) ? "%c" : "%%%02X",
-                              (uint8_t)path[i]);
+            percent_encode(&url, segment, PERCENT_UNRESERVED "!$&'()*+,=:@");
         }
     }
     static const char *const FOLDERS[] = {HOME, "/tmp", "/var/tmp"};
@@ -184,7 +175,8 @@ static const struct rule {
     {"Runtime.runIfWaitingForDebugger", CDP_RESUME, NULL},
 };
 
-/* These reach no further than pages do, so whatever else they offer is forwarded. */
+/* These domains affect only pages, so any of their methods that RULES does not list is
+ * forwarded. */
 static const char *const PAGE_DOMAINS[] = {
     "Accessibility",
     "Animation",
@@ -231,7 +223,7 @@ static const char *const PAGE_DOMAINS[] = {
     "WebMCP",
 };
 
-/* How the commands of those domains begin if they are not worth a place in the record. */
+/* Methods of those domains that begin with one of these only read, and are not recorded. */
 static const char *const READING_VERBS[] = {
     "get",
     "enable",
@@ -289,7 +281,7 @@ static bool has_scheme(const char *url)
     return port == 0 || !strchr("/?#", colon[1 + port]);
 }
 
-/* Port 80, and the guest's own servers, which have no certificate that Chromium would trust. */
+/* True for port 80 and for the guest's own servers, which have no trusted certificate. */
 static bool expects_http(const char *address)
 {
     AUTO_FREE char *host = xstrndup(address, strcspn(address, "/?#\\"));

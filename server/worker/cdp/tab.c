@@ -19,8 +19,7 @@
 static void keep_text(char **slot, const json_t *object, const char *key, size_t limit)
 {
     json_auto_t *text = cdp_clipped(object, key, limit);
-    free(*slot);
-    *slot = xstrdup(json_string_value(text));
+    text_replace(slot, json_string_value(text));
 }
 
 struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target)
@@ -32,9 +31,9 @@ struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target)
     return tab;
 }
 
-bool cdp_tab_is_deaf(const struct cdp_tab *tab)
+bool cdp_tab_is_blocked(const struct cdp_tab *tab)
 {
-    return tab->dialog || tab->crashed || (tab->loading && tab->coming[0]);
+    return tab->dialog || tab->crashed || (tab->loading && tab->pending_loader[0]);
 }
 
 json_t *cdp_tab_describe(const struct cdp_tab *tab)
@@ -69,7 +68,7 @@ static void on_titled(void *owner, json_t *result, const struct error *err)
 {
     struct cdp_tab *tab = owner;
     const json_t *info = json_object_get(result, "targetInfo");
-    tab->titling = false;
+    tab->fetching_title = false;
     if (info)
         cdp_tab_update(tab, info);
     tab_report(tab);
@@ -77,8 +76,8 @@ static void on_titled(void *owner, json_t *result, const struct error *err)
 
 static void tab_report_with_title(struct cdp_tab *tab)
 {
-    if (tab->unreported && !tab->titling) {
-        tab->titling = true;
+    if (tab->unreported && !tab->fetching_title) {
+        tab->fetching_title = true;
         cdp_pipe_ask(tab->cdp->pipe, "", "Target.getTargetInfo",
                      json_pack("{ss}", "targetId", tab->id), on_titled, tab);
     }
@@ -89,10 +88,9 @@ static void finish_with_value(struct cdp_call *call, json_t *result)
     cdp_call_finish(call, json_incref(json_object_get(result, "value")));
 }
 
-static void read_text(struct cdp_call *call, json_t *unused)
+static void evaluate(struct cdp_call *call, json_t *unused)
 {
-    cdp_call_evaluate(call, "({text: document.body?.innerText.slice(0, 16384)})", true,
-                      finish_with_value);
+    cdp_call_evaluate(call, call->state, true, finish_with_value);
 }
 
 static void on_text(void *owner, json_t *result, const struct error *err)
@@ -102,28 +100,28 @@ static void on_text(void *owner, json_t *result, const struct error *err)
     json_auto_t *text = cdp_clipped(result, "text", TEXT_MAX);
     if (json_string_length(text) == 0 || json_equal(text, tab->text))
         return;
-    json_decref(tab->text);
-    tab->text = json_incref(text);
+    json_replace(&tab->text, json_incref(text));
     json_auto_t *data = json_pack("{ss sO}", "url", tab->url, "text", text);
     tab->cdp->ops->on_event(tab->cdp->owner, "page.text", data);
 }
 
-static void tab_call(struct cdp_tab *tab, const struct cdp_call_kind *kind, cdp_done_fn *done)
+static void tab_evaluate(struct cdp_tab *tab, const char *expression, cdp_done_fn *done)
 {
+    static const struct cdp_call_kind KIND = {.begin = evaluate};
     cdp_cancel(tab->call);
-    tab->call = cdp_call_new(tab->cdp, kind, CDP_CALL_TIMEOUT_MS, done, tab);
+    tab->call = cdp_call_new(tab->cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, tab);
     tab->call->frame = tab->page;
+    tab->call->state = xstrdup(expression);
 }
 
 static void on_report(void *owner)
 {
-    static const struct cdp_call_kind KIND = {.begin = read_text};
     struct cdp_tab *tab = owner;
     tab_report_with_title(tab);
-    tab_call(tab, &KIND, on_text);
+    tab_evaluate(tab, "({text: document.body?.innerText.slice(0, 16384)})", on_text);
 }
 
-/* What a model cannot make out from the screen, or could easily miss there. Steals `data`. */
+/* Reports something that a model could miss in a screenshot. Steals `data`. */
 static void tab_announce(struct cdp_tab *tab, const char *type, json_t *data)
 {
     json_object_update_missing_new(data, json_pack("{ss}", "url", tab->url));
@@ -154,13 +152,13 @@ static void tab_stop(struct cdp_tab *tab)
 static void tab_commit(struct cdp_tab *tab, const json_t *params)
 {
     const json_t *frame = json_object_get(params, "frame");
-    /* The page before this one moved on before it had loaded, and was visited all the same. */
+    /* Report the previous page even if it navigated away before it had loaded. */
     if (clock_monotonic_ms() - tab->reported_ms >= REPORT_GAP_MS)
         tab_report(tab);
     cdp_cancel(STEAL(tab->call));
 
     tab->commits++;
-    tab->coming[0] = '\0';
+    tab->pending_loader[0] = '\0';
     tab->unreachable = json_object_get(frame, "unreachableUrl") != NULL;
     keep_text(&tab->url, frame, tab->unreachable ? "unreachableUrl" : "url", CDP_URL_MAX);
     tab->title[0] = '\0';
@@ -176,7 +174,7 @@ static void tab_commit(struct cdp_tab *tab, const json_t *params)
 static void tab_move_within(struct cdp_tab *tab, const json_t *params)
 {
     tab->commits++;
-    tab->coming[0] = '\0';
+    tab->pending_loader[0] = '\0';
     if (text_equal(tab->url, json_get_string(params, "url", NULL)))
         return;
     keep_text(&tab->url, params, "url", CDP_URL_MAX);
@@ -185,14 +183,14 @@ static void tab_move_within(struct cdp_tab *tab, const json_t *params)
         timer_start(&tab->report, REPORT_QUIET_MS);
 }
 
-static void tab_hear(struct cdp_tab *tab, const char *method, const json_t *params)
+static void tab_on_event(struct cdp_tab *tab, const char *method, const json_t *params)
 {
     const json_t *frame = json_object_get(params, "frame");
     bool top = text_equal(json_get_string(params, "frameId", json_get_string(frame, "id", NULL)),
                           tab->page.id);
 
     if (top && text_equal(method, "Page.frameStartedNavigating")) {
-        cdp_id_copy(tab->coming, json_get_string(params, "loaderId", NULL));
+        cdp_id_copy(tab->pending_loader, json_get_string(params, "loaderId", NULL));
     } else if (top && text_equal(method, "Page.frameStartedLoading")) {
         tab->loading = tab->started = true;
     } else if (top && text_equal(method, "Page.frameNavigated")) {
@@ -237,7 +235,7 @@ void cdp_tabs_on_event(struct cdp *cdp, const struct cdp_session *session,
         return;
     struct error err;
     json_auto_t *params = cdp_message_body(event, &err);
-    tab_hear(tab, event->method, params);
+    tab_on_event(tab, event->method, params);
 }
 
 /* Coming and going */
@@ -250,7 +248,7 @@ static json_t *auto_attach(const char *type)
 
 void cdp_tabs_attach(struct cdp *cdp)
 {
-    /* In a cloned guest the original's attachment is still there, and would hide the tabs. */
+    /* A cloned guest still has the original's auto-attach, so reset it to be told of the tabs. */
     cdp_pipe_tell(cdp->pipe, "", "Target.setAutoAttach",
                   json_pack("{sb sb sb}", "autoAttach", false, "waitForDebuggerOnStart", false,
                             "flatten", true));
@@ -277,12 +275,6 @@ static void tab_new(struct cdp *cdp, const struct cdp_session *session, const js
     cdp_pipe_tell(cdp->pipe, tab->session, "Target.setAutoAttach", auto_attach("page"));
 }
 
-static void read_state(struct cdp_call *call, json_t *unused)
-{
-    cdp_call_evaluate(call, "({state: document.readyState, url: location.href})", true,
-                      finish_with_value);
-}
-
 /* The load may have begun, and even ended, before we listened. */
 static void on_state(void *owner, json_t *result, const struct error *err)
 {
@@ -296,14 +288,14 @@ static void on_state(void *owner, json_t *result, const struct error *err)
     tab_changed(tab);
 }
 
-/* The browser tells of a load's start and end at once. Only the renderer tells of the page's
- * arrival, and not if that overtakes Page.enable, as it can while a new tab's renderer starts. */
+/* Catches a missed Page.frameNavigated. The browser process reports a load's start and end, but
+ * only the renderer reports the commit, and in a new tab that can come before Page.enable. */
 static void on_frames(void *owner, json_t *result, const struct error *err)
 {
     struct cdp_tab *tab = owner;
     const json_t *tree = json_object_get(result, "frameTree");
     const char *loader = json_get_string(json_object_get(tree, "frame"), "loaderId", "");
-    if (!tab->coming[0] || !text_equal(loader, tab->coming))
+    if (!tab->pending_loader[0] || !text_equal(loader, tab->pending_loader))
         return;
     bool stopped = !tab->loading;
     tab_commit(tab, tree);
@@ -312,8 +304,8 @@ static void on_frames(void *owner, json_t *result, const struct error *err)
     tab_changed(tab);
 }
 
-/* Chromium holds a popup, and its opener with it, until somebody who is attached lets it run. A
- * client that asked for new targets to wait has its own preparations to make first. */
+/* Chromium pauses a popup and its opener until an attached session resumes it. If a client asked
+ * for new targets to wait, leave that to the client, which has its own set-up to do first. */
 static void let_run(struct cdp *cdp, const struct cdp_session *session)
 {
     const struct cdp_session *other;
@@ -326,8 +318,6 @@ static void let_run(struct cdp *cdp, const struct cdp_session *session)
 
 static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *session)
 {
-    static const struct cdp_call_kind KIND = {.begin = read_state};
-
     cdp_id_copy(tab->page.id, session->target);
     cdp_id_copy(tab->page.session, session->id);
     cdp_pipe_tell(tab->cdp->pipe, session->id, "Page.enable", NULL);
@@ -335,7 +325,7 @@ static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *sessi
     let_run(tab->cdp, session);
     cdp_pipe_ask(tab->cdp->pipe, session->id, "Page.getFrameTree", NULL, on_frames, tab);
     tab->loading = true;
-    tab_call(tab, &KIND, on_state);
+    tab_evaluate(tab, "({state: document.readyState, url: location.href})", on_state);
     tab_changed(tab);
 }
 

@@ -18,17 +18,17 @@ struct cdp_tab {
     struct cdp_frame page; /* its id is also the page target's; empty until that is attached */
     char *url, *title;
 
-    bool in_window, active;   /* parts of Chromium's own interface are tabs too, in no window */
-    bool started;             /* we have seen a load begin */
-    char coming[CDP_ID_SIZE]; /* the loader of a page that we have not yet seen arrive */
+    bool in_window, active; /* parts of Chromium's own interface are tabs too, in no window */
+    bool started;           /* we have seen a load begin */
+    char pending_loader[CDP_ID_SIZE]; /* the loader of a page that we have not yet seen arrive */
     bool loading, dialog, crashed, closing;
     char dialog_kind[CDP_ID_SIZE];
     uint64_t dialog_opened_ns; /* by uv_hrtime() */
     bool unreachable;          /* it shows Chromium's error page */
-    /* Counts of what has happened, for those who wait for the next. */
+    /* Event counters, which a waiter compares to notice the next event. */
     unsigned commits, stops, dialogs;
 
-    bool unreported, titling, text_due;
+    bool unreported, fetching_title, text_due;
     int64_t reported_ms;
     struct timer report;
     struct cdp_call *call;
@@ -46,7 +46,7 @@ void cdp_tabs_free(struct cdp *cdp);
 /* By the id of either target. */
 struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target);
 /* Whether Chromium holds back whatever is sent to its page. */
-bool cdp_tab_is_deaf(const struct cdp_tab *tab);
+bool cdp_tab_is_blocked(const struct cdp_tab *tab);
 /* {url, title} */
 json_t *cdp_tab_describe(const struct cdp_tab *tab);
 /* From a Target.TargetInfo. */

@@ -1,4 +1,4 @@
-/* The tabs taken together: which is showing, and that one remains. */
+/* Operations on all tabs: finding the one that is showing, and keeping one open. */
 #include "common/json.h"
 #include "common/text.h"
 #include "server/worker/cdp/tab.h"

@@ -198,7 +198,7 @@ static void scroll_row(struct picture *picture, const uint8_t *bitmap, int y, in
 
 static void apply_scroll(const struct frame *frame, struct picture *picture)
 {
-    /* In this direction a row is read before it is overwritten. */
+    /* Go in the direction that reads each row before it is overwritten. */
     for (int i = 0; i < picture->height; i++)
         scroll_row(picture, frame->scrolled.data, frame->shift > 0 ? i : picture->height - 1 - i,
                    frame->shift);

@@ -10,14 +10,14 @@
 
 #define COLUMNS_MAX howmany(LIMIT_SCREEN_WIDTH, PICTURE_TILE)
 
-/* What one row of tiles turned out to hold. */
+/* The result of comparing one row of tiles. */
 struct band {
     int count;
     bool differs[COLUMNS_MAX];
     struct difference difference;
 };
 
-struct intake {
+struct copy_job {
     const uint32_t *pixels;
     struct rect area;
     struct picture *picture;
@@ -45,26 +45,26 @@ void framebuffer_close(struct framebuffer *framebuffer)
         munmap((void *)STEAL(framebuffer->pixels), SCREEN_FILE_SIZE);
 }
 
-void framebuffer_rest(const struct framebuffer *framebuffer)
+void framebuffer_drop_pages(const struct framebuffer *framebuffer)
 {
     if (framebuffer->pixels)
         madvise((void *)framebuffer->pixels, SCREEN_FILE_SIZE, MADV_DONTNEED);
 }
 
-static const uint32_t *intake_row(const struct intake *intake, int y)
+static const uint32_t *source_row(const struct copy_job *copy, int y)
 {
-    return intake->pixels + (size_t)(y - intake->area.y) * (size_t)intake->area.width;
+    return copy->pixels + (size_t)(y - copy->area.y) * (size_t)copy->area.width;
 }
 
 /* Row by row and not tile by tile, so that memory is read in order. */
-VECTORISED static void band_compare(const struct intake *intake, int top, int bottom,
+VECTORISED static void band_compare(const struct copy_job *copy, int top, int bottom,
                                     struct band *band)
 {
-    int width = intake->area.width;
+    int width = copy->area.width;
     int columns = howmany(width, PICTURE_TILE);
     for (int y = top; y < bottom && band->count < columns; y++) {
-        const uint32_t *new = intake_row(intake, y);
-        const uint32_t *old = picture_at(intake->picture, intake->area.x, y);
+        const uint32_t *new = source_row(copy, y);
+        const uint32_t *old = picture_at(copy->picture, copy->area.x, y);
         for (int column = 0, x = 0; column < columns; column++, x += PICTURE_TILE) {
             if (band->differs[column] ||
                 pixels_equal(new + x, old + x, MIN(PICTURE_TILE, width - x)))
@@ -75,34 +75,33 @@ VECTORISED static void band_compare(const struct intake *intake, int top, int bo
     }
 }
 
-static void band_copy_row(const struct intake *intake, int y, struct band *band)
+static void band_copy_row(const struct copy_job *copy, int y, struct band *band)
 {
-    int columns = howmany(intake->area.width, PICTURE_TILE);
+    int columns = howmany(copy->area.width, PICTURE_TILE);
     for (int column = 0; column < columns; column++) {
         int left = column * PICTURE_TILE;
         while (column < columns && band->differs[column])
             column++;
-        struct rect run = {intake->area.x + left, y,
-                           MIN(column * PICTURE_TILE, intake->area.width) - left, 1};
+        struct rect run = {copy->area.x + left, y,
+                           MIN(column * PICTURE_TILE, copy->area.width) - left, 1};
         if (run.width == 0)
             continue;
         if (band->count <= CARET_MAX_TILES)
-            difference_add_row(&band->difference, intake->picture, run,
-                               intake_row(intake, y) + left);
-        memcpy(picture_at(intake->picture, run.x, y), intake_row(intake, y) + left,
+            difference_add_row(&band->difference, copy->picture, run, source_row(copy, y) + left);
+        memcpy(picture_at(copy->picture, run.x, y), source_row(copy, y) + left,
                sizeof(uint32_t) * run.width);
     }
 }
 
 static void band_take(void *context, int item, int lane)
 {
-    const struct intake *intake = context;
-    struct band *band = &intake->bands[item];
-    int top = intake->area.y + item * PICTURE_TILE;
-    int bottom = MIN(top + PICTURE_TILE, intake->area.y + intake->area.height);
-    band_compare(intake, top, bottom, band);
+    const struct copy_job *copy = context;
+    struct band *band = &copy->bands[item];
+    int top = copy->area.y + item * PICTURE_TILE;
+    int bottom = MIN(top + PICTURE_TILE, copy->area.y + copy->area.height);
+    band_compare(copy, top, bottom, band);
     for (int y = top; y < bottom && band->count > 0; y++)
-        band_copy_row(intake, y, band);
+        band_copy_row(copy, y, band);
 }
 
 void framebuffer_take(const struct framebuffer *framebuffer, struct rect area,
@@ -110,7 +109,7 @@ void framebuffer_take(const struct framebuffer *framebuffer, struct rect area,
 {
     int rows = howmany(area.height, PICTURE_TILE);
     AUTO_FREE struct band *bands = xcalloc((size_t)rows, sizeof(*bands));
-    parallel_for(rows, band_take, &(struct intake){framebuffer->pixels, area, picture, bands});
+    parallel_for(rows, band_take, &(struct copy_job){framebuffer->pixels, area, picture, bands});
 
     int tiles = 0;
     for (int row = 0; row < rows; row++) {

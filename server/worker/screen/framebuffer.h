@@ -15,8 +15,8 @@ struct framebuffer {
 /* Gives the file for the guest, which the caller closes, or -1. */
 int framebuffer_open(struct framebuffer *framebuffer, struct error *err);
 void framebuffer_close(struct framebuffer *framebuffer);
-/* Gives up this process's share of the memory until the next use. What it holds stays. */
-void framebuffer_rest(const struct framebuffer *framebuffer);
+/* Drops the pages from this process's resident set until their next use. The contents stay. */
+void framebuffer_drop_pages(const struct framebuffer *framebuffer);
 
 /* The shared framebuffer holds `area`, which is whole tiles of `picture`, with no padding. This
  * copies the tiles that differ, and fills in `difference` if they are few enough for a caret. */

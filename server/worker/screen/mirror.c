@@ -47,8 +47,8 @@ static void mirror_send(struct mirror *mirror, enum screen_request type, uint64_
     stream_send(mirror->stream, message.data, message.length);
 }
 
-/* The guest needs the shared framebuffer only for a request, so it is not woken to hear of it any
- * sooner. */
+/* Tells the guest that it may reuse the shared framebuffer. It needs that only to answer a request,
+ * so this goes with one and saves the guest a wake-up. */
 static void mirror_return_framebuffer(struct mirror *mirror)
 {
     if (mirror->framebuffer_taken)
@@ -88,7 +88,7 @@ static void on_idle(void *owner)
     struct mirror *mirror = owner;
     if (mirror->frame.latest == 0)
         frame_free(&mirror->frame);
-    framebuffer_rest(&mirror->framebuffer);
+    framebuffer_drop_pages(&mirror->framebuffer);
     malloc_trim(0);
 }
 
@@ -210,7 +210,7 @@ void mirror_attach(struct mirror *mirror, struct link *link)
     mirror_request(mirror, SCREEN_WATCH);
 }
 
-/* With no guest to ask, syncs fail, unless the screen is known not to change. */
+/* Ends the waiting syncs. They succeed if the mirror is frozen, and otherwise fail. */
 static void mirror_stop_asking(struct mirror *mirror)
 {
     timer_stop(&mirror->pace);

@@ -70,7 +70,7 @@ struct mirror_sync *mirror_sync(struct mirror *mirror,
 struct mirror_sync *mirror_probe(struct mirror *mirror,
                                  void (*done)(void *owner, const struct error *err), void *owner);
 bool mirror_guest_working(const struct mirror *mirror);
-/* If it is, how long ago its latest graphical program started, or INT64_MAX if not lately. */
+/* For a working guest, the age of its newest graphical program, or INT64_MAX if none is recent. */
 int64_t mirror_program_age_ms(const struct mirror *mirror);
 /* Only before `done`. Accepts NULL. */
 void mirror_sync_cancel(struct mirror_sync *sync);

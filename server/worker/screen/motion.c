@@ -1,8 +1,8 @@
 #include "server/worker/screen/motion.h"
 
-/* A tile moves if it changes at least as often as a clock's seconds do. */
+/* A tile counts as moving if it changes at least about once a second, as a clock does. */
 #define GAP_MAX_MS 1200
-/* Parts of a video keep still for a while, and are the video all the same. */
+/* How long a tile that has stopped moving may still count as part of a video. */
 #define MEMORY_MS 10000
 /* What has changed within this time is moving quickly. It is two frames of an idle mirror. */
 #define QUICK_MS 220
@@ -79,7 +79,7 @@ void motion_skip(struct motion *motion, const struct picture *picture)
     motion->generation = picture->generation;
 }
 
-/* It has kept its pace so far. */
+/* Whether the tile is still changing at its last interval. */
 static bool tile_is_moving(const struct tile_history *tile, int64_t now_ms)
 {
     return tile->moved_ms && tile->moved_ms == tile->changed_ms &&

@@ -1,5 +1,5 @@
-/* Tells what an action draws from what was moving before it, such as a video, a spinner or a clock.
- * It goes by when each tile of the picture has changed. The caller gives the time. */
+/* Separates what an action draws from ambient motion: what was moving before it, such as a video, a
+ * spinner or a clock. It goes by when each tile has changed. The caller gives the time. */
 #pragma once
 
 #include "common/picture.h"

@@ -51,7 +51,7 @@ static bool read_security(struct message *message)
     return true;
 }
 
-/* Whatever the viewer asks for, it shares the screen. */
+/* The shared flag is always set, so that no viewer can disconnect the others. */
 static bool read_init(struct message *message)
 {
     if (!reader_bytes(&message->in, 1))

@@ -239,7 +239,8 @@ bool rfb_client_prepare(struct rfb_client *client, int fd, const struct rfb_work
     library->cursorX = hidden ? 0 : screen->cursor->x;
     library->cursorY = hidden ? 0 : screen->cursor->y;
 
-    /* The socket is empty, and holds far more than the caller lets pile up. */
+    /* This cannot block: the socket is empty, and its buffer is far larger than the caller's
+     * limit. */
     size_t size = work->messages.length;
     if (size > 0 && write(fd, work->messages.data, size) != (ssize_t)size)
         return error_errno(err, "cannot pass on a viewer's messages");

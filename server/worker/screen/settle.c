@@ -7,11 +7,11 @@
 
 #include <limits.h>
 
-/* With nobody waiting, following an action starts this late, so that it costs a series nothing. */
+/* If nobody is waiting, the first check comes this late, so it does not slow a run of actions. */
 #define UNATTENDED_MS 25
-/* Some requests end without an event. */
+/* Pending requests are checked this often, because some end without an event. */
 #define REVIEW_MS 100
-/* The quiet period follows an animation's pace up to this. */
+/* The quiet period grows to span an animation's frame interval, for intervals up to this. */
 #define PACE_MAX_MS 200
 /* A flush that takes longer than this found the program busy, and a picture may follow it. */
 #define PROMPT_FLUSH_MS 40
@@ -21,12 +21,12 @@ struct periods {
     int quiet; /* how long the screen must stay as it is */
     /* How long a reaction may take, as long as nothing has been drawn. */
     int after_action, after_answer;
-    /* And whatever has been drawn: for the tab's title and icon, for a page that says "Saved" and
-     * then moves on, for scripts that follow a scroll, and for tooltips. */
+    /* How long to wait even if something has been drawn: for the tab's title and icon, for a page
+     * that says "Saved" and then moves on, for scripts that follow a scroll, and for tooltips. */
     int after_load, after_submission, after_scroll, after_hover;
     int between_probes;
-    int patience; /* work that draws nothing for this long is taken for a background job */
-    int follow;   /* motion that lasts this long may be ambient motion in a new place */
+    int silent_work; /* work that draws nothing for this long is taken for a background job */
+    int follow;      /* motion that lasts this long may be ambient motion in a new place */
     /* It gives up after so long without progress. */
     int stall, stall_on_motion, stall_on_person;
 };
@@ -40,7 +40,7 @@ static const struct periods NATIVE_PERIODS = {
     .after_scroll = 200,
     .after_hover = 600,
     .between_probes = 15,
-    .patience = 1000,
+    .silent_work = 1000,
     .follow = 250,
     .stall = 5000,
     .stall_on_motion = 2500,
@@ -55,7 +55,7 @@ static const struct periods SLOW_PERIODS = {
     .after_scroll = 600,
     .after_hover = 1000,
     .between_probes = 150,
-    .patience = INT_MAX, /* a program can take a minute to start */
+    .silent_work = INT_MAX, /* a program can take a minute to start */
     .follow = 1000,
     .stall = INT_MAX,
     .stall_on_motion = INT_MAX,
@@ -84,15 +84,15 @@ struct effect {
     int64_t person_since_ms; /* or 0 */
     bool drawn;              /* anything at all, since it began */
 
-    /* It has not settled before any of these. */
+    /* The screen cannot count as settled before any of these times. */
     int64_t quiet_since_ms;
     int64_t grace_ms;
     int64_t unanswered_ms; /* until something is drawn */
-    int64_t program_ms;    /* by the program's own word */
+    int64_t program_ms;    /* until when the program says that it may draw */
     int64_t next_probe_ms;
 
     bool needs_flush;
-    bool stirred; /* the program has had input or an answer since its last flush began */
+    bool has_input; /* the program has had input or an answer since its last flush began */
     bool was_working;
 };
 
@@ -107,15 +107,15 @@ struct settle {
     struct mirror_listener listener;
     struct motion motion;
     uint64_t changes;
-    int64_t disturbed_ms, gaps_ms[2]; /* the last change that counted, and the pace before it */
-    int64_t waited_for_work_ms;       /* since the guest was last found at rest */
+    int64_t changed_ms, gaps_ms[2]; /* the last change that counted, and the pace before it */
+    int64_t waited_for_work_ms;     /* since the guest was last found at rest */
 
     int acting;
     bool following;
     struct effect effect;
     struct timer timer;
     int64_t flush_began_ms; /* or 0 */
-    bool flush_stirred;
+    bool flush_has_input;
     struct mirror_sync *probe;
     int64_t probed_ms;
 
@@ -157,7 +157,7 @@ static json_t *settle_describe(const struct settle *settle)
     bool moving =
         settle_quiet_ms(settle) <
         (settle->following ? PACE_MAX_MS + settle->periods->quiet : settle->periods->quiet);
-    bool unread = settle->acting > 0 || (settle->flush_began_ms && settle->flush_stirred);
+    bool unread = settle->acting > 0 || (settle->flush_began_ms && settle->flush_has_input);
     const char *type = json_array_size(list) > 0 ? NULL
                        : unread                  ? "input"
                        : moving                  ? "motion"
@@ -168,7 +168,7 @@ static json_t *settle_describe(const struct settle *settle)
     return json_array_size(list) > 0 ? STEAL(list) : NULL;
 }
 
-static void on_last_look(void *owner, const struct error *err)
+static void on_final_sync(void *owner, const struct error *err)
 {
     struct settle_wait *wait = owner;
     if (!wait->waiting_for)
@@ -176,13 +176,13 @@ static void on_last_look(void *owner, const struct error *err)
     wait_deliver(wait, err);
 }
 
-/* No verdict rests on silence alone, for a frame may be on its way: a sync comes first. */
+/* Ends a wait after one more sync, because a frame may still be on its way. */
 static void wait_cut_short(void *owner)
 {
     struct settle_wait *wait = owner;
     wait->ending = true;
     timer_stop(&wait->timer);
-    wait->sync = mirror_sync(wait->settle->mirror, on_last_look, wait);
+    wait->sync = mirror_sync(wait->settle->mirror, on_final_sync, wait);
 }
 
 static bool wait_follows(const struct settle_wait *wait)
@@ -212,7 +212,7 @@ static void settle_stop(struct settle *settle, bool given_up)
     settle->ops->unwatch(settle->owner, given_up);
 }
 
-/* The mirror is fresh, unless there is an error. */
+/* Ends the waits for settling. The mirror has just been synced, unless `err` is set. */
 static void settle_finish(struct settle *settle, const struct error *err)
 {
     settle_stop(settle, err != NULL);
@@ -224,7 +224,7 @@ static void settle_finish(struct settle *settle, const struct error *err)
         wait_deliver(wait, err);
 }
 
-/* Waits with a timeout of their own go on, unless it is for `all`. */
+/* Gives up on the effect. Waits with their own timeout continue, unless `all` is set. */
 static void settle_abandon(struct settle *settle, bool all)
 {
     json_auto_t *waiting_for = settle_describe(settle);
@@ -233,8 +233,8 @@ static void settle_abandon(struct settle *settle, bool all)
     TAILQ_FOREACH(wait, &settle->waits, in_settle) {
         if (wait_follows(wait) && (all || !wait->has_timeout))
             wait_cut_short(wait);
-        /* That includes a wait whose own time has just run out: by its last look, nothing would
-         * be left to describe, and it would pass for settled. */
+        /* This includes a wait that has just timed out. By its final sync nothing would be left to
+         * describe, and it would wrongly be reported as settled. */
         if (wait->ending && !wait->waiting_for)
             wait->waiting_for = json_incref(waiting_for);
         wanted |= wait_follows(wait);
@@ -264,8 +264,8 @@ static int64_t settle_gives_up_at(const struct settle *settle, bool pending)
     int64_t at = effect->progress_ms + periods->stall;
     if (effect->person_since_ms)
         at = MAX(effect->person_since_ms, effect->acted_ms) + periods->stall_on_person;
-    else if (settle->flush_began_ms && settle->flush_stirred) /* it may draw as it reads */
-        at = MAX(effect->progress_ms, settle->disturbed_ms) + periods->stall;
+    else if (settle->flush_began_ms && settle->flush_has_input) /* it may draw as it reads */
+        at = MAX(effect->progress_ms, settle->changed_ms) + periods->stall;
     else if (!pending && settle_quiet_ms(settle) < PACE_MAX_MS)
         at = effect->progress_ms + periods->stall_on_motion;
     return MIN(at, effect->acted_ms + settle->limit_ms);
@@ -274,14 +274,14 @@ static int64_t settle_gives_up_at(const struct settle *settle, bool pending)
 static void settle_start_flush(struct settle *settle, int64_t now)
 {
     settle->flush_began_ms = now;
-    settle->flush_stirred = settle->effect.stirred;
-    settle->effect.needs_flush = settle->effect.stirred = false;
+    settle->flush_has_input = settle->effect.has_input;
+    settle->effect.needs_flush = settle->effect.has_input = false;
     settle->ops->flush(settle->owner, now - settle->effect.began_ms);
 }
 
 static void on_probed(void *owner, const struct error *err);
 
-/* Takes whichever step is due. Everything that happens to an effect ends here. */
+/* Takes whichever step is due. Every event that concerns the effect leads here. */
 static void settle_advance(void *owner)
 {
     struct settle *settle = owner;
@@ -315,13 +315,13 @@ static void settle_advance(void *owner)
 }
 
 /* The screen has been quiet. If the guest is at work it may be about to draw, so look again. */
-static bool settle_heed_work(struct settle *settle)
+static bool settle_should_probe_again(struct settle *settle)
 {
     struct effect *effect = &settle->effect;
     int64_t now = clock_monotonic_ms(), next_ms = now + settle->periods->between_probes;
     bool working = mirror_guest_working(settle->mirror);
     bool starting = working && mirror_program_age_ms(settle->mirror) <= now - effect->began_ms;
-    /* A video keeps the guest at work, which then says nothing. */
+    /* A video keeps the guest busy, so being busy is then no sign of a reaction. */
     if (!starting && motion_is_busy(&settle->motion, now))
         working = false;
     /* A program that the action started is no background job, however long it takes to appear. */
@@ -330,9 +330,9 @@ static bool settle_heed_work(struct settle *settle)
     else
         settle->waited_for_work_ms += next_ms - settle->probed_ms;
 
-    /* One rest may be just the pause before the next frame is due. */
-    bool again =
-        (working || effect->was_working) && settle->waited_for_work_ms < settle->periods->patience;
+    /* One idle probe may fall between two frames, so it takes two in a row. */
+    bool again = (working || effect->was_working) &&
+                 settle->waited_for_work_ms < settle->periods->silent_work;
     effect->was_working = working;
     effect->next_probe_ms = again ? next_ms : 0;
     return again;
@@ -346,13 +346,13 @@ static void on_probed(void *owner, const struct error *err)
     settle->ops->list_pending(settle->owner, pending);
     bool quiet = json_array_size(pending) == 0 && !settle->effect.needs_flush &&
                  settle->probed_ms >= settle_quiet_at(settle);
-    if (err || (quiet && !settle_heed_work(settle)))
+    if (err || (quiet && !settle_should_probe_again(settle)))
         settle_finish(settle, err);
     else
         settle_advance(settle);
 }
 
-/* Not at once, so that no wait ends from inside whatever reported the news. */
+/* Advances from a timer, so that no wait's callback runs inside the caller. */
 static void settle_wake(struct settle *settle)
 {
     if (!TAILQ_EMPTY(&settle->waits))
@@ -367,7 +367,7 @@ static void settle_follow(struct settle *settle, bool new_action)
     if (!settle->following) {
         motion_begin(&settle->motion, now);
         settle->effect = (struct effect){.began_ms = now, .acted_ms = now, .progress_ms = now};
-        settle->effect.needs_flush = settle->effect.stirred = true;
+        settle->effect.needs_flush = settle->effect.has_input = true;
         settle->gaps_ms[0] = settle->gaps_ms[1] = INT_MAX;
     }
     settle->following = true;
@@ -392,7 +392,7 @@ void settle_acted(struct settle *settle, enum settle_action action)
         return;
     settle->ops->watch(settle->owner, true);
     effect->acted_ms = effect->progress_ms = now;
-    effect->needs_flush = effect->stirred = true;
+    effect->needs_flush = effect->has_input = true;
     effect->unanswered_ms = effect->drawn ? 0 : now + periods->after_action;
     effect->grace_ms = now + (action == SETTLE_ACTION_SCROLL  ? periods->after_scroll
                               : action == SETTLE_ACTION_HOVER ? periods->after_hover
@@ -419,7 +419,7 @@ void settle_note(struct settle *settle, enum settle_progress progress)
     if (progress == SETTLE_SUBMITTED)
         effect->grace_ms = MAX(effect->grace_ms, now + settle->periods->after_submission);
     effect->unanswered_ms = MAX(effect->unanswered_ms, now + settle->periods->after_answer);
-    effect->needs_flush = effect->stirred = true;
+    effect->needs_flush = effect->has_input = true;
     settle_wake(settle);
 }
 
@@ -428,10 +428,10 @@ void settle_flushed(struct settle *settle, int64_t wait_ms, int64_t after_action
     struct effect *effect = &settle->effect;
     int64_t now = clock_monotonic_ms();
     bool prompt = now - settle->flush_began_ms <= PROMPT_FLUSH_MS;
-    if (settle->flush_stirred && !prompt)
+    if (settle->flush_has_input && !prompt)
         effect->progress_ms = now;
     /* What the program has just drawn is not on the screen yet. */
-    if (settle->flush_stirred || !prompt)
+    if (settle->flush_has_input || !prompt)
         effect->quiet_since_ms = now;
     effect->program_ms = MAX(now + wait_ms, effect->acted_ms + after_action_ms);
     settle->flush_began_ms = 0;
@@ -457,8 +457,8 @@ static void on_frame(void *owner, const struct mirror_change *change)
         return;
 
     settle->gaps_ms[1] = settle->gaps_ms[0];
-    settle->gaps_ms[0] = now - settle->disturbed_ms;
-    settle->disturbed_ms = effect->quiet_since_ms = now;
+    settle->gaps_ms[0] = now - settle->changed_ms;
+    settle->changed_ms = effect->quiet_since_ms = now;
     effect->drawn = effect->needs_flush = true;
     effect->unanswered_ms = 0;
     if (settle->following)
@@ -505,7 +505,7 @@ void settle_set_limit(struct settle *settle, int64_t limit_ms)
 
 int64_t settle_quiet_ms(const struct settle *settle)
 {
-    return clock_monotonic_ms() - settle->disturbed_ms;
+    return clock_monotonic_ms() - settle->changed_ms;
 }
 
 uint64_t settle_mark(const struct settle *settle)

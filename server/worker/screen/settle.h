@@ -8,7 +8,7 @@
 struct settle;
 struct settle_wait;
 
-/* In place of a timeout: until settling itself gives up, which it does early on a lost cause. */
+/* As a timeout: wait until settling itself gives up, which it does early if nothing progresses. */
 #define SETTLE_DEFAULT_TIMEOUT (-1)
 
 enum settle_until {
@@ -38,7 +38,7 @@ struct settle_result {
 };
 
 struct settle_ops {
-    /* Whatever begins between these two is the action's. Both may be repeated. */
+    /* Requests that begin between these two belong to the action. Both may be repeated. */
     void (*watch)(void *owner, bool new_action);
     void (*unwatch)(void *owner, bool given_up);
     /* Appends {type, url?} for each such thing that has not ended. Returns true if they are waiting
@@ -66,7 +66,7 @@ void settle_begin(struct settle *settle);
 void settle_acted(struct settle *settle, enum settle_action action);
 /* Whether an action has been performed, and its effect is still to come. */
 bool settle_outstanding(const struct settle *settle);
-/* For when the guest stops or changes hands. */
+/* Stops following the action, for when the guest stops or control passes to someone else. */
 void settle_give_up(struct settle *settle);
 
 void settle_note(struct settle *settle, enum settle_progress progress);

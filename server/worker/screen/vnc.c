@@ -47,7 +47,7 @@ struct vnc {
 
     struct vnc_viewer *running;
     struct rfb_work work;
-    bool survived;
+    bool job_succeeded;
 };
 
 static void work_free(struct rfb_work *work)
@@ -79,7 +79,7 @@ void vnc_viewer_close(struct vnc_viewer *viewer, const struct error *why)
     vnc_wake(vnc);
 }
 
-/* Closes a viewer on our own account, and so tells its owner. */
+/* Closes a viewer without its owner having asked, and so tells the owner. */
 static void viewer_drop(struct vnc_viewer *viewer, const struct error *why)
 {
     if (!viewer->stream)
@@ -114,7 +114,7 @@ static void on_output(uv_poll_t *poll, int status, int events)
 static void job_run(void *owner)
 {
     struct vnc *vnc = owner;
-    vnc->survived = rfb_client_run(vnc->running->client, &vnc->work);
+    vnc->job_succeeded = rfb_client_run(vnc->running->client, &vnc->work);
 }
 
 static void on_turn(void *owner);
@@ -126,7 +126,7 @@ static void on_job_done(void *owner)
     work_free(&vnc->work);
     viewer->waiting = rfb_client_waiting(viewer->client);
     viewer_drain(viewer);
-    if (!vnc->survived)
+    if (!vnc->job_succeeded)
         viewer_drop(viewer, ERROR(ERROR_BAD_REQUEST, "cannot encode the screen for this viewer"));
     on_turn(vnc);
 }
@@ -358,7 +358,7 @@ void vnc_viewer_set_hidden(struct vnc_viewer *viewer, bool hidden)
 
 void vnc_viewer_send_clipboard(struct vnc_viewer *viewer, const char *text, size_t length)
 {
-    /* A viewer that is far behind, or still shaking hands, goes without. */
+    /* Skip a viewer that is far behind, or still in its handshake. */
     if (viewer->reader.phase != RFB_PHASE_MESSAGES || length > LIMIT_CLIPBOARD ||
         viewer->pending.output.length > LIMIT_CLIPBOARD)
         return;

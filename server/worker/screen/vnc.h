@@ -1,6 +1,6 @@
 /* The live view: serves the mirror over RFB, to viewers that each arrive as a stream.
  *
- * LibVNCServer only encodes, on libuv's thread pool, and reads nothing that has not been checked
+ * LibVNCServer only encodes, on a background thread, and reads nothing that has not been checked
  * and rewritten here. Keys, the pointer and the clipboard never reach it: they go to the owner, who
  * decides whether this viewer may send them. With no viewers nothing is allocated or run.
  *
