@@ -64,9 +64,8 @@ static void begin(struct maker *maker, const char *id)
 
 static struct replay_writer *open_writer(struct maker *maker)
 {
-    struct replay_writer *writer =
-        replay_writer_new(dup(maker->fd), maker->credentials, &maker->err);
-    must(maker, writer);
+    struct replay_writer *writer = replay_writer_prepare();
+    must(maker, replay_writer_begin(writer, dup(maker->fd), maker->credentials, &maker->err));
     return writer;
 }
 

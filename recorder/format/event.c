@@ -45,8 +45,8 @@ bool event_encode(struct buffer *out, const char *type, const json_t *actor, con
     if (text.length > EVENT_JSON_MAX)
         return error_set(err, ERROR_TOO_LARGE, "the %s event is larger than 16 MiB", type);
 
-    /* Jansson writes more than it reads: deeper nesting, NULs. One such event would make every
-     * reader take the file for damaged. */
+    /* Jansson can write JSON that it refuses to parse: deep nesting, NULs. One such event would
+     * make every reader treat the file as damaged. */
     json_auto_t *readable = json_parse(text.data, text.length, err);
     if (!readable)
         return error_prefix(err, "the %s event could not be read back", type);

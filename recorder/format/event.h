@@ -16,5 +16,5 @@
 bool event_encode(struct buffer *out, const char *type, const json_t *actor, const json_t *data,
                   struct error *err);
 /* Returns {"type", "actor", "data"}: a valid type, an object or null, and an object. If `json_size`
- * is given, it learns how long that was as text. */
+ * is given, it receives the length of the JSON text. */
 json_t *event_decode(struct span content, size_t *json_size, struct error *err);

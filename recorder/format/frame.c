@@ -11,7 +11,7 @@ uint64_t frame_work_of_tile(const struct tile_entry *entry)
 uint64_t frame_work_budget(const struct picture *picture)
 {
     /* A large screen gets room for more than its keyframe. */
-    struct tile_entry dearest = {.rows = UINT32_MAX, .coding = TILE_SMOOTH};
-    uint64_t screen = (uint64_t)(picture->columns * picture->rows) * frame_work_of_tile(&dearest);
+    struct tile_entry costliest = {.rows = UINT32_MAX, .coding = TILE_SMOOTH};
+    uint64_t screen = (uint64_t)(picture->columns * picture->rows) * frame_work_of_tile(&costliest);
     return MAX(WORK_BUDGET, 2 * screen);
 }

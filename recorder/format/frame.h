@@ -1,6 +1,6 @@
 /* What the frame encoder and decoder agree on. A frame lists its changed tiles. Each takes some of
- * its rows from the previous frame, perhaps from higher or lower on the screen, and spells out the
- * rest. The frames from one keyframe to the next share a zstd stream. */
+ * its rows from the previous frame, perhaps from higher or lower on the screen, and stores the rest
+ * as literal pixels. The frames from one keyframe to the next share a zstd stream. */
 #pragma once
 
 #include "common/limits.h"
@@ -15,8 +15,8 @@ static_assert(PICTURE_TILE == 32, "the format has 32-pixel tiles, and a 32-bit m
 
 struct tile_entry {
     int index;     /* row after row */
-    int shift;     /* rows that are not spelt out come from this much further down */
-    uint32_t rows; /* bit n: the tile's row n is spelt out */
+    int shift;     /* the other rows are copied from this much further down */
+    uint32_t rows; /* bit n: the tile's row n is stored literally */
     enum tile_coding coding;
 };
 

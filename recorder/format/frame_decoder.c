@@ -154,7 +154,8 @@ static void move_rows(struct frame_decoder *decoder)
         up |= decoder->entries[i].shift > 0;
         down |= decoder->entries[i].shift < 0;
     }
-    /* One row's source is another's target. If all move one way, the order takes care of that. */
+    /* A row may be overwritten before it is read. If all rows move the same way, copying in the
+     * right order avoids that; otherwise they go through a buffer. */
     uint32_t *pixels = decoder->picture.pixels;
     if (up && down) {
         copy_shifted(decoder, decoder->moved, pixels, true, false);

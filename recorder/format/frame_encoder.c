@@ -58,7 +58,7 @@ void frame_encoder_restart(struct frame_encoder *encoder)
 }
 
 /* The stored picture keeps the top bytes as they came, so that rows compare with memcmp(). If only
- * those bytes change, a row is recorded again needlessly, and no less correctly. */
+ * those bytes change, a row is recorded again, which is wasteful but correct. */
 static bool row_matches(const struct frame_encoder *encoder, const struct picture *picture,
                         struct rect tile, int y, int shift)
 {
@@ -135,7 +135,7 @@ static void follow_scrolling(struct frame_encoder *encoder, const struct picture
     encoder->shift_count = 0;
     if (encoder->count < SEARCH_FROM_TILES)
         return;
-    /* An odd step, lest the sample fall in a few columns. */
+    /* The step is odd so that the sampled tiles do not all fall in a few columns. */
     int step = (encoder->count / SEARCHES_MAX) | 1;
     for (int i = 0; i < encoder->count && encoder->shift_count < SHIFTS_MAX; i += step)
         search_shift(encoder, picture, tile_at(picture, encoder->entries[i].index));
@@ -153,7 +153,7 @@ static void follow_scrolling(struct frame_encoder *encoder, const struct picture
     }
 }
 
-/* Row by row across the band, which is the order of memory. */
+/* Compares row by row across a band of tiles, which reads memory in order. */
 static void list_changed_in_band(struct frame_encoder *encoder, const struct picture *picture,
                                  int band)
 {
@@ -239,7 +239,7 @@ static void write_blocks(struct frame_encoder *encoder, const struct picture *pi
     compress_piece(encoder, ZSTD_e_flush, out);
 }
 
-/* Neighbours are copied together. */
+/* Copies the changed tiles to the stored picture, adjacent ones in one run. */
 static void store_tiles(struct frame_encoder *encoder, const struct picture *picture)
 {
     const struct tile_entry *entries = encoder->entries;

@@ -120,7 +120,7 @@ static bool check_signature(struct scanner *scanner, struct error *err)
                      public_key_id(&scanner->signer).text);
 }
 
-/* Notes stand at the end of the file, so this runs ahead over the heads of all other records. */
+/* Erasure notes are at the end of the file, so this skips ahead over all other records. */
 static void collect_erasures(struct scanner *from)
 {
     from->erasures = json_object();

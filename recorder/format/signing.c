@@ -8,7 +8,7 @@
 DEFINE_CLEANUP(EVP_MD_CTX, EVP_MD_CTX_free)
 DEFINE_CLEANUP(BIO, BIO_free)
 
-/* With well-formed arguments these calls fail only for want of memory. */
+/* With well-formed arguments these calls fail only when memory runs out. */
 static void must(bool succeeded)
 {
     if (!succeeded)

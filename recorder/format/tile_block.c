@@ -6,14 +6,14 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a pixel's bytes are B, G, R and a spare");
 
-/* Shuffling bytes needs more than the first x86-64 processors had. */
+/* Baseline x86-64 has no byte shuffle, so an AVX2 version is compiled too. */
 #ifdef __x86_64__
 #define SHUFFLING __attribute__((target_clones("avx2", "default")))
 #else
 #define SHUFFLING
 #endif
 
-/* Into each of those versions, which then compiles it its own way. */
+/* Forces inlining, so that each target clone compiles the helper for its own processor. */
 #define INLINED static inline __attribute__((always_inline))
 
 #define QUAD 4
@@ -35,7 +35,7 @@ INLINED void store(void *to, quad pixels)
     memcpy(to, &pixels, sizeof(pixels));
 }
 
-/* Of each byte on its own, modulo 256. */
+/* Adds each byte separately, modulo 256. */
 INLINED quad add(quad a, quad b)
 {
     return (quad)((quad_bytes)a + (quad_bytes)b);

@@ -1,4 +1,4 @@
-/* The spelt-out rows of one tile, and the two ways in which a frame stores them. */
+/* The literal rows of one tile, and the two ways in which a frame stores them. */
 #pragma once
 
 #include "common/picture.h"
@@ -20,7 +20,7 @@ struct tile_block {
     uint32_t *rows[PICTURE_TILE];
 };
 
-/* Bit n of `rows` takes in the tile's row n. */
+/* Bit n of `rows` selects the tile's row n. */
 void tile_block_init(struct tile_block *block, const struct picture *picture, struct rect tile,
                      uint32_t rows);
 
@@ -29,7 +29,7 @@ static inline size_t tile_block_size(const struct tile_block *block)
     return (size_t)(block->width * block->height) * TILE_PIXEL_SIZE;
 }
 
-/* Apart, so that the usual width needs no call. */
+/* The usual width has its own branch, so that the compiler inlines that memcpy(). */
 static inline void tile_copy_row(uint32_t *to, const uint32_t *from, int width)
 {
     if (width == PICTURE_TILE)
@@ -39,7 +39,7 @@ static inline void tile_copy_row(uint32_t *to, const uint32_t *from, int width)
 }
 
 enum tile_coding tile_block_choose_coding(const struct tile_block *block);
-/* `bytes` has tile_block_size() of them, and the slack. Unpacking writes to the picture. */
+/* `bytes` holds tile_block_size() plus TILE_BLOCK_SLACK bytes. Unpacking writes to the picture. */
 void tile_block_pack(const struct tile_block *block, enum tile_coding coding, uint8_t *bytes);
 void tile_block_unpack(const struct tile_block *block, enum tile_coding coding,
                        const uint8_t *bytes);

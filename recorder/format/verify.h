@@ -1,12 +1,12 @@
-/* Judges a whole replay file against the server's public keys. It needs nothing else. */
+/* Verifies a whole replay file against the server's public keys. It needs nothing else. */
 #pragma once
 
 #include "recorder/format/scanner.h"
 
 enum verdict {
     VERDICT_INTACT,    /* sealed by its worker, and unchanged but for signed erasures */
-    VERDICT_UNSEALED,  /* sound as far as it goes, but it may have been cut short */
-    VERDICT_RECOVERED, /* sound, and ended by the server after the worker died */
+    VERDICT_UNSEALED,  /* valid as far as it goes, but it may have been cut short */
+    VERDICT_RECOVERED, /* valid, and ended by the server after the worker died */
     VERDICT_ALTERED,
 };
 

@@ -59,7 +59,7 @@ static bool lift_hold(const struct act *act, const struct replay *replay, const 
                      holder, replay->id, json_object_iter_key(json_object_iter(holds)));
 }
 
-/* Without a holder to lift, it places the actor's hold. */
+/* Lifts the hold of `lifted`, or with NULL places the actor's hold. */
 static json_t *change_hold(const struct act *act, const char *id, const char *lifted,
                            struct error *err)
 {
@@ -111,14 +111,14 @@ static bool delete_replay(const struct act *act, const char *id, bool here_only,
     if (evicts && !may_evict(&replay, err))
         return false;
 
-    /* With the end of its chain on record, a copy made earlier can still be shown to be whole. */
+    /* The journal keeps the chain's last hash, so that an earlier copy can still be verified. */
     const struct chain *chain = &replay.scanned.chain;
     struct sha256_hex hash;
     text_from_bytes(hash.text, chain->hash, sizeof(chain->hash));
     json_t *details =
         json_pack("{so sI sI ss}", "started_at", json_time(replay.started_ms), "events",
                   (json_int_t)chain->seq, "size", (json_int_t)chain->offset, "chain", hash.text);
-    /* A new index does not know what an archive has, so even a deletion may have a copy there. */
+    /* A rebuilt index does not know what is archived, so this keeps any copy in the archive. */
     if (here_only && !evicts)
         json_object_set_new(details, JOURNAL_HERE_ONLY, json_true());
     if (!replay_admin_record(act, evicts ? JOURNAL_EVICTED : JOURNAL_DELETED, &replay, details,
@@ -146,7 +146,7 @@ bool replay_admin_delete(const struct act *act, const char *id, json_t *deleted,
     int fd = replay_store_find(act->store, act->index, act->project, id, true, &replay, err);
     if (fd < 0)
         return false;
-    close(fd); /* or unlinking would free no space for the index to work in */
+    close(fd); /* an open file would keep the disk space that the index may need */
     return delete_replay(act, id, false, deleted, err) &&
            (act->done_elsewhere_at || replay_admin_scrub(act->store, act->index, err));
 }

@@ -10,7 +10,7 @@ struct act {
     const json_t *actor;
     const char *project; /* NULL reaches every project's replays */
     const char *reason;  /* UTF-8, or NULL */
-    /* If this server only follows what was done to the archived copy, the time of that. */
+    /* When the act was done to the archived copy, if this server is only repeating it. */
     const char *done_elsewhere_at;
 };
 
@@ -29,7 +29,7 @@ json_t *replay_admin_hold(const struct act *act, const char *id, struct error *e
 json_t *replay_admin_release(const struct act *act, const char *id, const char *holder,
                              struct error *err);
 /* Adds the id to `deleted` once the file is gone, even if tidying up then fails. Deletions that
- * were done elsewhere come in numbers, so for those replay_admin_scrub() is left to the caller. */
+ * were done elsewhere come in batches, so for those replay_admin_scrub() is left to the caller. */
 bool replay_admin_delete(const struct act *act, const char *id, json_t *deleted, struct error *err);
 /* Removes a file that was borrowed from the archive, unless it has changed since. */
 bool replay_admin_give_back(const struct act *act, const char *id, struct error *err);

@@ -88,15 +88,13 @@ bool catalog_find_borrowed(struct index *index, int64_t before_ms, int64_t numbe
 
 int64_t catalog_last_number(struct index *index)
 {
-    AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT max(number) FROM replays", "");
-    return index_step(index, rows) ? sqlite3_column_int64(rows, 0) : 0;
+    return index_number(index, index_query(index, "SELECT max(number) FROM replays", ""));
 }
 
 int64_t catalog_size_of(struct index *index, const char *project)
 {
-    AUTO_ROWS sqlite3_stmt *rows = index_query(
-        index, "SELECT sum(size) FROM replays WHERE project = ? AND NOT borrowed_ms", "s", project);
-    return index_step(index, rows) ? sqlite3_column_int64(rows, 0) : 0;
+    const char *sql = "SELECT sum(size) FROM replays WHERE project = ? AND NOT borrowed_ms";
+    return index_number(index, index_query(index, sql, "s", project));
 }
 
 json_t *catalog_totals(struct index *index)

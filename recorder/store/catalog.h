@@ -39,13 +39,13 @@ bool catalog_find_unarchived(struct index *index, int64_t number, struct replay 
 bool catalog_find_borrowed(struct index *index, int64_t before_ms, int64_t number,
                            struct replay *replay);
 int64_t catalog_last_number(struct index *index);
-/* The bytes that a project's replays take, but for borrowed ones. */
+/* The bytes that a project's replays take, not counting borrowed ones. */
 int64_t catalog_size_of(struct index *index, const char *project);
 /* {replays, events, damaged} */
 json_t *catalog_totals(struct index *index);
 /* What the replay's header says of its session, or NULL. */
 json_t *catalog_session(struct index *index, int64_t number);
-/* The replay as the API gives it, but for its holds. */
+/* The replay as the API gives it, without its holds. */
 json_t *catalog_describe(struct index *index, const struct replay *replay);
 
 /* These need a transaction. catalog_add() raises the replay's number if that is taken. */

@@ -94,7 +94,7 @@ static json_t *erase(const struct act *act, const char *id, const struct erasure
     json_auto_t *note = playback.fd < 0 ? NULL : write_note(act, id, erasure, &playback, err);
     if (!note)
         return NULL;
-    /* Indexing the note is what blanks the records. */
+    /* This indexes the new note, and the indexer then blanks the records that it names. */
     AUTO_CLOSE int fd =
         replay_store_find(act->store, act->index, NULL, id, false, &playback.replay, err);
     return fd >= 0 && replay_admin_scrub(act->store, act->index, err) ? STEAL(note) : NULL;

@@ -14,7 +14,7 @@
 
 #define INDEX_VERSION "5"
 #define STATEMENTS_MAX 96
-/* Our own writers take turns, so only a checkpoint has anything of ours to wait for. */
+/* This process's writers hold a mutex, so only a checkpoint waits for its other connections. */
 #define BUSY_TIMEOUT_MS 1000
 #define CHECKPOINT_TIMEOUT_MS 10000
 
@@ -43,7 +43,7 @@ static const char SETTINGS[] =
     "PRAGMA secure_delete = ON;"
     "PRAGMA temp_store = MEMORY;"
     "PRAGMA journal_size_limit = 16777216;"
-    /* for a search to put a few of the events in */
+    /* holds a search's first hits, to make their snippets */
     "CREATE VIRTUAL TABLE temp.shown USING fts5 (" INDEX_SEARCH_COLUMNS ");";
 
 struct index {
@@ -151,7 +151,7 @@ bool index_prepare(const char *path, struct error *err)
         AUTO_FREE char *name = xasprintf("%s%s", path, SUFFIXES[i]);
         unlink(name);
     }
-    /* SQLite would let everyone read it. */
+    /* Create the file here, because SQLite would make it world-readable. */
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_errno(err, "cannot create %s", path);
@@ -270,7 +270,7 @@ void index_compact(struct index *index)
         note_outcome(index, sqlite3_wal_checkpoint_v2(index->database, NULL,
                                                       SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL));
     sqlite3_busy_timeout(index->database, BUSY_TIMEOUT_MS);
-    /* The allocator would keep what a merge has taken. */
+    /* Returns the memory of a full-text merge to the system; malloc would keep it. */
     sqlite3_db_release_memory(index->database);
     malloc_trim(0);
 }

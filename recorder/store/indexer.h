@@ -4,8 +4,8 @@
 
 #include "recorder/store/catalog.h"
 
-/* Leaves the replay's row in `replay` and says whether to call again. A fault in the file is no
- * failure: it becomes the replay's `problem`. `fd` must be writable, because the note of an erasure
- * is carried out here, which also completes one that a crash interrupted. */
+/* Leaves the replay's row in `replay` and says whether to call again. Damage in the file does not
+ * fail the call: it becomes the replay's `problem`. `fd` must be writable, because the note of an
+ * erasure is carried out here, which also completes one that a crash interrupted. */
 bool indexer_advance(struct index *index, int fd, const char *id, const struct key_set *keys,
                      struct replay *replay, bool *more, struct error *err);

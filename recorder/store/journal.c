@@ -11,10 +11,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-/* Claimed ahead, so that replays can be deleted from a disk that is full. */
+/* This much disk space is preallocated, so that replays can be deleted from a disk that is full. */
 #define SPARE_ROOM (64 * KIB)
 #define BAD_CURSOR "cursor is not one that this list gave"
-#define ERASED_RECALLED 16
+#define ERASED_KEPT 16
 #define ENTRIES_READ_PER_PAGE 20000
 
 struct journal {
@@ -22,14 +22,14 @@ struct journal {
     struct keyring *keyring;
     uint64_t first_entry;
     pthread_mutex_t append_lock; /* held while waiting for the disk */
-    pthread_mutex_t lock;        /* of what follows */
+    pthread_mutex_t lock;        /* guards the fields below */
     struct chain chain;
     json_t *holds;     /* by replay */
     json_t *retention; /* by project */
     json_t *erased;    /* the data of entries */
 };
 
-/* A release that names no holder is from when a replay had one hold, and lifts them all. */
+/* Older journals had one hold per replay and name no holder; such a release lifts all holds. */
 static void apply_release(struct journal *journal, const char *replay, const char *holder)
 {
     json_t *holds = json_object_get(journal->holds, replay);
@@ -89,7 +89,7 @@ static bool load(struct journal *journal, struct error *err)
         else
             apply(journal, json_get_string(scanner.json, "type", ""), scanner.record.time_ms,
                   json_object_get(scanner.json, "actor"), json_object_get(scanner.json, "data"));
-        if (json_array_size(journal->erased) > ERASED_RECALLED)
+        if (json_array_size(journal->erased) > ERASED_KEPT)
             json_array_remove(journal->erased, 0);
     }
     journal->chain = scanner.state.chain;

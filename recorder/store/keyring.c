@@ -134,7 +134,7 @@ static bool save(const struct keyring *keyring, EVP_PKEY *signer, struct error *
                   "adopted", keys_to_json(&keyring->adopted, &current));
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, stored);
-    /* Nothing may be signed with a key that a power cut could still take back. */
+    /* The key must be on the disk before it signs anything, or a power cut could lose it. */
     return file_commit(keyring->folder, KEYRING_FILE, 0600, text.data, text.length, err);
 }
 

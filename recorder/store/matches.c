@@ -69,8 +69,8 @@ int64_t matches_next_replay(struct matches *matches, int64_t most)
     return -1;
 }
 
-/* The sweep meets the first hits last, too late for their snippets. Those come from a table that
- * holds the hits alone. */
+/* The sweep runs backwards, so it has passed a replay's first hits before it knows them. They are
+ * copied to the table `shown`, which gives their snippets. */
 static bool show_first_hits(struct matches *matches, int64_t first, int64_t last)
 {
     int64_t ids[HITS];

@@ -10,7 +10,7 @@ struct matches {
     struct index *index;
     const char *query;
     bool has_long_prefix;
-    int64_t shard;       /* the one that it has come down to, or -1 */
+    int64_t shard;       /* the shard being searched, or -1 */
     sqlite3_stmt *sweep; /* only for a query with a long prefix */
     int64_t swept_to;    /* the id that it stands at, or -1 at its end */
 };
@@ -20,7 +20,7 @@ struct matches matches_open(struct index *index, const char *query, bool has_lon
 /* Harmless on a zeroed one. */
 void matches_close(struct matches *matches);
 
-/* From call to call of these two, the numbers must not rise. */
+/* Across calls of these two functions, the replay numbers must not rise. */
 
 /* The highest number up to `most` whose replay has a match, or -1. */
 int64_t matches_next_replay(struct matches *matches, int64_t most);

@@ -220,7 +220,7 @@ static bool list_frames(struct playback *playback, struct moment moment, struct 
         buffer_append(offsets, &first, sizeof(first));
         is_key = sqlite3_column_int(rows, 1);
     }
-    /* An old replay is on the disk: ask for all of these in one read. */
+    /* An old replay is not in the page cache, so prefetch all of these frames in one read. */
     posix_fadvise(playback->fd, first, MIN(last - first + 1, READ_AHEAD_MAX), POSIX_FADV_WILLNEED);
     return index_check(playback->index, err) &&
            (offsets->length ||

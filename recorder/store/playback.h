@@ -1,4 +1,4 @@
-/* Reads from the middle of one replay. The index says where things are; the file says what. */
+/* Reads from the middle of one replay. The index gives offsets; the file has the content. */
 #pragma once
 
 #include "recorder/format/frame_decoder.h"

@@ -1,6 +1,5 @@
-/* The time by which replays grow old. It is the host's, except that a jump forwards counts only
- * once it has stood for a day: a wrong clock can be set right, but what it deleted cannot be had
- * back. */
+/* The clock that retention uses. It is the host's, except that a jump forwards counts only after a
+ * day, so that a wrong clock can be corrected before it deletes replays. */
 #pragma once
 
 #include <pthread.h>

@@ -84,8 +84,8 @@ json_t *search_run(struct index *index, const struct search *search, struct erro
     if (!words_query(&query, search->text, search->actor, search->type, &has_long_prefix, err))
         return NULL;
 
-    /* The two tables take turns to skip ahead, so that neither a common word nor a common label
-     * makes the search long. */
+    /* The catalog and the full-text index each skip ahead to the other's next match, so that
+     * neither a common word nor a common label makes the search slow. */
     int64_t deadline_ms = clock_monotonic_ms() + PAGE_MS;
     json_auto_t *items = json_array();
     index_run(index, "BEGIN", "");

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* With either, the newest shard is full. */
+/* The newest shard is full when it reaches either of these. */
 #define SHARD_REPLAYS INT64_C(128)
 #define SHARD_BYTES (INT64_C(2) * 1024 * 1024)
 
@@ -13,7 +13,7 @@ int64_t shards_find(struct index *index, int64_t number)
                            "i", number));
 }
 
-/* A range can be split only above all of its replays. */
+/* Whether the shard is full and `number` is above all replays, so a new shard can start there. */
 static bool ends_before(struct index *index, int64_t shard, int64_t number)
 {
     return index_number(

@@ -11,10 +11,10 @@ int64_t shards_find(struct index *index, int64_t number);
 
 /* These need a transaction. */
 
-/* Sees that there is a shard for a replay that is about to be added. */
+/* Makes sure that there is a shard for a replay that is about to be added. */
 void shards_admit(struct index *index, int64_t number);
 void shards_add_words(struct index *index, int64_t event_id, const char *words, const char *names);
-/* Of one replay's events, from the id `first` to `last`. */
+/* Deletes the words of one replay's events, from the id `first` to `last`. */
 void shards_delete_words(struct index *index, int64_t first, int64_t last);
 void shards_drop_all(struct index *index);
 

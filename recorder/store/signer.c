@@ -54,7 +54,7 @@ void signer_begin_log(struct buffer *out, EVP_PKEY *key, const char *name)
 bool signer_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, const json_t *actor,
                  const json_t *data, struct error *err)
 {
-    /* A reader would take the file for damaged from here on. */
+    /* A note of any other type would make readers treat the rest of the file as damaged. */
     if (!text_after(type, EVENT_NOTE_PREFIX))
         return error_set(err, ERROR_INTERNAL, "%s is not the type of a note", type);
     AUTO_BUFFER struct buffer content = {0};
@@ -104,7 +104,7 @@ bool signer_is_unfinished(const struct scanner *scanner)
 
 /* Where an open file's last whole record ends. */
 struct ending {
-    bool is_open; /* and sound up to there */
+    bool is_open; /* and valid up to there */
     struct chain chain;
     int64_t signed_seq;
     json_int_t dropped;
@@ -148,7 +148,7 @@ static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bo
                                   (json_int_t)ending.signed_seq);
     if (!signer_note(fd, &ending.chain, key, EVENT_RECOVERED, actor, data, err))
         return false;
-    /* This returns the space that the writer had claimed ahead. */
+    /* Truncating frees the disk space that the writer had preallocated. */
     return ftruncate(fd, (off_t)ending.chain.offset) == 0 ||
            error_errno(err, "cannot trim the replay");
 }
@@ -156,7 +156,7 @@ static bool close_unsealed(int fd, EVP_PKEY *key, const struct key_set *keys, bo
 json_t *signer_reopen(int fd, const struct key_set *keys, struct chain *end, struct error *err)
 {
     struct ending ending = {0};
-    /* A worker that has just been killed may have yet to let go. */
+    /* A worker that has just been killed may still hold the lock. */
     if (TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0) {
         error_errno(err, "cannot lock the replay");
         return NULL;

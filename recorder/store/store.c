@@ -20,8 +20,8 @@
 
 DEFINE_CLEANUP(DIR, closedir)
 
-/* The clock may have gone back since they were given out. */
-static bool recall_numbers(struct replay_store *store, struct error *err)
+/* New numbers must be above the stored ones, even if the clock has gone back. */
+static bool load_last_number(struct replay_store *store, struct error *err)
 {
     CLEANUP(index_close_cleanup) struct index *index = index_open(store->index_path, err);
     if (index)
@@ -38,7 +38,7 @@ static bool open_parts(struct replay_store *store, struct error *err)
         return error_errno(err, "cannot open it");
     return (store->keyring = keyring_open(store->folder, err)) &&
            (store->journal = journal_open(store->folder, store->keyring, err)) &&
-           index_prepare(store->index_path, err) && recall_numbers(store, err);
+           index_prepare(store->index_path, err) && load_last_number(store, err);
 }
 
 struct replay_store *replay_store_open(const char *path, struct error *err)
@@ -53,8 +53,8 @@ struct replay_store *replay_store_open(const char *path, struct error *err)
         .write_turnstile = PTHREAD_MUTEX_INITIALIZER,
         .recovery_lock = PTHREAD_MUTEX_INITIALIZER,
         .survey_lock = PTHREAD_MUTEX_INITIALIZER,
-        .unsettled_lock = PTHREAD_MUTEX_INITIALIZER,
-        .unsettled = json_object(),
+        .pending_lock = PTHREAD_MUTEX_INITIALIZER,
+        .pending = json_object(),
     };
     if (open_parts(store, err))
         return store;
@@ -69,7 +69,7 @@ void replay_store_close(struct replay_store *store)
         return;
     journal_free(store->journal);
     keyring_free(store->keyring);
-    json_decref(store->unsettled);
+    json_decref(store->pending);
     fd_close(&store->folder);
     free(store->index_path);
     free(store->path);
@@ -78,43 +78,43 @@ void replay_store_close(struct replay_store *store)
 
 void replay_store_set_running(struct replay_store *store, const char *id, bool running)
 {
-    HOLD(&store->unsettled_lock);
-    json_object_set_new(store->unsettled, id, json_boolean(running));
+    HOLD(&store->pending_lock);
+    json_object_set_new(store->pending, id, json_boolean(running));
 }
 
 bool replay_store_is_running(struct replay_store *store, const char *id)
 {
-    HOLD(&store->unsettled_lock);
-    return json_is_true(json_object_get(store->unsettled, id));
+    HOLD(&store->pending_lock);
+    return json_is_true(json_object_get(store->pending, id));
 }
 
-/* A replay whose session does not run is either settled or waiting for another try. */
-static void set_settled(struct replay_store *store, const char *id, bool settled)
+/* Takes a replay off the pending list, or keeps it there for a retry. A running one stays. */
+static void set_caught_up(struct replay_store *store, const char *id, bool caught_up)
 {
-    HOLD(&store->unsettled_lock);
-    if (json_is_true(json_object_get(store->unsettled, id)))
+    HOLD(&store->pending_lock);
+    if (json_is_true(json_object_get(store->pending, id)))
         return;
-    if (settled)
-        json_object_del(store->unsettled, id);
+    if (caught_up)
+        json_object_del(store->pending, id);
     else
-        json_object_set_new(store->unsettled, id, json_false());
+        json_object_set_new(store->pending, id, json_false());
 }
 
-static bool is_unsettled(struct replay_store *store, const char *id)
+static bool is_pending(struct replay_store *store, const char *id)
 {
-    HOLD(&store->unsettled_lock);
-    return !store->surveyed || json_object_get(store->unsettled, id);
+    HOLD(&store->pending_lock);
+    return !store->surveyed || json_object_get(store->pending, id);
 }
 
-static json_t *copy_unsettled(struct replay_store *store)
+static json_t *copy_pending(struct replay_store *store)
 {
-    HOLD(&store->unsettled_lock);
-    return json_copy(store->unsettled);
+    HOLD(&store->pending_lock);
+    return json_copy(store->pending);
 }
 
 static int64_t take_number(struct replay_store *store)
 {
-    HOLD(&store->unsettled_lock);
+    HOLD(&store->pending_lock);
     int64_t by_clock = clock_wall_ms() / NUMBER_UNIT_MS;
     return store->last_number = MAX(store->last_number + 1, by_clock);
 }
@@ -215,7 +215,7 @@ static bool recover(struct replay_store *store, struct index *index, int fd, con
     AUTO_KEY_SET struct key_set keys = keyring_trusted(store->keyring);
     bool changed;
     if (!signer_recover(fd, key, &keys, &changed, err))
-        return err->code == ERROR_WRONG_STATE; /* its worker has yet to go */
+        return err->code == ERROR_WRONG_STATE; /* its worker still holds the lock */
     if (changed)
         log_warning("replay %s had no seal, and is recovered", id);
     /* After a power cut the index may know records that the file has lost. */
@@ -247,14 +247,14 @@ static bool is_open(const struct replay *replay)
 static bool bring_up_to_date(struct replay_store *store, struct index *index, int fd,
                              const char *id, struct replay *replay, struct error *err)
 {
-    /* Asked first: if the session ends meanwhile, there may be more to read. */
+    /* Check this before reading: if the session ends meanwhile, there may be more to read. */
     if (replay_store_is_running(store, id))
         return follow(store, index, fd, id, replay, err);
     bool done = follow(store, index, fd, id, replay, err);
     /* Recovery reads the whole file, so a damaged one is not tried at every request. */
-    if (done && is_open(replay) && (!*replay->problem || is_unsettled(store, id)))
+    if (done && is_open(replay) && (!*replay->problem || is_pending(store, id)))
         done = recover(store, index, fd, id, replay, err);
-    set_settled(store, id, done && (!is_open(replay) || *replay->problem));
+    set_caught_up(store, id, done && (!is_open(replay) || *replay->problem));
     return done;
 }
 
@@ -312,7 +312,7 @@ static bool catch_up_one(struct replay_store *store, struct index *index, const 
     struct replay replay;
     AUTO_CLOSE int fd = replay_store_find(store, index, NULL, id, false, &replay, err);
     if (fd < 0 && err->code == ERROR_NOT_FOUND)
-        set_settled(store, id, true);
+        set_caught_up(store, id, true);
     else if (fd < 0)
         return error_prefix(err, "replay %s", id);
     return true;
@@ -354,7 +354,8 @@ static int64_t number_of(struct replay_store *store, struct index *index, const 
                : 0;
 }
 
-/* Oldest first, since only then do the replays spread over the index's shards. */
+/* Indexes every file in the folder. Only in oldest-first order do replays spread over the
+ * shards. */
 static bool survey(struct replay_store *store, struct index *index, struct error *err)
 {
     CLEANUP(closedir_cleanup) DIR *listing = opendir(store->path);
@@ -393,10 +394,10 @@ bool replay_store_catch_up(struct replay_store *store, struct index *index, stru
     if (atomic_exchange(&store->has_new_name, false) && fsync(store->folder) < 0)
         log_warning("cannot sync %s: %s", store->path, strerror(errno));
     bool current = survey_once(store, index, err);
-    json_auto_t *unsettled = copy_unsettled(store);
+    json_auto_t *pending = copy_pending(store);
     const char *id;
     json_t *running;
-    json_object_foreach(unsettled, id, running) {
+    json_object_foreach(pending, id, running) {
         struct error failure;
         if (!catch_up_one(store, index, id, &failure)) {
             *err = failure;
@@ -411,7 +412,7 @@ bool replay_store_catch_up(struct replay_store *store, struct index *index, stru
 json_t *replay_store_search(struct replay_store *store, struct index *index,
                             const struct search *search, struct error *err)
 {
-    /* On a full disk the list is what an admin needs in order to make room. */
+    /* Search even if indexing fails: on a full disk, an admin needs the list to make room. */
     struct error lag;
     bool current = replay_store_catch_up(store, index, &lag);
     json_t *page = search_run(index, search, err);

@@ -1,8 +1,9 @@
 /* The folder of replay files, with its keys, journal and index. It keeps the index in step with the
  * files, and recovers those whose worker left no seal.
  *
- * Any thread may call, with its own connection to the index. What takes an index may block. Where a
- * function takes a `project`, other projects' replays are not found; NULL reaches them all. */
+ * Any thread may call, with its own connection to the index. A function that takes an index may
+ * block. Where a function takes a `project`, other projects' replays are not found; NULL reaches
+ * them all. */
 #pragma once
 
 #include "recorder/store/journal.h"
@@ -28,11 +29,11 @@ struct replay_store {
     pthread_mutex_t write_lock, write_turnstile; /* for changes to the index or to a closed file */
     pthread_mutex_t recovery_lock;
     pthread_mutex_t survey_lock;
-    atomic_bool surveyed;           /* the index has been compared with the folder */
-    atomic_bool has_new_name;       /* which is not on the disk yet */
-    pthread_mutex_t unsettled_lock; /* of what follows */
+    atomic_bool surveyed;         /* the index has been compared with the folder */
+    atomic_bool has_new_name;     /* the folder needs an fsync for a new file */
+    pthread_mutex_t pending_lock; /* guards the fields below */
     int64_t last_number;
-    json_t *unsettled; /* by id: true while the session runs, false until its file is closed */
+    json_t *pending; /* by id: true while the session runs, false until its file is closed */
 };
 
 #define REPLAY_STORE_WRITING(store) HOLD_IN_TURN(&(store)->write_lock, &(store)->write_turnstile)

@@ -5,10 +5,10 @@
 #include <unicode/ustring.h>
 #include <unicode/utrans.h>
 
-#define WORD_MAX 256 /* bytes; a longer word is nobody's name, and stays as it is */
+#define WORD_MAX 256 /* bytes; a longer word is indexed without folding */
 #define FOLDED_MAX (4 * WORD_MAX)
 
-/* The marks that go are accents and the optional vowels of Hebrew and Arabic. Those of other
+/* Folding removes only accents and the optional vowels of Hebrew and Arabic. The marks of other
  * scripts tell words apart. */
 #define FOLDING \
     u"NFKD; [\\u0300-\\u036F\\u0591-\\u05C7\\u0640\\u064B-\\u0652] Remove; Latin-ASCII; NFC"
@@ -71,7 +71,7 @@ static int tokenize(Fts5Tokenizer *instance, void *owner, int flags, const char 
                                           size, on_word);
 }
 
-/* Every table shares the connection's. */
+/* All tables share the connection's one tokenizer. */
 static int on_create(void *owner, const char **arguments, int count, Fts5Tokenizer **instance)
 {
     *instance = owner;

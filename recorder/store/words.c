@@ -24,7 +24,7 @@ enum {
 
 /* These scripts put no spaces between words. Each character is indexed as a word of its own, and a
  * query finds any run of them as a phrase. */
-static bool stands_alone(uint32_t character)
+static bool is_word_by_itself(uint32_t character)
 {
     static const struct {
         uint32_t first, last;
@@ -58,7 +58,7 @@ static size_t escape_length(const char *text, size_t length)
     return MIN(end, length);
 }
 
-/* It belongs to the kana before it, with which it folds into one. */
+/* A voicing mark joins the kana before it, and the two fold into one character. */
 static bool is_voicing_mark(uint32_t character)
 {
     return character == 0x3099 || character == 0x309a || character == 0xff9e || character == 0xff9f;
@@ -82,16 +82,16 @@ static void append_words(struct buffer *out, const char *text, size_t length)
         } else if (is_voicing_mark(character) && text_ends_with(tail_of(out), WORD_BREAK)) {
             out->length -= strlen(WORD_BREAK);
             buffer_printf(out, "%.*s" WORD_BREAK, (int)size, text);
-        } else if (stands_alone(character)) {
+        } else if (is_word_by_itself(character)) {
             buffer_printf(out, WORD_BREAK "%.*s" WORD_BREAK, (int)size, text);
-        } else if (character != 0xfe0f) { /* which only asks for an emoji's coloured form */
+        } else if (character != 0xfe0f) { /* U+FE0F only asks for an emoji's coloured form */
             buffer_append(out, text, size);
         }
     }
 }
 
 /* The text as it stands, and again for each layer of escaping that it has. */
-static void append_readings(struct buffer *out, const char *text, int layers)
+static void append_decodings(struct buffer *out, const char *text, int layers)
 {
     if (out->length)
         buffer_put_u8(out, ' ');
@@ -99,7 +99,7 @@ static void append_readings(struct buffer *out, const char *text, int layers)
     AUTO_BUFFER struct buffer plain = {0};
     if (layers && out->length < WORDS_PER_EVENT_MAX && strpbrk(text, "%\\&") &&
         unescape(&plain, text))
-        append_readings(out, buffer_text(&plain), layers - 1);
+        append_decodings(out, buffer_text(&plain), layers - 1);
 }
 
 static bool holds_pixels(const char *key)
@@ -111,7 +111,7 @@ static bool holds_pixels(const char *key)
 void words_of_event(struct buffer *out, const json_t *data)
 {
     if (json_string_length(data) && out->length < WORDS_PER_EVENT_MAX)
-        append_readings(out, json_string_value(data), ESCAPED_LAYERS_MAX);
+        append_decodings(out, json_string_value(data), ESCAPED_LAYERS_MAX);
     for (size_t i = 0; i < json_array_size(data); i++)
         words_of_event(out, json_array_get(data, i));
     const char *key;
@@ -139,7 +139,7 @@ void words_of_actor(struct buffer *out, const json_t *actor)
     }
 }
 
-/* The line break keeps it apart from an actor of the same name. */
+/* The leading line break distinguishes a type from an actor of the same name. */
 static void append_type_word(struct buffer *out, const char *type)
 {
     AUTO_FREE char *name = xasprintf("\n%s", type);
@@ -155,7 +155,7 @@ void words_of_type(struct buffer *out, const char *type)
         append_type_word(out, family);
 }
 
-/* The index has prefixes of that length as if they were words. In doubt, this says no. */
+/* Whether the last word is short enough for the prefix index. When unsure, it returns false. */
 static bool ends_in_short_word(const char *text, size_t length)
 {
     size_t letters = 0;

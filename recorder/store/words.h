@@ -15,8 +15,8 @@ void words_of_actor(struct buffer *out, const json_t *actor);
 void words_of_type(struct buffer *out, const char *type);
 
 /* Appends an FTS5 query. No character of `text` is syntax except quotes around a phrase and a star
- * after a word. Any of the three may be NULL. Says whether a prefix in it is longer than the index
- * has them. */
+ * after a word. Any of the three may be NULL. Says whether a prefix in it is longer than
+ * WORDS_SHORT_PREFIX. */
 bool words_query(struct buffer *out, const char *text, const char *actor, const char *type,
                  bool *has_long_prefix, struct error *err);
 /* Indexed text as a person would read it. */

@@ -2,7 +2,7 @@
 
 #include "common/text.h"
 
-/* One type's flood leaves the others whole: denied connections cannot hide a navigation. */
+/* Each type has its own allowance, so a flood of denied connections cannot hide a navigation. */
 static const char *const GUEST_TYPES[] = {
     "egress.allowed",     "egress.request",    "egress.closed",      "egress.denied",
     "egress.failed",      "page.navigated",    "page.text",          "browser.restarted",
@@ -62,7 +62,7 @@ static void tally_add(struct tally *tally, const json_t *data, int64_t bytes)
 bool allowances_admit(struct allowances *allowances, const char *type, const json_t *actor,
                       const json_t *data, int64_t now_ms)
 {
-    /* What a person or an agent does is theirs, but a terminal's output only bears their name. */
+    /* Events with an actor are not limited, except terminal output, which the guest produces. */
     if (actor && !text_equal(type, "pty.output"))
         return true;
     size_t i = 0;

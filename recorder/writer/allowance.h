@@ -1,6 +1,6 @@
-/* How much of a replay the guest may fill of its own accord. Each type of event that a guest can
- * cause has an allowance of bytes, and so have the frames that nobody asked for. An allowance grows
- * back with time. What is over it is tallied, so that the replay can say what it lacks. */
+/* How much of a replay the guest may fill by itself. Each type of event that a guest can cause has
+ * an allowance of bytes, and so have the frames that nobody asked for. An allowance grows back with
+ * time. What is over it is tallied, so that the replay can say what it lacks. */
 #pragma once
 
 #include "common/json.h"

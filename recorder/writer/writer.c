@@ -104,7 +104,7 @@ static bool append(struct replay_writer *writer, enum record_kind kind, struct b
 
     if (!tail_write(writer->fd, writer->chain.offset, span_of(bytes))) {
         error_errno(err, "cannot write its replay");
-        writer->claimed = 0; /* truncating gives the claim up */
+        writer->claimed = 0; /* truncating frees the preallocated space */
         if (ftruncate(writer->fd, (off_t)writer->chain.offset) < 0)
             writer->closed_because = "its replay ends in half a record";
         return false;
@@ -152,7 +152,7 @@ static bool append_frame(struct replay_writer *writer, const struct picture *pic
     return append_encoded_frame(writer, err);
 }
 
-/* A failure leaves a keyframe to be written, so replay_writer_frame() meets it again. */
+/* The error is ignored here: a keyframe stays due, so replay_writer_frame() retries and reports. */
 static void run_framing(void *owner)
 {
     struct replay_writer *writer = owner;
@@ -180,10 +180,10 @@ struct replay_writer *replay_writer_prepare(void)
     writer->fd = -1;
     writer->encoder = frame_encoder_new();
     writer->closed_because = "its replay has not begun";
-    /* OpenSSL takes milliseconds over the first key and the first random bytes of a process. */
+    /* Warm up OpenSSL: a process's first key and first random bytes take milliseconds. */
     EVP_PKEY_free(signing_generate());
-    AUTO_BUFFER struct buffer rehearsal = {0};
-    chain_append(&(struct chain){0}, &rehearsal, RECORD_EVENT, 0, (struct span){0}, NULL);
+    AUTO_BUFFER struct buffer warm_up = {0};
+    chain_append(&(struct chain){0}, &warm_up, RECORD_EVENT, 0, (struct span){0}, NULL);
 
     writer->syncing = thread_pool_new(1);
     writer->framing = thread_pool_new(1);
@@ -212,15 +212,6 @@ bool replay_writer_begin(struct replay_writer *writer, int fd, const json_t *cre
     writer->signed_to = writer->chain;
     writer->closed_because = NULL;
     return true;
-}
-
-struct replay_writer *replay_writer_new(int fd, const json_t *credentials, struct error *err)
-{
-    struct replay_writer *writer = replay_writer_prepare();
-    if (replay_writer_begin(writer, fd, credentials, err))
-        return writer;
-    replay_writer_free(writer);
-    return NULL;
 }
 
 void replay_writer_free(struct replay_writer *writer)

@@ -15,13 +15,12 @@
 
 struct replay_writer;
 
-/* Takes over `fd`, the file that replays_begin() made, open for writing. `credentials` are what
- * that function returned. */
-struct replay_writer *replay_writer_new(int fd, const json_t *credentials, struct error *err);
-/* The same in two steps, of which the slow one needs no file. Between them, a picture may be
- * encoded ahead: it is written first when a frame is next recorded. */
+/* Does the slow part of setting up, which needs no file. Until replay_writer_begin(), a picture may
+ * be encoded ahead: it is written first when a frame is next recorded. */
 struct replay_writer *replay_writer_prepare(void);
 void replay_writer_encode_ahead(struct replay_writer *writer, const struct picture *picture);
+/* Takes over `fd`, the file that replays_begin() made, open for writing. `credentials` are what
+ * that function returned. */
 bool replay_writer_begin(struct replay_writer *writer, int fd, const json_t *credentials,
                          struct error *err);
 /* Does not seal. Accepts NULL. */
@@ -41,8 +40,8 @@ int64_t replay_writer_time_ms(const struct replay_writer *writer);
  * picture; it may have been resized. */
 bool replay_writer_frame(struct replay_writer *writer, const struct picture *picture,
                          struct error *err);
-/* Sets another thread to that work. The picture must stay as it is until the replay_writer_frame()
- * that follows, which then only waits for the thread. */
+/* Starts that work on another thread. The picture must stay as it is until the
+ * replay_writer_frame() that follows, which then only waits for the thread. */
 void replay_writer_start_frame(struct replay_writer *writer, const struct picture *picture);
 /* What all frames so far take in the file. */
 uint64_t replay_writer_frame_bytes(const struct replay_writer *writer);

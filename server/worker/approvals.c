@@ -124,8 +124,8 @@ static bool approvals_have_room(const struct approvals *approvals, struct error 
 static void notice_pending(struct worker *worker, const json_t *document)
 {
     const char *host = json_get_string(document, "host", NULL);
-    /* A call that waits for approval knows that it does, and a person's pages are not the agent's.
-     */
+    /* No notice for a call's own approval, which the agent is waiting on, nor for a request from a
+     * person's browsing. */
     if (host && !control_held(worker->control))
         worker_notice(worker, json_pack("{ss so sO}", "type", "approval.requested", "message",
                                         json_sprintf("%s is waiting for a person's approval",
@@ -194,7 +194,7 @@ void run_approval_decide(struct call *call)
     }
     error_set(&err, ERROR_POLICY_DENIED, "%s denied it%s%s", call->caller.subject, note ? ": " : "",
               note ? note : "");
-    /* An error has no room for a long note, and a yes has no other way to the agent. */
+    /* Send the note as a notice if it was allowed, or if the note does not fit in the error. */
     if (note && (allow || !strstr(err.message, note)))
         worker_notice(call->worker, json_pack("{ss so sO}", "type", "approval.decided", "message",
                                               json_sprintf("%s %s it: %s", call->caller.subject,
@@ -211,7 +211,7 @@ void run_approval_screen(struct call *call)
     if (approval && approval->screen.bytes.length == 0) {
         call_fail(call, ERROR(ERROR_NOT_FOUND, "it was asked during a private takeover"));
     } else if (approval) {
-        port_send(call->port, "image/png", &approval->screen.bytes);
+        raw_io_send(call->raw_io, "image/png", &approval->screen.bytes);
         call_finish(call, NULL);
     }
 }

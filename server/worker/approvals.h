@@ -24,5 +24,5 @@ void approvals_cancel_all(struct approvals *approvals, const char *reason);
  * approval is then gone. */
 struct approval *approval_ask(struct approvals *approvals, json_t *actor, json_t *details,
                               approval_fn *done, void *owner, struct error *err);
-/* The asker no longer needs the answer. There is no `done`. */
+/* Withdraws the question. `done` is not called. */
 void approval_cancel(struct approval *approval);

@@ -51,8 +51,7 @@ static void on_event(void *owner, const char *type, json_t *data)
     if (worker->events)
         events_note(worker->events, type, NULL, json_incref(data));
     if (text_equal(type, "page.navigated")) {
-        json_decref(worker->page);
-        worker->page = json_copy(data);
+        json_replace(&worker->page, json_copy(data));
         worker_report(worker);
     } else if (text_equal(type, "browser.restarted") && worker->events) {
         worker_notice(worker, json_pack("{ss ss}", "type", type, "message",
@@ -62,7 +61,7 @@ static void on_event(void *owner, const char *type, json_t *data)
     }
 }
 
-/* A client is known by its actor. */
+/* The multiplexer's handle for a CDP client is that client's actor. */
 static bool on_command(void *owner, void *actor, json_t *command, struct error *err)
 {
     struct worker *worker = owner;
@@ -153,7 +152,7 @@ static void on_page_painted(void *owner, const struct settle_result *result,
     call_finish(call, STEAL(call->result));
 }
 
-/* A page has loaded before it is on the screen, and the next click is meant for it. */
+/* A page loads before it is painted, so wait for the screen too, or the next click would miss. */
 static void on_page_loaded(void *owner, json_t *page, const struct error *err)
 {
     struct call *call = owner;

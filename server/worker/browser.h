@@ -10,9 +10,9 @@ void browser_prepare(struct worker *worker);
 /* Attaches to the browser on `worker->guest`, which has answered `hello`. It needs `settle`, but
  * not yet the policy, the replay or the quarantine. */
 void browser_open(struct worker *worker);
-/* Lets go of that link, until the next browser_open(). Clients and calls end with `why`. */
+/* Disconnects from the browser, until the next browser_open(). Clients and calls end with `why`. */
 void browser_close(struct worker *worker, const struct error *why);
 /* Takes a CDP client's stream. */
 void browser_accept(struct worker *worker, struct stream *stream, json_t *head);
-/* The policy has changed. */
+/* Disconnects the CDP clients if the new policy forbids CDP. */
 void browser_check_policy(struct worker *worker);

@@ -50,7 +50,7 @@ static void call_free(struct call *call)
     free(call);
 }
 
-bool call_drives(const struct call *call)
+bool call_is_driving(const struct call *call)
 {
     unsigned flags = call->method->flags;
     bool housekeeping = flags & METHOD_HIDDEN && flags & METHOD_QUIET;
@@ -61,10 +61,10 @@ static void add_notices(struct call *call, json_t *body)
 {
     struct worker *worker = call->worker;
     bool in_batch = call->parent && text_equal(call->parent->method->name, "batch");
-    bool looks_on = call->caller.role != ROLE_AGENT &&
-                    !(call->method->flags & (METHOD_ACTS | METHOD_NESTS | METHOD_WAITS));
-    if (json_array_size(worker->notices) == 0 || !call_drives(call) || call->port || in_batch ||
-        call->personal || looks_on)
+    bool only_watches = call->caller.role != ROLE_AGENT &&
+                        !(call->method->flags & (METHOD_ACTS | METHOD_NESTS | METHOD_WAITS));
+    if (json_array_size(worker->notices) == 0 || !call_is_driving(call) || call->raw_io ||
+        in_batch || call->by_person || only_watches)
         return;
     if (!json_is_array(json_object_get(body, "notices")))
         json_object_set_new(body, "notices", json_array());
@@ -79,7 +79,7 @@ static void call_end(struct call *call, json_t *outcome, bool performed)
     json_t *result = json_object_get(outcome, "result");
     if (result || !call->parent || call->parent->on_child)
         add_notices(call, result ? result : json_object_get(outcome, "error"));
-    if (call_drives(call))
+    if (call_is_driving(call))
         worker_touch(call->worker);
 
     struct job *job = call->job;
@@ -176,16 +176,16 @@ void call_set_timer(struct call *call, uint64_t ms, void (*on_timer)(struct call
     timer_start(&call->timer, ms);
 }
 
-void port_answer(struct port *port, json_t *head)
+void raw_io_answer(struct raw_io *raw_io, json_t *head)
 {
-    port->answered = true;
-    stream_send_json(port->stream, head);
+    raw_io->answered = true;
+    stream_send_json(raw_io->stream, head);
 }
 
-void port_send(struct port *port, const char *type, const struct buffer *bytes)
+void raw_io_send(struct raw_io *raw_io, const char *type, const struct buffer *bytes)
 {
-    port_answer(port, json_pack("{ss sI}", "type", type, "size", (json_int_t)bytes->length));
-    stream_write(port->stream, bytes->data, bytes->length);
+    raw_io_answer(raw_io, json_pack("{ss sI}", "type", type, "size", (json_int_t)bytes->length));
+    stream_write(raw_io->stream, bytes->data, bytes->length);
 }
 
 bool call_allowed(struct call *call, struct error *err)
@@ -194,21 +194,21 @@ bool call_allowed(struct call *call, struct error *err)
     unsigned flags = call->phase == CALL_OBSERVING ? METHOD_SEES : call->method->flags;
     if (call->phase == CALL_RUNNING && flags & METHOD_MANAGES)
         return true;
-    if (call->personal && flags & METHOD_ACTS && !control_held(worker->control))
+    if (call->by_person && flags & METHOD_ACTS && !control_held(worker->control))
         return error_set(err, ERROR_CANCELLED, "control was handed back");
     /* A takeover freezes a running command, so its call need not end. */
-    if (call->phase == CALL_RUNNING && flags & METHOD_FREEZES && !call->personal)
+    if (call->phase == CALL_RUNNING && flags & METHOD_FREEZES && !call->by_person)
         return gate_policy_allows(worker->policy, flags, err);
     return gate_allows(worker, call->method, flags, &call->caller, err);
 }
 
-/* A call sent right behind a takeover is queued before that takes effect, so this is asked twice.
- */
+/* A call sent right behind a takeover is queued before that takes effect, so this runs both when
+ * the call is made and when it runs. */
 static void call_note_control(struct call *call)
 {
     const struct control *control = call->worker->control;
-    call->personal |= control_holds(control, &call->caller);
-    call->private |= call->personal && control_private(control);
+    call->by_person |= control_holds(control, &call->caller);
+    call->private |= call->by_person && control_private(control);
 }
 
 static bool call_has_guest(const struct call *call, struct error *err)
@@ -222,8 +222,8 @@ static void call_run(struct call *call)
     struct worker *worker = call->worker;
     struct error err;
     call_note_control(call);
-    if (!call_allowed(call, &err) || !call_has_guest(call, &err) || !settling_admits(call, &err) ||
-        !call_pass_gate(call, &err)) {
+    if (!call_allowed(call, &err) || !call_has_guest(call, &err) ||
+        !settling_check_click(call, &err) || !call_pass_gate(call, &err)) {
         call_fail(call, &err);
         return;
     }
@@ -263,7 +263,7 @@ static void on_followed(void *owner, const struct settle_result *result, const s
     struct call *call = owner;
     struct error err;
     call->settle = NULL;
-    if (why || !settling_lets_go(call, result, &err)) {
+    if (why || !settling_check_wait(call, result, &err)) {
         call_fail(call, why ? why : &err);
         return;
     }
@@ -275,7 +275,7 @@ static void on_followed(void *owner, const struct settle_result *result, const s
 void call_begin(struct call *call)
 {
     struct error err;
-    if (!call->followed && settling_holds_back(call) && call_allowed(call, &err) &&
+    if (!call->followed && settling_must_wait(call) && call_allowed(call, &err) &&
         lifecycle_check_running(call->worker->lifecycle, &err)) {
         call->phase = CALL_HELD_BACK;
         call->settle = settle_wait(call->worker->settle, SETTLE_UNTIL_SETTLED, 0,
@@ -309,7 +309,7 @@ struct call *call_new(struct worker *worker, const struct method *method, json_t
         .rpc_id = json_incref(source->rpc_id),
         .caller = token_from_actor(source->actor),
         .client = source->client,
-        .port = source->port,
+        .raw_io = source->raw_io,
     };
     call_note_control(call);
     timer_init(&call->timer, worker->loop, on_call_timer, call);

@@ -18,9 +18,9 @@ enum call_phase {
 };
 
 /* The HTTP request of a call that takes or gives plain bytes. */
-struct port {
+struct raw_io {
     struct stream *stream;
-    bool answered;       /* port_answer() was called, so the result is not sent */
+    bool answered;       /* raw_io_answer() was called, so the result is not sent */
     struct buffer input; /* what has come of the body */
     bool input_ended;
 };
@@ -31,7 +31,7 @@ struct call_source {
     const char *key;       /* for idempotency, or NULL */
     struct client *client; /* the control socket, or NULL */
     json_t *rpc_id;
-    struct port *port; /* or NULL */
+    struct raw_io *raw_io; /* or NULL */
 };
 
 struct call {
@@ -40,13 +40,13 @@ struct call {
     json_t *params, *actor, *rpc_id;
     struct token caller;
     struct client *client;
-    struct port *port;
-    bool personal, private; /* made by the person in control, and in a private takeover */
-    bool interrupted;       /* a person has had control since it was made */
-    bool confirmed;         /* approved, and queued again */
-    bool followed;          /* it has waited for the action before it */
-    bool masked;            /* a secret's value was taken out of its result */
-    bool acting;            /* settling knows it as an action under way */
+    struct raw_io *raw_io;
+    bool by_person, private; /* made by the person in control, and in a private takeover */
+    bool interrupted;        /* a person has had control since it was made */
+    bool confirmed;          /* approved, and queued again */
+    bool followed;           /* it has waited for the action before it */
+    bool masked;             /* a secret's value was taken out of its result */
+    bool acting;             /* settle_begin() was called for it, and not yet settle_acted() */
     enum call_phase phase;
     int64_t seq;            /* of its `call` event */
     uint64_t mark;          /* the screen before it acted */
@@ -83,7 +83,7 @@ void call_begin(struct call *call);
 /* Whether control and the policy, as they are now, let it begin or go on. */
 bool call_allowed(struct call *call, struct error *err);
 /* Whether this is a driver's own use of the session, as opposed to someone watching it. */
-bool call_drives(const struct call *call);
+bool call_is_driving(const struct call *call);
 
 /* These free the call. `result` is stolen, and NULL means {}. */
 void call_finish(struct call *call, json_t *result);
@@ -98,9 +98,9 @@ void call_set_timer(struct call *call, uint64_t ms, void (*on_timer)(struct call
 /* {"error": ...} for a call that was not performed. */
 json_t *call_refusal(const struct error *err);
 /* Starts an answer of plain bytes. Steals `head`: {type, size?, seq?, attachment?}. */
-void port_answer(struct port *port, json_t *head);
+void raw_io_answer(struct raw_io *raw_io, json_t *head);
 /* A whole answer of plain bytes. */
-void port_send(struct port *port, const char *type, const struct buffer *bytes);
+void raw_io_send(struct raw_io *raw_io, const char *type, const struct buffer *bytes);
 
 /* Whether it is one of the actions of a vendor's call. */
 bool call_in_dialect(const struct call *call);

@@ -7,11 +7,11 @@
 static json_t *recordable(const struct call *call, json_t *object)
 {
     /* An operator who has just lost control may still be typing. */
-    bool persons = call->personal || call->caller.role == ROLE_OPERATOR;
-    if (call->private || (persons && call->method->flags & METHOD_NESTS))
+    bool from_person = call->by_person || call->caller.role == ROLE_OPERATOR;
+    if (call->private || (from_person && call->method->flags & METHOD_NESTS))
         return json_object();
     json_t *copy = json_copy(object);
-    if (persons) {
+    if (from_person) {
         json_object_del(copy, "text");
         json_object_del(copy, "keys");
     }

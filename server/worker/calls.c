@@ -21,7 +21,8 @@ static bool call_may_begin(const struct calls *calls, const struct call *call)
         return false;
     if (call->parent || !(call->method->flags & METHOD_ORDERED))
         return true;
-    /* What a pause caught in the guest cannot finish until a later call resumes it. */
+    /* A call that was running in the guest when it paused cannot finish until a later call resumes
+     * it, so it must not block the queue. */
     bool paused = lifecycle_paused(calls->worker->lifecycle);
     for (struct call *earlier = TAILQ_FIRST(&calls->all); earlier != call;
          earlier = TAILQ_NEXT(earlier, in_calls))
@@ -157,7 +158,7 @@ void calls_leave(struct calls *calls, struct waiter *waiter)
     if (!waiter_leave(waiter))
         return;
     bool asking = call->approval || (call->child && call->child->approval);
-    if (asking || call->phase < CALL_RUNNING || call->method->flags & METHOD_WAITS || call->port)
+    if (asking || call->phase < CALL_RUNNING || call->method->flags & METHOD_WAITS || call->raw_io)
         call_fail(call, ERROR(ERROR_CANCELLED, "its client left"));
 }
 
@@ -165,7 +166,7 @@ bool calls_busy(const struct calls *calls)
 {
     const struct call *call;
     TAILQ_FOREACH(call, &calls->all, in_calls)
-        if (call_drives(call))
+        if (call_is_driving(call))
             break;
     return call;
 }

@@ -76,7 +76,7 @@ static void client_free(void *owner)
     free(client);
 }
 
-/* Freeing a client ends calls, so it waits for the loop: this may be inside one of them. */
+/* Freeing a client ends its calls, and this may run inside one, so the freeing is deferred. */
 static void client_drop(struct client *client, const struct error *why)
 {
     stream_fail(STEAL(client->stream), why);
@@ -90,7 +90,7 @@ static bool client_has_role(const struct client *client, const json_t *actor)
 
 /* Drops the client that is furthest behind, if it or its role as a whole has too much unread. Each
  * role has a share of its own, so that watchers cannot get the agent dropped. */
-static void clients_shed(struct clients *clients, const json_t *actor)
+static void clients_drop_slowest(struct clients *clients, const json_t *actor)
 {
     struct client *client, *slowest = NULL;
     size_t total = 0, most = 0;
@@ -110,7 +110,7 @@ static void clients_shed(struct clients *clients, const json_t *actor)
 static void client_send_text(struct client *client, const void *text, size_t size)
 {
     if (client_congested(client))
-        clients_shed(client->clients, client->actor);
+        clients_drop_slowest(client->clients, client->actor);
     if (!client->stream)
         return;
     stream_send(client->stream, text, size);

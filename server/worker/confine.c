@@ -78,7 +78,7 @@ static bool change_root(const char *work, const char *etc, struct error *err)
         if (!show_read_only(READABLE[i], err))
             return false;
 #ifdef __SANITIZE_ADDRESS__
-    /* Without this a report names no function. It shows the worker alone. */
+    /* A sanitizer needs /proc to name functions in its reports. This one shows only the worker. */
     if (mkdir("proc", 0555) != 0 ||
         mount("proc", "proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) != 0)
         return error_errno(err, "mounting /proc");

@@ -26,7 +26,7 @@ struct control {
 struct control *control_new(struct worker *worker)
 {
     struct control *control = NEW(struct control);
-    *control = (struct control){worker};
+    control->worker = worker;
     return control;
 }
 
@@ -109,8 +109,7 @@ static void control_pass(struct control *control, json_t *person, bool private)
         worker_tell_guest(worker, json_pack("{ss ss}", "op", "clipboard_set", "text", ""));
     if (!control->person != !person)
         worker_tell_guest(worker, json_pack("{ss}", "op", person ? "freeze" : "thaw"));
-    json_decref(control->person);
-    control->person = json_incref(person);
+    json_replace(&control->person, json_incref(person));
     control->private = private;
     control->since_ms = clock_wall_ms();
 
@@ -158,7 +157,7 @@ void run_takeover(struct call *call)
     events_note(worker->events, "control.takeover", call->actor,
                 json_pack("{sb sb}", "private", private, "force", from_another));
     control_pass(control, call->actor, private);
-    /* Or an agent could keep a person out by pausing. */
+    /* Resume a paused session, or an agent could keep a person out by pausing it. */
     lifecycle_wake(worker->lifecycle, call->actor, NULL);
     events_frame(worker->events, &err);
     finish_passing(call);

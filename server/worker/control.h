@@ -10,7 +10,7 @@ struct control *control_new(struct worker *worker);
 json_t *control_save(const struct control *control);
 void control_restore(struct control *control, const json_t *saved);
 
-/* By a person. */
+/* Whether a person has taken over. */
 bool control_held(const struct control *control);
 bool control_holds(const struct control *control, const struct token *token);
 bool control_private(const struct control *control);

@@ -32,7 +32,7 @@ struct events {
     struct mirror_listener listener;
     struct timer frame, rest, tick, tally;
     bool started, failing, sealed, pointer_moved, frames_slowed, frames_stopped;
-    bool frame_failed; /* the last one */
+    bool frame_failed; /* the last frame could not be written */
     uint64_t frame_bytes_charged;
     int64_t person_until_ms;
     int rests_left;
@@ -41,7 +41,7 @@ struct events {
     size_t backlog_size;
 };
 
-static void events_trouble(struct events *events, const struct error *err)
+static void events_log_failure(struct events *events, const struct error *err)
 {
     if (!events->failing && !events->sealed)
         log_error("recording: %s", err->message);
@@ -53,7 +53,7 @@ static void on_tick(void *owner)
     struct events *events = owner;
     struct error err;
     if (!replay_writer_tick(events->writer, &err))
-        events_trouble(events, &err);
+        events_log_failure(events, &err);
 }
 
 static void events_tick_soon(struct events *events)
@@ -85,7 +85,7 @@ bool events_frame(struct events *events, struct error *err)
     events->frame_failed =
         !replay_writer_frame(events->writer, mirror_picture(worker->mirror), err);
 
-    /* A screenshot's frame is never refused, and stands in for one that nobody asked for. */
+    /* A screenshot's frame is never refused, but it uses the allowance like a background frame. */
     uint64_t bytes = replay_writer_frame_bytes(events->writer);
     if (!follows_person(events))
         allowances_charge_frame(events->allowances, bytes - events->frame_bytes_charged,
@@ -99,18 +99,18 @@ bool events_check_screen(struct events *events, struct error *err)
     return !events->frame_failed || events_frame(events, err);
 }
 
-static void record_unasked_frame(struct events *events)
+static void record_background_frame(struct events *events)
 {
-    /* The other half is kept for calls and their screenshots. */
+    /* Background frames stop at half of the size limit; the rest is for calls and screenshots. */
     bool stopped = replay_writer_is_half_full(events->writer) && !follows_person(events);
     if (stopped && !events->frames_stopped)
         events_note(events, "recording.slowed", NULL, json_pack("{sn}", "interval_ms"));
     events->frames_stopped |= stopped;
     struct error err;
     if (!stopped && !events_frame(events, &err))
-        events_trouble(events, &err);
-    /* Or libuv would sleep as if no time had passed, and the wait for the screen to settle would
-     * end that much later. */
+        events_log_failure(events, &err);
+    /* Encoding took time. Without this, libuv's stale clock would lengthen the next sleep, and so
+     * the wait for the screen to settle. */
     uv_update_time(events->worker->loop);
 }
 
@@ -125,9 +125,9 @@ static void on_frame_due(void *owner)
 {
     struct events *events = owner;
     struct worker *worker = events->worker;
-    record_unasked_frame(events);
+    record_background_frame(events);
 
-    /* An agent's pointer is in its calls. */
+    /* Only a person's pointer is recorded here; an agent's is in its calls. */
     const struct cursor *cursor = mirror_cursor(worker->mirror);
     if (events->pointer_moved && !control_private(worker->control))
         events_note(events, "pointer", control_actor(worker->control),
@@ -139,7 +139,7 @@ static void on_rest(void *owner)
 {
     struct events *events = owner;
     events->rests_left--;
-    record_unasked_frame(events);
+    record_background_frame(events);
 }
 
 static void schedule_frame(struct events *events)
@@ -150,7 +150,7 @@ static void schedule_frame(struct events *events)
     }
     int64_t wait_ms = allowances_frame_wait_ms(events->allowances, clock_monotonic_ms());
     timer_start(&events->frame, (uint64_t)MAX(FRAME_MS, wait_ms));
-    /* It counts as slowed until the allowance is no longer spent, so that this is said once. */
+    /* The flag stays set until the allowance has recovered, so that the event is written once. */
     if (wait_ms > FRAME_MS && !events->frames_slowed)
         events_note(events, "recording.slowed", NULL,
                     json_pack("{sI}", "interval_ms", (json_int_t)wait_ms));
@@ -214,7 +214,7 @@ void events_close(struct events *events, json_t *actor, json_t *data)
     on_tally_due(events);
     events_note(events, "session.ended", actor, data);
     if (!replay_writer_seal(events->writer, &err))
-        events_trouble(events, &err);
+        events_log_failure(events, &err);
     events->sealed = true;
 }
 
@@ -312,7 +312,7 @@ bool events_record(struct events *events, const char *type, json_t *actor, json_
     json_auto_t *who = actor_of(worker, type, actor);
     json_auto_t *clean = secrets_mask(worker, json_incref(given));
     if (replay_writer_event(events->writer, type, who, clean, err) < 0) {
-        events_trouble(events, err);
+        events_log_failure(events, err);
         return false;
     }
     events->failing = false;

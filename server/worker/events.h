@@ -29,7 +29,7 @@ bool events_check_screen(struct events *events, struct error *err);
 /* A person has used the live view. The frames that follow are the only record of what they did. */
 void events_note_person(struct events *events);
 
-/* Of the last event. */
+/* The `seq` of the last event. */
 int64_t events_seq(const struct events *events);
 /* Passes on, each with its JSON text, the events after `seq` that are still in the backlog. */
 void events_resend(const struct events *events, int64_t seq,

@@ -4,11 +4,12 @@
 #include "server/worker/approvals.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
+#include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
 
-/* Or half of the time, if that is less. */
+/* The warning comes this long before the end, or halfway if that is later. */
 #define WARNING_MS (5 * 60 * 1000)
 
 /* Its timer runs out twice: for the warning, and for the end. */
@@ -20,7 +21,7 @@ struct countdown {
 
 struct expiry {
     struct worker *worker;
-    struct countdown life, idle;
+    struct countdown ttl, idle;
     int64_t expires_ms;
     struct stream *question; /* to the guest, whether it is at work */
 };
@@ -54,22 +55,22 @@ static void countdown_warn(struct expiry *expiry, struct countdown *countdown, c
     worker_notice(worker, json_pack("{ss so}", "type", "session.expiring", "message", message));
 }
 
-static void on_life(void *owner)
+static void on_ttl(void *owner)
 {
     struct expiry *expiry = owner;
     if (expiry->worker->phase != WORKER_RUNNING)
         return;
-    if (expiry->life.warning)
+    if (expiry->ttl.warning)
         worker_end(expiry->worker, "its time to live ran out", NULL);
     else
-        countdown_warn(expiry, &expiry->life, "ttl",
+        countdown_warn(expiry, &expiry->ttl, "ttl",
                        json_sprintf("this session ends at %s, within %" JSON_INTEGER_FORMAT
                                     " s, and its files with it, unless its owner extends it",
                                     clock_format(expiry->expires_ms).text,
-                                    (json_int_t)howmany(warning_ms(&expiry->life), 1000)));
+                                    (json_int_t)howmany(warning_ms(&expiry->ttl), 1000)));
 }
 
-/* A guest that cannot say counts as idle. */
+/* A guest whose answer is an error counts as idle. */
 static void on_guest_answer(void *owner, json_t *result, const struct error *err)
 {
     struct expiry *expiry = owner;
@@ -94,7 +95,7 @@ static void on_idle(void *owner)
     struct worker *worker = expiry->worker;
     if (control_held(worker->control) || approvals_pending(worker->approvals) ||
         calls_busy(worker->calls) || lifecycle_paused(worker->lifecycle) ||
-        lifecycle_busy(worker->lifecycle) || quarantine_is_receiving(worker))
+        lifecycle_busy(worker->lifecycle) || downloads_are_arriving(worker->downloads))
         expiry_touch(expiry);
     else
         expiry->question =
@@ -105,7 +106,7 @@ struct expiry *expiry_new(struct worker *worker)
 {
     struct expiry *expiry = NEW(struct expiry);
     expiry->worker = worker;
-    timer_init(&expiry->life.timer, worker->loop, on_life, expiry);
+    timer_init(&expiry->ttl.timer, worker->loop, on_ttl, expiry);
     timer_init(&expiry->idle.timer, worker->loop, on_idle, expiry);
     return expiry;
 }
@@ -115,8 +116,8 @@ void expiry_set(struct expiry *expiry, int64_t ttl_ms, int64_t idle_ms)
     expiry->idle.length_ms = idle_ms;
     if (ttl_ms) {
         expiry->expires_ms = clock_wall_ms() + ttl_ms;
-        expiry->life.length_ms = ttl_ms;
-        countdown_start(expiry, &expiry->life);
+        expiry->ttl.length_ms = ttl_ms;
+        countdown_start(expiry, &expiry->ttl);
     }
     expiry_touch(expiry);
 }
@@ -136,9 +137,9 @@ json_t *expiry_describe(const struct expiry *expiry)
 
 json_t *expiry_warning(const struct expiry *expiry)
 {
-    const struct countdown *life = &expiry->life, *idle = &expiry->idle;
+    const struct countdown *ttl = &expiry->ttl, *idle = &expiry->idle;
     bool idle_first =
-        !life->warning || (idle->warning && uv_timer_get_due_in(idle->timer.handle) <
-                                                uv_timer_get_due_in(life->timer.handle));
-    return idle_first ? idle->warning : life->warning;
+        !ttl->warning || (idle->warning && uv_timer_get_due_in(idle->timer.handle) <
+                                               uv_timer_get_due_in(ttl->timer.handle));
+    return idle_first ? idle->warning : ttl->warning;
 }

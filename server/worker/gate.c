@@ -4,7 +4,7 @@
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
 
-/* CDP could do what those methods do, and nobody would be asked. */
+/* A policy that confirms any action closes CDP, which could do the same without approval. */
 static bool confirms_nothing(const struct policy *policy, struct error *err)
 {
     for (const struct method *method = METHODS; method->name; method++)

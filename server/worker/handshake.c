@@ -19,7 +19,7 @@
 
 struct handshake {
     struct worker *worker;
-    json_t *told; /* the settings that this guest has, or NULL */
+    json_t *sent_settings; /* the settings that this guest has, or NULL */
     bool attached;
     struct timer deadline;
     void (*ready)(struct worker *worker);
@@ -42,12 +42,12 @@ struct handshake *handshake_new(struct worker *worker)
 
 void handshake_forget(struct handshake *handshake)
 {
-    json_decref(STEAL(handshake->told));
+    json_decref(STEAL(handshake->sent_settings));
     handshake->attached = false;
 }
 
-static bool handshake_goes_on(struct handshake *handshake, const char *step,
-                              const struct error *err)
+static bool handshake_check_step(struct handshake *handshake, const char *step,
+                                 const struct error *err)
 {
     if (err)
         worker_fail(handshake->worker, step, err);
@@ -63,9 +63,9 @@ static void on_painted(void *owner, const struct error *err)
         return;
     }
     timer_stop(&handshake->deadline);
-    if (!handshake_goes_on(handshake, "reading the screen", err))
+    if (!handshake_check_step(handshake, "reading the screen", err))
         return;
-    /* A copy of another session has that one's list. */
+    /* A copy of another session still has that session's list of secrets, so always replace it. */
     struct worker *worker = handshake->worker;
     if (json_array_size(worker->secrets) > 0 || worker->order.session.parent)
         secrets_tell_guest(worker);
@@ -106,7 +106,7 @@ static void open_first_page(struct handshake *handshake, bool painted)
     }
 }
 
-/* A guest that is `used` has whatever an earlier person had stopped, or an agent held. */
+/* A `used` guest may still have programs frozen by a takeover, or keys held down. */
 static void take_over_programs(struct worker *worker, bool used)
 {
     browser_open(worker);
@@ -119,7 +119,7 @@ static void take_over_programs(struct worker *worker, bool used)
 
 static void on_timezone(void *owner, json_t *result, const struct error *err)
 {
-    if (handshake_goes_on(owner, "setting the browser's time zone", err))
+    if (handshake_check_step(owner, "setting the browser's time zone", err))
         open_first_page(owner, false);
 }
 
@@ -127,12 +127,12 @@ static void on_hello(void *owner, json_t *result, const struct error *err)
 {
     struct handshake *handshake = owner;
     struct worker *worker = handshake->worker;
-    if (!handshake_goes_on(handshake, "the guest did not start", err))
+    if (!handshake_check_step(handshake, "the guest did not start", err))
         return;
     if (!handshake->attached)
         mirror_attach(worker->mirror, worker->guest);
     bool is_copy = worker->order.session.parent != NULL;
-    /* One that is about to stand by should paint and no more. */
+    /* A fork's child that will stand by only paints now, and connects to its browser later. */
     bool stands_by = !worker->started_ms && worker->order.stand_by;
     if (!stands_by && (!handshake->attached || profile_may_restart_browser(worker)))
         take_over_programs(worker, is_copy);
@@ -166,9 +166,8 @@ static void say_hello(struct handshake *handshake, const struct stream_ops *ops)
     json_t *head = json_pack("{ss si sI ss sb}", "op", "hello", "version", GUEST_PROTOCOL_VERSION,
                              "time_ms", (json_int_t)clock_wall_ms(), "entropy", entropy, "spare",
                              !handshake->worker->policy);
-    json_decref(handshake->told);
-    handshake->told = wanted_settings(handshake->worker);
-    json_object_update(head, handshake->told);
+    json_replace(&handshake->sent_settings, wanted_settings(handshake->worker));
+    json_object_update(head, handshake->sent_settings);
     stream_open(handshake->worker->guest, head, ops, handshake);
 }
 
@@ -177,7 +176,7 @@ static void on_profile_restored(struct worker *worker)
     static const struct stream_ops OPS = {.on_close = on_hello};
     struct handshake *handshake = worker->handshake;
     json_auto_t *wanted = wanted_settings(worker);
-    if (json_equal(wanted, handshake->told) && !profile_may_restart_browser(worker)) {
+    if (json_equal(wanted, handshake->sent_settings) && !profile_may_restart_browser(worker)) {
         /* The guest needs only to hear that it is no longer a spare. */
         worker_tell_guest(worker, json_pack("{ss}", "op", "configure"));
         open_first_page(handshake, true);
@@ -220,7 +219,7 @@ void handshake_repeat(struct handshake *handshake, void (*ready)(struct worker *
 
 void handshake_catch_up(struct handshake *handshake)
 {
-    static const struct stream_ops UNHEARD = {0};
-    say_hello(handshake, &UNHEARD);
+    static const struct stream_ops NO_CALLBACKS = {0};
+    say_hello(handshake, &NO_CALLBACKS);
     take_over_programs(handshake->worker, true);
 }

@@ -23,7 +23,7 @@ typedef void step(struct lifecycle *lifecycle);
 struct lifecycle {
     struct worker *worker;
     bool paused, on_disk; /* as the API shows it */
-    bool held, stopped;   /* the link and the machine, which a snapshot stops too */
+    bool held, stopped;   /* the link is held; the machine is stopped (also to snapshot) */
     bool restored;        /* an earlier worker held the link, and this one has yet to use it */
     bool resetting, guest_leaving;
     bool siblings_pending, awaiting_siblings;
@@ -40,10 +40,10 @@ struct lifecycle {
     void (*then)(struct worker *worker);
 };
 
-static step go_on, set_clock, finish;
+static step unstop, set_clock, finish;
 
 /* After a failed step, the session goes back to how it was. */
-static step *const RECOVER[] = {go_on, set_clock, finish};
+static step *const RECOVER[] = {unstop, set_clock, finish};
 
 static void step_done(void *owner, const struct error *err)
 {
@@ -56,7 +56,7 @@ static void step_done(void *owner, const struct error *err)
     (*lifecycle->next++)(lifecycle);
 }
 
-/* There is no way back from this one. */
+/* Fails the session, for a step that cannot be recovered from. */
 static void step_fatal(struct lifecycle *lifecycle, const char *context, const struct error *err)
 {
     worker_fail(lifecycle->worker, context, err);
@@ -98,7 +98,7 @@ static void on_hold_timeout(void *owner)
     step_done(owner, ERROR(ERROR_TIMEOUT, "the guest did not come to a stop in time"));
 }
 
-static void on_last_look(void *owner, const struct error *err)
+static void on_final_sync(void *owner, const struct error *err)
 {
     struct lifecycle *lifecycle = owner;
     struct worker *worker = lifecycle->worker;
@@ -115,13 +115,13 @@ static void on_last_look(void *owner, const struct error *err)
     link_hold(worker->guest, on_held, lifecycle);
 }
 
-/* The mirror and the replay get the screen as it is left, and the link comes to rest. */
+/* Records the last screen in the mirror and the replay, and then holds the guest's link. */
 static void hold(struct lifecycle *lifecycle)
 {
     if (lifecycle->held)
         step_done(lifecycle, NULL);
     else
-        mirror_sync(lifecycle->worker->mirror, on_last_look, lifecycle);
+        mirror_sync(lifecycle->worker->mirror, on_final_sync, lifecycle);
 }
 
 static void on_request(void *owner, int fd, const struct error *err)
@@ -190,7 +190,7 @@ static void note_resumed(struct lifecycle *lifecycle)
     step_done(lifecycle, NULL);
 }
 
-static void on_going(void *owner, int fd, const struct error *err)
+static void on_resumed(void *owner, int fd, const struct error *err)
 {
     struct lifecycle *lifecycle = owner;
     /* A machine that cannot be read back stays on the disk, so that the cause can be mended. */
@@ -207,13 +207,14 @@ static void on_going(void *owner, int fd, const struct error *err)
 static void wake(struct lifecycle *lifecycle)
 {
     if (lifecycle->stopped)
-        supervisor_request_send(lifecycle->worker->supervisor, SUPERVISOR_RESUME, on_going,
+        supervisor_request_send(lifecycle->worker->supervisor, SUPERVISOR_RESUME, on_resumed,
                                 lifecycle);
     else
         step_done(lifecycle, NULL);
 }
 
-static void go_on(struct lifecycle *lifecycle)
+/* Undoes stop(), unless the session is paused. */
+static void unstop(struct lifecycle *lifecycle)
 {
     if (lifecycle->paused)
         step_done(lifecycle, NULL);
@@ -221,7 +222,7 @@ static void go_on(struct lifecycle *lifecycle)
         wake(lifecycle);
 }
 
-static void on_greeted(struct worker *worker)
+static void on_handshake_done(struct worker *worker)
 {
     worker_watch_guest(worker, true);
     step_done(worker->lifecycle, NULL);
@@ -239,7 +240,7 @@ static void set_clock(struct lifecycle *lifecycle)
         link_proceed(worker->guest);
     lifecycle->restored = false;
     mirror_set_frozen(worker->mirror, false);
-    handshake_repeat(worker->handshake, on_greeted);
+    handshake_repeat(worker->handshake, on_handshake_done);
 }
 
 /* The server makes the snapshot or the children, while this session goes on. */
@@ -266,7 +267,7 @@ static void on_new_guest(void *owner, int link, const struct error *err)
     lifecycle->guest_leaving = lifecycle->restored = false;
     lifecycle->paused = lifecycle->on_disk = lifecycle->held = lifecycle->stopped = false;
     handshake_forget(worker->handshake);
-    handshake_begin(worker->handshake, on_greeted);
+    handshake_begin(worker->handshake, on_handshake_done);
 }
 
 static void replace_guest(struct lifecycle *lifecycle)
@@ -295,7 +296,7 @@ static void note_reset(struct lifecycle *lifecycle)
     step_done(lifecycle, NULL);
 }
 
-/* Nothing waits for this: all the siblings do it at once. */
+/* Does not wait for the guest's answer, because all of a fork's children do this at once. */
 static void catch_up(struct lifecycle *lifecycle)
 {
     worker_watch_guest(lifecycle->worker, true);
@@ -311,23 +312,22 @@ static void await_siblings(struct lifecycle *lifecycle)
         step_done(lifecycle, NULL);
 }
 
-static step *const STAND_BY[] = {stop, await_siblings, go_on, catch_up, finish};
+static step *const STAND_BY[] = {stop, await_siblings, unstop, catch_up, finish};
 static step *const PAUSE[] = {hold, stop, note_paused, finish};
 static step *const UNLOAD[] = {sync_record, hold, stop, unload, save_state, note_unloaded, finish};
 static step *const RESUME[] = {wake, note_resumed, set_clock, finish};
-static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, go_on, set_clock, finish};
+static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, unstop, set_clock, finish};
 static step *const RESET[] = {replace_guest, note_reset, finish};
 
 static void lifecycle_begin(struct lifecycle *lifecycle, step *const *steps, json_t *actor)
 {
-    json_decref(lifecycle->actor);
-    lifecycle->actor = json_incref(actor);
+    json_replace(&lifecycle->actor, json_incref(actor));
     lifecycle->failed = false;
     lifecycle->next = steps;
     step_done(lifecycle, NULL);
 }
 
-static void lifecycle_take_up_waking(struct lifecycle *lifecycle)
+static void run_pending_wake(struct lifecycle *lifecycle)
 {
     json_auto_t *waker = STEAL(lifecycle->waker);
     bool wanted = lifecycle->wake_wanted;
@@ -352,17 +352,16 @@ static void finish(struct lifecycle *lifecycle)
                                   "on_disk", lifecycle->on_disk));
     }
     calls_check(lifecycle->worker->calls);
-    lifecycle_take_up_waking(lifecycle);
+    run_pending_wake(lifecycle);
 }
 
 void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor, void (*then)(struct worker *worker))
 {
-    json_decref(lifecycle->waker);
-    lifecycle->waker = json_incref(actor);
+    json_replace(&lifecycle->waker, json_incref(actor));
     lifecycle->wake_wanted = true;
     lifecycle->then = then;
     if (!lifecycle->next)
-        lifecycle_take_up_waking(lifecycle);
+        run_pending_wake(lifecycle);
 }
 
 void lifecycle_restore(struct lifecycle *lifecycle)

@@ -11,7 +11,7 @@ bool lifecycle_busy(const struct lifecycle *lifecycle);
 bool lifecycle_paused(const struct lifecycle *lifecycle);
 bool lifecycle_on_disk(const struct lifecycle *lifecycle);
 bool lifecycle_resetting(const struct lifecycle *lifecycle);
-/* The guest is about to be replaced, so its going is no fault. */
+/* The guest is about to be replaced, so losing its link must not fail the session. */
 bool lifecycle_guest_leaving(const struct lifecycle *lifecycle);
 /* Fails while the session is paused. */
 bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *err);
@@ -28,5 +28,5 @@ void lifecycle_restore(struct lifecycle *lifecycle);
  * take the processors from those that are still starting, and many times slow the whole fork. */
 void lifecycle_stand_by(struct lifecycle *lifecycle);
 bool lifecycle_standing_by(const struct lifecycle *lifecycle);
-/* Harmless for any other session. */
+/* Ends the standing by. Does nothing for any other session. */
 void lifecycle_go_ahead(struct lifecycle *lifecycle);

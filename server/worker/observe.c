@@ -7,9 +7,9 @@
 #include "server/worker/page_text.h"
 #include "server/worker/settling.h"
 
-#define LULL_MS 16
+#define QUIET_MS 16
 
-/* `settle` says when the picture is taken, and is no option of the picture's. */
+/* `settle` says when the picture is taken, and is not a screenshot option. */
 static bool parse_options(struct screenshot_options *options, json_t *params, struct error *err)
 {
     json_auto_t *rest = json_copy(params);
@@ -78,11 +78,12 @@ static json_t *deliver(struct call *call, enum screenshot_format format,
                        const struct screenshot *shot)
 {
     json_int_t seq = events_seq(call->worker->events);
-    if (call->port) {
-        port_answer(call->port, json_pack("{ss sI sI sO*}", "type", screenshot_media_type(format),
-                                          "size", (json_int_t)shot->bytes.length, "seq", seq,
-                                          "settled", json_object_get(call->unsettled, "settled")));
-        stream_write(call->port->stream, shot->bytes.data, shot->bytes.length);
+    if (call->raw_io) {
+        raw_io_answer(call->raw_io,
+                      json_pack("{ss sI sI sO*}", "type", screenshot_media_type(format), "size",
+                                (json_int_t)shot->bytes.length, "seq", seq, "settled",
+                                json_object_get(call->unsettled, "settled")));
+        stream_write(call->raw_io->stream, shot->bytes.data, shot->bytes.length);
         return json_object();
     }
     AUTO_BUFFER struct buffer text = {0};
@@ -122,13 +123,13 @@ static void on_settled(void *owner, const struct settle_result *settled, const s
     call_finish(call, STEAL(call->result));
 }
 
-/* A screen that has been still for a while is likely the one to be shown. */
-static void on_lull(struct call *call)
+/* Starts encoding early: a screen that has been still for a while is likely the final one. */
+static void on_quiet_check(struct call *call)
 {
-    int64_t left_ms = LULL_MS - settle_quiet_ms(call->worker->settle);
+    int64_t left_ms = QUIET_MS - settle_quiet_ms(call->worker->settle);
     if (left_ms <= 0)
         screenshot_encoder_warm(call->worker->encoder);
-    call_set_timer(call, left_ms > 0 ? (uint64_t)left_ms : LULL_MS, on_lull);
+    call_set_timer(call, left_ms > 0 ? (uint64_t)left_ms : QUIET_MS, on_quiet_check);
 }
 
 void observe_after(struct call *call)
@@ -137,7 +138,7 @@ void observe_after(struct call *call)
     struct error err;
     json_t *observe = json_object_get(call->params, "observe");
     if (parse_options(&options, observe, &err) && screenshot_options_are_plain(&options))
-        call_set_timer(call, LULL_MS, on_lull);
+        call_set_timer(call, QUIET_MS, on_quiet_check);
     call->settle = settle_wait(
         call->worker->settle, SETTLE_UNTIL_SETTLED, call->mark,
         json_get_boolean(observe, "settle", true) ? SETTLE_DEFAULT_TIMEOUT : 0, on_settled, call);

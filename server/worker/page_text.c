@@ -8,13 +8,13 @@
 #include "server/worker/lifecycle.h"
 #include "server/worker/screen/settle.h"
 
-/* A page that takes longer is still read, but holds nothing up. */
-#define PATIENCE_MS 500
+/* Input waits this long at most for the page's text. A slower page is still read. */
+#define INPUT_HOLD_MS 500
 
 struct page_text {
     struct worker *worker;
     struct cdp_call *reading;
-    struct timer patience;
+    struct timer input_hold;
     uint64_t mark;         /* the screen of the last screenshot */
     int64_t seq, next_seq; /* the screenshot that is being read, and one that waits, or 0 */
     json_t *last;          /* the text that was last recorded */
@@ -43,8 +43,7 @@ static void on_read(void *owner, json_t *result, const struct error *err)
     json_auto_t *text = join_items(json_object_get(result, "items"));
     if (json_string_length(text) > 0 && !json_equal(text, page_text->last) &&
         !control_private(worker->control)) {
-        json_decref(page_text->last);
-        page_text->last = json_incref(text);
+        json_replace(&page_text->last, json_incref(text));
         events_note(worker->events, "page.text", NULL,
                     json_pack("{ss sO sI}", "url", json_get_string(result, "url", ""), "text", text,
                               "screenshot", (json_int_t)page_text->seq));
@@ -54,7 +53,7 @@ static void on_read(void *owner, json_t *result, const struct error *err)
         return;
     }
     page_text->next_seq = 0;
-    timer_stop(&page_text->patience);
+    timer_stop(&page_text->input_hold);
     calls_wake(worker->calls);
 }
 
@@ -65,7 +64,7 @@ static void page_text_read(struct page_text *page_text)
     page_text->reading = cdp_text_in_view(page_text->worker->cdp, on_read, page_text);
 }
 
-static void on_impatience(void *owner)
+static void on_input_hold_over(void *owner)
 {
     struct page_text *page_text = owner;
     calls_wake(page_text->worker->calls);
@@ -75,7 +74,7 @@ struct page_text *page_text_new(struct worker *worker)
 {
     struct page_text *page_text = NEW(struct page_text);
     *page_text = (struct page_text){worker, .mark = UINT64_MAX};
-    timer_init(&page_text->patience, worker->loop, on_impatience, page_text);
+    timer_init(&page_text->input_hold, worker->loop, on_input_hold_over, page_text);
     return page_text;
 }
 
@@ -89,11 +88,11 @@ void page_text_note_screenshot(struct page_text *page_text)
     page_text->next_seq = events_seq(worker->events);
     if (page_text->reading)
         return;
-    timer_start(&page_text->patience, PATIENCE_MS);
+    timer_start(&page_text->input_hold, INPUT_HOLD_MS);
     page_text_read(page_text);
 }
 
 bool page_text_is_reading(const struct page_text *page_text)
 {
-    return timer_running(&page_text->patience);
+    return timer_running(&page_text->input_hold);
 }

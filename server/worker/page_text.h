@@ -6,7 +6,7 @@
 
 struct page_text *page_text_new(struct worker *worker);
 
-/* The last event is a screenshot. */
+/* Call it right after a screenshot's event is recorded. */
 void page_text_note_screenshot(struct page_text *page_text);
 /* Whether whatever would change the page should wait. calls_wake() follows when that is over. */
 bool page_text_is_reading(const struct page_text *page_text);

@@ -47,8 +47,8 @@ static void transfer_free(struct transfer *transfer)
     free(transfer);
 }
 
-/* The guest may be about to stop Chromium, which is no news. */
-static void leave_browser(struct worker *worker)
+/* The guest may stop Chromium to load or save the profile, so do not report that as a crash. */
+static void disconnect_browser(struct worker *worker)
 {
     if (worker->cdp)
         browser_close(worker, ERROR(ERROR_WRONG_STATE, "the browser is closing"));
@@ -85,7 +85,7 @@ static void on_stored_data(void *owner, const uint8_t *data, size_t size, bool l
         stream_pause(transfer->server);
 }
 
-/* The guest unpacks nothing before the end, which it gets only for a genuine file. */
+/* The guest unpacks only once the stream ends, and it ends only if the daemon verified the file. */
 static void on_stored_close(void *owner, json_t *result, const struct error *err)
 {
     struct transfer *transfer = owner;
@@ -116,7 +116,7 @@ void profile_restore(struct worker *worker, void (*then)(struct worker *worker))
                                              .on_close = on_stored_close};
     static const struct stream_ops LOADING = {.on_drain = on_guest_drain, .on_close = on_loaded};
     if (profile_may_restart_browser(worker))
-        leave_browser(worker);
+        disconnect_browser(worker);
     if (!worker->order.profile.stored) {
         then(worker);
         return;
@@ -199,9 +199,9 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
     if (!transfer->seal)
         return false;
 
-    /* The replay ends with the page that the session ended on. */
+    /* Stop following the screen, so that the replay does not end with the browser closing. */
     mirror_detach(worker->mirror);
-    leave_browser(worker);
+    disconnect_browser(worker);
     transfer->guest = stream_open(worker->guest,
                                   json_pack("{ss sb sb sI}", "op", "profile", "save", true,
                                             "loaded", worker->order.profile.stored, "limit",

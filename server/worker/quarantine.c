@@ -78,11 +78,6 @@ size_t quarantine_held(const struct worker *worker)
     return held;
 }
 
-bool quarantine_is_receiving(const struct worker *worker)
-{
-    return downloads_are_arriving(worker->downloads);
-}
-
 void run_download_list(struct call *call)
 {
     json_auto_t *all = downloads_list(call->worker->downloads);
@@ -127,12 +122,12 @@ void run_download_content(struct call *call)
     struct error err;
     json_auto_t *download = downloads_get(downloads, id, &err);
     if (!download || !may_read(call, download, &err) ||
-        !downloads_send(downloads, id, call->port->stream, &err)) {
+        !downloads_send(downloads, id, call->raw_io->stream, &err)) {
         call_fail(call, &err);
         return;
     }
-    port_answer(call->port, json_pack("{sO sO}", "size", json_object_get(download, "size"),
-                                      "attachment", json_object_get(download, "name")));
-    call->port->stream = NULL;
+    raw_io_answer(call->raw_io, json_pack("{sO sO}", "size", json_object_get(download, "size"),
+                                          "attachment", json_object_get(download, "name")));
+    call->raw_io->stream = NULL;
     call_finish(call, STEAL(download));
 }

@@ -9,5 +9,3 @@ bool quarantine_open(struct worker *worker, struct error *err);
 void quarantine_accept(struct worker *worker, struct stream *stream, json_t *head);
 /* How many downloads wait for a person. */
 size_t quarantine_held(const struct worker *worker);
-/* Whether a download is under way. */
-bool quarantine_is_receiving(const struct worker *worker);

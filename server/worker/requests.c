@@ -7,22 +7,22 @@
 struct http_call {
     struct worker *worker;
     struct waiter waiter;
-    struct port port;
+    struct raw_io raw_io;
 };
 
 static void http_call_free(struct http_call *http)
 {
-    buffer_free(&http->port.input);
+    buffer_free(&http->raw_io.input);
     free(http);
 }
 
 static void on_call_outcome(void *owner, json_t *outcome)
 {
     struct http_call *http = owner;
-    struct stream *stream = http->port.stream;
+    struct stream *stream = http->raw_io.stream;
     struct error err;
     bool failed = outcome_failed(outcome, &err);
-    if (!http->port.answered) {
+    if (!http->raw_io.answered) {
         AUTO_BUFFER struct buffer body = {0};
         json_write(&body, failed ? outcome : json_object_get(outcome, "result"));
         buffer_put_u8(&body, '\n');
@@ -31,7 +31,7 @@ static void on_call_outcome(void *owner, json_t *outcome)
                                            "application/json", "size", (json_int_t)body.length));
         stream_write(stream, body.data, body.length);
     }
-    if (failed && http->port.answered)
+    if (failed && http->raw_io.answered)
         stream_fail(stream, &err);
     else
         stream_close(stream, NULL);
@@ -43,9 +43,9 @@ static void on_ask_outcome(void *owner, json_t *outcome)
     struct http_call *http = owner;
     struct error err;
     if (outcome_failed(outcome, &err))
-        stream_fail(http->port.stream, &err);
+        stream_fail(http->raw_io.stream, &err);
     else
-        stream_close(http->port.stream, json_incref(json_object_get(outcome, "result")));
+        stream_close(http->raw_io.stream, json_incref(json_object_get(outcome, "result")));
     http_call_free(http);
 }
 
@@ -60,14 +60,14 @@ static void on_flow(void *owner)
 static void on_body(void *owner, const uint8_t *data, size_t size, bool last)
 {
     struct http_call *http = owner;
-    buffer_append(&http->port.input, data, size);
+    buffer_append(&http->raw_io.input, data, size);
     on_flow(http);
 }
 
 static void on_body_end(void *owner)
 {
     struct http_call *http = owner;
-    http->port.input_ended = true;
+    http->raw_io.input_ended = true;
     on_flow(http);
 }
 
@@ -103,7 +103,7 @@ static void submit(struct worker *worker, struct stream *stream, json_t *head,
     struct call_source source = {
         .actor = json_object_get(head, "actor"),
         .key = raw ? NULL : json_get_string(head, "key", NULL),
-        .port = raw ? &http->port : NULL,
+        .raw_io = raw ? &http->raw_io : NULL,
     };
     calls_submit(worker, method, json_object_get(head, "params"), &source, &http->waiter);
 }

@@ -17,7 +17,7 @@
 static const char *const NAMES[] = {"gai.conf", "host.conf", "hosts", "nsswitch.conf",
                                     "resolv.conf"};
 
-/* A copy's time of modification is that of its original's last change, by which it is compared. */
+/* A copy's mtime is set to its original's ctime, so comparing the two shows whether it is stale. */
 static bool copy_file(int folder, const char *name, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("/etc/%s", name);

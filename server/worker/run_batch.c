@@ -30,17 +30,17 @@ static struct series *series_start(struct call *call)
     return call->state;
 }
 
-/* Near enough: it counts the strings, which is where the bulk is. */
-static size_t weight_of(json_t *value)
+/* Estimates a value's size from its strings, which are most of it. */
+static size_t estimate_size(json_t *value)
 {
-    size_t weight = json_string_length(value) + sizeof(json_t), index;
+    size_t size = json_string_length(value) + sizeof(json_t), index;
     const char *name;
     json_t *member;
     json_object_foreach(value, name, member)
-        weight += weight_of(member);
+        size += estimate_size(member);
     json_array_foreach(value, index, member)
-        weight += weight_of(member);
-    return weight;
+        size += estimate_size(member);
+    return size;
 }
 
 static bool series_nest(struct call *call, const char *method, json_t *params, const char *intent,
@@ -92,7 +92,7 @@ static void on_batch_step(struct call *call, json_t *outcome)
         batch_finish(call, outcome);
         return;
     }
-    series->size += weight_of(result);
+    series->size += estimate_size(result);
     json_array_append(series->results, result);
     batch_next(call);
 }
@@ -121,7 +121,7 @@ static void on_dialect_step(struct call *call, json_t *outcome)
 {
     struct series *series = call->state;
     struct error err;
-    series->size += weight_of(outcome);
+    series->size += estimate_size(outcome);
     dialect_keep_notices(series->plan, json_object_get(outcome, "error"));
     dialect_feed(series->plan, json_object_get(outcome, "result"),
                  outcome_failed(outcome, &err) ? &err : NULL);

@@ -51,13 +51,13 @@ static void answer_with_file(struct call *call)
 {
     const char *path = json_get_string(call->params, "path", "");
     const char *slash = strrchr(path, '/');
-    if (!call->port->answered)
-        port_answer(call->port, json_pack("{ss}", "attachment", slash ? slash + 1 : path));
+    if (!call->raw_io->answered)
+        raw_io_answer(call->raw_io, json_pack("{ss}", "attachment", slash ? slash + 1 : path));
 }
 
 static void pace_guest(struct call *call)
 {
-    if (stream_congested(call->port->stream))
+    if (stream_congested(call->raw_io->stream))
         stream_pause(call->guest);
     else
         stream_resume(call->guest);
@@ -81,7 +81,7 @@ static void on_contents(void *owner, const uint8_t *data, size_t size, bool last
         return;
     }
     answer_with_file(call);
-    stream_write(call->port->stream, data, size);
+    stream_write(call->raw_io->stream, data, size);
     pace_guest(call);
 }
 
@@ -114,19 +114,19 @@ void run_file_get(struct call *call)
 static void feed_guest(struct call *call)
 {
     struct transfer *transfer = call->state;
-    struct port *port = call->port;
-    if (port->input.length) {
-        transfer_count(transfer, port->input.data, port->input.length);
-        stream_write(call->guest, port->input.data, port->input.length);
-        buffer_clear(&port->input);
+    struct raw_io *raw_io = call->raw_io;
+    if (raw_io->input.length) {
+        transfer_count(transfer, raw_io->input.data, raw_io->input.length);
+        stream_write(call->guest, raw_io->input.data, raw_io->input.length);
+        buffer_clear(&raw_io->input);
     }
-    if (port->input_ended && !transfer->ended)
+    if (raw_io->input_ended && !transfer->ended)
         stream_end(call->guest);
-    transfer->ended = port->input_ended;
+    transfer->ended = raw_io->input_ended;
     if (stream_congested(call->guest))
-        stream_pause(port->stream);
+        stream_pause(raw_io->stream);
     else
-        stream_resume(port->stream);
+        stream_resume(raw_io->stream);
 }
 
 static void on_guest_drain(void *owner)

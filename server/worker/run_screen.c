@@ -40,7 +40,7 @@ void run_thumbnail(struct call *call)
     struct screenshot shot = {0};
     struct error err;
     if (screenshot_render(call->worker->encoder, &options, NULL, &shot, &err)) {
-        port_send(call->port, "image/jpeg", &shot.bytes);
+        raw_io_send(call->raw_io, "image/jpeg", &shot.bytes);
         call_finish(call, NULL);
     } else {
         call_fail(call, &err);

@@ -16,7 +16,7 @@
 #define READ_MS 5000
 #define READ_CHARACTER_MS 50
 
-struct typist {
+struct typing {
     const char *rest;   /* of the call's text, from the next typeable secret's placeholder on */
     char *text;         /* what comes before that, or a secret's value */
     size_t at;          /* in bytes */
@@ -27,12 +27,12 @@ struct typist {
     struct flush *flush;
 };
 
-static void typist_free(void *state)
+static void typing_free(void *state)
 {
-    struct typist *typist = state;
-    flush_cancel(typist->flush);
-    free(typist->text);
-    free(typist);
+    struct typing *typing = state;
+    flush_cancel(typing->flush);
+    free(typing->text);
+    free(typing);
 }
 
 /* The length of the first character, taking \r\n as one, or 0 if it cannot be typed. */
@@ -68,103 +68,105 @@ static void show(struct call *call)
 static void on_flushed(void *owner, struct flush_result result)
 {
     struct call *call = owner;
-    struct typist *typist = call->state;
-    typist->flush = NULL;
-    /* A space or a line break would press a button. Enter by itself is meant to. */
-    bool answers = typist->typed == 0 && typist->left == 1 && is_line_break(typist->text[0]);
-    if (result.buttons_only && typist->left && !answers) {
+    struct typing *typing = call->state;
+    typing->flush = NULL;
+    /* A space or a line break would press a button. Only a lone Enter is taken as meant for the
+     * dialog. */
+    bool answers = typing->typed == 0 && typing->left == 1 && is_line_break(typing->text[0]);
+    if (result.buttons_only && typing->left && !answers) {
         call_fail(call, ERROR(ERROR_WRONG_STATE,
                               "stopped after %zu of %zu characters: the page is showing a dialog "
                               "that takes no text; answer it first",
-                              typist->typed, typist->typed + typist->left));
+                              typing->typed, typing->typed + typing->left));
         return;
     }
-    typist->paced &= result.in_page;
-    bool whole = result.in_page && (!typist->left || is_line_break(typist->text[typist->at]));
-    if (whole && !typist->flushed_before) {
-        typist->flushed_before = true;
-        typist->flush = flush_start(call->worker, 0, on_flushed, call);
+    typing->paced &= result.in_page;
+    bool whole = result.in_page && (!typing->left || is_line_break(typing->text[typing->at]));
+    if (whole && !typing->flushed_before) {
+        typing->flushed_before = true;
+        typing->flush = flush_start(call->worker, 0, on_flushed, call);
         return;
     }
     int64_t pause_ms =
-        typist->paced && typist->left ? typist->next_key_ms - clock_monotonic_ms() : 0;
+        typing->paced && typing->left ? typing->next_key_ms - clock_monotonic_ms() : 0;
     call_set_timer(call, (uint64_t)MAX(pause_ms, 0), whole ? show : type_next);
 }
 
-/* The program keeps what it has not read, so the rest can follow. */
+/* Typing goes on after a timeout: the program queues the keys that it has not read yet. */
 static void on_flush_overdue(struct call *call)
 {
-    struct typist *typist = call->state;
-    flush_cancel(typist->flush);
+    struct typing *typing = call->state;
+    flush_cancel(typing->flush);
     on_flushed(call, (struct flush_result){0});
 }
 
-static void typist_flush(struct call *call)
+static void typing_flush(struct call *call)
 {
-    struct typist *typist = call->state;
-    typist->flushed_before = false;
-    typist->flush = flush_start(call->worker, 0, on_flushed, call);
-    call_set_timer(call, MIN(READ_MS + READ_CHARACTER_MS * typist->typed, LIMIT_WAIT_MS),
+    struct typing *typing = call->state;
+    typing->flushed_before = false;
+    typing->flush = flush_start(call->worker, 0, on_flushed, call);
+    call_set_timer(call, MIN(READ_MS + READ_CHARACTER_MS * typing->typed, LIMIT_WAIT_MS),
                    on_flush_overdue);
 }
 
 static void on_typed(void *owner, json_t *result, const struct error *err)
 {
     struct call *call = owner;
-    struct typist *typist = call->state;
+    struct typing *typing = call->state;
     call->guest = NULL;
-    if (err || (!typist->left && !*typist->rest && is_line_break(typist->text[typist->at - 1])))
+    if (err || (!typing->left && !*typing->rest && is_line_break(typing->text[typing->at - 1])))
         call_on_result(call, result, err);
     else
-        typist_flush(call);
+        typing_flush(call);
 }
 
 static void type_part(struct call *call, size_t length, size_t characters)
 {
     static const struct stream_ops OPS = {.on_close = on_typed};
-    struct typist *typist = call->state;
-    typist->left -= characters;
+    struct typing *typing = call->state;
+    typing->left -= characters;
     json_auto_t *params =
-        json_pack("{ss% sI sI}", "text", typist->text + typist->at, length, "before",
-                  (json_int_t)typist->typed, "after", (json_int_t)typist->left);
-    typist->at += length;
-    typist->typed += characters;
-    typist->next_key_ms = clock_monotonic_ms() + KEY_GAP_MS;
+        json_pack("{ss% sI sI}", "text", typing->text + typing->at, length, "before",
+                  (json_int_t)typing->typed, "after", (json_int_t)typing->left);
+    typing->at += length;
+    typing->typed += characters;
+    typing->next_key_ms = clock_monotonic_ms() + KEY_GAP_MS;
     call_guest(call, "type", params, &OPS);
 }
 
 /* A final Enter goes by itself, so that a form is on the screen, whole, before it is sent. */
 static void type_next(struct call *call)
 {
-    struct typist *typist = call->state;
-    const char *rest = typist->text + typist->at;
+    struct typing *typing = call->state;
+    const char *rest = typing->text + typing->at;
     size_t length = strlen(rest);
-    if (typist->left == 0 && *typist->rest)
+    if (typing->left == 0 && *typing->rest)
         type_rest(call);
-    else if (typist->left == 0)
+    else if (typing->left == 0)
         call_finish(call, NULL);
-    else if (typist->paced || typist->left == 1)
+    else if (typing->paced || typing->left == 1)
         type_part(call, character_length(rest), 1);
     else if (is_line_break(rest[length - 1]))
-        type_part(call, length - (text_ends_with(rest, "\r\n") ? 2 : 1), typist->left - 1);
+        type_part(call, length - (text_ends_with(rest, "\r\n") ? 2 : 1), typing->left - 1);
     else
-        type_part(call, length, typist->left);
+        type_part(call, length, typing->left);
 }
 
 /* Takes over `text`. */
 static void type_text(struct call *call, char *text)
 {
-    struct typist *typist = call->state;
-    free(typist->text);
-    *typist = (struct typist){.rest = typist->rest, .text = text};
+    struct typing *typing = call->state;
+    free(typing->text);
+    *typing = (struct typing){.rest = typing->rest, .text = text};
     for (size_t length; *text && (length = character_length(text)); text += length)
-        typist->left++;
-    typist->paced = typist->left <= SHORT_TEXT_MAX;
-    /* The guest refuses such a text whole, and says which character is at fault. */
+        typing->left++;
+    typing->paced = typing->left <= SHORT_TEXT_MAX;
+    /* Text with an untypeable character is sent whole; the guest refuses it and names the
+     * character. */
     if (*text)
-        type_part(call, strlen(typist->text), typist->left);
+        type_part(call, strlen(typing->text), typing->left);
     else if (call->worker->cdp && cdp_dialog_opened_since(call->worker->cdp, 0))
-        typist_flush(call);
+        typing_flush(call);
     else
         type_next(call);
 }
@@ -172,13 +174,13 @@ static void type_text(struct call *call, char *text)
 static void on_focused_frame(void *owner, json_t *frame, const struct error *why)
 {
     struct call *call = owner;
-    struct typist *typist = call->state;
+    struct typing *typing = call->state;
     struct proxy *proxy = call->worker->proxy;
     call->cdp = NULL;
     size_t at, length;
-    const char *name = proxy_find_typeable(proxy, typist->rest, &at, &length);
+    const char *name = proxy_find_typeable(proxy, typing->rest, &at, &length);
     name = json_get_string(call->params, "secret", at == 0 ? name : NULL);
-    typist->rest += length;
+    typing->rest += length;
 
     struct error err;
     char *value =
@@ -188,7 +190,7 @@ static void on_focused_frame(void *owner, json_t *frame, const struct error *why
         return;
     }
     err = why ? *why : err;
-    if (typist->text)
+    if (typing->text)
         error_prefix(&err, "the text before the placeholder was typed");
     call_fail(call, &err);
 }
@@ -196,15 +198,15 @@ static void on_focused_frame(void *owner, json_t *frame, const struct error *why
 /* The focus is checked just before each secret, since the text before it may have moved that. */
 static void type_rest(struct call *call)
 {
-    struct typist *typist = call->state;
-    const char *text = typist->rest;
+    struct typing *typing = call->state;
+    const char *text = typing->rest;
     size_t at, length;
     timer_stop(&call->timer);
     if (proxy_find_typeable(call->worker->proxy, text, &at, &length) && at == 0) {
         call->cdp = cdp_focused_frame(call->worker->cdp, on_focused_frame, call);
         return;
     }
-    typist->rest += at;
+    typing->rest += at;
     type_text(call, xstrndup(text, at));
 }
 
@@ -219,12 +221,12 @@ void run_type(struct call *call)
 {
     const char *text = json_get_string(call->params, "text", NULL);
     bool secret = json_object_get(call->params, "secret");
-    struct typist *typist = call->state = NEW(struct typist);
-    call->free_state = typist_free;
-    typist->rest = text ? text : "";
+    struct typing *typing = call->state = NEW(struct typing);
+    call->free_state = typing_free;
+    typing->rest = text ? text : "";
     if (secret == !!text)
         call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either text or secret"));
-    else if (has_secret_after_enter(call, typist->rest))
+    else if (has_secret_after_enter(call, typing->rest))
         call_fail(call, ERROR(ERROR_BAD_REQUEST, "a typeable secret cannot follow a line break; "
                                                  "type it in a call of its own"));
     else if (secret)

@@ -13,8 +13,9 @@ void saved_state_update(struct worker *worker);
 /* For a session that runs again, or ends. Harmless if there is none. */
 void saved_state_remove(void);
 
-/* For the order to restore a session. Adds to `order` what the session was started with, and
+/* Reads the state for a `restore` order. Adds to `order` what the session was started with, and
  * returns the rest. */
 json_t *saved_state_read(struct order *order, struct error *err);
-/* Gives that rest to a worker whose parts are open. The session is then paused to disk. */
+/* Applies what saved_state_read() returned to a worker whose parts are open. The session is then
+ * paused to disk. */
 void saved_state_apply(struct worker *worker, const json_t *state);

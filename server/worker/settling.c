@@ -96,22 +96,23 @@ void settling_call_ran(struct call *call)
                                                            : SETTLE_ACTION_PLAIN);
 }
 
-/* Calls that wait for them */
+/* Calls that wait for an action */
 
-bool settling_holds_back(const struct call *call)
+bool settling_must_wait(const struct call *call)
 {
     const struct worker *worker = call->worker;
     unsigned flags = call->method->flags;
     if (!settle_outstanding(worker->settle) || !json_get_boolean(call->params, "settle", true))
         return false;
-    /* Waiting would make a long press of a short one, and text goes where the last text went. */
+    /* Do not wait while a key or button is down, which would lengthen the press, nor between two
+     * texts, which go to the same place. */
     if (flags & METHOD_INPUT && (worker->last_input == INPUT_HELD ||
                                  (worker->last_input == INPUT_TEXT && is_method(call, "type"))))
         return false;
     return flags & METHOD_FOLLOWS || (call->parent && flags & METHOD_ACTS);
 }
 
-bool settling_admits(const struct call *call, struct error *err)
+bool settling_check_click(const struct call *call, struct error *err)
 {
     const struct cdp *cdp = call->worker->cdp;
     bool presses =
@@ -130,7 +131,7 @@ json_t *settling_describe(struct worker *worker, const struct settle_result *res
                                           json_deep_copy(result->waiting_for)));
 }
 
-/* In the order in which they explain a wait. */
+/* Why a wait gave up, the most informative reason first. */
 static const struct reason {
     const char *type, *text;
     bool misdirects; /* input would reach a window or page that is about to go */
@@ -144,7 +145,7 @@ static const struct reason {
     {"program", "a program is still at work"},
 };
 
-/* The sentence for the weightiest reason. */
+/* Returns the first of REASONS that applies, or NULL, and puts its text in `sentence`. */
 static const struct reason *explain(struct worker *worker, const struct settle_result *result,
                                     json_t **sentence)
 {
@@ -175,7 +176,7 @@ void settling_notice(struct worker *worker, const struct settle_result *result)
                                              json_string_value(why))));
 }
 
-bool settling_lets_go(struct call *call, const struct settle_result *result, struct error *err)
+bool settling_check_wait(struct call *call, const struct settle_result *result, struct error *err)
 {
     json_auto_t *why = NULL;
     const struct reason *reason = explain(call->worker, result, &why);

@@ -7,19 +7,19 @@
 /* Makes `worker->settle`. It needs the mirror. */
 void settling_open(struct worker *worker, bool slow);
 
-/* Around the running of a call. They do nothing unless it is input, and the second may be repeated.
- */
+/* Call these before and after a call runs. They do nothing unless it is input, and the second may
+ * be repeated. */
 void settling_call_runs(struct call *call);
 void settling_call_ran(struct call *call);
 
 /* Whether the call must first wait for the effect of an earlier one. */
-bool settling_holds_back(const struct call *call);
+bool settling_must_wait(const struct call *call);
 /* Takes the outcome of that wait. False if going on would send the call's input astray. */
-bool settling_lets_go(struct call *call, const struct settle_result *result, struct error *err);
+bool settling_check_wait(struct call *call, const struct settle_result *result, struct error *err);
 /* False if it is a model's click, and a dialog that the model has not seen would take it. */
-bool settling_admits(const struct call *call, struct error *err);
+bool settling_check_click(const struct call *call, struct error *err);
 
 /* {settled, changed, waiting_for?} */
 json_t *settling_describe(struct worker *worker, const struct settle_result *result);
-/* Tells the model that a wait gave up, for when it will not see the above. */
+/* Tells the model that a wait gave up, for calls whose result has no `settled`. */
 void settling_notice(struct worker *worker, const struct settle_result *result);

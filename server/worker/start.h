@@ -1,5 +1,5 @@
 /* How a worker comes to run a session. A worker for the pool is warmed first: its guest is painted,
- * and has no policy, no replay and no way out until the session starts. Each of these closes its
+ * and has no policy, no replay and no network until the session starts. Each of these closes its
  * stream when it is done. */
 #pragma once
 

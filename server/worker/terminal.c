@@ -16,7 +16,7 @@
 #define OUTPUT_RUN_SIZE (32 * KIB)
 
 struct terminal {
-    struct port port; /* its `input` holds the messages that wait, each after its 32-bit size */
+    struct raw_io raw_io; /* its `input` holds the messages that wait, each after its 32-bit size */
     struct worker *worker;
     struct waiter waiter;
     struct call *call; /* once it runs */
@@ -25,7 +25,7 @@ struct terminal {
 
 static struct terminal *terminal_of(struct call *call)
 {
-    return (struct terminal *)((char *)call->port - offsetof(struct terminal, port));
+    return (struct terminal *)((char *)call->raw_io - offsetof(struct terminal, raw_io));
 }
 
 static bool record(struct call *call, const char *type, const void *data, size_t size,
@@ -39,7 +39,7 @@ static bool record(struct call *call, const char *type, const void *data, size_t
 static void record_output(struct call *call)
 {
     struct buffer *output = &terminal_of(call)->output;
-    bool hidden = call->private || (call->personal && control_private(call->worker->control));
+    bool hidden = call->private || (call->by_person && control_private(call->worker->control));
     struct error err;
     if (output->length && !hidden)
         record(call, "pty.output", output->data, output->length, &err);
@@ -54,7 +54,7 @@ static void pass_input(struct call *call, struct buffer *input)
         size_t size = reader_u32(&reader);
         const uint8_t *message = reader_bytes(&reader, size);
         struct error err;
-        if (message[0] != TERMINAL_KEYS || call->personal ||
+        if (message[0] != TERMINAL_KEYS || call->by_person ||
             record(call, "pty.input", message + 1, size - 1, &err))
             stream_send(call->guest, message, size);
     }
@@ -63,15 +63,15 @@ static void pass_input(struct call *call, struct buffer *input)
 
 static void on_flow(struct call *call)
 {
-    struct port *port = call->port;
-    bool frozen = control_held(call->worker->control) && !call->personal;
+    struct raw_io *raw_io = call->raw_io;
+    bool frozen = control_held(call->worker->control) && !call->by_person;
     if (!frozen)
-        pass_input(call, &port->input);
+        pass_input(call, &raw_io->input);
     if (frozen || stream_congested(call->guest))
-        stream_pause(port->stream);
+        stream_pause(raw_io->stream);
     else
-        stream_resume(port->stream);
-    if (stream_congested(port->stream))
+        stream_resume(raw_io->stream);
+    if (stream_congested(raw_io->stream))
         stream_pause(call->guest);
     else
         stream_resume(call->guest);
@@ -88,7 +88,7 @@ static void on_guest_output(void *owner, const uint8_t *data, size_t size)
     buffer_append(&terminal->output, data + 1, size - 1);
     if (terminal->output.length >= OUTPUT_RUN_SIZE)
         record_output(call);
-    stream_write(call->port->stream, data + 1, size - 1);
+    stream_write(call->raw_io->stream, data + 1, size - 1);
     on_flow(call);
 }
 
@@ -119,7 +119,7 @@ void run_terminal(struct call *call)
                               "%zu terminals are open already; close one (limit execs)", most));
         return;
     }
-    json_auto_t *params = json_pack("{sb}", "person", call->personal);
+    json_auto_t *params = json_pack("{sb}", "person", call->by_person);
     json_object_update(params, call->params);
     terminal_of(call)->call = call;
     call->state = call;
@@ -131,7 +131,7 @@ void run_terminal(struct call *call)
 
 static void terminal_free(struct terminal *terminal)
 {
-    buffer_free(&terminal->port.input);
+    buffer_free(&terminal->raw_io.input);
     buffer_free(&terminal->output);
     free(terminal);
 }
@@ -148,8 +148,8 @@ static void on_client_message(void *owner, const uint8_t *data, size_t size)
     struct terminal *terminal = owner;
     if (size == 0)
         return;
-    buffer_put_u32(&terminal->port.input, (uint32_t)size);
-    buffer_append(&terminal->port.input, data, size);
+    buffer_put_u32(&terminal->raw_io.input, (uint32_t)size);
+    buffer_append(&terminal->raw_io.input, data, size);
     on_client_drain(terminal);
 }
 
@@ -163,7 +163,7 @@ static void on_client_close(void *owner, json_t *result, const struct error *err
 static void on_outcome(void *owner, json_t *outcome)
 {
     struct terminal *terminal = owner;
-    stream_close(terminal->port.stream, json_incref(outcome));
+    stream_close(terminal->raw_io.stream, json_incref(outcome));
     terminal_free(terminal);
 }
 
@@ -177,7 +177,7 @@ void terminal_accept(struct worker *worker, struct stream *stream, json_t *head)
     *terminal = (struct terminal){{stream}, worker, {on_outcome, terminal}};
     stream_accept(stream, &OPS, terminal);
     stream_pause(stream);
-    struct call_source source = {json_object_get(head, "actor"), .port = &terminal->port};
+    struct call_source source = {json_object_get(head, "actor"), .raw_io = &terminal->raw_io};
     calls_submit(worker, method_find("pty"), json_object_get(head, "params"), &source,
                  &terminal->waiter);
 }

@@ -112,7 +112,7 @@ static void viewer_check_control(struct viewer *viewer)
                           control_private(viewer->viewers->worker->control) && !in_control);
 }
 
-/* A shared link must not keep out the person who has to take over. */
+/* At the limit, an operator replaces the newest viewer, so viewers cannot block a takeover. */
 static bool make_room(struct viewers *viewers, const struct token *token, struct error *err)
 {
     size_t count = 0;

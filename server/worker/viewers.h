@@ -7,5 +7,5 @@
 
 struct viewers *viewers_new(struct worker *worker);
 void viewers_accept(struct worker *worker, struct stream *stream, json_t *head);
-/* Control has changed hands. */
+/* Call it when control changes hands, to update who may see and act. */
 void viewers_check_control(struct viewers *viewers);

@@ -20,9 +20,9 @@
 #include "server/worker/timings.h"
 
 #define ORDER_TIMEOUT_MS 300000
-#define PULSE_MS 60000
-#define FAREWELL_MS 1000
-#define FAREWELL_STEP_MS 5
+#define HEARTBEAT_MS 60000
+#define FINAL_FLUSH_MS 1000
+#define ENDING_POLL_MS 5
 
 json_t *worker_status(struct worker *worker)
 {
@@ -63,8 +63,8 @@ void worker_notice(struct worker *worker, json_t *notice)
 
 void worker_tell_guest(struct worker *worker, json_t *head)
 {
-    static const struct stream_ops UNHEARD = {0};
-    stream_open(worker->guest, head, &UNHEARD, NULL);
+    static const struct stream_ops NO_CALLBACKS = {0};
+    stream_open(worker->guest, head, &NO_CALLBACKS, NULL);
 }
 
 void worker_touch(struct worker *worker)
@@ -77,41 +77,41 @@ static void on_deadline(void *owner)
     worker_end(owner, "no session came for it", NULL);
 }
 
-static void on_pulse_answer(void *owner, json_t *result, const struct error *err)
+static void on_heartbeat_answer(void *owner, json_t *result, const struct error *err)
 {
     struct worker *worker = owner;
-    worker->pulse_missing = false;
+    worker->heartbeat_unanswered = false;
 }
 
-/* Any answer will do, even that there is no such op. */
-static void on_pulse(void *owner)
+/* Pings the guest. Any answer shows that it is alive, even an `unsupported` error. */
+static void on_heartbeat(void *owner)
 {
-    static const struct stream_ops OPS = {.on_close = on_pulse_answer};
+    static const struct stream_ops OPS = {.on_close = on_heartbeat_answer};
     struct worker *worker = owner;
-    if (worker->pulse_missing)
+    if (worker->heartbeat_unanswered)
         worker_fail(worker, "the guest stopped", ERROR(ERROR_TIMEOUT, "it no longer answers"));
-    worker->pulse_missing = true;
+    worker->heartbeat_unanswered = true;
     stream_open(worker->guest, json_pack("{ss}", "op", "ping"), &OPS, worker);
-    timer_start(&worker->pulse, PULSE_MS);
+    timer_start(&worker->heartbeat, HEARTBEAT_MS);
 }
 
 void worker_watch_guest(struct worker *worker, bool watch)
 {
-    worker->pulse_missing = false;
+    worker->heartbeat_unanswered = false;
     if (watch)
-        timer_start(&worker->pulse, PULSE_MS);
+        timer_start(&worker->heartbeat, HEARTBEAT_MS);
     else
-        timer_stop(&worker->pulse);
+        timer_stop(&worker->heartbeat);
 }
 
 /* Gives the last answers a moment to reach the server. */
-static void on_farewell(void *owner)
+static void on_final_flush(void *owner)
 {
     struct worker *worker = owner;
     if (!worker->server || link_flush(worker->server) || !timer_running(&worker->deadline))
         uv_stop(worker->loop);
     else
-        timer_start(&worker->ending, FAREWELL_STEP_MS);
+        timer_start(&worker->ending, ENDING_POLL_MS);
 }
 
 /* A worker that fails to restore a session, or fails while its VM is on the disk, leaves the
@@ -142,16 +142,16 @@ static void worker_close(struct worker *worker)
     folder_write_outcome(WORKER_OUTCOME, failed, reason);
     clients_close_all(worker->clients, &why);
 
-    worker->ending.expired = on_farewell;
-    timer_start(&worker->deadline, FAREWELL_MS);
-    on_farewell(worker);
+    worker->ending.expired = on_final_flush;
+    timer_start(&worker->deadline, FINAL_FLUSH_MS);
+    on_final_flush(worker);
 }
 
-/* The guest is awake, or has had its time to wake. */
+/* Saves the profile, once the guest has resumed or the wait for that has timed out. */
 static void on_time_to_save(void *owner)
 {
     struct worker *worker = owner;
-    worker->ending.expired = on_farewell;
+    worker->ending.expired = on_final_flush;
     profile_save(worker, worker_close);
 }
 
@@ -169,7 +169,7 @@ static void on_ending(void *owner)
     calls_fail_all(worker->calls, &why);
     approvals_cancel_all(worker->approvals, why.message);
     if (page_text_is_reading(worker->page_text)) {
-        timer_start(&worker->ending, FAREWELL_STEP_MS);
+        timer_start(&worker->ending, ENDING_POLL_MS);
         return;
     }
 
@@ -220,7 +220,7 @@ void worker_init(struct worker *worker)
     worker->expiry = expiry_new(worker);
     worker->page_text = page_text_new(worker);
     timer_init(&worker->deadline, worker->loop, on_deadline, worker);
-    timer_init(&worker->pulse, worker->loop, on_pulse, worker);
+    timer_init(&worker->heartbeat, worker->loop, on_heartbeat, worker);
     timer_init(&worker->ending, worker->loop, on_ending, worker);
     timer_start(&worker->deadline, ORDER_TIMEOUT_MS);
 }

@@ -13,7 +13,7 @@ enum worker_phase {
     WORKER_ENDED,
 };
 
-/* What the last input was, as far as the next one cares. */
+/* What the last input was, which decides whether the next one waits for it. */
 enum last_input {
     INPUT_OTHER,
     INPUT_HELD, /* it left a key or a button down */
@@ -62,8 +62,8 @@ struct worker {
     int64_t started_ms;
     int64_t latest_end_ms; /* by the monotonic clock */
     struct timer deadline; /* for its order to come, and at the end for the last answers to go */
-    struct timer pulse, ending;
-    bool pulse_missing;
+    struct timer heartbeat, ending;
+    bool heartbeat_unanswered;
     struct error end; /* its message is the reason */
     json_t *ended_by;
 };

@@ -44,15 +44,19 @@ static inline void recording_free(struct recording *recording)
     json_decref(recording->credentials);
 }
 
+static inline struct replay_writer *open_writer(int fd, const json_t *credentials)
+{
+    struct replay_writer *writer = replay_writer_prepare();
+    struct error err;
+    assert_true(replay_writer_begin(writer, fd, credentials, &err));
+    return writer;
+}
+
 /* With a descriptor of its own, as a worker has. */
 static inline struct replay_writer *recording_writer(const struct recording *recording)
 {
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", recording->fd);
-    struct error err;
-    struct replay_writer *writer =
-        replay_writer_new(open(path, O_WRONLY), recording->credentials, &err);
-    assert_non_null(writer);
-    return writer;
+    return open_writer(open(path, O_WRONLY), recording->credentials);
 }
 
 static inline int64_t write_text(struct replay_writer *writer, const char *type, const char *text,

@@ -10,7 +10,7 @@
 #define FLEET_CLAIM_S 600                /* how long an Idempotency-Key stays with its node */
 #define FLEET_CLOCK_SKEW_MS 30000        /* a call is good for this long, either way */
 #define FLEET_NONCES 200000              /* calls remembered, so that none is taken twice */
-#define FLEET_BEAT_MS 2000               /* between one node's questions after another's health */
+#define FLEET_HEARTBEAT_MS 2000          /* between health checks of each node */
 #define FLEET_CALL_MS 5000               /* for a node or Nomad to answer */
 #define FLEET_CREATE_MS (15 * 60 * 1000) /* for a node to answer a request that was passed on */
 #define FLEET_ANSWER_BYTES (16 * MIB)

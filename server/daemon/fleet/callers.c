@@ -13,7 +13,7 @@
 
 struct callers {
     struct fleet *fleet;
-    int64_t turned_ms;
+    int64_t rotated_ms;
     json_t *nonces, *older_nonces;
 };
 
@@ -46,14 +46,13 @@ static bool check_fresh(struct callers *callers, const json_t *message, struct e
     if (sent_ms < now_ms - FLEET_CLOCK_SKEW_MS || sent_ms > now_ms + FLEET_CLOCK_SKEW_MS)
         return error_set(err, ERROR_UNAUTHORIZED, "the two nodes' clocks are over %d s apart",
                          FLEET_CLOCK_SKEW_MS / 1000);
-    if (clock_monotonic_ms() - callers->turned_ms > 2 * FLEET_CLOCK_SKEW_MS) {
-        json_decref(callers->older_nonces);
-        callers->older_nonces = callers->nonces;
+    if (clock_monotonic_ms() - callers->rotated_ms > 2 * FLEET_CLOCK_SKEW_MS) {
+        json_replace(&callers->older_nonces, callers->nonces);
         callers->nonces = json_object();
-        callers->turned_ms = clock_monotonic_ms();
+        callers->rotated_ms = clock_monotonic_ms();
     }
-    /* The nonces of an earlier process are gone, so what was sent to it counts as used. */
-    if (!text_equal(json_get_string(message, "life", NULL), callers->fleet->life))
+    /* A restart loses the seen nonces, so a call sent to an earlier process may be a repeat. */
+    if (!text_equal(json_get_string(message, "life", NULL), callers->fleet->instance_id))
         return error_set(err, ERROR_UNAUTHORIZED, "it has restarted since the caller heard of it");
     if (json_object_get(callers->nonces, nonce) || json_object_get(callers->older_nonces, nonce))
         return error_set(err, ERROR_UNAUTHORIZED, "this call has been made before");

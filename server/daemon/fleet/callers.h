@@ -3,7 +3,7 @@
  *
  *   status            {ready, room, sessions, version, position}
  *   await {index}     {reached}, once the replica is that far
- *   events {...}      see fleet's events.h
+ *   events {...}      see events.h
  *   request {...}     {status, body}; see forward.h */
 #pragma once
 

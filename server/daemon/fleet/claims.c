@@ -12,13 +12,8 @@
 #define KEYS_FOLDER "keys"
 #define PROFILES_FOLDER "profiles"
 #define SWEEP_MS 60000
-/* Each round is won by one of the requests that race for a claim. */
+/* One of the racing requests wins each round, so this many attempts are enough for all. */
 #define ATTEMPTS LIMIT_CALLS_IN_FLIGHT
-
-struct claims {
-    struct fleet *fleet;
-    struct timer sweep;
-};
 
 struct claim {
     struct fleet *fleet;
@@ -30,7 +25,7 @@ struct claim {
     claim_decided *decided;
 
     struct diversion diversion;
-    int status; /* with `body`, the refusal that waits while the claim is given back */
+    int status; /* with `body`, the refusal that waits while the claim is released */
     json_t *body;
 };
 
@@ -53,7 +48,7 @@ static void claim_decide(struct claim *claim, const char *node)
     claim_free(claim);
 }
 
-static void on_given_back(void *owner, const struct variable_answer *answer)
+static void on_released(void *owner, const struct variable_answer *answer)
 {
     struct claim *claim = owner;
     respond_json(claim->request, claim->status, claim->body);
@@ -66,9 +61,9 @@ static void on_request_answered(void *owner, int status, json_t *body)
     claim->status = status;
     claim->body = body;
     if (status / 100 == 4 || status == 503)
-        variable_delete(claim->fleet, claim->variable, (int64_t)claim->index, on_given_back, claim);
+        variable_delete(claim->fleet, claim->variable, (int64_t)claim->index, on_released, claim);
     else
-        on_given_back(claim, NULL);
+        on_released(claim, NULL);
 }
 
 static void on_written(void *owner, const struct variable_answer *answer);
@@ -76,7 +71,7 @@ static void on_written(void *owner, const struct variable_answer *answer);
 static void claim_write(struct claim *claim)
 {
     struct fleet *fleet = claim->fleet;
-    json_auto_t *value = json_pack("{ss ss}", "node", fleet->name, "life", fleet->life);
+    json_auto_t *value = json_pack("{ss ss}", "node", fleet->name, "life", fleet->instance_id);
     if (claim->kind == CLAIM_PROFILE_IF_ANY)
         claim_decide(claim, NULL);
     else if (++claim->attempts > ATTEMPTS)
@@ -87,7 +82,7 @@ static void claim_write(struct claim *claim)
 }
 
 /* A node that the replica lacks has been retired, or else has joined this very moment. */
-static void on_holder_sought(void *owner, const struct variable_answer *answer)
+static void on_holder_fetched(void *owner, const struct variable_answer *answer)
 {
     struct claim *claim = owner;
     if (answer->err)
@@ -108,7 +103,7 @@ static void on_found(void *owner, const struct variable_answer *answer)
     if (answer->err) {
         claim_fail(claim, answer->err);
     } else if (ours && claim->kind == CLAIM_KEY &&
-               !text_equal(json_get_string(answer->value, "life", NULL), fleet->life)) {
+               !text_equal(json_get_string(answer->value, "life", NULL), fleet->instance_id)) {
         claim_fail(claim, ERROR(ERROR_CONFLICT,
                                 "node %s has restarted since this Idempotency-Key was first used, "
                                 "and no longer has the answer; look in the list for what that "
@@ -120,9 +115,8 @@ static void on_found(void *owner, const struct variable_answer *answer)
         claim_decide(claim, holder);
     } else {
         AUTO_FREE char *variable = record_variable("node", "", holder);
-        free(claim->holder);
-        claim->holder = xstrdup(holder);
-        variable_get(fleet, variable, on_holder_sought, claim);
+        text_replace(&claim->holder, holder);
+        variable_get(fleet, variable, on_holder_fetched, claim);
     }
 }
 
@@ -157,23 +151,15 @@ void claims_acquire(struct fleet *fleet, struct request *request, enum claim_kin
 
 static void on_sweep(void *owner)
 {
-    struct claims *claims = owner;
-    bool knows_time = members_agreed_ms(claims->fleet->members) > 0;
+    struct fleet *fleet = owner;
+    bool knows_time = members_agreed_ms(fleet->members) > 0;
     if (knows_time)
-        sweep_older(claims->fleet, KEYS_FOLDER "/", FLEET_CLAIM_S);
-    timer_start(&claims->sweep, knows_time ? SWEEP_MS : FLEET_BEAT_MS);
+        sweep_older(fleet, KEYS_FOLDER "/", FLEET_CLAIM_S);
+    timer_start(&fleet->claim_sweep, knows_time ? SWEEP_MS : FLEET_HEARTBEAT_MS);
 }
 
-struct claims *claims_new(struct fleet *fleet)
+void claims_start_sweeping(struct fleet *fleet)
 {
-    struct claims *claims = NEW(struct claims);
-    claims->fleet = fleet;
-    timer_init(&claims->sweep, fleet->parts.loop, on_sweep, claims);
-    timer_start(&claims->sweep, FLEET_BEAT_MS);
-    return claims;
-}
-
-void claims_close(struct claims *claims)
-{
-    timer_free(&claims->sweep);
+    timer_init(&fleet->claim_sweep, fleet->parts.loop, on_sweep, fleet);
+    timer_start(&fleet->claim_sweep, FLEET_HEARTBEAT_MS);
 }

@@ -18,13 +18,13 @@ struct recent_event {
     TAILQ_ENTRY(recent_event) in_recent;
 };
 
-struct asker {
+struct long_poll {
     struct fleet_events *events;
     struct request *request;
     int64_t after;
     bool due;
     struct timer timer;
-    TAILQ_ENTRY(asker) in_events;
+    TAILQ_ENTRY(long_poll) in_events;
 };
 
 struct fleet_events {
@@ -32,7 +32,7 @@ struct fleet_events {
     TAILQ_HEAD(recent_event_list, recent_event) recent; /* oldest first */
     size_t recent_size;
     int64_t position;
-    TAILQ_HEAD(, asker) askers;
+    TAILQ_HEAD(, long_poll) long_polls;
 
     bool following;
     json_t *follows; /* {NODE: {life, after, calling}} */
@@ -66,11 +66,11 @@ static void on_event(void *owner, struct ownership ownership, const json_t *even
     while (events->recent_size > FLEET_EVENT_BYTES)
         forget_oldest(events);
 
-    struct asker *asker;
-    TAILQ_FOREACH(asker, &events->askers, in_events)
-        if (!asker->due) {
-            asker->due = true;
-            timer_start(&asker->timer, BATCH_MS);
+    struct long_poll *long_poll;
+    TAILQ_FOREACH(long_poll, &events->long_polls, in_events)
+        if (!long_poll->due) {
+            long_poll->due = true;
+            timer_start(&long_poll->timer, BATCH_MS);
         }
 }
 
@@ -92,26 +92,26 @@ static json_t *batch_after(const struct fleet_events *events, int64_t after)
     }
     return json_pack("{so sI sb ss}", "items", items, "position",
                      (json_int_t)(recent ? recent->number - 1 : events->position), "gap", gap,
-                     "life", events->fleet->life);
+                     "life", events->fleet->instance_id);
 }
 
-static void asker_answer(void *owner)
+static void long_poll_answer(void *owner)
 {
-    AUTO_FREE struct asker *asker = owner;
-    TAILQ_REMOVE(&asker->events->askers, asker, in_events);
-    timer_free(&asker->timer);
-    respond_json(asker->request, 200, batch_after(asker->events, asker->after));
+    AUTO_FREE struct long_poll *long_poll = owner;
+    TAILQ_REMOVE(&long_poll->events->long_polls, long_poll, in_events);
+    timer_free(&long_poll->timer);
+    respond_json(long_poll->request, 200, batch_after(long_poll->events, long_poll->after));
 }
 
 void fleet_events_send(struct fleet_events *events, struct request *request, int64_t after)
 {
-    static const struct request_ops OPS = {.on_leave = asker_answer};
-    struct asker *asker = NEW(struct asker);
-    *asker = (struct asker){events, request, after, after != events->position};
-    TAILQ_INSERT_TAIL(&events->askers, asker, in_events);
-    timer_init(&asker->timer, events->fleet->parts.loop, asker_answer, asker);
-    timer_start(&asker->timer, asker->due ? 0 : HOLD_MS);
-    request_watch(request, &OPS, asker);
+    static const struct request_ops OPS = {.on_leave = long_poll_answer};
+    struct long_poll *long_poll = NEW(struct long_poll);
+    *long_poll = (struct long_poll){events, request, after, after != events->position};
+    TAILQ_INSERT_TAIL(&events->long_polls, long_poll, in_events);
+    timer_init(&long_poll->timer, events->fleet->parts.loop, long_poll_answer, long_poll);
+    timer_start(&long_poll->timer, long_poll->due ? 0 : HOLD_MS);
+    request_watch(request, &OPS, long_poll);
 }
 
 static json_t *notice(const char *type, const char *name, json_t *value)
@@ -132,7 +132,8 @@ static void on_polled(void *owner, json_t *answer, const struct error *err)
     json_auto_t *follow = poll->follow;
     struct fleet_events *events = poll->events;
     json_object_del(follow, "calling");
-    /* The next beat tries again, and the replica tells of a node's new life. */
+    /* After a failure the next heartbeat retries. A restarted node is learned of from the
+     * replica. */
     if (follow != json_object_get(events->follows, node) ||
         !json_equal(json_object_get(answer, "life"), json_object_get(follow, "life")))
         return;
@@ -147,17 +148,19 @@ static void on_polled(void *owner, json_t *answer, const struct error *err)
     fleet_events_review(events);
 }
 
-/* The first subscriber starts from the last beat, so that nothing after its arrival is lost. */
+/* For the first subscriber, start at the position of the last heartbeat, so that no event after it
+ * subscribed is lost. */
 static json_t *follow_of(struct fleet_events *events, const char *name, const json_t *node)
 {
-    json_t *follow = json_object_get(events->follows, name), *life = json_object_get(node, "life");
-    if (follow && json_equal(json_object_get(follow, "life"), life))
+    json_t *follow = json_object_get(events->follows, name),
+           *instance_id = json_object_get(node, "life");
+    if (follow && json_equal(json_object_get(follow, "life"), instance_id))
         return follow;
     if (follow)
         announce(events, notice("fleet.gap", "node", json_string(name)));
     json_int_t after =
         events->following ? 0 : json_get_integer(json_object_get(node, "status"), "position", 0);
-    follow = json_pack("{sO sI}", "life", life, "after", after);
+    follow = json_pack("{sO sI}", "life", instance_id, "after", after);
     json_object_set_new(events->follows, name, follow);
     return follow;
 }
@@ -216,7 +219,7 @@ struct fleet_events *fleet_events_new(struct fleet *fleet)
     struct fleet_events *events = NEW(struct fleet_events);
     *events = (struct fleet_events){fleet, .follows = json_object(), .missing = json_array()};
     TAILQ_INIT(&events->recent);
-    TAILQ_INIT(&events->askers);
+    TAILQ_INIT(&events->long_polls);
     feed_set_tap(fleet->parts.feed, &TAP, events);
     return events;
 }
@@ -225,9 +228,9 @@ void fleet_events_close(struct fleet_events *events)
 {
     feed_set_tap(events->fleet->parts.feed, NULL, NULL);
     json_object_clear(events->follows);
-    struct asker *asker;
-    TAILQ_FOREACH_SAFE(asker, &events->askers, in_events)
-        asker_answer(asker);
+    struct long_poll *long_poll;
+    TAILQ_FOREACH_SAFE(long_poll, &events->long_polls, in_events)
+        long_poll_answer(long_poll);
 }
 
 void fleet_events_free(struct fleet_events *events)

@@ -13,5 +13,5 @@ void fleet_events_free(struct fleet_events *events);
 json_int_t fleet_events_position(const struct fleet_events *events);
 /* Answers another node's call, once there is something after that number. */
 void fleet_events_send(struct fleet_events *events, struct request *request, int64_t after);
-/* A node came, went or answered. */
+/* Updates the polls and the list of missing nodes. Call it when a node comes, goes or answers. */
 void fleet_events_review(struct fleet_events *events);

@@ -64,10 +64,10 @@ struct fleet *fleet_open(const struct fleet_parts *parts, struct error *err)
         .key = envelope_key_from(json_get_string(settings, "key", NULL)),
         .http = http_client_new(parts->loop, json_get_string(settings, "ca", NULL)),
     };
-    crypto_random_name(fleet->life, sizeof(fleet->life));
+    crypto_random_name(fleet->instance_id, sizeof(fleet->instance_id));
     fleet->members = members_new(fleet);
     fleet->callers = callers_new(fleet);
-    fleet->claims = claims_new(fleet);
+    claims_start_sweeping(fleet);
     fleet->events = fleet_events_new(fleet);
     fleet->replica = replica_new(fleet);
     parts->records->share = fleet_share;
@@ -82,7 +82,7 @@ void fleet_close(struct fleet *fleet)
     fleet->closed = true;
     replica_close(fleet->replica);
     fleet_events_close(fleet->events);
-    claims_close(fleet->claims);
+    timer_free(&fleet->claim_sweep);
     members_close(fleet->members);
     http_client_close(fleet->http);
 }
@@ -93,7 +93,6 @@ void fleet_free(struct fleet *fleet)
         return;
     replica_free(fleet->replica);
     fleet_events_free(fleet->events);
-    free(fleet->claims);
     callers_free(fleet->callers);
     members_free(fleet->members);
     http_client_free(fleet->http);

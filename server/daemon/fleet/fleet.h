@@ -34,5 +34,5 @@ bool fleet_is_current(const struct fleet *fleet, struct error *err);
  * `secret` is the token, or NULL beside a ticket. */
 bool fleet_admit(struct fleet *fleet, struct request *request, const char *secret,
                  struct error *err);
-/* And in place of the route's handler, which it runs here or elsewhere. */
+/* The router calls this in place of the route's handler, which it runs here or on another node. */
 void fleet_steer(struct fleet *fleet, struct request *request);

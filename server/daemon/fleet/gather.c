@@ -56,7 +56,8 @@ static void gather_trim(struct gather *gather)
     }
 }
 
-/* A node lists the replays that it fetched from the archive too. Their own node has the say. */
+/* A node lists the replays that it fetched from the archive too. Such a copy is dropped unless the
+ * replay's own node is missing. */
 static void drop_copies(struct gather *gather, const char *node, json_t *items)
 {
     const struct members *members = gather->fleet->members;

@@ -1,6 +1,7 @@
 /* The state of a node, which the files of this folder share. */
 #pragma once
 
+#include "common/timer.h"
 #include "server/daemon/fleet/envelope.h"
 #include "server/daemon/fleet/fleet.h"
 #include "server/daemon/store/records.h"
@@ -9,7 +10,7 @@ struct fleet {
     struct fleet_parts parts;
     const char *name;
     const json_t *settings;
-    char life[17]; /* random: tells this process from the node's earlier ones */
+    char instance_id[17]; /* random for each process; `life` in messages and records */
     struct envelope_key key;
     bool closed;
 
@@ -17,7 +18,7 @@ struct fleet {
     struct replica *replica;
     struct members *members;
     struct callers *callers;
-    struct claims *claims;
+    struct timer claim_sweep;
     struct fleet_events *events;
     size_t lists; /* being gathered */
     bool sweeping_records, sweeping_older;

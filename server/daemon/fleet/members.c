@@ -15,8 +15,8 @@
 struct members {
     struct fleet *fleet;
     json_t *nodes;
-    bool announcing, joined; /* its record is written or on its way; and has been seen */
-    struct timer beat;
+    bool announcing, joined; /* this node's record has been sent; it has been read back */
+    struct timer heartbeat;
 };
 
 struct call {
@@ -109,28 +109,28 @@ static void probe_node(struct members *members, const char *name, json_t *node)
     call_send(members, name, json_pack("{ss}", "op", "status"), FLEET_CALL_MS, on_probed, probe);
 }
 
-static void on_beat(void *owner)
+static void on_heartbeat(void *owner)
 {
     struct members *members = owner;
     const char *name;
     json_t *node;
     json_object_foreach(members->nodes, name, node)
         probe_node(members, name, node);
-    timer_start(&members->beat, FLEET_BEAT_MS);
+    timer_start(&members->heartbeat, FLEET_HEARTBEAT_MS);
 }
 
 struct members *members_new(struct fleet *fleet)
 {
     struct members *members = NEW(struct members);
     *members = (struct members){fleet, json_object()};
-    timer_init(&members->beat, fleet->parts.loop, on_beat, members);
-    timer_start(&members->beat, FLEET_BEAT_MS);
+    timer_init(&members->heartbeat, fleet->parts.loop, on_heartbeat, members);
+    timer_start(&members->heartbeat, FLEET_HEARTBEAT_MS);
     return members;
 }
 
 void members_close(struct members *members)
 {
-    timer_free(&members->beat);
+    timer_free(&members->heartbeat);
 }
 
 void members_free(struct members *members)
@@ -160,7 +160,7 @@ bool members_know_this_node(const struct members *members)
 {
     const struct fleet *fleet = members->fleet;
     return text_equal(json_get_string(json_object_get(members->nodes, fleet->name), "life", NULL),
-                      fleet->life);
+                      fleet->instance_id);
 }
 
 static void on_announced(void *owner, const struct variable_answer *answer)
@@ -175,7 +175,7 @@ void members_announce(struct members *members)
 {
     struct fleet *fleet = members->fleet;
     bool listed = members_has(members, fleet->name);
-    /* Another process under this name is not fought over: it wrote last, so it has the name. */
+    /* If another process has written a record under this name, leave it: the last writer wins. */
     if (listed && members->announcing)
         members->joined = true;
     if (!listed && members->joined)
@@ -185,7 +185,7 @@ void members_announce(struct members *members)
     AUTO_FREE char *variable = record_variable("node", "", fleet->name);
     json_auto_t *record = json_pack(
         "{ss ss ss s{sO ss}}", "kind", "node", "project", "", "name", fleet->name, "document",
-        "address", json_object_get(fleet->settings, "address"), "life", fleet->life);
+        "address", json_object_get(fleet->settings, "address"), "life", fleet->instance_id);
     members->announcing = true;
     variable_put(fleet, variable, record, VARIABLE_ANY_INDEX, on_announced, members);
 }

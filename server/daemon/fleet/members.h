@@ -1,6 +1,6 @@
 /* The fleet's nodes, this one among them, and calls to them. A node is a member from its first
- * start until an admin retires it, so one that dies is missing rather than forgotten. Each is asked
- * after its health now and then, and calls to one that did not answer fail without a wait. */
+ * start until an admin retires it, so one that dies is missing rather than forgotten. Each gets a
+ * periodic health check, and calls to one that did not answer fail without a wait. */
 #pragma once
 
 #include "server/daemon/fleet/internal.h"
@@ -11,7 +11,7 @@ struct members *members_new(struct fleet *fleet);
 void members_close(struct members *members);
 void members_free(struct members *members);
 
-/* The members, as {NAME: {address, life}}. */
+/* Replaces the members with `nodes`: {NAME: {address, life}}. */
 void members_update(struct members *members, json_t *nodes);
 /* Writes this node's record, unless the members have it as it is. */
 void members_announce(struct members *members);
@@ -33,6 +33,6 @@ int64_t members_agreed_ms(const struct members *members);
 
 /* Either `answer`, which is borrowed, or `err`. */
 typedef void member_done(void *owner, json_t *answer, const struct error *err);
-/* Steals `message`, which is {op, ...}. `done` comes once, and never at once. */
+/* Steals `message`, which is {op, ...}. `done` comes once, and never before this returns. */
 struct http_call *members_call(struct members *members, const char *name, json_t *message,
                                long timeout_ms, member_done *done, void *owner);

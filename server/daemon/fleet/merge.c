@@ -6,7 +6,7 @@
 
 #define CURSOR_VERSION "f1."
 
-/* The node whose next item is the newest, or NULL. `taken` counts the items that are behind. */
+/* The node whose next item is the newest, or NULL. `taken` counts the items already merged. */
 static const char *newest_node(json_t *pages, const json_t *taken, const char *time_field,
                                bool stop_at_gap)
 {
@@ -99,12 +99,12 @@ json_t *merge_cursor_read(const char *cursor, struct error *err)
     json_auto_t *positions = crypto_base64_decode(&text, encoded, strlen(encoded))
                                  ? json_parse(buffer_text(&text), text.length, err)
                                  : NULL;
-    bool sound = json_object_size(positions) > 0 && json_object_size(positions) <= FLEET_NODES;
+    bool valid = json_object_size(positions) > 0 && json_object_size(positions) <= FLEET_NODES;
     const char *name;
     json_t *position;
     json_object_foreach(positions, name, position)
-        sound = sound && json_is_string(position);
-    if (sound)
+        valid = valid && json_is_string(position);
+    if (valid)
         return STEAL(positions);
     error_set(err, ERROR_BAD_REQUEST, "cursor must be the `next` of the page before, unchanged");
     return NULL;

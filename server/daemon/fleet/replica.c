@@ -31,7 +31,7 @@ struct replica {
     bool changed;    /* since they were last stored */
     uint64_t index;  /* what has been stored */
     int64_t heard_ms, cutoff_ms;
-    struct error trouble; /* of the last round; no message if there was none */
+    struct error failure; /* of the last round; no message if there was none */
     struct timer retry;
     TAILQ_HEAD(, awaiter) awaiters;
 
@@ -40,7 +40,7 @@ struct replica {
         int64_t heard_ms;
         json_t *wanted; /* names that have yet to be fetched */
         size_t fetching;
-        struct error trouble;
+        struct error failure;
     } round;
 };
 
@@ -55,9 +55,9 @@ static void round_fail(struct replica *replica, const struct error *err)
 {
     if (replica->fleet->closed)
         return;
-    if (!text_equal(replica->trouble.message, err->message))
+    if (!text_equal(replica->failure.message, err->message))
         log_warning("fleet: %s", err->message);
-    replica->trouble = *err;
+    replica->failure = *err;
     timer_start(&replica->retry, RETRY_MS);
 }
 
@@ -76,13 +76,14 @@ static bool check_key(const struct replica *replica, struct error *err)
 static bool replica_store(struct replica *replica, struct error *err)
 {
     struct fleet *fleet = replica->fleet;
-    json_auto_t *spent = json_array(), *nodes = json_object();
-    /* Nomad lists nothing to a token that may see nothing. So nothing is deleted on that word
-     * alone: the node is out of the fleet until it has written its own record and read it back. */
+    json_auto_t *obsolete = json_array(), *nodes = json_object();
+    /* Nomad also returns an empty list to a token that lacks access, so an empty list deletes
+     * nothing. The node stays out of the fleet until it has written its own record and read it
+     * back. */
     bool empty = json_object_size(replica->entries) == 0;
     int64_t now_ms = members_agreed_ms(fleet->members);
     if (!empty && (!check_key(replica, err) ||
-                   !shared_store(fleet->parts.records, replica->entries, now_ms, spent, err)))
+                   !shared_store(fleet->parts.records, replica->entries, now_ms, obsolete, err)))
         return false;
     const char *variable;
     json_t *entry;
@@ -95,7 +96,7 @@ static bool replica_store(struct replica *replica, struct error *err)
     }
     replica->changed = false;
     members_update(fleet->members, nodes);
-    sweep_records(fleet, spent);
+    sweep_records(fleet, obsolete);
     return true;
 }
 
@@ -103,13 +104,13 @@ static void round_end(struct replica *replica)
 {
     struct round *round = &replica->round;
     bool changed = replica->changed;
-    if (*round->trouble.message || (changed && !replica_store(replica, &round->trouble))) {
-        round_fail(replica, &round->trouble);
+    if (*round->failure.message || (changed && !replica_store(replica, &round->failure))) {
+        round_fail(replica, &round->failure);
         return;
     }
-    if (*replica->trouble.message || !replica->heard_ms)
+    if (*replica->failure.message || !replica->heard_ms)
         log_info("fleet: in step with Nomad");
-    *replica->trouble.message = '\0';
+    *replica->failure.message = '\0';
     replica->index = round->index;
     replica->heard_ms = round->heard_ms;
     if (changed)
@@ -132,7 +133,7 @@ static void on_fetched(void *owner, const struct variable_answer *answer)
     replica->round.fetching--;
     replica->changed = true;
     if (answer->err) {
-        replica->round.trouble = *answer->err;
+        replica->round.failure = *answer->err;
         json_array_clear(replica->round.wanted);
     } else if (answer->index == 0) {
         json_object_del(replica->entries, variable);
@@ -187,8 +188,8 @@ static void on_listed(void *owner, const struct variable_answer *answer)
 static void round_begin(void *owner)
 {
     struct replica *replica = owner;
-    /* After trouble, an answer is wanted now rather than at the next change. */
-    variables_list(replica->fleet, RECORDS_PREFIX, *replica->trouble.message ? 0 : replica->index,
+    /* After a failure, ask for the list at once rather than wait for the next change. */
+    variables_list(replica->fleet, RECORDS_PREFIX, *replica->failure.message ? 0 : replica->index,
                    MIN(replica->cutoff_ms / 4, WAIT_MAX_MS), on_listed, replica);
 }
 
@@ -229,8 +230,8 @@ bool replica_is_current(const struct replica *replica, struct error *err)
         return true;
     return error_set(err, ERROR_UNAVAILABLE,
                      "node %s is cut off from Nomad and cannot tell which tokens are good%s%s",
-                     replica->fleet->name, *replica->trouble.message ? ": " : "",
-                     replica->trouble.message);
+                     replica->fleet->name, *replica->failure.message ? ": " : "",
+                     replica->failure.message);
 }
 
 bool replica_has_room(const struct replica *replica, const char *variable)

@@ -44,7 +44,8 @@ static bool read_url(json_t *settings, const char *name, bool may_be_socket, str
     return true;
 }
 
-/* The service user may not be able to walk to the socket, so its folder is opened now, for good. */
+/* The service user may lack access to the socket's parent folders, so its folder is opened now,
+ * before root is given up, and stays open. */
 static bool reach_socket(json_t *settings, struct error *err)
 {
     const char *path = text_after(json_get_string(settings, "nomad", ""), "unix://");

@@ -9,7 +9,8 @@
 char *record_variable(const char *kind, const char *project, const char *name)
 {
     AUTO_FREE char *folder = xasprintf(RECORDS_PREFIX "%s", kind);
-    /* A token's id is unique in the fleet, and a child knows no more of its parent. */
+    /* A token's variable ignores the project: its id is unique, and a child token has only its
+     * parent's id to find it by. */
     return variable_name(folder, text_equal(kind, "token") ? "" : project, name);
 }
 
@@ -43,7 +44,7 @@ static bool record_counts(const json_t *entries, const json_t *record)
     return false;
 }
 
-bool shared_store(struct records *records, json_t *entries, int64_t now_ms, json_t *spent,
+bool shared_store(struct records *records, json_t *entries, int64_t now_ms, json_t *obsolete,
                   struct error *err)
 {
     json_auto_t *counting = json_array();
@@ -55,7 +56,7 @@ bool shared_store(struct records *records, json_t *entries, int64_t now_ms, json
         if (counts)
             json_array_append(counting, entry);
         if (record && (!counts || is_long_expired(record, now_ms)))
-            json_array_append_new(spent, json_string(variable));
+            json_array_append_new(obsolete, json_string(variable));
     }
     return records_mirror(records, counting, err);
 }

@@ -13,5 +13,5 @@ char *record_variable(const char *kind, const char *project, const char *name);
  * counts only while its parent does, so one deletion revokes a family, even a child that is being
  * made elsewhere. The names of the variables that no longer count, and of tokens that expired long
  * before `now_ms`, are appended to `spent`. */
-bool shared_store(struct records *records, json_t *entries, int64_t now_ms, json_t *spent,
+bool shared_store(struct records *records, json_t *entries, int64_t now_ms, json_t *obsolete,
                   struct error *err);

@@ -199,7 +199,8 @@ static void steer_nowhere(struct fleet *fleet, struct request *request, const st
                                      rule->pattern, fleet->name, rule->pattern));
 }
 
-/* No verb stands for all. What is not here is the same on every node, or names its node by id. */
+/* A NULL verb matches all. A route that is not listed is the same on every node, or names its node
+ * by id. */
 static const struct rule RULES[] = {
     {"POST", "/v1/sessions", steer_create},
     {"GET", "/v1/sessions", steer_list, "created_at"},

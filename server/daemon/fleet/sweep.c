@@ -20,7 +20,7 @@ static struct sweep *sweep_new(struct fleet *fleet, bool *running)
     return sweep;
 }
 
-static void sweep_on(void *owner, const struct variable_answer *last)
+static void sweep_next(void *owner, const struct variable_answer *last)
 {
     struct sweep *sweep = owner;
     size_t count = json_array_size(sweep->left);
@@ -32,7 +32,7 @@ static void sweep_on(void *owner, const struct variable_answer *last)
     }
     json_t *next = json_array_get(sweep->left, count - 1);
     variable_delete(sweep->fleet, json_string_value(json_array_get(next, 0)),
-                    json_integer_value(json_array_get(next, 1)), sweep_on, sweep);
+                    json_integer_value(json_array_get(next, 1)), sweep_next, sweep);
     json_array_remove(sweep->left, count - 1);
 }
 
@@ -44,7 +44,7 @@ void sweep_records(struct fleet *fleet, const json_t *names)
     for (size_t i = 0; i < json_array_size(names); i++)
         json_array_append_new(sweep->left,
                               json_pack("[O i]", json_array_get(names, i), VARIABLE_ANY_INDEX));
-    sweep_on(sweep, NULL);
+    sweep_next(sweep, NULL);
 }
 
 static void on_listed(void *owner, const struct variable_answer *answer)
@@ -55,7 +55,7 @@ static void on_listed(void *owner, const struct variable_answer *answer)
     json_object_foreach(answer->value, name, each)
         if (json_integer_value(json_array_get(each, 1)) < sweep->before_ms)
             json_array_append_new(sweep->left, json_pack("[s O]", name, json_array_get(each, 0)));
-    sweep_on(sweep, answer);
+    sweep_next(sweep, answer);
 }
 
 void sweep_older(struct fleet *fleet, const char *prefix, int64_t age_s)

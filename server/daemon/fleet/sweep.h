@@ -4,7 +4,7 @@
 
 #include "server/daemon/fleet/internal.h"
 
-/* An array of the names of records' variables. */
+/* Deletes the variables in the array `names`. */
 void sweep_records(struct fleet *fleet, const json_t *names);
-/* Those under `prefix` that were last written over `age_s` before members_agreed_ms(). */
+/* Deletes those under `prefix` that were last written over `age_s` before members_agreed_ms(). */
 void sweep_older(struct fleet *fleet, const char *prefix, int64_t age_s);

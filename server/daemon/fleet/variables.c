@@ -62,7 +62,7 @@ static void on_answer(void *owner, const struct http_answer *http)
         answer.index = (uint64_t)json_get_integer(http->body, "ModifyIndex", 0);
         const json_t *sealed = json_object_get(json_object_get(http->body, "Items"), "sealed");
         answer.value = envelope_open(&query->fleet->key, name, sealed);
-        /* Taken for absent, a claim would be written over, and a token's children deleted. */
+        /* If this counted as absent, a claim would be overwritten or a token's children deleted. */
         if (!answer.value && envelope_is_newer(sealed)) {
             error_set(&err, ERROR_UNAVAILABLE,
                       "the variable %s is from a newer Deskbox; upgrade this node", name);
@@ -73,7 +73,7 @@ static void on_answer(void *owner, const struct http_answer *http)
     json_decref(answer.value);
 }
 
-/* `target` ends within a query. */
+/* `target` ends with "?" or "&", so that the namespace can be appended. */
 static void query_send(struct query query, const char *target, struct http_question question)
 {
     struct fleet *fleet = query.fleet;

@@ -2,7 +2,8 @@
 
 #include "common/text.h"
 
-/* Of one string, such as a command's output: more would crowd out the model's conversation. */
+/* The most bytes of one string, such as a command's output. More would crowd out the model's
+ * conversation. */
 #define TEXT_LIMIT 30000
 
 static void add_text(json_t *content, json_t *text)

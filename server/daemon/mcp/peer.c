@@ -22,7 +22,7 @@
 
 static void close_stream(struct peer *peer)
 {
-    timer_stop(&peer->beat);
+    timer_stop(&peer->keepalive);
     if (peer->stream)
         respond_finish(STEAL(peer->stream), true);
 }
@@ -32,7 +32,7 @@ static void forget_session(struct peer *peer)
     waiter_leave(&peer->opening);
     free(STEAL(peer->session));
     free(STEAL(peer->view_url));
-    peer->owns = peer->told = false;
+    peer->owns = peer->link_sent = false;
 }
 
 static void peer_free(struct peer *peer)
@@ -41,8 +41,8 @@ static void peer_free(struct peer *peer)
     close_stream(peer);
     forget_session(peer);
     TAILQ_REMOVE(&peer->peers->all, peer, in_peers);
-    timer_free(&peer->beat);
-    timer_free(&peer->absence);
+    timer_free(&peer->keepalive);
+    timer_free(&peer->expiry);
     json_decref(peer->options);
     free(peer->id);
     free(peer->base_url);
@@ -66,7 +66,7 @@ static bool is_busy(const struct peer *peer)
     return peer->stream || !TAILQ_EMPTY(&peer->calls);
 }
 
-static void on_absence(void *owner)
+static void on_expiry(void *owner)
 {
     struct peer *peer = owner;
     bool vanished = peer->vanished;
@@ -75,7 +75,7 @@ static void on_absence(void *owner)
     if (vanished && session && !is_busy(peer))
         session_end(session, "its MCP client vanished", NULL, NULL);
     if (vanished || is_busy(peer))
-        timer_start(&peer->absence, FORGET_MS);
+        timer_start(&peer->expiry, FORGET_MS);
     else
         peer_free(peer);
 }
@@ -85,11 +85,11 @@ static void on_stream_gone(void *owner)
     struct peer *peer = owner;
     close_stream(peer);
     peer->vanished = true;
-    timer_start(&peer->absence,
+    timer_start(&peer->expiry,
                 1000 * json_get_integer(peer->options, "linger_s", MCP_LINGER_DEFAULT_S));
 }
 
-static void on_beat(void *owner)
+static void on_keepalive(void *owner)
 {
     struct peer *peer = owner;
     struct error err;
@@ -98,8 +98,8 @@ static void on_beat(void *owner)
         on_stream_gone(peer);
         return;
     }
-    rpc_stream_beat(peer->stream);
-    timer_start(&peer->beat, RPC_BEAT_MS);
+    rpc_stream_keepalive(peer->stream);
+    timer_start(&peer->keepalive, RPC_KEEPALIVE_MS);
 }
 
 void peer_listen(struct peer *peer, struct request *request)
@@ -109,7 +109,7 @@ void peer_listen(struct peer *peer, struct request *request)
     peer->stream = request;
     request_watch(request, &OPS, peer);
     rpc_stream_start(request);
-    timer_start(&peer->beat, RPC_FIRST_BEAT_MS);
+    timer_start(&peer->keepalive, RPC_FIRST_KEEPALIVE_MS);
 }
 
 void peer_leave(struct peer *peer, struct request *request)
@@ -126,7 +126,8 @@ void peer_leave(struct peer *peer, struct request *request)
         respond_json(request, 200, json_object());
 }
 
-/* The model's vendor, and any page that talks to the model, can learn what it is told. */
+/* Decides the default of `sign_in`. A token in the link could leak to the model's vendor or to a
+ * page, which matters only if they can reach this server. */
 static bool others_can_reach(const struct config *config)
 {
     const char *host = config->listen_host;
@@ -230,7 +231,8 @@ static bool check_session(struct peers *peers, const struct token *token, const 
                      "a viewer cannot open a session; name one with the option \"session\"");
 }
 
-/* Only for a policy that the options name. Any other refuses those tools when they are called. */
+/* Hides the shell tools if the options name a policy that forbids them. Under any other policy they
+ * are listed, and may be refused when called. */
 static void fit_tools_to_policy(struct peers *peers, const struct token *token, json_t *options)
 {
     const char *name = json_get_string(options, "policy", NULL);
@@ -266,13 +268,14 @@ static struct peer *peer_add(struct peers *peers, struct request *request, const
     };
     TAILQ_INIT(&peer->calls);
     TAILQ_INSERT_TAIL(&peers->all, peer, in_peers);
-    timer_init(&peer->beat, peers->sessions->loop, on_beat, peer);
-    timer_init(&peer->absence, peers->sessions->loop, on_absence, peer);
-    timer_start(&peer->absence, FORGET_MS);
+    timer_init(&peer->keepalive, peers->sessions->loop, on_keepalive, peer);
+    timer_init(&peer->expiry, peers->sessions->loop, on_expiry, peer);
+    timer_start(&peer->expiry, FORGET_MS);
     return peer;
 }
 
-/* `stem`, and a check that ties it to this token and node. It is no secret: the token is that. */
+/* `stem`, and a check that ties it to this token and node. The id need not be secret, since each
+ * request also needs the token. */
 static char *id_of(const struct peers *peers, const struct token *token, const char *stem)
 {
     const char *node = peers->sessions->config->node;
@@ -287,7 +290,7 @@ struct peer *peer_new(struct peers *peers, struct request *request, struct error
     return peer_add(peers, request, id, err);
 }
 
-static void recall_session(struct peer *peer)
+static void find_own_session(struct peer *peer)
 {
     struct error err;
     json_auto_t *record = store_find_mcp_session(peer->peers->sessions->database, &peer->token,
@@ -295,7 +298,7 @@ static void recall_session(struct peer *peer)
     if (!record || peer->session)
         return;
     peer->session = xstrdup(json_get_string(record, "id", ""));
-    peer->owns = peer->told = true;
+    peer->owns = peer->link_sent = true;
 }
 
 struct peer *peer_known(struct peers *peers, struct request *request, const char *id)
@@ -321,11 +324,11 @@ struct peer *peer_find(struct peers *peers, struct request *request, const char 
         peer = peer_add(peers, request, id, err);
         if (!peer)
             return NULL;
-        recall_session(peer);
+        find_own_session(peer);
     }
     TAILQ_REMOVE(&peers->all, peer, in_peers);
     TAILQ_INSERT_TAIL(&peers->all, peer, in_peers);
     peer->vanished = false;
-    timer_start(&peer->absence, FORGET_MS);
+    timer_start(&peer->expiry, FORGET_MS);
     return peer;
 }

@@ -15,27 +15,27 @@ struct peer {
     char *id, *base_url;
     struct token token;
     json_t *options;
-    bool left; /* it said so, and its id is refused from now on */
+    bool left; /* it sent DELETE, and its id is refused from now on */
 
     char *session;  /* the id; NULL until first use */
     bool owns;      /* it opened that session */
     char *view_url; /* with a token, if the session's creation gave one */
-    bool told;      /* the model has had the link */
+    bool link_sent; /* the model has had the link */
     struct waiter opening;
     TAILQ_HEAD(, tool_call) calls;
 
     struct request *stream; /* its GET, which shows that it is still there */
     bool vanished;          /* the stream broke, and nothing has come since */
-    struct timer beat, absence;
+    struct timer keepalive, expiry;
     TAILQ_ENTRY(peer) in_peers;
 };
 
 struct peers {
     struct sessions *sessions;
-    TAILQ_HEAD(, peer) all; /* the one heard from last is last */
+    TAILQ_HEAD(, peer) all; /* least recently used first */
 };
 
-/* Before the listener closes. Sessions run on. */
+/* Frees all peers, and leaves their sessions running. Call it before the listener closes. */
 void peers_close(struct peers *peers);
 
 /* For an `initialize`, with the request's token and query. */

@@ -47,7 +47,7 @@ static void refuse(struct request *request, json_t *id, enum rpc_fault fault,
     respond_json(request, error_http_status(err->code), rpc_error(id, fault, err));
 }
 
-static bool is_spoken(const char *version)
+static bool is_supported(const char *version)
 {
     for (size_t i = 0; i < ARRAY_SIZE(VERSIONS); i++)
         if (text_equal(version, VERSIONS[i]))
@@ -60,7 +60,7 @@ static struct peer *find_peer(const struct post *post, json_t *id)
 {
     struct error err;
     struct peer *peer = NULL;
-    if (*post->version && !is_spoken(post->version))
+    if (*post->version && !is_supported(post->version))
         error_set(&err, ERROR_BAD_REQUEST, "MCP-Protocol-Version is %s; Deskbox speaks %s to %s",
                   post->version, VERSIONS[ARRAY_SIZE(VERSIONS) - 1], VERSIONS[0]);
     else if (!*post->peer)
@@ -85,7 +85,7 @@ static void initialize(const struct post *post, json_t *id, const json_t *params
     }
     respond_header(post->request, "Mcp-Session-Id", peer->id);
     json_t *result = json_pack("{ss s{s{}} s{ss ss ss} ss}", "protocolVersion",
-                               is_spoken(wanted) ? wanted : VERSIONS[0], "capabilities", "tools",
+                               is_supported(wanted) ? wanted : VERSIONS[0], "capabilities", "tools",
                                "serverInfo", "name", "deskbox", "title", "Deskbox", "version",
                                PACKAGE_VERSION, "instructions", INSTRUCTIONS);
     respond_json(post->request, 200, rpc_result(id, result));

@@ -16,7 +16,7 @@ void rpc_stream_start(struct request *request)
 {
     respond_header(request, "X-Accel-Buffering", "no");
     respond_start(request, 200, "text/event-stream", -1);
-    rpc_stream_beat(request);
+    rpc_stream_keepalive(request);
 }
 
 void rpc_stream_send(struct request *request, json_t *message)
@@ -29,7 +29,7 @@ void rpc_stream_send(struct request *request, json_t *message)
     respond_write(request, text.data, text.length);
 }
 
-void rpc_stream_beat(struct request *request)
+void rpc_stream_keepalive(struct request *request)
 {
     respond_write(request, ":\n\n", 3);
 }

@@ -6,8 +6,8 @@
 
 /* A quiet stream gets a line after this long, and then this often. That keeps proxies and clients
  * waiting, and is how a client that has gone is noticed. */
-#define RPC_FIRST_BEAT_MS 1000
-#define RPC_BEAT_MS 3000
+#define RPC_FIRST_KEEPALIVE_MS 1000
+#define RPC_KEEPALIVE_MS 3000
 
 enum rpc_fault {
     RPC_PARSE_ERROR = -32700,
@@ -23,4 +23,4 @@ json_t *rpc_error(json_t *id, enum rpc_fault fault, const struct error *err);
 
 void rpc_stream_start(struct request *request);
 void rpc_stream_send(struct request *request, json_t *message);
-void rpc_stream_beat(struct request *request);
+void rpc_stream_keepalive(struct request *request);

@@ -12,7 +12,7 @@
 #include "server/protocol/session_record.h"
 #include "server/protocol/visibility.h"
 
-/* An answer is parsed on the server's one loop. */
+/* Limits a worker's answer, because parsing it blocks the daemon's only loop. */
 #define ANSWER_LIMIT (16 * MIB)
 
 struct tool_call {
@@ -21,8 +21,8 @@ struct tool_call {
     bool streaming;
     const struct tool *tool;
     json_t *id, *params, *progress_token;
-    int beats;
-    struct timer beat;
+    int progress_count;
+    struct timer keepalive;
 
     struct stream *stream;
     bool had_head; /* the worker's first message, which says nothing that the body does not */
@@ -44,7 +44,7 @@ static void tool_call_end(struct tool_call *call, json_t *answer)
         respond_finish(call->request, true);
     }
     TAILQ_REMOVE(&call->peer->calls, call, in_peer);
-    timer_free(&call->beat);
+    timer_free(&call->keepalive);
     buffer_free(&call->body);
     json_decref(call->id);
     json_decref(call->params);
@@ -55,9 +55,9 @@ static void tool_call_end(struct tool_call *call, json_t *answer)
 /* What the model is told once, with its first result. */
 static char *take_preface(struct peer *peer)
 {
-    if (peer->told || !peer->session)
+    if (peer->link_sent || !peer->session)
         return NULL;
-    peer->told = true;
+    peer->link_sent = true;
     AUTO_FREE char *link = peer_link(peer);
     return xasprintf("%s the desktop %s. Tell the user that they can watch it at %s",
                      peer->owns ? "Opened" : "Using", peer->session, link);
@@ -72,7 +72,7 @@ static void tool_call_finish(struct tool_call *call, json_t *body)
     tool_call_end(call, answer);
 }
 
-static void tool_call_lose(struct tool_call *call, const struct error *why)
+static void tool_call_fail_unknown(struct tool_call *call, const struct error *why)
 {
     json_t *body = outcome_of_error(why);
     json_object_set_new(json_object_get(body, "error"), "performed", json_string("unknown"));
@@ -85,7 +85,7 @@ static void on_worker_data(void *owner, const uint8_t *data, size_t size, bool l
     if (!call->had_head)
         call->had_head = last;
     else if (!buffer_append_within(&call->body, data, size, ANSWER_LIMIT))
-        tool_call_lose(call, ERROR(ERROR_TOO_LARGE, "the result is over 16 MiB"));
+        tool_call_fail_unknown(call, ERROR(ERROR_TOO_LARGE, "the result is over 16 MiB"));
 }
 
 static void on_worker_close(void *owner, json_t *result, const struct error *why)
@@ -97,8 +97,8 @@ static void on_worker_close(void *owner, json_t *result, const struct error *why
     if (body)
         tool_call_finish(call, body);
     else
-        tool_call_lose(call, ERROR(ERROR_GUEST_FAILED, "the session's worker failed: %s",
-                                   why ? why->message : err.message));
+        tool_call_fail_unknown(call, ERROR(ERROR_GUEST_FAILED, "the session's worker failed: %s",
+                                           why ? why->message : err.message));
 }
 
 static json_t *describe(const struct peer *peer, const struct session *session)
@@ -157,17 +157,17 @@ void tool_calls_cancel(struct peer *peer, const json_t *id)
     }
 }
 
-static void on_beat(void *owner)
+static void on_keepalive(void *owner)
 {
     struct tool_call *call = owner;
-    timer_start(&call->beat, RPC_BEAT_MS);
+    timer_start(&call->keepalive, RPC_KEEPALIVE_MS);
     if (call->progress_token)
         rpc_stream_send(call->request,
                         json_pack("{ss ss s{sO si}}", "jsonrpc", "2.0", "method",
                                   "notifications/progress", "params", "progressToken",
-                                  call->progress_token, "progress", call->beats++));
+                                  call->progress_token, "progress", call->progress_count++));
     else
-        rpc_stream_beat(call->request);
+        rpc_stream_keepalive(call->request);
 }
 
 static void on_client_leave(void *owner)
@@ -219,11 +219,11 @@ void tool_call_start(struct peer *peer, struct request *request, json_t *message
         .progress_token = json_incref(json_object_get(meta, "progressToken")),
     };
     TAILQ_INSERT_TAIL(&peer->calls, call, in_peer);
-    timer_init(&call->beat, peer->peers->sessions->loop, on_beat, call);
+    timer_init(&call->keepalive, peer->peers->sessions->loop, on_keepalive, call);
     request_watch(request, &OPS, call);
     if (streaming) {
         rpc_stream_start(request);
-        timer_start(&call->beat, RPC_FIRST_BEAT_MS);
+        timer_start(&call->keepalive, RPC_FIRST_KEEPALIVE_MS);
     }
     if (peer->session && !peer_is_opening(peer))
         tool_call_run(call);

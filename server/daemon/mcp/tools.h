@@ -19,7 +19,7 @@ bool tools_check_choice(const json_t *options, struct error *err);
 void tools_drop_shell(json_t *options);
 /* The array that `tools/list` gives. */
 json_t *tools_list(const struct token *token, const json_t *options);
-/* Only one that tools_list() has. */
+/* Finds a tool among those that tools_list() gives, or returns NULL. */
 const struct tool *tool_find(const char *name, const struct token *token, const json_t *options);
 /* The parameters of the tool's method, as a new object. */
 json_t *tool_params(const struct tool *tool, json_t *arguments, const json_t *options);

@@ -110,8 +110,7 @@ static bool set_retention(struct replay_task *task, struct error *err)
         return false;
     if (task->replays->archive)
         archive_expire_soon(task->replays->archive);
-    replay_store_catch_up(act.store, act.index,
-                          err); /* on a full disk it fails, and that is no bar */
+    replay_store_catch_up(act.store, act.index, err); /* may fail on a full disk; go on anyway */
     return replay_admin_apply_retention(act.store, act.index,
                                         retention_clock_now_ms(&act.store->clock), task->deleted,
                                         err) &&

@@ -32,19 +32,19 @@ static void run_round(void *owner, struct index *index)
 static void finish_round(void *owner, const struct error *refusal)
 {
     struct archive_sync *sync = owner;
-    sync->is_out = false;
+    sync->is_running = false;
     replays_announce(sync->replays, sync->deleted);
     if (sync->is_wanted)
-        archive_sync_send(sync);
+        archive_sync_start(sync);
 }
 
-void archive_sync_send(struct archive_sync *sync)
+void archive_sync_start(struct archive_sync *sync)
 {
     struct replays *replays = sync->replays;
-    sync->is_wanted = sync->is_out;
-    if (!replays->archive || replays->store->stopping || sync->is_out ||
+    sync->is_wanted = sync->is_running;
+    if (!replays->archive || replays->store->stopping || sync->is_running ||
         clock_monotonic_ms() < sync->resume_ms)
         return;
-    sync->is_out = true;
+    sync->is_running = true;
     lane_submit(replays->lanes[LANE_SYNC], run_round, finish_round, sync);
 }

@@ -61,7 +61,7 @@ static bool pass_time(struct pass *pass, struct error *err)
 }
 
 /* Shows a black screen in place of an erased keyframe and its deltas. */
-static bool apply_darkness(struct frame_decoder *frames, const json_t *replay, struct error *err)
+static bool apply_black_frame(struct frame_decoder *frames, const json_t *replay, struct error *err)
 {
     const struct picture *last = frame_decoder_picture(frames);
     int64_t width = last->pixels ? last->width : json_get_integer(replay, "width", 1);
@@ -83,7 +83,7 @@ static bool apply_frame(struct pass *pass, struct error *err)
     struct exporter *exporter = &pass->exporter;
     exporter->screen_is_erased = scanner->is_erased;
     if (scanner->is_erased)
-        return apply_darkness(exporter->frames, exporter->replay, err);
+        return apply_black_frame(exporter->frames, exporter->replay, err);
     return frame_decoder_apply(exporter->frames, scanner->record.kind,
                                record_content(&scanner->record, scanner->body), err);
 }

@@ -1,5 +1,5 @@
 /* One page that plays the replay with no server. The frames keep their tile coding, and so their
- * small size; only zstd gives way to deflate, which browsers can undo. */
+ * small size; they are only recompressed from zstd to deflate, which browsers can decompress. */
 #include "recorder/format/frame_decoder.h"
 #include "recorder/format/record.h"
 #include "server/daemon/replays/export.h"
@@ -15,7 +15,7 @@
 EMBED(export_page_html, "server/daemon/replays/export_page.html");
 EMBED(export_player_js, "server/daemon/replays/export_player.js");
 
-/* With no "<" in it, no text can end the element. */
+/* Escapes "<", so that no recorded text can close the script element. */
 static void write_data(struct exporter *exporter, const char *class, const json_t *value)
 {
     AUTO_BUFFER struct buffer text = {0};

@@ -11,9 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* An export that is over sooner is sent with its length, or else its error. */
-#define FIRST_LOOK_MS 500
-#define LOOK_MS 100
+/* An export that ends within this time is answered with its length, or with its error. */
+#define FIRST_POLL_MS 500
+#define POLL_MS 100
 #define PIECE (256 * KIB)
 
 struct sending {
@@ -22,14 +22,14 @@ struct sending {
     const struct export_format *format;
     int fd;
     unsigned free_disk_percent;
-    struct timer look;
+    struct timer poll;
     uint64_t sent;
     bool started, has_left, failed;
 };
 
 static void sending_free(struct sending *sending)
 {
-    timer_free(&sending->look);
+    timer_free(&sending->poll);
     fd_close(&sending->fd);
     free(sending);
 }
@@ -59,7 +59,7 @@ static void send_more(void *owner)
     }
     bool is_cut = sending->has_left || sending->failed || size < 0;
     if (sending->task) {
-        timer_start(&sending->look, LOOK_MS);
+        timer_start(&sending->poll, POLL_MS);
     } else if (is_cut || !respond_congested(request)) {
         respond_finish(request, !is_cut);
         sending_free(sending);
@@ -93,7 +93,7 @@ static void on_made(void *owner, const struct error *err)
     struct sending *sending = owner;
     struct stat file = {0};
     sending->task = NULL;
-    timer_stop(&sending->look);
+    timer_stop(&sending->poll);
     if (sending->started) {
         if (err && !sending->has_left)
             log_warning("the export of %s is cut short: %s", request_part(sending->request, "id"),
@@ -131,8 +131,8 @@ void export_route(void *owner, struct request *request)
                                 format, fd, (unsigned)request_limits(request)->free_disk_percent};
     sending->task->on_done = on_made;
     sending->task->owner = sending;
-    timer_init(&sending->look, replays->loop, send_more, sending);
-    timer_start(&sending->look, FIRST_LOOK_MS);
+    timer_init(&sending->poll, replays->loop, send_more, sending);
+    timer_start(&sending->poll, FIRST_POLL_MS);
     request_watch(request, &OPS, sending);
     replay_task_submit(sending->task);
 }

@@ -18,16 +18,16 @@ enum lane_name {
 struct upkeep {
     struct replays *replays;
     struct timer timer;
-    uint64_t next_within_ms; /* of the end of the run under way */
+    uint64_t next_within_ms; /* the next run's delay, once this one ends */
     int64_t retention_due_ms;
     json_t *deleted;
     struct error reported; /* the last failure in the log */
 };
 
-/* Makes the archive's rounds. */
+/* Schedules the rounds that synchronise with the archive. */
 struct archive_sync {
     struct replays *replays;
-    bool is_out, is_wanted;      /* the loop's */
+    bool is_running, is_wanted;  /* used only on the loop */
     int64_t pause_ms, resume_ms; /* after a failure */
     json_t *deleted;
     struct error reported;
@@ -39,7 +39,7 @@ struct replays {
     struct lane *lanes[LANE_COUNT];
     struct upkeep upkeep;
     struct archive *archive; /* may be NULL */
-    bool had_archive;        /* in an earlier run, and this one is not told of it */
+    bool had_archive;        /* an earlier run had one, and this one is configured without */
     struct archive_sync sync;
     struct database *database;
     json_t *unannounced; /* the ids of deleted replays that the owner has yet to hear of */
@@ -52,4 +52,4 @@ struct replays {
 void replays_announce(struct replays *replays, json_t *deleted);
 
 /* Starts a round, or another after the one under way. Does nothing without an archive. */
-void archive_sync_send(struct archive_sync *sync);
+void archive_sync_start(struct archive_sync *sync);

@@ -8,12 +8,12 @@ struct lane {
     struct thread_pool *threads;
     size_t waiting_max;
     bool closed;
-    pthread_mutex_t lock; /* of what follows */
+    pthread_mutex_t lock; /* guards the fields below */
     int unused_count;
     struct index *unused[]; /* one for each thread that is not at work */
 };
 
-struct piece {
+struct item {
     struct lane *lane;
     lane_work *work;
     lane_done *done;
@@ -60,35 +60,35 @@ static struct index *take_index(struct lane *lane)
     return lane->unused[--lane->unused_count];
 }
 
-static void run_piece(void *owner)
+static void run_item(void *owner)
 {
-    struct piece *piece = owner;
-    struct index *index = take_index(piece->lane);
-    piece->work(piece->owner, index);
-    piece->has_run = true;
+    struct item *item = owner;
+    struct index *index = take_index(item->lane);
+    item->work(item->owner, index);
+    item->has_run = true;
     index_roll_back(index);
-    HOLD(&piece->lane->lock);
-    piece->lane->unused[piece->lane->unused_count++] = index;
+    HOLD(&item->lane->lock);
+    item->lane->unused[item->lane->unused_count++] = index;
 }
 
-static void on_piece_done(void *owner)
+static void on_item_done(void *owner)
 {
-    AUTO_FREE struct piece *piece = owner;
-    piece->done(piece->owner, piece->has_run ? NULL : &piece->refusal);
+    AUTO_FREE struct item *item = owner;
+    item->done(item->owner, item->has_run ? NULL : &item->refusal);
 }
 
 void lane_submit(struct lane *lane, lane_work *work, lane_done *done, void *owner)
 {
-    struct piece *piece = NEW(struct piece);
-    *piece =
-        (struct piece){lane, work, done, owner, false, {ERROR_CANCELLED, "the server is stopping"}};
+    struct item *item = NEW(struct item);
+    *item =
+        (struct item){lane, work, done, owner, false, {ERROR_CANCELLED, "the server is stopping"}};
     bool is_full = thread_pool_waiting(lane->threads) >= lane->waiting_max;
     if (is_full)
-        error_set(&piece->refusal, ERROR_RATE_LIMITED,
+        error_set(&item->refusal, ERROR_RATE_LIMITED,
                   "%zu requests for replays are waiting already; try again shortly",
                   lane->waiting_max);
     if (is_full || lane->closed)
-        background_run(lane->loop, NULL, on_piece_done, piece);
+        background_run(lane->loop, NULL, on_item_done, item);
     else
-        thread_pool_run(lane->threads, lane->loop, run_piece, on_piece_done, piece);
+        thread_pool_run(lane->threads, lane->loop, run_item, on_item_done, item);
 }

@@ -74,27 +74,26 @@ static void run_upkeep(void *owner, struct index *index)
     struct replay_store *store = upkeep->replays->store;
     struct error err;
     /* Retention goes on whatever else fails: it may be what frees the disk. */
-    bool well = replay_store_catch_up(store, index, &err);
-    int64_t now_ms =
-        retention_clock_now_ms(&store->clock); /* each time, so that it sees every jump */
+    bool healthy = replay_store_catch_up(store, index, &err);
+    int64_t now_ms = retention_clock_now_ms(&store->clock); /* read each run, to notice jumps */
     struct error failure;
     if (is_due(&upkeep->retention_due_ms, RETENTION_MS) &&
         !(replay_admin_apply_retention(store, index, now_ms, upkeep->deleted, &failure) &&
           replay_admin_scrub(store, index, &failure))) {
         err = failure;
-        well = false;
+        healthy = false;
     }
 
-    if (!well && !store->stopping && !text_equal(err.message, upkeep->reported.message))
+    if (!healthy && !store->stopping && !text_equal(err.message, upkeep->reported.message))
         log_warning("%s", err.message);
-    upkeep->reported = well ? (struct error){0} : err;
+    upkeep->reported = healthy ? (struct error){0} : err;
 }
 
 static void finish_upkeep(void *owner, const struct error *refusal)
 {
     struct upkeep *upkeep = owner;
     replays_announce(upkeep->replays, upkeep->deleted);
-    archive_sync_send(&upkeep->replays->sync);
+    archive_sync_start(&upkeep->replays->sync);
     if (!upkeep->replays->store->stopping)
         timer_start(&upkeep->timer, upkeep->next_within_ms);
 }
@@ -177,7 +176,7 @@ void replays_free(struct replays *replays)
 }
 
 /* Brings the next upkeep forward, if it is not due sooner already. */
-static void hasten_upkeep(struct replays *replays, uint64_t within_ms)
+static void schedule_upkeep(struct replays *replays, uint64_t within_ms)
 {
     struct timer *timer = &replays->upkeep.timer;
     replays->upkeep.next_within_ms = MIN(replays->upkeep.next_within_ms, within_ms);
@@ -187,7 +186,7 @@ static void hasten_upkeep(struct replays *replays, uint64_t within_ms)
 
 json_t *replays_begin(struct replays *replays, const json_t *session, struct error *err)
 {
-    hasten_upkeep(replays, NAME_SYNC_MS);
+    schedule_upkeep(replays, NAME_SYNC_MS);
     json_t *credentials = replay_store_begin(replays->store, session, err);
     if (credentials && replays->archive)
         archive_set_unsent(replays->archive, json_get_string(session, "id", ""), true);
@@ -231,7 +230,7 @@ void replays_reopen(struct replays *replays, const char *id, struct waiter *wait
 void replays_end(struct replays *replays, const char *id)
 {
     replay_store_set_running(replays->store, id, false);
-    hasten_upkeep(replays, 0);
+    schedule_upkeep(replays, 0);
 }
 
 bool replays_exists(const struct replays *replays, const char *id)

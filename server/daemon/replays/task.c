@@ -34,7 +34,7 @@ static void finish(void *owner, const struct error *refusal)
     AUTO_FREE struct replay_task *task = owner;
     replays_announce(task->replays, task->deleted);
     if (task->need != NEEDS_FILE)
-        archive_sync_send(&task->replays->sync);
+        archive_sync_start(&task->replays->sync);
     const struct error *err = task->succeeded ? NULL : refusal ? refusal : &task->err;
     if (task->on_done)
         task->on_done(task->owner, err);
@@ -59,7 +59,8 @@ static void run_refresh(void *owner, struct index *index)
     AUTO_VISIT struct visit visit = visit_begin(task->replays->archive, index, task->deleted);
     struct replay replay;
     bool was_here = is_here(task);
-    /* No other server can know one that was never sent, and another project's is not told of. */
+    /* Skip the archive for a replay that was never sent there, since no other server can have
+     * changed it, and for another project's, which the caller may not learn of. */
     bool is_ours_alone = was_here && (archive_is_unsent(visit.archive, task->id) ||
                                       (task->project && catalog_find(index, task->id, &replay) &&
                                        !text_equal(replay.project, task->project)));
