@@ -24,9 +24,9 @@ extern const struct account account_root, account_user, account_browser;
 /* Changes LANG in every environment, for programs that start from now on. */
 void account_set_locale(const char *locale);
 
-/* For a forked child, for good. Async-signal-safe. */
+/* Switches a forked child to the account permanently. Async-signal-safe. */
 bool account_become(const struct account *account);
-/* For the calling thread alone, until it assumes root again. Ends the process if it cannot. */
+/* Switches only the calling thread, until it assumes root again. Ends the process if it cannot. */
 void account_assume(const struct account *account);
 
 /* `path` without a leading "~/", for use from the home folder. Never empty. */

@@ -182,7 +182,7 @@ static void on_link_change(void *owner)
     struct agent *agent = owner;
     if (!agent->endpoint.link && agent->input)
         input_reset(agent->input);
-    /* The next dialler would not know that there is something to thaw. */
+    /* Thaw now, because the host that connects next would not know that jobs are frozen. */
     if (!agent->endpoint.link)
         freezer_thaw(&agent->freezer, NULL);
     spool_advance(agent->spool);

@@ -28,7 +28,7 @@ struct browser {
 
     struct pipe *requests;
     struct buffer addresses; /* a read at most, as the FIFO is paused while one is opened */
-    struct child messenger;  /* a second Chromium, which hands an address over and exits */
+    struct child opener;     /* a second Chromium, which hands an address over and exits */
 };
 
 /* DevTools */
@@ -120,16 +120,16 @@ static bool is_address(const char *text)
 static void browser_open_next(struct browser *browser)
 {
     struct buffer *addresses = &browser->addresses;
-    for (uint8_t *end; browser->pipe && browser->messenger.pid == 0 && addresses->length > 0 &&
+    for (uint8_t *end; browser->pipe && browser->opener.pid == 0 && addresses->length > 0 &&
                        (end = memchr(addresses->data, '\n', addresses->length));) {
         *end = '\0';
         char *const argv[] = {CHROMIUM, "--", (char *)addresses->data, NULL};
         if (!is_address(argv[2]) ||
-            !child_start(&browser->messenger, browser->service.reaper, &account_browser, argv, -1))
+            !child_start(&browser->opener, browser->service.reaper, &account_browser, argv, -1))
             log_warning("did not open %.200s", argv[2]);
         buffer_consume(addresses, (size_t)(end + 1 - addresses->data));
     }
-    bool waiting = !browser->pipe || browser->messenger.pid != 0;
+    bool waiting = !browser->pipe || browser->opener.pid != 0;
     if (!waiting && addresses->length > PIPE_BUF)
         buffer_clear(addresses);
     pipe_set_paused(browser->requests, waiting);
@@ -142,7 +142,7 @@ static void on_request(void *owner, const uint8_t *data, size_t size)
     browser_open_next(browser);
 }
 
-static void on_messenger_exit(void *owner, int exit_code)
+static void on_opener_exit(void *owner, int exit_code)
 {
     browser_open_next(owner);
 }
@@ -166,8 +166,9 @@ static void on_service_exit(void *owner)
     pipe_free(STEAL(browser->pipe));
     browser->reading_message = false;
     browser_detach(browser, ERROR(ERROR_GUEST_FAILED, "Chromium exited, and is starting again"));
-    /* A messenger that finds no Chromium becomes it, and would have no pipe. */
-    child_kill(&browser->messenger);
+    /* An opener that finds no running Chromium would become the browser, without a DevTools
+     * pipe. */
+    child_kill(&browser->opener);
     browser->on_exit(browser->owner);
 }
 
@@ -178,7 +179,7 @@ struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner),
     static const struct service_ops SERVICE_OPS = {on_start, on_service_exit};
     static const struct pipe_ops REQUEST_OPS = {.on_data = on_request};
 
-    /* Being a writer too, the agent never reads an end. */
+    /* The agent opens the FIFO for writing too, so that it never reads an end of file. */
     mkfifo(REQUESTS, 0600);
     AUTO_CLOSE int fd = open(REQUESTS, O_RDWR | O_CLOEXEC);
     if (fd < 0 || fchmod(fd, 0622) < 0) {
@@ -195,7 +196,7 @@ struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner),
         .on_exit = on_exit,
         .owner = owner,
         .requests = pipe_new(reaper->signal.loop, fd_steal(&fd), &REQUEST_OPS, browser),
-        .messenger = {.on_exit = on_messenger_exit, .owner = browser},
+        .opener = {.on_exit = on_opener_exit, .owner = browser},
     };
     return browser;
 }
@@ -208,7 +209,7 @@ void browser_start(struct browser *browser)
 void browser_stop(struct browser *browser, bool gently)
 {
     service_release(&browser->service);
-    child_kill(&browser->messenger);
+    child_kill(&browser->opener);
     /* Unlike a signal, the end of its pipe makes Chromium quit without asking any page. */
     if (gently)
         pipe_free(STEAL(browser->pipe));

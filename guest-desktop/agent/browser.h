@@ -12,9 +12,9 @@ struct browser *browser_new(struct reaper *reaper, void (*on_exit)(void *owner),
                             struct error *err);
 /* Does nothing if it is running. */
 void browser_start(struct browser *browser);
-/* It stays away until browser_start(). With `gently` it first writes its profile out. */
+/* Stops Chromium until browser_start(). With `gently` it first writes its profile out. */
 void browser_stop(struct browser *browser, bool gently);
-/* For a change of settings. Returns false if Chromium was not running. */
+/* Restarts Chromium so that it reads new settings. Returns false if it was not running. */
 bool browser_restart(struct browser *browser);
 bool browser_failing(const struct browser *browser);
 

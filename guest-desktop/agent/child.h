@@ -28,5 +28,5 @@ bool child_start(struct child *child, struct reaper *reaper, const struct accoun
 /* Kills it and its process group, if it is running. on_exit follows. */
 void child_kill(const struct child *child);
 
-/* What a shell makes of a status from wait(). */
+/* Converts a status from wait() to an exit code, as a shell does. */
 int exit_code_of(int status);

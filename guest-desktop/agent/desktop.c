@@ -14,11 +14,11 @@
 
 #include <unistd.h>
 
-/* Looking at a desktop that is starting takes time from it, so the slower the guest, the rarer. */
+/* Polling slows down a desktop that is starting, so the interval grows with the time waited. */
 enum {
-    LOOK_INTERVAL_MIN_MS = 25,
-    LOOK_INTERVAL_MAX_MS = 500,
-    LOOK_INTERVAL_SHARE = 50, /* of the time that the wait has taken */
+    POLL_INTERVAL_MIN_MS = 25,
+    POLL_INTERVAL_MAX_MS = 500,
+    POLL_INTERVAL_SHARE = 50, /* of the time that the wait has taken */
 };
 
 /* The agent starts XFCE's parts itself. xfce4-session would take longer, could not tell when they
@@ -42,7 +42,8 @@ static char *const COMMANDS[PART_COUNT][20] = {
     [PART_MANAGER] = {"xfwm4", "--sm-client-disable", "--compositor=off"},
     [PART_SETTINGS] = {"xfsettingsd", "--sm-client-disable", "--disable-wm-check"},
     [PART_PANEL] = {"xfce4-panel", "--sm-client-disable", "--disable-wm-check"},
-    /* It has the bus start the file manager, and the bus is older than the session's locale. */
+    /* xfdesktop has D-Bus start the file manager, and D-Bus started before the session's locale was
+     * set. */
     [PART_BACKDROP] = {"sh", "-c",
                        ("dbus-update-activation-environment LANG;"
                         "exec xfdesktop --sm-client-disable --disable-wm-check")},
@@ -76,12 +77,12 @@ struct desktop {
 
     struct settings wanted;
     struct waiters hellos, configures;
-    bool greeted; /* since the browser's profile was last loaded or saved */
+    bool got_hello; /* since the browser's profile was last loaded or saved */
     bool painted;
     bool browser_leaving; /* what it has painted does not count */
 
     struct round round;
-    bool in_round, round_spoiled;
+    bool in_round, round_stale;
     struct timer next_round;
     uint64_t waiting_since_ms;
 };
@@ -122,13 +123,12 @@ static void on_round_done(void *owner)
         return;
     }
 
-    /* Chromium follows a change of time zone as it runs, and the rest of the desktop shows no time.
-     */
+    /* A new time zone needs no restart: Chromium follows it, and nothing else shows the time. */
     bool new_locale = !text_equal(round->applied.locale, round->target.locale);
     if (new_locale) {
         account_set_locale(round->target.locale);
-        /* The parts that start programs. The window manager would take the windows' places along.
-         */
+        /* Restart the parts that launch programs, but not the window manager, which would lose the
+         * windows' positions. */
         for (enum part part = PART_SETTINGS; part < PART_COUNT; part++)
             child_kill(&desktop->parts[part].child);
     }
@@ -136,13 +136,13 @@ static void on_round_done(void *owner)
         desktop->browser_leaving = browser_restart(desktop->browser);
     settings_free(&round->applied);
     round->applied = round->target;
-    desktop->painted = round->painted && !desktop->browser_leaving && !desktop->round_spoiled;
+    desktop->painted = round->painted && !desktop->browser_leaving && !desktop->round_stale;
     if (desktop->on_display)
         STEAL(desktop->on_display)(desktop->owner);
 
-    uint64_t interval = (uv_now(desktop->loop) - desktop->waiting_since_ms) / LOOK_INTERVAL_SHARE;
+    uint64_t interval = (uv_now(desktop->loop) - desktop->waiting_since_ms) / POLL_INTERVAL_SHARE;
     timer_start(&desktop->next_round,
-                MIN(MAX(interval, LOOK_INTERVAL_MIN_MS), LOOK_INTERVAL_MAX_MS));
+                MIN(MAX(interval, POLL_INTERVAL_MIN_MS), POLL_INTERVAL_MAX_MS));
     desktop_advance(desktop);
 }
 
@@ -153,11 +153,12 @@ static void desktop_start_round(struct desktop *desktop)
     round->painted = desktop->painted && round->applied.width == round->target.width &&
                      round->applied.height == round->target.height;
     desktop->in_round = true;
-    desktop->round_spoiled = false;
+    desktop->round_stale = false;
     task_run(desktop->loop, &account_root, round_work, on_round_done, desktop);
 }
 
-/* Takes whatever step is due. Everything that happens to the desktop ends here. */
+/* Takes the next step of bringing the desktop up to date. Every event that changes its state calls
+ * this. */
 static void desktop_advance(void *owner)
 {
     struct desktop *desktop = owner;
@@ -175,7 +176,7 @@ static void desktop_advance(void *owner)
     service_start(&desktop->parts[PART_MANAGER]);
     service_start(&desktop->parts[PART_SETTINGS]);
     if (round->has_manager) {
-        if (desktop->greeted && !profile_busy(desktop->profile))
+        if (desktop->got_hello && !profile_busy(desktop->profile))
             browser_start(desktop->browser);
         service_start(&desktop->parts[PART_PANEL]);
         service_start(&desktop->parts[PART_BACKDROP]);
@@ -208,7 +209,8 @@ static void on_server_exit(void *owner)
 {
     struct server *server = owner;
     pipe_free(STEAL(server->pipe));
-    /* Xlib lets no client outlive its server, and the agent is several. */
+    /* Xlib ends a process whose X server dies, and the agent has several connections, so exit
+     * now. */
     if (server == &server->desktop->x)
         _exit(EXIT_FAILURE);
 }
@@ -217,7 +219,7 @@ static void on_browser_exit(void *owner)
 {
     struct desktop *desktop = owner;
     desktop->painted = desktop->browser_leaving = false;
-    desktop->round_spoiled = true;
+    desktop->round_stale = true;
 }
 
 struct desktop *desktop_new(struct reaper *reaper, void (*on_display)(void *owner), void *owner,
@@ -272,7 +274,7 @@ void desktop_hello(struct desktop *desktop, struct stream *stream, const json_t 
     }
     if (!json_get_boolean(head, "spare", false))
         profile_release_cookies(desktop->profile);
-    desktop->greeted = true;
+    desktop->got_hello = true;
     desktop->waiting_since_ms = uv_now(desktop->loop);
     waiters_add(&desktop->hellos, stream);
     desktop_advance(desktop);
@@ -288,6 +290,6 @@ void desktop_configure(struct desktop *desktop, struct stream *stream, const jso
 
 void desktop_profile(struct desktop *desktop, struct stream *stream, const json_t *head)
 {
-    desktop->greeted = desktop->painted = false;
+    desktop->got_hello = desktop->painted = false;
     profile_accept(desktop->profile, stream, head);
 }

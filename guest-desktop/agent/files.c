@@ -105,7 +105,7 @@ static bool delete_path(struct request *request, struct error *err)
     if (!request->recursive)
         return error_set(err, ERROR_CONFLICT, "%.300s is not empty; set recursive to delete it all",
                          request->path);
-    /* The path as it was given may lead through what is about to go. */
+    /* Resolve the path first, since it may lead through a folder that is about to be deleted. */
     AUTO_FREE char *folder = realpath(request->path, NULL);
     if (!folder)
         return path_error(err, "delete", request->path);

@@ -15,7 +15,7 @@ static bool at_rest(const struct process_entry *process)
     return strchr("TtZX", process->state) != NULL;
 }
 
-/* Stops those whose parent has stopped, until a look finds nothing running. */
+/* Stops each process whose parent has stopped, and repeats until none is running. */
 static void freezer_pass(void *owner)
 {
     struct freezer *freezer = owner;

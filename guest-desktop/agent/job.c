@@ -133,7 +133,7 @@ void job_signal(const struct job *job, int number)
         kill(below.entries[i].pid, number);
 }
 
-/* Again and again, since a process may be born between the look and the signal. */
+/* This repeats, since a process may fork between the listing and the signal. */
 static void on_killer(void *owner)
 {
     struct job *job = owner;

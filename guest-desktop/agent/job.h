@@ -47,7 +47,7 @@ void jobs_init(struct jobs *jobs, uv_loop_t *loop);
 /* `head` is that of an `exec` or `pty`. */
 struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
                       const struct job_ops *ops, void *owner, struct error *err);
-/* The owner hears no more. What still runs is left running. */
+/* Ends the callbacks to the owner. What still runs is left running. */
 void job_release(struct job *job);
 
 void job_kill(struct job *job);
@@ -60,7 +60,7 @@ bool job_type(struct job *job, const void *keys, size_t size);
 void job_resize(const struct job *job, const json_t *size);
 
 bool jobs_have_processes(const struct jobs *jobs);
-/* Holds, or lets go of, the timeouts of all jobs but a person's. */
+/* Pauses or resumes the timeouts of all jobs but a person's terminals. */
 void jobs_hold(struct jobs *jobs, bool held);
 /* The processes of the held jobs, each after its parent. */
 struct process_table jobs_held_processes(const struct jobs *jobs);

@@ -15,8 +15,9 @@ enum {
     CELLS_MAX = 1000,
 };
 
-/* A command may open /dev/stderr, say, only if the thing behind it is its own. */
-static bool hand_over(const struct job_io *io, const struct account *account)
+/* Gives the descriptors to the command's user, who could otherwise not open /dev/stderr and the
+ * like. */
+static bool chown_child_fds(const struct job_io *io, const struct account *account)
 {
     for (size_t i = 0; i < ARRAY_SIZE(io->child); i++)
         if (fchown(io->child[i], account->uid, (gid_t)-1) < 0)
@@ -42,7 +43,7 @@ bool job_io_pipes(struct job_io *io, const struct account *account, const json_t
     child[0] = memfd_create("stdin", MFD_CLOEXEC);
     if (child[0] < 0 || !file_write_all(child[0], input, strlen(input)) ||
         lseek(child[0], 0, SEEK_SET) < 0 || !make_pipe(&io->out, &child[1]) ||
-        !make_pipe(&io->err, &child[2]) || !hand_over(io, account))
+        !make_pipe(&io->err, &child[2]) || !chown_child_fds(io, account))
         return error_errno(err, "cannot make the command's pipes");
     return true;
 }
@@ -58,7 +59,7 @@ bool job_io_terminal(struct job_io *io, const struct account *account, const jso
         child[i] = ioctl(io->out, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
 
     struct termios modes;
-    if (!hand_over(io, account) || tcgetattr(child[0], &modes) < 0)
+    if (!chown_child_fds(io, account) || tcgetattr(child[0], &modes) < 0)
         return error_errno(err, "cannot open a terminal");
     modes.c_iflag |= IUTF8;
     tcsetattr(child[0], TCSANOW, &modes);

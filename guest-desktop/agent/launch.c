@@ -49,8 +49,8 @@ static bool arrange_fds(const struct launch *launch, int *report)
 
 enum launch_step launch_exec(const struct launch *launch, int *report)
 {
-    /* A container's host takes away the right to write from whatever fills its disk, the agent
-     * included. A program that starts afresh has yet to do that. */
+    /* A container's watchdog sets RLIMIT_FSIZE to 0 for whatever fills the disk, the agent
+     * included. A new program must not inherit that. */
     struct rlimit file_size;
     if (getrlimit(RLIMIT_FSIZE, &file_size) == 0)
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){file_size.rlim_max, file_size.rlim_max});

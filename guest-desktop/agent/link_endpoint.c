@@ -26,7 +26,7 @@ static void on_down(void *owner, const struct error *err)
         uv_stop(endpoint->timer.handle->loop);
 }
 
-/* The files of a snapshot can be read without its memory only if they are on its disk. */
+/* Sync before a VM is saved, so that a snapshot's files can be exported from its disk alone. */
 static void on_hold(void *owner)
 {
     const struct link_endpoint *endpoint = owner;
@@ -34,9 +34,9 @@ static void on_hold(void *owner)
         sync();
 }
 
-/* While the host is away, a port reads as ended and polls as hung up, and nothing but a second look
- * tells that it is back. So the endpoint looks until a dialler has spoken. */
-static void link_endpoint_look(void *owner)
+/* While the host is disconnected, a port reads as ended and polls as hung up, and no event reports
+ * a reconnection. So this polls on a timer until the host has sent something. */
+static void link_endpoint_poll(void *owner)
 {
     static const struct link_ops OPS = {on_open, on_down, on_hold};
     struct link_endpoint *endpoint = owner;
@@ -56,6 +56,6 @@ static void link_endpoint_look(void *owner)
 
 void link_endpoint_start(struct link_endpoint *endpoint, uv_loop_t *loop)
 {
-    timer_init(&endpoint->timer, loop, link_endpoint_look, endpoint);
+    timer_init(&endpoint->timer, loop, link_endpoint_poll, endpoint);
     timer_start(&endpoint->timer, 0);
 }

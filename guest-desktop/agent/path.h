@@ -1,4 +1,4 @@
-/* Paths and file names as the file ops take them. Nothing here touches the disk. */
+/* Paths and file names as the file ops take them. Nothing here changes the disk. */
 #pragma once
 
 #include "common/error.h"

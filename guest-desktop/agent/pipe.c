@@ -83,7 +83,7 @@ static void on_closed(uv_handle_t *handle)
     free(handle->data);
 }
 
-/* The memory lasts to the end of the loop's turn, which is what lets callbacks do this. */
+/* The memory is freed only at the end of the loop's turn, so a callback may call this. */
 void pipe_free(struct pipe *pipe)
 {
     if (!pipe)

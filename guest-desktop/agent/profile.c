@@ -13,7 +13,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* It has the archive on its descriptor 3. */
+/* The script that packs and unpacks a profile. The archive is its descriptor 3. */
 #define PACKER "/usr/libexec/deskbox/profile"
 /* Its exit code when it cannot add the files under a Chromium that runs. */
 #define PACKER_FILES_IN_USE 75

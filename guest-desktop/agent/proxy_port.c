@@ -56,7 +56,7 @@ static bool ask_owner(const struct sockaddr_in *peer, uid_t *uid)
     return true;
 }
 
-/* Slower: the kernel walks its whole table for this. */
+/* Finds the owner in /proc/net/tcp, which is slower, as the kernel walks its whole table. */
 static bool search_owner(const struct sockaddr_in *peer, uid_t *uid)
 {
     /* After the two addresses come fields of fixed width, and then the owner. */

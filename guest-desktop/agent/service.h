@@ -27,7 +27,7 @@ struct service {
 
 /* Fill in the first five fields before. Does nothing the second time, unless it was released. */
 void service_start(struct service *service);
-/* It may exit, and is then not started again. */
+/* Stops restarting the program when it exits. */
 void service_release(struct service *service);
 /* True if it exits again and again without doing its work. */
 bool service_failing(const struct service *service);

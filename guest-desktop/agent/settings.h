@@ -12,7 +12,7 @@ struct settings {
     char locale[LOCALE_NAME_SIZE]; /* glibc's name */
 };
 
-/* Those of a fresh image. */
+/* The settings of a fresh image. */
 struct settings settings_default(void);
 struct settings settings_copy(const struct settings *settings);
 void settings_free(struct settings *settings);

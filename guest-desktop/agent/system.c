@@ -115,8 +115,8 @@ static bool reseed(const char *hex, struct error *err)
     return true;
 }
 
-/* A template's file system is as small as the least quota. A clone's disk has its size in MiB for a
- * serial number, which, unlike the capacity, the kernel asks for anew each time. */
+/* A template's file system has the size of the smallest quota. A clone's quota in MiB is its disk's
+ * serial number, because the kernel caches the capacity but not the serial number. */
 static bool grow_disk(struct error *err)
 {
     AUTO_BUFFER struct buffer serial = {0};

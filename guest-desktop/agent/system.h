@@ -1,4 +1,4 @@
-/* What process 1 owes the kernel: the loopback interface, run-time folders, and an identity. */
+/* The system set-up that falls to process 1: loopback, run-time folders, clock and host name. */
 #pragma once
 
 #include "common/error.h"

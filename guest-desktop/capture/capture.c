@@ -13,7 +13,7 @@
 #define REST_FACTOR 2
 #define REST_MIN_MS 2
 #define REST_MAX_MS 500
-/* Fewer pixels than this are compared sooner than a thread is woken. */
+/* Comparing fewer pixels than this takes less time than waking a thread. */
 #define PIXELS_FOR_A_JOB (64 * PICTURE_TILE * PICTURE_TILE)
 
 struct request {
@@ -54,7 +54,7 @@ struct capture {
     struct delta delta;
 };
 
-static void capture_advance(struct capture *capture);
+static void capture_advance(void *owner);
 
 static void capture_free(struct capture *capture)
 {
@@ -66,7 +66,7 @@ static void capture_free(struct capture *capture)
     free(capture);
 }
 
-/* A job under way finishes the freeing. */
+/* If a job is running, on_job_done() frees the capture later. */
 static void capture_stop(struct capture *capture, const struct error *why)
 {
     stream_fail(STEAL(capture->stream), why);
@@ -126,7 +126,7 @@ static void capture_start_job(struct capture *capture)
     uv_queue_work(capture->loop, &capture->job, job_run, on_job_done);
 }
 
-/* Each of these gives the next stage, or its own to wait. */
+/* Each of the next functions returns the stage to go to, or the current stage to wait. */
 
 static enum stage capture_begin(struct capture *capture)
 {
@@ -171,8 +171,9 @@ static enum stage capture_send(struct capture *capture)
 }
 
 /* Does all that can be done without waiting. */
-static void capture_advance(struct capture *capture)
+static void capture_advance(void *owner)
 {
+    struct capture *capture = owner;
     for (enum stage last = STAGE_OPENING; !capture->in_job && capture->stage != last;) {
         last = capture->stage;
         if (last == STAGE_IDLE) {
@@ -196,11 +197,6 @@ static void capture_advance(struct capture *capture)
         capture_listen_to_x(capture, capture->stage == STAGE_GRABBING ||
                                          (capture->stage == STAGE_IDLE && capture->requested &&
                                           !timer_running(&capture->rest)));
-}
-
-static void on_wake(void *owner)
-{
-    capture_advance(owner);
 }
 
 static void on_request(void *owner, const uint8_t *data, size_t size)
@@ -235,7 +231,7 @@ void capture_start(uv_loop_t *loop, struct stream *stream, const json_t *head, c
     static const struct stream_ops OPS = {
         .on_message = on_request,
         .message_limit = REQUEST_SIZE,
-        .on_drain = on_wake,
+        .on_drain = capture_advance,
         .on_close = on_close,
     };
     if (json_get_integer(head, "version", 0) != SCREEN_VERSION) {
@@ -253,7 +249,7 @@ void capture_start(uv_loop_t *loop, struct stream *stream, const json_t *head, c
         .display = xstrdup(display),
         .file = json_get_boolean(head, "file", false) ? stream_take_fd(stream) : -1,
     };
-    timer_init(&capture->rest, loop, on_wake, capture);
+    timer_init(&capture->rest, loop, capture_advance, capture);
     stream_accept(stream, &OPS, capture);
     capture_start_job(capture);
 }

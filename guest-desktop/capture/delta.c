@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define TILE_RECORD_MAX (6 + sizeof(uint32_t) * PICTURE_TILE * PICTURE_TILE)
-/* Fewer changed tiles than this are sent sooner than searched. */
+/* Sending fewer changed tiles than this takes less time than searching for a scroll. */
 #define SCROLL_MIN_TILES 16
 #define SCROLL_PROBES 12
 

@@ -36,10 +36,10 @@ struct grabber {
     const uint32_t *pixels;
 
     int width, height;
-    struct rect owed;     /* drawn before the last subtraction of damage, and not copied yet */
+    struct rect pending;  /* drawn before the last subtraction of damage, and not copied yet */
     struct rect drawn;    /* since then, as far as events have told */
     uint32_t subtraction; /* its sequence number */
-    bool stirred, cursor_stale, cursor_new;
+    bool dirty, cursor_stale, cursor_new;
     struct cursor_shape cursor;
 
     bool waiting;
@@ -107,7 +107,7 @@ struct grabber *grabber_open(const char *display, int file, struct error *err)
     AUTO_CLOSE int owned = file;
     struct grabber *grabber = NEW(struct grabber);
     grabber->x = xcb_connect(display, NULL);
-    grabber->stirred = grabber->cursor_stale = true;
+    grabber->dirty = grabber->cursor_stale = true;
     if (xcb_connection_has_error(grabber->x))
         error_set(err, ERROR_GUEST_FAILED, "cannot open the X display %s", display);
     else if (grabber_subscribe(grabber, err) && grabber_share(grabber, &owned, err))
@@ -148,13 +148,13 @@ static void grabber_take_events(struct grabber *grabber,
 {
     for (xcb_generic_event_t *event; (event = next(grabber->x)); free(event)) {
         if (event->response_type == grabber->damage_event) {
-            /* The subtraction has reported what came before it. */
+            /* Damage from before the last subtraction was already in that subtraction's region. */
             if ((int32_t)(event->full_sequence - grabber->subtraction) < 0)
                 continue;
             xcb_rectangle_t box = ((xcb_damage_notify_event_t *)event)->area;
             grabber->drawn = rect_around(grabber->drawn, tiles_under(grabber, box));
         }
-        grabber->stirred = true;
+        grabber->dirty = true;
         grabber->cursor_stale |= event->response_type == grabber->cursor_event;
     }
 }
@@ -162,14 +162,14 @@ static void grabber_take_events(struct grabber *grabber,
 bool grabber_poll(struct grabber *grabber)
 {
     grabber_take_events(grabber, xcb_poll_for_event);
-    return grabber->stirred || xcb_connection_has_error(grabber->x);
+    return grabber->dirty || xcb_connection_has_error(grabber->x);
 }
 
 static void round_start(struct grabber *grabber)
 {
     xcb_connection_t *x = grabber->x;
-    struct rect area = grabber->rounds++ < ROUND_OF_WHOLE_SCREEN || grabber->owed.width == 0
-                           ? grabber->owed
+    struct rect area = grabber->rounds++ < ROUND_OF_WHOLE_SCREEN || grabber->pending.width == 0
+                           ? grabber->pending
                            : (struct rect){0, 0, grabber->width, grabber->height};
     struct round *round = &grabber->round;
     *round = (struct round){.area = area};
@@ -185,7 +185,7 @@ static void round_start(struct grabber *grabber)
     round->geometry = xcb_get_geometry(x, grabber->root);
     round->pointer = xcb_query_pointer(x, grabber->root);
     xcb_flush(x);
-    grabber->stirred = grabber->cursor_stale = false;
+    grabber->dirty = grabber->cursor_stale = false;
     grabber->waiting = true;
 }
 
@@ -212,8 +212,8 @@ static void round_take_cursor(struct grabber *grabber)
                (size_t)shape->width * sizeof(*pixels));
 }
 
-/* Takes the replies, which have all come. True if the round has copied all that is owed: something
- * drawn across the edge of its area would leave half a drawing in the frame. */
+/* Reads the replies, which have all come. True if the round has copied the whole pending area:
+ * something drawn across its edge would leave half a drawing in the frame. */
 static bool round_finish(struct grabber *grabber)
 {
     xcb_connection_t *x = grabber->x;
@@ -232,15 +232,15 @@ static bool round_finish(struct grabber *grabber)
     if (size->width != grabber->width || size->height != grabber->height) {
         grabber->width = size->width;
         grabber->height = size->height;
-        grabber->owed = (struct rect){0, 0, size->width, size->height};
+        grabber->pending = (struct rect){0, 0, size->width, size->height};
         grabber->drawn = (struct rect){0};
         return false;
     }
-    grabber->owed = rect_around(grabber->owed, tiles_under(grabber, damage->extents));
+    grabber->pending = rect_around(grabber->pending, tiles_under(grabber, damage->extents));
     /* A change of cursor from before the grab belongs in it. */
     if (grabber->cursor_stale && grabber->rounds == 1)
         return false;
-    return grabber->owed.width == 0 || (image && rect_covers(round->area, grabber->owed));
+    return grabber->pending.width == 0 || (image && rect_covers(round->area, grabber->pending));
 }
 
 static bool grab_go_on(struct grabber *grabber, bool pixels_in_use, struct error *err)
@@ -253,9 +253,9 @@ static bool grab_go_on(struct grabber *grabber, bool pixels_in_use, struct error
     if (grabber->width > LIMIT_SCREEN_WIDTH || grabber->height > LIMIT_SCREEN_HEIGHT)
         return error_set(err, ERROR_GUEST_FAILED, "a screen of %dx%d is too large", grabber->width,
                          grabber->height);
-    grabber->owed = rect_around(grabber->owed, grabber->drawn);
+    grabber->pending = rect_around(grabber->pending, grabber->drawn);
     grabber->drawn = (struct rect){0};
-    if (!pixels_in_use || grabber->owed.width == 0)
+    if (!pixels_in_use || grabber->pending.width == 0)
         round_start(grabber);
     return true;
 }
@@ -263,7 +263,8 @@ static bool grab_go_on(struct grabber *grabber, bool pixels_in_use, struct error
 enum grab_status grabber_grab(struct grabber *grabber, bool pixels_in_use, struct grab *grab,
                               struct error *err)
 {
-    /* Sending may read the replies too, and the descriptor would then not tell of them. */
+    /* XCB may read replies while it sends, and the descriptor is then not readable, so check before
+     * waiting. */
     for (;;) {
         if (!grabber->waiting && !grab_go_on(grabber, pixels_in_use, err))
             return GRAB_FAILED;
@@ -287,7 +288,7 @@ enum grab_status grabber_grab(struct grabber *grabber, bool pixels_in_use, struc
             .pointer_y = pointer->root_y,
             .cursor = grabber->cursor_new ? &grabber->cursor : NULL,
         };
-        grabber->owed = (struct rect){0};
+        grabber->pending = (struct rect){0};
         grabber->cursor_new = false;
         grabber->rounds = 0;
         return GRAB_DONE;

@@ -32,7 +32,7 @@ enum grab_status {
 struct grabber *grabber_open(const char *display, int file, struct error *err);
 void grabber_close(struct grabber *grabber);
 
-/* Readable when a grab that is waiting can go on, or else when grabber_poll() has news. */
+/* Readable when a waiting grab can go on, or else when grabber_poll() has events to read. */
 int grabber_fd(const struct grabber *grabber);
 /* True if a grab may find something new, or would fail. */
 bool grabber_poll(struct grabber *grabber);

@@ -37,7 +37,7 @@ const char *preload_home(void)
     return USER_HOME;
 }
 
-/* What has no name was reached through /proc, and may be memory that is shared with a page. */
+/* A file with no links was reached through /proc, and may be memory that is shared with a page. */
 static bool is_private(int fd)
 {
     char link[32], path[PATH_MAX] = "";

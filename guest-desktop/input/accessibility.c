@@ -28,8 +28,9 @@ static void query_free(struct query *query)
     free(query);
 }
 
-static void answer(struct query *query)
+static void answer(void *owner)
 {
+    struct query *query = owner;
     struct error err;
     json_t *result = json_parse(query->output.data, query->output.length, &err);
     if (json_is_object(result))
@@ -55,11 +56,6 @@ static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *room)
         query->output.length += (size_t)size;
     if (size < 0 || query->output.length > OUTPUT_MAX)
         answer(query);
-}
-
-static void on_deadline(void *owner)
-{
-    answer(owner);
 }
 
 static void on_close(void *owner, json_t *result, const struct error *err)
@@ -109,7 +105,7 @@ void accessibility_start(uv_loop_t *loop, struct stream *stream, char *const *en
     query->pipe->data = query;
     uv_pipe_open(query->pipe, output);
     uv_read_start((uv_stream_t *)query->pipe, on_allocate, on_read);
-    timer_init(&query->deadline, loop, on_deadline, query);
+    timer_init(&query->deadline, loop, answer, query);
     timer_start(&query->deadline, ACCESSIBILITY_TIMEOUT_S * (uint64_t)1000);
     stream_accept(stream, &OPS, query);
 }

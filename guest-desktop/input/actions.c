@@ -34,7 +34,7 @@ static bool approach(struct devices *devices, const json_t *params, struct error
         return false;
     if (json_is_integer(json_object_get(params, "x")))
         pointer_move(&devices->pointer, read_point(params));
-    return x11_carry_on(&devices->x11, err);
+    return x11_check_not_cancelled(&devices->x11, err);
 }
 
 static bool do_move(struct devices *devices, const json_t *params, json_t *result,

@@ -26,5 +26,5 @@ json_t *action_run(action_fn *action, struct devices *devices, const json_t *par
 /* Waits until the focused program has read its input. It only waits, so other jobs cut it short. */
 action_fn action_flush;
 
-/* These are no ops of their own: a message of `person`, that stream's end, and a reset. */
+/* These actions have no op. They handle a message of `person`, that stream's end, and a reset. */
 action_fn action_person, action_person_left, action_reset;

@@ -22,13 +22,6 @@ void clipboard_init(struct clipboard *clipboard, struct x11 *x11,
                                XFixesSetSelectionOwnerNotifyMask);
 }
 
-void clipboard_free(struct clipboard *clipboard)
-{
-    buffer_free(&clipboard->text);
-    buffer_free(&clipboard->asked.text);
-    buffer_free(&clipboard->noticed.text);
-}
-
 static void fetch_stop(struct x11 *x11, struct fetch *fetch)
 {
     if (fetch->window != None)

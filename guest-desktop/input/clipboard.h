@@ -30,7 +30,6 @@ struct clipboard {
 /* `on_copy` gets a reference to keep. */
 void clipboard_init(struct clipboard *clipboard, struct x11 *x11,
                     void (*on_copy)(void *owner, json_t *text), void *owner);
-void clipboard_free(struct clipboard *clipboard);
 void clipboard_handle(struct clipboard *clipboard, const XEvent *event);
 
 bool clipboard_set(struct clipboard *clipboard, const char *text, struct error *err);

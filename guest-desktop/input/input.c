@@ -122,8 +122,7 @@ static void on_copy(void *owner, json_t *text)
     struct input *input = owner;
     struct client *watcher;
     TAILQ_FOREACH(watcher, &input->watchers, entry) {
-        json_decref(watcher->unsent);
-        watcher->unsent = json_incref(text);
+        json_replace(&watcher->unsent, json_incref(text));
         on_watcher_ready(watcher);
     }
 }

@@ -15,8 +15,8 @@
 
 struct input;
 
-/* Once the X server accepts connections. `environment` is that of the desktop's user, with DISPLAY
- * and DBUS_SESSION_BUS_ADDRESS, and must outlive the object. */
+/* Call this once the X server accepts connections, and exit if it fails. `environment` is that of
+ * the desktop's user, with DISPLAY and DBUS_SESSION_BUS_ADDRESS, and must outlive the object. */
 struct input *input_new(uv_loop_t *loop, const char *display, char *const *environment,
                         struct error *err);
 

@@ -3,7 +3,7 @@
 #include <X11/extensions/XTest.h>
 #include <X11/keysym.h>
 
-/* All that can be done for a program that answers no pings. */
+/* How long to wait for a program that answers no pings. */
 #define BLIND_WAIT_MS 100
 
 void keyboard_init(struct keyboard *keyboard, struct x11 *x11)
@@ -11,11 +11,6 @@ void keyboard_init(struct keyboard *keyboard, struct x11 *x11)
     *keyboard = (struct keyboard){.x11 = x11, .keymap.display = x11->display};
     /* XTEST's first event announces a new keyboard. Let that be now, and not within a text. */
     XTestFakeKeyEvent(x11->display, KEYCODE_NO_KEY, False, CurrentTime);
-}
-
-void keyboard_free(struct keyboard *keyboard)
-{
-    keymap_free(&keyboard->keymap);
 }
 
 void keyboard_send(struct keyboard *keyboard, int keycode, bool down)
@@ -40,27 +35,27 @@ bool keyboard_catch_up(struct keyboard *keyboard, Window window, int64_t timeout
     enum x11_answer answer = x11_ping(keyboard->x11, window, timeout_ms);
     if (answer == X11_NO_PING && keymap_busy(&keyboard->keymap))
         x11_pause(keyboard->x11, BLIND_WAIT_MS);
-    if (!x11_carry_on(keyboard->x11, err))
+    if (!x11_check_not_cancelled(keyboard->x11, err))
         return false;
     return answer != X11_SILENT ||
            error_set(err, ERROR_TIMEOUT, "the focused program has read no input for %d s",
                      (int)(timeout_ms / 1000));
 }
 
-bool keyboard_settle(struct keyboard *keyboard, Window earlier, int64_t timeout_ms,
-                     struct error *err)
+bool keyboard_drain(struct keyboard *keyboard, Window earlier, int64_t timeout_ms,
+                    struct error *err)
 {
     if (!keyboard_catch_up(keyboard, earlier, timeout_ms, err))
         return false;
     Window now = x11_focus(keyboard->x11);
     if (now != earlier && !keyboard_catch_up(keyboard, now, timeout_ms, err))
         return false;
-    keymap_settle(&keyboard->keymap);
+    keymap_mark_read(&keyboard->keymap);
     return true;
 }
 
-/* Chromium reads the layout through GTK's connection as well as its own, and the news of a change
- * could lose the race against the keys that follow it. */
+/* Sends the layout and waits for the program. Chromium reads the layout through GTK's connection as
+ * well as its own, so keys could otherwise overtake the change. */
 static bool publish(struct keyboard *keyboard, Window focus, int64_t timeout_ms, struct error *err)
 {
     return !keymap_commit(&keyboard->keymap) || focus == None ||
@@ -86,7 +81,7 @@ size_t keyboard_prepare(struct keyboard *keyboard, const uint32_t *keysyms, size
     Window focus = x11_focus(keyboard->x11);
     size_t ready = claim(keyboard, keysyms, count, strokes);
     if (ready < needed) {
-        if (!keyboard_settle(keyboard, focus, timeout_ms, err))
+        if (!keyboard_drain(keyboard, focus, timeout_ms, err))
             return 0;
         ready = claim(keyboard, keysyms, count, strokes);
     }
@@ -101,7 +96,7 @@ size_t keyboard_prepare(struct keyboard *keyboard, const uint32_t *keysyms, size
 bool keyboard_begin(struct keyboard *keyboard, struct error *err)
 {
     x11_wait_for_manager(keyboard->x11);
-    return x11_carry_on(keyboard->x11, err) && keymap_load(&keyboard->keymap, err);
+    return x11_check_not_cancelled(keyboard->x11, err) && keymap_load(&keyboard->keymap, err);
 }
 
 static bool chord_down(struct keyboard *keyboard, const struct chord *chord, enum holder holder,
@@ -166,9 +161,10 @@ bool keyboard_press(struct keyboard *keyboard, const struct chords *chords, int6
     for (size_t i = 0; i < (size_t)repeat * chords->count; i++) {
         const struct chord *chord = &chords->items[i % chords->count];
         if (i > 0 && i % KEYBOARD_RUN_MAX == 0 &&
-            !keyboard_settle(keyboard, x11_focus(keyboard->x11), KEYBOARD_TIMEOUT_MS, err))
+            !keyboard_drain(keyboard, x11_focus(keyboard->x11), KEYBOARD_TIMEOUT_MS, err))
             return false;
-        if (!x11_carry_on(keyboard->x11, err) || !chord_down(keyboard, chord, HOLDER_CALL, err))
+        if (!x11_check_not_cancelled(keyboard->x11, err) ||
+            !chord_down(keyboard, chord, HOLDER_CALL, err))
             return false;
         if (hold_ms > 0)
             x11_pause(keyboard->x11, hold_ms);

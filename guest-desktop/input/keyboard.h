@@ -19,7 +19,6 @@ struct keyboard {
 };
 
 void keyboard_init(struct keyboard *keyboard, struct x11 *x11);
-void keyboard_free(struct keyboard *keyboard);
 
 bool keyboard_hold(struct keyboard *keyboard, const struct chord *chord, enum holder holder,
                    struct error *err);
@@ -33,7 +32,7 @@ bool keyboard_press(struct keyboard *keyboard, const struct chords *chords, int6
 
 /* The steps that typing.c shares with the above. */
 
-/* Before any of the others: lets the focus arrive where earlier input sent it. */
+/* Call this first. It waits for focus changes from earlier input, and reads the layout. */
 bool keyboard_begin(struct keyboard *keyboard, struct error *err);
 /* The keycode of a keysym that the layout has, or 0. */
 int keyboard_key(const struct keyboard *keyboard, uint32_t keysym);
@@ -41,12 +40,14 @@ int keyboard_key(const struct keyboard *keyboard, uint32_t keysym);
 size_t keyboard_prepare(struct keyboard *keyboard, const uint32_t *keysyms, size_t count,
                         size_t needed, struct stroke *strokes, int64_t timeout_ms,
                         struct error *err);
-/* Moves a key on behalf of holders; keyboard_send() does it behind their backs. */
+/* keyboard_set() presses or releases a key for `holders`. keyboard_send() does so without recording
+ * it. */
 void keyboard_set(struct keyboard *keyboard, int keycode, unsigned holders, bool down);
 void keyboard_send(struct keyboard *keyboard, int keycode, bool down);
 /* Waits until the program behind `window` has read its events. */
 bool keyboard_catch_up(struct keyboard *keyboard, Window window, int64_t timeout_ms,
                        struct error *err);
-/* Frees the spare keys. `earlier` had the focus before them: Enter or Tab may have moved it. */
-bool keyboard_settle(struct keyboard *keyboard, Window earlier, int64_t timeout_ms,
-                     struct error *err);
+/* Waits until all keys have been read, which frees the spare keys. `earlier` is the window that had
+ * the focus before them, since Enter or Tab may have moved it. */
+bool keyboard_drain(struct keyboard *keyboard, Window earlier, int64_t timeout_ms,
+                    struct error *err);

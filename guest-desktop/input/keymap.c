@@ -16,7 +16,8 @@ static uint32_t keysym_at(const struct keymap *keymap, int keycode, int level)
 
 bool keymap_load(struct keymap *keymap, struct error *err)
 {
-    keymap_free(keymap);
+    if (keymap->layout)
+        XkbFreeKeyboard(keymap->layout, 0, True);
     keymap->changed = false;
     keymap->layout = XkbGetMap(keymap->display, XkbAllClientInfoMask, XkbUseCoreKbd);
     if (!keymap->layout)
@@ -26,12 +27,6 @@ bool keymap_load(struct keymap *keymap, struct error *err)
         if (keymap->spares[keycode].keysym != keysym_at(keymap, keycode, 0))
             keymap->spares[keycode].keysym = NoSymbol;
     return true;
-}
-
-void keymap_free(struct keymap *keymap)
-{
-    if (keymap->layout)
-        XkbFreeKeyboard(STEAL(keymap->layout), 0, True);
 }
 
 struct stroke keymap_find(const struct keymap *keymap, uint32_t keysym)
@@ -54,7 +49,7 @@ static int oldest_spare(const struct keymap *keymap, const uint8_t held[KEYCODES
         uint64_t used = keymap->spares[keycode].used;
         bool spare = keymap->spares[keycode].keysym || !XkbKeyNumGroups(keymap->layout, keycode);
         if (spare && !held[keycode] && !keymap_is_modifier(keymap, keycode) &&
-            used <= keymap->settled && (!oldest || used < keymap->spares[oldest].used))
+            used <= keymap->uses_read && (!oldest || used < keymap->spares[oldest].used))
             oldest = keycode;
     }
     return oldest;
@@ -118,12 +113,12 @@ void keymap_hide_from_gtk(struct keymap *keymap, int keycode)
 
 bool keymap_busy(const struct keymap *keymap)
 {
-    return keymap->uses > keymap->settled;
+    return keymap->uses > keymap->uses_read;
 }
 
-void keymap_settle(struct keymap *keymap)
+void keymap_mark_read(struct keymap *keymap)
 {
-    keymap->settled = keymap->uses;
+    keymap->uses_read = keymap->uses;
 }
 
 bool keymap_is_modifier(const struct keymap *keymap, int keycode)

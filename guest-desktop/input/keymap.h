@@ -2,7 +2,7 @@
  * left there until that keycode is the one longest unused.
  *
  * A program looks a key up when it gets round to the event, not when the key was pressed. So a
- * spare key that has been pressed is busy, and keeps its meaning, until keymap_settle(). */
+ * spare key that has been pressed is busy, and keeps its meaning, until keymap_mark_read(). */
 #pragma once
 
 #include "common/error.h"
@@ -26,13 +26,12 @@ struct keymap {
         uint32_t keysym; /* what we bound here, or 0 */
         uint64_t used;
     } spares[KEYCODES];
-    uint64_t uses, settled; /* a spare key is busy if `used` is after `settled` */
+    uint64_t uses, uses_read; /* a spare key is busy if `used` is after `uses_read` */
     bool changed;
 };
 
 /* Reads the layout, which any program may have changed since the last call. */
 bool keymap_load(struct keymap *keymap, struct error *err);
-void keymap_free(struct keymap *keymap);
 
 /* Among the layout's keys and those bound already. */
 struct stroke keymap_find(const struct keymap *keymap, uint32_t keysym);
@@ -45,6 +44,6 @@ bool keymap_commit(struct keymap *keymap);
 void keymap_hide_from_gtk(struct keymap *keymap, int keycode);
 
 bool keymap_busy(const struct keymap *keymap);
-/* Every key pressed so far has been read. */
-void keymap_settle(struct keymap *keymap);
+/* Records that every key pressed so far has been read, so that the spare keys can be reused. */
+void keymap_mark_read(struct keymap *keymap);
 bool keymap_is_modifier(const struct keymap *keymap, int keycode);

@@ -25,11 +25,6 @@ bool pointer_init(struct pointer *pointer, struct x11 *x11, struct error *err)
     return pointer->xdo || error_set(err, ERROR_GUEST_FAILED, "libxdo cannot use the display");
 }
 
-void pointer_free(struct pointer *pointer)
-{
-    xdo_free(STEAL(pointer->xdo));
-}
-
 /* Not xdo_move_mouse(): that warps, which jumps the queue of a pointer that a grab has frozen. */
 static void send_motion(struct pointer *pointer, struct point to)
 {
@@ -82,8 +77,8 @@ struct point pointer_position(struct pointer *pointer)
     return at;
 }
 
-/* Gives the program a turn. A page's own process cannot be asked whether it has had one, so the
- * pause for that grows with how slow the browser was to answer. */
+/* Waits for the focused program to handle the input. A page's renderer cannot be pinged, so the
+ * pause for it grows with how slow the browser was to answer. */
 static void let_program_follow(struct pointer *pointer, int64_t pause_ms)
 {
     int64_t start = clock_monotonic_ms();

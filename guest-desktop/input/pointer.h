@@ -30,7 +30,6 @@ struct pointer {
 };
 
 bool pointer_init(struct pointer *pointer, struct x11 *x11, struct error *err);
-void pointer_free(struct pointer *pointer);
 
 struct point pointer_position(struct pointer *pointer);
 /* While the agent holds a button this is part of a drag, and takes the steps that one needs. */

@@ -1,7 +1,7 @@
 #include "guest-desktop/input/runner.h"
 
+#include "common/json.h"
 #include "common/list.h"
-#include "common/timer.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -58,8 +58,7 @@ static void on_copy(void *owner, json_t *text)
 {
     struct runner *runner = owner;
     pthread_mutex_lock(&runner->lock);
-    json_decref(runner->copied);
-    runner->copied = text;
+    json_replace(&runner->copied, text);
     pthread_mutex_unlock(&runner->lock);
     uv_async_send(runner->wake_loop);
 }
@@ -78,7 +77,7 @@ static void idle(struct runner *runner)
 static void run(struct runner *runner, struct runner_job *job)
 {
     struct devices *devices = &runner->devices;
-    if (x11_carry_on(&devices->x11, &job->err))
+    if (x11_check_not_cancelled(&devices->x11, &job->err))
         job->result = action_run(job->action, devices, job->params, &job->err);
 
     pthread_mutex_lock(&runner->lock);
@@ -156,27 +155,12 @@ static bool start_thread(struct runner *runner, struct error *err)
            error_errno(err, "cannot start the input thread");
 }
 
-/* Undoes a start that failed, so there is no thread and no job. */
-static void discard(struct runner *runner)
-{
-    json_decref(runner->copied);
-    clipboard_free(&runner->devices.clipboard);
-    pointer_free(&runner->devices.pointer);
-    keyboard_free(&runner->devices.keyboard);
-    x11_close(&runner->devices.x11);
-    handle_free(runner->wake_loop);
-    fd_close(&runner->wake_thread);
-    pthread_mutex_destroy(&runner->lock);
-    free(runner);
-}
-
 struct runner *runner_new(uv_loop_t *loop, const char *display, const struct runner_ops *ops,
                           void *owner, struct error *err)
 {
     struct runner *runner = NEW(struct runner);
     runner->ops = ops;
     runner->owner = owner;
-    runner->wake_thread = -1;
     runner->wake_loop = NEW(uv_async_t);
     uv_async_init(loop, runner->wake_loop, on_wake);
     runner->wake_loop->data = runner;
@@ -184,10 +168,7 @@ struct runner *runner_new(uv_loop_t *loop, const char *display, const struct run
     TAILQ_INIT(&runner->waiting);
     TAILQ_INIT(&runner->finished);
 
-    if (open_devices(runner, display, err) && start_thread(runner, err))
-        return runner;
-    discard(runner);
-    return NULL;
+    return open_devices(runner, display, err) && start_thread(runner, err) ? runner : NULL;
 }
 
 struct runner_job *runner_submit(struct runner *runner, action_fn *action, json_t *params,

@@ -16,7 +16,7 @@ struct runner_ops {
     void (*on_copy)(void *owner, json_t *text);
 };
 
-/* It lasts as long as the process. */
+/* The runner lasts as long as the process. A failure frees nothing, so the caller must exit. */
 struct runner *runner_new(uv_loop_t *loop, const char *display, const struct runner_ops *ops,
                           void *owner, struct error *err);
 

@@ -132,7 +132,7 @@ static bool type_keysyms(struct keyboard *keyboard, const uint32_t *keysyms, siz
         sent += run;
         bool must_wait = sent < count || keymap_busy(&keyboard->keymap);
         going =
-            run > 0 && (!must_wait || keyboard_settle(keyboard, focus, KEYBOARD_TIMEOUT_MS, err));
+            run > 0 && (!must_wait || keyboard_drain(keyboard, focus, KEYBOARD_TIMEOUT_MS, err));
     }
     put_back(keyboard, &aside);
     return going || error_prefix(err, "stopped after %zu of %zu characters", before + sent,

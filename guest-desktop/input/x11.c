@@ -44,12 +44,6 @@ bool x11_open(struct x11 *x11, const char *display, struct error *err)
     return true;
 }
 
-void x11_close(struct x11 *x11)
-{
-    if (x11->display)
-        XCloseDisplay(STEAL(x11->display));
-}
-
 Window x11_make_window(struct x11 *x11)
 {
     Window window = XCreateSimpleWindow(x11->display, x11->root, 0, 0, 1, 1, 0, 0, 0);
@@ -92,7 +86,7 @@ void x11_pause(struct x11 *x11, int64_t ms)
     x11_wait(x11, &(bool){false}, ms);
 }
 
-bool x11_carry_on(struct x11 *x11, struct error *err)
+bool x11_check_not_cancelled(struct x11 *x11, struct error *err)
 {
     return !x11->cancelled || error_set(err, ERROR_CANCELLED, "the input was cancelled");
 }
@@ -157,7 +151,8 @@ static bool has_property(struct x11 *x11, Window window, enum x11_atom name)
     return property.type != None;
 }
 
-/* By properties that each sets on every window, whatever the program is called. */
+/* Recognises a toolkit by the properties that it sets on every window, whatever the program is
+ * called. */
 enum toolkit x11_toolkit(struct x11 *x11, Window window)
 {
     if (window == None)

@@ -69,7 +69,6 @@ enum toolkit {
 };
 
 bool x11_open(struct x11 *x11, const char *display, struct error *err);
-void x11_close(struct x11 *x11);
 Window x11_make_window(struct x11 *x11);
 /* None for the root, or for a window that has gone. */
 Window x11_parent(struct x11 *x11, Window window);
@@ -80,7 +79,7 @@ void x11_pump(struct x11 *x11);
 bool x11_wait(struct x11 *x11, const bool *done, int64_t timeout_ms);
 void x11_pause(struct x11 *x11, int64_t ms);
 /* False, with ERROR_CANCELLED, once the job has been cancelled. */
-bool x11_carry_on(struct x11 *x11, struct error *err);
+bool x11_check_not_cancelled(struct x11 *x11, struct error *err);
 
 /* The window manager holds a click back while it moves the focus, and keys can overtake it. This
  * returns once the manager has dealt with all input so far. */

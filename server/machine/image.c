@@ -47,9 +47,8 @@ struct machine_image *machine_image_prepare(const struct machine_order *order, s
     struct machine_image *image = image_new(description);
     image->name = recipe ? xstrdup(order->image) : NULL;
     image->recipe_stamp = stamp;
-    return image_finish(image,
-                        cache_holds_add_image(&image->holds, description, err) &&
-                            (!driver->prepare || driver->prepare(image, order->ca_pem, err)));
+    return image_finish(image, cache_holds_add_image(&image->holds, description, err) &&
+                                   driver->prepare(image, order->ca_pem, err));
 }
 
 struct machine_image *machine_image_open(const char *snapshot, const char *machine_key,

@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 
 enum {
-    /* What QEMU takes beside its guest. */
+    /* What QEMU itself uses, in addition to its guest's size. */
     QEMU_MEMORY_MIB = 768,
     QEMU_PROCESSOR_PERCENT = 50,
     QEMU_TASKS = 256,
@@ -102,7 +102,7 @@ static bool set_limits(struct machine *machine, struct error *err)
     return machine->cgroup != NULL;
 }
 
-static bool furnish(struct machine *machine, struct error *err)
+static bool set_up(struct machine *machine, struct error *err)
 {
     if (!read_description(machine, err) ||
         !cache_holds_add_image(&machine->holds, machine->description, err) ||
@@ -140,8 +140,8 @@ static void finish_log(struct machine *machine)
     machine->logger = 0;
 }
 
-/* Ends a guest that did not start, and adds its own account of why. */
-static bool explain(struct machine *machine, struct error *err)
+/* Kills a guest that did not start, and appends the end of its log to the error. */
+static bool fail_with_log(struct machine *machine, struct error *err)
 {
     kill_guest(machine);
     finish_log(machine);
@@ -165,7 +165,7 @@ static struct machine *machine_new(const json_t *description, const char *folder
         .link = -1,
         .disk_lock = -1,
     };
-    if (furnish(machine, err) && (launch(machine, err) || explain(machine, err)))
+    if (set_up(machine, err) && (launch(machine, err) || fail_with_log(machine, err)))
         return machine;
     machine_stop(machine);
     return NULL;
@@ -190,11 +190,6 @@ struct machine *machine_restore(const char *folder, const char *key, struct erro
 int machine_take_link(struct machine *machine)
 {
     return fd_steal(&machine->link);
-}
-
-pid_t machine_pid(const struct machine *machine)
-{
-    return machine->pid;
 }
 
 char *machine_last_words(const struct machine *machine)
@@ -248,7 +243,7 @@ bool machine_reset(struct machine *machine, struct error *err)
 {
     kill_guest(machine);
     machine->paused = machine->unloaded = false;
-    return launch(machine, err) || explain(machine, err);
+    return launch(machine, err) || fail_with_log(machine, err);
 }
 
 void machine_stop(struct machine *machine)

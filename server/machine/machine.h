@@ -1,7 +1,8 @@
-/* A machine is one running guest, at one of three isolation levels. Every function here blocks.
+/* A machine is one running guest, at one of the isolation levels. Every function here blocks.
  *
  * The server prepares an image once and keeps it. Each supervisor gets that image's description and
- * starts a machine from it. A machine has no network, and its link is its only door. */
+ * starts a machine from it. A machine has no network: it reaches the host only through its link.
+ * Each level has a driver, and driver/driver.h says how to add one. */
 #pragma once
 
 #include "common/error.h"
@@ -9,8 +10,9 @@
 
 #include <sys/types.h>
 
-/* Can this host run the level? If not, an ERROR_UNSUPPORTED names the cause and the mending. An
- * ERROR_TIMEOUT means that the host was too busy to tell. Checking kvm can take a few seconds. */
+/* Checks that this host can run the level. If not, an ERROR_UNSUPPORTED names the cause and the
+ * fix. An ERROR_TIMEOUT means that the host was too busy to tell. Checking kvm can take a few
+ * seconds. */
 bool isolation_check(enum isolation level, struct error *err);
 
 /* The names of what a level cannot do, from "snapshot", "fork", "unload" and "limits". */
@@ -61,15 +63,11 @@ struct machine;
  * digits, seals whatever it saves. */
 struct machine *machine_start(const json_t *description, const char *folder, const char *key,
                               struct error *err);
-/* Takes up the machine that was left unloaded in `folder`, even before a reboot. It is still
+/* Reopens the machine that was left unloaded in `folder`, even before a reboot. It is still
  * unloaded, and has a new link, on which its guest will answer as a snapshot's child does. */
 struct machine *machine_restore(const char *folder, const char *key, struct error *err);
 /* Hands over the host's end of the link, once after each start or reset. */
 int machine_take_link(struct machine *machine);
-/* The child that lives as long as the guest. Killing it kills the guest. Leave reaping it to
- * machine_stop(), so wait for other children by their ids. It is 0 while the machine is unloaded,
- * and another after that or a reset. */
-pid_t machine_pid(const struct machine *machine);
 /* The last lines that the machine and its guest logged, made printable. The caller frees them. */
 char *machine_last_words(const struct machine *machine);
 

@@ -5,9 +5,9 @@
 
 #include "common/error.h"
 
-/* Makes it survive a power cut and the cache's pruning. Until then it is good only while the
- * machine that was saved lives. Where the cache is on another mount, the first call for an image
- * copies that image, which takes seconds. */
+/* Makes the snapshot survive a power cut and the cache's pruning. Until then it is valid only while
+ * the machine that was saved lives. Where the cache is on another mount, the first call for an
+ * image copies that image, which takes seconds. */
 bool machine_snapshot_sync(const char *snapshot, struct error *err);
 /* The bytes on disk of what is its own: the memory and the disk as far as they differ from the
  * template's. */
@@ -18,6 +18,6 @@ bool machine_snapshot_check(const char *snapshot, struct error *err);
  * `machine_key` is that of the machine that was saved. */
 bool machine_snapshot_export(const char *snapshot, const char *machine_key, int output,
                              struct error *err);
-/* The snapshots in one parent folder share such copies, in `parent`/.shared. This removes those
+/* The snapshots in `parent` share their copies of images, in `parent`/.shared. This removes those
  * that nothing uses any longer. Call it after removing a snapshot, and at start. */
 void machine_snapshots_sweep(const char *parent);

@@ -4,6 +4,7 @@
  * Standard input is a SOCK_SEQPACKET socket. Each packet is a JSON request whose `op` names a row
  * of the table below. The answer is {"result"} or {"error"}, with the link of a guest that has just
  * started attached. It keeps one image and one machine, and may write in FOLDER. */
+#include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "server/daemon/images/images.h"
@@ -75,11 +76,16 @@ static json_t *op_is_current(struct tool *tool)
     return json_boolean(machine_image_is_current(tool->image));
 }
 
+/* Boots the image once more, and returns the milliseconds from power-on to a painted desktop. */
 static json_t *op_time_boot(struct tool *tool)
 {
-    int64_t ms =
-        template_time_boot(machine_image_description(tool->image), tool->ca_pem, &tool->err);
-    return ms < 0 ? NULL : json_integer(ms);
+    /* With this name and its lock held, pruning removes the folder only if we are killed. */
+    AUTO_FREE char *folder = cache_entry_path("cold-boot.partial");
+    AUTO_CLOSE int lock = cache_lock("cold-boot", &tool->err);
+    struct template_boot boot = {machine_image_description(tool->image), tool->ca_pem, folder};
+    if (lock < 0 || !template_build(&boot, &tool->err) || !file_remove_tree(folder, &tool->err))
+        return NULL;
+    return json_integer(boot.took_ms);
 }
 
 static json_t *op_start(struct tool *tool)
@@ -99,7 +105,7 @@ static json_t *op_restore(struct tool *tool)
 
 static json_t *op_pid(struct tool *tool)
 {
-    return json_integer(machine_pid(tool->machine));
+    return json_integer(tool->machine->pid);
 }
 
 static json_t *op_pause(struct tool *tool)

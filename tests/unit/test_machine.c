@@ -196,7 +196,7 @@ static void test_the_bubblewrap_lets_kvm_in(void **state)
     assert_true(qemu_start_firmware(&qemu, ISOLATION_KVM, firmware, STDERR_FILENO, &err));
     qemu_set_running(&qemu, true, &err);
     assert_int_equal(jail_wait(qemu.jail, 30000), 85);
-    qemu_forget(&qemu);
+    qemu_close(&qemu);
 }
 
 int main(void)

@@ -26,7 +26,7 @@ enum {
     FILES_MAX = 1 << 20,
 };
 
-/* Made before the jail, where nothing may be allocated. */
+/* This is filled in before the jail starts, because the jail's set-up must not allocate memory. */
 struct bundle {
     const char *entries;
     const char *tmpfs_options;
@@ -38,7 +38,7 @@ struct bundle {
     int output;
 };
 
-/* A supervisor has one thread, so its copy may go on to allocate. */
+/* A supervisor has only one thread, so a fork of it can safely allocate memory. */
 static bool start_watchdog(const struct bundle *bundle)
 {
     pid_t pid = fork();
@@ -56,7 +56,7 @@ static const char *limit_guest(const struct bundle *bundle)
     rlim_t disk_bytes = bundle->watched.disk_bytes;
     if ((disk_bytes || bundle->watched.memory_bytes) && !start_watchdog(bundle))
         return "start the watchdog";
-    /* One call can claim any amount for one file, long before the watchdog looks. */
+    /* A single fallocate() could fill the host's disk before the watchdog's next check. */
     if (disk_bytes && setrlimit(RLIMIT_FSIZE, &(struct rlimit){disk_bytes, disk_bytes}) < 0)
         return "limit the size of files";
     if (bundle->processors && sched_setaffinity(0, sizeof(cpu_set_t), bundle->processors) < 0)
@@ -64,7 +64,7 @@ static const char *limit_guest(const struct bundle *bundle)
     return NULL;
 }
 
-static const char *furnish_bundle(const void *context)
+static const char *set_up_bundle(const void *context)
 {
     const struct bundle *bundle = context;
 
@@ -87,7 +87,8 @@ static const char *furnish_bundle(const void *context)
     return limit_guest(bundle);
 }
 
-/* As many of ours as the size has. Each machine gets others, so that they spread over the host. */
+/* Picks as many of our processors as the size has, at random, so that machines spread over the
+ * host. */
 static cpu_set_t choose_processors(const struct machine_size *size)
 {
     cpu_set_t chosen;
@@ -129,7 +130,7 @@ static bool container_start(struct machine *machine, int link, struct error *err
 
     const json_t *layers = json_object_get(machine->description, "layers");
     AUTO_BUFFER struct buffer overlay = {0};
-    /* The disk goes with the session, so nothing on it is worth waiting for. */
+    /* The disk is deleted with the session, so "volatile" skips syncing it. */
     buffer_append_text(&overlay, "userxattr,volatile,upperdir=" DISK "/upper,workdir=" DISK
                                  "/work,lowerdir=");
     for (size_t i = json_array_size(layers); i-- > 0;)
@@ -158,7 +159,7 @@ static bool container_start(struct machine *machine, int link, struct error *err
         .fd_count = 4,
         .guest_ids = true,
         .cgroup = machine->cgroup,
-        .furnish = furnish_bundle,
+        .set_up = set_up_bundle,
         .context = &bundle,
     };
     pid_t pid = jail_start(&spec, err);

@@ -11,19 +11,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#define DISKS "disks" /* in the cache */
 #define POINTER "disk"
-/* A younger one may be about to be locked. */
+/* The sweep spares a newer disk, since its creator may not have locked it yet. */
 #define UNUSED_AFTER_S 60
-
-static char *folder_of_all(void)
-{
-    AUTO_FREE char *cache = cache_folder();
-    return xasprintf("%s/disks", cache);
-}
 
 char *container_disk_create(const char *machine, int *lock, struct error *err)
 {
-    AUTO_FREE char *all = folder_of_all();
+    AUTO_FREE char *all = cache_path(DISKS);
     AUTO_FREE char *disk = xasprintf("%s/XXXXXX", all);
     AUTO_FREE char *pointer = xasprintf("%s/" POINTER, machine);
     if (!file_make_folder(all, 0700, err))
@@ -51,7 +46,7 @@ bool container_disk_remove(const char *machine, struct error *err)
 
 void container_disk_sweep(void)
 {
-    AUTO_FREE char *all = folder_of_all();
+    AUTO_FREE char *all = cache_path(DISKS);
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(all, &entries, file_is_content, NULL);
     for (int i = 0; i < count; i++) {

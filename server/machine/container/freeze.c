@@ -47,7 +47,7 @@ static char read_state(DIR *folder, const char *id, pid_t *parent)
     char path[NAME_MAX + sizeof("/stat")], text[256] = "";
     snprintf(path, sizeof(path), "%s/stat", id);
     AUTO_CLOSE int fd = openat(dirfd(folder), path, O_RDONLY | O_CLOEXEC);
-    /* The name before them may hold any character, and no field after it holds a bracket. */
+    /* The process name may hold any character, so the fields start after the last bracket. */
     const char *fields =
         fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
     if (!fields || strlen(fields) < sizeof(") S "))
@@ -59,7 +59,7 @@ static char read_state(DIR *folder, const char *id, pid_t *parent)
 DEFINE_CLEANUP(DIR, closedir)
 
 /* The jail and its descendants, each after its parent. */
-static struct buffer list_family(pid_t jail)
+static struct buffer list_tree(pid_t jail)
 {
     AUTO_BUFFER struct buffer all = {0};
     CLEANUP(closedir_cleanup) DIR *proc = opendir("/proc");
@@ -71,21 +71,21 @@ static struct buffer list_family(pid_t jail)
             buffer_append(&all, &(struct process){(pid_t)pid, parent}, sizeof(struct process));
     }
 
-    struct buffer family = {0};
-    buffer_append(&family, &(struct process){jail, 0}, sizeof(struct process));
-    for (size_t i = 0; i < count_of(&family) && i < count_of(&all); i++) {
-        pid_t parent = item_of(&family, i).pid;
+    struct buffer tree = {0};
+    buffer_append(&tree, &(struct process){jail, 0}, sizeof(struct process));
+    for (size_t i = 0; i < count_of(&tree) && i < count_of(&all); i++) {
+        pid_t parent = item_of(&tree, i).pid;
         for (size_t j = 0; j < count_of(&all); j++) {
             struct process process = item_of(&all, j);
             if (process.parent == parent)
-                buffer_append(&family, &process, sizeof(process));
+                buffer_append(&tree, &process, sizeof(process));
         }
     }
-    return family;
+    return tree;
 }
 
 /* Whether every thread is in one of `states`. */
-static bool is_wholly(pid_t pid, const char *states)
+static bool all_threads_in(pid_t pid, const char *states)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
     CLEANUP(closedir_cleanup) DIR *threads = opendir(path);
@@ -106,9 +106,9 @@ static bool is_listed(const struct buffer *list, pid_t pid)
 
 /* A thread in state D (in a vfork(), say) that has been told to stop does so as it leaves the
  * kernel. */
-static bool await_rest(pid_t pid, int64_t deadline_ms)
+static bool await_stop(pid_t pid, int64_t deadline_ms)
 {
-    while (!is_wholly(pid, "TtZXD")) {
+    while (!all_threads_in(pid, "TtZXD")) {
         if (clock_monotonic_ms() > deadline_ms)
             return false;
         usleep(WAIT_US);
@@ -116,22 +116,22 @@ static bool await_rest(pid_t pid, int64_t deadline_ms)
     return true;
 }
 
-/* Looks again for those that were born during a pass, until there are none or it is hopeless. */
+/* Repeats to catch processes that were forked during a pass, up to PASSES_MAX times. */
 static void stop_in_order(struct freeze *freeze, int64_t deadline_ms)
 {
     AUTO_BUFFER struct buffer seen = {0};
     for (size_t pass = 0, before = 1; pass < PASSES_MAX && seen.length != before; pass++) {
         before = seen.length;
-        AUTO_BUFFER struct buffer family = list_family(freeze->jail);
-        for (size_t i = 0; i < count_of(&family); i++) {
-            struct process process = item_of(&family, i);
+        AUTO_BUFFER struct buffer tree = list_tree(freeze->jail);
+        for (size_t i = 0; i < count_of(&tree); i++) {
+            struct process process = item_of(&tree, i);
             if (is_listed(&seen, process.pid))
                 continue;
             buffer_append(&seen, &process, sizeof(process));
-            if (is_wholly(process.pid, "TZX"))
+            if (all_threads_in(process.pid, "TZX"))
                 buffer_append(&freeze->found_stopped, &process, sizeof(process));
             else if (kill(process.pid, SIGSTOP) == 0)
-                await_rest(process.pid, deadline_ms);
+                await_stop(process.pid, deadline_ms);
         }
     }
 }
@@ -164,12 +164,12 @@ struct freeze *freeze_begin(pid_t jail, struct error *err)
     freeze->jail = jail;
     int64_t deadline_ms = clock_monotonic_ms() + DEADLINE_MS;
     stop_in_order(freeze, deadline_ms);
-    bool still = stop_at_once(jail);
+    bool stopped = stop_at_once(jail);
 
-    AUTO_BUFFER struct buffer family = list_family(jail);
-    for (size_t i = 0; still && i < count_of(&family); i++)
-        still = await_rest(item_of(&family, i).pid, deadline_ms);
-    if (still)
+    AUTO_BUFFER struct buffer tree = list_tree(jail);
+    for (size_t i = 0; stopped && i < count_of(&tree); i++)
+        stopped = await_stop(item_of(&tree, i).pid, deadline_ms);
+    if (stopped)
         return freeze;
     freeze_end(freeze);
     error_set(err, ERROR_GUEST_FAILED, "the guest's processes do not stop");
@@ -178,10 +178,10 @@ struct freeze *freeze_begin(pid_t jail, struct error *err)
 
 void freeze_end(struct freeze *freeze)
 {
-    AUTO_BUFFER struct buffer family = list_family(freeze->jail);
-    for (size_t i = count_of(&family); i-- > 0;)
-        if (!is_listed(&freeze->found_stopped, item_of(&family, i).pid))
-            kill(item_of(&family, i).pid, SIGCONT);
+    AUTO_BUFFER struct buffer tree = list_tree(freeze->jail);
+    for (size_t i = count_of(&tree); i-- > 0;)
+        if (!is_listed(&freeze->found_stopped, item_of(&tree, i).pid))
+            kill(item_of(&tree, i).pid, SIGCONT);
     freeze_free(freeze);
 }
 

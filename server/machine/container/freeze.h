@@ -9,9 +9,9 @@
 
 struct freeze;
 
-/* Returns once none of them runs. After a failure they all go on. */
+/* Returns once all of the jail's processes have stopped. After a failure they all continue. */
 struct freeze *freeze_begin(pid_t jail, struct error *err);
-/* Lets them go on, and frees it. */
+/* Continues the processes, and frees `freeze`. */
 void freeze_end(struct freeze *freeze);
-/* For a jail that has been killed. Accepts NULL. */
+/* Frees `freeze` without continuing anything, for a jail that has been killed. Accepts NULL. */
 void freeze_free(struct freeze *freeze);

@@ -32,7 +32,7 @@ static void complete_process(json_t *process)
                                   limit("RLIMIT_CORE", RLIMIT_CORE, 0)));
 }
 
-/* The jail's ids, less the last one, which is our own user. */
+/* Maps all of the jail's ids but the last one, which is our own user. */
 static void map_ids(json_t *platform)
 {
     json_auto_t *ids =

@@ -19,7 +19,7 @@
 #define GROWTH_PER_MS (2 * MIB)
 #define PAUSE_MIN_MS 50
 #define PAUSE_MAX_MS 5000
-/* Each look is followed by a pause of at least this many times its length. */
+/* Each check is followed by a pause of at least this many times its duration. */
 #define PAUSE_FACTOR 10
 #define HEAVY_WRITE MIB
 #define BLOCK_SIZE 512
@@ -61,7 +61,7 @@ static struct buffer read_proc(const char *id, const char *file)
     return text;
 }
 
-/* `name` starts with a line break, which no name that a process gives itself can hold. */
+/* `name` starts with a line break, so that a process cannot fake a field through its own name. */
 static uint64_t field_of(struct buffer *text, const char *name)
 {
     const char *line = strstr(buffer_text(text), name);
@@ -75,7 +75,7 @@ struct memory_use {
     const char *largest; /* not the agent */
 };
 
-/* The quick count has shared pages once for each process that uses them. */
+/* Unless `exact`, a shared page counts once for each process that uses it, which is quicker. */
 static struct memory_use measure_memory(const json_t *ids, bool exact)
 {
     struct memory_use use = {0};
@@ -196,8 +196,8 @@ static uint64_t check_disk(struct watchdog *watchdog)
 }
 
 /* Runs the check if it is due, and returns when it is due next. */
-static int64_t take_turn(struct watchdog *watchdog, uint64_t (*check)(struct watchdog *watchdog),
-                         int64_t due_ms)
+static int64_t run_if_due(struct watchdog *watchdog, uint64_t (*check)(struct watchdog *watchdog),
+                          int64_t due_ms)
 {
     int64_t began_ms = clock_monotonic_ms();
     if (began_ms < due_ms)
@@ -214,8 +214,8 @@ void watchdog_run(const struct watchdog_limits *limits)
     int64_t memory_due_ms = limits->memory_bytes ? 0 : INT64_MAX;
     int64_t disk_due_ms = limits->disk_bytes ? 0 : INT64_MAX;
     for (;;) {
-        memory_due_ms = take_turn(&watchdog, check_memory, memory_due_ms);
-        disk_due_ms = take_turn(&watchdog, check_disk, disk_due_ms);
+        memory_due_ms = run_if_due(&watchdog, check_memory, memory_due_ms);
+        disk_due_ms = run_if_due(&watchdog, check_disk, disk_due_ms);
         int64_t pause_ms =
             MIN(MIN(memory_due_ms, disk_due_ms) - clock_monotonic_ms(), PAUSE_MAX_MS);
         usleep((useconds_t)MAX(pause_ms, 0) * 1000);

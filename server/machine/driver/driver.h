@@ -1,4 +1,8 @@
-/* What an isolation level provides. machine.c does the part that all levels share. */
+/* A driver is the part of a machine that depends on its isolation level. machine.c does the rest.
+ *
+ * To add a level, name it in server/protocol/isolation.h and isolation.c, where isolation_is_vm()
+ * says whether it can be saved. Then define a `struct driver`, as container/container.c does,
+ * declare it below and list it in DRIVERS in machine.c. Keep its state in `struct machine`. */
 #pragma once
 
 #include "common/json.h"
@@ -7,7 +11,8 @@
 #include "server/machine/image/recipe.h"
 #include "server/protocol/isolation.h"
 
-/* A container's disk of up to this size is a tmpfs. A watchdog would overshoot it by too much. */
+/* A container's disk of up to this size is a tmpfs, as the watchdog is too slow to enforce so small
+ * a limit. */
 #define CONTAINER_MEMORY_DISK_MIB 512
 
 struct machine_image {
@@ -32,7 +37,8 @@ struct machine {
     char *cgroup; /* NULL where the host delegates none */
     struct cache_holds holds;
 
-    pid_t pid; /* of the jail, or 0 */
+    /* The jail, whose death kills the guest and which machine_stop() reaps. 0 while unloaded. */
+    pid_t pid;
     pid_t logger;
     int output; /* for whatever the machine and its guest print */
     int link;   /* the host's end, until it is taken */
@@ -44,17 +50,19 @@ struct machine {
 };
 
 struct driver {
+    /* Fails, with the cause and the fix, if this host cannot run the level. */
     bool (*check)(struct error *err);
-    /* Adds to an image whose layers are built. May be NULL. */
+    /* Adds what the level needs to an image whose layers are built, such as a VM's template. */
     bool (*prepare)(struct machine_image *image, const char *ca_pem, struct error *err);
     /* Starts the guest afresh and sets `pid`. `link` is the guest's end, borrowed. */
     bool (*start)(struct machine *machine, int link, struct error *err);
     bool (*pause)(struct machine *machine, struct error *err);
     bool (*resume)(struct machine *machine, struct error *err);
-    /* Of a paused machine. NULL where the level cannot. */
+    /* These two are called only on a paused machine. They and `restore` are NULL unless it is a
+     * VM. */
     bool (*unload)(struct machine *machine, const char *snapshots, struct error *err);
     bool (*save)(struct machine *machine, const char *snapshot, struct error *err);
-    /* Takes up the unloaded guest in the machine's folder, in place of a start. */
+    /* Called in place of `start` when the machine's folder holds an unloaded guest. */
     bool (*restore)(struct machine *machine, int link, struct error *err);
     /* Frees the driver's part of a machine whose jail is gone. */
     void (*release)(struct machine *machine);

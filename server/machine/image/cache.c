@@ -28,6 +28,12 @@ char *cache_folder(void)
     return xasprintf("%s/.cache/deskbox", user->pw_dir);
 }
 
+char *cache_path(const char *name)
+{
+    AUTO_FREE char *folder = cache_folder();
+    return xasprintf("%s/%s", folder, name);
+}
+
 char *cache_entry_path(const char *name)
 {
     AUTO_FREE char *folder = cache_folder();
@@ -44,8 +50,7 @@ bool cache_create(struct error *err)
 
 char *cache_authority_folder(struct error *err)
 {
-    AUTO_FREE char *cache = cache_folder();
-    AUTO_FREE char *folder = xasprintf("%s/authority", cache);
+    AUTO_FREE char *folder = cache_path("authority");
     return file_make_folder(folder, 0700, err) ? STEAL(folder) : NULL;
 }
 

@@ -8,6 +8,8 @@
  * for anyone else. The caller frees it. */
 char *cache_folder(void);
 
+/* The path of `name` directly in the cache folder, to be freed. */
+char *cache_path(const char *name);
 /* Creates the cache folder if it is missing. */
 bool cache_create(struct error *err);
 /* Creates the folder of the installation's root CA and returns its path, to be freed. Templates

@@ -38,7 +38,8 @@ bool layers_check_cache(struct error *err)
 {
     static const char ATTRIBUTE[] = "user.deskbox";
 
-    /* Overlayfs in a user namespace keeps its notes in such attributes, and cannot be stacked. */
+    /* Overlayfs in a user namespace needs user.* attributes, and cannot write to another
+     * overlayfs. */
     AUTO_FREE char *entries = cache_entry_path("");
     struct statfs system;
     if (statfs(entries, &system) == 0 && system.f_type != OVERLAYFS_SUPER_MAGIC &&
@@ -50,7 +51,7 @@ bool layers_check_cache(struct error *err)
                      entries);
 }
 
-/* The build sees none of our environment but the way to its mirrors. */
+/* The build gets only the proxy variables of our environment, which it needs to reach mirrors. */
 static void choose_environment(const char **chosen, size_t capacity)
 {
     static const char *const PASSED[] = {"http_proxy=", "https_proxy=", "no_proxy="};
@@ -117,8 +118,7 @@ json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
 
 bool layers_refresh(struct error *err)
 {
-    AUTO_FREE char *cache = cache_folder();
-    AUTO_FREE char *path = xasprintf("%s/refreshed", cache);
+    AUTO_FREE char *path = cache_path("refreshed");
     struct timestamp now = clock_format(clock_wall_ms());
     return file_replace(AT_FDCWD, path, 0644, now.text, strlen(now.text), err);
 }

@@ -14,17 +14,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define RECIPES "recipes" /* in the cache */
 #define PART_MAX (16 * MIB)
 
 enum {
     NAME_LENGTH_MAX = 63,
 };
-
-static char *recipes_folder(void)
-{
-    AUTO_FREE char *cache = cache_folder();
-    return xasprintf("%s/recipes", cache);
-}
 
 static char *path_within(const char *folder, const char *name, struct error *err)
 {
@@ -42,7 +37,7 @@ static char *path_within(const char *folder, const char *name, struct error *err
 
 static char *stored_path(const char *name, struct error *err)
 {
-    AUTO_FREE char *folder = recipes_folder();
+    AUTO_FREE char *folder = cache_path(RECIPES);
     return path_within(folder, name, err);
 }
 
@@ -137,7 +132,7 @@ bool recipe_store(const char *name, const struct recipe_parts *parts, struct err
     if (strcasecmp(name, RECIPE_DEFAULT) == 0)
         return error_set(err, ERROR_BAD_REQUEST,
                          "the default image cannot be changed; give yours a name with --name");
-    AUTO_FREE char *folder = recipes_folder();
+    AUTO_FREE char *folder = cache_path(RECIPES);
     AUTO_FREE char *path = stored_path(name, err);
     if (!path || !file_make_folder(folder, 0700, err))
         return false;
@@ -167,7 +162,7 @@ bool recipe_remove(const char *name, struct error *err)
 json_t *recipe_list(void)
 {
     json_t *names = json_pack("[s]", RECIPE_DEFAULT);
-    AUTO_FREE char *folder = recipes_folder();
+    AUTO_FREE char *folder = cache_path(RECIPES);
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, alphasort);
     for (int i = 0; i < count; i++) {

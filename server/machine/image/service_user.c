@@ -25,8 +25,9 @@ enum {
     PATHS_MAX = 32,
 };
 
-/* The paths that the service user is to reach. Each is opened before any of them is covered. */
-struct connection {
+/* The paths that the service user must be able to reach. All are opened before a mount hides
+ * any. */
+struct paths {
     uid_t uid;
     gid_t gid;
     size_t count;
@@ -37,42 +38,42 @@ struct connection {
     } wanted[PATHS_MAX];
 };
 
-static void connection_free(struct connection *connection)
+static void paths_free(struct paths *paths)
 {
-    for (size_t i = 0; i < connection->count; i++) {
-        free(connection->wanted[i].name);
-        free(connection->wanted[i].path);
-        fd_close(&connection->wanted[i].fd);
+    for (size_t i = 0; i < paths->count; i++) {
+        free(paths->wanted[i].name);
+        free(paths->wanted[i].path);
+        fd_close(&paths->wanted[i].fd);
     }
 }
 
-/* What does not exist is left for its user to report. */
-static void connection_add(struct connection *connection, const char *name)
+/* A missing path is skipped: the code that uses it reports the error. */
+static void paths_add(struct paths *paths, const char *name)
 {
     AUTO_FREE char *path = realpath(name, NULL);
-    int fd = path && connection->count < PATHS_MAX ? open(path, O_PATH | O_CLOEXEC) : -1;
+    int fd = path && paths->count < PATHS_MAX ? open(path, O_PATH | O_CLOEXEC) : -1;
     if (fd >= 0)
-        connection->wanted[connection->count++] = (struct wanted){xstrdup(name), STEAL(path), fd};
+        paths->wanted[paths->count++] = (struct wanted){xstrdup(name), STEAL(path), fd};
 }
 
-static bool user_may(const struct connection *connection, const char *path, int access)
+static bool user_may(const struct paths *paths, const char *path, int access)
 {
-    setfsgid(connection->gid);
-    setfsuid(connection->uid);
+    setfsgid(paths->gid);
+    setfsuid(paths->uid);
     bool allowed = faccessat(AT_FDCWD, path, access, AT_EACCESS) == 0;
     setfsuid(0);
     setfsgid(0);
     return allowed;
 }
 
-/* Covers the first folder on the way to `path` that the user may not enter with an empty one. What
- * that hides was out of the user's reach already. */
-static bool clear_way(const struct connection *connection, const char *path, struct error *err)
+/* Mounts an empty tmpfs over the first parent of `path` that the user may not enter. This hides
+ * only what the user could not reach anyway. */
+static bool clear_way(const struct paths *paths, const char *path, struct error *err)
 {
     AUTO_FREE char *parent = xstrdup(path);
     for (char *slash = parent; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        if (mkdir(parent, 0755) == 0 || user_may(connection, parent, X_OK))
+        if (mkdir(parent, 0755) == 0 || user_may(paths, parent, X_OK))
             continue;
         if (mount("tmpfs", parent, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
             return error_errno(err, "cannot open a way through %s", parent);
@@ -87,8 +88,8 @@ static bool bind_over(const char *source, const char *path, struct error *err)
     return true;
 }
 
-/* Covers a file that only root may read with the user's own copy, which has no other name. */
-static bool lend_file(const struct connection *connection, const char *path, struct error *err)
+/* Mounts an unlinked copy, which the user owns, over a file that only root may read. */
+static bool mount_copy(const struct paths *paths, const char *path, struct error *err)
 {
     AUTO_BUFFER struct buffer contents = {0};
     char copy[] = "/dev/shm/deskbox-XXXXXX";
@@ -96,55 +97,57 @@ static bool lend_file(const struct connection *connection, const char *path, str
         return false;
     AUTO_CLOSE int fd = mkostemp(copy, O_CLOEXEC);
     bool lent = fd >= 0 && file_write_all(fd, contents.data, contents.length) &&
-                        fchown(fd, connection->uid, connection->gid) == 0
+                        fchown(fd, paths->uid, paths->gid) == 0
                     ? bind_over(copy, path, err)
                     : error_errno(err, "cannot copy %s", path);
     unlink(copy);
     return lent;
 }
 
-static bool make_reachable(const struct connection *connection, const struct wanted *wanted,
+static bool make_reachable(const struct paths *paths, const struct wanted *wanted,
                            struct error *err)
 {
     struct stat status;
-    if (!clear_way(connection, wanted->path, err))
+    if (!clear_way(paths, wanted->path, err))
         return false;
     if (fstat(wanted->fd, &status) < 0)
         return error_errno(err, "cannot examine %s", wanted->path);
 
-    /* Only a path that has been covered can be created: it is then an empty stand-in. */
+    /* This succeeds only if a tmpfs hides the path, and then creates a mount point for the real
+     * one. */
     if ((S_ISDIR(status.st_mode) ? mkdir(wanted->path, 0755) : mknod(wanted->path, S_IFREG, 0)) ==
         0) {
         AUTO_FREE char *source = xasprintf("/proc/self/fd/%d", wanted->fd);
         if (!bind_over(source, wanted->path, err))
             return false;
     }
-    if (wanted->name[0] == '/' && !user_may(connection, wanted->name, F_OK) &&
-        clear_way(connection, wanted->name, err) && symlink(wanted->path, wanted->name) < 0)
+    if (wanted->name[0] == '/' && !user_may(paths, wanted->name, F_OK) &&
+        clear_way(paths, wanted->name, err) && symlink(wanted->path, wanted->name) < 0)
         return error_errno(err, "cannot make %s reachable", wanted->name);
 
-    if (user_may(connection, wanted->path, R_OK))
+    if (user_may(paths, wanted->path, R_OK))
         return true;
     if (S_ISREG(status.st_mode))
-        return lend_file(connection, wanted->path, err);
+        return mount_copy(paths, wanted->path, err);
     return error_set(err, ERROR_FORBIDDEN,
                      "the user " SERVICE_USER " may not read %s; mend that with chmod -R a+rX",
                      wanted->path);
 }
 
-/* Parents go first, or a stand-in made on the way to a child would pass for the parent itself. */
+/* Parents sort first, or a folder created on the way to a child would be taken for the real
+ * parent. */
 static int by_path(const void *a, const void *b)
 {
     return strcmp(((const struct wanted *)a)->path, ((const struct wanted *)b)->path);
 }
 
-static bool open_connection(struct connection *connection, struct error *err)
+static bool paths_make_reachable(struct paths *paths, struct error *err)
 {
-    qsort(connection->wanted, connection->count, sizeof(connection->wanted[0]), by_path);
+    qsort(paths->wanted, paths->count, sizeof(paths->wanted[0]), by_path);
     mode_t mask = umask(022);
     bool open = true;
-    for (size_t i = 0; open && i < connection->count; i++)
-        open = make_reachable(connection, &connection->wanted[i], err);
+    for (size_t i = 0; open && i < paths->count; i++)
+        open = make_reachable(paths, &paths->wanted[i], err);
     umask(mask);
     return open;
 }
@@ -158,31 +161,31 @@ static bool is_empty(const char *path)
     return count == 0;
 }
 
-/* Follows no link inside. A folder changes hands after its contents, so that the service user
- * cannot rearrange what has yet to be walked. */
-static bool give_tree(const struct connection *connection, const char *path)
+/* Changes the owner without following links inside. A folder comes after its contents, so that the
+ * service user cannot rearrange what has yet to be walked. */
+static bool chown_tree(const struct paths *paths, const char *path)
 {
     FTS *walk = fts_open((char *[]){(char *)path, NULL},
                          FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_XDEV, NULL);
     bool given = walk != NULL;
     for (const FTSENT *entry; given && (entry = fts_read(walk));)
         given = entry->fts_info == FTS_D ||
-                fchownat(AT_FDCWD, entry->fts_path, connection->uid, connection->gid,
+                fchownat(AT_FDCWD, entry->fts_path, paths->uid, paths->gid,
                          entry->fts_level == FTS_ROOTLEVEL ? 0 : AT_SYMLINK_NOFOLLOW) == 0;
     if (walk)
         fts_close(walk);
     return given;
 }
 
-/* Only a new folder, or a data folder that root has restored: a slip such as `--data-dir /etc` must
- * not give a system folder away. */
-static bool give_folder(struct connection *connection, const char *path, struct error *err)
+/* Changes the owner only of an empty folder, or of a data folder that root has restored: a slip
+ * such as `--data-dir /etc` must not give a system folder away. */
+static bool chown_folder(struct paths *paths, const char *path, struct error *err)
 {
     struct stat status;
     if (stat(path, &status) < 0)
         return error_errno(err, "cannot examine %s", path);
 
-    if (status.st_uid != connection->uid) {
+    if (status.st_uid != paths->uid) {
         AUTO_FREE char *mark = xasprintf("%s/" DATA_FOLDER_MARK, path);
         bool restored = status.st_uid == 0 && access(mark, F_OK) == 0;
         if (!restored && !is_empty(path))
@@ -190,23 +193,23 @@ static bool give_folder(struct connection *connection, const char *path, struct 
                              "%s is not empty and does not belong to the user " SERVICE_USER
                              "; choose a new folder, or give it to that user",
                              path);
-        if (!give_tree(connection, path))
+        if (!chown_tree(paths, path))
             return error_errno(err, "cannot give %s to the user " SERVICE_USER, path);
     }
-    connection_add(connection, path);
+    paths_add(paths, path);
     return true;
 }
 
-static void add_own_files(struct connection *connection)
+static void add_own_files(struct paths *paths)
 {
     static const char *const FOLDERS[] = {"common", "guest-desktop", "web"};
 
     AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     if (program)
-        connection_add(connection, program);
+        paths_add(paths, program);
     for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++) {
         AUTO_FREE char *path = xasprintf("%s/%s", layers_source_folder(), FOLDERS[i]);
-        connection_add(connection, path);
+        paths_add(paths, path);
     }
 }
 
@@ -218,23 +221,23 @@ static bool leave_root(const char *data_folder, const char *cache, const char *c
         return error_set(err, ERROR_UNSUPPORTED,
                          "Deskbox does not work as root, and the user " SERVICE_USER
                          " does not exist; scripts/setup creates it");
-    CLEANUP(connection_free)
-    struct connection connection = {.uid = user->pw_uid, .gid = user->pw_gid};
+    CLEANUP(paths_free)
+    struct paths paths = {.uid = user->pw_uid, .gid = user->pw_gid};
 
-    if (initgroups(SERVICE_USER, connection.gid) < 0 || unshare(CLONE_NEWNS) < 0 ||
+    if (initgroups(SERVICE_USER, paths.gid) < 0 || unshare(CLONE_NEWNS) < 0 ||
         mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return error_errno(err, "cannot prepare to become the user " SERVICE_USER);
-    if (!give_folder(&connection, cache, err) ||
-        (data_folder && !give_folder(&connection, data_folder, err)))
+    if (!chown_folder(&paths, cache, err) ||
+        (data_folder && !chown_folder(&paths, data_folder, err)))
         return false;
-    add_own_files(&connection);
+    add_own_files(&paths);
     for (; readable && *readable; readable++)
-        connection_add(&connection, *readable);
-    if (!open_connection(&connection, err))
+        paths_add(&paths, *readable);
+    if (!paths_make_reachable(&paths, err))
         return false;
 
     /* A change of user makes /proc/self root's, and jails are set up through it. */
-    if (setgid(connection.gid) < 0 || setuid(connection.uid) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
+    if (setgid(paths.gid) < 0 || setuid(paths.uid) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
         return error_errno(err, "cannot become the user " SERVICE_USER);
     return true;
 }

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define COMPLAINTS_MAX (8 * KIB)
+#define ERRORS_MAX (8 * KIB)
 
 enum {
     RUN_TIMEOUT_MS = 30 * 60 * 1000,
@@ -21,16 +21,16 @@ enum {
 struct bubblewrap bubblewrap_new(void)
 {
     struct bubblewrap bubblewrap = {json_array(), json_array()};
-    bubblewrap_add(bubblewrap.walls, "bwrap --unshare-all --unshare-user --disable-userns");
-    bubblewrap_add(bubblewrap.walls,
+    bubblewrap_add(bubblewrap.options, "bwrap --unshare-all --unshare-user --disable-userns");
+    bubblewrap_add(bubblewrap.options,
                    "--ro-bind /usr /usr --symlink usr/lib /lib --symlink usr/lib64 /lib64");
-    bubblewrap_add(bubblewrap.walls, "--proc /proc --dev /dev");
+    bubblewrap_add(bubblewrap.options, "--proc /proc --dev /dev");
     return bubblewrap;
 }
 
 void bubblewrap_free(struct bubblewrap *bubblewrap)
 {
-    json_decref(bubblewrap->walls);
+    json_decref(bubblewrap->options);
     json_decref(bubblewrap->command);
     while (bubblewrap->file_count > 0)
         fd_close(&bubblewrap->files[--bubblewrap->file_count]);
@@ -53,13 +53,13 @@ void bubblewrap_add_verbatim(json_t *list, const char *argument)
     json_array_append_new(list, json_string_nocheck(argument));
 }
 
-void bubblewrap_show(struct bubblewrap *bubblewrap, const char *folder, const char *file,
-                     bool writable)
+void bubblewrap_mount(struct bubblewrap *bubblewrap, const char *folder, const char *file,
+                      bool writable)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", folder, file);
-    bubblewrap_add_verbatim(bubblewrap->walls, writable ? "--bind" : "--ro-bind");
-    bubblewrap_add_verbatim(bubblewrap->walls, path);
-    bubblewrap_add(bubblewrap->walls, "/vm/%s", file);
+    bubblewrap_add_verbatim(bubblewrap->options, writable ? "--bind" : "--ro-bind");
+    bubblewrap_add_verbatim(bubblewrap->options, path);
+    bubblewrap_add(bubblewrap->options, "/vm/%s", file);
 }
 
 void bubblewrap_add_file(struct bubblewrap *bubblewrap, const char *file, const void *data,
@@ -69,7 +69,7 @@ void bubblewrap_add_file(struct bubblewrap *bubblewrap, const char *file, const 
     int fd = memfd_create(file, MFD_CLOEXEC);
     if (!file_write_all(fd, data, size) || lseek(fd, 0, SEEK_SET) < 0)
         fd_close(&fd); /* which bubblewrap_start() reports */
-    bubblewrap_add(bubblewrap->walls, "--file %zu /vm/%s", FIRST_FILE_FD + bubblewrap->file_count,
+    bubblewrap_add(bubblewrap->options, "--file %zu /vm/%s", FIRST_FILE_FD + bubblewrap->file_count,
                    file);
     bubblewrap->files[bubblewrap->file_count++] = fd;
 }
@@ -91,7 +91,7 @@ pid_t bubblewrap_start(struct bubblewrap *bubblewrap, struct jail_spec spec, str
             spec.fds[spec.fd_count++] = -1;
         spec.fds[spec.fd_count++] = bubblewrap->files[i];
     }
-    json_auto_t *line = json_copy(bubblewrap->walls);
+    json_auto_t *line = json_copy(bubblewrap->options);
     bubblewrap_add(line, "--remount-ro /dev --remount-ro / --");
     json_array_extend(line, bubblewrap->command);
 
@@ -105,12 +105,12 @@ pid_t bubblewrap_start(struct bubblewrap *bubblewrap, struct jail_spec spec, str
 
 bool bubblewrap_run(struct bubblewrap *bubblewrap, int output, int file, struct error *err)
 {
-    AUTO_CLOSE int complaints = memfd_create("complaints", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (complaints < 0 || ftruncate(complaints, COMPLAINTS_MAX) < 0 ||
-        fcntl(complaints, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) < 0)
+    AUTO_CLOSE int errors = memfd_create("complaints", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (errors < 0 || ftruncate(errors, ERRORS_MAX) < 0 ||
+        fcntl(errors, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) < 0)
         return error_errno(err, "cannot start a sandbox");
     pid_t pid = bubblewrap_start(
-        bubblewrap, (struct jail_spec){.fds = {-1, output, complaints, file}, .fd_count = 4}, err);
+        bubblewrap, (struct jail_spec){.fds = {-1, output, errors, file}, .fd_count = 4}, err);
     if (pid < 0)
         return false;
     int status = jail_wait(pid, RUN_TIMEOUT_MS);
@@ -119,7 +119,7 @@ bool bubblewrap_run(struct bubblewrap *bubblewrap, int output, int file, struct 
     if (status < 0)
         return error_set(err, ERROR_TIMEOUT, "it took too long");
 
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", complaints);
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", errors);
     AUTO_FREE char *words = console_logger_last_words(path);
     return error_set(err, ERROR_INTERNAL, "%s (exit status %d)", words, status);
 }

@@ -1,5 +1,6 @@
 /* A command that runs in a jail under bubblewrap, with no network and no files but /usr and those
- * that it is shown. QEMU runs so, and so does whatever reads what a guest has written. */
+ * that are mounted for it. QEMU runs this way, and so does whatever reads what a guest has
+ * written. */
 #pragma once
 
 #include "server/machine/jail/jail.h"
@@ -7,7 +8,7 @@
 #define BUBBLEWRAP_FILES_MAX 3
 
 struct bubblewrap {
-    json_t *walls; /* bubblewrap's arguments, as strings */
+    json_t *options; /* bubblewrap's arguments, as strings */
     json_t *command;
     int files[BUBBLEWRAP_FILES_MAX]; /* whose contents bubblewrap copies in */
     size_t file_count;
@@ -21,9 +22,9 @@ void bubblewrap_free(struct bubblewrap *bubblewrap);
 /* Adds arguments that are separated by spaces to either list. */
 void bubblewrap_add(json_t *list, const char *format, ...) PRINTF_LIKE(2, 3);
 void bubblewrap_add_verbatim(json_t *list, const char *argument);
-/* Shows `folder`/`file` as /vm/`file`, so that no path of the host needs quoting in an option. */
-void bubblewrap_show(struct bubblewrap *bubblewrap, const char *folder, const char *file,
-                     bool writable);
+/* Mounts `folder`/`file` at /vm/`file`, so that no path of the host needs quoting in an option. */
+void bubblewrap_mount(struct bubblewrap *bubblewrap, const char *folder, const char *file,
+                      bool writable);
 /* Creates /vm/`file` with these contents. */
 void bubblewrap_add_file(struct bubblewrap *bubblewrap, const char *file, const void *data,
                          size_t size);

@@ -14,7 +14,8 @@
 
 #define ROOT "/sys/fs/cgroup"
 #define SERVER_LEAF "/server"
-/* The name keeps the limits, which the kernel forgets whenever the controllers are turned off. */
+/* A leaf's name records its limits, because the kernel forgets them when the controllers are turned
+ * off. */
 #define MACHINE_PREFIX "machine-"
 /* In a machine's folder: a symbolic link to its leaf, for whoever cleans up. */
 #define POINTER "cgroup"
@@ -58,7 +59,7 @@ static const char *first_missing(const char *subtree, const char *list)
 
 bool cgroup_check(const char *subtree, struct error *err)
 {
-    /* Being able to write is no sign: a user can write to the cgroup of their terminal. */
+    /* Write access does not prove delegation: a user can write to the cgroup of their terminal. */
     char mark = 0;
     if (getxattr(subtree, "user.delegate", &mark, 1) != 1 || mark != '1' ||
         access(subtree, W_OK) < 0)
@@ -90,7 +91,7 @@ bool cgroup_join(const char *cgroup, pid_t pid, struct error *err)
     return set(err, cgroup, "cgroup.procs", "%d", pid);
 }
 
-/* From the leaf's name: machine-MIB-PERCENT-TASKS-RANDOM. */
+/* Reads the limits from the leaf's name: machine-MIB-PERCENT-TASKS-RANDOM. */
 static bool apply_limits(const char *leaf, struct error *err)
 {
     AUTO_FREE char *name = xstrdup(strrchr(leaf, '/'));
@@ -103,7 +104,8 @@ static bool apply_limits(const char *leaf, struct error *err)
            set(err, leaf, "pids.max", "%" PRIu64, values[2]);
 }
 
-/* Of the machines that outlived the last server. One may end meanwhile, which is no fault. */
+/* Limits the machines that outlived the last server. Errors are ignored, as one may end
+ * meanwhile. */
 static void restore_limits(const char *subtree)
 {
     struct error ignored;

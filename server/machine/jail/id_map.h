@@ -10,7 +10,7 @@
  * for a guest. */
 bool id_map_find_range(const char *table, const char *name, uid_t uid, uint32_t *first);
 
-/* Our own user and group, unchanged. */
+/* Maps only our own user and group, each to itself. */
 bool id_map_self(pid_t pid, struct error *err);
-/* The guest's ids from 0, followed by our own. */
+/* Maps the guest's ids from 0, followed by our own. */
 bool id_map_guests(pid_t pid, struct error *err);

@@ -81,7 +81,8 @@ static const char *enter(const struct jail_spec *spec, const char *program, int 
          syscall(SYS_setresuid, 0, 0, 0) < 0))
         return "become the guest's root";
 
-    /* A change of user clears this, so it comes second; and the parent may have died meanwhile. */
+    /* A change of user clears the death signal, so it is set afterwards. The poll detects a parent
+     * that died before then. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         poll(&(struct pollfd){.fd = parent, .events = POLLRDHUP}, 1, 0) != 0)
         return "follow the parent";
@@ -91,7 +92,7 @@ static const char *enter(const struct jail_spec *spec, const char *program, int 
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return "mount /proc";
-    const char *failed = spec->furnish ? spec->furnish(spec->context) : NULL;
+    const char *failed = spec->set_up ? spec->set_up(spec->context) : NULL;
     if (failed)
         return failed;
     if (!place_descriptors(spec))

@@ -24,7 +24,7 @@ struct jail_spec {
     const char *cgroup; /* the folder of one to join, or NULL */
     /* Runs in the jail before the program, so only system calls are safe. Returns NULL, or what
      * it could not do, with errno set. */
-    const char *(*furnish)(const void *context);
+    const char *(*set_up)(const void *context);
     const void *context;
 };
 

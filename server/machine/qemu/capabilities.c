@@ -75,7 +75,7 @@ json_t *capabilities_query(enum isolation level, struct error *err)
                  add_machine_types(capabilities, monitor, err) &&
                  (level != ISOLATION_KVM || add_processor(capabilities, monitor, err));
     jail_kill(qemu.jail);
-    qemu_forget(&qemu);
+    qemu_close(&qemu);
     if (known)
         return STEAL(capabilities);
     AUTO_FREE char *log = xasprintf("/proc/self/fd/%d", output);

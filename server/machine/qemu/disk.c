@@ -47,7 +47,8 @@ static bool write_cluster(int fd, unsigned cluster, struct buffer *start)
     return written;
 }
 
-/* By hand, because qemu-img would take longer than all the rest of a start. */
+/* The header is written here because running qemu-img would take longer than all the rest of a
+ * start. */
 static bool write_empty_qcow2(int fd, uint64_t size, const char *passphrase)
 {
     AUTO_BUFFER struct buffer out = {0};
@@ -110,8 +111,8 @@ char *disk_unseal(const char *folder, const char *name, const char *key, struct 
     return genuine ? xstrndup(passphrase, sizeof(passphrase)) : NULL;
 }
 
-/* QEMU's description of a qcow2 file, to be freed. It names the backing, so that no header is
- * believed. `secret` is the id of the file's passphrase, or NULL. */
+/* QEMU's description of a qcow2 file, to be freed. It names the backing file, so that QEMU never
+ * follows the untrusted header. `secret` is the id of the file's passphrase, or NULL. */
 static char *describe(const char *path, const char *secret, const char *backing)
 {
     AUTO_FREE char *encryption =
@@ -121,11 +122,11 @@ static char *describe(const char *path, const char *secret, const char *backing)
                      backing, encryption);
 }
 
-/* Shows the disk to a qemu-img that the sandbox is to run, and returns its description. */
-static char *show_disk(struct bubblewrap *bubblewrap, const struct disk *disk, const char *backing)
+/* Mounts the disk for the qemu-img that bubblewrap is to run, and returns its description. */
+static char *mount_disk(struct bubblewrap *bubblewrap, const struct disk *disk, const char *backing)
 {
     AUTO_FREE char *path = xasprintf("/vm/%s", disk->name);
-    bubblewrap_show(bubblewrap, disk->folder, disk->name, false);
+    bubblewrap_mount(bubblewrap, disk->folder, disk->name, false);
     if (disk->passphrase)
         bubblewrap_add_secret(bubblewrap, "source", disk->passphrase);
     return describe(path, disk->passphrase ? "source" : NULL, backing);
@@ -142,7 +143,7 @@ static bool merge(const struct disk *from, const struct disk *to, struct error *
     bubblewrap_add_secret(&bubblewrap, "target", to->passphrase);
     AUTO_FREE char *nothing = xasprintf("{\"driver\":\"null-co\",\"size\":%" PRIu64 "}",
                                         (uint64_t)MACHINE_DISK_MAX_MIB * MIB);
-    AUTO_FREE char *source = show_disk(&bubblewrap, from, nothing);
+    AUTO_FREE char *source = mount_disk(&bubblewrap, from, nothing);
     AUTO_FREE char *target = describe("/proc/self/fd/3", "target", "null");
     bubblewrap_add(bubblewrap.command, "%s %s", source, target);
     return merged >= 0 && (bubblewrap_run(&bubblewrap, -1, merged, err) ||
@@ -179,17 +180,17 @@ bool disk_export_home(const struct disk *disk, uint64_t mib, int output, struct 
         return false;
 
     AUTO_BUBBLEWRAP struct bubblewrap bubblewrap = bubblewrap_new();
-    bubblewrap_show(&bubblewrap, disk->folder, ORIGIN_BASE_DISK, false);
-    /* A disk can claim to hold any amount, so the files are unpacked where there is a bound. */
+    bubblewrap_mount(&bubblewrap, disk->folder, ORIGIN_BASE_DISK, false);
+    /* A hostile disk can unpack to any size, so the files go to a tmpfs of limited size. */
     uint64_t host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    bubblewrap_add(bubblewrap.walls, "--size %" PRIu64 " --tmpfs /out",
+    bubblewrap_add(bubblewrap.options, "--size %" PRIu64 " --tmpfs /out",
                    MIN(mib * MIB, host_memory / 4));
-    /* For files whose mode shuts their owner out. */
-    bubblewrap_add(bubblewrap.walls, "--cap-add CAP_DAC_OVERRIDE");
+    /* This lets tar read files whose mode denies their owner access. */
+    bubblewrap_add(bubblewrap.options, "--cap-add CAP_DAC_OVERRIDE");
     bubblewrap_add(bubblewrap.command, "sh -c");
     bubblewrap_add_verbatim(bubblewrap.command, EXPORT_SCRIPT);
     bubblewrap_add(bubblewrap.command, "export %" PRIu64, mib * MIB);
-    AUTO_FREE char *source = show_disk(&bubblewrap, disk, RAW("/vm/" ORIGIN_BASE_DISK));
+    AUTO_FREE char *source = mount_disk(&bubblewrap, disk, RAW("/vm/" ORIGIN_BASE_DISK));
     bubblewrap_add_verbatim(bubblewrap.command, source);
     return bubblewrap_run(&bubblewrap, output, scratch, err) ||
            error_prefix(err, "cannot read the snapshot's files");

@@ -1,7 +1,7 @@
 /* A VM's writable disk is a stack of at most three: its template's, then its snapshot's changes,
- * then its own. The upper two are what a guest and its QEMU wrote, so only sandboxes read them, and
- * each is encrypted under a random passphrase. A version 1 snapshot's is not, and has NULL for one.
- */
+ * then its own. A guest and its QEMU wrote the upper two, so they are parsed only under bubblewrap.
+ * Each is encrypted under a random passphrase, except a version 1 snapshot's, whose passphrase is
+ * NULL. */
 #pragma once
 
 #include "common/error.h"

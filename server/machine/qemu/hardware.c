@@ -4,7 +4,8 @@
 
 #include <inttypes.h>
 
-/* Nested virtualisation and the performance counters are much of KVM's code, and of its faults. */
+/* Guests get neither nested virtualisation nor performance counters, which have many of KVM's
+ * bugs. */
 static const char *const HIDDEN_FEATURES[] = {"svm", "vmx", "pmu", "perfctr-core"};
 
 bool hardware_read(struct hardware *hardware, const json_t *description, struct error *err)
@@ -29,8 +30,8 @@ json_t *hardware_hidden_features(void)
 void hardware_add_accelerator(struct bubblewrap *bubblewrap, enum isolation level, int version)
 {
     if (level == ISOLATION_KVM) {
-        bubblewrap_add(bubblewrap->walls, "--dev-bind /dev/kvm /dev/kvm");
-        /* With "split", the I/O APIC is in QEMU's sandbox rather than in the host's kernel. */
+        bubblewrap_add(bubblewrap->options, "--dev-bind /dev/kvm /dev/kvm");
+        /* With "split", the I/O APIC is in the confined QEMU rather than in the host's kernel. */
         bubblewrap_add(bubblewrap->command, "-accel kvm,kernel-irqchip=%s",
                        version > 1 ? "split" : "on");
     } else {
@@ -55,8 +56,8 @@ void hardware_add_processor(struct bubblewrap *bubblewrap, enum isolation level,
     bubblewrap_add(bubblewrap->command, "-cpu %s", buffer_text(&model));
 }
 
-/* The guest's keyboard and screen are its X server's, and it keeps time by its processors. It never
- * sleeps, and nothing is plugged into it. */
+/* The guest needs none of these: its X server provides the keyboard and screen, and its processors
+ * keep time. It never suspends, and nothing is hot-plugged. */
 static void drop_legacy_devices(json_t *qemu)
 {
     bubblewrap_add(qemu, "-machine i8042=off,pit=off,pic=off,hpet=off,usb=off,graphics=off");
@@ -72,7 +73,8 @@ void hardware_add_machine(struct bubblewrap *bubblewrap, const struct hardware *
     json_t *qemu = bubblewrap->command;
     bubblewrap_add(qemu, "-machine %s,memory-backend=memory,sata=off,smbus=off,vmport=off,smm=off",
                    hardware->machine_type);
-    /* Device state on its own has neither of these sections. */
+    /* A file of device state alone has no description or configuration section, so QEMU must expect
+     * none. */
     bubblewrap_add(qemu, "-machine suppress-vmdesc=on -global migration.send-configuration=off");
     bubblewrap_add(qemu, "-smp %d -m %d", hardware->size->processors, hardware->size->memory_mib);
 

@@ -23,7 +23,7 @@ bool hardware_read(struct hardware *hardware, const json_t *description, struct 
 /* The accelerator and the processor model are all that differs between the two levels. */
 void hardware_add_accelerator(struct bubblewrap *bubblewrap, enum isolation level, int version);
 void hardware_add_processor(struct bubblewrap *bubblewrap, enum isolation level, int version);
-/* What is taken from the host's processor before a guest sees it, as QEMU's properties. */
+/* The features of the host's processor that are hidden from a guest, as QEMU's properties. */
 json_t *hardware_hidden_features(void);
 /* Adds the rest of the machine. The caller defines what it refers to: the memory
  * backend `memory`, the block nodes `disk` and `layer0` onwards, and the character devices

@@ -7,9 +7,9 @@
 char *manifest_write(const struct machine *machine, const char *folder, struct error *err);
 /* Adds the sizes of the folder's files to its manifest, once they are all there. */
 bool manifest_list_files(const char *folder, struct error *err);
-/* Is each of those files there, at its size? That reads none of them. */
+/* Checks that each listed file exists and has its listed size, without reading it. */
 bool manifest_check_files(const json_t *manifest, const char *folder, struct error *err);
-/* One of a later version is an ERROR_UNSUPPORTED. */
+/* A manifest of a later version is an ERROR_UNSUPPORTED. */
 json_t *manifest_read(const char *folder, struct error *err);
 /* The key of the folder's files, given that of the machine that saved them. It is to be freed, and
  * NULL for version 1, which is not sealed. */

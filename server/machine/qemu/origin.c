@@ -169,7 +169,8 @@ static bool replace_with_copy(const char *origin, const char *name, const char *
     if (!origin_has(shared, copy)) {
         if (!origin_copy(path, shared, PARTIAL, err))
             return false;
-        /* Its name promises the whole of it, to snapshots made after a power cut too. */
+        /* Sync before the rename: later snapshots trust any copy with this name, even after a power
+         * cut. */
         AUTO_CLOSE int written = openat(folder, PARTIAL, O_RDONLY | O_CLOEXEC);
         if (fsync(written) < 0 || renameat(folder, PARTIAL, folder, copy) < 0)
             return error_errno(err, "cannot copy %s", path);

@@ -8,7 +8,7 @@
 #define ORIGIN_BASE_MEMORY "base.memory"
 #define ORIGIN_BASE_DISK "base.disk"
 #define ORIGIN_LAYER "layer%zu.erofs"
-/* Each has its own. */
+/* Every template and snapshot has its own copy of this. */
 #define ORIGIN_DEVICES "devices"
 /* Only a snapshot has these. */
 #define ORIGIN_PAGES "pages"

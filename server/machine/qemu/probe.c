@@ -14,6 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
+/* A file in the cache, which holds the id of the boot during which KVM last worked. */
+#define ANSWER "kvm-works"
+
 enum {
     PROCESSOR_TIME_S = 4,
     DEADLINE_MS = 5 * 60 * 1000,
@@ -34,7 +37,7 @@ static const uint8_t GUEST[16] = {
     0xf4,                               /*        hlt */
 };
 
-/* A process that has ended has used none. */
+/* The processor time that a process has used, or 0 if it has ended. */
 static int64_t processor_ms(pid_t pid)
 {
     clockid_t clock;
@@ -79,7 +82,7 @@ bool probe_boot(enum isolation level, struct error *err)
                       ? run_guest(&qemu, err)
                       : err->code == ERROR_GUEST_FAILED;
     int status = jail_wait(qemu.jail, 0);
-    qemu_forget(&qemu);
+    qemu_close(&qemu);
     if (status == FINISHED_STATUS)
         return true;
     if (!exited && err->code == ERROR_TIMEOUT)
@@ -105,13 +108,6 @@ static bool check_device(struct error *err)
                      "mode 0660, and scripts/setup adds the user to that group");
 }
 
-/* It holds the id of the boot during which KVM last worked. */
-static char *answer_path(void)
-{
-    AUTO_FREE char *cache = cache_folder();
-    return xasprintf("%s/kvm-works", cache);
-}
-
 bool probe_kvm(struct error *err)
 {
     AUTO_BUFFER struct buffer boot = {0}, kept = {0};
@@ -120,19 +116,19 @@ bool probe_kvm(struct error *err)
         return false;
 
     struct error ignored;
-    AUTO_FREE char *path = answer_path();
+    AUTO_FREE char *path = cache_path(ANSWER);
     if (file_read(AT_FDCWD, path, BOOT_ID_MAX, &kept, &ignored) &&
         text_equal(buffer_text(&kept), buffer_text(&boot)))
         return true;
     if (!probe_boot(ISOLATION_KVM, err))
         return false;
-    /* An answer that cannot be kept only costs another probe. */
+    /* A failure to store the answer is ignored, since it only costs another probe. */
     file_replace(AT_FDCWD, path, 0644, boot.data, boot.length, &ignored);
     return true;
 }
 
 void probe_forget(void)
 {
-    AUTO_FREE char *path = answer_path();
+    AUTO_FREE char *path = cache_path(ANSWER);
     unlink(path);
 }

@@ -6,8 +6,8 @@
 
 #include "server/protocol/isolation.h"
 
-/* The verdict that it does not is an ERROR_UNSUPPORTED. An ERROR_TIMEOUT is no verdict: the host
- * was too busy to give the guest that time. */
+/* ERROR_UNSUPPORTED means that the accelerator does not work. ERROR_TIMEOUT means that the host was
+ * too busy to tell. */
 bool probe_boot(enum isolation level, struct error *err);
 /* probe_boot() for KVM, after a look at /dev/kvm. A success is kept until the host reboots. */
 bool probe_kvm(struct error *err);

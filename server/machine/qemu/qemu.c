@@ -33,7 +33,8 @@ enum {
 /* The host's kernel merges none of a guest's pages with another's, and puts none in a core dump. */
 #define MEMORY_OPTIONS "id=memory,size=%dM,merge=off,dump=off"
 
-/* The library of preload.c is part of this program, so that a supervisor always has its own. */
+/* The library built from preload.c is embedded here, so that it always matches the running
+ * supervisor. */
 __asm__(".pushsection .rodata\n"
         "preload_start: .incbin \"" BUILD_DIR "/server/machine/qemu/preload.so\"\n"
         "preload_end:\n"
@@ -61,7 +62,7 @@ static struct bubblewrap bubblewrap_for_vm(const struct qemu_order *order)
     size_t layers = order->origin ? origin_count_layers(order->origin) : 0;
     for (size_t i = 0; i < layers; i++) {
         AUTO_FREE char *layer = xasprintf(ORIGIN_LAYER, i);
-        bubblewrap_show(&bubblewrap, order->origin, layer, false);
+        bubblewrap_mount(&bubblewrap, order->origin, layer, false);
         bubblewrap_add(bubblewrap.command,
                        "-blockdev file,node-name=layer%zu,filename=/vm/%s,read-only=on", i, layer);
     }
@@ -116,8 +117,8 @@ bool qemu_boot(struct qemu *qemu, const struct qemu_order *order, const char *ke
 {
     AUTO_BUBBLEWRAP struct bubblewrap bubblewrap = bubblewrap_for_vm(order);
     AUTO_FREE char *folder = cache_entry_path(kernel);
-    bubblewrap_show(&bubblewrap, folder, "vmlinuz", false);
-    bubblewrap_show(&bubblewrap, folder, "initramfs.cpio", false);
+    bubblewrap_mount(&bubblewrap, folder, "vmlinuz", false);
+    bubblewrap_mount(&bubblewrap, folder, "initramfs.cpio", false);
     bubblewrap_add(bubblewrap.command, "-kernel /vm/vmlinuz -initrd /vm/initramfs.cpio -append");
     /* The kernel's own measurement goes wrong on a busy host, and every clone's clock with it.
      * Under KVM it is told the rate. */
@@ -127,8 +128,8 @@ bool qemu_boot(struct qemu *qemu, const struct qemu_order *order, const char *ke
             : xasprintf(KERNEL_ARGUMENTS " tsc_early_khz=%" PRIu64, tsc_measure_khz());
     bubblewrap_add_verbatim(bubblewrap.command, arguments);
 
-    bubblewrap_show(&bubblewrap, order->origin, ORIGIN_BASE_MEMORY, true);
-    bubblewrap_show(&bubblewrap, order->origin, ORIGIN_BASE_DISK, true);
+    bubblewrap_mount(&bubblewrap, order->origin, ORIGIN_BASE_MEMORY, true);
+    bubblewrap_mount(&bubblewrap, order->origin, ORIGIN_BASE_DISK, true);
     bubblewrap_add(bubblewrap.command,
                    "-object memory-backend-file," MEMORY_OPTIONS
                    ",share=on,mem-path=/vm/" ORIGIN_BASE_MEMORY,
@@ -142,7 +143,7 @@ bool qemu_boot(struct qemu *qemu, const struct qemu_order *order, const char *ke
 static void add_qcow2(struct bubblewrap *bubblewrap, const struct disk *disk, const char *node,
                       const char *backing, bool writable)
 {
-    bubblewrap_show(bubblewrap, disk->folder, disk->name, writable);
+    bubblewrap_mount(bubblewrap, disk->folder, disk->name, writable);
     AUTO_FREE char *secret = xasprintf("%s-key", node);
     if (disk->passphrase)
         bubblewrap_add_secret(bubblewrap, secret, disk->passphrase);
@@ -158,14 +159,14 @@ static struct bubblewrap bubblewrap_for_clone(const struct qemu_order *order,
                                               const struct disk *saved, const struct disk *overlay)
 {
     struct bubblewrap bubblewrap = bubblewrap_for_vm(order);
-    bubblewrap_show(&bubblewrap, order->origin, ORIGIN_BASE_MEMORY, false);
+    bubblewrap_mount(&bubblewrap, order->origin, ORIGIN_BASE_MEMORY, false);
     bubblewrap_add_file(&bubblewrap, "preload.so", preload_start,
                         (uintptr_t)preload_end - (uintptr_t)preload_start);
-    bubblewrap_add(bubblewrap.walls, "--setenv LD_PRELOAD /vm/preload.so");
+    bubblewrap_add(bubblewrap.options, "--setenv LD_PRELOAD /vm/preload.so");
     bubblewrap_add(bubblewrap.command, "-incoming defer -object memory-backend-ram," MEMORY_OPTIONS,
                    order->hardware.size->memory_mib);
 
-    bubblewrap_show(&bubblewrap, order->origin, ORIGIN_BASE_DISK, false);
+    bubblewrap_mount(&bubblewrap, order->origin, ORIGIN_BASE_DISK, false);
     bubblewrap_add(bubblewrap.command,
                    "-blockdev file,node-name=base,read-only=on,filename=/vm/" ORIGIN_BASE_DISK);
     if (saved)
@@ -223,7 +224,7 @@ bool qemu_start_empty(struct qemu *qemu, enum isolation level, int output, struc
                  (struct jail_spec){.fds = {-1, output, output}, .fd_count = MONITOR_FD + 1}, err);
 }
 
-void qemu_forget(struct qemu *qemu)
+void qemu_close(struct qemu *qemu)
 {
     qmp_close(&qemu->monitor);
     fd_close(&qemu->saved_devices);
@@ -236,8 +237,8 @@ bool qemu_set_running(struct qemu *qemu, bool running, struct error *err)
     return qmp_run(&qemu->monitor, running ? "cont" : "stop", NULL, err);
 }
 
-/* The command is named for its first user, and works with any accelerator. It is QEMU's
- * only way to leave out memory that is mapped privately. */
+/* Despite its name, xen-save-devices-state works with any accelerator. It is QEMU's only way to
+ * leave out memory that is mapped privately. */
 bool qemu_save_devices(struct qemu *qemu, const char *folder, const char *key, struct error *err)
 {
     AUTO_FREE char *theirs = xasprintf("/proc/self/fd/%d", SAVED_DEVICES_FD);
@@ -264,7 +265,7 @@ static void send_devices(struct qemu *qemu, const struct buffer *state)
     fd_close(&qemu->incoming);
 }
 
-bool qemu_wake(struct qemu *qemu, const char *folder, const char *key, struct error *err)
+bool qemu_load_devices(struct qemu *qemu, const char *folder, const char *key, struct error *err)
 {
     AUTO_FREE char *uri = xasprintf("fd:%d", INCOMING_FD);
     AUTO_BUFFER struct buffer state = {0};

@@ -1,4 +1,4 @@
-/* QEMU in a sandbox, with the files of one VM. */
+/* One QEMU process, which runs under bubblewrap and sees only the files of its VM. */
 #pragma once
 
 #include "server/machine/qemu/disk.h"
@@ -43,15 +43,16 @@ bool qemu_start_firmware(struct qemu *qemu, enum isolation level, int firmware, 
 /* Starts a QEMU with no machine, which can only answer questions. */
 bool qemu_start_empty(struct qemu *qemu, enum isolation level, int output, struct error *err);
 /* Closes what is open of a QEMU. Its jail is the caller's to kill. */
-void qemu_forget(struct qemu *qemu);
+void qemu_close(struct qemu *qemu);
 
 bool qemu_set_running(struct qemu *qemu, bool running, struct error *err);
-/* The state of all of a stopped guest but its memory and disks is ORIGIN_DEVICES, of up to this. */
+/* The largest ORIGIN_DEVICES, the file that holds a stopped guest's state except memory and
+ * disks. */
 #define QEMU_DEVICES_MAX ((size_t)64 * 1024 * 1024)
-/* Writes that file. `key` is as in saved_file.h. */
+/* Writes ORIGIN_DEVICES in `folder`. `key` is as in saved_file.h. */
 bool qemu_save_devices(struct qemu *qemu, const char *folder, const char *key, struct error *err);
-/* Gives a clone the state that was saved so, and returns once it runs. */
-bool qemu_wake(struct qemu *qemu, const char *folder, const char *key, struct error *err);
+/* Loads ORIGIN_DEVICES from `folder` into a clone, and returns once the guest runs. */
+bool qemu_load_devices(struct qemu *qemu, const char *folder, const char *key, struct error *err);
 /* A copy of the descriptor that QEMU has of the link. */
 int qemu_take_link(const struct qemu *qemu, struct error *err);
 

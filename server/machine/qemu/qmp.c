@@ -94,7 +94,7 @@ json_t *qmp_query(struct qmp *qmp, const char *command, json_t *arguments, struc
 {
     if (!send_command(qmp, command, arguments, err))
         return NULL;
-    /* The handshake and events are passed over. */
+    /* Skips QMP's greeting and any events. */
     for (int i = 0; i < EVENTS_MAX; i++) {
         json_auto_t *message = receive(qmp, err);
         if (!message || json_object_get(message, "return"))

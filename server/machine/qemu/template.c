@@ -21,15 +21,6 @@ enum {
     TEMPLATE_VERSION = 3,
 };
 
-/* One boot of a description in a folder. */
-struct boot {
-    const json_t *description;
-    const char *ca_pem;
-    const char *folder;
-    bool saving;
-    int64_t took_ms;
-};
-
 static bool read_order(const json_t *description, struct qemu_order *order, struct error *err)
 {
     *order = (struct qemu_order){.disk_mib = MACHINE_DISK_MIN_MIB};
@@ -76,8 +67,9 @@ static bool set_size(const char *folder, const char *name, uint64_t size, struct
                        error_errno(err, "cannot create %s/%s", folder, name));
 }
 
-/* The file system is as small as the least quota, and each clone grows it to its own. The kernel
- * remembers the device's size, so that is the greatest. Nothing outlives a crash: no journal. */
+/* The file system has the size of the smallest quota, and each clone grows it to its own. The
+ * device has the size of the largest, because the kernel remembers it. The disk is discarded after
+ * a crash, so it needs no journal. */
 static bool create_disk(const char *folder, struct error *err)
 {
     AUTO_FREE char *disk = xasprintf("%s/" ORIGIN_BASE_DISK, folder);
@@ -102,7 +94,7 @@ static bool link_layers(const json_t *description, const char *folder, struct er
     return true;
 }
 
-static bool run_guest(struct boot *boot, int output, struct error *err)
+static bool run_guest(struct template_boot *boot, int output, struct error *err)
 {
     struct qemu_order order;
     int pair[2];
@@ -126,11 +118,11 @@ static bool run_guest(struct boot *boot, int output, struct error *err)
         done = qemu_set_running(&qemu, false, err) &&
                qemu_save_devices(&qemu, boot->folder, NULL, err);
     jail_kill(qemu.jail);
-    qemu_forget(&qemu);
+    qemu_close(&qemu);
     return done;
 }
 
-static bool fill_folder(struct boot *boot, struct error *err)
+bool template_build(struct template_boot *boot, struct error *err)
 {
     const char *folder = boot->folder;
     if (!file_remove_tree(folder, err) || !file_make_folder(folder, 0700, err) ||
@@ -184,7 +176,8 @@ char *template_provide(json_t *description, const char *ca_pem, struct error *er
 
     log_info("booting a template for VMs to be cloned from (minutes if emulated, once)");
     AUTO_FREE char *partial = xasprintf("%s.partial", path);
-    if (!fill_folder(&(struct boot){description, ca_pem, partial, .saving = true}, err)) {
+    if (!template_build(&(struct template_boot){description, ca_pem, partial, .saving = true},
+                        err)) {
         error_prefix(err, "cannot make a template");
         return NULL;
     }
@@ -193,14 +186,4 @@ char *template_provide(json_t *description, const char *ca_pem, struct error *er
         return NULL;
     }
     return STEAL(entry);
-}
-
-int64_t template_time_boot(const json_t *description, const char *ca_pem, struct error *err)
-{
-    /* Under such a name and its lock, pruning removes the folder only if we are killed. */
-    AUTO_FREE char *folder = cache_entry_path("cold-boot.partial");
-    AUTO_CLOSE int lock = cache_lock("cold-boot", err);
-    struct boot boot = {description, ca_pem, folder};
-    return lock >= 0 && fill_folder(&boot, err) && file_remove_tree(folder, err) ? boot.took_ms
-                                                                                 : -1;
 }

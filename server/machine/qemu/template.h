@@ -9,6 +9,13 @@
  * "machine_type" and, under KVM, "processor" to the description. */
 char *template_provide(json_t *description, const char *ca_pem, struct error *err);
 
-/* Boots the guest of a prepared VM image once more, as the yardstick for cloning it. Returns the
- * milliseconds from power-on to a painted desktop, or -1. */
-int64_t template_time_boot(const json_t *description, const char *ca_pem, struct error *err);
+struct template_boot {
+    const json_t *description;
+    const char *ca_pem;
+    const char *folder;
+    bool saving;     /* false to stop once the desktop has painted, with nothing saved */
+    int64_t took_ms; /* set to how long the guest ran */
+};
+
+/* Creates `folder` afresh and boots the guest in it. template_provide() calls this. */
+bool template_build(struct template_boot *boot, struct error *err);

@@ -22,7 +22,7 @@ static json_t *finding(const char *name, bool ok, const char *detail)
     return json_pack("{ss sb so}", "name", name, "ok", ok, "detail", json_lossy_text(detail));
 }
 
-/* A state such as "Mitigation: Clear CPU buffers; SMT vulnerable" is only partly mended. */
+/* A state such as "Mitigation: Clear CPU buffers; SMT vulnerable" counts as not mitigated. */
 static json_t *examine_flaws(const char *root)
 {
     AUTO_FREE char *folder = xasprintf("%s" PROCESSORS "/vulnerabilities", root);
@@ -68,7 +68,7 @@ static json_t *examine_ksm(const char *root)
                : finding("ksm", true, "equal pages are not merged");
 }
 
-/* The first line is a heading. Compressed RAM is no disk. */
+/* The first line of /proc/swaps is a heading. zram is skipped, since it never reaches a disk. */
 static json_t *examine_swap(const char *root)
 {
     AUTO_FREE char *table = read_setting(root, "/proc/swaps");

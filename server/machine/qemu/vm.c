@@ -21,7 +21,8 @@
 struct vm {
     struct hardware hardware;
     char *origin;
-    /* The origin's. A restored machine has no map until it first needs its memory. */
+    /* The origin's key, passphrase and memory map. A restored machine loads the map on first
+     * use. */
     char *origin_key, *origin_passphrase;
     int map;
 
@@ -84,7 +85,7 @@ static bool vm_new(struct machine *machine, struct error *err)
     return hardware_read(&machine->vm->hardware, machine->description, err);
 }
 
-/* Takes hold of all that the machine needs of its image. */
+/* Copies or links all that the machine needs of its image, so that the image can be freed. */
 static bool adopt_origin(struct machine *machine, struct error *err)
 {
     const json_t *description = machine->description;
@@ -153,7 +154,7 @@ static void end_qemu(struct machine *machine)
 {
     jail_kill(machine->pid);
     machine->pid = 0;
-    qemu_forget(&machine->vm->qemu);
+    qemu_close(&machine->vm->qemu);
 }
 
 static void discard_unloaded(struct machine *machine)
@@ -168,7 +169,8 @@ static void discard_unloaded(struct machine *machine)
     free(STEAL(machine->vm->unloaded_key));
 }
 
-/* The saved guest holds the link of its last dialler. This tells it that there is a new one. */
+/* A saved guest still has the state of its last connection. This frame tells it that a new one
+ * begins. */
 static bool redial(struct machine *machine, int guest_end, struct error *err)
 {
     struct stat status;
@@ -192,7 +194,8 @@ static bool vm_start(struct machine *machine, int link, struct error *err)
     vm->passphrase = saved_file_random_key();
     struct disk overlay = overlay_of(machine);
     return disk_create(&overlay, machine->disk_mib, err) && start_qemu(machine, link, err) &&
-           qemu_wake(&vm->qemu, vm->origin, vm->origin_key, err) && redial(machine, link, err);
+           qemu_load_devices(&vm->qemu, vm->origin, vm->origin_key, err) &&
+           redial(machine, link, err);
 }
 
 static bool vm_restore(struct machine *machine, int link, struct error *err)
@@ -215,7 +218,8 @@ static bool vm_pause(struct machine *machine, struct error *err)
     return qemu_set_running(&machine->vm->qemu, false, err);
 }
 
-/* Keeping the guest's end all along would hide a dead guest from the worker. */
+/* Takes the guest's end of the link back from QEMU. If we kept a copy all along, the worker would
+ * see no end of file when QEMU dies. */
 static bool recover_link(struct vm *vm, struct error *err)
 {
     struct stat status;
@@ -269,8 +273,8 @@ static bool vm_resume(struct machine *machine, struct error *err)
     struct vm *vm = machine->vm;
     if (!machine->unloaded)
         return qemu_set_running(&vm->qemu, true, err);
-    bool woken =
-        reload_memory(machine, err) && qemu_wake(&vm->qemu, machine->folder, vm->unloaded_key, err);
+    bool woken = reload_memory(machine, err) &&
+                 qemu_load_devices(&vm->qemu, machine->folder, vm->unloaded_key, err);
     if (woken)
         discard_unloaded(machine);
     else
@@ -316,7 +320,7 @@ static void vm_release(struct machine *machine)
     struct vm *vm = STEAL(machine->vm);
     if (!vm)
         return;
-    qemu_forget(&vm->qemu);
+    qemu_close(&vm->qemu);
     fd_close(&vm->unloaded_link);
     fd_close(&vm->map);
     free(vm->origin);

@@ -18,7 +18,7 @@ enum {
 
 /* Chromium works on for a while after it has painted, and every clone would repeat that work. This
  * waits, for a minute at most, until the processors have been nine tenths idle for a second. */
-static const char REST_SCRIPT[] =
+static const char IDLE_SCRIPT[] =
     "busy() { read -r _ user nice system _ </proc/stat; echo $((user + nice + system)); }\n"
     "for _ in {1..60}; do before=$(busy); sleep 1; (($(busy) - before < 10)) && break; done";
 
@@ -30,8 +30,9 @@ struct conversation {
     struct error *err;
 };
 
-static void finish_call(struct conversation *conversation, const struct error *err)
+static void finish_call(void *owner, const struct error *err)
 {
+    struct conversation *conversation = owner;
     if (err && !conversation->failed) {
         *conversation->err = *err;
         conversation->failed = true;
@@ -40,11 +41,6 @@ static void finish_call(struct conversation *conversation, const struct error *e
 }
 
 static void on_close(void *owner, json_t *result, const struct error *err)
-{
-    finish_call(owner, err);
-}
-
-static void on_down(void *owner, const struct error *err)
 {
     finish_call(owner, err);
 }
@@ -84,10 +80,10 @@ static void on_held(void *owner)
     finish_call(owner, NULL);
 }
 
-static void come_to_rest(struct conversation *conversation)
+static void await_idle(struct conversation *conversation)
 {
     call(conversation,
-         json_pack("{ss ss si}", "op", "exec", "command", REST_SCRIPT, "timeout_ms", DEADLINE_MS));
+         json_pack("{ss ss si}", "op", "exec", "command", IDLE_SCRIPT, "timeout_ms", DEADLINE_MS));
     link_hold(conversation->link, on_held, conversation);
     await(conversation);
 }
@@ -105,7 +101,7 @@ static json_t *hello(const char *ca_pem)
 
 bool warm_up(int link, const char *ca_pem, bool for_saving, struct error *err)
 {
-    static const struct link_ops OPS = {.on_down = on_down};
+    static const struct link_ops OPS = {.on_down = finish_call};
 
     uv_loop_t loop;
     AUTO_CLOSE int copy = fcntl(link, F_DUPFD_CLOEXEC, 0);
@@ -118,7 +114,7 @@ bool warm_up(int link, const char *ca_pem, bool for_saving, struct error *err)
 
     call(&conversation, hello(ca_pem));
     if (for_saving)
-        come_to_rest(&conversation);
+        await_idle(&conversation);
 
     timer_free(&conversation.progress);
     link_free(conversation.link);
