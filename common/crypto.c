@@ -3,16 +3,19 @@
 
 #include "common/file.h"
 #include "common/limits.h"
+#include "common/reader.h"
 #include "common/text.h"
 
 #include <assert.h>
 #include <limits.h>
 #include <openssl/err.h>
+#include <openssl/hmac.h>
 #include <openssl/pem.h>
 #include <openssl/sha.h>
 #include <sys/random.h>
 
 #define ENTROPY_MAX 256 /* of one getentropy() */
+#define LONG_NONCE_SIZE 24
 
 void crypto_random(void *bytes, size_t size)
 {
@@ -30,7 +33,7 @@ void crypto_random_name(char *text, size_t capacity)
     text[capacity - 1] = '\0';
 }
 
-static struct sha256_hex spell(const uint8_t digest[SHA256_SIZE])
+static struct sha256_hex hex_of(const uint8_t digest[SHA256_SIZE])
 {
     struct sha256_hex hex;
     text_from_bytes(hex.text, digest, SHA256_SIZE);
@@ -50,7 +53,7 @@ struct sha256_hex crypto_sha256(const void *data, size_t size)
 {
     uint8_t digest[SHA256_SIZE];
     crypto_sha256_bytes(data, size, digest);
-    return spell(digest);
+    return hex_of(digest);
 }
 
 EVP_MD_CTX *crypto_sha256_start(void)
@@ -66,14 +69,39 @@ struct sha256_hex crypto_sha256_finish(EVP_MD_CTX *hash)
     uint8_t digest[SHA256_SIZE];
     if (EVP_DigestFinal_ex(hash, digest, NULL) != 1)
         abort();
-    return spell(digest);
+    return hex_of(digest);
+}
+
+void crypto_hmac_bytes(const void *key, size_t key_size, const void *data, size_t size,
+                       uint8_t mac[SHA256_SIZE])
+{
+    if (!HMAC(EVP_sha256(), key, (int)key_size, data, size, mac, NULL))
+        abort();
+}
+
+struct sha256_hex crypto_hmac(const void *key, size_t key_size, const char *text)
+{
+    uint8_t mac[SHA256_SIZE];
+    crypto_hmac_bytes(key, key_size, text, strlen(text), mac);
+    return hex_of(mac);
 }
 
 DEFINE_CLEANUP(EVP_CIPHER_CTX, EVP_CIPHER_CTX_free)
 
-bool crypto_gcm(bool encrypt, const uint8_t *key, const uint8_t nonce[GCM_NONCE_SIZE],
-                const char *label, uint8_t tag[GCM_TAG_SIZE], struct buffer *text)
+static size_t nonce_size(const struct crypto_seal *seal)
 {
+    return seal->key_per_message ? LONG_NONCE_SIZE : GCM_NONCE_SIZE;
+}
+
+/* Encrypts or decrypts `text` in place, and writes or checks `tag`. */
+static bool run_gcm(const struct crypto_seal *seal, bool encrypt, const uint8_t *nonce,
+                    uint8_t tag[GCM_TAG_SIZE], struct buffer *text)
+{
+    uint8_t derived[SHA256_SIZE];
+    if (seal->key_per_message)
+        crypto_hmac_bytes(seal->key, CRYPTO_KEY_SIZE, nonce, LONG_NONCE_SIZE, derived);
+    const uint8_t *key = seal->key_per_message ? derived : seal->key;
+    const char *label = seal->label;
     CLEANUP(EVP_CIPHER_CTX_free_cleanup) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     int size;
     return EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key, nonce, encrypt) &&
@@ -82,6 +110,49 @@ bool crypto_gcm(bool encrypt, const uint8_t *key, const uint8_t nonce[GCM_NONCE_
            (encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, GCM_TAG_SIZE, tag)) &&
            EVP_CipherFinal_ex(cipher, text->data, &size) &&
            (!encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, GCM_TAG_SIZE, tag));
+}
+
+json_t *crypto_seal(const struct crypto_seal *seal, struct buffer *text)
+{
+    AUTO_BUFFER struct buffer bytes = {0}, encoded = {0};
+    uint8_t nonce[LONG_NONCE_SIZE], tag[GCM_TAG_SIZE];
+    crypto_random(nonce, sizeof(nonce));
+    if (!run_gcm(seal, true, nonce, tag, text))
+        return NULL;
+    buffer_put_u8(&bytes, seal->version);
+    buffer_append(&bytes, nonce, nonce_size(seal));
+    buffer_append(&bytes, tag, sizeof(tag));
+    buffer_append(&bytes, text->data, text->length);
+    crypto_base64_encode(&encoded, bytes.data, bytes.length);
+    return json_stringn_nocheck((char *)encoded.data, encoded.length);
+}
+
+/* The reader is empty unless `sealed` is a string in base64. */
+static struct reader decode_sealed(const json_t *sealed, struct buffer *bytes)
+{
+    if (json_is_string(sealed))
+        crypto_base64_decode(bytes, json_string_value(sealed), json_string_length(sealed));
+    return reader_of(bytes->data, bytes->length);
+}
+
+bool crypto_unseal(const struct crypto_seal *seal, const json_t *sealed, struct buffer *text)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct reader reader = decode_sealed(sealed, &bytes);
+    uint8_t version = reader_u8(&reader);
+    const uint8_t *nonce = reader_bytes(&reader, nonce_size(seal));
+    const uint8_t *tag = reader_bytes(&reader, GCM_TAG_SIZE);
+    if (reader.failed || version != seal->version || reader.remaining == 0)
+        return false;
+    buffer_append(text, reader.data, reader.remaining);
+    return run_gcm(seal, false, nonce, (uint8_t *)tag, text);
+}
+
+uint8_t crypto_sealed_version(const json_t *sealed)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct reader reader = decode_sealed(sealed, &bytes);
+    return reader_u8(&reader);
 }
 
 void crypto_base64_encode(struct buffer *out, const void *data, size_t size)

@@ -5,8 +5,6 @@
 
 #include "common/crypto.h"
 
-#define CRYPTO_KEY_SIZE 32
-
 /* Lives inside its owner, who also owns the descriptor. A zeroed one may be freed. */
 struct crypto_file {
     int fd;

@@ -42,11 +42,9 @@ bool file_read_text(int dir, const char *path, size_t limit, struct buffer *out,
     AUTO_BUFFER struct buffer file = {0};
     if (!file_read(dir, path, limit, &file, err))
         return false;
-    if (strlen(buffer_text(&file)) < file.length)
-        return error_set(err, ERROR_BAD_REQUEST,
-                         "%s has zero bytes, as UTF-16 does; save it as UTF-8 text", path);
-    if (strncmp(buffer_text(&file), "\xef\xbb\xbf", 3) == 0)
-        buffer_consume(&file, 3);
+    if (text_looks_like_utf16(buffer_text(&file), file.length))
+        return error_set(err, ERROR_BAD_REQUEST, "%s " TEXT_UTF16_ADVICE " text", path);
+    buffer_consume(&file, text_bom_size(buffer_text(&file), file.length));
     while (file.length &&
            (file.data[file.length - 1] == '\n' || file.data[file.length - 1] == '\r'))
         file.length--;

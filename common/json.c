@@ -6,22 +6,34 @@
 #define LONG_STRING 4096
 #define LONG_STRING_DEPTH 8 /* how far down they are looked for */
 
+/* Whether the first `length` bytes of some JSON end inside a string. */
+static bool ends_in_string(const char *text, size_t length)
+{
+    bool inside = false;
+    for (size_t i = 0; i < length; i += inside && text[i] == '\\' ? 2 : 1)
+        inside ^= text[i] == '"';
+    return inside;
+}
+
 const char *json_fault(const char *text, size_t length, const json_error_t *failure)
 {
     if (length == 0)
         return "it is empty";
-    if (memchr(text, '\0', length))
-        return "it has zero bytes, as UTF-16 does; save it as UTF-8";
+    if (text_looks_like_utf16(text, length))
+        return "it " TEXT_UTF16_ADVICE;
     if (json_error_code(failure) == json_error_invalid_utf8)
         return "it is not UTF-8";
-    if (text_ends_with(failure->text, "near '/'") || text_ends_with(failure->text, "near '#'"))
-        return "JSON has no comments";
-    if (text_ends_with(failure->text, "near '`'"))
-        return "remove the ``` lines around it";
 
+    /* Jansson's position is just past the token that it refused. */
     size_t end = MIN((size_t)failure->position, length);
-    if (json_error_code(failure) != json_error_invalid_syntax || end == 0 ||
-        !strchr("]}", text[--end]))
+    if (end == 0 || ends_in_string(text, end))
+        return failure->text;
+    char last = text[--end];
+    if (last == '/' || last == '#')
+        return "JSON has no comments";
+    if (last == '`')
+        return "remove the ``` lines around it";
+    if (json_error_code(failure) != json_error_invalid_syntax || !strchr("]}", last))
         return failure->text;
     while (end > 0 && strchr(" \t\r\n", text[end - 1]))
         end--;
@@ -30,9 +42,8 @@ const char *json_fault(const char *text, size_t length, const json_error_t *fail
 
 json_t *json_parse(const void *text, size_t length, struct error *err)
 {
-    static const char MARK[] = "\xef\xbb\xbf";
     const char *start = length ? text : "";
-    size_t skip = length >= strlen(MARK) && !memcmp(start, MARK, strlen(MARK)) ? strlen(MARK) : 0;
+    size_t skip = text_bom_size(start, length);
 
     json_error_t failure;
     json_t *value = json_loadb(start + skip, length - skip, JSON_REJECT_DUPLICATES, &failure);
@@ -133,22 +144,27 @@ size_t json_written_size(const json_t *value)
     return total;
 }
 
-json_t *json_lossy(const void *bytes, size_t length)
+/* Each byte that is NUL or not part of valid UTF-8 becomes \xNN with `escape`, or else U+FFFD. */
+static json_t *repaired_string(const char *text, size_t length, bool escape)
 {
     AUTO_BUFFER struct buffer clean = {0};
-    for (const char *text = bytes; length > 0;) {
+    for (size_t at = 0; at < length;) {
         uint32_t character = 0;
-        size_t size = text_decode_utf8(text, length, &character);
-        if (character) {
-            buffer_append(&clean, text, size);
-        } else {
+        size_t size = text_decode_utf8(text + at, length - at, &character);
+        if (character)
+            buffer_append(&clean, text + at, size);
+        else if (escape)
+            buffer_printf(&clean, "\\x%02x", (uint8_t)text[at]);
+        else
             buffer_append_text(&clean, "\xef\xbf\xbd");
-            size = 1;
-        }
-        text += size;
-        length -= size;
+        at += MAX(size, 1);
     }
     return json_stringn_nocheck(buffer_text(&clean), clean.length);
+}
+
+json_t *json_lossy(const void *bytes, size_t length)
+{
+    return repaired_string(bytes, length, false);
 }
 
 json_t *json_lossy_text(const char *text)
@@ -158,16 +174,7 @@ json_t *json_lossy_text(const char *text)
 
 json_t *json_escaped_text(const char *text)
 {
-    AUTO_BUFFER struct buffer out = {0};
-    for (const char *end = text + strlen(text); text < end;) {
-        size_t length = text_decode_utf8(text, (size_t)(end - text), &(uint32_t){0});
-        if (length)
-            buffer_append(&out, text, length);
-        else
-            buffer_printf(&out, "\\x%02x", (uint8_t)*text);
-        text += MAX(length, 1);
-    }
-    return json_string(buffer_text(&out));
+    return repaired_string(text, strlen(text), true);
 }
 
 json_t *json_time(int64_t wall_ms)
@@ -205,6 +212,13 @@ bool json_array_has_string(const json_t *array, const char *text)
         if (text_equal(json_string_value(json_array_get(array, i)), text))
             return true;
     return false;
+}
+
+const char *json_keep_string(json_t *object, const char *key, char *text)
+{
+    json_object_set_new(object, key, json_string_nocheck(text));
+    free(text);
+    return json_get_string(object, key, NULL);
 }
 
 void json_replace(json_t **place, json_t *value)

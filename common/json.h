@@ -32,5 +32,7 @@ int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback
 bool json_get_boolean(const json_t *object, const char *key, bool fallback);
 bool json_array_has_string(const json_t *array, const char *text);
 
+/* Moves `text` into a member of `object`, and returns the string that the object now owns. */
+const char *json_keep_string(json_t *object, const char *key, char *text);
 /* Releases `*place`, and puts `value` there, which is stolen and may be NULL. */
 void json_replace(json_t **place, json_t *value);

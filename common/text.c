@@ -45,6 +45,16 @@ void text_make_upper(char *text)
         *text = (char)toupper((unsigned char)*text);
 }
 
+size_t text_bom_size(const char *text, size_t length)
+{
+    return length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
+bool text_looks_like_utf16(const char *text, size_t length)
+{
+    return memchr(text, '\0', length);
+}
+
 size_t text_fitting(const char *text, size_t limit)
 {
     size_t length = strnlen(text, limit);

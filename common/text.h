@@ -26,6 +26,12 @@ char *text_trim(char *text, const char *unwanted);
 void text_make_lower(char *text);
 void text_make_upper(char *text);
 
+/* The size of the UTF-8 byte order mark at the start of `text`, or 0 if there is none. */
+size_t text_bom_size(const char *text, size_t length);
+/* Whether `text` has a zero byte, which UTF-8 text does not. TEXT_UTF16_ADVICE tells the user. */
+bool text_looks_like_utf16(const char *text, size_t length);
+#define TEXT_UTF16_ADVICE "has zero bytes, as UTF-16 does; save it as UTF-8"
+
 /* The length of the longest start of `text` within `limit` bytes that ends between characters. */
 size_t text_fitting(const char *text, size_t limit);
 /* Decodes one character and returns its length in bytes, or 0 if `text` is not valid UTF-8. */

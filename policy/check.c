@@ -8,8 +8,6 @@
 #include <ctype.h>
 #include <libpsl.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 /* Jansson keeps no positions, but it says how long each value is, which is enough to walk down to a
  * field in a text that is known to be valid. */
 static const char *skip_value(const char *text, json_t **value)
@@ -178,8 +176,7 @@ json_t *policy_check(const char *text, size_t length, const char *method, const 
 {
     AUTO_BUFFER struct buffer copy = {0};
     buffer_append(&copy, text, length);
-    if (text_after(buffer_text(&copy), BYTE_ORDER_MARK))
-        buffer_consume(&copy, strlen(BYTE_ORDER_MARK));
+    buffer_consume(&copy, text_bom_size(text, length));
 
     json_auto_t *problems = json_array(), *verdicts = json_array();
     AUTO_POLICY struct policy *policy = read_text(buffer_text(&copy), copy.length, problems);

@@ -13,10 +13,7 @@
 #define DEFAULT_URL "http://127.0.0.1:7700"
 #define UNREACHABLE "cannot reach "
 #define ANSWER_LIMIT (256 * MIB)
-#define CONNECT_TIMEOUT_S 10L
-
-DEFINE_CLEANUP(CURL, curl_easy_cleanup)
-DEFINE_CLEANUP(struct curl_slist, curl_slist_free_all)
+#define CONNECT_TIMEOUT_MS 10000
 
 struct exchange {
     const char *verb, *path;
@@ -46,7 +43,7 @@ char *client_token(struct error *err)
     const char *token = setting("DESKBOX_TOKEN");
     if (token) {
         /* It often comes from a file, with what an editor added. */
-        token = text_after(token, "\xef\xbb\xbf") ?: token;
+        token += text_bom_size(token, strlen(token));
         token += strspn(token, " \t\r\n");
         return xstrndup(token, strcspn(token, " \t\r\n"));
     }
@@ -62,17 +59,10 @@ char *client_token(struct error *err)
     return NULL;
 }
 
-static long status_of(CURL *curl)
-{
-    long status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    return status;
-}
-
 static size_t on_body(char *data, size_t size, size_t count, void *owner)
 {
     struct exchange *exchange = owner;
-    if (!exchange->download || status_of(exchange->curl) / 100 != 2)
+    if (!exchange->download || curl_status(exchange->curl) / 100 != 2)
         return buffer_append_within(&exchange->answer, data, count, ANSWER_LIMIT) ? count : 0;
     size_t written = fwrite(data, 1, count, exchange->download);
     exchange->write_errno = written < count ? errno : 0;
@@ -91,7 +81,7 @@ static int on_progress(void *owner, curl_off_t to_get, curl_off_t got, curl_off_
 
 static bool read_refusal(struct exchange *exchange, const char *base, struct error *err)
 {
-    long status = status_of(exchange->curl);
+    long status = curl_status(exchange->curl);
     json_auto_t *body = json_parse(buffer_text(&exchange->answer), exchange->answer.length, err);
     if (json_object_get(body, "error"))
         error_from_json(err, json_object_get(body, "error"));
@@ -114,7 +104,7 @@ static bool read_failure(struct exchange *exchange, CURLcode status, const char 
                          : "is the server running, and DESKBOX_URL right?");
 }
 
-CURL *client_curl(const char *path)
+CURL *client_curl(const char *path, struct curl_options options)
 {
     AUTO_FREE char *base = client_url();
     AUTO_BUFFER struct buffer url = {0};
@@ -123,9 +113,11 @@ CURL *client_curl(const char *path)
         AUTO_FREE char *project = client_escape(setting("DESKBOX_PROJECT"));
         buffer_printf(&url, "%cproject=%s", strchr(path, '?') ? '&' : '?', project);
     }
+    options.url = buffer_text(&url);
+    options.connect_timeout_ms = CONNECT_TIMEOUT_MS;
+    options.use_signals = true;
     CURL *curl = curl_easy_init();
-    curl_easy_setopt(curl, CURLOPT_URL, buffer_text(&url));
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+    curl_prepare(curl, &options);
     if (setting("DESKBOX_CA_FILE"))
         curl_easy_setopt(curl, CURLOPT_CAINFO, setting("DESKBOX_CA_FILE"));
     return curl;
@@ -143,13 +135,10 @@ static bool perform(struct exchange *exchange, struct error *err)
         progress_start(exchange->upload     ? "Sending"
                        : exchange->download ? "Fetching"
                                             : "Waiting for the server");
-    CLEANUP(curl_slist_free_all_cleanup)
-    struct curl_slist *headers = curl_slist_append(NULL, bearer);
-    CLEANUP(curl_easy_cleanup_cleanup) CURL *curl = exchange->curl = client_curl(exchange->path);
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->verb);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    AUTO_CURL_LIST struct curl_slist *headers = curl_slist_append(NULL, bearer);
+    AUTO_CURL CURL *curl = exchange->curl =
+        client_curl(exchange->path,
+                    (struct curl_options){exchange->verb, .headers = headers, on_body, exchange});
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &progress);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
@@ -165,7 +154,7 @@ static bool perform(struct exchange *exchange, struct error *err)
     CURLcode status = curl_easy_perform(curl);
     if (status != CURLE_OK)
         return read_failure(exchange, status, base, err);
-    return status_of(curl) / 100 == 2 || read_refusal(exchange, base, err);
+    return curl_status(curl) / 100 == 2 || read_refusal(exchange, base, err);
 }
 
 static json_t *perform_for_json(struct exchange *exchange, struct error *err)

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "common/json.h"
+#include "server/daemon/curl/curl.h"
 
-#include <curl/curl.h>
 #include <stdio.h>
 
 /* Without a final slash. The caller frees it. */
 char *client_url(void);
 /* The caller frees it. */
 char *client_token(struct error *err);
-/* A handle for `path` on the server, with no token yet. */
-CURL *client_curl(const char *path);
+/* A new handle for `path` on the server. It adds the URL, the timeout and the CA to `options`. */
+CURL *client_curl(const char *path, struct curl_options options);
 
 /* `path` starts with a slash. `body` is stolen and may be NULL. An API error arrives in `err`. */
 json_t *client_call(const char *verb, const char *path, json_t *body, struct error *err);

@@ -29,8 +29,7 @@ static json_t *await_empty(json_t *first, int64_t wait_s, struct error *err)
         snprintf(label, sizeof(label), "Sessions left: %lld", left);
         progress_show(&progress, 0, 0);
         uv_sleep(POLL_MS);
-        json_decref(state);
-        state = client_call("GET", "/v1/drain", NULL, err);
+        json_replace(&state, client_call("GET", "/v1/drain", NULL, err));
     }
     return STEAL(state);
 }

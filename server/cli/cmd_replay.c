@@ -68,21 +68,6 @@ static int list_log(json_t *options, char **arguments, bool as_json)
     return finish_events(client_list(path, &err), &err, as_json, "time type actor data");
 }
 
-static int get_frame(json_t *options, char **arguments, bool as_json)
-{
-    return verbs_download("/v1/replays/*/frame", arguments, options);
-}
-
-static int get_file(json_t *options, char **arguments, bool as_json)
-{
-    return verbs_download("/v1/replays/*/file", arguments, options);
-}
-
-static int get_export(json_t *options, char **arguments, bool as_json)
-{
-    return verbs_download("/v1/replays/*/export", arguments, options);
-}
-
 static int print_keys(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
@@ -243,12 +228,15 @@ static const struct verb VERBS[] = {
      .example = "deskbox replay show $ID"},
     {"events", "ID", "Lists its events", .options = EVENT_OPTIONS, .run = list_events,
      .example = "deskbox replay events $ID --type 'egress.*'"},
-    {"frame", "ID", "Saves its screen as a PNG", .options = FRAME_OPTIONS, .run = get_frame,
+    {"frame", "ID", "Saves its screen as a PNG", .options = FRAME_OPTIONS,
+     .download = "/v1/replays/*/frame",
      .example = "deskbox replay frame $ID --seq 12 --output screen.png"},
-    {"download", "ID", "Saves the signed replay file", .options = FILE_OPTIONS, .run = get_file,
+    {"download", "ID", "Saves the signed replay file", .options = FILE_OPTIONS,
+     .download = "/v1/replays/*/file",
      .example = "deskbox replay download $ID --output session.replay"},
     {"export", "ID", "Saves it as a page, a video or a trajectory", .options = EXPORT_OPTIONS,
-     .run = get_export, .example = "deskbox replay export $ID --format html --output replay.html"},
+     .download = "/v1/replays/*/export",
+     .example = "deskbox replay export $ID --format html --output replay.html"},
     {"verify", "FILE", "Checks a replay file, with no server", .options = VERIFY_OPTIONS,
      .run = verify, .example = "deskbox replay verify session.replay --key keys.pem",
      .details = "It exits with 0 if the file is intact, 3 if it is unsealed, 4 if it is altered, "

@@ -58,25 +58,19 @@ static const struct field OPTIONS[] = {
     {0},
 };
 
-/* The configuration borrows its strings from `options`, so a rewritten one goes back there. */
-static const char *rewrite(json_t *options, const char *name, char *value)
-{
-    json_object_set_new(options, name, json_string_nocheck(value));
-    free(value);
-    return json_get_string(options, name, NULL);
-}
-
+/* The configuration borrows its strings from `options`, so a changed value is stored there too. */
 static const char *absolute_path(json_t *options, const char *name)
 {
     const char *path = json_get_string(options, name, NULL);
     AUTO_FREE char *here = get_current_dir_name();
-    return path && *path != '/' ? rewrite(options, name, xasprintf("%s/%s", here, path)) : path;
+    return path && *path != '/' ? json_keep_string(options, name, xasprintf("%s/%s", here, path))
+                                : path;
 }
 
 static const char *data_folder(json_t *options)
 {
     const char *given = absolute_path(options, "data_dir");
-    return given ? given : rewrite(options, "data_dir", config_default_data_folder());
+    return given ? given : json_keep_string(options, "data_dir", config_default_data_folder());
 }
 
 /* Replaces an option that names a file with the file's text. */
@@ -108,7 +102,7 @@ static bool read_listen(json_t *options, struct config *config, struct error *er
                      ? xstrdup("127.0.0.1")
                      : xstrndup(listen + bracket, (size_t)(colon - listen) - 2 * bracket);
     config->listen_port = (int)port;
-    config->listen_host = rewrite(options, "listen", host);
+    config->listen_host = json_keep_string(options, "listen", host);
     return true;
 }
 
@@ -124,9 +118,10 @@ static bool check_url(const char *flag, const char *url, struct error *err)
 static bool read_urls(json_t *options, struct config *config, struct error *err)
 {
     const char *url = json_get_string(options, "public_url", NULL);
-    config->public_url = url && text_ends_with(url, "/")
-                             ? rewrite(options, "public_url", xstrndup(url, strlen(url) - 1))
-                             : url;
+    config->public_url =
+        url && text_ends_with(url, "/")
+            ? json_keep_string(options, "public_url", xstrndup(url, strlen(url) - 1))
+            : url;
     for (size_t i = 0; i < json_array_size(config->embed_origins); i++)
         if (!check_url("--embed-origin",
                        json_string_value(json_array_get(config->embed_origins, i)), err))

@@ -32,20 +32,10 @@ static bool read_params(json_t *body, char **arguments, struct error *err)
                       error_set(err, ERROR_BAD_REQUEST, "the parameters must be a JSON object"));
 }
 
-static int get_screenshot(json_t *options, char **arguments, bool as_json)
-{
-    return verbs_download(SESSION "/screenshot", arguments, options);
-}
-
 static int get_file(json_t *options, char **arguments, bool as_json)
 {
     json_object_set_new(options, "path", json_lossy_text(arguments[1]));
     return verbs_download(SESSION "/files", arguments, options);
-}
-
-static int get_download(json_t *options, char **arguments, bool as_json)
-{
-    return verbs_download(SESSION "/downloads/*/content", arguments, options);
 }
 
 static int put_file(json_t *options, char **arguments, bool as_json)
@@ -161,7 +151,8 @@ static const struct verb VERBS[] = {
      .details = "It exits with the command's status; with 124 if that ran out of time, and with "
                 "125 if it could not be run."},
     {"screenshot", "ID", "Saves the screen as a PNG", .options = OUTPUT_OPTIONS,
-     .run = get_screenshot, .example = "deskbox session screenshot $ID --output screen.png"},
+     .download = SESSION "/screenshot",
+     .example = "deskbox session screenshot $ID --output screen.png"},
     {"get", "ID PATH", "Copies a file from the guest", .options = OUTPUT_OPTIONS, .run = get_file,
      .example = "deskbox session get $ID Downloads/report.csv --output report.csv"},
     {"put", "ID FILE PATH", "Copies a file into the guest", .options = PUT_OPTIONS, .run = put_file,
@@ -171,7 +162,8 @@ static const struct verb VERBS[] = {
     {"quarantine", "", "Lists the held downloads of ended sessions", "GET", "/v1/quarantine",
      "session id name size type kept_until", .example = "deskbox session quarantine"},
     {"fetch", "ID DOWNLOAD", "Saves a download, also a held one", .options = OUTPUT_OPTIONS,
-     .run = get_download, .example = "deskbox session fetch $ID $DOWNLOAD --output report.pdf"},
+     .download = SESSION "/downloads/*/content",
+     .example = "deskbox session fetch $ID $DOWNLOAD --output report.pdf"},
     {"release", "ID DOWNLOAD", "Puts a held download in the guest", "POST",
      SESSION "/downloads/*/release", DOWNLOAD_COLUMNS,
      .example = "deskbox session release $ID $DOWNLOAD"},

@@ -27,6 +27,8 @@ struct verb {
     const struct field *options; /* by default, the fields of the route or method */
     /* Makes the body from the options and the arguments that the path left. May be NULL. */
     bool (*prepare)(json_t *body, char **arguments, struct error *err);
+    /* Or the verb only saves a GET of this path, with verbs_download(). */
+    const char *download;
     /* Or does everything itself, and returns the exit status. */
     int (*run)(json_t *options, char **arguments, bool as_json);
     const char *example;                       /* a whole command line */

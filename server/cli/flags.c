@@ -52,13 +52,12 @@ static void set_option(json_t *options, const struct field *field, const char *t
     else if (field->types & FIELD_INTEGER && text_to_unsigned(text, INT64_MAX, &number))
         json_object_set_new(options, field->name, json_integer((json_int_t)number));
     else if (field->types & FIELD_TEXT_LIST)
-        json_array_append_new(member(options, field->name, json_array),
-                              json_lossy(text, strlen(text)));
+        json_array_append_new(member(options, field->name, json_array), json_lossy_text(text));
     else if (field->types & FIELD_TEXT_OBJECT && equals)
         json_object_setn_new(member(options, field->name, json_object), text,
-                             (size_t)(equals - text), json_lossy(equals + 1, strlen(equals + 1)));
+                             (size_t)(equals - text), json_lossy_text(equals + 1));
     else
-        json_object_set_new(options, field->name, json_lossy(text, strlen(text)));
+        json_object_set_new(options, field->name, json_lossy_text(text));
 }
 
 const struct field *flags_find(const struct field *fields, const char *flag, struct error *err)

@@ -99,10 +99,8 @@ static size_t on_header(char *data, size_t size, size_t count, void *owner)
     struct bridge *bridge = transfer->bridge;
     AUTO_FREE char *line = xstrndup(data, count);
     line[strcspn(line, "\r\n")] = '\0';
-    if (strncasecmp(line, NAME, strlen(NAME)) == 0) {
-        free(bridge->peer);
-        bridge->peer = xstrdup(line + strlen(NAME) + strspn(line + strlen(NAME), " "));
-    }
+    if (strncasecmp(line, NAME, strlen(NAME)) == 0)
+        text_replace(&bridge->peer, line + strlen(NAME) + strspn(line + strlen(NAME), " "));
     if (!*line && bridge->unheard == transfer)
         bridge->unheard = NULL;
     return count;
@@ -115,16 +113,13 @@ static struct transfer *transfer_new(struct bridge *bridge, const char *verb)
     const char *headers[] = {bearer, peer, "Content-Type: application/json",
                              "Expect:", "Accept: application/json, text/event-stream"};
     struct transfer *transfer = NEW(struct transfer);
-    *transfer = (struct transfer){bridge, client_curl(bridge->path)};
+    transfer->bridge = bridge;
     for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
         transfer->headers = curl_slist_append(transfer->headers, headers[i]);
-    CURL *curl = transfer->curl;
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, verb);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
+    CURL *curl = transfer->curl = client_curl(
+        bridge->path, (struct curl_options){verb, .headers = transfer->headers, on_body, transfer});
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -196,9 +191,8 @@ static void read_input(struct bridge *bridge)
 static void on_done(struct transfer *transfer, CURLcode outcome)
 {
     struct bridge *bridge = transfer->bridge;
-    long status = 0;
+    long status = curl_status(transfer->curl);
     char *type = NULL;
-    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
     if (transfer == bridge->stream) {
         bool refused = status == 401 || status == 403;

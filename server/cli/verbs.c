@@ -98,6 +98,8 @@ int verb_run(const struct verb *verb, json_t *options, char **arguments, bool as
 {
     if (verb->run)
         return verb->run(options, arguments, as_json);
+    if (verb->download)
+        return verbs_download(verb->download, arguments, options);
 
     struct error err;
     char **rest = arguments;

@@ -6,7 +6,6 @@
 #include "common/text.h"
 
 #include <errno.h>
-#include <openssl/hmac.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,27 +27,18 @@ struct saved_file {
     struct crypto_file crypto;
 };
 
-static char *key_from_bytes(const uint8_t bytes[CRYPTO_KEY_SIZE])
-{
-    char *key = xmalloc(2 * CRYPTO_KEY_SIZE + 1);
-    text_from_bytes(key, bytes, CRYPTO_KEY_SIZE);
-    return key;
-}
-
 char *saved_file_random_key(void)
 {
     uint8_t bytes[CRYPTO_KEY_SIZE];
+    char *key = xmalloc(2 * sizeof(bytes) + 1);
     crypto_random(bytes, sizeof(bytes));
-    return key_from_bytes(bytes);
+    text_from_bytes(key, bytes, sizeof(bytes));
+    return key;
 }
 
 char *saved_file_derive_key(const char *key, const char *purpose)
 {
-    uint8_t bytes[CRYPTO_KEY_SIZE];
-    if (!HMAC(EVP_sha256(), key, (int)strlen(key), (const uint8_t *)purpose, strlen(purpose), bytes,
-              NULL))
-        abort();
-    return key_from_bytes(bytes);
+    return xstrdup(crypto_hmac(key, strlen(key), purpose).text);
 }
 
 void saved_file_free(struct saved_file *file)

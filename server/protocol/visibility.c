@@ -7,11 +7,7 @@
     {                     \
         __VA_ARGS__, NULL \
     }
-#define NOTHING           \
-    (const char *const[]) \
-    {                     \
-        NULL              \
-    }
+#define NOTHING NAMES(NULL)
 
 /* An event's outline says that something happened, and has nothing that was typed, run, read or
  * fetched. A type that is not listed has none. A type that ends in a dot stands for its family. */

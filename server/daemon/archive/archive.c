@@ -233,8 +233,7 @@ static bool on_listing(void *owner, const char *name)
                  (page->last && clock_monotonic_ms() > page->deadline_ms);
     if (page->more)
         return false;
-    free(page->last);
-    page->last = xstrdup(name);
+    text_replace(&page->last, name);
     page->failed = !add_listing(page, name);
     return !page->failed;
 }

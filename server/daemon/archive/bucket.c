@@ -7,12 +7,12 @@
 #include "common/text.h"
 #include "recorder/format/tail.h"
 #include "server/daemon/archive/reply.h"
+#include "server/daemon/curl/curl.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <unistd.h>
 
-#define CONNECT_TIMEOUT_S 5L
+#define CONNECT_TIMEOUT_MS 5000
 #define SILENCE_TIMEOUT_S 30L
 #define ANSWER_MAX (4 * MIB)
 #define MD5_SIZE 16
@@ -56,7 +56,6 @@ static void exchange_free(struct exchange *exchange)
 
 #define AUTO_EXCHANGE CLEANUP(exchange_free)
 
-DEFINE_CLEANUP(struct curl_slist, curl_slist_free_all)
 DEFINE_CLEANUP(EVP_MD_CTX, EVP_MD_CTX_free)
 
 struct bucket *bucket_new(const struct archive_settings *settings, struct credentials *credentials,
@@ -98,8 +97,7 @@ static int on_rewind(void *owner, curl_off_t offset, int origin)
 static size_t on_receive(char *data, size_t one, size_t size, void *owner)
 {
     struct exchange *exchange = owner;
-    curl_easy_getinfo(exchange->bucket->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
-    if (!exchange->room || exchange->status != 200)
+    if (!exchange->room || curl_status(exchange->bucket->curl) != 200)
         return buffer_append_within(&exchange->answer, data, size, ANSWER_MAX) ? size : 0;
     errno = EFBIG;
     if (size >= exchange->room || !file_write_all(exchange->target, data, size)) {
@@ -140,29 +138,6 @@ static struct curl_slist *headers_of(const struct exchange *exchange, const json
     return add_header(headers, "If-None-Match", expected ? "*" : NULL);
 }
 
-static void set_up(CURL *curl, const struct archive_settings *settings, const json_t *keys)
-{
-    AUTO_FREE char *scope = xasprintf("aws:amz:%s:s3", settings->region);
-    curl_easy_reset(curl);
-    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope);
-    curl_easy_setopt(curl, CURLOPT_USERNAME, json_get_string(keys, "AccessKeyId", ""));
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, json_get_string(keys, "SecretAccessKey", ""));
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_TIMEOUT_S);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
-    curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_send);
-    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_rewind);
-    if (!settings->ca)
-        return;
-    struct curl_blob ca = {(void *)settings->ca, strlen(settings->ca), CURL_BLOB_NOCOPY};
-    curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &ca);
-    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-}
-
 static CURLcode transfer(struct exchange *exchange, const json_t *keys)
 {
     CURL *curl = exchange->bucket->curl;
@@ -171,23 +146,32 @@ static CURLcode transfer(struct exchange *exchange, const json_t *keys)
         exchange->name
             ? xasprintf("%s/%s%s", settings->bucket_url, settings->prefix, exchange->name)
             : xasprintf("%s?%s", settings->bucket_url, exchange->query);
-    CLEANUP(curl_slist_free_all_cleanup) struct curl_slist *headers = headers_of(exchange, keys);
-    set_up(curl, settings, keys);
-    curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->verb);
+    AUTO_FREE char *scope = xasprintf("aws:amz:%s:s3", settings->region);
+    AUTO_CURL_LIST struct curl_slist *headers = headers_of(exchange, keys);
+    curl_prepare(curl, &(struct curl_options){exchange->verb, url, headers, on_receive, exchange,
+                                              .connect_timeout_ms = CONNECT_TIMEOUT_MS,
+                                              .ca_pem = settings->ca});
+    if (settings->ca)
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope);
+    curl_easy_setopt(curl, CURLOPT_USERNAME, json_get_string(keys, "AccessKeyId", ""));
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, json_get_string(keys, "SecretAccessKey", ""));
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_TIMEOUT_S);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange->bucket);
     curl_easy_setopt(curl, CURLOPT_UPLOAD, (long)text_equal(exchange->verb, "PUT"));
     curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)exchange->size);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange->bucket);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_send);
     curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_rewind);
     curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange);
 
     CURLcode outcome = curl_easy_perform(curl);
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange->status);
-    struct curl_header *etag;
-    if (curl_easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
-        text_copy(exchange->etag.text, sizeof(exchange->etag.text), etag->value);
+    exchange->status = curl_status(curl);
+    text_copy(exchange->etag.text, sizeof(exchange->etag.text),
+              curl_response_header(curl, "ETag") ?: "");
     return outcome;
 }
 
@@ -336,8 +320,7 @@ bool bucket_list(struct bucket *bucket, const char *folder, const char *after,
                 continue;
             if (!visit(owner, text_after(key, prefix)))
                 return true;
-            free(last);
-            last = xstrdup(key);
+            text_replace(&last, key);
             empty_pages = 0;
         }
         if (!json_get_boolean(page, "truncated", false))
@@ -345,8 +328,7 @@ bool bucket_list(struct bucket *bucket, const char *folder, const char *after,
         json_t *next = json_object_get(page, "token");
         if (empty_pages && (!next || json_equal(next, token)))
             break;
-        json_decref(token);
-        token = json_incref(next);
+        json_replace(&token, json_incref(next));
     }
     return error_set(err, ERROR_UNAVAILABLE,
                      "the archive's list says that it goes on, and does not");

@@ -5,12 +5,12 @@
 #include "common/limits.h"
 #include "common/lock.h"
 #include "common/text.h"
+#include "server/daemon/curl/curl.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 
 #define ANSWER_MAX (64 * KIB)
-#define TIMEOUT_S 2L
+#define TIMEOUT_MS 2000
 #define RENEW_BEFORE_MS (INT64_C(5) * 60 * 1000)
 /* Where AWS's own tools look, unless the same environment variables say otherwise. */
 #define CONTAINER_SERVICE "http://169.254.170.2"
@@ -95,20 +95,12 @@ static char *ask(const char *verb, const char *base, const char *path, const cha
     AUTO_FREE char *url = xasprintf("%s%s", base, path);
     AUTO_FREE char *line = xasprintf("%s: %s", header, value ? value : "");
     text_make_printable(line);
-    struct curl_slist *headers = value ? curl_slist_append(NULL, line) : NULL;
-    CURL *curl = curl_easy_init();
-    curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, verb);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    AUTO_CURL_LIST struct curl_slist *headers = value ? curl_slist_append(NULL, line) : NULL;
+    AUTO_CURL CURL *curl = curl_easy_init();
+    curl_prepare(curl, &(struct curl_options){verb, url, headers, on_receive, &answer,
+                                              .timeout_ms = TIMEOUT_MS, .no_proxy = true});
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_S);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &answer);
     CURLcode outcome = curl_easy_perform(curl);
-    curl_easy_cleanup(curl);
-    curl_slist_free_all(headers);
     if (outcome == CURLE_OK)
         return xstrdup(buffer_text(&answer));
     error_set(err, ERROR_UNAVAILABLE, "%s: %s", url, curl_easy_strerror(outcome));
@@ -182,8 +174,7 @@ json_t *credentials_get(struct credentials *credentials, struct error *err)
         int64_t ends_ms = 0;
         clock_parse(json_get_string(keys, "Expiration", ""), &ends_ms);
         credentials->renew_ms = ends_ms - RENEW_BEFORE_MS;
-        json_decref(credentials->last);
-        credentials->last = keys;
+        json_replace(&credentials->last, keys);
     }
     return json_deep_copy(credentials->last);
 }

@@ -85,8 +85,7 @@ static bool follow_changes(struct visit *visit, struct error *err)
     struct walk walk = {visit, seen, .err = err};
     if (!bucket_list(visit->bucket, METADATA_CHANGES, after, on_change, &walk, err) || walk.failed)
         return false;
-    json_decref(archive->changes_seen);
-    archive->changes_seen = STEAL(seen);
+    json_replace(&archive->changes_seen, STEAL(seen));
 
     /* What is set aside is in memory alone, so its change must be found again after a restart. */
     if (json_object_size(archive->set_aside) ||

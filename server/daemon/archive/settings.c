@@ -9,14 +9,6 @@
 #define NAME_LENGTH_MAX 200
 #define DEFAULT_REGION "us-east-1"
 
-/* Steals `text`. */
-static const char *keep(json_t *options, const char *name, char *text)
-{
-    json_object_set_new(options, name, json_string_nocheck(text));
-    free(text);
-    return json_get_string(options, name, NULL);
-}
-
 /* These go into URLs and signatures as they are. */
 static bool check_name(const char *flag, const char *name, const char *characters,
                        struct error *err)
@@ -49,9 +41,10 @@ static bool read_place(struct archive_settings *settings, json_t *options, struc
         !check_name("--archive-prefix", prefix, NAME_CHARACTERS "/", err) ||
         !check_name("--archive-region", settings->region, NAME_CHARACTERS, err))
         return false;
-    settings->bucket_url = keep(options, "archive bucket", xasprintf("%s/%s", endpoint, bucket));
+    settings->bucket_url =
+        json_keep_string(options, "archive bucket", xasprintf("%s/%s", endpoint, bucket));
     settings->prefix =
-        keep(options, "archive prefix", xasprintf("%s%s", prefix, *prefix ? "/" : ""));
+        json_keep_string(options, "archive prefix", xasprintf("%s%s", prefix, *prefix ? "/" : ""));
     return true;
 }
 
@@ -76,7 +69,7 @@ static bool read_ca(struct archive_settings *settings, json_t *options, struct e
         return true;
     if (!crypto_read_certificates(path, &file, err))
         return error_prefix(err, "--archive-ca");
-    settings->ca = keep(options, "archive ca", xstrdup(buffer_text(&file)));
+    settings->ca = json_keep_string(options, "archive ca", xstrdup(buffer_text(&file)));
     return true;
 }
 

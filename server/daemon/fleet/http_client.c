@@ -3,9 +3,9 @@
 #include "common/list.h"
 #include "common/text.h"
 #include "common/timer.h"
+#include "server/daemon/curl/curl.h"
 #include "server/daemon/fleet/bounds.h"
 
-#include <curl/curl.h>
 #include <netinet/tcp.h>
 
 #define IDLE_CONNECTION_S 30L /* less than a server keeps one */
@@ -54,13 +54,10 @@ static void call_complete(struct http_call *call, CURLcode outcome)
 {
     struct http_answer answer = {.problem = curl_easy_strerror(outcome)};
     if (outcome == CURLE_OK) {
-        long status = 0;
-        struct curl_header *index;
         struct error err;
-        curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &status);
-        if (curl_easy_header(call->curl, "X-Nomad-Index", 0, CURLH_HEADER, -1, &index) == CURLHE_OK)
-            text_to_unsigned(index->value, INT64_MAX, &answer.index);
-        answer.status = (int)status;
+        text_to_unsigned(curl_response_header(call->curl, "X-Nomad-Index") ?: "", INT64_MAX,
+                         &answer.index);
+        answer.status = (int)curl_status(call->curl);
         answer.problem = buffer_text(&call->received);
         answer.body = json_parse(answer.problem, call->received.length, &err);
     }
@@ -206,28 +203,19 @@ static void call_prepare(struct http_call *call, const struct http_question *que
         curl_slist_append(curl_slist_append(NULL, "Content-Type: application/json"), "Expect:");
     if (question->header)
         call->headers = curl_slist_append(call->headers, question->header);
+    curl_prepare(curl, &(struct curl_options){question->verb, question->url, call->headers,
+                                              on_received, call, .timeout_ms = question->timeout_ms,
+                                              .connect_timeout_ms = FLEET_CALL_MS,
+                                              .ca_pem = call->http->ca_pem, .no_proxy = true});
     curl_easy_setopt(curl, CURLOPT_PRIVATE, call);
-    curl_easy_setopt(curl, CURLOPT_URL, question->url);
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, question->socket);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, question->verb);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, call->headers);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_received);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, question->timeout_ms);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)FLEET_CALL_MS);
     curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, IDLE_CONNECTION_S);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, (long)!question->socket);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, PROBE_S);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, PROBE_S);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_new_socket);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* never wait for a stuck name lookup */
-    if (call->http->ca_pem)
-        curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
-                         (&(struct curl_blob){(void *)call->http->ca_pem,
-                                              strlen(call->http->ca_pem), CURL_BLOB_NOCOPY}));
     if (question->body) {
         AUTO_BUFFER struct buffer text = {0};
         json_write(&text, question->body);

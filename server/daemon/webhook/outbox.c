@@ -6,13 +6,12 @@
 #include "common/text.h"
 #include "common/thread_pool.h"
 #include "common/timer.h"
+#include "server/daemon/curl/curl.h"
 #include "server/daemon/store/tables.h"
 
-#include <curl/curl.h>
 #include <inttypes.h>
-#include <openssl/hmac.h>
 
-#define TIMEOUT_S 5L
+#define TIMEOUT_MS 5000
 #define FIRST_PAUSE_MS 250
 #define LONGEST_PAUSE_MS 30000
 
@@ -37,17 +36,8 @@ static char *signature_header(const char *key, const char *body)
 {
     int64_t now = clock_wall_ms() / 1000;
     AUTO_FREE char *signed_text = xasprintf("%" PRId64 ".%s", now, body);
-    uint8_t mac[SHA256_SIZE];
-    struct sha256_hex hex;
-    HMAC(EVP_sha256(), key, (int)strlen(key), (uint8_t *)signed_text, strlen(signed_text), mac,
-         NULL);
-    text_from_bytes(hex.text, mac, sizeof(mac));
-    return xasprintf("Deskbox-Signature: t=%" PRId64 ",v1=%s", now, hex.text);
-}
-
-static size_t discard(char *data, size_t size, size_t count, void *owner)
-{
-    return size * count;
+    return xasprintf("Deskbox-Signature: t=%" PRId64 ",v1=%s", now,
+                     crypto_hmac(key, strlen(key), signed_text).text);
 }
 
 static void deliver(void *owner)
@@ -57,20 +47,13 @@ static void deliver(void *owner)
     AUTO_BUFFER struct buffer body = {0};
     json_write(&body, json_array_get(outbox->row, 1));
     AUTO_FREE char *signature = signature_header(config->webhook_key, buffer_text(&body));
-    struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
-    headers = curl_slist_append(headers, signature);
-
-    CURL *curl = outbox->curl;
-    curl_easy_setopt(curl, CURLOPT_URL, config->webhook_url);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_text(&body));
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, discard);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_S);
-    outbox->outcome = curl_easy_perform(curl);
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &outbox->status);
-    curl_easy_reset(curl); /* which keeps the connection */
-    curl_slist_free_all(headers);
+    AUTO_CURL_LIST struct curl_slist *headers =
+        curl_slist_append(curl_slist_append(NULL, "Content-Type: application/json"), signature);
+    curl_prepare(outbox->curl, &(struct curl_options){
+                                   .url = config->webhook_url, headers, .timeout_ms = TIMEOUT_MS});
+    curl_easy_setopt(outbox->curl, CURLOPT_POSTFIELDS, buffer_text(&body));
+    outbox->outcome = curl_easy_perform(outbox->curl);
+    outbox->status = curl_status(outbox->curl);
 }
 
 static void back_off(struct webhook_outbox *outbox, const char *why)
