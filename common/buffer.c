@@ -24,7 +24,8 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t size)
     if (buffer->storage && consumed + needed <= buffer->capacity)
         return buffer->data + buffer->length;
 
-    /* Sliding only when it frees as much as it moves keeps appends at constant amortised cost. */
+    /* Moving the bytes to the front is enough only if that frees at least as much as it moves.
+     * Otherwise the buffer grows too, which keeps appends at constant amortised cost. */
     bool slide_is_enough = consumed >= buffer->length && needed <= buffer->capacity;
     if (consumed)
         memmove(buffer->storage, buffer->data, buffer->length);

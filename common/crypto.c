@@ -14,7 +14,7 @@
 #include <openssl/sha.h>
 #include <sys/random.h>
 
-#define ENTROPY_MAX 256 /* of one getentropy() */
+#define ENTROPY_MAX 256 /* the most that one getentropy() gives */
 #define LONG_NONCE_SIZE 24
 
 void crypto_random(void *bytes, size_t size)
@@ -203,7 +203,8 @@ bool crypto_read_certificates(const char *path, struct buffer *out, struct error
         begun++;
     if (begun == 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s holds no PEM certificate", path);
-    /* OpenSSL passes over one whose first line is not just so, and stops at one that is damaged. */
+    /* OpenSSL silently skips a certificate whose BEGIN line is malformed, and stops at a damaged
+     * one, so compare the counts. */
     size_t read = count_certificates(buffer_text(out));
     return read >= begun ||
            error_set(err, ERROR_BAD_REQUEST,

@@ -52,5 +52,5 @@ uint8_t crypto_sealed_version(const json_t *sealed);
 void crypto_base64_encode(struct buffer *out, const void *data, size_t size);
 bool crypto_base64_decode(struct buffer *out, const char *text, size_t length);
 
-/* The text of a file that a person saved, with one or more PEM certificates that are all sound. */
+/* Reads a text file, and fails unless it has at least one PEM certificate and all of them parse. */
 bool crypto_read_certificates(const char *path, struct buffer *out, struct error *err);

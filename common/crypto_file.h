@@ -5,11 +5,11 @@
 
 #include "common/crypto.h"
 
-/* Lives inside its owner, who also owns the descriptor. A zeroed one may be freed. */
+/* Embed this in a struct that also owns the descriptor. A zeroed one may be freed. */
 struct crypto_file {
     int fd;
     EVP_CIPHER_CTX *cipher;
-    uint64_t unread; /* of the ciphertext */
+    uint64_t unread; /* bytes of ciphertext left to read */
 };
 
 void crypto_file_free(struct crypto_file *file);

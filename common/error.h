@@ -41,7 +41,7 @@ bool error_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Puts context before the message: "context: message". */
 bool error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* An error for the length of the enclosing block, for callbacks that take one. */
+/* A temporary error that lives until the end of the enclosing block, to pass to a callback. */
 #define ERROR(code, ...) error_made(&(struct error){0}, code, __VA_ARGS__)
 struct error *error_made(struct error *err, enum error_code code, const char *format, ...)
     PRINTF_LIKE(3, 4);

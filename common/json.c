@@ -4,7 +4,7 @@
 #include "common/text.h"
 
 #define LONG_STRING 4096
-#define LONG_STRING_DEPTH 8 /* how far down they are looked for */
+#define LONG_STRING_DEPTH 8 /* how deep json_write() looks for long strings */
 
 /* Whether the first `length` bytes of some JSON end inside a string. */
 static bool ends_in_string(const char *text, size_t length)
@@ -89,8 +89,9 @@ static bool holds_long_string(json_t *value, int depth)
     return false;
 }
 
-/* Jansson decodes a string character by character, which for a screenshot takes longer than making
- * it. So long plain strings are copied, and Jansson writes all that does not lead to one. */
+/* Jansson writes a string character by character, which for a screenshot takes longer than
+ * capturing it. So long plain strings are copied directly, and Jansson writes every value that
+ * contains none. */
 static void dump(json_t *value, int depth, json_dump_callback_t put, void *out)
 {
     if (is_long_and_plain(value)) {

@@ -10,7 +10,7 @@
 /* Parses an object or array, after a byte order mark if there is one. Duplicate keys and NULs are
  * refused. The error is an ERROR_BAD_REQUEST with line and column. */
 json_t *json_parse(const void *text, size_t length, struct error *err);
-/* Why Jansson refused `text`: in a person's terms for the usual slips, or else in its own. */
+/* Why Jansson refused `text`: plain advice for common mistakes, or else Jansson's own message. */
 const char *json_fault(const char *text, size_t length, const json_error_t *failure);
 /* Appends the compact form of any value. */
 void json_write(struct buffer *out, const json_t *value);
@@ -20,7 +20,7 @@ size_t json_written_size(const json_t *value);
 /* A string from any bytes: what is not UTF-8 becomes U+FFFD, and so does NUL. */
 json_t *json_lossy(const void *bytes, size_t length);
 json_t *json_lossy_text(const char *text);
-/* The same with nothing lost: each such byte is spelt as in "caf\xe9", for a file's name. */
+/* For a file's name: each byte that is not UTF-8 is escaped, as in "caf\xe9", so none is lost. */
 json_t *json_escaped_text(const char *text);
 /* RFC 3339, or null for 0. */
 json_t *json_time(int64_t wall_ms);

@@ -126,7 +126,8 @@ bool link_flush(struct link *link)
         ssize_t written = link_write_bytes(link, link->output.data, link->output.length);
         if (written < 0 && errno == EINTR)
             continue;
-        /* A peer that has left may have said why: the reading side finds that, and the end. */
+        /* A write error is not reported here. The peer may have sent a reason before it left, and
+         * the reading side finds both that and the end of the input. */
         if (written < 0 && errno != EAGAIN) {
             buffer_clear(&link->output);
             continue;
@@ -153,9 +154,11 @@ bool link_flush(struct link *link)
 static bool link_read(struct link *link)
 {
     struct buffer *input = &link->input;
-    /* What follows the end of a hold may be the next link's to read. */
-    bool wary = link->hold.on && link->side == LINK_ANSWERER && input->length < LINK_HEADER_SIZE;
-    size_t size = wary ? LINK_HEADER_SIZE - input->length : READ_SIZE;
+    /* During a hold, read one header at a time: the bytes after the frame that ends it may belong
+     * to the next link. */
+    bool header_only =
+        link->hold.on && link->side == LINK_ANSWERER && input->length < LINK_HEADER_SIZE;
+    size_t size = header_only ? LINK_HEADER_SIZE - input->length : READ_SIZE;
     ssize_t got = link_read_bytes(link, buffer_reserve(input, size), size);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;

@@ -12,8 +12,8 @@
 
 #include <uv.h>
 
-/* Of the frames and of docs/guest-protocol.md. A snapshot's guest goes on speaking the version that
- * it was saved with, so raising this leaves every snapshot unable to resume. */
+/* The version of the frames and of docs/guest-protocol.md. A snapshot's guest goes on speaking the
+ * version that it was saved with, so raising this leaves every snapshot unable to resume. */
 #define GUEST_PROTOCOL_VERSION 1
 
 struct link;
@@ -38,7 +38,8 @@ struct link_ops {
 struct stream_ops {
     /* Bytes as they come; `last` marks the end of a message. */
     void (*on_data)(void *owner, const uint8_t *data, size_t size, bool last);
-    /* Or whole messages. One longer than `message_limit` brings the link down. */
+    /* Set this in place of on_data to get whole messages. One longer than `message_limit` brings
+     * the link down. */
     void (*on_message)(void *owner, const uint8_t *data, size_t size);
     size_t message_limit;
     /* The peer will write no more, and still reads. */
@@ -64,7 +65,7 @@ bool link_flush(struct link *link);
 /* Over a Unix socket, the dialler can hand the answerer a copy of a descriptor. It arrives no later
  * than what is sent next, and replaces any that has not been taken. None passes the other way. */
 void link_offer_fd(struct link *link, int fd);
-/* From the stream's link. -1 if there is none. */
+/* Takes the descriptor that arrived on the stream's link, or returns -1 if there is none. */
 int stream_take_fd(struct stream *stream);
 
 /* For the dialler. Brings both ends to rest with nothing in flight, so that the answerer can be
@@ -77,7 +78,7 @@ void link_proceed(struct link *link);
 /* Never fails: on a dead link, on_close follows. The peer sees streams in the order opened. */
 struct stream *stream_open(struct link *link, json_t *head, const struct stream_ops *ops,
                            void *owner);
-/* Sets, or replaces, who hears from the stream. */
+/* Sets or replaces the stream's callbacks and their owner. */
 void stream_accept(struct stream *stream, const struct stream_ops *ops, void *owner);
 
 /* These queue a copy of everything, so a producer stops while the stream is congested. */

@@ -24,7 +24,7 @@ ssize_t link_write_bytes(struct link *link, const void *data, size_t size)
         ssize_t written = descriptor_send(link->fd, data, size, link->offered_fd, 0);
         if (written < 0 && (errno == EAGAIN || errno == EINTR))
             return written;
-        /* If the descriptor cannot go, the bytes still must. */
+        /* If the descriptor cannot be sent, drop it and send the bytes without it. */
         fd_close(&link->offered_fd);
         if (written >= 0)
             return written;

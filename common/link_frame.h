@@ -18,7 +18,7 @@ enum link_frame_type {
     LINK_CLOSE,    /* JSON: the result */
     LINK_FAIL,     /* JSON: the error */
     /* These are about the whole link, and name stream 0. */
-    LINK_HOLD,    /* the sender is silent from here on; the answerer says the same back */
+    LINK_HOLD,    /* the sender sends no more frames; the answerer replies with the same */
     LINK_PROCEED, /* the hold is over */
     LINK_REDIAL,  /* the link that was held is over, and what follows belongs to a new one */
 };

@@ -1,4 +1,5 @@
-/* What link.c, which moves bytes, and stream.c, which gives them meaning, share. */
+/* The internals shared by link.c, which reads and writes frames, and stream.c, which handles them.
+ */
 #pragma once
 
 #include "common/link.h"
@@ -23,15 +24,15 @@ struct stream {
     bool bulk, wants_drain, closed, finished;
 
     struct buffer message;
-    size_t allowed; /* what the peer may still send */
-    size_t owed;    /* received, and not yet given back as credit */
+    size_t allowed;        /* what the peer may still send */
+    size_t unacknowledged; /* received, and not yet given back as credit */
     bool paused, peer_ended;
 };
 
 struct link_hold {
     bool on;
     size_t unanswered;
-    struct buffer deferred; /* what was posted meanwhile */
+    struct buffer deferred; /* frames that were posted during the hold */
     void (*done)(void *owner);
     void *owner;
 };
@@ -55,7 +56,7 @@ struct link {
 
     bool broken, reported, freed;
     struct error why;
-    int depth; /* of callbacks under way; the link outlives them */
+    int depth; /* how many callbacks are running; the link is not freed until they return */
 };
 
 static inline bool link_opened(const struct link *link, uint32_t id)
@@ -69,11 +70,11 @@ static inline void trim(struct buffer *buffer)
         buffer_free(buffer);
 }
 
-/* write() and read() on the link's descriptor, with any other that is being handed over. */
+/* write() and read() on the link's socket, which also pass any descriptor that was offered. */
 ssize_t link_write_bytes(struct link *link, const void *data, size_t size);
 ssize_t link_read_bytes(struct link *link, void *data, size_t size);
 
-/* Housekeeping that may call out runs on the next turn of the loop. */
+/* Schedules the work that may run callbacks for the next turn of the loop. */
 void link_wake(struct link *link);
 /* Queues a frame ahead of all the data that is waiting. */
 void link_post(struct link *link, enum link_frame_type type, uint32_t id,

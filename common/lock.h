@@ -11,8 +11,8 @@ static inline pthread_mutex_t *lock_take(pthread_mutex_t *mutex)
     return mutex;
 }
 
-/* For a mutex that one thread takes again and again. Whoever waits for it holds `turnstile`, so the
- * thread that has just let go cannot push in front. */
+/* Fair locking, for a mutex that one thread takes again and again. A waiting thread holds
+ * `turnstile`, so the thread that has just unlocked cannot take the mutex back first. */
 static inline pthread_mutex_t *lock_take_in_turn(pthread_mutex_t *mutex, pthread_mutex_t *turnstile)
 {
     pthread_mutex_lock(turnstile);

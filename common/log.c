@@ -27,7 +27,8 @@ static struct {
     bool to_journal;
 } settings = {"deskbox", "", LOG_LEVEL_INFO};
 
-/* systemd names the stream that it connected, because a child's stderr may be another. */
+/* JOURNAL_STREAM identifies the stream that systemd connected. A child inherits the variable even
+ * if its stderr is another file, so the two are compared. */
 static bool stderr_is_journal(void)
 {
     struct stat status;

@@ -12,7 +12,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(fmt, first) __attribute__((format(printf, fmt, first)))
-/* The build zeroes local variables. This spares a large one on a hot path. */
+/* The build zeroes local variables. Mark a large one on a hot path with this to skip that. */
 #define SCRATCH __attribute__((uninitialized))
 
 #define CLEANUP(function) __attribute__((cleanup(function)))

@@ -32,7 +32,7 @@ bool picture_contains(const struct picture *picture, struct rect area);
 void picture_touch(struct picture *picture, struct rect area);
 struct rect picture_tile(const struct picture *picture, int column, int row);
 
-/* Programs leave what they like in a pixel's top byte. */
+/* Ignores each pixel's top byte, in which programs leave arbitrary values. */
 static inline bool pixels_equal(const uint32_t *a, const uint32_t *b, int count)
 {
     uint32_t difference = 0;

@@ -41,7 +41,7 @@ static void pump_advance(void *owner)
         if (written >= 0)
             buffer_consume(unwritten, (size_t)written);
         else if (errno != EAGAIN && errno != EINTR)
-            buffer_clear(unwritten); /* Nobody reads; what they wrote is still worth passing on. */
+            buffer_clear(unwritten); /* The reader has gone, but its output is still passed on. */
     }
 
     bool flushed = unwritten->length == 0;

@@ -8,10 +8,10 @@
 /* One link frame, so that a message is never reassembled. */
 #define SCREEN_MESSAGE_MAX 65536
 #define SCREEN_CURSOR_EDGE 96
-/* Of the file in which a guest that shares the host's kernel can hand over pixels. */
+/* The size of the file in which a guest that shares the host's kernel can hand over pixels. */
 #define SCREEN_FILE_SIZE (4L * LIMIT_SCREEN_WIDTH * LIMIT_SCREEN_HEIGHT)
-/* When a probe finds work, END has 255 less the age of the youngest graphical program, in this
- * unit. The least is 1, which stands for the greatest age and for any beyond it. */
+/* When a probe finds a busy program, END carries 255 minus the age of the youngest graphical
+ * program, in this unit. The lowest value is 1, which means that age or older. */
 #define SCREEN_AGE_UNIT_MS 100
 #define SCREEN_AGE_MAX_MS (254L * SCREEN_AGE_UNIT_MS)
 

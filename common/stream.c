@@ -100,10 +100,10 @@ static void stream_grant(struct stream *stream, size_t size)
 
 static void stream_repay(struct stream *stream)
 {
-    if (stream->paused || stream->finished || stream->owed < STREAM_WINDOW / 4)
+    if (stream->paused || stream->finished || stream->unacknowledged < STREAM_WINDOW / 4)
         return;
-    stream_grant(stream, stream->owed);
-    stream->owed = 0;
+    stream_grant(stream, stream->unacknowledged);
+    stream->unacknowledged = 0;
 }
 
 void stream_report_closed(struct stream *stream, json_t *result, const struct error *err)
@@ -146,7 +146,7 @@ static bool receive_data(struct stream *stream, const struct link_frame *frame, 
     if (stream->peer_ended || frame->size > stream->allowed)
         return error_set(err, ERROR_GUEST_FAILED, "stream %u overran its credit", stream->id);
     stream->allowed -= frame->size;
-    stream->owed += frame->size;
+    stream->unacknowledged += frame->size;
 
     const struct stream_ops *ops = stream->ops;
     struct buffer *message = &stream->message;
@@ -207,7 +207,8 @@ bool stream_receive(struct link *link, const struct link_frame *frame, struct er
         if (stream->id == frame->stream)
             break;
     if (!stream || stream->finished) {
-        /* Frames cross a close in flight, so those of a past stream are no fault. */
+        /* The peer may have sent a frame before it saw our close, so one for a closed stream is not
+         * an error. */
         uint32_t next = link_opened(link, frame->stream) ? link->next_id : link->next_peer_id;
         return (frame->stream > 0 && frame->stream < next) ||
                error_set(err, ERROR_GUEST_FAILED, "stream %u was never opened", frame->stream);
@@ -231,7 +232,8 @@ struct stream *stream_open(struct link *link, json_t *head, const struct stream_
     AUTO_BUFFER struct buffer payload = {0};
     json_write(&payload, head);
     json_decref(head);
-    /* Such a frame would end the link. With no op in it, the peer refuses only this stream. */
+    /* An oversized frame would end the whole link. Send a head with no op instead, so that the peer
+     * refuses only this stream. */
     if (payload.length > LINK_JSON_MAX) {
         buffer_clear(&payload);
         buffer_append_text(&payload, "{}");

@@ -22,7 +22,7 @@ bool text_copy(char *destination, size_t capacity, const char *text);
 
 /* Cuts the characters in `unwanted` off both ends, in place, and returns the new start. */
 char *text_trim(char *text, const char *unwanted);
-/* Of ASCII letters, in place. */
+/* These change the case of ASCII letters, in place. */
 void text_make_lower(char *text);
 void text_make_upper(char *text);
 
@@ -32,7 +32,7 @@ size_t text_bom_size(const char *text, size_t length);
 bool text_looks_like_utf16(const char *text, size_t length);
 #define TEXT_UTF16_ADVICE "has zero bytes, as UTF-16 does; save it as UTF-8"
 
-/* The length of the longest start of `text` within `limit` bytes that ends between characters. */
+/* The length of the longest prefix of `text` that fits in `limit` bytes and splits no character. */
 size_t text_fitting(const char *text, size_t limit);
 /* Decodes one character and returns its length in bytes, or 0 if `text` is not valid UTF-8. */
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *character);

@@ -13,12 +13,12 @@ struct task {
 };
 
 struct thread_pool {
-    pthread_mutex_t lock; /* of all that follows */
+    pthread_mutex_t lock; /* guards all the members below */
     pthread_cond_t task_ended;
     TAILQ_HEAD(, task) queue;
     size_t waiting, running;
     int threads, most_threads;
-    bool has_owner; /* whoever leaves last, of the owner and the threads, frees the pool */
+    bool has_owner; /* the owner or the last thread frees the pool, whichever ends later */
 };
 
 struct thread_pool *thread_pool_new(int most_threads)
@@ -92,7 +92,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* Returns whether the pool wants another thread, which it has then counted. */
+/* Returns true if the caller must start another thread, which is already counted. */
 static bool queue_task(struct thread_pool *pool, struct task *task)
 {
     HOLD(&pool->lock);
@@ -114,7 +114,7 @@ void thread_pool_run(struct thread_pool *pool, uv_loop_t *loop, thread_work *wor
     if (pthread_create(&thread, NULL, serve, pool) == 0)
         pthread_detach(thread);
     else
-        serve(pool); /* with no thread to be had, a stall is better than work that never runs */
+        serve(pool); /* no thread could be started, so block and run the work here */
 }
 
 size_t thread_pool_waiting(struct thread_pool *pool)

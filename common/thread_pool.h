@@ -1,6 +1,6 @@
-/* Runs work that may block on other threads. A pool starts a thread whenever work arrives and it
- * has fewer than its most, and a thread ends when no work is left. Each user has its own pool, so
- * that one's slow work never holds up another's. The user bounds how much work it gives. */
+/* Runs work that may block on other threads. A pool starts a thread whenever work arrives and it is
+ * below its maximum, and a thread ends when no work is left. Each user has its own pool, so that
+ * one's slow work never holds up another's. The user bounds how much work it queues. */
 #pragma once
 
 #include <uv.h>

@@ -22,7 +22,8 @@ void timer_init(struct timer *timer, uv_loop_t *loop, void (*expired)(void *owne
 
 void timer_start(struct timer *timer, uint64_t ms)
 {
-    /* The loop's clock stands still while a callback runs, and some encode a whole screen. */
+    /* libuv's cached time does not advance during a callback, and some callbacks are slow enough
+     * (encoding a whole screen) that the timer would fire early. */
     if (ms > 0)
         uv_update_time(timer->handle->loop);
     uv_timer_start(timer->handle, on_expired, ms, 0);

@@ -20,7 +20,7 @@ struct address_text {
 };
 
 enum address_class {
-    ADDRESS_PUBLIC, /* the ranges for documentation are too: they lead nowhere */
+    ADDRESS_PUBLIC, /* includes the documentation ranges, which lead nowhere */
     ADDRESS_LOOPBACK,
     ADDRESS_PRIVATE,
     ADDRESS_LINK_LOCAL,

@@ -71,7 +71,8 @@ static void warn_of_shadow(const struct policy *policy, size_t index, struct sec
                              i, EGRESS_ACTION_NAMES[earlier->action], earlier->host);
             return;
         }
-        /* With no port, an allow covers fewer ports than the deny or ask that it makes futile. */
+        /* An allow with no port covers only 80 and 443, so it can shadow a later deny or ask on
+         * just those ports. */
         struct rule on_the_web = *rule;
         on_the_web.action = EGRESS_ALLOW;
         if (!earlier->port && earlier->action == EGRESS_ALLOW && rule->action != EGRESS_ALLOW &&

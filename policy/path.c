@@ -3,8 +3,8 @@
 #include "common/percent.h"
 #include "common/text.h"
 
-#define PATTERN_MAX 512   /* decoded, because the stored form escapes more than a person does */
-#define EXTRA_DECODINGS 2 /* by a chain of gateways, each of which decodes once */
+#define PATTERN_MAX 512   /* counted after decoding, because the stored form has more escapes */
+#define EXTRA_DECODINGS 2 /* each gateway in a chain may decode the path once more */
 
 static char *resolve(const char *text, bool loosely, bool *had_dot_segments)
 {

@@ -25,7 +25,7 @@ struct attempt {
     enum egress_source from;
     struct endpoint to;
     const char *method;
-    const char *method_override; /* what a header asks the server to take the method for */
+    const char *method_override; /* the method that a method-override header names */
     struct path path;
 };
 

@@ -28,7 +28,7 @@ static char *placeholder_for(const char *kind, const char *name)
     return placeholder;
 }
 
-/* Sites show the key in groups, in either case. */
+/* Sites show a TOTP key in groups and in either case, so separators and case are ignored. */
 static bool decode_base32(struct buffer *out, const char *text)
 {
     static const char ALPHABET[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
@@ -120,7 +120,8 @@ static bool holds_any(const char *text, const char *const *parts)
     return *parts;
 }
 
-/* In doubt it is not: a password that was taken for a name would be masked less. */
+/* Whether the field holds a user name. In doubt the answer is no, because a password that is
+ * mistaken for a name would be masked in fewer places. */
 static bool is_login_field(const char *field)
 {
     static const char *const NAMES[] = {"user", "login", "name", "mail", "account", "ident", NULL};

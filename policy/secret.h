@@ -4,7 +4,7 @@
 #include "common/buffer.h"
 #include "policy/host.h"
 
-/* Every placeholder starts so. */
+/* Every placeholder starts with this. */
 #define SECRET_PLACEHOLDER_PREFIX "DESKBOX_"
 
 struct secret {
@@ -13,11 +13,11 @@ struct secret {
     char *value;            /* for a one-time code, the key as it was written */
     struct buffer totp_key; /* empty for a fixed value */
     struct endpoint endpoint;
-    char *header;       /* or */
-    char *path, *field; /* or neither, if it is only typed */
+    char *header;       /* set if the value goes in a header */
+    char *path, *field; /* set if it goes in a form or JSON field */
     bool typeable;
-    char *typed_placeholder; /* for which `type` types the value; NULL unless it is typeable */
-    bool is_login_name;      /* by the name of its field */
+    char *typed_placeholder; /* `type` replaces it with the value; NULL unless typeable */
+    bool is_login_name;      /* judging by the name of its field */
     bool is_word;            /* its value could occur by chance, as a word or a number can */
 };
 
@@ -28,7 +28,7 @@ void secret_free(struct secret *secret);
 /* The value, or the one-time code at that time (RFC 6238: SHA-1, six digits, 30 s), to be freed. */
 char *secret_value(const struct secret *secret, int64_t wall_ms);
 
-/* Where it goes, as a clause for the agent to read, to be freed. */
+/* Says where the value may be sent, as a clause for the agent to read. The caller frees it. */
 char *secret_explain(const struct secret *secret);
 
 /* Whether `PUT /v1/secrets/NAME` may store this document. No message quotes the value. */

@@ -25,7 +25,7 @@ bool section_has(const struct section *section, const char *key);
 const char *section_string(struct section *section, const char *key);
 bool section_boolean(struct section *section, const char *key, bool fallback);
 unsigned section_integer(struct section *section, const char *key, unsigned maximum,
-                         unsigned fallback); /* from 1 */
+                         unsigned fallback); /* the minimum is 1 */
 /* The index of the value, in any letter case, among `choices`, which end with NULL. */
 int section_choice(struct section *section, const char *key, const char *const choices[],
                    int fallback);
@@ -35,7 +35,8 @@ const json_t *section_array(struct section *section, const char *key, size_t lim
 typedef bool section_item_fn(char *item, struct error *err);
 /* A new array, never NULL, of the strings that pass. */
 json_t *section_strings(struct section *section, const char *key, section_item_fn *check);
-/* Parses `text`, which came from `key`. A pasted URL or "host:port" is told what to write. */
+/* Parses `text`, which came from `key`. For a pasted URL or "host:port", the problem says what to
+ * write instead. */
 bool section_host(struct section *section, const char *key, const char *text, struct host *host);
 /* A pattern for path_may_match(), to be freed. */
 char *section_path(struct section *section, const char *key);

@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-/* A range wider than any private one, such as 0.0.0.0/0, does not name the private ones in it. */
+/* A range with a shorter prefix, such as 0.0.0.0/0, does not count as naming the private addresses
+ * in it. */
 #define NAMING_PREFIX_MIN 7
 #define PATH_SHOWN_MAX 200
 
@@ -73,7 +74,8 @@ bool verdict_releases(const struct policy *policy, const char *url)
     return releases;
 }
 
-/* The commonest surprises: an allow that misses by its port, or by the dot in "*.". */
+/* Adds a hint for the two commonest surprises: an allow rule that fails to match only because of
+ * its port, or because "*." needs a subdomain. */
 static void add_hint(struct buffer *out, const struct policy *policy, const struct attempt *attempt)
 {
     for (size_t i = 0; i < policy->rule_count; i++) {
@@ -116,7 +118,8 @@ void verdict_explain(struct buffer *out, const struct policy *policy, const stru
         add_hint(out, policy, attempt);
 }
 
-/* The first rule about addresses that has a say on `address` when a name leads there. */
+/* The index of the first address rule that applies when the attempt's name resolves to `address`,
+ * or the number of rules if none does. */
 static size_t find_address_rule(const struct policy *policy, const struct attempt *attempt,
                                 const struct address *address)
 {

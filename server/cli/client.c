@@ -18,7 +18,7 @@
 struct exchange {
     const char *verb, *path;
     const json_t *body;
-    FILE *upload; /* or this is the body */
+    FILE *upload; /* sent in place of `body`, if given */
     uint64_t upload_size;
     FILE *download; /* takes the body of a success, if given */
     int write_errno;
@@ -42,13 +42,14 @@ char *client_token(struct error *err)
 {
     const char *token = setting("DESKBOX_TOKEN");
     if (token) {
-        /* It often comes from a file, with what an editor added. */
+        /* The token is often read from a file, so drop any byte order mark and white space. */
         token += text_bom_size(token, strlen(token));
         token += strspn(token, " \t\r\n");
         return xstrndup(token, strcspn(token, " \t\r\n"));
     }
 
-    /* This host's admin token goes to no other address unless someone says so. */
+    /* The local admin token is used only with the default URL, so it never goes to another server
+     * by accident. */
     AUTO_FREE char *folder = config_default_data_folder();
     AUTO_FREE char *path = xasprintf("%s/admin.token", folder);
     AUTO_BUFFER struct buffer text = {0};
@@ -167,7 +168,7 @@ static json_t *perform_for_json(struct exchange *exchange, struct error *err)
     return result;
 }
 
-/* An answer that may not be the whole truth says why. */
+/* Logs the warnings of an answer that may be incomplete, and returns the answer. */
 static json_t *with_warnings(json_t *answer)
 {
     const json_t *missing = json_object_get(answer, "missing_nodes");

@@ -15,7 +15,7 @@
 #include <stdio.h>
 #include <sys/statvfs.h>
 
-/* The layers, their disks and one template. */
+/* The space that an image needs for its layers, their disks and one template. */
 #define CACHE_ROOM (5 * GIB)
 
 static const char *const VERDICTS[ISOLATION_COUNT] = {
@@ -33,7 +33,7 @@ static void note(json_t *findings, const char *name, bool ok, const char *detail
 static bool examine_levels(json_t *findings)
 {
     bool any = false;
-    /* Whoever asks may just have mended something. */
+    /* Drop the cached probe results, because the user may just have fixed the host. */
     probe_forget();
     for (enum isolation level = 0; level < ISOLATION_COUNT; level++) {
         struct error err;
@@ -68,7 +68,7 @@ static void examine_room(json_t *findings)
     note(findings, "cache", room >= CACHE_ROOM, detail);
 }
 
-/* Limits are optional, so their absence is no ill health. */
+/* Cgroup limits are optional, so their absence does not fail the check. */
 static void examine_limits(json_t *findings)
 {
     struct error err;

@@ -76,7 +76,7 @@ static bool take_levels(struct build *build, const char *list, struct error *err
     return true;
 }
 
-/* Only those of the server's options that templates depend on. */
+/* Takes from the server's configuration file only the options that templates depend on. */
 static bool take_config(json_t *options, struct error *err)
 {
     const char *path = json_get_string(options, "config", NULL);
@@ -156,7 +156,7 @@ static bool run_build(json_t *options, struct error *err)
     if ((build.refresh && !layers_refresh(err)) || !store_recipe(&build, err))
         return false;
 
-    /* What a container needs, the layers alone, every level needs. */
+    /* Always prepare the container level: it needs only the layers, which every level uses. */
     build.levels[ISOLATION_CONTAINER] = true;
     build.levels[ISOLATION_KVM] |= build.kvm_if_it_works && (isolation_check(ISOLATION_KVM, err) ||
                                                              err->code == ERROR_TIMEOUT);

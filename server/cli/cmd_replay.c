@@ -19,7 +19,7 @@ static const int VERDICT_STATUSES[] = {
     [VERDICT_RECOVERED] = 5,
 };
 
-/* A table has room for the actor's name, and no more. */
+/* Prints a list of events. In a table each actor is shortened to its name, to fit. */
 static int finish_events(json_t *list, const struct error *err, bool as_json, const char *columns)
 {
     json_t *items = as_json ? NULL : json_object_get(list, "items");

@@ -7,7 +7,7 @@
 
 #define COLUMNS "name kind host header path field placeholder"
 
-/* From stdin, because a command line is there for anyone on the host to read. */
+/* The value comes from stdin, because anyone on the host can read a command line. */
 static bool read_value(json_t *body, char **arguments, struct error *err)
 {
     const char *name = json_get_boolean(body, "totp", false) ? "totp" : "value";

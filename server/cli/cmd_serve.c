@@ -134,7 +134,8 @@ static bool read_urls(json_t *options, struct config *config, struct error *err)
             upstream_proxy_parse(config->upstream_proxy, &proxy, &header, err));
 }
 
-/* Adds to `options` what only the file has. Of the limits, the command line wins one by one. */
+/* Adds the configuration file's options to `options`. The command line wins, for each option and
+ * for each limit. */
 static bool merge_file(json_t *options, struct limits *limits, struct error *err)
 {
     const char *path = json_get_string(options, "config", NULL);
@@ -190,7 +191,7 @@ static bool read_config(json_t *options, struct config *config, struct error *er
            error_set(err, ERROR_BAD_REQUEST, "--tls-cert and --tls-key go together");
 }
 
-/* A host that is too busy to test KVM is no reason to do without it. */
+/* If the KVM check times out the host is only busy, so KVM is still chosen. */
 static enum isolation best_level(void)
 {
     struct error err;

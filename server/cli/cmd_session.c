@@ -16,7 +16,7 @@
 #define SESSION "/v1/sessions/*"
 #define COLUMNS "id state isolation policy subject created_at end_reason"
 #define DOWNLOAD_COLUMNS "id state name size type path url reason"
-/* As timeout(1) has them. */
+/* These are the exit statuses of timeout(1). */
 #define EXIT_TIMED_OUT 124
 #define EXIT_NOT_RUN 125
 
@@ -52,7 +52,7 @@ static int put_file(json_t *options, char **arguments, bool as_json)
                          "path size sha256");
 }
 
-/* A pipe gets the very bytes, and a terminal only their text. */
+/* A pipe gets the exact bytes. A terminal gets them with control characters replaced. */
 static void print_output(const json_t *result, const char *channel, FILE *out)
 {
     const char *encoded = json_get_string(result, channel, "");

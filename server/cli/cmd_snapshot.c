@@ -4,11 +4,6 @@
 #include "server/cli/output.h"
 #include "server/cli/verbs.h"
 
-static int get_files(json_t *options, char **arguments, bool as_json)
-{
-    return verbs_download("/v1/snapshots/*/files", arguments, options);
-}
-
 static const struct field LIST_OPTIONS[] = {{"session", FIELD_TEXT, "Only this session's"}, {0}};
 static const struct field FILES_OPTIONS[] = {VERBS_OUTPUT_OPTION, {0}};
 
@@ -20,7 +15,8 @@ static const struct verb VERBS[] = {
     {"show", "ID", "Describes a snapshot, and whether this host can resume it", "GET",
      "/v1/snapshots/*", OUTPUT_ALL, .example = "deskbox snapshot show $SNAPSHOT"},
     {"files", "ID", "Saves its /home/user as a tar archive", .options = FILES_OPTIONS,
-     .run = get_files, .example = "deskbox snapshot files $SNAPSHOT --output home.tar"},
+     .download = "/v1/snapshots/*/files",
+     .example = "deskbox snapshot files $SNAPSHOT --output home.tar"},
     {"delete", "ID", "Deletes a snapshot", "DELETE", "/v1/snapshots/*", "",
      .example = "deskbox snapshot delete $SNAPSHOT"},
     {0},

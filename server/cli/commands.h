@@ -29,7 +29,7 @@ struct verb {
     bool (*prepare)(json_t *body, char **arguments, struct error *err);
     /* Or the verb only saves a GET of this path, with verbs_download(). */
     const char *download;
-    /* Or does everything itself, and returns the exit status. */
+    /* Or this function does everything itself, and returns the exit status. */
     int (*run)(json_t *options, char **arguments, bool as_json);
     const char *example;                       /* a whole command line */
     const char *details;                       /* paragraphs, with a newline between; may be NULL */
@@ -38,7 +38,7 @@ struct verb {
 
 struct command {
     const char *name;
-    const char *summary; /* none for a command that is not for people */
+    const char *summary; /* NULL hides an internal command from the help */
     const struct verb *verbs;
     const char *collection;             /* the list in which completion finds an ID or a NAME */
     int (*main)(int argc, char **argv); /* in place of verbs */

@@ -8,8 +8,8 @@
 
 #include <unistd.h>
 
-#define PATIENCE_S 2
-/* The shell puts a word on the command line unquoted. */
+#define TIMEOUT_S 2
+/* The shell inserts a completion unquoted, so only words of these characters are offered. */
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 static void offer(const char *start, const char *word)
@@ -35,7 +35,7 @@ static void offer_verbs(const char *start, const struct command *command)
 static void offer_items(const char *start, const char *collection, const char *key)
 {
     struct error ignored;
-    alarm(PATIENCE_S);
+    alarm(TIMEOUT_S);
     json_auto_t *page = collection ? client_call("GET", collection, NULL, &ignored) : NULL;
     const json_t *items = json_object_get(page, "items");
     for (size_t i = 0; i < json_array_size(items); i++)

@@ -23,8 +23,9 @@ static json_t *with_numbers_quoted(json_t *object)
     return copy;
 }
 
-/* One value may stand for a list of one, and a number may have quotes around it or not. */
-static json_t *fitted(const struct field *field, json_t *value)
+/* Converts a value to the field's type: one string may stand for a list of one, and a number may be
+ * quoted or not. */
+static json_t *coerce(const struct field *field, json_t *value)
 {
     uint64_t number;
     if (field->types == FIELD_TEXT_OBJECT && json_is_object(value))
@@ -43,7 +44,7 @@ static bool take_members(json_t *options, json_t *file, const struct field *fiel
     const char *name;
     json_t *value;
     json_object_foreach(file, name, value) {
-        /* JSON has no comments of its own. */
+        /* JSON has no comments, so a member whose name starts with '#' serves as one. */
         if (*name == '#')
             continue;
         const struct field *field = flags_find(fields, name, err);
@@ -53,7 +54,7 @@ static bool take_members(json_t *options, json_t *file, const struct field *fiel
             return error_set(err, ERROR_BAD_REQUEST, "one file cannot name another");
         if (json_object_get(options, field->name))
             return error_set(err, ERROR_BAD_REQUEST, "%s is there twice", field->name);
-        json_object_set_new(options, field->name, fitted(field, value));
+        json_object_set_new(options, field->name, coerce(field, value));
     }
     return fields_check(fields, options, err);
 }

@@ -81,7 +81,8 @@ const struct field *flags_find(const struct field *fields, const char *flag, str
     return NULL;
 }
 
-/* The check names a field, and the person typed an option. */
+/* Like fields_check(), but the error names the option that the user typed (--data-dir), not the
+ * field (data_dir). */
 static bool check_options(const struct field *fields, json_t *options, struct error *err)
 {
     if (!fields || fields_check(fields, options, err))

@@ -13,7 +13,7 @@
 #define WIDTH_MAX 100
 #define TERM_WIDTH_MAX 24
 
-/* Goes on from column `at`. Later lines start at `indent`. */
+/* Prints wrapped text. The cursor is at column `at`, and later lines start at `indent`. */
 static void print_wrapped(FILE *out, const char *text, int at, int indent)
 {
     int width = terminal_columns(out) ? (int)MIN(terminal_columns(out), WIDTH_MAX) : PIPE_WIDTH;

@@ -23,7 +23,7 @@ static const struct glossary FILES[] = {
 /* `request` comes on a line of its own before the text. */
 static void print_text(FILE *out, const char *request, const char *text)
 {
-    /* What starts with "\&" cannot be taken for a request. */
+    /* The "\&" stops roff from taking text that starts with a dot for a request. */
     fprintf(out, "%s\n\\&", request);
     for (; *text; text++)
         switch (*text) {

@@ -15,7 +15,7 @@
 
 #define READ_SIZE (64 * KIB)
 #define TICK_MS 1000
-#define GOODBYE_TIMEOUT_S 10L
+#define END_SESSION_TIMEOUT_S 10L
 
 struct transfer {
     struct bridge *bridge;
@@ -32,11 +32,11 @@ struct bridge {
     char *peer; /* the Mcp-Session-Id */
     CURLM *multi;
     TAILQ_HEAD(, transfer) posts;
-    struct transfer *unheard; /* the next message waits for its headers, which keeps the order */
-    struct transfer *stream;  /* the GET, by which the server notices if we are killed */
+    struct transfer *pending; /* its response headers must come before the next POST */
+    struct transfer *stream;  /* an open GET, so the server notices if we are killed */
     int64_t stream_due_ms;
     struct buffer input;
-    bool input_ended, skipping; /* the rest of a line that is too long */
+    bool input_ended, skipping; /* `skipping` drops the rest of a line that is too long */
 };
 
 static void print_line(const void *text, size_t length)
@@ -101,8 +101,8 @@ static size_t on_header(char *data, size_t size, size_t count, void *owner)
     line[strcspn(line, "\r\n")] = '\0';
     if (strncasecmp(line, NAME, strlen(NAME)) == 0)
         text_replace(&bridge->peer, line + strlen(NAME) + strspn(line + strlen(NAME), " "));
-    if (!*line && bridge->unheard == transfer)
-        bridge->unheard = NULL;
+    if (!*line && bridge->pending == transfer)
+        bridge->pending = NULL;
     return count;
 }
 
@@ -129,8 +129,8 @@ static struct transfer *transfer_new(struct bridge *bridge, const char *verb)
 static void transfer_free(struct transfer *transfer)
 {
     struct bridge *bridge = transfer->bridge;
-    if (bridge->unheard == transfer)
-        bridge->unheard = NULL;
+    if (bridge->pending == transfer)
+        bridge->pending = NULL;
     curl_multi_remove_handle(bridge->multi, transfer->curl);
     curl_easy_cleanup(transfer->curl);
     curl_slist_free_all(transfer->headers);
@@ -149,7 +149,7 @@ static void post(struct bridge *bridge, const void *text, size_t length)
                             : &err);
         return;
     }
-    struct transfer *transfer = bridge->unheard = transfer_new(bridge, "POST");
+    struct transfer *transfer = bridge->pending = transfer_new(bridge, "POST");
     if (json_object_get(message, "method"))
         transfer->id = json_incref(json_object_get(message, "id"));
     curl_easy_setopt(transfer->curl, CURLOPT_POSTFIELDSIZE, (long)length);
@@ -161,10 +161,11 @@ static void post(struct bridge *bridge, const void *text, size_t length)
 static void post_lines(struct bridge *bridge)
 {
     struct buffer *input = &bridge->input;
-    while (!bridge->unheard && input->length) {
+    while (!bridge->pending && input->length) {
         const uint8_t *end = memchr(input->data, '\n', input->length);
         size_t length = end ? (size_t)(end - input->data) : input->length;
-        /* Up to here the server refuses it, and the client can be told which request that was. */
+        /* A line that is too long but within this limit is still sent: the server's refusal can
+         * name the request. */
         bool too_long = length > LIMIT_SOCKET_QUEUE;
         if (!end && !too_long)
             return;
@@ -200,7 +201,8 @@ static void on_done(struct transfer *transfer, CURLcode outcome)
         transfer_free(STEAL(bridge->stream));
         return;
     }
-    /* A whole stream with no answer in it is that of a cancelled call. */
+    /* An event stream that ends cleanly with no answer means that the call was cancelled, which is
+     * not an error. */
     if (transfer->id && outcome != CURLE_OK)
         print_error(transfer->id, RPC_INTERNAL_ERROR,
                     ERROR(ERROR_INTERNAL, "%s: %s; is the server running, and DESKBOX_URL right?",
@@ -221,10 +223,10 @@ static void run_transfers(struct bridge *bridge)
     }
     int count;
     curl_multi_perform(bridge->multi, &count);
-    for (CURLMsg *news; (news = curl_multi_info_read(bridge->multi, &count));) {
+    for (CURLMsg *message; (message = curl_multi_info_read(bridge->multi, &count));) {
         char *transfer;
-        curl_easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &transfer);
-        on_done((struct transfer *)transfer, news->data.result);
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+        on_done((struct transfer *)transfer, message->data.result);
     }
 }
 
@@ -236,10 +238,10 @@ static bool client_has_left(const struct bridge *bridge)
            (bridge->input_ended && bridge->input.length == 0 && TAILQ_EMPTY(&bridge->posts));
 }
 
-static void say_goodbye(struct bridge *bridge)
+static void end_session(struct bridge *bridge)
 {
     struct transfer *transfer = transfer_new(bridge, "DELETE");
-    curl_easy_setopt(transfer->curl, CURLOPT_TIMEOUT, GOODBYE_TIMEOUT_S);
+    curl_easy_setopt(transfer->curl, CURLOPT_TIMEOUT, END_SESSION_TIMEOUT_S);
     CURLcode outcome = curl_easy_perform(transfer->curl);
     if (outcome != CURLE_OK)
         log_warning("the session may still be running: %s", curl_easy_strerror(outcome));
@@ -266,7 +268,7 @@ void mcp_bridge_run(const char *path, const char *token)
     while (!client_has_left(&bridge)) {
         struct curl_waitfd waits[] = {{signals, CURL_WAIT_POLLIN},
                                       {STDIN_FILENO, CURL_WAIT_POLLIN}};
-        bool reading = !bridge.input_ended && !bridge.unheard;
+        bool reading = !bridge.input_ended && !bridge.pending;
         curl_multi_poll(bridge.multi, waits, 1 + reading, TICK_MS, NULL);
         if (waits[0].revents)
             break;
@@ -278,7 +280,7 @@ void mcp_bridge_run(const char *path, const char *token)
         post_lines(&bridge);
     }
     if (bridge.peer)
-        say_goodbye(&bridge);
+        end_session(&bridge);
     struct transfer *transfer;
     TAILQ_FOREACH_SAFE(transfer, &bridge.posts, in_bridge)
         transfer_free(transfer);

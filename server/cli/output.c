@@ -55,7 +55,7 @@ static void print_table(const json_t *rows, const char *columns)
     } *lines = xcalloc(count, sizeof(*lines));
     AUTO_FREE char *names = xstrdup(columns);
     for (char *rest = names, *name; (name = strsep(&rest, " "));) {
-        /* Half a link is of no use. */
+        /* Only the last column is shortened to fit the screen, and never if it holds a URL. */
         size_t room = rest || !screen || text_ends_with(name, "_url")
                           ? SIZE_MAX
                           : MAX(screen, start + LAST_COLUMN_MIN) - start;
@@ -77,7 +77,7 @@ static void print_table(const json_t *rows, const char *columns)
     }
 }
 
-/* Objects are spread out: "controller.kind". */
+/* Flattens nested objects into fields with names such as "controller.kind". */
 static void gather(json_t *fields, const char *name, const json_t *value)
 {
     const char *key;

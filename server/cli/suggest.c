@@ -6,7 +6,7 @@
 
 #define WORD_MAX 40
 
-/* What other programs call our verbs. */
+/* Words that other programs use for our verbs. */
 static const char *const SYNONYMS[][2] = {
     {"ls", "list"},      {"ps", "list"},     {"rm", "delete"},     {"remove", "delete"},
     {"kill", "delete"},  {"stop", "delete"}, {"delete", "remove"}, {"delete", "revoke"},

@@ -19,7 +19,7 @@ struct field {
     unsigned types;
     const char *about;
     bool required;
-    int64_t min, max; /* of an integer, or the count of characters or items; no `max`, no limit */
+    int64_t min, max;    /* bounds an integer or a length; a `max` of 0 means no bounds */
     const char *choices; /* with ", " between */
     const char *limit;   /* the name of a limit that may lower `max` */
 };
@@ -30,7 +30,8 @@ json_t *fields_parse(const void *text, size_t length, struct error *err);
 /* Refuses unknown fields. Tidies what it accepts: a null becomes absent, 3.0 becomes 3, and a
  * choice becomes lower case. */
 bool fields_check(const struct field *fields, json_t *object, struct error *err);
-/* The same, and holds the fields that name a limit to its value in `limits`, which may be NULL. */
+/* Like fields_check(), but a field that names a limit takes its maximum from `limits`, which may be
+ * NULL. */
 bool fields_check_within(const struct field *fields, json_t *object, const struct limits *limits,
                          struct error *err);
 /* The fields as a JSON Schema. */

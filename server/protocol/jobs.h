@@ -5,7 +5,7 @@
 #include "common/json.h"
 #include "common/list.h"
 
-/* Lives inside its owner. */
+/* A client that waits for a job. Embed it in its owner. */
 struct waiter {
     /* `outcome` is borrowed. The waiter has left the job, and may be freed. */
     void (*on_outcome)(void *owner, json_t *outcome);
@@ -29,7 +29,7 @@ struct job *job_new(struct waiter *waiter);
 void job_add_waiter(struct job *job, struct waiter *waiter);
 /* Steals `outcome` and tells the waiters. Unless it is kept, a repeat runs the job again. */
 void job_finish(struct job *job, json_t *outcome, bool keep);
-/* Returns true if nobody can ever ask for the job's outcome now. */
+/* Stops waiting. Returns true if the job has no key, so that no repeat can ask for its outcome. */
 bool waiter_leave(struct waiter *waiter);
 
 /* {"error": {"code", "message"}} */

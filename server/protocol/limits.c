@@ -10,7 +10,8 @@
 
 /* clang-format off */
 #define NAMED(member) #member, offsetof(struct limits, member)
-/* The guest, a format, an array or the API's schema is built for this much, and for no more. */
+/* For a limit that can only be lowered: the guest, a format, an array or the API's schema is built
+ * for its default and no more. */
 #define UP_TO(ceiling, least) ceiling, least, ceiling
 
 const struct limit LIMITS[] = {

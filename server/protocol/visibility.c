@@ -30,7 +30,7 @@ static const struct outline {
     {"policy.changed", NOTHING},
 };
 
-/* Of the members that are objects themselves. */
+/* The outlines of the members that are objects themselves. */
 static const struct outline INNER[] = {
     {"params", NAMES("x", "y", "path", "button", "count", "dx", "dy")},
     {"error", NAMES("code", "performed")},
@@ -59,14 +59,15 @@ static json_t *outline_of(const char *type, const json_t *data)
         if (json_object_get(picked, INNER[i].type))
             json_object_set_new(picked, INNER[i].type,
                                 pick(json_object_get(picked, INNER[i].type), INNER[i].members));
-    /* A drag's path is a list of points. Any other is a file's. */
+    /* A drag's path is a list of points, and is shown. Any other path names a file, and is not. */
     json_t *params = json_object_get(picked, "params");
     if (!json_is_array(json_object_get(params, "path")))
         json_object_del(params, "path");
     return picked;
 }
 
-/* What a person does in the guest is not for the agent, whom a page may have turned. */
+/* The agent is not shown what a person does in the guest, because a page may have taken control of
+ * the agent. */
 static bool is_a_persons_work(const json_t *event)
 {
     const char *type = json_get_string(event, "type", "");
@@ -98,7 +99,7 @@ json_t *visibility_of_page(enum role role, const char *type, json_t *page)
     return page;
 }
 
-/* A query may hold a token, and runs on past what the address bar shows. */
+/* Drops the URL's query and fragment, which may hold a token that the address bar does not show. */
 static void cut_address(json_t *page)
 {
     const char *url = json_get_string(page, "url", NULL);

@@ -8,7 +8,8 @@
 json_t *visibility_of_event(enum role role, json_t *event);
 /* The same for what an event of that type would carry, such as an approval or a download. */
 json_t *visibility_of_data(enum role role, const char *type, json_t *data);
-/* Does that to the items of a list's page, which may be NULL, and returns the page. */
+/* Applies visibility_of_data() to each item of a list's page, which may be NULL, and returns the
+ * page. */
 json_t *visibility_of_page(enum role role, const char *type, json_t *page);
 /* A new reference to a session's record, or to a copy with less in it. */
 json_t *visibility_of_session(enum role role, json_t *record);

@@ -14,7 +14,7 @@
 #define KEYS_MAX 20000
 #define LIST_MS 2000
 
-static json_t *place_of(const struct archive_settings *settings)
+static json_t *location_of(const struct archive_settings *settings)
 {
     return json_sprintf("%s/%s", settings->bucket_url, settings->prefix);
 }
@@ -23,7 +23,7 @@ bool archive_save_progress(struct archive *archive, struct error *err)
 {
     json_auto_t *progress =
         json_pack("{si so sI sI}", "version", PROGRESS_VERSION, "place",
-                  place_of(archive->settings), "journal_sent", (json_int_t)archive->journal_sent,
+                  location_of(archive->settings), "journal_sent", (json_int_t)archive->journal_sent,
                   "changes_seen_ms", (json_int_t)archive->changes_seen_ms);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, progress);
@@ -31,7 +31,8 @@ bool archive_save_progress(struct archive *archive, struct error *err)
                         err);
 }
 
-/* Nothing is known to be in this bucket, so every replay is compared with it. */
+/* For a new or different bucket: marks every replay as not archived, so that each is compared with
+ * the bucket. */
 static bool start_over(struct archive *archive, struct error *err)
 {
     CLEANUP(index_close_cleanup)
@@ -50,7 +51,7 @@ static bool load_progress(struct archive *archive, struct error *err)
         err->code != ERROR_NOT_FOUND)
         return false;
     json_auto_t *progress = json_parse(text.data, text.length, err);
-    json_auto_t *place = place_of(archive->settings);
+    json_auto_t *place = location_of(archive->settings);
     if (json_get_integer(progress, "version", 0) != PROGRESS_VERSION ||
         !json_equal(json_object_get(progress, "place"), place))
         return start_over(archive, err);
@@ -73,7 +74,7 @@ struct archive *archive_open(const struct archive_settings *settings, struct rep
         .claims = json_object(),
         .unsent = json_object(),
         .changes_seen = json_object(),
-        .set_aside = json_object(),
+        .postponed = json_object(),
     };
     if (!load_progress(archive, err)) {
         archive_close(archive);
@@ -92,7 +93,7 @@ void archive_close(struct archive *archive)
     json_decref(archive->claims);
     json_decref(archive->unsent);
     json_decref(archive->changes_seen);
-    json_decref(archive->set_aside);
+    json_decref(archive->postponed);
     free(archive);
 }
 
@@ -102,7 +103,7 @@ static bool has_archived(struct index *index)
     return index_step(index, rows);
 }
 
-bool archive_recall(struct replay_store *store, bool *had_one, struct error *err)
+bool archive_detect_earlier(struct replay_store *store, bool *had_one, struct error *err)
 {
     *had_one = faccessat(store->folder, ARCHIVE_PROGRESS_FILE, F_OK, 0) == 0 || errno != ENOENT;
     if (*had_one)
@@ -110,7 +111,7 @@ bool archive_recall(struct replay_store *store, bool *had_one, struct error *err
     CLEANUP(index_close_cleanup) struct index *index = index_open(store->index_path, err);
     if (!index)
         return false;
-    if (has_archived(index)) /* or a lock on the index would stop every start */
+    if (has_archived(index)) /* write only if needed, or a locked index would stop every start */
         index_run(index, "UPDATE replays SET archived = 0, borrowed_ms = 0 WHERE archived", "");
     return index_check(index, err);
 }
@@ -130,17 +131,18 @@ bool archive_is_unsent(struct archive *archive, const char *id)
     return json_object_get(archive->unsent, id);
 }
 
-struct visit visit_begin(struct archive *archive, struct index *index, json_t *deleted)
+struct archive_client archive_client_open(struct archive *archive, struct index *index,
+                                          json_t *deleted)
 {
     struct replay_store *store = archive->store;
-    return (struct visit){archive, store, index,
-                          bucket_new(archive->settings, archive->credentials, &store->stopping),
-                          deleted};
+    return (struct archive_client){
+        archive, store, index,
+        bucket_new(archive->settings, archive->credentials, &store->stopping), deleted};
 }
 
-void visit_end(struct visit *visit)
+void archive_client_close(struct archive_client *client)
 {
-    bucket_free(visit->bucket);
+    bucket_free(client->bucket);
 }
 
 struct claim claim_take(struct archive *archive, const char *id)
@@ -159,22 +161,22 @@ void claim_end(struct claim *claim)
     pthread_cond_broadcast(&claim->archive->claim_ended);
 }
 
-bool keys_send(struct visit *visit, struct error *err)
+bool keys_send(struct archive_client *client, struct error *err)
 {
-    AUTO_KEY_SET struct key_set keys = keyring_own(visit->store->keyring);
-    for (size_t i = visit->archive->keys_sent; i < keys.count; i++) {
+    AUTO_KEY_SET struct key_set keys = keyring_own(client->store->keyring);
+    for (size_t i = client->archive->keys_sent; i < keys.count; i++) {
         AUTO_FREE char *name =
             xasprintf(KEYS_FOLDER "%s" KEY_SUFFIX, public_key_hex(&keys.keys[i]).text);
         AUTO_BUFFER struct buffer pem = {0};
         public_key_write_pem(&keys.keys[i], &pem);
-        if (!bucket_put(visit->bucket, name, pem.data, pem.length, NULL, err))
+        if (!bucket_put(client->bucket, name, pem.data, pem.length, NULL, err))
             return false;
-        visit->archive->keys_sent = i + 1;
+        client->archive->keys_sent = i + 1;
     }
     return true;
 }
 
-/* A key's name spells it. */
+/* An object's name is its public key in hexadecimal, so it need not be downloaded. */
 static bool on_key(void *owner, const char *name)
 {
     struct key_set *keys = owner;
@@ -185,23 +187,24 @@ static bool on_key(void *owner, const char *name)
     return keys->count < KEYS_MAX;
 }
 
-bool keys_fetch(struct visit *visit, struct error *err)
+bool keys_fetch(struct archive_client *client, struct error *err)
 {
     AUTO_KEY_SET struct key_set keys = {0};
-    return bucket_list(visit->bucket, KEYS_FOLDER, "", on_key, &keys, err) &&
-           keyring_adopt(visit->store->keyring, &keys, err);
+    return bucket_list(client->bucket, KEYS_FOLDER, "", on_key, &keys, err) &&
+           keyring_adopt(client->store->keyring, &keys, err);
 }
 
-bool archive_refresh(struct visit *visit, const char *project, const char *id, struct error *err)
+bool archive_refresh(struct archive_client *client, const char *project, const char *id,
+                     struct error *err)
 {
     return !replay_id_is_valid(id) ||
-           (outbox_send(visit, err) && copy_reconcile(visit, id, true, project, err));
+           (outbox_send(client, err) && copy_reconcile(client, id, true, project, err));
 }
 
-struct page {
-    struct visit *visit;
+struct list_page {
+    struct archive_client *client;
     const struct archive_query *query;
-    char *end; /* of the names */
+    char *end; /* the listing name at which the query's time range ends */
     int64_t deadline_ms;
     json_t *items;
     char *last;
@@ -209,7 +212,7 @@ struct page {
     struct error *err;
 };
 
-static bool add_listing(struct page *page, const char *name)
+static bool add_listing(struct list_page *page, const char *name)
 {
     char project[REPLAY_ID_SIZE], id[REPLAY_ID_SIZE];
     if (!listing_parse(name, project, id) ||
@@ -217,7 +220,7 @@ static bool add_listing(struct page *page, const char *name)
         return true;
     AUTO_METADATA struct metadata metadata = {0};
     /* One bad metadata must not hide the others. */
-    if (!metadata_read(page->visit->bucket, id, &metadata, page->err))
+    if (!metadata_read(page->client->bucket, id, &metadata, page->err))
         return page->err->code != ERROR_UNAVAILABLE;
     if (text_equal(metadata_project(&metadata), project) && !metadata_deletion(&metadata))
         json_array_append(page->items, metadata_replay(&metadata));
@@ -226,7 +229,7 @@ static bool add_listing(struct page *page, const char *name)
 
 static bool on_listing(void *owner, const char *name)
 {
-    struct page *page = owner;
+    struct list_page *page = owner;
     if (page->query->from_ms && strcmp(name, page->end) > 0)
         return false;
     page->more = json_array_size(page->items) == page->query->limit ||
@@ -238,14 +241,15 @@ static bool on_listing(void *owner, const char *name)
     return !page->failed;
 }
 
-json_t *archive_list(struct visit *visit, const struct archive_query *query, struct error *err)
+json_t *archive_list(struct archive_client *client, const struct archive_query *query,
+                     struct error *err)
 {
     AUTO_FREE char *start = query->to_ms ? listing_after(query->to_ms + 1) : xstrdup("");
     AUTO_FREE char *end = listing_after(query->from_ms);
     json_auto_t *items = json_array();
-    struct page page = {visit, query, end, clock_monotonic_ms() + LIST_MS, items, .err = err};
-    bool listed = outbox_send(visit, err) &&
-                  bucket_list(visit->bucket, METADATA_LISTINGS,
+    struct list_page page = {client, query, end, clock_monotonic_ms() + LIST_MS, items, .err = err};
+    bool listed = outbox_send(client, err) &&
+                  bucket_list(client->bucket, METADATA_LISTINGS,
                               query->cursor ? query->cursor : start, on_listing, &page, err);
     AUTO_FREE char *last = page.last;
     if (!listed || page.failed)

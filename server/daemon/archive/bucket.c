@@ -16,7 +16,7 @@
 #define SILENCE_TIMEOUT_S 30L
 #define ANSWER_MAX (4 * MIB)
 #define MD5_SIZE 16
-#define EMPTY_PAGES_MAX 10000 /* in a row, of a listing */
+#define EMPTY_PAGES_MAX 10000 /* a listing fails after this many in a row */
 #define HASH_PIECE (256 * KIB)
 
 struct bucket {
@@ -29,7 +29,7 @@ struct bucket {
 struct exchange {
     struct bucket *bucket;
     const char *verb;
-    const char *name; /* or else the bucket itself, with a query */
+    const char *name; /* NULL for the bucket itself, with `query` */
     const char *query;
     const struct etag *expected;
 
@@ -40,7 +40,7 @@ struct exchange {
     struct sha256_hex hash;
     uint8_t md5[MD5_SIZE]; /* a bucket with Object Lock takes no object without it */
 
-    /* A successful answer goes to `target` if there is room for any. */
+    /* If `room` is not 0, the body of a successful answer is written to `target`. */
     int target;
     uint64_t room;
     int file_errno;
@@ -86,7 +86,7 @@ static size_t on_send(char *room, size_t one, size_t count, void *owner)
     return size;
 }
 
-/* For a kept connection that turns out to be closed. */
+/* libcurl sends the body again if a reused connection turns out to be closed. */
 static int on_rewind(void *owner, curl_off_t offset, int origin)
 {
     struct exchange *exchange = owner;
@@ -195,7 +195,7 @@ static bool perform(struct exchange *exchange, struct error *err)
     json_auto_t *reply = reply_parse(exchange->answer.data, exchange->answer.length);
     const char *code = json_get_string(reply, "code", "");
     if (status == 400 || status == 403)
-        credentials_doubt(exchange->bucket->credentials);
+        credentials_invalidate(exchange->bucket->credentials);
     if (exchange->expected && (status == 412 || status == 409))
         return error_set(err, ERROR_CONFLICT, "another server has just changed %s; try again",
                          exchange->name);
@@ -278,7 +278,8 @@ bool bucket_upload(struct bucket *bucket, const char *name, int fd, uint64_t siz
 static json_t *list_page(struct bucket *bucket, const char *prefix, const char *after,
                          const char *token, struct error *err)
 {
-    /* In the signature's order and spelling, for older versions of libcurl sign it as it is. */
+    /* The parameters are sorted and escaped as the signature requires, because older versions of
+     * libcurl sign the query as it is. */
     AUTO_BUFFER struct buffer query = {0};
     if (token) {
         buffer_append_text(&query, "continuation-token=");
@@ -302,7 +303,7 @@ static json_t *list_page(struct bucket *bucket, const char *prefix, const char *
 }
 
 bool bucket_list(struct bucket *bucket, const char *folder, const char *after,
-                 bool (*visit)(void *owner, const char *name), void *owner, struct error *err)
+                 bool (*on_name)(void *owner, const char *name), void *owner, struct error *err)
 {
     AUTO_FREE char *prefix = xasprintf("%s%s", bucket->settings->prefix, folder);
     AUTO_FREE char *last = xasprintf("%s%s", prefix, after);
@@ -318,7 +319,7 @@ bool bucket_list(struct bucket *bucket, const char *folder, const char *after,
             const char *key = json_string_value(item);
             if (!text_after(key, prefix) || strcmp(key, last) <= 0)
                 continue;
-            if (!visit(owner, text_after(key, prefix)))
+            if (!on_name(owner, text_after(key, prefix)))
                 return true;
             text_replace(&last, key);
             empty_pages = 0;

@@ -16,7 +16,7 @@ struct etag {
     char text[128];
 };
 
-/* Borrows all three. A transfer gives up once `stopping` is set. */
+/* Borrows its arguments. A transfer gives up once `stopping` is set. */
 struct bucket *bucket_new(const struct archive_settings *settings, struct credentials *credentials,
                           const atomic_bool *stopping);
 void bucket_free(struct bucket *bucket);
@@ -36,7 +36,7 @@ bool bucket_download(struct bucket *bucket, const char *name, int fd, uint64_t l
 bool bucket_upload(struct bucket *bucket, const char *name, int fd, uint64_t size,
                    struct error *err);
 
-/* Calls `visit` for each name in `folder`, which ends with a slash, that sorts after `after`, in
+/* Calls `on_name` for each name in `folder`, which ends with a slash, that sorts after `after`, in
  * order and without the folder, until it returns false. */
 bool bucket_list(struct bucket *bucket, const char *folder, const char *after,
-                 bool (*visit)(void *owner, const char *name), void *owner, struct error *err);
+                 bool (*on_name)(void *owner, const char *name), void *owner, struct error *err);

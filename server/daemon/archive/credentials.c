@@ -19,7 +19,7 @@
 
 struct credentials {
     char *path;
-    pthread_mutex_t lock; /* of what follows */
+    pthread_mutex_t lock; /* guards the members below */
     json_t *last;
     int64_t renew_ms; /* by the wall clock */
 };
@@ -32,7 +32,7 @@ static const struct {
     {"aws_session_token", "Token"},
 };
 
-/* These go into headers as they are. */
+/* Keys go into HTTP headers unescaped, so they must be printable ASCII with no spaces. */
 static bool is_one_word(const char *text)
 {
     const char *end = text;
@@ -48,7 +48,8 @@ static bool has_keys(const json_t *keys)
            is_one_word(json_get_string(keys, "Token", "none"));
 }
 
-/* One profile of an AWS credentials file, or the same as environment variables. */
+/* Parses one profile of an AWS credentials file, or the same keys written as environment variables.
+ */
 static bool parse_file(json_t *keys, char *text, struct error *err)
 {
     for (char *line; (line = strsep(&text, "\r\n"));) {
@@ -107,7 +108,7 @@ static char *ask(const char *verb, const char *base, const char *path, const cha
     return NULL;
 }
 
-/* As on ECS, and on EKS with Pod Identity. */
+/* Asks the container credentials service of ECS, or of EKS with Pod Identity. */
 static char *ask_container(const char *base, const char *path, struct error *err)
 {
     const char *file = getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
@@ -118,7 +119,7 @@ static char *ask_container(const char *base, const char *path, struct error *err
                file ? buffer_text(&token) : getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN"), err);
 }
 
-/* By version 2 of EC2's metadata service. */
+/* Asks version 2 of EC2's instance metadata service. */
 static char *ask_instance(struct error *err)
 {
     static const char HEADER[] = "X-aws-ec2-metadata-token";
@@ -179,7 +180,7 @@ json_t *credentials_get(struct credentials *credentials, struct error *err)
     return json_deep_copy(credentials->last);
 }
 
-void credentials_doubt(struct credentials *credentials)
+void credentials_invalidate(struct credentials *credentials)
 {
     HOLD(&credentials->lock);
     credentials->renew_ms = 0;

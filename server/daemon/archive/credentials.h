@@ -12,5 +12,5 @@ void credentials_free(struct credentials *credentials);
 /* {AccessKeyId, SecretAccessKey, Token?}, as AWS names them. If they cannot be renewed, the last
  * ones serve for as long as the store takes them. */
 json_t *credentials_get(struct credentials *credentials, struct error *err);
-/* The store has refused them. */
-void credentials_doubt(struct credentials *credentials);
+/* Call this when the store refuses the keys, so that the next request fetches new ones. */
+void credentials_invalidate(struct credentials *credentials);

@@ -11,7 +11,7 @@ struct archive {
     atomic_size_t keys_sent;
     atomic_bool expiry_is_due;
 
-    pthread_mutex_t progress_lock; /* of these two, which are stored, and of sending the journal */
+    pthread_mutex_t progress_lock; /* guards the next two, and the sending of the journal */
     uint64_t journal_sent;         /* a cursor */
     int64_t changes_seen_ms;
 
@@ -20,10 +20,10 @@ struct archive {
     json_t *claims; /* the ids that a thread is working on */
     json_t *unsent; /* see archive_set_unsent(); under the same lock */
 
-    /* The rounds' own. */
-    int64_t look_due_ms, expiry_due_ms;
-    json_t *changes_seen; /* by name */
-    json_t *set_aside;    /* by id: when to try again one that fails by itself */
+    /* Only archive_synchronize() uses these. */
+    int64_t poll_due_ms, expiry_due_ms;
+    json_t *changes_seen; /* the names of the change objects that were already handled */
+    json_t *postponed;    /* by id: when to retry a replay that failed */
 };
 
 /* Needs `progress_lock`. */
@@ -41,18 +41,18 @@ void claim_end(struct claim *claim);
     __attribute__((unused)) CLEANUP(claim_end) struct claim claim_ = claim_take(archive, id)
 
 /* The servers' public keys go to the bucket before anything that they signed. */
-bool keys_send(struct visit *visit, struct error *err);
-bool keys_fetch(struct visit *visit, struct error *err);
+bool keys_send(struct archive_client *client, struct error *err);
+bool keys_fetch(struct archive_client *client, struct error *err);
 
 /* Carries out in the bucket the holds, releases and deletions that are new in the journal. */
-bool outbox_send(struct visit *visit, struct error *err);
+bool outbox_send(struct archive_client *client, struct error *err);
 
 /* Makes this server's copy of a replay and the archive's agree. With `fetch`, a copy is fetched if
  * there is none here and it is in `project`. Call outbox_send() first. */
-bool copy_reconcile(struct visit *visit, const char *id, bool fetch, const char *project,
+bool copy_reconcile(struct archive_client *client, const char *id, bool fetch, const char *project,
                     struct error *err);
 /* Takes the archive's file in place of `ours`, which may be NULL, keeping the erasures of both. */
-bool merge_download(struct visit *visit, const struct metadata *metadata, const struct replay *ours,
-                    struct error *err);
+bool merge_download(struct archive_client *client, const struct metadata *metadata,
+                    const struct replay *ours, struct error *err);
 /* Removes the downloads that a crash left. */
 void merge_remove_drafts(const struct replay_store *store);

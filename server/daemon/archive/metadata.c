@@ -31,8 +31,8 @@ static json_t *object_in(const json_t *holder, const char *name)
     return json_is_object(value) ? value : NULL;
 }
 
-/* A metadata of version 1 has one hold, or the time at which that was lifted. Such a lifting stays,
- * as one of every hold before it. */
+/* Version 1 has either one hold or the time at which it was lifted. That lifting is kept as
+ * `all_lifted`, which applies to every earlier hold. */
 static void upgrade(struct metadata *metadata)
 {
     json_t *hold = object_in(metadata_replay(metadata), "hold");
@@ -143,10 +143,10 @@ void metadata_describe(struct metadata *metadata, const struct replay *replay, j
     json_object_set_new(metadata->json, "chain", json_string(chain_of(replay).text));
 }
 
-static bool is_outdated(const struct metadata *metadata, const char *holder, const json_t *deed)
+static bool is_outdated(const struct metadata *metadata, const char *holder, const json_t *action)
 {
-    return hold_is_before(deed, json_object_get(metadata_holds(metadata), holder)) ||
-           hold_is_before(deed, metadata_lifting(metadata, holder));
+    return hold_is_before(action, json_object_get(metadata_holds(metadata), holder)) ||
+           hold_is_before(action, metadata_lifting(metadata, holder));
 }
 
 void metadata_place_hold(struct metadata *metadata, json_t *hold)
@@ -157,15 +157,15 @@ void metadata_place_hold(struct metadata *metadata, json_t *hold)
     holds_describe(metadata_replay(metadata), metadata_holds(metadata));
 }
 
-void metadata_lift_hold(struct metadata *metadata, const char *holder, json_t *deed)
+void metadata_lift_hold(struct metadata *metadata, const char *holder, json_t *action)
 {
     json_auto_t *holders = holder ? json_pack("{sn}", holder) : json_copy(metadata_holds(metadata));
     json_t *unused;
     json_object_foreach(holders, holder, unused) {
-        if (is_outdated(metadata, holder, deed))
+        if (is_outdated(metadata, holder, action))
             continue;
         json_object_del(metadata_holds(metadata), holder);
-        json_object_set(object_in(metadata->json, "lifted"), holder, deed);
+        json_object_set(object_in(metadata->json, "lifted"), holder, action);
     }
     holds_describe(metadata_replay(metadata), metadata_holds(metadata));
 }

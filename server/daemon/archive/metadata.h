@@ -27,15 +27,16 @@ bool metadata_write(struct bucket *bucket, const struct metadata *metadata, stru
 /* Deletes the file and the listing, and leaves the metadata. */
 bool metadata_purge(struct bucket *bucket, const struct metadata *metadata, struct error *err);
 
-/* Borrowed, and NULL if there is none. The last two are deeds: {time, actor, reason}. */
+/* These return borrowed JSON, or NULL if there is none. A lifting and a deletion are actions:
+ * {time, actor, reason}. */
 json_t *metadata_replay(const struct metadata *metadata);
 json_t *metadata_holds(const struct metadata *metadata); /* as in holds.h */
 json_t *metadata_lifting(const struct metadata *metadata,
-                         const char *holder); /* the last of that one's hold */
+                         const char *holder); /* the latest for that holder */
 json_t *metadata_deletion(const struct metadata *metadata);
 bool metadata_is_held(const struct metadata *metadata);
 const char *metadata_project(const struct metadata *metadata);
-/* Whether the metadata is of a file that ends as this one does. */
+/* Whether the metadata has the same hash chain as this server's file. */
 bool metadata_matches(const struct metadata *metadata, const struct replay *replay);
 
 /* These change the metadata in memory. They steal their JSON. */
@@ -44,7 +45,7 @@ void metadata_set_deleted(struct metadata *metadata, json_t *deletion);
 /* These borrow theirs, and do nothing if the metadata has a later change of that hold. A NULL
  * `holder` stands for all. */
 void metadata_place_hold(struct metadata *metadata, json_t *hold);
-void metadata_lift_hold(struct metadata *metadata, const char *holder, json_t *deed);
+void metadata_lift_hold(struct metadata *metadata, const char *holder, json_t *action);
 
 /* The names of objects. The caller frees them. */
 char *metadata_file_name(const char *id);
@@ -57,6 +58,6 @@ bool listing_parse(const char *name, char project[REPLAY_ID_SIZE], char id[REPLA
 
 /* Tells the other servers to read a metadata again. */
 bool metadata_announce(struct bucket *bucket, const char *id, struct error *err);
-/* The same two for METADATA_CHANGES, where later ones sort last. */
+/* Like listing_after() and listing_parse(), for METADATA_CHANGES, where later names sort last. */
 char *change_after(int64_t wall_ms);
 const char *change_parse(const char *name);

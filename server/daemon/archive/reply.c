@@ -47,7 +47,7 @@ static void on_end(void *owner, const char *name)
         json_object_set(parsing->reply, "message", text);
 }
 
-/* No store sends one, and its entities could expand without end. */
+/* Refuses a DOCTYPE. No store sends one, and its entities could expand without end. */
 static void on_doctype(void *owner, const char *name, const char *system, const char *public,
                        int has_subset)
 {

@@ -9,7 +9,7 @@
 #define NAME_LENGTH_MAX 200
 #define DEFAULT_REGION "us-east-1"
 
-/* These go into URLs and signatures as they are. */
+/* These names go into URLs and signatures unescaped, so only safe characters are allowed. */
 static bool check_name(const char *flag, const char *name, const char *characters,
                        struct error *err)
 {

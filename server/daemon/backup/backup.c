@@ -26,9 +26,9 @@
 
 DEFINE_CLEANUP(sqlite3, sqlite3_close)
 
-/* Whatever else is in the data folder is saved, so a new kind of data cannot be forgotten. A
- * snapshot whose name has a suffix belongs to a live session or a fork under way. */
-static bool worth_saving(const char *path)
+/* Everything in the data folder is saved unless it is listed here, so a new kind of data cannot be
+ * forgotten. A snapshot whose name has a suffix belongs to a live session or a fork under way. */
+static bool is_backed_up(const char *path)
 {
     static const char *const LEFT_OUT[] = {
         "data/sessions",   "data/deskbox.db*",       "data/replays/index.sqlite*",
@@ -61,7 +61,7 @@ static int open_folder(const char *parent, const char *name, struct error *err)
 }
 
 /* Counts what a folder holds, and with `remove` removes it. */
-static int sweep(const char *folder, bool remove)
+static int count_or_remove(const char *folder, bool remove)
 {
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(folder, &entries, file_is_content, NULL);
@@ -75,7 +75,7 @@ static int sweep(const char *folder, bool remove)
     return count;
 }
 
-/* Locked as a server locks its data folder. */
+/* Opens a new or empty folder, and takes the lock that a server takes on its data folder. */
 static int claim_empty_folder(const char *path, struct error *err)
 {
     AUTO_CLOSE int fd = file_make_folder(path, 0700, err) ? open_folder(path, "", err) : -1;
@@ -83,7 +83,7 @@ static int claim_empty_folder(const char *path, struct error *err)
         return -1;
     if (flock(fd, LOCK_EX | LOCK_NB) != 0)
         error_set(err, ERROR_CONFLICT, "%s is in use by a server or another backup", path);
-    else if (sweep(path, false) != 0)
+    else if (count_or_remove(path, false) != 0)
         error_set(err, ERROR_CONFLICT, "%s is not empty; choose a new folder, or move it away",
                   path);
     else if (fchmod(fd, 0700) != 0)
@@ -93,7 +93,8 @@ static int claim_empty_folder(const char *path, struct error *err)
     return -1;
 }
 
-/* In one read transaction, which a server's writes neither wait for nor disturb. */
+/* Copies the database in one read transaction, which a server's writes neither wait for nor
+ * disturb. */
 static bool save_database(const char *data, const char *backup, struct error *err)
 {
     AUTO_FREE char *source_path = xasprintf("%s/" DATABASE, data);
@@ -118,7 +119,7 @@ static bool save_files(struct tree *tree, const char *part, const char *folder, 
     AUTO_FREE char *path = xasprintf("%s/%s", backup, part);
     AUTO_CLOSE int from = open_folder(folder, "", err);
     AUTO_CLOSE int to = file_make_folder(path, 0700, err) ? open_folder(path, "", err) : -1;
-    tree->wanted = worth_saving;
+    tree->wanted = is_backed_up;
     return from >= 0 && to >= 0 && tree_copy(tree, part, from, to, err);
 }
 
@@ -140,8 +141,8 @@ static json_t *summary(const json_t *manifest, const struct tree *tree)
 static json_t *save(const struct backup_job *job, const char *data, int folder, struct error *err)
 {
     AUTO_TREE struct tree tree = tree_new(job->on_progress, job->owner);
-    /* Files before and after the database, so that what it names is there, whether that was made or
-     * removed meanwhile. */
+    /* Copy the files both before and after the database, so that the backup has every file that the
+     * database names, even one that was created or removed meanwhile. */
     if (!save_files(&tree, "cache", job->cache, job->backup, err) ||
         !save_files(&tree, "data", data, job->backup, err) ||
         !save_database(data, job->backup, err) ||
@@ -184,7 +185,7 @@ json_t *backup_create(const struct backup_job *job, struct error *err)
     }
     json_t *made = save(job, data, folder, err);
     if (!made)
-        sweep(job->backup, true);
+        count_or_remove(job->backup, true);
     return made;
 }
 
@@ -230,14 +231,15 @@ json_t *backup_verify(const struct backup_job *job, struct error *err)
                : NULL;
 }
 
-/* Each file or recipe that the cache lacks. Other servers on this host may rely on what it has. */
+/* Restores only the files and recipes that the cache lacks, because other servers on this host may
+ * rely on the ones that it has. */
 static bool restore_cache(struct tree *tree, const struct backup_job *job, struct error *err)
 {
     AUTO_CLOSE int cache =
         file_make_folder(job->cache, 0700, err) ? open_folder(job->cache, "", err) : -1;
     if (cache < 0)
         return false;
-    if (sweep(job->cache, false) == 0 && fchown(cache, tree->uid, tree->gid) != 0)
+    if (count_or_remove(job->cache, false) == 0 && fchown(cache, tree->uid, tree->gid) != 0)
         return error_errno(err, "cannot give %s to the user " SERVICE_USER, job->cache);
     tree->keep_existing = true;
     if (!read_part(tree, job->backup, "cache", cache, err))
@@ -267,7 +269,8 @@ static bool restore(const struct backup_job *job, int data, struct error *err)
     }
     if (!restore_cache(&tree, job, err))
         return false;
-    /* The database goes last: without it, nobody takes the folder for a whole one. */
+    /* The database is restored last, so that a partly restored folder is never taken for a complete
+     * one. */
     tree.wanted = is_not_database;
     if (!read_part(&tree, job->backup, "data", data, err))
         return false;
@@ -284,6 +287,6 @@ json_t *backup_restore(const struct backup_job *job, struct error *err)
     if (verified && restore(job, data, err))
         return STEAL(verified);
     if (verified)
-        sweep(job->data, true);
+        count_or_remove(job->data, true);
     return NULL;
 }

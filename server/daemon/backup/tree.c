@@ -18,12 +18,12 @@
 
 DEFINE_CLEANUP(EVP_MD_CTX, EVP_MD_CTX_free)
 
-/* One name in the two folders. */
+/* One entry that is being copied: its name, and the source and target folders. */
 struct place {
     int from, to;
     const char *name, *path;
     int top;           /* the folder that everything is copied into */
-    size_t top_length; /* of its part of `path` */
+    size_t top_length; /* the length of that folder's prefix in `path` */
     int depth;
 };
 
@@ -41,7 +41,8 @@ void tree_free(struct tree *tree)
     json_decref(tree->inodes);
 }
 
-/* JSON cannot hold every name, and the manifest needs only to tell them apart. */
+/* A path's key in the manifest. JSON holds only UTF-8, so other bytes are replaced: the key only
+ * has to tell paths apart. */
 static char *key_of(const char *path)
 {
     json_auto_t *key = json_lossy_text(path);
@@ -62,7 +63,7 @@ static bool write_sparsely(int out, const uint8_t *data, size_t size)
     return true;
 }
 
-static json_t *pour(struct tree *tree, int in, int out)
+static json_t *copy_and_hash(struct tree *tree, int in, int out)
 {
     CLEANUP(EVP_MD_CTX_free_cleanup) EVP_MD_CTX *hash = crypto_sha256_start();
     AUTO_FREE uint8_t *data = xmalloc(READ_SIZE);
@@ -78,14 +79,15 @@ static json_t *pour(struct tree *tree, int in, int out)
                                                 : NULL;
 }
 
-/* The entry of an earlier name of the same file, if this can be a link to it. */
-static json_t *link_to_twin(struct tree *tree, const struct place *place, const char *stamp)
+/* If this file was already copied under another name, makes a hard link to that copy and returns
+ * its entry. Otherwise returns NULL. */
+static json_t *link_to_copy(struct tree *tree, const struct place *place, const char *stamp)
 {
-    const char *twin = json_get_string(tree->inodes, stamp, NULL);
-    if (!twin || (place->to >= 0 &&
-                  linkat(place->top, twin + place->top_length, place->to, place->name, 0) != 0))
+    const char *first_path = json_get_string(tree->inodes, stamp, NULL);
+    if (!first_path || (place->to >= 0 && linkat(place->top, first_path + place->top_length,
+                                                 place->to, place->name, 0) != 0))
         return NULL;
-    return json_incref(json_object_get(tree->entries, twin));
+    return json_incref(json_object_get(tree->entries, first_path));
 }
 
 static bool copy_file(struct tree *tree, const struct place *place, int in,
@@ -100,14 +102,14 @@ static bool copy_file(struct tree *tree, const struct place *place, int in,
     if (place->to >= 0)
         unlinkat(place->to, place->name, 0);
 
-    json_t *entry = link_to_twin(tree, place, stamp);
+    json_t *entry = link_to_copy(tree, place, stamp);
     if (!entry) {
         AUTO_CLOSE int out =
             place->to < 0 ? -1
                           : openat(place->to, place->name, O_WRONLY | O_CREAT | O_EXCL | OPEN_FLAGS,
                                    status->st_mode & ACCESSPERMS);
         if (place->to < 0 || (out >= 0 && fchown(out, tree->uid, tree->gid) == 0))
-            entry = pour(tree, in, out);
+            entry = copy_and_hash(tree, in, out);
         if (!entry)
             return error_errno(err, "cannot %s %s", place->to < 0 ? "read" : "copy", place->path);
         if (status->st_nlink > 1)

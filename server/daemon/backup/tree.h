@@ -9,11 +9,11 @@
 struct tree {
     /* By path: a file's SHA-256, or "-> " and a link's target. */
     json_t *entries;
-    json_t *stamps; /* by path, how each file looked when it was read */
-    json_t *inodes; /* by stamp, the first path of a file that has several */
+    json_t *stamps; /* by path: each file's inode, size and time when it was read */
+    json_t *inodes; /* by stamp: the first path of a file with several hard links */
     uint64_t bytes;
 
-    uid_t uid; /* who gets the copies, or -1 */
+    uid_t uid; /* the owner of the copies, or -1 to leave it unchanged */
     gid_t gid;
     bool keep_existing;               /* in the subfolders of the copy, replace nothing */
     bool (*wanted)(const char *path); /* may be NULL */

@@ -11,7 +11,7 @@ struct envelope_key {
 
 enum envelope_form {
     ENVELOPE_PLAIN,
-    ENVELOPE_PACKED, /* zstd first: never for a secret beside text that another chose */
+    ENVELOPE_PACKED, /* compressed, so never for a secret beside untrusted text */
 };
 
 struct envelope_key envelope_key_from(const char *fleet_key);

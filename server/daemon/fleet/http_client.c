@@ -8,7 +8,7 @@
 
 #include <netinet/tcp.h>
 
-#define IDLE_CONNECTION_S 30L /* less than a server keeps one */
+#define IDLE_CONNECTION_S 30L /* shorter than a server's idle timeout */
 #define PROBE_S 5L
 #define SILENCE_MS 15000
 
@@ -189,42 +189,44 @@ static size_t on_received(char *data, size_t size, size_t count, void *owner)
     return buffer_append_within(&call->received, data, count, FLEET_ANSWER_BYTES) ? count : 0;
 }
 
-/* A call may rightly wait for minutes, but not on a host that has died without a word. */
+/* A call may rightly wait for minutes, so its timeout cannot detect a dead host. TCP_USER_TIMEOUT
+ * drops a connection whose peer stops acknowledging. */
 static int on_new_socket(void *owner, curl_socket_t socket, curlsocktype purpose)
 {
     setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){SILENCE_MS}, sizeof(int));
     return CURL_SOCKOPT_OK;
 }
 
-static void call_prepare(struct http_call *call, const struct http_question *question)
+static void call_prepare(struct http_call *call, const struct http_client_request *request)
 {
     CURL *curl = call->curl = curl_easy_init();
     call->headers =
         curl_slist_append(curl_slist_append(NULL, "Content-Type: application/json"), "Expect:");
-    if (question->header)
-        call->headers = curl_slist_append(call->headers, question->header);
-    curl_prepare(curl, &(struct curl_options){question->verb, question->url, call->headers,
-                                              on_received, call, .timeout_ms = question->timeout_ms,
+    if (request->header)
+        call->headers = curl_slist_append(call->headers, request->header);
+    curl_prepare(curl, &(struct curl_options){request->verb, request->url, call->headers,
+                                              on_received, call, .timeout_ms = request->timeout_ms,
                                               .connect_timeout_ms = FLEET_CALL_MS,
                                               .ca_pem = call->http->ca_pem, .no_proxy = true});
     curl_easy_setopt(curl, CURLOPT_PRIVATE, call);
-    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, question->socket);
+    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, request->socket);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, IDLE_CONNECTION_S);
-    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, (long)!question->socket);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, (long)!request->socket);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, PROBE_S);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, PROBE_S);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_new_socket);
     curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* never wait for a stuck name lookup */
-    if (question->body) {
+    if (request->body) {
         AUTO_BUFFER struct buffer text = {0};
-        json_write(&text, question->body);
+        json_write(&text, request->body);
         curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, buffer_text(&text));
     }
 }
 
-struct http_call *http_client_send(struct http_client *http, const struct http_question *question,
-                                   http_done *done, void *owner)
+struct http_call *http_client_send(struct http_client *http,
+                                   const struct http_client_request *request, http_done *done,
+                                   void *owner)
 {
     struct http_call *call = NEW(struct http_call);
     *call = (struct http_call){.http = http, .done = done, .owner = owner};
@@ -233,7 +235,7 @@ struct http_call *http_client_send(struct http_client *http, const struct http_q
                                        : "this node has too many calls in flight");
         return call;
     }
-    call_prepare(call, question);
+    call_prepare(call, request);
     TAILQ_INSERT_TAIL(&http->running, call, in_http);
     curl_multi_add_handle(http->multi, call->curl);
     return call;

@@ -5,7 +5,7 @@
 
 #include <uv.h>
 
-struct http_question {
+struct http_client_request {
     const char *verb, *url;
     const char *socket; /* a Unix socket to use in place of the URL's host, or NULL */
     const char *header; /* one more line, or NULL */
@@ -15,7 +15,7 @@ struct http_question {
 
 struct http_answer {
     int status;          /* 0 if there was no answer */
-    const char *problem; /* why not, or else the start of the body */
+    const char *problem; /* why there was no answer, or else the body's text */
     json_t *body;        /* NULL unless it is JSON */
     uint64_t index;      /* X-Nomad-Index */
 };
@@ -29,7 +29,8 @@ void http_client_close(struct http_client *http);
 void http_client_free(struct http_client *http);
 
 /* `done` comes exactly once, and never from inside a function of this file. */
-struct http_call *http_client_send(struct http_client *http, const struct http_question *question,
-                                   http_done *done, void *owner);
+struct http_call *http_client_send(struct http_client *http,
+                                   const struct http_client_request *request, http_done *done,
+                                   void *owner);
 /* Hangs up. `done` still comes, with no answer and the literal `why` as the problem. */
 void http_client_cancel(struct http_call *call, const char *why);

@@ -65,7 +65,8 @@ static struct http_call *call_send(struct members *members, const char *name, js
     json_auto_t *body =
         json_pack("{so}", "sealed", envelope_seal(&fleet->key, label, whole, ENVELOPE_PLAIN));
     return http_client_send(
-        fleet->http, &(struct http_question){"POST", url, .body = body, .timeout_ms = timeout_ms},
+        fleet->http,
+        &(struct http_client_request){"POST", url, .body = body, .timeout_ms = timeout_ms},
         on_answer, call);
 }
 

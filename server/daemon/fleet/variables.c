@@ -74,21 +74,21 @@ static void on_answer(void *owner, const struct http_answer *http)
 }
 
 /* `target` ends with "?" or "&", so that the namespace can be appended. */
-static void query_send(struct query query, const char *target, struct http_question question)
+static void query_send(struct query query, const char *target, struct http_client_request request)
 {
     struct fleet *fleet = query.fleet;
     const char *nomad = setting(fleet, "nomad"), *token = setting(fleet, "nomad_token");
-    question.socket = text_after(nomad, "unix://");
+    request.socket = text_after(nomad, "unix://");
     AUTO_FREE char *url =
-        xasprintf("%s/v1/%snamespace=%s", question.socket ? "http://localhost" : nomad, target,
+        xasprintf("%s/v1/%snamespace=%s", request.socket ? "http://localhost" : nomad, target,
                   setting(fleet, "namespace"));
     AUTO_FREE char *header = token ? xasprintf("X-Nomad-Token: %s", token) : NULL;
-    question.url = url;
-    question.header = header;
-    question.timeout_ms += FLEET_CALL_MS;
+    request.url = url;
+    request.header = header;
+    request.timeout_ms += FLEET_CALL_MS;
     struct query *kept = NEW(struct query);
     *kept = query;
-    http_client_send(fleet->http, &question, on_answer, kept);
+    http_client_send(fleet->http, &request, on_answer, kept);
 }
 
 void variables_list(struct fleet *fleet, const char *prefix, uint64_t index, long wait_ms,
@@ -99,7 +99,7 @@ void variables_list(struct fleet *fleet, const char *prefix, uint64_t index, lon
                   setting(fleet, "variables"), prefix, 2 * FLEET_RECORDS, index, wait_ms);
     /* Nomad adds up to a sixteenth to the wait. */
     query_send((struct query){fleet, NULL, done, owner}, target,
-               (struct http_question){"GET", .timeout_ms = wait_ms + wait_ms / 16});
+               (struct http_client_request){"GET", .timeout_ms = wait_ms + wait_ms / 16});
 }
 
 static void variable_send(struct query query, const char *verb, int64_t expected,
@@ -109,7 +109,7 @@ static void variable_send(struct query query, const char *verb, int64_t expected
     buffer_printf(&target, "var/%s/%s?", setting(query.fleet, "variables"), query.name);
     if (expected != VARIABLE_ANY_INDEX)
         buffer_printf(&target, "cas=%" PRId64 "&", expected);
-    query_send(query, buffer_text(&target), (struct http_question){verb, .body = body});
+    query_send(query, buffer_text(&target), (struct http_client_request){verb, .body = body});
 }
 
 void variable_get(struct fleet *fleet, const char *name, variable_done *done, void *owner)

@@ -13,16 +13,17 @@
 static void run_round(void *owner, struct index *index)
 {
     struct archive_sync *sync = owner;
-    AUTO_VISIT struct visit visit = visit_begin(sync->replays->archive, index, sync->deleted);
+    AUTO_ARCHIVE_CLIENT struct archive_client client =
+        archive_client_open(sync->replays->archive, index, sync->deleted);
     struct error err;
-    if (archive_make_round(&visit, &err)) {
+    if (archive_synchronize(&client, &err)) {
         if (sync->pause_ms)
             log_info("the archive is up to date again");
         sync->pause_ms = 0;
         sync->reported = (struct error){0};
         return;
     }
-    if (!visit.store->stopping && !text_equal(err.message, sync->reported.message))
+    if (!client.store->stopping && !text_equal(err.message, sync->reported.message))
         log_warning("%s; replays wait on this server meanwhile", err.message);
     sync->reported = err;
     sync->pause_ms = MIN(MAX(2 * sync->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);

@@ -142,7 +142,7 @@ struct replays *replays_open(uv_loop_t *loop, const struct config *config,
             ? open_lanes(replays, LANE_COUNT, err) &&
                   (replays->archive = archive_open(&config->archive, store, err))
             : open_lanes(replays, LANE_ARCHIVE, err) &&
-                  archive_recall(store, &replays->had_archive, err))
+                  archive_detect_earlier(store, &replays->had_archive, err))
         return replays;
     replays_close(replays);
     replays_free(replays);

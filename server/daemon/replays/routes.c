@@ -68,11 +68,12 @@ static bool list_archive(struct replay_task *task, struct error *err)
     if (replay_task_query(task, "q") || replay_task_query(task, "actor") ||
         replay_task_query(task, "type") || replay_task_query(task, "label"))
         return error_set(err, ERROR_BAD_REQUEST, "the archive is listed by from and to alone");
-    AUTO_VISIT struct visit visit = visit_begin(task->replays->archive, task->index, task->deleted);
+    AUTO_ARCHIVE_CLIENT struct archive_client client =
+        archive_client_open(task->replays->archive, task->index, task->deleted);
     return read_time(task, "from", &query.from_ms, err) &&
            read_time(task, "to", &query.to_ms, err) &&
            request_list_limit(task->request, &query.limit, err) &&
-           replay_task_answer(task, archive_list(&visit, &query, err));
+           replay_task_answer(task, archive_list(&client, &query, err));
 }
 
 static void on_list_archive(void *owner, struct request *request)

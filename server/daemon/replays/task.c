@@ -56,16 +56,17 @@ static bool is_here(const struct replay_task *task)
 static void run_refresh(void *owner, struct index *index)
 {
     struct replay_task *task = owner;
-    AUTO_VISIT struct visit visit = visit_begin(task->replays->archive, index, task->deleted);
+    AUTO_ARCHIVE_CLIENT struct archive_client client =
+        archive_client_open(task->replays->archive, index, task->deleted);
     struct replay replay;
     bool was_here = is_here(task);
     /* Skip the archive for a replay that was never sent there, since no other server can have
      * changed it, and for another project's, which the caller may not learn of. */
-    bool is_ours_alone = was_here && (archive_is_unsent(visit.archive, task->id) ||
+    bool is_ours_alone = was_here && (archive_is_unsent(client.archive, task->id) ||
                                       (task->project && catalog_find(index, task->id, &replay) &&
                                        !text_equal(replay.project, task->project)));
     task->succeeded = is_ours_alone || task->abandoned ||
-                      archive_refresh(&visit, task->project, task->id, &task->err) ||
+                      archive_refresh(&client, task->project, task->id, &task->err) ||
                       (was_here && task->need != NEEDS_CERTAIN);
     if (!task->succeeded && was_here)
         error_prefix(&task->err, "a hold through another server cannot be ruled out");

@@ -20,7 +20,7 @@ struct webhook_outbox {
     const struct config *config;
     struct database *database;
     int64_t count;
-    int64_t delivered; /* the number of the last row that was */
+    int64_t delivered; /* the number of the last row that was delivered */
     struct timer next;
     int64_t pause_ms; /* 0 unless the last try failed */
     bool closed;
