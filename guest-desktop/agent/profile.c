@@ -4,8 +4,8 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/timer.h"
+#include "guest-desktop/agent/cookies.h"
 #include "guest-desktop/agent/sender.h"
-#include "guest-desktop/chromium/cookies.h"
 
 #include <inttypes.h>
 #include <sys/file.h>

@@ -173,6 +173,22 @@ void catalog_save_archived(struct index *index, const struct replay *replay)
               (int64_t)replay->archived, replay->borrowed_ms, replay->id);
 }
 
+static bool has_archived(struct index *index)
+{
+    AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT 1 FROM replays WHERE archived", "");
+    return index_step(index, rows);
+}
+
+void catalog_forget_archived(struct index *index, bool keep_borrowed)
+{
+    /* It writes only if it must, or a locked index would stop every start. */
+    if (has_archived(index))
+        index_run(index,
+                  keep_borrowed ? "UPDATE replays SET archived = 0, borrowed_ms = 0 WHERE archived"
+                                : "UPDATE replays SET archived = 0",
+                  "");
+}
+
 bool catalog_forget(struct index *index, int64_t number, struct error *err)
 {
     index_run(index, "BEGIN IMMEDIATE", "");

@@ -54,5 +54,8 @@ void catalog_save(struct index *index, const struct replay *replay);
 
 /* Stores `archived` and `borrowed_ms`, which catalog_save() leaves alone. */
 void catalog_save_archived(struct index *index, const struct replay *replay);
+/* Marks every replay as not archived. With `keep_borrowed`, borrowed ones become this store's own.
+ */
+void catalog_forget_archived(struct index *index, bool keep_borrowed);
 /* Removes the row with its events and frames. Call shards_scrub() afterwards. */
 bool catalog_forget(struct index *index, int64_t number, struct error *err);

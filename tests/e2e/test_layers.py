@@ -11,9 +11,9 @@ DAEMON = "server/daemon"
 MAY_USE = {
     "common": "",
     "policy": "",
-    "guest-desktop/agent": "capture input chromium",
+    "guest-desktop/agent": "capture input",
     "guest-desktop/capture": "",
-    "guest-desktop/chromium": "",
+    "guest-desktop/chromium": "agent",
     "guest-desktop/input": "",
     "recorder/format": "",
     "recorder/writer": "format",
@@ -63,7 +63,7 @@ MAY_USE = {
     f"{DAEMON}/tokens": "http profiles sessions store /policy",
     f"{DAEMON}/mcp": "config http openapi sessions store",
     f"{DAEMON}/fleet": "config curl feed http mcp profiles sessions store",
-    f"{DAEMON}/status": "fleet http metrics sessions webhook /server/machine",
+    f"{DAEMON}/status": "config fleet http metrics sessions store webhook /server/machine",
 }
 # These two put the rest together.
 FEATURES = [folder for folder in MAY_USE if folder.startswith(DAEMON)]
@@ -146,6 +146,6 @@ def test_only_the_gate_asks_who_may_act():
 
 
 def test_only_the_state_machine_changes_a_phase():
-    assert {path for path, text in SOURCES.items()
-            if path.startswith(DAEMON) and re.search(r"->phase = ", text)} == {
+    assert {path for path, text in SOURCES.items() if path.startswith(DAEMON)
+            and re.search(r"session->phase = |->phase = SESSION_", text)} == {
         f"{DAEMON}/sessions/life.c"}

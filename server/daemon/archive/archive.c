@@ -39,7 +39,7 @@ static bool start_over(struct archive *archive, struct error *err)
     struct index *index = index_open(archive->store->index_path, err);
     if (!index)
         return false;
-    index_run(index, "UPDATE replays SET archived = 0", "");
+    catalog_forget_archived(index, false);
     archive->changes_seen_ms = clock_wall_ms();
     return index_check(index, err) && archive_save_progress(archive, err);
 }
@@ -97,12 +97,6 @@ void archive_close(struct archive *archive)
     free(archive);
 }
 
-static bool has_archived(struct index *index)
-{
-    AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT 1 FROM replays WHERE archived", "");
-    return index_step(index, rows);
-}
-
 bool archive_detect_earlier(struct replay_store *store, bool *had_one, struct error *err)
 {
     *had_one = faccessat(store->folder, ARCHIVE_PROGRESS_FILE, F_OK, 0) == 0 || errno != ENOENT;
@@ -111,8 +105,7 @@ bool archive_detect_earlier(struct replay_store *store, bool *had_one, struct er
     CLEANUP(index_close_cleanup) struct index *index = index_open(store->index_path, err);
     if (!index)
         return false;
-    if (has_archived(index)) /* write only if needed, or a locked index would stop every start */
-        index_run(index, "UPDATE replays SET archived = 0, borrowed_ms = 0 WHERE archived", "");
+    catalog_forget_archived(index, true);
     return index_check(index, err);
 }
 

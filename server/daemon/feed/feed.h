@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/daemon/metrics/metrics.h"
+#include "server/daemon/webhook/webhook.h"
 
 /* How a fleet joins its nodes' feeds. */
 struct feed_tap {

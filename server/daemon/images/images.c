@@ -2,7 +2,6 @@
 
 #include "common/text.h"
 #include "common/thread_pool.h"
-#include "server/machine/driver/driver.h"
 #include "server/machine/machine.h"
 
 /* Each keeps its guest's memory loaded, so that the next session from it starts at once. */

@@ -2,9 +2,9 @@
  * and none takes its text from a worker. */
 #pragma once
 
+#include "server/daemon/config/config.h"
 #include "server/daemon/http/certificate.h"
 #include "server/daemon/http/route.h"
-#include "server/daemon/webhook/webhook.h"
 #include "server/protocol/session_record.h"
 
 struct metrics *metrics_new(const struct config *config);
