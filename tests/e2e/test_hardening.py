@@ -50,14 +50,21 @@ def test_a_program_built_without_them_has_none(tmp_path):
     assert defences(tmp_path / "soft") == set()
 
 
-def test_the_server_is_hardened():
-    assert DEFENCES - defences(DESKBOX) <= {"fortify"}
+@pytest.fixture(params=["deskbox", "deskbox-worker"])
+def program(request):
+    """Of a build, or as it is installed."""
+    return next(path for folder in (DESKBOX.parent, DESKBOX.parent.parent / "libexec/deskbox")
+                if (path := folder / request.param).exists())
 
 
-def test_the_server_is_fortified():
-    if "__asan_init" in readelf(DESKBOX, "--dyn-syms"):
+def test_the_server_is_hardened(program):
+    assert DEFENCES - defences(program) <= {"fortify"}
+
+
+def test_the_server_is_fortified(program):
+    if "__asan_init" in readelf(program, "--dyn-syms"):
         pytest.skip("a build with sanitizers is not fortified; scripts/test-install runs this")
-    assert "fortify" in defences(DESKBOX)
+    assert "fortify" in defences(program)
 
 
 def test_the_guest_agent_is_hardened(session, tmp_path):

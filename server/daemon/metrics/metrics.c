@@ -8,6 +8,7 @@
 #include "server/protocol/methods.h"
 
 #include <sys/statvfs.h>
+#include <uv.h>
 
 enum {
     SESSIONS,
