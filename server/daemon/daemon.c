@@ -283,6 +283,7 @@ static void daemon_close(struct daemon *daemon)
     webhook_free(daemon->webhook);
     quarantine_free(daemon->quarantine);
     replays_free(daemon->replays);
+    snapshots_close(&daemon->snapshots);
     images_free(daemon->images);
     metrics_free(daemon->metrics);
     free(daemon->feed);

@@ -1,13 +1,15 @@
 """Snapshots and forks of a real VM that has a half-filled form and a running process."""
 
+import concurrent.futures
 import io
 import json
 import signal
 import tarfile
 
 import pytest
+from harness import processes
 from harness.cdp import showing
-from harness.server import VM, refused, wait_until
+from harness.server import VM, Client, refused, wait_until
 
 FORM = "<title>Form</title><input id=name autofocus>"
 # Its total is in its memory alone.
@@ -33,6 +35,18 @@ def prepare(server, sites, client, **fields):
     session.run("until [ -p out ]; do sleep 0.1; done; echo parent > note")
     wait_until(lambda: form(session) == "half")
     return session
+
+
+def most_qemus_while(server, requests):
+    """How many the server had started at one time, while the requests were under way together."""
+    most = 0
+    with concurrent.futures.ThreadPoolExecutor(len(requests)) as pool:
+        answers = [pool.submit(request) for request in requests]
+        while concurrent.futures.wait(answers, timeout=0.005).not_done:
+            most = max(most, sum(processes.read(pid, "comm").startswith("qemu-system")
+                                 for pid in processes.descendants(server.process.pid)))
+    assert all(answer.result() for answer in answers)
+    return most
 
 
 @pytest.mark.parametrize("count", [pytest.param(2, marks=pytest.mark.vm),
@@ -106,6 +120,8 @@ def test_a_snapshot_outlives_its_session_and_its_server(start_server, sites):
     wait_until(lambda: not (server.data / "snapshots" / "crashed.passing").exists())
     assert owner.items("/v1/snapshots") == [snapshot] and owner.get(path)["resumable"]
     assert (server.data / "snapshots" / "unlisted").exists()
+    checks = [lambda: Client(owner.url, owner.token).get(path)] * 12
+    assert 0 < most_qemus_while(server, checks) <= 4
     assert stranger.items("/v1/snapshots") == []
     with refused("not_found"):
         stranger.create(snapshot=snapshot["id"])

@@ -94,7 +94,8 @@ static void get_snapshot(void *owner, struct request *request)
 {
     struct reading *reading = reading_new(owner, request);
     if (reading)
-        background_run(reading->snapshots->loop, check, on_checked, reading);
+        thread_pool_run(reading->snapshots->readers, reading->snapshots->loop, check, on_checked,
+                        reading);
 }
 
 static void export(void *owner)
@@ -143,7 +144,8 @@ static void get_files(void *owner, struct request *request)
         return;
     if (may_export(owner, request_token(request), &reading->err)) {
         reading->snapshots->exports++;
-        background_run(reading->snapshots->loop, export, on_exported, reading);
+        thread_pool_run(reading->snapshots->readers, reading->snapshots->loop, export, on_exported,
+                        reading);
     } else {
         respond_error(request, &reading->err);
         reading_free(reading);

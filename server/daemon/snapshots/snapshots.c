@@ -17,6 +17,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* Checking a snapshot starts a QEMU, so further requests wait their turn. */
+#define READERS 4
+
 char *snapshots_folder(const struct snapshots *snapshots, const char *id)
 {
     return xasprintf("%s/snapshots/%s", snapshots->config->data_dir, id);
@@ -53,8 +56,14 @@ static bool is_left_over(struct snapshots *snapshots, const char *name)
     return length > 0 && name[length] && !folder_supervisor(session);
 }
 
+void snapshots_close(struct snapshots *snapshots)
+{
+    thread_pool_free(snapshots->readers);
+}
+
 bool snapshots_open(struct snapshots *snapshots, struct error *err)
 {
+    snapshots->readers = thread_pool_new(READERS);
     AUTO_FREE char *path = xasprintf("%s/snapshots", snapshots->config->data_dir);
     if (!file_make_folder(path, 0700, err))
         return false;

@@ -15,13 +15,15 @@ struct snapshots {
     struct database *database;
     struct vault *vault;
     struct images *images;
-    size_t exports; /* under way */
+    struct thread_pool *readers; /* of snapshots' folders, for requests */
+    size_t exports;              /* under way */
 };
 
 extern const struct route snapshot_routes[];
 
 /* Removes what a crash left. Call it before sessions are adopted. */
 bool snapshots_open(struct snapshots *snapshots, struct error *err);
+void snapshots_close(struct snapshots *snapshots);
 
 /* To be freed. */
 char *snapshots_folder(const struct snapshots *snapshots, const char *id);
