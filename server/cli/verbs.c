@@ -6,10 +6,8 @@
 #include "server/cli/client.h"
 #include "server/cli/flags.h"
 #include "server/cli/output.h"
+#include "server/daemon/daemon.h"
 #include "server/daemon/http/route.h"
-#include "server/daemon/replays/routes.h"
-#include "server/daemon/sessions/sessions.h"
-#include "server/daemon/tokens/routes.h"
 #include "server/protocol/methods.h"
 
 #include <sys/stat.h>
@@ -31,10 +29,9 @@ const struct field *verb_options(const struct verb *verb)
         return verb->make_options();
     if (verb->options || !verb->path || verb->prepare)
         return verb->options;
-    static const struct route *const TABLES[] = {
-        session_routes, download_routes, approval_routes, token_routes, replay_admin_routes, NULL};
-    for (const struct route *const *table = TABLES; *table; table++)
-        for (const struct route *route = *table; route->pattern; route++)
+    struct http http = daemon_routes();
+    for (size_t i = 0; i < http.table_count; i++)
+        for (const struct route *route = http.tables[i].routes; route->pattern; route++)
             if (route->fields && text_equal(route->verb, verb->http_verb) &&
                 same_path(route->pattern, verb->path))
                 return route->fields;

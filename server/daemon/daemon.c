@@ -4,7 +4,6 @@
 #include "common/log.h"
 #include "server/daemon/feed/feed.h"
 #include "server/daemon/fleet/fleet.h"
-#include "server/daemon/http/http.h"
 #include "server/daemon/http/request.h"
 #include "server/daemon/images/images.h"
 #include "server/daemon/images/root_ca.h"
@@ -210,6 +209,13 @@ static void add_routes(struct daemon *daemon)
     http_add_routes(http, status_routes, &daemon->status);
     http_add_routes(http, openapi_routes, http);
     http_add_routes(http, console_routes, daemon->assets);
+}
+
+struct http daemon_routes(void)
+{
+    struct daemon unopened = {0};
+    add_routes(&unopened);
+    return unopened.http;
 }
 
 static bool daemon_open(struct daemon *daemon, struct error *err)

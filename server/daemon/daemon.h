@@ -4,6 +4,10 @@
 
 #include "server/daemon/config/config.h"
 #include "server/daemon/console/assets.h"
+#include "server/daemon/http/http.h"
+
+/* Every route that a daemon has, for what describes them without one. They cannot be run. */
+struct http daemon_routes(void);
 
 /* Serves until a signal comes. SIGINT ends the sessions first; SIGTERM leaves them running for the
  * next daemon to adopt. */

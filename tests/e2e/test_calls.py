@@ -1,11 +1,8 @@
 """The path that every call takes: order, errors, batches, cancelling, repeats, events, notices."""
 
 import json
-import os
-import re
 
 import pytest
-from harness import processes
 from harness.server import refused, wait_until
 
 

@@ -44,7 +44,8 @@ def test_help_the_manual_and_completion_agree(server):
                             capture_output=True, env={**os.environ, "MANWIDTH": "200"})
     assert manual.stderr == ""
     commands = completions(server, "")
-    assert {"serve", "session", "replay", "backup"} <= set(commands) and "supervisor" not in commands
+    assert {"serve", "session", "replay", "backup"} <= set(commands)
+    assert "supervisor" not in commands
     overview = server.command("--help").stdout
     for command in commands:
         helped = server.command(command, "--help")

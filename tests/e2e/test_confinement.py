@@ -179,7 +179,8 @@ def test_it_inherits_no_descriptor_that_is_not_its_own(host, inmate):
     if inmate.name != "worker":
         need_root()
     supervisor = processes.supervisor(host, inmate.other)
-    theirs = set().union(*map(held_by, [host.process.pid, supervisor, *processes.descendants(supervisor)]))
+    theirs = set().union(*map(held_by, [host.process.pid, supervisor,
+                                        *processes.descendants(supervisor)]))
     files = data_folder(host)
     theirs |= set(map(identity, files.values()))
     assert identity((host.data / "deskbox.db").stat()) in held_by(host.process.pid)

@@ -217,6 +217,7 @@ def test_many_kills(start_server, sites):
 
 @pytest.mark.slow
 def test_kills_around_a_vm(start_server, sites):
-    rounds = [("QEMU", moment) for moment in MOMENTS] + [("supervisor", "start"), ("supervisor", "pause")]
+    rounds = [("QEMU", moment) for moment in MOMENTS]
+    rounds += [("supervisor", "start"), ("supervisor", "pause")]
     play(start_server("--isolation", "container,emulated"), sites,
          [(*round, seed, "emulated") for seed, round in enumerate(rounds, SEED)])

@@ -12,7 +12,8 @@ from harness.server import VM, WAIT_S, close_reason, refused, wait_until
 def guest_ticks(server, session):
     worker = processes.named(server, session, "deskbox-worker")
     stats = [processes.read(pid, "stat").rpartition(") ")[2].split()
-             for pid in processes.descendants(processes.supervisor(server, session)) if pid != worker]
+             for pid in processes.descendants(processes.supervisor(server, session))
+             if pid != worker]
     return sum(int(stat[11]) + int(stat[12]) for stat in stats if stat)
 
 

@@ -805,6 +805,32 @@ class SessionApi(Generic[Own]):
             },
         ))
 
+    def get_policy(
+        self,
+    ) -> t.Policy:
+        """The policy that a session runs under.
+        """
+        return self._client._json(Request(
+            "GET", f"{self._path}/policy", safe=True,
+        ))
+
+    def set_policy(
+        self, *, policy: str | None = None, egress: t.EgressPolicy | None = None,
+        downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
+        secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
+        shell: bool | None = None, sudo: bool | None = None,
+    ) -> t.Policy:
+        """Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again.
+        """
+        return self._client._json(Request(
+            "PUT", f"{self._path}/policy", safe=True,
+            body={
+                "policy": policy, "egress": egress, "downloads": downloads, "confirm": confirm,
+                "secrets": secrets, "approval_timeout_s": approval_timeout_s, "shell": shell,
+                "sudo": sudo,
+            },
+        ))
+
     def list_downloads(
         self, *, limit: int | None = None,
     ) -> Iterator[t.Download]:
@@ -852,32 +878,6 @@ class SessionApi(Generic[Own]):
         """
         return self._client._bytes(Request(
             "GET", f"{self._path}/downloads/{part(download)}/content", safe=True,
-        ))
-
-    def get_policy(
-        self,
-    ) -> t.Policy:
-        """The policy that a session runs under.
-        """
-        return self._client._json(Request(
-            "GET", f"{self._path}/policy", safe=True,
-        ))
-
-    def set_policy(
-        self, *, policy: str | None = None, egress: t.EgressPolicy | None = None,
-        downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
-        secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
-        shell: bool | None = None, sudo: bool | None = None,
-    ) -> t.Policy:
-        """Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again.
-        """
-        return self._client._json(Request(
-            "PUT", f"{self._path}/policy", safe=True,
-            body={
-                "policy": policy, "egress": egress, "downloads": downloads, "confirm": confirm,
-                "secrets": secrets, "approval_timeout_s": approval_timeout_s, "shell": shell,
-                "sudo": sudo,
-            },
         ))
 
     def wait(

@@ -331,6 +331,16 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "DELETE", path: `${this.path}/files`, query: params, keyed: true }, options);
   }
 
+  /** The policy that a session runs under. */
+  getPolicy(options: Options = {}): Promise<t.Policy> {
+    return this.transport.json({ verb: "GET", path: `${this.path}/policy`, safe: true }, options);
+  }
+
+  /** Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again. */
+  setPolicy(params: t.SetSessionPolicyParams = {}, options: Options = {}): Promise<t.Policy> {
+    return this.transport.json({ verb: "PUT", path: `${this.path}/policy`, body: params, safe: true }, options);
+  }
+
   /** Lists the downloads; once the session has ended, those that were held then. */
   listDownloads(params: t.ListDownloadsParams = {}, options: Options = {}): AsyncGenerator<t.Download> {
     return this.transport.page({ verb: "GET", path: `${this.path}/downloads`, query: params, safe: true }, options);
@@ -349,16 +359,6 @@ export abstract class SessionApi<Own> {
   /** A download's bytes; for an agent, only once released. */
   readDownload(download: string, options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `${this.path}/downloads/${part(download)}/content`, safe: true }, options);
-  }
-
-  /** The policy that a session runs under. */
-  getPolicy(options: Options = {}): Promise<t.Policy> {
-    return this.transport.json({ verb: "GET", path: `${this.path}/policy`, safe: true }, options);
-  }
-
-  /** Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again. */
-  setPolicy(params: t.SetSessionPolicyParams = {}, options: Options = {}): Promise<t.Policy> {
-    return this.transport.json({ verb: "PUT", path: `${this.path}/policy`, body: params, safe: true }, options);
   }
 
   /** Gives `{settled, changed, waiting_for}`, counted from the last input or screenshot; or `{download}`. */

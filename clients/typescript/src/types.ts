@@ -1629,6 +1629,17 @@ export interface DeleteFileParams {
   recursive?: boolean;
 }
 
+export interface SetSessionPolicyParams {
+  policy?: string;
+  egress?: EgressPolicy;
+  downloads?: DownloadPolicy;
+  confirm?: ReadonlyArray<string>;
+  secrets?: ReadonlyArray<string>;
+  approval_timeout_s?: number;
+  shell?: boolean;
+  sudo?: boolean;
+}
+
 export interface ListDownloadsParams {
   limit?: number;
 }
@@ -1666,17 +1677,6 @@ export interface ListPoliciesParams {
 }
 
 export interface SetPolicyParams {
-  egress?: EgressPolicy;
-  downloads?: DownloadPolicy;
-  confirm?: ReadonlyArray<string>;
-  secrets?: ReadonlyArray<string>;
-  approval_timeout_s?: number;
-  shell?: boolean;
-  sudo?: boolean;
-}
-
-export interface SetSessionPolicyParams {
-  policy?: string;
   egress?: EgressPolicy;
   downloads?: DownloadPolicy;
   confirm?: ReadonlyArray<string>;

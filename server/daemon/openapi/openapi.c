@@ -1,7 +1,6 @@
 #include "server/daemon/openapi/openapi.h"
 
 #include "common/text.h"
-#include "server/daemon/http/http.h"
 #include "server/daemon/openapi/shapes.h"
 #include "server/protocol/methods.h"
 #include "server/protocol/token.h"
@@ -179,7 +178,7 @@ static json_t *error_codes(void)
     return codes;
 }
 
-static json_t *describe_api(const struct http *http)
+json_t *openapi_document(const struct http *http)
 {
     json_auto_t *shapes = shapes_read();
     json_t *paths = json_object();
@@ -205,7 +204,7 @@ static json_t *describe_api(const struct http *http)
 
 static void get_openapi(void *owner, struct request *request)
 {
-    respond_json(request, 200, describe_api(owner));
+    respond_json(request, 200, openapi_document(owner));
 }
 
 const struct route openapi_routes[] = {
