@@ -43,12 +43,12 @@ static bool database_migrate(struct database *database, bool was_used, struct er
     size_t version = (size_t)json_integer_value(found);
     if (version == 0 && was_used)
         return integrity_condemn(&database->integrity, "it has no tables", err);
-    if (version > MIGRATION_COUNT + 1)
+    if (version > MIGRATION_COUNT)
         return error_set(err, ERROR_UNSUPPORTED,
                          "it has version %zu, from a newer Deskbox; upgrade this one", version);
-    for (size_t i = version ? version - 1 : 0; i < MIGRATION_COUNT; i++) {
-        AUTO_FREE char *step =
-            xasprintf("BEGIN; %s PRAGMA user_version = %zu; COMMIT", MIGRATIONS[i], i + 2);
+    for (; version < MIGRATION_COUNT; version++) {
+        AUTO_FREE char *step = xasprintf("BEGIN; %s PRAGMA user_version = %zu; COMMIT",
+                                         MIGRATIONS[version], version + 1);
         if (!database_script(database, step, err))
             return false;
     }

@@ -17,7 +17,8 @@ const char *const MIGRATIONS[] = {
     "  sealed TEXT NOT NULL, UNIQUE (project, name));"
     "CREATE TABLE approvals (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL, subject TEXT NOT NULL,"
     "  session TEXT NOT NULL, state TEXT NOT NULL, document TEXT NOT NULL);"
-    "CREATE INDEX approvals_by_session ON approvals (session);"
+    "CREATE INDEX approvals_by_session ON approvals (session);",
+
     "CREATE TABLE snapshots (id TEXT UNIQUE NOT NULL, project TEXT NOT NULL,"
     "  subject TEXT NOT NULL, document TEXT NOT NULL);"
     "CREATE TABLE profiles (project TEXT NOT NULL, name TEXT NOT NULL, document TEXT NOT NULL,"

@@ -3,7 +3,6 @@
 
 #include <stddef.h>
 
-/* The first step makes version 2, the oldest that was released, and each later one the next. A
- * released step never changes. */
+/* Step N takes the file from version N to N + 1. A released step never changes. */
 extern const char *const MIGRATIONS[];
 extern const size_t MIGRATION_COUNT;
