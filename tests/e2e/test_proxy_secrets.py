@@ -157,6 +157,7 @@ def test_placeholder_in_the_wrong_field_is_explained_and_never_sent(proxy, sites
         reply = gate.fetch(portal.https("/login"), "POST", f"user=ada&passwd={text}", FORM)
         assert "its field passwd" in reply.text and "the field user.password" in reply.text
     assert "its URL" in gate.fetch(portal.https(f"/login?q=%22{LOGIN}%22")).text
+    gate.wait_for("egress.denied", 3)
     assert portal.requests == [] and len(gate.events("egress.denied")) == 3
 
 
