@@ -38,7 +38,7 @@ struct machine_image *machine_image_prepare(const struct machine_order *order, s
     if (!size || !recipe_find(order->image, &recipe, err))
         return NULL;
     int64_t stamp = recipe ? recipe_stamp(order->image) : 0;
-    json_t *description = layers_build(recipe, isolation_is_vm(order->level), err);
+    json_t *description = layers_build(recipe, ISOLATION_TRAITS[order->level].is_vm, err);
     if (!description)
         return NULL;
     json_object_set_new(description, "isolation", json_string(ISOLATION_NAMES[order->level]));

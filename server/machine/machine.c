@@ -49,8 +49,9 @@ bool isolation_check(enum isolation level, struct error *err)
 
 json_t *isolation_unsupported(enum isolation level)
 {
-    json_t *names =
-        isolation_is_vm(level) ? json_array() : json_pack("[sss]", "snapshot", "fork", "unload");
+    json_t *names = ISOLATION_TRAITS[level].is_vm
+                        ? json_array()
+                        : json_pack("[sss]", "snapshot", "fork", "unload");
     AUTO_FREE char *subtree = cgroup_own_subtree();
     if (!cgroup_is_enabled(subtree))
         json_array_append_new(names, json_string("limits"));
@@ -69,7 +70,7 @@ uint64_t machine_expected_memory(enum isolation level, const char *size)
 {
     struct error ignored;
     const struct machine_size *found = machine_size_find(size, &ignored);
-    int share = found && isolation_is_vm(level) ? found->memory_mib / EXPECTED_SHARE : 0;
+    int share = found && ISOLATION_TRAITS[level].is_vm ? found->memory_mib / EXPECTED_SHARE : 0;
     return (uint64_t)MAX(share, EXPECTED_MEMORY_MIB) * MIB;
 }
 
@@ -91,7 +92,7 @@ static bool set_limits(struct machine *machine, struct error *err)
     AUTO_FREE char *subtree = cgroup_own_subtree();
     if (!cgroup_is_enabled(subtree))
         return true;
-    bool is_vm = isolation_is_vm(machine->level);
+    bool is_vm = ISOLATION_TRAITS[machine->level].is_vm;
     uint64_t files_mib = machine->disk_mib <= CONTAINER_MEMORY_DISK_MIB ? machine->disk_mib : 0;
     struct cgroup_limits limits = {
         (uint64_t)machine->size->memory_mib + (is_vm ? QEMU_MEMORY_MIB : files_mib),
@@ -212,7 +213,7 @@ bool machine_resume(struct machine *machine, struct error *err)
 
 static bool check_savable(const struct machine *machine, struct error *err)
 {
-    if (!isolation_is_vm(machine->level))
+    if (!ISOLATION_TRAITS[machine->level].is_vm)
         return error_set(err, ERROR_UNSUPPORTED,
                          "a container's memory cannot be saved; use the level kvm or emulated");
     return machine->paused || error_set(err, ERROR_WRONG_STATE, "the machine is not paused");

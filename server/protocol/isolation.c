@@ -6,6 +6,12 @@ const char *const ISOLATION_NAMES[ISOLATION_COUNT + 1] = {[ISOLATION_KVM] = "kvm
                                                           [ISOLATION_EMULATED] = "emulated",
                                                           [ISOLATION_CONTAINER] = "container"};
 
+const struct isolation_traits ISOLATION_TRAITS[ISOLATION_COUNT] = {
+    [ISOLATION_KVM] = {.is_vm = true},
+    [ISOLATION_EMULATED] = {.is_vm = true, .is_slow = true},
+    [ISOLATION_CONTAINER] = {.shares_memory = true},
+};
+
 bool isolation_parse(const char *name, enum isolation *level, struct error *err)
 {
     for (*level = 0; *level < ISOLATION_COUNT; ++*level)
@@ -13,9 +19,4 @@ bool isolation_parse(const char *name, enum isolation *level, struct error *err)
             return true;
     return error_set(err, ERROR_BAD_REQUEST,
                      "unknown isolation level \"%.40s\"; use kvm, emulated or container", name);
-}
-
-bool isolation_is_vm(enum isolation level)
-{
-    return level == ISOLATION_KVM || level == ISOLATION_EMULATED;
 }

@@ -5,6 +5,7 @@
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
 #include "server/worker/page_text.h"
+#include "server/worker/runs.h"
 
 struct calls {
     struct worker *worker;
@@ -82,6 +83,9 @@ static bool call_check(struct worker *worker, const struct method *method, json_
         return error_set(err, ERROR_WRONG_STATE, "the session has ended");
     if (!token_check_role(&caller, method->roles, method->name, err))
         return false;
+    if (!run_of(method))
+        return error_set(err, ERROR_UNSUPPORTED, "this worker has no function for %s",
+                         method->name);
     if (!method->fields)
         return true;
     return fields_check_within(method->fields, params, &worker->limits, err) &&

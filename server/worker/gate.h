@@ -16,7 +16,9 @@ bool gate_allows(struct worker *worker, const struct method *method, unsigned fl
 /* The part of those that does not depend on the caller. */
 bool gate_policy_allows(const struct policy *policy, unsigned flags, struct error *err);
 
-/* Makes the checks, and writes an event of `type` with `data`, which is stolen. Act only if this
- * succeeds. `type` is NULL for what only looks, or writes events of its own. */
+/* Makes those checks. It also refuses what needs the guest while the session is paused, and input
+ * while the screen cannot be recorded. Then it writes an event of `type` with `data`, which is
+ * stolen. Act only if this succeeds. `type` is NULL for what only looks, or writes its own events.
+ */
 bool gate_pass(struct worker *worker, const struct method *method, json_t *actor, const char *type,
                json_t *data, struct error *err);

@@ -30,10 +30,10 @@ static bool open_common_parts(struct worker *worker, struct error *err)
         return true;
     worker->mirror = mirror_new(worker->loop, (int)session->width, (int)session->height,
                                 on_mirror_fault, worker);
-    if (session->isolation == ISOLATION_CONTAINER)
+    if (ISOLATION_TRAITS[session->isolation].shares_memory)
         mirror_share_memory(worker->mirror);
     worker->encoder = screenshot_encoder_new(mirror_picture(worker->mirror));
-    settling_open(worker, session->isolation == ISOLATION_EMULATED);
+    settling_open(worker, ISOLATION_TRAITS[session->isolation].is_slow);
     worker->viewers = viewers_new(worker);
     worker->unstarted_events = events_new(worker);
     return quarantine_open(worker, err);

@@ -36,9 +36,11 @@ static void await_exit(struct session *session)
         session_set_timer(session, END_GRACE_MS + saving_ms, session_kill);
 }
 
+/* The phases are single bits in the order of a life, so one less than a phase is all before it. */
 #define BEFORE_STOPPING (SESSION_STOPPING - 1)
 #define BEFORE_EXIT (BEFORE_STOPPING | SESSION_STOPPING)
 
+/* The first row that fits is taken, so one with a condition comes before one without. */
 /* clang-format off */
 static const struct transition {
     unsigned from;
@@ -134,6 +136,7 @@ static void reconnect(struct session *session, pid_t supervisor)
         if (session->record.state == STATE_STARTING)
             session_end(session, "the server stopped while it was starting", NULL, NULL);
     } else if (restore_is_possible(session)) {
+        /* Its worker has gone. It is restored once its supervisor has too. */
         session_advance(session, has_supervisor(session) ? ON_LINK_LOST : ON_EXIT);
     } else {
         session_fail(session, &err);

@@ -121,7 +121,7 @@ bool manifest_check_host(const json_t *manifest, struct error *err)
                          (intmax_t)link_version, GUEST_PROTOCOL_VERSION);
 
     struct hardware hardware;
-    if (!hardware_read(&hardware, manifest, err) || !isolation_is_vm(hardware.level) ||
+    if (!hardware_read(&hardware, manifest, err) || !ISOLATION_TRAITS[hardware.level].is_vm ||
         hardware.size->processors != json_get_integer(manifest, "processors", 0) ||
         hardware.size->memory_mib != json_get_integer(manifest, "memory_mib", 0))
         return error_set(err, ERROR_UNSUPPORTED, "this Deskbox has no VM of the saved one's size");
