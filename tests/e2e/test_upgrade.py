@@ -1,31 +1,18 @@
 """A server of the last release is stopped with SIGTERM, and this one takes over all that it had."""
 
+import os
 import signal
-import subprocess
 import unittest.mock
 
 import pytest
 from harness import processes
-from harness.server import BUILD, ROOT, VM, Session, refused
+from harness.server import VM, Session, refused
 
-RELEASE = "f2fdc31"
+RELEASED = os.environ.get("DESKBOX_RELEASED")
 LOGIN = "<script>document.cookie = 'login=ada; max-age=86400'</script>"
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
-
-
-@pytest.fixture(scope="module")
-def released():
-    """The release's program, built from git history and kept beside this build."""
-    folder = BUILD / f"release-{RELEASE}"
-    if not (folder / "configure.ac").exists():
-        archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
-        if archive.returncode:
-            pytest.skip(f"this copy of the sources lacks the commit {RELEASE}")
-        folder.mkdir(exist_ok=True)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    subprocess.run([folder / "scripts/build", "build", "CFLAGS=-O0"], check=True)
-    return folder / "build/deskbox"
+pytestmark = [pytest.mark.slow,
+              pytest.mark.skipif(not RELEASED, reason="scripts/test-upgrade builds the release")]
 
 
 def login_of(session, site, path):
@@ -33,11 +20,10 @@ def login_of(session, site, path):
     return site.wait_for(path).headers.get("Cookie")
 
 
-def test_an_upgrade_keeps_a_session_a_profile_a_snapshot_and_a_held_replay(released, start_server,
-                                                                           sites):
+def test_an_upgrade_keeps_a_session_a_profile_a_snapshot_and_a_held_replay(start_server, sites):
     site = sites.add("mail.test", {"/login": LOGIN, "/before": "Inbox", "/after": "Inbox",
                                    "/running": "Inbox"})
-    with unittest.mock.patch("harness.server.DESKBOX", released):
+    with unittest.mock.patch("harness.server.DESKBOX", RELEASED):
         server = start_server("--isolation", f"container,{VM}")
     admin = server.admin
     signed_in = admin.create(profile="mail", url=site.url("/login"))

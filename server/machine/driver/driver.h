@@ -1,7 +1,7 @@
 /* A driver is the part of a machine that depends on its isolation level. machine.c does the rest.
  *
- * To add a level, name it in server/protocol/isolation.h and isolation.c, where isolation_is_vm()
- * says whether it can be saved. Then define a `struct driver`, as container/container.c does,
+ * To add a level, name it in server/protocol/isolation.h and isolation.c, which also has its
+ * traits. Then define a `struct driver`, as container/container.c does,
  * declare it below and list it in DRIVERS in machine.c. Keep its state in `struct machine`. */
 #pragma once
 
