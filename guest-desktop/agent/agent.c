@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/log.h"
+#include "common/slice.h"
 #include "common/text.h"
 #include "guest-desktop/agent/background.h"
 #include "guest-desktop/agent/desktop.h"
@@ -221,6 +222,7 @@ int agent_run(const char *path, int fd)
         return EXIT_FAILURE;
     }
     link_endpoint_start(&agent.endpoint, loop);
+    slice_shorten();
     uv_run(loop, UV_RUN_DEFAULT);
     return EXIT_SUCCESS;
 }

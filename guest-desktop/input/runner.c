@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/list.h"
+#include "common/slice.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -98,6 +99,7 @@ static void review_running(struct runner *runner)
 static void *thread_main(void *argument)
 {
     struct runner *runner = argument;
+    slice_shorten();
     for (;;) {
         x11_pump(&runner->devices.x11);
 

@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/log.h"
+#include "common/slice.h"
 #include "server/daemon/feed/feed.h"
 #include "server/daemon/fleet/fleet.h"
 #include "server/daemon/http/request.h"
@@ -269,6 +270,7 @@ static void serve(struct daemon *daemon)
            config->listen_host, ipv6 ? "]" : "", http_port(&daemon->http));
     fflush(stdout);
     sd_notify(0, "READY=1");
+    slice_shorten();
     uv_run(daemon->loop, UV_RUN_DEFAULT);
     timer_free(&daemon->review);
 }

@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/log.h"
+#include "common/slice.h"
 #include "server/protocol/worker_files.h"
 #include "server/worker/resolver.h"
 #include "server/worker/syscalls.h"
@@ -120,6 +121,7 @@ void confine_run(const char *work, int (*body)(void *argument), void *argument)
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         prctl(PR_SET_NAME, WORKER_PROGRAM);
+        slice_shorten();
         if (!change_root(work, etc, &err) || !drop_privileges(&err) || !syscalls_restrict(&err))
             give_up(&err);
         _exit(body(argument));

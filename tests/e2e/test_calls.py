@@ -1,8 +1,11 @@
 """The path that every call takes: order, errors, batches, cancelling, repeats, events, notices."""
 
 import json
+import os
+import re
 
 import pytest
+from harness import processes
 from harness.server import refused, wait_until
 
 
@@ -172,3 +175,16 @@ def test_a_click_right_after_navigate_lands(session, sites):
         session.call("navigate", url=site.url(f"/?{count}"))
         session.call("click", x=600, y=400)
         site.wait_for("/hit", count=count, timeout=10)
+
+
+def test_only_the_path_of_a_call_has_short_time_slices(server, session):
+    def slice_of(pid):
+        return re.findall(r"se\.slice\s*:\s*(\d+)", processes.read(pid, "sched"))
+
+    usual, kernel = slice_of("self"), re.findall(r"\d+", os.uname().release)
+    if not usual or (int(kernel[0]), int(kernel[1])) < (6, 12):
+        pytest.skip("this kernel gives a thread no time slice of its own")
+    worker, agent, display = (processes.named(server, session, name)
+                              for name in ("deskbox-worker", "deskbox-guest", "Xvfb"))
+    assert [slice_of(pid) for pid in (server.process.pid, worker, agent)] == [["200000"]] * 3
+    assert slice_of(display) == slice_of(processes.supervisor(server, session)) == usual
