@@ -6,7 +6,7 @@ import pytest
 from harness import network
 from harness.probe import Page
 from harness.proxy import proxy  # noqa: F401
-from harness.server import PATIENCE, VM, Server
+from harness.server import PATIENCE, VM, serving
 from harness.sites import site_authority, sites  # noqa: F401
 
 
@@ -20,24 +20,6 @@ def pytest_runtest_logreport(report):
     """The summary of a patient run is an hour away."""
     if PATIENCE > 1 and report.failed:
         print(f"\n{report.longreprtext}\n{report.capstderr}")
-
-
-@contextlib.contextmanager
-def serving(folders, authority, *flags, **options):
-    if "--isolation" not in flags:
-        flags += ("--isolation", "container")
-    folder = folders.mktemp("server")
-    if PATIENCE > 1:
-        # The tests' sockets answer pings only while they are read.
-        flags += ("--limit", "socket_dead_s=3600")
-        # A server that root starts then has it on the cache's mount, and copies no image there.
-        for path in folder, *folder.parents[:2]:
-            path.chmod(path.stat().st_mode | 0o111)
-    server = Server(folder, "--upstream-ca", authority.file, *flags, **options)
-    try:
-        yield server
-    finally:
-        server.stop()
 
 
 @pytest.fixture(scope="session")

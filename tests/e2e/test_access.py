@@ -12,11 +12,10 @@ import urllib.parse
 
 import pytest
 import websocket
-from conftest import serving
 from harness import mcp
 from harness.access import (ADMIN, ANY, AUDIT, DRIVE, METHODS, NOT_IN_A_BATCH, ROUTES, SECRET,
                             SLOW, WATCH, Caller, Rule, Thing, granted)
-from harness.server import ROOT, ApiError, Client, Control, wait_until
+from harness.server import ROOT, ApiError, Client, Control, serving, wait_until
 
 ROLES = ["agent", "viewer", "operator", "auditor", "admin"]
 OWNER = "owner"

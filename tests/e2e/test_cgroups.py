@@ -4,9 +4,8 @@ import os
 import pathlib
 
 import pytest
-from conftest import serving
 from harness import processes
-from harness.server import VM, WAIT_S, wait_until
+from harness.server import VM, WAIT_S, serving, wait_until
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 

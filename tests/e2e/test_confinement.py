@@ -14,9 +14,8 @@ import subprocess
 import types
 
 import pytest
-from conftest import serving
 from harness import processes
-from harness.server import BUILD, VM, WAIT_S
+from harness.server import BUILD, VM, WAIT_S, serving
 
 pytestmark = pytest.mark.vm
 

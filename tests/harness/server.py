@@ -306,3 +306,21 @@ class Server:
                        "DESKBOX_TOKEN": token or self.admin.token, "no_proxy": "*"}
         return subprocess.run([DESKBOX, *map(str, arguments)], env=environment, text=True,
                               capture_output=True, timeout=WAIT_S, **options)
+
+
+@contextlib.contextmanager
+def serving(folders, authority, *flags, **options):
+    if "--isolation" not in flags:
+        flags += ("--isolation", "container")
+    folder = folders.mktemp("server")
+    if PATIENCE > 1:
+        # The tests' sockets answer pings only while they are read.
+        flags += ("--limit", "socket_dead_s=3600")
+        # A server that root starts then has it on the cache's mount, and copies no image there.
+        for path in folder, *folder.parents[:2]:
+            path.chmod(path.stat().st_mode | 0o111)
+    server = Server(folder, "--upstream-ca", authority.file, *flags, **options)
+    try:
+        yield server
+    finally:
+        server.stop()

@@ -1,19 +1,19 @@
 // Runs one flow of the console in Chromium: `node run.js FLOW`, with its arguments as JSON on
-// standard input. It prints what the flow returns as JSON, for test_console.py to check.
+// standard input. It prints what the flow returns as JSON, for a test in tests/e2e/console.
 
+import { readdir } from "node:fs/promises";
 import { json } from "node:stream/consumers";
 
-import * as access from "./access.js";
-import * as inbox from "./inbox.js";
-import * as lifecycle from "./lifecycle.js";
-import * as replays from "./replays.js";
-import * as takeover from "./takeover.js";
 import { Visit } from "./visit.js";
-import * as wall from "./wall.js";
 
-const flow = { ...access, ...inbox, ...lifecycle, ...replays, ...takeover, ...wall }[
-  process.argv[2]
-];
+const flows = {};
+for (const file of await readdir(new URL("flows", import.meta.url))) {
+  for (const [name, flow] of Object.entries(await import(`./flows/${file}`))) {
+    if (name in flows) throw new Error(`Two files in flows/ export ${name}`);
+    flows[name] = flow;
+  }
+}
+const flow = flows[process.argv[2]];
 if (!flow) throw new Error(`There is no flow named ${process.argv[2]}`);
 const args = await json(process.stdin);
 const visit = await Visit.start(args);

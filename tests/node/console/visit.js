@@ -1,11 +1,13 @@
 // A browser for one flow. Whatever the flow does, an uncaught error, a breach of the content
 // security policy or a request to another origin fails it.
 //
-// With DESKBOX_CONSOLE_SHOTS=FOLDER, each page is saved there in both widths and both themes.
+// With DESKBOX_CONSOLE_SHOTS=FOLDER, each page is saved there in both widths and both themes, and
+// anything serious that axe-core finds in one of them fails the flow.
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 const TIMEOUT_MS = 60_000;
@@ -48,6 +50,15 @@ export function seeColour(picture, colour) {
 }
 
 export const liveCanvas = (scope) => scope.locator(".stage[data-state=live] canvas");
+
+/** What axe-core finds serious or critical on the page as it is now. */
+async function seriousViolations(page) {
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate(() => globalThis.axe.run());
+  return violations
+    .filter(({ impact }) => impact === "serious" || impact === "critical")
+    .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+}
 
 export class Visit {
   #browser;
@@ -121,7 +132,7 @@ export class Visit {
     );
   }
 
-  /** Checks that a page fits a phone, and saves pictures of it if they are wanted. */
+  /** Checks that a page fits a phone. When it is being reviewed, also audits and saves it. */
   async inspect(page, name) {
     for (const [size, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP })) {
       await page.setViewportSize(viewport);
@@ -131,6 +142,9 @@ export class Visit {
         await page.emulateMedia({ colorScheme });
         const path = `${SHOTS}/${name}-${size}-${colorScheme}.png`;
         await page.screenshot({ path, fullPage: size === "phone", animations: "disabled" });
+        for (const found of await seriousViolations(page)) {
+          this.#problems.push(`${name}, ${size}, ${colorScheme}: ${found}`);
+        }
       }
     }
     // noVNC rescales a frame after its box has changed, and a click before that would miss.

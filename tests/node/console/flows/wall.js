@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { button, liveCanvas, see, seeColour, until } from "./visit.js";
+import { button, liveCanvas, see, seeColour, until } from "../visit.js";
 
 export async function wall(visit, { admin, site, colour }) {
   const page = await visit.open(`#token=${admin}`);

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 
-import { button, see, seeColour, until } from "./visit.js";
+import { button, see, seeColour, until } from "../visit.js";
 
 /** Runs in the page. Headless Chromium has no desktop to show a notification on. */
 function catchNotifications() {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { button, liveCanvas, see, seeColour, until } from "./visit.js";
+import { button, liveCanvas, see, seeColour, until } from "../visit.js";
 
 /** The keys of a German and a Russian layout: what each gives, and where it lies. */
 const FOREIGN_KEYS = [

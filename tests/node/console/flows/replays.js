@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 
-import { button, see, seeColour, until } from "./visit.js";
+import { button, see, seeColour, until } from "../visit.js";
 
 const frameOf = (page) => page.getByAltText("The recorded screen");
 const currentEvent = (page) => page.locator(".line[aria-current]");

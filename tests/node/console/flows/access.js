@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { button, liveCanvas, see, seeColour } from "./visit.js";
+import { button, liveCanvas, see, seeColour } from "../visit.js";
 
 async function submitToken(page, token) {
   await page.getByLabel("Token").fill(token);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { button, liveCanvas, see, seeColour, until } from "./visit.js";
+import { button, liveCanvas, see, seeColour, until } from "../visit.js";
 
 const sessionOf = (page) => new URLSearchParams(page.url().split("#")[1]).get("session");
 const submit = async (page, name) => {

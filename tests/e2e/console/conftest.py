@@ -1,0 +1,1 @@
+from harness.console import desk, flow, proxy, server, site  # noqa: F401

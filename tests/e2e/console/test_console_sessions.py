@@ -1,0 +1,53 @@
+"""The wall and a session's page: starting, taking over, pausing and copying."""
+
+import json
+
+import pytest
+from harness.console import recorded
+
+
+def test_wall_starts_shows_and_ends_a_session(flow, server):
+    session = server.admin.get(f"/v1/sessions/{flow('wall')}")
+    assert (session["state"], session["labels"]) == ("ended", {"name": "Quarterly report"})
+
+
+def test_pause_extend_and_reset(flow, desk):
+    session = desk()
+    session.run("touch before")
+    flow("pauseExtendReset", session)
+    assert "before" not in session.run("ls")
+
+
+def test_profiles(flow, server):
+    session = server.admin.get(f"/v1/sessions/{flow('profiles')}")
+    assert (session["size"], session["locale"], session["profile_save"]["saved"]) == (
+        "small", "sv-SE", True)
+    assert server.admin.items("/v1/profiles") == []
+
+
+@pytest.mark.slow
+def test_snapshot_and_fork_emulated(flow, desk, vm_server):
+    session = desk(isolation="emulated")
+    flow("snapshotAndFork", session, url=vm_server.url, api=vm_server.url,
+         admin=vm_server.admin.token)
+    assert vm_server.admin.items("/v1/snapshots", session=session.id) == []
+
+
+def test_takeover_answers_a_call_for_help(flow, desk, server):
+    session = desk()
+    assert flow("answerHelp", session) == {"subject": "grace", "note": "The code is in"}
+    assert recorded(server, session, type="control.input")[0]["actor"]["subject"] == "ada"
+    assert "Hunter2" not in json.dumps(recorded(server, session))
+
+
+def test_clipboard_upload_and_terminal(flow, desk, server):
+    session = desk()
+    flow("tools", session)
+    assert session.read("/home/user/Uploads/Q3 résumé+&.txt") == b"uploaded"
+    rows, columns = map(int, session.read("/home/user/size").split())
+    assert rows < 24 and columns > 80, "the shell has the drawer's size"
+    assert "Grüße" not in json.dumps(recorded(server, session), ensure_ascii=False)
+
+
+def test_private_takeover_hides_the_screen(flow, desk):
+    flow("privateTakeover", desk())
