@@ -1,6 +1,7 @@
 // One pending approval: the screen at that moment, the exact request, and the decision.
 
 import { path } from "../lib/api.js";
+import { guardClicks } from "../lib/click-guard.js";
 import { approvalSubject, site } from "../lib/describe.js";
 import { h, showBlob } from "../lib/dom.js";
 import { bytes, sessionName, stopwatch, visible } from "../lib/format.js";
@@ -106,5 +107,6 @@ export function approvalCard(context, approval, signal, place) {
     ),
   );
   const screen = place === "inbox" && screenOf(context, approval, signal);
-  return { element: h("article", { class: "request card", "aria-label": title }, screen, body) };
+  const element = h("article", { class: "request card", "aria-label": title }, screen, body);
+  return { element: guardClicks(element) };
 }

@@ -2,6 +2,7 @@
 // saved or rejected.
 
 import { path } from "../lib/api.js";
+import { guardClicks } from "../lib/click-guard.js";
 import { h, saveBlob, slot } from "../lib/dom.js";
 import { bytes, dateAndTime, messageOf, sessionName, shorten, visible } from "../lib/format.js";
 import { may } from "../lib/roles.js";
@@ -42,7 +43,7 @@ export function downloadRow({ api, fleet, me }, session, place) {
     );
   }
 
-  const element = h("article", { class: "download card" });
+  const element = guardClicks(h("article", { class: "download card" }));
   const update = slot(element, (/** @type {Download} */ download) => [
     h(
       "div",

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 
+import { press } from "../press.js";
 import { button, see, seeColour, until } from "../visit.js";
 
 /** Runs in the page. Headless Chromium has no desktop to show a notification on. */
@@ -41,13 +42,13 @@ export async function approvals(visit, { operator, session, site, other, colour 
     "Invoices: Wants to send a POST request to desk.test",
   ]);
   await visit.inspect(page, "inbox");
-  await button(card, "Allow once").click();
+  await press(button(card, "Allow once"));
   assert.equal((await first).stdout, "paid");
   await see(page, "Nothing is waiting for you");
 
   const second = pay(9999);
   await card.getByLabel("Note").fill("Too much");
-  await button(card, "Deny").click();
+  await press(button(card, "Deny"));
   assert.notEqual((await second).stdout, "paid");
 
   await page.evaluate((id) => (location.hash = `session=${id}`), session);
@@ -71,7 +72,7 @@ export async function approvals(visit, { operator, session, site, other, colour 
     await page.mouse.up({ clickCount: 2 });
   }
   await card.getByLabel("Note").fill("On purpose");
-  await button(card, "Allow this site").click();
+  await press(button(card, "Allow this site"));
   assert.equal((await third).stdout, "other");
   assert.equal((await fetchOther()).stdout, "other");
   assert.deepEqual(
@@ -87,9 +88,9 @@ export async function downloads(visit, { operator, session, site }) {
   await see(held(page, "report.csv"), "held");
   await visit.inspect(page, "inbox-download");
   const saving = page.waitForEvent("download");
-  await button(held(page, "report.csv"), "Save a copy to inspect").click();
+  await press(button(held(page, "report.csv"), "Save a copy to inspect"));
   assert.equal(await readFile(await (await saving).path(), "utf8"), "a,b\n1,2\n");
-  await button(held(page, "report.csv"), "Release").click();
+  await press(button(held(page, "report.csv"), "Release"));
   await see(page, "Nothing is waiting for you");
 
   await page.evaluate((id) => (location.hash = `session=${id}`), session);
@@ -99,7 +100,7 @@ export async function downloads(visit, { operator, session, site }) {
   await visit.agent("navigate", { url: `${site}/setup.sh` });
   await see(held(files, "setup.sh"), "held");
   await visit.inspect(page, "session-files");
-  await button(held(files, "setup.sh"), "Reject").click();
+  await press(button(held(files, "setup.sh"), "Reject"));
   await see(held(files, "setup.sh"), "rejected");
 }
 
@@ -122,8 +123,8 @@ export async function keptDownloads(visit, { operator, admin, session, api }) {
   await see(kept, "Kept until");
   await visit.inspect(page, "inbox-kept");
   const saving = page.waitForEvent("download");
-  await button(kept, "Save").click();
+  await press(button(kept, "Save"));
   assert.equal(await readFile(await (await saving).path(), "utf8"), "#!/bin/sh\n");
-  await button(kept, "Reject").click();
+  await press(button(kept, "Reject"));
   await kept.waitFor({ state: "detached" });
 }
