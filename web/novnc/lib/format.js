@@ -1,5 +1,7 @@
 // Numbers, times and names as people read them.
 
+import { reword } from "./messages.js";
+
 /** @import { Actor, Session, Snapshot } from "../../types/api.js" */
 
 const BYTE_UNITS = ["B", "KB", "MB", "GB", "TB"];
@@ -85,8 +87,12 @@ export function actorName(actor) {
   return visible(actor?.subject || (actor?.kind === "human" ? "A person" : "The agent"));
 }
 
-/** @param {unknown} error */
-export function messageOf(error) {
-  const message = error instanceof Error ? error.message : String(error);
+/**
+ * An error in people's words.
+ * @param {unknown} error
+ * @param {Map<string, string>} [labels] a form's label for each of the API's fields
+ */
+export function messageOf(error, labels) {
+  const message = reword(error instanceof Error ? error.message : String(error), labels);
   return visible(message.charAt(0).toUpperCase() + message.slice(1));
 }

@@ -42,7 +42,10 @@ function suggesting(id, values, attributes) {
 function machineFields(levels, profiles, chosenProfile) {
   const isolation = choiceOf(levels);
   const size = select(SIZES);
-  const zone = suggesting("zones", Intl.supportedValuesOf("timeZone"), { placeholder: "UTC" });
+  const zone = suggesting("zones", Intl.supportedValuesOf("timeZone"), {
+    name: "timezone",
+    placeholder: "UTC",
+  });
   const locale = h("input", { placeholder: "Such as de-CH" });
   const profile = suggesting("profiles", profiles, { placeholder: "None", value: chosenProfile });
   const readOnly = checkbox("Do not save changes to the profile");

@@ -57,7 +57,7 @@ export async function profiles(visit, { admin, site, colour }) {
   await page.getByLabel("Locale").fill("sv");
   await page.getByLabel("Browser profile").fill("crm");
   await button(page, "Start session").click();
-  await see(page.getByRole("dialog"), 'Timezone "Mars/Olympus" is unknown');
+  await see(page.getByRole("dialog"), 'Time zone "Mars/Olympus" is unknown');
   await page.getByLabel("Time zone").fill("Europe/Stockholm");
   await visit.inspect(page, "new-session-profile");
   await submit(page, "Start session");
