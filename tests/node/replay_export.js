@@ -12,12 +12,13 @@ page.on("pageerror", (error) => problems.push(error.message));
 page.on("request", (request) => request.isNavigationRequest() || problems.push(request.url()));
 
 await page.goto(`${pathToFileURL(file)}#seq=${seq}`);
-await page.locator("canvas[data-frame]").waitFor();
+await page.locator("canvas[data-frame], .stage-cover h2").waitFor();
 const shown = await page.evaluate(() => ({
   title: document.title,
   image: document.querySelector("canvas")?.toDataURL().split(",")[1],
-  events: document.querySelector("#events")?.textContent,
-  detail: JSON.parse(document.querySelector("#detail")?.textContent ?? ""),
+  label: document.querySelector(".stage-cover h2")?.textContent,
+  events: document.querySelector(".event-list")?.textContent,
+  detail: JSON.parse(document.querySelector(".record pre")?.textContent ?? ""),
 }));
 await browser.close();
 console.log(JSON.stringify({ ...shown, problems }));

@@ -7,13 +7,14 @@
 #include <inttypes.h>
 #include <zlib.h>
 
-#define EMBED(name, file)                                                     \
-    __asm__(".pushsection .rodata\n" #name ": .incbin \"" SOURCE_DIR "/" file \
-            "\"\n.byte 0\n.popsection");                                      \
+#define EMBED(name, file)                                                                   \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" file "\"\n.byte 0\n.popsection"); \
     extern const char(name)[] __attribute__((visibility("hidden")))
 
-EMBED(export_page_html, "server/daemon/replays/export_page.html");
-EMBED(export_player_js, "server/daemon/replays/export_player.js");
+EMBED(export_page_html, SOURCE_DIR "/server/daemon/replays/export_page.html");
+/* web/module.am bundles these two with the parts of the console that they use. */
+EMBED(export_page_css, BUILD_DIR "/web/export/page.css");
+EMBED(export_player_js, BUILD_DIR "/web/export/player.js");
 
 /* Escapes "<", so that no recorded text can close the script element. */
 static void write_data(struct exporter *exporter, const char *class, const json_t *value)
@@ -31,7 +32,7 @@ static void write_data(struct exporter *exporter, const char *class, const json_
 
 static bool begin(struct exporter *exporter, struct error *err)
 {
-    buffer_append_text(&exporter->output, export_page_html);
+    buffer_printf(&exporter->output, "%s<style>%s</style>\n", export_page_html, export_page_css);
     write_data(exporter, "replay", exporter->replay);
     write_data(exporter, "verification", exporter->verification);
     return true;

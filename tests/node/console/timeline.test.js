@@ -5,7 +5,8 @@ import { test } from "node:test";
 
 import { describe } from "../../../web/novnc/lib/describe.js";
 import { visible } from "../../../web/novnc/lib/format.js";
-import { MAX_ENTRIES, Timeline } from "../../../web/novnc/lib/timeline.js";
+import { ReplayReader } from "../../../web/novnc/lib/replay-reader.js";
+import { MAX_ENTRIES } from "../../../web/novnc/lib/timeline.js";
 
 /** A timeline read from an API that gives `size` items a page. */
 async function timelineOf(events, frames, duration, sought = 0, size = 2) {
@@ -15,15 +16,15 @@ async function timelineOf(events, frames, duration, sought = 0, size = 2) {
     type,
     data,
   }));
-  const get = async (route, { query: { cursor = -1 } }) => {
+  const get = async (route, { query: { cursor = -1, type = "" } }) => {
     const rest = route.endsWith("events")
-      ? numbered.filter(({ seq }) => seq > cursor)
+      ? numbered.filter((event) => event.seq > cursor && (!type || event.type === type))
       : frames.filter((at) => at > cursor);
     return { items: rest.slice(0, size), next: rest.length > size ? "more" : null };
   };
-  const timeline = new Timeline(/** @type {any} */ ({ get, page: get }), "id", sought);
-  await timeline.catchUp(duration, new AbortController().signal);
-  return timeline;
+  const reader = new ReplayReader(/** @type {any} */ ({ get, page: get }), "id", sought);
+  await reader.catchUp(duration, new AbortController().signal);
+  return reader.timeline;
 }
 
 test("idle time is skipped, but not while a person drives", async () => {
@@ -47,6 +48,32 @@ test("the frame at a moment is the last one not after it", async () => {
   const timeline = await timelineOf([], [40, 100, 250, 900, 901], 1000);
   const frames = [0, 40, 99, 100, 899, 900, 5000].map((at) => timeline.frameAt(at));
   assert.deepEqual(frames, [40, 40, 40, 100, 250, 900, 901]);
+});
+
+test("typed text is shown once it is on the screen, and before the next input", async () => {
+  const call = (at, method) => [at, "call", { method, params: {} }];
+  const result = (at, seq) => [at, "result", { call: seq, method: "type", result: {} }];
+  const timeline = await timelineOf(
+    [
+      ...[call(100, "type"), result(400, 1), call(450, "screenshot"), call(700, "key")],
+      ...[call(1000, "type"), result(5000, 5), call(60_000, "click")],
+    ],
+    [],
+    70_000,
+  );
+  const moments = [1, 4, 5].map((seq) => timeline.entryOf(seq)?.screenAt);
+  assert.deepEqual(moments, [700, undefined, 7000]);
+});
+
+test("an erased stretch is known, also in a replay too long to be read whole", async () => {
+  const note = [9e9, "replay.frames_erased", { from_ms: 100, to_ms: 899 }];
+  for (const length of [1, MAX_ENTRIES + 30_000]) {
+    const events = [...Array.from({ length }, () => [0, "screenshot"]), note];
+    const timeline = await timelineOf(events, [40, 100, 250, 900], 1000, 0, 10_000);
+    const erased = [0, 99, 100, 899, 900].map((at) => Boolean(timeline.erasureAt(at)));
+    assert.deepEqual(erased, [false, false, true, true, false]);
+    assert.equal(timeline.duration, 1000);
+  }
 });
 
 test("calls with parameters of any shape get a short line", () => {

@@ -17,7 +17,8 @@ export class Playback extends EventTarget {
   pinned = null;
 
   #timeline;
-  #timer = 0;
+  /** @type {ReturnType<typeof setInterval> | undefined} */
+  #timer;
 
   /**
    * @param {Timeline} timeline
@@ -32,6 +33,11 @@ export class Playback extends EventTarget {
   /** The event that the player is at. */
   get entry() {
     return this.pinned ?? this.#timeline.entryAt(this.position);
+  }
+
+  /** The moment whose screen is shown. */
+  get screenAt() {
+    return this.pinned?.screenAt ?? this.position;
   }
 
   play() {

@@ -1,29 +1,37 @@
-// A replay's events and frame times, read page by page, and what the player asks about them. Of
-// each event only its line of words is kept, so a long replay stays small.
+// A replay's events and frame times, and what the player asks about them. Of each event only its
+// line of words is kept, so a long replay stays small. The HTML export uses this too, so nothing
+// here talks to the server.
 
-import { path } from "./api.js";
 import { describe, describeAnyway, undoneCall } from "./describe.js";
 import { gestureOf } from "./gesture.js";
 
-/** @import { Moment, ReplayEvent } from "../../types/api.js" */
+/** @import { Actor, Moment, ReplayEvent } from "../../types/api.js" */
 /** @import { Gesture } from "./gesture.js" */
-/** @import { Api } from "./api.js" */
 /** @import { Line } from "./describe.js" */
 
 /**
  * @typedef {object} Entry
  * @property {number} seq
  * @property {number} at milliseconds since the replay began
+ * @property {string} time by the clock
  * @property {string} type
  * @property {Line} line
  * @property {Gesture | null} gesture where the agent's pointer is by then
  * @property {"agent" | "person" | "private"} control who drives from then on
+ * @property {number} [screenAt] the later moment whose screen it is shown with: typed text and the
+ *   screen after a private takeover are recorded after their event
  */
+
+/** @typedef {{from_ms: number, to_ms: number, actor: Actor | null, reason?: string}} Erasure */
 
 export const MAX_ENTRIES = 100_000;
 /** Skipping idle time still plays this much after each event, and before the next. */
 const AFTER_EVENT_MS = 2000;
 const BEFORE_EVENT_MS = 500;
+/** An effect is looked for this long after its cause, unless more input comes first. */
+const EFFECT_MS = 2000;
+/** Calls that may change what is on the screen. */
+const ACTING_METHODS = /^(click|drag|scroll|mouse_|key|type|navigate|exec|reset|takeover)/;
 
 /**
  * How many items at the start of a sorted list pass a test that, once failed, stays failed.
@@ -41,93 +49,39 @@ export function countWhile(items, passes) {
   return low;
 }
 
-/**
- * One event as it was recorded, and never its neighbour.
- * @param {Api} api
- * @param {string} replay
- * @param {number} seq
- * @param {AbortSignal} [signal]
- * @returns {Promise<ReplayEvent>}
- */
-export async function fetchEvent(api, replay, seq, signal) {
-  const query = { cursor: seq - 1 || undefined, limit: 1 };
-  const [event] = (await api.get(path`replays/${replay}/events`, { query, signal })).items;
-  if (event?.seq !== seq) throw new Error(`This replay has no event ${seq}.`);
-  return event;
-}
-
 export class Timeline {
   /** @type {Entry[]} */
   entries = [];
-  /** @type {number[]} */
-  #frames = [];
+  /** @type {number[]} when the screen changed */
+  frames = [];
+  /** @type {Erasure[]} the stretches of screen that are erased */
+  erasures = [];
   /** @type {(Gesture & {at: number})[]} where a person moved the pointer, which has no line */
   #pointers = [];
   duration = 0;
   /** @type {Moment | null} what the session is a copy of */
   parent = null;
 
-  #api;
-  #id;
-  #sought;
-  #lastSeq = 0;
+  /** Whether there are more events than were read. */
+  isFull = false;
+
+  #isSought;
   /** The time of the last event that was read in order. */
   #readUntil = 0;
+  /** @type {Entry | null} the entry whose effect is awaited, until something else acts */
+  #awaiting = null;
 
   /**
-   * @param {Api} api
-   * @param {string} id
-   * @param {number} [sought] an event that gets an entry, whatever it is and however late it comes
+   * @param {(seq: number) => boolean} [isSought] which events get an entry, whatever they are
    */
-  constructor(api, id, sought = 0) {
-    this.#api = api;
-    this.#id = id;
-    this.#sought = sought;
+  constructor(isSought = () => false) {
+    this.#isSought = isSought;
   }
 
-  get isFull() {
-    return this.entries.length >= MAX_ENTRIES;
-  }
-
-  /**
-   * Reads whatever has been recorded since the last call.
-   * @param {number} duration
-   * @param {AbortSignal} signal
-   */
-  async catchUp(duration, signal) {
-    this.duration = Math.max(this.duration, duration);
-    // Damage that stops one list must not hide the other.
-    const outcomes = await Promise.allSettled([this.#readEvents(signal), this.#readFrames(signal)]);
-    this.duration = Math.max(duration, this.entries.at(-1)?.at ?? 0, this.#frames.at(-1) ?? 0);
-    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
-  }
-
-  /** @param {AbortSignal} signal */
-  async #readEvents(signal) {
-    for (let more = true; more && !this.isFull;) {
-      const query = { cursor: this.#lastSeq || undefined };
-      const page = await this.#api.page(path`replays/${this.#id}/events`, { query, signal });
-      for (const event of page.items) this.#add(event);
-      more = Boolean(page.next);
-    }
-    if (this.isFull && this.#sought > this.#lastSeq) {
-      const event = await fetchEvent(this.#api, this.#id, this.#sought, signal);
-      const { seq, type } = event;
-      const [at, line] = [this.#timeOf(event), describeAnyway(event)];
-      // Who drives by then is in the events that were not read.
-      this.entries.push({ seq, at, type, line, gesture: gestureOf(event), control: "agent" });
-      this.#lastSeq = seq;
-    }
-  }
-
-  /** @param {AbortSignal} signal */
-  async #readFrames(signal) {
-    for (let more = true; more;) {
-      const query = { cursor: this.#frames.at(-1) };
-      const page = await this.#api.page(path`replays/${this.#id}/frames`, { query, signal });
-      this.#frames.push(...page.items);
-      more = Boolean(page.next);
-    }
+  /** @param {number} duration as the replay's description has it, which may be a little behind */
+  extendTo(duration) {
+    const last = Math.max(this.entries.at(-1)?.at ?? 0, this.frames.at(-1) ?? 0);
+    this.duration = Math.max(this.duration, duration, last);
   }
 
   /**
@@ -140,9 +94,41 @@ export class Timeline {
   }
 
   /** @param {ReplayEvent} event */
-  #add(event) {
-    this.#lastSeq = event.seq;
+  #noteErasure({ type, actor, data }) {
+    if (type === "replay.frames_erased") this.erasures.push({ ...data, actor });
+  }
+
+  /** @param {ReplayEvent} event */
+  #followEffect({ type, at_ms, data }) {
+    const entry = this.#awaiting;
+    if (!entry) return;
+    if (type === "result" && data?.call === entry.seq) entry.screenAt = at_ms + EFFECT_MS;
+    if (type === "call" && ACTING_METHODS.test(data?.method)) {
+      entry.screenAt = Math.min(entry.screenAt ?? at_ms, at_ms);
+      this.#awaiting = null;
+    }
+  }
+
+  /**
+   * Takes an event from beyond those that were read in order.
+   * @param {ReplayEvent} event
+   */
+  addLater(event) {
+    const { seq, time, type } = event;
+    const [at, line] = [this.#timeOf(event), describeAnyway(event)];
+    this.#noteErasure(event);
+    // Who drives by then is in the events that were not read.
+    this.entries.push({ seq, at, time, type, line, gesture: gestureOf(event), control: "agent" });
+  }
+
+  /**
+   * Takes the next event.
+   * @param {ReplayEvent} event
+   */
+  add(event) {
     const at = (this.#readUntil = this.#timeOf(event));
+    this.#noteErasure(event);
+    this.#followEffect(event);
     if (event.type === "session.started") this.parent = event.data?.parent ?? null;
     if (event.type === "pointer" && !event.erased) {
       this.#pointers.push({
@@ -156,9 +142,9 @@ export class Timeline {
       undone.line.undone = true;
       undone.gesture = null;
     }
-    const line = event.seq === this.#sought ? describeAnyway(event) : describe(event);
+    const line = this.#isSought(event.seq) ? describeAnyway(event) : describe(event);
     if (!line) return;
-    const { seq, type } = event;
+    const { seq, time, type } = event;
     const previous = this.entries.at(-1);
     let control = previous?.control ?? "agent";
     if (type === "control.takeover") control = event.data?.private ? "private" : "person";
@@ -168,7 +154,13 @@ export class Timeline {
       pressed: false,
     };
     const gesture = gestureOf(event) ?? (control === "agent" ? (resting ?? null) : null);
-    this.entries.push({ seq, at, type, line, gesture, control });
+    const entry = { seq, at, time, type, line, gesture, control };
+    this.entries.push(entry);
+    if (type === "call" && event.data?.method === "type") this.#awaiting = entry;
+    if (previous?.control === "private" && control !== "private") {
+      this.#awaiting = entry;
+      this.#awaiting.screenAt = at + EFFECT_MS;
+    }
   }
 
   /**
@@ -205,7 +197,16 @@ export class Timeline {
    * @returns {number | undefined}
    */
   frameAt(at) {
-    return this.#frames[Math.max(0, countWhile(this.#frames, (time) => time <= at) - 1)];
+    return this.frames[Math.max(0, countWhile(this.frames, (time) => time <= at) - 1)];
+  }
+
+  /**
+   * The erasure that took the screen of a moment, if one did.
+   * @param {number} at
+   */
+  erasureAt(at) {
+    const frame = this.frameAt(at) ?? at;
+    return this.erasures.find(({ from_ms, to_ms }) => from_ms <= frame && frame <= to_ms);
   }
 
   /**

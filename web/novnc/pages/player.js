@@ -4,8 +4,8 @@ import { hasCode, path } from "../lib/api.js";
 import { fill, h, slot } from "../lib/dom.js";
 import { dateAndTime, messageOf, sessionName } from "../lib/format.js";
 import { Playback } from "../lib/playback.js";
+import { ReplayReader } from "../lib/replay-reader.js";
 import { linkTo, replaceRoute } from "../lib/route.js";
-import { Timeline } from "../lib/timeline.js";
 import { coalesce, sleep } from "../lib/timing.js";
 import { badge, isolationBadge, labelBadges, originBadge } from "../parts/badges.js";
 import { button, copyText, loading, placeholder, toast, tool } from "../parts/controls.js";
@@ -17,6 +17,7 @@ import {
   openHold,
   openRecord,
 } from "../parts/replay-dialogs.js";
+import { fetchedPicture } from "../parts/replay-picture.js";
 import { replayScreen } from "../parts/replay-screen.js";
 import { transport } from "../parts/transport.js";
 
@@ -72,6 +73,7 @@ class Player {
   #context;
   #replay;
   #signal;
+  #reader;
   #timeline;
   #playback;
   #screen;
@@ -92,10 +94,12 @@ class Player {
     this.#context = context;
     this.#replay = replay;
     this.#signal = signal;
-    const timeline = (this.#timeline = new Timeline(context.api, replay.id, sought));
+    this.#reader = new ReplayReader(context.api, replay.id, sought);
+    const timeline = (this.#timeline = this.#reader.timeline);
     const playback = (this.#playback = new Playback(timeline, signal));
-    const controls = transport(timeline, playback, signal);
-    this.#screen = replayScreen(context.api, replay, timeline, playback, signal);
+    const controls = transport(replay.started_at, timeline, playback, signal);
+    const picture = fetchedPicture(context.api, replay.id, timeline, signal);
+    this.#screen = replayScreen(replay, picture, timeline, playback, signal);
     this.#events = new EventList(timeline, playback, controls.setEntries, signal);
     playback.addEventListener("change", this.#updateAddress, { signal });
     this.elements = [
@@ -153,7 +157,7 @@ class Player {
     const signal = this.#signal;
     const replay = await this.#context.api.get(path`replays/${this.#replay.id}`, { signal });
     // A damaged replay still opens, with its verdict and whatever could be read.
-    this.#unreadable = await this.#timeline
+    this.#unreadable = await this.#reader
       .catchUp(replay.duration_ms, signal)
       .then(() => "", messageOf);
     this.#replay = replay;

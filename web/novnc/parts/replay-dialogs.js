@@ -3,8 +3,8 @@
 import { path } from "../lib/api.js";
 import { h, saveBlob } from "../lib/dom.js";
 import { actorName, bytes, sessionName, shorten } from "../lib/format.js";
+import { fetchEvent } from "../lib/replay-reader.js";
 import { linkTo } from "../lib/route.js";
-import { fetchEvent } from "../lib/timeline.js";
 import { field, select } from "./controls.js";
 import { openDialog } from "./dialog.js";
 

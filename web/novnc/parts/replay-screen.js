@@ -1,69 +1,69 @@
-// The recorded screen at the player's position, with the pointer and its click drawn on it.
+// The recorded screen at the player's position, with the pointer and its click drawn on it. Where
+// the replay has no picture, a label says why. The HTML export uses this too.
 
-import { path } from "../lib/api.js";
-import { h, showBlob, slot } from "../lib/dom.js";
-import { messageOf } from "../lib/format.js";
+import { h, slot } from "../lib/dom.js";
+import { actorName, messageOf, shorten, stopwatch } from "../lib/format.js";
 import { coalesce } from "../lib/timing.js";
 import { placeholder } from "./controls.js";
 import { PointerOverlay } from "./pointer-overlay.js";
 
 /** @import { Replay } from "../../types/api.js" */
-/** @import { Api, Query } from "../lib/api.js" */
 /** @import { Playback } from "../lib/playback.js" */
 /** @import { Timeline } from "../lib/timeline.js" */
 
-const MOVING_PICTURE = { format: "jpeg", quality: 85 };
+/** @typedef {{element: HTMLElement, show: (playback: Playback) => Promise<void>}} Picture */
+/** @typedef {Parameters<typeof placeholder>} Label */
 
 /**
- * Which frame to ask for. A still picture is lossless, and at a screenshot it is the very crop and
- * scale that the agent received.
+ * Why there is no picture at the player's position, if there is none.
  * @param {Timeline} timeline
  * @param {Playback} playback
- * @returns {Query | null}
+ * @returns {Label | null}
  */
-function frameQuery(timeline, { pinned, position, playing }) {
-  const at_ms = timeline.frameAt(position);
-  if (at_ms === undefined) return null;
-  if (pinned && (at_ms < position || pinned.type === "screenshot")) return { seq: pinned.seq };
-  return { at_ms, ...(playing && MOVING_PICTURE) };
+function labelOf(timeline, { entry, screenAt }) {
+  if (entry?.control === "private") {
+    return ["lock", "Private takeover", "Nothing of the screen was recorded."];
+  }
+  const erasure = timeline.erasureAt(screenAt);
+  if (erasure) {
+    const { actor, from_ms, to_ms, reason } = erasure;
+    const stretch = `from ${stopwatch(from_ms)} to ${stopwatch(to_ms)}`;
+    const why = reason ? `: ${shorten(reason, 200)}` : ".";
+    return ["trash", "Erased", `${actorName(actor)} erased the screen ${stretch}${why}`];
+  }
+  return timeline.frames.length ? null : ["monitor", "No picture to show"];
 }
 
 /**
- * @param {Api} api
- * @param {Replay} replay
+ * @param {Pick<Replay, "width" | "height">} replay
+ * @param {Picture} picture
  * @param {Timeline} timeline
  * @param {Playback} playback
  * @param {AbortSignal} signal
  */
-export function replayScreen(api, replay, timeline, playback, signal) {
-  const image = h("img", { class: "stage-screen", alt: "The recorded screen" });
+export function replayScreen({ width, height }, picture, timeline, playback, signal) {
   const cover = h("div", { class: "stage-cover" });
   const overlay = new PointerOverlay();
-  const element = h("div", { class: "stage" }, image, overlay.element, cover);
-  element.style.setProperty("--aspect", `${replay.width} / ${replay.height}`);
-  overlay.resize(replay.width, replay.height);
+  const element = h("div", { class: "stage" }, picture.element, overlay.element, cover);
+  element.style.setProperty("--aspect", `${width} / ${height}`);
+  overlay.resize(width, height);
 
-  /** @type {(words: Parameters<typeof placeholder> | null) => void} */
-  const showCover = slot(cover, (words) => [words && placeholder(...words)]);
+  /** @type {(label: Label | null) => void} */
+  const showCover = slot(cover, (label) => {
+    picture.element.hidden = label !== null;
+    return [label && placeholder(...label)];
+  });
   /** @type {unknown} */
   let drawn = null;
 
-  // One request at a time: on a slow connection frames are dropped, and the clock runs on.
+  // One frame at a time: on a slow connection frames are dropped, and the clock runs on.
   const update = coalesce(async () => {
     const { entry, pinned } = playback;
-    const query = frameQuery(timeline, playback);
-    if (entry?.control === "private") {
-      return showCover(["lock", "Private takeover", "Nothing of the screen was recorded."]);
-    }
-    if (!query) return showCover(["monitor", "No picture to show"]);
-    const frame = JSON.stringify(query);
+    const label = labelOf(timeline, playback);
+    if (label) return showCover(label);
     try {
-      if (frame !== image.dataset.frame) {
-        await showBlob(image, await api.blob(path`replays/${replay.id}/frame`, { query, signal }));
-        image.dataset.frame = frame;
-      }
+      await picture.show(playback);
     } catch (error) {
-      delete image.dataset.frame;
       return showCover(["alert", "This frame cannot be shown", messageOf(error)]);
     }
     showCover(null);

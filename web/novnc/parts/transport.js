@@ -1,7 +1,7 @@
 // The player's controls: a scrubber with a mark for each event, play, step, speed and skip idle.
 
 import { fill, h, svg } from "../lib/dom.js";
-import { stopwatch } from "../lib/format.js";
+import { stopwatch, timeOfDay } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { button, checkbox, select, tool } from "./controls.js";
 
@@ -28,6 +28,14 @@ function markPaths(entries, duration) {
   });
 }
 
+/** @param {Timeline} timeline */
+function erasureMarks({ erasures, duration }) {
+  const column = (/** @type {number} */ at) => Math.min(at / (duration || 1), 1) * MARK_COLUMNS;
+  return erasures.map(({ from_ms, to_ms }) =>
+    svg("rect", { x: column(from_ms), width: column(to_ms) - column(from_ms), height: 1 }),
+  );
+}
+
 /**
  * @param {Playback} playback
  * @param {(direction: 1 | -1) => void} step
@@ -47,8 +55,8 @@ function listenToKeys(playback, step, signal) {
   function onKeyDown(event) {
     const target = /** @type {Element} */ (event.target);
     const isTaken =
-      target.closest("dialog, select, input:not([type=range], [type=checkbox])") ||
-      (event.key === " " && target.closest("button, [type=checkbox]"));
+      target.closest("dialog, select, pre, input:not([type=range], [type=checkbox])") ||
+      (event.key === " " && target.closest("button, summary, [type=checkbox]"));
     if (isTaken || event.altKey || event.ctrlKey || event.metaKey || !actions[event.key]) return;
     event.preventDefault();
     actions[event.key]();
@@ -57,11 +65,12 @@ function listenToKeys(playback, step, signal) {
 }
 
 /**
+ * @param {string} startedAt when the replay began
  * @param {Timeline} timeline
  * @param {Playback} playback
  * @param {AbortSignal} signal
  */
-export function transport(timeline, playback, signal) {
+export function transport(startedAt, timeline, playback, signal) {
   /** @type {Entry[]} */
   let entries = [];
   const step = (/** @type {1 | -1} */ direction) => playback.step(entries, direction);
@@ -73,6 +82,7 @@ export function transport(timeline, playback, signal) {
   });
   const scrubber = h("input", { type: "range", min: 0, "aria-label": "Position" });
   const clock = h("time");
+  const wallClock = h("time", { class: "wall-clock" });
   const play = button("", () => playback.toggle(), { kind: "primary icon-only" });
   const speed = select(
     SPEEDS.map((each) => [each, `${each}×`]),
@@ -97,6 +107,10 @@ export function transport(timeline, playback, signal) {
     scrubber.valueAsNumber = position;
     scrubber.ariaValueText = stopwatch(position);
     clock.textContent = `${stopwatch(position)} / ${stopwatch(timeline.duration)}`;
+    const now = new Date(Date.parse(startedAt) + position);
+    wallClock.dateTime = now.toISOString();
+    wallClock.textContent = timeOfDay(wallClock.dateTime);
+    wallClock.title = now.toLocaleString([], { dateStyle: "full", timeStyle: "long" });
     goLive.hidden = !live;
   }
 
@@ -111,12 +125,13 @@ export function transport(timeline, playback, signal) {
       play,
       tool("Next event", "next", () => step(1)),
       clock,
+      wallClock,
       h("div", { class: "transport-options" }, goLive, skipIdle.element, speed),
     ),
     /** @param {Entry[]} shown the events to mark and to step through */
     setEntries(shown) {
       entries = shown;
-      marks.replaceChildren(...markPaths(entries, timeline.duration));
+      marks.replaceChildren(...erasureMarks(timeline), ...markPaths(entries, timeline.duration));
       render();
     },
   };
