@@ -117,35 +117,62 @@ static json_t *judge(const struct policy *policy, const struct attempt *attempt)
         if (verdict.pin.family)
             buffer_printf(&why, " It is dialled at %s.", address_format(address).text);
     }
-    return json_pack("{ss ss ss sb so}", "from", EGRESS_SOURCE_NAMES[attempt->from], "action",
+    json_t *pin = verdict.pin.family ? json_string(address_format(&verdict.pin).text) : NULL;
+    return json_pack("{ss ss ss sb so* so}", "from", EGRESS_SOURCE_NAMES[attempt->from], "action",
                      EGRESS_ACTION_NAMES[verdict.action], "rule", verdict.rule, "inspected",
-                     verdict.inspect, "explanation", json_lossy(why.data, why.length));
+                     verdict.inspect, "address", pin, "explanation",
+                     json_lossy(why.data, why.length));
 }
 
-static bool add_verdicts(json_t *verdicts, const struct policy *policy, const char *method,
-                         const char *typed, struct error *err)
+static bool read_method(char *method, struct error *err)
 {
-    AUTO_FREE char *text = xasprintf("%s%s", strstr(typed, "://") ? "" : "https://", typed);
-    AUTO_FREE char *upper = xstrdup(method ? method : "GET");
-    for (char *c = upper; *c; c++) {
+    for (char *c = method; *c; c++) {
         if (!isalpha((unsigned char)*c) && *c != '-')
             return error_set(err, ERROR_BAD_REQUEST, "the method must be one word, such as POST");
         *c = (char)toupper((unsigned char)*c);
     }
-    struct url url;
-    AUTO_PATH struct path path = {0};
-    if (!url_parse(text, HOST_FROM_PERSON, &url, err) || !path_parse(url.rest, &path, err))
-        return false;
-
-    for (enum egress_source from = 0; from < EGRESS_FROM_ANY; from++) {
-        struct attempt attempt = {.from = from, .to = url.endpoint, .method = upper, .path = path};
-        json_array_append_new(verdicts, judge(policy, &attempt));
-    }
     return true;
 }
 
+static void add_verdicts(json_t *verdicts, const struct policy *policy, const json_t *request)
+{
+    const char *typed = json_get_string(request, "url", "");
+    AUTO_FREE char *text = xasprintf("%s%s", strstr(typed, "://") ? "" : "https://", typed);
+    AUTO_FREE char *method = xstrdup(json_get_string(request, "method", "GET"));
+    struct url url = {0};
+    AUTO_PATH struct path path = {0};
+    struct error err;
+    bool sound = read_method(method, &err) && url_parse(text, HOST_FROM_PERSON, &url, &err) &&
+                 path_parse(url.rest, &path, &err);
+
+    for (enum egress_source from = 0; from < EGRESS_FROM_ANY; from++) {
+        struct attempt attempt = {.from = from, .to = url.endpoint, .method = method, .path = path};
+        json_array_append_new(verdicts, sound ? judge(policy, &attempt)
+                                              : json_pack("{ss ss sn sb so}", "from",
+                                                          EGRESS_SOURCE_NAMES[from], "action",
+                                                          EGRESS_ACTION_NAMES[EGRESS_DENY], "rule",
+                                                          "inspected", false, "explanation",
+                                                          json_lossy_text(err.message)));
+    }
+}
+
+static bool confirms_methods(const struct policy *policy, policy_confirm_check *check,
+                             json_t *problems)
+{
+    struct error err;
+    if (!check || check(policy->confirm, &err))
+        return true;
+    size_t length = strcspn(err.message, ":");
+    AUTO_FREE char *field = xstrndup(err.message, length);
+    struct section section = section_open(NULL, field, NULL, problems);
+    section_complain(&section, NULL, "%s",
+                     err.message + length + strspn(err.message + length, ": "));
+    return false;
+}
+
 /* Adds to `problems`, each with its line and severity. */
-static struct policy *read_text(const char *text, size_t length, json_t *problems)
+static struct policy *read_text(const char *text, size_t length,
+                                policy_confirm_check *check_confirm, json_t *problems)
 {
     json_error_t syntax;
     json_auto_t *document =
@@ -159,6 +186,8 @@ static struct policy *read_text(const char *text, size_t length, json_t *problem
         return NULL;
     }
     struct policy *policy = policy_read(document, problems);
+    if (policy && !confirms_methods(policy, check_confirm, problems))
+        policy_unref(STEAL(policy));
     if (policy)
         find_warnings(policy, problems);
 
@@ -172,17 +201,18 @@ static struct policy *read_text(const char *text, size_t length, json_t *problem
     return policy;
 }
 
-json_t *policy_check(const char *text, size_t length, const char *method, const char *url,
-                     struct error *err)
+json_t *policy_check(const char *text, size_t length, const json_t *requests,
+                     policy_confirm_check *check_confirm)
 {
     AUTO_BUFFER struct buffer copy = {0};
     buffer_append(&copy, text, length);
     buffer_consume(&copy, text_bom_size(text, length));
 
     json_auto_t *problems = json_array(), *verdicts = json_array();
-    AUTO_POLICY struct policy *policy = read_text(buffer_text(&copy), copy.length, problems);
-    if (policy && url && !add_verdicts(verdicts, policy, method, url, err))
-        return NULL;
+    AUTO_POLICY struct policy *policy =
+        read_text(buffer_text(&copy), copy.length, check_confirm, problems);
+    for (size_t i = 0; policy && i < json_array_size(requests); i++)
+        add_verdicts(verdicts, policy, json_array_get(requests, i));
     return json_pack("{sb sO sO}", "valid", policy != NULL, "problems", problems, "verdicts",
                      verdicts);
 }

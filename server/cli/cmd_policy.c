@@ -9,22 +9,20 @@
 #include "server/cli/verbs.h"
 #include "server/protocol/methods.h"
 
-/* Only the method table knows which names `confirm` may hold. */
-static void check_confirm(json_t *report, struct buffer *text)
+/* `url` may be NULL. A URL or method that is malformed is a mistake in the command. */
+static json_t *report_on(struct buffer *text, const char *url, const json_t *options,
+                         struct error *err)
 {
-    struct error err;
-    json_auto_t *document = json_parse(buffer_text(text), text->length, &err);
-    if (!json_get_boolean(report, "valid", false) ||
-        methods_check_confirm(json_object_get(document, "confirm"), &err))
-        return;
-    int line = 1;
-    const char *place = strstr(buffer_text(text), "\"confirm\"");
-    for (const char *at = buffer_text(text); place && at < place; at++)
-        line += *at == '\n';
-    json_object_set(report, "valid", json_false());
-    json_array_append_new(json_object_get(report, "problems"),
-                          json_pack("{ss si ss so}", "severity", "error", "line", line, "field",
-                                    "confirm", "message", json_lossy_text(err.message)));
+    json_auto_t *requests = url ? json_pack("[{so sO*}]", "url", json_lossy_text(url), "method",
+                                            json_object_get(options, "method"))
+                                : NULL;
+    json_auto_t *report =
+        policy_check(buffer_text(text), text->length, requests, methods_check_confirm);
+    const json_t *verdict = json_array_get(json_object_get(report, "verdicts"), 0);
+    if (!json_is_null(json_object_get(verdict, "rule")))
+        return STEAL(report);
+    error_set(err, ERROR_BAD_REQUEST, "%s", json_get_string(verdict, "explanation", ""));
+    return NULL;
 }
 
 static int check(json_t *options, char **arguments, bool as_json)
@@ -33,10 +31,7 @@ static int check(json_t *options, char **arguments, bool as_json)
     struct error err;
     json_auto_t *report = NULL;
     if (file_read(AT_FDCWD, arguments[0], LIMIT_CALL_JSON, &text, &err))
-        report = policy_check(buffer_text(&text), text.length,
-                              json_get_string(options, "method", NULL), arguments[1], &err);
-    if (report)
-        check_confirm(report, &text);
+        report = report_on(&text, arguments[1], options, &err);
     if (!report || as_json) {
         output_answer(json_incref(report), &err, as_json, NULL);
     } else {

@@ -49,7 +49,8 @@ static void run_policy(struct reader input)
     struct error err;
     if (input.remaining == 0)
         return;
-    json_decref(policy_check((const char *)input.data, input.remaining, "POST", url, &err));
+    json_auto_t *requests = json_pack("[{so ss}]", "url", json_lossy_text(url), "method", "POST");
+    json_decref(policy_check((const char *)input.data, input.remaining, requests, NULL));
     json_auto_t *document = json_parse(input.data, input.remaining, &err);
     AUTO_POLICY struct policy *policy = document ? policy_parse(document, &err) : NULL;
     if (!policy)

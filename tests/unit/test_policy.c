@@ -242,7 +242,8 @@ static void test_mistakes_name_the_field_and_the_way_out(void **state)
 static void assert_report(const char *text, const char *url, const char *part)
 {
     AUTO_BUFFER struct buffer out = {0};
-    json_auto_t *report = policy_check(text, strlen(text), "post", url, &(struct error){0});
+    json_auto_t *requests = url ? json_pack("[{ss ss}]", "url", url, "method", "post") : NULL;
+    json_auto_t *report = policy_check(text, strlen(text), requests, NULL);
     policy_check_print(&out, report, "p.json");
     assert_contains(buffer_text(&out), part);
 }
@@ -282,7 +283,8 @@ static void test_mutated_documents_are_reported_or_accepted(void **state)
         text[random_below(&seed, sizeof(EXAMPLE) - 1)] =
             "*./%:[]\"\\a0 \xc3"[random_below(&seed, 14)];
         struct error err;
-        json_auto_t *report = policy_check(text, sizeof(EXAMPLE) - 1, NULL, "crm.test/a", &err);
+        json_auto_t *requests = json_pack("[{ss}]", "url", "crm.test/a");
+        json_auto_t *report = policy_check(text, sizeof(EXAMPLE) - 1, requests, NULL);
         json_auto_t *document = json_parse(text, sizeof(EXAMPLE) - 1, &err);
         AUTO_POLICY struct policy *policy = policy_parse(document, &err);
         assert_int_equal(json_get_boolean(report, "valid", !policy), policy != NULL);

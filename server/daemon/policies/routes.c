@@ -1,5 +1,7 @@
 #include "server/daemon/policies/routes.h"
 
+#include "common/crypto.h"
+#include "common/text.h"
 #include "policy/policy.h"
 #include "policy/secret.h"
 #include "server/daemon/http/handlers.h"
@@ -7,6 +9,9 @@
 #include "server/daemon/store/records.h"
 #include "server/protocol/jobs.h"
 #include "server/protocol/token.h"
+
+#define REVISION_HEADER "Deskbox-Revision"
+#define NO_REVISION "none"
 
 static json_t *list(struct records *records, struct request *request, const char *kind,
                     struct error *err)
@@ -38,6 +43,31 @@ static void remove_named(struct records *records, struct request *request, const
         respond_error(request, &err);
 }
 
+/* A policy's revision is a hash of its document, so every node of a fleet gives the same. */
+static struct sha256_hex revision_of(const json_t *policy)
+{
+    AUTO_FREE char *text = json_dumps(policy, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    return crypto_sha256(text, text ? strlen(text) : 0);
+}
+
+/* With ?revision=, a change is made only to the policy that its sender has seen. */
+static bool check_revision(struct records *records, struct request *request, struct error *err)
+{
+    const char *expected = request_query(request, "revision");
+    const char *name = request_part(request, "name");
+    if (!expected)
+        return true;
+    json_auto_t *policy = policies_get(records->database, request_project(request), name, err);
+    if (!policy && err->code != ERROR_NOT_FOUND)
+        return false;
+    if (text_equal(expected, NO_REVISION))
+        return !policy ||
+               error_set(err, ERROR_CONFLICT, "there is a policy named \"%.64s\" already", name);
+    return (policy && text_equal(expected, revision_of(policy).text)) ||
+           error_set(err, ERROR_CONFLICT, "the policy \"%.64s\" has been %s since it was read",
+                     name, policy ? "changed" : "deleted");
+}
+
 static void list_policies(void *owner, struct request *request)
 {
     struct records *records = owner;
@@ -48,6 +78,11 @@ static void list_policies(void *owner, struct request *request)
         json_array_append_new(json_object_get(page, "items"),
                               json_pack("{ss sb so}", "name", *name, "builtin", true, "policy",
                                         policies_get(records->database, "", *name, &err)));
+    size_t index;
+    json_t *item;
+    json_array_foreach(json_object_get(page, "items"), index, item)
+        json_object_set_new(item, "revision",
+                            json_string(revision_of(json_object_get(item, "policy")).text));
     respond_outcome(request, page, &err);
 }
 
@@ -57,6 +92,8 @@ static void get_policy(void *owner, struct request *request)
     struct error err;
     json_t *policy = policies_get(records->database, request_project(request),
                                   request_part(request, "name"), &err);
+    if (policy)
+        respond_header(request, REVISION_HEADER, revision_of(policy).text);
     respond_outcome(request, policy, &err);
 }
 
@@ -66,17 +103,23 @@ static void put_policy(void *owner, struct request *request)
     struct error err;
     json_auto_t *policy =
         policy_check_name(name, &err) ? policies_normalize(request_body(request), &err) : NULL;
-    if (policy)
-        change(owner, request, "policy",
-               json_pack("{ss sb sO}", "name", name, "builtin", false, "policy", policy),
-               json_copy(policy));
-    else
+    if (!policy || !check_revision(owner, request, &err)) {
         respond_error(request, &err);
+        return;
+    }
+    respond_header(request, REVISION_HEADER, revision_of(policy).text);
+    change(owner, request, "policy",
+           json_pack("{ss sb sO}", "name", name, "builtin", false, "policy", policy),
+           json_copy(policy));
 }
 
 static void delete_policy(void *owner, struct request *request)
 {
-    remove_named(owner, request, "policy");
+    struct error err;
+    if (check_revision(owner, request, &err))
+        remove_named(owner, request, "policy");
+    else
+        respond_error(request, &err);
 }
 
 static void list_secrets(void *owner, struct request *request)
@@ -113,7 +156,8 @@ const struct route policy_routes[] = {
     {"GET", "/v1/policies", ROLE_ADMIN, list_policies, BODY_NONE, "Lists the policies"},
     {"GET", "/v1/policies/{name}", ROLE_ADMIN, get_policy, BODY_NONE, "A policy's document"},
     {"PUT", "/v1/policies/{name}", ROLE_ADMIN, put_policy, BODY_JSON,
-     "Stores a policy, for sessions that start from now on"},
+     "Stores a policy, for sessions that start from now on; `?revision=` guards against a lost "
+     "change"},
     {"DELETE", "/v1/policies/{name}", ROLE_ADMIN, delete_policy, BODY_NONE, "Deletes a policy"},
     {"GET", "/v1/secrets", ROLE_ADMIN, list_secrets, BODY_NONE, "Lists secrets, without values"},
     {"GET", "/v1/secrets/{name}", ROLE_ADMIN, get_secret, BODY_NONE, "Describes a secret"},
