@@ -1,7 +1,7 @@
 /* deskbox token: makes, lists and revokes tokens. */
 #include "server/cli/commands.h"
 
-#define COLUMNS "id role subject project session expires_at"
+#define COLUMNS "id role roles subject project session expires_at"
 
 static const struct field LIST_OPTIONS[] = {{"session", FIELD_TEXT, "Only this session's"}, {0}};
 

@@ -18,6 +18,43 @@ enum role role_from_name(const char *name)
     return 0;
 }
 
+bool roles_parse(const json_t *names, unsigned *roles, struct error *err)
+{
+    *roles = 0;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        enum role role = role_from_name(name);
+        if (!role)
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "roles[%zu] must be agent, viewer, operator, auditor or admin, not "
+                             "\"%.60s\"",
+                             i, name);
+        *roles |= role;
+    }
+    return true;
+}
+
+enum role roles_strongest(unsigned roles)
+{
+    static const enum role ORDER[] = {ROLE_ADMIN, ROLE_OPERATOR, ROLE_AUDITOR, ROLE_VIEWER,
+                                      ROLE_AGENT};
+    for (size_t i = 0; i < ARRAY_SIZE(ORDER); i++)
+        if (roles & ORDER[i])
+            return ORDER[i];
+    return 0;
+}
+
+void roles_write(unsigned roles, json_t *document)
+{
+    json_auto_t *names = json_array();
+    for (enum role role; (role = roles_strongest(roles)); roles &= ~(unsigned)role)
+        json_array_append_new(names, json_string(role_name(role)));
+    json_object_set(document, "role", json_array_get(names, 0));
+    json_object_del(document, "roles");
+    if (json_array_size(names) > 1)
+        json_object_set(document, "roles", names);
+}
+
 char *roles_names(unsigned roles)
 {
     AUTO_BUFFER struct buffer names = {0};
@@ -35,9 +72,15 @@ bool token_check_role(const struct token *token, unsigned roles, const char *wha
 {
     if (token->role & roles)
         return true;
-    AUTO_FREE char *names = roles_names(roles);
+    AUTO_FREE char *names = roles_names(roles), *own = roles_names(token->roles | token->role);
     return error_set(err, ERROR_FORBIDDEN, "%s needs the role %s, and this token's is %s", what,
-                     names, role_name(token->role));
+                     names, own);
+}
+
+bool token_choose_role(struct token *token, unsigned roles, const char *what, struct error *err)
+{
+    token->role = roles_strongest(token->roles & roles);
+    return token_check_role(token, roles, what, err);
 }
 
 bool token_reaches_project(const struct token *token, const char *project)
@@ -78,11 +121,16 @@ struct token token_from_actor(const json_t *actor)
     return token;
 }
 
+const char *token_as_parent(const struct token *token)
+{
+    return token->from_provider ? NULL : token->id;
+}
+
 int64_t token_expiry_within(const struct token *token, int64_t ttl_s)
 {
     int64_t wanted = ttl_s ? clock_wall_ms() + ttl_s * 1000 : 0;
-    return wanted && token->expires_ms ? MIN(wanted, token->expires_ms)
-                                       : MAX(wanted, token->expires_ms);
+    int64_t latest = token_as_parent(token) ? token->expires_ms : 0;
+    return wanted && latest ? MIN(wanted, latest) : MAX(wanted, latest);
 }
 
 bool token_check_project(const struct token *token, const char *project, struct error *err)

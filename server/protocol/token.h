@@ -25,11 +25,13 @@ enum role {
 
 struct token {
     char id[NAME_SIZE];
-    enum role role;
+    unsigned roles;             /* a person may have several */
+    enum role role;             /* the one of them in which the request acts */
     char subject[SUBJECT_SIZE]; /* owns what the token creates */
     char project[NAME_SIZE];
     char session[NAME_SIZE]; /* the one session that it is good for, or empty */
     bool crosses_projects;   /* the first admin token */
+    bool from_provider;      /* a person's sign-in, or an OAuth access token */
     int64_t expires_ms;      /* or 0 */
 };
 
@@ -41,6 +43,12 @@ struct ownership {
 const char *role_name(enum role role);
 /* 0 if there is no such role. */
 enum role role_from_name(const char *name);
+/* Reads a list of roles' names. */
+bool roles_parse(const json_t *names, unsigned *roles, struct error *err);
+/* The one that may do and see the most, or 0 if there is none. */
+enum role roles_strongest(unsigned roles);
+/* Sets a token's document's `role` to the strongest, and its `roles` if there are several. */
+void roles_write(unsigned roles, json_t *document);
 
 /* Of a document that has `project` and `subject`, and its session's id under `session_key`. */
 struct ownership ownership_of(const json_t *document, const char *session_key);
@@ -60,5 +68,10 @@ char *roles_names(unsigned roles);
 /* The error names `what` was refused, and who may. */
 bool token_check_role(const struct token *token, unsigned roles, const char *what,
                       struct error *err);
-/* When something that `token` grants for `ttl_s`, or 0 for ever, expires: never after the token. */
+/* Makes the token act in the strongest of its roles that is among `roles`, or fails as above. */
+bool token_choose_role(struct token *token, unsigned roles, const char *what, struct error *err);
+
+/* What a token makes is revoked with it, and expires no later. What a person makes outlasts their
+ * sign-in, and so has no parent. `ttl_s` is 0 for ever. */
+const char *token_as_parent(const struct token *token);
 int64_t token_expiry_within(const struct token *token, int64_t ttl_s);

@@ -106,7 +106,7 @@ static bool authorize(struct request *request, struct error *err)
         return true;
     AUTO_FREE char *what = xasprintf("%s %s", route->verb, route->pattern);
     return authenticate(request, err) &&
-           token_check_role(&request->token, route->roles, what, err) &&
+           token_choose_role(&request->token, route->roles, what, err) &&
            choose_project(request, err);
 }
 

@@ -144,6 +144,17 @@ bool session_check_record(struct sessions *sessions, const struct token *token,
            profiles_admit(sessions->profiles, token, record, err);
 }
 
+/* A token that is granted one policy need not name it. */
+static void choose_granted_policy(struct sessions *sessions, const struct token *token,
+                                  struct session_record *record)
+{
+    struct error ignored; /* session_check_record() reads the grants again */
+    json_auto_t *grants = tokens_document(sessions->database, token->id, &ignored);
+    json_t *policies = json_object_get(grants, "policies");
+    if (token->role != ROLE_ADMIN && json_array_size(policies) == 1)
+        json_replace(&record->policy, json_copy(json_array_get(policies, 0)));
+}
+
 struct session *session_create(struct sessions *sessions, const struct creator *creator,
                                json_t *fields, struct error *err)
 {
@@ -153,6 +164,7 @@ struct session *session_create(struct sessions *sessions, const struct creator *
     }
     AUTO_SESSION_RECORD struct session_record record = session_default_record(sessions->config);
     AUTO_SESSION_POLICY struct session_policy policy = {0};
+    choose_granted_policy(sessions, creator->token, &record);
     session_record_read(&record, SESSION_ASKED, fields);
     record.project = xstrdup(creator->project);
     const char *snapshot = json_get_string(fields, "snapshot", NULL);

@@ -104,7 +104,7 @@ void launch_order(struct session *session)
 
 static json_t *record_with_urls(struct session *session, struct error *err)
 {
-    AUTO_FREE char *token = session_token(session, "agent", &session->creator, 0, err);
+    AUTO_FREE char *token = session_agent_token(session, err);
     json_t *view_url =
         token ? session_view_url(session, session->base_url, &session->creator, 0, err) : NULL;
     if (!view_url)

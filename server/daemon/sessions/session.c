@@ -129,21 +129,33 @@ struct stream *session_open_stream(struct session *session, const struct token *
     return stream_open(session->link, head, ops, owner);
 }
 
-char *session_token(struct session *session, const char *role, const struct token *parent,
-                    int64_t expires_ms, struct error *err)
+/* Steals `document`, which has the role and the subject. */
+static char *mint(struct session *session, json_t *document, const struct token *parent,
+                  int64_t expires_ms, struct error *err)
 {
-    json_auto_t *token =
-        tokens_mint(session->sessions->database,
-                    json_pack("{ss ss ss ss}", "role", role, "subject", parent->subject, "project",
-                              session->record.project, "session", session->record.id),
-                    parent->id, expires_ms, err);
+    json_object_update_new(document, json_pack("{ss ss}", "project", session->record.project,
+                                               "session", session->record.id));
+    json_auto_t *token = tokens_mint(session->sessions->database, document, token_as_parent(parent),
+                                     expires_ms, err);
     return token ? xstrdup(json_get_string(token, "token", "")) : NULL;
+}
+
+char *session_agent_token(struct session *session, struct error *err)
+{
+    return mint(session, json_pack("{ss ss}", "role", "agent", "subject", session->creator.subject),
+                &session->creator, 0, err);
 }
 
 json_t *session_view_url(struct session *session, const char *base_url, const struct token *parent,
                          int64_t expires_ms, struct error *err)
 {
-    AUTO_FREE char *token = session_token(session, "viewer", parent, expires_ms, err);
+    /* Anyone may hold a link, so what they do is not recorded under the sharer's name. */
+    AUTO_FREE char *guest = xasprintf("guest of %s", parent->subject);
+    guest[text_fitting(guest, SUBJECT_SIZE - 1)] = '\0';
+    AUTO_FREE char *token = mint(
+        session,
+        json_pack("{ss ss ss}", "role", "viewer", "subject", guest, "shared_by", parent->subject),
+        parent, expires_ms, err);
     return token ? json_sprintf("%s/console/#session=%s&token=%s", base_url, session->record.id,
                                 token)
                  : NULL;

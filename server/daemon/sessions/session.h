@@ -89,9 +89,8 @@ struct stream *session_open_stream(struct session *session, const struct token *
                                    const char *base_url, json_t *head, const struct stream_ops *ops,
                                    void *owner);
 
-/* Makes a token with this role for this session alone, and returns its secret, to be freed.
- * `expires_ms` may be 0. The second gives a link to the console with such a viewer's token. */
-char *session_token(struct session *session, const char *role, const struct token *parent,
-                    int64_t expires_ms, struct error *err);
+/* Makes an agent's token for this session alone, and returns its secret, to be freed. */
+char *session_agent_token(struct session *session, struct error *err);
+/* A link to the console, with a viewer's token for this session. `expires_ms` may be 0. */
 json_t *session_view_url(struct session *session, const char *base_url, const struct token *parent,
                          int64_t expires_ms, struct error *err);

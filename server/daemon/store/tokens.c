@@ -136,16 +136,11 @@ json_t *tokens_document(struct database *database, const char *id, struct error 
     return tokens_find(database, FIND_BY("id"), id, err);
 }
 
-bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
-                         struct error *err)
+bool tokens_read(const json_t *document, struct token *token, struct error *err)
 {
-    /* The time that looking up a hash takes reveals nothing about the secret. */
-    json_auto_t *document =
-        tokens_find(database, FIND_BY("hash"), crypto_sha256(secret, strlen(secret)).text, err);
-    if (!document)
-        return false;
     *token = (struct token){
         .role = role_from_name(json_get_string(document, "role", NULL)),
+        .from_provider = json_object_get(document, "person"),
         .expires_ms = expiry_of(document),
     };
     text_copy(token->id, sizeof(token->id), json_get_string(document, "id", ""));
@@ -153,7 +148,19 @@ bool tokens_authenticate(struct database *database, const char *secret, struct t
     text_copy(token->project, sizeof(token->project), json_get_string(document, "project", ""));
     text_copy(token->session, sizeof(token->session), json_get_string(document, "session", ""));
     token->crosses_projects = text_equal(token->id, TOKENS_FIRST_ADMIN);
+    if (!roles_parse(json_object_get(document, "roles"), &token->roles, err))
+        return false;
+    token->roles |= token->role;
     return true;
+}
+
+bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
+                         struct error *err)
+{
+    /* The time that looking up a hash takes reveals nothing about the secret. */
+    json_auto_t *document =
+        tokens_find(database, FIND_BY("hash"), crypto_sha256(secret, strlen(secret)).text, err);
+    return document && tokens_read(document, token, err);
 }
 
 json_t *tokens_list(struct database *database, const struct token *caller, const char *session,

@@ -1,7 +1,8 @@
 /* The stored tokens. Only a hash of each secret is kept.
  *
  * A token's document is {id, role, subject, project, session, policies, isolation, profiles,
- * created_at, expires_at}. */
+ * created_at, expires_at}. It may also have `roles`, if it has several; `created_by`; `shared_by`,
+ * for a link to a session; and `person`, for a sign-in. */
 #pragma once
 
 #include "server/daemon/store/database.h"
@@ -27,6 +28,7 @@ json_t *tokens_mint(struct database *database, json_t *document, const char *par
 json_t *tokens_draft(json_t *document, const char *parent, int64_t expires_ms, json_t **shown);
 bool tokens_insert(struct database *database, const json_t *draft, struct error *err);
 
+bool tokens_read(const json_t *document, struct token *token, struct error *err);
 /* Both fail with ERROR_UNAUTHORIZED for a token that is unknown, revoked or expired. */
 bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
                          struct error *err);

@@ -1,17 +1,15 @@
 #include "server/daemon/tokens/routes.h"
 
 #include "common/text.h"
-#include "policy/policy.h"
 #include "server/daemon/http/handlers.h"
 #include "server/daemon/http/http.h"
 #include "server/daemon/http/request.h"
-#include "server/daemon/profiles/profiles.h"
 #include "server/daemon/sessions/session.h"
 #include "server/daemon/sessions/sessions.h"
 #include "server/daemon/store/records.h"
 #include "server/daemon/store/tokens.h"
+#include "server/daemon/tokens/grants.h"
 #include "server/daemon/tokens/tickets.h"
-#include "server/protocol/isolation.h"
 #include "server/protocol/jobs.h"
 #include "server/protocol/token.h"
 
@@ -20,40 +18,37 @@
 const struct field TOKEN_FIELDS[] = {
     {"role", FIELD_TEXT, "What it may do", true,
      .choices = "agent, viewer, operator, auditor, admin"},
+    {"roles", FIELD_TEXT_LIST, "More roles, for a person; `agent` goes with no other", .max = 5},
     {"subject", FIELD_TEXT, "The person or program; an operator must have one", .min = 1,
      SUBJECT_CHARACTERS},
     {"project", FIELD_TEXT, "By default the caller's", .min = 1, NAME_SIZE - 1},
     {"session", FIELD_TEXT, "The one session that it is good for"},
-    {"policies", FIELD_TEXT_LIST, "Those that its sessions may name; `web` by default", .max = 100},
-    {"profiles", FIELD_TEXT_LIST, "Browser profiles that it may use; `crm-*` is all that start so",
-     .max = 100},
-    {"isolation", FIELD_TEXT | FIELD_TEXT_LIST, "Levels that it may use beside the default"},
+    GRANT_FIELDS,
     {"ttl_s", FIELD_INTEGER, "How long it works; by default until revoked", .min = 1, TEN_YEARS_S},
     {0},
 };
 
-/* Leaves a list of the levels' proper names. */
-static bool check_levels(json_t *document, struct error *err)
+/* An agent's role stands alone, so that no agent can approve what it has asked for. */
+static bool read_roles(json_t *document, unsigned *roles, struct error *err)
 {
-    json_t *given = json_object_get(document, "isolation");
-    json_auto_t *names = json_is_string(given) ? json_pack("[O]", given) : json_incref(given);
-    json_auto_t *levels = json_array();
-    enum isolation level;
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        if (!isolation_parse(json_string_value(json_array_get(names, i)), &level, err))
-            return false;
-        json_array_append_new(levels, json_string(ISOLATION_NAMES[level]));
-    }
-    return json_object_set(document, "isolation", levels) == 0;
+    if (!roles_parse(json_object_get(document, "roles"), roles, err))
+        return false;
+    *roles |= role_from_name(json_get_string(document, "role", NULL));
+    if (*roles & ROLE_AGENT && *roles != ROLE_AGENT)
+        return error_set(err, ERROR_BAD_REQUEST, "an agent's token can have no other role");
+    if (*roles & ROLE_OPERATOR && !json_object_get(document, "subject"))
+        return error_set(err, ERROR_BAD_REQUEST, "an operator needs a subject: the person's name");
+    roles_write(*roles, document);
+    return true;
 }
 
-static bool check_session(struct sessions *sessions, const struct token *caller, json_t *document,
-                          struct error *err)
+static bool check_session(struct sessions *sessions, const struct token *caller, unsigned roles,
+                          json_t *document, struct error *err)
 {
     const char *id = json_get_string(document, "session", NULL);
     if (!id)
         return true;
-    if (role_from_name(json_get_string(document, "role", NULL)) & ROLES_AUDIT)
+    if (roles & ROLES_AUDIT)
         return error_set(err, ERROR_BAD_REQUEST, "session is for agents, viewers and operators");
     struct session *session = sessions_running(sessions, caller, id, err);
     return session &&
@@ -64,21 +59,17 @@ static json_t *draft_token(struct sessions *sessions, struct request *request, j
                            struct error *err)
 {
     const struct token *caller = request_token(request);
-    json_auto_t *document = json_pack("{ss s[s]}", "project", request_project(request), "policies",
-                                      POLICY_DEFAULT_NAME);
+    json_auto_t *document =
+        json_pack("{ss ss}", "project", request_project(request), "created_by", caller->subject);
     json_object_update(document, request_body(request));
     int64_t expires_ms = token_expiry_within(caller, json_get_integer(document, "ttl_s", 0));
     json_object_del(document, "ttl_s");
-    if (text_equal(json_get_string(document, "role", NULL), "operator") &&
-        !json_object_get(document, "subject")) {
-        error_set(err, ERROR_BAD_REQUEST, "an operator needs a subject: the person's name");
+    unsigned roles;
+    if (!read_roles(document, &roles, err) ||
+        !token_check_project(caller, json_get_string(document, "project", ""), err) ||
+        !grants_check(document, err) || !check_session(sessions, caller, roles, document, err))
         return NULL;
-    }
-    if (!token_check_project(caller, json_get_string(document, "project", ""), err) ||
-        !check_levels(document, err) || !profiles_check_grants(document, err) ||
-        !check_session(sessions, caller, document, err))
-        return NULL;
-    return tokens_draft(STEAL(document), caller->id, expires_ms, shown);
+    return tokens_draft(STEAL(document), token_as_parent(caller), expires_ms, shown);
 }
 
 static void on_token_stored(void *owner, json_t *outcome)

@@ -8,7 +8,13 @@ const MAX_ITEMS = 10_000;
 const GATHERED_LISTS = ["sessions", "replays"];
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
-/** @typedef {{query?: Query, body?: object, signal?: AbortSignal}} Options */
+/**
+ * @typedef {object} Options
+ * @property {Query} [query]
+ * @property {object} [body]
+ * @property {Record<string, string>} [headers]
+ * @property {AbortSignal} [signal]
+ */
 
 export class ApiError extends Error {
   /**
@@ -72,7 +78,7 @@ export class Api {
    */
   onMissingNodes = () => {};
 
-  /** @param {string} token */
+  /** @param {string | null} token null for the routes that need none */
   constructor(token) {
     this.#token = token;
   }
@@ -82,9 +88,10 @@ export class Api {
    * @param {string} route
    * @param {Options} [options] a Blob body is sent as it is, any other as JSON
    */
-  async request(method, route, { query, body, signal } = {}) {
+  async request(method, route, { query, body, headers: more, signal } = {}) {
     const isRaw = body instanceof Blob;
-    const headers = new Headers({ Authorization: `Bearer ${this.#token}` });
+    const headers = new Headers(more);
+    if (this.#token) headers.set("Authorization", `Bearer ${this.#token}`);
     if (body) headers.set("Content-Type", isRaw ? "application/octet-stream" : "application/json");
     const response = await fetch(urlOf(route, query), {
       method,
@@ -115,10 +122,11 @@ export class Api {
   /**
    * @param {string} route
    * @param {object} [body]
+   * @param {Options} [options]
    * @returns {Promise<any>}
    */
-  async post(route, body = {}) {
-    return (await this.request("POST", route, { body })).json();
+  async post(route, body = {}, options = {}) {
+    return (await this.request("POST", route, { ...options, body })).json();
   }
 
   /**
@@ -171,9 +179,10 @@ export class Api {
    * @param {string} session
    * @param {string} method
    * @param {object} [params]
+   * @param {Options} [options]
    */
-  call(session, method, params) {
-    return this.post(path`sessions/${session}/${method}`, params);
+  call(session, method, params, options) {
+    return this.post(path`sessions/${session}/${method}`, params, options);
   }
 
   /**

@@ -5,9 +5,9 @@
 const ROLES_THAT_MAY = {
   watch: ["admin", "operator", "viewer", "agent"],
   operate: ["admin", "operator"],
-  // The API lets operators manage too. Here they watch over what others have started.
-  manage: ["admin", "agent"],
+  manage: ["admin", "operator", "agent"],
   audit: ["admin", "auditor"],
+  administer: ["admin"],
 };
 
 /** @typedef {keyof typeof ROLES_THAT_MAY} Ability */
@@ -18,7 +18,17 @@ const ROLES_THAT_MAY = {
  */
 export function may(me, ability) {
   if (ability === "manage" && me.session) return false;
-  return ROLES_THAT_MAY[ability].includes(me.role);
+  return rolesOf(me).some((role) => rolesThatMay(ability).includes(role));
+}
+
+/** @param {Ability} ability */
+export function rolesThatMay(ability) {
+  return ROLES_THAT_MAY[ability];
+}
+
+/** @param {{role: string, roles?: string[]}} token */
+export function rolesOf(token) {
+  return token.roles ?? [token.role];
 }
 
 /**

@@ -19,7 +19,7 @@ export async function signIn(visit, { admin, operator, auditor }) {
   await page.getByLabel("Stay signed in").check();
   await submitToken(page, ` ${operator} `);
   await see(page, "No sessions are running");
-  assert.equal(await button(page, "New session").count(), 0);
+  await button(page, "New session").first().waitFor();
   await visit.inspect(page, "wall-empty");
   await page.evaluate(() => sessionStorage.clear());
   await page.reload();
