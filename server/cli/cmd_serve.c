@@ -12,6 +12,7 @@
 #include "server/daemon/console/assets.h"
 #include "server/daemon/daemon.h"
 #include "server/daemon/fleet/settings.h"
+#include "server/daemon/oidc/settings.h"
 #include "server/machine/image/service_user.h"
 #include "server/machine/machine.h"
 #include "server/protocol/fields.h"
@@ -42,6 +43,7 @@ static const struct field OPTIONS[] = {
     {"node", FIELD_TEXT, "this server's name in a fleet, which starts its ids", .min = 1, 30},
     {"fleet", FIELD_TEXT, "a JSON file that makes it a node of a fleet; see docs/deploy.md"},
     {"public_url", FIELD_TEXT, "how clients reach the server through a reverse proxy"},
+    {"oidc", FIELD_TEXT, "a JSON file that sets up single sign-on; see docs/sign-in.md"},
     {"allow_host", FIELD_TEXT_LIST, "another name that clients call it by; may repeat"},
     {"embed_origin", FIELD_TEXT_LIST, "a site that may embed the live view; may repeat"},
     {"tls_cert", FIELD_TEXT, "a PEM file: serve HTTPS with this chain"},
@@ -185,6 +187,11 @@ static bool read_config(json_t *options, struct config *config, struct error *er
         json_object_set_new(options, "fleet", fleet_settings_read(fleet, config->node, err)) != 0)
         return false;
     config->fleet = json_object_get(options, "fleet");
+    const char *oidc = json_get_string(options, "oidc", NULL);
+    if (oidc && json_object_set_new(options, "oidc",
+                                    oidc_settings_read(oidc, config->public_url, err)) != 0)
+        return false;
+    config->oidc = json_object_get(options, "oidc");
     if (!config->webhook_url != !config->webhook_key)
         return error_set(err, ERROR_BAD_REQUEST, "--webhook and --webhook-key go together");
     return !config->tls_cert == !config->tls_key ||

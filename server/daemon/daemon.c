@@ -11,7 +11,10 @@
 #include "server/daemon/mcp/peer.h"
 #include "server/daemon/mcp/routes.h"
 #include "server/daemon/metrics/metrics.h"
+#include "server/daemon/oidc/resource.h"
+#include "server/daemon/oidc/sign_in.h"
 #include "server/daemon/openapi/openapi.h"
+#include "server/daemon/policies/checker.h"
 #include "server/daemon/policies/routes.h"
 #include "server/daemon/profiles/profiles.h"
 #include "server/daemon/quarantine/quarantine.h"
@@ -52,6 +55,7 @@ struct daemon {
     struct authority *root_ca;
     char *guest_ca;
     struct records records;
+    struct checker *checker;
     struct metrics *metrics;
     struct replays *replays;
     struct webhook *webhook; /* NULL without --webhook */
@@ -62,6 +66,8 @@ struct daemon {
     struct quarantine *quarantine;
     struct sessions sessions;
     struct token_routes tokens;
+    struct sign_in *sign_in;
+    struct resource *resource;
     struct peers peers;  /* MCP clients */
     struct fleet *fleet; /* NULL on a single server */
     struct status status;
@@ -77,8 +83,16 @@ static bool on_authenticate(void *owner, struct request *request, const char *se
     struct daemon *daemon = owner;
     if (daemon->fleet && !fleet_admit(daemon->fleet, request, secret, err))
         return false;
-    return ticket ? tickets_redeem(daemon->tokens.tickets, ticket, &request->token, err)
-                  : tokens_authenticate(daemon->database, secret, &request->token, err);
+    if (ticket)
+        return tickets_redeem(daemon->tokens.tickets, ticket, &request->token, err);
+    if (resource_claims(daemon->resource, secret))
+        return resource_authenticate(daemon->resource, request, secret, &request->token, err);
+    return tokens_authenticate(daemon->database, secret, &request->token, err);
+}
+
+static const char *on_challenge(void *owner, const struct route *route)
+{
+    return resource_challenge(((struct daemon *)owner)->resource, route);
 }
 
 static bool on_check_token(void *owner, const char *id, struct error *err)
@@ -111,8 +125,8 @@ static void on_answer(void *owner, const struct route *route, int status)
 
 static bool open_http(struct daemon *daemon, struct error *err)
 {
-    static const struct http_ops OPS = {on_authenticate, on_check_token, on_dispatch, on_await_disk,
-                                        on_answer};
+    static const struct http_ops OPS = {on_authenticate, on_check_token, on_dispatch,
+                                        on_await_disk,   on_challenge,   on_answer};
     const struct config *config = daemon->config;
     /* What nodes send each other does not shrink with the limit for clients. */
     int64_t public_body_bytes =
@@ -155,6 +169,7 @@ static bool open_features(struct daemon *daemon, struct error *err)
     struct database *database = daemon->database;
     daemon->guest_ca = images_guest_ca(daemon->root_ca->certificate_pem, config->upstream_ca);
     daemon->records = (struct records){database, daemon->vault};
+    daemon->checker = checker_new(loop);
     daemon->metrics = metrics_new(config);
     daemon->feed = feed_new(daemon->webhook, daemon->metrics);
     daemon->images = images_new(loop, daemon->guest_ca);
@@ -178,6 +193,8 @@ static bool open_features(struct daemon *daemon, struct error *err)
                                          daemon->webhook};
     daemon->tokens = (struct token_routes){&daemon->records, tickets_new(database, config->node),
                                            &daemon->sessions};
+    daemon->sign_in = sign_in_open(loop, config->oidc, &daemon->records);
+    daemon->resource = resource_open(loop, config->oidc, database);
     daemon->peers = (struct peers){&daemon->sessions, TAILQ_HEAD_INITIALIZER(daemon->peers.all)};
     struct fleet_parts parts = {
         loop,          config, &daemon->http, &daemon->records, daemon->feed, &daemon->sessions,
@@ -198,7 +215,10 @@ static void add_routes(struct daemon *daemon)
     http_add_routes(http, download_routes, &daemon->sessions);
     http_add_routes(http, approval_routes, &daemon->sessions);
     http_add_routes(http, policy_routes, &daemon->records);
+    http_add_routes(http, checker_routes, daemon->checker);
     http_add_routes(http, token_routes, &daemon->tokens);
+    http_add_routes(http, sign_in_routes, daemon->sign_in);
+    http_add_routes(http, resource_routes, daemon->resource);
     http_add_routes(http, snapshot_routes, &daemon->snapshots);
     http_add_routes(http, profile_routes, &daemon->profiles);
     http_add_routes(http, quota_routes, &daemon->records);
@@ -280,6 +300,8 @@ static void daemon_close(struct daemon *daemon)
     sessions_close(&daemon->sessions);
     peers_close(&daemon->peers);
     http_close(&daemon->http);
+    sign_in_close(daemon->sign_in);
+    resource_close(daemon->resource);
     fleet_close(daemon->fleet);
     webhook_close(daemon->webhook);
     quarantine_close(daemon->quarantine);
@@ -293,7 +315,10 @@ static void daemon_close(struct daemon *daemon)
     replays_free(daemon->replays);
     snapshots_close(&daemon->snapshots);
     images_free(daemon->images);
+    checker_free(daemon->checker);
     metrics_free(daemon->metrics);
+    resource_free(daemon->resource);
+    free(daemon->sign_in);
     free(daemon->feed);
     free(daemon->tokens.tickets);
     free(daemon->guest_ca);

@@ -61,6 +61,7 @@ MAY_USE = {
     f"{DAEMON}/sessions": "config feed http images metrics profiles quarantine quotas replays "
                           "snapshots store webhook /policy /server/machine /server/supervisor",
     f"{DAEMON}/tokens": "http profiles sessions store /policy",
+    f"{DAEMON}/oidc": "config curl http store tokens",
     f"{DAEMON}/mcp": "config http openapi sessions store",
     f"{DAEMON}/fleet": "config curl feed http mcp profiles sessions store",
     f"{DAEMON}/status": "config fleet http metrics sessions store webhook /server/machine",

@@ -1,6 +1,8 @@
 #include "server/daemon/config/config.h"
 
 #include "common/crypto.h"
+#include "common/file.h"
+#include "common/limits.h"
 
 #include <sys/statvfs.h>
 
@@ -34,4 +36,32 @@ bool config_take_version(json_t *file, struct error *err)
                          (intmax_t)json_integer_value(version));
     return !version || json_integer_value(version) > 0 ||
            error_set(err, ERROR_BAD_REQUEST, "version must be the number %d", SETTINGS_VERSION);
+}
+
+json_t *config_read_settings(const char *path, bool (*check)(json_t *settings, struct error *err),
+                             struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (!file_read(AT_FDCWD, path, MIB, &text, err))
+        return NULL;
+    json_auto_t *settings = json_parse(buffer_text(&text), text.length, err);
+    if (settings && !json_is_object(settings))
+        error_set(err, ERROR_BAD_REQUEST, "it must hold a JSON object");
+    else if (settings && config_take_version(settings, err) && check(settings, err))
+        return STEAL(settings);
+    error_prefix(err, "%s", path);
+    return NULL;
+}
+
+bool config_read_named_file(json_t *settings, const char *name,
+                            bool (*read)(const char *path, struct buffer *out, struct error *err),
+                            struct error *err)
+{
+    AUTO_FREE char *field = xasprintf("%s_file", name);
+    const char *path = json_get_string(settings, field, NULL);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!path)
+        return true;
+    return read(path, &text, err) &&
+           json_object_set_new(settings, name, json_lossy(buffer_text(&text), text.length)) == 0;
 }

@@ -9,6 +9,7 @@ struct config {
     const char *data_dir; /* absolute */
     const char *node;     /* its name in a fleet, or NULL */
     const json_t *fleet;  /* from fleet_settings_read(), or NULL */
+    const json_t *oidc;   /* from oidc_settings_read(), or NULL */
     const char *listen_host;
     int listen_port;
     enum isolation levels[ISOLATION_COUNT]; /* the first is the default */
@@ -32,5 +33,12 @@ char *config_new_id(const struct config *config);
 /* Fails if the data folder's disk is fuller than the limit free_disk_percent allows. */
 bool config_check_disk(const struct config *config, struct error *err);
 
-/* Checks and removes the `version` of a --config or --fleet file. One without has the first. */
+/* Checks and removes the `version` of a file of settings. One without has the first. */
 bool config_take_version(json_t *file, struct error *err);
+/* Reads such a file, which holds an object. `check` may change it. An error names the file. */
+json_t *config_read_settings(const char *path, bool (*check)(json_t *settings, struct error *err),
+                             struct error *err);
+/* If the settings have NAME_file, sets NAME to what `read` gives for that file. */
+bool config_read_named_file(json_t *settings, const char *name,
+                            bool (*read)(const char *path, struct buffer *out, struct error *err),
+                            struct error *err);

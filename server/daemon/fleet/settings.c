@@ -60,32 +60,17 @@ static bool reach_socket(json_t *settings, struct error *err)
                                json_sprintf("unix:///proc/self/fd/%d/%s", fd, name)) == 0;
 }
 
-static bool read_named_file(json_t *settings, const char *name,
-                            bool (*read)(const char *path, struct buffer *out, struct error *err),
-                            struct error *err)
-{
-    AUTO_FREE char *field = xasprintf("%s_file", name);
-    const char *path = json_get_string(settings, field, NULL);
-    AUTO_BUFFER struct buffer text = {0};
-    if (!path)
-        return true;
-    return read(path, &text, err) &&
-           json_object_set_new(settings, name, json_lossy(buffer_text(&text), text.length)) == 0;
-}
-
 static bool settings_check(json_t *settings, struct error *err)
 {
-    if (!json_is_object(settings))
-        return error_set(err, ERROR_BAD_REQUEST, "it must hold a JSON object");
-    if (!config_take_version(settings, err) || !fields_check(FIELDS, settings, err))
+    if (!fields_check(FIELDS, settings, err))
         return false;
     json_object_update_missing_new(settings,
                                    json_pack("{ss ss si}", "namespace", "default", "variables",
                                              "deskbox", "cutoff_s", FLEET_CUTOFF_DEFAULT_S));
     return read_url(settings, "address", false, err) && read_url(settings, "nomad", true, err) &&
            reach_socket(settings, err) &&
-           read_named_file(settings, "nomad_token", file_read_secret, err) &&
-           read_named_file(settings, "ca", crypto_read_certificates, err) &&
+           config_read_named_file(settings, "nomad_token", file_read_secret, err) &&
+           config_read_named_file(settings, "ca", crypto_read_certificates, err) &&
            check_characters(settings, "admin_token", "_", err) &&
            check_characters(settings, "nomad_token", "-_.", err) &&
            check_characters(settings, "namespace", "-", err) &&
@@ -94,16 +79,9 @@ static bool settings_check(json_t *settings, struct error *err)
 
 json_t *fleet_settings_read(const char *path, const char *node, struct error *err)
 {
-    AUTO_BUFFER struct buffer text = {0};
     if (!node) {
         error_set(err, ERROR_BAD_REQUEST, "--fleet needs --node, this server's name in the fleet");
         return NULL;
     }
-    if (!file_read(AT_FDCWD, path, MIB, &text, err))
-        return NULL;
-    json_auto_t *settings = json_parse(buffer_text(&text), text.length, err);
-    if (settings && settings_check(settings, err))
-        return STEAL(settings);
-    error_prefix(err, "%s", path);
-    return NULL;
+    return config_read_settings(path, settings_check, err);
 }

@@ -218,6 +218,7 @@ static const struct rule RULES[] = {
     {"POST", "/v1/tickets", steer_by_session},
     {NULL, "/v1/drain", steer_nowhere},
     {NULL, "/v1/replay-retention", steer_nowhere},
+    {"GET", "/v1/replay-export", steer_nowhere},
     {NULL, "/v1/replay-key", steer_nowhere},
     {"POST", "/v1/replay-keys", steer_nowhere},
     {NULL, "/v1/replay-index", steer_nowhere},

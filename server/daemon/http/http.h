@@ -34,7 +34,9 @@ struct http_ops {
      * already. */
     bool (*await_disk)(void *owner, void (*on_synced)(void *waiter, const struct error *err),
                        void *waiter);
-    /* `route` is NULL if none matched. */
+    /* The WWW-Authenticate header for a refusal, or NULL for a plain one. For these two, `route` is
+     * NULL if none matched. */
+    const char *(*challenge)(void *owner, const struct route *route);
     void (*on_answer)(void *owner, const struct route *route, int status);
 };
 

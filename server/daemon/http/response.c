@@ -126,7 +126,9 @@ static void respond_json_now(struct request *request, int status, json_t *body)
         return;
     }
     if (status == HTTP_STATUS_UNAUTHORIZED)
-        respond_default_header(request, "WWW-Authenticate", "Bearer");
+        respond_default_header(request, "WWW-Authenticate",
+                               request->http->ops->challenge(request->http->owner, request->route)
+                                   ?: "Bearer");
     if (status == HTTP_STATUS_SERVICE_UNAVAILABLE)
         respond_default_header(request, "Retry-After", "5");
     AUTO_BUFFER struct buffer text = {0};

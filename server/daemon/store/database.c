@@ -25,6 +25,7 @@ struct database {
     bool flush_deferred;    /* after those */
     json_t *recalled;       /* rows, by their query and key */
     int64_t recalled_as_of; /* the connection's count of changes */
+    json_t *access_tokens;
 };
 
 DEFINE_CLEANUP(sqlite3_stmt, sqlite3_finalize)
@@ -97,6 +98,7 @@ void database_close(struct database *database)
     sqlite3_close(database->sqlite);
     json_decref(database->deferred);
     json_decref(database->recalled);
+    json_decref(database->access_tokens);
     free(database);
 }
 
@@ -195,6 +197,11 @@ json_t *database_recall(struct database *database, const char *sql, const char *
     if (row && sqlite3_get_autocommit(database->sqlite))
         json_object_set(database->recalled, name, row);
     return row;
+}
+
+json_t *database_access_tokens(struct database *database)
+{
+    return database->access_tokens ?: (database->access_tokens = json_object());
 }
 
 int64_t database_count(struct database *database, const char *sql, json_t *arguments,

@@ -35,3 +35,6 @@ bool database_defer(struct database *database, const char *sql, json_t *argument
 bool database_defer_lightly(struct database *database, const char *sql, json_t *arguments);
 /* Is this write deferred, with `key` as its first argument? */
 bool database_is_deferred(const struct database *database, const char *sql, const char *key);
+
+/* The tokens that are kept only in memory, by their ids. Borrowed. */
+json_t *database_access_tokens(struct database *database);

@@ -12,6 +12,8 @@
 #define ID_LENGTH 16
 #define SECRET_LENGTH 40
 #define CLOCKS_DIFFER_MS (60 * 1000)
+#define ACCESS_TOKENS_KEPT 10000
+#define SWEPT_AT_ONCE 20
 
 /* A session's token is good only while that session lives, whatever became of its deletion. */
 #define FIND_BY(column)                                                               \
@@ -27,6 +29,7 @@ static json_t *draft_with(json_t *document, const char *id, const char *secret, 
         json_pack("{ss sn ss sn sn so so}", "id", id, "role", "subject", id, "project", "session",
                   "created_at", json_time(clock_wall_ms()), "expires_at", json_time(expires_ms));
     json_object_update_new(whole, document);
+    json_object_update_new(whole, json_pack("{ss*}", "parent", parent));
     return json_pack("{ss ss sO ss ss? so}", "kind", "token", "name", id, "project",
                      json_object_get(whole, "project"), "hash",
                      crypto_sha256(secret, strlen(secret)).text, "parent", parent, "document",
@@ -133,7 +136,26 @@ static json_t *tokens_find(struct database *database, const char *sql, const cha
 
 json_t *tokens_document(struct database *database, const char *id, struct error *err)
 {
+    json_t *kept = json_object_get(database_access_tokens(database), id);
+    if (kept)
+        return check_dates(kept, err) ? json_incref(kept) : NULL;
     return tokens_find(database, FIND_BY("id"), id, err);
+}
+
+bool tokens_keep_in_memory(struct database *database, json_t *document, struct error *err)
+{
+    json_t *all = database_access_tokens(database), *each;
+    const char *id = json_get_string(document, "id", ""), *key;
+    void *next;
+    if (!json_object_get(all, id) && json_object_size(all) >= ACCESS_TOKENS_KEPT) {
+        json_object_foreach_safe(all, next, key, each)
+            if (!check_dates(each, err))
+                json_object_del(all, key);
+        if (json_object_size(all) >= ACCESS_TOKENS_KEPT)
+            return error_set(err, ERROR_AT_CAPACITY, "%d access tokens are in use already",
+                             ACCESS_TOKENS_KEPT);
+    }
+    return json_object_set(all, id, document) == 0;
 }
 
 bool tokens_read(const json_t *document, struct token *token, struct error *err)
@@ -171,6 +193,35 @@ json_t *tokens_list(struct database *database, const struct token *caller, const
                          json_pack("[s? s? i]", caller->crosses_projects ? NULL : caller->project,
                                    session, with_sessions),
                          page, err);
+}
+
+#define SIGN_INS \
+    "SELECT json_quote(id) FROM tokens WHERE session IS NULL AND document -> 'person' IS NOT NULL"
+
+json_t *tokens_stale_sign_ins(struct database *database, const json_t *person, int kept,
+                              struct error *err)
+{
+    return database_rows(database,
+                         SIGN_INS
+                         " AND (document ->> 'expires_at' < ?1 OR json_quote(id) IN (" SIGN_INS
+                         " AND document ->> '$.person.id' = ?2 ORDER BY rowid DESC LIMIT -1"
+                         " OFFSET ?3)) LIMIT ?4",
+                         json_pack("[o s i i]", json_time(clock_wall_ms()),
+                                   json_get_string(person, "id", ""), kept, SWEPT_AT_ONCE),
+                         err);
+}
+
+json_t *tokens_of_device(struct database *database, const char *id, struct error *err)
+{
+    json_auto_t *document = tokens_document(database, id, err);
+    const json_t *person = json_object_get(document, "person");
+    return document ? database_rows(database,
+                                    SIGN_INS " AND (id = ? OR document ->> '$.person.id' = ? AND"
+                                             " document ->> '$.person.device' = ?)",
+                                    json_pack("[s s? s?]", id, json_get_string(person, "id", NULL),
+                                              json_get_string(person, "device", NULL)),
+                                    err)
+                    : NULL;
 }
 
 bool tokens_check_revocable(struct database *database, const struct token *by, const char *id,

@@ -1,8 +1,8 @@
 /* The stored tokens. Only a hash of each secret is kept.
  *
  * A token's document is {id, role, subject, project, session, policies, isolation, profiles,
- * created_at, expires_at}. It may also have `roles`, if it has several; `created_by`; `shared_by`,
- * for a link to a session; and `person`, for a sign-in. */
+ * created_at, expires_at}. It may also have `roles`, if it has several; `created_by`; `parent`;
+ * `shared_by`, for a link to a session; and `person`, for a sign-in. */
 #pragma once
 
 #include "server/daemon/store/database.h"
@@ -33,6 +33,16 @@ bool tokens_read(const json_t *document, struct token *token, struct error *err)
 bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
                          struct error *err);
 json_t *tokens_document(struct database *database, const char *id, struct error *err);
+/* Makes tokens_document() know an OAuth access token until it expires. It has no secret here, and
+ * is neither stored nor listed. */
+bool tokens_keep_in_memory(struct database *database, json_t *document, struct error *err);
+
+/* The ids of some sign-ins to delete: any that have expired, and this person's but for the newest
+ * `kept`. */
+json_t *tokens_stale_sign_ins(struct database *database, const json_t *person, int kept,
+                              struct error *err);
+/* The ids of this sign-in and of its person's others on that device. A plain token has none. */
+json_t *tokens_of_device(struct database *database, const char *id, struct error *err);
 
 /* Those that `caller` reaches: of one session, or with NULL of none unless `with_sessions`. */
 json_t *tokens_list(struct database *database, const struct token *caller, const char *session,
