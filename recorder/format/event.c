@@ -1,6 +1,7 @@
 #include "recorder/format/event.h"
 
 #include "common/reader.h"
+#include "common/text.h"
 
 #include <string.h>
 #include <zstd.h>
@@ -102,4 +103,9 @@ json_t *event_decode(struct span content, size_t *json_size, struct error *err)
         return NULL;
     }
     return STEAL(event);
+}
+
+bool event_is_erasable(const char *type)
+{
+    return !text_after(type, EVENT_NOTE_PREFIX);
 }

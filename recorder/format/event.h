@@ -12,6 +12,9 @@
 #define EVENT_ERASED "replay.erased"
 #define EVENT_FRAMES_ERASED "replay.frames_erased"
 
+/* Whether an event of this type may be erased. The server's account of a replay may not. */
+bool event_is_erasable(const char *type);
+
 /* `actor` and `data` are borrowed objects, or NULL. */
 bool event_encode(struct buffer *out, const char *type, const json_t *actor, const json_t *data,
                   struct error *err);

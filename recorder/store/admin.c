@@ -2,6 +2,7 @@
 
 #include "common/lock.h"
 #include "common/text.h"
+#include "recorder/format/tail.h"
 #include "recorder/store/shards.h"
 
 #include <errno.h>
@@ -30,8 +31,16 @@ static bool is_still_there(const struct act *act, const char *id, struct replay 
 
 bool replay_admin_check_not_held(const struct act *act, const char *id, struct error *err)
 {
-    return !journal_is_held(act->store->journal, id) ||
-           error_set(err, ERROR_CONFLICT, "replay %s is under a legal hold; lift that first", id);
+    json_auto_t *holds = journal_holds(act->store->journal, id);
+    const json_t *hold = json_object_iter_value(json_object_iter(holds));
+    if (!hold)
+        return true;
+    const char *holder = hold_holder(hold), *reason = json_get_string(hold, "reason", "");
+    return error_set(err, ERROR_CONFLICT,
+                     "replay %s is under a legal hold of \"%.*s\"%s%.*s%s%s; lift that first", id,
+                     (int)text_fitting(holder, 64), holder, *reason ? " (" : "",
+                     (int)text_fitting(reason, 100), reason, *reason ? ")" : "",
+                     json_object_size(holds) > 1 ? " and others" : "");
 }
 
 bool replay_admin_may_change(const struct act *act, const char *id, struct replay *replay,
@@ -43,6 +52,18 @@ bool replay_admin_may_change(const struct act *act, const char *id, struct repla
         return error_set(err, ERROR_WRONG_STATE, "session %s is still running; end it first",
                          replay->id);
     return true;
+}
+
+bool replay_admin_may_append(const struct act *act, const char *id, int fd, struct replay *replay,
+                             struct error *err)
+{
+    if (!replay_admin_may_change(act, id, replay, err))
+        return false;
+    if (*replay->problem)
+        return error_set(err, ERROR_WRONG_STATE,
+                         "the replay is damaged, so it can only be deleted whole");
+    return (replay->scanned.phase != PHASE_OPEN && tail_is_at(fd, replay->scanned.chain.offset)) ||
+           error_set(err, ERROR_WRONG_STATE, "the replay is being written; try again");
 }
 
 static bool lift_hold(const struct act *act, const struct replay *replay, const char *holder,

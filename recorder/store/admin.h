@@ -21,6 +21,9 @@ bool replay_admin_record(const struct act *act, const char *type, const struct r
  */
 bool replay_admin_may_change(const struct act *act, const char *id, struct replay *replay,
                              struct error *err);
+/* The same for appending notes to the file `fd`, which must also be closed and sound. */
+bool replay_admin_may_append(const struct act *act, const char *id, int fd, struct replay *replay,
+                             struct error *err);
 
 bool replay_admin_check_not_held(const struct act *act, const char *id, struct error *err);
 /* A replay is neither erased from nor deleted while anyone holds it. Both return the replay. */

@@ -60,7 +60,7 @@ static void apply(struct journal *journal, const char *type, int64_t time_ms, co
                              json_get_string(data, "reason", NULL)));
     else if (text_equal(type, JOURNAL_RELEASED))
         apply_release(journal, replay, json_get_string(data, JOURNAL_HOLDER, NULL));
-    else if (text_equal(type, EVENT_ERASED))
+    else if (text_equal(type, EVENT_ERASED) || text_equal(type, JOURNAL_TEXT_ERASED))
         json_array_append_new(journal->erased, json_deep_copy(data));
     else if (text_equal(type, JOURNAL_RETENTION_SET))
         json_object_set_new(journal->retention, json_get_string(data, "project", ""),

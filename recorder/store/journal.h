@@ -13,7 +13,8 @@
 #define JOURNAL_HELD "replay.held"
 #define JOURNAL_RELEASED "replay.released"
 #define JOURNAL_DELETED "replay.deleted"
-#define JOURNAL_EVICTED "replay.evicted" /* from this server; the archive has it */
+#define JOURNAL_EVICTED "replay.evicted"         /* from this server; the archive has it */
+#define JOURNAL_TEXT_ERASED "replay.text_erased" /* lists its `events` */
 #define JOURNAL_RETENTION_SET "replay.retention_set"
 #define JOURNAL_KEY_ROTATED "replay.key_rotated"
 /* In the data of a release: whose hold it lifts. */

@@ -156,11 +156,11 @@ json_t *playback_frames(struct playback *playback, int64_t after_ms, size_t limi
     return page_of(playback->index, items, more, after_ms, err);
 }
 
-#define SELECT_KEYFRAME "SELECT time_ms, position FROM frames WHERE replay = ? AND is_key AND "
+#define SELECT_FRAME "SELECT time_ms, position FROM frames WHERE replay = ? AND "
 
 /* Leaves `moment` alone if there is none. */
-static bool find_keyframe(struct playback *playback, const char *sql, int64_t at_ms,
-                          struct moment *moment)
+static bool find_frame(struct playback *playback, const char *sql, int64_t at_ms,
+                       struct moment *moment)
 {
     const struct replay *replay = &playback->replay;
     AUTO_ROWS sqlite3_stmt *rows =
@@ -174,14 +174,14 @@ static bool find_keyframe(struct playback *playback, const char *sql, int64_t at
 bool playback_stretch(struct playback *playback, int64_t from_ms, int64_t to_ms,
                       struct stretch *stretch, struct error *err)
 {
-    static const char UNTIL[] = SELECT_KEYFRAME "time_ms <= ? ORDER BY time_ms DESC, position";
-    static const char AFTER[] = SELECT_KEYFRAME "time_ms > ? ORDER BY time_ms, position";
+    static const char UNTIL[] = SELECT_FRAME "time_ms <= ? ORDER BY time_ms DESC, position";
+    static const char AFTER[] = SELECT_FRAME "is_key AND time_ms > ? ORDER BY time_ms, position";
     const struct replay *replay = &playback->replay;
     struct moment end = {replay->ended_ms + 1, (int64_t)replay->scanned.chain.offset};
     struct moment start = end;
-    if (!find_keyframe(playback, UNTIL, from_ms, &start))
-        find_keyframe(playback, AFTER, from_ms, &start);
-    find_keyframe(playback, AFTER, to_ms, &end);
+    if (!find_frame(playback, UNTIL, from_ms, &start))
+        find_frame(playback, AFTER, from_ms, &start);
+    find_frame(playback, AFTER, to_ms, &end);
 
     AUTO_ROWS sqlite3_stmt *rows = index_query(playback->index,
                                                "SELECT count(*) FROM frames WHERE replay = ? AND "

@@ -23,7 +23,7 @@ struct moment {
     int64_t offset;
 };
 
-/* Whole runs of frames, each from a keyframe up to the next. */
+/* Frames up to a keyframe or the end, on which no other frame depends. */
 struct stretch {
     int64_t from_ms, to_ms; /* the first and the last `at_ms` that show them */
     int64_t start, end;     /* in the file; `end` is not part of it */

@@ -51,21 +51,32 @@ void signer_begin_log(struct buffer *out, EVP_PKEY *key, const char *name)
     put_header(out, key, clock_wall_ms(), json_pack("{s{ss}}", "session", "id", name));
 }
 
-bool signer_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, const json_t *actor,
-                 const json_t *data, struct error *err)
+static bool append_note(struct buffer *out, struct chain *chain, EVP_PKEY *key, const json_t *note,
+                        struct error *err)
 {
     /* A note of any other type would make readers treat the rest of the file as damaged. */
+    const char *type = json_get_string(note, "type", "");
     if (!text_after(type, EVENT_NOTE_PREFIX))
         return error_set(err, ERROR_INTERNAL, "%s is not the type of a note", type);
     AUTO_BUFFER struct buffer content = {0};
-    if (!event_encode(&content, type, actor, data, err))
+    if (!event_encode(&content, type, json_object_get(note, "actor"), json_object_get(note, "data"),
+                      err))
         return false;
+    chain_append(chain, out, RECORD_NOTE, clock_wall_ms(), span_of(&content), key);
+    return true;
+}
+
+bool signer_notes(int fd, struct chain *chain, EVP_PKEY *key, const json_t *notes,
+                  struct error *err)
+{
     AUTO_BUFFER struct buffer bytes = {0};
     struct chain after = *chain;
-    chain_append(&after, &bytes, RECORD_NOTE, clock_wall_ms(), span_of(&content), key);
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        if (!append_note(&bytes, &after, key, json_array_get(notes, i), err))
+            return false;
 
     if (!tail_write(fd, chain->offset, span_of(&bytes)) || fdatasync(fd) < 0) {
-        error_errno(err, "cannot record %s", type);
+        error_errno(err, "cannot record %s", json_get_string(json_array_get(notes, 0), "type", ""));
         err->code = ERROR_RECORDING_FAILED;
         if (ftruncate(fd, (off_t)chain->offset) < 0)
             error_prefix(err, "half a note remains");
@@ -73,6 +84,13 @@ bool signer_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, c
     }
     *chain = after;
     return true;
+}
+
+bool signer_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, const json_t *actor,
+                 const json_t *data, struct error *err)
+{
+    json_auto_t *notes = json_pack("[{ss sO* sO*}]", "type", type, "actor", actor, "data", data);
+    return signer_notes(fd, chain, key, notes, err);
 }
 
 static bool is_zero_from(int fd, uint64_t offset, uint64_t end)

@@ -14,6 +14,9 @@ void signer_begin_log(struct buffer *out, EVP_PKEY *key, const char *name);
 /* Appends a note at `chain`, which moves past it, and waits for the disk. */
 bool signer_note(int fd, struct chain *chain, EVP_PKEY *key, const char *type, const json_t *actor,
                  const json_t *data, struct error *err);
+/* The same for an array of {type, actor, data}, in one write. */
+bool signer_notes(int fd, struct chain *chain, EVP_PKEY *key, const json_t *notes,
+                  struct error *err);
 
 /* True if what stopped the scanner is a last write that never finished. */
 bool signer_is_unfinished(const struct scanner *scanner);

@@ -50,6 +50,16 @@ static size_t read_json(const char *text, uint32_t *character)
 
 static size_t read_reference(const char *text, uint32_t *character)
 {
+    static const struct {
+        const char *name;
+        uint32_t character;
+    } NAMED[] = {{"&amp;", '&'},  {"&lt;", '<'},    {"&gt;", '>'},
+                 {"&quot;", '"'}, {"&apos;", '\''}, {"&nbsp;", ' '}};
+    for (size_t i = 0; i < ARRAY_SIZE(NAMED); i++)
+        if (text_after(text, NAMED[i].name)) {
+            *character = NAMED[i].character;
+            return strlen(NAMED[i].name);
+        }
     if (text[1] != '#')
         return 0;
     bool is_hex = tolower((unsigned char)text[2]) == 'x';

@@ -12,7 +12,6 @@ enum {
     NAME_WORD_LENGTH = 16,
     SNIPPET_LENGTH_MAX = 400,
     ESCAPE = 0x1b,
-    ESCAPED_LAYERS_MAX = 3, /* as for JSON in a form, in the address of a redirect */
 };
 
 #define WORD_BREAK "\xe2\x80\x8b" /* a zero-width space */
@@ -111,7 +110,7 @@ static bool holds_pixels(const char *key)
 void words_of_event(struct buffer *out, const json_t *data)
 {
     if (json_string_length(data) && out->length < WORDS_PER_EVENT_MAX)
-        append_decodings(out, json_string_value(data), ESCAPED_LAYERS_MAX);
+        append_decodings(out, json_string_value(data), UNESCAPE_LAYERS_MAX);
     for (size_t i = 0; i < json_array_size(data); i++)
         words_of_event(out, json_array_get(data, i));
     const char *key;

@@ -10,6 +10,7 @@
 #include "server/cli/verbs.h"
 
 #define KEY_FILE_MAX (16 * MIB)
+#define TEXT_FILE_MAX (64 * KIB)
 #define COLUMNS "id state started_at duration_ms subject events size"
 
 static const int VERDICT_STATUSES[] = {
@@ -86,6 +87,36 @@ static bool take_seq(json_t *body, char **arguments, struct error *err)
     if (!text_to_unsigned(arguments[0], INT64_MAX, &seq))
         return error_set(err, ERROR_BAD_REQUEST, "SEQ must be a whole number");
     return json_object_set_new(body, "seq", json_integer((json_int_t)seq)) == 0;
+}
+
+/* The text comes from a file or stdin, since other users can read a command's arguments. */
+static int send_text(const char *pattern, json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    AUTO_BUFFER struct buffer text = {0};
+    if (!file_read_text(AT_FDCWD, text_equal(arguments[1], "-") ? "/dev/stdin" : arguments[1],
+                        TEXT_FILE_MAX, &text, &err))
+        return output_local_error(&err);
+    json_object_set_new(options, "text", json_lossy(text.data, text.length));
+    AUTO_FREE char *path = verbs_path(pattern, arguments, NULL);
+    json_auto_t *found = client_call("POST", path, json_incref(options), &err);
+    if (!found || as_json)
+        return output_answer(STEAL(found), &err, as_json, NULL);
+
+    finish_events(json_pack("{sO}", "items", json_object_get(found, "events")), &err, false,
+                  "seq at_ms type actor part");
+    json_object_del(found, "events");
+    return output_answer(STEAL(found), &err, false, "screen remains");
+}
+
+static int find_text(json_t *options, char **arguments, bool as_json)
+{
+    return send_text("/v1/replays/*/find", options, arguments, as_json);
+}
+
+static int erase_text(json_t *options, char **arguments, bool as_json)
+{
+    return send_text("/v1/replays/*/erase", options, arguments, as_json);
 }
 
 static int retention(json_t *options, char **arguments, bool as_json)
@@ -202,6 +233,13 @@ static const struct field SPAN_OPTIONS[] = {
     {0},
 };
 
+static const struct field TEXT_OPTIONS[] = {
+    {"from_ms", FIELD_INTEGER, "Erase the screen from here, in place of what is found"},
+    {"to_ms", FIELD_INTEGER, "Up to and including this moment"},
+    {"reason", FIELD_TEXT, "Why, for the log"},
+    {0},
+};
+
 static const struct field ARCHIVE_OPTIONS[] = {
     {"from", FIELD_TEXT, "From this date or RFC 3339 time"},
     {"to", FIELD_TEXT, "Up to this one"},
@@ -249,6 +287,14 @@ static const struct verb VERBS[] = {
      .example = "deskbox replay hold $ID --reason 'Case 17'"},
     {"release", "ID", "Lifts your hold", "DELETE", "/v1/replays/*/hold", "id holds",
      RELEASE_OPTIONS, .example = "deskbox replay release $ID"},
+    {"find-text", "ID FILE", "Shows what erase-text would erase", .run = find_text,
+     .example = "deskbox replay find-text $ID password.txt",
+     .details = "FILE holds the text; - is stdin."},
+    {"erase-text", "ID FILE", "Erases a text from its events and its screen",
+     .options = TEXT_OPTIONS, .run = erase_text,
+     .example = "deskbox replay erase-text $ID password.txt --reason 'It was typed by mistake'",
+     .details = "FILE holds the text; - is stdin. The screen is erased from when it may first "
+                "have shown the text to the end."},
     {"erase", "ID SEQ", "Erases one event's content", "POST", "/v1/replays/*/erase",
      "seq time type", REASON_OPTIONS, take_seq,
      .example = "deskbox replay erase $ID 12 --reason 'A password was typed'"},

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "recorder/store/text_pattern.h"
 #include "recorder/store/unescape.h"
 #include "server/worker/downloads/csv.h"
 
@@ -47,4 +48,43 @@ const struct target unescape_target = {
     SEEDS(SEED("name=Jos%C3%A9+N%FA%F1ez&x=%26%23321%3B%00"),
           SEED("{\"a\":\"\\u00e9\\n\\ud83d\\ude00\\ud83d\"}"),
           SEED("&#x141;ukasz &#0; &#9999999;")),
+};
+
+static void on_text_match(void *owner, const uint32_t *pieces, size_t count)
+{
+    REQUIRE(count && pieces[0] <= pieces[count - 1]);
+    *(bool *)owner = true;
+}
+
+/* The first line is the text, and the others are a stream's pieces. Whatever they were, the text is
+ * found when it follows them on a line of its own. */
+static void run_text_pattern(struct reader input)
+{
+    AUTO_FREE char *line = text_of(next_line(&input));
+    json_auto_t *text = json_lossy_text(line);
+    AUTO_TEXT_PATTERN struct text_pattern pattern = {0};
+    struct error err;
+    if (!text_pattern_make(&pattern, json_string_value(text), &err))
+        return;
+    REQUIRE(text_pattern_match(&pattern, json_string_value(text)) == TEXT_MATCH_WHOLE);
+
+    CLEANUP(text_stream_free) struct text_stream stream = {0};
+    bool found = false;
+    uint32_t number = 0;
+    while (input.remaining) {
+        AUTO_FREE char *piece = text_of(next_line(&input));
+        text_pattern_match(&pattern, piece);
+        text_stream_add(&stream, &pattern, piece, ++number, on_text_match, &found);
+    }
+    text_stream_add(&stream, &pattern, "\n", ++number, on_text_match, &found);
+    found = false;
+    text_stream_add(&stream, &pattern, json_string_value(text), ++number, on_text_match, &found);
+    REQUIRE(found);
+}
+
+const struct target text_pattern_target = {
+    "text_pattern",
+    run_text_pattern,
+    SEEDS(SEED("Jos\xc3\xa9 4711\nJos%C\n3%A9\x1b[1;\n31m+47x\b \b11\xc2\xa0"),
+          SEED("a!b@\n\x7f\x7f%25%2\n1&amp;\x1b]0;a!b@\a")),
 };

@@ -179,7 +179,7 @@ static void assert_film_shows(struct fixture *fixture, const char *expected)
     assert_string_equal(shown, expected);
 }
 
-static void frames_are_erased_from_keyframe_to_keyframe(void **state)
+static void frames_are_erased_up_to_the_next_keyframe(void **state)
 {
     struct fixture *fixture = *state;
     add_film(fixture);
@@ -193,12 +193,15 @@ static void frames_are_erased_from_keyframe_to_keyframe(void **state)
         json_unpack(page, "{s[IIIIII]}", "items", at, at + 1, at + 2, at + 3, at + 4, at + 5), 0);
 
     json_auto_t *actor = make_actor();
-    assert_null(erasure_of_frames(ACT(fixture, actor), "a", at[3], at[3], &fixture->err));
+    assert_null(erasure_of_frames(ACT(fixture, actor), "a", at[2] + 1, at[2] + 1, &fixture->err));
     AUTO_FREE char *least = xasprintf("from_ms %lld and to_ms %lld;", at[2], at[4] - 1);
     assert_contains(fixture->err.message, least);
     assert_null(erasure_of_frames(ACT(fixture, actor), "a", 0, at[0] - 1, &fixture->err));
     assert_film_shows(fixture, "123456");
 
+    assert_true(
+        succeeds(erasure_of_frames(ACT(fixture, actor), "a", at[3], at[4] - 1, &fixture->err)));
+    assert_film_shows(fixture, "123-56");
     json_auto_t *note =
         erasure_of_frames(ACT(fixture, actor), "a", at[2], at[4] - 1, &fixture->err);
     assert_film_shows(fixture, "12--56");
@@ -320,7 +323,7 @@ int main(void)
         with_fixture(erasure_leaves_a_note_and_no_trace),
         with_fixture(an_interrupted_erasure_is_completed),
         with_fixture(a_hold_outlives_the_index_and_stops_deletion),
-        with_fixture(frames_are_erased_from_keyframe_to_keyframe),
+        with_fixture(frames_are_erased_up_to_the_next_keyframe),
         with_fixture(retention_takes_the_oldest_that_it_may),
         cmocka_unit_test(a_jump_forwards_counts_after_a_day),
         with_fixture(old_replays_verify_after_rotation),

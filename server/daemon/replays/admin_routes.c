@@ -7,6 +7,7 @@
 #include "recorder/store/keyring.h"
 #include "recorder/store/retention_clock.h"
 #include "recorder/store/store.h"
+#include "recorder/store/text_pattern.h"
 #include "server/daemon/archive/archive.h"
 #include "server/daemon/http/route.h"
 #include "server/daemon/replays/routes.h"
@@ -24,9 +25,18 @@
 
 static const struct field HOLD_FIELDS[] = {REASON_FIELD, {0}};
 
+static const struct field FIND_FIELDS[] = {
+    {"text", FIELD_TEXT, "What to look for. It is not logged or stored", true, 1,
+     TEXT_PATTERN_LENGTH_MAX},
+    {0},
+};
+
 static const struct field ERASE_FIELDS[] = {
     {"seq", FIELD_INTEGER, "The event whose content goes", .min = 1, .max = INDEX_SEQ_MAX},
-    {"from_ms", FIELD_INTEGER, "Or the screen, from this `at_ms`", .max = AT_MS_MAX},
+    {"text", FIELD_TEXT, "Or every event that holds this, and the screen that may show it",
+     .min = 1, .max = TEXT_PATTERN_LENGTH_MAX},
+    {"from_ms", FIELD_INTEGER,
+     "Or the screen, from this `at_ms`; with `text`, in place of what is found", .max = AT_MS_MAX},
     {"to_ms", FIELD_INTEGER, "Up to and including this one", .max = AT_MS_MAX},
     REASON_FIELD,
     {0},
@@ -81,12 +91,23 @@ static bool erase(struct replay_task *task, struct error *err)
     int64_t seq = json_get_integer(body, "seq", 0);
     int64_t from_ms = json_get_integer(body, "from_ms", -1);
     int64_t to_ms = json_get_integer(body, "to_ms", -1);
-    if (seq && from_ms < 0 && to_ms < 0)
+    const char *text = json_get_string(body, "text", NULL);
+    bool has_no_times = from_ms < 0 && to_ms < 0, has_times = from_ms >= 0 && to_ms >= from_ms;
+    if (seq && !text && has_no_times)
         return replay_task_answer(task, erasure_of_event(&act, task->id, seq, err));
-    if (seq || from_ms < 0 || to_ms < from_ms)
+    if (!seq && text && (has_no_times || has_times))
+        return replay_task_answer(task, erasure_of_text(&act, task->id, text, from_ms, to_ms, err));
+    if (seq || !has_times)
         return error_set(err, ERROR_BAD_REQUEST,
-                         "give either seq, or from_ms and a to_ms that is no earlier");
+                         "give either seq, or text, or from_ms and a to_ms that is no earlier");
     return replay_task_answer(task, erasure_of_frames(&act, task->id, from_ms, to_ms, err));
+}
+
+static bool find_text(struct replay_task *task, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(task);
+    const char *text = json_get_string(request_body(task->request), "text", "");
+    return replay_task_answer(task, erasure_preview(&act, task->id, text, err));
 }
 
 static bool delete_replay(struct replay_task *task, struct error *err)
@@ -180,6 +201,7 @@ static bool reindex(struct replay_task *task, struct error *err)
 
 TASK_HANDLER_NEEDING(place_hold, LANE_QUICK, NEEDS_LATEST)
 TASK_HANDLER_NEEDING(lift_hold, LANE_QUICK, NEEDS_LATEST)
+TASK_HANDLER(find_text, LANE_SLOW)
 TASK_HANDLER_NEEDING(erase, LANE_SLOW, NEEDS_CERTAIN)
 TASK_HANDLER_NEEDING(delete_replay, LANE_SLOW, NEEDS_CERTAIN)
 TASK_HANDLER(get_retention, LANE_QUICK)
@@ -195,8 +217,10 @@ const struct route replay_admin_routes[] = {
      "Places the caller's legal hold on a replay", HOLD_FIELDS},
     {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold,
      .summary = "Lifts the caller's legal hold, or with `?holder=` another subject's"},
+    {"POST", "/v1/replays/{id}/find", ROLE_ADMIN, on_find_text, BODY_JSON,
+     "Finds the events that hold a text, and the screen that may show it", FIND_FIELDS},
     {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase, BODY_JSON,
-     "Erases one event's content, or the screen between two times", ERASE_FIELDS},
+     "Erases a text, one event's content, or the screen between two times", ERASE_FIELDS},
     {"DELETE", "/v1/replays/{id}", ROLE_ADMIN, on_delete_replay, .summary = "Deletes a replay"},
     {"GET", "/v1/replay-retention", ROLES_AUDIT, on_get_retention,
      .summary = "Gets the project's limits on stored replays"},

@@ -60,7 +60,7 @@ static bool pass_time(struct pass *pass, struct error *err)
            pass->format->on_time(&pass->exporter, pass->at_ms, err);
 }
 
-/* Shows a black screen in place of an erased keyframe and its deltas. */
+/* Shows a black screen in place of an erased frame and the deltas that follow it. */
 static bool apply_black_frame(struct frame_decoder *frames, const json_t *replay, struct error *err)
 {
     const struct picture *last = frame_decoder_picture(frames);
@@ -91,12 +91,13 @@ static bool apply_frame(struct pass *pass, struct error *err)
 static bool pass_frame(struct pass *pass, struct error *err)
 {
     const struct record *record = &pass->scanner.record;
-    if (pass->scanner.is_erased && record->kind == RECORD_DELTA)
+    bool is_erased = pass->scanner.is_erased;
+    if (is_erased && pass->exporter.screen_is_erased && record->kind == RECORD_DELTA)
         return true;
     return pass_time(pass, err) && apply_frame(pass, err) &&
            (!pass->format->on_frame ||
-            pass->format->on_frame(&pass->exporter, pass->at_ms, record->kind == RECORD_KEYFRAME,
-                                   err));
+            pass->format->on_frame(&pass->exporter, pass->at_ms,
+                                   is_erased || record->kind == RECORD_KEYFRAME, err));
 }
 
 static bool pass_event(struct pass *pass, struct error *err)

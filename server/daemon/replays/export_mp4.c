@@ -1,6 +1,7 @@
 /* H.264 in MP4, through ffmpeg. It gets PNGs with their times, in an IVF stream, so the video keeps
  * the session's clock and an idle hour costs little. It is fragmented, so that it can be sent as it
  * is made. */
+#include "common/text.h"
 #include "recorder/format/frame_decoder.h"
 #include "server/daemon/replays/export.h"
 #include "server/imaging/screenshot.h"
@@ -23,6 +24,7 @@ struct encoding {
     int input;
     int64_t next_ms; /* where the next picture goes */
     int64_t end_ms;
+    bool is_private; /* a person has the screen, and it is not recorded */
 };
 
 static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
@@ -103,6 +105,19 @@ static void put_stream_header(struct buffer *out, const struct screenshot *first
     put_little_endian(out, 0, 8);    /* length unknown */
 }
 
+static bool render(struct exporter *exporter, struct screenshot *shot, struct error *err)
+{
+    static const struct screenshot_options WHOLE = {0};
+    if (!((struct encoding *)exporter->state)->is_private)
+        return screenshot_render(exporter->encoder, &WHOLE, NULL, shot, err);
+    const struct picture *last = frame_decoder_picture(exporter->frames);
+    CLEANUP(picture_free) struct picture black = {0};
+    picture_resize(&black, last->width, last->height);
+    CLEANUP(screenshot_encoder_free_cleanup)
+    struct screenshot_encoder *encoder = screenshot_encoder_new(&black);
+    return screenshot_render(encoder, &WHOLE, NULL, shot, err);
+}
+
 static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
 {
     struct encoding *encoding = exporter->state;
@@ -113,8 +128,7 @@ static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
         return true;
 
     struct screenshot shot = {0};
-    bool rendered =
-        screenshot_render(exporter->encoder, &(struct screenshot_options){0}, NULL, &shot, err);
+    bool rendered = render(exporter, &shot, err);
     AUTO_BUFFER struct buffer png = shot.bytes;
     for (int64_t ms = encoding->next_ms; rendered && ms < at_ms; ms += REPEAT_MS) {
         AUTO_BUFFER struct buffer head = {0};
@@ -128,6 +142,22 @@ static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
     }
     encoding->next_ms = at_ms;
     return rendered;
+}
+
+/* A private takeover is black, or the last frame would pass for what the person saw. */
+static bool on_event(struct exporter *exporter, json_t *event, struct error *err)
+{
+    struct encoding *encoding = exporter->state;
+    const char *type = json_get_string(event, "type", "");
+    bool begins = text_equal(type, "control.takeover") &&
+                  json_get_boolean(json_object_get(event, "data"), "private", false);
+    if (!begins && !(encoding->is_private && text_equal(type, "control.handback")))
+        return true;
+    if (frame_decoder_picture(exporter->frames)->pixels &&
+        !on_time(exporter, json_get_integer(event, "at_ms", 0), err))
+        return false;
+    encoding->is_private = begins;
+    return true;
 }
 
 static int await_ffmpeg(struct encoding *encoding)
@@ -164,6 +194,7 @@ const struct export_format export_mp4 = {
     .name = "mp4",
     .content_type = "video/mp4",
     .begin = begin,
+    .on_event = on_event,
     .on_time = on_time,
     .end = end,
     .release = release,

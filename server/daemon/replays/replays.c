@@ -47,14 +47,37 @@ static void announce_some(void *owner)
         database_flush(replays->database);
 }
 
+/* Any erasure reduces the session's rows alike, but for the types that the database or the webhook
+ * repeats. So a text in thousands of other events costs the loop no more than one does. */
+static void store_text_erasure(struct database *database, const json_t *entry)
+{
+    static const char *const REPEATED[] = {"approval.", "download.", "help.", "session."};
+    size_t i;
+    json_t *event;
+    json_array_foreach(json_object_get(entry, "events"), i, event) {
+        bool is_needed = i == 0;
+        for (size_t j = 0; j < ARRAY_SIZE(REPEATED); j++)
+            is_needed |= text_after(json_get_string(event, "type", ""), REPEATED[j]) != NULL;
+        json_object_set(event, "replay", json_object_get(entry, "replay"));
+        if (is_needed)
+            store_erasure(database, event);
+    }
+}
+
 void replays_announce(struct replays *replays, json_t *deleted)
 {
     json_array_extend(replays->unannounced, deleted);
     json_array_clear(deleted);
     announce_some(replays);
     json_auto_t *erased = journal_take_erased(replays->store->journal);
-    for (size_t i = 0; i < json_array_size(erased); i++)
-        store_erasure(replays->database, json_array_get(erased, i));
+    size_t i;
+    json_t *entry;
+    json_array_foreach(erased, i, entry) {
+        if (json_object_get(entry, "events"))
+            store_text_erasure(replays->database, entry);
+        else
+            store_erasure(replays->database, entry);
+    }
     if (json_array_size(erased))
         database_flush(replays->database);
 }
