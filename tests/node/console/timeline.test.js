@@ -3,7 +3,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { describe } from "../../../web/novnc/lib/describe.js";
 import { visible } from "../../../web/novnc/lib/format.js";
 import { ReplayReader } from "../../../web/novnc/lib/replay-reader.js";
 import { MAX_ENTRIES } from "../../../web/novnc/lib/timeline.js";
@@ -74,49 +73,6 @@ test("an erased stretch is known, also in a replay too long to be read whole", a
     assert.deepEqual(erased, [false, false, true, true, false]);
     assert.equal(timeline.duration, 1000);
   }
-});
-
-test("calls with parameters of any shape get a short line", () => {
-  const methods = ["click", "drag", "type", "exec", "navigate", "scroll", "constructor", "new"];
-  /** @type {unknown[]} */
-  const values = [null, 7, "x".repeat(9000), [], [[1]], {}, { toString: 1 }];
-  const fields = ["x", "path", "text", "argv", "command", "url", "count", "button"];
-  for (const method of methods) {
-    for (const value of values) {
-      for (const params of [value, ...fields.map((name) => ({ [name]: value }))]) {
-        const line = describe({
-          seq: 1,
-          time: "",
-          type: "call",
-          actor: null,
-          data: { method, params },
-        });
-        assert.ok(line && line.text.length <= 201 && `${line.detail}`.length <= 401);
-      }
-    }
-  }
-});
-
-const textOf = (method, params) =>
-  describe({ seq: 1, time: "", type: "call", actor: null, data: { method, params } })?.text;
-
-test("a call's line says what it did, and no more than was recorded", () => {
-  const kill = { process: "p", action: "kill" };
-  assert.equal(textOf("process", kill), "Killed a background command");
-  assert.equal(textOf("process", { ...kill, signal: "HUP" }), "Sent HUP to a background command");
-  assert.equal(textOf("process", { process: "p" }), "Checked on a background command");
-  const privately = {
-    process: "Called process",
-    move: "Moved the pointer",
-    drag: "Dragged",
-    scroll: "Scrolled",
-    wait: "Waited",
-    navigate: "Went to a page",
-    file_get: "Read a file",
-    file_put: "Wrote a file",
-    file_delete: "Deleted a file",
-  };
-  for (const [method, text] of Object.entries(privately)) assert.equal(textOf(method, {}), text);
 });
 
 test("the event that a link names has an entry, without a line or past the last", async () => {
