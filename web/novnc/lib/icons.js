@@ -15,6 +15,7 @@ const PATHS = {
   clock: `${RING}M12 7v5l3.5 2`,
   close: "M6 6l12 12M18 6 6 18",
   disk: "M3 13l3-8h12l3 8v6H3zM3 13h18M7 16h.1M11 16h.1",
+  down: "M12 5v14M6 13l6 6 6-6",
   download: "M12 4v11M7.5 10.5 12 15l4.5-4.5M5 20h14",
   expand: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
   eye: "M2 12c5-9 15-9 20 0-5 9-15 9-20 0zM9.5 12a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0",
@@ -45,6 +46,7 @@ const PATHS = {
   terminal: "M5 7l5 5-5 5M13 17.5h6",
   theme: `${RING}M12 3v18M12 8.5l4-4M12 13.5 19 6.5M12 18.5l9-9`,
   trash: "M4 7h16M9.5 7V4h5v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
+  up: "M12 19V5M6 11l6-6 6 6",
   upload: "M12 15V4M7.5 8.5 12 4l4.5 4.5M5 20h14",
 };
 

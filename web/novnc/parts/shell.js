@@ -1,9 +1,9 @@
 // The frame around every page for someone who is signed in, and the choice of page.
 
 import { fill, h } from "../lib/dom.js";
-import { plural, visible } from "../lib/format.js";
+import { messageOf, plural, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { may } from "../lib/roles.js";
+import { may, rolesOf, rolesThatMay } from "../lib/roles.js";
 import { currentRoute, linkTo } from "../lib/route.js";
 import { toggleTheme } from "../lib/theme.js";
 import { inboxPage } from "../pages/inbox.js";
@@ -12,7 +12,7 @@ import { replaysPage } from "../pages/replays.js";
 import { savedPage } from "../pages/saved.js";
 import { sessionPage } from "../pages/session.js";
 import { wallPage } from "../pages/wall.js";
-import { button, placeholder, tool } from "./controls.js";
+import { button, failure, placeholder, select, tool } from "./controls.js";
 import { notifyOfWaiting } from "./notifications.js";
 
 /** @import { Identity } from "../../types/api.js" */
@@ -29,9 +29,32 @@ import { notifyOfWaiting } from "./notifications.js";
  * @property {Fleet} fleet
  * @property {() => void} signIn asks for another token, and stays on this route
  * @property {() => void} signOut
+ * @property {(project: string) => void} [switchProject] for a person who is in several
  */
 
 /** @typedef {(context: Context, route: URLSearchParams, signal: AbortSignal) => HTMLElement} Page */
+
+/**
+ * A page whose code is fetched only by those who open it.
+ * @param {() => Promise<typeof import("../pages/admin/index.js")>} fetchCode
+ * @param {string} name
+ * @returns {Page}
+ */
+function fetchedPage(fetchCode, name) {
+  return (context, route, signal) => {
+    const page = h("div", { class: "page" });
+    const reload = () => location.reload();
+    fetchCode().then(
+      ({ show }) => signal.aborted || show(page, name, context, route, signal),
+      (error) => fill(page, failure("This page could not be loaded", messageOf(error), reload)),
+    );
+    return page;
+  };
+}
+
+const ADMIN_PAGES = "policies policy blocked secrets tokens quota retention images nodes".split(
+  " ",
+);
 
 /**
  * The first section is the home of whoever may see it. `pages` are keyed by a name in the route.
@@ -52,27 +75,71 @@ const SECTIONS = [
     needs: "audit",
     pages: { replays: replaysPage, replay: playerPage },
   },
+  {
+    title: "Audit log",
+    icon: "file",
+    needs: "audit",
+    pages: { log: fetchedPage(() => import("../pages/admin/log.js"), "log") },
+  },
+  {
+    title: "Admin",
+    icon: "shield",
+    needs: "administer",
+    pages: Object.fromEntries(
+      ADMIN_PAGES.map((name) => [name, fetchedPage(() => import("../pages/admin/index.js"), name)]),
+    ),
+  },
 ];
 
-/** @type {Page} */
-function refusedPage({ me, signIn }) {
-  const text = `You are signed in with the ${me.role} role.`;
+/**
+ * @param {string[]} roles
+ * @param {"conjunction" | "disjunction"} type
+ */
+function listed(roles, type) {
+  return new Intl.ListFormat("en-GB", { type }).format(roles);
+}
+
+/**
+ * @param {Context} context
+ * @param {(typeof SECTIONS)[number]} section
+ */
+function refusedPage({ me, signIn }, { title, needs }) {
+  const [mine, needed] = [rolesOf(me), rolesThatMay(needs)];
+  const text = mine.some((role) => needed.includes(role))
+    ? `${title} is not for a token or link that belongs to one session.`
+    : `${title} needs the role ${listed(needed.toReversed(), "disjunction")}. ` +
+      `You are signed in as ${listed(mine, "conjunction")}.`;
   return placeholder("lock", "This page needs another role", text, button("Sign in", signIn));
+}
+
+/** @param {Context} context */
+function projectChoice({ me, switchProject }) {
+  const projects = /** @type {{person?: {projects: string[]}}} */ (me).person?.projects ?? [];
+  if (!switchProject || projects.length < 2) return null;
+  const choice = select(
+    projects.map((project) => [project, project]),
+    { "aria-label": "Project", onchange: () => switchProject(choice.value) },
+  );
+  choice.value = me.project ?? "";
+  return choice;
 }
 
 /**
  * @param {Context} context
  * @param {HTMLElement[]} links
  */
-function topBar({ me, signOut }, links) {
-  const hasName = Boolean(me.subject) && me.subject !== me.role;
+function topBar(context, links) {
+  const { me, signOut } = context;
+  const roles = rolesOf(me).join(", ");
+  const name = me.subject !== roles && visible(me.subject);
   const logo = h("img", { src: "icon.svg", alt: "" });
   return h(
     "header",
     { class: "top-bar" },
     h("a", { class: "brand", href: "#", "aria-label": "Deskbox" }, logo, h("span", {}, "Deskbox")),
     h("nav", { "aria-label": "Sections" }, ...links),
-    h("span", { class: "identity" }, hasName && h("b", {}, visible(me.subject)), me.role),
+    h("span", { class: "identity" }, name && h("b", {}, name), h("span", {}, roles)),
+    projectChoice(context),
     tool("Switch theme", "theme", toggleTheme),
     tool("Sign out", "leave", signOut),
   );
@@ -110,12 +177,14 @@ export function shell(context, signal) {
 
   function showPage() {
     const route = currentRoute();
-    const inRoute = (/** @type {string} */ name) => route.has(name);
-    const section = SECTIONS.find(({ pages }) => Object.keys(pages).some(inRoute)) ?? sections[0];
-    const names = Object.keys(section.pages);
+    // A later name may be that of another page, as in `#log&replay=ID`.
+    const sectionOf = (/** @type {string} */ key) =>
+      SECTIONS.find(({ pages }) => Object.hasOwn(pages, key));
+    const name = [...route.keys()].find(sectionOf) ?? Object.keys(sections[0].pages)[0];
+    const section = sectionOf(name) ?? sections[0];
     const page = sections.includes(section)
-      ? section.pages[names.find(inRoute) ?? names[0]]
-      : refusedPage;
+      ? section.pages[name]
+      : () => refusedPage(context, section);
     pageLife.abort();
     pageLife = new AbortController();
     title = section.title;
@@ -135,7 +204,7 @@ export function shell(context, signal) {
   fleet.watch(showStatus, signal);
   if (may(me, "operate")) notifyOfWaiting(fleet, signal);
   return {
-    elements: [topBar(context, links), offline, missing, main],
+    elements: [topBar(context, links), h("div", { class: "outages" }, offline, missing), main],
     /** Shows the page of the current route. */
     navigate() {
       showPage();
