@@ -38,6 +38,8 @@ class World:
                 self.add(f"{role} of {project}", client, role, project, OWNER, granted=True)
         self.add("another agent", self.admin.mint("agent", subject="rival", isolation="emulated"),
                  "agent", subject="rival")
+        self.add("a person", self.admin.mint("auditor", roles=["operator"], subject="person"),
+                 "operator", subject="person", more_roles=["auditor"])
         self.add("the first admin, in other", self.admin, "admin", "other", query="project=other")
         self.add("admin of other, naming default", self["admin of other"].client, "admin", "other",
                  query="project=default", trespasses=True)

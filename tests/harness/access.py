@@ -25,6 +25,7 @@ class Caller:
     role: str = None  # None if its token is no good
     project: str = "default"
     subject: str = None
+    more_roles: tuple = ()
     session: str = None  # the one that its token is for
     first: bool = False  # the first admin token
     granted: bool = False  # the profile
@@ -83,7 +84,7 @@ class Rule:
         if not caller.role:
             return {"unauthorized"}
         reasons = set()
-        if caller.role not in self.roles or caller.trespasses or (
+        if not {caller.role, *caller.more_roles} & self.roles or caller.trespasses or (
                 self.only and not self.only(caller)):
             reasons.add("forbidden")
         if self.on and not caller.sees(things[self.on]):

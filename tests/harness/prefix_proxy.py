@@ -1,6 +1,7 @@
 """A small reverse proxy that serves Deskbox under a path prefix, as nginx or Traefik would."""
 
 import contextlib
+import re
 import socket
 import threading
 
@@ -68,7 +69,8 @@ class PrefixProxy:
         if not target.startswith(f"{self._prefix}/"):
             return _refuse(client, "404 Not Found")
         # Only a connection's first request is rewritten, so there must be no second.
-        headers = [each.replace("Connection: keep-alive", "Connection: close") for each in headers]
+        headers = [re.sub("(?i)^connection: keep-alive$", "Connection: close", each)
+                   for each in headers]
         line = f"{method} {target.removeprefix(self._prefix)} {version}"
         with socket.create_connection(self.upstream) as server:
             server.sendall("\r\n".join([line, *headers]).encode("latin-1") + HEAD_END + body)

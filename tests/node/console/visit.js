@@ -84,22 +84,29 @@ export class Visit {
     });
     context.setDefaultTimeout(TIMEOUT_MS);
     if (initScript) await context.addInitScript(initScript);
-    const origins = [url.origin, new URL(this.#args.url).origin];
-    const page = await context.newPage();
-    page.on("pageerror", (error) => this.#problems.push(error.stack));
-    page.on("dialog", (dialog) => this.#problems.push(`A dialog opened: ${dialog.message()}`));
-    page.on("console", (message) => {
+    const origins = [url.origin, new URL(this.#args.url).origin, this.#args.issuer];
+    context.on("weberror", (failure) => this.#problems.push(failure.error().stack));
+    context.on("dialog", (dialog) => this.#problems.push(`A dialog opened: ${dialog.message()}`));
+    context.on("console", (message) => {
       const isBreach = /Content Security Policy/.test(message.text());
       if (isBreach && !/frame-ancestors/.test(message.text())) this.#problems.push(message.text());
     });
-    page.on("request", (request) => {
+    context.on("request", (request) => {
       const { protocol, origin } = new URL(request.url());
       if (protocol.startsWith("http") && !origins.includes(origin)) {
         this.#problems.push(`A request left for ${request.url()}`);
       }
     });
+    const page = await context.newPage();
     await page.goto(url.href);
     return page;
+  }
+
+  /** Another tab of the same browser as `page`. */
+  async openTab(page, address) {
+    const tab = await page.context().newPage();
+    await tab.goto(new URL(address, `${this.#args.url}/console/`).href);
+    return tab;
   }
 
   /** The session's page for the holder of `token`, once its live view is connected. */

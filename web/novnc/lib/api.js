@@ -70,7 +70,10 @@ export class Api {
   #token;
   /** @type {Promise<any> | null} the server's `info`, which has its limits */
   #info = null;
-  /** Called when the token turns out to have expired or been revoked. */
+  /**
+   * Called when the token turns out to have expired or been revoked.
+   * @type {(error: ApiError) => void}
+   */
   onUnauthorized = () => {};
   /**
    * Called after each list that a fleet gathers from its nodes, with those that did not answer.
@@ -104,7 +107,7 @@ export class Api {
     });
     if (response.ok) return response;
     const error = await errorOf(response);
-    if (error.code === "unauthorized") this.onUnauthorized();
+    if (error.code === "unauthorized") this.onUnauthorized(error);
     throw error;
   }
 

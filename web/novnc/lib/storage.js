@@ -1,4 +1,4 @@
-// What the browser keeps: the token and the theme. Keys include the console's path, so that two
+// What the browser keeps: tokens and the theme. Keys include the console's path, so that two
 // installations behind one host name stay apart. A browser that refuses storage still works.
 
 /** @typedef {"sessionStorage" | "localStorage"} Area */
@@ -31,26 +31,11 @@ export function store(area, key, value) {
   }
 }
 
-/** This tab's token, or else the one remembered on this device. */
-export function savedToken() {
-  return load("sessionStorage", "token") ?? load("localStorage", "token");
-}
-
 /**
- * @param {string} token
- * @param {boolean} remember whether other tabs and later visits get it too
+ * Calls `listener` when another tab has changed this key of localStorage.
+ * @param {string} key
+ * @param {() => void} listener
  */
-export function saveToken(token, remember) {
-  store("sessionStorage", "token", token);
-  if (remember) store("localStorage", "token", token);
-}
-
-/**
- * Forgets one token only, so that an expired share link does not sign an operator out.
- * @param {string} token
- */
-export function forgetToken(token) {
-  for (const area of /** @type {Area[]} */ (["sessionStorage", "localStorage"])) {
-    if (load(area, "token") === token) store(area, "token", null);
-  }
+export function onStored(key, listener) {
+  window.addEventListener("storage", (event) => event.key === PREFIX + key && listener());
 }

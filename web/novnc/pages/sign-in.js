@@ -1,7 +1,9 @@
-// The form that takes a token, or a whole console link that carries one.
+// The page for signing in: through the provider if there is one, or with a token or a whole console
+// link that carries one.
 
 import { h } from "../lib/dom.js";
 import { messageOf } from "../lib/format.js";
+import { beginSignIn } from "../lib/single-sign-on.js";
 import { button, checkbox, field } from "../parts/controls.js";
 
 /**
@@ -17,14 +19,27 @@ function tokenIn(pasted) {
 /**
  * @param {object} options
  * @param {string} options.notice why the person is here again, if they were signed in
+ * @param {string | null} options.provider
  * @param {(token: string, remember: boolean) => Promise<void>} options.signIn
  * @param {(() => unknown) | null} options.cancel goes back to the token that is still valid
  */
-export function signInPage({ notice, signIn, cancel }) {
+export function signInPage({ notice, provider, signIn, cancel }) {
   const token = h("input", { type: "password", required: true, autocomplete: "off" });
   const remember = checkbox("Stay signed in on this device");
   const problem = h("p", { class: "problem", role: "alert" }, notice);
-  const submit = h("button", { class: "button primary" }, "Sign in");
+  const submit = h("button", { class: `button ${provider ? "" : "primary"}` }, "Sign in");
+  const toProvider =
+    provider &&
+    button(
+      `Sign in with ${provider}`,
+      () => beginSignIn().catch((error) => (problem.textContent = messageOf(error))),
+      { kind: "primary" },
+    );
+  // Whoever was sent here, or was signed in before, is not setting up the server.
+  const hint =
+    provider || notice || cancel
+      ? undefined
+      : "The first admin token is in admin.token, in the server's data folder.";
 
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
@@ -39,7 +54,7 @@ export function signInPage({ notice, signIn, cancel }) {
     submit.ariaBusy = null;
   }
 
-  queueMicrotask(() => token.focus());
+  queueMicrotask(() => (toProvider || token).focus());
   document.title = "Sign in · Deskbox";
   return h(
     "main",
@@ -49,13 +64,10 @@ export function signInPage({ notice, signIn, cancel }) {
       { class: "card", onsubmit },
       h("img", { src: "icon.svg", alt: "" }),
       h("h1", {}, "Sign in to Deskbox"),
-      field(
-        "Token",
-        token,
-        "The first admin token is in admin.token, in the server's data folder.",
-      ),
-      remember.element,
       problem,
+      toProvider,
+      field(provider ? "Or with a token" : "Token", token, hint),
+      remember.element,
       submit,
       cancel && button("Keep watching", cancel, { kind: "quiet" }),
     ),

@@ -42,7 +42,17 @@ export async function signIn(visit, { admin, operator, auditor }) {
   assert.ok(!page.url().includes(auditor));
   await page.evaluate(() => (location.hash = "inbox"));
   await see(page, "This page needs another role");
+  const other = await visit.openTab(page, `#token=${admin}`);
+  await button(other, "Sign out").waitFor();
+  // A tab that has left the console hears nothing, and still has its token when it comes back.
+  const away = await visit.openTab(page, `#token=${admin}`);
+  await button(away, "Sign out").waitFor();
+  await away.goto(new URL("../healthz", away.url()).href);
   await button(page, "Sign out").click();
+  await see(page, "Sign in to Deskbox");
+  await see(other, "You signed out in another tab");
+  await away.goto(page.url());
+  await see(away, "Sign in to Deskbox");
   await page.reload();
   await see(page, "Sign in to Deskbox");
 }
@@ -56,12 +66,16 @@ export async function share(visit, { operator, session, colour, listed, unlisted
   await button(owner, "Copy link").click();
   await see(owner, "Copied");
   const link = await owner.evaluate(() => navigator.clipboard.readText());
+  await owner.goto(link);
+  await owner.reload();
+  await button(owner, "Take over").waitFor();
   await owner.close();
 
   const guest = await visit.open(link);
   await seeColour(liveCanvas(guest), colour);
   assert.ok(!guest.url().includes("token"));
   assert.equal(await button(guest, "Take over").count(), 0);
+  await see(guest, "guest of ada");
   await button(guest, "Sign in to take over").click();
   await submitToken(guest, operator);
   await button(guest, "Take over").waitFor();
@@ -85,7 +99,9 @@ export async function share(visit, { operator, session, colour, listed, unlisted
   ).refusal;
 
   const brief = await visit.api(operator, "POST", `sessions/${session}/share`, { ttl_s: 2 });
-  await see(await visit.open(brief.view_url), "no longer works");
+  const late = await visit.open(brief.view_url);
+  await see(late, "This link no longer works: it has expired");
+  assert.equal(await late.getByText("admin.token").count(), 0);
 }
 
 export async function behindProxy(visit, { operator, site, colour, cut }) {
