@@ -18,6 +18,7 @@
 struct flush {
     struct worker *worker;
     int64_t action_began_ms;
+    int pause_ms;
     void (*done)(void *owner, struct flush_result result);
     void *owner;
     struct stream *window;
@@ -80,7 +81,7 @@ static void probe(void *owner)
 static void ask_page(struct flush *flush)
 {
     flush->page = cdp_flush(flush->worker->cdp, clock_monotonic_ms() - flush->action_began_ms,
-                            on_page, flush);
+                            flush->pause_ms, on_page, flush);
     timer_start(&flush->next_probe, PROBE_MS);
 }
 
@@ -109,11 +110,11 @@ static void ask_window(void *owner)
         stream_open(flush->worker->guest, json_pack("{ss}", "op", "flush"), &OPS, flush);
 }
 
-struct flush *flush_start(struct worker *worker, int64_t action_age_ms,
+struct flush *flush_start(struct worker *worker, int64_t action_age_ms, int pause_ms,
                           void (*done)(void *owner, struct flush_result result), void *owner)
 {
     struct flush *flush = NEW(struct flush);
-    *flush = (struct flush){worker, clock_monotonic_ms() - action_age_ms, done, owner};
+    *flush = (struct flush){worker, clock_monotonic_ms() - action_age_ms, pause_ms, done, owner};
     timer_init(&flush->retry, worker->loop, ask_window, flush);
     timer_init(&flush->next_probe, worker->loop, probe, flush);
     ask_window(flush);

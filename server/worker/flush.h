@@ -15,7 +15,8 @@ struct flush_result {
 
 /* Calls `done` later and once, unless it is cancelled. It has no timeout, and a program that cannot
  * be asked counts as done. */
-struct flush *flush_start(struct worker *worker, int64_t action_age_ms,
+/* A page then runs for `pause_ms` more, by its own clock. */
+struct flush *flush_start(struct worker *worker, int64_t action_age_ms, int pause_ms,
                           void (*done)(void *owner, struct flush_result result), void *owner);
 /* Only before `done`. Accepts NULL. */
 void flush_cancel(struct flush *flush);

@@ -1,6 +1,5 @@
 /* The method `type`. A web page may move the focus after each character, as the boxes of a one-time
  * code do, so a short text goes to a page one character at a time. Any other goes at full speed. */
-#include "common/clock.h"
 #include "common/text.h"
 #include "server/worker/call.h"
 #include "server/worker/cdp/cdp.h"
@@ -23,7 +22,6 @@ struct typing {
     size_t typed, left; /* in characters */
     bool paced;
     bool flushed_before; /* since the last part */
-    int64_t next_key_ms;
     struct flush *flush;
 };
 
@@ -84,12 +82,10 @@ static void on_flushed(void *owner, struct flush_result result)
     bool whole = result.in_page && (!typing->left || is_line_break(typing->text[typing->at]));
     if (whole && !typing->flushed_before) {
         typing->flushed_before = true;
-        typing->flush = flush_start(call->worker, 0, on_flushed, call);
+        typing->flush = flush_start(call->worker, 0, 0, on_flushed, call);
         return;
     }
-    int64_t pause_ms =
-        typing->paced && typing->left ? typing->next_key_ms - clock_monotonic_ms() : 0;
-    call_set_timer(call, (uint64_t)MAX(pause_ms, 0), whole ? show : type_next);
+    call_set_timer(call, 0, whole ? show : type_next);
 }
 
 /* Typing goes on after a timeout: the program queues the keys that it has not read yet. */
@@ -104,7 +100,8 @@ static void typing_flush(struct call *call)
 {
     struct typing *typing = call->state;
     typing->flushed_before = false;
-    typing->flush = flush_start(call->worker, 0, on_flushed, call);
+    int pause_ms = typing->paced && typing->left ? KEY_GAP_MS : 0;
+    typing->flush = flush_start(call->worker, 0, pause_ms, on_flushed, call);
     call_set_timer(call, MIN(READ_MS + READ_CHARACTER_MS * typing->typed, LIMIT_WAIT_MS),
                    on_flush_overdue);
 }
@@ -130,7 +127,6 @@ static void type_part(struct call *call, size_t length, size_t characters)
                   (json_int_t)typing->typed, "after", (json_int_t)typing->left);
     typing->at += length;
     typing->typed += characters;
-    typing->next_key_ms = clock_monotonic_ms() + KEY_GAP_MS;
     call_guest(call, "type", params, &OPS);
 }
 

@@ -51,7 +51,7 @@ static void on_flushed(void *owner, struct flush_result result)
 static void flush(void *owner, int64_t action_age_ms)
 {
     struct worker *worker = owner;
-    worker->flush = flush_start(worker, action_age_ms, on_flushed, worker);
+    worker->flush = flush_start(worker, action_age_ms, 0, on_flushed, worker);
 }
 
 static void cancel_flush(void *owner)

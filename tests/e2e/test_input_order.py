@@ -13,6 +13,7 @@ VIDEO = """<canvas id=video></canvas><script>(function frame(time) {
     requestAnimationFrame(frame);
 })(0)</script>"""
 FORM = "<form action=/sent><input name=text autofocus></form>"
+BUSY = "for (const end = Date.now() + 80; Date.now() < end; )"
 LINK = f"<a href=/form style='{FILL}'></a>"
 
 
@@ -72,7 +73,7 @@ def test_a_command_goes_to_the_terminal_that_a_shortcut_opened(session, sites, b
 
 
 @pytest.mark.parametrize("later", ["setTimeout(move, 0)", "setTimeout(move, 25)",
-                                   "requestAnimationFrame(move)"])
+                                   "requestAnimationFrame(move)", f"{BUSY}; setTimeout(move, 25)"])
 def test_fields_that_pass_the_focus_on_each_get_their_character(session, sites, later):
     site = open_page(session, sites, f"""<form action=/sent>
         <input name=a maxlength=1 autofocus>

@@ -104,7 +104,7 @@ static void start_call(struct cdp *cdp, uint8_t which)
     else if (which == 'F')
         cdp_focused_frame(cdp, on_done, NULL);
     else if (which == 'U')
-        cdp_flush(cdp, 0, on_done, NULL);
+        cdp_flush(cdp, 0, 0, on_done, NULL);
     else if (which == 'W')
         cdp_watch_requests(cdp, true);
     else if (which == 'G')

@@ -82,7 +82,8 @@ struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner);
  * wait_ms, after_action_ms}: whether it has the keyboard, and until when it may yet react, counted
  * from now and from the end of the action. Or gives {buttons_only} if the page cannot answer:
  * whether that is because of a dialog that takes no text. */
-struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, cdp_done_fn *done, void *owner);
+struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, int pause_ms, cdp_done_fn *done,
+                           void *owner);
 /* Whether a page is showing a dialog that it opened since that uv_hrtime(). */
 bool cdp_dialog_opened_since(const struct cdp *cdp, uint64_t time_ns);
 /* {url, origin} of the frame that keys would go to. ERROR_WRONG_STATE if they would go to no page:

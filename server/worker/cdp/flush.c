@@ -10,6 +10,7 @@
 
 struct flush {
     int64_t action_age_ms;
+    int pause_ms;
 };
 
 static bool finish_if_blocked(struct cdp_call *call)
@@ -47,17 +48,18 @@ static void on_showing(struct cdp_call *call, json_t *unused)
     if (finish_if_blocked(call))
         return;
     json_auto_t *function = script_flush();
-    AUTO_FREE char *script =
-        xasprintf("(%s)(%" PRId64 ")", json_string_value(function), flush->action_age_ms);
+    AUTO_FREE char *script = xasprintf("(%s)(%" PRId64 ", %d)", json_string_value(function),
+                                       flush->action_age_ms, flush->pause_ms);
     call->on_tabs_changed = on_tabs_changed;
     cdp_call_evaluate(call, script, true, on_answer);
 }
 
-struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, cdp_done_fn *done, void *owner)
+struct cdp_call *cdp_flush(struct cdp *cdp, int64_t action_age_ms, int pause_ms, cdp_done_fn *done,
+                           void *owner)
 {
     static const struct cdp_call_kind KIND = {
         .begin = on_showing, .in_showing_tab = true, .state_size = sizeof(struct flush)};
     struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
-    ((struct flush *)call->state)->action_age_ms = action_age_ms;
+    *(struct flush *)call->state = (struct flush){action_age_ms, pause_ms};
     return call;
 }

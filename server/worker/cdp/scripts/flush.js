@@ -83,11 +83,20 @@ function animationsLeftMs(actionAgeMs) {
   return most;
 }
 
-export async function main(actionAgeMs) {
+// The page's own shorter timers fire first, however far behind a busy guest is.
+function waitUntil(time) {
+  const ms = Math.max(1, Math.ceil(time - performance.now()));
+  return new Promise((resolve) => (AbortSignal.timeout(ms).onabort = resolve));
+}
+
+export async function main(actionAgeMs, pauseMs) {
   const askedAt = performance.now();
   const wasListening = Object.hasOwn(globalThis, "deskboxInput");
   if (!wasListening) globalThis.deskboxInput = listen();
-  if (document.visibilityState === "visible" && document.documentElement) await nextFrame();
+  if (document.visibilityState === "visible" && document.documentElement) {
+    await nextFrame();
+    if (pauseMs) await waitUntil(Math.max(askedAt, globalThis.deskboxInput.editedAt) + pauseMs);
+  }
 
   reviewBrowser(globalThis.deskboxInput);
   const { editedAt, unansweredAt, browserAt } = globalThis.deskboxInput;
