@@ -217,6 +217,7 @@ def test_every_function_gets_what_is_described(document, start_server, sites, tm
                            (client.get_profile, "p"), (client.delete_profile, "p"),
                            (client.set_quota, "default"), (client.get_quota, "default")]:
             step(name)
+        assert client.check_policy(policy="web", requests=[{"url": "https://a.test/"}])["valid"]
         client.revoke_token(client.create_token("agent", profiles=["p"], ttl_s=60)["id"])
         for step in [client.whoami, client.info, client.create_ticket, client.start_drain,
                      client.get_drain, client.stop_drain]:

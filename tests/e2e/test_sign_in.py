@@ -8,9 +8,10 @@ import time
 
 import pytest
 from harness import mcp
+from harness.nodes import MockNomad, Node
 from harness.prefix_proxy import PrefixProxy
 from harness.providers import (RealProvider, ScriptedProvider, anonymous, encode, new_key,
-                               query_of, settings_file)
+                               public_key, query_of, settings_file)
 from harness.server import ROOT, WAIT_S, Client, close_reason, refused, serving, wait_until
 
 PUBLIC_URL = "https://deskbox.test"
@@ -153,7 +154,7 @@ def unsigned(provider, **claims):
 
 def signed_with_the_public_key(provider, **claims):
     text = provider.token(header={"alg": "HS256"}, **claims).rpartition(".")[0]
-    key = provider.answer("/keys", {})["keys"][0]["n"]
+    key = public_key(provider.keys["first"])["n"]
     return f"{text}.{encode(hmac.digest(key.encode(), text.encode(), 'sha256'))}"
 
 
@@ -168,9 +169,8 @@ def having(**changes):
 
 BAD_TOKENS = {
     "forged": (having(key=OTHER_KEY), "signature"),
-    "forged, with its key enclosed": (having(key=OTHER_KEY, header={"jwk": {
-        "kty": "RSA", "e": "AQAB",
-        "n": encode(OTHER_KEY.public_key().public_numbers().n.to_bytes(256, "big"))}}), "signature"),
+    "forged, with its key enclosed": (having(key=OTHER_KEY, header={"jwk": public_key(OTHER_KEY)}),
+                                      "signature"),
     "altered": (altered, "signature"),
     "unsigned": (unsigned, "algorithm"),
     "signed with the public key": (signed_with_the_public_key, "algorithm"),
@@ -248,6 +248,32 @@ def test_a_sign_in_expires(set_up):
     wait_until(lambda: "expired" in person.request("GET", "/v1/whoami").text)
     later = setup.present(**claims, sub="two")
     assert setup.sign_ins() == [later.token_id]
+
+
+def test_one_node_finishes_a_sign_in_that_another_began(tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        provider = stack.enter_context(ScriptedProvider())
+        nomad = stack.enter_context(contextlib.closing(MockNomad()))
+        file = settings_file(tmp_path_factory.mktemp("oidc"), provider.issuer)
+
+        def node(name):
+            made = Node(tmp_path_factory.mktemp(name), nomad, name, "--public-url", PUBLIC_URL,
+                        "--oidc", file)
+            stack.callback(made.stop)
+            return Setup(provider, made).await_keys()
+
+        a, b = node("a"), node("b")
+        wait_until(lambda: a.server.states() == b.server.states() == {"a": "ready", "b": "ready"})
+        begun = a.anyone.post("/v1/sign-in/start")
+        on_b = b.finish(code=provider.token("deskbox", nonce=query_of(begun["url"])["nonce"]),
+                        verifier=begun["verifier"])
+        assert b.initialize(provider.token(RESOURCE)).headers["Mcp-Session-Id"]
+        on_a = Client(a.url, on_b.token)
+        program = on_a.mint("agent")
+        on_a.delete("/v1/sign-in")
+        assert Client(b.url, program.token).get("/v1/whoami")["role"] == "agent"
+        with refused("unauthorized"):
+            on_b.get("/v1/whoami")
 
 
 def test_a_provider_that_is_down_lets_nobody_in(set_up):

@@ -82,6 +82,11 @@ def new_key():
     return rsa.generate_private_key(65537, 2048)
 
 
+def public_key(key):
+    return {"kty": "RSA", "e": "AQAB",
+            "n": encode(key.public_key().public_numbers().n.to_bytes(256, "big"))}
+
+
 class ScriptedProvider(contextlib.AbstractContextManager):
     """Its ID token is whatever code it is given. `answers` replace its own, by path."""
 
@@ -113,10 +118,7 @@ class ScriptedProvider(contextlib.AbstractContextManager):
 
     def answer(self, path, form):
         if path == "/keys":
-            return {"keys": [
-                {"kty": "RSA", "kid": name, "e": "AQAB",
-                 "n": encode(key.public_key().public_numbers().n.to_bytes(256, "big"))}
-                for name, key in self.keys.items()]}
+            return {"keys": [{"kid": name, **public_key(key)} for name, key in self.keys.items()]}
         if path == "/token":
             return {"id_token": form["code"], "access_token": "opaque"}
         if path == "/user":

@@ -51,6 +51,9 @@ json_t *tokens_draft(json_t *document, const char *parent, int64_t expires_ms, j
     AUTO_FREE char *id = random_text("", node_length, session, ID_LENGTH);
     AUTO_FREE char *secret = random_text(TOKENS_SECRET_PREFIX, node_length, session, SECRET_LENGTH);
     json_t *draft = draft_with(document, id, secret, parent, expires_ms);
+    /* A fleet keeps only the tokens that descend from the first, which is never revoked. */
+    if (!parent)
+        json_object_set_new(draft, "parent", json_string(TOKENS_FIRST_ADMIN));
     *shown = json_copy(json_object_get(draft, "document"));
     json_object_set_new(*shown, "token", json_string(secret));
     return draft;

@@ -20,7 +20,7 @@ bool tokens_set_admin(struct database *database, const char *data_dir, const cha
                       struct error *err);
 
 /* Steals `document`, which needs a role and a project, and returns it whole with `token`, the
- * secret. Revoking `parent` revokes the new token too. */
+ * secret. Revoking `parent`, which may be NULL, revokes the new token too. */
 json_t *tokens_mint(struct database *database, json_t *document, const char *parent,
                     int64_t expires_ms, struct error *err);
 /* The two steps of that. The draft is a record as records.h describes it, and `shown` gets what

@@ -51,6 +51,19 @@ export function seeColour(picture, colour) {
 
 export const liveCanvas = (scope) => scope.locator(".stage[data-state=live] canvas");
 
+const twoFrames = (page) =>
+  page.evaluate(
+    () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))),
+  );
+
+/** Runs in the page. A button that has just moved is dimmed for a moment. */
+function buttonsAreAwake() {
+  const scope = document.querySelector(":modal") ?? document;
+  return ![...scope.querySelectorAll("button[aria-disabled]")].some((each) =>
+    each.checkVisibility(),
+  );
+}
+
 /** What axe-core finds serious or critical on the page as it is now. */
 async function seriousViolations(page) {
   await page.evaluate(axe.source);
@@ -146,7 +159,9 @@ export class Visit {
       const width = await page.evaluate(() => document.documentElement.scrollWidth);
       assert.ok(width <= viewport.width, `${name} is ${width} pixels wide on a ${size}`);
       for (const colorScheme of SHOTS ? ["dark", "light"] : []) {
-        await page.emulateMedia({ colorScheme });
+        await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
+        await twoFrames(page);
+        await page.waitForFunction(buttonsAreAwake);
         const path = `${SHOTS}/${name}-${size}-${colorScheme}.png`;
         await page.screenshot({ path, fullPage: size === "phone", animations: "disabled" });
         for (const found of await seriousViolations(page)) {
@@ -155,9 +170,7 @@ export class Visit {
       }
     }
     // noVNC rescales a frame after its box has changed, and a click before that would miss.
-    await page.evaluate(
-      () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))),
-    );
+    await twoFrames(page);
   }
 
   assertClean() {

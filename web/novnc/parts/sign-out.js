@@ -58,7 +58,9 @@ export function expiryWarning({ api, me }, signal) {
   async function watch() {
     while (!signal.aborted) {
       const left = endsAt - Date.now();
-      if (left < WARNING_MS) bar.textContent ||= `${what} ends at ${timeOfDay(endsAt)}.`;
+      if (me.expires_at && left < WARNING_MS) {
+        bar.textContent ||= `${what} ends at ${timeOfDay(me.expires_at)}.`;
+      }
       await sleep(Math.min(CHECK_MS, Math.max(Math.abs(left), LEAST_CHECK_MS)), signal);
       // The API's client deals with a refusal, and an outage is no reason to leave.
       await api.get("whoami", { signal }).catch(() => {});

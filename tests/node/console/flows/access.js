@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 
+import { press } from "../press.js";
 import { button, liveCanvas, see, seeColour } from "../visit.js";
 
 async function submitToken(page, token) {
@@ -123,7 +124,7 @@ export async function behindProxy(visit, { operator, site, colour, cut }) {
   await page.getByText("Connection lost").waitFor({ state: "hidden" });
   assert.equal(await page.getByText(/^Pressed shift/).textContent(), "Pressed shift");
 
-  await button(page, "Take over").click();
+  await press(button(page, "Take over"));
   await button(page, "Open terminal").click();
   await see(page.getByRole("region", { name: "Terminal" }), "Connected");
 }

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 
+import { press } from "../press.js";
 import { button, liveCanvas, see, until } from "../visit.js";
 
 async function signInAs(page, account) {
@@ -35,7 +36,7 @@ export async function singleSignOn(visit, { admin, session }) {
   await other.getByLabel("Project").selectOption("lab");
   await see(other, "No sessions are running");
   await page.bringToFront();
-  await button(page, "Take over").click();
+  await press(button(page, "Take over"));
   await button(page, "Hand back").waitFor();
   await visit.inspect(page, "signed-in-person");
   await button(page, "Sign out").click();
