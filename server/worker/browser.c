@@ -61,6 +61,26 @@ static void on_event(void *owner, const char *type, json_t *data)
     }
 }
 
+static void on_page_disclosed(void *owner, json_t *page, const struct error *err)
+{
+    struct worker *worker = owner;
+    if (worker->phase != WORKER_RUNNING)
+        return;
+    if (err) {
+        json_decref(STEAL(worker->page));
+        worker_report(worker);
+    } else if (!json_equal(page, worker->page)) {
+        on_event(worker, "page.navigated", page);
+    }
+}
+
+/* It asks for the tab that is showing, since the last to navigate may be one that was closed. */
+void browser_disclose_page(struct worker *worker)
+{
+    if (worker->cdp)
+        cdp_page(worker->cdp, on_page_disclosed, worker);
+}
+
 /* The multiplexer's handle for a CDP client is that client's actor. */
 static bool on_command(void *owner, void *actor, json_t *command, struct error *err)
 {

@@ -14,5 +14,7 @@ void browser_open(struct worker *worker);
 void browser_close(struct worker *worker, const struct error *why);
 /* Takes a CDP client's stream. */
 void browser_accept(struct worker *worker, struct stream *stream, json_t *head);
+/* Reports the page that a private takeover has left showing, and none that it passed through. */
+void browser_disclose_page(struct worker *worker);
 /* Disconnects the CDP clients if the new policy forbids CDP. */
 void browser_check_policy(struct worker *worker);

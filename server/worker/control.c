@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "server/protocol/methods.h"
+#include "server/worker/browser.h"
 #include "server/worker/calls.h"
 #include "server/worker/cdp/cdp.h"
 #include "server/worker/egress/proxy.h"
@@ -107,6 +108,8 @@ static void control_pass(struct control *control, json_t *person, bool private)
     /* What a person pasted in private, such as a password, is not left for the agent. */
     if (control->private)
         worker_tell_guest(worker, json_pack("{ss ss}", "op", "clipboard_set", "text", ""));
+    if (control->private && !private)
+        browser_disclose_page(worker);
     if (!control->person != !person)
         worker_tell_guest(worker, json_pack("{ss}", "op", person ? "freeze" : "thaw"));
     json_replace(&control->person, json_incref(person));

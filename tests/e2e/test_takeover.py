@@ -118,7 +118,7 @@ def test_a_persons_keys_are_not_recorded(server, session, person):
 
 
 def test_private_hides_the_screen_from_everyone_and_the_replay(server, session, person, sites):
-    site = sites.add("bank.test", {"/private-canary": KEYS})
+    site = sites.add("bank.test", {"/private-canary": KEYS, "/in": "<title>In</title>"})
     session.call("navigate", url="about:blank")
     person.call("takeover", private=True)
     person.call("navigate", url=site.url("/private-canary"))
@@ -133,9 +133,11 @@ def test_private_hides_the_screen_from_everyone_and_the_replay(server, session, 
     last = server.events(session)[-1]["seq"]
     frame = server.auditor.checked("GET", f"/v1/replays/{session.id}/frame", params={"seq": last})
     assert decode(frame.content).getpixel((900, 600)) != (200, 0, 0)
-    person.call("navigate", url="about:blank")
+    person.call("navigate", url=site.url("/in"))
+    assert "bank.test" not in json.dumps(session.describe())
     person.call("handback")
     assert session.call("clipboard_get")["text"] == ""
+    wait_until(lambda: session.describe()["page"] == {"url": site.url("/in"), "title": "In"})
     assert "private-canary" not in json.dumps(server.events(session))
 
 
