@@ -3,7 +3,7 @@
 
 import { hasCode, path } from "./api.js";
 import { may } from "./roles.js";
-import { coalesce, every, sleep } from "./timing.js";
+import { coalesce, every, limiter, sleep } from "./timing.js";
 
 /** @import { Approval, Download, Identity, Session } from "../../types/api.js" */
 /** @import { Api } from "./api.js" */
@@ -40,6 +40,13 @@ export class Fleet extends EventTarget {
   #me;
   #signal;
   #notBefore = Promise.resolve();
+  /**
+   * Each session's held downloads take a request of their own, so they are asked for again only
+   * once their number or an event says that they have changed, and at each poll.
+   * @type {Map<string, {count: number, items: Promise<HeldDownload[]>}>}
+   */
+  #held = new Map();
+  #inTurn = limiter(2);
 
   /**
    * @param {Api} api
@@ -52,16 +59,21 @@ export class Fleet extends EventTarget {
     this.#me = me;
     this.#signal = signal;
     if (!may(me, "watch")) return;
-    every(POLL_MS, signal, this.refresh);
+    every(POLL_MS, signal, () => {
+      this.#held.clear();
+      return this.refresh();
+    });
     api.listen("events", {
       signal,
-      onMessage: ({ type }) => {
+      onMessage: ({ type, session }) => {
+        if (type.startsWith("download.")) this.#held.delete(session);
         if (changesState(type)) this.refresh();
         // A session's last event comes a moment before its record says that it has ended.
         if (type === "session.ended") sleep(CLEARING_MS, signal).then(this.refresh);
       },
       onStatus: (connected) => {
         this.connected = connected;
+        this.#held.clear();
         this.refresh();
       },
     });
@@ -77,6 +89,7 @@ export class Fleet extends EventTarget {
       this.error = null;
     } catch (error) {
       this.error = error;
+      this.#held.clear();
     }
     this.dispatchEvent(new Event("change"));
   });
@@ -115,7 +128,7 @@ export class Fleet extends EventTarget {
     // A session that changes state between two of those requests is in both answers.
     const sessions = [...new Map(byState.flat().map((each) => [each.id, each])).values()];
     const holding = decides ? sessions.filter((session) => session.waiting?.downloads) : [];
-    const downloads = await Promise.all(holding.map((session) => this.#heldIn(session.id)));
+    const downloads = await Promise.all(holding.map((session) => this.#heldIn(session)));
     this.sessions = sessions.sort(oldestFirst);
     this.approvals = approvals.sort(oldestFirst);
     this.downloads = downloads.flat();
@@ -126,8 +139,19 @@ export class Fleet extends EventTarget {
     return (await this.#api.page("quarantine", { query: { limit: KEPT_SHOWN } })).items;
   }
 
+  /** @param {Session} session */
+  #heldIn({ id, waiting }) {
+    const count = waiting?.downloads ?? 0;
+    let known = this.#held.get(id);
+    if (known?.count !== count) {
+      known = { count, items: this.#inTurn(() => this.#askForHeld(id)) };
+      this.#held.set(id, known);
+    }
+    return known.items;
+  }
+
   /** @param {string} session */
-  async #heldIn(session) {
+  async #askForHeld(session) {
     try {
       const all = await this.#api.list(path`sessions/${session}/downloads`);
       return all.filter(({ state }) => state === "held").map((each) => ({ ...each, session }));

@@ -71,3 +71,25 @@ export function coalesce(work) {
     return queued;
   };
 }
+
+/**
+ * Runs at most `places` pieces of work at once, and the others in their order of arrival. A browser
+ * opens only six connections to a server, so work in the background must leave some for a click.
+ * @param {number} places
+ * @returns {<Result>(work: () => Promise<Result>) => Promise<Result>}
+ */
+export function limiter(places) {
+  /** @type {((value?: unknown) => void)[]} */
+  const waiting = [];
+  return async (work) => {
+    if (places > 0) places--;
+    else await new Promise((resolve) => waiting.push(resolve));
+    try {
+      return await work();
+    } finally {
+      const next = waiting.shift();
+      if (next) next();
+      else places++;
+    }
+  };
+}

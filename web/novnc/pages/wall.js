@@ -4,7 +4,7 @@
 import { describeWaiting } from "../lib/describe.js";
 import { h, keyedList, slot } from "../lib/dom.js";
 import { messageOf, plural, sessionName, shorten } from "../lib/format.js";
-import { may } from "../lib/roles.js";
+import { isTakenOver, may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { badge, controllerBadge, isolationBadge, labelBadges } from "../parts/badges.js";
 import { button, checkbox, failure, loading, placeholder, tool } from "../parts/controls.js";
@@ -17,6 +17,12 @@ import { thumbnail } from "../parts/thumbnail.js";
 
 /** @param {Session} session */
 const needsPerson = (session) => describeWaiting(session).length > 0;
+
+/** @param {Session} session */
+function pageName(session) {
+  if (isTakenOver(session) && session.controller.private) return "The page is hidden";
+  return shorten(session.page?.title || session.page?.url || "No page open", 120);
+}
 
 /**
  * @param {Session} session
@@ -54,17 +60,22 @@ function tile(context, first, signal) {
     badges,
   );
 
+  let shown = "";
   return {
     element,
     /** @param {Session} session */
     update(session) {
+      // Any event of any session brings the whole list anew, and few of its items have changed.
+      const latest = JSON.stringify({ ...session, seq: null });
+      if (latest === shown) return;
+      shown = latest;
       picture.update(session);
       element.classList.toggle("needs-person", needsPerson(session));
       element.classList.toggle("paused", session.state === "paused");
       waiting.replaceChildren(
         ...describeWaiting(session).map((text) => badge(text, { tone: "urgent" })),
       );
-      page.textContent = shorten(session.page?.title || session.page?.url || "No page open", 120);
+      page.textContent = pageName(session);
       badges.replaceChildren(
         controllerBadge(context.me, session),
         isolationBadge(session.isolation),

@@ -5,13 +5,15 @@ import { path } from "../lib/api.js";
 import { h, showBlob, slot } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { isTakenOver } from "../lib/roles.js";
-import { coalesce, every } from "../lib/timing.js";
+import { coalesce, every, limiter } from "../lib/timing.js";
 
 /** @import { Session } from "../../types/api.js" */
 /** @import { Api } from "../lib/api.js" */
 
 const REFRESH_MS = 1500;
 const MAX_EDGE = 640;
+const TIMEOUT_MS = 10_000;
+const inTurn = limiter(3);
 
 /** @typedef {"picture" | "private" | "waiting" | "failed"} Showing */
 
@@ -32,19 +34,31 @@ export function thumbnail(api, session, signal) {
   const isPrivate = () => isTakenOver(session) && session.controller.private;
   let onScreen = false;
 
-  const refresh = coalesce(async () => {
-    if (!onScreen || document.hidden || isPrivate() || session.state === "starting") return;
+  const isWanted = () =>
+    onScreen && !document.hidden && !signal.aborted && !isPrivate() && session.state !== "starting";
+
+  async function load() {
+    // It may have left the screen while it waited for its turn.
+    if (!isWanted()) return;
     try {
-      const route = path`sessions/${session.id}/thumbnail`;
-      await showBlob(image, await api.blob(route, { query: { max_edge: MAX_EDGE }, signal }));
+      const blob = await api.blob(path`sessions/${session.id}/thumbnail`, {
+        query: { max_edge: MAX_EDGE },
+        signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
+      });
+      await showBlob(image, blob);
       if (!isPrivate()) show("picture");
     } catch {
       if (!isPrivate()) show("failed");
     }
+  }
+
+  const refresh = coalesce(async () => {
+    if (isWanted()) await inTurn(load);
   });
 
   const observer = new IntersectionObserver((entries) => {
     onScreen = entries[entries.length - 1].isIntersecting;
+    element.classList.toggle("on-screen", onScreen);
     refresh();
   });
   observer.observe(element);
