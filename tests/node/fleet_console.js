@@ -2,6 +2,7 @@
 // each over. The sessions show a green page.
 import assert from "node:assert/strict";
 
+import { press } from "./console/press.js";
 import { button, liveCanvas, seeColour, until, Visit } from "./console/visit.js";
 
 const GREEN = [0, 128, 0];
@@ -17,12 +18,12 @@ try {
   for (const session of sessions) {
     const view = await visit.open(`#session=${session}&token=${token}`);
     await seeColour(liveCanvas(view), GREEN);
-    await button(view, "Take over").click();
+    await press(button(view, "Take over"));
     const handBack = button(view, "Hand back").first();
     await handBack.waitFor();
     const { controller } = await visit.api(token, "GET", `sessions/${session}`);
     assert.equal(controller.kind, "human");
-    await handBack.click();
+    await press(handBack);
     await button(view, "Take over").waitFor();
   }
   visit.assertClean();

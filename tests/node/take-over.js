@@ -3,6 +3,8 @@
 import { text } from "node:stream/consumers";
 import { chromium } from "playwright-core";
 
+import { press } from "./console/press.js";
+
 const [link, colour, line] = process.argv.slice(2);
 const timeout = 120_000;
 const browser = await chromium.launch({ executablePath: "/usr/bin/chromium", timeout });
@@ -19,7 +21,7 @@ await page.waitForFunction(
   [await canvas.elementHandle(), JSON.parse(colour)],
 );
 
-await page.getByRole("button", { name: "Take over", exact: true }).click();
+await press(page.getByRole("button", { name: "Take over", exact: true }));
 const handBack = page.getByRole("button", { name: "Hand back", exact: true }).first();
 await handBack.waitFor();
 const box = await canvas.boundingBox();
@@ -29,6 +31,6 @@ await page.keyboard.press("End");
 await page.keyboard.type(`${line}\n`);
 
 await text(process.stdin);
-await handBack.click();
+await press(handBack);
 await page.getByRole("button", { name: "Take over", exact: true }).waitFor();
 await browser.close();

@@ -8,7 +8,7 @@ import { messageOf } from "./lib/format.js";
 import { currentRoute } from "./lib/route.js";
 import { watchSession } from "./lib/session-watch.js";
 import { controllerBadge, isolationBadge } from "./parts/badges.js";
-import { placeholder } from "./parts/controls.js";
+import { connectionTrouble, placeholder } from "./parts/controls.js";
 import { LiveView } from "./parts/live-view.js";
 
 /** @import { Identity } from "../types/api.js" */
@@ -40,11 +40,13 @@ function embed(root) {
     signal: life.signal,
     history: 0,
     onSession(session) {
+      if (!view.element.isConnected) fill(root, view.element, badges);
       view.update(session);
       fill(badges, controllerBadge(ONLOOKER, session), isolationBadge(session.isolation));
     },
     onEvent: (event) => view.draw(event),
     onGone: (error) => stop(messageOf(error)),
+    onTrouble: (error) => fill(root, connectionTrouble(messageOf(error))),
   });
 }
 

@@ -6,6 +6,11 @@ export interface Identity {
   subject: string | null;
   project: string | null;
   session: string | null;
+  roles?: Identity["role"][];
+  policies?: string[];
+  shared_by?: string;
+  expires_at?: string | null;
+  person?: { issuer: string; id: string; email?: string; projects: string[] };
 }
 
 export interface Actor {
@@ -44,6 +49,7 @@ export interface Profile {
   name: string;
   bytes: number;
   saved_at: string;
+  policy?: string | null;
   sessions: { id: string; read_only: boolean }[];
 }
 

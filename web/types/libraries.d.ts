@@ -2,7 +2,7 @@
 
 declare module "*/novnc/core/rfb.js" {
   export default class RFB extends EventTarget {
-    constructor(target: HTMLElement, url: string);
+    constructor(target: HTMLElement, socket: WebSocket);
     background: string;
     clipViewport: boolean;
     dragViewport: boolean;

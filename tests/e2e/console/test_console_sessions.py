@@ -51,3 +51,43 @@ def test_clipboard_upload_and_terminal(flow, desk, server):
 
 def test_private_takeover_hides_the_screen(flow, desk):
     flow("privateTakeover", desk())
+
+
+@pytest.mark.slow
+def test_the_key_bar_loses_nothing(flow, desk):
+    flow("keyBar", desk())
+
+
+@pytest.mark.slow
+def test_every_character_arrives_as_itself(flow, desk):
+    flow("everyCharacter", desk())
+
+
+@pytest.mark.slow
+def test_a_person_in_control_keeps_the_keyboard_the_screen_and_the_time(flow, desk):
+    session = desk()
+    flow("inControl", session)
+    assert session.read("/home/user/Uploads/report.csv") == b"second"
+
+
+@pytest.mark.slow
+def test_a_failed_connection_says_why(flow, desk):
+    flow("connectionTrouble", desk())
+
+
+@pytest.mark.slow
+def test_new_session_makes_one_or_none(flow):
+    flow("oneOrNone")
+
+
+@pytest.mark.slow
+def test_new_session_offers_the_granted_policies(flow, server):
+    for name in "billing", "support":
+        server.admin.put(f"/v1/policies/{name}", {})
+    granted = server.admin.mint("agent", policies=["billing", "support"], profiles=["*"])
+    flow("grantedPolicies", granted=granted.token)
+
+
+@pytest.mark.slow
+def test_the_wall_with_200_sessions(flow):
+    print(flow("crowdedWall"))

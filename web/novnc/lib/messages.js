@@ -12,6 +12,10 @@ const TIME_UNITS = [
 const ADVICE = [
   [/; call resume$/, ". Resume it first"],
   [/; call takeover first$/, ". Take over first"],
+  [/ask for profile_read_only$/, "tick “Do not save changes to the profile”"],
+  [/; ask them to hand back, or pass "force": true$/, ". Press Take over again to take control"],
+  [/; wait for the event control\.handback$/, ". Wait until they hand back"],
+  [/; take over with "force": true first$/, ". Take over first"],
   [/; give policy$/, ". Choose a policy"],
   [/[;.] [^;."]*(?:\b(?:GET|PUT|POST|DELETE) \/v1\/|\/openapi\.json)[^"]*$/, ""],
   [/ \(limit \w+\)$/, ""],

@@ -19,9 +19,10 @@ const RETRY_MS = 1000;
  * @param {(session: Session) => void} watcher.onSession
  * @param {(event: SessionEvent) => void} watcher.onEvent
  * @param {(error: unknown) => void} watcher.onGone the session cannot be had, now or later
+ * @param {(error: unknown) => void} [watcher.onTrouble] it has not been had yet, but may be later
  * @returns {() => Promise<void>} asks for the session's state again
  */
-export function watchSession(api, id, { signal, history, onSession, onEvent, onGone }) {
+export function watchSession(api, id, { signal, history, onSession, onEvent, onGone, onTrouble }) {
   const following = new AbortController();
   signal.addEventListener("abort", () => following.abort());
   let after = 0;
@@ -64,6 +65,7 @@ export function watchSession(api, id, { signal, history, onSession, onEvent, onG
         following.abort();
         onGone(error);
       } else {
+        if (!isListening && !following.signal.aborted) onTrouble?.(error);
         retry();
       }
       return;

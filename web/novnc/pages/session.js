@@ -1,6 +1,6 @@
 // One session: its screen, what it is doing, what it is waiting for, and the means to step in.
 
-import { describeExpiry, unsavedProfile } from "../lib/describe.js";
+import { unsavedProfile } from "../lib/describe.js";
 import { fill, h, keyedList, slot } from "../lib/dom.js";
 import { messageOf, sessionName, shorten, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -17,7 +17,8 @@ import {
 } from "../parts/badges.js";
 import { clipboardPanel } from "../parts/clipboard-panel.js";
 import { controlBar } from "../parts/control-bar.js";
-import { loading, placeholder, tool } from "../parts/controls.js";
+import { connectionTrouble, loading, placeholder, tool } from "../parts/controls.js";
+import { countdown } from "../parts/countdown.js";
 import { downloadRow } from "../parts/download-row.js";
 import { FEED_LINES, Feed } from "../parts/feed.js";
 import { filesPanel } from "../parts/files-panel.js";
@@ -31,14 +32,19 @@ import { TerminalDrawer } from "../parts/terminal.js";
 /** @import { Approval, Download, Session } from "../../types/api.js" */
 /** @import { Context, Page } from "../parts/shell.js" */
 
+/** @param {string} id */
+const replayLink = (id) => h("a", { class: "button", href: linkTo({ replay: id }) }, "Open replay");
+
 /**
  * The name, the badges and the small buttons.
  * @param {Context} context
- * @param {LiveView} view
+ * @param {HTMLElement} desk the screen and its key bar
  * @param {TerminalDrawer} terminal
+ * @param {AbortSignal} signal
  */
-function heading(context, view, terminal) {
+function heading(context, desk, terminal, signal) {
   const { me } = context;
+  const timeLeft = countdown(signal);
   const title = h("div", { class: "page-title" });
   const tools = h("div", { class: "row tools" });
   /** @type {Session} */
@@ -46,12 +52,11 @@ function heading(context, view, terminal) {
 
   /** @type {(state: {over: boolean, mine: boolean}) => void} */
   const showTools = slot(tools, ({ over, mine }) => {
-    const replay = h("a", { class: "button", href: linkTo({ replay: session.id }) }, "Open replay");
+    const replay = replayLink(session.id);
     if (over) return [may(me, "audit") && replay];
     return [
       mine && tool("Open terminal", "terminal", () => terminal.open()),
-      document.fullscreenEnabled &&
-        tool("Full screen", "expand", () => view.element.requestFullscreen()),
+      document.fullscreenEnabled && tool("Full screen", "expand", () => desk.requestFullscreen()),
       may(me, "operate") && tool("Share", "link", () => openShare(context, session)),
       may(me, "audit") && tool("Open replay", "history", () => replay.click()),
       may(me, "manage") && tool("End session", "power", () => openEndSession(context, session)),
@@ -62,6 +67,7 @@ function heading(context, view, terminal) {
   function update(latest) {
     session = latest;
     const { policy } = session;
+    timeLeft.update(session);
     fill(
       title,
       h("h1", {}, sessionName(session)),
@@ -69,13 +75,13 @@ function heading(context, view, terminal) {
         "div",
         { class: "row" },
         controllerBadge(me, session),
+        timeLeft.element,
         isolationBadge(session.isolation),
         typeof policy === "string" && badge(visible(`policy: ${policy}`), { tone: "outline" }),
         ...setupBadges(me, session),
         ...labelBadges(session.labels),
       ),
       Boolean(session.profile_save?.error) && h("p", { class: "problem" }, unsavedProfile(session)),
-      session.expiring && h("p", { class: "problem" }, `${describeExpiry(session.expiring)}.`),
     );
     showTools({ over: isOver(session), mine: holdsControl(me, session) });
   }
@@ -124,16 +130,25 @@ export function sessionPage(context, route, signal) {
   const view = new LiveView(api, me, signal);
   const keys = keyBar(view);
   const terminal = new TerminalDrawer(api, id, signal);
-  const head = heading(context, view, terminal);
+  const desk = h("div", { class: "workspace-main desk" }, view.element, keys.element);
+  const head = heading(context, desk, terminal, signal);
   const lifecycle = lifecycleTools(context, () => refresh());
   const waiting = waitingList(context, id, signal);
   const feed = new Feed(signal);
   const files = filesPanel(context, id, signal);
   const clipboard = clipboardPanel(api, id);
-  const control = controlBar(context, id, async () => {
-    await refresh();
-    if (view.element.classList.contains("interactive")) view.focus();
+  const control = controlBar(context, id, {
+    async onChange() {
+      await refresh();
+      if (view.element.classList.contains("interactive")) view.focus();
+    },
+    unfinished: () => [keys.unfinished(), files.unfinished()].filter(Boolean),
   });
+  terminal.onLeave = () => view.leave();
+  view.onSkip = async () => {
+    if (document.fullscreenElement) await document.exitFullscreen();
+    control.focus();
+  };
   const operatorTabs = [
     { name: "Files", panel: files.element, onShow: files.refresh },
     { name: "Clipboard", panel: clipboard.element },
@@ -151,7 +166,8 @@ export function sessionPage(context, route, signal) {
       head.tools,
       control.element,
     ),
-    h("div", { class: "workspace-main" }, view.element, keys.element, terminal.element),
+    desk,
+    terminal.element,
     h("aside", { class: "workspace-side" }, waiting.element, side),
   ];
   const element = h("div", { class: "workspace" }, loading("Loading the session…"));
@@ -178,9 +194,13 @@ export function sessionPage(context, route, signal) {
       view.draw(event);
       if (event.type.startsWith("download.") && files.element.offsetParent) files.refresh();
     },
+    onTrouble: (error) => fill(element, connectionTrouble(messageOf(error))),
     onGone(error) {
       const back = h("a", { class: "button", href: "#" }, "All sessions");
-      fill(element, placeholder("search", "This session cannot be shown", messageOf(error), back));
+      const title = "This session cannot be shown";
+      // A replay may outlive its session's record, or come from another server.
+      const replay = id !== "" && may(me, "audit") && replayLink(id);
+      fill(element, placeholder("search", title, messageOf(error), back, replay));
     },
   });
   return element;

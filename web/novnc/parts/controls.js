@@ -19,8 +19,25 @@ let lastPressed;
 export function toast(text, tone = "good") {
   const mark = icon(tone === "good" ? "check" : "alert");
   const element = h("div", { class: `toast ${tone}` }, mark, h("span", {}, text));
-  document.getElementById("toasts")?.append(element);
+  const toasts = document.getElementById("toasts");
+  if (!toasts) return;
+  // Only a popover is drawn over an element that fills the screen.
+  toasts.popover = null;
+  if (document.fullscreenElement) {
+    toasts.popover = "manual";
+    toasts.showPopover();
+  }
+  toasts.append(element);
   setTimeout(() => element.remove(), TOAST_MS);
+}
+
+/**
+ * Says that something which a person cancelled may still exist.
+ * @param {string} what
+ * @returns {(error: unknown) => void}
+ */
+export function leftOver(what) {
+  return (error) => toast(`The cancelled ${what} may still exist. ${messageOf(error)}`, "bad");
 }
 
 /**
@@ -45,7 +62,8 @@ export function button(label, action, look = {}) {
   const onclick = async (/** @type {MouseEvent} */ event) => {
     // By the second half of a double click, the next request's buttons may be in this place.
     const mayRepeat = lastPressed?.deref() === element && look.kind !== "primary";
-    if (element.ariaBusy || (event.detail > 1 && !mayRepeat)) return;
+    if (element.ariaBusy || element.ariaDisabled) return;
+    if (event.detail > 1 && !mayRepeat) return;
     lastPressed = new WeakRef(element);
     element.ariaBusy = "true";
     await attempt(action);
@@ -134,6 +152,16 @@ export function loading(text) {
     h("span", { class: "spinner" }),
     h("p", {}, text),
   );
+}
+
+/**
+ * What stands in for something that is being asked for again and again.
+ * @param {string} cause
+ */
+export function connectionTrouble(cause) {
+  const element = placeholder("alert", cause.replace(/\.$/, ""), "Reconnecting…");
+  element.role = "status";
+  return element;
 }
 
 /**

@@ -1,7 +1,8 @@
 // Modal forms, on the browser's own <dialog>, which traps the focus and closes on Escape.
 
+import { STILL_MS } from "../lib/click-guard.js";
 import { h } from "../lib/dom.js";
-import { messageOf } from "../lib/format.js";
+import { messageOf, stopwatch } from "../lib/format.js";
 import { fieldOf } from "../lib/messages.js";
 import { button, toast } from "./controls.js";
 
@@ -15,7 +16,8 @@ import { button, toast } from "./controls.js";
 function progressBar() {
   const text = h("span", { role: "status" });
   const bar = h("progress", { "aria-label": "Progress" });
-  const element = h("div", { class: "dialog-progress", hidden: true }, bar, text);
+  const elapsed = h("span", { role: "timer" });
+  const element = h("div", { class: "dialog-progress", hidden: true }, bar, text, elapsed);
   /** @type {Progress} */
   function show(words, fraction) {
     element.hidden = !words;
@@ -23,7 +25,16 @@ function progressBar() {
     if (fraction === undefined) bar.removeAttribute("value");
     else bar.value = fraction;
   }
-  return { element, show };
+  let timer = 0;
+  /** @param {boolean} running */
+  function time(running) {
+    const start = performance.now();
+    clearInterval(timer);
+    elapsed.textContent = "";
+    const tick = () => (elapsed.textContent = stopwatch(performance.now() - start));
+    if (running) timer = setInterval(tick, 1000);
+  }
+  return { element, show, time };
 }
 
 /**
@@ -91,6 +102,7 @@ export function openDialog({ title, body, submit, action, busy = "", dismiss = "
     confirm.ariaBusy = running ? "true" : null;
     leave.textContent = running ? (canCancel ? "Cancel" : "Close") : dismiss;
     progress.show(running ? busy : "");
+    progress.time(running);
   }
 
   async function run() {
@@ -123,11 +135,17 @@ export function openDialog({ title, body, submit, action, busy = "", dismiss = "
   dialog.addEventListener("cancel", (event) => event.target === dialog && cancel());
   dialog.addEventListener("close", () => {
     cancel();
+    progress.time(false);
     window.removeEventListener("hashchange", cancel);
     dialog.remove();
   });
   document.body.append(dialog);
   dialog.showModal();
+  if (danger) {
+    // The second tap of a double tap may find this button where the first one's was.
+    confirm.ariaDisabled = "true";
+    setTimeout(() => (confirm.ariaDisabled = null), STILL_MS);
+  }
   return dialog;
 }
 

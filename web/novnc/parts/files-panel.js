@@ -1,11 +1,12 @@
 // A session's downloads, and uploads into its Uploads folder.
 
-import { path } from "../lib/api.js";
+import { hasCode, path } from "../lib/api.js";
 import { h, keyedList } from "../lib/dom.js";
 import { messageOf, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { coalesce } from "../lib/timing.js";
 import { attempt, toast } from "./controls.js";
+import { confirmed } from "./dialog.js";
 import { downloadRow } from "./download-row.js";
 
 /** @import { Download } from "../../types/api.js" */
@@ -22,25 +23,47 @@ function uploader({ api }, session) {
   const hint = h("span");
   // The input lies invisibly over the whole zone, which gives dropping for free.
   const element = h("div", { class: "dropzone" }, icon("upload"), hint, input);
+  const route = path`sessions/${session}/files`;
   let enabled = false;
+  let uploading = "";
 
-  /** @param {string} [progress] */
-  function render(progress) {
-    input.disabled = !enabled || progress !== undefined;
+  function render() {
+    input.disabled = !enabled || uploading !== "";
     const idle = enabled ? "Choose files, or drop them here" : "Take over to upload files";
-    hint.textContent = progress ?? idle;
+    hint.textContent = uploading ? `Uploading ${uploading}…` : idle;
+  }
+
+  /** @param {string} name */
+  async function isTaken(name) {
+    try {
+      const query = { path: UPLOADS_FOLDER };
+      const { items, truncated } = await api.get(route, { query });
+      // A folder that is too long to list may have it.
+      return truncated || items.some((/** @type {{name: string}} */ each) => each.name === name);
+    } catch (error) {
+      if (hasCode(error, "not_found")) return false;
+      throw error;
+    }
+  }
+
+  /** @param {File} file */
+  async function upload(file) {
+    const name = visible(file.name);
+    const text = "The Uploads folder has a file of that name, whose content would be lost.";
+    if ((await isTaken(file.name)) && !(await confirmed(`Replace ${name}?`, text, "Replace")))
+      return;
+    const query = { path: `${UPLOADS_FOLDER}/${file.name}` };
+    await api.request("PUT", route, { query, body: file });
+    toast(`${name} is in the Uploads folder`);
   }
 
   input.onchange = async () => {
     for (const file of [...(input.files ?? [])]) {
-      render(`Uploading ${visible(file.name)}…`);
-      await attempt(async () => {
-        const query = { path: `${UPLOADS_FOLDER}/${file.name}` };
-        await api.request("PUT", path`sessions/${session}/files`, { query, body: file });
-        toast(`${visible(file.name)} is in the Uploads folder`);
-      });
+      uploading = visible(file.name);
+      render();
+      await attempt(() => upload(file));
     }
-    input.value = "";
+    input.value = uploading = "";
     render();
   };
 
@@ -52,7 +75,8 @@ function uploader({ api }, session) {
   }
 
   render();
-  return { element, setInControl };
+  const unfinished = () => uploading && `${uploading} is still being uploaded.`;
+  return { element, setInControl, unfinished };
 }
 
 /**
@@ -85,5 +109,5 @@ export function filesPanel(context, session, signal) {
     status,
     list,
   );
-  return { element, refresh, setInControl: upload.setInControl };
+  return { element, refresh, setInControl: upload.setInControl, unfinished: upload.unfinished };
 }

@@ -1,36 +1,57 @@
 // Driving the desktop from a phone, or typing through an input method, which noVNC cannot hear.
 
 import { h } from "../lib/dom.js";
-import { attempt, button, checkbox } from "./controls.js";
+import { KEYS, keysymsOf } from "../lib/keysyms.js";
+import { attempt, button, checkbox, toast } from "./controls.js";
 import { ESCAPE_KEY } from "./live-view.js";
 
 /** @import { LiveView } from "./live-view.js" */
 
-const KEYSYMS = { Enter: 0xff0d, Tab: 0xff09, Backspace: 0xff08, Esc: 0xff1b };
-const MAX_CHARACTERS = 1000;
+const CHORDS = {
+  Enter: [KEYS.Enter],
+  Tab: [KEYS.Tab],
+  Backspace: [KEYS.Backspace],
+  Esc: [KEYS.Esc],
+  "Ctrl+C": [KEYS.Ctrl, ...keysymsOf("c")],
+  "Ctrl+V": [KEYS.Ctrl, ...keysymsOf("v")],
+};
+/** The guest queues this many at once, so a handback straight afterwards cuts none off. */
+const MAX_CHARACTERS = 500;
 
 /** @param {LiveView} view */
 export function keyBar(view) {
   const text = h("input", {
     "aria-label": "Text to type",
     placeholder: "Text to type",
-    maxlength: MAX_CHARACTERS,
     autocapitalize: "off",
     autocomplete: "off",
     spellcheck: "false",
   });
 
+  /** The text stays in its field unless all of it has been sent. */
+  function typeText() {
+    const keysyms = keysymsOf(text.value);
+    if (keysyms.length > MAX_CHARACTERS) {
+      throw new Error(`Send more than ${MAX_CHARACTERS} characters through the clipboard.`);
+    }
+    for (const keysym of keysyms) view.press(keysym);
+    text.value = "";
+  }
+
   /** @param {SubmitEvent} event */
   function onsubmit(event) {
     event.preventDefault();
-    attempt(() => {
-      view.type(text.value);
-      text.value = "";
-    });
+    attempt(typeText);
   }
 
-  const keys = Object.entries(KEYSYMS).map(([name, keysym]) =>
-    button(name, () => view.press(keysym), { kind: "key" }),
+  /** @param {number[]} chord */
+  function pressAfterText(chord) {
+    typeText();
+    view.press(...chord);
+  }
+
+  const keys = Object.entries(CHORDS).map(([name, chord]) =>
+    button(name, () => pressAfterText(chord), { kind: "key" }),
   );
   const actualSize = checkbox("Actual size");
   actualSize.input.onchange = () => view.setActualSize(actualSize.input.checked);
@@ -45,11 +66,15 @@ export function keyBar(view) {
   );
   return {
     element,
+    /** What a handback would lose now. */
+    unfinished: () => text.value && "The text under the screen has not been typed.",
     /** @param {boolean} inControl */
     setInControl(inControl) {
       element.hidden = !inControl;
+      if (inControl || !text.value) return;
       // What was left unsent is often a password.
-      if (!inControl) text.value = "";
+      text.value = "";
+      toast("You are no longer in control. The text under the screen was not typed.", "bad");
     },
   };
 }

@@ -1,38 +1,54 @@
 // The buttons and forms that pause, extend, reset, snapshot and fork a session.
 
+import { path } from "../lib/api.js";
+import { guardClicks } from "../lib/click-guard.js";
+import { creation } from "../lib/creation.js";
 import { h, slot } from "../lib/dom.js";
 import { dateAndTime, plural, sessionName } from "../lib/format.js";
+import { duration } from "../lib/messages.js";
 import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
-import { button, field, select, toast, tool } from "./controls.js";
+import { button, field, leftOver, select, toast, tool } from "./controls.js";
 import { openDialog } from "./dialog.js";
 
 /** @import { Session } from "../../types/api.js" */
 /** @import { Context } from "./shell.js" */
 
 const MAX_CHILDREN = 32;
-/** @type {[number, string][]} */
-const EXTENSIONS = [
-  [900, "15 minutes"],
-  [3600, "1 hour"],
-  [4 * 3600, "4 hours"],
-  [12 * 3600, "12 hours"],
-];
+const EXTENSIONS_S = [900, 3600, 4 * 3600, 12 * 3600];
+
+/**
+ * The times that can still be added, in seconds.
+ * @param {Session} session
+ * @param {number} longest a session's longest life
+ */
+function extensionsOf({ created_at, expires_at }, longest) {
+  const granted = (Date.parse(expires_at) - Date.parse(created_at)) / 1000;
+  const room = Math.floor((longest - granted) / 60) * 60;
+  return [...new Set(EXTENSIONS_S.map((each) => Math.min(each, room)))].filter((each) => each > 0);
+}
 
 /**
  * @param {Context} context
  * @param {Session} session
  */
-function openExtend({ api }, session) {
-  const extension = select(EXTENSIONS);
-  const idle = h("input", { type: "number", min: 1, placeholder: "Until its end" });
+async function openExtend({ api }, session) {
+  const longest = (await api.get("info")).limits.session_ttl_s;
+  const choices = extensionsOf(session, longest);
+  const extension = select(choices.map((each) => [each, duration(each)]));
+  const most = Math.floor(longest / 60);
+  const idle = h("input", { type: "number", min: 1, max: most, placeholder: "Until its end" });
+  const canExtend = choices.length > 0;
   openDialog({
     title: `Extend ${sessionName(session)}`,
     body: [
       h("p", {}, `It ends at ${dateAndTime(session.expires_at)}, or sooner if it is left idle.`),
-      h("div", { class: "columns" }, field("Add", extension), field("Idle minutes", idle)),
+      canExtend
+        ? h("div", { class: "columns" }, field("Add", extension), field("Idle minutes", idle))
+        : h("p", {}, `No time can be added: a session lives ${duration(longest)} at most.`),
     ],
-    submit: "Extend",
+    submit: canExtend ? "Extend" : undefined,
+    dismiss: canExtend ? "Cancel" : "Close",
     async action() {
       const left = Math.max(0, Math.round((Date.parse(session.expires_at) - Date.now()) / 1000));
       const { expires_at } = await api.call(session.id, "extend", {
@@ -55,6 +71,7 @@ function openReset({ api }, session) {
     title: `Reset ${sessionName(session)}?`,
     body: [h("p", {}, text)],
     submit: "Reset",
+    busy: "Resetting the desktop…",
     danger: true,
     action: () => api.call(session.id, "reset"),
   });
@@ -65,7 +82,11 @@ function openReset({ api }, session) {
  * @param {Session} session
  */
 function openSnapshot({ api }, session) {
-  const name = h("input", { maxlength: 60, placeholder: "Optional" });
+  const name = h("input", { name: "name", maxlength: 60, placeholder: "Optional" });
+  const take = creation(api, path`sessions/${session.id}/snapshot`, {
+    undo: ({ id }) => api.request("DELETE", path`snapshots/${id}`),
+    onLeftOver: leftOver("snapshot"),
+  });
   openDialog({
     title: "Take a snapshot",
     body: [
@@ -73,8 +94,9 @@ function openSnapshot({ api }, session) {
       field("Name", name),
     ],
     submit: "Take snapshot",
-    async action() {
-      await api.call(session.id, "snapshot", { name: name.value || undefined });
+    busy: "Saving the desktop's memory and files…",
+    async action(signal) {
+      await take({ name: name.value || undefined }, signal);
       toast("The snapshot is under Saved");
     },
   });
@@ -85,7 +107,19 @@ function openSnapshot({ api }, session) {
  * @param {Session} session
  */
 function openFork({ api }, session) {
-  const count = h("input", { type: "number", min: 1, max: MAX_CHILDREN, required: true, value: 1 });
+  const count = h("input", {
+    name: "count",
+    type: "number",
+    min: 1,
+    max: MAX_CHILDREN,
+    required: true,
+    value: 1,
+  });
+  const end = (/** @type {Session} */ { id }) => api.request("DELETE", path`sessions/${id}`);
+  const fork = creation(api, path`sessions/${session.id}/fork`, {
+    undo: ({ items }) => Promise.all(items.map(end)),
+    onLeftOver: leftOver("copies"),
+  });
   openDialog({
     title: `Fork ${sessionName(session)}`,
     body: [
@@ -93,8 +127,9 @@ function openFork({ api }, session) {
       field("Copies", count),
     ],
     submit: "Fork",
-    async action() {
-      const { items } = await api.call(session.id, "fork", { count: Number(count.value) });
+    busy: "Copying the desktop…",
+    async action(signal) {
+      const { items } = await fork({ count: Number(count.value) }, signal);
       toast(`Started ${plural(items.length, "session")}`);
       location.hash = linkTo(items.length === 1 ? { session: items[0].id } : { sessions: true });
     },
@@ -107,27 +142,35 @@ function openFork({ api }, session) {
  */
 export function lifecycleTools(context, refresh) {
   const { api, me } = context;
-  const element = h("div", { class: "row tools", role: "group", "aria-label": "Lifecycle" });
+  // These act at once, and replace each other in one spot. The others only open a form.
+  const switches = guardClicks(h("div", { class: "row tools" }));
+  const forms = h("div", { class: "row tools" });
+  const group = { class: "row tools", role: "group", "aria-label": "Lifecycle" };
+  const element = h("div", group, switches, forms);
+  const manages = may(me, "manage");
+  const operates = may(me, "operate") && !me.session;
   /** @type {Session} */
   let session;
   /** @type {(method: string, params?: object) => () => Promise<void>} */
   const calling = (method, params) => () => api.call(session.id, method, params).then(refresh);
+  const isVm = () => session.isolation !== "container";
 
-  /** @type {(state: {state: string, onDisk: boolean}) => void} */
-  const render = slot(element, ({ state, onDisk }) => {
-    const paused = state === "paused";
-    const isVm = session.isolation !== "container";
-    const manages = may(me, "manage");
-    const operates = may(me, "operate") && !me.session;
-    if (!(manages || operates) || !(paused || state === "running")) return [];
+  /** @type {(state: {offered: boolean, paused: boolean, onDisk: boolean}) => void} */
+  const showSwitches = slot(switches, ({ offered, paused, onDisk }) => {
+    if (!offered) return [];
+    if (!paused) return [tool("Pause", "pause", calling("pause"))];
     return [
-      paused
-        ? button("Resume", calling("resume"), { icon: "play" })
-        : tool("Pause", "pause", calling("pause")),
-      paused && isVm && !onDisk && tool("Move to disk", "disk", calling("pause", { disk: true })),
-      tool("Extend", "clock", () => openExtend(context, session)),
-      manages && isVm && tool("Snapshot", "layers", () => openSnapshot(context, session)),
-      manages && isVm && tool("Fork", "fork", () => openFork(context, session)),
+      button("Resume", calling("resume"), { icon: "play" }),
+      isVm() && !onDisk && tool("Move to disk", "disk", calling("pause", { disk: true })),
+    ];
+  });
+  /** @type {(offered: boolean) => void} */
+  const showForms = slot(forms, (offered) => {
+    if (!offered) return [];
+    return [
+      button("Extend", () => openExtend(context, session), { icon: "clock", kind: "quiet" }),
+      manages && isVm() && tool("Snapshot", "layers", () => openSnapshot(context, session)),
+      manages && isVm() && tool("Fork", "fork", () => openFork(context, session)),
       manages && tool("Reset", "reset", () => openReset(context, session)),
     ];
   });
@@ -138,7 +181,10 @@ export function lifecycleTools(context, refresh) {
     update(latest) {
       const hadFocus = element.contains(document.activeElement);
       session = latest;
-      render({ state: session.state, onDisk: Boolean(session.on_disk) });
+      const paused = session.state === "paused";
+      const offered = (manages || operates) && (paused || session.state === "running");
+      showSwitches({ offered, paused, onDisk: Boolean(session.on_disk) });
+      showForms(offered);
       if (hadFocus && !element.contains(document.activeElement)) {
         element.querySelector("button")?.focus();
       }

@@ -3,13 +3,12 @@
 
 import { path } from "../lib/api.js";
 import { h, slot } from "../lib/dom.js";
-import { actorName } from "../lib/format.js";
+import { actorName, messageOf } from "../lib/format.js";
 import { gestureOf } from "../lib/gesture.js";
 import { holdsControl, isOver, isTakenOver } from "../lib/roles.js";
 import { keepConnected } from "../lib/timing.js";
-import keysyms from "../novnc/core/input/keysymdef.js";
 import RFB from "../novnc/core/rfb.js";
-import { loading, placeholder } from "./controls.js";
+import { connectionTrouble, loading, placeholder } from "./controls.js";
 import { PointerOverlay } from "./pointer-overlay.js";
 
 /** @import { Identity, Session, SessionEvent } from "../../types/api.js" */
@@ -18,6 +17,8 @@ import { PointerOverlay } from "./pointer-overlay.js";
 /** While the desktop has the keyboard it gets Tab too, so keyboard users need another way out. */
 export const ESCAPE_KEY = "F8";
 const JPEG_QUALITY = 8;
+/** The server closes a socket that it refuses or ends with 4000 plus an HTTP status. */
+const FIRST_REFUSAL = 4000;
 
 /**
  * Why there is no picture to connect to, if there is none.
@@ -42,7 +43,7 @@ export class LiveView {
   #screen = h("div", { class: "stage-screen" });
   #cover = h("div", { class: "stage-cover" });
   /** Follows the canvas, so that Tab goes on from here rather than back into the desktop. */
-  #exit = h("span", { tabindex: -1 });
+  #exit = h("a", { class: "stage-exit", href: "#", tabindex: -1 }, "Enter goes to Hand back");
   #overlay = new PointerOverlay();
   element = h(
     "div",
@@ -63,9 +64,15 @@ export class LiveView {
   #obstacle = null;
   /** @type {"connecting" | "live" | "reconnecting"} */
   #status = "connecting";
+  /** Why the last connection failed or ended, if that is known. */
+  #trouble = "";
+  /** Whether the desktop had the keyboard when its connection ended, or is to get it. */
+  #wantsFocus = false;
   #interactive = false;
   #paused = false;
   #actualSize = false;
+  /** Called when the person follows the link that the escape key leads to. */
+  onSkip = () => {};
 
   /**
    * @param {Api} api
@@ -77,6 +84,13 @@ export class LiveView {
     this.#me = me;
     signal.addEventListener("abort", () => this.#disconnect());
     this.element.addEventListener("keydown", (event) => this.#onKeyDown(event), { capture: true });
+    const onFocus = (/** @type {FocusEvent} */ { target }) =>
+      (this.#wantsFocus = target instanceof Node && this.#screen.contains(target));
+    document.addEventListener("focusin", onFocus, { signal });
+    this.#exit.onclick = (event) => {
+      event.preventDefault();
+      this.onSkip();
+    };
     this.#render();
   }
 
@@ -86,7 +100,10 @@ export class LiveView {
     this.#overlay.resize(session.width, session.height);
     if (isTakenOver(session) || isOver(session)) this.#overlay.show(null);
     this.#paused = session.state === "paused";
-    this.#interactive = holdsControl(this.#me, session) && !this.#paused;
+    const mine = holdsControl(this.#me, session);
+    this.#interactive = mine && !this.#paused;
+    this.#exit.hidden = !mine;
+    if (!mine) this.#wantsFocus = false;
     this.#obstacle = obstacle(this.#me, session);
     if (this.#obstacle) this.#disconnect();
     else this.#connect(session.id);
@@ -106,29 +123,35 @@ export class LiveView {
     this.#render();
   }
 
+  /** Gives the desktop the keyboard, now or once it is connected. */
   focus() {
+    this.#wantsFocus = true;
     this.#rfb?.focus();
   }
 
-  /**
-   * Presses a key as the keyboard would, so that it stays out of the recording like any other.
-   * @param {number} keysym
-   */
-  press(keysym) {
-    if (this.#status !== "live") throw new Error("The live view is not connected.");
-    this.#rfb?.sendKey(keysym, null);
+  leave() {
+    this.#exit.focus({ preventScroll: true });
   }
 
-  /** @param {string} text */
-  type(text) {
-    for (const character of text) this.press(keysyms.lookup(character.codePointAt(0) ?? 0));
+  /**
+   * Presses keys together as the keyboard would, so that they stay out of the recording like any
+   * others. It throws where noVNC would drop them in silence.
+   * @param {...number} keysyms
+   */
+  press(...keysyms) {
+    const rfb = this.#rfb;
+    if (this.#paused) throw new Error("The session is paused. Resume it first.");
+    if (!this.#interactive) throw new Error("You are not in control.");
+    if (this.#status !== "live" || !rfb) throw new Error("The live view is not connected.");
+    for (const keysym of keysyms) rfb.sendKey(keysym, null, true);
+    for (const keysym of keysyms.reverse()) rfb.sendKey(keysym, null, false);
   }
 
   /** @param {KeyboardEvent} event */
   #onKeyDown(event) {
     if (event.key === ESCAPE_KEY) {
       event.stopPropagation();
-      this.#exit.focus({ preventScroll: true });
+      this.leave();
     }
   }
 
@@ -138,19 +161,28 @@ export class LiveView {
     this.#wanted = new AbortController();
     const { signal } = this.#wanted;
     this.#status = "connecting";
+    this.#trouble = "";
     keepConnected(signal, async () => {
-      const url = await this.#api.socketUrl(path`sessions/${id}/vnc`).catch(() => null);
-      if (url && !signal.aborted) await this.#run(url, signal);
-      if (!signal.aborted) this.#setStatus("reconnecting");
+      const trouble = await this.#api
+        .socketUrl(path`sessions/${id}/vnc`)
+        .then((url) => (signal.aborted ? "" : this.#run(url, signal)), messageOf);
+      if (!signal.aborted) this.#setStatus("reconnecting", trouble);
     });
   }
 
   /**
    * @param {string} url
    * @param {AbortSignal} signal
+   * @returns {Promise<string>} the server's reason for closing the connection, if it gave one
    */
   async #run(url, signal) {
-    const rfb = new RFB(this.#screen, url);
+    // noVNC keeps the reason to itself, so the socket is ours.
+    const socket = new WebSocket(url);
+    let trouble = "";
+    socket.addEventListener("close", ({ code, reason }) => {
+      if (code >= FIRST_REFUSAL) trouble = messageOf(reason);
+    });
+    const rfb = new RFB(this.#screen, socket);
     rfb.background = "transparent";
     rfb.qualityLevel = JPEG_QUALITY;
     rfb.clipViewport = true;
@@ -159,6 +191,7 @@ export class LiveView {
     this.#render();
     await new Promise((resolve) => rfb.addEventListener("disconnect", resolve));
     if (this.#rfb === rfb) this.#rfb = null;
+    return trouble;
   }
 
   #disconnect() {
@@ -168,22 +201,28 @@ export class LiveView {
     this.#rfb = null;
   }
 
-  /** @param {"live" | "reconnecting"} status */
-  #setStatus(status) {
+  /**
+   * @param {"live" | "reconnecting"} status
+   * @param {string} [trouble]
+   */
+  #setStatus(status, trouble = "") {
     this.#status = status;
+    this.#trouble = trouble;
     this.#render();
+    if (status === "live" && this.#wantsFocus) this.#rfb?.focus();
   }
 
   #renderCover = slot(this.#cover, (/** @type {unknown} */ _state) => {
     if (this.#obstacle) return [placeholder(...this.#obstacle)];
     if (this.#status === "live") return [this.#paused && placeholder("pause", "Paused")];
+    if (this.#trouble) return [connectionTrouble(this.#trouble)];
     return [loading(this.#status === "connecting" ? "Connecting…" : "Reconnecting…")];
   });
 
   #render() {
     this.element.dataset.state = this.#obstacle ? "unavailable" : this.#status;
     this.element.classList.toggle("interactive", this.#interactive);
-    this.#renderCover([this.#obstacle, this.#status, this.#paused]);
+    this.#renderCover([this.#obstacle, this.#status, this.#trouble, this.#paused]);
     if (!this.#rfb) return;
     const panning = this.#interactive && this.#actualSize;
     this.#rfb.viewOnly = !this.#interactive;
@@ -191,6 +230,9 @@ export class LiveView {
     this.#rfb.scaleViewport = !panning;
     this.#rfb.dragViewport = panning;
     const canvas = this.#screen.querySelector("canvas");
-    if (canvas) canvas.tabIndex = this.#interactive ? 0 : -1;
+    if (!canvas) return;
+    canvas.tabIndex = this.#interactive ? 0 : -1;
+    // On a touch screen noVNC draws the guest's cursor itself, until the pointer leaves.
+    if (!this.#interactive) canvas.dispatchEvent(new MouseEvent("mouseleave"));
   }
 }

@@ -1,15 +1,19 @@
 // The form that starts a session: afresh, with a browser profile, or from a snapshot.
 
+import { path } from "../lib/api.js";
+import { creation } from "../lib/creation.js";
 import { h } from "../lib/dom.js";
 import { dateAndTime, snapshotName } from "../lib/format.js";
+import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
-import { checkbox, field, select } from "./controls.js";
+import { checkbox, field, leftOver, select } from "./controls.js";
 import { openDialog } from "./dialog.js";
 
 /** @import { Snapshot } from "../../types/api.js" */
 /** @import { Context } from "./shell.js" */
 
 const DEFAULT_POLICY = "web";
+const FIRST_BOOT = "The first VM of each size has to boot, which can take a few minutes.";
 /** @type {[string, string][]} */
 const SIZES = [
   ["medium", "Medium (2 GiB)"],
@@ -17,8 +21,12 @@ const SIZES = [
   ["large", "Large (4 GiB)"],
 ];
 
-/** @param {string[]} names */
-const choiceOf = (names) => select(names.map((name) => [name, name]));
+/** @type {(values: string[], name: string) => HTMLSelectElement} */
+const choiceOf = (values, name) =>
+  select(
+    values.map((value) => [value, value]),
+    { name },
+  );
 
 /**
  * A text field that offers `values` and takes any other.
@@ -40,16 +48,28 @@ function suggesting(id, values, attributes) {
  * @param {string | undefined} chosenProfile
  */
 function machineFields(levels, profiles, chosenProfile) {
-  const isolation = choiceOf(levels);
-  const size = select(SIZES);
+  const isolation = choiceOf(levels, "isolation");
+  const size = select(SIZES, { name: "size" });
   const zone = suggesting("zones", Intl.supportedValuesOf("timeZone"), {
     name: "timezone",
     placeholder: "UTC",
   });
-  const locale = h("input", { placeholder: "Such as de-CH" });
-  const profile = suggesting("profiles", profiles, { placeholder: "None", value: chosenProfile });
+  const locale = h("input", { name: "locale", placeholder: "Such as de-CH" });
+  const profile = suggesting("profiles", profiles, {
+    name: "profile",
+    placeholder: "None",
+    autocapitalize: "off",
+    value: chosenProfile,
+  });
   const readOnly = checkbox("Do not save changes to the profile");
-  profile.input.oninput = () => (readOnly.element.hidden = !profile.input.value);
+  profile.input.oninput = () => {
+    const { value, selectionStart, selectionEnd } = profile.input;
+    if (value !== value.toLowerCase()) {
+      profile.input.value = value.toLowerCase();
+      profile.input.setSelectionRange(selectionStart, selectionEnd);
+    }
+    readOnly.element.hidden = !value;
+  };
   readOnly.element.hidden = !chosenProfile;
   return {
     element: h(
@@ -60,12 +80,13 @@ function machineFields(levels, profiles, chosenProfile) {
       field(
         "Browser profile",
         profile.input,
-        "Keeps logins between sessions. Any new name will do.",
+        "Keeps logins between sessions. A new name starts one: a to z, digits, - and _.",
       ),
       readOnly.element,
       zone.list,
       profile.list,
     ),
+    profile: profile.input,
     values: () => ({
       isolation: isolation.value,
       size: size.value,
@@ -78,24 +99,59 @@ function machineFields(levels, profiles, chosenProfile) {
 }
 
 /**
+ * The policies that this person may name, with the one that a plain create would use first.
+ * @param {Context} context
+ * @returns {Promise<string[]>}
+ */
+async function policyNames({ api, me }) {
+  const names = may(me, "administer")
+    ? [DEFAULT_POLICY, ...(await api.list("policies")).map(({ name }) => name)]
+    : (me.policies ?? []);
+  return [...new Set(names.includes(DEFAULT_POLICY) ? [DEFAULT_POLICY, ...names] : names)];
+}
+
+/**
+ * A saved profile goes on under the policy that it was saved under, unless another is chosen, so
+ * that its logins do not reach more sites by accident.
+ * @param {string[]} names
+ * @param {string[]} profiles
+ */
+function policyField(names, profiles) {
+  const input = choiceOf(names, "policy");
+  const inherited = h("option", { value: "" }, "The profile's own");
+  let isChosen = false;
+  input.onchange = () => (isChosen = true);
+  return {
+    input,
+    element: field("Policy", input),
+    /** @param {string} profile */
+    follow(profile) {
+      if (profiles.includes(profile.trim())) input.prepend(inherited);
+      else inherited.remove();
+      if (!isChosen) input.selectedIndex = 0;
+    },
+  };
+}
+
+/**
  * @param {Context} context
  * @param {{snapshot?: string, profile?: string}} [chosen]
  */
-export async function openNewSession({ api, me }, chosen = {}) {
-  // Only an admin can list the policies; any other token gets its own default.
-  const isAdmin = me.role === "admin";
+export async function openNewSession(context, chosen = {}) {
+  const { api } = context;
   const [info, policies, snapshots, profiles] = await Promise.all([
     api.get("info"),
-    isAdmin ? api.list("policies") : [],
+    policyNames(context),
     api.list("snapshots"),
     api.list("profiles"),
   ]);
   const namesOf = (/** @type {{name: string}[]} */ items) => items.map(({ name }) => name);
   const name = h("input", { maxlength: 60, placeholder: "Optional" });
-  const url = h("input", { type: "url", placeholder: "https://example.com" });
-  const policy = choiceOf([...new Set([DEFAULT_POLICY, ...namesOf(policies)])]);
-  const policyField = field("Policy", policy);
+  const url = h("input", { name: "url", type: "url", placeholder: "https://example.com" });
+  const policy = policyField(policies, namesOf(profiles));
   const machine = machineFields(info.isolation, namesOf(profiles), chosen.profile);
+  machine.profile.addEventListener("input", () => policy.follow(machine.profile.value));
+  policy.follow(machine.profile.value);
   /** @type {(snapshot: Snapshot) => [string, string]} */
   const option = (each) => [each.id, `${snapshotName(each)} (${dateAndTime(each.created_at)})`];
   const snapshot = select([["", "A fresh desktop"], ...snapshots.map(option)], { onchange });
@@ -103,8 +159,13 @@ export async function openNewSession({ api, me }, chosen = {}) {
 
   function onchange() {
     machine.element.hidden = Boolean(snapshot.value);
-    policyField.hidden = !isAdmin || Boolean(snapshot.value);
+    policy.element.hidden = policies.length === 0 || Boolean(snapshot.value);
   }
+
+  const create = creation(api, "sessions", {
+    undo: ({ id }) => api.request("DELETE", path`sessions/${id}`),
+    onLeftOver: leftOver("session"),
+  });
 
   onchange();
   openDialog({
@@ -113,17 +174,20 @@ export async function openNewSession({ api, me }, chosen = {}) {
       field("Name", name),
       snapshots.length > 0 && field("Start from", snapshot),
       field("Start page", url),
-      policyField,
+      policy.element,
       machine.element,
     ],
     submit: "Start session",
-    async action() {
-      const session = await api.post("sessions", {
+    async action(signal, progress) {
+      const mayBoot = !snapshot.value && machine.values().isolation !== "container";
+      progress(`Starting the desktop…${mayBoot ? ` ${FIRST_BOOT}` : ""}`);
+      const fields = {
         labels: name.value ? { name: name.value } : undefined,
         url: url.value || undefined,
-        policy: policyField.hidden ? undefined : policy.value,
+        policy: (!policy.element.hidden && policy.input.value) || undefined,
         ...(snapshot.value ? { snapshot: snapshot.value } : machine.values()),
-      });
+      };
+      const session = await create(fields, signal);
       location.hash = linkTo({ session: session.id });
     },
   });

@@ -31,6 +31,7 @@ export function openEndSession({ api, fleet }, session) {
       saves && h("p", {}, `The browser's logins are saved in the profile ${session.profile}.`),
     ],
     submit: "End session",
+    busy: "Ending the session…",
     danger: true,
     async action() {
       const ended = await (await api.request("DELETE", path`sessions/${session.id}`)).json();
@@ -73,7 +74,7 @@ function openShareResult({ view_url, expires_at }) {
  * @param {Session} session
  */
 export function openShare({ api }, session) {
-  const lifetime = select(SHARE_LIFETIMES);
+  const lifetime = select(SHARE_LIFETIMES, { name: "ttl_s" });
   openDialog({
     title: "Share this session",
     body: [

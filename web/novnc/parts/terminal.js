@@ -2,6 +2,7 @@
 
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { messageOf } from "../lib/format.js";
 import { pacedWriter } from "../lib/paced-writer.js";
 import { tool } from "./controls.js";
 import { ESCAPE_KEY } from "./live-view.js";
@@ -12,12 +13,27 @@ import { ESCAPE_KEY } from "./live-view.js";
 const MIN_COLUMNS = 20;
 const MIN_ROWS = 4;
 const SCROLLBAR_PX = 16;
+const CONNECT_MS = 30_000;
+const UNREACHABLE = "The server cannot be reached.";
 const OPTIONS = {
   fontFamily: "Menlo, Consolas, 'DejaVu Sans Mono', monospace",
   fontSize: 13,
   scrollback: 5000,
   theme: { background: "#101318", foreground: "#e3e6eb" },
 };
+
+let failedLoads = 0;
+
+/** @returns {Promise<typeof Terminal>} */
+async function loadXterm() {
+  try {
+    // A browser remembers that an import has failed, so the next one needs another address.
+    return (await import(`../xterm/xterm.js${failedLoads ? `?${failedLoads}` : ""}`)).default;
+  } catch {
+    failedLoads++;
+    throw new Error(UNREACHABLE);
+  }
+}
 
 /**
  * Makes the terminal as large as its box allows.
@@ -87,6 +103,12 @@ export class TerminalDrawer {
   #api;
   #session;
   #life = new AbortController();
+  /** Whether a shell is running, or on its way. */
+  #isAlive = false;
+  /** @type {Terminal | null} */
+  #terminal = null;
+  /** Called when the person presses the escape key. */
+  onLeave = () => {};
 
   /**
    * @param {Api} api
@@ -99,21 +121,43 @@ export class TerminalDrawer {
     signal.addEventListener("abort", () => this.close());
   }
 
-  /** Starts a new shell in place of any earlier one. */
+  /** Goes to the shell that is open, or starts one. */
   async open() {
+    if (this.#isAlive) return this.#terminal?.focus();
     this.close();
     this.#life = new AbortController();
     const { signal } = this.#life;
-    const { default: Terminal } = await import("../xterm/xterm.js");
-    if (signal.aborted) return;
-
-    const terminal = new Terminal(OPTIONS);
-    signal.addEventListener("abort", () => terminal.dispose());
+    this.#isAlive = true;
     this.element.hidden = false;
     this.#status.textContent = "Connecting…";
+    const timer = setTimeout(
+      () => signal.aborted || this.#fail("The server does not answer."),
+      CONNECT_MS,
+    );
+    try {
+      await this.#connect(signal);
+    } catch (error) {
+      if (!signal.aborted) this.#fail(messageOf(error));
+    }
+    clearTimeout(timer);
+  }
+
+  /** @param {string} cause */
+  #fail(cause) {
+    this.close();
+    this.element.hidden = false;
+    this.#status.textContent = `Not connected. ${cause}`;
+  }
+
+  /** @param {AbortSignal} signal */
+  async #connect(signal) {
+    const Terminal = await loadXterm();
+    if (signal.aborted) return;
+    const terminal = (this.#terminal = new Terminal(OPTIONS));
+    signal.addEventListener("abort", () => terminal.dispose());
     terminal.open(this.#box);
     terminal.attachCustomKeyEventHandler(({ key }) => {
-      if (key === ESCAPE_KEY) this.#closeButton.focus();
+      if (key === ESCAPE_KEY) this.onLeave();
       return key !== ESCAPE_KEY;
     });
     fit(terminal, this.#box);
@@ -122,17 +166,24 @@ export class TerminalDrawer {
     const url = await this.#api.socketUrl(path`sessions/${this.#session}/pty`, size);
     if (signal.aborted) return;
     const socket = attach(terminal, this.#box, url, signal);
-    socket.addEventListener("open", () => {
-      this.#status.textContent = "Connected";
-      terminal.focus();
+    await new Promise((resolve, reject) => {
+      socket.addEventListener("open", resolve);
+      socket.addEventListener("close", () => reject(new Error(UNREACHABLE)));
     });
-    socket.addEventListener("close", ({ reason }) => {
-      if (!signal.aborted) this.#status.textContent = reason ? `Closed: ${reason}` : "Closed";
+    this.#status.textContent = "Connected";
+    terminal.focus();
+    socket.addEventListener("close", ({ reason, wasClean }) => {
+      if (signal.aborted) return;
+      this.#isAlive = false;
+      const cause = wasClean ? messageOf(reason) : "The connection was lost.";
+      this.#status.textContent = cause ? `Closed. ${cause}` : "Closed";
     });
   }
 
   close() {
     this.#life.abort();
+    this.#isAlive = false;
+    this.#terminal = null;
     this.#box.replaceChildren();
     this.element.hidden = true;
   }

@@ -2,13 +2,9 @@
 
 import assert from "node:assert/strict";
 
+import { doubleTap, holdAnswer, loseAnswer, sessionOf, submit } from "../control.js";
+import { press } from "../press.js";
 import { button, liveCanvas, see, seeColour, until } from "../visit.js";
-
-const sessionOf = (page) => new URLSearchParams(page.url().split("#")[1]).get("session");
-const submit = async (page, name) => {
-  await button(page.getByRole("dialog"), name).click();
-  await page.getByRole("dialog").waitFor({ state: "detached" });
-};
 
 export async function pauseExtendReset(visit, { admin, viewer, session, colour }) {
   const record = () => visit.api(admin, "GET", `sessions/${session}`);
@@ -16,7 +12,7 @@ export async function pauseExtendReset(visit, { admin, viewer, session, colour }
   assert.equal(await button(watcher, "Pause").count(), 0);
   assert.equal(await button(page, "Fork").count(), 0, "a container cannot fork");
 
-  await button(page, "Pause").click();
+  assert.equal(await doubleTap(button(page, "Pause"), "Resume"), false);
   await see(watcher.getByRole("group", { name: "Live view" }), "Paused");
   await see(page.getByRole("log"), "admin paused the session");
   assert.equal((await record()).state, "paused");
@@ -26,7 +22,7 @@ export async function pauseExtendReset(visit, { admin, viewer, session, colour }
   await see(watcher.getByRole("article"), "Paused");
   await seeColour(watcher.locator(".tile img"), colour);
   await visit.inspect(watcher, "wall-paused");
-  await button(page, "Resume").click();
+  await press(button(page, "Resume"));
   await see(watcher.getByRole("article"), "Agent in control");
 
   const before = Date.parse((await record()).expires_at);
@@ -39,6 +35,7 @@ export async function pauseExtendReset(visit, { admin, viewer, session, colour }
   const extended = await record();
   assert.equal(Math.round((Date.parse(extended.expires_at) - before) / 60_000), 240);
   assert.equal(extended.idle_timeout_s, 5400);
+  await see(page.getByRole("timer"), /^4:\d\d:\d\d left$/);
 
   await button(page, "Reset").click();
   await submit(page, "Reset");
@@ -55,7 +52,7 @@ export async function profiles(visit, { admin, site, colour }) {
   await page.getByLabel("Size").selectOption("small");
   await page.getByLabel("Time zone").fill("Mars/Olympus");
   await page.getByLabel("Locale").fill("sv");
-  await page.getByLabel("Browser profile").fill("crm");
+  await page.getByLabel("Browser profile").fill("CRM");
   await button(page, "Start session").click();
   await see(page.getByRole("dialog"), 'Time zone "Mars/Olympus" is unknown');
   await page.getByLabel("Time zone").fill("Europe/Stockholm");
@@ -89,9 +86,35 @@ export async function profiles(visit, { admin, site, colour }) {
 
 export async function snapshotAndFork(visit, { admin, session, colour }) {
   const page = await visit.watch(admin);
+  page.setDefaultTimeout(180_000);
+  const dialog = page.getByRole("dialog");
+  const get = (route) => visit.api(admin, "GET", route);
+  const cancel = async (tool, action, route) => {
+    const { made, release } = await holdAnswer(page, route);
+    await button(page, tool).click();
+    await button(dialog, action).click();
+    await dialog.getByRole("progressbar").waitFor();
+    const answer = await made;
+    await submit(page, "Cancel");
+    release();
+    await page.unrouteAll({ behavior: "wait" });
+    return answer;
+  };
+
+  assert.ok((await cancel("Snapshot", "Take snapshot", /\/snapshot$/)).id);
+  await until("the snapshot is gone", async () => (await get("snapshots")).items.length === 0);
+  const [unwanted] = (await cancel("Fork", "Fork", /\/fork$/)).items;
+  await until("it ends", async () => (await get(`sessions/${unwanted.id}`)).state === "ended");
+  assert.equal(sessionOf(page), session);
+
+  await loseAnswer(page, /\/snapshot$/);
   await button(page, "Snapshot").click();
   await page.getByLabel("Name", { exact: true }).fill("<b>Half done</b>");
+  await visit.inspect(page, "snapshot");
+  await button(dialog, "Take snapshot").click();
+  await see(dialog, "The server cannot be reached");
   await submit(page, "Take snapshot");
+  assert.equal((await get("snapshots")).items.length, 1);
   await see(page.getByRole("log"), "admin took a snapshot");
   await button(page, "Fork").click();
   await visit.inspect(page, "fork");
@@ -99,10 +122,14 @@ export async function snapshotAndFork(visit, { admin, session, colour }) {
   await see(page, `From ${session}`);
   const child = sessionOf(page);
   await seeColour(liveCanvas(page), colour);
-  await button(page, "Pause").click();
-  await button(page, "Move to disk").click();
+  await press(button(page, "Pause"));
+  await press(button(page, "Move to disk"));
   await see(page, "Paused on disk");
+  assert.equal((await get(`sessions/${child}`)).on_disk, true);
   await visit.inspect(page, "session-child");
+  await press(button(page, "Resume"));
+  await see(page, "Agent in control");
+  await seeColour(liveCanvas(page), colour);
   await visit.api(admin, "DELETE", `sessions/${child}`);
 
   await page.evaluate((id) => (location.hash = `replay=${id}`), child);

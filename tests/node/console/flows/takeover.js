@@ -2,6 +2,8 @@
 
 import assert from "node:assert/strict";
 
+import { doubleTap, submit, takeOver } from "../control.js";
+import { press } from "../press.js";
 import { button, liveCanvas, see, seeColour, until } from "../visit.js";
 
 /** The keys of a German and a Russian layout: what each gives, and where it lies. */
@@ -21,18 +23,14 @@ async function pressForeignKeys(page) {
   }
 }
 
-async function takeOver(page) {
-  await button(page, "Take over").click();
-  await page.locator(".stage.interactive").waitFor();
-}
-
 export async function answerHelp(visit, { operator, colleague }) {
   const page = await visit.open(`#inbox&token=${operator}`);
   const help = visit.agent("request_help", { message: "Please enter the code" });
   await see(page, "Please enter the code");
   await page.getByRole("link", { name: "Open session" }).click();
   await liveCanvas(page).waitFor();
-  await takeOver(page);
+  assert.equal(await doubleTap(button(page, "Take over"), "Hand back"), false);
+  await page.locator(".stage.interactive").waitFor();
   assert.equal((await visit.agent("key", { keys: "x" })).error.code, "human_in_control");
   await page.locator(".undone", { hasText: "Pressed x" }).waitFor();
 
@@ -57,11 +55,17 @@ export async function answerHelp(visit, { operator, colleague }) {
   await button(page, "Hand back").waitFor();
   const other = await visit.watch(colleague);
   await see(other, "ada is in control");
-  await button(other, "Take over").click();
+  await press(button(other, "Take over"));
   await button(other, "Take control").click();
   await see(page, "grace is in control");
   await other.getByLabel("Note for the agent").fill("The code is in");
-  await button(other, "Hand back").click();
+  // Enter is as inert as the button for as long as that has only just come.
+  await until("Enter in the note hands back", () =>
+    other.evaluate(() => {
+      const enter = new KeyboardEvent("keydown", { key: "Enter" });
+      return !document.querySelector(".control-bar > input")?.dispatchEvent(enter);
+    }),
+  );
   await see(page, "Agent in control");
   await see(page.getByRole("log"), "grace handed back");
   return help;
@@ -93,25 +97,33 @@ export async function tools(visit, { operator }) {
   const file = { name: "Q3 résumé+&.txt", mimeType: "text/plain", buffer: Buffer.from("uploaded") };
   await page.getByLabel("Upload files").setInputFiles(file);
   await see(page, "is in the Uploads folder");
+  await page.getByLabel("Upload files").setInputFiles({ ...file, buffer: Buffer.from("other") });
+  await see(page.getByRole("dialog"), `Replace ${file.name}?`);
+  await submit(page, "Cancel");
 
   await button(page, "Open terminal").click();
   const terminal = page.getByRole("region", { name: "Terminal" });
   await see(terminal, "Connected");
   // The terminal is a canvas, so the proof of its output is a colour: a screen of green.
   // It comes after more output than may wait to be drawn.
-  await page.keyboard.type("stty size > ~/size; seq 200000; printf '\\e[48;5;46m\\e[2J'\n");
+  await page.keyboard.type("stty size > ~/size; ");
+  // A second press goes back to the same shell, whose line is still there.
+  await button(page, "Open terminal").click();
+  await page.keyboard.type("seq 200000; printf '\\e[48;5;46m\\e[2J'\n");
   await seeColour(terminal.locator("canvas.xterm-text-layer"), [0, 255, 0]);
   await page.keyboard.type("printf '\\e[0m'; clear; ls -l ~/Uploads\n");
   await visit.inspect(page, "session-terminal");
 
   await page.getByLabel("Text to type").fill("never sent");
-  await button(page, "Hand back").click();
+  await press(button(page, "Hand back"));
+  await see(page.getByRole("dialog"), "The text under the screen has not been typed");
+  await submit(page, "Discard and hand back");
   await terminal.waitFor({ state: "hidden" });
   assert.equal(await page.getByLabel("Text to type").inputValue(), "");
   assert.equal(await clipboard.inputValue(), "");
 }
 
-export async function privateTakeover(visit, { operator, viewer, admin, session, colour }) {
+export async function privateTakeover(visit, { operator, viewer, admin, session, site, colour }) {
   const watcher = await visit.watch(viewer);
   const page = await visit.watch(operator);
   await page.getByLabel("Private").check();
@@ -124,8 +136,12 @@ export async function privateTakeover(visit, { operator, viewer, admin, session,
   await liveCanvas(page).click();
   await page.keyboard.type("Hunter2");
   await visit.typed("Hunter2");
-  await button(page, "Hand back").click();
-  await seeColour(liveCanvas(watcher), colour);
+  const tile = (await visit.open(`#sessions&token=${operator}`)).locator(".tile-page");
+  await visit.api(operator, "POST", `sessions/${session}/navigate`, { url: `${site}/blue` });
+  await see(tile, "The page is hidden");
+  await press(button(page, "Hand back"));
+  await seeColour(liveCanvas(watcher), [0, 0, 255]);
+  await see(tile, "Blue");
 
   await page.goto(`${page.url().split("#")[0]}#replay=${session}&token=${admin}`);
   await page.getByRole("button", { name: "ada took over privately" }).click();

@@ -35,6 +35,8 @@ export async function wall(visit, { admin, site, colour }) {
   await page.evaluate((id) => (location.hash = `session=${id}`), session);
   await see(page, "This session has ended");
   await visit.inspect(page, "session-ended");
+  const replay = page.getByRole("link", { name: "Open replay" });
+  assert.equal(await replay.getAttribute("href"), `#replay=${session}`);
   await page.evaluate(() => (location.hash = "session=no/such"));
   await see(page, "This session cannot be shown");
   return session;
