@@ -153,23 +153,24 @@ static bool allow_sudo(bool allowed, struct error *err)
     return unlink(SUDOERS) == 0 || errno == ENOENT || error_errno(err, "cannot remove " SUDOERS);
 }
 
-/* The menu watches its folder, so it follows at once. */
-static bool list_in_menu(const char *entry, bool listed, struct error *err)
+/* The menu follows this file. It misses whatever changes while it reloads, so it gets one change.
+ */
+static bool list_in_menu(bool listed, struct error *err)
 {
-    AUTO_FREE char *shown = xasprintf("/usr/share/applications/%s.desktop", entry);
-    AUTO_FREE char *hidden = xasprintf("%s.off", shown);
-    return rename(listed ? hidden : shown, listed ? shown : hidden) == 0 || errno == ENOENT ||
-           error_errno(err, "cannot move %s", shown);
+    const char *text = listed ? "<Menu/>\n"
+                              : "<Menu><Exclude>"
+                                "<Filename>xfce4-terminal-emulator.desktop</Filename>"
+                                "<Filename>xfce4-run.desktop</Filename>"
+                                "</Exclude></Menu>\n";
+    return file_replace(AT_FDCWD, "/etc/deskbox/xdg/menus/shell.menu", 0644, text, strlen(text),
+                        err);
 }
 
 static bool allow_shell(bool allowed, struct error *err)
 {
     static const char *const PROGRAMS[] = {"xfce4-terminal", "xfce4-appfinder"};
-    static const char *const ENTRIES[] = {"xfce4-terminal", "xfce4-terminal-emulator",
-                                          "xfce4-appfinder", "xfce4-run"};
-    for (size_t i = 0; i < ARRAY_SIZE(ENTRIES); i++)
-        if (!list_in_menu(ENTRIES[i], allowed, err))
-            return false;
+    if (!list_in_menu(allowed, err))
+        return false;
     for (size_t i = 0; i < ARRAY_SIZE(PROGRAMS); i++) {
         AUTO_FREE char *path = xasprintf("/usr/bin/%s", PROGRAMS[i]);
         if (chmod(path, allowed ? 0755 : 0700) < 0 && errno != ENOENT)

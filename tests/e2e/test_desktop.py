@@ -170,16 +170,17 @@ def test_shell_and_sudo_follow_the_policy(server, new_session):
     wait_until(lambda: windows(session, "xfce4-terminal"))
 
     def menu():
-        """Where the top of the Applications menu is, dark against the page."""
+        """Where the top of the Applications menu is, dark against the page; None if it is shut."""
         session.call("click", x=40, y=785, observe=True)
         screen = session.screenshot()
         session.call("key", keys="Escape", observe=True)
-        return next(y for y in range(400, 800) if max(screen.getpixel((3, y))) < 100)
+        return next((y for y in range(400, 800 - PANEL_HEIGHT)
+                     if max(screen.getpixel((3, y))) < 100), None)
 
-    full = menu()
+    full = wait_until(menu)
     server.admin.put(f"{session.path}/policy", {"shell": False})
     wait_until(lambda: not windows(session, "xfce4-terminal"))
-    wait_until(lambda: full + 40 < menu() < 800 - PANEL_HEIGHT)
+    wait_until(lambda: (menu() or 0) > full + 40)
     with refused("policy_denied"):
         session.run("true")
     session.call("key", keys="ctrl+alt+t", observe=True)
