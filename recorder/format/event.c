@@ -107,5 +107,5 @@ json_t *event_decode(struct span content, size_t *json_size, struct error *err)
 
 bool event_is_erasable(const char *type)
 {
-    return !text_after(type, EVENT_NOTE_PREFIX);
+    return !text_after(type, EVENT_NOTE_PREFIX) || text_equal(type, EVENT_ANNOTATED);
 }

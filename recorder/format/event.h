@@ -9,10 +9,11 @@
 /* The types that only the server's notes may have. */
 #define EVENT_NOTE_PREFIX "replay."
 #define EVENT_RECOVERED "replay.recovered"
+#define EVENT_ANNOTATED "replay.annotated"
 #define EVENT_ERASED "replay.erased"
 #define EVENT_FRAMES_ERASED "replay.frames_erased"
 
-/* Whether an event of this type may be erased. The server's account of a replay may not. */
+/* Whether an event of this type may be erased. Of the notes, only an annotation may. */
 bool event_is_erasable(const char *type);
 
 /* `actor` and `data` are borrowed objects, or NULL. */

@@ -158,15 +158,26 @@ json_t *scanner_erasure(const struct scanner *scanner)
     return json_object_get(scanner->erasures, name_of(scanner->record.seq).text);
 }
 
+static bool is_accounted_for(const struct scanner *scanner)
+{
+    if (record_is_frame(scanner->record.kind))
+        return frame_may_be_erased(scanner);
+    const json_t *erasure = scanner_erasure(scanner);
+    return scanner->record.kind == RECORD_EVENT
+               ? erasure != NULL
+               : text_equal(json_get_string(erasure, "type", NULL), EVENT_ANNOTATED);
+}
+
 static bool check_erasure(struct scanner *scanner, struct error *err)
 {
     enum record_kind kind = scanner->record.kind;
-    if (record_is_signed(kind) || !record_body_is_erased(&scanner->record, scanner->body))
+    bool may_be_annotation = kind == RECORD_NOTE && scanner->state.phase != PHASE_OPEN;
+    if ((record_is_signed(kind) && !may_be_annotation) ||
+        !record_body_is_erased(&scanner->record, scanner->body))
         return error_set(err, ERROR_INTERNAL, "its content does not match its digest");
     if (!scanner->erasures)
         collect_erasures(scanner);
-    return (kind == RECORD_EVENT ? scanner_erasure(scanner) != NULL
-                                 : frame_may_be_erased(scanner)) ||
+    return is_accounted_for(scanner) ||
            error_set(err, ERROR_INTERNAL, "it is erased, and no valid note accounts for that");
 }
 

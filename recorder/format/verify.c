@@ -27,14 +27,14 @@ static void count_record(struct tally *tally, const struct scanner *scanner)
     enum record_kind kind = scanner->record.kind;
     if (kind == RECORD_HEADER)
         tally->id = json_incref(json_object_get(json_object_get(scanner->json, "session"), "id"));
-    if (kind == RECORD_HEADER || kind == RECORD_NOTE) {
+    if (kind == RECORD_HEADER || (kind == RECORD_NOTE && !scanner->is_erased)) {
         struct key_id key = public_key_id(&scanner->signer);
         if (!json_array_has_string(tally->keys, key.text))
             json_array_append_new(tally->keys, json_string(key.text));
     }
     if (record_is_signed(kind))
         tally->signed_seq = scanner->record.seq;
-    tally->erased += scanner->is_erased && kind == RECORD_EVENT;
+    tally->erased += scanner->is_erased && record_is_event(kind);
     tally->erased_frames += scanner->is_erased && record_is_frame(kind);
 }
 

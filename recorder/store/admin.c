@@ -2,8 +2,12 @@
 
 #include "common/lock.h"
 #include "common/text.h"
+#include "recorder/format/event.h"
 #include "recorder/format/tail.h"
+#include "recorder/store/annotations.h"
+#include "recorder/store/indexer.h"
 #include "recorder/store/shards.h"
+#include "recorder/store/signer.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -59,9 +63,9 @@ bool replay_admin_may_append(const struct act *act, const char *id, int fd, stru
 {
     if (!replay_admin_may_change(act, id, replay, err))
         return false;
-    if (*replay->problem)
+    if (replay_problem(replay))
         return error_set(err, ERROR_WRONG_STATE,
-                         "the replay is damaged, so it can only be deleted whole");
+                         "the replay is damaged, so it cannot be changed, but only deleted whole");
     return (replay->scanned.phase != PHASE_OPEN && tail_is_at(fd, replay->scanned.chain.offset)) ||
            error_set(err, ERROR_WRONG_STATE, "the replay is being written; try again");
 }
@@ -105,6 +109,38 @@ json_t *replay_admin_release(const struct act *act, const char *id, const char *
                              struct error *err)
 {
     return change_hold(act, id, holder ? holder : json_get_string(act->actor, "subject", ""), err);
+}
+
+/* The note is indexed in the same turn, so that the next writer finds the row up to date. */
+static bool append_annotation(const struct act *act, int fd, struct replay *replay,
+                              const json_t *data, struct error *err)
+{
+    AUTO_KEY EVP_PKEY *key = keyring_signer(act->store->keyring);
+    AUTO_KEY_SET struct key_set keys = keyring_trusted(act->store->keyring);
+    struct chain chain = replay->scanned.chain;
+    /* The journal cannot be erased from, so it gets none of the content. */
+    return replay_admin_record(act, EVENT_ANNOTATED, replay,
+                               json_pack("{sO}", "annotation", json_object_get(data, "id")), err) &&
+           signer_note(fd, &chain, key, EVENT_ANNOTATED, act->actor, data, err) &&
+           indexer_advance(act->index, fd, replay->id, &keys, &(struct replay){0}, &(bool){0}, err);
+}
+
+json_t *replay_admin_annotate(const struct act *act, const char *id, const json_t *content,
+                              struct error *err)
+{
+    struct replay replay;
+    AUTO_CLOSE int fd =
+        replay_store_find(act->store, act->index, act->project, id, false, &replay, err);
+    if (fd < 0)
+        return NULL;
+    REPLAY_STORE_WRITING(act->store);
+    json_auto_t *data = replay_admin_may_append(act, id, fd, &replay, err)
+                            ? annotations_draft(act->index, &replay, act->actor, content, err)
+                            : NULL;
+    if (!data || !append_annotation(act, fd, &replay, data, err))
+        return NULL;
+    json_auto_t *note = json_pack("{sO sO}", "actor", act->actor, "data", data);
+    return annotation_of_note(replay.scanned.chain.seq + 1, note);
 }
 
 static bool may_evict(const struct replay *replay, struct error *err)

@@ -1,5 +1,5 @@
-/* What people may do to stored replays: hold and delete them, limit how many are kept, and
- * change the key. Each act is written to the journal, with its actor, before it is done. */
+/* What people may do to stored replays: hold, annotate and delete them, limit how many are kept,
+ * and change the key. Each act is written to the journal, with its actor, before it is done. */
 #pragma once
 
 #include "recorder/store/store.h"
@@ -31,6 +31,10 @@ json_t *replay_admin_hold(const struct act *act, const char *id, struct error *e
 /* Lifts the hold of `holder`, or with NULL the actor's own. */
 json_t *replay_admin_release(const struct act *act, const char *id, const char *holder,
                              struct error *err);
+/* Appends a note with the `labels`, `score` and `comment` of `content`, and returns the annotation.
+ */
+json_t *replay_admin_annotate(const struct act *act, const char *id, const json_t *content,
+                              struct error *err);
 /* Adds the id to `deleted` once the file is gone, even if tidying up then fails. Deletions that
  * were done elsewhere come in batches, so for those replay_admin_scrub() is left to the caller. */
 bool replay_admin_delete(const struct act *act, const char *id, json_t *deleted, struct error *err);

@@ -5,7 +5,7 @@
 
 #define SELECT_REPLAY                                                                         \
     "SELECT number, id, project, started_ms, ended_ms, frames, problem, size, records, seq, " \
-    "time_ms, hash, phase, worker, archived, borrowed_ms FROM replays "
+    "time_ms, hash, phase, worker, archived, borrowed_ms, alteration FROM replays "
 
 bool replay_id_is_valid(const char *id)
 {
@@ -44,6 +44,7 @@ static bool read_replay(struct index *index, sqlite3_stmt *query, struct replay 
     read_bytes(rows, 13, replay->scanned.worker.bytes);
     replay->archived = (uint64_t)sqlite3_column_int64(rows, 14);
     replay->borrowed_ms = sqlite3_column_int64(rows, 15);
+    text_copy(replay->alteration, sizeof(replay->alteration), index_text(rows, 16));
     return true;
 }
 
@@ -109,7 +110,7 @@ json_t *catalog_totals(struct index *index)
 
 static const char *state_of(const struct replay *replay)
 {
-    if (*replay->problem)
+    if (replay_problem(replay))
         return "damaged";
     if (replay->scanned.phase == PHASE_OPEN)
         return "recording";
@@ -123,6 +124,21 @@ json_t *catalog_session(struct index *index, int64_t number)
     return index_step(index, rows) ? index_json(rows, 0) : NULL;
 }
 
+json_t *catalog_unannotated(void)
+{
+    return json_pack("{s{} sn sn si}", "added_labels", "score", "scored_by", "annotations", 0);
+}
+
+static json_t *sum_of_annotations(struct index *index, int64_t number)
+{
+    json_t *sum = catalog_unannotated();
+    AUTO_ROWS sqlite3_stmt *rows =
+        index_query(index, "SELECT annotated FROM replays WHERE number = ?", "i", number);
+    if (index_step(index, rows))
+        json_object_update_new(sum, index_json(rows, 0));
+    return sum;
+}
+
 json_t *catalog_describe(struct index *index, const struct replay *replay)
 {
     json_t *description = json_pack("{ss ss}", "id", replay->id, "project", replay->project);
@@ -130,15 +146,15 @@ json_t *catalog_describe(struct index *index, const struct replay *replay)
 
     bool ended = *replay->problem || replay->scanned.phase != PHASE_OPEN;
     const struct chain *chain = &replay->scanned.chain;
-    json_object_update_new(description,
-                           json_pack("{ss ss* so so sI sI sI sI}", "state", state_of(replay),
-                                     "problem", *replay->problem ? replay->problem : NULL,
-                                     "started_at", json_time(replay->started_ms), "ended_at",
-                                     json_time(ended ? replay->ended_ms : 0), "duration_ms",
-                                     (json_int_t)(replay->ended_ms - replay->started_ms), "events",
-                                     (json_int_t)chain->seq, "frames", (json_int_t)replay->frames,
-                                     "size", (json_int_t)chain->offset));
+    json_object_update_new(
+        description, json_pack("{ss ss* so so sI sI sI sI}", "state", state_of(replay), "problem",
+                               replay_problem(replay), "started_at", json_time(replay->started_ms),
+                               "ended_at", json_time(ended ? replay->ended_ms : 0), "duration_ms",
+                               (json_int_t)(replay->ended_ms - replay->started_ms), "events",
+                               (json_int_t)chain->seq, "frames", (json_int_t)replay->frames, "size",
+                               (json_int_t)chain->offset));
     json_object_set_new(description, "archived", json_boolean(replay_is_archived(replay)));
+    json_object_update_new(description, sum_of_annotations(index, replay->number));
     return description;
 }
 
@@ -173,6 +189,12 @@ void catalog_save_archived(struct index *index, const struct replay *replay)
               (int64_t)replay->archived, replay->borrowed_ms, replay->id);
 }
 
+void catalog_save_alteration(struct index *index, const struct replay *replay)
+{
+    index_run(index, "UPDATE replays SET alteration = ? WHERE id = ?", "ss", replay->alteration,
+              replay->id);
+}
+
 static bool has_archived(struct index *index)
 {
     AUTO_ROWS sqlite3_stmt *rows = index_query(index, "SELECT 1 FROM replays WHERE archived", "");
@@ -196,6 +218,8 @@ bool catalog_forget(struct index *index, int64_t number, struct error *err)
     int64_t last = index_event_id(number, INDEX_SEQ_MAX);
     shards_delete_words(index, first, last);
     index_run(index, "DELETE FROM events WHERE id BETWEEN ? AND ?", "ii", first, last);
+    index_run(index, "DELETE FROM annotations WHERE id BETWEEN ? AND ?", "ii", first, last);
+    index_run(index, "DELETE FROM actors WHERE replay = ?", "i", number);
     index_run(index, "DELETE FROM frames WHERE replay = ?", "i", number);
     index_run(index, "DELETE FROM replays WHERE number = ?", "i", number);
     index_run(index, "COMMIT", "");

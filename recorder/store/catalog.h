@@ -14,14 +14,21 @@ struct replay {
     int64_t ended_ms; /* the time of the worker's last record so far */
     int64_t frames;
     struct scan_state scanned;
-    char problem[256];   /* why the rest of the file cannot be read, or empty */
-    uint64_t archived;   /* the size that it had when it last agreed with the archive, or 0 */
-    int64_t borrowed_ms; /* when it was fetched from the archive; 0 if it is this server's */
+    char problem[256];    /* why the rest of the file cannot be read, or empty */
+    char alteration[256]; /* what the last verification found wrong, or empty */
+    uint64_t archived;    /* the size that it had when it last agreed with the archive, or 0 */
+    int64_t borrowed_ms;  /* when it was fetched from the archive; 0 if it is this server's */
 };
 
 static inline bool replay_is_archived(const struct replay *replay)
 {
     return replay->archived && replay->archived == replay->scanned.chain.offset;
+}
+
+/* Why the replay counts as damaged, or NULL. */
+static inline const char *replay_problem(const struct replay *replay)
+{
+    return *replay->problem ? replay->problem : *replay->alteration ? replay->alteration : NULL;
 }
 
 bool replay_id_is_valid(const char *id);
@@ -45,6 +52,8 @@ int64_t catalog_size_of(struct index *index, const char *project);
 json_t *catalog_totals(struct index *index);
 /* What the replay's header says of its session, or NULL. */
 json_t *catalog_session(struct index *index, int64_t number);
+/* The members of a description that annotations set, as they are without any. */
+json_t *catalog_unannotated(void);
 /* The replay as the API gives it, without its holds. */
 json_t *catalog_describe(struct index *index, const struct replay *replay);
 
@@ -54,6 +63,7 @@ void catalog_save(struct index *index, const struct replay *replay);
 
 /* Stores `archived` and `borrowed_ms`, which catalog_save() leaves alone. */
 void catalog_save_archived(struct index *index, const struct replay *replay);
+void catalog_save_alteration(struct index *index, const struct replay *replay);
 /* Marks every replay as not archived. With `keep_borrowed`, borrowed ones become this store's own.
  */
 void catalog_forget_archived(struct index *index, bool keep_borrowed);

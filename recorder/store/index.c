@@ -12,8 +12,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#define INDEX_VERSION "5"
-#define STATEMENTS_MAX 96
+#define INDEX_VERSION "6"
+#define STATEMENTS_MAX 128
 /* This process's writers hold a mutex, so only a checkpoint waits for its other connections. */
 #define BUSY_TIMEOUT_MS 1000
 #define CHECKPOINT_TIMEOUT_MS 10000
@@ -21,11 +21,14 @@
 static const char SCHEMA[] =
     "DROP TABLE IF EXISTS replays; DROP TABLE IF EXISTS events; DROP TABLE IF EXISTS frames;"
     "DROP TABLE IF EXISTS shards; DROP TABLE IF EXISTS scrub_due;"
+    "DROP TABLE IF EXISTS annotations; DROP TABLE IF EXISTS actors;"
     "CREATE TABLE replays (number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, project TEXT,"
     "    session TEXT, started_ms INTEGER, ended_ms INTEGER, frames INTEGER, problem TEXT,"
     /* where the scanner stopped */
     "    size INTEGER, records INTEGER, seq INTEGER, time_ms INTEGER, hash BLOB, phase INTEGER,"
-    "    worker BLOB, archived INTEGER DEFAULT 0, borrowed_ms INTEGER DEFAULT 0);"
+    "    worker BLOB, archived INTEGER DEFAULT 0, borrowed_ms INTEGER DEFAULT 0,"
+    /* the sum of its annotations, and what the last verification found */
+    "    annotated TEXT, alteration TEXT);"
     "CREATE INDEX replays_unarchived ON replays (number) WHERE archived != size;"
     "CREATE INDEX replays_borrowed ON replays (number) WHERE borrowed_ms > 0;"
     "CREATE INDEX replays_by_project ON replays (project, number);"
@@ -33,6 +36,11 @@ static const char SCHEMA[] =
     "    actor TEXT, erased INTEGER);"
     "CREATE TABLE frames (replay INTEGER, time_ms INTEGER, position INTEGER, is_key INTEGER,"
     "    erased INTEGER, PRIMARY KEY (replay, time_ms, position)) WITHOUT ROWID;"
+    "CREATE TABLE annotations (id INTEGER PRIMARY KEY, document TEXT);"
+    /* each subject, kind and role that a replay has */
+    "CREATE TABLE actors (replay INTEGER, name TEXT, project TEXT, PRIMARY KEY (replay, name))"
+    "    WITHOUT ROWID;"
+    "CREATE INDEX actors_by_name ON actors (project, name);"
     "CREATE TABLE shards (first INTEGER PRIMARY KEY, bytes INTEGER DEFAULT 0);"
     /* the shards in which deleted words may linger */
     "CREATE TABLE scrub_due (shard INTEGER PRIMARY KEY);"

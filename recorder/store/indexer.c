@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "recorder/format/event.h"
+#include "recorder/store/annotations.h"
 #include "recorder/store/shards.h"
 #include "recorder/store/signer.h"
 #include "recorder/store/words.h"
@@ -27,11 +28,16 @@ static void add_words(struct index *index, int64_t id, const json_t *event, cons
 {
     AUTO_BUFFER struct buffer words = {0};
     AUTO_BUFFER struct buffer names = {0};
-    words_of_event(&words, data);
+    if (text_equal(json_get_string(event, "type", NULL), EVENT_ANNOTATED)) {
+        words_of_labels(&words, json_object_get(data, "labels"));
+        words_of_event(&words, json_object_get(data, "comment"));
+    } else {
+        words_of_event(&words, data);
+    }
     /* The labels are in the header, and are found as words of the first event. */
     json_auto_t *session =
         (id & INDEX_SEQ_MAX) == 1 ? catalog_session(index, id >> INDEX_SEQ_BITS) : NULL;
-    words_of_event(&words, json_object_get(session, "labels"));
+    words_of_labels(&words, json_object_get(session, "labels"));
     words_of_actor(&names, bounded_actor(event));
     words_of_type(&names, json_get_string(event, "type", ""));
     shards_add_words(index, id, buffer_text(&words), buffer_text(&names));
@@ -47,6 +53,10 @@ static void add_event(struct index *index, const struct replay *replay,
     index_run(index, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", "iiisji", id,
               (int64_t)record->before.offset, record->time_ms, json_get_string(event, "type", ""),
               actor, (int64_t)!scanner->json);
+    index_run(index,
+              "INSERT OR IGNORE INTO actors SELECT ?, value, ? FROM json_each(?) "
+              "WHERE key IN ('subject', 'kind', 'role') AND type = 'text'",
+              "isj", replay->number, replay->project, actor);
     add_words(index, id, event, json_object_get(scanner->json, "data"));
 }
 
@@ -62,6 +72,7 @@ static bool erase_event(struct index *index, const struct replay *replay, int fd
     if (!signer_blank(fd, (uint64_t)sqlite3_column_int64(rows, 0), seq, err))
         return false;
     index_run(index, "UPDATE events SET erased = 1 WHERE id = ?", "i", id);
+    annotations_remove(index, replay, seq);
     shards_delete_words(index, id, id);
     add_words(index, id, erasure, NULL);
     return true;
@@ -99,6 +110,8 @@ static bool add_record(struct index *index, struct replay *replay, const struct 
     add_event(index, replay, scanner);
     const char *type = json_get_string(scanner->json, "type", NULL);
     const json_t *data = json_object_get(scanner->json, "data");
+    if (text_equal(type, EVENT_ANNOTATED))
+        annotations_add(index, replay, record->seq, scanner->json);
     if (text_equal(type, EVENT_FRAMES_ERASED))
         return erase_frames(index, replay, scanner->fd, data, err);
     return !text_equal(type, EVENT_ERASED) || erase_event(index, replay, scanner->fd, data, err);

@@ -9,7 +9,8 @@
 #define HITS (MATCHES_PER_REPLAY + 1)
 
 #define SELECT_HITS(table)                                                                     \
-    "SELECT events.id, time_ms, type, events.actor, snippet(" table ", 0, '', '', '…', 24) " \
+    "SELECT events.id, time_ms, type, events.actor, snippet(" table ", 0, '" WORDS_MATCH_START \
+    "', '" WORDS_MATCH_END "', '…', 24) "                                                    \
     "FROM " table " CROSS JOIN events ON events.id = " table ".rowid WHERE " table             \
     " MATCH ? AND " table ".rowid BETWEEN ? AND ? ORDER BY " table ".rowid"
 
@@ -29,7 +30,7 @@ static int64_t next_id(struct matches *matches, sqlite3_stmt *rows)
 
 struct matches matches_open(struct index *index, const char *query, bool has_long_prefix)
 {
-    return (struct matches){index, query, has_long_prefix, .shard = -1};
+    return (struct matches){index, query, has_long_prefix, HITS, .shard = -1};
 }
 
 void matches_close(struct matches *matches)
@@ -103,14 +104,14 @@ json_t *matches_in(struct matches *matches, const struct replay *replay, int64_t
         index_query_shard(matches->index, matches->shard,
                           matches->sweep ? SELECT_HITS("shown") : SELECT_HITS(INDEX_SHARD), "sii",
                           matches->query, first, last);
-    while (json_array_size(hits) < HITS && index_step(matches->index, rows)) {
+    while (json_array_size(hits) < matches->hits_max && index_step(matches->index, rows)) {
         int64_t time_ms = sqlite3_column_int64(rows, 1);
-        json_array_append_new(
-            hits, json_pack("{sI so sI ss so so}", "seq",
-                            (json_int_t)(sqlite3_column_int64(rows, 0) & INDEX_SEQ_MAX), "time",
-                            json_time(time_ms), "at_ms", (json_int_t)(time_ms - replay->started_ms),
-                            "type", index_text(rows, 2), "actor", index_json(rows, 3), "snippet",
-                            words_to_snippet(index_text(rows, 4))));
+        json_t *hit = json_pack(
+            "{sI so sI ss so}", "seq", (json_int_t)(sqlite3_column_int64(rows, 0) & INDEX_SEQ_MAX),
+            "time", json_time(time_ms), "at_ms", (json_int_t)(time_ms - replay->started_ms), "type",
+            index_text(rows, 2), "actor", index_json(rows, 3));
+        json_object_update_new(hit, words_to_snippet(index_text(rows, 4)));
+        json_array_append_new(hits, hit);
     }
     return hits;
 }

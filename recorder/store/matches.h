@@ -10,6 +10,7 @@ struct matches {
     struct index *index;
     const char *query;
     bool has_long_prefix;
+    size_t hits_max;     /* at first one more than are shown; it may rise without a long prefix */
     int64_t shard;       /* the shard being searched, or -1 */
     sqlite3_stmt *sweep; /* only for a query with a long prefix */
     int64_t swept_to;    /* the id that it stands at, or -1 at its end */
@@ -24,6 +25,6 @@ void matches_close(struct matches *matches);
 
 /* The highest number up to `most` whose replay has a match, or -1. */
 int64_t matches_next_replay(struct matches *matches, int64_t most);
-/* The replay's first hits from the event id `first` to `last`: up to one more than are shown. */
+/* The replay's first hits from the event id `first` to `last`: up to `hits_max`. */
 json_t *matches_in(struct matches *matches, const struct replay *replay, int64_t first,
                    int64_t last);

@@ -129,8 +129,10 @@ static bool list_events(struct pass *pass, struct playback *playback, int64_t *s
         json_t *event = playback_event(playback, seq, &(struct moment){0}, err);
         if (!event)
             return false;
-        if (!json_array_size(events) &&
-            !text_after(json_get_string(event, "type", ""), EVENT_NOTE_PREFIX))
+        if (text_equal(json_get_string(event, "type", NULL), EVENT_ANNOTATED))
+            json_object_set(event, "annotation",
+                            json_object_get(json_object_get(event, "data"), "id"));
+        else if (!json_array_size(events))
             start_by_event(pass, event, start_ms);
         json_object_del(event, "data");
         json_object_set_new(event, "part", json_boolean(holding == HOLDS_PART));
@@ -160,7 +162,10 @@ bool occurrences_find(struct occurrences *found, struct playback *playback,
     json_auto_t *session = catalog_session(playback->index, playback->replay.number);
     struct pass pass = {found, pattern, finder, sites, INT64_MAX, INT64_MAX};
     int64_t start_ms = INT64_MAX;
-    note_if_in(&pass, session, "description");
+    const char *name;
+    json_t *member;
+    json_object_foreach(session, name, member)
+        note_if_in(&pass, member, "description");
     if (!read_events(&pass, playback, stopping, err) ||
         !list_events(&pass, playback, &start_ms, err))
         return false;

@@ -11,7 +11,7 @@
 #define OCCURRENCES_MAX 10000 /* events */
 
 struct occurrences {
-    json_t *events;        /* {seq, time, at_ms, type, actor, part}, oldest first */
+    json_t *events;        /* {seq, time, at_ms, type, actor, annotation?, part}, oldest first */
     struct stretch screen; /* it has no frames if none may show the text */
     const char *cause;     /* of the screen's start */
     json_t *remains;       /* the names of the places that hold it and cannot be erased */

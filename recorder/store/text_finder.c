@@ -79,7 +79,7 @@ static enum text_match match_value(const struct text_pattern *pattern, const jso
 
 bool text_finder_is_in(const struct text_pattern *pattern, const json_t *value)
 {
-    return match_value(pattern, value, 0) == TEXT_MATCH_WHOLE;
+    return match_value(pattern, value, CALLERS_DEPTH) == TEXT_MATCH_WHOLE;
 }
 
 static void on_match(void *owner, const uint32_t *pieces, size_t count)
@@ -193,6 +193,8 @@ void text_finder_add(struct text_finder *finder, const json_t *event)
         ((uint32_t *)finder->batches.data)[finder->seq] = (uint32_t)within;
 
     enum text_match match = match_value(finder->pattern, data, 0);
+    if (text_finder_is_in(finder->pattern, json_object_get(data, "labels")))
+        match = TEXT_MATCH_WHOLE;
     if (match != TEXT_MATCH_NONE)
         finder->marks.data[finder->seq] = match == TEXT_MATCH_WHOLE ? MARK_ALL : MARK_SUSPECT;
     bool is_command = text_equal(type, "call") || text_equal(type, "cdp.command");

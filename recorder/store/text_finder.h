@@ -22,5 +22,5 @@ void text_finder_add(struct text_finder *finder, const json_t *event);
 /* A later event may complete what an earlier one began, so ask once all are added. */
 enum holding text_finder_holding(const struct text_finder *finder, int64_t seq);
 
-/* Whether any one string of `value` holds the whole text. */
+/* Whether any one string or name in `value` holds the whole text. */
 bool text_finder_is_in(const struct text_pattern *pattern, const json_t *value);

@@ -28,38 +28,62 @@ struct pass {
     void *owner;
 };
 
+static bool is_ascii(const char *text, int size)
+{
+    bool all = true;
+    for (int i = 0; i < size; i++)
+        all &= !(text[i] & 0x80);
+    return all;
+}
+
 /* Actors' and types' words start with a private character, and have nothing to fold. */
 static bool needs_folding(const char *word, int size)
 {
-    bool is_ascii = true;
-    for (int i = 0; i < size; i++)
-        is_ascii &= !(word[i] & 0x80);
-    return !is_ascii && size <= WORD_MAX && (uint8_t)*word != 0xf4;
+    return !is_ascii(word, size) && size <= WORD_MAX && (uint8_t)*word != 0xf4;
+}
+
+/* Returns the length of `folded`, which is 0 if the text has no folded form, or -1. */
+static int fold(struct tokenizer *tokenizer, const char *text, int size, char folded[FOLDED_MAX])
+{
+    UErrorCode status = U_ZERO_ERROR;
+    if (!tokenizer->folding)
+        tokenizer->folding = utrans_openU(FOLDING, -1, UTRANS_FORWARD, NULL, 0, NULL, &status);
+    if (!tokenizer->folding)
+        return -1;
+    UChar wide[FOLDED_MAX], lower[FOLDED_MAX];
+    int32_t length = 0;
+    u_strFromUTF8(wide, FOLDED_MAX, &length, text, size, &status);
+    utrans_transUChars(tokenizer->folding, wide, &length, FOLDED_MAX, 0, &(int32_t){length},
+                       &status);
+    length = u_strFoldCase(lower, FOLDED_MAX, wide, length, U_FOLD_CASE_DEFAULT, &status);
+    u_strToUTF8(folded, FOLDED_MAX, &length, lower, length, &status);
+    return U_SUCCESS(status) ? length : 0;
 }
 
 static int on_word(void *owner, int flags, const char *word, int size, int start, int end)
 {
     struct pass *pass = owner;
-    struct tokenizer *tokenizer = pass->tokenizer;
-    if (!needs_folding(word, size))
-        return pass->on_token(pass->owner, flags, word, size, start, end);
-
-    UErrorCode status = U_ZERO_ERROR;
-    if (!tokenizer->folding)
-        tokenizer->folding = utrans_openU(FOLDING, -1, UTRANS_FORWARD, NULL, 0, NULL, &status);
-    if (!tokenizer->folding)
-        return SQLITE_ERROR;
-    UChar wide[FOLDED_MAX], lower[FOLDED_MAX];
     char folded[FOLDED_MAX];
-    int32_t length = 0;
-    u_strFromUTF8(wide, FOLDED_MAX, &length, word, size, &status);
-    utrans_transUChars(tokenizer->folding, wide, &length, FOLDED_MAX, 0, &(int32_t){length},
-                       &status);
-    length = u_strFoldCase(lower, FOLDED_MAX, wide, length, U_FOLD_CASE_DEFAULT, &status);
-    u_strToUTF8(folded, FOLDED_MAX, &length, lower, length, &status);
-    return U_SUCCESS(status) && length
-               ? pass->on_token(pass->owner, flags, folded, length, start, end)
-               : pass->on_token(pass->owner, flags, word, size, start, end);
+    int length = needs_folding(word, size) ? fold(pass->tokenizer, word, size, folded) : 0;
+    if (length < 0)
+        return SQLITE_ERROR;
+    return length ? pass->on_token(pass->owner, flags, folded, length, start, end)
+                  : pass->on_token(pass->owner, flags, word, size, start, end);
+}
+
+static void on_folded(sqlite3_context *call, int count, sqlite3_value **arguments)
+{
+    const char *text = (const char *)sqlite3_value_text(arguments[0]);
+    int size = sqlite3_value_bytes(arguments[0]);
+    char folded[FOLDED_MAX];
+    int length =
+        text && !is_ascii(text, size) ? fold(sqlite3_user_data(call), text, size, folded) : 0;
+    if (length < 0)
+        sqlite3_result_error_code(call, SQLITE_ERROR);
+    else if (length)
+        sqlite3_result_text(call, folded, length, SQLITE_TRANSIENT);
+    else
+        sqlite3_result_value(call, arguments[0]);
 }
 
 static int tokenize(Fts5Tokenizer *instance, void *owner, int flags, const char *text, int size,
@@ -111,6 +135,8 @@ int tokenizer_register(sqlite3 *database)
     if (!api || api->xFindTokenizer(api, "unicode61", &context, &tokenizer->unicode61) ||
         tokenizer->unicode61.xCreate(context, options, ARRAY_SIZE(options), &tokenizer->splitter))
         return SQLITE_ERROR;
+    sqlite3_create_function(database, "fold", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, tokenizer,
+                            on_folded, NULL, NULL);
     return api->xCreateTokenizer(api, TOKENIZER_NAME, STEAL(tokenizer),
                                  &(fts5_tokenizer){on_create, on_delete, tokenize}, tokenizer_free);
 }

@@ -6,5 +6,6 @@
 
 #define TOKENIZER_NAME "folded"
 
-/* Returns an SQLite result code. */
+/* Also defines fold(TEXT) in SQL, which leaves the case of ASCII to lower(). Returns an SQLite
+ * result code. */
 int tokenizer_register(sqlite3 *database);

@@ -120,6 +120,16 @@ void words_of_event(struct buffer *out, const json_t *data)
             words_of_event(out, value);
 }
 
+void words_of_labels(struct buffer *out, const json_t *labels)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)labels, name, value) {
+        append_decodings(out, name, 0);
+        words_of_event(out, value);
+    }
+}
+
 /* A hash, so that a name is one word whatever it holds, and matches only as a whole. */
 static void append_name_word(struct buffer *out, const char *name)
 {
@@ -199,15 +209,33 @@ bool words_query(struct buffer *out, const char *text, const char *actor, const 
     return true;
 }
 
+void words_query_any_actor(struct buffer *out, const json_t *names)
+{
+    buffer_append_text(out, out->length ? "AND (" : "(");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        buffer_append_text(out, i ? "OR " : "");
+        append_name_word(out, json_string_value(json_array_get(names, i)));
+    }
+    buffer_put_u8(out, ')');
+}
+
 json_t *words_to_snippet(const char *indexed)
 {
     AUTO_BUFFER struct buffer plain = {0};
+    json_t *pieces = json_array();
+    size_t start = 0; /* of the piece under way */
     while (*indexed && (plain.length < SNIPPET_LENGTH_MAX || (*indexed & 0xc0) == 0x80)) {
         const char *after_break = text_after(indexed, WORD_BREAK);
-        if (after_break)
-            indexed = after_break;
-        else
-            buffer_put_u8(&plain, (uint8_t)*indexed++);
+        uint8_t byte = (uint8_t)*indexed;
+        indexed = after_break ? after_break : indexed + 1;
+        if (byte == (json_array_size(pieces) % 2 ? *WORDS_MATCH_END : *WORDS_MATCH_START)) {
+            json_array_append_new(pieces,
+                                  json_lossy(buffer_text(&plain) + start, plain.length - start));
+            start = plain.length;
+        } else if (!after_break && byte >= ' ') {
+            buffer_put_u8(&plain, byte);
+        }
     }
-    return json_lossy(plain.data, plain.length);
+    json_array_append_new(pieces, json_lossy(buffer_text(&plain) + start, plain.length - start));
+    return json_pack("{so so}", "snippet", json_lossy(plain.data, plain.length), "pieces", pieces);
 }

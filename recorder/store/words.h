@@ -9,6 +9,7 @@
 /* Appends the strings of an event's data, without terminal escapes. One that is escaped for a URL,
  * JSON or HTML is there decoded too. */
 void words_of_event(struct buffer *out, const json_t *data);
+void words_of_labels(struct buffer *out, const json_t *labels);
 /* Appends a word for each of the actor's subject, kind, role and token id. */
 void words_of_actor(struct buffer *out, const json_t *actor);
 /* The same for a type and its family, such as "egress.*". */
@@ -19,5 +20,11 @@ void words_of_type(struct buffer *out, const char *type);
  * WORDS_SHORT_PREFIX. */
 bool words_query(struct buffer *out, const char *text, const char *actor, const char *type,
                  bool *has_long_prefix, struct error *err);
-/* Indexed text as a person would read it. */
+/* Narrows a query, which may be empty, to the actors that have one of these names. */
+void words_query_any_actor(struct buffer *out, const json_t *names);
+
+/* These mark a match in a snippet. Indexed text has no control characters of its own. */
+#define WORDS_MATCH_START "\x01"
+#define WORDS_MATCH_END "\x02"
+/* {snippet, pieces}: marked text as a person would read it, and the same cut at each mark. */
 json_t *words_to_snippet(const char *indexed);

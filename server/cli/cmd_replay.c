@@ -3,11 +3,13 @@
 
 #include "common/file.h"
 #include "common/text.h"
-#include "recorder/format/verify.h"
+#include "recorder/format/manifest.h"
 #include "server/cli/client.h"
 #include "server/cli/output.h"
 #include "server/cli/terminal.h"
 #include "server/cli/verbs.h"
+
+#include <sys/stat.h>
 
 #define KEY_FILE_MAX (16 * MIB)
 #define TEXT_FILE_MAX (64 * KIB)
@@ -60,6 +62,29 @@ static int list_events(json_t *options, char **arguments, bool as_json)
     struct error err;
     AUTO_FREE char *path = verbs_path("/v1/replays/*/events", arguments, options);
     return finish_events(client_list(path, &err), &err, as_json, "seq time type actor data");
+}
+
+static int list_hits(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    json_object_set_new(options, "q", json_lossy_text(arguments[1]));
+    AUTO_FREE char *path = verbs_path("/v1/replays/*/hits", arguments, options);
+    return finish_events(client_list(path, &err), &err, as_json, "seq time type actor snippet");
+}
+
+static int list_annotations(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    AUTO_FREE char *path = verbs_path("/v1/replays/*/annotations", arguments, NULL);
+    return finish_events(client_list(path, &err), &err, as_json,
+                         "seq time actor score labels comment");
+}
+
+static int export_search(json_t *options, char **arguments, bool as_json)
+{
+    if (arguments[0])
+        json_object_set_new(options, "q", json_lossy_text(arguments[0]));
+    return verbs_download("/v1/replay-export", NULL, options);
 }
 
 static int list_log(json_t *options, char **arguments, bool as_json)
@@ -153,8 +178,10 @@ static json_t *verify_file(const char *path, const json_t *key_paths, enum verdi
     if (!load_keys(&keys, key_paths, err))
         return NULL;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0)
-        return replay_verify(fd, &keys, NULL, verdict, err);
+    struct stat file;
+    if (fd >= 0 && fstat(fd, &file) == 0)
+        return S_ISDIR(file.st_mode) ? manifest_verify(fd, &keys, verdict, err)
+                                     : replay_verify(fd, &keys, NULL, verdict, err);
     error_errno(err, "cannot open %s", path);
     return NULL;
 }
@@ -171,8 +198,10 @@ static int verify(json_t *options, char **arguments, bool as_json)
     const char *message = json_get_string(report, "message", "");
     AUTO_FREE char *safe = terminal_safe(message, strlen(message), false);
     if (!as_json)
-        printf("%s: %s\n", verdict_name(verdict), safe);
-    output_answer(report, &err, as_json, "id events erased erased_frames keys");
+        printf("%s: %s\n", json_get_string(report, "verdict", ""), safe);
+    output_answer(report, &err, as_json,
+                  json_object_get(report, "lacks") ? "replays lacks"
+                                                   : "id events erased erased_frames keys");
     return VERDICT_STATUSES[verdict];
 }
 
@@ -181,12 +210,25 @@ static int verify(json_t *options, char **arguments, bool as_json)
         "actor", FIELD_TEXT, "Only events of this subject, kind, role or token id" \
     }
 
-static const struct field FILTER_OPTIONS[] = {
-    ACTOR_OPTION,
-    {"type", FIELD_TEXT, "Only events of this type, or a family such as egress.*"},
-    {"from", FIELD_TEXT, "From this date or RFC 3339 time"},
-    {"to", FIELD_TEXT, "Up to this one"},
-    {"label", FIELD_TEXT_LIST, "With this NAME=VALUE or NAME; may be repeated"},
+/* clang-format off */
+#define EVENT_FILTERS \
+    ACTOR_OPTION, \
+    {"actor_contains", FIELD_TEXT, "The same by any part of the name"}, \
+    {"type", FIELD_TEXT, "Only events of this type, or a family such as egress.*"}, \
+    {"from", FIELD_TEXT, "From this date or RFC 3339 time"}, \
+    {"to", FIELD_TEXT, "Up to this one"}
+#define LABEL_FILTER {"label", FIELD_TEXT_LIST, "With this NAME=VALUE or NAME; may be repeated"}
+/* clang-format on */
+
+static const struct field FILTER_OPTIONS[] = {EVENT_FILTERS, LABEL_FILTER, {0}};
+static const struct field HIT_OPTIONS[] = {EVENT_FILTERS, {0}};
+
+static const struct field SET_OPTIONS[] = {
+    {"format", FIELD_TEXT, "What to add to the signed file of each",
+     .choices = "replay, html, mp4, jsonl"},
+    EVENT_FILTERS,
+    LABEL_FILTER,
+    VERBS_OUTPUT_OPTION,
     {0},
 };
 
@@ -206,8 +248,9 @@ static const struct field FRAME_OPTIONS[] = {
 static const struct field FILE_OPTIONS[] = {VERBS_OUTPUT_OPTION, {0}};
 
 static const struct field EXPORT_OPTIONS[] = {
-    {"format", FIELD_TEXT, "A page with a player, a video, or a trajectory", .required = true,
-     .choices = "html, mp4, jsonl"},
+    {"format", FIELD_TEXT,
+     "A page with a player, a video, a trajectory, or the signed file with the keys",
+     .required = true, .choices = "html, mp4, jsonl, tar"},
     VERBS_OUTPUT_OPTION,
     {0},
 };
@@ -260,10 +303,12 @@ static const struct verb VERBS[] = {
      .example = "deskbox replay list --from 2026-01-31 --label job=42"},
     {"search", "WORDS", "Finds events in all replays", .options = FILTER_OPTIONS, .run = search,
      .example = "deskbox replay search 'invoice 4711'"},
+    {"hits", "ID WORDS", "Finds all such events in one replay", .options = HIT_OPTIONS,
+     .run = list_hits, .example = "deskbox replay hits $ID 'invoice 4711'"},
     {"archived", "", "Lists the archive's replays, of every server", "GET", "/v1/replay-archive",
      COLUMNS, ARCHIVE_OPTIONS, .example = "deskbox replay archived --from 2026-01-31"},
-    {"show", "ID", "Describes a replay", "GET", "/v1/replays/*", COLUMNS " archived holds problem",
-     .example = "deskbox replay show $ID"},
+    {"show", "ID", "Describes a replay", "GET", "/v1/replays/*",
+     COLUMNS " score added_labels archived holds problem", .example = "deskbox replay show $ID"},
     {"events", "ID", "Lists its events", .options = EVENT_OPTIONS, .run = list_events,
      .example = "deskbox replay events $ID --type 'egress.*'"},
     {"frame", "ID", "Saves its screen as a PNG", .options = FRAME_OPTIONS,
@@ -275,9 +320,21 @@ static const struct verb VERBS[] = {
     {"export", "ID", "Saves it as a page, a video or a trajectory", .options = EXPORT_OPTIONS,
      .download = "/v1/replays/*/export",
      .example = "deskbox replay export $ID --format html --output replay.html"},
-    {"verify", "FILE", "Checks a replay file, with no server", .options = VERIFY_OPTIONS,
-     .run = verify, .example = "deskbox replay verify session.replay --key keys.pem",
-     .details = "It exits with 0 if the file is intact, 3 if it is unsealed, 4 if it is altered, "
+    {"export-all", "[WORDS]", "Saves the replays that a search finds as one tar file",
+     .options = SET_OPTIONS, .run = export_search,
+     .example = "deskbox replay export-all --label suite=checkout --format jsonl --output runs.tar",
+     .details =
+         "Unpack it, and give its folder to verify, which also says whether it lacks anything."},
+    {"annotate", "ID", "Adds labels, a score or a comment", "POST", "/v1/replays/*/annotations",
+     "id seq score labels",
+     .example = "deskbox replay annotate $ID --labels outcome=passed --score 0.9"},
+    {"annotations", "ID", "Lists what was added, and by whom", .run = list_annotations,
+     .example = "deskbox replay annotations $ID"},
+    {"verify", "FILE", "Checks a replay file or an unpacked export, with no server",
+     .options = VERIFY_OPTIONS, .run = verify,
+     .example = "deskbox replay verify session.replay --key keys.pem",
+     .details = "It exits with 0 if the file is intact, 3 if it is unsealed or incomplete, 4 if it "
+                "is altered, "
                 "and 5 if the server recovered it after its worker died."},
     {"keys", "", "Prints every public key, as verify takes them", .run = print_keys,
      .example = "deskbox replay keys > keys.pem"},
@@ -305,8 +362,8 @@ static const struct verb VERBS[] = {
      .example = "deskbox replay delete $ID"},
     {"retention", "", "Shows or changes how long replays are kept", .options = RETENTION_OPTIONS,
      .run = retention, .example = "deskbox replay retention --max-age-s 2592000"},
-    {"log", "", "Lists who held, erased or deleted what", .options = LOG_OPTIONS, .run = list_log,
-     .example = "deskbox replay log --replay $ID"},
+    {"log", "", "Lists who held, annotated, erased or deleted what", .options = LOG_OPTIONS,
+     .run = list_log, .example = "deskbox replay log --replay $ID"},
     {"reindex", "", "Rebuilds the index from the files", "POST", "/v1/replay-index",
      "replays events damaged", .example = "deskbox replay reindex"},
     {0},

@@ -44,6 +44,8 @@ static void set_option(json_t *options, const struct field *field, const char *t
     json_t *document = field->types & (FIELD_OBJECT | FIELD_LIST)
                            ? json_parse(text, strlen(text), &ignored)
                            : NULL;
+    if (field->types & FIELD_NUMBER)
+        document = json_loads(text, JSON_DECODE_ANY, NULL);
     bool yes = strcasecmp(text, "true") == 0;
     if (document)
         json_object_set_new(options, field->name, document);

@@ -41,8 +41,9 @@ static char *cell_of(const char *name, const json_t *value)
         return xstrdup("-");
     AUTO_FREE char *text = isatty(STDOUT_FILENO) ? readable(name, value) : NULL;
     if (!text)
-        text = json_is_string(value) ? xstrdup(json_string_value(value))
-                                     : json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+        text = json_is_string(value)
+                   ? xstrdup(json_string_value(value))
+                   : json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     return terminal_safe(text, strlen(text), false);
 }
 

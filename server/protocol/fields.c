@@ -12,6 +12,7 @@ static const struct {
 } TYPES[] = {
     {FIELD_TEXT, "string", "string", NULL},
     {FIELD_INTEGER, "integer", "integer", NULL},
+    {FIELD_NUMBER, "number", "number", NULL},
     {FIELD_BOOLEAN, "boolean", "boolean", NULL},
     {FIELD_OBJECT, "object", "object", NULL},
     {FIELD_LIST, "list", "array", NULL},
@@ -65,7 +66,9 @@ static unsigned types_of(json_t *value)
     case JSON_STRING:
         return FIELD_TEXT;
     case JSON_INTEGER:
-        return FIELD_INTEGER;
+        return FIELD_INTEGER | FIELD_NUMBER;
+    case JSON_REAL:
+        return FIELD_NUMBER;
     case JSON_TRUE:
     case JSON_FALSE:
         return FIELD_BOOLEAN;

@@ -11,6 +11,7 @@ enum field_type {
     FIELD_LIST = 1 << 4,
     FIELD_TEXT_LIST = 1 << 5,
     FIELD_TEXT_OBJECT = 1 << 6,
+    FIELD_NUMBER = 1 << 7, /* whole or not; it takes no bounds */
 };
 
 /* A table of fields ends with a zeroed entry. */

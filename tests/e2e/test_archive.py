@@ -225,6 +225,30 @@ def test_erasures_made_apart_are_both_kept(start_server, mock):
     assert erased_in(mock, path) == [1, 3]
 
 
+def test_annotations_made_apart_are_merged_and_an_erasure_takes_no_other(start_server, mock):
+    owner, other = start_server(), start_server()
+    path, _ = give_sample(owner), give_sample(other)
+    wrong = owner.auditor.post(f"{path}/annotations", comment="wrong")
+    owner.admin.post(f"{path}/erase", seq=wrong["seq"])
+    mine = owner.auditor.post(f"{path}/annotations", comment="mine", score=1)
+    theirs = other.auditor.post(f"{path}/annotations", comment="theirs", score=2)
+    assert theirs["seq"] == wrong["seq"]
+    for server in other, owner:
+        server.flags += map(str, mock.flags)
+        restart(server)
+        await_archived(server, path)
+
+    first, second = owner.auditor.items(f"{path}/annotations")
+    assert (first | {"seq": mine["seq"]}, second) == (mine, theirs)
+    assert card(mock, path)["replay"]["score"] == 2
+    other.admin.post(f"{path}/erase", seq=theirs["seq"])
+    await_archived(other, path)
+    restart(owner)
+    wait_until(lambda: owner.auditor.get(path)["score"] == 1)
+    assert erased_in(mock, path) == [3, theirs["seq"]]
+    assert owner.auditor.get(f"{path}/verify")["verdict"] == "intact"
+
+
 @pytest.mark.parametrize("index_is_lost", [False, True])
 def test_a_run_without_the_archive_takes_nothing_from_it(start_server, mock, index_is_lost):
     server = start_server(*mock.flags)

@@ -11,9 +11,9 @@ import pytest
 from harness import replay_reader
 from harness.server import decode, refused, wait_until
 
-FIRST, SECOND = "Qzx7 wölk", "/Vurp&91k"
+FIRST, SECOND = "Qzx7jvk wölk", "/Vurpqwz&91k"
 SECRET = FIRST + SECOND
-TELLTALE = re.compile("qzx7|vurp", re.IGNORECASE)
+TELLTALE = re.compile("qzx7jvk|vurpqwz", re.IGNORECASE)
 # The page is green until something is typed, and magenta for as long as it shows any of it.
 FORM = """<meta charset=utf-8><body style="background: lime"><form action=/sent method=post>
 <input name=pin autofocus oninput="document.body.style.background = 'magenta'"></form>"""
@@ -104,7 +104,7 @@ def test_an_erased_text_is_nowhere(server, sites):
     assert server.admin.post(f"{path}/find", text=SECRET) == {
         "events": [], "screen": [], "remains": []}
     assert [len(server.auditor.items("/v1/replays", q=word))
-            for word in ("qzx7", "vurp", "harmless")] == [0, 0, 1]
+            for word in ("qzx7jvk", "vurpqwz", "harmless")] == [0, 0, 1]
     trajectory = map(json.loads, fetch(server, f"{path}/export", format="jsonl").splitlines())
     for event in [*trajectory, *server.events(session)]:
         assert not TELLTALE.search(json.dumps(event.get("data"))), event
@@ -119,8 +119,7 @@ def test_an_erased_text_is_nowhere(server, sites):
     entry, = server.auditor.items("/v1/replay-log", replay=session.id)
     assert (entry["type"], entry["data"]["reason"]) == ("replay.text_erased", "A PIN")
     for file in [server.log, *server.data.glob("deskbox.db*"), *server.data.glob("replays/*")]:
-        assert not [word for word in (b"Qzx7 w", b"Qzx7+w", b"Vurp&", b"Vurp%")
-                    if word in file.read_bytes()], file
+        assert not [word for word in (b"zx7jvk", b"urpqwz") if word in file.read_bytes()], file
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 from harness import processes, replay_reader
-from harness.server import ROOT, WAIT_S, decode, refused, wait_until
+from harness.server import ROOT, WAIT_S, refused, wait_until
 
 
 def files_with(server, text):
@@ -77,7 +77,7 @@ def test_erased_frames_leave_the_file_and_its_exports(server, tmp_path):
     page.write_bytes(server.auditor.checked("GET", f"{path}/export?format=html").content)
     shown = json.loads(subprocess.check_output(
         ["node", ROOT / "tests/node/replay_export.js", page, str(shot["seq"])], timeout=120))
-    assert shown["problems"] == [] and decode(shown).getbbox() is None
+    assert shown["problems"] == [] and shown["label"] == "Erased"
 
 
 def test_a_flood_is_cut_off_and_accounted_for(server):

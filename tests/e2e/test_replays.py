@@ -174,7 +174,7 @@ def test_only_the_projects_auditors_read(server, recorded):
     ("/frame?seq=99999999999", "not_found", "no event"),
     ("/frame?at_ms=999999&format=gif", "bad_request", "format"),
     ("/events?type=call,,", "bad_request", "type"),
-    ("/export?format=avi", "bad_request", "html, mp4 or jsonl"),
+    ("/export?format=avi", "bad_request", "html, mp4, jsonl or tar"),
     ("x", "not_found", "no replay"),
 ])
 def test_bad_requests_name_their_cause(server, recorded, route, code, saying):

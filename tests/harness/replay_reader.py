@@ -67,7 +67,7 @@ def read(data, key_pems):
         body = data[offset + HEAD_SIZE:end]
         content = body[16:]
         if hashlib.sha256(body).digest() != digest:
-            assert kind in (EVENT, KEYFRAME, DELTA) and body == bytes(size)
+            assert kind in (EVENT, KEYFRAME, DELTA, NOTE) and body == bytes(size)
             content = None
         elif kind not in (EVENT, KEYFRAME, DELTA):
             key, signature, content = body[16:48], body[48:112], body[112:]
@@ -82,11 +82,13 @@ def read(data, key_pems):
         records.append(Record(kind, seq, time_ms, offset, end, content))
         offset = end
 
-    notes = [record.event for record in records if record.kind == NOTE]
-    erased = {note["data"]["seq"] for note in notes if note["type"] == "replay.erased"}
+    notes = [record.event for record in records if record.kind == NOTE and record.content]
+    erased = {note["data"]["seq"]: note["data"]["type"]
+              for note in notes if note["type"] == "replay.erased"}
     stretches = [range(note["data"]["start"], note["data"]["end"])
                  for note in notes if note["type"] == "replay.frames_erased"]
     assert all(record.seq in erased if record.kind == EVENT
+               else erased.get(record.seq) == "replay.annotated" if record.kind == NOTE
                else any(record.offset in stretch for stretch in stretches)
                for record in records if record.content is None)
     assert records[-1].kind in (SEAL, NOTE)

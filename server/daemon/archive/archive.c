@@ -215,6 +215,7 @@ static bool add_listing(struct list_page *page, const char *name)
     /* One bad metadata must not hide the others. */
     if (!metadata_read(page->client->bucket, id, &metadata, page->err))
         return page->err->code != ERROR_UNAVAILABLE;
+    json_object_update_missing_new(metadata_replay(&metadata), catalog_unannotated());
     if (text_equal(metadata_project(&metadata), project) && !metadata_deletion(&metadata))
         json_array_append(page->items, metadata_replay(&metadata));
     return true;

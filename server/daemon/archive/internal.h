@@ -51,7 +51,7 @@ bool outbox_send(struct archive_client *client, struct error *err);
  * there is none here and it is in `project`. Call outbox_send() first. */
 bool copy_reconcile(struct archive_client *client, const char *id, bool fetch, const char *project,
                     struct error *err);
-/* Takes the archive's file in place of `ours`, which may be NULL, keeping the erasures of both. */
+/* Takes the archive's file in place of `ours`, which may be NULL, keeping the notes of both. */
 bool merge_download(struct archive_client *client, const struct metadata *metadata,
                     const struct replay *ours, struct error *err);
 /* Removes the downloads that a crash left. */

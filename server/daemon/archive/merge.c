@@ -1,9 +1,10 @@
 /* Downloading a replay. The result is the copy that has more of the recording, which is nearly
- * always the archive's, with the erasures that only the other had. */
+ * always the archive's, with the erasures and annotations that only the other had. */
 #include "server/daemon/archive/internal.h"
 
 #include "common/lock.h"
 #include "common/text.h"
+#include "recorder/format/event.h"
 #include "recorder/format/tail.h"
 #include "recorder/store/erasure.h"
 #include "recorder/store/signer.h"
@@ -20,40 +21,38 @@
 #define DRAFT_SUFFIX ".fetching"
 #define NOTES_ROOM (64 * MIB)
 
-static bool log_their_erasures(struct archive_client *client, const struct replay *replay,
-                               const struct summary *ours, const struct summary *theirs,
-                               struct error *err)
+static bool log_their_notes(struct archive_client *client, const struct replay *replay,
+                            const struct summary *ours, const struct summary *theirs,
+                            struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(theirs->erasures); i++) {
-        const json_t *note = json_array_get(theirs->erasures, i);
+    for (size_t i = 0; i < json_array_size(theirs->notes); i++) {
+        const json_t *note = json_array_get(theirs->notes, i);
         const json_t *data = json_object_get(note, "data");
+        const char *type = json_get_string(note, "type", "");
         struct act act = {
             .store = client->store,
             .actor = json_object_get(note, "actor"),
             .reason = json_get_string(data, "reason", NULL),
-            .done_elsewhere_at = json_string_value(json_array_get(theirs->times, i)),
+            .done_elsewhere_at = json_get_string(note, "time", NULL),
         };
-        if (!summary_has_erasure(ours, note) &&
-            !replay_admin_record(&act, json_get_string(note, "type", ""), replay,
-                                 erasure_summary(data), err))
+        if (!summary_has(ours, note) &&
+            !replay_admin_record(&act, type, replay,
+                                 text_equal(type, EVENT_ANNOTATED)
+                                     ? json_pack("{sO?}", "annotation", json_object_get(data, "id"))
+                                     : erasure_summary(data),
+                                 err))
             return false;
     }
     return true;
 }
 
-/* Appends to the draft each erasure of `other` that it lacks. `has` describes the draft. */
-static bool add_erasures(struct archive_client *client, int draft, struct summary *has,
-                         const struct summary *other, struct error *err)
+/* Appends to the draft each note of `other` that it lacks. `has` describes the draft. */
+static bool add_notes(struct archive_client *client, int draft, struct summary *has,
+                      const struct summary *other, struct error *err)
 {
     AUTO_KEY EVP_PKEY *key = keyring_signer(client->store->keyring);
-    for (size_t i = 0; i < json_array_size(other->erasures); i++) {
-        const json_t *note = json_array_get(other->erasures, i);
-        if (!summary_has_erasure(has, note) &&
-            !signer_note(draft, &has->chain, key, json_get_string(note, "type", ""),
-                         json_object_get(note, "actor"), json_object_get(note, "data"), err))
-            return false;
-    }
-    return true;
+    json_auto_t *notes = summary_adopt(has, other);
+    return !json_array_size(notes) || signer_notes(draft, &has->chain, key, notes, err);
 }
 
 static bool overwrite(int draft, int from, uint64_t size, struct error *err)
@@ -70,8 +69,8 @@ static bool keep_own(struct error *err)
     return error_prefix(err, "its archived file is altered, so this server keeps its own");
 }
 
-static bool merge_erasures(struct archive_client *client, int draft, const struct replay *replay,
-                           struct error *err)
+static bool merge_notes(struct archive_client *client, int draft, const struct replay *replay,
+                        struct error *err)
 {
     AUTO_KEY_SET struct key_set keys = keyring_trusted(client->store->keyring);
     AUTO_SUMMARY struct summary ours = {0}, theirs = {0};
@@ -84,12 +83,12 @@ static bool merge_erasures(struct archive_client *client, int draft, const struc
 
     if (memcmp(ours.recorded.hash, theirs.recorded.hash, SHA256_SIZE) == 0 ||
         summary_fit_to(&ours, draft))
-        return log_their_erasures(client, replay, &ours, &theirs, err) &&
-               add_erasures(client, draft, &theirs, &ours, err);
+        return log_their_notes(client, replay, &ours, &theirs, err) &&
+               add_notes(client, draft, &theirs, &ours, err);
     if (summary_fit_to(&theirs, fd))
         return overwrite(draft, fd, ours.chain.offset, err) &&
-               log_their_erasures(client, replay, &ours, &theirs, err) &&
-               add_erasures(client, draft, &ours, &theirs, err);
+               log_their_notes(client, replay, &ours, &theirs, err) &&
+               add_notes(client, draft, &ours, &theirs, err);
     error_set(err, ERROR_INTERNAL, "it is another recording");
     return keep_own(err);
 }
@@ -147,7 +146,7 @@ bool merge_download(struct archive_client *client, const struct metadata *metada
         return error_errno(err, "cannot store replay %s", metadata->id);
     bool merged =
         download(client, metadata, draft, err) && keys_fetch(client, err) &&
-        (ours ? merge_erasures(client, draft, ours, err) : check_whole(draft, metadata->id, err)) &&
+        (ours ? merge_notes(client, draft, ours, err) : check_whole(draft, metadata->id, err)) &&
         install(client, name, metadata->id, ours, err);
     if (!merged)
         unlinkat(folder, name, 0);

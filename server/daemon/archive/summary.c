@@ -13,22 +13,43 @@ struct continuation {
 
 void summary_free(struct summary *summary)
 {
-    json_decref(summary->erasures);
-    json_decref(summary->times);
+    json_decref(summary->notes);
+    json_decref(summary->seqs);
+}
+
+/* What is the same for a note in every copy of a replay. The caller frees it. An annotation has
+ * another seq in each, so it and its erasure go by its id. */
+static char *key_of(const json_t *note)
+{
+    const json_t *data = json_object_get(note, "data");
+    const char *type = json_get_string(note, "type", "");
+    const char *id =
+        json_get_string(data, text_equal(type, EVENT_ANNOTATED) ? "id" : "annotation", NULL);
+    if (id)
+        return xasprintf("%s %s", type, id);
+    json_auto_t *content = json_pack("[s O? O?]", type, json_object_get(note, "actor"), data);
+    return json_dumps(content, JSON_COMPACT | JSON_SORT_KEYS);
+}
+
+static void remember(struct summary *summary, const json_t *note, int64_t seq)
+{
+    AUTO_FREE char *key = key_of(note);
+    json_object_set_new(summary->seqs, key, json_integer(seq));
 }
 
 bool summary_read(struct summary *summary, int fd, const struct key_set *keys, struct error *err)
 {
-    *summary = (struct summary){json_array(), json_array()};
+    *summary = (struct summary){json_array(), json_object()};
     AUTO_SCANNER struct scanner scanner = scanner_of(fd, keys);
     enum scan_status status;
     while ((status = scanner_next(&scanner, err)) == SCAN_RECORD) {
         const char *type = json_get_string(scanner.json, "type", NULL);
         if (scanner.record.kind != RECORD_NOTE) {
             summary->recorded = scanner.state.chain;
-        } else if (text_equal(type, EVENT_ERASED) || text_equal(type, EVENT_FRAMES_ERASED)) {
-            json_array_append(summary->erasures, scanner.json);
-            json_array_append_new(summary->times, json_time(scanner.record.time_ms));
+        } else if (type && !text_equal(type, EVENT_RECOVERED)) {
+            json_object_set_new(scanner.json, "time", json_time(scanner.record.time_ms));
+            json_array_append(summary->notes, scanner.json);
+            remember(summary, scanner.json, scanner.record.seq);
         }
     }
     summary->chain = scanner.state.chain;
@@ -39,12 +60,38 @@ bool summary_read(struct summary *summary, int fd, const struct key_set *keys, s
                                  : status == SCAN_END;
 }
 
-bool summary_has_erasure(const struct summary *summary, const json_t *erasure)
+/* The seq of the note of that type about an annotation, or 0. */
+static int64_t seq_of(const struct summary *summary, const char *type, const char *annotation)
 {
-    for (size_t i = 0; i < json_array_size(summary->erasures); i++)
-        if (json_equal(json_array_get(summary->erasures, i), erasure))
-            return true;
-    return false;
+    AUTO_FREE char *key = xasprintf("%s %s", type, annotation);
+    return json_get_integer(summary->seqs, key, 0);
+}
+
+bool summary_has(const struct summary *summary, const json_t *note)
+{
+    AUTO_FREE char *key = key_of(note);
+    const char *id = json_get_string(json_object_get(note, "data"), "id", "");
+    return json_object_get(summary->seqs, key) || seq_of(summary, EVENT_ERASED, id);
+}
+
+json_t *summary_adopt(struct summary *summary, const struct summary *other)
+{
+    json_t *adopted = json_array(), *note;
+    size_t i;
+    json_array_foreach(other->notes, i, note) {
+        if (summary_has(summary, note))
+            continue;
+        json_t *copy = json_deep_copy(note), *data = json_object_get(copy, "data");
+        /* Even if this copy lacks the annotation, the erasure keeps a third from bringing it back.
+         */
+        const char *annotation = json_get_string(data, "annotation", NULL);
+        if (annotation)
+            json_object_set_new(data, "seq",
+                                json_integer(seq_of(summary, EVENT_ANNOTATED, annotation)));
+        json_array_append_new(adopted, copy);
+        remember(summary, copy, summary->chain.seq + (int64_t)json_array_size(adopted));
+    }
+    return adopted;
 }
 
 static bool find_continuation(int whole, const struct chain *from,
@@ -84,14 +131,15 @@ bool summary_fit_to(struct summary *summary, int whole)
         return false;
     /* The frames that follow are deltas on the truncated copy's last ones, so they are erased with
      * them. */
-    for (size_t i = 0; i < json_array_size(summary->erasures); i++) {
-        json_t *data = json_object_get(json_array_get(summary->erasures, i), "data");
+    for (size_t i = 0; i < json_array_size(summary->notes); i++) {
+        json_t *note = json_array_get(summary->notes, i), *data = json_object_get(note, "data");
         if (json_get_integer(data, "end", 0) < (int64_t)summary->recorded.offset)
             continue;
         json_int_t frames = json_get_integer(data, "frames", 0) + continuation.frames;
         json_object_update_new(data, json_pack("{sI sI sI}", "frames", frames, "to_ms",
                                                (json_int_t)continuation.to_ms, "end",
                                                (json_int_t)continuation.end));
+        remember(summary, note, 0);
     }
     return true;
 }

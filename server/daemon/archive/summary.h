@@ -1,12 +1,12 @@
-/* What tells two copies of one replay apart: their erasures, and where the recording ends. A backup
+/* What tells two copies of one replay apart: their notes, and where the recording ends. A backup
  * may have caught a replay half written, and the server that restores it closes it there. */
 #pragma once
 
 #include "recorder/format/scanner.h"
 
 struct summary {
-    json_t *erasures; /* {type, actor, data} */
-    json_t *times;    /* the time of each erasure */
+    json_t *notes; /* the erasures and annotations, as {type, actor, data, time} */
+    json_t *seqs;  /* of those, by what identifies each in any copy */
     struct chain chain;
     struct chain recorded; /* before the first note */
     enum replay_phase phase;
@@ -18,7 +18,10 @@ void summary_free(struct summary *summary);
 
 /* NULL `keys` checks no signature. */
 bool summary_read(struct summary *summary, int fd, const struct key_set *keys, struct error *err);
-bool summary_has_erasure(const struct summary *summary, const json_t *erasure);
+/* An annotation that was erased counts as there. */
+bool summary_has(const struct summary *summary, const json_t *note);
+/* Returns the notes of `other` that this copy lacks, ready to be appended to it. */
+json_t *summary_adopt(struct summary *summary, const struct summary *other);
 
 /* Whether `summary` describes a recovered copy whose recording is a prefix of the file `whole`. If
  * so, its erasures are extended to fit that file. */

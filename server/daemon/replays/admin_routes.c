@@ -1,6 +1,8 @@
-/* The routes that hold, erase and delete replays, and those of their log, keys and index. */
+/* The routes that hold, annotate, erase and delete replays, and those of their log, keys and index.
+ */
 #include "recorder/format/signing.h"
 #include "recorder/store/admin.h"
+#include "recorder/store/annotations.h"
 #include "recorder/store/erasure.h"
 #include "recorder/store/index.h"
 #include "recorder/store/journal.h"
@@ -24,6 +26,13 @@
     }
 
 static const struct field HOLD_FIELDS[] = {REASON_FIELD, {0}};
+
+static const struct field ANNOTATION_FIELDS[] = {
+    {"labels", FIELD_TEXT_OBJECT, "Labels to add, or to give new values", .max = LIMIT_LABELS},
+    {"score", FIELD_NUMBER, "Any number, on a scale of your own"},
+    {"comment", FIELD_TEXT, "Why", .max = ANNOTATION_COMMENT_MAX},
+    {0},
+};
 
 static const struct field FIND_FIELDS[] = {
     {"text", FIELD_TEXT, "What to look for. It is not logged or stored", true, 1,
@@ -82,6 +91,34 @@ static bool lift_hold(struct replay_task *task, struct error *err)
     AUTO_ACT struct act act = act_of(task);
     return replay_task_answer(
         task, replay_admin_release(&act, task->id, replay_task_query(task, "holder"), err));
+}
+
+static bool annotate(struct replay_task *task, struct error *err)
+{
+    AUTO_ACT struct act act = act_of(task);
+    act.reason = NULL;
+    AUTO_CLOSE int fd = replay_task_find(task, &(struct replay){0}, err);
+    if (fd < 0)
+        return false;
+    json_t *annotation = replay_admin_annotate(&act, task->id, request_body(task->request), err);
+    /* Who holds a replay, and why, is not for its agent to know. */
+    if (!annotation && err->code == ERROR_CONFLICT && replay_task_is_an_agents(task))
+        error_set(err, ERROR_CONFLICT, "replay %s cannot be changed at present", task->id);
+    return replay_task_answer(task, annotation);
+}
+
+static bool list_annotations(struct replay_task *task, struct error *err)
+{
+    struct replay replay;
+    AUTO_CLOSE int fd = replay_task_find(task, &replay, err);
+    if (fd < 0)
+        return false;
+    json_auto_t *items = annotations_list(task->index, &replay);
+    for (size_t i = json_array_size(items); replay_task_is_an_agents(task) && i-- > 0;)
+        if (!annotation_is_an_agents(json_array_get(items, i)))
+            json_array_remove(items, i);
+    return index_check(task->index, err) &&
+           replay_task_answer(task, json_pack("{sO sn}", "items", items, "next"));
 }
 
 static bool erase(struct replay_task *task, struct error *err)
@@ -201,6 +238,8 @@ static bool reindex(struct replay_task *task, struct error *err)
 
 TASK_HANDLER_NEEDING(place_hold, LANE_QUICK, NEEDS_LATEST)
 TASK_HANDLER_NEEDING(lift_hold, LANE_QUICK, NEEDS_LATEST)
+TASK_HANDLER_NEEDING(annotate, LANE_QUICK, NEEDS_LATEST)
+TASK_HANDLER(list_annotations, LANE_QUICK)
 TASK_HANDLER(find_text, LANE_SLOW)
 TASK_HANDLER_NEEDING(erase, LANE_SLOW, NEEDS_CERTAIN)
 TASK_HANDLER_NEEDING(delete_replay, LANE_SLOW, NEEDS_CERTAIN)
@@ -217,6 +256,10 @@ const struct route replay_admin_routes[] = {
      "Places the caller's legal hold on a replay", HOLD_FIELDS},
     {"DELETE", "/v1/replays/{id}/hold", ROLE_ADMIN, on_lift_hold,
      .summary = "Lifts the caller's legal hold, or with `?holder=` another subject's"},
+    {"POST", "/v1/replays/{id}/annotations", ROLES_AUDIT | ROLE_AGENT, on_annotate, BODY_JSON,
+     "Adds labels, a score or a comment to a finished replay, as a signed note", ANNOTATION_FIELDS},
+    {"GET", "/v1/replays/{id}/annotations", ROLES_AUDIT | ROLE_AGENT, on_list_annotations,
+     .summary = "Lists a replay's annotations, oldest first"},
     {"POST", "/v1/replays/{id}/find", ROLE_ADMIN, on_find_text, BODY_JSON,
      "Finds the events that hold a text, and the screen that may show it", FIND_FIELDS},
     {"POST", "/v1/replays/{id}/erase", ROLE_ADMIN, on_erase, BODY_JSON,
@@ -227,7 +270,7 @@ const struct route replay_admin_routes[] = {
     {"PUT", "/v1/replay-retention", ROLE_ADMIN, on_set_retention, BODY_JSON,
      "Sets the project's limits on stored replays, and applies them", RETENTION_FIELDS},
     {"GET", "/v1/replay-log", ROLES_AUDIT, on_list_log,
-     .summary = "Lists who held, erased or deleted what"},
+     .summary = "Lists who held, annotated, erased or deleted what"},
     {"GET", "/v1/replay-key", ROLES_ANY, on_get_key,
      .summary = "Gets the public key that signs replays, as PEM"},
     {"GET", "/v1/replay-keys", ROLES_ANY, on_list_keys,

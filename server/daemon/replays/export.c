@@ -1,9 +1,13 @@
 #include "server/daemon/replays/export.h"
 
 #include "common/file.h"
+#include "common/text.h"
+#include "recorder/format/event.h"
 #include "recorder/format/frame_encoder.h"
 #include "recorder/format/verify.h"
+#include "recorder/store/annotations.h"
 #include "server/imaging/screenshot.h"
+#include "server/protocol/visibility.h"
 
 #include <strings.h>
 #include <sys/stat.h>
@@ -15,43 +19,50 @@
 
 struct pass {
     struct exporter exporter;
+    const struct export_job *job;
     const struct export_format *format;
     struct scanner scanner;
     int64_t started_ms, at_ms;
 };
 
-const struct export_format *export_format_named(const char *name, struct error *err)
+const struct export_format *export_format_named(const char *name)
 {
     static const struct export_format *const FORMATS[] = {&export_html, &export_mp4, &export_jsonl};
     for (size_t i = 0; name && i < ARRAY_SIZE(FORMATS); i++)
         if (strcasecmp(name, FORMATS[i]->name) == 0)
             return FORMATS[i];
-    error_set(err, ERROR_BAD_REQUEST, "format must be html, mp4 or jsonl");
     return NULL;
 }
 
 /* The result shares a disk with the replays of running sessions, which come first. */
-static bool has_room(const struct exporter *exporter, struct error *err)
+bool export_has_room(const struct export_job *job, struct error *err)
 {
-    struct stat file;
     struct statvfs disk;
-    if (fstat(exporter->fd, &file) < 0 || fstatvfs(exporter->fd, &disk) < 0)
-        return error_errno(err, "cannot examine the export");
+    if (fstatvfs(job->fd, &disk) < 0)
+        return error_errno(err, "cannot examine the disk");
+    return disk.f_bavail >= disk.f_blocks / 100 * job->free_disk_percent ||
+           error_set(err, ERROR_AT_CAPACITY,
+                     "the server's disk is too full for an export (limit free_disk_percent)");
+}
+
+bool export_goes_on(const struct export_job *job, struct error *err)
+{
+    return (!*job->cancelled && !job->store->stopping) ||
+           error_set(err, ERROR_CANCELLED, "the export was cancelled");
+}
+
+static bool flush(struct pass *pass, struct error *err)
+{
+    struct exporter *exporter = &pass->exporter;
+    struct stat file;
+    if (!file_write_all(exporter->fd, exporter->output.data, exporter->output.length) ||
+        fstat(exporter->fd, &file) < 0)
+        return error_errno(err, "cannot write the export");
+    buffer_clear(&exporter->output);
     if ((uint64_t)file.st_size > LIMIT_FILE)
         return error_set(err, ERROR_TOO_LARGE,
                          "the export passes 2 GiB; download the replay file instead");
-    if (disk.f_bavail < disk.f_blocks / 100 * exporter->free_disk_percent)
-        return error_set(err, ERROR_AT_CAPACITY,
-                         "the server's disk is too full for an export (limit free_disk_percent)");
-    return true;
-}
-
-static bool flush(struct exporter *exporter, struct error *err)
-{
-    if (!file_write_all(exporter->fd, exporter->output.data, exporter->output.length))
-        return error_errno(err, "cannot write the export");
-    buffer_clear(&exporter->output);
-    return has_room(exporter, err);
+    return export_has_room(pass->job, err);
 }
 
 static bool pass_time(struct pass *pass, struct error *err)
@@ -100,13 +111,25 @@ static bool pass_frame(struct pass *pass, struct error *err)
                                    is_erased || record->kind == RECORD_KEYFRAME, err));
 }
 
+/* An agent gets what its sockets would have sent it. Of the notes it gets only agents' annotations,
+ * since the others have its reviewers' words. */
+static json_t *as_shown_to_agent(json_t *event)
+{
+    const char *type = json_get_string(event, "type", "");
+    bool is_hidden = text_after(type, EVENT_NOTE_PREFIX) &&
+                     !(text_equal(type, EVENT_ANNOTATED) && annotation_is_an_agents(event));
+    return is_hidden ? NULL : visibility_of_event(ROLE_AGENT, event);
+}
+
 static bool pass_event(struct pass *pass, struct error *err)
 {
     const struct scanner *scanner = &pass->scanner;
     json_auto_t *event =
         playback_present(pass->started_ms, scanner->record.seq, scanner->record.time_ms,
                          scanner->json ? scanner->json : scanner_erasure(scanner));
-    return !pass->format->on_event || pass->format->on_event(&pass->exporter, event, err);
+    if (pass->job->is_for_agent)
+        json_replace(&event, as_shown_to_agent(event));
+    return !event || !pass->format->on_event || pass->format->on_event(&pass->exporter, event, err);
 }
 
 static bool pass_record(struct pass *pass, struct error *err)
@@ -121,26 +144,25 @@ static bool pass_record(struct pass *pass, struct error *err)
         return false;
     bool is_due = pass->exporter.output.length >= WRITE_FROM ||
                   record->before.records % CHECK_EVERY_RECORDS == 0;
-    return !is_due || flush(&pass->exporter, err);
+    return !is_due || flush(pass, err);
 }
 
-static bool pass_all(struct pass *pass, const struct replay_store *store,
-                     const atomic_bool *cancelled, struct error *err)
+static bool pass_all(struct pass *pass, struct error *err)
 {
     const struct export_format *format = pass->format;
     if (format->begin && !format->begin(&pass->exporter, err))
         return false;
     /* A running session's replay goes on; the export stops where the verification did. */
     for (int64_t left = json_get_integer(pass->exporter.verification, "records", 0); left; left--) {
-        if (*cancelled || store->stopping)
-            return error_set(err, ERROR_CANCELLED, "the export was cancelled");
+        if (!export_goes_on(pass->job, err))
+            return false;
         if (scanner_next(&pass->scanner, err) != SCAN_RECORD)
             return error_set(err, ERROR_WRONG_STATE, "the replay changed meanwhile; try again");
         if (!pass_record(pass, err))
             return false;
     }
     return pass_time(pass, err) && (!format->end || format->end(&pass->exporter, err)) &&
-           flush(&pass->exporter, err);
+           flush(pass, err);
 }
 
 int export_create_file(const struct replay_store *store, struct error *err)
@@ -154,28 +176,37 @@ int export_create_file(const struct replay_store *store, struct error *err)
     return fd;
 }
 
-bool export_run(const struct export_format *format, struct replay_store *store, int source, int fd,
-                const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
-                struct error *err)
+/* Leaves out what reviewers and legal holds have added. */
+static json_t *description_for_agent(const json_t *replay)
 {
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(store->keyring);
-    enum verdict verdict;
-    json_auto_t *verification =
-        replay_verify(source, &keys, json_get_string(replay, "id", NULL), &verdict, err);
-    if (!verification)
-        return false;
-    if (verdict == VERDICT_ALTERED)
+    json_auto_t *hidden = catalog_unannotated();
+    json_t *shown = json_deep_copy(replay), *value;
+    const char *name;
+    json_object_foreach(hidden, name, value)
+        json_object_del(shown, name);
+    json_object_del(shown, "holds");
+    json_object_del(shown, "hold");
+    return shown;
+}
+
+bool export_run(const struct export_job *job, int source, const json_t *replay,
+                const json_t *verification, struct error *err)
+{
+    if (text_equal(json_get_string(verification, "verdict", NULL), verdict_name(VERDICT_ALTERED)))
         return error_set(err, ERROR_WRONG_STATE, "the replay is altered: %s",
                          json_get_string(verification, "message", ""));
 
+    const struct export_format *format = job->format;
+    json_auto_t *reduced = job->is_for_agent ? description_for_agent(replay) : NULL;
     struct pass pass = {
-        .exporter = {replay, verification, frame_decoder_new(),
-                     .free_disk_percent = free_disk_percent, .fd = fd},
+        .exporter = {reduced ? reduced : replay, verification, frame_decoder_new(),
+                     .is_for_agent = job->is_for_agent, .fd = job->fd},
+        .job = job,
         .format = format,
         .scanner = scanner_of(source, NULL),
     };
     pass.exporter.encoder = screenshot_encoder_new(frame_decoder_picture(pass.exporter.frames));
-    bool done = pass_all(&pass, store, cancelled, err);
+    bool done = pass_all(&pass, err);
     if (format->release)
         format->release(&pass.exporter);
     screenshot_encoder_free(pass.exporter.encoder);

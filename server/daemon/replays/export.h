@@ -10,10 +10,10 @@ struct exporter {
     struct frame_decoder *frames; /* holds the screen as of the last frame */
     bool screen_is_erased;        /* and so black */
     struct screenshot_encoder *encoder;
-    unsigned free_disk_percent; /* which the result leaves free */
-    int fd;                     /* the result */
-    struct buffer output;       /* what is appended here is written to `fd` */
-    void *state;                /* the format's own */
+    bool is_for_agent;
+    int fd;               /* the result */
+    struct buffer output; /* what is appended here is written to `fd` */
+    void *state;          /* the format's own */
 };
 
 /* Any of the steps may be NULL. */
@@ -32,10 +32,23 @@ struct export_format {
 
 extern const struct export_format export_html, export_jsonl, export_mp4;
 
-const struct export_format *export_format_named(const char *name, struct error *err);
+/* One export that is to be made. */
+struct export_job {
+    const struct export_format *format;
+    struct replay_store *store;
+    int fd;                     /* the result is appended to it */
+    unsigned free_disk_percent; /* which the result leaves free */
+    const atomic_bool *cancelled;
+    bool is_for_agent; /* it has only what an agent is shown */
+};
+
+/* NULL if there is none of that name. */
+const struct export_format *export_format_named(const char *name);
 /* Returns a nameless file for a result, or -1. */
 int export_create_file(const struct replay_store *store, struct error *err);
-/* Appends the result to `fd`. An altered replay is refused before anything is written. */
-bool export_run(const struct export_format *format, struct replay_store *store, int source, int fd,
-                const json_t *replay, unsigned free_disk_percent, const atomic_bool *cancelled,
-                struct error *err);
+bool export_has_room(const struct export_job *job, struct error *err);
+bool export_goes_on(const struct export_job *job, struct error *err);
+/* `verification` is that of the file `source`. An altered replay is refused before anything is
+ * written. */
+bool export_run(const struct export_job *job, int source, const json_t *replay,
+                const json_t *verification, struct error *err);

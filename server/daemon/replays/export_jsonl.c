@@ -1,4 +1,5 @@
 /* A trajectory: a line about the replay, then a line for each event, with the screenshots. */
+#include "common/text.h"
 #include "recorder/format/frame_decoder.h"
 #include "server/daemon/replays/export.h"
 #include "server/daemon/replays/recorded_screenshot.h"
@@ -40,8 +41,11 @@ static bool add_image(struct exporter *exporter, json_t *event, struct error *er
 
 static bool on_event(struct exporter *exporter, json_t *event, struct error *err)
 {
+    /* A screenshot is its caller's result, so an agent gets only agents' own. */
+    const char *kind = json_get_string(json_object_get(event, "actor"), "kind", NULL);
+    bool is_shown = !exporter->is_for_agent || text_equal(kind, "agent");
     struct error failure;
-    if (recorded_screenshot_is(event) && !json_get_boolean(event, "erased", false) &&
+    if (is_shown && recorded_screenshot_is(event) && !json_get_boolean(event, "erased", false) &&
         !exporter->screen_is_erased && frame_decoder_picture(exporter->frames)->pixels &&
         !add_image(exporter, event, &failure))
         json_object_set_new(event, "image_error", error_to_json(&failure));

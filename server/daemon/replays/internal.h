@@ -8,6 +8,7 @@
 enum lane_name {
     LANE_QUICK,
     LANE_SLOW,
+    LANE_SETS, /* exports of a search, which may take hours */
     LANE_UPKEEP,
     /* Only with an archive: */
     LANE_ARCHIVE, /* requests that wait for it */
@@ -36,6 +37,7 @@ struct archive_sync {
 struct replays {
     uv_loop_t *loop;
     struct replay_store *store;
+    const char *node; /* its name in a fleet, or NULL */
     struct lane *lanes[LANE_COUNT];
     struct upkeep upkeep;
     struct archive *archive; /* may be NULL */

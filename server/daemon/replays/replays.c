@@ -27,8 +27,8 @@ static const struct {
     int threads;
     size_t waiting_max;
 } lane_sizes[LANE_COUNT] = {
-    [LANE_QUICK] = {2, 1024},  [LANE_SLOW] = {2, 64}, [LANE_UPKEEP] = {1, 1},
-    [LANE_ARCHIVE] = {4, 256}, [LANE_SYNC] = {1, 1},
+    [LANE_QUICK] = {2, 1024}, [LANE_SLOW] = {2, 64},     [LANE_SETS] = {1, 8},
+    [LANE_UPKEEP] = {1, 1},   [LANE_ARCHIVE] = {4, 256}, [LANE_SYNC] = {1, 1},
 };
 
 static void announce_some(void *owner)
@@ -47,6 +47,13 @@ static void announce_some(void *owner)
         database_flush(replays->database);
 }
 
+/* The database knows nothing of annotations. */
+static void store_event_erasure(struct database *database, const json_t *erasure)
+{
+    if (!json_object_get(erasure, "annotation"))
+        store_erasure(database, erasure);
+}
+
 /* Any erasure reduces the session's rows alike, but for the types that the database or the webhook
  * repeats. So a text in thousands of other events costs the loop no more than one does. */
 static void store_text_erasure(struct database *database, const json_t *entry)
@@ -60,7 +67,7 @@ static void store_text_erasure(struct database *database, const json_t *entry)
             is_needed |= text_after(json_get_string(event, "type", ""), REPEATED[j]) != NULL;
         json_object_set(event, "replay", json_object_get(entry, "replay"));
         if (is_needed)
-            store_erasure(database, event);
+            store_event_erasure(database, event);
     }
 }
 
@@ -76,7 +83,7 @@ void replays_announce(struct replays *replays, json_t *deleted)
         if (json_object_get(entry, "events"))
             store_text_erasure(replays->database, entry);
         else
-            store_erasure(replays->database, entry);
+            store_event_erasure(replays->database, entry);
     }
     if (json_array_size(erased))
         database_flush(replays->database);
@@ -151,6 +158,7 @@ struct replays *replays_open(uv_loop_t *loop, const struct config *config,
     *replays = (struct replays){
         .loop = loop,
         .store = store,
+        .node = config->node,
         .upkeep = {replays, .deleted = json_array()},
         .sync = {replays, .deleted = json_array()},
         .database = database,

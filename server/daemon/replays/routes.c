@@ -3,13 +3,11 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "recorder/format/frame_decoder.h"
-#include "recorder/format/signing.h"
-#include "recorder/format/verify.h"
 #include "recorder/store/catalog.h"
-#include "recorder/store/keyring.h"
 #include "recorder/store/playback.h"
 #include "recorder/store/search.h"
 #include "recorder/store/store.h"
+#include "recorder/store/verification.h"
 #include "server/daemon/archive/archive.h"
 #include "server/daemon/replays/recorded_screenshot.h"
 #include "server/daemon/replays/task.h"
@@ -42,23 +40,37 @@ static bool is_one_type(const char *type)
            (text_equal(type + length, "*") && strchr(type, '.') == type + length - 1);
 }
 
-static bool list_replays(struct replay_task *task, struct error *err)
+bool replay_routes_read_search(const struct replay_task *task, struct search *search,
+                               struct error *err)
 {
-    struct search search = {
+    *search = (struct search){
         .project = task->project,
         .text = replay_task_query(task, "q"),
         .actor = replay_task_query(task, "actor"),
+        .actor_part = replay_task_query(task, "actor_contains"),
         .type = replay_task_query(task, "type"),
     };
-    if (search.type && !is_one_type(search.type))
+    if (search->type && !is_one_type(search->type))
         return error_set(err, ERROR_BAD_REQUEST,
                          "type must be one event type, or a family such as egress.*");
     if (replay_task_query(task, "label"))
-        search.labels = json_object_get(request_queries(task->request), "label");
-    return read_time(task, "from", &search.from_ms, err) &&
-           read_time(task, "to", &search.to_ms, err) &&
-           replay_task_number(task, "cursor", INT64_MAX, &search.cursor, err) &&
-           request_list_limit(task->request, &search.limit, err) &&
+        search->labels = json_object_get(request_queries(task->request), "label");
+    return read_time(task, "from", &search->from_ms, err) &&
+           read_time(task, "to", &search->to_ms, err);
+}
+
+static bool read_paged_search(const struct replay_task *task, struct search *search,
+                              struct error *err)
+{
+    return replay_routes_read_search(task, search, err) &&
+           replay_task_number(task, "cursor", INT64_MAX, &search->cursor, err) &&
+           request_list_limit(task->request, &search->limit, err);
+}
+
+static bool list_replays(struct replay_task *task, struct error *err)
+{
+    struct search search;
+    return read_paged_search(task, &search, err) &&
            replay_task_answer(task, replay_store_search(task->store, task->index, &search, err));
 }
 
@@ -66,7 +78,8 @@ static bool list_archive(struct replay_task *task, struct error *err)
 {
     struct archive_query query = {task->project, .cursor = replay_task_query(task, "cursor")};
     if (replay_task_query(task, "q") || replay_task_query(task, "actor") ||
-        replay_task_query(task, "type") || replay_task_query(task, "label"))
+        replay_task_query(task, "type") || replay_task_query(task, "label") ||
+        replay_task_query(task, "actor_contains"))
         return error_set(err, ERROR_BAD_REQUEST, "the archive is listed by from and to alone");
     AUTO_ARCHIVE_CLIENT struct archive_client client =
         archive_client_open(task->replays->archive, task->index, task->deleted);
@@ -111,6 +124,14 @@ static bool list_events(struct replay_task *task, struct error *err)
            request_list_limit(task->request, &query.limit, err) &&
            open_playback(task, &playback, err) &&
            replay_task_answer(task, playback_events(&playback, &query, err));
+}
+
+static bool list_hits(struct replay_task *task, struct error *err)
+{
+    struct search search;
+    AUTO_PLAYBACK struct playback playback = {0};
+    return read_paged_search(task, &search, err) && open_playback(task, &playback, err) &&
+           replay_task_answer(task, search_hits(task->index, &search, &playback.replay, err));
 }
 
 static bool list_frames(struct replay_task *task, struct error *err)
@@ -194,8 +215,7 @@ static bool get_frame(struct replay_task *task, struct error *err)
 
 static bool open_file(struct replay_task *task, struct replay *replay, struct error *err)
 {
-    task->fd =
-        replay_store_find(task->store, task->index, task->project, task->id, true, replay, err);
+    task->fd = replay_task_find(task, replay, err);
     return task->fd >= 0;
 }
 
@@ -217,14 +237,15 @@ static bool verify_replay(struct replay_task *task, struct error *err)
 {
     struct replay replay;
     enum verdict verdict;
-    AUTO_KEY_SET struct key_set keys = keyring_trusted(task->store->keyring);
     return open_file(task, &replay, err) &&
-           replay_task_answer(task, replay_verify(task->fd, &keys, task->id, &verdict, err));
+           replay_task_answer(
+               task, verification_run(task->store, task->index, task->fd, &replay, &verdict, err));
 }
 
 TASK_HANDLER(list_replays, LANE_QUICK)
 TASK_HANDLER(get_replay, LANE_QUICK)
 TASK_HANDLER(list_events, LANE_QUICK)
+TASK_HANDLER(list_hits, LANE_QUICK)
 TASK_HANDLER(list_frames, LANE_QUICK)
 TASK_HANDLER(get_frame, LANE_QUICK)
 TASK_HANDLER(get_file, LANE_QUICK)
@@ -232,10 +253,13 @@ TASK_HANDLER(verify_replay, LANE_SLOW)
 
 const struct route replay_routes[] = {
     {"GET", "/v1/replays", ROLES_AUDIT, on_list_replays,
-     .summary = "Lists replays, or searches them by q, actor, type, from, to and label"},
+     .summary =
+         "Lists replays, or searches them by q, actor, actor_contains, type, from, to and label"},
     {"GET", "/v1/replays/{id}", ROLES_AUDIT, on_get_replay, .summary = "Describes a replay"},
     {"GET", "/v1/replays/{id}/events", ROLES_AUDIT, on_list_events,
      .summary = "Lists a replay's events, by type and actor"},
+    {"GET", "/v1/replays/{id}/hits", ROLES_AUDIT, on_list_hits,
+     .summary = "Lists all of a search's hits in one replay"},
     {"GET", "/v1/replays/{id}/frames", ROLES_AUDIT, on_list_frames,
      .summary = "Lists the times at which the screen changed"},
     {"GET", "/v1/replays/{id}/frame", ROLES_AUDIT, on_get_frame,
@@ -244,8 +268,11 @@ const struct route replay_routes[] = {
      .summary = "Downloads the replay file"},
     {"GET", "/v1/replays/{id}/verify", ROLES_AUDIT, on_verify_replay,
      .summary = "Checks a replay's hash chain and signatures"},
-    {"GET", "/v1/replays/{id}/export", ROLES_AUDIT, export_route,
-     .summary = "Exports a replay in the format html, mp4 or jsonl"},
+    {"GET", "/v1/replays/{id}/export", ROLES_AUDIT | ROLE_AGENT, export_route,
+     .summary =
+         "Exports a replay in the format html, mp4, jsonl or tar; for an agent, its own as jsonl"},
+    {"GET", "/v1/replay-export", ROLES_AUDIT, export_search_route,
+     .summary = "Exports the replays that a search finds, as a tar file that verifies offline"},
     {"GET", "/v1/replay-archive", ROLES_AUDIT, on_list_archive,
      .summary = "Lists the archived replays of every server, by from and to"},
     {0},

@@ -1,7 +1,7 @@
 #include "server/daemon/replays/task.h"
 
 #include "common/text.h"
-#include "recorder/store/catalog.h"
+#include "recorder/store/store.h"
 #include "server/daemon/archive/archive.h"
 #include "server/protocol/token.h"
 
@@ -143,6 +143,25 @@ void replay_task_start(struct replays *replays, struct request *request, enum la
     struct replay_task *task = replay_task_new(replays, request, lane, need, work);
     request_watch(request, &OPS, task);
     replay_task_submit(task);
+}
+
+bool replay_task_is_an_agents(const struct replay_task *task)
+{
+    return !(request_token(task->request)->role & ROLES_AUDIT);
+}
+
+int replay_task_find(struct replay_task *task, struct replay *replay, struct error *err)
+{
+    AUTO_CLOSE int fd =
+        replay_store_find(task->store, task->index, task->project, task->id, true, replay, err);
+    if (fd < 0 || !replay_task_is_an_agents(task))
+        return fd_steal(&fd);
+    json_auto_t *session = catalog_session(task->index, replay->number);
+    if (token_sees(request_token(task->request), ownership_of(session, "id")))
+        return fd_steal(&fd);
+    if (index_check(task->index, err))
+        error_set(err, ERROR_NOT_FOUND, "there is no replay %s", task->id);
+    return -1;
 }
 
 bool replay_task_answer(struct replay_task *task, json_t *json)

@@ -2,6 +2,7 @@
  * The thread may read the request, and must not respond to it. */
 #pragma once
 
+#include "recorder/store/catalog.h"
 #include "server/daemon/http/route.h"
 #include "server/daemon/replays/internal.h"
 #include "server/daemon/replays/replays.h"
@@ -61,6 +62,11 @@ void replay_task_submit(struct replay_task *task);
         replay_task_start(owner, request, lane, need, work);    \
     }
 #define TASK_HANDLER(work, lane) TASK_HANDLER_NEEDING(work, lane, NEEDS_FILE)
+
+/* Whether the caller acts as an agent, and so is shown less. */
+bool replay_task_is_an_agents(const struct replay_task *task);
+/* Returns the file of the replay that the request names, or -1. An agent finds only its own. */
+int replay_task_find(struct replay_task *task, struct replay *replay, struct error *err);
 
 /* Sets the answer, and returns false if it is NULL. */
 bool replay_task_answer(struct replay_task *task, json_t *json);
