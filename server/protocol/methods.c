@@ -177,6 +177,7 @@ const struct method METHODS[] = {
     {"download_content", ROLES_DRIVE, METHOD_HIDDEN | METHOD_AT_REST, FIELDS(ID)},
     {"approval_decide", ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID, DECISION)},
     {"approval_screen", ROLES_DRIVE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"approval_body", ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
     {"policy_get", ROLES_OPERATE, ROUTE | METHOD_AT_REST, NO_FIELDS},
     {"policy_set", ROLE_ADMIN, ROUTE, NULL},
     {0},

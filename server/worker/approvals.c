@@ -9,11 +9,14 @@
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
 
+#define ALLOWED_KEPT 256
+
 struct approval {
     struct approvals *approvals;
     json_t *document;
     struct screenshot screen; /* at the moment of asking; empty in a private takeover */
     approval_fn *done;
+    void (*read_body)(void *owner, struct buffer *out);
     void *owner;
     struct timer expiry;
     TAILQ_ENTRY(approval) in_approvals;
@@ -23,12 +26,14 @@ struct approvals {
     struct worker *worker;
     size_t asked, count;
     TAILQ_HEAD(, approval) pending;
+    json_t *allowed; /* the latest ones, by id and oldest first, since they may yet fail */
 };
 
 struct approvals *approvals_new(struct worker *worker)
 {
     struct approvals *approvals = NEW(struct approvals);
     approvals->worker = worker;
+    approvals->allowed = json_object();
     TAILQ_INIT(&approvals->pending);
     return approvals;
 }
@@ -49,6 +54,37 @@ bool approvals_concern(const struct approvals *approvals, const char *url)
             return true;
     }
     return false;
+}
+
+const char *approval_id(const struct approval *approval)
+{
+    return json_get_string(approval->document, "id", "");
+}
+
+void approval_offer_body(struct approval *approval, void (*read)(void *owner, struct buffer *out))
+{
+    approval->read_body = read;
+}
+
+static void approvals_keep_allowed(struct approvals *approvals, const char *id, json_t *document)
+{
+    json_t *brief = json_copy(document);
+    json_object_del(brief, "body");
+    json_object_del(brief, "params");
+    if (json_object_size(approvals->allowed) == ALLOWED_KEPT)
+        json_object_del(approvals->allowed,
+                        json_object_iter_key(json_object_iter(approvals->allowed)));
+    json_object_set_new(approvals->allowed, id, brief);
+}
+
+void approvals_note_failure(struct approvals *approvals, const char *id, const char *message)
+{
+    json_t *document = json_incref(json_object_get(approvals->allowed, id));
+    if (!document)
+        return;
+    json_object_del(approvals->allowed, id);
+    json_object_set_new(document, "failure", json_lossy_text(message));
+    events_note(approvals->worker->events, "approval.failed", NULL, document);
 }
 
 /* Records how it ended. `more` is stolen, and may be NULL. */
@@ -73,6 +109,7 @@ static void approval_finish(struct approval *approval, struct decision decision)
     approvals->count--;
     worker_report(approvals->worker);
     worker_touch(approvals->worker);
+    decision.approval = approval_id(approval);
     if (approval->done)
         approval->done(approval->owner, &decision);
     timer_free(&approval->expiry);
@@ -81,31 +118,34 @@ static void approval_finish(struct approval *approval, struct decision decision)
     free(approval);
 }
 
-static void approval_lapse(struct approval *approval, const char *state, const struct error *why)
+/* `reason` is NULL for one that has expired. */
+static void approval_lapse(struct approval *approval, const char *reason, const struct error *why)
 {
     struct error err;
-    json_decref(approval_record(approval, state, NULL, NULL, &err));
-    approval_finish(approval, (struct decision){why, .expired = text_equal(state, "expired"),
-                                                .cancelled = text_equal(state, "cancelled")});
+    json_decref(approval_record(
+        approval, reason ? "cancelled" : "expired", NULL,
+        json_pack("{so*}", "reason", reason ? json_lossy_text(reason) : NULL), &err));
+    approval_finish(approval,
+                    (struct decision){why, .expired = !reason, .cancelled = reason != NULL});
 }
 
 void approval_cancel(struct approval *approval)
 {
     approval->done = NULL;
-    approval_lapse(approval, "cancelled", NULL);
+    approval_lapse(approval, "the request was withdrawn", NULL);
 }
 
 void approvals_cancel_all(struct approvals *approvals, const char *reason)
 {
     while (!TAILQ_EMPTY(&approvals->pending))
-        approval_lapse(TAILQ_FIRST(&approvals->pending), "cancelled",
+        approval_lapse(TAILQ_FIRST(&approvals->pending), reason,
                        ERROR(ERROR_POLICY_DENIED, "nobody approved it before %s", reason));
 }
 
 static void on_expiry(void *owner)
 {
     approval_lapse(
-        owner, "expired",
+        owner, NULL,
         ERROR(ERROR_POLICY_DENIED, "it needs a person's approval, and nobody decided in time"));
 }
 
@@ -200,6 +240,8 @@ void run_approval_decide(struct call *call)
                                               json_sprintf("%s %s it: %s", call->caller.subject,
                                                            allow ? "allowed" : "denied", note),
                                               "approval", json_object_get(document, "id")));
+    if (allow)
+        approvals_keep_allowed(approval->approvals, approval_id(approval), document);
     approval_finish(approval,
                     (struct decision){allow ? NULL : &err, .remember = remember, .note = note});
     call_finish(call, document);
@@ -212,6 +254,19 @@ void run_approval_screen(struct call *call)
         call_fail(call, ERROR(ERROR_NOT_FOUND, "it was asked during a private takeover"));
     } else if (approval) {
         raw_io_send(call->raw_io, "image/png", &approval->screen.bytes);
+        call_finish(call, NULL);
+    }
+}
+
+void run_approval_body(struct call *call)
+{
+    struct approval *approval = approval_of(call);
+    if (approval && !approval->read_body) {
+        call_fail(call, ERROR(ERROR_NOT_FOUND, "the approval shows no body"));
+    } else if (approval) {
+        AUTO_BUFFER struct buffer body = {0};
+        approval->read_body(approval->owner, &body);
+        raw_io_send(call->raw_io, "application/octet-stream", &body);
         call_finish(call, NULL);
     }
 }

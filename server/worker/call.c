@@ -47,6 +47,7 @@ static void call_free(struct call *call)
     json_decref(call->unsettled);
     json_decref(call->public_outcome);
     free(call->intent);
+    free(call->approved);
     free(call);
 }
 
@@ -120,7 +121,7 @@ static const char *how_far(const struct call *call, enum error_code code)
     if (call->phase == CALL_OBSERVING || code == ERROR_CANCELLED || code == ERROR_HUMAN_IN_CONTROL)
         return "partly";
     bool refused = error_http_status(code) < 500 && call->worker->phase != WORKER_ENDED;
-    return refused ? "no" : "unknown";
+    return !refused ? "unknown" : call->cut_short ? "partly" : "no";
 }
 
 static json_t *failure(const struct error *err, const char *performed)
@@ -139,10 +140,19 @@ void call_fail(struct call *call, const struct error *err)
 {
     if (call->child) {
         call->on_child = NULL;
+        call->child->cut_short = call->cut_short;
         call_fail(call->child, err);
     }
     const char *performed = how_far(call, err->code);
+    if (call->approved && text_equal(performed, "no"))
+        approvals_note_failure(call->worker->approvals, call->approved, err->message);
     call_end(call, failure(err, performed), !text_equal(performed, "no"));
+}
+
+void call_cut_short(struct call *call, const struct error *err)
+{
+    call->cut_short = true;
+    call_fail(call, err);
 }
 
 void call_on_result(void *owner, json_t *result, const struct error *err)
@@ -244,7 +254,7 @@ static void on_confirmed(void *owner, const struct decision *decision)
         call_fail(call, refusal);
         return;
     }
-    call->confirmed = true;
+    call->approved = xstrdup(decision->approval);
     call->phase = CALL_QUEUED;
     calls_wake(call->worker->calls);
 }
@@ -252,7 +262,7 @@ static void on_confirmed(void *owner, const struct decision *decision)
 static bool needs_confirming(const struct call *call)
 {
     const struct method *method = call->method;
-    return !call->confirmed &&
+    return !call->approved &&
            policy_confirms(call->worker->policy,
                            method->flags & METHOD_AS_EXEC ? "exec" : method->name) &&
            !control_holds(call->worker->control, &call->caller);

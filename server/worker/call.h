@@ -43,7 +43,7 @@ struct call {
     struct raw_io *raw_io;
     bool by_person, private; /* made by the person in control, and in a private takeover */
     bool interrupted;        /* a person has had control since it was made */
-    bool confirmed;          /* approved, and queued again */
+    bool cut_short;          /* something else ended it, so its error is no refusal of its own */
     bool followed;           /* it has waited for the action before it */
     bool masked;             /* a secret's value was taken out of its result */
     bool acting;             /* settle_begin() was called for it, and not yet settle_acted() */
@@ -59,6 +59,7 @@ struct call {
     struct call *parent, *child;
     void (*on_child)(struct call *parent, json_t *outcome);
     char *intent;
+    char *approved; /* the id of the approval that let it be queued again */
 
     /* What a method waits for. It clears each one that completes; the rest end with the call. */
     struct stream *guest;
@@ -88,6 +89,8 @@ bool call_is_driving(const struct call *call);
 /* These free the call. `result` is stolen, and NULL means {}. */
 void call_finish(struct call *call, json_t *result);
 void call_fail(struct call *call, const struct error *err);
+/* Fails it from outside, when it may already have had an effect. */
+void call_cut_short(struct call *call, const struct error *err);
 /* The same, shaped as the callback of a guest op, a CDP call or a download call, which it clears.
  * `result` is borrowed. */
 void call_on_result(void *call, json_t *result, const struct error *err);

@@ -55,12 +55,19 @@ static json_t *recordable_error(const struct call *call, json_t *error)
     return copy;
 }
 
-void call_record_outcome(struct call *call, json_t *outcome)
+/* The `call` event of one that never passed the gate says so itself, for whoever reads it alone. */
+static bool record_refused(struct call *call)
 {
     struct error err;
+    json_t *data = call_event(call);
+    json_object_set_new(data, "performed", json_string("no"));
+    return events_record(call->worker->events, "call", call->actor, data, &err);
+}
+
+void call_record_outcome(struct call *call, json_t *outcome)
+{
     struct events *events = call->worker->events;
-    if (call->method->flags & METHOD_QUIET ||
-        (!call->seq && !events_record(events, "call", call->actor, call_event(call), &err)))
+    if (call->method->flags & METHOD_QUIET || (!call->seq && !record_refused(call)))
         return;
     call->seq = call->seq ?: events_seq(events);
     json_t *result = json_object_get(outcome, "result");

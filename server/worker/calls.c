@@ -202,7 +202,7 @@ static struct call *first_on_guest(struct calls *calls)
 void calls_fail_running(struct calls *calls, const struct error *why)
 {
     for (struct call *call; (call = first_on_guest(calls));)
-        call_fail(call, why);
+        call_cut_short(call, why);
 }
 
 static struct call *first_forbidden(struct calls *calls, struct error *err)
@@ -219,7 +219,7 @@ void calls_check(struct calls *calls)
     struct error err;
     struct call *call;
     while ((call = first_forbidden(calls, &err)))
-        call_fail(call, &err);
+        call_cut_short(call, &err);
     calls_wake(calls);
     TAILQ_FOREACH(call, &calls->all, in_calls) {
         call->interrupted |= control_held(calls->worker->control) &&

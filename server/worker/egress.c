@@ -21,6 +21,9 @@ static bool on_event(void *owner, const char *type, json_t *data)
         json_object_del(shown, "url");
     struct error err;
     bool recorded = events_record(worker->events, type, NULL, shown, &err);
+    const char *approval = json_get_string(data, "approval", NULL);
+    if (approval && (text_equal(type, "egress.denied") || text_equal(type, "egress.failed")))
+        approvals_note_failure(worker->approvals, approval, json_get_string(data, "message", ""));
     if (!control_held(worker->control) &&
         (text_equal(type, "egress.denied") || text_equal(type, "egress.failed") ||
          text_equal(type, "secret.masked")))
@@ -50,6 +53,11 @@ static void hide_what_was_typed(json_t *details)
     json_object_del(details, "body_sha256");
 }
 
+static void read_body(void *question, struct buffer *out)
+{
+    proxy_question_body(question, out);
+}
+
 static void *ask(void *owner, struct proxy_question *question, json_t *details, struct error *err)
 {
     struct worker *worker = owner;
@@ -58,7 +66,16 @@ static void *ask(void *owner, struct proxy_question *question, json_t *details, 
     json_object_del(shown, "can_remember");
     if (control_private(worker->control))
         hide_what_was_typed(shown);
-    return approval_ask(worker->approvals, NULL, shown, on_decided, question, err);
+    json_object_set(shown, "controller",
+                    json_object_get(control_actor(worker->control), "subject"));
+    bool shows_body = json_object_get(shown, "body");
+    struct approval *approval =
+        approval_ask(worker->approvals, NULL, shown, on_decided, question, err);
+    if (approval)
+        proxy_question_set_id(question, approval_id(approval));
+    if (approval && shows_body)
+        approval_offer_body(approval, read_body);
+    return approval;
 }
 
 static void cancel(void *owner, void *approval)

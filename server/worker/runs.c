@@ -24,7 +24,7 @@ static const struct {
     {"download_list", run_download_list}, {"download_release", run_download_release},
     {"download_reject", run_download_reject}, {"download_content", run_download_content},
     {"approval_decide", run_approval_decide}, {"approval_screen", run_approval_screen},
-    {"policy_get", run_policy_get}, {"policy_set", run_policy_set},
+    {"approval_body", run_approval_body}, {"policy_get", run_policy_get}, {"policy_set", run_policy_set},
 };
 /* clang-format on */
 

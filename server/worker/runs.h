@@ -28,5 +28,6 @@ run_fn run_extend;                                               /* daemon_reque
 run_fn run_download_list, run_download_content;                  /* quarantine.c */
 run_fn run_download_release, run_download_reject;                /* quarantine.c */
 run_fn run_approval_decide, run_approval_screen;                 /* approvals.c */
+run_fn run_approval_body;                                        /* approvals.c */
 run_fn run_policy_get, run_policy_set;                           /* egress.c */
 /* clang-format on */

@@ -166,3 +166,45 @@ def test_a_question_that_the_server_left_open_is_not_recorded_as_a_no(start_serv
     server.start()
     denied, = wait_until(lambda: server.events(session, "egress.denied"))
     assert "Nobody decided" in denied["data"]["message"]
+
+
+@pytest.mark.slow
+def test_a_command_that_a_new_policy_stops_was_partly_performed(server, new_session):
+    session = new_session()
+    with session.control() as agent:
+        call = agent.send("exec", command="touch begun; sleep 600", timeout_ms=600_000)
+        wait_until(lambda: exists(session, "begun"))
+        server.admin.put(f"{session.path}/policy", {"shell": False})
+        with refused("policy_denied") as caught:
+            agent.result(call)
+    assert caught[0].error["performed"] == "partly"
+
+
+@pytest.mark.slow
+def test_a_requests_whole_body_is_for_those_who_decide_unless_it_is_private(server, new_session,
+                                                                            sites):
+    shop = sites.add("shop.test", {"/": """<form method=post action=/pay><input name=pin value=1234>
+                                           <button style="position: fixed; inset: 0">Pay"""})
+    session = new_session(policy={"egress": {"rules": [
+        {"action": "ask", "host": "shop.test", "methods": ["POST"]},
+        {"action": "allow", "host": "shop.test"}]}})
+    sent = bytes(range(256)) * 1000
+    session.write("sent", sent)
+    session.call("exec", command=f"curl --data-binary @sent {shop.url('/pay')}", background=True)
+    [approval] = server.pending(session)
+    route = f"/v1/approvals/{approval['id']}/body"
+    assert approval["body_truncated"] and server.operator.checked("GET", route).content == sent
+    with refused("forbidden"):
+        session.client.get(route)
+    server.decide(approval, "deny")
+    with refused("conflict"):
+        server.operator.get(route)
+
+    session.call("navigate", url=shop.url(), observe=True)
+    person = session.using(server.operator)
+    person.call("takeover", private=True)
+    person.call("click", x=600, y=500)
+    [approval] = server.pending(session)
+    assert approval["controller"] == "operator" and "body" not in approval
+    with refused("not_found", "no body"):
+        server.admin.get(f"/v1/approvals/{approval['id']}/body")

@@ -75,6 +75,8 @@ static void announce(struct quarantine *quarantine, enum quarantine_action kind,
 {
     json_object_update_new(download, json_pack("{ss sO? sn}", "state", ACTIONS[kind].state,
                                                "reason", reason, "kept_until"));
+    if (kind == QUARANTINE_REJECT)
+        json_object_set(download, "decided_by", json_object_get(actor, "subject"));
     publish(quarantine, ACTIONS[kind].event, actor, download);
 }
 

@@ -61,6 +61,11 @@ static void get_approval_screen(void *owner, struct request *request)
     call_while_pending(owner, request, "approval_screen", true);
 }
 
+static void get_approval_body(void *owner, struct request *request)
+{
+    call_while_pending(owner, request, "approval_body", true);
+}
+
 const struct route approval_routes[] = {
     {"GET", "/v1/approvals", ROLES_ANY, list_approvals, BODY_NONE,
      "Lists approvals, newest first; `?session=` and `?state=` filter"},
@@ -69,5 +74,7 @@ const struct route approval_routes[] = {
      "Decides an approval; the first decision wins", DECISION_FIELDS},
     {"GET", "/v1/approvals/{id}/screen", ROLES_DRIVE, get_approval_screen, BODY_NONE,
      "While it is pending, the screen at the moment of asking"},
+    {"GET", "/v1/approvals/{id}/body", ROLES_OPERATE, get_approval_body, BODY_NONE,
+     "While it is pending, the request's whole body, with secrets as placeholders"},
     {0},
 };

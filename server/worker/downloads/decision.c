@@ -96,6 +96,7 @@ static void on_released(void *owner, json_t *result, const struct error *err)
     }
     struct error unused;
     download->state = DOWNLOAD_RELEASED;
+    text_replace(&download->decided_by, json_get_string(download->actor, "subject", NULL));
     download->path = label_url(json_get_string(result, "path", NULL));
     report(download, "download.released", download->actor, &unused);
     conclude(download, NULL);
@@ -190,9 +191,11 @@ bool download_reject(struct download *download, json_t *actor, const char *note,
     AUTO_FREE char *why_held = STEAL(download->reason);
     download->state = DOWNLOAD_REJECTED;
     text_replace(&download->reason, note);
+    text_replace(&download->decided_by, json_get_string(actor, "subject", NULL));
     if (!report(download, "download.rejected", actor, err)) {
         download->state = DOWNLOAD_HELD;
         text_replace(&download->reason, why_held);
+        text_replace(&download->decided_by, NULL);
         return false;
     }
     download_discard(download);

@@ -24,6 +24,7 @@ void download_free(struct download *download)
     free(download->declared_type);
     free(download->path);
     free(download->reason);
+    free(download->decided_by);
     free(download);
 }
 
@@ -40,13 +41,13 @@ json_t *download_describe(const struct download *download)
 {
     const char *reason = download->reason;
 
-    return json_pack("{ss ss ss? sI ss ss ss? ss ss ss? so? ss? so}", "id", download->id, "name",
-                     download->name, "url", download->url, "size", (json_int_t)download->size,
-                     "sha256", download->sha256.text, "type", download->type, "declared_type",
-                     download->declared_type, "source", download->source, "state",
-                     STATES[download->state], "path", download->path, "reason",
-                     reason ? json_lossy_text(reason) : NULL, "scan", SCANS[download->scan],
-                     "created", json_time(download->created_ms));
+    return json_pack(
+        "{ss ss ss? sI ss ss ss? ss ss ss? so? ss? so ss*}", "id", download->id, "name",
+        download->name, "url", download->url, "size", (json_int_t)download->size, "sha256",
+        download->sha256.text, "type", download->type, "declared_type", download->declared_type,
+        "source", download->source, "state", STATES[download->state], "path", download->path,
+        "reason", reason ? json_lossy_text(reason) : NULL, "scan", SCANS[download->scan], "created",
+        json_time(download->created_ms), "decided_by", download->decided_by);
 }
 
 /* Returns the index of a member's value in `names`, or 0. */
@@ -69,6 +70,7 @@ struct download *download_from_description(struct downloads *downloads, const js
         .declared_type = json_copy_string(description, "declared_type"),
         .path = json_copy_string(description, "path"),
         .reason = json_copy_string(description, "reason"),
+        .decided_by = json_copy_string(description, "decided_by"),
         .source = text_equal(json_get_string(description, "source", NULL), "browser") ? "browser"
                                                                                       : "shell",
         .size = (uint64_t)json_get_integer(description, "size", 0),

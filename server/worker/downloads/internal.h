@@ -31,6 +31,7 @@ struct download {
     TAILQ_ENTRY(download) in_downloads;
     char id[DOWNLOAD_ID_SIZE]; /* and the name of its file */
     char *name, *url, *type, *declared_type, *path, *reason;
+    char *decided_by; /* the person who released or rejected it, or NULL */
     const char *source;
     uint64_t size;
     struct sha256_hex sha256;

@@ -41,6 +41,8 @@ bool connection_report(const struct connection *connection, const char *type, js
 {
     json_auto_t *data = connection_describe(connection, extra);
     const char *url = json_get_string(data, "url", "");
+    if (connection->exchange.approved && connection->exchange.approval[0])
+        json_object_set_new(data, "approval", json_string(connection->exchange.approval));
     if (strlen(url) > EVENT_URL_MAX)
         json_object_set_new(data, "url", json_lossy(url, EVENT_URL_MAX));
     return connection->proxy->ops->on_event(connection->proxy->owner, type, data);

@@ -19,6 +19,8 @@
 #include "server/worker/egress/proxy.h"
 #include "server/worker/egress/refusal.h"
 
+#define APPROVAL_ID_SIZE 96
+
 struct proxy {
     uv_loop_t *loop;
     const struct proxy_ops *ops;
@@ -63,6 +65,7 @@ struct exchange {
     struct verdict verdict;
     bool inspected;
     bool approved;
+    char approval[APPROVAL_ID_SIZE]; /* the id of the question that allowed it, or empty */
     bool expects_continue;
     char method_override[32];
     struct buffer body; /* held, and charged to the proxy */

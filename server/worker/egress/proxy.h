@@ -32,11 +32,13 @@ struct proxy_ops {
      *   egress.failed    {message}                   lookup, connection or TLS; tell the agent
      *   secret.masked    {secrets, message}          in a reply; tell the agent
      *
+     * But for egress.closed, they carry {approval} once a person has allowed the request.
      * Returns whether it was recorded. If one of the first two was not, nothing is sent. */
     bool (*on_event)(void *owner, const char *type, json_t *data);
 
     /* Asks a person about {kind: "site" or "request", from, host, port, rule, can_remember,
-     * method?, url?, body?, body_truncated?, body_size?, body_sha256?}, in which secrets are
+     * method?, url?, content_type?, content_encoding?, body?, body_truncated?, body_size?,
+     * body_sha256?}, in which secrets are
      * placeholders. Returns a ticket, or NULL with `err` set, which denies. Call proxy_answer()
      * once, later, also when time runs out, unless cancel() comes first. */
     void *(*ask)(void *owner, struct proxy_question *question, json_t *details, struct error *err);
@@ -73,6 +75,10 @@ enum proxy_answer {
     PROXY_CANCEL,             /* the question was withdrawn, and the note says why */
 };
 
+/* Sets what events give as their `approval` once the question has been allowed. */
+void proxy_question_set_id(struct proxy_question *question, const char *id);
+/* Appends the whole body of the request that is asked about, with secrets as placeholders. */
+void proxy_question_body(const struct proxy_question *question, struct buffer *out);
 /* `note` is the person's, or NULL. `question` is gone afterwards. */
 void proxy_answer(struct proxy_question *question, enum proxy_answer answer, const char *note);
 

@@ -11,12 +11,14 @@
 #include "common/text.h"
 
 #define VISIT_MS 30000
+#define HEADER_SHOWN_MAX ((size_t)1024)
 #define BODY_SHOWN_MAX ((size_t)64 * 1024)
 
 struct proxy_question {
     TAILQ_ENTRY(proxy_question) link;
     struct proxy *proxy;
     void *ticket;
+    char id[APPROVAL_ID_SIZE];
     bool about_site;
     enum egress_source from;
     struct endpoint to;
@@ -52,6 +54,16 @@ bool question_recall(const struct connection *connection, enum proxy_answer *ans
            clock_monotonic_ms() < json_get_integer(visit, "until_ms", 0);
 }
 
+/* Of two such headers, nobody can say which the site will go by. */
+static void describe_header(json_t *details, const char *member, const struct http_message *request,
+                            const char *name)
+{
+    const char *value = http_message_get(request, name);
+    if (http_message_count(request, name) == 1)
+        json_object_set_new(details, member,
+                            json_lossy(value, MIN(strlen(value), HEADER_SHOWN_MAX)));
+}
+
 static json_t *describe(const struct connection *connection, bool about_site)
 {
     const struct exchange *exchange = &connection->exchange;
@@ -60,6 +72,8 @@ static json_t *describe(const struct connection *connection, bool about_site)
     if (exchange->attempt.method_override)
         json_object_set_new(details, "method_override", json_lossy_text(exchange->method_override));
     if (!about_site) {
+        describe_header(details, "content_type", &exchange->request, "Content-Type");
+        describe_header(details, "content_encoding", &exchange->request, "Content-Encoding");
         AUTO_BUFFER struct buffer shown = {0};
         proxy_scrub(connection->proxy, &shown, exchange->body.data, exchange->body.length);
         json_object_update_new(
@@ -98,6 +112,20 @@ bool question_ask(struct connection *connection, struct error *err)
     question->waiting++;
     connection->question = question;
     return true;
+}
+
+void proxy_question_set_id(struct proxy_question *question, const char *id)
+{
+    text_copy(question->id, sizeof(question->id), id);
+}
+
+void proxy_question_body(const struct proxy_question *question, struct buffer *out)
+{
+    const struct connection *connection;
+    TAILQ_FOREACH(connection, &question->proxy->connections, link)
+        if (connection->question == question && !question->about_site)
+            proxy_scrub(question->proxy, out, connection->exchange.body.data,
+                        connection->exchange.body.length);
 }
 
 void question_leave(struct connection *connection)
@@ -141,6 +169,7 @@ void proxy_answer(struct proxy_question *question, enum proxy_answer answer, con
         if (connection->question != question)
             continue;
         question_leave(connection);
+        text_copy(connection->exchange.approval, APPROVAL_ID_SIZE, question->id);
         admission_answer(connection, answer, note);
         connection_advance(connection);
     }
