@@ -1,9 +1,39 @@
 // Calls and their results in plain words. Any parameter may be missing: a private takeover records
 // none, and a refused call is recorded as it came.
+//
+// A call is recorded before it is made, so its words are what was asked, such as "click at 3, 4".
+// Only its result can turn them into "Clicked at 3, 4".
 
 import { bytes, shorten } from "./format.js";
 
 /** @import { Words } from "./describe.js" */
+
+/** @typedef {"open" | "done" | "no" | "partly" | "unknown" | "lost"} Outcome */
+
+/** @type {Record<string, string>} the past tenses that do not simply end in "ed" */
+const PAST = {
+  drag: "dragged",
+  go: "went",
+  hold: "held",
+  let: "let",
+  read: "read",
+  run: "ran",
+  send: "sent",
+  set: "set",
+  write: "wrote",
+};
+
+/** @type {Record<Exclude<Outcome, "done">, string>} */
+const OPENINGS = {
+  open: "Asked to ",
+  no: "Not done: ",
+  partly: "Cut short: ",
+  unknown: "Failed, with unknown effect: ",
+  lost: "No result: ",
+};
+
+/** A navigation succeeds even if it ends on one of the proxy's own pages. */
+const REFUSAL_TITLES = ["Blocked by Deskbox", "This site cannot be reached"];
 
 /** @param {{x?: number, y?: number}} point */
 const at = ({ x, y }, word = "at") =>
@@ -13,58 +43,58 @@ const quoted = (text) => `“${shorten(text, 120)}”`;
 
 /** @param {any} params */
 function clickVerb({ button = "left", count = 1 }) {
-  if (count > 1) return ["Double-clicked", "Triple-clicked"][count - 2] ?? `Clicked ${count} times`;
-  return button === "left" ? "Clicked" : `Clicked the ${button} button`;
+  if (count > 1) return ["double-click", "triple-click"][count - 2] ?? `click ${count} times`;
+  return button === "left" ? "click" : `click the ${button} button`;
 }
 
 /** @param {any} params */
-function scrolled({ dx = 0, dy = 0 }) {
-  if (!dx && !dy) return "Scrolled";
-  if (Math.abs(dy) >= Math.abs(dx)) return dy < 0 ? "Scrolled up" : "Scrolled down";
-  return dx < 0 ? "Scrolled left" : "Scrolled right";
+function scroll({ dx = 0, dy = 0 }) {
+  if (!dx && !dy) return "scroll";
+  if (Math.abs(dy) >= Math.abs(dx)) return dy < 0 ? "scroll up" : "scroll down";
+  return dx < 0 ? "scroll left" : "scroll right";
 }
 
 /** @param {any} params */
-function dragged({ path }) {
-  return path?.length ? `Dragged from ${path[0]} to ${path.at(-1)}` : "Dragged";
+function drag({ path }) {
+  return path?.length ? `drag from ${path[0]} to ${path.at(-1)}` : "drag";
 }
 
 /** @param {any} params */
-function went({ url, history }) {
-  if (url) return `Went to ${url}`;
-  if (history === "reload") return "Reloaded the page";
-  return history ? `Went ${history}` : "Went to a page";
+function go({ url, history }) {
+  if (url) return `go to ${url}`;
+  if (history === "reload") return "reload the page";
+  return history ? `go ${history}` : "go to a page";
 }
 
 /** @param {any} params */
-function handledProcess({ process, action = process && "status", signal }) {
+function handleProcess({ process, action = process && "status", signal }) {
   switch (action) {
     case "kill":
-      return signal ? `Sent ${signal} to a background command` : "Killed a background command";
+      return signal ? `send ${signal} to a background command` : "kill a background command";
     case "wait":
-      return "Waited for a background command";
+      return "wait for a background command";
     case "output":
-      return "Read a background command's output";
+      return "read a background command's output";
     case "list":
-      return "Listed the background commands";
+      return "list the background commands";
     case "status":
-      return "Checked on a background command";
+      return "check on a background command";
     default:
-      return "Called process";
+      return "call process";
   }
 }
 
 /** @param {any} params */
-function waited({ until, ms }) {
-  if (until === "download") return "Waited for a download";
-  if (until) return `Waited until the screen ${until}`;
-  return Number.isFinite(ms) ? `Waited ${ms / 1000} s` : "Waited";
+function wait({ until, ms }) {
+  if (until === "download") return "wait for a download";
+  if (until) return `wait until the screen had ${until}`;
+  return Number.isFinite(ms) ? `wait ${ms / 1000} s` : "wait";
 }
 
 /** @param {any} params */
-function typed({ text, secret }) {
-  if (secret) return `Typed the secret ${secret}`;
-  return typeof text === "string" ? `Typed ${quoted(text)}` : "Typed some text";
+function type({ text, secret }) {
+  if (secret) return `type the secret ${secret}`;
+  return typeof text === "string" ? `type ${quoted(text)}` : "type some text";
 }
 
 /**
@@ -73,33 +103,34 @@ function typed({ text, secret }) {
  */
 const CALLS = {
   click: (p) => ({ icon: "pointer", text: `${clickVerb(p)}${at(p)}` }),
-  move: (p) => ({ icon: "pointer", text: `Moved the pointer${at(p, "to")}` }),
-  mouse_down: (p) => ({ icon: "pointer", text: `Held the ${p.button ?? "left"} button${at(p)}` }),
-  mouse_up: (p) => ({ icon: "pointer", text: `Let go of the ${p.button ?? "left"} button` }),
-  drag: (p) => ({ icon: "pointer", text: dragged(p) }),
-  scroll: (p) => ({ icon: "pointer", text: scrolled(p) }),
-  type: (p) => ({ icon: "keyboard", text: typed(p) }),
-  key: (p) => ({ icon: "keyboard", text: `Pressed ${p.keys ?? "a key"}` }),
-  key_down: (p) => ({ icon: "keyboard", text: `Held ${p.keys ?? "a key"}` }),
-  key_up: (p) => ({ icon: "keyboard", text: `Let go of ${p.keys ?? "a key"}` }),
-  wait: (p) => ({ icon: "clock", text: waited(p) }),
-  navigate: (p) => ({ icon: "globe", text: went(p) }),
+  move: (p) => ({ icon: "pointer", text: `move the pointer${at(p, "to")}` }),
+  mouse_down: (p) => ({ icon: "pointer", text: `hold the ${p.button ?? "left"} button${at(p)}` }),
+  mouse_up: (p) => ({ icon: "pointer", text: `let go of the ${p.button ?? "left"} button` }),
+  drag: (p) => ({ icon: "pointer", text: drag(p) }),
+  scroll: (p) => ({ icon: "pointer", text: scroll(p) }),
+  type: (p) => ({ icon: "keyboard", text: type(p) }),
+  key: (p) => ({ icon: "keyboard", text: `press ${p.keys ?? "a key"}` }),
+  key_down: (p) => ({ icon: "keyboard", text: `hold ${p.keys ?? "a key"}` }),
+  key_up: (p) => ({ icon: "keyboard", text: `let go of ${p.keys ?? "a key"}` }),
+  wait: (p) => ({ icon: "clock", text: wait(p) }),
+  navigate: (p) => ({ icon: "globe", text: go(p) }),
   exec: (p) => ({
     icon: "terminal",
-    text: "Ran a command",
+    text: "run a command",
     detail: p.command ?? p.argv?.join(" "),
   }),
-  process: (p) => ({ icon: "terminal", text: handledProcess(p) }),
-  pty: () => ({ icon: "terminal", text: "Opened a terminal" }),
-  file_get: (p) => ({ icon: "file", text: `Read ${p.path ?? "a file"}` }),
-  file_put: (p) => ({ icon: "upload", text: `Wrote ${p.path ?? "a file"}` }),
-  file_delete: (p) => ({ icon: "file", text: `Deleted ${p.path ?? "a file"}` }),
-  clipboard_get: () => ({ icon: "clipboard", text: "Read the clipboard" }),
-  clipboard_set: () => ({ icon: "clipboard", text: "Set the clipboard" }),
-  cursor: () => ({ icon: "eye", text: "Checked where the pointer is" }),
-  page: () => ({ icon: "eye", text: "Checked which page is open" }),
-  windows: () => ({ icon: "eye", text: "Listed the windows" }),
-  accessibility: () => ({ icon: "eye", text: "Read the controls on the screen" }),
+  process: (p) => ({ icon: "terminal", text: handleProcess(p) }),
+  pty: () => ({ icon: "terminal", text: "open a terminal" }),
+  file_get: (p) => ({ icon: "file", text: `read ${p.path ?? "a file"}` }),
+  file_put: (p) => ({ icon: "upload", text: `write ${p.path ?? "a file"}` }),
+  file_delete: (p) => ({ icon: "file", text: `delete ${p.path ?? "a file"}` }),
+  clipboard_get: () => ({ icon: "clipboard", text: "read the clipboard" }),
+  clipboard_set: () => ({ icon: "clipboard", text: "set the clipboard" }),
+  cursor: () => ({ icon: "eye", text: "check where the pointer is" }),
+  page: () => ({ icon: "eye", text: "check which page is open" }),
+  windows: () => ({ icon: "eye", text: "list the windows" }),
+  download_content: () => ({ icon: "download", text: "read a download" }),
+  accessibility: () => ({ icon: "eye", text: "read the controls on the screen" }),
   screenshot: null,
   batch: null,
   anthropic: null,
@@ -117,14 +148,67 @@ const CALLS = {
 };
 
 /**
- * @param {any} data
+ * @param {string} asked begins with a verb
+ * @param {Outcome} outcome
+ */
+function inWords(asked, outcome) {
+  if (outcome !== "done") return `${OPENINGS[outcome]}${asked}`;
+  const done = asked.replace(/^\S+/, (verb) => PAST[verb] ?? verb.replace(/e?$/, "ed"));
+  return done.charAt(0).toUpperCase() + done.slice(1);
+}
+
+/**
+ * @param {any} data a `call` event's
+ * @param {Outcome} outcome
  * @returns {Words | null}
  */
-export function called({ method, params, intent }) {
+export function called({ method, params, intent }, outcome) {
   const describe = Object.hasOwn(CALLS, method) ? CALLS[method] : undefined;
   if (describe === null) return intent ? { icon: "bot", text: quoted(intent) } : null;
-  const words = describe?.(params ?? {}) ?? { icon: "bot", text: `Called ${method}` };
-  return { ...words, detail: [words.detail, intent].filter(Boolean).join("\n") };
+  /** @type {Words} */
+  let words = { icon: "bot", text: `call ${method}` };
+  try {
+    const given = describe?.(params ?? {});
+    if (given) words = { ...given, detail: String(given.detail ?? "") };
+  } catch {
+    words.detail = JSON.stringify(params);
+  }
+  return {
+    icon: words.icon,
+    tone: outcome === "open" || outcome === "done" ? undefined : "warn",
+    text: inWords(words.text, outcome),
+    detail: [words.detail, intent].filter(Boolean).join("\n"),
+  };
+}
+
+/**
+ * How far a call got.
+ * @param {any} call the data of its `call` event
+ * @param {any} answer that of its `result`
+ * @param {boolean} [isRefused] the proxy refused something meanwhile; a title alone proves nothing
+ * @returns {Outcome}
+ */
+export function outcomeOf({ method, params }, { result, error }, isRefused) {
+  if (method === "navigate" && isRefused && REFUSAL_TITLES.includes(result?.title)) return "no";
+  if (isClosedTerminal(method, error)) return "done";
+  if (error) return ["no", "partly"].includes(error.performed) ? error.performed : "unknown";
+  const gaveUp = method === "wait" && result?.[params?.until] === false;
+  return gaveUp || (method === "exec" && result?.timed_out) ? "partly" : "done";
+}
+
+/**
+ * Closing a terminal cancels its call, which is how one normally ends.
+ * @param {string} method
+ * @param {any} error
+ */
+function isClosedTerminal(method, error) {
+  return method === "pty" && error?.code === "cancelled" && error.performed === "partly";
+}
+
+/** @param {any} error */
+function failedHow({ code, performed }) {
+  if (performed === "no") return "was not carried out";
+  return code === "cancelled" || performed === "partly" ? "was cut short" : "failed";
 }
 
 /**
@@ -132,14 +216,15 @@ export function called({ method, params, intent }) {
  * @returns {Words | null}
  */
 export function returned({ method, result, error }) {
-  if (error?.code === "cancelled") return null;
-  if (error)
-    return {
-      icon: "alert",
-      tone: "bad",
-      text: `The ${method} call ${error.performed === "no" ? "was not carried out" : "failed"}`,
-      detail: error.message,
-    };
+  if (isClosedTerminal(method, error)) return null;
+  if (error) {
+    const text = `The ${method} call ${failedHow(error)}`;
+    return { icon: "alert", tone: "bad", text, detail: error.message };
+  }
+  if (result?.error && Number.isInteger(result.failed_index)) {
+    const text = `The batch stopped at call ${result.failed_index + 1}`;
+    return { icon: "alert", tone: "bad", text, detail: result.error.message };
+  }
   if (["file_get", "file_put"].includes(method) && result?.sha256) {
     const way = method === "file_get" ? "from" : "to";
     const text = `Copied ${bytes(result.size)} ${way} ${result.path}`;

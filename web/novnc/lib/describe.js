@@ -2,7 +2,17 @@
 // tables still gets a line, under its own name.
 
 import { called, returned } from "./describe-calls.js";
-import { actorName, bytes, dateAndTime, plural, shorten, stopwatch, timeOfDay } from "./format.js";
+import {
+  actorName,
+  bytes,
+  dateAndTime,
+  messageOf,
+  plural,
+  shorten,
+  stopwatch,
+  timeOfDay,
+} from "./format.js";
+import { plainText } from "./terminal-text.js";
 
 /** @import { Approval, ReplayEvent, Session, SessionEvent } from "../../types/api.js" */
 /** @import { IconName } from "./icons.js" */
@@ -10,13 +20,21 @@ import { actorName, bytes, dateAndTime, plural, shorten, stopwatch, timeOfDay } 
 /** @typedef {"actions" | "network" | "files" | "people" | "system"} Group */
 /** @typedef {"good" | "warn" | "bad" | "human"} Tone */
 /** @typedef {{text: string, icon: IconName, detail?: string, tone?: Tone}} Words */
-/** @typedef {Words & {groups: Group[], undone?: boolean}} Line */
 
+/**
+ * @typedef {object} Origin
+ * @property {number} seq the event that the line began with
+ * @property {string} time
+ * @property {Group[]} groups
+ * @property {boolean} [undone] it is of a call that was not carried out at all
+ * @property {number[]} [joined] the later events that it also stands for
+ */
+/** @typedef {Words & Origin} Line */
+
+const SERVER = "The server";
 const MAX_TEXT = 200;
 const MAX_DETAIL = 400;
 const FILE_METHODS = ["file_get", "file_put", "file_delete"];
-// eslint-disable-next-line no-control-regex
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07]{0,200}\x07|\r/g;
 
 /** @param {{host?: string, port?: number}} data */
 export const site = ({ host, port }) =>
@@ -49,6 +67,13 @@ export function approvalSubject(approval) {
 }
 
 /**
+ * A page may send a request by itself, so this does not say that the person did.
+ * @param {{controller?: string}} approval
+ */
+export const whileInControl = ({ controller }) =>
+  controller ? `, with ${controller} in control` : "";
+
+/**
  * @param {any} approval
  * @param {string} who
  * @returns {Words}
@@ -64,13 +89,17 @@ function decided(approval, who) {
     case "expired":
       return { icon: "clock", tone: "bad", text: `Nobody answered the request to ${subject}` };
     default:
-      return { icon: "close", text: `The request to ${subject} was withdrawn` };
+      return {
+        icon: "close",
+        text: `The request to ${subject} was cancelled`,
+        detail: approval.reason && messageOf(approval.reason),
+      };
   }
 }
 
 /** @type {Record<string, ((data: any, who: string) => Words | null) | null>} */
 const EVENTS = {
-  call: called,
+  call: (d) => called(d, d.performed === "no" ? "no" : "open"),
   result: returned,
   screenshot: () => ({ icon: "camera", text: "Looked at the screen" }),
   "session.started": (d) => ({
@@ -144,6 +173,13 @@ const EVENTS = {
     text: `${who} erased the screen from ${stopwatch(d.from_ms)} to ${stopwatch(d.to_ms)}`,
     detail: d.reason,
   }),
+  "replay.annotated": (d, who) => ({
+    icon: "check",
+    text: `${who} ${typeof d.score === "number" ? `scored it ${d.score}` : "added a note"}`,
+    detail: [...Object.entries(d.labels ?? {}).map((label) => label.join(": ")), d.comment]
+      .filter(Boolean)
+      .join("\n"),
+  }),
   "page.navigated": (d) => ({
     icon: "globe",
     text: `Opened ${d.title || "a page"}`,
@@ -164,7 +200,7 @@ const EVENTS = {
   "pty.output": (d) => ({
     icon: "terminal",
     text: "Terminal output",
-    detail: d.text.replace(TERMINAL_CODES, "").trim(),
+    detail: plainText(d.text).trim(),
   }),
   "help.ended": null,
   pointer: null,
@@ -191,11 +227,15 @@ const EVENTS = {
     detail: d.url,
   }),
   "download.releasing": null,
-  "download.released": (d) => ({ icon: "check", tone: "good", text: `Released ${fileName(d)}` }),
-  "download.rejected": (d) => ({
+  "download.released": (d, who) => ({
+    icon: "check",
+    tone: "good",
+    text: `${who === SERVER ? "The policy" : who} released ${fileName(d)}`,
+  }),
+  "download.rejected": (d, who) => ({
     icon: "blocked",
     tone: "bad",
-    text: `Rejected ${fileName(d)}`,
+    text: `${who === SERVER ? "The scanner" : who} rejected ${fileName(d)}`,
     detail: d.reason,
   }),
   "download.failed": (d) => ({
@@ -207,10 +247,11 @@ const EVENTS = {
   "approval.requested": (d) => ({
     icon: "bell",
     tone: "warn",
-    text: `Asked to ${approvalSubject(d)}`,
+    text: `Asked for approval to ${approvalSubject(d)}${whileInControl(d)}`,
     detail: d.url,
   }),
   "approval.decided": decided,
+  "approval.failed": null,
   "help.requested": (d) => ({
     icon: "help",
     tone: "warn",
@@ -267,7 +308,7 @@ function groupsOf({ type, data }) {
  */
 function rawWords({ type, data }) {
   const isOfMethod = ["call", "result"].includes(type) && typeof data?.method === "string";
-  const ofMethod = type === "call" ? "Called" : "The result of";
+  const ofMethod = type === "call" ? "Asked to call" : "The result of";
   const shown = isOfMethod ? (data.params ?? data.result ?? data.error) : data;
   return {
     icon: "file",
@@ -286,9 +327,9 @@ function wordsFor(event) {
   const describe = Object.hasOwn(EVENTS, type) ? EVENTS[type] : undefined;
   if (describe === null) return null;
   try {
-    if (describe) return describe(data ?? {}, actorName(actor));
+    if (describe) return describe(data ?? {}, actor?.kind === "system" ? SERVER : actorName(actor));
   } catch {
-    // A refused call is recorded with its parameters as they came, whatever their shape.
+    // Its data has another shape than the table expects.
   }
   return rawWords(event);
 }
@@ -298,12 +339,14 @@ function wordsFor(event) {
  * @param {Words} words
  * @returns {Line}
  */
-function lineOf(event, words) {
+export function lineOf(event, words) {
   const isPersonCalling =
     event.type === "call" && ["human", "operator"].includes(event.actor?.kind ?? "");
   return {
+    seq: event.seq,
+    time: event.time,
     icon: words.icon,
-    tone: isPersonCalling ? "human" : words.tone,
+    tone: words.tone ?? (isPersonCalling ? "human" : undefined),
     text: shorten(`${isPersonCalling ? `${actorName(event.actor)}: ` : ""}${words.text}`, MAX_TEXT),
     detail: shorten(words.detail, MAX_DETAIL),
     groups: groupsOf(event),
@@ -325,15 +368,6 @@ export function describe(event) {
  */
 export function describeAnyway(event) {
   return lineOf(event, wordsFor(event) ?? rawWords(event));
-}
-
-/**
- * A call is recorded before it is made. This gives the `seq` of one that then never happened.
- * @param {SessionEvent} event
- * @returns {number | null}
- */
-export function undoneCall({ type, data }) {
-  return type === "result" && data?.error?.performed === "no" ? data.call : null;
 }
 
 /**

@@ -13,6 +13,7 @@ const PRESSING_METHODS = ["click", "mouse_down", "drag"];
  */
 export function gestureOf({ type, data }) {
   if (type !== "call" || !POINTER_METHODS.includes(data?.method)) return null;
+  if (data.performed === "no") return null;
   const { x, y, path } = data.params ?? {};
   const points = (Array.isArray(path) ? path : [[x, y]]).filter(
     (point) => Array.isArray(point) && point.length === 2 && point.every(Number.isFinite),

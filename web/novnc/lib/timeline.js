@@ -2,7 +2,8 @@
 // line of words is kept, so a long replay stays small. The HTML export uses this too, so nothing
 // here talks to the server.
 
-import { describe, describeAnyway, undoneCall } from "./describe.js";
+import { Activity } from "./activity.js";
+import { describeAnyway } from "./describe.js";
 import { gestureOf } from "./gesture.js";
 
 /** @import { Actor, Moment, ReplayEvent } from "../../types/api.js" */
@@ -52,6 +53,7 @@ export function countWhile(items, passes) {
 export class Timeline {
   /** @type {Entry[]} */
   entries = [];
+  #activity = new Activity();
   /** @type {number[]} when the screen changed */
   frames = [];
   /** @type {Erasure[]} the stretches of screen that are erased */
@@ -137,12 +139,12 @@ export class Timeline {
         pressed: false,
       });
     }
-    const undone = this.entryOf(undoneCall(event) ?? 0);
-    if (undone) {
-      undone.line.undone = true;
-      undone.gesture = null;
+    const step = this.#activity.add(event);
+    for (const { seq, undone } of step.changed) {
+      const call = undone && this.entryOf(seq);
+      if (call) call.gesture = null;
     }
-    const line = this.#isSought(event.seq) ? describeAnyway(event) : describe(event);
+    const line = step.line ?? (this.#isSought(event.seq) ? describeAnyway(event) : null);
     if (!line) return;
     const { seq, time, type } = event;
     const previous = this.entries.at(-1);

@@ -2,7 +2,7 @@
 // document, so a replay of any length stays quick.
 
 import { fill, h } from "../lib/dom.js";
-import { stopwatch } from "../lib/format.js";
+import { dateAndTime, stopwatch, timeOfDay } from "../lib/format.js";
 import { MAX_ENTRIES, countWhile } from "../lib/timeline.js";
 import { button, select } from "./controls.js";
 import { lineCells } from "./feed.js";
@@ -44,6 +44,8 @@ export class EventList {
   #start = 0;
   /** @type {Map<Entry, HTMLElement>} */
   #rows = new Map();
+  /** @type {WeakMap<HTMLElement, string>} the words that each row shows */
+  #drawn = new WeakMap();
   /** @type {Entry | undefined} */
   #current;
 
@@ -73,6 +75,7 @@ export class EventList {
       shown.every((each, index) => each === this.#shown[index]);
     this.#shown = shown;
     this.#onFilter(shown);
+    for (const [entry, row] of this.#rows) this.#draw(entry, row);
     if (isSame && shown.length) return;
     this.#showWindow(this.#start);
     this.#follow();
@@ -107,13 +110,23 @@ export class EventList {
   /** @param {Entry} entry */
   #row(entry) {
     const onclick = () => this.#playback.pin(entry);
-    const cells = lineCells(entry.line, stopwatch(entry.at));
     const current = entry === this.#current && "true";
-    return h(
-      "button",
-      { type: "button", class: "line", "aria-current": current, onclick },
-      ...cells,
-    );
+    const row = h("button", { type: "button", class: "line", "aria-current": current, onclick });
+    this.#draw(entry, row);
+    return row;
+  }
+
+  /**
+   * In a live replay a line changes when its call's result comes, or more of a terminal's output.
+   * @param {Entry} entry
+   * @param {HTMLElement} row
+   */
+  #draw({ line, at }, row) {
+    const words = `${line.text}\n${line.detail}`;
+    if (this.#drawn.get(row) === words) return;
+    this.#drawn.set(row, words);
+    row.title = dateAndTime(line.time);
+    fill(row, ...lineCells(line, stopwatch(at), timeOfDay(line.time)));
   }
 
   /** Marks the current event and brings it into view. */

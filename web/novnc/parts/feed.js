@@ -1,8 +1,9 @@
 // The running list of what a session does. It follows the newest line unless the reader has
 // scrolled up, and folds repeats into one line with a count.
 
-import { describe, site, undoneCall } from "../lib/describe.js";
-import { h } from "../lib/dom.js";
+import { Activity } from "../lib/activity.js";
+import { site } from "../lib/describe.js";
+import { fill, h } from "../lib/dom.js";
 import { timeOfDay } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 
@@ -15,18 +16,18 @@ const FOLLOW_MARGIN_PX = 40;
 /**
  * The cells of one line, which the player shares.
  * @param {Line} line
- * @param {string} time
+ * @param {...string} times
  */
-export function lineCells(line, time) {
+export function lineCells(line, ...times) {
   return [
     h("span", { class: `line-icon ${line.tone ?? ""}` }, icon(line.icon)),
     h(
       "span",
       { class: "line-words" },
-      h("span", { class: `line-text ${line.undone ? "undone" : ""}` }, line.text),
+      h("span", { class: "line-text" }, line.text),
       line.detail && h("span", { class: "line-detail" }, line.detail),
     ),
-    h("time", {}, time),
+    h("span", { class: "line-times" }, ...times.map((time) => h("time", {}, time))),
   ];
 }
 
@@ -42,7 +43,9 @@ export class Feed {
   #scrollTop = 0;
   #frame = 0;
   #sites = new Set();
-  #last = { words: "", count: 0 };
+  #activity = new Activity();
+  /** @type {{line: Line, count: number, element: HTMLElement}[]} */
+  #rows = [];
 
   /** @param {AbortSignal} signal */
   constructor(signal) {
@@ -86,22 +89,36 @@ export class Feed {
 
   /** @param {SessionEvent} event */
   add(event) {
-    const line = describe(event);
-    if (!line || !this.#isNews(event)) return;
-    this.#list
-      .querySelector(`[data-seq="${undoneCall(event)}"] .line-text`)
-      ?.classList.add("undone");
-    const words = `${line.text}\n${line.detail}`;
-    const count = words === this.#last.words ? this.#last.count + 1 : 1;
-    this.#last = { words, count };
-    if (count > 1) {
-      this.#list.lastElementChild?.remove();
-      line.text += ` (${count}×)`;
+    const { line, changed } = this.#activity.add(event);
+    const isNew = line && this.#isNews(event);
+    if (!isNew && changed.length === 0) return;
+    for (const row of this.#rows) if (changed.includes(row.line)) draw(row);
+    this.#foldRepeat();
+    if (isNew) {
+      const row = { line, count: 1, element: h("li", { class: "line" }) };
+      this.#rows.push(row);
+      this.#list.append(draw(row));
+      this.#foldRepeat();
+      if (this.#rows.length > FEED_LINES) this.#rows.shift()?.element.remove();
     }
-    this.#list.append(
-      h("li", { class: "line", "data-seq": event.seq }, ...lineCells(line, timeOfDay(event.time))),
-    );
-    if (this.#list.childElementCount > FEED_LINES) this.#list.firstElementChild?.remove();
     this.#follow();
   }
+
+  /** Two calls that look alike may yet end differently, so only finished lines are folded. */
+  #foldRepeat() {
+    const [before, last] = this.#rows.slice(-2);
+    if (!last || [before, last].some(({ line }) => this.#activity.mayChange(line))) return;
+    if (before.line.text !== last.line.text || before.line.detail !== last.line.detail) return;
+    last.count += before.count;
+    before.element.remove();
+    this.#rows.splice(-2, 1);
+    draw(last);
+  }
+}
+
+/** @param {{line: Line, count: number, element: HTMLElement}} row */
+function draw({ line, count, element }) {
+  const text = count > 1 ? `${line.text} (${count}×)` : line.text;
+  fill(element, ...lineCells({ ...line, text }, timeOfDay(line.time)));
+  return element;
 }

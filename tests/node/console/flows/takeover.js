@@ -32,7 +32,7 @@ export async function answerHelp(visit, { operator, colleague }) {
   assert.equal(await doubleTap(button(page, "Take over"), "Hand back"), false);
   await page.locator(".stage.interactive").waitFor();
   assert.equal((await visit.agent("key", { keys: "x" })).error.code, "human_in_control");
-  await page.locator(".undone", { hasText: "Pressed x" }).waitFor();
+  await see(page.getByRole("log"), "Not done: press x");
 
   await liveCanvas(page).click();
   await page.keyboard.type("Hunter2 ");
