@@ -14,12 +14,17 @@ const GUARDED = "guarded";
  * @property {string} place where the element and its buttons were last seen, or "" if nowhere
  * @property {number} since when they were first on the screen there; Infinity until they are
  * @property {MutationObserver} changes
- * @property {{button: Element, at: number} | null} press the one that the next click will end
+ * @property {{button: Element, at: number} | null} key the press that the next click will end
  */
 
 /** @type {WeakMap<Element, Guard>} */
 const guards = new WeakMap();
 let isWatching = false;
+/** @type {number | null} when the pointer went down. A tap ends on whatever is under it by then. */
+let pointerDownAt = null;
+
+/** @param {Event} event */
+const onPointerDown = ({ timeStamp }) => (pointerDownAt = timeStamp);
 
 /** @param {Element} element */
 function placeOf(element) {
@@ -89,7 +94,6 @@ function watch() {
   if (isWatching) return;
   isWatching = true;
   requestAnimationFrame(onFrame);
-  document.addEventListener("visibilitychange", onVisibilityChange);
 }
 
 /** A hidden tab has no frames. */
@@ -111,27 +115,26 @@ export function guardClicks(element) {
   };
   const changes = new MutationObserver((records) => records.some(isNews) && restart());
   /** @type {Guard} */
-  const guard = { place: "", since: Infinity, changes, press: null };
+  const guard = { place: "", since: Infinity, changes, key: null };
   /** @param {Event} event */
   const buttonOf = ({ target }) => (target instanceof Element ? target.closest(BUTTONS) : null);
 
-  /** @param {Event} event */
-  function onPress(event) {
-    const isKey = event instanceof KeyboardEvent;
-    if (isKey && event.key !== "Enter" && event.key !== " ") return;
+  /** @param {KeyboardEvent} event */
+  function onKey(event) {
+    if (event.key !== "Enter" && event.key !== " ") return;
     const button = buttonOf(event);
     // A key that is held down was pressed for whatever had the focus then.
-    const isHeld = isKey && event.repeat;
-    guard.press = button && { button, at: isHeld ? -Infinity : event.timeStamp };
+    guard.key = button && { button, at: event.repeat ? -Infinity : event.timeStamp };
   }
 
   /** @param {MouseEvent} event */
   function onClick(event) {
     const button = buttonOf(event);
     if (!button) return;
+    const keyDownAt = guard.key?.button === button ? guard.key.at : null;
     // A screen reader clicks without pressing anything.
-    const pressedAt = guard.press?.button === button ? guard.press.at : event.timeStamp;
-    guard.press = null;
+    const pressedAt = (event.detail > 0 ? pointerDownAt : keyDownAt) ?? event.timeStamp;
+    guard.key = pointerDownAt = null;
     if (measure(element, guard) && pressedAt - guard.since >= STILL_MS) return;
     event.preventDefault();
     event.stopImmediatePropagation();
@@ -139,8 +142,9 @@ export function guardClicks(element) {
 
   guards.set(element, guard);
   element.classList.add(GUARDED);
-  element.addEventListener("pointerdown", onPress, { capture: true });
-  element.addEventListener("keydown", onPress, { capture: true });
+  document.addEventListener("visibilitychange", onVisibilityChange);
+  document.addEventListener("pointerdown", onPointerDown, { capture: true });
+  element.addEventListener("keydown", onKey, { capture: true });
   element.addEventListener("click", onClick, { capture: true });
   changes.observe(element, { subtree: true, childList: true, characterData: true });
   // This fires whenever the element enters the page.

@@ -1,13 +1,12 @@
 // One session: its screen, what it is doing, what it is waiting for, and the means to step in.
 
 import { unsavedProfile } from "../lib/describe.js";
-import { fill, h, keyedList, slot } from "../lib/dom.js";
+import { fill, h, slot } from "../lib/dom.js";
 import { messageOf, sessionName, shorten, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { holdsControl, isOver, may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { watchSession } from "../lib/session-watch.js";
-import { approvalCard } from "../parts/approval-card.js";
 import {
   badge,
   controllerBadge,
@@ -19,7 +18,6 @@ import { clipboardPanel } from "../parts/clipboard-panel.js";
 import { controlBar } from "../parts/control-bar.js";
 import { connectionTrouble, loading, placeholder, tool } from "../parts/controls.js";
 import { countdown } from "../parts/countdown.js";
-import { downloadRow } from "../parts/download-row.js";
 import { FEED_LINES, Feed } from "../parts/feed.js";
 import { filesPanel } from "../parts/files-panel.js";
 import { keyBar } from "../parts/key-bar.js";
@@ -28,8 +26,9 @@ import { LiveView } from "../parts/live-view.js";
 import { openEndSession, openShare } from "../parts/session-dialogs.js";
 import { tabs } from "../parts/tabs.js";
 import { TerminalDrawer } from "../parts/terminal.js";
+import { waitingCards } from "../parts/waiting-cards.js";
 
-/** @import { Approval, Download, Session } from "../../types/api.js" */
+/** @import { Session } from "../../types/api.js" */
 /** @import { Context, Page } from "../parts/shell.js" */
 
 /** @param {string} id */
@@ -96,16 +95,7 @@ function heading(context, desk, terminal, signal) {
  * @param {AbortSignal} signal
  */
 function waitingList(context, id, signal) {
-  const { fleet } = context;
-  const [help, approvals, downloads] = [0, 1, 2].map(() => h("div", { class: "stack" }));
-  /** @type {(approvals: Approval[]) => void} */
-  const showApprovals = keyedList(
-    approvals,
-    (approval, life) => approvalCard(context, approval, life, "session"),
-    signal,
-  );
-  /** @type {(downloads: Download[]) => void} */
-  const showDownloads = keyedList(downloads, () => downloadRow(context, id, "session"), signal);
+  const help = h("div", { class: "stack" });
   const showHelp = slot(help, (/** @type {string | undefined} */ message) => [
     message !== undefined &&
       h(
@@ -116,11 +106,8 @@ function waitingList(context, id, signal) {
         h("p", { class: "hint" }, "It goes on when a person takes over and hands back."),
       ),
   ]);
-  fleet.watch(() => {
-    showApprovals(fleet.approvals.filter(({ session }) => session === id));
-    showDownloads([...fleet.downloads, ...fleet.kept].filter(({ session }) => session === id));
-  }, signal);
-  return { element: h("div", { class: "waiting stack" }, help, approvals, downloads), showHelp };
+  const cards = waitingCards(context, signal, id);
+  return { element: h("div", { class: "waiting stack" }, help, cards), showHelp };
 }
 
 /** @type {Page} */

@@ -1,10 +1,11 @@
 // A session's downloads, and uploads into its Uploads folder.
 
 import { hasCode, path } from "../lib/api.js";
-import { h, keyedList } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { messageOf, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { coalesce } from "../lib/timing.js";
+import { cardList } from "./card-list.js";
 import { attempt, toast } from "./controls.js";
 import { confirmed } from "./dialog.js";
 import { downloadRow } from "./download-row.js";
@@ -89,7 +90,7 @@ export function filesPanel(context, session, signal) {
   const list = h("div", { class: "stack" });
   const status = h("p", { class: "hint" }, "Loading…");
   /** @type {(downloads: Download[]) => void} */
-  const show = keyedList(list, () => downloadRow(context, session, "session"), signal);
+  const show = cardList(list, () => downloadRow(context, session, "session"), signal);
 
   const refresh = coalesce(async () => {
     try {

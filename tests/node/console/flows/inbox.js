@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
+import { request } from "node:http";
 
 import { press } from "../press.js";
 import { button, see, seeColour, until } from "../visit.js";
@@ -18,7 +19,8 @@ function catchNotifications() {
   Object.assign(window, { Notification: Caught, shown });
 }
 
-export async function approvals(visit, { operator, session, site, other, colour }) {
+export async function approvals(visit, args) {
+  const { operator, session, site, other, colour } = args;
   const page = await visit.open(`#inbox&token=${operator}`, catchNotifications);
   await see(page, "Nothing is waiting for you");
   const pay = (amount) =>
@@ -44,12 +46,14 @@ export async function approvals(visit, { operator, session, site, other, colour 
   await visit.inspect(page, "inbox");
   await press(button(card, "Allow once"));
   assert.equal((await first).stdout, "paid");
+  await see(page.getByRole("article", { name: /^Ended/ }), "Allowed by ada");
   await see(page, "Nothing is waiting for you");
 
   const second = pay(9999);
   await card.getByLabel("Note").fill("Too much");
   await press(button(card, "Deny"));
   assert.notEqual((await second).stdout, "paid");
+  await see(page.getByRole("article", { name: /^Ended/ }), "Denied by ada: Too much");
 
   await page.evaluate((id) => (location.hash = `session=${id}`), session);
   await see(page.getByRole("log"), "Too much");
@@ -64,7 +68,8 @@ export async function approvals(visit, { operator, session, site, other, colour 
       .evaluate((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 2),
   );
   const decisions = [];
-  page.on("request", (each) => /approvals\/[^/]+$/.test(each.url()) && decisions.push(each));
+  const isDecision = (each) => each.method() === "POST" && each.url().includes("/approvals/");
+  page.on("request", (each) => isDecision(each) && decisions.push(each));
   // The second half of a double click, whose first half decided the card that was here before.
   for (const name of ["Deny", "Allow this site", "Allow once"]) {
     await button(card, name).hover();
@@ -79,6 +84,42 @@ export async function approvals(visit, { operator, session, site, other, colour 
     decisions.map((each) => each.postDataJSON().note),
     ["On purpose"],
   );
+  await cancelledCalls(visit, page, args);
+}
+
+/** A command that is given up while it waits for approval, and an upload that Hand back cuts. */
+async function cancelledCalls(visit, page, { admin, agent, operator, session, api }) {
+  const route = `sessions/${session}`;
+  const send = (token, method, name, headers = {}) =>
+    request(`${api}/v1/${route}/${name}`, {
+      method,
+      headers: { Authorization: `Bearer ${token}`, ...headers },
+    }).on("error", () => {});
+  await visit.api(admin, "PUT", `${route}/policy`, { confirm: ["exec"] });
+  const command = send(agent, "POST", "exec").end(JSON.stringify({ command: "touch never" }));
+  const card = page.getByRole("article").filter({ hasText: "touch never" });
+  await card.hover();
+  command.destroy();
+  await see(card, "Cancelled: the request was withdrawn");
+
+  await visit.api(operator, "POST", `${route}/takeover`, {});
+  const upload = send(operator, "PUT", "files?path=big.bin", { "Content-Length": 1_000_000 });
+  upload.write("the start");
+  await see(page.getByRole("log"), "ada: Asked to write big.bin");
+  await visit.api(operator, "POST", `${route}/handback`, {});
+
+  const seeNeitherDone = async (list) => {
+    await see(list, "ada: Cut short: write big.bin");
+    await see(list.locator(".line", { hasText: "touch never" }), "Not done: run a command");
+    assert.doesNotMatch(await list.innerText(), /Wrote|Ran a command\s+touch/);
+  };
+  await seeNeitherDone(page.getByRole("log"));
+  upload.destroy();
+  const player = await visit.open(`#replay=${session}&token=${admin}`);
+  const events = player.getByRole("group", { name: "Events" });
+  await seeNeitherDone(events);
+  await see(events.getByRole("button", { name: /ada did not let it/ }), /^\d\d:\d\d:\d\d$/);
+  await visit.inspect(player, "player-cancelled");
 }
 
 export async function downloads(visit, { operator, session, site }) {
@@ -91,6 +132,7 @@ export async function downloads(visit, { operator, session, site }) {
   await press(button(held(page, "report.csv"), "Save a copy to inspect"));
   assert.equal(await readFile(await (await saving).path(), "utf8"), "a,b\n1,2\n");
   await press(button(held(page, "report.csv"), "Release"));
+  await see(held(page, "report.csv"), "Released by ada: now at /home/user/Downloads/report.csv");
   await see(page, "Nothing is waiting for you");
 
   await page.evaluate((id) => (location.hash = `session=${id}`), session);
@@ -101,7 +143,7 @@ export async function downloads(visit, { operator, session, site }) {
   await see(held(files, "setup.sh"), "held");
   await visit.inspect(page, "session-files");
   await press(button(held(files, "setup.sh"), "Reject"));
-  await see(held(files, "setup.sh"), "rejected");
+  await see(held(files, "setup.sh"), "Rejected by ada");
 }
 
 /** The session has a held download, and ends while the operator watches. */
@@ -119,12 +161,12 @@ export async function keptDownloads(visit, { operator, admin, session, api }) {
   await asAdmin("DELETE", "");
 
   await page.evaluate(() => (location.hash = "inbox"));
-  const kept = page.getByRole("article").filter({ hasText: "kept.sh" });
+  const kept = page.getByRole("article").filter({ hasText: /kept\.sh.*Kept until/ });
   await see(kept, "Kept until");
   await visit.inspect(page, "inbox-kept");
   const saving = page.waitForEvent("download");
   await press(button(kept, "Save"));
   assert.equal(await readFile(await (await saving).path(), "utf8"), "#!/bin/sh\n");
   await press(button(kept, "Reject"));
-  await kept.waitFor({ state: "detached" });
+  await see(kept, "Rejected by ada");
 }
