@@ -76,7 +76,7 @@ const SECTIONS = [
     pages: { replays: replaysPage, replay: playerPage },
   },
   {
-    title: "Audit log",
+    title: "Log",
     icon: "file",
     needs: "audit",
     pages: { log: fetchedPage(() => import("../pages/admin/log.js"), "log") },
@@ -114,7 +114,7 @@ function refusedPage({ me, signIn }, { title, needs }) {
 
 /** @param {Context} context */
 function projectChoice({ me, switchProject }) {
-  const projects = /** @type {{person?: {projects: string[]}}} */ (me).person?.projects ?? [];
+  const projects = me.person?.projects ?? [];
   if (!switchProject || projects.length < 2) return null;
   const choice = select(
     projects.map((project) => [project, project]),
@@ -138,7 +138,7 @@ function topBar(context, links) {
     { class: "top-bar" },
     h("a", { class: "brand", href: "#", "aria-label": "Deskbox" }, logo, h("span", {}, "Deskbox")),
     h("nav", { "aria-label": "Sections" }, ...links),
-    h("span", { class: "identity" }, name && h("b", {}, name), h("span", {}, roles)),
+    h("span", { class: "identity" }, name && h("b", { title: name }, name), h("span", {}, roles)),
     projectChoice(context),
     tool("Switch theme", "theme", toggleTheme),
     tool("Sign out", "leave", signOut),

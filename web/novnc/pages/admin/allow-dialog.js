@@ -5,9 +5,9 @@ import { h } from "../../lib/dom.js";
 import { messageOf, plural, sessionName } from "../../lib/format.js";
 import { field, toast } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
-import { hint, literalInput } from "./pieces.js";
+import { hint, literalInput, notice } from "./pieces.js";
 import { EFFECT_OF_APPLYING, lineList } from "./policy-dialogs.js";
-import { differences, ruleText, withRules } from "./rules.js";
+import { differences, partialAllowances, ruleText, withRules } from "./rules.js";
 import { NO_REVISION } from "./scope.js";
 
 /** @import { Policy } from "../../../types/admin.js" */
@@ -58,12 +58,14 @@ function additions({ egress: { rules } }, insertions) {
  * @param {Policy} policy the remedy's
  * @param {Refresh} refresh
  */
-export function openAllow(scope, host, { named, sessions, insertions, behind }, policy, refresh) {
+export function openAllow(scope, host, remedy, policy, refresh) {
+  const { named, sessions, attempts, insertions, behind } = remedy;
   const adds = insertions.length > 0;
   const live = adds ? sessions.filter((each) => each.policy) : [...behind];
   const stored = named && !named.builtin ? named : null;
   const changed = withRules(policy, insertions);
   const catchingUp = live.flatMap((each) => differences(each.policy ?? policy, policy));
+  const partial = adds ? partialAllowances(policy, attempts).map(ruleText) : [];
   const copyName = literalInput({ required: live.length === 0, maxlength: 63 });
   const whyCopy = named ? `${named.name} is built in.` : "This session's policy is not stored.";
   const copyHint = live.length > 0 ? "Leave it empty to change only what is running." : "";
@@ -91,6 +93,10 @@ export function openAllow(scope, host, { named, sessions, insertions, behind }, 
     body: [
       adds && h("p", {}, stored ? `This adds to the policy ${stored.name}:` : "This adds:"),
       adds && lineList(additions(policy, insertions)),
+      partial.length > 0 &&
+        notice(
+          `So far only some requests to it are allowed (${partial.join("; ")}). This allows every method and path.`,
+        ),
       hint("The guest chose this name. An allowed site can be sent whatever the agent knows."),
       !stored &&
         field(

@@ -27,7 +27,7 @@ function whyStuck({ host, message = "" }) {
   if (/^[A-Z-]+ \//.test(message)) {
     return "That rule is about this method or path. A rule for the whole host would undo it, so change it in the editor.";
   }
-  if (message.startsWith(`${host} leads to a p`)) {
+  if (["private", "loopback"].some((kind) => message.startsWith(`${host} leads to a ${kind}`))) {
     return 'If the site is yours, give its rule an "Address to dial" in the editor.';
   }
   return "A rule for the host would not change that.";
@@ -113,7 +113,7 @@ export function blockedPage(scope, route, signal) {
   const only = route.get("session");
   return loaded(
     () => readBlocks(scope, only, signal),
-    ({ hosts, sessions, hasOlder }, refresh) => {
+    ({ hosts, sessions, unread, hasOlder }, refresh) => {
       /** @type {(lifted: boolean) => HTMLElement[]} */
       const entries = (lifted) =>
         hosts
@@ -126,8 +126,11 @@ export function blockedPage(scope, route, signal) {
         hosts.length > HOSTS_SHOWN &&
           `The latest ${HOSTS_SHOWN} of ${hosts.length} hosts are shown.`,
         cut.length > 0 && `There are more refusals than these in the replay of ${cut.join(", ")}.`,
+        ...unread,
       ].filter(Boolean);
-      const whose = only ? sessionName(sessions[0].replay) : "recent sessions";
+      const whose = only
+        ? sessionName(sessions[0]?.replay ?? { id: only, labels: null })
+        : "recent sessions";
       return [
         heading(
           "Blocked requests",
@@ -138,7 +141,7 @@ export function blockedPage(scope, route, signal) {
         gaps.length > 0 && notice(gaps.join(" ")),
         group("Blocked", entries(false)),
         group("Allowed since", entries(true)),
-        hosts.length === 0 &&
+        hosts.length + unread.length === 0 &&
           placeholder("blocked", "Nothing was blocked", "Requests that are refused appear here."),
       ];
     },

@@ -2,6 +2,7 @@
 // policies of those sessions say about it now. A guest chooses how many there are, so all is bounded.
 
 import { path } from "../../lib/api.js";
+import { messageOf, sessionName } from "../../lib/format.js";
 import { isHostBlock, isHostName, liftingRule, merged } from "./rules.js";
 import { unless } from "./scope.js";
 
@@ -133,8 +134,13 @@ async function findRemedies(scope, sessions, named) {
     for (const { data } of session.events) {
       /** @type {Remedy} */
       const remedy = byHost.get(data.host) ?? {
-        ...{ named, policy, sessions: [], attempts: [] },
-        ...{ insertions: [], behind: new Set(), stuck: [] },
+        named,
+        policy,
+        sessions: [],
+        attempts: [],
+        insertions: [],
+        behind: new Set(),
+        stuck: [],
       };
       byHost.set(data.host, remedy);
       if (!remedy.sessions.includes(session)) remedy.sessions.push(session);
@@ -194,8 +200,15 @@ export async function readBlocks(scope, only, signal) {
   ]);
   /** @type {Blocked[]} */
   const sessions = [];
+  /** @type {string[]} */
+  const unread = [];
+  /** @type {(replay: Replay) => Promise<Blocked | void>} */
+  const read = (replay) =>
+    readSession(scope, replay, signal).catch((error) => {
+      unread.push(`${sessionName(replay)} could not be read: ${messageOf(error)}`);
+    });
   for (const some of chunks(found.items, AT_ONCE)) {
-    sessions.push(...(await Promise.all(some.map((each) => readSession(scope, each, signal)))));
+    sessions.push(...(await Promise.all(some.map(read))).flatMap((each) => each ?? []));
   }
 
   /** @type {Map<string, BlockedHost>} */
@@ -220,6 +233,7 @@ export async function readBlocks(scope, only, signal) {
   return {
     hosts: [...hosts.values()].sort((a, b) => b.latest.time.localeCompare(a.latest.time)),
     sessions,
+    unread,
     hasOlder: found.hasMore,
   };
 }

@@ -1,6 +1,6 @@
 // The entries of the audit log, in plain words.
 
-import { bytes, dateAndTime, stopwatch, visible } from "../../lib/format.js";
+import { bytes, dateAndTime, plural, stopwatch, visible } from "../../lib/format.js";
 import { duration } from "../../lib/messages.js";
 
 /** @import { LogEntry } from "../../../types/admin.js" */
@@ -24,7 +24,7 @@ function retentionText({ max_age_s, max_bytes, archive_max_age_s } = {}) {
 
 /**
  * What was done. The replay's id, if there is one, follows these words.
- * @param {LogEntry} entry
+ * @param {Omit<LogEntry, "time">} entry
  */
 function deed({ type, actor, data }) {
   switch (type) {
@@ -42,6 +42,14 @@ function deed({ type, actor, data }) {
       return `erased event ${data.seq} (${data.type}) from the replay`;
     case "replay.frames_erased":
       return `erased the screen from ${stopwatch(data.from_ms)} to ${stopwatch(data.to_ms)} in the replay`;
+    case "replay.text_erased":
+      return `erased a text from ${plural(data.events.length, "event")}${data.screen.length > 0 ? " and the screen" : ""} in the replay`;
+    case "replay.download_read":
+      return `fetched the held download ${data.download} of the replay`;
+    case "replay.download_rejected":
+      return `rejected the held download ${data.download} of the replay`;
+    case "replay.download_removed":
+      return `removed the held download ${data.download} of the replay`;
     case "replay.retention_set":
       return `set replays to be kept ${retentionText(data.retention)}`;
     case "replay.key_rotated":
@@ -51,7 +59,7 @@ function deed({ type, actor, data }) {
   }
 }
 
-/** @param {LogEntry} entry */
+/** @param {Omit<LogEntry, "time">} entry */
 export function logWords(entry) {
   const { actor, data } = entry;
   const isServer = actor?.kind === "server";
@@ -63,6 +71,7 @@ export function logWords(entry) {
     what: visible(deed(entry)),
     details: [
       data.reason && visible(reason),
+      data.sha256 && visible(`SHA-256 ${data.sha256}`),
       elsewhere && `First done through another server, on ${dateAndTime(elsewhere)}.`,
     ].filter(Boolean),
   };

@@ -1,9 +1,11 @@
 // Making a token, and showing it the one time that it can be shown.
 
+import { path } from "../../lib/api.js";
+import { creation } from "../../lib/creation.js";
 import { h } from "../../lib/dom.js";
 import { dateAndTime, visible } from "../../lib/format.js";
 import { linkTo } from "../../lib/route.js";
-import { button, checkbox, copyText, field, select } from "../../parts/controls.js";
+import { button, checkbox, copyText, field, select, toast } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
 import { hint, literalInput, wordsOf } from "./pieces.js";
 
@@ -113,6 +115,10 @@ export async function openNewToken(scope, refresh) {
       grants.hidden = !starts || chosen.includes("admin");
     };
   }
+  const create = creation(scope.api, "tokens", {
+    undo: ({ id }) => scope.ask("DELETE", path`tokens/${id}`),
+    onLeftOver: () => toast("A token may have been made. Look for it in the list.", "bad"),
+  });
   const form = openDialog({
     title: "New token",
     body: [
@@ -121,11 +127,11 @@ export async function openNewToken(scope, refresh) {
       grants,
       field("Expires after", lifetime),
       !scope.isFirstAdmin &&
-        !("person" in scope.me) &&
+        !scope.me.person &&
         hint("It ends when your own token expires or is revoked, if that is sooner."),
     ],
     submit: "Create token",
-    async action() {
+    async action(signal) {
       const [role, ...more] = roles.values();
       if (!role) throw new Error("Choose a role.");
       const granted = {
@@ -135,14 +141,16 @@ export async function openNewToken(scope, refresh) {
       };
       const body = {
         subject: subject.value.trim(),
+        project: scope.project,
         role,
         roles: more.length > 0 ? [role, ...more] : undefined,
         ttl_s: Number(lifetime.value) || undefined,
         ...(grants.hidden ? {} : granted),
       };
-      const made = await scope.ask("POST", "tokens", { body }).finally(refresh);
+      const made = await create(body, signal);
       form.close();
       showOnce(made);
+      refresh();
     },
   });
 }

@@ -57,7 +57,9 @@ export function fieldsOf(object, onChange) {
      */
     flag(key, label, fallback) {
       const { input, element } = checkbox(label, { checked: Boolean(object[key] ?? fallback) });
-      input.onchange = () => set(key, input.checked === fallback ? undefined : input.checked);
+      const isOmitted = !(key in object);
+      input.onchange = () =>
+        set(key, isOmitted && input.checked === fallback ? undefined : input.checked);
       return { label, input, element };
     },
 

@@ -17,9 +17,9 @@ const inGibibytes = (mib) => `${(mib / 1024).toLocaleString()} GiB`;
 
 const LIMITS = [
   { key: "sessions", label: "Sessions at once", unit: 1, show: counted },
-  { key: "memory_mib", label: "Their memory", unitName: "GiB", unit: 1024, show: inGibibytes },
+  { key: "memory_mib", label: "Memory", unitName: "GiB", unit: 1024, show: inGibibytes },
   { key: "snapshots", label: "Snapshots", unit: 1, show: counted },
-  { key: "snapshot_bytes", label: "Their size", unitName: "GB", unit: 1e9, show: bytes },
+  { key: "snapshot_bytes", label: "Snapshot space", unitName: "GB", unit: 1e9, show: bytes },
   { key: "profiles", label: "Browser profiles", unit: 1, show: counted },
 ];
 

@@ -106,7 +106,7 @@ export function isHostBlock({ host, port, from, message }) {
  * rule that decided and matches nothing that that rule did not, so no other rule loses any force.
  * @param {Policy} policy
  * @param {Attempt} attempt
- * @param {Verdict} verdict the policy's, on that attempt
+ * @param {Pick<Verdict, "rule" | "address">} verdict the policy's, on that attempt
  * @returns {Insertion | null}
  */
 export function liftingRule({ egress: { rules } }, { host, port, from }, verdict) {
@@ -162,6 +162,20 @@ function coversConnection({ action, host, port, from }, attempt) {
     ? port === attempt.port
     : action !== "allow" || WEB_PORTS.includes(attempt.port);
   return hasHost && hasPort && (!from || from === attempt.from);
+}
+
+/**
+ * The rules that allow only some requests to a host, and so lose their point once it is allowed whole.
+ * @param {Policy} policy
+ * @param {Attempt[]} attempts
+ */
+export function partialAllowances({ egress: { rules } }, attempts) {
+  return rules.filter(
+    (rule) =>
+      rule.action === "allow" &&
+      isPerRequest(rule) &&
+      attempts.some((attempt) => coversConnection(rule, attempt)),
+  );
 }
 
 /**

@@ -4,7 +4,7 @@ import { path } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { visible } from "../../lib/format.js";
 import { badge } from "../../parts/badges.js";
-import { button, checkbox, field, select, toast, tool } from "../../parts/controls.js";
+import { button, checkbox, field, select, tool } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
 import { entry, group, heading, hint, literalInput, loaded } from "./pieces.js";
 import { unless } from "./scope.js";
@@ -69,8 +69,10 @@ function openSecret(scope, secret, refresh) {
   value.onpaste = (event) => {
     if (!/[\r\n]/.test(event.clipboardData?.getData("text").trim() ?? "")) return;
     event.preventDefault();
-    toast('A value of several lines can be stored only with "deskbox secret put".', "bad");
+    value.setCustomValidity('A value of several lines is stored with "deskbox secret put".');
+    value.reportValidity();
   };
+  value.oninput = () => value.setCustomValidity("");
   const host = literalInput({ name: "host", required: true, value: secret?.host });
   const port = h("input", { type: "number", min: 1, max: 65535, value: secret?.port ?? 443 });
   const destination = destinationFields(secret);
