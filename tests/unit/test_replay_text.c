@@ -1,6 +1,7 @@
 /* Finding a text in a replay, and erasing it. */
 #include "common/crypto.h"
 #include "common/percent.h"
+#include "recorder/format/event.h"
 #include "recorder/store/text_finder.h"
 #include "tests/unit/store_fixture.h"
 
@@ -15,6 +16,7 @@
 #define PRESS(key) CDP_KEY("keyDown", "'text': '" key "'"), CDP_KEY("keyUp", "'key': '" key "'")
 #define OUTPUT(call, text) "['pty.output', {'call': " #call ", 'text': '" text "'}]"
 #define PAGE(url, text) "['page.text', {'url': '" url "', 'text': '" text "'}]"
+#define OPENED(url) "['page.navigated', {'url': '" url "'}]"
 #define EVENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* [type, data], written with single quotes. */
@@ -152,23 +154,32 @@ static void a_text_is_found_wherever_a_long_stream_is_cut(void **state)
     }
 }
 
-/* Each event is followed by a frame whose one pixel is its seq. */
+/* Each event comes 8 s after the one before, and a frame follows it. Nothing decodes those, so they
+ * are empty. The store finds no seal, and recovers the file. */
+static void add_session(struct fixture *fixture, json_t *session, const char *const *events)
+{
+    json_auto_t *credentials = replay_store_begin(fixture->store, session, &fixture->err);
+    json_auto_t *actor = json_pack("{ss}", "subject", "bot");
+    struct chain chain;
+    assert_true(tail_from_json(&chain, json_object_get(credentials, "tail")));
+    AUTO_BUFFER struct buffer bytes = {0};
+    for (; *events; events++) {
+        json_auto_t *pair = parse(*events);
+        AUTO_BUFFER struct buffer content = {0};
+        assert_true(event_encode(&content, json_string_value(json_array_get(pair, 0)), actor,
+                                 json_array_get(pair, 1), &fixture->err));
+        chain_append(&chain, &bytes, RECORD_EVENT, chain.time_ms + 8000, span_of(&content), NULL);
+        chain_append(&chain, &bytes, RECORD_KEYFRAME, chain.time_ms, (struct span){0}, NULL);
+    }
+    AUTO_CLOSE int fd = open(json_get_string(credentials, "path", ""), O_WRONLY | O_APPEND);
+    assert_true(file_write_all(fd, bytes.data, bytes.length));
+    replay_store_set_running(fixture->store, json_get_string(session, "id", ""), false);
+    json_decref(session);
+}
+
 static void add_replay(struct fixture *fixture, const char *id, const char *const *events)
 {
-    struct replay_writer *writer = fixture_begin(fixture, id, "default");
-    json_auto_t *actor = json_pack("{ss}", "subject", "bot");
-    CLEANUP(picture_free) struct picture picture = {0};
-    picture_resize(&picture, 1, 1);
-    for (uint32_t i = 0; events[i]; i++) {
-        json_auto_t *pair = parse(events[i]);
-        usleep(2000); /* a frame in an event's own millisecond would count as after it */
-        replay_writer_event(writer, json_string_value(json_array_get(pair, 0)), actor,
-                            json_array_get(pair, 1), &fixture->err);
-        picture.pixels[0] = i + 1;
-        picture_touch(&picture, (struct rect){0, 0, 1, 1});
-        assert_true(replay_writer_frame(writer, &picture, &fixture->err));
-    }
-    fixture_end(fixture, id, writer);
+    add_session(fixture, json_pack("{ss}", "id", id), events);
 }
 
 static void assert_screen(struct fixture *fixture, const char *id, int frames, const char *cause)
@@ -190,6 +201,13 @@ static void the_screen_counts_from_when_it_may_first_show_the_text(void **state)
     assert_screen(fixture, "typed", 3, "input");
     add_replay(fixture, "seen", EVENTS(TYPE("ada"), TYPE("bob"), PAGE("/", "hunter22")));
     assert_screen(fixture, "seen", 3, "seen");
+    add_replay(fixture, "site",
+               EVENTS(OPENED("http://a.test/"), TYPE("ada"), TYPE("bob"), OPENED("http://b.test/1"),
+                      TYPE("eve"), OPENED("http://b.test/2"), PAGE("http://b.test/2", "hunter22")));
+    assert_screen(fixture, "site", 5, "seen");
+    add_session(fixture, json_pack("{ss s{}}", "id", "fork", "parent"),
+                EVENTS(TYPE("ada"), TYPE("hunter22")));
+    assert_screen(fixture, "fork", 2, "parent");
     add_replay(fixture, "person", EVENTS(TYPE("ada"), "['control.takeover', {}]", TYPE("bob")));
     assert_screen(fixture, "person", 2, "unrecorded_input");
     add_replay(fixture, "secret", EVENTS(TYPE("ada"), CALL("type", "{'secret': 'pin'}")));
@@ -216,7 +234,7 @@ static void what_cannot_be_erased_is_named(void **state)
     json_auto_t *erased = erasure_of_text(&act, "hunter22", "hunter22", -1, -1, &fixture->err);
     json_auto_t *expected = parse("['description', 'actors', 'notes']");
     assert_true(json_equal(json_object_get(erased, "remains"), expected));
-    assert_int_equal(fixture_verdict(fixture, "hunter22.replay"), VERDICT_INTACT);
+    assert_int_equal(fixture_verdict(fixture, "hunter22.replay"), VERDICT_RECOVERED);
 }
 
 int main(void)

@@ -5,8 +5,6 @@
 #include "common/text.h"
 
 #include <assert.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <tar.h>
@@ -23,7 +21,9 @@ static_assert(sizeof(struct header) == BLOCK, "a header is one block");
 
 static void put_octal(char *field, size_t size, uint64_t value)
 {
-    snprintf(field, size, "%0*" PRIo64, (int)size - 1, value);
+    field[--size] = '\0';
+    for (; size; value /= 8)
+        field[--size] = (char)('0' + value % 8);
 }
 
 static bool write_header(int tar, const char *name, uint64_t size)
