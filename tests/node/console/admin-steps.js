@@ -1,5 +1,6 @@
 // What the flows of the admin's pages share.
 
+import { press } from "./press.js";
 import { button } from "./visit.js";
 
 export const entry = (page, name) => page.getByRole("article", { name, exact: true });
@@ -17,7 +18,7 @@ export async function goTo(page, name, heading = name) {
 /** Presses a button of the open dialog, and waits for that dialog to go. */
 export async function submit(page, name) {
   const dialog = await page.getByRole("dialog").elementHandle();
-  await button(page.getByRole("dialog"), name).click();
+  await press(button(page.getByRole("dialog"), name));
   await dialog.waitForElementState("hidden");
 }
 

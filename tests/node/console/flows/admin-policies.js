@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 
 import { editorSays, entry, goTo, input, rule, submit } from "../admin-steps.js";
+import { press } from "../press.js";
 import { button, liveCanvas, see, seeColour, until } from "../visit.js";
 
 const link = (scope, name) => scope.getByRole("link", { name, exact: true });
@@ -53,7 +54,7 @@ export async function adminJourney(visit, { admin, shop, green }) {
   await seeColour(liveCanvas(page), green);
   const session = new URLSearchParams(page.url().split("#")[1]).get("session");
 
-  await button(page, "End session").click();
+  await press(button(page, "End session"));
   await submit(page, "End session");
   await link(page, "Replays").click();
   await link(page, "Shopping").click();

@@ -204,16 +204,27 @@ export async function adminRetention(visit, { admin, auditor, held, loose, marku
   await change("GB for all", "0.000001");
   await see(dialog, "The oldest replays, until the rest fit in 1.0 KB");
   await visit.inspect(page, "admin-retention-warning");
-  await page.keyboard.press("Enter");
-  await dialog.waitFor({ state: "detached" });
+  assert.equal(await dialog.locator(".danger:focus").count(), 0);
+  await submit(page, "Cancel");
   assert.ok(await exists(loose));
+  // A press in the very moment that the warning appears is the second half of a double tap.
+  await page.evaluate(() => {
+    const observer = new MutationObserver(() => {
+      const danger = /** @type {HTMLElement | null} */ (document.querySelector("dialog .danger"));
+      if (!danger) return;
+      observer.disconnect();
+      danger.click();
+      document.body.dataset.acted = String(danger.ariaBusy === "true");
+    });
+    observer.observe(document.body, { childList: true });
+  });
   await change("GB for all", "0.000001");
-  await see(dialog, "cannot be undone");
+  assert.equal(await page.locator("body[data-acted]").getAttribute("data-acted"), "false");
   await submit(page, "Shorten and delete");
   assert.deepEqual([await exists(held), await exists(loose)], [true, false]);
   await visit.inspect(page, "admin-retention");
   await change("GB for all", "");
-  await see(figure(page, "Size of all replays"), "No limit");
+  await see(figure(page, "Room for all replays"), "No limit");
 
   const log = await visit.open(`#token=${auditor}`);
   await log.getByRole("link", { name: "Log", exact: true }).click();

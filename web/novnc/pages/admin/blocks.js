@@ -2,7 +2,7 @@
 // policies of those sessions say about it now. A guest chooses how many there are, so all is bounded.
 
 import { path } from "../../lib/api.js";
-import { messageOf, sessionName } from "../../lib/format.js";
+import { messageOf, sessionName, visible } from "../../lib/format.js";
 import { isHostBlock, isHostName, liftingRule, merged } from "./rules.js";
 import { unless } from "./scope.js";
 
@@ -194,14 +194,13 @@ async function findRemedies(scope, sessions, named) {
 export async function readBlocks(scope, only, signal) {
   const [found, policies] = await Promise.all([
     only
-      ? { items: [await scope.ask("GET", path`replays/${only}`)], hasMore: false }
+      ? { items: [await scope.ask("GET", path`replays/${only}`)], hasMore: false, warning: "" }
       : scope.first("replays", { type: "egress.denied" }, SESSIONS_READ, signal),
     scope.list("policies"),
   ]);
   /** @type {Blocked[]} */
   const sessions = [];
-  /** @type {string[]} */
-  const unread = [];
+  const unread = found.warning ? [visible(`This list ${found.warning}.`)] : [];
   /** @type {(replay: Replay) => Promise<Blocked | void>} */
   const read = (replay) =>
     readSession(scope, replay, signal).catch((error) => {

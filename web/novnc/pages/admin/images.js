@@ -5,8 +5,7 @@ import { h } from "../../lib/dom.js";
 import { dateAndTime, visible } from "../../lib/format.js";
 import { badge } from "../../parts/badges.js";
 import { tool } from "../../parts/controls.js";
-import { openDialog } from "../../parts/dialog.js";
-import { entry, forEachNode, group, heading, hint, loaded } from "./pieces.js";
+import { entry, forEachNode, group, heading, hint, loaded, openWarning } from "./pieces.js";
 import { onNode } from "./scope.js";
 
 /** @import { FleetNode } from "../../../types/admin.js" */
@@ -21,7 +20,7 @@ function imageList({ api, isFirstAdmin }, node) {
     () => api.list(onNode(node, "images")),
     (images, refresh) => {
       const openDelete = (/** @type {string} */ name) =>
-        openDialog({
+        openWarning({
           title: `Delete the image ${visible(name)}?`,
           body: [
             h(
@@ -31,7 +30,6 @@ function imageList({ api, isFirstAdmin }, node) {
             ),
           ],
           submit: "Delete",
-          danger: true,
           action: () => api.request("DELETE", onNode(node, path`images/${name}`)).then(refresh),
         });
       const entries = images.map(({ name, builtin, created_at }) =>

@@ -6,7 +6,7 @@ import { messageOf, plural, visible } from "../../lib/format.js";
 import { badge } from "../../parts/badges.js";
 import { button } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
-import { entry, group, heading, hint, loaded } from "./pieces.js";
+import { entry, group, heading, hint, loaded, openWarning } from "./pieces.js";
 import { onNode } from "./scope.js";
 
 /** @import { FleetNode } from "../../../types/admin.js" */
@@ -45,11 +45,10 @@ function nodeEntry({ api, isFirstAdmin }, node, status, refresh) {
   /** @type {(label: string, title: string, text: string, method: string, route: string) => HTMLElement} */
   const act = (label, title, text, method, route) =>
     button(label, () =>
-      openDialog({
+      (label === "Stop draining" ? openDialog : openWarning)({
         title,
         body: [h("p", {}, text)],
         submit: label,
-        danger: label !== "Stop draining",
         action: () => api.request(method, route).then(refresh),
       }),
     );

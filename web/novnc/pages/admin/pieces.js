@@ -1,9 +1,11 @@
 // What the admin's pages are made of: a heading, content that loads, and the entries of a list.
 
+import { guardClicks } from "../../lib/click-guard.js";
 import { fill, h } from "../../lib/dom.js";
 import { messageOf } from "../../lib/format.js";
 import { coalesce } from "../../lib/timing.js";
 import { failure, loading } from "../../parts/controls.js";
+import { openDialog } from "../../parts/dialog.js";
 
 /** @import { FleetNode } from "../../../types/admin.js" */
 /** @import { Child } from "../../lib/dom.js" */
@@ -105,6 +107,16 @@ export function entry({ name, href, badges = [], facts, actions = [] }, ...more)
     ),
     ...more,
   );
+}
+
+/**
+ * Asks before something is destroyed. Its button may appear just where the one that opened it was,
+ * so it is inert at first, and a second tap does nothing.
+ * @param {Parameters<typeof openDialog>[0]} form
+ */
+export function openWarning(form) {
+  const dialog = openDialog({ ...form, danger: true });
+  guardClicks(/** @type {HTMLElement} */ (dialog.querySelector("footer")));
 }
 
 /** @param {...Child} children */

@@ -6,7 +6,7 @@ import { dateAndTime, plural, sessionName, visible } from "../../lib/format.js";
 import { badge } from "../../parts/badges.js";
 import { button, field, select, tool } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
-import { entry, group, heading, hint, loaded } from "./pieces.js";
+import { entry, group, heading, hint, loaded, openWarning } from "./pieces.js";
 import { unsavedIn } from "./unsaved.js";
 
 /** @import { NamedPolicy, Token } from "../../../types/admin.js" */
@@ -45,14 +45,13 @@ async function openDelete(scope, { name, revision }, refresh) {
   const tokens = await scope.list("tokens");
   const granted = tokens.filter(({ policies, session }) => !session && policies?.includes(name));
   const names = [...new Set(granted.map(({ subject }) => visible(subject)))].join(", ");
-  openDialog({
+  openWarning({
     title: `Delete the policy ${name}?`,
     body: [
       h("p", {}, "No session can be started with it any more. Those that run under it go on."),
       names && h("p", {}, `It is granted to ${names}.`),
     ],
     submit: "Delete",
-    danger: true,
     action: () =>
       scope.ask("DELETE", path`policies/${name}`, { query: { revision } }).finally(refresh),
   });

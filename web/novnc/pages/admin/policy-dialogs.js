@@ -5,7 +5,7 @@ import { h } from "../../lib/dom.js";
 import { plural, sessionName, visible } from "../../lib/format.js";
 import { field, select, toast } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
-import { hint } from "./pieces.js";
+import { hint, openWarning } from "./pieces.js";
 import { differences } from "./rules.js";
 import { NO_REVISION, unless } from "./scope.js";
 
@@ -70,7 +70,7 @@ export async function openApply(scope, { name, revision }, unsaved) {
 export async function openConflict(scope, { name, base }, saveOver) {
   const theirs = await scope.readPolicy(name).catch(unless("not_found"));
   const what = theirs ? "changed" : "deleted";
-  openDialog({
+  openWarning({
     title: `Someone has ${what} ${name}`,
     body: [
       h("p", {}, `Nothing was saved, because it was ${what} after you opened it.`),
@@ -80,7 +80,6 @@ export async function openConflict(scope, { name, base }, saveOver) {
     ],
     submit: theirs ? "Replace theirs with mine" : "Store it again",
     dismiss: "Keep editing",
-    danger: true,
     action: () => saveOver(theirs?.revision ?? NO_REVISION),
   });
 }

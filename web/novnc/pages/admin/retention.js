@@ -5,7 +5,7 @@ import { bytes, dateAndTime } from "../../lib/format.js";
 import { duration } from "../../lib/messages.js";
 import { button, field } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
-import { forEachNode, heading, hint, limitInput, loaded } from "./pieces.js";
+import { forEachNode, heading, hint, limitInput, loaded, openWarning } from "./pieces.js";
 import { lineList } from "./policy-dialogs.js";
 import { onNode } from "./scope.js";
 
@@ -22,7 +22,7 @@ const ago = (seconds) => dateAndTime(new Date(Date.now() - seconds * 1000).toISO
 const LIMITS = [
   {
     key: "max_age_s",
-    title: "Age",
+    title: "Kept for",
     label: "Days to keep a replay",
     unit: DAY_S,
     show: duration,
@@ -30,7 +30,7 @@ const LIMITS = [
   },
   {
     key: "max_bytes",
-    title: "Size of all replays",
+    title: "Room for all replays",
     label: "GB for all replays",
     unit: 1e9,
     show: bytes,
@@ -39,7 +39,7 @@ const LIMITS = [
   },
   {
     key: "archive_max_age_s",
-    title: "Age in the archive",
+    title: "Kept in the archive for",
     label: "Days to keep one in the archive",
     unit: DAY_S,
     show: duration,
@@ -69,7 +69,7 @@ function openChange(scope, route, before, refresh) {
   }
 
   const form = openDialog({
-    title: `Retention in ${scope.project}`,
+    title: `Retention in the project ${scope.project}`,
     body: [
       ...LIMITS.map(({ label }, at) => field(label, inputs[at].input)),
       hint("A new or lower limit deletes replays. You are asked before it does."),
@@ -83,17 +83,20 @@ function openChange(scope, route, before, refresh) {
       });
       if (losses.length === 0) return store(after);
       form.close();
-      openDialog({
+      openWarning({
         title: "Delete replays now?",
         body: [
-          h("p", {}, `This deletes from ${scope.project} at once, and it cannot be undone:`),
+          h(
+            "p",
+            {},
+            `This deletes from the project ${scope.project} at once, and it cannot be undone:`,
+          ),
           lineList(losses),
           hint(
             "Their held downloads go too. Replays under a legal hold and those of live sessions stay. An archived copy stays until the archive's own limit.",
           ),
         ],
         submit: "Shorten and delete",
-        danger: true,
         action: () => store(after),
       });
     },

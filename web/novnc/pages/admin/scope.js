@@ -74,15 +74,18 @@ export class Scope {
   async first(route, query, most, signal) {
     const items = [];
     let { cursor } = query;
+    let warning = "";
     for (let pages = 0; pages < most && items.length < most; pages++) {
       const limit = most - items.length;
       const asked = { ...query, cursor, limit, project: this.project };
+      /** @type {{items: any[], next: string | null, warning?: string}} */
       const page = await this.api.page(route, { query: asked, signal });
       items.push(...page.items);
       cursor = page.next;
+      warning ||= page.warning ?? "";
       if (!cursor) break;
     }
-    return { items, hasMore: Boolean(cursor) };
+    return { items, hasMore: Boolean(cursor), warning };
   }
 
   /**

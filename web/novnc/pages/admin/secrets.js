@@ -6,7 +6,7 @@ import { visible } from "../../lib/format.js";
 import { badge } from "../../parts/badges.js";
 import { button, checkbox, field, select, tool } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
-import { entry, group, heading, hint, literalInput, loaded } from "./pieces.js";
+import { entry, group, heading, hint, literalInput, loaded, openWarning } from "./pieces.js";
 import { unless } from "./scope.js";
 
 /** @import { NamedPolicy, Secret } from "../../../types/admin.js" */
@@ -24,7 +24,7 @@ function destinationFields(secret) {
   const header = literalInput({ name: "header", value: secret?.header ?? "Authorization" });
   const route = literalInput({ name: "path", value: secret?.path, placeholder: "/login" });
   const key = literalInput({ name: "field", value: secret?.field, placeholder: "password" });
-  const typeable = checkbox("The agent may have it typed on that site", {
+  const typeable = checkbox("It may also be typed on that site", {
     checked: secret?.typeable,
   });
   const headerField = field("Header", header);
@@ -116,14 +116,13 @@ function secretEntry(scope, secret, policies, refresh) {
   const users = policies.filter(({ policy }) => policy.secrets.includes(name));
   const names = users.map((each) => each.name).join(", ");
   const openDelete = () =>
-    openDialog({
+    openWarning({
       title: `Delete the secret ${name}?`,
       body: [
         h("p", {}, "Its value is lost. Live sessions keep their copy."),
         names && h("p", {}, `No session can start under a policy that still lists it: ${names}.`),
       ],
       submit: "Delete",
-      danger: true,
       action: () => scope.ask("DELETE", path`secrets/${name}`).then(refresh),
     });
   return entry(

@@ -6,9 +6,8 @@ import { dateAndTime, plural, sessionName, visible } from "../../lib/format.js";
 import { isTakenOver, rolesOf } from "../../lib/roles.js";
 import { badge } from "../../parts/badges.js";
 import { button, field } from "../../parts/controls.js";
-import { openDialog } from "../../parts/dialog.js";
 import { openNewToken } from "./new-token.js";
-import { entry, group, heading, hint, loaded, notice } from "./pieces.js";
+import { entry, group, heading, hint, loaded, notice, openWarning } from "./pieces.js";
 import { lineList } from "./policy-dialogs.js";
 import { FIRST_ADMIN } from "./scope.js";
 
@@ -67,7 +66,7 @@ async function openRevoke(scope, token, all, refresh) {
     const where = each.session ? `, for the session ${each.session}` : "";
     return `${each.subject} (${rolesOf(each).join(", ")}${where})`;
   });
-  openDialog({
+  openWarning({
     title: `Revoke the token of ${visible(token.subject)}?`,
     body: [
       h("p", {}, "It stops working at once, and its connections close. Its sessions run on."),
@@ -83,7 +82,6 @@ async function openRevoke(scope, token, all, refresh) {
       ids.has(scope.me.id) && notice("This signs you out."),
     ],
     submit: "Revoke",
-    danger: true,
     action: () => scope.ask("DELETE", path`tokens/${token.id}`).then(refresh),
   });
 }
