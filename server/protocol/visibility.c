@@ -66,12 +66,19 @@ static json_t *outline_of(const char *type, const json_t *data)
     return picked;
 }
 
+static bool is_a_persons_request(const char *type, const json_t *data)
+{
+    return text_after(type, "approval.") && json_get_string(data, "controller", NULL);
+}
+
 /* The agent is not shown what a person does in the guest, because a page may have taken control of
  * the agent. */
 static bool is_a_persons_work(const json_t *event)
 {
     const char *type = json_get_string(event, "type", "");
     const char *kind = json_get_string(json_object_get(event, "actor"), "kind", NULL);
+    if (is_a_persons_request(type, json_object_get(event, "data")))
+        return true;
     return (text_equal(kind, "human") || text_equal(kind, "operator")) &&
            (text_equal(type, "call") || text_equal(type, "result") || text_after(type, "pty."));
 }
@@ -88,7 +95,8 @@ json_t *visibility_of_event(enum role role, json_t *event)
 
 json_t *visibility_of_data(enum role role, const char *type, json_t *data)
 {
-    return role == ROLE_VIEWER && data ? outline_of(type, data) : json_incref(data);
+    bool hidden = role == ROLE_VIEWER || (role == ROLE_AGENT && is_a_persons_request(type, data));
+    return hidden && data ? outline_of(type, data) : json_incref(data);
 }
 
 json_t *visibility_of_page(enum role role, const char *type, json_t *page)

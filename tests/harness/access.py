@@ -129,6 +129,7 @@ ROUTES = {
     "GET /v1/approvals": Rule(ANY),
     "GET /v1/approvals/{id}": Rule(ANY, "approval"),
     "GET /v1/approvals/{id}/screen": Rule(DRIVE, "approval"),
+    "GET /v1/approvals/{id}/body": Rule(PEOPLE, "approval"),
     "POST /v1/approvals/{id}": Rule(PEOPLE, "approval", body={"decision": "deny"}, once=True),
 
     "POST /v1/sessions": Rule(DRIVE, only=unbound, body={"isolation": "kvm"}, gives="unsupported"),
