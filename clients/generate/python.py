@@ -14,7 +14,7 @@ WIDTH = 100
 # The blocking client is the asynchronous one with these replaced.
 BLOCKING = {r"\basyncio\b": "time", r"\b(async|await) |async_?|Async": "",
             r"\b(__)?a(enter|exit|close|read|iter_)": r"\1\2"}
-PLAIN = {"string": "str", "integer": "int", "boolean": "bool", "null": "None"}
+PLAIN = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 # Optional fields that read well without their names: click(10, 20), navigate(url).
 POSITIONAL = {"x", "y", "text", "url", "command", "process", "q"}
 

@@ -34,7 +34,7 @@ class World:
         for project in ("default", "other"):
             for role in ROLES:
                 client = self.admin.mint(role, project=project, subject=OWNER, profiles=["mail"],
-                                         policies=["ask", "web"], isolation="emulated")
+                                         policies=["asking", "web"], isolation="emulated")
                 self.add(f"{role} of {project}", client, role, project, OWNER, granted=True)
         self.add("another agent", self.admin.mint("agent", subject="rival", isolation="emulated"),
                  "agent", subject="rival")
@@ -57,7 +57,9 @@ class World:
         owner = self["agent of default"].client
         self.ended = owner.create(profile="mail")
         assert owner.delete(self.ended.path)["profile_save"]["saved"]
-        self.session = owner.create(policy="ask", width=800, height=720)
+        self.admin.put("/v1/policies/asking", {"egress": {"rules": [
+            {"action": "ask", "host": "asked.test", "methods": ["POST"]}]}})
+        self.session = owner.create(policy="asking", width=800, height=720)
         self.vm = self["another agent"].client.create(isolation="emulated")
         self.foreign = self["agent of other"].client.create(width=640, height=480)
         for name, session in [("the session", self.session), ("another session", self.vm)]:
@@ -91,7 +93,7 @@ class World:
             "peer": Thing(mcp.Http(owner.client, session=session.id).id, holder=owner.name)}
 
     def ask(self):
-        self.session.call("exec", command="curl http://asked.test/", background=True)
+        self.session.call("exec", command="curl -d a=1 http://asked.test/", background=True)
         return self.server.pending(self.session)[-1]["id"]
 
     def download(self, text):

@@ -155,6 +155,7 @@ def involve_people(client, session, site):
         paid = pool.submit(session.exec, f"curl -s -d 1 {site.url('/pay')}")
         approval = first(lambda: client.list_approvals(state="pending"))
         client.approval_screen(approval["id"])
+        assert client.approval_body(approval["id"]) == b"1"
         client.decide_approval(approval["id"], "allow", note="Fine")
         client.get_approval(approval["id"])
         paid.result()
@@ -171,6 +172,10 @@ def audit(client, id):
     assert list(client.list_replays(q="Please", label=["job=tour"], from_="2020-01-01"))
     client.replay_frame(id, at_ms=next(client.list_replay_frames(id)))
     client.export_replay(id, "jsonl")
+    client.annotate_replay(id, labels={"outcome": "passed"}, score=0.5)
+    assert list(client.list_replay_annotations(id)) and list(client.list_replay_hits(id, q="Please"))
+    assert client.find_in_replay(id, text="Please")["events"]
+    client.export_replays(label=["job=tour"])
     for step in [client.get_replay, client.read_replay, client.verify_replay, client.hold_replay,
                  client.lift_replay_hold]:
         step(id)
@@ -217,7 +222,7 @@ def test_every_function_gets_what_is_described(document, start_server, sites, tm
                            (client.get_profile, "p"), (client.delete_profile, "p"),
                            (client.set_quota, "default"), (client.get_quota, "default")]:
             step(name)
-        assert client.check_policy(policy="web", requests=[{"url": "https://a.test/"}])["valid"]
+        assert client.check_policy({"sudo": True}, requests=[{"url": "https://a.test/"}])["valid"]
         client.revoke_token(client.create_token("agent", profiles=["p"], ttl_s=60)["id"])
         for step in [client.whoami, client.info, client.create_ticket, client.start_drain,
                      client.get_drain, client.stop_drain]:

@@ -58,6 +58,22 @@ def test_the_agent_is_not_told_what_a_person_did(server, session):
     assert "canary" in json.dumps(server.events(session))
 
 
+def test_an_agent_is_not_shown_what_a_person_sends(server, new_session):
+    session = new_session(policy={"egress": {"rules": [
+        {"action": "ask", "host": "bank.test", "methods": ["POST"]}]}})
+    person = session.using(server.operator)
+    with session.control() as agent:
+        person.call("takeover")
+        person.call("navigate", url="data:text/html,<form method=post action=http://bank.test/>"
+                                    "<input name=pin autofocus>")
+        person.call("type", text="canary\n")
+        approval, = server.pending(session)
+        assert approval["body"] == "pin=canary"
+        shown = [agent.event("approval.requested"), session.client.items("/v1/approvals"),
+                 session.client.get(f"/v1/approvals/{approval['id']}")]
+    assert "canary" not in json.dumps(shown) and shown[2]["host"] == "bank.test"
+
+
 def test_a_forced_takeover_stays_private(server, session):
     guest = shared(server, session)
     second = session.using(server.admin.mint("operator", subject="second"))

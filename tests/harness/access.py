@@ -11,6 +11,7 @@ from .server import Client
 ADMIN = {"admin"}
 PEOPLE = {"operator", "admin"}
 AUDIT = {"auditor", "admin"}
+EVALUATE = AUDIT | {"agent"}  # an agent, for its own sessions
 ACT = {"agent", "admin"}  # an operator, too, but only after a takeover
 DRIVE = {"agent", "operator", "admin"}
 WATCH = DRIVE | {"viewer"}
@@ -151,7 +152,7 @@ ROUTES = {
     f"PUT {SESSION}/files": Rule(ACT, "session", query="path=note", body={"over": "written"}),
     f"DELETE {SESSION}/files": Rule(ACT, "session", query="path=note", once=True),
     f"GET {SESSION}/policy": Rule(PEOPLE, "session"),
-    f"PUT {SESSION}/policy": Rule(ADMIN, "session", body={"policy": "ask"}),
+    f"PUT {SESSION}/policy": Rule(ADMIN, "session", body={"policy": "asking"}),
     f"GET {SESSION}/downloads": Rule(WATCH, "session"),
     # While it is held.
     f"GET {SESSION}/downloads/{{download}}/content": Rule(PEOPLE, "session"),
@@ -185,7 +186,12 @@ ROUTES = {
     f"GET {REPLAY}/frame": Rule(AUDIT, "replay", query="at_ms=100000&max_edge=16"),
     f"GET {REPLAY}/file": Rule(AUDIT, "replay"),
     f"GET {REPLAY}/verify": Rule(AUDIT, "replay"),
-    f"GET {REPLAY}/export": Rule(AUDIT, "replay", query="format=jsonl"),
+    f"GET {REPLAY}/export": Rule(EVALUATE, "replay", query="format=jsonl"),
+    f"GET {REPLAY}/hits": Rule(AUDIT, "replay", query="type=call"),
+    f"GET {REPLAY}/annotations": Rule(EVALUATE, "replay"),
+    f"POST {REPLAY}/annotations": Rule(EVALUATE, "replay", body={"score": 1}, once=True),
+    f"POST {REPLAY}/find": Rule(ADMIN, "replay", body={"text": "nowhere"}),
+    "GET /v1/replay-export": Rule(AUDIT, query="label=none=none"),
     f"PUT {REPLAY}/hold": Rule(ADMIN, "replay", once=True),
     f"DELETE {REPLAY}/hold": Rule(ADMIN, "replay", once=True),
     f"POST {REPLAY}/erase": Rule(ADMIN, "replay", body={"from_ms": 0, "to_ms": 10**6}, once=True),

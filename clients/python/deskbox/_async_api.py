@@ -30,7 +30,8 @@ class AsyncClientApi(AsyncTransport[Own]):
         width: Of the screen; 1280 by default
         height: 800 by default
         url: A page to open
-        policy: A policy's name (`web`), or for an admin a document
+        policy: A policy's name, or for an admin a document; by default `web`, or the token's only
+            one
         ttl_s: How long it lives; an hour by default
         idle_timeout_s: How long it lives unused; 15 minutes by default
         labels: Your own notes, 256 bytes each
@@ -152,6 +153,15 @@ class AsyncClientApi(AsyncTransport[Own]):
             "GET", f"/v1/approvals/{part(id)}/screen", safe=True,
         ))
 
+    async def approval_body(
+        self, id: str,
+    ) -> bytes:
+        """While it is pending, the request's whole body, with secrets as placeholders.
+        """
+        return await self._bytes(Request(
+            "GET", f"/v1/approvals/{part(id)}/body", safe=True,
+        ))
+
     def list_policies(
         self, *, limit: int | None = None,
     ) -> AsyncIterator[t.NamedPolicy]:
@@ -179,7 +189,8 @@ class AsyncClientApi(AsyncTransport[Own]):
         secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
         shell: bool | None = None, sudo: bool | None = None,
     ) -> t.Policy:
-        """Stores a policy, for sessions that start from now on.
+        """Stores a policy, for sessions that start from now on; `?revision=` guards against a lost
+        change.
         """
         return await self._json(Request(
             "PUT", f"/v1/policies/{part(name)}", safe=True,
@@ -190,12 +201,15 @@ class AsyncClientApi(AsyncTransport[Own]):
         ))
 
     async def delete_policy(
-        self, name: str,
+        self, name: str, *, revision: str | None = None,
     ) -> t.NamedPolicy:
         """Deletes a policy.
         """
         return await self._json(Request(
             "DELETE", f"/v1/policies/{part(name)}",
+            query={
+                "revision": revision,
+            },
         ))
 
     def list_secrets(
@@ -243,16 +257,32 @@ class AsyncClientApi(AsyncTransport[Own]):
             "DELETE", f"/v1/secrets/{part(name)}",
         ))
 
+    async def check_policy(
+        self, policy: str | t.Policy, *, requests: Sequence[t.PolicyRequest] | None = None,
+    ) -> t.PolicyReport:
+        """Lists a policy's mistakes and its verdicts on requests, and stores nothing.
+
+        policy: A document, or its text, which gives problems their lines
+        requests: Each `{url, method?}` gets the browser's verdict and the shell's
+        """
+        return await self._json(Request(
+            "POST", "/v1/policy-check", safe=True,
+            body={
+                "policy": policy, "requests": requests,
+            },
+        ))
+
     async def create_token(
         self, role: Literal["agent", "viewer", "operator", "auditor", "admin"], *,
-        subject: str | None = None, project: str | None = None, session: str | None = None,
-        policies: Sequence[str] | None = None, profiles: Sequence[str] | None = None,
-        isolation: str | Sequence[str] | None = None, ttl_s: int | None = None,
-        idempotency_key: str | None = None,
+        roles: Sequence[str] | None = None, subject: str | None = None, project: str | None = None,
+        session: str | None = None, policies: Sequence[str] | None = None,
+        profiles: Sequence[str] | None = None, isolation: str | Sequence[str] | None = None,
+        ttl_s: int | None = None, idempotency_key: str | None = None,
     ) -> t.NewToken:
         """Makes a token, which is shown this once.
 
         role: What it may do
+        roles: More roles, for a person; `agent` goes with no other
         subject: The person or program; an operator must have one
         project: By default the caller's
         session: The one session that it is good for
@@ -264,8 +294,9 @@ class AsyncClientApi(AsyncTransport[Own]):
         return await self._json(Request(
             "POST", "/v1/tokens", key=idempotency_key or new_key(),
             body={
-                "role": role, "subject": subject, "project": project, "session": session,
-                "policies": policies, "profiles": profiles, "isolation": isolation, "ttl_s": ttl_s,
+                "role": role, "roles": roles, "subject": subject, "project": project,
+                "session": session, "policies": policies, "profiles": profiles,
+                "isolation": isolation, "ttl_s": ttl_s,
             },
         ))
 
@@ -414,15 +445,17 @@ class AsyncClientApi(AsyncTransport[Own]):
         ))
 
     def list_replays(
-        self, q: str | None = None, *, actor: str | None = None, from_: str | None = None,
-        to: str | None = None, label: Sequence[str] | None = None, limit: int | None = None,
+        self, q: str | None = None, *, actor: str | None = None, actor_contains: str | None = None,
+        type: str | None = None, from_: str | None = None, to: str | None = None,
+        label: Sequence[str] | None = None, limit: int | None = None,
     ) -> AsyncIterator[t.Replay]:
-        """Lists replays, or searches them by q, actor, type, from, to and label.
+        """Lists replays, or searches them by q, actor, actor_contains, type, from, to and label.
         """
         return self._page(Request(
             "GET", "/v1/replays", safe=True,
             query={
-                "q": q, "actor": actor, "from": from_, "to": to, "label": label, "limit": limit,
+                "q": q, "actor": actor, "actor_contains": actor_contains, "type": type,
+                "from": from_, "to": to, "label": label, "limit": limit,
             },
         ))
 
@@ -457,6 +490,21 @@ class AsyncClientApi(AsyncTransport[Own]):
             "GET", f"/v1/replays/{part(id)}/events", safe=True,
             query={
                 "type": type, "actor": actor, "limit": limit,
+            },
+        ))
+
+    def list_replay_hits(
+        self, id: str, q: str | None = None, *, actor: str | None = None,
+        actor_contains: str | None = None, type: str | None = None, from_: str | None = None,
+        to: str | None = None, limit: int | None = None,
+    ) -> AsyncIterator[t.Hit]:
+        """Lists all of a search's hits in one replay.
+        """
+        return self._page(Request(
+            "GET", f"/v1/replays/{part(id)}/hits", safe=True,
+            query={
+                "q": q, "actor": actor, "actor_contains": actor_contains, "type": type,
+                "from": from_, "to": to, "limit": limit,
             },
         ))
 
@@ -508,12 +556,27 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def export_replay(
         self, id: str, format: str,
     ) -> bytes:
-        """Exports a replay in the format html, mp4 or jsonl.
+        """Exports a replay in the format html, mp4, jsonl or tar; for an agent, its own as jsonl.
         """
         return await self._bytes(Request(
             "GET", f"/v1/replays/{part(id)}/export", safe=True,
             query={
                 "format": format,
+            },
+        ))
+
+    async def export_replays(
+        self, *, format: str | None = None, q: str | None = None, actor: str | None = None,
+        actor_contains: str | None = None, type: str | None = None, from_: str | None = None,
+        to: str | None = None, label: Sequence[str] | None = None,
+    ) -> bytes:
+        """Exports the replays that a search finds, as a tar file that verifies offline.
+        """
+        return await self._bytes(Request(
+            "GET", "/v1/replay-export", safe=True,
+            query={
+                "format": format, "q": q, "actor": actor, "actor_contains": actor_contains,
+                "type": type, "from": from_, "to": to, "label": label,
             },
         ))
 
@@ -555,21 +618,65 @@ class AsyncClientApi(AsyncTransport[Own]):
             },
         ))
 
+    async def annotate_replay(
+        self, id: str, *, labels: Mapping[str, str] | None = None, score: float | None = None,
+        comment: str | None = None,
+    ) -> t.Annotation:
+        """Adds labels, a score or a comment to a finished replay, as a signed note.
+
+        labels: Labels to add, or to give new values
+        score: Any number, on a scale of your own
+        comment: Why
+        """
+        return await self._json(Request(
+            "POST", f"/v1/replays/{part(id)}/annotations",
+            body={
+                "labels": labels, "score": score, "comment": comment,
+            },
+        ))
+
+    def list_replay_annotations(
+        self, id: str, *, limit: int | None = None,
+    ) -> AsyncIterator[t.Annotation]:
+        """Lists a replay's annotations, oldest first.
+        """
+        return self._page(Request(
+            "GET", f"/v1/replays/{part(id)}/annotations", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    async def find_in_replay(
+        self, id: str, text: str,
+    ) -> t.Occurrences:
+        """Finds the events that hold a text, and the screen that may show it.
+
+        text: What to look for. It is not logged or stored
+        """
+        return await self._json(Request(
+            "POST", f"/v1/replays/{part(id)}/find", safe=True,
+            body={
+                "text": text,
+            },
+        ))
+
     async def erase_from_replay(
-        self, id: str, *, seq: int | None = None, from_ms: int | None = None,
-        to_ms: int | None = None, reason: str | None = None,
+        self, id: str, *, seq: int | None = None, text: str | None = None,
+        from_ms: int | None = None, to_ms: int | None = None, reason: str | None = None,
     ) -> dict[str, Any]:
-        """Erases one event's content, or the screen between two times.
+        """Erases a text, one event's content, or the screen between two times.
 
         seq: The event whose content goes
-        from_ms: Or the screen, from this `at_ms`
+        text: Or every event that holds this, and the screen that may show it
+        from_ms: Or the screen, from this `at_ms`; with `text`, in place of what is found
         to_ms: Up to and including this one
         reason: Why, for the record
         """
         return await self._json(Request(
             "POST", f"/v1/replays/{part(id)}/erase",
             body={
-                "seq": seq, "from_ms": from_ms, "to_ms": to_ms, "reason": reason,
+                "seq": seq, "text": text, "from_ms": from_ms, "to_ms": to_ms, "reason": reason,
             },
         ))
 
@@ -603,7 +710,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     def list_replay_log(
         self, *, replay: str | None = None, limit: int | None = None,
     ) -> AsyncIterator[t.LogEntry]:
-        """Lists who held, erased or deleted what.
+        """Lists who held, annotated, erased or deleted what.
         """
         return self._page(Request(
             "GET", "/v1/replay-log", safe=True,

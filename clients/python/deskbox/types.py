@@ -436,6 +436,7 @@ class WrittenFile(TypedDict):
 
 class Download(TypedDict):
     id: str
+    decided_by: NotRequired[str]
     name: str
     url: str | None
     size: int
@@ -456,6 +457,11 @@ class Download(TypedDict):
 
 Approval = TypedDict("Approval", {
     "id": "str",
+    "content_type": NotRequired["str"],
+    "content_encoding": NotRequired["str"],
+    "controller": NotRequired["str"],
+    "reason": NotRequired["str"],
+    "failure": NotRequired["str"],
     "session": "str",
     "state": "str",
     "kind": "str",
@@ -517,6 +523,7 @@ class Policy(TypedDict):
 
 
 class NamedPolicy(TypedDict):
+    revision: NotRequired[str]
     name: str | None
     builtin: NotRequired[bool]
     policy: Policy
@@ -538,6 +545,11 @@ class Secret(TypedDict):
 class Token(TypedDict):
     id: str
     role: str
+    roles: NotRequired[list[str]]
+    created_by: NotRequired[str]
+    parent: NotRequired[str]
+    shared_by: NotRequired[str]
+    person: NotRequired[Person]
     subject: str
     project: str
     session: str | None
@@ -548,9 +560,50 @@ class Token(TypedDict):
     expires_at: str | None
 
 
+class PolicyRequest(TypedDict):
+    url: str
+    method: NotRequired[str]
+
+
+class PolicyProblem(TypedDict):
+    severity: str
+    line: int
+    field: str
+    message: str
+
+
+PolicyVerdict = TypedDict("PolicyVerdict", {
+    "from": "str",
+    "action": "str",
+    "rule": "str | None",
+    "inspected": "bool",
+    "address": NotRequired["str"],
+    "explanation": "str",
+})
+
+
+class PolicyReport(TypedDict):
+    valid: bool
+    problems: list[PolicyProblem]
+    verdicts: list[PolicyVerdict]
+
+
+class Person(TypedDict):
+    issuer: str
+    id: str
+    email: NotRequired[str]
+    projects: list[str]
+    device: NotRequired[str]
+
+
 class NewToken(TypedDict):
     id: str
     role: str
+    roles: NotRequired[list[str]]
+    created_by: NotRequired[str]
+    parent: NotRequired[str]
+    shared_by: NotRequired[str]
+    person: NotRequired[Person]
     subject: str
     project: str
     session: str | None
@@ -639,6 +692,40 @@ class Hit(TypedDict):
     type: str
     actor: Actor | None
     snippet: str
+    pieces: list[str]
+
+
+class Annotation(TypedDict):
+    id: str
+    seq: int
+    time: str
+    actor: Actor
+    labels: dict[str, str]
+    score: float | None
+    comment: str | None
+
+
+class Occurrence(TypedDict):
+    seq: int
+    time: str
+    at_ms: int
+    type: str
+    actor: Actor | None
+    part: bool
+    annotation: NotRequired[str]
+
+
+class Stretch(TypedDict):
+    from_ms: int
+    to_ms: int
+    frames: int
+    cause: str
+
+
+class Occurrences(TypedDict):
+    events: list[Occurrence]
+    screen: list[Stretch]
+    remains: list[str]
 
 
 class Replay(TypedDict):
@@ -646,6 +733,10 @@ class Replay(TypedDict):
     project: str
     subject: str
     labels: dict[str, str]
+    added_labels: NotRequired[dict[str, str]]
+    score: NotRequired[float | None]
+    scored_by: NotRequired[Actor | None]
+    annotations: NotRequired[int]
     isolation: str
     image: str
     width: int
@@ -729,6 +820,7 @@ class SessionEnd(TypedDict):
 class CallMade(TypedDict):
     method: str
     params: NotRequired[dict[str, Any]]
+    performed: NotRequired[str]
     intent: NotRequired[str]
     within: NotRequired[int]
 
@@ -771,6 +863,7 @@ class PageText(TypedDict):
 
 
 Connection = TypedDict("Connection", {
+    "approval": NotRequired["str"],
     "from": "str",
     "host": "str",
     "port": "int",
@@ -1219,6 +1312,18 @@ class ApprovalDecidedEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class ApprovalFailedEvent(TypedDict):
+    type: Literal["approval.failed"]
+    data: Approval
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 class ControlTakeoverEvent(TypedDict):
     type: Literal["control.takeover"]
     data: Takeover
@@ -1317,6 +1422,18 @@ class ReplayRecoveredEvent(TypedDict):
 
 class ReplayErasedEvent(TypedDict):
     type: Literal["replay.erased"]
+    data: dict[str, Any]
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ReplayAnnotatedEvent(TypedDict):
+    type: Literal["replay.annotated"]
     data: dict[str, Any]
     seq: int
     time: str
@@ -1490,10 +1607,11 @@ Event = Union[
     EgressRequestEvent, EgressClosedEvent, EgressDeniedEvent, EgressFailedEvent, DownloadHeldEvent,
     DownloadReleasingEvent, DownloadReleasedEvent, DownloadRejectedEvent, DownloadKeptEvent,
     DownloadRemovedEvent, DownloadFailedEvent, SecretMaskedEvent, SessionExpiringEvent,
-    ApprovalRequestedEvent, ApprovalDecidedEvent, ControlTakeoverEvent, ControlHandbackEvent,
-    ControlInputEvent, PointerEvent, HelpRequestedEvent, HelpEndedEvent, PolicyChangedEvent,
-    ReplayRecoveredEvent, ReplayErasedEvent, ReplayFramesErasedEvent, RecordingSlowedEvent,
-    RecordingOmittedEvent, SessionPausedEvent, SessionResumedEvent, SessionResetEvent,
-    SessionRestoredEvent, SessionExtendedEvent, SessionForkedEvent, SnapshotCreatedEvent,
-    ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
+    ApprovalRequestedEvent, ApprovalDecidedEvent, ApprovalFailedEvent, ControlTakeoverEvent,
+    ControlHandbackEvent, ControlInputEvent, PointerEvent, HelpRequestedEvent, HelpEndedEvent,
+    PolicyChangedEvent, ReplayRecoveredEvent, ReplayErasedEvent, ReplayAnnotatedEvent,
+    ReplayFramesErasedEvent, RecordingSlowedEvent, RecordingOmittedEvent, SessionPausedEvent,
+    SessionResumedEvent, SessionResetEvent, SessionRestoredEvent, SessionExtendedEvent,
+    SessionForkedEvent, SnapshotCreatedEvent, ProfileRestoredEvent, ProfileSavedEvent,
+    ProfileFailedEvent,
 ]

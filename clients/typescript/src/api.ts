@@ -56,6 +56,11 @@ export abstract class ClientApi<Own> {
     return this.transport.bytes({ verb: "GET", path: `/v1/approvals/${part(id)}/screen`, safe: true }, options);
   }
 
+  /** While it is pending, the request's whole body, with secrets as placeholders. */
+  approvalBody(id: string, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/approvals/${part(id)}/body`, safe: true }, options);
+  }
+
   /** Lists the policies. */
   listPolicies(params: t.ListPoliciesParams = {}, options: Options = {}): AsyncGenerator<t.NamedPolicy> {
     return this.transport.page({ verb: "GET", path: `/v1/policies`, query: params, safe: true }, options);
@@ -66,14 +71,14 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "GET", path: `/v1/policies/${part(name)}`, safe: true }, options);
   }
 
-  /** Stores a policy, for sessions that start from now on. */
+  /** Stores a policy, for sessions that start from now on; `?revision=` guards against a lost change. */
   setPolicy(name: string, params: t.SetPolicyParams = {}, options: Options = {}): Promise<t.Policy> {
     return this.transport.json({ verb: "PUT", path: `/v1/policies/${part(name)}`, body: params, safe: true }, options);
   }
 
   /** Deletes a policy. */
-  deletePolicy(name: string, options: Options = {}): Promise<t.NamedPolicy> {
-    return this.transport.json({ verb: "DELETE", path: `/v1/policies/${part(name)}` }, options);
+  deletePolicy(name: string, params: t.DeletePolicyParams = {}, options: Options = {}): Promise<t.NamedPolicy> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/policies/${part(name)}`, query: params }, options);
   }
 
   /** Lists secrets, without values. */
@@ -94,6 +99,11 @@ export abstract class ClientApi<Own> {
   /** Deletes a secret; running sessions keep theirs. */
   deleteSecret(name: string, options: Options = {}): Promise<t.Secret> {
     return this.transport.json({ verb: "DELETE", path: `/v1/secrets/${part(name)}` }, options);
+  }
+
+  /** Lists a policy's mistakes and its verdicts on requests, and stores nothing. */
+  checkPolicy(params: t.CheckPolicyParams, options: Options = {}): Promise<t.PolicyReport> {
+    return this.transport.json({ verb: "POST", path: `/v1/policy-check`, body: params, safe: true }, options);
   }
 
   /** Makes a token, which is shown this once. */
@@ -166,7 +176,7 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "PUT", path: `/v1/projects/${part(name)}/quota`, body: params, safe: true }, options);
   }
 
-  /** Lists replays, or searches them by q, actor, type, from, to and label. */
+  /** Lists replays, or searches them by q, actor, actor_contains, type, from, to and label. */
   listReplays(params: t.ListReplaysParams = {}, options: Options = {}): AsyncGenerator<t.Replay> {
     return this.transport.page({ verb: "GET", path: `/v1/replays`, query: params, safe: true }, options);
   }
@@ -184,6 +194,11 @@ export abstract class ClientApi<Own> {
   /** Lists a replay's events, by type and actor. */
   listReplayEvents(id: string, params: t.ListReplayEventsParams = {}, options: Options = {}): AsyncGenerator<t.Event> {
     return this.transport.page({ verb: "GET", path: `/v1/replays/${part(id)}/events`, query: params, safe: true }, options);
+  }
+
+  /** Lists all of a search's hits in one replay. */
+  listReplayHits(id: string, params: t.ListReplayHitsParams = {}, options: Options = {}): AsyncGenerator<t.Hit> {
+    return this.transport.page({ verb: "GET", path: `/v1/replays/${part(id)}/hits`, query: params, safe: true }, options);
   }
 
   /** Lists the times at which the screen changed. */
@@ -206,9 +221,14 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "GET", path: `/v1/replays/${part(id)}/verify`, safe: true }, options);
   }
 
-  /** Exports a replay in the format html, mp4 or jsonl. */
+  /** Exports a replay in the format html, mp4, jsonl or tar; for an agent, its own as jsonl. */
   exportReplay(id: string, params: t.ExportReplayParams, options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `/v1/replays/${part(id)}/export`, query: params, safe: true }, options);
+  }
+
+  /** Exports the replays that a search finds, as a tar file that verifies offline. */
+  exportReplays(params: t.ExportReplaysParams = {}, options: Options = {}): Promise<Buffer> {
+    return this.transport.bytes({ verb: "GET", path: `/v1/replay-export`, query: params, safe: true }, options);
   }
 
   /** Lists the archived replays of every server, by from and to. */
@@ -226,7 +246,22 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "DELETE", path: `/v1/replays/${part(id)}/hold`, query: params }, options);
   }
 
-  /** Erases one event's content, or the screen between two times. */
+  /** Adds labels, a score or a comment to a finished replay, as a signed note. */
+  annotateReplay(id: string, params: t.AnnotateReplayParams = {}, options: Options = {}): Promise<t.Annotation> {
+    return this.transport.json({ verb: "POST", path: `/v1/replays/${part(id)}/annotations`, body: params }, options);
+  }
+
+  /** Lists a replay's annotations, oldest first. */
+  listReplayAnnotations(id: string, params: t.ListReplayAnnotationsParams = {}, options: Options = {}): AsyncGenerator<t.Annotation> {
+    return this.transport.page({ verb: "GET", path: `/v1/replays/${part(id)}/annotations`, query: params, safe: true }, options);
+  }
+
+  /** Finds the events that hold a text, and the screen that may show it. */
+  findInReplay(id: string, params: t.FindInReplayParams, options: Options = {}): Promise<t.Occurrences> {
+    return this.transport.json({ verb: "POST", path: `/v1/replays/${part(id)}/find`, body: params, safe: true }, options);
+  }
+
+  /** Erases a text, one event's content, or the screen between two times. */
   eraseFromReplay(id: string, params: t.EraseFromReplayParams = {}, options: Options = {}): Promise<Record<string, any>> {
     return this.transport.json({ verb: "POST", path: `/v1/replays/${part(id)}/erase`, body: params }, options);
   }
@@ -241,7 +276,7 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "PUT", path: `/v1/replay-retention`, body: params, safe: true }, options);
   }
 
-  /** Lists who held, erased or deleted what. */
+  /** Lists who held, annotated, erased or deleted what. */
   listReplayLog(params: t.ListReplayLogParams = {}, options: Options = {}): AsyncGenerator<t.LogEntry> {
     return this.transport.page({ verb: "GET", path: `/v1/replay-log`, query: params, safe: true }, options);
   }

@@ -447,6 +447,7 @@ export interface WrittenFile {
 
 export interface Download {
   id: string;
+  decided_by?: string;
   name: string;
   url: string | null;
   size: number;
@@ -467,6 +468,11 @@ export interface Download {
 
 export interface Approval {
   id: string;
+  content_type?: string;
+  content_encoding?: string;
+  controller?: string;
+  reason?: string;
+  failure?: string;
   session: string;
   state: string;
   kind: string;
@@ -526,6 +532,7 @@ export interface Policy {
 }
 
 export interface NamedPolicy {
+  revision?: string;
   name: string | null;
   builtin?: boolean;
   policy: Policy;
@@ -547,6 +554,11 @@ export interface Secret {
 export interface Token {
   id: string;
   role: string;
+  roles?: Array<string>;
+  created_by?: string;
+  parent?: string;
+  shared_by?: string;
+  person?: Person;
   subject: string;
   project: string;
   session: string | null;
@@ -557,9 +569,49 @@ export interface Token {
   expires_at: string | null;
 }
 
+export interface PolicyRequest {
+  url: string;
+  method?: string;
+}
+
+export interface PolicyProblem {
+  severity: string;
+  line: number;
+  field: string;
+  message: string;
+}
+
+export interface PolicyVerdict {
+  from: string;
+  action: string;
+  rule: string | null;
+  inspected: boolean;
+  address?: string;
+  explanation: string;
+}
+
+export interface PolicyReport {
+  valid: boolean;
+  problems: Array<PolicyProblem>;
+  verdicts: Array<PolicyVerdict>;
+}
+
+export interface Person {
+  issuer: string;
+  id: string;
+  email?: string;
+  projects: Array<string>;
+  device?: string;
+}
+
 export interface NewToken {
   id: string;
   role: string;
+  roles?: Array<string>;
+  created_by?: string;
+  parent?: string;
+  shared_by?: string;
+  person?: Person;
   subject: string;
   project: string;
   session: string | null;
@@ -648,6 +700,40 @@ export interface Hit {
   type: string;
   actor: Actor | null;
   snippet: string;
+  pieces: Array<string>;
+}
+
+export interface Annotation {
+  id: string;
+  seq: number;
+  time: string;
+  actor: Actor;
+  labels: Record<string, string>;
+  score: number | null;
+  comment: string | null;
+}
+
+export interface Occurrence {
+  seq: number;
+  time: string;
+  at_ms: number;
+  type: string;
+  actor: Actor | null;
+  part: boolean;
+  annotation?: string;
+}
+
+export interface Stretch {
+  from_ms: number;
+  to_ms: number;
+  frames: number;
+  cause: string;
+}
+
+export interface Occurrences {
+  events: Array<Occurrence>;
+  screen: Array<Stretch>;
+  remains: Array<string>;
 }
 
 export interface Replay {
@@ -655,6 +741,10 @@ export interface Replay {
   project: string;
   subject: string;
   labels: Record<string, string>;
+  added_labels?: Record<string, string>;
+  score?: number | null;
+  scored_by?: Actor | null;
+  annotations?: number;
   isolation: string;
   image: string;
   width: number;
@@ -738,6 +828,7 @@ export interface SessionEnd {
 export interface CallMade {
   method: string;
   params?: Record<string, any>;
+  performed?: string;
   intent?: string;
   within?: number;
 }
@@ -780,6 +871,7 @@ export interface PageText {
 }
 
 export interface Connection {
+  approval?: string;
   from: string;
   host: string;
   port: number;
@@ -1227,6 +1319,18 @@ export interface ApprovalDecidedEvent {
   erased?: boolean;
 }
 
+export interface ApprovalFailedEvent {
+  type: "approval.failed";
+  data: Approval;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export interface ControlTakeoverEvent {
   type: "control.takeover";
   data: Takeover;
@@ -1325,6 +1429,18 @@ export interface ReplayRecoveredEvent {
 
 export interface ReplayErasedEvent {
   type: "replay.erased";
+  data: Record<string, any>;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ReplayAnnotatedEvent {
+  type: "replay.annotated";
   data: Record<string, any>;
   seq: number;
   time: string;
@@ -1523,6 +1639,7 @@ export type Event =
   | SessionExpiringEvent
   | ApprovalRequestedEvent
   | ApprovalDecidedEvent
+  | ApprovalFailedEvent
   | ControlTakeoverEvent
   | ControlHandbackEvent
   | ControlInputEvent
@@ -1532,6 +1649,7 @@ export type Event =
   | PolicyChangedEvent
   | ReplayRecoveredEvent
   | ReplayErasedEvent
+  | ReplayAnnotatedEvent
   | ReplayFramesErasedEvent
   | RecordingSlowedEvent
   | RecordingOmittedEvent
@@ -1555,7 +1673,7 @@ export interface CreateSessionParams {
   height?: number;
   /** A page to open */
   url?: string;
-  /** A policy's name (`web`), or for an admin a document */
+  /** A policy's name, or for an admin a document; by default `web`, or the token's only one */
   policy?: string | Policy;
   /** How long it lives; an hour by default */
   ttl_s?: number;
@@ -1686,6 +1804,10 @@ export interface SetPolicyParams {
   sudo?: boolean;
 }
 
+export interface DeletePolicyParams {
+  revision?: string;
+}
+
 export interface ListSecretsParams {
   limit?: number;
 }
@@ -1701,9 +1823,18 @@ export interface SetSecretParams {
   typeable?: boolean;
 }
 
+export interface CheckPolicyParams {
+  /** A document, or its text, which gives problems their lines */
+  policy: string | Policy;
+  /** Each `{url, method?}` gets the browser's verdict and the shell's */
+  requests?: ReadonlyArray<PolicyRequest>;
+}
+
 export interface CreateTokenParams {
   /** What it may do */
   role: "agent" | "viewer" | "operator" | "auditor" | "admin";
+  /** More roles, for a person; `agent` goes with no other */
+  roles?: ReadonlyArray<string>;
   /** The person or program; an operator must have one */
   subject?: string;
   /** By default the caller's */
@@ -1755,6 +1886,8 @@ export interface SetQuotaParams {
 export interface ListReplaysParams {
   q?: string;
   actor?: string;
+  actor_contains?: string;
+  type?: string;
   from?: string;
   to?: string;
   label?: ReadonlyArray<string>;
@@ -1768,6 +1901,16 @@ export interface DeleteReplayParams {
 export interface ListReplayEventsParams {
   type?: string;
   actor?: string;
+  limit?: number;
+}
+
+export interface ListReplayHitsParams {
+  q?: string;
+  actor?: string;
+  actor_contains?: string;
+  type?: string;
+  from?: string;
+  to?: string;
   limit?: number;
 }
 
@@ -1788,6 +1931,17 @@ export interface ExportReplayParams {
   format: string;
 }
 
+export interface ExportReplaysParams {
+  format?: string;
+  q?: string;
+  actor?: string;
+  actor_contains?: string;
+  type?: string;
+  from?: string;
+  to?: string;
+  label?: ReadonlyArray<string>;
+}
+
 export interface ListArchivedReplaysParams {
   from?: string;
   to?: string;
@@ -1804,10 +1958,30 @@ export interface LiftReplayHoldParams {
   reason?: string;
 }
 
+export interface AnnotateReplayParams {
+  /** Labels to add, or to give new values */
+  labels?: Record<string, string>;
+  /** Any number, on a scale of your own */
+  score?: number;
+  /** Why */
+  comment?: string;
+}
+
+export interface ListReplayAnnotationsParams {
+  limit?: number;
+}
+
+export interface FindInReplayParams {
+  /** What to look for. It is not logged or stored */
+  text: string;
+}
+
 export interface EraseFromReplayParams {
   /** The event whose content goes */
   seq?: number;
-  /** Or the screen, from this `at_ms` */
+  /** Or every event that holds this, and the screen that may show it */
+  text?: string;
+  /** Or the screen, from this `at_ms`; with `text`, in place of what is found */
   from_ms?: number;
   /** Up to and including this one */
   to_ms?: number;

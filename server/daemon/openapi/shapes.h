@@ -1,9 +1,9 @@
 /* shapes.json: what the tables of routes and methods do not say, which is the answers, the queries,
  * the events and the insides of lists and objects. /openapi.json and the clients come from both.
  *
- * A type is string, integer, boolean, null, object, any or a name from "types"; or [TYPE] for a
- * list, {TYPE} for a map, =TEXT for that string, or A|B. An object of types is an object with those
- * members: "name?" may be absent, and "..." names a type whose members it has too.
+ * A type is string, integer, number, boolean, null, object, any or a name from "types"; or [TYPE]
+ * for a list, {TYPE} for a map, =TEXT for that string, or A|B. An object of types is an object with
+ * those members: "name?" may be absent, and "..." names a type whose members it has too.
  *
  * An entry of "routes" or "methods" has any of:
  *   name    of the clients' function; a method has its own
