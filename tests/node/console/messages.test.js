@@ -31,6 +31,7 @@ test("an error names the form's field, and gives advice that a person can follow
       "only the person in control may; call takeover first",
       "Only the person in control may. Take over first",
     ],
+    ["rate_limited: it has 16 viewers; close one (limit viewers)", "It has 16 viewers; close one"],
     ["no node b. GET /v1/nodes lists them", "No node b"],
     ['there is no replay "undefined"', "The address names no replay"],
     ['there is no session "a_b"', 'There is no session "a_b"'],

@@ -10,6 +10,8 @@ const TIME_UNITS = [
 ];
 /** @type {[RegExp, string][]} */
 const ADVICE = [
+  // A WebSocket's reason for closing begins with the error's code.
+  [/^(?:[a-z]+(?:_[a-z]+)+|forbidden|unauthorized|cancelled|timeout|conflict|unsupported): /, ""],
   [/; call resume$/, ". Resume it first"],
   [/; call takeover first$/, ". Take over first"],
   [/ask for profile_read_only$/, "tick “Do not save changes to the profile”"],

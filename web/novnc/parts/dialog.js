@@ -126,9 +126,10 @@ export function openDialog({ title, body, submit, action, busy = "", dismiss = "
   }
 
   const footer = h("footer", {}, leave, submit && confirm);
+  const end = h("div", { class: "dialog-end" }, progress.element, problem, footer);
   const heading = h("h2", {}, title);
   /** @type {HTMLFormElement} */
-  const form = h("form", { onsubmit }, heading, fields, progress.element, problem, footer);
+  const form = h("form", { onsubmit }, heading, fields, end);
   const dialog = h("dialog", { "aria-label": title }, form);
   window.addEventListener("hashchange", cancel);
   // "cancel" comes at once on Escape, but it also bubbles from a file chooser. "close" comes later.

@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { dateAndTime, snapshotName } from "../lib/format.js";
 import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
-import { checkbox, field, leftOver, select } from "./controls.js";
+import { checkbox, field, leftOver, select, toast } from "./controls.js";
 import { openDialog } from "./dialog.js";
 
 /** @import { Snapshot } from "../../types/api.js" */
@@ -187,7 +187,11 @@ export async function openNewSession(context, chosen = {}) {
         policy: (!policy.element.hidden && policy.input.value) || undefined,
         ...(snapshot.value ? { snapshot: snapshot.value } : machine.values()),
       };
-      const session = await create(fields, signal);
+      const explain = () => toast("Cancelled. The session is ended as soon as it has started");
+      signal.addEventListener("abort", explain);
+      const session = await create(fields, signal).finally(() =>
+        signal.removeEventListener("abort", explain),
+      );
       location.hash = linkTo({ session: session.id });
     },
   });

@@ -48,7 +48,7 @@ async function scriptServer(page, sessions) {
     type: "jpeg",
     clip: { x: 0, y: 0, width: 640, height: 400 },
   });
-  const server = { feed: null, asked: {}, most: {}, pictured: new Set() };
+  const server = { feed: /** @type {any} */ (null), asked: {}, most: {}, pictured: new Set() };
   const answer = (kind, pattern, respond) => {
     let now = 0;
     server.asked[kind] = server.most[kind] = 0;

@@ -28,6 +28,7 @@ export async function oneOrNone(visit, { admin }) {
   await visit.inspect(page, "new-session-starting");
   await page.keyboard.press("Escape");
   await dialog.waitFor({ state: "detached" });
+  await see(page, "Cancelled");
   release();
   await ends("escaped");
   assert.equal(sessionOf(page), null);
@@ -45,7 +46,11 @@ export async function oneOrNone(visit, { admin }) {
   await submit(page, "Start session");
   await liveCanvas(page).waitFor();
   assert.deepEqual(await statesOf("repeated"), ["running"]);
-  await visit.api(admin, "DELETE", `sessions/${sessionOf(page)}`);
+  await button(page, "End session").click();
+  await dialog.locator("form").evaluate((form) => form.requestSubmit());
+  assert.equal(await dialog.getByRole("progressbar").count(), 0, "only a press destroys");
+  await submit(page, "End session");
+  await ends("repeated");
 }
 
 export async function grantedPolicies(visit, { admin, granted }) {

@@ -59,11 +59,12 @@ export async function answerHelp(visit, { operator, colleague }) {
   await button(other, "Take control").click();
   await see(page, "grace is in control");
   await other.getByLabel("Note for the agent").fill("The code is in");
-  // Enter is as inert as the button for as long as that has only just come.
-  await until("Enter in the note hands back", () =>
+  // Enter is as inert as the button while that has only just come, so it may take several.
+  await until("Enter in the note has handed back", () =>
     other.evaluate(() => {
-      const enter = new KeyboardEvent("keydown", { key: "Enter" });
-      return !document.querySelector(".control-bar > input")?.dispatchEvent(enter);
+      const note = document.querySelector(".control-bar > input");
+      note?.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+      return note === null;
     }),
   );
   await see(page, "Agent in control");

@@ -16,7 +16,10 @@ export async function connectionTrouble(visit, { admin, operator, viewer, sessio
     await once(sockets[sockets.length - 1], "message");
   }
   const late = await visit.open(`#session=${session}&token=${viewer}`);
-  await see(late.locator(".stage"), `The session already has ${limits.viewers} viewers`);
+  await see(
+    late.locator(".stage"),
+    new RegExp(`^The session already has ${limits.viewers} viewers`),
+  );
   await visit.inspect(late, "session-full");
   for (const socket of sockets) socket.close();
   await liveCanvas(late).waitFor();
