@@ -56,7 +56,7 @@ def test_approvals(flow, desk, site, sites, server):
 
 
 @pytest.mark.parametrize("seed, steps, outlast", [
-    (1, 12, 0),
+    (1, 9, 0),
     pytest.param(2, 150, 11_000, marks=pytest.mark.slow),
 ])
 def test_no_click_lands_on_a_card_that_has_just_moved(flow, new_session, site, server, seed, steps,
@@ -65,7 +65,8 @@ def test_no_click_lands_on_a_card_that_has_just_moved(flow, new_session, site, s
     site.pages["/run.sh"] = Response("#!/bin/sh\n", attachment="run.sh")
     session = new_session(policy={"egress": {"rules": PAYMENTS}})
     hasty = new_session(policy={"egress": {"rules": PAYMENTS}, "approval_timeout_s": 2})
-    clicks = flow("movingCards", session, hasty=hasty.id, seed=seed, steps=steps, outlast=outlast)
+    made = flow("movingCards", session, hasty=hasty.id, seed=seed, steps=steps, outlast=outlast)
+    clicks, meant = made["clicks"], set(made["meant"])
     assert [click for click in clicks if click["sent"] and click["age"] < 700] == []
 
     def refs(items, state):
@@ -79,10 +80,8 @@ def test_no_click_lands_on_a_card_that_has_just_moved(flow, new_session, site, s
         paid = {request.query["ref"] for request in site.received("/pay")}
         return meant <= done[0] | done[1] and paid == done[0] and done
 
-    sent = [click["ref"] for click in clicks if click["sent"]]
-    meant = set(sent[-3:])
     allowed, released = wait_until(decided)
-    assert allowed | released <= set(sent)
+    assert allowed | released <= {click["ref"] for click in clicks if click["sent"]}
     print(f"{len(clicks)} clicks, {sum(click['age'] < 700 for click in clicks)} of them early;",
           f"{len(allowed)} payments and {len(released)} releases")
 

@@ -5,18 +5,15 @@ const ATTEMPTS = 20;
 /**
  * Clicks a guarded button, exactly once as far as the page can tell. A plain `click()` waits for it
  * too, but is lost if the page moves or scrolls between that wait and the click.
- * @param {any} locator
- * @param {() => Promise<void>} [act] another way to press it than the mouse
  */
-export async function press(locator, act) {
+export async function press(locator) {
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const heard = await locator.evaluateHandle((button) => {
       const state = { clicked: false };
       button.addEventListener("click", () => (state.clicked = true), { once: true });
       return state;
     });
-    await locator.click({ trial: Boolean(act) });
-    await act?.();
+    await locator.click();
     if (await heard.evaluate(({ clicked }) => clicked)) return;
   }
   throw new Error(`${locator} refused ${ATTEMPTS} clicks`);

@@ -4,13 +4,13 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { press } from "../press.js";
 import { seeded } from "../seeded.js";
 import { button, see, until } from "../visit.js";
 
 const STILL_MS = 700;
-const DECIDING = /^(Allow once|Release)$/;
+const DECIDING = "footer button.primary:visible";
 const MAX_STEPS = 400;
+const MAX_PENDING = 5;
 
 /** Runs in the page. It notes each click on a card's button, with how long the card had been still. */
 function witness() {
@@ -34,6 +34,11 @@ function witness() {
     document.addEventListener(type, (event) => (pressedAt = event.timeStamp), true);
   }
   const onClick = (event) => {
+    // A click that misses must not leave the inbox.
+    if (event.target.closest("a, .top-bar")) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
     const card = event.target.closest("footer button")?.closest("article");
     if (!card) return;
     const age = pressedAt - look(card, event.timeStamp);
@@ -84,7 +89,10 @@ function otherPeople(visit, { admin, colleague, session, hasty, site }, random) 
   return {
     pending,
     deny,
-    pay: () => run(session, `curl -s -d amount=99000 ${site}/pay`),
+    async pay() {
+      await Promise.all((await pending()).slice(MAX_PENDING).map(deny));
+      return run(session, `curl -s -d amount=99000 ${site}/pay`);
+    },
     payBriefly: () => run(hasty, `curl -s -d amount=99000 ${site}/pay`),
     download: () => run(session, `curl -s ${site}/run.sh`),
     async denyOne() {
@@ -129,7 +137,7 @@ async function restOnACard(page, people, cardOf, outlast) {
 }
 
 /**
- * @returns {Promise<object[]>} every click that was made on a card's button
+ * Gives every click that was made on a card's button, and the cards that were decided on purpose.
  */
 export async function movingCards(visit, args) {
   const { operator, seed, steps, outlast } = args;
@@ -144,20 +152,24 @@ export async function movingCards(visit, args) {
 
   const hands = {
     mouse: ({ x, y }) => page.mouse.click(x, y, { delay: random.below(60) }),
-    async touch(point) {
-      await device.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: [point] });
+    async touch({ x, y }) {
+      await device.send("Input.dispatchTouchEvent", {
+        type: "touchStart",
+        touchPoints: [{ x, y }],
+      });
       await device.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
     },
     keyboard: () => page.keyboard.press(random.pick(["Enter", "Space"])),
   };
-  /** Aims at a deciding button, which may be gone or elsewhere by the time of the click. */
-  const aim = (choice) =>
-    page.getByRole("button", { name: DECIDING }).evaluateAll((buttons, choice) => {
+  /** Aims at one of some buttons, which may be gone or elsewhere by the time of the click. */
+  const aim = (locator, choice = 0) =>
+    locator.evaluateAll((buttons, choice) => {
       const target = buttons[choice % buttons.length];
       if (!target?.isConnected) return null;
+      target.scrollIntoView({ block: "center" });
       target.focus();
       const { x, y, width, height } = target.getBoundingClientRect();
-      return { x: x + width / 2, y: y + height / 2 };
+      return { x: x + width / 2, y: y + height / 2, isInert: Boolean(target.ariaDisabled) };
     }, choice);
   const changes = [
     people.pay,
@@ -174,32 +186,33 @@ export async function movingCards(visit, args) {
     const early = (await page.evaluate("clicks")).filter(({ age }) => age >= 0 && age < STILL_MS);
     return Object.keys(hands).every((hand) => early.some(({ by }) => by === hand));
   };
-  const brief = await people.payBriefly();
+  await people.payBriefly();
   for (let step = 0; step < steps || !(await hasEarlyClicks()); step++) {
     assert.ok(step < MAX_STEPS, "some hand never clicked early");
     const hand = Object.values(hands)[step % 3];
     const [choice, isLate] = [random.below(1000), step < steps && random.below(4) === 0];
     await (step < steps ? random.pick(changes)() : page.evaluate(toggleBar));
-    const point = await aim(choice);
+    const point = await aim(page.locator(DECIDING), choice);
     await sleep(isLate ? 500 + random.below(500) : random.below(150));
     if (point) await hand(point);
     else await people.pay();
   }
-  await until(`${brief} has ended`, async () => {
-    const route = `approvals?session=${args.hasty}`;
-    return (await visit.api(operator, "GET", route)).items.some(({ state }) => state !== "pending");
+  await until("an approval has expired", async () => {
+    const { items } = await visit.api(operator, "GET", `approvals?session=${args.hasty}`);
+    if (items.length && !items.some(({ state }) => /pending|expired/.test(state))) {
+      await people.payBriefly();
+    }
+    return items.some(({ state }) => state === "expired");
   });
 
   // Each hand works when it is meant.
-  await page.mouse.move(5, 300);
   const refs = [await people.download(), await people.pay(), await people.pay()];
-  const [byMouse, byTouch, byKey] = refs.map((ref) =>
-    cardOf(ref).getByRole("button", { name: DECIDING }),
-  );
-  await press(byMouse);
-  await press(byTouch, async () => hands.touch(await centreOf(byTouch)));
-  await press(byKey, () => byKey.press("Enter"));
-  const clicks = await page.evaluate("clicks");
-  for (const ref of refs) assert.ok(clicks.some((each) => each.ref === `${ref}` && each.sent));
-  return clicks;
+  for (const [index, hand] of Object.values(hands).entries()) {
+    await until(`card ${refs[index]} is decided`, async () => {
+      const point = await aim(cardOf(refs[index]).locator(DECIDING));
+      if (point && !point.isInert) await hand(point);
+      return (await page.evaluate("clicks")).some(({ ref, sent }) => +ref === refs[index] && sent);
+    });
+  }
+  return { clicks: await page.evaluate("clicks"), meant: refs.map(String) };
 }

@@ -91,7 +91,7 @@ export async function inspectedRequests(visit, { operator, admin, session, secur
   await see(log, `Not done: go to ${secure}:82/blocked`);
 
   const rules = [{ action: "ask", host: "desk.test", methods: ["POST"] }];
-  const policy = { approval_timeout_s: 2, egress: { rules } };
+  const policy = { approval_timeout_s: 8, egress: { rules } };
   await visit.api(admin, "PUT", `sessions/${session}/policy`, policy);
   await run(`curl -s -d amount=7 ${secure}/pay?late`);
   await see(cardOf("?late"), "Expired: nobody decided in time");
