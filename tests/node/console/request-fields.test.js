@@ -133,6 +133,7 @@ test("whatever is not decoded gets a note", () => {
     [decode(multipart, part), /read as multipart/],
     [decode(multipart, `${part}--b--\r\n${part}--b--`), /read as multipart/],
     [decode(multipart, `${part.repeat(MAX_FIELDS + 5)}--b--`), /first 10,000 fields/],
+    [decode("application/json", `[${"1,".repeat(MAX_FIELDS * 2)}1]`), /first 10,000 fields/],
     [decode(FORM, "a=1&".repeat(MAX_FIELDS + 1)), /first 10,000 fields/],
   ];
   for (const [{ notes }, expected] of cases) assert.match(notes.join(), expected);

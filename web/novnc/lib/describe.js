@@ -165,7 +165,7 @@ const EVENTS = {
   "replay.recovered": () => ({ icon: "alert", tone: "warn", text: "Recovered after a crash" }),
   "replay.erased": (d, who) => ({
     icon: "trash",
-    text: `${who} erased event ${d.seq}`,
+    text: `${who} erased ${d.annotation ? "an annotation" : `event ${d.seq}`}`,
     detail: d.reason,
   }),
   "replay.frames_erased": (d, who) => ({

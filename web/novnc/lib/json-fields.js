@@ -11,9 +11,10 @@ const SCALAR = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null/y;
  * @param {string} text
  * @param {(path: string, value: string, isLast: boolean) => void} onValue `isLast` marks a value
  *   that runs to the end of the text, and so may be only the start of one
+ * @param {() => boolean} [hasEnough] stops the reading
  * @returns {boolean} whether all of the text was JSON; if not, the values before the fault were given
  */
-export function readJson(text, onValue) {
+export function readJson(text, onValue, hasEnough = () => false) {
   let at = 0;
 
   /** @param {RegExp} pattern */
@@ -55,7 +56,7 @@ export function readJson(text, onValue) {
    * @returns {boolean}
    */
   function value(path, depth) {
-    if (depth > MAX_DEPTH || path.length > MAX_PATH) return false;
+    if (depth > MAX_DEPTH || path.length > MAX_PATH || hasEnough()) return false;
     if (skip('"')) {
       const found = string();
       if (found) onValue(path, found.value, !found.isClosed);

@@ -14,6 +14,9 @@ import { readJson } from "./json-fields.js";
  */
 
 export const MAX_FIELDS = 10_000;
+const TOO_MANY = `Only the first ${MAX_FIELDS.toLocaleString("en")} fields were read.`;
+/** Each member of the JSON in a field repeats that field's name. */
+const MAX_OPENED_NAME = 1000;
 const FORM = "application/x-www-form-urlencoded";
 const LOOKS_LIKE_JSON = /^\s*[[{]/;
 const PARAMETER = /;\s*([^\s=;]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^;]*))/g;
@@ -95,7 +98,7 @@ class Reading {
   /** @param {Field} field */
   keep(field) {
     if (this.fields.length < MAX_FIELDS) this.fields.push(field);
-    else this.notes.add(`Only the first ${MAX_FIELDS.toLocaleString("en")} fields were read.`);
+    else this.notes.add(TOO_MANY);
   }
 
   /**
@@ -104,7 +107,8 @@ class Reading {
    */
   add(field) {
     const { name, value, isCut } = field;
-    if (!LOOKS_LIKE_JSON.test(value) || isCut || !readJson(value, () => {})) {
+    const mayOpen = LOOKS_LIKE_JSON.test(value) && !isCut && name.length <= MAX_OPENED_NAME;
+    if (!mayOpen || !readJson(value, () => {})) {
       this.keep(field);
       return;
     }
@@ -142,8 +146,10 @@ class Reading {
    */
   json(octets, charset, isCut) {
     const text = this.text(octets, charset, isCut).replace(/^\uFEFF/, "");
-    const isWhole = readJson(text, (name, value, isLast) =>
-      this.add({ from: "body", name, value, isCut: isCut && isLast }),
+    const isWhole = readJson(
+      text,
+      (name, value, isLast) => this.add({ from: "body", name, value, isCut: isCut && isLast }),
+      () => this.notes.has(TOO_MANY),
     );
     if (!isWhole && !isCut) this.notes.add("Not all of the body could be read as JSON.");
   }
