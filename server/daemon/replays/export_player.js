@@ -5,8 +5,10 @@ import { fill, h } from "../../../web/novnc/lib/dom.js";
 import { dateAndTime, sessionName, visible } from "../../../web/novnc/lib/format.js";
 import { Playback } from "../../../web/novnc/lib/playback.js";
 import { Timeline, countWhile } from "../../../web/novnc/lib/timeline.js";
+import { labelBadges } from "../../../web/novnc/parts/badges.js";
 import { checkbox } from "../../../web/novnc/parts/controls.js";
 import { EventList } from "../../../web/novnc/parts/event-list.js";
+import { evaluationBadges } from "../../../web/novnc/parts/replay-badges.js";
 import { replayScreen } from "../../../web/novnc/parts/replay-screen.js";
 import { transport } from "../../../web/novnc/parts/transport.js";
 import { Mirror } from "./export_frames.js";
@@ -74,7 +76,13 @@ function header() {
   const facts = [visible(replay.subject), dateAndTime(replay.started_at), replay.id];
   const proof = `It was ${verdict} when exported. This page is a copy; only the replay file is signed.`;
   const about = h("p", {}, `${facts.filter(Boolean).join(" · ")}. ${proof}`);
-  const title = h("div", { class: "page-title" }, h("h1", {}, sessionName(replay)), about);
+  const tags = h(
+    "div",
+    { class: "row" },
+    ...labelBadges(replay.labels),
+    ...evaluationBadges(replay),
+  );
+  const title = h("div", { class: "page-title" }, h("h1", {}, sessionName(replay)), tags, about);
   return h("header", { class: "page-header" }, title, everything.element);
 }
 

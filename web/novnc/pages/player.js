@@ -5,23 +5,22 @@ import { fill, h, slot } from "../lib/dom.js";
 import { dateAndTime, messageOf, sessionName } from "../lib/format.js";
 import { Playback } from "../lib/playback.js";
 import { ReplayReader } from "../lib/replay-reader.js";
+import { may } from "../lib/roles.js";
 import { linkTo, replaceRoute } from "../lib/route.js";
 import { coalesce, sleep } from "../lib/timing.js";
 import { badge, isolationBadge, labelBadges, originBadge } from "../parts/badges.js";
 import { button, copyText, loading, placeholder, toast, tool } from "../parts/controls.js";
+import { openErase, openRecord } from "../parts/erase-dialogs.js";
 import { EventList } from "../parts/event-list.js";
-import {
-  describeHold,
-  openDelete,
-  openExport,
-  openHold,
-  openRecord,
-} from "../parts/replay-dialogs.js";
+import { REPLAY_FILE, openExport } from "../parts/export-dialogs.js";
+import { evaluationBadges } from "../parts/replay-badges.js";
+import { describeHold, openDelete, openHold } from "../parts/replay-dialogs.js";
+import { openAddNote, replayNotes } from "../parts/replay-notes.js";
 import { fetchedPicture } from "../parts/replay-picture.js";
 import { replayScreen } from "../parts/replay-screen.js";
 import { transport } from "../parts/transport.js";
 
-/** @import { Replay } from "../../types/api.js" */
+/** @import { KeptReplay } from "../../types/replays.js" */
 /** @import { Context, Page } from "../parts/shell.js" */
 /** @typedef {{verdict: string, message: string}} Check */
 
@@ -40,14 +39,13 @@ const VERDICTS = {
 };
 
 /**
- * @param {Replay} replay
+ * @param {KeptReplay} replay
  * @param {Check} check
  * @param {string} unreadable
  * @param {HTMLElement | null} origin
  */
 function titleOf(replay, { verdict, message }, unreadable, origin) {
   const [text, look] = VERDICTS[verdict] ?? VERDICTS.failed;
-  const holds = replay.holds.map(describeHold).join("\n");
   return [
     h("h1", {}, sessionName(replay)),
     h(
@@ -55,12 +53,14 @@ function titleOf(replay, { verdict, message }, unreadable, origin) {
       { class: "row" },
       badge(text, { ...look, title: message }),
       replay.state === "recording" && badge("Recording", { icon: "camera", tone: "accent" }),
-      holds !== "" && badge("Legal hold", { icon: "lock", tone: "human", title: holds }),
+      replay.holds.length > 0 && badge("Legal hold", { icon: "lock", tone: "human" }),
       isolationBadge(replay.isolation),
       badge(dateAndTime(replay.started_at), { tone: "outline" }),
       origin,
       ...labelBadges(replay.labels),
+      ...evaluationBadges(replay),
     ),
+    ...replay.holds.map((hold) => h("p", { class: "hint" }, describeHold(hold))),
     h(
       "p",
       { class: "problem", role: "alert" },
@@ -78,6 +78,7 @@ class Player {
   #playback;
   #screen;
   #events;
+  #notes;
   #title = h("div", { class: "page-title" });
   /** @type {Check} */
   #check = { verdict: "checking", message: "" };
@@ -86,7 +87,7 @@ class Player {
 
   /**
    * @param {Context} context
-   * @param {Replay} replay
+   * @param {KeptReplay} replay
    * @param {number} sought the event that the address names, or 0
    * @param {AbortSignal} signal
    */
@@ -101,28 +102,55 @@ class Player {
     const picture = fetchedPicture(context.api, replay.id, timeline, signal);
     this.#screen = replayScreen(replay, picture, timeline, playback, signal);
     this.#events = new EventList(timeline, playback, controls.setEntries, signal);
+    this.#notes = replayNotes(context.api, signal);
     playback.addEventListener("change", this.#updateAddress, { signal });
     this.elements = [
       h("header", { class: "page-header" }, this.#title, this.#tools()),
       h("div", { class: "workspace-main" }, this.#screen.element, controls.element),
-      h("aside", { class: "workspace-side" }, this.#events.element),
+      h("aside", { class: "workspace-side" }, this.#notes.element, this.#events.element),
     ];
   }
 
   #tools() {
     const [context, playback] = [this.#context, this.#playback];
-    const isAdmin = context.me.role === "admin";
+    const isAdmin = may(context.me, "administer");
     const link = () => new URL(this.#moment(), location.href).href;
-    const record = () => openRecord(context, this.#replay, playback.entry?.seq ?? 1);
+    const log = linkTo({ log: true, replay: this.#replay.id });
+    // What a form offers depends on the holds, which a colleague may have changed.
+    const afresh = (/** @type {() => unknown} */ open) => async () => {
+      playback.pause();
+      await this.refresh();
+      if (!this.#signal.aborted) await open();
+    };
+    const record = afresh(() => openRecord(context, this.#subject(), playback.entry?.seq ?? 1));
+    const addNote = afresh(() => openAddNote(context, this.#replay, this.refresh));
+    const hold = afresh(() => openHold(context, this.#replay, this.refresh));
+    const erase = afresh(() => openErase(context, this.#subject()));
+    const remove = afresh(() => openDelete(context, this.#replay));
     return h(
       "div",
       { class: "row tools" },
       tool("Show this event's record", "file", record),
       tool("Copy a link to this moment", "link", () => copyText(link())),
-      isAdmin && tool("Legal hold", "lock", () => openHold(context, this.#replay, this.refresh)),
-      isAdmin && tool("Delete replay", "trash", () => openDelete(context, this.#replay)),
+      tool("Add labels or a score", "plus", addNote),
+      tool("Verify offline", "shield", () => openExport(context, this.#replay, REPLAY_FILE)),
+      tool("Show this replay's audit log", "history", () => location.assign(log)),
+      isAdmin && tool("Legal hold", "lock", hold),
+      isAdmin && tool("Delete replay", "trash", remove),
+      isAdmin && button("Erase", erase, { kind: "quiet" }),
       button("Export", () => openExport(context, this.#replay), { icon: "download" }),
     );
+  }
+
+  #subject() {
+    // The page is built anew, since its lines and its picture still hold what was erased.
+    const onErased = () => {
+      if (this.#signal.aborted) return;
+      replaceRoute(this.#moment());
+      window.dispatchEvent(new HashChangeEvent("hashchange"));
+    };
+    const position = this.#playback.screenAt;
+    return { replay: this.#replay, timeline: this.#timeline, position, onErased };
   }
 
   #moment() {
@@ -146,6 +174,7 @@ class Player {
     this.#showTitle([
       this.#replay.state,
       this.#replay.holds,
+      this.#replay.annotations,
       this.#check,
       this.#unreadable,
       this.#timeline.parent,
@@ -165,6 +194,7 @@ class Player {
     this.#events.refilter();
     this.#screen.update();
     this.#render();
+    await this.#notes.update(replay);
   });
 
   /** @param {URLSearchParams} route */
@@ -202,7 +232,10 @@ export function playerPage(context, route, signal) {
   const element = h("div", { class: "workspace" }, loading("Loading the replay…"));
 
   async function run() {
-    const replay = await context.api.get(path`replays/${route.get("replay") ?? ""}`, { signal });
+    const id = route.get("replay") ?? "";
+    // With nothing or a dot in its place, the request would go to another route.
+    if (/^\.*$/.test(id)) throw new Error("The address names no replay.");
+    const replay = await context.api.get(path`replays/${id}`, { signal });
     const player = new Player(context, replay, Number(route.get("seq")), signal);
     await player.refresh();
     fill(element, ...player.elements);

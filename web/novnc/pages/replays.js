@@ -1,93 +1,26 @@
 // The list of replays, and the search across them. The search is in the route, so it can be linked.
 
 import { fill, h } from "../lib/dom.js";
-import {
-  bytes,
-  dateAndTime,
-  messageOf,
-  plural,
-  sessionName,
-  stopwatch,
-  visible,
-} from "../lib/format.js";
+import { messageOf } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
-import { badge, isolationBadge, labelBadges } from "../parts/badges.js";
-import { button, failure, field, loading, placeholder } from "../parts/controls.js";
+import { attempt, button, failure, field, loading, placeholder } from "../parts/controls.js";
+import { openArchiveExport } from "../parts/export-dialogs.js";
+import { ReplayCard } from "../parts/replay-card.js";
 
-/** @import { Hit, Replay } from "../../types/api.js" */
+/** @import { Api, Query } from "../lib/api.js" */
 /** @import { Page } from "../parts/shell.js" */
+
+/**
+ * What the history entry keeps of the list, so that Back finds it as it was left.
+ * @typedef {object} Place
+ * @property {number} pages
+ * @property {Record<string, number>} expansions by replay
+ * @property {string | null} link the one that was followed, or else the first in view
+ * @property {number} top of that link in the window
+ */
 
 const PAGE_SIZE = 30;
 const FIELDS = ["q", "actor", "label", "from", "to"];
-
-/** @type {Record<string, string>} */
-const TONE_OF_STATE = { recording: "accent", recovered: "warn", damaged: "bad" };
-
-/**
- * `text` in pieces, with the search's words marked.
- * @param {string} text
- * @param {string} search
- */
-function highlight(text, search) {
-  const words = search.match(/[\p{L}\p{N}]+/gu);
-  if (!words) return [text];
-  const pieces = text.split(new RegExp(`(${words.join("|")})`, "iu"));
-  return pieces.map((piece, index) => (index % 2 ? h("mark", {}, piece) : piece));
-}
-
-/**
- * @param {Replay} replay
- * @param {Hit} hit
- * @param {string} search
- */
-function hitRow({ id }, { seq, at_ms, type, snippet }, search) {
-  return h(
-    "a",
-    { class: "hit", href: linkTo({ replay: id, seq }) },
-    h("time", {}, stopwatch(at_ms)),
-    h("span", { class: "hit-text" }, ...highlight(visible(snippet), search)),
-    h("span", { class: "hint" }, type),
-  );
-}
-
-/**
- * @param {Replay} replay
- * @param {string} search
- */
-function replayCard(replay, search) {
-  const name = sessionName(replay);
-  const facts = [
-    dateAndTime(replay.started_at),
-    stopwatch(replay.duration_ms),
-    plural(replay.events, "event"),
-    bytes(replay.size),
-    visible(replay.subject),
-  ];
-  return h(
-    "article",
-    { class: "replay card", "aria-label": name },
-    h(
-      "header",
-      {},
-      h(
-        "div",
-        {},
-        h("h2", {}, h("a", { href: linkTo({ replay: replay.id }) }, name)),
-        h("p", { class: "hint" }, facts.filter(Boolean).join(" · ")),
-      ),
-      h(
-        "div",
-        { class: "row" },
-        ...labelBadges(replay.labels),
-        replay.holds.length > 0 && badge("Legal hold", { icon: "lock", tone: "human" }),
-        isolationBadge(replay.isolation),
-        badge(replay.state, { tone: TONE_OF_STATE[replay.state], title: replay.problem }),
-      ),
-    ),
-    ...(replay.hits ?? []).map((hit) => hitRow(replay, hit, search)),
-    replay.more_hits && h("p", { class: "hit hint" }, "There are more matches in this replay."),
-  );
-}
 
 /** @param {Record<string, string>} search */
 function searchForm(search) {
@@ -99,8 +32,9 @@ function searchForm(search) {
     event.preventDefault();
     const values = Object.fromEntries([...new FormData(form)].map(([k, v]) => [k, `${v}`.trim()]));
     const link = linkTo({ replays: true, ...values });
-    if (link === location.hash) window.dispatchEvent(new HashChangeEvent("hashchange"));
-    else location.hash = link;
+    if (link !== location.hash) return location.assign(link);
+    history.replaceState(null, "");
+    window.dispatchEvent(new HashChangeEvent("hashchange"));
   }
 
   const hint = "Typed text, addresses, titles, commands, file names";
@@ -108,7 +42,7 @@ function searchForm(search) {
     "form",
     { class: "search card", role: "search", onsubmit },
     field("Words", input("q", { type: "search", placeholder: hint })),
-    field("Actor", input("actor", { placeholder: "Name or role" })),
+    field("Actor", input("actor", { placeholder: "Part of a name or role" })),
     field("Label", input("label", { placeholder: "name=value" })),
     field("From", input("from", { type: "date" })),
     field("To", input("to", { type: "date" })),
@@ -127,37 +61,128 @@ function localTime(date, timeOfDay) {
   return new Date(`${date}T${timeOfDay}`).toJSON() ?? date;
 }
 
-/** @type {Page} */
-export function replaysPage({ api }, route, signal) {
-  const search = Object.fromEntries(FIELDS.map((name) => [name, route.get(name) ?? ""]));
-  const query = {
-    ...search,
-    from: localTime(search.from, "00:00:00"),
-    to: localTime(search.to, "23:59:59.999"),
-    limit: PAGE_SIZE,
-  };
-  const list = h("div", { class: "stack" });
-  const status = h("div", { class: "list-end" });
-  const nothing = () =>
-    Object.values(search).some(Boolean)
-      ? placeholder("search", "No replay matches", "Try fewer words, or a longer span of time.")
-      : placeholder("history", "No replays yet", "Every session is recorded, and appears here.");
+class ReplayList {
+  #list = h("div", { class: "stack" });
+  #status = h("div", { class: "list-end" });
+  elements = [this.#list, this.#status];
 
-  /** @param {string | null} cursor */
-  async function load(cursor) {
-    fill(status, loading("Loading replays…"));
-    try {
-      const { items, next } = await api.page("replays", { query: { ...query, cursor }, signal });
-      list.append(...items.map((/** @type {Replay} */ replay) => replayCard(replay, search.q)));
-      fill(status, next ? button("Show more", () => load(next)) : !list.firstChild && nothing());
-    } catch (error) {
-      fill(
-        status,
-        failure("Replays could not be loaded", messageOf(error), () => load(cursor)),
-      );
-    }
+  #api;
+  #search;
+  #signal;
+  /** @type {ReplayCard[]} */
+  #cards = [];
+  #pages = 0;
+  /** @type {string | null} */
+  #cursor = null;
+
+  /**
+   * @param {Api} api
+   * @param {Query} search
+   * @param {AbortSignal} signal
+   */
+  constructor(api, search, signal) {
+    this.#api = api;
+    this.#search = search;
+    this.#signal = signal;
   }
 
-  load(null);
-  return h("div", { class: "page" }, h("h1", {}, "Replays"), searchForm(search), list, status);
+  #nothing() {
+    return Object.values(this.#search).some(Boolean)
+      ? placeholder("search", "No replay matches", "Try fewer words, or a longer span of time.")
+      : placeholder("history", "No replays yet", "Every session is recorded, and appears here.");
+  }
+
+  /** @returns {Promise<boolean>} whether there is another page */
+  #loadPage = async () => {
+    const [api, signal] = [this.#api, this.#signal];
+    fill(this.#status, loading("Loading replays…"));
+    try {
+      const query = { ...this.#search, limit: PAGE_SIZE, cursor: this.#cursor };
+      const { items, next } = await api.page("replays", { query, signal });
+      const cards = items.map((replay) => new ReplayCard(api, replay, this.#search, signal));
+      this.#cards.push(...cards);
+      this.#list.append(...cards.map((card) => card.element));
+      this.#pages++;
+      this.#cursor = next;
+      const end = this.#cards.length === 0 && this.#nothing();
+      fill(this.#status, next ? button("Show more", this.#loadPage) : end);
+      return Boolean(next);
+    } catch (error) {
+      fill(this.#status, failure("Replays could not be loaded", messageOf(error), this.#loadPage));
+      return false;
+    }
+  };
+
+  #links() {
+    return [...this.#list.querySelectorAll("a")];
+  }
+
+  /** @param {MouseEvent} event a click anywhere, since any link may lead away */
+  #keepPlace({ target }) {
+    const followed = target instanceof Element && target.closest("a");
+    if (!followed) return;
+    const link = this.#list.contains(followed)
+      ? followed
+      : this.#links().find((each) => each.getBoundingClientRect().top > 0);
+    const expanded = this.#cards.filter((card) => card.expansions > 0);
+    /** @type {Place} */
+    const place = {
+      pages: this.#pages,
+      expansions: Object.fromEntries(expanded.map((card) => [card.id, card.expansions])),
+      link: link?.hash ?? null,
+      top: link?.getBoundingClientRect().top ?? 0,
+    };
+    history.replaceState({ place }, "");
+  }
+
+  /** @param {Place} place */
+  async #returnTo({ pages, expansions, link, top }) {
+    const find = () => this.#links().find((each) => each.hash === link);
+    const load = async () => {
+      const known = this.#cards.length;
+      const hasMore = await this.#loadPage();
+      for (const card of this.#cards.slice(known)) {
+        while (card.expansions < (expansions[card.id] ?? 0)) await card.expand();
+      }
+      return hasMore;
+    };
+    let hasMore = await load();
+    while (hasMore && this.#pages < pages) hasMore = await load();
+    // Sessions that began meanwhile may have pushed the link to the next page.
+    if (hasMore && link && !find()) await load();
+    const found = find();
+    if (!found || this.#signal.aborted) return;
+    found.focus({ preventScroll: true });
+    window.scrollBy(0, found.getBoundingClientRect().top - top);
+  }
+
+  async start() {
+    const signal = this.#signal;
+    document.addEventListener("click", (event) => this.#keepPlace(event), { signal });
+    const place = history.state?.place;
+    await (place ? this.#returnTo(place) : this.#loadPage()).catch((error) => {
+      if (!signal.aborted) throw error;
+    });
+  }
+}
+
+/** @type {Page} */
+export function replaysPage(context, route, signal) {
+  const form = Object.fromEntries(FIELDS.map((name) => [name, route.get(name) ?? ""]));
+  const search = {
+    q: form.q,
+    actor_contains: form.actor,
+    label: form.label,
+    from: form.from && localTime(form.from, "00:00:00"),
+    to: form.to && localTime(form.to, "23:59:59.999"),
+  };
+  const list = new ReplayList(context.api, search, signal);
+  attempt(() => list.start());
+  const header = h(
+    "header",
+    { class: "page-header" },
+    h("div", { class: "page-title" }, h("h1", {}, "Replays")),
+    button("Export these", () => openArchiveExport(context, search), { icon: "download" }),
+  );
+  return h("div", { class: "page" }, header, searchForm(form), ...list.elements);
 }

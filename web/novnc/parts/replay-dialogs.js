@@ -1,103 +1,135 @@
-// The forms that export, hold and delete a replay, and show or erase one of its events.
+// The forms that hold and delete a replay, and what they share with those that erase from one.
 
 import { path } from "../lib/api.js";
-import { h, saveBlob } from "../lib/dom.js";
-import { actorName, bytes, sessionName, shorten } from "../lib/format.js";
-import { fetchEvent } from "../lib/replay-reader.js";
+import { guardClicks } from "../lib/click-guard.js";
+import { h } from "../lib/dom.js";
+import { actorName, dateAndTime, sessionName, shorten } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
-import { field, select } from "./controls.js";
+import { button, field } from "./controls.js";
 import { openDialog } from "./dialog.js";
 
-/** @import { Replay } from "../../types/api.js" */
+/** @import { Hold, KeptReplay } from "../../types/replays.js" */
 /** @import { Context } from "./shell.js" */
 
-const MAX_RECORD_CHARACTERS = 100_000;
-const REPLAY_FILE = "replay";
-/** @type {[string, string][]} */
-const EXPORTS = [
-  ["html", "One web page that plays by itself (HTML)"],
-  ["mp4", "Video (MP4)"],
-  ["jsonl", "Events with screenshots (JSON Lines)"],
-  [REPLAY_FILE, "The signed replay file, to verify offline"],
-];
+/** @param {Hold} hold */
+export function describeHold({ time, actor, reason }) {
+  const why = reason ? `: ${shorten(reason, 1000)}` : ", with no reason given";
+  return `Held by ${actorName(actor)} since ${dateAndTime(time)}${why}`;
+}
 
-const reasonInput = () => h("input", { maxlength: 500, placeholder: "Optional; kept in the log" });
+/** @param {Hold} hold */
+const quoteHold = (hold) => h("blockquote", {}, describeHold(hold));
 
-/** @param {Replay["holds"][number]} hold */
-export function describeHold({ actor, reason }) {
-  return shorten(`Held by ${actorName(actor)}${reason ? `: ${reason}` : ""}`, 600);
+/**
+ * Says that an act is logged.
+ * @param {string} replay
+ * @param {string} what
+ */
+function logHint(replay, what) {
+  const link = h("a", { href: linkTo({ log: true, replay }) }, "audit log");
+  return h("p", { class: "hint log-hint" }, "The ", link, ` keeps ${what}.`);
 }
 
 /**
- * @param {Response} response
- * @param {(size: number) => void} onProgress
+ * The field for why something is done to a replay.
+ * @param {string} replay
  */
-async function readAll(response, onProgress) {
-  let size = 0;
-  const counter = new TransformStream({
-    transform(piece, controller) {
-      onProgress((size += piece.length));
-      controller.enqueue(piece);
-    },
-  });
-  try {
-    return await new Response(response.body?.pipeThrough(counter), response).blob();
-  } catch {
-    throw new Error("The export was cut short; the server's log says why.");
+export function reasonField(replay) {
+  const input = h("input", { name: "reason", placeholder: "Optional" });
+  return {
+    elements: [field("Reason", input), logHint(replay, "your name and the reason")],
+    value: () => input.value || undefined,
+  };
+}
+
+/**
+ * Why the server would refuse to change a replay now, if it would.
+ * @param {KeptReplay} replay
+ * @param {{mayBeDamaged?: boolean}} [options]
+ * @returns {HTMLElement[] | null}
+ */
+export function obstacleTo({ state, holds }, { mayBeDamaged } = {}) {
+  if (holds.length > 0) {
+    const text = "This replay is under a legal hold, and stays as it is until that is lifted.";
+    return [h("p", {}, text), ...holds.map(quoteHold)];
   }
+  if (state === "recording") return [h("p", {}, "This session is still running. End it first.")];
+  if (state === "damaged" && !mayBeDamaged) {
+    return [h("p", {}, "This replay fails its check, so it can only be deleted whole.")];
+  }
+  return null;
 }
 
 /**
- * @param {Context} context
- * @param {Replay} replay
+ * @param {string} title
+ * @param {HTMLElement[]} body
  */
-export function openExport({ api }, { id }) {
-  const format = select(EXPORTS);
-  const progress = h("p", { class: "hint", role: "status" });
-  const closed = new AbortController();
-  const dialog = openDialog({
-    title: "Export this replay",
-    body: [field("Format", format), progress],
-    submit: "Export",
-    async action() {
-      const { signal } = closed;
-      const name = `${id}.${format.value}`;
-      const [route, query] =
-        format.value === REPLAY_FILE ? ["file", {}] : ["export", { format: format.value }];
-      try {
-        progress.textContent = "Checking the replay…";
-        const response = await api.request("GET", path`replays/${id}/${route}`, { query, signal });
-        const show = (/** @type {number} */ size) =>
-          (progress.textContent = `${bytes(size)} so far`);
-        saveBlob(await readAll(response, show), name);
-      } finally {
-        progress.textContent = "";
-      }
-    },
-  });
-  dialog.addEventListener("close", () => closed.abort());
+export function openNotice(title, body) {
+  return openDialog({ title, body, dismiss: "Close", action() {} });
+}
+
+/**
+ * Opens a form that destroys something. It takes the place of another form, so its button may come
+ * to lie where a second tap on that one's lands.
+ * @param {Parameters<typeof openDialog>[0]} form
+ */
+export function openFinalStep(form) {
+  const dialog = openDialog({ ...form, danger: true });
+  dialog.querySelectorAll("footer").forEach(guardClicks);
+  return dialog;
 }
 
 /**
  * @param {Context} context
- * @param {Replay} replay
+ * @param {string} id
+ * @param {Hold} hold
  * @param {() => unknown} onChange
  */
-export function openHold({ api, me }, { id, holds }, onChange) {
-  const hold = holds.find(({ actor }) => actor.subject === me.subject);
-  const reason = reasonInput();
-  const verb = hold ? "Lift" : "Place";
-  openDialog({
-    title: `${verb} a legal hold`,
+function openLift({ api, me }, id, hold, onChange) {
+  const isMine = hold.actor.subject === me.subject;
+  const effect = "With no hold left, the replay can be erased or deleted, also by retention.";
+  openFinalStep({
+    title: `Lift ${isMine ? "your" : `${actorName(hold.actor)}'s`} hold?`,
+    body: [quoteHold(hold), h("p", {}, effect), logHint(id, "who lifted it")],
+    submit: "Lift hold",
+    async action() {
+      const query = { holder: isMine ? null : hold.actor.subject };
+      await api.request("DELETE", path`replays/${id}/hold`, { query });
+      await onChange();
+    },
+  });
+}
+
+/**
+ * Lists a replay's holds, each of which can be lifted, and places the caller's.
+ * @param {Context} context
+ * @param {KeptReplay} replay
+ * @param {() => unknown} onChange
+ */
+export function openHold(context, { id, holds }, onChange) {
+  const isHolding = holds.some(({ actor }) => actor.subject === context.me.subject);
+  const reason = reasonField(id);
+  /** @param {Hold} hold */
+  function row(hold) {
+    const lift = button("Lift", () => {
+      dialog.close();
+      openLift(context, id, hold, onChange);
+    });
+    lift.ariaLabel = `Lift the hold of ${actorName(hold.actor)}`;
+    return h("div", { class: "hold" }, quoteHold(hold), lift);
+  }
+  const dialog = openDialog({
+    title: "Legal hold",
     body: [
       h("p", {}, "A replay on hold cannot be deleted or erased, and retention leaves it alone."),
-      ...holds.map((each) => h("p", {}, describeHold(each))),
-      !hold && field("Reason", reason),
+      ...holds.map(row),
+      ...(isHolding ? [logHint(id, "every hold")] : reason.elements),
     ],
-    submit: `${verb} hold`,
+    submit: isHolding ? undefined : "Place hold",
+    dismiss: isHolding ? "Close" : "Cancel",
     async action() {
-      const body = hold ? undefined : { reason: reason.value || undefined };
-      await api.request(hold ? "DELETE" : "PUT", path`replays/${id}/hold`, { body });
+      const body = { reason: reason.value() };
+      await context.api.request("PUT", path`replays/${id}/hold`, { body });
       await onChange();
     },
   });
@@ -105,42 +137,21 @@ export function openHold({ api, me }, { id, holds }, onChange) {
 
 /**
  * @param {Context} context
- * @param {Replay} replay
+ * @param {KeptReplay} replay
  */
 export function openDelete({ api }, replay) {
-  const reason = reasonInput();
-  openDialog({
+  const obstacle = obstacleTo(replay, { mayBeDamaged: true });
+  if (obstacle) return openNotice("This replay cannot be deleted now", obstacle);
+  const reason = reasonField(replay.id);
+  return openDialog({
     title: `Delete the replay of ${sessionName(replay)}?`,
-    body: [h("p", {}, "This cannot be undone. The log keeps who did it."), field("Reason", reason)],
+    body: [h("p", {}, "This cannot be undone."), ...reason.elements],
     submit: "Delete replay",
     danger: true,
     async action() {
-      await api.request("DELETE", path`replays/${replay.id}`, { query: { reason: reason.value } });
-      location.hash = linkTo({ replays: true });
-    },
-  });
-}
-
-/**
- * Shows an event as it was recorded. An admin can erase its content from there.
- * @param {Context} context
- * @param {Replay} replay
- * @param {number} seq
- */
-export async function openRecord({ api, me }, { id, state }, seq) {
-  const event = await fetchEvent(api, id, seq);
-  const canErase = me.role === "admin" && state !== "recording" && !event.erased;
-  const reason = reasonInput();
-  const text = shorten(JSON.stringify(event, null, 2), MAX_RECORD_CHARACTERS);
-  openDialog({
-    title: `Event ${seq}`,
-    body: [h("pre", { tabindex: 0 }, text), canErase && field("Reason to erase it", reason)],
-    submit: canErase ? "Erase for good" : undefined,
-    dismiss: "Close",
-    danger: true,
-    async action() {
-      await api.post(path`replays/${id}/erase`, { seq, reason: reason.value || undefined });
-      location.reload();
+      const query = { reason: reason.value() };
+      await api.request("DELETE", path`replays/${replay.id}`, { query });
+      if (location.hash.includes(replay.id)) location.replace(linkTo({ replays: true }));
     },
   });
 }

@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 
+import { currentEvent, download, frameOf, inkOf } from "../player.js";
+import { press } from "../press.js";
 import { button, see, seeColour, until } from "../visit.js";
 
-const frameOf = (page) => page.getByAltText("The recorded screen");
-const currentEvent = (page) => page.locator(".line[aria-current]");
 const position = async (page) => Number(await page.getByLabel("Position").inputValue());
 
 async function followRunningSession(visit, page, { admin, session, site, colour }) {
@@ -37,11 +37,13 @@ async function searchAndStep(visit, page, { colour }) {
   await page.locator("a.hit").first().click();
   await see(currentEvent(page), "Typed “zanzibar invoice”");
   await seeColour(frameOf(page), colour);
+  await until("the typed text is in the field", async () => (await inkOf(frameOf(page))) > 1000);
 
   await page.getByLabel("Kind of event").selectOption("Actions");
   await button(page, "Previous event").click();
   await see(currentEvent(page), "Clicked at 500, 420");
   await page.locator(".overlay-click[cx='500'][cy='420']").waitFor();
+  await until("the field is still empty", async () => (await inkOf(frameOf(page))) < 200);
   assert.equal(await page.getByText("The session started").count(), 0);
   await visit.inspect(page, "player");
   await button(page, "Copy a link to this moment").click();
@@ -88,13 +90,20 @@ export async function player(visit, args) {
   await until("the address moves on", async () => page.url() !== link);
   await page.goto(link);
   await see(currentEvent(page), "Clicked at 500, 420");
+  const { items } = await visit.api(
+    args.auditor,
+    "GET",
+    `replays/${args.session}/events?type=call`,
+  );
+  const clicked = new Date(items.find(({ data }) => data.method === "click").time);
+  await see(page.locator(".transport"), clicked.toLocaleTimeString("en-GB"));
   await play(page);
 
   await button(page, "Export").click();
   await page.getByLabel("Format").selectOption("jsonl");
-  const saving = page.waitForEvent("download");
-  await button(page.getByRole("dialog"), "Export").click();
-  assert.match(await readFile(await (await saving).path(), "utf8"), /zanzibar invoice/);
+  const saved = await download(page, button(page.getByRole("dialog"), "Export"));
+  assert.equal(saved.suggestedFilename(), `${args.session}.jsonl`);
+  assert.match(await readFile(await saved.path(), "utf8"), /zanzibar invoice/);
   assert.equal(await button(page, "Delete replay").count(), 0);
 }
 
@@ -108,7 +117,11 @@ async function eraseHit(visit, page) {
   const duration = () => page.getByLabel("Position").getAttribute("max");
   const before = await duration();
   await button(page, "Show this event's record").click();
-  await button(page, "Erase for good").click();
+  await see(page.getByRole("dialog"), '"text": "quokka"');
+  await visit.inspect(page, "player-record");
+  await button(page, "Erase only this event").click();
+  await visit.inspect(page, "player-erase-event");
+  await press(button(page, "Erase this event"));
   await see(currentEvent(page), "An erased event");
   assert.equal(await duration(), before, "the erasure's note does not lengthen the replay");
 }
@@ -127,28 +140,58 @@ async function filterFiles(visit, page, { sha256 }) {
   await page.getByLabel("Kind of event").selectOption("All events");
 }
 
+/** A colleague places a hold while the page is open. */
+async function holdAndLift(visit, page, { clerk, session }) {
+  const dialog = page.getByRole("dialog");
+  await visit.api(clerk, "PUT", `replays/${session}/hold`, { reason: "Case 17" });
+  for (const name of ["Erase", "Delete replay", "Show this event's record"]) {
+    await page.getByRole("button", { name: "The session started" }).click();
+    await button(page, name).click();
+    await see(dialog, /Held by clerk since .*: Case 17/);
+    assert.deepEqual(await dialog.getByRole("button").allTextContents(), ["Close"]);
+    await button(dialog, "Close").click();
+  }
+  await button(page, "Legal hold").click();
+  await dialog.getByLabel("Reason").fill("Audit");
+  await visit.inspect(page, "player-hold");
+  await button(page, "Place hold").click();
+  await see(page.locator(".page-title"), /Held by admin since .*: Audit/);
+  await button(page, "Legal hold").click();
+  await button(dialog, "Lift the hold of clerk").click();
+  await see(page.getByRole("dialog", { name: "Lift clerk's hold?" }), "Case 17");
+  await visit.inspect(page, "player-lift");
+  await press(button(page, "Lift hold"));
+  await page.locator(".page-title").getByText("Case 17").waitFor({ state: "detached" });
+  await button(page, "Legal hold").click();
+  await dialog.getByRole("link", { name: "audit log" }).click();
+  await page.getByRole("heading", { name: "Audit log" }).waitFor();
+  await see(page, "Case 17");
+}
+
 export async function keeping(visit, args) {
   const page = await visit.open(`#replays&q=quokka&token=${args.admin}`);
   await eraseHit(visit, page);
   await filterFiles(visit, page, args);
-  await page.getByRole("button", { name: "Typed “zanzibar invoice”" }).click();
-  await button(page, "Show this event's record").click();
-  await see(page.getByRole("dialog"), '"text": "zanzibar invoice"');
-  await button(page, "Erase for good").click();
-  await page.getByText("An erased event").nth(1).waitFor();
   await page.getByText("Verified", { exact: true }).waitFor();
-
-  await button(page, "Legal hold").click();
-  await button(page, "Place hold").click();
-  await see(page.locator(".page-title"), "Legal hold");
-  await button(page, "Delete replay").click();
-  await button(page.getByRole("dialog"), "Delete replay").click();
-  await see(page.getByRole("dialog").getByRole("alert"), /hold/i);
+  await holdAndLift(visit, page, args);
 }
 
 export async function altered(visit, { auditor, session }) {
-  const page = await visit.open(`#replay=${session}&token=${auditor}`);
+  const page = await visit.open(`#replays&token=${auditor}`);
+  const card = page.getByRole("article").filter({ has: page.locator(`[href$='${session}']`) });
+  await card.getByRole("link").waitFor();
+  assert.doesNotMatch(await card.innerText(), /sealed|verified|intact/i);
+  await card.getByRole("link").click();
   await page.getByText("Altered", { exact: true }).waitFor();
   await see(page.getByRole("alert"), /record/i);
   await visit.inspect(page, "player-altered");
+  await page.goBack();
+  await see(card, "Altered or damaged");
+
+  for (const address of ["replay", "replay=", "replay=.."]) {
+    await page.evaluate(() => (location.hash = "replays"));
+    await card.waitFor();
+    await page.evaluate((hash) => (location.hash = hash), address);
+    await see(page, "The address names no replay");
+  }
 }
