@@ -22,7 +22,7 @@ export function lineList(lines) {
   const more = lines.length - LINES_SHOWN;
   return h(
     "ul",
-    { class: "lines" },
+    { class: "change-list" },
     ...lines.slice(0, LINES_SHOWN).map((line) => h("li", {}, visible(line))),
     more > 0 && h("li", {}, `And ${plural(more, "other")}`),
   );
