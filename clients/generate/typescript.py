@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from .model import NOTICE, Api, Field, Function, Json, members, named, pascal
 
-PLAIN = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
+PLAIN = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean",
+         "null": "null"}
 
 
 def annotation(schema: Json, given: bool = False, module: str = "") -> str:

@@ -173,7 +173,8 @@ def audit(client, id):
     client.replay_frame(id, at_ms=next(client.list_replay_frames(id)))
     client.export_replay(id, "jsonl")
     client.annotate_replay(id, labels={"outcome": "passed"}, score=0.5)
-    assert list(client.list_replay_annotations(id)) and list(client.list_replay_hits(id, q="Please"))
+    assert list(client.list_replay_annotations(id))
+    assert list(client.list_replay_hits(id, q="Please"))
     assert client.find_in_replay(id, text="Please")["events"]
     client.export_replays(label=["job=tour"])
     for step in [client.get_replay, client.read_replay, client.verify_replay, client.hold_replay,
