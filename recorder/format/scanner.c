@@ -36,6 +36,12 @@ void scanner_free(struct scanner *scanner)
     buffer_free(&scanner->window);
 }
 
+void scanner_move(struct scanner *scanner, const struct scan_state *state)
+{
+    scanner->state = *state;
+    buffer_clear(&scanner->window);
+}
+
 /* Appends up to `size` bytes; fewer means that the file has ended. */
 static bool read_at(int fd, uint64_t offset, size_t size, struct buffer *out, struct error *err)
 {

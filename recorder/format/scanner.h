@@ -52,6 +52,8 @@ struct scanner {
 /* Borrows `fd` and `keys`. */
 struct scanner scanner_of(int fd, const struct key_set *keys);
 void scanner_free(struct scanner *scanner);
+/* Goes on from `state`, and reads the file afresh. It keeps the erasures that it knows of. */
+void scanner_move(struct scanner *scanner, const struct scan_state *state);
 enum scan_status scanner_next(struct scanner *scanner, struct error *err);
 
 /* For an erased event, the data of the note that allows it: {seq, type, actor, reason}. */

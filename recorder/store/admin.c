@@ -117,12 +117,13 @@ static bool append_annotation(const struct act *act, int fd, struct replay *repl
 {
     AUTO_KEY EVP_PKEY *key = keyring_signer(act->store->keyring);
     AUTO_KEY_SET struct key_set keys = keyring_trusted(act->store->keyring);
+    AUTO_SCANNER struct scanner scanner = scanner_of(fd, &keys);
     struct chain chain = replay->scanned.chain;
     /* The journal cannot be erased from, so it gets none of the content. */
     return replay_admin_record(act, EVENT_ANNOTATED, replay,
                                json_pack("{sO}", "annotation", json_object_get(data, "id")), err) &&
            signer_note(fd, &chain, key, EVENT_ANNOTATED, act->actor, data, err) &&
-           indexer_advance(act->index, fd, replay->id, &keys, &(struct replay){0}, &(bool){0}, err);
+           indexer_advance(act->index, &scanner, replay->id, &(struct replay){0}, &(bool){0}, err);
 }
 
 json_t *replay_admin_annotate(const struct act *act, const char *id, const json_t *content,

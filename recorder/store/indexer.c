@@ -90,7 +90,7 @@ static bool erase_frames(struct index *index, const struct replay *replay, int f
     while (index_step(index, rows))
         if (!signer_blank_frame(fd, (uint64_t)sqlite3_column_int64(rows, 0), err))
             return false;
-    return fdatasync(fd) == 0 || error_errno(err, "cannot erase the frames");
+    return true;
 }
 
 static bool add_record(struct index *index, struct replay *replay, const struct scanner *scanner,
@@ -146,10 +146,11 @@ static enum scan_status resume(struct index *index, const char *id, struct scann
 {
     if (catalog_find(index, id, replay) && !replay->scanned.chain.records)
         index_run(index, "DELETE FROM replays WHERE id = ?", "s", id);
+    scanner_move(scanner,
+                 replay->scanned.chain.records ? &replay->scanned : &(struct scan_state){0});
     if (!replay->scanned.chain.records)
         return add_replay(index, id, scanner, replay, err);
 
-    scanner->state = replay->scanned;
     struct stat file;
     if (fstat(scanner->fd, &file) == 0 && (uint64_t)file.st_size < replay->scanned.chain.offset) {
         error_set(err, ERROR_INTERNAL, "the file has been cut to %jd bytes",
@@ -159,19 +160,25 @@ static enum scan_status resume(struct index *index, const char *id, struct scann
     return SCAN_RECORD;
 }
 
-bool indexer_advance(struct index *index, int fd, const char *id, const struct key_set *keys,
+bool indexer_advance(struct index *index, struct scanner *scanner, const char *id,
                      struct replay *replay, bool *more, struct error *err)
 {
     int64_t deadline_ms = clock_monotonic_ms() + TRANSACTION_MS;
-    AUTO_SCANNER struct scanner scanner = scanner_of(fd, keys);
+    bool has_notes = false;
     index_run(index, "BEGIN IMMEDIATE", "");
-    enum scan_status status = resume(index, id, &scanner, replay, err);
-    while (status == SCAN_RECORD && (status = scanner_next(&scanner, err)) == SCAN_RECORD) {
-        if (!add_record(index, replay, &scanner, err))
+    enum scan_status status = resume(index, id, scanner, replay, err);
+    while (status == SCAN_RECORD && (status = scanner_next(scanner, err)) == SCAN_RECORD) {
+        if (!add_record(index, replay, scanner, err))
             status = SCAN_FAILED;
-        replay->scanned = scanner.state;
+        replay->scanned = scanner->state;
+        has_notes |= scanner->record.kind == RECORD_NOTE;
         if (clock_monotonic_ms() >= deadline_ms)
             break;
+    }
+    /* What the notes erased must be gone from the disk before the index says so. */
+    if (has_notes && status != SCAN_FAILED && fdatasync(scanner->fd) < 0) {
+        error_errno(err, "cannot erase from the replay");
+        status = SCAN_FAILED;
     }
     if (status == SCAN_FAILED) {
         index_roll_back(index);

@@ -5,7 +5,8 @@
 #include "recorder/store/catalog.h"
 
 /* Leaves the replay's row in `replay` and says whether to call again. Damage in the file does not
- * fail the call: it becomes the replay's `problem`. `fd` must be writable, because the note of an
- * erasure is carried out here, which also completes one that a crash interrupted. */
-bool indexer_advance(struct index *index, int fd, const char *id, const struct key_set *keys,
+ * fail the call: it becomes the replay's `problem`. The file must be writable, because the note of
+ * an erasure is carried out here, which also completes one that a crash interrupted. Pass the same
+ * scanner each time, or each call would read all erasures again. */
+bool indexer_advance(struct index *index, struct scanner *scanner, const char *id,
                      struct replay *replay, bool *more, struct error *err);

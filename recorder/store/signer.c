@@ -220,8 +220,7 @@ bool signer_blank(int fd, uint64_t offset, int64_t seq, struct error *err)
     struct record record;
     if (!read_head(fd, offset, &record, err) || !record_is_event(record.kind) || record.seq != seq)
         return error_set(err, ERROR_WRONG_STATE, "event %" PRId64 " is not where it was", seq);
-    return (blank(fd, &record) && fdatasync(fd) == 0) ||
-           error_errno(err, "cannot erase event %" PRId64, seq);
+    return blank(fd, &record) || error_errno(err, "cannot erase event %" PRId64, seq);
 }
 
 bool signer_blank_frame(int fd, uint64_t offset, struct error *err)

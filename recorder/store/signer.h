@@ -31,7 +31,8 @@ bool signer_recover(int fd, EVP_PKEY *key, const struct key_set *keys, bool *cha
  * that key, and where it `end`s. */
 json_t *signer_reopen(int fd, const struct key_set *keys, struct chain *end, struct error *err);
 
-/* Overwrites the body of the event at `offset` with zeros. Write the note first. */
+/* Overwrites the body of the event at `offset` with zeros, without waiting for the disk. Write the
+ * note first. */
 bool signer_blank(int fd, uint64_t offset, int64_t seq, struct error *err);
-/* The same for a frame, without waiting for the disk. */
+/* The same for a frame. */
 bool signer_blank_frame(int fd, uint64_t offset, struct error *err);

@@ -187,6 +187,7 @@ static bool follow(struct replay_store *store, struct index *index, int fd, cons
         (uint64_t)file.st_size == replay->scanned.chain.offset)
         return true;
 
+    AUTO_SCANNER struct scanner scanner = scanner_of(fd, NULL);
     for (bool more = true; more;) {
         if (store->stopping)
             return error_set(err, ERROR_CANCELLED, "the server is stopping");
@@ -194,7 +195,8 @@ static bool follow(struct replay_store *store, struct index *index, int fd, cons
         if (fstat(fd, &file) < 0 || !file.st_nlink)
             return not_found(id, err);
         AUTO_KEY_SET struct key_set keys = keyring_trusted(store->keyring);
-        if (!indexer_advance(index, fd, id, &keys, replay, &more, err))
+        scanner.keys = &keys;
+        if (!indexer_advance(index, &scanner, id, replay, &more, err))
             return false;
     }
     return true;

@@ -152,6 +152,8 @@ def test_lists_the_inbox_and_the_feed_cover_both_nodes(a, b, sessions):
     sessions[1].call("clipboard_set", text="zanzibar")
     wait_until(lambda: [each["id"] for each in a.auditor.items("/v1/replays", q="zanzibar")]
                == [sessions[1].id])
+    exported = a.auditor.checked("GET", "/v1/replay-export?q=zanzibar").content
+    assert b'"complete": false' in exported and b"only the replays of node a" in exported
     own = [node.admin.checked("GET", "/v1/replay-key").text for node in (a, b)]
     assert sorted(key["pem"] for key in a.viewer.items("/v1/replay-keys")) == sorted(own)
     with refused("bad_request", "from must be a date"):

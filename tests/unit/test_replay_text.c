@@ -237,6 +237,25 @@ static void what_cannot_be_erased_is_named(void **state)
     assert_int_equal(fixture_verdict(fixture, "hunter22.replay"), VERDICT_RECOVERED);
 }
 
+/* The indexer works in short turns. If each read all the notes again, this would take minutes. */
+static void a_text_in_many_events_is_erased_and_indexed_again(void **state)
+{
+    struct fixture *fixture = *state;
+    struct replay_writer *writer = fixture_begin(fixture, "a", "default");
+    for (int i = 0; i < 1000; i++)
+        write_text(writer, "call", "hunter22", &fixture->err);
+    fixture_end(fixture, "a", writer);
+    json_auto_t *actor = json_object();
+    struct act act = {fixture->store, fixture->index, actor};
+    json_auto_t *erased = erasure_of_text(&act, "a", "hunter22", -1, -1, &fixture->err);
+    assert_int_equal(json_array_size(json_object_get(erased, "events")), 1000);
+    assert_found(fixture, "", .text = "hunter22");
+
+    json_auto_t *totals = replay_store_reindex(fixture->store, fixture->index, &fixture->err);
+    assert_int_equal(json_get_integer(totals, "events", 0), 2000);
+    assert_int_equal(json_get_integer(totals, "damaged", 1), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,6 +263,7 @@ int main(void)
         cmocka_unit_test(pieces_are_put_together),
         cmocka_unit_test(a_text_is_found_wherever_a_long_stream_is_cut),
         with_fixture(the_screen_counts_from_when_it_may_first_show_the_text),
+        with_fixture(a_text_in_many_events_is_erased_and_indexed_again),
         with_fixture(what_cannot_be_erased_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
