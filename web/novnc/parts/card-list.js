@@ -99,8 +99,9 @@ export function cardList(parent, create, signal) {
   every(SWEEP_MS, signal, arrange);
 
   return (items) => {
-    wanted = items;
+    // An item that moves between two of the server's lists may be in both. The later one counts.
     const byId = new Map(items.map((item) => [item.id, item]));
+    wanted = [...byId.values()];
     for (const place of places.filter(({ endedAt }) => !endedAt)) {
       const item = byId.get(place.item.id);
       if (item) {

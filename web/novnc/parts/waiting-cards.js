@@ -35,7 +35,7 @@ export function waitingCards(context, signal, only) {
       make: (/** @type {AbortSignal} */ life) => helpCard(context, data, life),
     })),
     ...[...fleet.downloads, ...fleet.kept].map((data) => ({
-      id: `${data.session}/${data.id}${data.kept_until ? " kept" : ""}`,
+      id: `${data.session}/${data.id}`,
       session: data.session,
       data,
       make: () => downloadRow(context, data.session, place),

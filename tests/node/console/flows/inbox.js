@@ -163,6 +163,15 @@ export async function keptDownloads(visit, { operator, admin, session, api }) {
   await page.evaluate(() => (location.hash = "inbox"));
   const kept = page.getByRole("article").filter({ hasText: /kept\.sh.*Kept until/ });
   await see(kept, "Kept until");
+  // For a moment the server gives a download both as its session's and as kept.
+  await page.route("**/v1/quarantine?*", async (route) => {
+    const { items } = await visit.api(operator, "GET", "quarantine");
+    await route.fulfill({ json: { items: [...items, ...items], next: null } });
+  });
+  await page.reload();
+  await see(kept, "Kept until");
+  assert.equal(await kept.count(), 1);
+  await page.unrouteAll({ behavior: "wait" });
   await visit.inspect(page, "inbox-kept");
   const saving = page.waitForEvent("download");
   await press(button(kept, "Save"));
