@@ -103,6 +103,21 @@ def test_a_stretch_of_screen_is_erased_by_hand(flow, desk, server, site):
 
 
 @pytest.mark.slow
+def test_a_terminal_line_is_erased_with_all_of_its_events(flow, new_session, server):
+    session = new_session()
+    terminal = session.client.socket(f"{session.path}/pty")
+    for keys in (b"exit", b" 0", b"\r"):
+        terminal.send_binary(keys)
+    while terminal.recv():
+        pass
+    terminal.shutdown()
+    end(server, session)
+    flow("eraseCommand", session)
+    typed = recorded(server, session, type="pty.input")
+    assert [event.get("erased") for event in typed] == [True] * 3
+
+
+@pytest.mark.slow
 @needs_ffmpeg
 def test_the_exported_page_says_what_happened(flow, desk, server, site, tmp_path):
     site.pages["/pay"] = "paid"

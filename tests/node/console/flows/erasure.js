@@ -113,3 +113,12 @@ export async function eraseScreen(visit, args) {
   assert.equal(asked.at(-1).from_ms, first);
   assert.equal(await inkAt(page, first), null);
 }
+
+export async function eraseCommand(visit, { admin, session }) {
+  const page = await visit.open(`#replay=${session}&token=${admin}`);
+  await page.getByRole("button", { name: "In a terminal" }).first().click();
+  await button(page, "Show this event's record").click();
+  await button(page, "Erase only this event").click();
+  await press(button(page, "Erase these events"));
+  await see(currentEvent(page), "An erased event");
+}
