@@ -124,11 +124,14 @@ def test_an_erased_text_is_nowhere(server, sites):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
-def test_the_video_is_black_during_a_private_takeover(server, sites):
+@pytest.mark.parametrize("stays_private", [True, False])
+def test_the_video_is_black_during_a_private_takeover(server, sites, stays_private):
     session = server.admin.create(width=640, height=480)
     session.call("navigate", url=sites.add("bank.test", {"/": FORM}).url())
     wait_until(lambda: colour(session.screenshot()) == "green")
     session.using(server.operator).call("takeover", private=True)
+    session.using(server.operator).call("takeover", private=stays_private)
+    session.using(server.operator).call("wait", ms=500)
     server.admin.delete(session.path)
     colours = colours_of_video(server, f"/v1/replays/{session.id}")
-    assert "green" in colours and colours[-1] == "black"
+    assert "green" in colours and colours[-1] == ("black" if stays_private else "green")

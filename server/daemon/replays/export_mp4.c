@@ -149,14 +149,15 @@ static bool on_event(struct exporter *exporter, json_t *event, struct error *err
 {
     struct encoding *encoding = exporter->state;
     const char *type = json_get_string(event, "type", "");
-    bool begins = text_equal(type, "control.takeover") &&
-                  json_get_boolean(json_object_get(event, "data"), "private", false);
-    if (!begins && !(encoding->is_private && text_equal(type, "control.handback")))
+    bool changes_control =
+        text_equal(type, "control.takeover") || text_equal(type, "control.handback");
+    bool is_private = json_get_boolean(json_object_get(event, "data"), "private", false);
+    if (!changes_control || is_private == encoding->is_private)
         return true;
     if (frame_decoder_picture(exporter->frames)->pixels &&
         !on_time(exporter, json_get_integer(event, "at_ms", 0), err))
         return false;
-    encoding->is_private = begins;
+    encoding->is_private = is_private;
     return true;
 }
 

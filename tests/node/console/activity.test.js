@@ -156,3 +156,12 @@ test("releases, rejections and decisions say who", () => {
     "The server paused the session",
   ]);
 });
+
+test("a terminal's last output joins its command, although it follows the call's result", () => {
+  const ended = ["result", { call: 1, method: "pty", result: {} }];
+  const lines = linesOf(call("pty"), output(`${PROMPT}echo h`), ended, output("i\r\nhi\r\n"));
+  assert.deepEqual(
+    lines.slice(1).map(({ text, detail }) => [text, detail]),
+    [["In a terminal: echo hi", "hi"]],
+  );
+});

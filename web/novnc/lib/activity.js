@@ -19,7 +19,7 @@ const ENDINGS = ["session.ended", "session.restored", "replay.recovered"];
 export class Activity {
   /** @type {Map<number, {event: SessionEvent, line: Line, isRefused?: boolean}>} the calls that have no result yet */
   #calls = new Map();
-  /** @type {Map<number, {command: Command, line: Line | null}>} by the terminal's call */
+  /** @type {Map<number, {command: Command, line: Line | null}>} by the terminal's call, whose last output may follow its result */
   #terminals = new Map();
 
   /**
@@ -41,7 +41,6 @@ export class Activity {
       const call = this.#calls.get(data.call);
       const outcome = call && outcomeOf(call.event.data, data, call.isRefused);
       if (outcome) changed.push(...this.#reword(data.call, outcome));
-      this.#terminals.delete(data.call);
     } else if (type === "egress.denied" || type === "egress.failed") {
       for (const call of this.#calls.values()) call.isRefused = true;
     } else if (ENDINGS.includes(type)) {
