@@ -16,14 +16,18 @@ struct erasure {
     int64_t seq, from_ms, to_ms;
 };
 
-/* An annotation is named by its id too, since its seq may differ in another server's copy. */
+/* An annotation is named by its id too, since its seq may differ in another server's copy. So is a
+ * download, whose row in the database repeats the event. */
 static json_t *data_of_event(const json_t *event)
 {
     bool is_annotation = text_equal(json_get_string(event, "type", NULL), EVENT_ANNOTATED);
-    json_t *id = is_annotation ? json_object_get(json_object_get(event, "data"), "id") : NULL;
-    return json_pack("{sO sO sO sO*}", "seq", json_object_get(event, "seq"), "type",
+    bool is_download = text_after(json_get_string(event, "type", ""), "download.");
+    json_t *id = json_object_get(json_object_get(event, "data"), "id");
+    return json_pack("{sO sO sO sO* sO*}", "seq", json_object_get(event, "seq"), "type",
                      json_object_get(event, "type"), "actor", json_object_get(event, "actor"),
-                     "annotation", id ? id : json_object_get(event, "annotation"));
+                     "annotation",
+                     is_annotation ? id ?: json_object_get(event, "annotation") : NULL, "download",
+                     is_download ? id ?: json_object_get(event, "download") : NULL);
 }
 
 static json_t *data_of_frames(const struct stretch *stretch)
@@ -122,10 +126,10 @@ static json_t *erase(const struct act *act, const char *id, const struct erasure
 
 json_t *erasure_summary(const json_t *data)
 {
-    return json_pack("{sO* sO* sO* sO* sO*}", "annotation", json_object_get(data, "annotation"),
-                     "seq", json_object_get(data, "seq"), "type", json_object_get(data, "type"),
-                     "from_ms", json_object_get(data, "from_ms"), "to_ms",
-                     json_object_get(data, "to_ms"));
+    return json_pack("{sO* sO* sO* sO* sO* sO*}", "download", json_object_get(data, "download"),
+                     "annotation", json_object_get(data, "annotation"), "seq",
+                     json_object_get(data, "seq"), "type", json_object_get(data, "type"), "from_ms",
+                     json_object_get(data, "from_ms"), "to_ms", json_object_get(data, "to_ms"));
 }
 
 json_t *erasure_of_event(const struct act *act, const char *id, int64_t seq, struct error *err)

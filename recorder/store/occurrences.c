@@ -134,6 +134,9 @@ static bool list_events(struct pass *pass, struct playback *playback, int64_t *s
                             json_object_get(json_object_get(event, "data"), "id"));
         else if (!json_array_size(events))
             start_by_event(pass, event, start_ms);
+        if (text_after(json_get_string(event, "type", ""), "download."))
+            json_object_set(event, "download",
+                            json_object_get(json_object_get(event, "data"), "id"));
         json_object_del(event, "data");
         json_object_set_new(event, "part", json_boolean(holding == HOLDS_PART));
         json_array_append_new(events, event);

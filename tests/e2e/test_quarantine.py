@@ -105,12 +105,15 @@ def test_the_limits_remove_the_oldest_and_say_so(start_server, hold, sites, tmp_
         "replay.download_removed"] * 2
 
 
-def test_erasing_its_event_erases_its_name_and_address(server, hold):
+@pytest.mark.parametrize("by", ["seq", "text"])
+def test_erasing_its_event_erases_its_name_and_address(server, hold, by):
     session = server.admin.create()
-    hold(session, "qwxzvp.sh")
+    hold(session, "qwxzvp.sh", "other.sh")
     server.admin.delete(session.path)
-    server.admin.post(f"/v1/replays/{session.id}/erase",
-                      seq=server.events(session, "download.held")[0]["seq"])
-    kept, = session.using(server.operator).downloads()
-    assert kept["state"] == "held" and "qwxzvp" not in json.dumps(kept)
+    what = {"seq": server.events(session, "download.held")[0]["seq"], "text": "qwxzvp"}
+    server.admin.post(f"/v1/replays/{session.id}/erase", **{by: what[by]})
+    kept = session.using(server.operator).downloads()
+    assert sorted((each["name"], each["state"]) for each in kept) == [
+        ("erased", "held"), ("other.sh", "held")]
+    assert "qwxzvp" not in json.dumps(kept)
     server.admin.delete(f"/v1/replays/{session.id}")

@@ -5,7 +5,7 @@ import * as credentials from "./lib/credentials.js";
 import { fill } from "./lib/dom.js";
 import { Fleet } from "./lib/fleet.js";
 import { messageOf } from "./lib/format.js";
-import { may } from "./lib/roles.js";
+import { may, otherProjects } from "./lib/roles.js";
 import { replaceRoute, takeTokenFromRoute } from "./lib/route.js";
 import * as provider from "./lib/single-sign-on.js";
 import { applyTheme } from "./lib/theme.js";
@@ -74,6 +74,8 @@ class Console {
         .finishSignIn()
         .then((token) => this.#enter(token, true))
         .catch((error) => this.#resumeSaved(messageOf(error)));
+    } else if (provider.takeWishToSignIn() && !credentials.savedToken()) {
+      await provider.beginSignIn().catch((error) => this.#ask(messageOf(error)));
     } else if (link) {
       await this.#followLink(link);
     } else {
@@ -180,6 +182,7 @@ class Console {
     const signal = this.#clear();
     api.onUnauthorized = (error) =>
       signal.aborted || this.#giveUp(token, whyItEnded(error, isGuest(me)));
+    api.whereElse = otherProjects(me);
     const fleet = new Fleet(api, me, signal);
     const context = {
       api,
@@ -188,10 +191,7 @@ class Console {
       signIn: () => this.#ask("", () => this.#resume(token, isGuest(me))),
       signOut: () => confirmSignOut({ api, me, fleet }, () => this.#signOut(api, me)),
       switchProject: (/** @type {string} */ project) =>
-        attempt(() => {
-          replaceRoute("#");
-          return provider.beginSignIn(project);
-        }),
+        attempt(() => provider.beginSignIn(project)),
     };
     const { elements, navigate } = shell(context, signal);
     this.#current = { me, navigate };

@@ -713,6 +713,7 @@ class Occurrence(TypedDict):
     actor: Actor | None
     part: bool
     annotation: NotRequired[str]
+    download: NotRequired[str]
 
 
 class Stretch(TypedDict):

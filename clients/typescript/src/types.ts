@@ -721,6 +721,7 @@ export interface Occurrence {
   actor: Actor | null;
   part: boolean;
   annotation?: string;
+  download?: string;
 }
 
 export interface Stretch {

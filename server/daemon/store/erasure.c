@@ -15,7 +15,8 @@ static const char REDUCE_SESSION[] =
 
 static const char REDUCE_DOWNLOADS[] =
     "UPDATE downloads SET document = json_replace(document, '$.name', 'erased', '$.url', NULL,"
-    "  '$.declared_type', NULL, '$.reason', NULL) WHERE session = ?1 AND ?2 GLOB 'download.*'";
+    "  '$.declared_type', NULL, '$.reason', NULL) WHERE session = ?1 AND ?2 GLOB 'download.*'"
+    "  AND (?3 IS NULL OR id = ?3)";
 
 static const char REDUCE_OUTBOX[] =
     "UPDATE webhook_outbox SET document = json_set(document, '$.data', json('{}'),"
@@ -27,7 +28,8 @@ void store_erasure(struct database *database, const json_t *erasure)
     const char *type = json_get_string(erasure, "type", "");
     database_defer(database, REDUCE_APPROVALS, json_pack("[s]", id));
     database_defer(database, REDUCE_SESSION, json_pack("[s s]", id, type));
-    database_defer(database, REDUCE_DOWNLOADS, json_pack("[s s]", id, type));
+    database_defer(database, REDUCE_DOWNLOADS,
+                   json_pack("[s s s?]", id, type, json_get_string(erasure, "download", NULL)));
     database_defer(database, REDUCE_OUTBOX,
                    json_pack("[s I]", id, (json_int_t)json_get_integer(erasure, "seq", -1)));
 }

@@ -10,6 +10,7 @@ import PIL.Image
 import pytest
 from harness.console import recorded
 from harness.server import DESKBOX
+from harness.sites import Response
 
 SECRET = "hunter2-Zanzibar"
 # Where the mock site's field has its first line, as in tests/node/console/player.js.
@@ -92,6 +93,17 @@ def test_an_erased_text_is_in_neither_the_player_nor_the_video(flow, desk, serve
 
 
 @pytest.mark.slow
+def test_erasing_offers_to_delete_the_files_that_it_cannot_search(flow, desk, server, site):
+    site.pages["/accounts"] = Response(f"ada,{SECRET}\n", attachment="accounts.csv")
+    session = desk()
+    session.call("navigate", url=site.url("/accounts"))
+    session.call("wait", until="download")
+    end(server, session)
+    flow("eraseFromHeldFile", session, secret=SECRET)
+    assert [each["state"] for each in session.using(server.admin).downloads()] == ["rejected"]
+
+
+@pytest.mark.slow
 def test_a_stretch_of_screen_is_erased_by_hand(flow, desk, server, site):
     session = desk(name="By hand")
     session.call("type", text="Ada Lovelace", observe=True)
@@ -143,7 +155,7 @@ def test_notes_archives_and_offline_verification(flow, new_session, server, tmp_
         done = run_as_shown(command, tmp_path)
         assert done.returncode == 0 and "intact" in done.stdout, done
     for suffix in ("replay", "jsonl"):
-        assert {file.stem for file in tmp_path.glob(f"replays/*.{suffix}")} == {
+        assert {file.stem for file in tmp_path.glob(f"replays-*/replays/*.{suffix}")} == {
             session.id for session in sessions[:2]}
 
     file = tmp_path / f"{first.id}.replay"

@@ -31,6 +31,10 @@ def test_a_person_signs_in_once_and_out_everywhere(flow, with_provider):
     assert taken["actor"]["subject"] == "Zoë Lead (lead@corp.test)"
 
 
+def test_a_sign_in_by_another_name_moves_to_the_public_one(flow, with_provider):
+    flow("signInByAnotherName", **with_provider()[1])
+
+
 def test_a_sign_in_expires_in_every_tab(flow, with_provider):
     flow("signInExpires", **with_provider(sign_in_s=15)[1])
 

@@ -32,4 +32,5 @@ test("an entry says whose hold was lifted, and shows hidden characters", () => {
     logWords({ type: "replay.text_erased", actor, data }).what,
     "erased a text from 2 events and the screen in the replay",
   );
+  assert.match(logWords({ type: "replay.annotated", actor, data }).what, /^added labels/);
 });

@@ -176,7 +176,8 @@ test("a table gives back its cells, with any separator and line end", () => {
 
 test("a preview reads only the start of a file, in the file's encoding", async () => {
   const endless = new ReadableStream({ pull: (stream) => stream.enqueue(Buffer.from("€€€")) });
-  assert.equal(decodeText(await readStart(endless, 13), true), "€€€€");
-  assert.equal(decodeText(Buffer.from("\uFEFFné", "utf16le"), false), "né");
-  assert.equal(decodeText(latin1("né!"), false), "né!");
+  assert.equal(decodeText(await readStart(endless, 13), true).text, "€€€€");
+  assert.equal(decodeText(Buffer.from("\uFEFFné", "utf16le"), false).text, "né");
+  assert.deepEqual(decodeText(latin1("né!"), false), { text: "né!", isGuessed: true });
+  assert.deepEqual(readTable("sep=;\r\n1,5,0;2"), [["1,5,0", "2"]]);
 });

@@ -75,6 +75,8 @@ export class Api {
    * @type {(error: ApiError) => void}
    */
   onUnauthorized = () => {};
+  /** Advice to add when a session or a replay is not found. */
+  whereElse = "";
   /**
    * Called after each list that a fleet gathers from its nodes, with those that did not answer.
    * @type {(nodes: string[]) => void}
@@ -108,6 +110,9 @@ export class Api {
     if (response.ok) return response;
     const error = await errorOf(response);
     if (error.code === "unauthorized") this.onUnauthorized(error);
+    if (this.whereElse && /^there is no (session|replay)\b/.test(error.message)) {
+      error.message += `. ${this.whereElse}`;
+    }
     throw error;
   }
 

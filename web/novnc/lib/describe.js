@@ -12,6 +12,7 @@ import {
   stopwatch,
   timeOfDay,
 } from "./format.js";
+import { inFormTerms } from "./messages.js";
 import { plainText } from "./terminal-text.js";
 
 /** @import { Approval, ReplayEvent, Session, SessionEvent } from "../../types/api.js" */
@@ -211,7 +212,7 @@ const EVENTS = {
     icon: "blocked",
     tone: "bad",
     text: `Blocked ${site(d)}`,
-    detail: d.message,
+    detail: inFormTerms(`${d.message ?? ""}`),
   }),
   "egress.failed": (d) => ({
     icon: "alert",

@@ -75,3 +75,14 @@ export function reword(message, labels = new Map()) {
     .replace(SUBJECT, (_whole, field) => nameOf(field))
     .replace(VALUE_OR_FIELD, (found) => (found.startsWith('"') ? found : nameOf(found)));
 }
+
+/**
+ * A sentence about a policy, with rules numbered as its form numbers them.
+ * @param {string} text
+ */
+export function inFormTerms(text) {
+  return text
+    .replace(/egress\.rules\[(\d+)\]/g, (_whole, index) => `rule ${Number(index) + 1}`)
+    .replaceAll("egress.default", "the default")
+    .replace(/(?<=\. )rule /g, "Rule ");
+}

@@ -43,25 +43,31 @@ export async function readStart(stream, limit) {
 /**
  * @param {Uint8Array} data
  * @param {boolean} isCut it may end in half a character
+ * @returns {{text: string, isGuessed: boolean}}
  */
 export function decodeText(data, isCut) {
   const mark = data[0] * 256 + data[1];
   const charset = mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8";
   try {
-    return new TextDecoder(charset, { fatal: true }).decode(data, { stream: isCut });
+    const text = new TextDecoder(charset, { fatal: true }).decode(data, { stream: isCut });
+    return { text, isGuessed: false };
   } catch {
-    return new TextDecoder("windows-1252").decode(data);
+    return { text: new TextDecoder("windows-1252").decode(data), isGuessed: true };
   }
 }
 
 /**
- * The rows of CSV, with whichever separator its first line has most of.
- * @param {string} text
+ * The rows of CSV, with the separator that Excel's first line names, or else whichever its first line
+ * has most of.
+ * @param {string} csv
  */
-export function readTable(text) {
+export function readTable(csv) {
+  const [preface = "", named] = /^sep=([,;\t|])(?:\r\n?|\n)/i.exec(csv) ?? [];
+  const text = csv.slice(preface.length);
   const [first] = text.replace(/"[^"]*"/g, "").split(/[\r\n]/, 1);
   const count = (/** @type {string} */ mark) => first.split(mark).length;
-  const separator = SEPARATORS.reduce((best, mark) => (count(mark) > count(best) ? mark : best));
+  const separator =
+    named ?? SEPARATORS.reduce((best, mark) => (count(mark) > count(best) ? mark : best));
   const plain = `[^${separator}\r\n]*`;
   const cell = new RegExp(`(?:"((?:[^"]|"")*)"?)?(${plain})([${separator}]|\r\n?|\n|$)`, "y");
   /** @type {string[][]} */

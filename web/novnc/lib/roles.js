@@ -49,3 +49,12 @@ export function isTakenOver(session) {
 export function isOver(session) {
   return session.state === "ended" || session.state === "failed";
 }
+
+/**
+ * What to tell a person of several projects who cannot see something, or else "".
+ * @param {Identity} me
+ */
+export function otherProjects({ person, project }) {
+  const hasOthers = (person?.projects.length ?? 0) > 1;
+  return hasOthers ? `You are in the project ${project}; choose another in the top bar.` : "";
+}

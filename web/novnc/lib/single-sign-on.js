@@ -5,6 +5,7 @@ import { Api } from "./api.js";
 import { randomName } from "./credentials.js";
 import { load, store } from "./storage.js";
 
+const BEGIN = "sign-in";
 const anyone = new Api(null);
 
 /** @returns {Promise<string | null>} what the server calls its provider, if it has one */
@@ -20,8 +21,20 @@ export async function beginSignIn(project = load("localStorage", "project")) {
   const fresh = load("localStorage", "ask-again") !== null;
   const { url, state, verifier } = await anyone.post("sign-in/start", { fresh });
   const route = location.hash;
+  // The provider sends people back to the public address, which cannot read another's storage.
+  const home = new URL(new URL(url).searchParams.get("redirect_uri") ?? "");
+  if (home.href !== new URL(".", location.href).href) {
+    return location.assign(`${home}?${BEGIN}${route}`);
+  }
   store("sessionStorage", "sign-in", JSON.stringify({ state, verifier, project, route }));
   location.assign(url);
+}
+
+/** Whether a sign-in was asked for under another of the server's names. It tells only once. */
+export function takeWishToSignIn() {
+  const isWanted = new URLSearchParams(location.search).has(BEGIN);
+  if (isWanted) history.replaceState(null, "", location.pathname + location.hash);
+  return isWanted;
 }
 
 export function isBackFromProvider() {

@@ -24,8 +24,9 @@ export function inboxPage(context, _route, signal) {
 
   fleet.watch(() => {
     const { loaded, waitingCount: count } = fleet;
-    if (loaded)
-      summary.textContent = `${count || "Nothing"} ${count > 1 ? "are" : "is"} waiting for you`;
+    const waiting = `${count || "Nothing"} ${count > 1 ? "are" : "is"} waiting for you`;
+    const kept = fleet.kept.length > 0 ? ". Ended sessions have left files held" : "";
+    if (loaded) summary.textContent = waiting + kept;
     showStatus({ error: fleet.error ? messageOf(fleet.error) : "", loaded });
   }, signal);
 

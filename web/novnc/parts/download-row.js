@@ -21,7 +21,8 @@ const TONE_OF_STATE = { held: "warn", released: "good", rejected: "bad" };
 
 /** @param {Download} download */
 function facts({ size, type, declared_type, scan }) {
-  const claim = declared_type && declared_type !== type ? ` (claims to be ${declared_type})` : "";
+  const differs = size > 0 && declared_type && declared_type !== type;
+  const claim = differs ? ` (claims to be ${declared_type})` : "";
   return shorten(`${bytes(size)} · ${type}${claim}${scan ? ` · scan: ${scan}` : ""}`, 200);
 }
 

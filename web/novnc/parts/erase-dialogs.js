@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { plural, shorten, stopwatch } from "../lib/format.js";
 import { fetchEvent } from "../lib/replay-reader.js";
 import { may } from "../lib/roles.js";
-import { button, field, toast } from "./controls.js";
+import { button, checkbox, field, toast } from "./controls.js";
 import { openDialog } from "./dialog.js";
 import { obstacleTo, openFinalStep, openNotice, reasonField } from "./replay-dialogs.js";
 import { stretchPicker } from "./stretch-picker.js";
@@ -28,6 +28,8 @@ const MAX_RECORD_CHARACTERS = 100_000;
 const MAX_TEXT_CHARACTERS = 1024;
 const WIDER_STRETCH = /from_ms (\d+) and to_ms (\d+)/;
 const OUT_OF_REACH = "Exports, backups and snapshots that were made before are not changed.";
+const APPROVALS_GO = "The session's approvals will say only who decided what, and when.";
+const MAX_NAMES_SHOWN = 300;
 const REMAINS = {
   description: "the session's own labels",
   actors: "the name of someone who acted",
@@ -89,13 +91,47 @@ function remainsWarning(remains) {
 }
 
 /**
+ * The downloads that the session left held. Their contents are not searched.
+ * @param {Context} context
+ * @param {string} id
+ */
+async function keptFiles({ api }, id) {
+  const route = path`sessions/${id}/downloads`;
+  const all = await api.list(route).catch((error) => {
+    if (!hasCode(error, "not_found")) throw error;
+    return [];
+  });
+  const left = all.filter(({ state }) => state === "held");
+  const names = shorten(left.map(({ name }) => name).join(", "), MAX_NAMES_SHOWN);
+  const choice = checkbox("Delete these files too");
+  return {
+    elements:
+      left.length > 0
+        ? [
+            h("h3", {}, `${plural(left.length, "held file")}, not searched`),
+            h("p", { class: "problem" }, `The text may also be in: ${names}`),
+            choice.element,
+          ]
+        : [],
+    async deleteIfChosen() {
+      // After a failure, the next press goes on from there.
+      for (; choice.input.checked && left.length > 0; left.shift()) {
+        await api.post(route + path`/${left[0].id}/reject`);
+      }
+    },
+  };
+}
+
+/**
  * Shows where a text was found, and erases all of that.
  * @param {Context} context
  * @param {Subject} subject
  * @param {string} text
  * @param {Findings} found
+ * @param {Awaited<ReturnType<typeof keptFiles>>} files
  */
-function openFindings(context, { replay, timeline, onErased }, text, { events, screen, remains }) {
+function openFindings(context, { replay, timeline, onErased }, text, found, files) {
+  const { events, screen, remains } = found;
   const whole = screen[0] && { from_ms: screen[0].from_ms, to_ms: screen[screen.length - 1].to_ms };
   const picker = whole ? stretchPicker(context.api, replay.id, timeline, whole) : null;
   const proposed = JSON.stringify(picker?.value());
@@ -116,8 +152,9 @@ function openFindings(context, { replay, timeline, onErased }, text, { events, s
       h("p", { class: "hint" }, picker ? why : "No picture is left that could show it."),
       picker?.element,
       remainsWarning(remains),
+      ...files.elements,
       ...reason.elements,
-      h("p", { class: "hint" }, OUT_OF_REACH),
+      h("p", { class: "hint" }, events.length > 0 && `${APPROVALS_GO} `, OUT_OF_REACH),
     ],
     submit: "Erase for good",
     busy: "Erasing…",
@@ -126,6 +163,7 @@ function openFindings(context, { replay, timeline, onErased }, text, { events, s
       const body = { text, ...stretch, reason: reason.value() };
       /** @type {Findings} */
       const gone = await erase(context, replay.id, picker, body);
+      await files.deleteIfChosen();
       const pictures = gone.screen.length > 0 ? " and the screen" : "";
       toast(`Erased ${plural(gone.events.length, "event")}${pictures}`);
       onErased();
@@ -193,15 +231,17 @@ export function openErase(context, subject, suggested = "") {
       const text = input.value.trim();
       /** @type {Findings} */
       const found = await context.api.post(path`replays/${replay.id}/find`, { text }, { signal });
-      if (found.events.length + found.screen.length === 0) {
+      const files = await keptFiles(context, replay.id);
+      if (found.events.length + found.screen.length + files.elements.length === 0) {
         throw new Error(
           remainsWarning(found.remains).textContent ||
             "No event holds that text. Pictures are not searched, so if it is in one, choose that " +
               "stretch of screen.",
         );
       }
+      if (signal.aborted) return;
       dialog.close();
-      openFindings(context, subject, text, found);
+      openFindings(context, subject, text, found, files);
     },
   });
   return dialog;
@@ -225,7 +265,7 @@ function openEraseEvent(context, { replay, timeline, onErased }, seq) {
   // A terminal's command is one line that stands for many events.
   const left = [seq, ...(timeline.entryOf(seq)?.line.joined ?? [])];
   const reason = reasonField(replay.id);
-  const warning = "Other events and the screen may hold the same content, and will keep it.";
+  const warning = `Other events and the screen may hold the same content, and will keep it. ${APPROVALS_GO}`;
   openFinalStep({
     title:
       left.length > 1

@@ -14,7 +14,6 @@ import { openDialog } from "./dialog.js";
 
 export const REPLAY_FILE = "replay";
 const KEYS_FILE = "keys.pem";
-const ARCHIVE_FILE = "replays.tar";
 /** @type {[string, string][]} */
 const FORMATS = [
   ["html", "Web page with a player (HTML)"],
@@ -123,6 +122,8 @@ export function openExport({ api }, { id, duration_ms }, chosen = FORMATS[0][0])
  */
 export function openArchiveExport({ api }, search) {
   const choice = select(ARCHIVE_FORMATS);
+  // Two archives that were unpacked into one folder would not verify.
+  const name = `replays-${new Date().toISOString().slice(0, 19).replace(/[-:]/g, "")}`;
   const which = Object.values(search).some(Boolean) ? "that this search finds" : "of the project";
   openDialog({
     title: "Export these replays",
@@ -135,7 +136,8 @@ export function openArchiveExport({ api }, search) {
       field("Beside each replay file", choice),
       h("p", {}, "This verifies them all. It needs no server."),
       command(
-        `tar -xf ${ARCHIVE_FILE} &&\ndeskbox replay verify replays --key replays/${KEYS_FILE}`,
+        `mkdir ${name} &&\ntar -xf ${name}.tar -C ${name} &&\n` +
+          `deskbox replay verify ${name}/replays --key ${name}/replays/${KEYS_FILE}`,
       ),
     ],
     submit: "Export",
@@ -143,7 +145,7 @@ export function openArchiveExport({ api }, search) {
     async action(signal, progress) {
       const query = { ...search, format: choice.value };
       const response = await api.request("GET", "replay-export", { query, signal });
-      await save(response, ARCHIVE_FILE, signal, progress);
+      await save(response, `${name}.tar`, signal, progress);
     },
   });
 }

@@ -82,9 +82,14 @@ async function contents(api, route, download) {
   const data = await readStart(body, kind === "image" ? IMAGE_BYTES : TEXT_BYTES);
   if (kind === "image") return picture(new Blob([data], { type: download.type }));
   const isCut = download.size > data.length;
-  const text = decodeText(data, isCut);
+  const { text, isGuessed } = decodeText(data, isCut);
   return [
     isCut && hint(`This is only the start of ${bytes(download.size)}.`),
+    isGuessed && hint("This is not Unicode. It is shown as Windows-1252, which may be wrong."),
+    kind === "table" &&
+      !isCut &&
+      text.split('"').length % 2 === 0 &&
+      hint("A quotation mark is not closed, so rows may have run together."),
     ...(kind === "table" ? table(text) : [h("pre", {}, visible(text))]),
   ];
 }

@@ -3,7 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { messageOf, plural, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { may, rolesOf, rolesThatMay } from "../lib/roles.js";
+import { may, otherProjects, rolesOf, rolesThatMay } from "../lib/roles.js";
 import { currentRoute, linkTo } from "../lib/route.js";
 import { toggleTheme } from "../lib/theme.js";
 import { inboxPage } from "../pages/inbox.js";
@@ -108,7 +108,7 @@ function refusedPage({ me, signIn }, { title, needs }) {
   const text = mine.some((role) => needed.includes(role))
     ? `${title} is not for a token or link that belongs to one session.`
     : `${title} needs the role ${listed(needed.toReversed(), "disjunction")}. ` +
-      `You are signed in as ${listed(mine, "conjunction")}.`;
+      `You are signed in as ${listed(mine, "conjunction")}. ${otherProjects(me)}`;
   return placeholder("lock", "This page needs another role", text, button("Sign in", signIn));
 }
 

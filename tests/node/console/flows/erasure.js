@@ -122,3 +122,16 @@ export async function eraseCommand(visit, { admin, session }) {
   await press(button(page, "Erase these events"));
   await see(currentEvent(page), "An erased event");
 }
+
+export async function eraseFromHeldFile(visit, { admin, session, secret }) {
+  const page = await visit.open(`#replay=${session}&token=${admin}`);
+  const dialog = page.getByRole("dialog");
+  await button(page, "Erase").click();
+  await dialog.getByLabel("Text to erase").fill(secret);
+  await button(dialog, "Find").click();
+  await see(dialog, "The text may also be in: accounts.csv");
+  await dialog.getByLabel("Delete these files too").check();
+  await visit.inspect(page, "erase-held-file");
+  await press(button(dialog, "Erase for good"));
+  await see(page, "Erased 0 events");
+}

@@ -34,7 +34,11 @@ export async function singleSignOn(visit, { admin, session }) {
   await thief.close();
 
   await other.getByLabel("Project").selectOption("lab");
-  await see(other, "No sessions are running");
+  await see(other, /This page needs another role/);
+  await other.evaluate((id) => (location.hash = `session=${id}`), session);
+  await see(other, "You are in the project lab; choose another");
+  await other.getByLabel("Project").selectOption("default");
+  await liveCanvas(other).waitFor();
   await page.bringToFront();
   await press(button(page, "Take over"));
   await button(page, "Hand back").waitFor();
@@ -52,6 +56,13 @@ export async function singleSignOn(visit, { admin, session }) {
   // The provider still remembers the last person, and is made to ask.
   await signInAs(page, "owner");
   await see(page, "The Owner");
+}
+
+export async function signInByAnotherName(visit, { url }) {
+  const page = await visit.open(`${url.replace("127.0.0.1", "localhost")}/console/#replays`);
+  await signInAs(page, "lead");
+  await page.getByRole("heading", { name: "Replays", exact: true }).waitFor();
+  assert.equal(page.url(), `${url}/console/#replays`);
 }
 
 /** The server's sign-ins last a few seconds. */

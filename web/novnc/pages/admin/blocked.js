@@ -2,13 +2,14 @@
 
 import { h } from "../../lib/dom.js";
 import { dateAndTime, plural, sessionName, shorten } from "../../lib/format.js";
+import { inFormTerms } from "../../lib/messages.js";
 import { linkTo } from "../../lib/route.js";
 import { badge } from "../../parts/badges.js";
 import { button, placeholder } from "../../parts/controls.js";
 import { openAllow } from "./allow-dialog.js";
 import { readBlocks, SESSIONS_READ } from "./blocks.js";
 import { entry, group, heading, hint, loaded, notice } from "./pieces.js";
-import { inFormTerms, isHostName } from "./rules.js";
+import { isHostName } from "./rules.js";
 
 /** @import { Attempt } from "../../../types/admin.js" */
 /** @import { Blocked, BlockedHost, Remedy } from "./blocks.js" */
@@ -23,6 +24,9 @@ const URL_SHOWN = 160;
 function whyStuck({ host, message = "" }) {
   if (!isHostName(host)) {
     return "It is not a host's name. A rule that names an address opens it even if it is private, so that is written only in the editor.";
+  }
+  if (/The answer was no|Nobody (decided|answered)/.test(message)) {
+    return "The rule asked a person, as it should.";
   }
   if (/^[A-Z-]+ \//.test(message)) {
     return "That rule is about this method or path. A rule for the whole host would undo it, so change it in the editor.";
@@ -72,7 +76,10 @@ function remedyRow(scope, host, remedy, refresh) {
       "div",
       {},
       h("p", {}, ...links, " under ", where),
-      ...stuck.map((attempt) => hint(`${said(attempt)} ${whyStuck(attempt)}`)),
+      ...[...new Set(stuck.map(whyStuck))].map((why) => {
+        const [latest, ...others] = stuck.filter((attempt) => whyStuck(attempt) === why);
+        return hint(`${said(latest)} ${why}${others.length > 0 ? " There are more like it." : ""}`);
+      }),
       stuck.length === 0 && !isLifted(remedy) && hint(said(attempts[0])),
       behind.size > 0 && hint("The policy allows it now, but a live session has an older copy."),
       !policy && hint("The session is not running, and its policy is not stored."),

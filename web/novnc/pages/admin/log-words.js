@@ -38,6 +38,8 @@ function deed({ type, actor, data }) {
       return "deleted the replay";
     case "replay.evicted":
       return "left only the archive's copy of the replay";
+    case "replay.annotated":
+      return "added labels, a score or a comment to the replay";
     case "replay.erased":
       return `erased event ${data.seq} (${data.type}) from the replay`;
     case "replay.frames_erased":

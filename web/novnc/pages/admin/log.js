@@ -127,6 +127,6 @@ export function show(parent, _name, { api, me }, route, signal) {
     ];
   });
   const about =
-    "Who held, erased or deleted a replay, or changed how replays are kept. It is signed, and outlives them.";
+    "Who held, annotated, erased or deleted a replay, or changed how replays are kept. It is signed, and outlives them.";
   fill(parent, heading("Audit log", about), filterForm(replay), content);
 }

@@ -101,7 +101,11 @@ export async function openNewToken(scope, refresh) {
     { class: "stack", hidden: true },
     policies.element,
     levels.inputs.length > 0 && levels.element,
-    field("Browser profiles that it may use", profiles, "crm-* is all that start so."),
+    field(
+      "Browser profiles that it may use",
+      profiles,
+      "A name that ends in *, such as crm-*, covers every name with that start.",
+    ),
   );
   roles.element.classList.add("one-per-line");
   for (const input of roles.inputs) {

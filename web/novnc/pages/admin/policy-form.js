@@ -2,10 +2,11 @@
 
 import { fill, h } from "../../lib/dom.js";
 import { visible } from "../../lib/format.js";
+import { inFormTerms } from "../../lib/messages.js";
 import { button, tool } from "../../parts/controls.js";
 import { hint } from "./pieces.js";
 import { fieldsOf } from "./policy-fields.js";
-import { inFormTerms, ruleIndex } from "./rules.js";
+import { ruleIndex } from "./rules.js";
 
 /** @import { Problem } from "../../../types/admin.js" */
 /** @import { Field } from "./policy-fields.js" */
@@ -131,8 +132,8 @@ export class PolicyForm {
           "approval_timeout_s",
           top.number("approval_timeout_s", "Seconds to wait for an approval", "300"),
         ),
-        setting("shell", top.flag("shell", "Commands, terminals and file writes", true)),
-        setting("sudo", top.flag("sudo", "Root in the guest, by sudo", false)),
+        setting("shell", top.flag("shell", "Allow commands, terminals and file writes", true)),
+        setting("sudo", top.flag("sudo", "Allow root in the guest, by sudo", false)),
       ),
     );
     this.element = h("div", { class: "admin-content" }, this.#elsewhere, network, settings);
@@ -229,7 +230,7 @@ export class PolicyForm {
       release: make.flag("release", "Release its downloads at once", false),
     };
     const showPortDefault = () =>
-      fields.port.input.setAttribute("placeholder", rule.action === "allow" ? "80, 443" : "Any");
+      fields.port.input.setAttribute("placeholder", rule.action === "allow" ? "80 and 443" : "Any");
     fields.action.input.addEventListener("change", showPortDefault);
     showPortDefault();
 

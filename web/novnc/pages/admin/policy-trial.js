@@ -2,10 +2,10 @@
 
 import { fill, h } from "../../lib/dom.js";
 import { visible } from "../../lib/format.js";
+import { inFormTerms } from "../../lib/messages.js";
 import { badge } from "../../parts/badges.js";
 import { field } from "../../parts/controls.js";
 import { hint, literalInput } from "./pieces.js";
-import { inFormTerms } from "./rules.js";
 
 /** @import { Report, Verdict } from "../../../types/admin.js" */
 

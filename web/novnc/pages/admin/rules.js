@@ -6,7 +6,6 @@
 /** @typedef {{index: number, rule: Rule}} Insertion a rule, and the index of the one it precedes */
 
 const WEB_PORTS = [80, 443];
-const RULE_NAME = /egress\.rules\[(\d+)\]/g;
 /** A last label that starts with a letter rules out every way of writing an address. */
 const HOST_NAME = /^(?:[a-z0-9_-]{1,63}\.)*[a-z][a-z0-9_-]{0,62}$/;
 const HOST_LENGTH_MAX = 253;
@@ -18,17 +17,6 @@ const HOST_LENGTH_MAX = 253;
  */
 export function isHostName(host) {
   return typeof host === "string" && host.length <= HOST_LENGTH_MAX && HOST_NAME.test(host);
-}
-
-/**
- * The checker's sentence, with rules numbered as the form numbers them.
- * @param {string} text
- */
-export function inFormTerms(text) {
-  return text
-    .replace(RULE_NAME, (_whole, index) => `rule ${Number(index) + 1}`)
-    .replaceAll("egress.default", "the default")
-    .replace(/(?<=\. )rule /g, "Rule ");
 }
 
 /**

@@ -19,9 +19,10 @@ const TOKENS_READ = 10_000;
 const TOKENS_SHOWN = 100;
 
 /** @param {Token} token */
-function kindOf({ person, shared_by, session }) {
+function kindOf({ person, shared_by, session, expires_at }) {
   if (person) return "Single sign-on";
-  if (shared_by) return "Share links";
+  // The link that every session comes with has no time of its own to expire.
+  if (shared_by && expires_at) return "Share links";
   return session ? "For one session" : "People and programs";
 }
 
@@ -98,7 +99,7 @@ function tokenEntry(scope, token, all, refresh) {
   const revoke = () => openRevoke(scope, token, all, refresh);
   const facts = [
     person && `${person.email ?? person.id} at ${person.issuer}`,
-    shared_by && `shared by ${shared_by}`,
+    shared_by && (expires_at ? `shared by ${shared_by}` : "the session's own link to watch it"),
     session && `session ${session}`,
     ...grantsOf(token),
     `made ${dateAndTime(created_at)}${created_by ? ` by ${created_by}` : ""}`,
