@@ -90,4 +90,7 @@ def test_images_that_take_long_hold_up_no_other_session(start_server):
             server.admin.checked("POST", "/v1/sessions", json={}, timeout=60)
         finally:
             for id in ids:
-                (server.data / "snapshots" / id / "manifest.json").write_text("{}")
+                # This wakes whoever waits at the pipe, and whoever comes later finds none.
+                pipe = server.data / "snapshots" / id / "manifest.json"
+                with pipe.open("r+b", buffering=0):
+                    pipe.unlink()

@@ -1,5 +1,6 @@
 """Getting into the console: tokens, share links, the embedded view and a reverse proxy."""
 
+import pytest
 from harness.console import EMBEDDER_PORT
 
 
@@ -7,6 +8,7 @@ def test_sign_in_by_token_or_link(flow):
     flow("signIn")
 
 
+@pytest.mark.slow
 def test_share_links_and_the_embedded_view(flow, desk, sites):
     # They are on loopback, since Chromium does not let a public page frame a local server.
     def embedder(name, port):
@@ -16,6 +18,7 @@ def test_share_links_and_the_embedded_view(flow, desk, sites):
          unlisted=embedder("stranger.test", 0))
 
 
+@pytest.mark.slow
 def test_under_a_path_prefix_and_through_an_outage(flow, desk, site, proxy):
     site.pages["/cut"] = lambda request: proxy.set_down("on" in request.query)
     flow("behindProxy", desk(), url=proxy.url, cut=site.url("/cut"))

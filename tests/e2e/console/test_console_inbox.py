@@ -26,6 +26,7 @@ def test_what_needs_no_browser():
     subprocess.run(["node", "--test", *FLOWS.glob("*.test.js")], check=True, timeout=60)
 
 
+@pytest.mark.slow
 def test_viewer_sees_the_pointer_and_the_feed(flow, desk, sites):
     blocked = sites.add("blocked.test", {"/": "Hello"})
     session = desk(policy={"egress": {"rules": [{"action": "allow", "host": "desk.test"}]}})
@@ -140,6 +141,7 @@ def test_downloads(flow, desk, site):
     assert session.run("cd ~/Downloads; ls; cat *") == "report.csv\na,b\n1,2\n"
 
 
+@pytest.mark.slow
 def test_a_warning_and_a_download_that_outlasts_its_session(flow, desk, site, server):
     site.pages["/kept.sh"] = Response("#!/bin/sh\n", attachment="kept.sh")
     session = desk()

@@ -45,6 +45,7 @@ def fields_in(video):
     return kinds
 
 
+@pytest.mark.slow
 def test_search_play_and_keep_a_replay(flow, desk, server):
     session = desk()
     session.call("clipboard_set", text="quokka")

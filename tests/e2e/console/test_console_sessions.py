@@ -11,6 +11,7 @@ def test_wall_starts_shows_and_ends_a_session(flow, server):
     assert (session["state"], session["labels"]) == ("ended", {"name": "Quarterly report"})
 
 
+@pytest.mark.slow
 def test_pause_extend_and_reset(flow, desk):
     session = desk()
     session.run("touch before")
@@ -18,6 +19,7 @@ def test_pause_extend_and_reset(flow, desk):
     assert "before" not in session.run("ls")
 
 
+@pytest.mark.slow
 def test_profiles(flow, server):
     session = server.admin.get(f"/v1/sessions/{flow('profiles')}")
     assert (session["size"], session["locale"], session["profile_save"]["saved"]) == (
@@ -40,6 +42,7 @@ def test_takeover_answers_a_call_for_help(flow, desk, server):
     assert "Hunter2" not in json.dumps(recorded(server, session))
 
 
+@pytest.mark.slow
 def test_clipboard_upload_and_terminal(flow, desk, server):
     session = desk()
     flow("tools", session)

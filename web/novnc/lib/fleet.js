@@ -13,6 +13,7 @@ const LIVE_STATES = ["starting", "running", "paused"];
 const KEPT_SHOWN = 100;
 const CLEARING_MS = 1000;
 const POLL_MS = 20_000;
+const STARTING_POLL_MS = 1000;
 const MIN_REFRESH_INTERVAL_MS = 200;
 const STATE_CHANGES =
   /^(session|approval|download|help|page|policy|snapshot|fleet)\.|^control\.(?!input)/;
@@ -62,6 +63,10 @@ export class Fleet extends EventTarget {
     every(POLL_MS, signal, () => {
       this.#held.clear();
       return this.refresh();
+    });
+    // No event follows the moment at which a session's record says that it runs.
+    every(STARTING_POLL_MS, signal, () => {
+      if (this.sessions.some(({ state }) => state === "starting")) return this.refresh();
     });
     api.listen("events", {
       signal,

@@ -136,8 +136,8 @@ export function openArchiveExport({ api }, search) {
       field("Beside each replay file", choice),
       h("p", {}, "This verifies them all. It needs no server."),
       command(
-        `mkdir ${name} &&\ntar -xf ${name}.tar -C ${name} &&\n` +
-          `deskbox replay verify ${name}/replays --key ${name}/replays/${KEYS_FILE}`,
+        `mkdir ${name} &&\ncd ${name} &&\ntar -xf ../${name}.tar &&\n` +
+          `deskbox replay verify replays --key replays/${KEYS_FILE}`,
       ),
     ],
     submit: "Export",

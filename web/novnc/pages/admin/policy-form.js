@@ -230,7 +230,7 @@ export class PolicyForm {
       release: make.flag("release", "Release its downloads at once", false),
     };
     const showPortDefault = () =>
-      fields.port.input.setAttribute("placeholder", rule.action === "allow" ? "80 and 443" : "Any");
+      fields.port.input.setAttribute("placeholder", rule.action === "allow" ? "Web" : "Any");
     fields.action.input.addEventListener("change", showPortDefault);
     showPortDefault();
 
