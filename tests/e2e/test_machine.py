@@ -228,10 +228,11 @@ def test_a_custom_image(server, new_session, image_name, tmp_path):
         server.admin.delete(user.path)
     assert server.admin.delete(path) == listed[image_name]
     assert image_name not in deskbox("image", "list").stdout
-    with refused("not_found", image_name):
-        new_session(image=image_name)
+    # This comes first, since a session that fails to start counts as live until it is cleared away.
     with refused("not_found", image_name):
         server.admin.delete(path)
+    with refused("not_found", image_name):
+        new_session(image=image_name)
     with refused("bad_request", "default image"):
         server.admin.delete("/v1/images/default")
 

@@ -58,7 +58,9 @@ def test_erased_frames_leave_the_file_and_its_exports(server, tmp_path):
     with refused("conflict", "ask for those") as caught:
         server.admin.post(f"{path}/erase", from_ms=at_ms, to_ms=at_ms)
     first, last = (word for word in caught[0].message.replace(";", "").split() if word.isdigit())
-    server.command("replay", "erase-frames", session.id, "--from-ms", first, "--to-ms", last,
+    assert int(first) <= at_ms <= int(last)
+    # From the start, since earlier frames would stay.
+    server.command("replay", "erase-frames", session.id, "--from-ms", 0, "--to-ms", last,
                    check=True)
 
     with refused("not_found", "erased"):

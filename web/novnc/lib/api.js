@@ -27,6 +27,11 @@ export class ApiError extends Error {
   }
 }
 
+/** For a key that must not repeat. `crypto.randomUUID` would need HTTPS. */
+export function randomName() {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
 /**
  * A template tag for API paths, which keeps each value inside its own segment.
  * @param {TemplateStringsArray} parts

@@ -1,7 +1,7 @@
 // A request that makes something, such as a session, on behalf of one form. However often it is
 // sent, one thing is made, and none is left if the form is cancelled.
 
-import { ApiError } from "./api.js";
+import { ApiError, randomName } from "./api.js";
 import { sleep } from "./timing.js";
 
 /** @import { Api } from "./api.js" */
@@ -9,9 +9,6 @@ import { sleep } from "./timing.js";
 
 const UNDO_TRIES = 5;
 const UNDO_RETRY_MS = 2000;
-
-/** `crypto.randomUUID` would need HTTPS. */
-const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
  * Whether the server itself said no. After any other failure it may have done what was asked.
@@ -58,7 +55,7 @@ export function creation(api, route, { undo, onLeftOver }) {
     // What the earlier values made would otherwise stay, and might hold a profile or a quota.
     if (JSON.stringify(open?.body) !== JSON.stringify(body)) await withdraw();
     signal.throwIfAborted();
-    const key = open?.key ?? newKey();
+    const key = open?.key ?? randomName();
     open = { body, key, answer: send(body, key) };
     try {
       const made = await open.answer;

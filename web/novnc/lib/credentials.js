@@ -1,6 +1,7 @@
 // Which token a tab uses. Each tab has its own, and falls back on the one that is remembered for the
 // whole browser. A share link's token is kept apart, so that it never replaces a sign-in.
 
+import { randomName } from "./api.js";
 import { load, onStored, store } from "./storage.js";
 
 /** @import { Area } from "./storage.js" */
@@ -8,10 +9,6 @@ import { load, onStored, store } from "./storage.js";
 // Each sign-out changes this key. A tab's token counts only while the key is as the tab last saw it,
 // which also signs out a tab that was asleep or closed at the time.
 const SIGN_OUT = "sign-out";
-
-export function randomName() {
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
-}
 
 /** This tab's token, or else the one remembered on this device. */
 export function savedToken() {

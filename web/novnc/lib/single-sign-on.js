@@ -1,8 +1,7 @@
 // The browser's part of single sign-on: it goes to the provider and comes back with a code. The
 // server trades that for a token, so no page ever talks to the provider's API.
 
-import { Api } from "./api.js";
-import { randomName } from "./credentials.js";
+import { Api, randomName } from "./api.js";
 import { load, store } from "./storage.js";
 
 const BEGIN = "sign-in";
