@@ -10,7 +10,7 @@ struct policy {
     struct rule *rules;
     size_t rule_count;
     bool releases_all;
-    json_t *released_types, *confirm, *secrets; /* arrays of strings */
+    json_t *released_types, *confirm, *secrets, *extensions; /* arrays of strings */
     unsigned approval_timeout_s;
     bool shell, sudo;
 };

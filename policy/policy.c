@@ -39,7 +39,7 @@ static bool check_method_name(char *name, struct error *err)
     return error_set(err, ERROR_BAD_REQUEST, "must be the name of a method, such as \"exec\"");
 }
 
-static bool check_secret_name(char *name, struct error *err)
+static bool check_stored_name(char *name, struct error *err)
 {
     text_make_lower(name);
     return section_check_name(name, err);
@@ -70,15 +70,17 @@ static void read_downloads(struct policy *policy, const json_t *object, json_t *
 
 struct policy *policy_read(const json_t *document, json_t *problems)
 {
-    static const char *const KNOWN[] = {
-        "egress", "downloads", "confirm", "secrets", "shell", "sudo", "approval_timeout_s", NULL};
+    static const char *const KNOWN[] = {"egress",  "downloads",          "confirm",
+                                        "secrets", "extensions",         "shell",
+                                        "sudo",    "approval_timeout_s", NULL};
     struct section section = section_open(document ? document : json_null(), "", KNOWN, problems);
     AUTO_POLICY struct policy *policy = policy_ref(NEW(struct policy));
 
     read_egress(policy, json_object_get(document, "egress"), problems);
     read_downloads(policy, json_object_get(document, "downloads"), problems);
     policy->confirm = section_strings(&section, "confirm", check_method_name);
-    policy->secrets = section_strings(&section, "secrets", check_secret_name);
+    policy->secrets = section_strings(&section, "secrets", check_stored_name);
+    policy->extensions = section_strings(&section, "extensions", check_stored_name);
     policy->approval_timeout_s = section_integer(
         &section, "approval_timeout_s", APPROVAL_TIMEOUT_MAX_S, APPROVAL_TIMEOUT_DEFAULT_S);
     policy->shell = section_boolean(&section, "shell", true);
@@ -131,6 +133,7 @@ void policy_unref(struct policy *policy)
     json_decref(policy->released_types);
     json_decref(policy->confirm);
     json_decref(policy->secrets);
+    json_decref(policy->extensions);
     free(policy);
 }
 
@@ -143,10 +146,11 @@ json_t *policy_to_json(const struct policy *policy)
         json_pack("{ss so}", "default", EGRESS_ACTION_NAMES[policy->fallback], "rules", rules);
     json_t *downloads = json_pack("{ss so}", "default", DOWNLOAD_DEFAULTS[policy->releases_all],
                                   "release", json_copy(policy->released_types));
-    return json_pack("{so so so so si sb sb}", "egress", egress, "downloads", downloads, "confirm",
-                     json_copy(policy->confirm), "secrets", json_copy(policy->secrets),
-                     "approval_timeout_s", policy->approval_timeout_s, "shell", policy->shell,
-                     "sudo", policy->sudo);
+    json_t *extensions = json_array_size(policy->extensions) ? json_copy(policy->extensions) : NULL;
+    return json_pack("{so so so so so* si sb sb}", "egress", egress, "downloads", downloads,
+                     "confirm", json_copy(policy->confirm), "secrets", json_copy(policy->secrets),
+                     "extensions", extensions, "approval_timeout_s", policy->approval_timeout_s,
+                     "shell", policy->shell, "sudo", policy->sudo);
 }
 
 bool policy_confirms(const struct policy *policy, const char *method)
@@ -162,6 +166,11 @@ const json_t *policy_confirm_list(const struct policy *policy)
 const json_t *policy_secrets(const struct policy *policy)
 {
     return policy->secrets;
+}
+
+const json_t *policy_extensions(const struct policy *policy)
+{
+    return policy->extensions;
 }
 
 bool policy_allows_shell(const struct policy *policy)

@@ -24,7 +24,9 @@ void policy_unref(struct policy *policy);
 DEFINE_CLEANUP(struct policy, policy_unref)
 #define AUTO_POLICY CLEANUP(policy_unref_cleanup)
 
-/* A new document with every default spelled out, which parses to the same policy. */
+/* A new document with its defaults spelled out, which parses to the same policy. Extensions are
+ * left out if there are none, since a worker that has outlived an upgrade may not know the field.
+ */
 json_t *policy_to_json(const struct policy *policy);
 
 /* Whether a method waits for approval. Ask about "exec" for a terminal or a file write. */
@@ -33,6 +35,8 @@ bool policy_confirms(const struct policy *policy, const char *method);
 const json_t *policy_confirm_list(const struct policy *policy);
 /* The names of the secrets that the session may use, as a borrowed array. */
 const json_t *policy_secrets(const struct policy *policy);
+/* The names of the extensions that its browser loads, as a borrowed array. */
+const json_t *policy_extensions(const struct policy *policy);
 bool policy_allows_shell(const struct policy *policy);
 bool policy_allows_sudo(const struct policy *policy);
 unsigned policy_approval_timeout_s(const struct policy *policy);
