@@ -116,7 +116,7 @@ static bool is_shared_file(const char *path)
            !strstr(path, "/../") && !text_ends_with(path, "/..");
 }
 
-static bool check_files(const json_t *params, struct error *err)
+bool cdp_rules_check_files(const json_t *params, struct error *err)
 {
     const json_t *files = json_object_get(params, "files");
     for (size_t i = 0; i < json_array_size(files); i++) {
@@ -131,7 +131,7 @@ static bool check_files(const json_t *params, struct error *err)
 
 static bool check_drag(const json_t *params, struct error *err)
 {
-    return check_files(json_object_get(params, "data"), err);
+    return cdp_rules_check_files(json_object_get(params, "data"), err);
 }
 
 /* The first pattern that matches decides, and a method that none matches is refused. */
@@ -169,7 +169,7 @@ static const struct rule {
     {"Page.close", CDP_CLOSE_TAB, NULL},
     {"Page.crash", CDP_REFUSE, NULL},
     {"Network.loadNetworkResource", CDP_CHANGE, check_url},
-    {"DOM.setFileInputFiles", CDP_CHANGE, check_files},
+    {"DOM.setFileInputFiles", CDP_CHANGE, cdp_rules_check_files},
     {"Input.dispatchDragEvent", CDP_CHANGE, check_drag},
     {"Emulation.setFocusEmulationEnabled", CDP_EMULATE_FOCUS, NULL},
     {"Runtime.runIfWaitingForDebugger", CDP_RESUME, NULL},

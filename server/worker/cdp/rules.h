@@ -21,6 +21,8 @@ enum cdp_action {
 
 /* `err` says why a command is refused. */
 enum cdp_action cdp_rules_decide(const struct cdp_message *command, struct error *err);
+/* Whether a page may be given the guest's files whose paths are in `params`, which is {files}. */
+bool cdp_rules_check_files(const json_t *params, struct error *err);
 
 /* The URL that `navigate` opens for what an agent typed. */
 char *cdp_rules_complete_url(const char *typed, bool *guessed_https, struct error *err);
