@@ -166,17 +166,15 @@ void run_dialect(struct call *call)
 {
     const struct picture *screen = mirror_picture(call->worker->mirror);
     size_t most = (size_t)call->worker->limits.batch_calls;
-    if (json_array_size(json_object_get(call->params, "calls")) > most) {
-        call_fail(call, ERROR(ERROR_TOO_LARGE,
-                              "at most %zu calls fit in one request (limit batch_calls)", most));
-        return;
-    }
     struct series *series = series_start(call);
     struct error err;
     series->plan =
         dialect_plan_new(call->method->name, call->params, screen->width, screen->height, &err);
-    if (series->plan)
-        dialect_advance(call);
-    else
+    if (!series->plan)
         call_fail(call, &err);
+    else if (dialect_call_count(series->plan) > most)
+        call_fail(call, ERROR(ERROR_TOO_LARGE,
+                              "at most %zu calls fit in one request (limit batch_calls)", most));
+    else
+        dialect_advance(call);
 }

@@ -1,6 +1,6 @@
 /* Anthropic's computer tool. Up to computer_20251124 the verb is `input.action`; in the toolset it
  * is the tool's name. The versions differ otherwise only in how many verbs they have. */
-#include "server/worker/dialect/vendor.h"
+#include "server/worker/dialect/anthropic.h"
 
 #include "common/limits.h"
 #include "common/text.h"
@@ -24,6 +24,11 @@ struct verb {
     int count;
 };
 
+static bool is_call(const json_t *item)
+{
+    return text_equal(json_get_string(item, "type", "tool_use"), "tool_use");
+}
+
 static bool check(const json_t *call, struct error *err)
 {
     return (json_get_string(call, "id", NULL) && json_get_string(call, "name", NULL)) ||
@@ -31,7 +36,7 @@ static bool check(const json_t *call, struct error *err)
                      "expected a tool_use block, with id, name and input, as the model sent it");
 }
 
-static int image_edge(const json_t *call, int width, int height)
+int anthropic_image_edge(const json_t *call, int width, int height)
 {
     bool toolset = argument(call, "toolset_name");
     for (int edge = toolset ? TOOLSET_EDGE : TOOL_EDGE;; edge--) {
@@ -190,17 +195,16 @@ static const struct verb VERBS[] = {
     {.name = "wait", do_wait},
 };
 
+static const char *tool_name(const json_t *call)
+{
+    return json_get_string(call, "toolset_name", json_get_string(call, "name", ""));
+}
+
 static void translate(struct script *script, json_t *call)
 {
     const json_t *input = json_object_get(call, "input");
-    const char *toolset = json_get_string(call, "toolset_name", NULL);
-    const char *name = json_get_string(call, "name", "");
-    const char *tool = toolset ? toolset : name;
-    if (strcmp(tool, "computer") != 0)
-        script_refuse(script, "\"%s\" is not the computer tool", tool);
-    if (!toolset)
-        name = script_text(script, input, "action");
-
+    const char *name = argument(call, "toolset_name") ? json_get_string(call, "name", "")
+                                                      : script_text(script, input, "action");
     for (size_t i = 0; i < ARRAY_SIZE(VERBS); i++) {
         if (text_equal(VERBS[i].name, name)) {
             VERBS[i].translate(script, input, &VERBS[i]);
@@ -210,51 +214,82 @@ static void translate(struct script *script, json_t *call)
     script_refuse(script, "unknown action \"%s\"", name);
 }
 
-static void add_text(json_t *content, json_t *text)
+void anthropic_add_text(json_t *content, json_t *text)
 {
     json_array_append_new(content, json_pack("{s:s, s:o}", "type", "text", "text", text));
 }
 
-static void add_results(json_t *content, const struct outcome *outcome)
+void anthropic_add_image(json_t *content, const json_t *picture)
 {
-    if (outcome->cursor) {
-        struct point at = scale_to_image(
-            outcome->scale, (struct point){(int)json_get_integer(outcome->cursor, "x", 0),
-                                           (int)json_get_integer(outcome->cursor, "y", 0)});
-        add_text(content, json_sprintf("X=%d,Y=%d", at.x, at.y));
+    json_t *type = json_sprintf("image/%s", json_get_string(picture, "format", "png"));
+    json_array_append_new(content, json_pack("{s:s, s:{s:s, s:o, s:O}}", "type", "image", "source",
+                                             "type", "base64", "media_type", type, "data",
+                                             json_object_get(picture, "image")));
+}
+
+json_t *anthropic_block(const json_t *call, const struct outcome *outcome, const char *skipped,
+                        json_t *content)
+{
+    bool is_error = outcome->failed || outcome->skipped;
+    if (is_error) {
+        json_array_clear(content);
+        anthropic_add_text(content,
+                           json_lossy_text(outcome->skipped ? skipped : outcome->err.message));
+    } else if (json_array_size(content) == 0) {
+        anthropic_add_text(content, json_string("OK"));
     }
-    if (outcome->screenshot)
-        json_array_append_new(content,
-                              json_pack("{s:s, s:{s:s, s:s, s:O}}", "type", "image", "source",
-                                        "type", "base64", "media_type", outcome_media_type(outcome),
-                                        "data", json_object_get(outcome->screenshot, "image")));
-    if (json_array_size(content) == 0)
-        add_text(content, json_string("OK"));
+    for (size_t i = 0; i < json_array_size(outcome->notices); i++)
+        anthropic_add_text(content, json_incref(json_array_get(outcome->notices, i)));
+
+    return json_pack("{s:s, s:O, s:s*, s:o, s:o*}", "type", "tool_result", "tool_use_id",
+                     json_object_get(call, "id"), "toolset_name",
+                     json_get_string(call, "toolset_name", NULL), "content", content, "is_error",
+                     is_error ? json_true() : NULL);
 }
 
 static json_t *block(const json_t *call, const struct outcome *outcome)
 {
     json_t *content = json_array();
-    if (outcome->skipped)
-        add_text(content, json_string(SKIPPED));
-    else if (outcome->failed)
-        add_text(content, json_lossy_text(outcome->err.message));
-    else
-        add_results(content, outcome);
-    for (size_t i = 0; i < json_array_size(outcome->notices); i++)
-        add_text(content, json_incref(json_array_get(outcome->notices, i)));
+    if (outcome->cursor) {
+        struct point at = scale_to_image(
+            outcome->scale, (struct point){(int)json_get_integer(outcome->cursor, "x", 0),
+                                           (int)json_get_integer(outcome->cursor, "y", 0)});
+        anthropic_add_text(content, json_sprintf("X=%d,Y=%d", at.x, at.y));
+    }
+    if (outcome->screenshot)
+        anthropic_add_image(content, outcome->screenshot);
+    return anthropic_block(call, outcome, SKIPPED, content);
+}
 
-    return json_pack("{s:s, s:O, s:s*, s:o, s:o*}", "type", "tool_result", "tool_use_id",
-                     json_object_get(call, "id"), "toolset_name",
-                     json_get_string(call, "toolset_name", NULL), "content", content, "is_error",
-                     outcome->failed || outcome->skipped ? json_true() : NULL);
+static void refuse_unknown(struct script *script, json_t *call)
+{
+    script_refuse(script, "this computer has no tool \"%s\"", tool_name(call));
+}
+
+static const struct tool UNKNOWN = {.translate = refuse_unknown, .block = block};
+
+static const struct tool COMPUTER = {
+    .stops_at_failure = true,
+    .image_edge = anthropic_image_edge,
+    .translate = translate,
+    .observes = true,
+    .block = block,
+};
+
+static const struct tool *find_tool(const json_t *call)
+{
+    const char *name = tool_name(call);
+    if (text_equal(name, "computer"))
+        return &COMPUTER;
+    return NULL;
 }
 
 const struct vendor vendor_anthropic = {
     .name = "anthropic",
+    .list = "content",
+    .is_call = is_call,
     .check = check,
-    .image_edge = image_edge,
+    .find_tool = find_tool,
+    .unknown_tool = &UNKNOWN,
     .image_bytes = 230000, /* 100 of them in base64 are under its 32 MB */
-    .translate = translate,
-    .block = block,
 };

@@ -1,4 +1,4 @@
-/* The model vendors' computer-use calls, translated into Deskbox's own methods; docs/vendors.md
+/* The model vendors' tool calls, translated into Deskbox's own methods; docs/vendors.md
  * has the mapping. A plan does no I/O. Its owner loops: dialect_next(), carry out the step through
  * the ordinary path, dialect_feed(), until dialect_next() returns false; then dialect_result(). */
 #pragma once
@@ -20,6 +20,8 @@ struct dialect_step {
  * answered in the vendor's blocks is refused here; a bad action fails when its turn comes. */
 struct dialect_plan *dialect_plan_new(const char *vendor, json_t *body, int width, int height,
                                       struct error *err);
+/* How many calls it will answer. */
+size_t dialect_call_count(const struct dialect_plan *plan);
 /* May be called at any point in the loop. Accepts NULL. */
 void dialect_plan_free(struct dialect_plan *plan);
 
@@ -30,5 +32,6 @@ bool dialect_next(struct dialect_plan *plan, struct dialect_step *step);
 void dialect_feed(struct dialect_plan *plan, json_t *result, const struct error *err);
 /* Keeps the `notices` of a step's error in the same way. Call it before feeding the error. */
 void dialect_keep_notices(struct dialect_plan *plan, const json_t *result);
-/* A new reference to {results, notices?, error?, failed_index?, conversation_ends?}. */
+/* A new reference to {results, unanswered?, notices?, error?, failed_index?, conversation_ends?}.
+ */
 json_t *dialect_result(struct dialect_plan *plan);

@@ -39,6 +39,15 @@ static const json_t *args_of(const json_t *call)
     return argument(unwrap(call), "args") ?: argument(unwrap(call), "arguments");
 }
 
+/* A Part of another kind has only fields of its own, such as `text`. */
+static bool is_call(const json_t *item)
+{
+    if (argument(item, "type"))
+        return is_interaction(item);
+    return unwrap(item) != item || argument(item, "name") || args_of(item) ||
+           json_object_size(item) == 0;
+}
+
 static bool check(const json_t *call, struct error *err)
 {
     if (!json_get_string(is_interaction(call) ? call : unwrap(call), "name", NULL))
@@ -228,18 +237,31 @@ static void ask_for_approval(struct script *script, json_t *call)
                          "call", call));
 }
 
+static const struct function *find_function(const json_t *call)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(FUNCTIONS); i++)
+        if (text_equal(FUNCTIONS[i].name, json_get_string(unwrap(call), "name", "")))
+            return &FUNCTIONS[i];
+    return NULL;
+}
+
 static void translate(struct script *script, json_t *call)
 {
-    const char *name = json_get_string(unwrap(call), "name", "");
+    const struct function *function = find_function(call);
     if (is_flagged(call))
         ask_for_approval(script, call);
-    for (size_t i = 0; i < ARRAY_SIZE(FUNCTIONS); i++) {
-        if (text_equal(FUNCTIONS[i].name, name)) {
-            FUNCTIONS[i].translate(script, args_of(call), &FUNCTIONS[i]);
-            return;
-        }
-    }
-    script_refuse(script, "unknown function \"%s\"", name);
+    if (function)
+        function->translate(script, args_of(call), function);
+    else
+        script_refuse(script, "unknown function \"%s\"", json_get_string(unwrap(call), "name", ""));
+}
+
+static void report(struct script *script, const json_t *call, const struct outcome *outcome)
+{
+    if (outcome->skipped)
+        return;
+    script_screenshot(script);
+    script_add(script, "page", json_object());
 }
 
 static json_t *response_of(const struct outcome *outcome)
@@ -281,14 +303,26 @@ static json_t *block(const json_t *call, const struct outcome *outcome)
                      "parts", parts);
 }
 
+static const struct tool COMPUTER = {
+    .stops_at_failure = true,
+    .translate = translate,
+    .report = report,
+    .block = block,
+};
+
+static const struct tool *find_tool(const json_t *call)
+{
+    return find_function(call) ? &COMPUTER : NULL;
+}
+
 const struct vendor vendor_gemini = {
     .name = "gemini",
+    .list = "parts",
+    .is_call = is_call,
     .check = check,
+    .find_tool = find_tool,
+    .unknown_tool = &COMPUTER,
     .intent = intent,
     .image_bytes = 145000, /* 100 of them in base64 are under 20 MB */
     .is_flagged = is_flagged,
-    .translate = translate,
-    .shows_screen = true,
-    .shows_page = true,
-    .block = block,
 };

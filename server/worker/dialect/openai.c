@@ -9,12 +9,30 @@
 
 #define WAIT_MS 2000
 
+static const char *type_of(const json_t *item)
+{
+    return json_get_string(item, "type", "computer_call");
+}
+
+/* The other items that end in "_call" are OpenAI's own to run, and so is a shell in its container.
+ */
+static bool is_call(const json_t *item)
+{
+    static const char *const TYPES[] = {"computer_call",    "shell_call",    "local_shell_call",
+                                        "apply_patch_call", "function_call", "custom_tool_call"};
+    const char *place = json_get_string(argument(item, "environment"), "type", "local");
+    for (size_t i = 0; i < ARRAY_SIZE(TYPES); i++)
+        if (text_equal(TYPES[i], type_of(item)))
+            return text_equal(place, "local");
+    return false;
+}
+
 static bool check(const json_t *call, struct error *err)
 {
     if (!json_get_string(call, "call_id", NULL))
         return error_set(err, ERROR_BAD_REQUEST,
-                         "expected a computer_call item, with call_id and action or actions, as "
-                         "the model sent it");
+                         "expected an item such as computer_call, with its call_id, as the model "
+                         "sent it");
     const json_t *checks = argument(call, "pending_safety_checks");
     if (checks && !json_is_array(checks))
         return error_set(err, ERROR_BAD_REQUEST, "pending_safety_checks must be a list");
@@ -158,12 +176,33 @@ static json_t *block(const json_t *call, const struct outcome *outcome)
                      outcome->approved ? json_object_get(call, "pending_safety_checks") : NULL);
 }
 
+static void report(struct script *script, const json_t *call, const struct outcome *outcome)
+{
+    if (!outcome->skipped || !outcome->screenshot)
+        script_screenshot(script);
+}
+
+static const struct tool COMPUTER = {
+    .stops_at_failure = true,
+    .translate = translate,
+    .report = report,
+    .block = block,
+};
+
+static const struct tool *find_tool(const json_t *call)
+{
+    const char *type = type_of(call);
+    if (text_equal(type, "computer_call"))
+        return &COMPUTER;
+    return NULL;
+}
+
 const struct vendor vendor_openai = {
     .name = "openai",
+    .list = "output",
+    .is_call = is_call,
     .check = check,
+    .find_tool = find_tool,
     .image_bytes = 360000, /* 100 of them in base64 are under 50 MB */
     .is_flagged = is_flagged,
-    .translate = translate,
-    .shows_screen = true,
-    .block = block,
 };

@@ -15,13 +15,24 @@ struct scale {
     int image_width, image_height;
 };
 
+/* What the request says beside its calls. */
+struct options {
+    int max_characters; /* of a command's output or a file's view */
+    int timeout_ms;     /* of a command that names none */
+};
+
+struct outcome;
+
 struct script {
     const struct scale *scale;
+    const struct options *options;
     json_t *steps;    /* [{method?, params, action}] */
     int action;       /* the index of the current action within its call, or -1 */
     size_t committed; /* this many steps still run if a later action is refused */
     bool refused;
     struct error why;
+    /* For steps that depend on results: called once, when the steps so far have succeeded. */
+    void (*then)(struct script *script, json_t *call, const struct outcome *outcome);
 };
 
 /* For screenshots that have no side longer than `edge`. */
