@@ -12,6 +12,7 @@ struct calls {
     struct jobs *jobs;
     TAILQ_HEAD(, call) all; /* oldest first */
     struct timer turn;      /* calls begin from here, never from inside whatever queued them */
+    json_t *dialect_memory;
 };
 
 static bool call_may_begin(const struct calls *calls, const struct call *call)
@@ -51,10 +52,15 @@ static void on_turn(void *owner)
 struct calls *calls_new(struct worker *worker)
 {
     struct calls *calls = NEW(struct calls);
-    *calls = (struct calls){worker, jobs_new(LIMIT_CALL_REPEATS)};
+    *calls = (struct calls){worker, jobs_new(LIMIT_CALL_REPEATS), .dialect_memory = json_object()};
     TAILQ_INIT(&calls->all);
     timer_init(&calls->turn, worker->loop, on_turn, calls);
     return calls;
+}
+
+json_t *calls_dialect_memory(const struct calls *calls)
+{
+    return calls->dialect_memory;
 }
 
 void calls_wake(struct calls *calls)
@@ -130,7 +136,11 @@ void calls_submit(struct worker *worker, const struct method *method, json_t *pa
 bool calls_nest(struct call *parent, const char *name, json_t *params, const char *intent,
                 void (*on_child)(struct call *parent, json_t *outcome), struct error *err)
 {
-    const struct method *method = method_find_public(name, err);
+    /* A vendor's tool may tell of downloads, whose list otherwise has a route of its own. */
+    bool lists_downloads =
+        run_of(parent->method) == run_dialect && text_equal(name, "download_list");
+    const struct method *method =
+        lists_downloads ? method_find(name) : method_find_public(name, err);
     if (method &&
         (method->flags & (METHOD_NESTS | METHOD_MANAGES) || method->roles == ROLES_OPERATE))
         return error_set(err, ERROR_BAD_REQUEST, "%s cannot be inside a batch", name);

@@ -6,6 +6,8 @@
 #include "server/worker/call.h"
 
 struct calls *calls_new(struct worker *worker);
+/* What the vendors' tools keep from one call to the next. Borrowed. */
+json_t *calls_dialect_memory(const struct calls *calls);
 /* Whether any call is under way. */
 bool calls_busy(const struct calls *calls);
 /* How many of the running calls are `such`. */

@@ -170,11 +170,13 @@ void run_dialect(struct call *call)
     struct error err;
     series->plan =
         dialect_plan_new(call->method->name, call->params, screen->width, screen->height, &err);
-    if (!series->plan)
+    if (!series->plan) {
         call_fail(call, &err);
-    else if (dialect_call_count(series->plan) > most)
+    } else if (dialect_call_count(series->plan) > most) {
         call_fail(call, ERROR(ERROR_TOO_LARGE,
                               "at most %zu calls fit in one request (limit batch_calls)", most));
-    else
+    } else {
+        dialect_use_memory(series->plan, calls_dialect_memory(call->worker->calls));
         dialect_advance(call);
+    }
 }

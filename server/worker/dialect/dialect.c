@@ -132,13 +132,14 @@ static int default_edge(const struct dialect_plan *plan, int width, int height)
 static bool read_options(struct dialect_plan *plan, const json_t *body, int width, int height,
                          struct error *err)
 {
-    int edge = default_edge(plan, width, height), max_bytes = plan->vendor->image_bytes;
-    if (!read_option(body, "max_edge", IMAGE_EDGE_LEAST, &edge, err) ||
+    int max_bytes = plan->vendor->image_bytes;
+    if (!read_option(body, "max_edge", IMAGE_EDGE_LEAST, &plan->options.max_edge, err) ||
         !read_option(body, "max_bytes", 1, &max_bytes, err) ||
         !read_option(body, "max_characters", 1, &plan->options.max_characters, err) ||
         !read_option(body, "timeout_ms", 1, &plan->options.timeout_ms, err))
         return false;
-    plan->scale = scale_make(width, height, edge);
+    plan->scale =
+        scale_make(width, height, plan->options.max_edge ?: default_edge(plan, width, height));
     plan->observe = json_get_boolean(body, "observe", false);
     plan->image_params = json_pack("{si}", "max_bytes", max_bytes);
     return true;
@@ -151,7 +152,7 @@ struct dialect_plan *dialect_plan_new(const char *vendor_name, json_t *body, int
     *plan = (struct dialect_plan){
         .vendor = find_vendor(vendor_name, err),
         .unanswered = json_array(),
-        .options = {CHARACTERS_DEFAULT, TIMEOUT_DEFAULT_MS},
+        .options = {CHARACTERS_DEFAULT, TIMEOUT_DEFAULT_MS, .memory = json_object()},
         .results = json_array(),
         .notices = json_array(),
     };
@@ -159,6 +160,11 @@ struct dialect_plan *dialect_plan_new(const char *vendor_name, json_t *body, int
         return plan;
     dialect_plan_free(plan);
     return NULL;
+}
+
+void dialect_use_memory(struct dialect_plan *plan, json_t *memory)
+{
+    json_replace(&plan->options.memory, json_incref(memory));
 }
 
 size_t dialect_call_count(const struct dialect_plan *plan)
@@ -184,6 +190,7 @@ void dialect_plan_free(struct dialect_plan *plan)
     json_decref(plan->script.steps);
     json_decref(plan->items);
     json_decref(plan->unanswered);
+    json_decref(plan->options.memory);
     json_decref(plan->image_params);
     json_decref(plan->results);
     json_decref(plan->notices);

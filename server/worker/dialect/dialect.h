@@ -20,6 +20,8 @@ struct dialect_step {
  * answered in the vendor's blocks is refused here; a bad action fails when its turn comes. */
 struct dialect_plan *dialect_plan_new(const char *vendor, json_t *body, int width, int height,
                                       struct error *err);
+/* Has it keep what later turns need in `memory`, an object that the session's plans share. */
+void dialect_use_memory(struct dialect_plan *plan, json_t *memory);
 /* How many calls it will answer. */
 size_t dialect_call_count(const struct dialect_plan *plan);
 /* May be called at any point in the loop. Accepts NULL. */

@@ -19,6 +19,8 @@ struct scale {
 struct options {
     int max_characters; /* of a command's output or a file's view */
     int timeout_ms;     /* of a command that names none */
+    int max_edge;       /* of a screenshot, or 0 for the tool's own limit */
+    json_t *memory;     /* an object in which tools keep what the session's next turn needs */
 };
 
 struct outcome;
