@@ -43,6 +43,9 @@ include bench/module.am
 include clients/module.am
 include deploy/module.am
 
+# Otherwise an archive would keep the object of a source that has left its list.
+$(noinst_LIBRARIES): Makefile
+
 # A release holds every file that git tracks, so nothing needs listing in EXTRA_DIST (where a folder
 # that shares its name with a target would run it). It keeps the list, to make another release from.
 dist-hook:

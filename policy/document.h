@@ -9,6 +9,8 @@ struct policy {
     enum egress_action fallback;
     struct rule *rules;
     size_t rule_count;
+    struct upstream_proxy proxy; /* without credentials */
+    char *proxy_user, *proxy_secret;
     bool releases_all;
     json_t *released_types, *confirm, *secrets, *extensions; /* arrays of strings */
     unsigned approval_timeout_s;

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "policy/secret.h"
 
 #include <stdio.h>
 
@@ -45,11 +46,37 @@ static bool check_stored_name(char *name, struct error *err)
     return section_check_name(name, err);
 }
 
+static void read_proxy(struct policy *policy, const json_t *object, json_t *problems)
+{
+    static const char *const KNOWN[] = {"url", "user", "secret", NULL};
+    struct section section = section_open(object, "egress.proxy", KNOWN, problems);
+    const char *url = section_string(&section, "url");
+    text_replace(&policy->proxy_user, section_string(&section, "user"));
+    text_replace(&policy->proxy_secret, section_string(&section, "secret"));
+
+    struct error err;
+    if (json_object_size(object) && !section_has(&section, "url"))
+        section_complain(&section, "url", "is needed, as http://HOST:PORT or socks5://HOST:PORT");
+    else if (url && strchr(url, '@'))
+        section_complain(&section, "url",
+                         "takes no credentials, since operators and replays show a policy; give "
+                         "\"user\", and in \"secret\" the name of a stored password");
+    else if (url && !upstream_proxy_parse(&policy->proxy, url, &err))
+        section_complain(&section, "url", "%s", err.message);
+
+    if (section_has(&section, "user") != section_has(&section, "secret"))
+        section_complain(&section, policy->proxy_user ? "secret" : "user",
+                         "\"user\" and \"secret\" go together");
+    else if (policy->proxy_secret && !check_stored_name(policy->proxy_secret, &err))
+        section_complain(&section, "secret", "must name a stored secret: %s", err.message);
+}
+
 static void read_egress(struct policy *policy, const json_t *object, json_t *problems)
 {
-    static const char *const KNOWN[] = {"default", "rules", NULL};
+    static const char *const KNOWN[] = {"default", "rules", "proxy", NULL};
     struct section section = section_open(object, "egress", KNOWN, problems);
     policy->fallback = section_choice(&section, "default", EGRESS_ACTION_NAMES, EGRESS_DENY);
+    read_proxy(policy, json_object_get(object, "proxy"), problems);
 
     const json_t *rules = section_array(&section, "rules", RULES_MAX);
     policy->rule_count = json_array_size(rules);
@@ -130,6 +157,8 @@ void policy_unref(struct policy *policy)
     for (size_t i = 0; i < policy->rule_count; i++)
         rule_free(&policy->rules[i]);
     free(policy->rules);
+    free(policy->proxy_user);
+    free(policy->proxy_secret);
     json_decref(policy->released_types);
     json_decref(policy->confirm);
     json_decref(policy->secrets);
@@ -137,13 +166,22 @@ void policy_unref(struct policy *policy)
     free(policy);
 }
 
+static json_t *proxy_to_json(const struct policy *policy)
+{
+    if (policy->proxy.protocol == UPSTREAM_NONE)
+        return NULL;
+    AUTO_FREE char *url = upstream_proxy_url(&policy->proxy);
+    return json_pack("{ss ss* ss*}", "url", url, "user", policy->proxy_user, "secret",
+                     policy->proxy_secret);
+}
+
 json_t *policy_to_json(const struct policy *policy)
 {
     json_t *rules = json_array();
     for (size_t i = 0; i < policy->rule_count; i++)
         json_array_append_new(rules, rule_to_json(&policy->rules[i]));
-    json_t *egress =
-        json_pack("{ss so}", "default", EGRESS_ACTION_NAMES[policy->fallback], "rules", rules);
+    json_t *egress = json_pack("{ss so so*}", "default", EGRESS_ACTION_NAMES[policy->fallback],
+                               "rules", rules, "proxy", proxy_to_json(policy));
     json_t *downloads = json_pack("{ss so}", "default", DOWNLOAD_DEFAULTS[policy->releases_all],
                                   "release", json_copy(policy->released_types));
     json_t *extensions = json_array_size(policy->extensions) ? json_copy(policy->extensions) : NULL;
@@ -166,6 +204,47 @@ const json_t *policy_confirm_list(const struct policy *policy)
 const json_t *policy_secrets(const struct policy *policy)
 {
     return policy->secrets;
+}
+
+json_t *policy_needed_secrets(const struct policy *policy)
+{
+    json_t *names = json_copy(policy->secrets);
+    if (policy->proxy_secret)
+        json_array_append_new(names, json_string(policy->proxy_secret));
+    return names;
+}
+
+bool policy_check_secrets(const struct policy *policy, const json_t *secrets, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(policy->secrets); i++) {
+        const char *name = json_string_value(json_array_get(policy->secrets, i));
+        if (secret_is_for_proxy(json_object_get(secrets, name)))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "secrets[%zu]: %s is a proxy's password, which no agent may use; name "
+                             "it in egress.proxy.secret alone",
+                             i, name);
+    }
+    CLEANUP(upstream_proxy_free) struct upstream_proxy proxy;
+    return policy_upstream_proxy(policy, secrets, &proxy, err);
+}
+
+bool policy_upstream_proxy(const struct policy *policy, const json_t *secrets,
+                           struct upstream_proxy *proxy, struct error *err)
+{
+    *proxy = policy->proxy;
+    const char *name = policy->proxy_secret;
+    if (!name)
+        return true;
+    const json_t *document = json_object_get(secrets, name);
+    CLEANUP(secret_free) struct secret secret;
+    if (!secret_parse(&secret, name, document, err) || !secret_is_for_proxy(document) ||
+        !endpoint_equal(&secret.endpoint, &proxy->endpoint))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "egress.proxy.secret: %s is not stored as this proxy's password; store it "
+                         "with \"host\": \"%s\", \"port\": %u and \"proxy\": true",
+                         name, proxy->endpoint.host.name, proxy->endpoint.port);
+    return upstream_proxy_sign_in(proxy, policy->proxy_user, secret.value, err) ||
+           error_prefix(err, "egress.proxy");
 }
 
 const json_t *policy_extensions(const struct policy *policy)

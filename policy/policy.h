@@ -3,7 +3,7 @@
  * or a clock. */
 #pragma once
 
-#include "common/error.h"
+#include "policy/upstream_proxy.h"
 
 #define POLICY_DEFAULT_NAME "web"
 
@@ -24,9 +24,9 @@ void policy_unref(struct policy *policy);
 DEFINE_CLEANUP(struct policy, policy_unref)
 #define AUTO_POLICY CLEANUP(policy_unref_cleanup)
 
-/* A new document with its defaults spelled out, which parses to the same policy. Extensions are
- * left out if there are none, since a worker that has outlived an upgrade may not know the field.
- */
+/* A new document with its defaults spelled out, which parses to the same policy. The proxy and the
+ * extensions are left out if there are none, since a worker that has outlived an upgrade may not
+ * know those fields. */
 json_t *policy_to_json(const struct policy *policy);
 
 /* Whether a method waits for approval. Ask about "exec" for a terminal or a file write. */
@@ -35,6 +35,14 @@ bool policy_confirms(const struct policy *policy, const char *method);
 const json_t *policy_confirm_list(const struct policy *policy);
 /* The names of the secrets that the session may use, as a borrowed array. */
 const json_t *policy_secrets(const struct policy *policy);
+/* The names of all the secrets that a worker needs, as a new array: those, and the proxy's. */
+json_t *policy_needed_secrets(const struct policy *policy);
+/* Whether each of `secrets`, {NAME: document}, is fit for what the policy uses it for. */
+bool policy_check_secrets(const struct policy *policy, const json_t *secrets, struct error *err);
+/* The policy's upstream proxy, with its password from `secrets`. Without one its protocol is
+ * UPSTREAM_NONE. Free it either way. */
+bool policy_upstream_proxy(const struct policy *policy, const json_t *secrets,
+                           struct upstream_proxy *proxy, struct error *err);
 /* The names of the extensions that its browser loads, as a borrowed array. */
 const json_t *policy_extensions(const struct policy *policy);
 bool policy_allows_shell(const struct policy *policy);

@@ -101,7 +101,13 @@ static void read_destination(struct secret *secret, struct section *section)
                *field = section_string(section, "field");
     if (field)
         secret->field = xstrdup(field);
-    if (header && (field || secret->path))
+    if (section_boolean(section, "proxy", false)) {
+        if (header || field || secret->path || secret->typeable || secret->totp_key.length)
+            section_complain(section, "proxy",
+                             "a proxy's password takes only \"value\", \"host\" and \"port\"");
+        else if (!section_has(section, "port"))
+            section_complain(section, "port", "is needed for a proxy's password");
+    } else if (header && (field || secret->path))
         section_complain(section, "header", "give either \"header\", or \"path\" and \"field\"");
     else if (header)
         read_header(secret, section, header);
@@ -109,8 +115,8 @@ static void read_destination(struct secret *secret, struct section *section)
         section_complain(section, field ? "path" : "field", "\"path\" and \"field\" go together");
     else if (!field && !secret->typeable)
         section_complain(section, "header",
-                         "say where the secret goes: \"header\", \"path\" and \"field\", or "
-                         "\"typeable\": true");
+                         "say where the secret goes: \"header\", \"path\" and \"field\", "
+                         "\"typeable\": true, or \"proxy\": true");
 }
 
 static bool holds_any(const char *text, const char *const *parts)
@@ -160,8 +166,8 @@ static bool occurs_by_chance(const char *value)
 bool secret_parse(struct secret *secret, const char *name, const json_t *document,
                   struct error *err)
 {
-    static const char *const KNOWN[] = {"value", "totp",  "host",     "port", "header",
-                                        "path",  "field", "typeable", NULL};
+    static const char *const KNOWN[] = {"value", "totp",  "host",     "port",  "header",
+                                        "path",  "field", "typeable", "proxy", NULL};
     *secret =
         (struct secret){.name = xstrdup(name), .placeholder = placeholder_for("SECRET", name)};
     if (!section_check_name(name, err))
@@ -207,6 +213,11 @@ char *secret_value(const struct secret *secret, int64_t wall_ms)
     return xasprintf("%06u", (reader_u32(&chosen) & INT32_MAX) % 1000000);
 }
 
+bool secret_is_for_proxy(const json_t *document)
+{
+    return json_get_boolean(document, "proxy", false);
+}
+
 char *secret_explain(const struct secret *secret)
 {
     struct endpoint_text site = endpoint_format(&secret->endpoint, PORT_HTTPS);
@@ -231,10 +242,11 @@ json_t *secret_describe(const char *name, const json_t *document)
 {
     CLEANUP(secret_free) struct secret secret = {0};
     secret_parse(&secret, name, document, &(struct error){0});
-    return json_pack("{ss ss ss ss si ss* ss* ss* sb ss*}", "name", name, "kind",
+    return json_pack("{ss ss ss ss si ss* ss* ss* sb ss* so*}", "name", name, "kind",
                      secret.totp_key.length ? "totp" : "value", "placeholder", secret.placeholder,
                      "host", secret.endpoint.host.name, "port", secret.endpoint.port, "header",
                      secret.header, "path", json_get_string(document, "path", NULL), "field",
                      secret.field, "typeable", secret.typeable, "typed_placeholder",
-                     secret.typed_placeholder);
+                     secret.typed_placeholder, "proxy",
+                     secret_is_for_proxy(document) ? json_true() : NULL);
 }

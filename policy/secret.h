@@ -28,6 +28,9 @@ void secret_free(struct secret *secret);
 /* The value, or the one-time code at that time (RFC 6238: SHA-1, six digits, 30 s), to be freed. */
 char *secret_value(const struct secret *secret, int64_t wall_ms);
 
+/* Whether it is the password of an upstream proxy. The agent is not told of such a secret. */
+bool secret_is_for_proxy(const json_t *document);
+
 /* Says where the value may be sent, as a clause for the agent to read. The caller frees it. */
 char *secret_explain(const struct secret *secret);
 

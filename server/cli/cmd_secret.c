@@ -29,6 +29,7 @@ static const struct field PUT_OPTIONS[] = {
     {"field", FIELD_TEXT, "and the field there"},
     {"totp", FIELD_BOOLEAN, "The value is the base32 seed of one-time codes"},
     {"typeable", FIELD_BOOLEAN, "The agent may also have it typed into that host's pages"},
+    {"proxy", FIELD_BOOLEAN, "It is the password of the upstream proxy at that host and port"},
     {0},
 };
 

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "policy/host.h"
+#include "policy/upstream_proxy.h"
 #include "server/cli/commands.h"
 #include "server/cli/config.h"
 #include "server/cli/limit_options.h"
@@ -18,7 +19,6 @@
 #include "server/protocol/fields.h"
 #include "server/protocol/isolation.h"
 #include "server/protocol/limits.h"
-#include "server/protocol/upstream_proxy.h"
 #include "server/supervisor/supervisor.h"
 
 #include <curl/curl.h>
@@ -49,7 +49,7 @@ static const struct field OPTIONS[] = {
     {"tls_cert", FIELD_TEXT, "a PEM file: serve HTTPS with this chain"},
     {"tls_key", FIELD_TEXT, "and this key"},
     {"upstream_ca", FIELD_TEXT, "a PEM file that the proxy and guests trust beside the system's"},
-    {"upstream_proxy", FIELD_TEXT, "the URL of an HTTP proxy for all egress"},
+    {"upstream_proxy", FIELD_TEXT, "the URL of an HTTP or SOCKS5 proxy for all egress"},
     {"scanner", FIELD_TEXT, "a command that reads each download; exit 0 is clean, 1 infected"},
     {"webhook", FIELD_TEXT, "a URL that is told of whatever waits for a person"},
     {"webhook_key", FIELD_TEXT, "a file with the key that signs what it is told"},
@@ -128,12 +128,11 @@ static bool read_urls(json_t *options, struct config *config, struct error *err)
         if (!check_url("--embed-origin",
                        json_string_value(json_array_get(config->embed_origins, i)), err))
             return false;
-    struct endpoint proxy;
-    AUTO_FREE char *header = NULL;
+    CLEANUP(upstream_proxy_free) struct upstream_proxy proxy = {0};
     return check_url("--public-url", config->public_url, err) &&
            check_url("--webhook", config->webhook_url, err) &&
-           (!config->upstream_proxy ||
-            upstream_proxy_parse(config->upstream_proxy, &proxy, &header, err));
+           (!config->upstream_proxy || upstream_proxy_parse(&proxy, config->upstream_proxy, err) ||
+            error_prefix(err, "--upstream-proxy"));
 }
 
 /* Adds the configuration file's options to `options`. The command line wins, for each option and

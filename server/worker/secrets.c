@@ -11,7 +11,8 @@ void secrets_take(struct worker *worker, const json_t *documents)
     const char *name;
     json_t *document;
     json_object_foreach((json_t *)documents, name, document)
-        json_array_append_new(worker->secrets, secret_describe(name, document));
+        if (!secret_is_for_proxy(document))
+            json_array_append_new(worker->secrets, secret_describe(name, document));
 
     AUTO_FREE char *advice = proxy_explain_secrets(worker->proxy);
     if (advice && !json_equal(before, worker->secrets))

@@ -1,9 +1,10 @@
-/* What the proxy reads: HTTP both ways, and the start of TLS. */
+/* What the proxy reads: HTTP both ways, the start of TLS, and a SOCKS5 server's answers. */
 #include "common/text.h"
 #include "server/worker/egress/client_hello.h"
 #include "server/worker/egress/form.h"
 #include "server/worker/egress/http_message.h"
 #include "server/worker/egress/sniff.h"
+#include "server/worker/egress/socks5.h"
 #include "tests/fuzz/targets.h"
 
 /* `step` bytes arrive at a time. True if the message was whole and good. */
@@ -140,3 +141,42 @@ const struct target client_hello_target = {"client_hello", run_client_hello,
                                                  SEED("\26\3\1\0\4"
                                                       "\1\0\0\72"
                                                       "\26\3\1\0\72" HELLO_REST))};
+
+static enum parse_status shake_hands(struct reader input, size_t step, struct buffer *sent,
+                                     size_t *left)
+{
+    static const struct upstream_proxy PROXY = {UPSTREAM_SOCKS5, .user = "me",
+                                                .password = "canary"};
+    static const struct endpoint SITE = {{"a.test"}, PORT_HTTPS};
+    AUTO_BUFFER struct buffer arrived = {0};
+    enum parse_status status = PARSE_NEED_MORE;
+    struct socks5 socks;
+    struct error err;
+    socks5_start(&socks, &PROXY, &SITE, sent);
+    while (input.remaining > 0 && status == PARSE_NEED_MORE) {
+        size_t size = MIN(step, input.remaining);
+        buffer_append(&arrived, reader_bytes(&input, size), size);
+        status = socks5_advance(&socks, &arrived, sent, &err);
+    }
+    *left = arrived.length + input.remaining;
+    return status;
+}
+
+/* However the answers are split, the site's bytes start at the same place, and the password goes
+ * only to a server that asked for it. */
+static void run_socks5(struct reader input)
+{
+    AUTO_BUFFER struct buffer whole = {0}, trickled = {0};
+    size_t left, trickled_left;
+    enum parse_status status = shake_hands(input, SIZE_MAX, &whole, &left);
+    REQUIRE(status == shake_hands(input, 1, &trickled, &trickled_left));
+    REQUIRE(same_bytes(&whole, &trickled) && left == trickled_left);
+    bool asked = input.remaining >= 2 && memcmp(input.data, "\5\2", 2) == 0;
+    REQUIRE(asked == (memmem(whole.data, whole.length, "canary", 6) != NULL));
+    REQUIRE(status != PARSE_DONE || memmem(whole.data, whole.length, "\6a.test\1\273", 9));
+}
+
+const struct target socks5_target = {"socks5", run_socks5,
+                                     SEEDS(SEED("\5\0\5\0\0\1\0\0\0\0\0\0SSH-2.0-"),
+                                           SEED("\5\2\1\0\5\0\0\3\6p.test\4\0"), SEED("\5\2\1\1"),
+                                           SEED("\5\0\5\5\0\4"))};

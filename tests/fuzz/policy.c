@@ -73,9 +73,11 @@ const struct target policy_target = {
                "\"192.0.2.1\"},"
                "{\"action\": \"deny\", \"host\": \"198.51.100.0/24\"},"
                "{\"action\": \"allow\", \"host\": \"*.cdn.test\", \"from\": \"browser\", "
-               "\"inspect\": true}]}}"),
+               "\"inspect\": true}], \"proxy\": {\"url\": \"socks5://p.test\", \"user\": \"me\", "
+               "\"secret\": \"exit\"}}}"),
           SEED("http://a.test\n\357\273\277"
                "{\"downloads\": {\"default\": \"hold\", \"release\": [\"text/csv\"]}, \"confirm\": "
                "[\"exec\"],\r\n"
-               "\"secrets\": [\"login\"], \"approval_timeout_s\": 30, \"shell\": false, \"sudo\": "
+               "\"secrets\": [\"login\"], \"extensions\": [\"helper\"], \"approval_timeout_s\": "
+               "30, \"shell\": false, \"sudo\": "
                "false}"))};

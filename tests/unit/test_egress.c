@@ -7,7 +7,6 @@
 #include "policy/secret.h"
 #include "server/daemon/images/root_ca.h"
 #include "server/protocol/authority.h"
-#include "server/protocol/upstream_proxy.h"
 #include "server/worker/egress/client_hello.h"
 #include "server/worker/egress/http_message.h"
 #include "server/worker/egress/proxy.h"
@@ -282,16 +281,16 @@ static void test_secret_is_typed_only_on_its_own_site(void **state)
 
 static bool is_proxy_url(const char *url, struct error *err)
 {
-    struct endpoint proxy;
-    AUTO_FREE char *header = NULL;
-    return upstream_proxy_parse(url, &proxy, &header, err);
+    CLEANUP(upstream_proxy_free) struct upstream_proxy proxy;
+    return upstream_proxy_parse(&proxy, url, err);
 }
 
 static void test_upstream_proxy_url(void **state)
 {
     struct error err;
     assert_true(is_proxy_url("HTTP://me:canary@[2001:db8::1]:3128/", &err));
-    assert_false(is_proxy_url("socks5://a.test:1080", &err));
+    assert_true(is_proxy_url("socks5h://me:canary@a.test", &err));
+    assert_false(is_proxy_url("socks4://a.test:1080", &err));
     assert_false(is_proxy_url("http://me:canary@a.test:0", &err));
     assert_null(strstr(err.message, "canary"));
 }

@@ -16,7 +16,11 @@ export interface Rule {
 
 /** A policy as the server gives it, with every default spelled out. */
 export interface Policy {
-  egress: { default: string; rules: Rule[] };
+  egress: {
+    default: string;
+    rules: Rule[];
+    proxy?: { url: string; user?: string; secret?: string };
+  };
   downloads: { default: string; release: string[] };
   confirm: string[];
   secrets: string[];
@@ -75,6 +79,7 @@ export interface Secret {
   path?: string;
   field?: string;
   typeable: boolean;
+  proxy?: boolean;
 }
 
 export interface Token {

@@ -33,7 +33,11 @@ bool policies_resolve(struct database *database, struct vault *vault, const char
     text_replace(&policy->name, name);
     policy->document =
         name ? policies_get(database, project, name, err) : policies_normalize(choice, err);
-    return policy->document &&
-           (policy->secrets =
-                vault_unseal(vault, project, json_object_get(policy->document, "secrets"), err));
+    AUTO_POLICY struct policy *parsed =
+        policy->document ? policy_parse(policy->document, err) : NULL;
+    if (!parsed)
+        return false;
+    json_auto_t *needed = policy_needed_secrets(parsed);
+    policy->secrets = vault_unseal(vault, project, needed, err);
+    return policy->secrets && policy_check_secrets(parsed, policy->secrets, err);
 }

@@ -32,16 +32,17 @@ static bool admits(void *owner, const struct address *address, struct error *err
     const struct connection *connection = owner;
     const struct exchange *exchange = &connection->exchange;
     struct locality locality = {dial_is_own_address(address),
-                                exchange->attempt.to.port == connection->proxy->own_port};
+                                exchange->attempt.to.port == connection->proxy->dialler.own_port};
     return verdict_admits(connection->proxy->policy, &exchange->verdict, &exchange->attempt,
                           address, locality, err);
 }
 
-/* Whether the open upstream goes to the address that the current verdict would dial. */
+/* Whether the open upstream goes the way that the current verdict would dial. */
 static bool upstream_fits(struct connection *connection)
 {
     const struct upstream *upstream = &connection->upstream;
-    return endpoint_equal(&upstream->plan.to, &connection->exchange.attempt.to) &&
+    return upstream->route == connection->proxy->dialler.route &&
+           endpoint_equal(&upstream->plan.to, &connection->exchange.attempt.to) &&
            address_equal(&upstream->plan.pin, &connection->exchange.verdict.pin) &&
            (!upstream->address.family ||
             admits(connection, &upstream->address, &(struct error){0}));
@@ -60,10 +61,12 @@ static void on_dialled(void *owner, const struct upstream *upstream, const struc
         connection->upstream = *upstream;
         upstream->transport->on_change = connection_advance;
         upstream->transport->owner = connection;
+        AUTO_FREE char *via = upstream->gateway ? upstream_proxy_url(upstream->gateway) : NULL;
         if (connection_announce(connection, "egress.allowed",
-                                json_pack("{ss ss sb}", "rule", connection->exchange.verdict.rule,
-                                          "address", address_format(&upstream->address).text,
-                                          "inspected", upstream->plan.mode == DIAL_HTTPS)))
+                                json_pack("{ss ss sb ss*}", "rule",
+                                          connection->exchange.verdict.rule, "address",
+                                          address_format(&upstream->address).text, "inspected",
+                                          upstream->plan.mode == DIAL_HTTPS, "via", via)))
             use_upstream(connection);
     } else {
         connection_refuse(connection,

@@ -32,7 +32,6 @@ struct proxy {
     struct dialler dialler;
     struct host_certificates hosts;
     SSL_CTX *guest_tls;
-    uint16_t own_port;
     bool shell_blocked;
 
     TAILQ_HEAD(, connection) connections;

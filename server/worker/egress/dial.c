@@ -2,7 +2,7 @@
 
 #include "common/text.h"
 #include "common/timer.h"
-#include "server/worker/egress/http_message.h"
+#include "server/worker/egress/gateway.h"
 
 #include <ifaddrs.h>
 
@@ -17,7 +17,8 @@ struct dial {
     struct upstream result;
     struct timer deadline, next;
     uv_getaddrinfo_t *lookup;
-    bool via_gateway;
+    const struct upstream_proxy *target; /* if it is a gateway that is being dialled, and no site */
+    struct dial *to_gateway;
 
     struct address addresses[ADDRESSES_MAX];
     struct transport *attempts[ADDRESSES_MAX];
@@ -30,10 +31,8 @@ struct dial {
         DIAL_ASKING_GATEWAY,
         DIAL_HANDSHAKING
     } stage;
-    struct http_message answer; /* the gateway's reply to CONNECT */
+    struct gateway_request request;
 };
-
-static void look_up(struct dial *dial, const struct host *host);
 
 static struct address address_of(const struct sockaddr *socket_address)
 {
@@ -77,9 +76,10 @@ void dial_cancel(struct dial *dial)
         dial->lookup->data = NULL;
         uv_cancel((uv_req_t *)dial->lookup);
     }
+    dial_cancel(dial->to_gateway);
     drop_attempts(dial);
     transport_free(dial->result.transport);
-    http_message_free(&dial->answer);
+    gateway_request_free(&dial->request);
     timer_free(&dial->deadline);
     timer_free(&dial->next);
     free(dial);
@@ -99,9 +99,14 @@ static void finish(struct dial *dial, const struct error *err)
 
 static void fail(struct dial *dial, const char *reason)
 {
+    const struct upstream_proxy *gateway = dial->result.gateway;
+    const char *way = !gateway                                    ? ""
+                      : gateway == &dial->dialler->policy_gateway ? " through the policy's proxy"
+                                                                  : " through the upstream proxy";
+    if (dial->target)
+        return finish(dial, ERROR(ERROR_INTERNAL, "it cannot be reached%s (%s)", way, reason));
     finish(dial, ERROR(ERROR_INTERNAL, "Cannot reach %s%s: %s.",
-                       endpoint_format(&dial->result.plan.to, 0).text,
-                       dial->via_gateway ? " through the upstream proxy" : "", reason));
+                       endpoint_format(&dial->result.plan.to, 0).text, way, reason));
 }
 
 static void on_path_open(struct dial *dial)
@@ -119,18 +124,8 @@ static void on_connected(struct dial *dial, size_t index)
 {
     dial->result.transport = STEAL(dial->attempts[index]);
     drop_attempts(dial);
-    if (!dial->via_gateway)
-        dial->result.address = dial->addresses[index];
-    dial->result.speaks_to_gateway = dial->via_gateway && dial->result.plan.mode == DIAL_HTTP;
-    if (!dial->via_gateway || dial->result.speaks_to_gateway)
-        return on_path_open(dial);
-
-    struct endpoint_text to = endpoint_format(&dial->result.plan.to, 0);
-    AUTO_FREE char *request = xasprintf("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", to.text,
-                                        to.text, dial->dialler->gateway_header);
-    transport_write(dial->result.transport, request, strlen(request));
-    http_message_expect(&dial->answer, "CONNECT");
-    dial->stage = DIAL_ASKING_GATEWAY;
+    dial->result.address = dial->addresses[index];
+    on_path_open(dial);
 }
 
 static void on_change(void *owner);
@@ -138,7 +133,7 @@ static void on_change(void *owner);
 /* Starts on the next address while the earlier ones go on trying. */
 static void try_next(struct dial *dial)
 {
-    uint16_t port = dial->via_gateway ? dial->dialler->gateway.port : dial->result.plan.to.port;
+    uint16_t port = dial->result.plan.to.port;
     dial->stage = DIAL_CONNECTING;
     while (dial->started < dial->count) {
         size_t index = dial->started++;
@@ -178,23 +173,55 @@ static void on_change(void *owner)
         return finish(dial, NULL);
 
     enum parse_status status = dial->stage == DIAL_ASKING_GATEWAY
-                                   ? http_message_read_head(&dial->answer, &transport->input, &err)
+                                   ? gateway_request_advance(&dial->request, transport, &err)
                                    : PARSE_NEED_MORE;
-    if (status == PARSE_DONE && dial->answer.status / 100 == 2)
+    if (status == PARSE_DONE)
         on_path_open(dial);
-    else if (status == PARSE_DONE)
-        fail(dial, ERROR(ERROR_INTERNAL, "it answered %u", dial->answer.status)->message);
     else if (status == PARSE_ERROR)
         fail(dial, err.message);
     else if (transport->ended)
         fail(dial, transport->failed ? transport->error.message : "it closed the connection");
 }
 
-static void go_through_gateway(struct dial *dial)
+/* An admin has named the gateway, so it may have any address that is not Deskbox's own. */
+static bool admits_gateway(void *owner, const struct address *address, struct error *err)
 {
-    dial->via_gateway = true;
-    dial->count = 0;
-    look_up(dial, &dial->dialler->gateway.host);
+    const struct dial *dial = owner;
+    enum address_class class = address_classify(address);
+    if (class == ADDRESS_UNUSABLE)
+        return error_set(err, ERROR_INTERNAL, "its address is reserved or translated");
+    if (dial->result.gateway->endpoint.port == dial->dialler->own_port &&
+        (class == ADDRESS_LOOPBACK || dial_is_own_address(address)))
+        return error_set(err, ERROR_INTERNAL, "that is Deskbox's own port");
+    return true;
+}
+
+static void on_gateway_reached(void *owner, const struct upstream *reached, const struct error *err)
+{
+    struct dial *dial = owner;
+    struct upstream *result = &dial->result;
+    dial->to_gateway = NULL;
+    if (!reached)
+        return fail(dial, err->message);
+    result->transport = reached->transport;
+    result->transport->on_change = on_change;
+    result->transport->owner = dial;
+    result->speaks_to_gateway =
+        result->gateway->protocol == UPSTREAM_HTTP && result->plan.mode == DIAL_HTTP;
+    if (result->speaks_to_gateway)
+        return on_path_open(dial);
+    dial->stage = DIAL_ASKING_GATEWAY;
+    gateway_request_send(&dial->request, result->transport, result->gateway, &result->plan.to);
+}
+
+/* The gateway is reached by a dial of its own, which may go through another gateway. */
+static void go_through(struct dial *dial, const struct upstream_proxy *gateway)
+{
+    static const struct dial_ops OPS = {.admits = admits_gateway, .on_done = on_gateway_reached};
+    struct dial_plan plan = {.to = gateway->endpoint, .mode = DIAL_TUNNEL};
+    dial->result.gateway = gateway;
+    dial->to_gateway = dial_start(dial->dialler, &plan, &OPS, dial);
+    dial->to_gateway->target = gateway;
 }
 
 /* Keeps the site's addresses that the policy admits. Only public ones go through the gateway. */
@@ -202,7 +229,8 @@ static void on_site_found(struct dial *dial)
 {
     struct error refusal;
     size_t found = dial->count;
-    bool public = dial->dialler->has_gateway && !dial->result.plan.pin.family;
+    const struct upstream_proxy *gateway = dialler_gateway_to(dial->dialler, dial->target);
+    bool public = gateway && !dial->result.plan.pin.family;
     dial->count = 0;
     for (size_t i = 0; i < found; i++) {
         struct address address = dial->addresses[i];
@@ -217,7 +245,7 @@ static void on_site_found(struct dial *dial)
     if (!public)
         return try_next(dial);
     dial->result.address = dial->addresses[0];
-    go_through_gateway(dial);
+    go_through(dial, gateway);
 }
 
 static void on_lookup(uv_getaddrinfo_t *lookup, int status, struct addrinfo *list)
@@ -232,10 +260,11 @@ static void on_lookup(uv_getaddrinfo_t *lookup, int status, struct addrinfo *lis
         return;
 
     dial->lookup = NULL;
+    const struct upstream_proxy *gateway = dialler_gateway_to(dial->dialler, dial->target);
     if (dial->count > 0)
-        (dial->via_gateway ? try_next : on_site_found)(dial);
-    else if (dial->dialler->has_gateway && !dial->via_gateway)
-        go_through_gateway(dial); /* such networks often cannot resolve outside names */
+        on_site_found(dial);
+    else if (gateway)
+        go_through(dial, gateway); /* such networks often cannot resolve outside names */
     else
         fail(dial, status == UV_EAI_NONAME || status == UV_EAI_NODATA ? "the name does not exist"
                                                                       : "the name lookup failed");
@@ -274,7 +303,10 @@ struct dial *dial_start(struct dialler *dialler, const struct dial_plan *plan,
                         const struct dial_ops *ops, void *owner)
 {
     struct dial *dial = NEW(struct dial);
-    *dial = (struct dial){.dialler = dialler, .ops = ops, .owner = owner, .result.plan = *plan};
+    *dial = (struct dial){.dialler = dialler,
+                          .ops = ops,
+                          .owner = owner,
+                          .result = {.plan = *plan, .route = dialler->route}};
     timer_init(&dial->deadline, dialler->loop, on_deadline, dial);
     timer_init(&dial->next, dialler->loop, on_next, dial);
     timer_start(&dial->deadline, DEADLINE_MS);

@@ -1,5 +1,5 @@
 /* Opens a connection to a site: one lookup, a check of each address, TCP to a checked address (or
- * to the corporate proxy), and then TLS with a verified certificate if that is wanted. */
+ * a tunnel through a gateway), and then TLS with a verified certificate if that is wanted. */
 #pragma once
 
 #include "server/worker/egress/dialler.h"
@@ -23,7 +23,9 @@ struct upstream {
     struct transport *transport;
     struct dial_plan plan;
     struct address address; /* the site's; unset if only the gateway could look it up */
-    bool speaks_to_gateway; /* so requests carry a whole URL and the gateway's header */
+    const struct upstream_proxy *gateway; /* the one that it goes through, or NULL */
+    unsigned route;                       /* the dialler's, when it was made */
+    bool speaks_to_gateway; /* so requests carry a whole URL and the gateway's credentials */
     bool used;              /* it has carried a request */
 };
 

@@ -1,7 +1,5 @@
 #include "server/worker/egress/dialler.h"
 
-#include "server/protocol/upstream_proxy.h"
-
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
@@ -20,10 +18,11 @@ static bool trust(SSL_CTX *tls, const char *pem)
     return count > 0;
 }
 
-bool dialler_init(struct dialler *dialler, uv_loop_t *loop, const char *extra_ca,
+bool dialler_init(struct dialler *dialler, uv_loop_t *loop, uint16_t own_port, const char *extra_ca,
                   const char *gateway_url, struct error *err)
 {
-    *dialler = (struct dialler){.loop = loop, .tls = SSL_CTX_new(TLS_client_method())};
+    *dialler = (struct dialler){
+        .loop = loop, .own_port = own_port, .tls = SSL_CTX_new(TLS_client_method())};
     if (!dialler->tls)
         return error_set(err, ERROR_INTERNAL, "cannot set up TLS");
     SSL_CTX_set_verify(dialler->tls, SSL_VERIFY_PEER, NULL);
@@ -31,15 +30,32 @@ bool dialler_init(struct dialler *dialler, uv_loop_t *loop, const char *extra_ca
     SSL_CTX_set_options(dialler->tls, SSL_OP_NO_RENEGOTIATION);
     if (extra_ca && extra_ca[0] && !trust(dialler->tls, extra_ca))
         return error_set(err, ERROR_BAD_REQUEST, "the upstream CA file holds no PEM certificate");
-    dialler->has_gateway = gateway_url != NULL;
-    return !gateway_url ||
-           upstream_proxy_parse(gateway_url, &dialler->gateway, &dialler->gateway_header, err);
+    return !gateway_url || upstream_proxy_parse(&dialler->server_gateway, gateway_url, err);
 }
 
 void dialler_free(struct dialler *dialler)
 {
     SSL_CTX_free(dialler->tls);
-    free(dialler->gateway_header);
+    upstream_proxy_free(&dialler->server_gateway);
+    upstream_proxy_free(&dialler->policy_gateway);
+}
+
+void dialler_set_policy_gateway(struct dialler *dialler, struct upstream_proxy *gateway)
+{
+    dialler->route += !upstream_proxy_equal(&dialler->policy_gateway, gateway);
+    upstream_proxy_free(&dialler->policy_gateway);
+    dialler->policy_gateway = *gateway;
+    *gateway = (struct upstream_proxy){0};
+}
+
+const struct upstream_proxy *dialler_gateway_to(const struct dialler *dialler,
+                                                const struct upstream_proxy *next)
+{
+    if (!next && dialler->policy_gateway.protocol != UPSTREAM_NONE)
+        return &dialler->policy_gateway;
+    if (next != &dialler->server_gateway && dialler->server_gateway.protocol != UPSTREAM_NONE)
+        return &dialler->server_gateway;
+    return NULL;
 }
 
 SSL *dialler_new_tls(struct dialler *dialler, const struct host *host)

@@ -5,6 +5,7 @@
 #include "common/limits.h"
 #include "common/percent.h"
 #include "common/text.h"
+#include "server/worker/egress/gateway.h"
 #include "server/worker/egress/override.h"
 
 #define HELD_BODY_MAX (8 * MIB)
@@ -182,10 +183,11 @@ static void write_head(struct connection *connection, struct buffer *out, bool u
     struct endpoint_text host =
         endpoint_format(&exchange->attempt.to, url_usual_port(exchange->secure));
     bool to_gateway = connection->upstream.speaks_to_gateway;
-    buffer_printf(out, "%s %s%s%s HTTP/1.1\r\nHost: %s\r\n%s%s", exchange->request.method,
+    buffer_printf(out, "%s %s%s%s HTTP/1.1\r\nHost: %s\r\n%s", exchange->request.method,
                   to_gateway ? "http://" : "", to_gateway ? host.text : "", exchange->target,
-                  host.text, to_gateway ? connection->proxy->dialler.gateway_header : "",
-                  uncompressed ? "Accept-Encoding: identity\r\n" : "");
+                  host.text, uncompressed ? "Accept-Encoding: identity\r\n" : "");
+    if (to_gateway)
+        gateway_write_authorization(connection->upstream.gateway, out);
     http_message_write_headers(&exchange->request, exchange->request.framing, out);
     buffer_append_text(out, "\r\n");
 }

@@ -8,8 +8,11 @@ static bool take_policy(struct proxy *proxy, struct policy *policy, const json_t
                         struct error *err)
 {
     struct injector injector;
-    if (!injector_load(&injector, secrets, policy_secrets(policy), err))
+    CLEANUP(upstream_proxy_free) struct upstream_proxy gateway;
+    if (!policy_upstream_proxy(policy, secrets, &gateway, err) ||
+        !injector_load(&injector, secrets, policy_secrets(policy), err))
         return false;
+    dialler_set_policy_gateway(&proxy->dialler, &gateway);
     injector_free(&proxy->injector);
     proxy->injector = injector;
     injector_add_values(&injector, NULL, &proxy->scrubber);
@@ -40,7 +43,6 @@ struct proxy *proxy_new(uv_loop_t *loop, const struct proxy_config *config,
         .loop = loop,
         .ops = ops,
         .owner = owner,
-        .own_port = config->own_port,
         .connection_limit = config->connections,
         .remembered = json_object(),
         .visits = json_object(),
@@ -48,9 +50,10 @@ struct proxy *proxy_new(uv_loop_t *loop, const struct proxy_config *config,
     proxy->scrubber.masks = &proxy->masks;
     TAILQ_INIT(&proxy->connections);
     TAILQ_INIT(&proxy->questions);
-    if (take_policy(proxy, config->policy, config->secrets, err) &&
-        set_up_inspection(proxy, config->authority_pem, err) &&
-        dialler_init(&proxy->dialler, loop, config->upstream_ca, config->upstream_proxy, err))
+    if (dialler_init(&proxy->dialler, loop, config->own_port, config->upstream_ca,
+                     config->upstream_proxy, err) &&
+        take_policy(proxy, config->policy, config->secrets, err) &&
+        set_up_inspection(proxy, config->authority_pem, err))
         return proxy;
     proxy_free(proxy);
     return NULL;

@@ -17,7 +17,7 @@ struct proxy_config {
     const json_t *secrets;      /* {NAME: document with its value}, or NULL */
     const char *authority_pem;  /* the session's CA, with its key */
     const char *upstream_ca;    /* PEM to trust besides the system's bundle, or NULL */
-    const char *upstream_proxy; /* "http://[USER:PASSWORD@]HOST:PORT", or NULL */
+    const char *upstream_proxy; /* the server's, as a URL, or NULL */
     uint16_t own_port;          /* Deskbox's API, which no rule opens */
     size_t connections;         /* the most that the guest may have open */
 };
@@ -25,7 +25,7 @@ struct proxy_config {
 struct proxy_ops {
     /* All carry {from, host, port}, and {method, url} where the request was visible.
      *
-     *   egress.allowed   {rule, address, inspected}  a connection was made
+     *   egress.allowed   {rule, address, inspected, via?}  a connection was made
      *   egress.request   {rule, secrets?: [NAME]}    a visible request is about to be sent
      *   egress.closed    {sent, received}            a connection ended; bytes
      *   egress.denied    {rule, message}             tell the agent

@@ -49,7 +49,8 @@ def test_the_policy_form(flow):
               "inspect": True}]
     rules += [{"action": "allow", "host": f"host-{number}.test"} for number in range(59)]
     flow("policyForm", everything={
-        "egress": {"default": "allow", "rules": rules},
+        "egress": {"default": "allow", "rules": rules, "proxy": {
+            "url": "socks5://exit.test:1080", "user": "acme", "secret": "exit"}},
         "downloads": {"default": "release", "release": ["text/csv", "image/*"]},
         "confirm": ["exec", "type"], "secrets": ["not-stored"], "approval_timeout_s": 60,
         "shell": False, "sudo": True})

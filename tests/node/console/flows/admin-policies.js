@@ -139,6 +139,9 @@ export async function policyForm(visit, { admin, everything }) {
   await text.fill(JSON.stringify(everything));
   await button(page, "Show form").click();
   await input(page, "Seconds to wait").fill("61");
+  await input(page, "User name").fill("branch");
+  await visit.inspect(page, "admin-policy-proxy");
+  everything.egress.proxy.user = "branch";
   await button(page, "Save").click();
   await editorSays(page, "Saved · No problems");
   assert.deepEqual(await stored("crm"), { ...everything, approval_timeout_s: 61 });

@@ -277,7 +277,8 @@ export function policyPage(scope, _route, signal) {
     // Unsaved edits stay within reach even if their policy has since been deleted.
     const source = unsavedIn(scope).get(link) ?? loadSource(scope, route, signal);
     const [start, secrets] = await Promise.all([source, scope.list("secrets")]);
-    return { source: start, link, secrets: secrets.map(({ name }) => name).sort() };
+    const usable = secrets.filter(({ proxy }) => !proxy);
+    return { source: start, link, secrets: usable.map(({ name }) => name).sort() };
   }
 
   signal.addEventListener("abort", () => {

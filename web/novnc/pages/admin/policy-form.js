@@ -41,8 +41,8 @@ export function fitsForm(document) {
   if (!isObject(document)) return false;
   const { egress = {}, downloads = {}, secrets = [] } = document;
   if (!isObject(egress) || !isObject(downloads) || !Array.isArray(secrets)) return false;
-  const { rules = [] } = egress;
-  return Array.isArray(rules) && rules.every(isObject);
+  const { rules = [], proxy = {} } = egress;
+  return isObject(proxy) && Array.isArray(rules) && rules.every(isObject);
 }
 
 /**
@@ -80,6 +80,12 @@ export class PolicyForm {
     const [top, egress, downloads] = [document, document.egress, (document.downloads ??= {})].map(
       (object) => fieldsOf(object, onChange),
     );
+    const upstream = document.egress.proxy ?? {};
+    const proxy = fieldsOf(upstream, () => {
+      if (Object.keys(upstream).length > 0) document.egress.proxy = upstream;
+      else delete document.egress.proxy;
+      onChange();
+    });
     /** @type {(name: string, field: Field) => HTMLElement} */
     const setting = (name, field) => {
       const notes = h("div");
@@ -101,6 +107,21 @@ export class PolicyForm {
         "div",
         { class: "admin-grid" },
         setting("egress.default", egress.choice("default", "When no rule matches", ACTIONS)),
+      ),
+      h(
+        "details",
+        { open: "proxy" in document.egress },
+        h("summary", {}, "Upstream proxy"),
+        h(
+          "div",
+          { class: "admin-grid thirds" },
+          setting("egress.proxy.url", proxy.text("url", "Proxy", "http:// or socks5://host:port")),
+          setting("egress.proxy.user", proxy.text("user", "User name", "None")),
+          setting(
+            "egress.proxy.secret",
+            proxy.text("secret", "Secret with its password", "The name of a stored secret"),
+          ),
+        ),
       ),
     );
     const settings = h(

@@ -48,6 +48,7 @@ function linesOf({ egress, downloads, confirm, secrets, approval_timeout_s, shel
   return [
     ...egress.rules.map(ruleText),
     `${egress.default} when no rule matches`,
+    ...(egress.proxy ? [`the upstream proxy ${Object.values(egress.proxy).join(" ")}`] : []),
     `${downloads.default} downloads`,
     ...downloads.release.map((type) => `release ${type}`),
     ...confirm.map((method) => `confirm ${method}`),

@@ -19,8 +19,10 @@ function destinationFields(secret) {
     ["header", "A header"],
     ["field", "A field of a form or of JSON"],
     ["typed", "Nowhere: it is only typed"],
+    ["proxy", "The sign-in at an upstream proxy"],
   ]);
   where.value = !secret || secret.header ? "header" : secret.field ? "field" : "typed";
+  if (secret?.proxy) where.value = "proxy";
   const header = literalInput({ name: "header", value: secret?.header ?? "Authorization" });
   const route = literalInput({ name: "path", value: secret?.path, placeholder: "/login" });
   const key = literalInput({ name: "field", value: secret?.field, placeholder: "password" });
@@ -36,7 +38,7 @@ function destinationFields(secret) {
     route.required = key.required = where.value === "field";
     headerField.hidden = !header.required;
     formFields.hidden = !key.required;
-    typeable.element.hidden = where.value === "typed";
+    typeable.element.hidden = !header.required && !key.required;
     exposure.hidden = !values().typeable;
   }
 
@@ -44,7 +46,8 @@ function destinationFields(secret) {
     header: where.value === "header" ? header.value.trim() : undefined,
     path: where.value === "field" ? route.value.trim() : undefined,
     field: where.value === "field" ? key.value.trim() : undefined,
-    typeable: where.value === "typed" || typeable.input.checked,
+    typeable: where.value === "typed" || (where.value !== "proxy" && typeable.input.checked),
+    proxy: where.value === "proxy" || undefined,
   });
   where.onchange = typeable.input.onchange = update;
   update();
@@ -112,8 +115,10 @@ function openSecret(scope, secret, refresh) {
  * @param {Refresh} refresh
  */
 function secretEntry(scope, secret, policies, refresh) {
-  const { name, kind, placeholder, host, port, header, typeable } = secret;
-  const users = policies.filter(({ policy }) => policy.secrets.includes(name));
+  const { name, kind, placeholder, host, port, header, typeable, proxy } = secret;
+  const users = policies.filter(
+    ({ policy }) => policy.secrets.includes(name) || policy.egress.proxy?.secret === name,
+  );
   const names = users.map((each) => each.name).join(", ");
   const openDelete = () =>
     openWarning({
@@ -143,7 +148,9 @@ function secretEntry(scope, secret, policies, refresh) {
         tool("Delete", "trash", openDelete),
       ],
     },
-    hint("The agent writes ", h("code", {}, placeholder)),
+    proxy
+      ? hint("The password of an upstream proxy. No agent can use it.")
+      : hint("The agent writes ", h("code", {}, placeholder)),
   );
 }
 
