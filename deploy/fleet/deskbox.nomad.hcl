@@ -126,8 +126,10 @@ job "deskbox" {
           "${local.router}-id.rule=${join(" || ", [
             "PathRegexp(`^/v1/(sessions|snapshots|approvals|replays|tokens)/${local.node}-`)",
             "HeaderRegexp(`Mcp-Session-Id`, `^${local.node}-`)",
-            "Path(`/mcp`) && QueryRegexp(`session`, `^${local.node}-`)",
-            "Path(`/mcp`) && QueryRegexp(`snapshot`, `^${local.node}-`)",
+            "PathRegexp(`^/(mcp|v1/connect)/?$`) && QueryRegexp(`session`, `^${local.node}-`)",
+            "PathRegexp(`^/(mcp|v1/connect)/?$`) && QueryRegexp(`snapshot`, `^${local.node}-`)",
+            "PathRegexp(`^/browserbase/v1/(sessions|downloads)/${local.node}-`)",
+            "PathPrefix(`/browserbase/`) && QueryRegexp(`sessionId`, `^${local.node}-`)",
           ])}",
           "${local.router}-id.priority=30",
           "${local.router}-id.service=${local.service}",

@@ -48,7 +48,7 @@ locals {
     http = {
       routers = {
         create = {
-          rule        = "Method(`POST`) && PathRegexp(`^/(v1/sessions|mcp)/?$`)"
+          rule        = "(Method(`POST`) && PathRegexp(`^/((browserbase/)?v1/sessions|mcp)/?$`)) || PathRegexp(`^/v1/connect/?$`)"
           priority    = 10
           service     = "create"
           middlewares = ["retry"]

@@ -23,6 +23,7 @@ static const struct member MEMBERS[] = {
     ROW(labels, SESSION_ASKED | SESSION_FIXED),
     ROW(ttl_s, SESSION_ASKED),
     ROW(idle_timeout_s, SESSION_ASKED),
+    ROW(linger_s, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(created_at, SESSION_FIXED),
     ROW(expires_at, SESSION_REPORTED),
     ROW(ended_at, 0),

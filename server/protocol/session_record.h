@@ -24,7 +24,8 @@ struct session_record {
     json_t *policy; /* a name; for an unnamed policy NULL, or its document until it is admitted */
     json_t *parent; /* the snapshot or fork that it is a copy from, or NULL */
     char *created_at, *expires_at, *ended_at, *end_reason;
-    int64_t seq; /* of its last event */
+    int64_t seq;      /* of its last event */
+    json_t *linger_s; /* how long it outlasts its last CDP client, or NULL if it needs none */
     /* These are only shown. */
     json_t *labels, *controller, *waiting, *page, *expiring, *secrets, *profile_save;
 };

@@ -1,5 +1,6 @@
 #include "server/daemon/http/request.h"
 
+#include "common/percent.h"
 #include "common/text.h"
 #include "server/daemon/http/connections.h"
 #include "server/protocol/limits.h"
@@ -24,6 +25,16 @@ char *request_header(const struct request *request, enum lws_token_indexes heade
     char *value = xcalloc(1, (size_t)length + 2);
     lws_hdr_copy(request->wsi, value, length + 2, header);
     return value;
+}
+
+char *request_custom_header(const struct request *request, const char *name)
+{
+    int length = lws_hdr_custom_length(request->wsi, name, (int)strlen(name));
+    if (length <= 0)
+        return NULL;
+    AUTO_FREE char *value = xcalloc(1, (size_t)length + 2);
+    lws_hdr_custom_copy(request->wsi, value, length + 2, name, (int)strlen(name));
+    return xstrdup(text_trim(value, " \t"));
 }
 
 static json_t *read_queries(struct lws *wsi)
@@ -139,6 +150,20 @@ const char *request_query(const struct request *request, const char *name)
 json_t *request_queries(const struct request *request)
 {
     return request->queries;
+}
+
+char *request_query_string(const struct request *request)
+{
+    AUTO_BUFFER struct buffer query = {0};
+    const char *name;
+    json_t *values;
+    json_object_foreach(request->queries, name, values) {
+        buffer_append_text(&query, query.length ? "&" : "");
+        percent_encode(&query, name, PERCENT_UNRESERVED);
+        buffer_put_u8(&query, '=');
+        percent_encode(&query, request_query(request, name), PERCENT_UNRESERVED);
+    }
+    return xstrdup(buffer_text(&query));
 }
 
 bool request_query_number(const struct request *request, const char *name, uint64_t maximum,

@@ -51,6 +51,8 @@ struct request {
 struct request *request_new(struct http *http, struct lws *wsi);
 /* NULL if it is absent. The caller frees it. */
 char *request_header(const struct request *request, enum lws_token_indexes header);
+/* The same for one that libwebsockets does not know. `name` is in lower case, with its colon. */
+char *request_custom_header(const struct request *request, const char *name);
 /* Runs the handler of its route. */
 void request_handle(struct request *request);
 /* The connection is done with the request, which is freed once its handler is too. */

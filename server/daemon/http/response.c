@@ -6,6 +6,7 @@
 #include "server/daemon/http/request.h"
 #include "server/daemon/http/route.h"
 #include "server/daemon/http/status.h"
+#include "server/protocol/jobs.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -125,6 +126,15 @@ static void respond_json_now(struct request *request, int status, json_t *body)
         diversion->on_answer(diversion->owner, status, body);
         return;
     }
+    const struct route_dialect *dialect = request->route ? request->route->dialect : NULL;
+    struct error err;
+    if (dialect && dialect->refuse && outcome_failed(body, &err) &&
+        dialect->refuse(request->route_owner, request, &err)) {
+        json_decref(body);
+        return;
+    }
+    if (dialect && dialect->translate)
+        body = dialect->translate(request, status, body);
     if (status == HTTP_STATUS_UNAUTHORIZED)
         respond_default_header(request, "WWW-Authenticate",
                                request->http->ops->challenge(request->http->owner, request->route)
@@ -135,7 +145,8 @@ static void respond_json_now(struct request *request, int status, json_t *body)
     json_write(&text, body);
     json_decref(body);
     buffer_put_u8(&text, '\n');
-    respond_whole(request, status, "application/json", text.data, text.length);
+    respond_whole(request, status, "application/json", text.data,
+                  status == HTTP_STATUS_NO_CONTENT ? 0 : text.length);
 }
 
 struct pending_answer {

@@ -14,6 +14,15 @@ enum route_body {
     BODY_SOCKET, /* a WebSocket; the handler calls socket_accept() */
 };
 
+/* For routes whose clients speak another product's protocol. Any member may be NULL. */
+struct route_dialect {
+    const char *token_header; /* in lower case, with its colon */
+    /* Steals a JSON answer on its way to the client, and returns what to send. */
+    json_t *(*translate)(struct request *request, int status, json_t *body);
+    /* Returns true if it has taken the request, to refuse it in a way of its own. */
+    bool (*refuse)(void *owner, struct request *request, const struct error *err);
+};
+
 /* A table of routes ends with a zeroed entry. */
 struct route {
     const char *verb;
@@ -23,6 +32,7 @@ struct route {
     enum route_body body;
     const char *summary;
     const struct field *fields; /* if given, a JSON body is checked against them */
+    const struct route_dialect *dialect;
 };
 
 const struct limits *request_limits(const struct request *request);
@@ -33,6 +43,8 @@ const char *request_part(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
 /* All of them: an object with an array of strings for each name. Borrowed. */
 json_t *request_queries(const struct request *request);
+/* The same as it would follow "?" in an address. The caller frees it. */
+char *request_query_string(const struct request *request);
 /* Leaves `value` alone if the parameter is absent. */
 bool request_query_number(const struct request *request, const char *name, uint64_t maximum,
                           uint64_t *value, struct error *err);

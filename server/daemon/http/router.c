@@ -68,22 +68,30 @@ static bool find_route(struct request *request, struct error *err)
 /* Browsers cannot add a header to a WebSocket, nor Puppeteer to its discovery request. */
 static bool takes_token_in_url(const struct route *route)
 {
-    return route->body == BODY_SOCKET || strstr(route->pattern, "/cdp/");
+    return route->body == BODY_SOCKET || strstr(route->pattern, "/json/") ||
+           text_ends_with(route->pattern, "/cdp/json");
 }
 
 static bool authenticate(struct request *request, struct error *err)
 {
     AUTO_FREE char *header = request_header(request, WSI_TOKEN_HTTP_AUTHORIZATION);
+    const struct route_dialect *dialect = request->route->dialect;
+    const char *own_header = dialect ? dialect->token_header : NULL;
+    AUTO_FREE char *key =
+        own_header && !request->hops ? request_custom_header(request, own_header) : NULL;
     const char *secret = NULL, *ticket = NULL;
     if (request->hops)
         secret = request->secret;
+    else if (key)
+        secret = key;
     else if (header && strncasecmp(header, "Bearer ", 7) == 0)
         secret = header + 7 + strspn(header + 7, " ");
     else if (takes_token_in_url(request->route) && !(ticket = request_query(request, "ticket")))
         secret = request_query(request, "token");
     if (!secret && !ticket)
-        return error_set(err, ERROR_UNAUTHORIZED,
-                         "send the header \"Authorization: Bearer TOKEN\"");
+        return error_set(err, ERROR_UNAUTHORIZED, "send the header \"%s TOKEN\"%s",
+                         own_header ?: "Authorization: Bearer",
+                         takes_token_in_url(request->route) ? ", or add ?token=TOKEN" : "");
     return request->http->ops->authenticate(request->http->owner, request, secret, ticket, err);
 }
 

@@ -32,8 +32,8 @@ struct socket {
     TAILQ_ENTRY(socket) in_http;
 };
 
-struct socket *socket_accept(struct request *request, struct message_limit limit,
-                             const struct socket_ops *ops, void *owner)
+struct socket *socket_upgrade(struct request *request, struct message_limit limit,
+                              const struct socket_ops *ops, void *owner)
 {
     struct socket *socket = NEW(struct socket);
     *socket = (struct socket){
@@ -47,6 +47,13 @@ struct socket *socket_accept(struct request *request, struct message_limit limit
     TAILQ_INIT(&socket->pieces);
     TAILQ_INSERT_TAIL(&socket->http->sockets, socket, in_http);
     request->socket = socket;
+    return socket;
+}
+
+struct socket *socket_accept(struct request *request, struct message_limit limit,
+                             const struct socket_ops *ops, void *owner)
+{
+    struct socket *socket = socket_upgrade(request, limit, ops, owner);
     request_release(request);
     return socket;
 }
@@ -120,8 +127,10 @@ void http_check_tokens(struct http *http)
 {
     struct error err;
     struct socket *socket;
+    /* One without a token was accepted only to be told so. */
     TAILQ_FOREACH(socket, &http->sockets, in_http)
-        if (socket->ops && !http->ops->check_token(http->owner, socket->token.id, &err))
+        if (socket->ops && *socket->token.id &&
+            !http->ops->check_token(http->owner, socket->token.id, &err))
             socket_expel(socket, &err);
 }
 

@@ -26,6 +26,9 @@ struct message_limit {
 /* Answers a request of a BODY_SOCKET route, before its handler returns. */
 struct socket *socket_accept(struct request *request, struct message_limit limit,
                              const struct socket_ops *ops, void *owner);
+/* The same, but the request stays valid until request_release(). */
+struct socket *socket_upgrade(struct request *request, struct message_limit limit,
+                              const struct socket_ops *ops, void *owner);
 const struct token *socket_token(const struct socket *socket);
 
 void socket_write(struct socket *socket, const void *data, size_t size, bool binary, bool last);

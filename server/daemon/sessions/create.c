@@ -132,11 +132,10 @@ bool session_check_room(struct sessions *sessions, const struct session_record *
     return false;
 }
 
-bool session_check_record(struct sessions *sessions, const struct token *token,
-                          struct session_record *record, struct error *err)
+static bool check_record(struct sessions *sessions, const struct token *token, const json_t *grants,
+                         struct session_record *record, struct error *err)
 {
-    json_auto_t *grants = tokens_document(sessions->database, token->id, err);
-    return grants && check_labels(record->labels, err) &&
+    return check_labels(record->labels, err) &&
            check_disk(&sessions->config->limits, record, err) &&
            session_check_inheritance(sessions, token, record->parent, err) &&
            check_isolation(sessions->config, token, grants, record->isolation, err) &&
@@ -144,12 +143,17 @@ bool session_check_record(struct sessions *sessions, const struct token *token,
            profiles_admit(sessions->profiles, token, record, err);
 }
 
+bool session_check_record(struct sessions *sessions, const struct token *token,
+                          struct session_record *record, struct error *err)
+{
+    json_auto_t *grants = tokens_document(sessions->database, token->id, err);
+    return grants && check_record(sessions, token, grants, record, err);
+}
+
 /* A token that is granted one policy need not name it. */
-static void choose_granted_policy(struct sessions *sessions, const struct token *token,
+static void choose_granted_policy(const struct token *token, const json_t *grants,
                                   struct session_record *record)
 {
-    struct error ignored; /* session_check_record() reads the grants again */
-    json_auto_t *grants = tokens_document(sessions->database, token->id, &ignored);
     json_t *policies = json_object_get(grants, "policies");
     if (token->role != ROLE_ADMIN && json_array_size(policies) == 1)
         json_replace(&record->policy, json_copy(json_array_get(policies, 0)));
@@ -162,9 +166,12 @@ struct session *session_create(struct sessions *sessions, const struct creator *
         error_set(err, ERROR_FORBIDDEN, "a session's own token cannot create sessions");
         return NULL;
     }
+    json_auto_t *grants = tokens_document(sessions->database, creator->token->id, err);
+    if (!grants)
+        return NULL;
     AUTO_SESSION_RECORD struct session_record record = session_default_record(sessions->config);
     AUTO_SESSION_POLICY struct session_policy policy = {0};
-    choose_granted_policy(sessions, creator->token, &record);
+    choose_granted_policy(creator->token, grants, &record);
     session_record_read(&record, SESSION_ASKED, fields);
     record.project = xstrdup(creator->project);
     const char *snapshot = json_get_string(fields, "snapshot", NULL);
@@ -172,7 +179,7 @@ struct session *session_create(struct sessions *sessions, const struct creator *
          !snapshots_shape_record(sessions->snapshots, creator->token, fields, &record, err)) ||
         (!json_object_get(fields, "policy") &&
          !profiles_choose_policy(sessions->profiles, creator->token, &record, err)) ||
-        !session_check_record(sessions, creator->token, &record, err) ||
+        !check_record(sessions, creator->token, grants, &record, err) ||
         !session_check_room(sessions, &record, 1, err) ||
         !policies_resolve(sessions->database, sessions->vault, record.project, record.policy,
                           &policy, err))

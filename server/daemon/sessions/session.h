@@ -4,6 +4,7 @@
 
 #include "common/link.h"
 #include "common/timer.h"
+#include "server/daemon/sessions/linger.h"
 #include "server/protocol/jobs.h"
 #include "server/protocol/order.h"
 
@@ -54,6 +55,8 @@ struct session {
     uv_poll_t *supervisor_exit; /* on a pidfd; NULL while it has no supervisor */
     struct link *link;
     TAILQ_HEAD(, caller) callers; /* the latest first */
+    struct lingering linger;
+    json_t *secrets_given; /* of the tokens that session_token() has made */
     bool sending_profile;
     bool was_on_disk; /* it is paused to disk, or has been */
     int restores;
@@ -94,3 +97,10 @@ char *session_agent_token(struct session *session, struct error *err);
 /* A link to the console, with a viewer's token for this session. `expires_ms` may be 0. */
 json_t *session_view_url(struct session *session, const char *base_url, const struct token *parent,
                          int64_t expires_ms, struct error *err);
+/* The secret of an agent's or a viewer's token for this session alone, to be freed. It derives
+ * from `parent`, which gets the same one each time unless it gives a `ttl_s`. */
+char *session_token(struct session *session, enum role role, const struct token *parent,
+                    int64_t ttl_s, struct error *err);
+/* The address of a page of the console for this session. `secret` may be NULL. */
+json_t *session_console_url(const struct session *session, const char *base_url, const char *page,
+                            const char *secret);
