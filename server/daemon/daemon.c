@@ -3,6 +3,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/slice.h"
+#include "server/daemon/connect/routes.h"
 #include "server/daemon/feed/feed.h"
 #include "server/daemon/fleet/fleet.h"
 #include "server/daemon/http/request.h"
@@ -225,6 +226,7 @@ static void add_routes(struct daemon *daemon)
     http_add_routes(http, replay_routes, daemon->replays);
     http_add_routes(http, replay_admin_routes, daemon->replays);
     http_add_routes(http, mcp_routes, &daemon->peers);
+    http_add_routes(http, connect_routes, &daemon->sessions);
     http_add_routes(http, image_routes, daemon->database);
     http_add_routes(http, fleet_routes, daemon->fleet);
     http_add_routes(http, status_routes, &daemon->status);

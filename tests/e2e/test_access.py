@@ -168,11 +168,11 @@ def request(caller, verb, path, query="", **options):
         return "ok", "" if endless else response.content.decode(errors="replace")
 
 
-def connect(caller, path):
+def connect(caller, path, query=""):
     client = caller.client
     try:
         return websocket.create_connection(
-            f"ws{client.url[4:]}{address(caller, path)}", timeout=60, suppress_origin=True,
+            f"ws{client.url[4:]}{address(caller, path, query)}", timeout=60, suppress_origin=True,
             skip_utf8_validation=True, http_no_proxy=["*"],
             header=[f"Authorization: Bearer {client.token}"] if client.token else [])
     except websocket.WebSocketBadStatusException as refusal:
@@ -180,10 +180,10 @@ def connect(caller, path):
         raise ApiError({"code": code, "message": ""}) from None
 
 
-def open_socket(caller, path):
+def open_socket(caller, path, query=""):
     """A worker refuses after the handshake, so this waits for a first sign of life."""
     try:
-        socket = connect(caller, path)
+        socket = connect(caller, path, query)
     except ApiError as error:
         return error.code, ""
     with contextlib.closing(socket):
@@ -192,6 +192,8 @@ def open_socket(caller, path):
         elif not path.endswith(("vnc", "pty")):
             socket.send('{"id": 1, "method": "Browser.getVersion"}')
         frame = socket.recv_frame()
+        if b"Deskbox refused" in frame.data:  # /v1/connect says so before it closes
+            frame = socket.recv_frame()
         if frame.opcode != websocket.ABNF.OPCODE_CLOSE:
             return "ok", ""
         reason = frame.data[2:].decode()
@@ -202,7 +204,7 @@ def try_route(world, caller, route, rule, swap=str):
     verb, pattern = route.split()
     path = swap(world.path(pattern, rule))
     if verb == "WS":
-        return open_socket(caller, path)
+        return open_socket(caller, path, rule.query)
     headers = {"Mcp-Session-Id": swap(world.things["peer"].id)} if rule.on == "peer" else {}
     return request(caller, verb, path, rule.query, headers=headers,
                    json=(rule.body or {}) if verb in ("POST", "PUT") else None)

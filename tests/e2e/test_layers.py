@@ -63,7 +63,8 @@ MAY_USE = {
     f"{DAEMON}/tokens": "http profiles sessions store /policy",
     f"{DAEMON}/oidc": "config curl http store tokens",
     f"{DAEMON}/mcp": "config http openapi sessions store",
-    f"{DAEMON}/fleet": "config curl feed http mcp profiles sessions store",
+    f"{DAEMON}/connect": "http sessions",
+    f"{DAEMON}/fleet": "config connect curl feed http mcp profiles sessions store",
     f"{DAEMON}/status": "config fleet http metrics sessions store webhook /server/machine",
 }
 # These two put the rest together.

@@ -8,6 +8,8 @@ import time
 
 import pytest
 import websocket
+from harness.cdp import CdpError
+from harness.connect import connect
 from harness.nodes import MockNomad, Node, next_event, seal, unseal
 from harness.proxy import rules
 from harness.server import Client, Control, close_reason, refused, wait_until
@@ -225,6 +227,13 @@ def test_a_create_finds_its_profile_and_its_snapshot(a, b, nomad, sessions):
     with refused("forbidden"):
         a.operator.create(profile="not-granted")
     assert nomad.paths("profiles/") == homes
+
+
+def test_a_cdp_client_is_told_which_node_has_its_profile(a, b):
+    for node, cause in (b, "width must be"), (a, "/nodes/b/v1/connect"):
+        with connect(node.admin, "profile=connected&width=1") as cdp:
+            with pytest.raises(CdpError, match=cause):
+                cdp.call("Browser.getVersion")
 
 
 def test_no_mcp_request_gets_a_profile_without_its_claim(a, b):

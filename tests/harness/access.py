@@ -135,6 +135,8 @@ ROUTES = {
 
     "POST /v1/sessions": Rule(DRIVE, only=unbound, body={"isolation": "kvm"}, gives="unsupported"),
     "GET /v1/sessions": Rule(ANY),
+    "WS /v1/connect": Rule(ACT, query="width=1", gives="bad_request"),
+    "GET /v1/connect/json/version": Rule(ACT),
     "WS /v1/events": Rule(WATCH),
     f"GET {SESSION}": Rule(ANY, "session"),
     f"POST {SESSION}/share": Rule(PEOPLE, "session"),

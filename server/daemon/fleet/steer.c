@@ -2,6 +2,7 @@
  * what Traefik cannot see, and refuses what reached the wrong node. */
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/daemon/connect/routes.h"
 #include "server/daemon/fleet/claims.h"
 #include "server/daemon/fleet/forward.h"
 #include "server/daemon/fleet/gather.h"
@@ -173,6 +174,34 @@ static void steer_mcp(struct fleet *fleet, struct request *request, const struct
         on_mcp_body(mcp, NULL, 0);
 }
 
+static void on_connect_profile_claimed(struct fleet *fleet, struct request *request,
+                                       const char *node)
+{
+    const char *home = node ? node : fleet->name;
+    if (node || (request->proxied && !request->addressed))
+        respond_error(request,
+                      ERROR(ERROR_CONFLICT,
+                            "this profile is on node %s; connect to " NODE_PREFIX "%s/v1/connect",
+                            home, home));
+    else
+        run_on(fleet, request, NULL);
+}
+
+/* A WebSocket cannot be passed on either, and its upgrade cannot wait for the claim. */
+static void steer_connect(struct fleet *fleet, struct request *request, const struct rule *rule)
+{
+    const char *profile = request_query(request, "profile");
+    struct error err;
+    connect_accept(fleet->parts.sessions, request);
+    if (!profile)
+        run_on(fleet, request, NULL);
+    else if (!profiles_allow(fleet->parts.sessions->profiles, &request->token, profile, &err))
+        respond_error(request, &err);
+    else
+        claims_acquire(fleet, request, CLAIM_PROFILE_AT_ONCE, request_project(request), profile,
+                       on_connect_profile_claimed);
+}
+
 static void steer_token(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
     run_once(fleet, request, elsewhere(fleet, body_text(request, "session")));
@@ -213,6 +242,7 @@ static const struct rule RULES[] = {
     {"GET", "/v1/replay-log", steer_list, "time"},
     {"GET", "/v1/replay-keys", steer_list},
     {NULL, "/mcp", steer_mcp},
+    {"GET", "/v1/connect", steer_connect},
     {"POST", "/v1/tokens", steer_token},
     {"GET", "/v1/tokens", steer_by_session},
     {"POST", "/v1/tickets", steer_by_session},

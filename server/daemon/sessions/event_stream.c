@@ -18,6 +18,7 @@ void event_stream_take_status(struct session *session, const json_t *status)
     if (idle_s > 0 && idle_s <= LIMIT_SESSION_TTL_S)
         record->idle_timeout_s = idle_s;
     session->was_on_disk |= record->on_disk;
+    linger_note_status(session, status);
 
     /* The row is written only for what the next daemon must know. */
     enum session_state state =

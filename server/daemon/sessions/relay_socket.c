@@ -1,4 +1,5 @@
 /* A client's WebSocket, passed to a session's worker piece by piece. */
+#include "common/text.h"
 #include "server/daemon/http/route.h"
 #include "server/daemon/http/socket.h"
 #include "server/daemon/sessions/relay.h"
@@ -9,7 +10,15 @@ struct relay {
     struct socket *socket;
     struct stream *stream;
     enum relay_framing framing;
+    struct session *driven; /* if this is a CDP client. It outlives the stream. */
 };
+
+static void relay_free(struct relay *relay, bool cut_off)
+{
+    if (relay->driven)
+        linger_remove_client(relay->driven, cut_off);
+    free(relay);
+}
 
 static void on_worker_data(void *owner, const uint8_t *data, size_t size, bool last)
 {
@@ -32,8 +41,10 @@ static void on_worker_close(void *owner, json_t *result, const struct error *err
 {
     struct relay *relay = owner;
     struct error late;
-    socket_close(relay->socket, outcome_failed(result, &late) ? &late : err);
-    free(relay);
+    if (outcome_failed(result, &late))
+        err = &late;
+    socket_close(relay->socket, err);
+    relay_free(relay, err);
 }
 
 static void on_client_data(void *owner, const uint8_t *data, size_t size, size_t offset,
@@ -63,7 +74,7 @@ static void on_client_close(void *owner)
         stream_fail(relay->stream, ERROR(ERROR_CANCELLED, "the client left"));
     else
         stream_close(relay->stream, NULL);
-    free(relay);
+    relay_free(relay, false);
 }
 
 void relay_socket(struct session *session, struct request *request, json_t *head,
@@ -75,6 +86,10 @@ void relay_socket(struct session *session, struct request *request, json_t *head
         .on_data = on_worker_data, .on_drain = on_worker_drain, .on_close = on_worker_close};
     struct relay *relay = NEW(struct relay);
     relay->framing = framing;
+    if (text_equal(json_get_string(head, "op", NULL), "cdp")) {
+        relay->driven = session;
+        linger_add_client(session);
+    }
     relay->stream = session_open_stream(session, request_token(request), request_base_url(request),
                                         head, &WORKER, relay);
     relay->socket = socket_accept(request, limit, &CLIENT, relay);

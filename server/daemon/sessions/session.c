@@ -22,7 +22,9 @@ struct session *session_new(struct sessions *sessions, struct session_record *re
                                 xasprintf("%s/sessions/%s", sessions->config->data_dir, record->id),
                                 .callers = TAILQ_HEAD_INITIALIZER(session->callers)};
     *record = (struct session_record){0};
+    session->secrets_given = json_object();
     timer_init(&session->timer, sessions->loop, NULL, session);
+    linger_init(session);
     TAILQ_INSERT_TAIL(&sessions->all, session, in_sessions);
     return session;
 }
@@ -32,6 +34,8 @@ void session_free(struct session *session)
     waiter_leave(&session->waiter);
     session_disconnect(session);
     timer_free(&session->timer);
+    timer_free(&session->linger.timer);
+    json_decref(session->secrets_given);
     image_release(session->image);
     daemon_request_forget_callers(session);
     sessions_remove(session->sessions, session);
@@ -146,17 +150,45 @@ char *session_agent_token(struct session *session, struct error *err)
                 &session->creator, 0, err);
 }
 
-json_t *session_view_url(struct session *session, const char *base_url, const struct token *parent,
-                         int64_t expires_ms, struct error *err)
+static char *mint_viewer(struct session *session, const struct token *parent, int64_t expires_ms,
+                         struct error *err)
 {
     /* Anyone may hold a link, so what they do is not recorded under the sharer's name. */
     AUTO_FREE char *guest = xasprintf("guest of %s", parent->subject);
     guest[text_fitting(guest, SUBJECT_SIZE - 1)] = '\0';
-    AUTO_FREE char *token = mint(
+    return mint(
         session,
         json_pack("{ss ss ss}", "role", "viewer", "subject", guest, "shared_by", parent->subject),
         parent, expires_ms, err);
-    return token ? json_sprintf("%s/console/#session=%s&token=%s", base_url, session->record.id,
-                                token)
-                 : NULL;
+}
+
+json_t *session_view_url(struct session *session, const char *base_url, const struct token *parent,
+                         int64_t expires_ms, struct error *err)
+{
+    AUTO_FREE char *secret = mint_viewer(session, parent, expires_ms, err);
+    return secret ? session_console_url(session, base_url, "", secret) : NULL;
+}
+
+char *session_token(struct session *session, enum role role, const struct token *parent,
+                    int64_t ttl_s, struct error *err)
+{
+    AUTO_FREE char *key = xasprintf("%s %s", role_name(role), parent->id);
+    char *secret = ttl_s ? NULL : json_copy_string(session->secrets_given, key);
+    if (secret)
+        return secret;
+    int64_t expires_ms = token_expiry_within(parent, ttl_s);
+    secret = role == ROLE_VIEWER
+                 ? mint_viewer(session, parent, expires_ms, err)
+                 : mint(session, json_pack("{ss ss}", "role", "agent", "subject", parent->subject),
+                        parent, expires_ms, err);
+    if (secret && !ttl_s)
+        json_object_set_new(session->secrets_given, key, json_string(secret));
+    return secret;
+}
+
+json_t *session_console_url(const struct session *session, const char *base_url, const char *page,
+                            const char *secret)
+{
+    return json_sprintf("%s/console/%s#session=%s%s%s", base_url, page, session->record.id,
+                        secret ? "&token=" : "", secret ?: "");
 }
