@@ -3,6 +3,7 @@
 #include "common/crypto.h"
 #include "common/file.h"
 #include "common/limits.h"
+#include "common/text.h"
 
 #include <sys/statvfs.h>
 
@@ -13,6 +14,15 @@ char *config_new_id(const struct config *config)
     char random[17];
     crypto_random_name(random, sizeof(random));
     return config->node ? xasprintf("%s-%s", config->node, random) : xstrdup(random);
+}
+
+bool config_others_can_reach(const struct config *config)
+{
+    const char *host = config->listen_host;
+    bool on_loopback =
+        text_after(host, "127.") || text_equal(host, "::1") || text_equal(host, "localhost");
+    return !on_loopback || config->public_url || config->fleet ||
+           json_array_size(config->allowed_hosts) > 0;
 }
 
 bool config_check_disk(const struct config *config, struct error *err)

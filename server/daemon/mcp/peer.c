@@ -126,17 +126,6 @@ void peer_leave(struct peer *peer, struct request *request)
         respond_json(request, 200, json_object());
 }
 
-/* Decides the default of `sign_in`. A token in the link could leak to the model's vendor or to a
- * page, which matters only if they can reach this server. */
-static bool others_can_reach(const struct config *config)
-{
-    const char *host = config->listen_host;
-    bool on_loopback =
-        text_after(host, "127.") || text_equal(host, "::1") || text_equal(host, "localhost");
-    return !on_loopback || config->public_url || config->fleet ||
-           json_array_size(config->allowed_hosts) > 0;
-}
-
 static void on_opened(void *owner, json_t *outcome)
 {
     struct peer *peer = owner;
@@ -145,7 +134,7 @@ static void on_opened(void *owner, json_t *outcome)
     if (failed)
         forget_session(peer);
     else if (!json_get_boolean(peer->options, "sign_in",
-                               others_can_reach(peer->peers->sessions->config)))
+                               config_others_can_reach(peer->peers->sessions->config)))
         peer->view_url = xstrdup(json_get_string(outcome, "view_url", ""));
     tool_calls_proceed(peer, failed ? &err : NULL);
 }
