@@ -126,6 +126,7 @@ job "deskbox" {
           "${local.router}-id.rule=${join(" || ", [
             "PathRegexp(`^/v1/(sessions|snapshots|approvals|replays|tokens)/${local.node}-`)",
             "HeaderRegexp(`Mcp-Session-Id`, `^${local.node}-`)",
+            "HeaderRegexp(`Mcp-Param-Desktop`, `^${local.node}-`)",
             "PathRegexp(`^/(mcp|v1/connect)/?$`) && QueryRegexp(`session`, `^${local.node}-`)",
             "PathRegexp(`^/(mcp|v1/connect)/?$`) && QueryRegexp(`snapshot`, `^${local.node}-`)",
             "PathRegexp(`^/browserbase/v1/(sessions|downloads)/${local.node}-`)",
