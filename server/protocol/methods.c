@@ -162,6 +162,8 @@ const struct method METHODS[] = {
     {"pty", ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
         {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},
     {"file_get", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH)},
+    {"file_share", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH,
+        {"max_bytes", FIELD_INTEGER, "", true, 1, INT32_MAX})},
     {"file_put", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
         {"size", FIELD_INTEGER, "", true, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT})},
     {"file_delete", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,

@@ -121,6 +121,7 @@ const CALLS = {
   }),
   process: (p) => ({ icon: "terminal", text: handleProcess(p) }),
   pty: () => ({ icon: "terminal", text: "open a terminal" }),
+  file_share: (p) => ({ icon: "file", text: `hand ${p.path ?? "a file"} to the chat` }),
   file_get: (p) => ({ icon: "file", text: `read ${p.path ?? "a file"}` }),
   file_put: (p) => ({ icon: "upload", text: `write ${p.path ?? "a file"}` }),
   file_delete: (p) => ({ icon: "file", text: `delete ${p.path ?? "a file"}` }),
@@ -225,8 +226,8 @@ export function returned({ method, result, error }) {
     const text = `The batch stopped at call ${result.failed_index + 1}`;
     return { icon: "alert", tone: "bad", text, detail: result.error.message };
   }
-  if (["file_get", "file_put"].includes(method) && result?.sha256) {
-    const way = method === "file_get" ? "from" : "to";
+  if (["file_get", "file_share", "file_put"].includes(method) && result?.sha256) {
+    const way = method === "file_put" ? "to" : "from";
     const text = `Copied ${bytes(result.size)} ${way} ${result.path}`;
     return { icon: "file", text, detail: `SHA-256 ${result.sha256}` };
   }

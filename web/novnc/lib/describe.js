@@ -35,7 +35,7 @@ import { plainText } from "./terminal-text.js";
 const SERVER = "The server";
 const MAX_TEXT = 200;
 const MAX_DETAIL = 400;
-const FILE_METHODS = ["file_get", "file_put", "file_delete"];
+const FILE_METHODS = ["file_get", "file_share", "file_put", "file_delete"];
 
 /** @param {{host?: string, port?: number}} data */
 export const site = ({ host, port }) =>
