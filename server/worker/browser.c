@@ -12,6 +12,7 @@
 #include "server/worker/observe.h"
 #include "server/worker/runs.h"
 #include "server/worker/screen/settle.h"
+#include "server/worker/secrets.h"
 #include "server/worker/settling.h"
 
 #define NOTICE_URL_MAX 200
@@ -119,10 +120,15 @@ static void on_download(void *owner, const char *guid, const char *name, const c
         downloads_announce(worker->downloads, guid, name, url);
 }
 
+static json_t *mask(void *owner, json_t *texts)
+{
+    return secrets_mask(owner, texts);
+}
+
 void browser_prepare(struct worker *worker)
 {
-    static const struct cdp_ops OPS = {on_event, on_command, on_client_gone, on_request,
-                                       on_download};
+    static const struct cdp_ops OPS = {on_event,   on_command,  on_client_gone,
+                                       on_request, on_download, mask};
     if (!worker->cdp)
         worker->cdp = cdp_new(worker->loop, &OPS, worker);
     cdp_set_limits(worker->cdp, (size_t)worker->limits.cdp_clients,

@@ -181,8 +181,7 @@ static void on_world(struct cdp_call *call, json_t *result)
         cdp_call_fail(call, ERROR(ERROR_GUEST_FAILED, "the page cannot be examined"));
 }
 
-/* A crashed page, or one with a dialog open, would not reply before the deadline. */
-static bool fail_if_stopped(struct cdp_call *call)
+bool cdp_call_fail_if_stopped(struct cdp_call *call)
 {
     const struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
     if (tab && tab->crashed)
@@ -196,13 +195,13 @@ static bool fail_if_stopped(struct cdp_call *call)
 
 static void on_tabs_changed(struct cdp_call *call, json_t *unused)
 {
-    fail_if_stopped(call);
+    cdp_call_fail_if_stopped(call);
 }
 
 void cdp_call_evaluate(struct cdp_call *call, const char *expression, bool by_value,
                        cdp_step_fn *next)
 {
-    if (fail_if_stopped(call))
+    if (cdp_call_fail_if_stopped(call))
         return;
     if (!call->on_tabs_changed)
         call->on_tabs_changed = on_tabs_changed;

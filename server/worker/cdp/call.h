@@ -60,6 +60,9 @@ void cdp_call_try(struct cdp_call *call, const char *session, const char *method
                   cdp_step_fn *next);
 /* Runs `next` when the state of any tab changes. */
 void cdp_call_wait(struct cdp_call *call, cdp_step_fn *next);
+/* Fails the call, and returns true, if its page has crashed or shows a dialog, and so would not
+ * reply before the deadline. */
+bool cdp_call_fail_if_stopped(struct cdp_call *call);
 /* Evaluates in the frame, in an isolated world that the page's scripts can neither see nor alter.
  * The result is a Runtime.RemoteObject. */
 void cdp_call_evaluate(struct cdp_call *call, const char *expression, bool by_value,

@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/worker/cdp/client.h"
+#include "server/worker/cdp/console.h"
 #include "server/worker/cdp/network.h"
 
 #define SPOOL "/var/spool/deskbox"
@@ -15,6 +16,15 @@ void cdp_spool_downloads(struct cdp *cdp, const char *context)
     cdp_pipe_tell(cdp->pipe, "", "Browser.setDownloadBehavior",
                   json_pack("{ss ss sb ss*}", "behavior", "allowAndName", "downloadPath", SPOOL,
                             "eventsEnabled", true, "browserContextId", context));
+}
+
+json_t *cdp_excerpt(const struct cdp *cdp, const json_t *object, const char *key, size_t limit)
+{
+    json_auto_t *texts = json_pack("[s]", json_get_string(object, key, ""));
+    if (cdp->ops->mask)
+        texts = cdp->ops->mask(cdp->owner, texts);
+    const char *text = json_string_value(json_array_get(texts, 0));
+    return json_lossy(text, text_fitting(text, limit));
 }
 
 static void report_download(struct cdp *cdp, const struct cdp_message *event, bool begins)
@@ -43,6 +53,7 @@ static void on_event(void *owner, struct cdp_session *session, const struct cdp_
     else
         cdp_tabs_on_event(cdp, session, event);
     cdp_network_on_event(cdp, session, event);
+    cdp_console_on_event(cdp, session, event);
     if (browser)
         cdp_clients_report_download(cdp, event);
 }

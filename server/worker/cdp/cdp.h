@@ -12,7 +12,7 @@
 struct cdp;
 struct cdp_call;
 
-/* All are required. */
+/* All but `mask` are required. */
 struct cdp_ops {
     /* "page.navigated" {url, title}, "page.text" {url, text}, "page.dialog" {url, kind, text},
      * "page.crashed" {url}, "page.popup_blocked" {url} and "browser.restarted" {}. */
@@ -28,6 +28,8 @@ struct cdp_ops {
     /* Chromium began a download that it will spool as `guid`, or gave it up if `name` and `url` are
      * NULL. Pass either to downloads_announce(). */
     void (*on_download)(void *owner, const char *guid, const char *name, const char *url);
+    /* Steals an array of strings, and returns it or a copy with secrets' values masked. */
+    json_t *(*mask)(void *owner, json_t *texts);
 };
 
 struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner);
@@ -57,6 +59,9 @@ void cdp_watch_requests(struct cdp *cdp, bool new_action);
 void cdp_unwatch_requests(struct cdp *cdp, bool given_up);
 void cdp_list_requests(struct cdp *cdp, json_t *list, size_t most);
 
+/* While a takeover is private, nothing enters the tabs' logs. */
+void cdp_set_private(struct cdp *cdp, bool private);
+
 /* Calls. `done` comes once, with a result or an error, unless the call is cancelled first; either
  * way the call is then gone. Each has a deadline of its own. */
 typedef void cdp_done_fn(void *owner, json_t *result, const struct error *err);
@@ -78,6 +83,22 @@ struct cdp_call *cdp_await_timezone(struct cdp *cdp, const json_t *name, uint64_
                                     cdp_done_fn *done, void *owner);
 /* {url, title} of the tab that is showing. */
 struct cdp_call *cdp_page(struct cdp *cdp, cdp_done_fn *done, void *owner);
+/* [x, y, width, height] of that tab's page, in screen pixels. Part of it may be off the screen. */
+struct cdp_call *cdp_viewport(struct cdp *cdp, cdp_done_fn *done, void *owner);
+
+/* These do the work of the methods in docs/pages.md, and borrow their checked parameters. */
+struct cdp_call *cdp_tab_list(struct cdp *cdp, cdp_done_fn *done, void *owner);
+/* The new tab is blank. */
+struct cdp_call *cdp_tab_open(struct cdp *cdp, cdp_done_fn *done, void *owner);
+struct cdp_call *cdp_tab_switch(struct cdp *cdp, json_t *params, cdp_done_fn *done, void *owner);
+struct cdp_call *cdp_tab_close(struct cdp *cdp, json_t *params, cdp_done_fn *done, void *owner);
+struct cdp_call *cdp_answer_dialog(struct cdp *cdp, json_t *params, cdp_done_fn *done, void *owner);
+struct cdp_call *cdp_console(struct cdp *cdp, json_t *query, cdp_done_fn *done, void *owner);
+struct cdp_call *cdp_network(struct cdp *cdp, json_t *query, cdp_done_fn *done, void *owner);
+/* Gives {exception}, a text, if the script failed. */
+struct cdp_call *cdp_evaluate(struct cdp *cdp, const json_t *params, cdp_done_fn *done,
+                              void *owner);
+
 /* Ends once the page that is showing has handled its input and drawn a frame. Gives {focused,
  * wait_ms, after_action_ms}: whether it has the keyboard, and until when it may yet react, counted
  * from now and from the end of the action. Or gives {buttons_only} if the page cannot answer:

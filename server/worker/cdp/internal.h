@@ -14,16 +14,20 @@ struct cdp {
     size_t client_limit, message_limit;
     bool ready; /* Chromium has answered, and downloads go to the spool */
     bool restarted;
+    bool private; /* a private takeover is under way */
     char default_context[CDP_ID_SIZE];
 
     TAILQ_HEAD(, cdp_client) clients;
     TAILQ_HEAD(, cdp_call) calls;
     TAILQ_HEAD(cdp_tab_list, cdp_tab) tabs; /* oldest first */
     struct requests *requests;
-    unsigned focus_searches;
+    unsigned focus_searches, evaluations;
 };
 
 /* Points the downloads of a browser context, or of the default one for NULL, at the spool. */
 void cdp_spool_downloads(struct cdp *cdp, const char *context);
+/* Like cdp_clipped(), but masks secrets first: the part of one that a cut leaves is not recognised.
+ */
+json_t *cdp_excerpt(const struct cdp *cdp, const json_t *object, const char *key, size_t limit);
 /* Whether a cdp_navigate() call is under way. */
 bool cdp_navigating(const struct cdp *cdp);

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/worker/cdp/console.h"
 #include "server/worker/cdp/requests.h"
 
 /* Enough to tell one query from another at an address that serves them all. */
@@ -38,12 +39,15 @@ void cdp_network_detach(struct cdp *cdp, const char *session)
 void cdp_network_on_event(struct cdp *cdp, const struct cdp_session *session,
                           const struct cdp_message *event)
 {
-    if (!requests_wants(event->method) || event->body.length > EVENT_MAX)
+    struct cdp_tab *owner = cdp_network_log_wants(event) ? cdp_tab_of(cdp, session) : NULL;
+    if ((!owner && !requests_wants(event->method)) || event->body.length > EVENT_MAX)
         return;
     const struct cdp_tab *tab = cdp_tab_find(cdp, session->target);
     struct requests_source source = {session->id, tab ? tab->page.id : NULL, clock_monotonic_ms()};
     struct error err;
     json_auto_t *params = cdp_message_body(event, &err);
+    if (owner)
+        cdp_network_log_event(owner, event->method, params);
     report(cdp, requests_on_event(cdp->requests, source, event->method, params));
 }
 

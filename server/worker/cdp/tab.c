@@ -5,6 +5,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/worker/cdp/address_bar.h"
+#include "server/worker/cdp/console.h"
 #include "server/worker/cdp/network.h"
 
 #define TEXT_MAX (16 * KIB)
@@ -22,13 +23,9 @@ static void keep_text(char **slot, const json_t *object, const char *key, size_t
     text_replace(slot, json_string_value(text));
 }
 
-struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target)
+bool cdp_tab_is_private(const struct cdp_tab *tab)
 {
-    struct cdp_tab *tab;
-    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
-        if (target[0] && (text_equal(tab->id, target) || text_equal(tab->page.id, target)))
-            break;
-    return tab;
+    return tab->cdp->private || tab->private_sessions > 0;
 }
 
 bool cdp_tab_is_blocked(const struct cdp_tab *tab)
@@ -139,7 +136,7 @@ static void tab_changed(const struct cdp_tab *tab)
 
 static void tab_stop(struct cdp_tab *tab)
 {
-    tab->loading = false;
+    tab->loading = tab->in_history = false;
     if (clock_monotonic_ms() - tab->reported_ms >= REPORT_GAP_MS)
         tab_report_with_title(tab);
     if (tab->text_due) {
@@ -163,12 +160,15 @@ static void tab_commit(struct cdp_tab *tab, const json_t *params)
     keep_text(&tab->url, frame, tab->unreachable ? "unreachableUrl" : "url", CDP_URL_MAX);
     tab->title[0] = '\0';
     tab->unreported = tab->text_due = true;
-    tab->dialog = tab->crashed = false;
+    tab->dialog = tab->crashed = tab->in_history = false;
+    cdp_network_log_leave(tab);
     timer_start(&tab->report, REPORT_LOADING_MS);
-    if (text_equal(json_get_string(params, "type", NULL), "BackForwardCacheRestore"))
+    if (text_equal(json_get_string(params, "type", NULL), "BackForwardCacheRestore")) {
+        cdp_console_discard(tab->cdp, tab->page.session);
         tab_stop(tab);
-    else
+    } else {
         tab->loading = true;
+    }
 }
 
 static void tab_move_within(struct cdp_tab *tab, const json_t *params)
@@ -183,6 +183,19 @@ static void tab_move_within(struct cdp_tab *tab, const json_t *params)
         timer_start(&tab->report, REPORT_QUIET_MS);
 }
 
+static void tab_open_dialog(struct cdp_tab *tab, const json_t *params)
+{
+    json_t *text = cdp_excerpt(tab->cdp, params, "message", DIALOG_TEXT_MAX);
+    tab->dialog = true;
+    tab->dialogs++;
+    tab->dialog_opened_ns = uv_hrtime();
+    if (!cdp_id_copy(tab->dialog_kind, json_get_string(params, "type", NULL)))
+        cdp_id_copy(tab->dialog_kind, "alert");
+    text_replace(&tab->dialog_text, json_string_value(text));
+    keep_text(&tab->dialog_default, params, "defaultPrompt", TEXT_MAX);
+    tab_announce(tab, "page.dialog", json_pack("{ss so}", "kind", tab->dialog_kind, "text", text));
+}
+
 static void tab_on_event(struct cdp_tab *tab, const char *method, const json_t *params)
 {
     const json_t *frame = json_object_get(params, "frame");
@@ -191,6 +204,8 @@ static void tab_on_event(struct cdp_tab *tab, const char *method, const json_t *
 
     if (top && text_equal(method, "Page.frameStartedNavigating")) {
         cdp_id_copy(tab->pending_loader, json_get_string(params, "loaderId", NULL));
+        tab->in_history =
+            text_equal(json_get_string(params, "navigationType", NULL), "historyDifferentDocument");
     } else if (top && text_equal(method, "Page.frameStartedLoading")) {
         tab->loading = tab->started = true;
     } else if (top && text_equal(method, "Page.frameNavigated")) {
@@ -202,13 +217,7 @@ static void tab_on_event(struct cdp_tab *tab, const char *method, const json_t *
         if (top)
             tab_stop(tab);
     } else if (text_equal(method, "Page.javascriptDialogOpening")) {
-        tab->dialog = true;
-        tab->dialogs++;
-        tab->dialog_opened_ns = uv_hrtime();
-        cdp_id_copy(tab->dialog_kind, json_get_string(params, "type", NULL));
-        tab_announce(tab, "page.dialog",
-                     json_pack("{so so}", "kind", cdp_clipped(params, "type", CDP_ID_SIZE), "text",
-                               cdp_clipped(params, "message", DIALOG_TEXT_MAX)));
+        tab_open_dialog(tab, params);
     } else if (text_equal(method, "Page.javascriptDialogClosed")) {
         tab->dialog = false;
     } else if (text_equal(method, "Inspector.targetCrashed")) {
@@ -231,7 +240,7 @@ void cdp_tabs_on_event(struct cdp *cdp, const struct cdp_session *session,
 {
     struct cdp_tab *tab = cdp_tab_find(cdp, session->target);
     if (!tab || !text_equal(tab->page.session, session->id) ||
-        text_after(event->method, "Network."))
+        !(text_after(event->method, "Page.") || text_after(event->method, "Inspector.")))
         return;
     struct error err;
     json_auto_t *params = cdp_message_body(event, &err);
@@ -269,7 +278,10 @@ static void tab_new(struct cdp *cdp, const struct cdp_session *session, const js
     cdp_id_copy(tab->id, session->target);
     cdp_id_copy(tab->session, session->id);
     cdp_id_copy(tab->context, json_get_string(info, "browserContextId", NULL));
+    cdp_tabs_name(cdp, tab);
     cdp_tab_update(tab, info);
+    cdp_log_init(&tab->console, clock_wall_ms());
+    cdp_log_init(&tab->network, clock_wall_ms());
     timer_init(&tab->report, cdp->loop, on_report, tab);
     TAILQ_INSERT_TAIL(&cdp->tabs, tab, in_cdp);
     cdp_pipe_tell(cdp->pipe, tab->session, "Target.setAutoAttach", auto_attach("page"));
@@ -322,6 +334,7 @@ static void tab_attach_page(struct cdp_tab *tab, const struct cdp_session *sessi
     cdp_id_copy(tab->page.session, session->id);
     cdp_pipe_tell(tab->cdp->pipe, session->id, "Page.enable", NULL);
     cdp_network_attach(tab->cdp, session, true);
+    cdp_console_attach(tab->cdp, session, true, false);
     let_run(tab->cdp, session);
     cdp_pipe_ask(tab->cdp->pipe, session->id, "Page.getFrameTree", NULL, on_frames, tab);
     tab->loading = true;
@@ -342,7 +355,11 @@ void cdp_tabs_on_attached(void *owner, struct cdp_session *session, const json_t
     } else if (parent && text_equal(type, "page") && !json_object_get(info, "subtype")) {
         tab_attach_page(parent, session);
     } else if (session->parent->parent && (frame || text_equal(type, "worker"))) {
+        if (frame)
+            cdp_pipe_tell(cdp->pipe, session->id, "Page.enable", NULL);
         cdp_network_attach(cdp, session, frame);
+        cdp_console_attach(cdp, session, frame,
+                           !json_get_boolean(params, "waitingForDebugger", false));
         cdp_pipe_tell(cdp->pipe, session->id, "Runtime.runIfWaitingForDebugger", NULL);
     }
 }
@@ -354,6 +371,10 @@ static void tab_free(struct cdp_tab *tab)
     cdp_cancel(tab->call);
     timer_free(&tab->report);
     json_decref(tab->text);
+    cdp_log_free(&tab->console);
+    cdp_log_free(&tab->network);
+    free(tab->dialog_text);
+    free(tab->dialog_default);
     free(tab->url);
     free(tab->title);
     free(tab);

@@ -1,9 +1,52 @@
-/* Operations on all tabs: finding the one that is showing, and keeping one open. */
+/* Operations on all tabs: finding one, naming them, and keeping one open. */
 #include "common/json.h"
 #include "common/text.h"
 #include "server/worker/cdp/tab.h"
 
+#include <stdio.h>
+
 #define WINDOWS_MAX 256
+#define NAME_DIGITS 4
+
+struct cdp_tab *cdp_tab_find(const struct cdp *cdp, const char *target)
+{
+    struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        if (target[0] && (text_equal(tab->id, target) || text_equal(tab->page.id, target)))
+            break;
+    return tab;
+}
+
+struct cdp_tab *cdp_tab_of(const struct cdp *cdp, const struct cdp_session *session)
+{
+    for (; session; session = session->parent) {
+        struct cdp_tab *tab = cdp_tab_find(cdp, session->target);
+        if (tab)
+            return text_equal(tab->page.session, session->id) ? tab : NULL;
+    }
+    return NULL;
+}
+
+struct cdp_tab *cdp_tab_named(const struct cdp *cdp, const char *name)
+{
+    struct cdp_tab *tab;
+    TAILQ_FOREACH(tab, &cdp->tabs, in_cdp)
+        if (text_equal(tab->name, name))
+            break;
+    return tab;
+}
+
+/* It comes from the target's id, so it stays the same in a fork and after a pause to disk, and a
+ * restarted browser does not give old names to other tabs. */
+void cdp_tabs_name(const struct cdp *cdp, struct cdp_tab *tab)
+{
+    for (int digits = NAME_DIGITS; digits < CDP_ID_SIZE - 1; digits++) {
+        snprintf(tab->name, sizeof(tab->name), "t%.*s", digits, tab->id);
+        text_make_lower(tab->name);
+        if (!cdp_tab_named(cdp, tab->name))
+            break;
+    }
+}
 
 json_t *cdp_tabs_query(void)
 {
