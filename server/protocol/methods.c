@@ -20,6 +20,10 @@
 #define PATH {"path", FIELD_TEXT, "In the guest", true, 1, 4096}
 #define ID {"id", FIELD_TEXT, "", true}
 #define NOTE {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
+#define TAB {"tab", FIELD_TEXT, "Its id; by default the tab that is showing", .max = 100}
+#define LOG TAB, \
+    {"cursor", FIELD_INTEGER, "As an earlier call gave it, for only what is new since", .max = (1LL << 53) - 1}, \
+    {"limit", FIELD_INTEGER, "Only this many of the newest", .min = 1, 500}
 #define DECISION \
     {"decision", FIELD_TEXT, "Whether it may go ahead", true, .choices = "allow, deny"}, \
     {"remember", FIELD_TEXT, "Allow this site for the rest of the session", .choices = "session"}, \
@@ -99,6 +103,34 @@ const struct method METHODS[] = {
     {"clipboard_get", ROLES_DRIVE, CLIPBOARD | METHOD_FOLLOWS, NO_FIELDS, "Gives the clipboard's `{text}`"},
     {"clipboard_set", ROLES_DRIVE, CLIPBOARD, FIELDS({"text", FIELD_TEXT, "Any Unicode text", true}),
      "Puts text on the clipboard"},
+
+    {"tabs", ROLES_DRIVE, LOOK, FIELDS(
+        {"viewport", FIELD_BOOLEAN, "Add `viewport`, the page's [x, y, width, height] on the screen, and `focused`, whether the browser has the keyboard"}),
+     "Gives `{items: [{id, url, title, active, dialog}]}` for the tabs of every window, oldest first"},
+    {"tab_open", ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
+        {"url", FIELD_TEXT, "A page to load in it, as `navigate` does", .min = 1, 512 * KIB},
+        TIMEOUT("How long to wait for it to load", LIMIT_WAIT_MS), OBSERVE),
+     "Opens a tab and shows it, and gives `{id, url, title}` with what `navigate` adds"},
+    {"tab_switch", ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
+        {"tab", FIELD_TEXT, "Its id", true, .max = 100}, OBSERVE),
+     "Shows a tab and raises its window, and gives `{id, url, title}`"},
+    {"tab_close", ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(TAB, OBSERVE),
+     "Closes a tab without asking its page, and gives `{id, url, title}` of the one that is then showing"},
+    {"dialog", ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
+        {"accept", FIELD_BOOLEAN, "True for OK or Leave, false for Cancel", true},
+        {"text", FIELD_TEXT, "A prompt's answer, in place of its default", .max = LIMIT_TYPE_CHARACTERS, .limit = "type_characters"},
+        OBSERVE),
+     "Answers the page's alert, confirm, prompt or beforeunload dialog, and gives its `{kind, text}`"},
+    {"console", ROLES_DRIVE, LOOK, FIELDS(LOG,
+        {"level", FIELD_TEXT, "Only this and what is more severe", .choices = "debug, info, warning, error"}),
+     "Gives `{items: [{level, text, url, line}], cursor, truncated}`: a tab's console messages and uncaught errors"},
+    {"network", ROLES_DRIVE, LOOK, FIELDS(LOG,
+        {"failed", FIELD_BOOLEAN, "Only those with an `error`, or a status from 400"}),
+     "Gives `{items: [{method, url, type, status, mime_type, bytes, duration_ms, error, pending}], cursor, truncated}`: a tab's requests"},
+    {"evaluate", ROLES_AUTOMATE, INPUT | METHOD_FOLLOWS | METHOD_RAW, FIELDS(
+        {"script", FIELD_TEXT, "JavaScript, which may use `await`", true, 1, 512 * KIB},
+        TIMEOUT("Then it is stopped; 30,000 by default", LIMIT_WAIT_MS), OBSERVE),
+     "Runs a script in the page that is showing, and gives `{type, value}` of its last expression"},
 
     {"exec", ROLES_DRIVE, WRITE | METHOD_FREEZES, FIELDS(
         {"command", FIELD_TEXT, "A line for bash"},

@@ -23,6 +23,8 @@ run_fn run_file_share;                                           /* run_file_sha
 run_fn run_batch, run_dialect;                                   /* run_batch.c */
 run_fn run_terminal;                                             /* terminal.c */
 run_fn run_navigate, run_page, run_cdp_version, run_cdp_list;    /* browser.c */
+run_fn run_tabs, run_tab_open, run_tab_switch, run_tab_close;    /* run_tabs.c */
+run_fn run_dialog, run_console, run_network, run_evaluate;       /* run_tabs.c */
 run_fn run_request_help, run_takeover, run_handback;             /* control.c */
 run_fn run_pause, run_resume, run_reset, run_save;               /* lifecycle.c */
 run_fn run_extend;                                               /* daemon_request.c */

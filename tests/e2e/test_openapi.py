@@ -125,6 +125,13 @@ def drive(session):
                  session.pause, session.resume, session.get_policy]:
         step()
     session.accessibility(source="desktop")
+    first = session.tabs(viewport=True)["items"][0]["id"]
+    opened = session.tab_open(url="about:blank")["id"]
+    session.evaluate("console.log('a'); confirm('b')")
+    session.dialog(accept=True)
+    session.tab_switch(first)
+    assert session.console(tab=opened)["items"] and session.network()["items"]
+    session.tab_close(tab=opened)
     session.drag([(700, 600), (710, 600)])
     session.scroll(dy=1)
     session.type("a")

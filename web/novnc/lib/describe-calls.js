@@ -114,6 +114,18 @@ const CALLS = {
   key_up: (p) => ({ icon: "keyboard", text: `let go of ${p.keys ?? "a key"}` }),
   wait: (p) => ({ icon: "clock", text: wait(p) }),
   navigate: (p) => ({ icon: "globe", text: go(p) }),
+  tabs: () => ({ icon: "eye", text: "list the tabs" }),
+  tab_open: (p) => ({ icon: "globe", text: "open a tab", detail: p.url }),
+  tab_switch: () => ({ icon: "globe", text: "switch to another tab" }),
+  tab_close: () => ({ icon: "globe", text: "close a tab" }),
+  dialog: (p) => ({
+    icon: "pointer",
+    text: `${{ true: "accept", false: "dismiss" }[p.accept] ?? "answer"} the page's dialog`,
+    detail: p.text,
+  }),
+  console: () => ({ icon: "eye", text: "read the page's console" }),
+  network: () => ({ icon: "eye", text: "list the page's requests" }),
+  evaluate: (p) => ({ icon: "terminal", text: "run a script in the page", detail: p.script }),
   exec: (p) => ({
     icon: "terminal",
     text: "run a command",
