@@ -5,6 +5,7 @@
 #include "policy/verdict.h"
 #include "server/protocol/visibility.h"
 #include "server/worker/call.h"
+#include "server/worker/cdp/download.h"
 #include "server/worker/confine.h"
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
@@ -50,9 +51,16 @@ static bool releases(void *owner, const json_t *download)
             verdict_releases(worker->policy, json_get_string(download, "url", NULL)));
 }
 
+static void on_outcome(void *owner, const char *guid, json_t *download)
+{
+    struct worker *worker = owner;
+    if (worker->cdp)
+        cdp_download_changed(worker->cdp, guid, download);
+}
+
 bool quarantine_open(struct worker *worker, struct error *err)
 {
-    static const struct downloads_ops OPS = {on_event, releases};
+    static const struct downloads_ops OPS = {on_event, releases, on_outcome};
     struct downloads_config config = {
         .folder = open(CONFINED_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
         .scanner = worker->scanner,

@@ -55,6 +55,11 @@ async function together() {
   return { uploaded, echoes, intercepted };
 }
 
+const untilHeld = (page) =>
+  new Promise((resolve) =>
+    page.on("console", (message) => message.text().includes("is held") && resolve(0)),
+  );
+
 // Each client asks for its downloads in a folder of its own, in both kinds of context.
 async function downloads() {
   const announced = [];
@@ -65,8 +70,9 @@ async function downloads() {
   })) {
     const page = await context.newPage();
     await page.goto(`${site}?${name}`);
+    const held = untilHeld(page);
     const [download] = await Promise.all([page.waitForEvent("download"), page.click("#link")]);
-    await download.failure();
+    await held;
     announced.push(download.suggestedFilename());
     await page.close();
   }
@@ -75,19 +81,15 @@ async function downloads() {
   /** @type {import("puppeteer-core").DownloadBehavior} */
   const downloadBehavior = { policy: "allow", downloadPath: tmpdir() };
   const browser = await puppeteer.connect({ browserWSEndpoint: endpoint, downloadBehavior });
-  const watcher = await browser.target().createCDPSession();
-  await watcher.send("Browser.setDownloadBehavior", { behavior: "deny", eventsEnabled: true });
   for (const [name, context] of Object.entries({
     "puppeteer-default": browser.defaultBrowserContext(),
     "puppeteer-own": await browser.createBrowserContext({ downloadBehavior }),
   })) {
     const page = await context.newPage();
     await page.goto(`${site}?${name}`);
-    const finished = new Promise((resolve) =>
-      watcher.on("Browser.downloadProgress", ({ state }) => state === "completed" && resolve(0)),
-    );
+    const held = untilHeld(page);
     await page.click("#link");
-    await finished;
+    await held;
     await page.close();
   }
   await browser.disconnect();

@@ -22,6 +22,7 @@ static void client_free(struct cdp_client *client)
     timer_free(&client->watch);
     buffer_free(&client->input);
     buffer_free(&client->early);
+    cdp_downloads_free(&client->downloads);
     free(client);
 }
 
@@ -122,7 +123,13 @@ static void on_event(void *owner, struct cdp_session *session, const struct cdp_
         client->pausing_since_ms = clock_monotonic_ms();
     else if (text_equal(event->method, "Debugger.resumed"))
         client->pausing_since_ms = 0;
-    cdp_client_send(client, *event);
+
+    /* A client gets Browser.download* and Deskbox.* events only from us, never from the guest. */
+    if (text_after(event->method, "Page.download"))
+        cdp_downloads_on_event(client, session, event);
+    else if (!text_after(event->method, "Browser.download") &&
+             !text_after(event->method, "Deskbox."))
+        cdp_client_send(client, *event);
 }
 
 static void on_attached(void *owner, struct cdp_session *session, const json_t *params)
@@ -256,14 +263,9 @@ void cdp_clients_wake(struct cdp *cdp)
 
 void cdp_clients_report_download(struct cdp *cdp, const struct cdp_message *event)
 {
-    struct cdp_message copy = *event;
-    const struct cdp_session *session;
-    TAILQ_FOREACH(session, cdp_pipe_sessions(cdp->pipe), in_pipe) {
-        if (!session->wants_downloads)
-            continue;
-        text_copy(copy.session, sizeof(copy.session), session->id);
-        cdp_client_send(session->owner, copy);
-    }
+    struct cdp_client *client;
+    TAILQ_FOREACH(client, &cdp->clients, in_cdp)
+        cdp_downloads_on_event(client, NULL, event);
 }
 
 void cdp_clients_emulate_focus(struct cdp *cdp, bool enabled)

@@ -2,6 +2,7 @@
  * connection. It sees only that session and those that it attached. */
 #pragma once
 
+#include "server/worker/cdp/download.h"
 #include "server/worker/cdp/internal.h"
 
 struct cdp_client {
@@ -15,6 +16,7 @@ struct cdp_client {
 
     struct buffer input, early;
     size_t in_flight;
+    struct cdp_downloads downloads;
 
     struct timer watch;
     int64_t pausing_since_ms; /* since when a request or script has been paused for it */
@@ -31,7 +33,7 @@ void cdp_client_leave(struct cdp_client *client);
 
 /* Resumes the clients that waited for the browser to be ready, or for room in the pipe. */
 void cdp_clients_wake(struct cdp *cdp);
-/* Passes a download event of the pipe's own session to those that asked for such events. */
+/* Passes a download event of the pipe's own session to each client. */
 void cdp_clients_report_download(struct cdp *cdp, const struct cdp_message *event);
 /* A client can make every page believe that it has the focus. Turn that off to find the real focus,
  * and then turn it on again. */

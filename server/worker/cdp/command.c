@@ -91,7 +91,8 @@ static enum cdp_action client_admit(struct cdp_client *client, const struct cdp_
         return CDP_REFUSE;
     }
     enum cdp_action action = cdp_rules_decide(command, err);
-    bool recorded = action == CDP_CHANGE || action == CDP_CREATE_CONTEXT || action == CDP_CLOSE_TAB;
+    bool recorded = action == CDP_CHANGE || action == CDP_CREATE_CONTEXT ||
+                    action == CDP_CLOSE_TAB || action == CDP_CANCEL_DOWNLOAD;
     return !recorded || client_record(client, command, err) ? action : CDP_REFUSE;
 }
 
@@ -112,9 +113,22 @@ static void client_perform(struct cdp_client *client, struct cdp_session *sessio
         client_refuse(client, command, RPC_SERVER_ERROR, &err);
         return;
     case CDP_SET_DOWNLOADS:
-        session->wants_downloads |= json_get_boolean(params, "eventsEnabled", false);
+        cdp_downloads_set_behavior(client, session, command->method, params);
         client_answer(client, *command, "result", json_object());
         return;
+    case CDP_CARRY_DOWNLOADS:
+        client->downloads.carried = true;
+        client_answer(client, *command, "result", json_object());
+        return;
+    case CDP_FINISH_DOWNLOAD:
+        cdp_downloads_finish(client, params);
+        client_answer(client, *command, "result", json_object());
+        return;
+    case CDP_CANCEL_DOWNLOAD:
+        cdp_downloads_cancel(client, params);
+        if (!client->stream)
+            return;
+        break;
     case CDP_DISCONNECT:
         client_answer(client, *command, "result", json_object());
         if (client->stream) {

@@ -227,6 +227,8 @@ static void begin_session(struct cdp_pipe *pipe, struct cdp_session *parent, con
         !cdp_id_copy(fresh.target, json_get_string(info, "targetId", NULL)) ||
         cdp_pipe_session(pipe, fresh.id))
         return;
+    cdp_id_copy(fresh.context, json_get_string(info, "browserContextId", NULL));
+    fresh.is_page = text_equal(json_get_string(info, "type", NULL), "page");
     if (pipe->session_count == SESSIONS_MAX) {
         detach(pipe, parent->id, fresh.id);
         return;

@@ -124,7 +124,8 @@ bool cdp_rules_check_files(const json_t *params, struct error *err)
         if (!path || !is_shared_file(path))
             return error_set(err, ERROR_FORBIDDEN,
                              "files must be in the guest's /home/user/Uploads or "
-                             "/home/user/Downloads; put them there, or send their contents");
+                             "/home/user/Downloads; put them there, or use `deskbox connect`, "
+                             "which uploads local files");
     }
     return true;
 }
@@ -143,7 +144,7 @@ static const struct rule {
     {"Browser.close", CDP_DISCONNECT, NULL},
     {"Browser.setDownloadBehavior", CDP_SET_DOWNLOADS, NULL},
     {"Browser.get*", CDP_READ, NULL},
-    {"Browser.cancelDownload", CDP_CHANGE, NULL},
+    {"Browser.cancelDownload", CDP_CANCEL_DOWNLOAD, NULL},
     {"Browser.*Permission*", CDP_CHANGE, NULL},
     {"Browser.setWindowBounds", CDP_CHANGE, NULL},
     {"Browser.setContentsSize", CDP_CHANGE, NULL},
@@ -160,6 +161,9 @@ static const struct rule {
     {"Target.closeTarget", CDP_CLOSE_TAB, NULL},
     {"Target.createBrowserContext", CDP_CREATE_CONTEXT, check_proxy},
     {"Target.disposeBrowserContext", CDP_CHANGE, NULL},
+
+    {"Deskbox.carryDownloads", CDP_CARRY_DOWNLOADS, NULL},
+    {"Deskbox.finishDownload", CDP_FINISH_DOWNLOAD, NULL},
 
     {"SystemInfo.get*", CDP_READ, NULL},
     {"Memory.get*", CDP_READ, NULL},

@@ -11,11 +11,14 @@ enum cdp_action {
     /* Forwarded, and noted on the way. */
     CDP_CREATE_CONTEXT,
     CDP_CLOSE_TAB,
+    CDP_CANCEL_DOWNLOAD,
     CDP_EMULATE_FOCUS,
     CDP_RESUME,
 
     /* Answered without Chromium. */
     CDP_SET_DOWNLOADS,
+    CDP_CARRY_DOWNLOADS,
+    CDP_FINISH_DOWNLOAD,
     CDP_DISCONNECT,
 };
 

@@ -26,9 +26,20 @@ static void report_failure(struct downloads *downloads, const char *id, const ch
     downloads->ops->on_event(downloads->owner, "download.failed", data, NULL, &unused);
 }
 
-void downloads_report_lost(struct downloads *downloads, const char *name, const char *url,
-                           const struct error *why)
+/* Steals `download`. */
+static void report_outcome(struct downloads *downloads, const char *guid, json_t *download)
 {
+    if (guid && downloads->ops->on_outcome)
+        downloads->ops->on_outcome(downloads->owner, guid, download);
+    json_decref(download);
+}
+
+void downloads_report_lost(struct downloads *downloads, const char *guid, const char *name,
+                           const char *url, const struct error *why)
+{
+    report_outcome(downloads, guid,
+                   json_pack("{ss ss so}", "name", name, "state", "failed", "reason",
+                             json_lossy_text(why->message)));
     if (downloads->failures == FAILURES_MAX)
         return;
     downloads->failures++;
@@ -59,6 +70,7 @@ static void conclude(struct download *download, const struct error *err)
     json_decref(STEAL(download->actor));
     download_save(download);
     downloads_wake(downloads);
+    report_outcome(downloads, download->guid, download_describe(download));
     if (download->decided)
         return;
 

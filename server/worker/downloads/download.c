@@ -24,6 +24,7 @@ void download_free(struct download *download)
     free(download->declared_type);
     free(download->path);
     free(download->reason);
+    free(download->guid);
     free(download->decided_by);
     free(download);
 }

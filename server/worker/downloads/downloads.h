@@ -28,6 +28,9 @@ struct downloads_ops {
     bool (*on_event)(void *owner, const char *type, json_t *data, json_t *actor, struct error *err);
     /* Whether the session's policy, as it is now, releases this download. */
     bool (*releases)(void *owner, const json_t *download);
+    /* The file that was announced as `guid` is held, released or rejected. If it was lost on its
+     * way here, `download` is {name, state: "failed", reason}. May be NULL. */
+    void (*on_outcome)(void *owner, const char *guid, json_t *download);
 };
 
 /* Loads the magic database, which can fail. */
@@ -54,6 +57,7 @@ struct download_origin {
     const char *url;
     const char *declared_type; /* a Content-Type value */
     const char *source;        /* "browser" or "shell" */
+    const char *guid;          /* as given to downloads_announce() */
 };
 
 /* Writes go straight to disk, so there is no congestion. Every writer ends with one call of finish

@@ -31,6 +31,7 @@ struct download {
     TAILQ_ENTRY(download) in_downloads;
     char id[DOWNLOAD_ID_SIZE]; /* and the name of its file */
     char *name, *url, *type, *declared_type, *path, *reason;
+    char *guid;       /* Chromium's, or NULL */
     char *decided_by; /* the person who released or rejected it, or NULL */
     const char *source;
     uint64_t size;
@@ -92,9 +93,9 @@ void downloads_wake(struct downloads *downloads);
 /* Takes a download whose bytes are complete. */
 void downloads_admit(struct downloads *downloads, struct download *download);
 /* Reports a download that failed before it was complete. */
-void downloads_report_lost(struct downloads *downloads, const char *name, const char *url,
-                           const struct error *why);
-/* Replaces the name, URL, declared type and source of a writer's file. */
+void downloads_report_lost(struct downloads *downloads, const char *guid, const char *name,
+                           const char *url, const struct error *why);
+/* Replaces the name, URL, declared type, source and GUID of a writer's file. */
 void download_writer_label(struct download_writer *writer, const struct download_origin *origin);
 /* Frees a writer and discards its unfinished file, with no event. */
 void download_writer_free(struct download_writer *writer);

@@ -58,8 +58,10 @@ static struct download_origin arrival_origin(struct arrival *arrival)
     if (!announcement)
         return (struct download_origin){.name = arrival->file, .source = "browser"};
     arrival->named = announcement->over = true;
-    return (struct download_origin){
-        .name = announcement->name, .url = announcement->url, .source = "browser"};
+    return (struct download_origin){.name = announcement->name,
+                                    .url = announcement->url,
+                                    .source = "browser",
+                                    .guid = announcement->guid};
 }
 
 static void arrival_free(struct arrival *arrival)
@@ -157,7 +159,7 @@ void downloads_announce(struct downloads *downloads, const char *guid, const cha
         spool_add(downloads->spool, guid, name, url);
     } else if (!name && known && !known->over) {
         known->over = true;
-        downloads_report_lost(downloads, known->name, known->url,
+        downloads_report_lost(downloads, guid, known->name, known->url,
                               ERROR(ERROR_GUEST_FAILED, "it was cancelled or interrupted"));
     }
 }

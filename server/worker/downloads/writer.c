@@ -42,8 +42,8 @@ static bool writer_fail(struct download_writer *writer, struct error *err)
         writer->why = *err;
         fd_close(&writer->fd);
         download_discard(writer->download);
-        downloads_report_lost(writer->downloads, writer->download->name, writer->download->url,
-                              err);
+        downloads_report_lost(writer->downloads, writer->download->guid, writer->download->name,
+                              writer->download->url, err);
     }
     *err = writer->why;
     return false;
@@ -60,6 +60,7 @@ void download_writer_label(struct download_writer *writer, const struct download
     download->declared_type =
         label_declared_type(origin->declared_type, origin->url, download->name);
     download->source = text_equal(origin->source, "browser") ? "browser" : "shell";
+    text_replace(&download->guid, origin->guid);
 }
 
 static bool writer_open(struct download_writer *writer, struct error *err)
