@@ -16,11 +16,8 @@
 #define CONNECT_TIMEOUT_MS 10000
 
 struct exchange {
-    const char *verb, *path;
-    const json_t *body;
-    FILE *upload; /* sent in place of `body`, if given */
-    uint64_t upload_size;
-    FILE *download; /* takes the body of a success, if given */
+    const struct client_request *request;
+    struct progress progress;
     int write_errno;
     struct buffer answer;
     CURL *curl;
@@ -63,9 +60,12 @@ char *client_token(struct error *err)
 static size_t on_body(char *data, size_t size, size_t count, void *owner)
 {
     struct exchange *exchange = owner;
-    if (!exchange->download || curl_status(exchange->curl) / 100 != 2)
+    const struct client_request *request = exchange->request;
+    if (!request->download || curl_status(exchange->curl) / 100 != 2)
         return buffer_append_within(&exchange->answer, data, count, ANSWER_LIMIT) ? count : 0;
-    size_t written = fwrite(data, 1, count, exchange->download);
+    if (request->hash)
+        EVP_DigestUpdate(request->hash, data, count);
+    size_t written = fwrite(data, 1, count, request->download);
     exchange->write_errno = written < count ? errno : 0;
     return written;
 }
@@ -73,10 +73,13 @@ static size_t on_body(char *data, size_t size, size_t count, void *owner)
 static int on_progress(void *owner, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
                        curl_off_t sent)
 {
+    struct exchange *exchange = owner;
+    if (exchange->request->in_background)
+        return exchange->request->cancelled && *exchange->request->cancelled;
     if (sent < to_send)
-        progress_show(owner, (uint64_t)sent, (uint64_t)to_send);
+        progress_show(&exchange->progress, (uint64_t)sent, (uint64_t)to_send);
     else
-        progress_show(owner, (uint64_t)got, (uint64_t)to_get);
+        progress_show(&exchange->progress, (uint64_t)got, (uint64_t)to_get);
     return 0;
 }
 
@@ -105,7 +108,7 @@ static bool read_failure(struct exchange *exchange, CURLcode status, const char 
                          : "is the server running, and DESKBOX_URL right?");
 }
 
-CURL *client_curl(const char *path, struct curl_options options)
+char *client_address(const char *path)
 {
     AUTO_FREE char *base = client_url();
     AUTO_BUFFER struct buffer url = {0};
@@ -114,57 +117,77 @@ CURL *client_curl(const char *path, struct curl_options options)
         AUTO_FREE char *project = client_escape(setting("DESKBOX_PROJECT"));
         buffer_printf(&url, "%cproject=%s", strchr(path, '?') ? '&' : '?', project);
     }
-    options.url = buffer_text(&url);
+    return xstrdup(buffer_text(&url));
+}
+
+const char *client_ca_file(void)
+{
+    return setting("DESKBOX_CA_FILE");
+}
+
+CURL *client_curl(const char *path, struct curl_options options)
+{
+    AUTO_FREE char *url = client_address(path);
+    options.url = url;
     options.connect_timeout_ms = CONNECT_TIMEOUT_MS;
     options.use_signals = true;
     CURL *curl = curl_easy_init();
     curl_prepare(curl, &options);
-    if (setting("DESKBOX_CA_FILE"))
-        curl_easy_setopt(curl, CURLOPT_CAINFO, setting("DESKBOX_CA_FILE"));
+    if (client_ca_file())
+        curl_easy_setopt(curl, CURLOPT_CAINFO, client_ca_file());
     return curl;
 }
 
 static bool perform(struct exchange *exchange, struct error *err)
 {
-    AUTO_FREE char *token = client_token(err);
+    const struct client_request *request = exchange->request;
+    AUTO_FREE char *token = request->token ? xstrdup(request->token) : client_token(err);
     if (!token)
         return false;
     AUTO_FREE char *base = client_url();
     AUTO_FREE char *bearer = xasprintf("Authorization: Bearer %s", token);
-    AUTO_FREE char *text = exchange->body ? json_dumps(exchange->body, JSON_COMPACT) : NULL;
-    AUTO_PROGRESS struct progress progress =
-        progress_start(exchange->upload     ? "Sending"
-                       : exchange->download ? "Fetching"
-                                            : "Waiting for the server");
+    AUTO_FREE char *text = request->body ? json_dumps(request->body, JSON_COMPACT) : NULL;
+    exchange->progress = progress_start(request->upload     ? "Sending"
+                                        : request->download ? "Fetching"
+                                                            : "Waiting for the server");
     AUTO_CURL_LIST struct curl_slist *headers = curl_slist_append(NULL, bearer);
-    AUTO_CURL CURL *curl = exchange->curl =
-        client_curl(exchange->path,
-                    (struct curl_options){exchange->verb, .headers = headers, on_body, exchange});
+    AUTO_CURL CURL *curl = exchange->curl = client_curl(
+        request->path, (struct curl_options){request->verb, .headers = headers, on_body, exchange});
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, (long)request->in_background);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     if (text) {
         curl_slist_append(headers, "Content-Type: application/json");
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text);
-    } else if (exchange->upload) {
+    } else if (request->upload) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(curl, CURLOPT_READDATA, exchange->upload);
-        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)exchange->upload_size);
+        curl_easy_setopt(curl, CURLOPT_READDATA, request->upload);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->upload_size);
     }
 
     CURLcode status = curl_easy_perform(curl);
+    progress_end(&exchange->progress);
+    if (status == CURLE_ABORTED_BY_CALLBACK)
+        return error_set(err, ERROR_CANCELLED, "the transfer was stopped");
     if (status != CURLE_OK)
         return read_failure(exchange, status, base, err);
     return curl_status(curl) / 100 == 2 || read_refusal(exchange, base, err);
 }
 
-static json_t *perform_for_json(struct exchange *exchange, struct error *err)
+json_t *client_send(const struct client_request *request, struct error *err)
 {
-    json_t *result = NULL;
-    if (perform(exchange, err) &&
-        !(result = json_parse(buffer_text(&exchange->answer), exchange->answer.length, err)))
+    struct exchange exchange = {request};
+    bool done = perform(&exchange, err);
+    AUTO_BUFFER struct buffer answer = exchange.answer;
+    if (!done)
+        return NULL;
+    if (request->download)
+        return fflush(request->download) == 0 || error_errno(err, "cannot write") ? json_object()
+                                                                                  : NULL;
+    json_t *result = json_parse(buffer_text(&answer), answer.length, err);
+    if (!result)
         error_set(err, ERROR_INTERNAL, "the answer is not JSON; check DESKBOX_URL");
-    buffer_free(&exchange->answer);
     return result;
 }
 
@@ -182,12 +205,12 @@ static json_t *with_warnings(json_t *answer)
 json_t *client_call(const char *verb, const char *path, json_t *body, struct error *err)
 {
     json_auto_t *owned = body;
-    return with_warnings(perform_for_json(&(struct exchange){verb, path, owned}, err));
+    return with_warnings(client_send(&(struct client_request){verb, path, owned}, err));
 }
 
 json_t *client_upload(const char *path, FILE *in, uint64_t size, struct error *err)
 {
-    return perform_for_json(&(struct exchange){"PUT", path, .upload = in, size}, err);
+    return client_send(&(struct client_request){"PUT", path, .upload = in, size}, err);
 }
 
 static void add_page(json_t *list, json_t *page)
@@ -201,12 +224,12 @@ static void add_page(json_t *list, json_t *page)
 
 json_t *client_list(const char *path, struct error *err)
 {
-    json_auto_t *list = perform_for_json(&(struct exchange){"GET", path}, err);
+    json_auto_t *list = client_send(&(struct client_request){"GET", path}, err);
     for (const char *next; (next = json_get_string(list, "next", NULL));) {
         AUTO_FREE char *cursor = client_escape(next);
         AUTO_FREE char *page_path =
             xasprintf("%s%ccursor=%s", path, strchr(path, '?') ? '&' : '?', cursor);
-        json_auto_t *page = perform_for_json(&(struct exchange){"GET", page_path}, err);
+        json_auto_t *page = client_send(&(struct client_request){"GET", page_path}, err);
         if (!page)
             return NULL;
         add_page(list, page);
@@ -217,10 +240,8 @@ json_t *client_list(const char *path, struct error *err)
 
 bool client_download(const char *path, FILE *out, struct error *err)
 {
-    struct exchange exchange = {"GET", path, .download = out};
-    bool whole = perform(&exchange, err);
-    buffer_free(&exchange.answer);
-    return whole && (fflush(out) == 0 || error_errno(err, "cannot write"));
+    json_auto_t *done = client_send(&(struct client_request){"GET", path, .download = out}, err);
+    return done;
 }
 
 bool client_unreachable(const struct error *err)
