@@ -5,6 +5,7 @@
 #include "common/limits.h"
 #include "common/reader.h"
 #include "common/text.h"
+#include "server/worker/cdp/console.h"
 
 #define BACKLOG_MAX (128 * MIB)
 /* Messages that came before the client had its session. Credit bounds their bytes, not their
@@ -128,7 +129,7 @@ static void on_event(void *owner, struct cdp_session *session, const struct cdp_
     if (text_after(event->method, "Page.download"))
         cdp_downloads_on_event(client, session, event);
     else if (!text_after(event->method, "Browser.download") &&
-             !text_after(event->method, "Deskbox."))
+             !text_after(event->method, "Deskbox.") && !cdp_console_is_own(event))
         cdp_client_send(client, *event);
 }
 
