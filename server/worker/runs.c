@@ -24,6 +24,7 @@ static const struct {
     {"snapshot", run_save}, {"fork", run_save}, {"extend", run_extend}, {"pty", run_terminal},
     {"file_share", run_file_share},
     {"file_get", run_file_get}, {"file_put", run_file_put}, {"file_delete", run_in_guest},
+    {"file_upload", run_file_upload},
     {"thumbnail", run_thumbnail}, {"cdp_version", run_cdp_version}, {"cdp_list", run_cdp_list},
     {"download_list", run_download_list}, {"download_release", run_download_release},
     {"download_reject", run_download_reject}, {"download_content", run_download_content},

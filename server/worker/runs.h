@@ -20,6 +20,7 @@ run_fn run_screenshot, run_thumbnail, run_wait;                  /* run_screen.c
 run_fn run_exec, run_process;                                    /* run_exec.c */
 run_fn run_file_get, run_file_put;                               /* run_files.c */
 run_fn run_file_share;                                           /* run_file_share.c */
+run_fn run_file_upload;                                          /* run_upload.c */
 run_fn run_batch, run_dialect;                                   /* run_batch.c */
 run_fn run_terminal;                                             /* terminal.c */
 run_fn run_navigate, run_page, run_cdp_version, run_cdp_list;    /* browser.c */

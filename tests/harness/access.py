@@ -152,6 +152,7 @@ ROUTES = {
     f"GET {SESSION}/thumbnail": Rule(WATCH, "session", query="max_edge=16"),
     f"GET {SESSION}/files": Rule(ACT, "session", query="path=note"),
     f"PUT {SESSION}/files": Rule(ACT, "session", query="path=note", body={"over": "written"}),
+    f"PUT {SESSION}/uploads": Rule(ACT, "session", query="name=note", body={"up": "loaded"}),
     f"DELETE {SESSION}/files": Rule(ACT, "session", query="path=note", once=True),
     f"GET {SESSION}/policy": Rule(PEOPLE, "session"),
     f"PUT {SESSION}/policy": Rule(ADMIN, "session", body={"policy": "asking"}),

@@ -1,5 +1,5 @@
-/* The routes for downloads. A live session's worker answers them, and the quarantine an ended
- * one's. */
+/* The routes for a browser's downloads and uploads. A live session's worker answers them, and the
+ * quarantine an ended one's. */
 #include "common/text.h"
 #include "server/daemon/http/route.h"
 #include "server/daemon/quarantine/quarantine.h"
@@ -150,6 +150,12 @@ static void release_download(void *owner, struct request *request)
         ask_worker(owner, request, "download_release", false);
 }
 
+static void put_upload(void *owner, struct request *request)
+{
+    relay_query(owner, request, "file_upload",
+                json_pack("{sI}", "size", (json_int_t)request_length(request)), true);
+}
+
 #define DOWNLOADS "/v1/sessions/{id}/downloads"
 
 const struct route download_routes[] = {
@@ -161,6 +167,8 @@ const struct route download_routes[] = {
      "Deletes a held file", REJECTION_FIELDS},
     {"GET", DOWNLOADS "/{download}/content", ROLES_DRIVE, get_content, BODY_NONE,
      "A download's bytes; for an agent, only once released"},
+    {"PUT", "/v1/sessions/{id}/uploads", ROLES_AUTOMATE, put_upload, BODY_STREAM,
+     "Writes the body as `?name=` in a new folder of Uploads, for a CDP client to give to a page"},
     {"GET", "/v1/quarantine", ROLES_OPERATE, list_quarantine, BODY_NONE,
      "Lists the held downloads of ended sessions, newest first"},
     {0},
