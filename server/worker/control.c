@@ -41,6 +41,7 @@ void control_restore(struct control *control, const json_t *saved)
 {
     control->person = json_incref(json_object_get(saved, "person"));
     control->private = json_get_boolean(saved, "private", false);
+    cdp_set_private(control->worker->cdp, control->private);
     control->since_ms = json_get_integer(saved, "since_ms", 0);
     proxy_block_shell(control->worker->proxy, control->person);
 }
@@ -114,6 +115,7 @@ static void control_pass(struct control *control, json_t *person, bool private)
         worker_tell_guest(worker, json_pack("{ss}", "op", person ? "freeze" : "thaw"));
     json_replace(&control->person, json_incref(person));
     control->private = private;
+    cdp_set_private(worker->cdp, private);
     control->since_ms = clock_wall_ms();
 
     struct error why;

@@ -25,9 +25,11 @@ bool gate_policy_allows(const struct policy *policy, unsigned flags, struct erro
 bool gate_allows(struct worker *worker, const struct method *method, unsigned flags,
                  const struct token *caller, struct error *err)
 {
+    /* A call that a person must approve does nothing unseen. */
+    bool confirmed = flags & METHOD_RAW && policy_confirms(worker->policy, method->name);
     return token_check_role(caller, method->roles, method->name, err) &&
            control_allows(worker->control, caller, flags, err) &&
-           gate_policy_allows(worker->policy, flags, err);
+           gate_policy_allows(worker->policy, confirmed ? flags & ~METHOD_RAW : flags, err);
 }
 
 bool gate_pass(struct worker *worker, const struct method *method, json_t *actor, const char *type,
