@@ -14,7 +14,10 @@ run_fn *run_of(const struct method *method);
 run_fn run_in_guest;
 
 /* clang-format off */
-run_fn run_pointer, run_drag, run_accessibility;                 /* run_input.c */
+run_fn run_pointer, run_drag;                                    /* run_input.c */
+run_fn run_at_element, run_scroll_to;                            /* run_element.c */
+run_fn run_fill, run_select, run_upload;                         /* run_element.c */
+run_fn run_accessibility, run_read, run_find;                    /* run_read.c */
 run_fn run_type;                                                 /* run_type.c */
 run_fn run_screenshot, run_thumbnail, run_wait;                  /* run_screen.c */
 run_fn run_exec, run_process;                                    /* run_exec.c */
