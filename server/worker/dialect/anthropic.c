@@ -146,7 +146,7 @@ static void do_wait(struct script *script, const json_t *input, const struct ver
 
 /* The region is cropped at the screen's full resolution, and scaled to a normal screenshot's
  * size. */
-static void do_zoom(struct script *script, const json_t *input, const struct verb *verb)
+void anthropic_zoom(struct script *script, const json_t *input)
 {
     static const char *const NAMES[] = {"region's x0", "region's y0", "region's x1", "region's y1"};
     const struct scale *scale = script->scale;
@@ -171,8 +171,13 @@ static void do_zoom(struct script *script, const json_t *input, const struct ver
     int fit = MIN(longest * scale->image_width / width, longest * scale->image_height / height);
     script_add(script, "wait", json_pack("{s:s}", "until", "settled"));
     script_add(script, "screenshot",
-               json_pack("{s:[iiii], s:i, s:b}", "region", edges[0], edges[1], width, height,
-                         "max_edge", fit, "zoom", true));
+               json_pack("{s:[iiii], s:i, s:b}", "region", scale->origin.x + edges[0],
+                         scale->origin.y + edges[1], width, height, "max_edge", fit, "zoom", true));
+}
+
+static void do_zoom(struct script *script, const json_t *input, const struct verb *verb)
+{
+    anthropic_zoom(script, input);
 }
 
 static const struct verb VERBS[] = {

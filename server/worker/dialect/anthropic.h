@@ -4,6 +4,8 @@
 #include "server/worker/dialect/vendor.h"
 
 int anthropic_image_edge(const json_t *call, int width, int height);
+/* Adds the steps of a zoom into the input's `region`. */
+void anthropic_zoom(struct script *script, const json_t *input);
 
 /* Steals `text`. */
 void anthropic_add_text(json_t *content, json_t *text);

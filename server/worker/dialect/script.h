@@ -9,10 +9,12 @@ struct point {
     int x, y;
 };
 
-/* The screen, and the screenshots in whose pixels the model answers. */
+/* The screen, or the part of it that a tool shows, and the screenshots in whose pixels the model
+ * answers. */
 struct scale {
     int width, height;
     int image_width, image_height;
+    struct point origin; /* of the part, on the screen */
 };
 
 /* What the request says beside its calls. */
