@@ -20,6 +20,7 @@ struct http_config {
     const json_t *allowed_hosts;
     const struct limits *limits;
     int64_t public_body_bytes; /* the most for a route that takes no token */
+    bool tokenless;            /* `authenticate` is asked about a request that has no token, too */
 };
 
 struct http_ops {

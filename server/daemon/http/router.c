@@ -88,7 +88,7 @@ static bool authenticate(struct request *request, struct error *err)
         secret = header + 7 + strspn(header + 7, " ");
     else if (takes_token_in_url(request->route) && !(ticket = request_query(request, "ticket")))
         secret = request_query(request, "token");
-    if (!secret && !ticket)
+    if (!secret && !ticket && !request->http->config.tokenless)
         return error_set(err, ERROR_UNAUTHORIZED, "send the header \"%s TOKEN\"%s",
                          own_header ?: "Authorization: Bearer",
                          takes_token_in_url(request->route) ? ", or add ?token=TOKEN" : "");
