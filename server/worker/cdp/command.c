@@ -2,6 +2,7 @@
 #include "common/crypto.h"
 #include "common/json.h"
 #include "common/limits.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "server/worker/cdp/client.h"
 #include "server/worker/cdp/rules.h"
@@ -35,6 +36,7 @@ static void client_refuse(struct cdp_client *client, const struct cdp_message *c
 {
     AUTO_FREE char *message = xasprintf(
         "Deskbox refused %s: %s", command->method[0] ? command->method : "a message", err->message);
+    log_debug("%s", message);
     client_answer(client, *command, "error",
                   json_pack("{si so ss}", "code", code, "message", json_lossy_text(message), "data",
                             error_name(err->code)));
