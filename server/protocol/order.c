@@ -6,6 +6,7 @@ static const struct member POLICY[] = {
     MEMBER(struct session_policy, name, 0),
     MEMBER_NAMED("policy", struct session_policy, document, 0),
     MEMBER(struct session_policy, secrets, 0),
+    MEMBER(struct session_policy, extensions, 0),
     MEMBER_NAMED("warrant", struct session_policy, id, 0),
     {0},
 };

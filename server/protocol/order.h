@@ -6,10 +6,11 @@
 
 /* A policy with all that a worker needs to apply it. It is also the parameters of `policy_set`. */
 struct session_policy {
-    char *name;       /* NULL if it was given as a document */
-    json_t *document; /* with its defaults spelled out */
-    json_t *secrets;  /* {NAME: document with its value} */
-    char *id;         /* random; with it the worker names this policy to the daemon */
+    char *name;         /* NULL if it was given as a document */
+    json_t *document;   /* with its defaults spelled out */
+    json_t *secrets;    /* {NAME: document with its value} */
+    json_t *extensions; /* [{name, id, hash, title, version, injects}], or NULL for none */
+    char *id;           /* random; with it the worker names this policy to the daemon */
 };
 
 struct profile_order {

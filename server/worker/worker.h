@@ -56,6 +56,7 @@ struct worker {
     struct viewers *viewers;
     struct clients *clients;
     struct expiry *expiry;
+    struct extensions *extensions;
     struct page_text *page_text;
     json_t *notices;
 

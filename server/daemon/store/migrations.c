@@ -53,6 +53,11 @@ const char *const MIGRATIONS[] = {
     "UPDATE profiles SET document = json_set(profiles.document, '$.policy',"
     "  sessions.document -> 'policy') FROM sessions"
     "  WHERE sessions.id = profiles.document ->> 'saved_by';",
+
+    "CREATE TABLE extensions (project TEXT NOT NULL, name TEXT NOT NULL, hash TEXT NOT NULL,"
+    "  document TEXT NOT NULL, UNIQUE (project, name));"
+    "CREATE INDEX extensions_by_project ON extensions (project);"
+    "CREATE INDEX extensions_by_hash ON extensions (project, hash);",
 };
 
 const size_t MIGRATION_COUNT = ARRAY_SIZE(MIGRATIONS);

@@ -66,6 +66,20 @@ json_t *store_quota(struct database *database, const char *project, struct error
 /* What it uses of each. In place of a sum, `memory_mib` lists the sizes of its sessions. */
 json_t *store_quota_use(struct database *database, const char *project, struct error *err);
 
+/* extensions.c */
+
+/* Replaces the one of the same project and name. */
+bool store_extension(struct database *database, json_t *document, struct error *err);
+json_t *store_find_extension(struct database *database, const char *project, const char *name,
+                             struct error *err);
+json_t *store_find_extension_by_hash(struct database *database, const char *project,
+                                     const char *hash, struct error *err);
+json_t *store_list_extensions(struct database *database, const char *project, struct page page,
+                              struct error *err);
+/* Returns the document that it had. */
+json_t *store_delete_extension(struct database *database, const char *project, const char *name,
+                               struct error *err);
+
 /* downloads.c */
 
 void store_download(struct database *database, json_t *download, int64_t kept_ms);

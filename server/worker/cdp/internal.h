@@ -21,6 +21,7 @@ struct cdp {
     TAILQ_HEAD(, cdp_call) calls;
     TAILQ_HEAD(cdp_tab_list, cdp_tab) tabs; /* oldest first */
     struct requests *requests;
+    struct cdp_extensions *extensions; /* NULL until cdp_extensions_set() */
     unsigned focus_searches, evaluations;
 };
 

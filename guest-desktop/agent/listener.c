@@ -1,0 +1,122 @@
+#include "guest-desktop/agent/listener.h"
+
+#include "guest-desktop/agent/account.h"
+
+#include <arpa/inet.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+
+#define RETRY_MS 100
+
+/* Asks the kernel for the owner of one socket. It needs tcp_diag, which may be a module. */
+static bool ask_owner(const struct sockaddr_in *peer, uint16_t number, uid_t *uid)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } request = {
+        {.nlmsg_len = sizeof(request),
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = AF_INET,
+         .sdiag_protocol = IPPROTO_TCP,
+         .id = {.idiag_sport = peer->sin_port,
+                .idiag_dport = htons(number),
+                .idiag_src = {peer->sin_addr.s_addr},
+                .idiag_dst = {htonl(INADDR_LOOPBACK)},
+                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
+    };
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+    } reply;
+    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (fd < 0 || send(fd, &request, sizeof(request), 0) < 0 ||
+        recv(fd, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply) ||
+        reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+        return false;
+    *uid = reply.body.idiag_uid;
+    return true;
+}
+
+/* Finds the owner in /proc/net/tcp, which is slower, as the kernel walks its whole table. */
+static bool search_owner(const struct sockaddr_in *peer, uint16_t number, uid_t *uid)
+{
+    /* After the two addresses come fields of fixed width, and then the owner. */
+    static const char SKIPPED[] = "01 00000000:00000000 00:00000000 00000000";
+    char wanted[40], line[256];
+    snprintf(wanted, sizeof(wanted), ": %08X:%04X %08X:%04X ", peer->sin_addr.s_addr,
+             ntohs(peer->sin_port), htonl(INADDR_LOOPBACK), number);
+    FILE *table = fopen("/proc/net/tcp", "re");
+    if (!table)
+        return false;
+    const char *found = NULL;
+    while (!found && fgets(line, sizeof(line), table))
+        found = strstr(line, wanted);
+    fclose(table);
+    if (!found || strlen(found) <= strlen(wanted) + strlen(SKIPPED))
+        return false;
+    *uid = (uid_t)strtoul(found + strlen(wanted) + strlen(SKIPPED), NULL, 10);
+    return true;
+}
+
+static bool is_browser(const struct sockaddr_in *peer, uint16_t number)
+{
+    uid_t uid;
+    return (ask_owner(peer, number, &uid) || search_owner(peer, number, &uid)) &&
+           uid == account_browser.uid;
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    struct listener *listener = poll->data;
+    struct sockaddr_in peer = {0};
+    socklen_t size = sizeof(peer);
+    AUTO_CLOSE int fd = -1;
+    if (listener->connections < listener->limit)
+        fd = accept4(listener->fd, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0) {
+        uv_poll_stop(poll);
+        timer_start(&listener->retry, RETRY_MS);
+        return;
+    }
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (listener->on_connection(listener->owner, fd, is_browser(&peer, listener->number))) {
+        fd_steal(&fd);
+        listener->connections++;
+    }
+}
+
+static void listener_watch(void *owner)
+{
+    struct listener *listener = owner;
+    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
+}
+
+bool listener_start(struct listener *listener, uv_loop_t *loop, struct error *err)
+{
+    const struct sockaddr_in address = {
+        .sin_family = AF_INET,
+        .sin_port = htons(listener->number),
+        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+    };
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return error_errno(err, "cannot listen on port %d", listener->number);
+    listener->fd = fd_steal(&fd);
+    timer_init(&listener->retry, loop, listener_watch, listener);
+    uv_poll_init(loop, &listener->poll, listener->fd);
+    listener->poll.data = listener;
+    listener_watch(listener);
+    return true;
+}
+
+void listener_release(void *listener)
+{
+    ((struct listener *)listener)->connections--;
+}
