@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/slice.h"
 #include "server/daemon/connect/routes.h"
+#include "server/daemon/extensions/extensions.h"
 #include "server/daemon/feed/feed.h"
 #include "server/daemon/fleet/fleet.h"
 #include "server/daemon/http/request.h"
@@ -57,6 +58,7 @@ struct daemon {
     char *guest_ca;
     struct records records;
     struct checker *checker;
+    struct extensions *extensions;
     struct metrics *metrics;
     struct replays *replays;
     struct webhook *webhook; /* NULL without --webhook */
@@ -171,6 +173,7 @@ static bool open_features(struct daemon *daemon, struct error *err)
     daemon->guest_ca = images_guest_ca(daemon->root_ca->certificate_pem, config->upstream_ca);
     daemon->records = (struct records){database, daemon->vault};
     daemon->checker = checker_new(loop);
+    daemon->extensions = extensions_new(loop, config, database);
     daemon->metrics = metrics_new(config);
     daemon->feed = feed_new(daemon->webhook, daemon->metrics);
     daemon->images = images_new(loop, daemon->guest_ca);
@@ -217,6 +220,7 @@ static void add_routes(struct daemon *daemon)
     http_add_routes(http, approval_routes, &daemon->sessions);
     http_add_routes(http, policy_routes, &daemon->records);
     http_add_routes(http, checker_routes, daemon->checker);
+    http_add_routes(http, extension_routes, daemon->extensions);
     http_add_routes(http, token_routes, &daemon->tokens);
     http_add_routes(http, sign_in_routes, daemon->sign_in);
     http_add_routes(http, resource_routes, daemon->resource);
@@ -318,6 +322,7 @@ static void daemon_close(struct daemon *daemon)
     snapshots_close(&daemon->snapshots);
     images_free(daemon->images);
     checker_free(daemon->checker);
+    extensions_free(daemon->extensions);
     metrics_free(daemon->metrics);
     resource_free(daemon->resource);
     free(daemon->sign_in);

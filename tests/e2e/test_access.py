@@ -15,6 +15,7 @@ import websocket
 from harness import mcp
 from harness.access import (ADMIN, ANY, AUDIT, DRIVE, METHODS, NOT_IN_A_BATCH, ROUTES, SECRET,
                             SLOW, WATCH, Caller, Rule, Thing, granted)
+from harness.extensions import approve, files_of
 from harness.server import ROOT, ApiError, Client, Control, serving, wait_until
 
 ROLES = ["agent", "viewer", "operator", "auditor", "admin"]
@@ -89,6 +90,7 @@ class World:
             "foreign": of(self.foreign), "approval": of(session, self.ask()),
             "snapshot": of(self.vm, self.vm.call("snapshot")["id"]),
             "policy": Thing("crm-rules"), "secret": Thing("crm-key"), "profile": Thing("mail"),
+            "extension": Thing(approve(self.admin, "helper", files_of())["name"]),
             "token": Thing(self.admin.mint("viewer").token_id),
             "peer": Thing(mcp.Http(owner.client, session=session.id).id, holder=owner.name)}
 

@@ -48,6 +48,7 @@ MAY_USE = {
     f"{DAEMON}/console": "http /server/machine/image",
     f"{DAEMON}/openapi": "http",
     f"{DAEMON}/policies": "http store /policy",
+    f"{DAEMON}/extensions": "config http store /policy",
     f"{DAEMON}/images": "http store /server/machine /server/machine/image",
     f"{DAEMON}/quotas": "http store /server/machine /server/machine/driver",
     f"{DAEMON}/profiles": "config http quotas store",
@@ -58,8 +59,9 @@ MAY_USE = {
     f"{DAEMON}/metrics": "config http /server/machine/image",
     f"{DAEMON}/feed": "http metrics webhook",
     f"{DAEMON}/quarantine": "config feed replays store /recorder/store",
-    f"{DAEMON}/sessions": "config feed http images metrics profiles quarantine quotas replays "
-                          "snapshots store webhook /policy /server/machine /server/supervisor",
+    f"{DAEMON}/sessions": "config extensions feed http images metrics profiles quarantine quotas "
+                          "replays snapshots store webhook /policy /server/machine "
+                          "/server/supervisor",
     f"{DAEMON}/tokens": "http profiles sessions store /policy",
     f"{DAEMON}/oidc": "config curl http store tokens",
     f"{DAEMON}/mcp": "config http openapi sessions store",

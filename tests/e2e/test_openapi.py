@@ -9,6 +9,7 @@ import sys
 import jsonschema
 import pytest
 from harness.packages import NODE_MODULES, python_package, run  # noqa: F401
+from harness.extensions import approve, files_of
 from harness.s3 import MockS3
 from harness.server import ROOT, wait_until
 from harness.sites import Response
@@ -205,10 +206,12 @@ def test_every_function_gets_what_is_described(document, start_server, sites, tm
         "/": "<a href=/a.csv style='display: block; height: 300px'>A</a><img src=//other.test/>",
         "/pay": "Paid", "/a.csv": Response(b"a,b\n1,2\n", type="text/csv", attachment="a.csv")})
     with MockS3(tmp_path) as store:
-        tour = Tour(document, start_server(*store.flags))
+        server = start_server(*store.flags)
+        tour = Tour(document, server)
         client = tour.client
+        approve(server.admin, "helper", files_of())
         client.set_secret("key", "shop.test", value="hunter2", header="X-Key")
-        client.set_policy("shop", secrets=["key"], egress={"rules": [
+        client.set_policy("shop", secrets=["key"], extensions=["helper"], egress={"rules": [
             {"action": "ask", "host": "shop.test", "methods": ["POST"]},
             {"action": "allow", "host": "shop.test"}]})
         with client.create_session(policy="shop", profile="p", labels={"job": "tour"}) as session:
@@ -223,10 +226,12 @@ def test_every_function_gets_what_is_described(document, start_server, sites, tm
         for event in events:
             tour.check_event(event)
         for listing in [client.list_sessions, client.list_policies, client.list_secrets,
-                        client.list_tokens, client.list_profiles, client.list_images]:
+                        client.list_tokens, client.list_profiles, client.list_images,
+                        client.list_extensions]:
             assert list(listing())
         for step, name in [(client.get_policy, "shop"), (client.delete_policy, "shop"),
                            (client.get_secret, "key"), (client.delete_secret, "key"),
+                           (client.get_extension, "helper"), (client.delete_extension, "helper"),
                            (client.get_profile, "p"), (client.delete_profile, "p"),
                            (client.set_quota, "default"), (client.get_quota, "default")]:
             step(name)

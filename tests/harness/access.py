@@ -167,6 +167,10 @@ ROUTES = {
     "DELETE /v1/policies/{name}": Rule(ADMIN, "policy", once=True),
     "PUT /v1/policies/{name}": Rule(ADMIN, body={"sudo": True}),
     "POST /v1/policy-check": Rule(ADMIN, body={"policy": {}}),
+    "GET /v1/extensions": Rule(ADMIN),
+    "GET /v1/extensions/{name}": Rule(ADMIN, "extension"),
+    "DELETE /v1/extensions/{name}": Rule(ADMIN, "extension", once=True),
+    "PUT /v1/extensions/{name}": Rule(ADMIN, gives="bad_request"),  # its body is no zip file
     "GET /v1/secrets": Rule(ADMIN),
     "GET /v1/secrets/{name}": Rule(ADMIN, "secret"),
     "DELETE /v1/secrets/{name}": Rule(ADMIN, "secret", once=True),

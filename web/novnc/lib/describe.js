@@ -191,7 +191,13 @@ const EVENTS = {
   "page.popup_blocked": (d) => ({ icon: "globe", text: "A popup was blocked", detail: d.url }),
   "page.crashed": (d) => ({ icon: "alert", tone: "warn", text: "A tab crashed", detail: d.url }),
   "browser.restarted": () => ({ icon: "alert", tone: "warn", text: "The browser restarted" }),
-  "cdp.attached": () => ({ icon: "bot", text: "A script connected to the browser" }),
+  "cdp.attached": (d) => ({
+    icon: "bot",
+    text: `${d.extension ? `The extension ${d.extension}` : "A script"} connected to the browser`,
+  }),
+  "extension.loaded": (d) => ({ icon: "bot", text: `Loaded the extension ${d.name}` }),
+  "extension.unloaded": (d) => ({ icon: "bot", text: `Removed the extension ${d.name}` }),
+  "extension.failed": (d) => ({ icon: "bot", text: `Did not load the extension ${d.name}` }),
   "cdp.command": (d) => ({
     icon: "bot",
     text: `Sent the browser ${d.method}`,
