@@ -4,7 +4,8 @@
 #include "common/json.h"
 #include "server/worker/cdp/tab.h"
 
-#define PAGE_WAIT_MS 1000
+/* For a busy page whose margins are known. */
+#define PAGE_WAIT_MS 3000
 #define PIXELS_MAX 65536
 
 /* Chromium's bars are all above the page, and the window's border is as wide below as at the sides.
@@ -71,7 +72,8 @@ static void on_window(struct cdp_call *call, json_t *result)
         finish(call);
         return;
     }
-    timer_start(&call->deadline, PAGE_WAIT_MS);
+    if (tab->margins.top > 0)
+        timer_start(&call->deadline, PAGE_WAIT_MS);
     call->on_tabs_changed = on_tabs_changed;
     cdp_call_evaluate(call, SCRIPT, true, on_measured);
 }
