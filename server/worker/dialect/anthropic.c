@@ -286,6 +286,8 @@ static const struct tool *find_tool(const json_t *call)
     const char *name = tool_name(call);
     if (text_equal(name, "computer"))
         return &COMPUTER;
+    if (text_equal(json_get_string(call, "toolset_name", NULL), "browser"))
+        return &tool_anthropic_browser;
     return NULL;
 }
 

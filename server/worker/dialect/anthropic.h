@@ -3,6 +3,8 @@
 
 #include "server/worker/dialect/vendor.h"
 
+extern const struct tool tool_anthropic_browser;
+
 int anthropic_image_edge(const json_t *call, int width, int height);
 /* Adds the steps of a zoom into the input's `region`. */
 void anthropic_zoom(struct script *script, const json_t *input);
