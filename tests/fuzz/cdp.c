@@ -1,10 +1,11 @@
 /* The CDP multiplexer between a lying browser and lying clients. A line's first byte says who
- * speaks: B for the browser, 1 or 2 for a client, and O for the script that outlines a page. Any
- * other starts one of Deskbox's own calls. */
+ * speaks: B for the browser, 1 or 2 for a client, and O for the script that outlines a page. H and
+ * R hold and release a download. Any other starts one of Deskbox's own calls. */
 #include "server/worker/cdp/cdp.h"
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/worker/cdp/download.h"
 #include "server/worker/cdp/message.h"
 #include "server/worker/cdp/outline.h"
 #include "tests/fuzz/targets.h"
@@ -20,18 +21,33 @@ struct rig {
     struct stream *speakers[3];
 };
 
+static bool released;
+
 static void run_loop(void)
 {
     for (int i = 0; i < TURNS; i++)
         uv_run(uv_default_loop(), UV_RUN_NOWAIT);
 }
 
-/* Whatever goes in, only CDP comes out. */
+/* Whatever goes in, only CDP comes out, and no download completes before its release. */
 static void on_message(void *owner, const uint8_t *data, size_t size)
 {
     struct cdp_message message;
     struct error err;
     REQUIRE(cdp_message_parse(&message, data, size, &err));
+    if (released || message.has_id ||
+        !(text_equal(message.method, "Browser.downloadProgress") ||
+          text_equal(message.method, "Page.downloadProgress")))
+        return;
+    json_auto_t *params = cdp_message_body(&message, &err);
+    REQUIRE(!text_equal(json_get_string(params, "state", NULL), "completed"));
+}
+
+static void decide_download(struct cdp *cdp, bool release)
+{
+    json_auto_t *download = json_pack("{ss}", "state", release ? "released" : "held");
+    released |= release;
+    cdp_download_changed(cdp, "d", download);
 }
 
 static void on_close(void *slot, json_t *result, const struct error *err)
@@ -149,6 +165,7 @@ static void run(struct reader input)
     static const struct link_ops GUEST = {on_pipe, on_down}, WORKER = {on_client, on_down};
     struct rig rig = {cdp_new(uv_default_loop(), &OPS, NULL)};
     struct link *links[4];
+    released = false;
     join(links, &GUEST, &rig);
     join(links + 2, &WORKER, &rig);
     cdp_connect(rig.cdp, links[0]);
@@ -163,6 +180,8 @@ static void run(struct reader input)
         size_t speaker = who == 'B' ? 0 : (size_t)who - '0';
         if (who == 'O')
             read_outline(line);
+        else if (who == 'H' || who == 'R')
+            decide_download(rig.cdp, who == 'R');
         else if (speaker >= ARRAY_SIZE(rig.speakers))
             start_call(rig.cdp, who);
         else if (rig.speakers[speaker])
@@ -196,7 +215,11 @@ const struct target cdp_target = {"cdp", run, SEEDS(
          "2{\"id\":1,\"method\":\"Runtime.evaluate\",\"params\":{\"expression\":\"\\ud800\"}}\n"
          "1{\"id\":3,\"method\":\"Target.createBrowserContext\"}\n"
          "1{\"id\":4,\"method\":\"Browser.setDownloadBehavior\",\"params\":{\"eventsEnabled\":true}}\n"
-         EVENT("", "Browser.downloadWillBegin", "\"guid\":\"g\",\"url\":\"u\",\"suggestedFilename\":\"f\"")
+         EVENT("", "Browser.downloadWillBegin", "\"guid\":\"d\",\"url\":\"u\",\"suggestedFilename\":\"f\"")
+         EVENT(IN("C"), "Page.downloadWillBegin", "\"guid\":\"d\",\"frameId\":\"T\"")
+         EVENT(IN("C"), "Page.downloadProgress", "\"guid\":\"d\",\"state\":\"completed\"")
+         EVENT(IN("C"), "Browser.downloadProgress", "\"guid\":\"d\",\"state\":\"completed\"")
+         "H\n1{\"id\":6,\"method\":\"Deskbox.finishDownload\",\"params\":{\"guid\":\"d\",\"filePath\":\"/f\"}}\nR\n"
          EVENT(IN("R"), "Target.detachedFromTarget", "\"sessionId\":\"C\"")
          "1{\"id\":5,\"method\":\"Browser.close\"}\n"),
     SEED(REPLY(1, "") REPLY(2, "") REPLY(3, "") ATTACHED "N\nA\nF\nP\nL\nV\n"

@@ -237,10 +237,12 @@ void cdp_downloads_finish(struct cdp_client *client, const json_t *params)
 {
     struct cdp_download *download = download_find(client, json_get_string(params, "guid", NULL));
     const char *path = json_get_string(params, "filePath", NULL);
-    if (download && path) {
+    if (!download || !text_equal(json_get_string(download->record, "state", NULL), "released"))
+        return;
+    if (path) {
         explain(client, download, "info", "was saved", path);
         download_end(client, download, path);
-    } else if (download) {
+    } else {
         download_fail(client, download, "could not be saved", json_get_string(params, "error", ""));
     }
 }
