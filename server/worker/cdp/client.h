@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/worker/cdp/download.h"
+#include "server/worker/cdp/extensions.h"
 #include "server/worker/cdp/internal.h"
 
 struct cdp_client {
@@ -13,6 +14,9 @@ struct cdp_client {
     char target[CDP_ID_SIZE];  /* empty for the browser */
     char session[CDP_ID_SIZE]; /* empty until Chromium has given it */
     bool attaching;
+    /* The key that stands for this client, or for the one that this extension's socket acts for. */
+    char extension_key[CDP_EXTENSION_KEY_SIZE];
+    bool is_extension, orphaned;
 
     struct buffer input, early;
     size_t in_flight;

@@ -92,7 +92,10 @@ static enum cdp_action client_admit(struct cdp_client *client, const struct cdp_
         error_set(err, ERROR_TOO_LARGE, "it is too long for Chromium");
         return CDP_REFUSE;
     }
-    enum cdp_action action = cdp_rules_decide(command, err);
+    if (!cdp_extensions_admit(client, command, err))
+        return CDP_REFUSE;
+    enum cdp_action action =
+        cdp_extensions_has_page(client->cdp, command) ? CDP_CHANGE : cdp_rules_decide(command, err);
     bool recorded = action == CDP_CHANGE || action == CDP_CREATE_CONTEXT ||
                     action == CDP_CLOSE_TAB || action == CDP_CANCEL_DOWNLOAD;
     return !recorded || client_record(client, command, err) ? action : CDP_REFUSE;
@@ -131,6 +134,14 @@ static void client_perform(struct cdp_client *client, struct cdp_session *sessio
         if (!client->stream)
             return;
         break;
+    case CDP_EXTENSIONS: {
+        json_t *result = cdp_extensions_answer(client->cdp, command->method, params, &err);
+        if (result)
+            client_answer(client, *command, "result", result);
+        else
+            client_refuse(client, command, RPC_SERVER_ERROR, &err);
+        return;
+    }
     case CDP_DISCONNECT:
         client_answer(client, *command, "result", json_object());
         if (client->stream) {
@@ -180,10 +191,13 @@ void cdp_client_command(struct cdp_client *client, const uint8_t *text, size_t l
     if (!command.session[0])
         text_copy(command.session, sizeof(command.session), client->session);
     struct cdp_session *session = cdp_pipe_session(client->cdp->pipe, command.session);
-    if (session && session->owner == client)
+    if (session && session->owner == client) {
+        AUTO_BUFFER struct buffer rewritten = {0};
+        cdp_extensions_rewrite(client, session, &command, &rewritten);
         client_perform(client, session, &command);
-    else /* Chromium's own wording, which clients read as a tab that has just closed. */
+    } else { /* Chromium's own wording, which clients read as a tab that has just closed. */
         client_answer(client, command, "error",
                       json_pack("{si ss}", "code", RPC_NO_SESSION, "message",
                                 "Session with given id not found."));
+    }
 }

@@ -1,6 +1,7 @@
 #include "server/worker/cdp/pipe.h"
 
 #include "common/crypto.h"
+#include "common/guest_extensions.h"
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/log.h"
@@ -229,6 +230,7 @@ static void begin_session(struct cdp_pipe *pipe, struct cdp_session *parent, con
         return;
     cdp_id_copy(fresh.context, json_get_string(info, "browserContextId", NULL));
     fresh.is_page = text_equal(json_get_string(info, "type", NULL), "page");
+    fresh.in_extension = text_after(json_get_string(info, "url", ""), EXTENSION_SCHEME);
     if (pipe->session_count == SESSIONS_MAX) {
         detach(pipe, parent->id, fresh.id);
         return;

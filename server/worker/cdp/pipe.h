@@ -22,7 +22,7 @@ struct cdp_listener {
 struct cdp_session {
     char id[CDP_ID_SIZE], target[CDP_ID_SIZE];
     char context[CDP_ID_SIZE]; /* the browser context of its target, or empty */
-    bool is_page;
+    bool is_page, in_extension;
     struct cdp_session *parent;
     const struct cdp_listener *listener;
     void *owner;

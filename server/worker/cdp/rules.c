@@ -165,6 +165,9 @@ static const struct rule {
     {"Deskbox.carryDownloads", CDP_CARRY_DOWNLOADS, NULL},
     {"Deskbox.finishDownload", CDP_FINISH_DOWNLOAD, NULL},
 
+    {"Extensions.getExtensions", CDP_EXTENSIONS, NULL},
+    {"Extensions.loadUnpacked", CDP_EXTENSIONS, NULL},
+
     {"SystemInfo.get*", CDP_READ, NULL},
     {"Memory.get*", CDP_READ, NULL},
 
