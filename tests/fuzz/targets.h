@@ -42,7 +42,7 @@ struct target {
 
 extern const struct target link_target, screen_target, rfb_target, cdp_target, http_target,
     form_target, client_hello_target, host_target, policy_target, vendor_target, replay_target,
-    csv_target, unescape_target, jwt_target, text_pattern_target, socks5_target;
+    csv_target, unescape_target, jwt_target, text_pattern_target, socks5_target, page_logs_target;
 /* Ends with NULL. */
 extern const struct target *const TARGETS[];
 
