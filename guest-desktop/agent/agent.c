@@ -7,6 +7,8 @@
 #include "common/text.h"
 #include "guest-desktop/agent/background.h"
 #include "guest-desktop/agent/desktop.h"
+#include "guest-desktop/agent/extension_port.h"
+#include "guest-desktop/agent/extensions.h"
 #include "guest-desktop/agent/files.h"
 #include "guest-desktop/agent/foreground.h"
 #include "guest-desktop/agent/freezer.h"
@@ -28,6 +30,8 @@ struct agent {
     struct desktop *desktop;
     struct proxy_port *proxy_port;
     struct spool *spool;
+    struct extension_port extension_port;
+    struct extensions extensions;
     struct input *input; /* NULL until the X server is up */
 
     struct jobs jobs;
@@ -138,6 +142,16 @@ static void op_profile(struct agent *agent, struct stream *stream, const json_t 
     desktop_profile(agent->desktop, stream, head);
 }
 
+static void op_extension_put(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    extensions_put(stream, head);
+}
+
+static void op_extensions(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    extensions_set(&agent->extensions, stream, head);
+}
+
 static const struct {
     const char *name;
     void (*run)(struct agent *agent, struct stream *stream, const json_t *head);
@@ -157,6 +171,8 @@ static const struct {
     {"file_delete", op_file_delete},
     {"cdp", op_cdp},
     {"profile", op_profile},
+    {"extension_put", op_extension_put},
+    {"extensions", op_extensions},
 };
 
 static void on_open(void *owner, struct stream *stream, json_t *head)
@@ -216,6 +232,7 @@ int agent_run(const char *path, int fd)
 
     struct error err;
     if (!system_start(&err) || !(agent.proxy_port = proxy_port_new(loop, &agent.endpoint, &err)) ||
+        !extension_port_start(&agent.extension_port, loop, &agent.endpoint, &err) ||
         !(agent.spool = spool_new(loop, &agent.endpoint, &err)) ||
         !(agent.desktop = desktop_new(&agent.reaper, on_display, &agent, &err))) {
         log_error("%s", err.message);

@@ -2,145 +2,34 @@
 
 #include "common/pump.h"
 #include "guest-desktop/agent/account.h"
+#include "guest-desktop/agent/listener.h"
 
-#include <arpa/inet.h>
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
-#include <netinet/tcp.h>
-#include <stdio.h>
-#include <string.h>
-
-enum {
-    /* More than the host allows, so that a program sees the host's refusal. The rest wait. */
-    CONNECTIONS_MAX = 512,
-    RETRY_MS = 100,
-};
+/* More than the host allows, so that a program sees the host's refusal. */
+#define CONNECTIONS_MAX 512
 
 struct proxy_port {
-    int fd;
-    uv_poll_t poll;
-    struct timer retry;
+    struct listener listener;
     const struct link_endpoint *endpoint;
-    size_t connections;
 };
 
-/* Asks the kernel for the owner of one socket. It needs tcp_diag, which may be a module. */
-static bool ask_owner(const struct sockaddr_in *peer, uid_t *uid)
-{
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_req_v2 body;
-    } request = {
-        {.nlmsg_len = sizeof(request),
-         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-         .nlmsg_flags = NLM_F_REQUEST},
-        {.sdiag_family = AF_INET,
-         .sdiag_protocol = IPPROTO_TCP,
-         .id = {.idiag_sport = peer->sin_port,
-                .idiag_dport = htons(GUEST_PROXY_PORT),
-                .idiag_src = {peer->sin_addr.s_addr},
-                .idiag_dst = {htonl(INADDR_LOOPBACK)},
-                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
-    };
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_msg body;
-    } reply;
-    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (fd < 0 || send(fd, &request, sizeof(request), 0) < 0 ||
-        recv(fd, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply) ||
-        reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
-        return false;
-    *uid = reply.body.idiag_uid;
-    return true;
-}
-
-/* Finds the owner in /proc/net/tcp, which is slower, as the kernel walks its whole table. */
-static bool search_owner(const struct sockaddr_in *peer, uid_t *uid)
-{
-    /* After the two addresses come fields of fixed width, and then the owner. */
-    static const char SKIPPED[] = "01 00000000:00000000 00:00000000 00000000";
-    char wanted[40], line[256];
-    snprintf(wanted, sizeof(wanted), ": %08X:%04X %08X:%04X ", peer->sin_addr.s_addr,
-             ntohs(peer->sin_port), htonl(INADDR_LOOPBACK), GUEST_PROXY_PORT);
-    FILE *table = fopen("/proc/net/tcp", "re");
-    if (!table)
-        return false;
-    const char *found = NULL;
-    while (!found && fgets(line, sizeof(line), table))
-        found = strstr(line, wanted);
-    fclose(table);
-    if (!found || strlen(found) <= strlen(wanted) + strlen(SKIPPED))
-        return false;
-    *uid = (uid_t)strtoul(found + strlen(wanted) + strlen(SKIPPED), NULL, 10);
-    return true;
-}
-
-static bool is_browser(const struct sockaddr_in *peer)
-{
-    uid_t uid;
-    return (ask_owner(peer, &uid) || search_owner(peer, &uid)) && uid == account_browser.uid;
-}
-
-static void on_connection(uv_poll_t *poll, int status, int events);
-
-static void proxy_port_listen(void *owner)
-{
-    struct proxy_port *port = owner;
-    uv_poll_start(&port->poll, UV_READABLE, on_connection);
-}
-
-static void on_done(void *owner)
-{
-    struct proxy_port *port = owner;
-    port->connections--;
-}
-
-static void on_connection(uv_poll_t *poll, int status, int events)
+static bool on_connection(void *owner, int fd, bool from_browser)
 {
     static const struct stream_ops UNTIL_PUMPED = {0};
-    struct proxy_port *port = poll->data;
-    struct sockaddr_in peer = {0};
-    socklen_t size = sizeof(peer);
-    AUTO_CLOSE int fd = -1;
-    if (port->connections < CONNECTIONS_MAX)
-        fd = accept4(port->fd, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (fd < 0) {
-        uv_poll_stop(poll);
-        timer_start(&port->retry, RETRY_MS);
-        return;
-    }
-    if (!port->endpoint->link)
-        return;
-
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    struct proxy_port *port = owner;
+    struct link *link = port->endpoint->link;
+    if (!link)
+        return false;
     json_t *head =
-        json_pack("{s:s, s:s}", "op", "proxy", "from", is_browser(&peer) ? "browser" : "shell");
-    port->connections++;
-    pump_start(poll->loop, stream_open(port->endpoint->link, head, &UNTIL_PUMPED, NULL),
-               fd_steal(&fd), on_done, port);
+        json_pack("{s:s, s:s}", "op", "proxy", "from", from_browser ? "browser" : "shell");
+    pump_start(link_loop(link), stream_open(link, head, &UNTIL_PUMPED, NULL), fd, listener_release,
+               &port->listener);
+    return true;
 }
 
 struct proxy_port *proxy_port_new(uv_loop_t *loop, const struct link_endpoint *endpoint,
                                   struct error *err)
 {
-    const struct sockaddr_in address = {
-        .sin_family = AF_INET,
-        .sin_port = htons(GUEST_PROXY_PORT),
-        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
-    };
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-        listen(fd, SOMAXCONN) < 0) {
-        error_errno(err, "cannot listen on port %d", GUEST_PROXY_PORT);
-        return NULL;
-    }
-    struct proxy_port *port = NEW(struct proxy_port);
-    *port = (struct proxy_port){.fd = fd_steal(&fd), .endpoint = endpoint};
-    timer_init(&port->retry, loop, proxy_port_listen, port);
-    uv_poll_init(loop, &port->poll, port->fd);
-    port->poll.data = port;
-    proxy_port_listen(port);
-    return port;
+    AUTO_FREE struct proxy_port *port = NEW(struct proxy_port);
+    *port = (struct proxy_port){{GUEST_PROXY_PORT, CONNECTIONS_MAX, on_connection, port}, endpoint};
+    return listener_start(&port->listener, loop, err) ? STEAL(port) : NULL;
 }
