@@ -4,6 +4,7 @@
 #include "common/crypto.h"
 #include "common/text.h"
 #include "server/daemon/config/config.h"
+#include "server/daemon/extensions/delivery.h"
 #include "server/daemon/sessions/fork.h"
 #include "server/daemon/sessions/sessions.h"
 #include "server/daemon/snapshots/snapshots.h"
@@ -75,6 +76,8 @@ static char *policy_path(const struct session *session, const char *policy_id)
 bool daemon_request_issue_policy(struct session *session, struct session_policy *given,
                                  struct error *err)
 {
+    if (!delivery_prepare(session->sessions->config, session->folder, given->extensions, err))
+        return false;
     char id[17];
     crypto_random_name(id, sizeof(id));
     text_replace(&given->id, id);

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "server/daemon/config/config.h"
+#include "server/daemon/extensions/delivery.h"
 #include "server/daemon/images/images.h"
 #include "server/daemon/profiles/transfer.h"
 #include "server/daemon/sessions/daemon_request.h"
@@ -85,9 +86,12 @@ static void on_link_down(void *owner, const struct error *err)
 static void on_worker_open(void *owner, struct stream *stream, json_t *head)
 {
     struct session *session = owner;
-    if (text_equal(json_get_string(head, "op", NULL), "profile"))
+    const char *op = json_get_string(head, "op", NULL);
+    if (text_equal(op, "profile"))
         transfer_send(session->sessions->profiles, &session->record, stream,
                       &session->sending_profile);
+    else if (text_equal(op, "extension"))
+        delivery_send(session->folder, stream, head, &session->sending_extension);
     else
         daemon_request_accept(session, stream, head);
 }

@@ -57,7 +57,7 @@ struct session {
     TAILQ_HEAD(, caller) callers; /* the latest first */
     struct lingering linger;
     json_t *secrets_given; /* of the tokens that session_token() has made */
-    bool sending_profile;
+    bool sending_profile, sending_extension;
     bool was_on_disk; /* it is paused to disk, or has been */
     int restores;
     char *problem; /* why the last try to restore it failed, or NULL */
