@@ -28,6 +28,7 @@ struct cdp_session {
     void *owner;
     TAILQ_ENTRY(cdp_session) in_pipe;
     bool detached;
+    unsigned console_calls; /* of one of Deskbox's own, since its log was last read */
 
     /* What a client has done with the session. */
     bool wants_downloads, emulates_focus;
