@@ -184,8 +184,8 @@ bool bridge_listen(struct bridge *bridge, struct error *err)
     http_add_routes(&bridge->http, ROUTES, bridge);
     if (http_open(&bridge->http, bridge->loop, err))
         return true;
-    char *advice = strstr(err->message, "--listen");
-    if (advice)
-        strcpy(advice, "--port");
+    if (text_after(err->message, "cannot listen"))
+        error_set(err, err->code, "port %d is in use or below 1024; choose another with --port",
+                  bridge->port);
     return false;
 }

@@ -58,7 +58,8 @@ def test_playwright_mcp(server, environment, account, task, flags, folder):
 
         tool("browser_navigate", url=account.start_url)
         tool("browser_type", target=find('textbox "Username'), text=account.name)
-        tool("browser_type", target=find('textbox "Password'), text=account.placeholder, submit=True)
+        tool("browser_type", target=find('textbox "Password'), text=account.placeholder,
+             submit=True)
         tool("browser_wait_for", text="Report")
         tool("browser_click", target=find('link "Report"'))
         downloaded = task.home / folder / "report.csv"

@@ -82,7 +82,7 @@ def read_file(page, expression):
                      )["result"]["value"]
 
 
-def test_playwright_sends_and_gets_files_through_the_bridge(server, session, site, bridge, tmp_path):
+def test_playwrights_files_cross_the_bridge(server, session, site, bridge, tmp_path):
     local = tmp_path / "Q3 résumé & co.txt"
     local.write_text("from this machine")
     with playwright(bridge.address, site.url(), tmp_path, local) as step:
