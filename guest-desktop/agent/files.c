@@ -16,6 +16,8 @@
 #include <unistd.h>
 
 #define LISTED_MAX 10000
+#define TREE_MAX (256 * KIB)
+#define TREE_DEPTH 2
 
 struct request {
     uv_loop_t *loop;
@@ -87,6 +89,51 @@ static bool list_path(struct request *request, struct error *err)
     }
     json_object_set_new(request->result, "items", items);
     json_object_set_new(request->result, "truncated", json_boolean(count > LISTED_MAX));
+    return true;
+}
+
+static int is_shown(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+/* Adds a line for each thing in the folder `name`, whose own line is `prefix`. */
+static bool add_tree(struct buffer *out, int parent, const char *name, const char *prefix,
+                     int depth)
+{
+    AUTO_CLOSE int folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = folder < 0 ? -1 : scandirat(folder, ".", &entries, is_shown, alphasort);
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+        struct stat status;
+        if (out->length > TREE_MAX ||
+            fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        AUTO_FREE char *line =
+            xasprintf("%s%s%s", prefix, entry->d_name, S_ISDIR(status.st_mode) ? "/" : "");
+        buffer_printf(out, "%s\n", line);
+        if (S_ISDIR(status.st_mode) && depth > 1)
+            add_tree(out, folder, entry->d_name, line, depth - 1);
+    }
+    return count >= 0;
+}
+
+static bool list_tree(struct request *request, struct error *err)
+{
+    const char *path = request->path;
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return path_error(err, "find", path);
+    request->result = describe(path, &status);
+    if (!S_ISDIR(status.st_mode))
+        return true;
+    AUTO_BUFFER struct buffer lines = {0};
+    if (!add_tree(&lines, AT_FDCWD, path, "", TREE_DEPTH))
+        return path_error(err, "list", path);
+    json_object_update_new(request->result,
+                           json_pack("{s:o, s:b}", "text", json_escaped_text(buffer_text(&lines)),
+                                     "truncated", lines.length > TREE_MAX));
     return true;
 }
 
@@ -174,6 +221,11 @@ void files_get(uv_loop_t *loop, struct stream *stream, const json_t *head)
 void files_list(uv_loop_t *loop, struct stream *stream, const json_t *head)
 {
     request_start(loop, stream, head, list_path);
+}
+
+void files_tree(uv_loop_t *loop, struct stream *stream, const json_t *head)
+{
+    request_start(loop, stream, head, list_tree);
 }
 
 void files_delete(uv_loop_t *loop, struct stream *stream, const json_t *head)

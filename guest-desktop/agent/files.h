@@ -5,4 +5,5 @@
 
 void files_get(uv_loop_t *loop, struct stream *stream, const json_t *head);
 void files_list(uv_loop_t *loop, struct stream *stream, const json_t *head);
+void files_tree(uv_loop_t *loop, struct stream *stream, const json_t *head);
 void files_delete(uv_loop_t *loop, struct stream *stream, const json_t *head);

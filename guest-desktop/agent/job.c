@@ -25,7 +25,8 @@ struct job {
     void *owner;
     char *program, *cwd; /* for error messages */
 
-    pid_t subreaper;
+    enum job_kind kind;
+    pid_t subreaper, pid;
     struct pipe *reports; /* NULL once the subreaper has gone */
     struct pipe *out, *err;
 
@@ -68,6 +69,19 @@ bool job_gone(const struct job *job)
     return !job->reports;
 }
 
+pid_t job_pid(const struct job *job)
+{
+    return job->pid;
+}
+
+struct process_table job_processes(const struct job *job)
+{
+    if (job_gone(job))
+        return (struct process_table){0};
+    AUTO_PROCESS_TABLE struct process_table all = process_table_read();
+    return process_table_below(&all, job->subreaper);
+}
+
 /* Output */
 
 static void job_output(struct job *job, enum channel channel, const uint8_t *data, size_t size)
@@ -99,6 +113,12 @@ void job_pause_output(struct job *job, bool paused)
     pipe_set_paused(job->err, paused);
 }
 
+void job_collect_output(struct job *job)
+{
+    pipe_collect(job->out);
+    pipe_collect(job->err);
+}
+
 bool job_type(struct job *job, const void *keys, size_t size)
 {
     return !job->out || pipe_write(job->out, keys, size);
@@ -125,10 +145,7 @@ void channel_send(struct stream *stream, enum channel channel, const uint8_t *da
 
 void job_signal(const struct job *job, int number)
 {
-    if (job_gone(job))
-        return;
-    AUTO_PROCESS_TABLE struct process_table all = process_table_read();
-    AUTO_PROCESS_TABLE struct process_table below = process_table_below(&all, job->subreaper);
+    AUTO_PROCESS_TABLE struct process_table below = job_processes(job);
     for (size_t i = 0; i < below.count; i++)
         kill(below.entries[i].pid, number);
 }
@@ -152,8 +169,20 @@ void job_kill(struct job *job)
 static void on_timeout(void *owner)
 {
     struct job *job = owner;
+    if (job->ops && job->ops->on_timeout) {
+        job->ops->on_timeout(job->owner);
+        return;
+    }
     job->timed_out = !job->killed;
     job_kill(job);
+}
+
+void job_set_timeout(struct job *job, uint64_t ms)
+{
+    timer_stop(&job->timeout);
+    job->held_timeout_ms = job->held ? ms : 0;
+    if (ms > 0 && !job->held)
+        timer_start(&job->timeout, ms);
 }
 
 static void job_conclude(struct job *job)
@@ -162,8 +191,7 @@ static void job_conclude(struct job *job)
         return;
     job->concluded = true;
     timer_stop(&job->timeout);
-    pipe_collect(job->out);
-    pipe_collect(job->err);
+    job_collect_output(job);
     if (job->ops)
         job->ops->on_exit(job->owner, job->exit_code, job->timed_out);
 }
@@ -196,8 +224,10 @@ static void on_reports(void *owner, const uint8_t *data, size_t size)
             job->exit_code = report.value;
             if (!job->killed)
                 job_conclude(job);
-        } else if (job->ops && job->ops->on_started) {
-            job->ops->on_started(job->owner);
+        } else {
+            job->pid = report.value;
+            if (job->ops && job->ops->on_started)
+                job->ops->on_started(job->owner);
         }
     }
 }
@@ -208,8 +238,7 @@ static void on_subreaper_gone(void *owner)
     pipe_free(STEAL(job->reports));
     timer_stop(&job->killer);
     job_conclude(job);
-    pipe_collect(job->out);
-    pipe_collect(job->err);
+    job_collect_output(job);
     pipe_free(STEAL(job->out));
     pipe_free(STEAL(job->err));
     if (!job->ops)
@@ -220,17 +249,26 @@ static void on_subreaper_gone(void *owner)
 
 /* Holding */
 
+static bool is_idle_shell(const struct job *job)
+{
+    if (job->kind != JOB_SHELL || job->concluded)
+        return false;
+    AUTO_PROCESS_TABLE struct process_table processes = job_processes(job);
+    return processes.count <= 1;
+}
+
 bool jobs_have_processes(const struct jobs *jobs)
 {
     const struct job *job;
     TAILQ_FOREACH(job, &jobs->all, in_jobs)
-        if (!job_gone(job))
+        if (!job_gone(job) && !is_idle_shell(job))
             return true;
     return false;
 }
 
 void jobs_hold(struct jobs *jobs, bool held)
 {
+    jobs->held = held;
     struct job *job;
     TAILQ_FOREACH(job, &jobs->all, in_jobs) {
         if (job->person || job->held == held)
@@ -240,7 +278,7 @@ void jobs_hold(struct jobs *jobs, bool held)
             job->held_timeout_ms = uv_timer_get_due_in(job->timeout.handle) + 1;
             timer_stop(&job->timeout);
         } else if (!held && job->held_timeout_ms > 0 && !job->concluded) {
-            timer_start(&job->timeout, job->held_timeout_ms);
+            job_set_timeout(job, job->held_timeout_ms);
         }
     }
 }
@@ -284,8 +322,9 @@ static struct job *job_new(struct jobs *jobs, struct job_io *io, int reports)
     return job;
 }
 
-struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
-                      const struct job_ops *ops, void *owner, struct error *err)
+static struct job *job_launch(struct jobs *jobs, enum job_kind kind, const json_t *head,
+                              const int more_fds[2], const struct job_ops *ops, void *owner,
+                              struct error *err)
 {
     if (jobs->count >= JOBS_MAX) {
         error_set(err, ERROR_RATE_LIMITED, "%d commands still have processes; kill some", JOBS_MAX);
@@ -303,8 +342,8 @@ struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
         .argv = command.argv,
         .environment = command.environment,
         .cwd = command.cwd,
-        .fds = {io.child[0], io.child[1], io.child[2]},
-        .fd_count = 3,
+        .fds = {io.child[0], io.child[1], io.child[2], more_fds[0], more_fds[1]},
+        .fd_count = kind == JOB_SHELL ? 5 : 3,
         .terminal = terminal,
     };
     int reports[2] = {-1, -1};
@@ -321,11 +360,24 @@ struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
     job->owner = owner;
     job->program = xstrdup(command.argv[0]);
     job->cwd = xstrdup(command.cwd ? command.cwd : command.account->home);
+    job->kind = kind;
     job->subreaper = subreaper;
     job->person = terminal && json_get_boolean(head, "person", false);
     int64_t timeout_ms =
         json_get_integer(head, "timeout_ms", kind == JOB_FOREGROUND ? LIMIT_EXEC_DEFAULT_MS : 0);
-    if (timeout_ms > 0)
-        timer_start(&job->timeout, (uint64_t)timeout_ms);
+    job_set_timeout(job, (uint64_t)MAX(timeout_ms, 0));
     return job;
+}
+
+struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
+                      const struct job_ops *ops, void *owner, struct error *err)
+{
+    return job_launch(jobs, kind, head, (int[]){-1, -1}, ops, owner, err);
+}
+
+struct job *job_start_shell(struct jobs *jobs, const char *line, const int fds[2],
+                            const struct job_ops *ops, void *owner, struct error *err)
+{
+    json_auto_t *head = json_pack("{s:s}", "command", line);
+    return job_launch(jobs, JOB_SHELL, head, fds, ops, owner, err);
 }

@@ -17,6 +17,7 @@ enum job_kind {
     JOB_FOREGROUND,
     JOB_BACKGROUND,
     JOB_TERMINAL,
+    JOB_SHELL,
 };
 
 struct job;
@@ -25,6 +26,7 @@ struct jobs {
     uv_loop_t *loop;
     TAILQ_HEAD(, job) all;
     size_t count;
+    bool held;
 };
 
 /* Any of these may release the job, and those marked optional may be NULL. */
@@ -36,6 +38,8 @@ struct job_ops {
     void (*on_output)(void *owner, enum channel channel, const uint8_t *data, size_t size);
     /* Optional: the terminal takes input again. */
     void (*on_drain)(void *owner);
+    /* Optional: its time is up. Without this the job is killed. */
+    void (*on_timeout)(void *owner);
     /* After all of the command's own output. If the job was killed, after all of it has died. */
     void (*on_exit)(void *owner, int exit_code, bool timed_out);
     /* Optional: no process is left. */
@@ -47,18 +51,30 @@ void jobs_init(struct jobs *jobs, uv_loop_t *loop);
 /* `head` is that of an `exec` or `pty`. */
 struct job *job_start(struct jobs *jobs, enum job_kind kind, const json_t *head,
                       const struct job_ops *ops, void *owner, struct error *err);
+/* Runs a line that becomes a shell, with `fds` as its descriptors 3 and 4. */
+struct job *job_start_shell(struct jobs *jobs, const char *line, const int fds[2],
+                            const struct job_ops *ops, void *owner, struct error *err);
 /* Ends the callbacks to the owner. What still runs is left running. */
 void job_release(struct job *job);
 
 void job_kill(struct job *job);
 void job_signal(const struct job *job, int number);
 bool job_gone(const struct job *job);
+/* The command's own process, or 0 until it has started. */
+pid_t job_pid(const struct job *job);
+/* All of its processes, each after its parent. */
+struct process_table job_processes(const struct job *job);
+/* Counts from now, and not while the job is held. 0 is for none. */
+void job_set_timeout(struct job *job, uint64_t ms);
 void job_pause_output(struct job *job, bool paused);
+/* Reports at once the output that has been written so far. */
+void job_collect_output(struct job *job);
 
 /* For terminals. False if the keys had to be queued: wait for on_drain. */
 bool job_type(struct job *job, const void *keys, size_t size);
 void job_resize(const struct job *job, const json_t *size);
 
+/* A shell that only waits for its next command does not count. */
 bool jobs_have_processes(const struct jobs *jobs);
 /* Pauses or resumes the timeouts of all jobs but a person's terminals. */
 void jobs_hold(struct jobs *jobs, bool held);

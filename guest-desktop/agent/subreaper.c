@@ -43,7 +43,8 @@ static void subreaper_run(const struct launch *launch, int reports)
     struct subreaper_report outcome;
     bool started = read(failure[0], &outcome, sizeof(outcome)) != sizeof(outcome);
     launch_close_others(0, reports);
-    report(reports, started ? (struct subreaper_report){.kind = SUBREAPER_STARTED} : outcome);
+    report(reports, started ? (struct subreaper_report){.kind = SUBREAPER_STARTED, .value = command}
+                            : outcome);
 
     int status;
     for (pid_t pid; (pid = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;)

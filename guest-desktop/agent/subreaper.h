@@ -12,7 +12,7 @@ struct subreaper_report {
         SUBREAPER_EXITED,
     } kind;
     enum launch_step step; /* that failed */
-    int value;             /* errno, or the exit code */
+    int value;             /* errno, the command's pid, or its exit code */
 };
 
 /* `reports` is the writing end of a pipe, which it holds until it exits. Fails as fork() does. */
