@@ -171,21 +171,30 @@ function inWords(asked, outcome) {
 }
 
 /**
+ * What a call does, to follow "wants to".
+ * @param {string} method
+ * @param {any} params
+ * @returns {Words}
+ */
+export function callWords(method, params) {
+  /** @type {Words} */
+  const plain = { icon: "bot", text: `call ${method}` };
+  try {
+    const given = Object.hasOwn(CALLS, method) && CALLS[method]?.(params ?? {});
+    return given ? { ...given, detail: String(given.detail ?? "") } : plain;
+  } catch {
+    return { ...plain, detail: JSON.stringify(params) };
+  }
+}
+
+/**
  * @param {any} data a `call` event's
  * @param {Outcome} outcome
  * @returns {Words | null}
  */
 export function called({ method, params, intent }, outcome) {
-  const describe = Object.hasOwn(CALLS, method) ? CALLS[method] : undefined;
-  if (describe === null) return intent ? { icon: "bot", text: quoted(intent) } : null;
-  /** @type {Words} */
-  let words = { icon: "bot", text: `call ${method}` };
-  try {
-    const given = describe?.(params ?? {});
-    if (given) words = { ...given, detail: String(given.detail ?? "") };
-  } catch {
-    words.detail = JSON.stringify(params);
-  }
+  if (CALLS[method] === null) return intent ? { icon: "bot", text: quoted(intent) } : null;
+  const words = callWords(method, params);
   return {
     icon: words.icon,
     tone: outcome === "open" || outcome === "done" ? undefined : "warn",

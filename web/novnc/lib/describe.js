@@ -1,7 +1,7 @@
 // Events in plain words, for the live feed and the player. An event or method that is not in the
 // tables still gets a line, under its own name.
 
-import { called, returned } from "./describe-calls.js";
+import { called, callWords, returned } from "./describe-calls.js";
 import {
   actorName,
   bytes,
@@ -61,7 +61,7 @@ export function approvalSubject(approval) {
     case "request":
       return `send a ${approval.method} request to ${site(approval)}`;
     case "method":
-      return approval.method === "exec" ? "run a command" : `call ${approval.method}`;
+      return shorten(callWords(approval.method ?? "", approval.params).text, 120);
     default:
       return "go on past a safety check";
   }
