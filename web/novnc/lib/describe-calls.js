@@ -120,7 +120,7 @@ const CALLS = {
   tab_close: () => ({ icon: "globe", text: "close a tab" }),
   dialog: (p) => ({
     icon: "pointer",
-    text: `${{ true: "accept", false: "dismiss" }[p.accept] ?? "answer"} the page's dialog`,
+    text: `${p.accept ? "accept" : "dismiss"} the page's dialog`,
     detail: p.text,
   }),
   console: () => ({ icon: "eye", text: "read the page's console" }),
