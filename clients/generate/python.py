@@ -16,7 +16,7 @@ BLOCKING = {r"\basyncio\b": "time", r"\b(async|await) |async_?|Async": "",
             r"\b(__)?a(enter|exit|close|read|iter_)": r"\1\2"}
 PLAIN = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 # Optional fields that read well without their names: click(10, 20), navigate(url).
-POSITIONAL = {"x", "y", "text", "url", "command", "process", "q"}
+POSITIONAL = {"x", "y", "text", "url", "command", "process", "q", "calls", "patch"}
 
 
 def annotation(schema: Json, given: bool = False, module: str = "") -> str:

@@ -151,6 +151,32 @@ const struct method METHODS[] = {
         {"signal", FIELD_TEXT, "For `kill`, in place of KILL", .choices = "TERM, INT, HUP, QUIT, USR1, USR2"},
         TIMEOUT("For `wait`; 30,000 by default", DAY_MS), ENCODING),
      "Gives a background command's `{process, command, running, exit_code, timed_out, truncated}`"},
+    {"shell", ROLES_DRIVE, WRITE | METHOD_FREEZES, FIELDS(
+        {"command", FIELD_TEXT, "For bash; it may have many lines"},
+        {"restart", FIELD_BOOLEAN, "First kill the shell and its jobs, and start a new one"},
+        TIMEOUT("Then the command is stopped, and the shell lives on; 120,000 by default", DAY_MS),
+        {"stream", FIELD_BOOLEAN, "On the control socket, also send `output` notifications"},
+        ENCODING),
+     "Runs a command in a shell that keeps its state, and gives `{exit_code, stdout, stderr, truncated, timed_out, cwd, ended}`"},
+
+    {"view", ROLES_DRIVE, METHOD_ACTS | METHOD_ORDERED, FIELDS(PATH,
+        {"lines", FIELD_LIST, "[first, last], counted from 1; a last of -1 is the end"},
+        {"max_characters", FIELD_INTEGER, "Of the text; 50,000 by default", .min = 1, LIMIT_CALL_JSON}),
+     "Gives a file's or folder's `{type, text, first_line, last_line, total_lines, truncated}`, or a picture's `{type, image, format}`"},
+    {"edit", ROLES_DRIVE, WRITE | METHOD_ORDERED, FIELDS(PATH,
+        {"text", FIELD_TEXT, "The whole file, unless `old_text` or `after_line` says where it goes"},
+        {"old_text", FIELD_TEXT, "What it replaces, which must occur once"},
+        {"after_line", FIELD_INTEGER, "The line that it follows; 0 is the start", .max = INT32_MAX},
+        {"undo", FIELD_BOOLEAN, "In place of `text`: take back the file's last edit"}),
+     "Writes or changes a text file, and gives `{path, action}` with the lines around the change"},
+    {"patch", ROLES_DRIVE, WRITE | METHOD_ORDERED, FIELDS(
+        {"patch", FIELD_TEXT, "From `*** Begin Patch` to `*** End Patch`; with `path`, only that file's lines"},
+        {"path", FIELD_TEXT, "For a patch of one file", .min = 1, 4096},
+        {"action", FIELD_TEXT, "With `path`; update by default", .choices = "create, update, delete"},
+        {"cwd", FIELD_TEXT, "Where relative paths start; by default /home/user", .max = 4096}),
+     "Applies a patch in OpenAI's V4A format, all or nothing, and gives `{items: [{path, action}]}`"},
+    {"prompt", ROLES_DRIVE, METHOD_AT_REST, NO_FIELDS,
+     "Gives `{text}`, the lines of system prompt that tell a model about this session"},
 
     {"batch", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, FIELDS(
         {"calls", FIELD_LIST, "[{method, params}, ...]", true, 0, LIMIT_BATCH_CALLS, .limit = "batch_calls"}),
@@ -158,7 +184,7 @@ const struct method METHODS[] = {
     {"anthropic", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
      "Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back"},
     {"openai", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
-     "Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back"},
+     "Takes OpenAI's tool call, or `{calls}`, and gives `{results}` to send back"},
     {"gemini", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
      "Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back"},
 

@@ -15,9 +15,29 @@ struct calls {
     json_t *dialect_memory;
 };
 
-static bool call_may_begin(const struct calls *calls, const struct call *call)
+/* The shell runs one command at a time, whoever sends it, but a restart does not wait. Nor does a
+ * call that is going to be refused. A person in control has another shell. */
+static bool waits_for_shell(const struct calls *calls, struct call *call)
 {
-    if (call->phase != CALL_QUEUED || lifecycle_busy(calls->worker->lifecycle))
+    struct error err;
+    if (run_of(call->method) != run_shell || json_get_boolean(call->params, "restart", false) ||
+        lifecycle_paused(calls->worker->lifecycle) || !call_allowed(call, &err))
+        return false;
+    bool is_earlier = true;
+    const struct call *other;
+    TAILQ_FOREACH(other, &calls->all, in_calls) {
+        is_earlier &= other != call;
+        if (other->method == call->method && other->by_person == call->by_person &&
+            (is_earlier || other->phase == CALL_RUNNING))
+            return true;
+    }
+    return false;
+}
+
+static bool call_may_begin(const struct calls *calls, struct call *call)
+{
+    if (call->phase != CALL_QUEUED || lifecycle_busy(calls->worker->lifecycle) ||
+        waits_for_shell(calls, call))
         return false;
     if (call->method->flags & METHOD_INPUT && page_text_is_reading(calls->worker->page_text))
         return false;

@@ -20,10 +20,13 @@ run_fn run_fill, run_select, run_upload;                         /* run_element.
 run_fn run_accessibility, run_read, run_find;                    /* run_read.c */
 run_fn run_type;                                                 /* run_type.c */
 run_fn run_screenshot, run_thumbnail, run_wait;                  /* run_screen.c */
-run_fn run_exec, run_process;                                    /* run_exec.c */
+run_fn run_exec, run_process, run_shell;                         /* run_exec.c */
 run_fn run_file_get, run_file_put;                               /* run_files.c */
 run_fn run_file_share;                                           /* run_file_share.c */
 run_fn run_file_upload;                                          /* run_upload.c */
+run_fn run_view;                                                 /* run_view.c */
+run_fn run_edit, run_patch;                                      /* run_edit.c */
+run_fn run_prompt;                                               /* run_prompt.c */
 run_fn run_batch, run_dialect;                                   /* run_batch.c */
 run_fn run_terminal;                                             /* terminal.c */
 run_fn run_navigate, run_page, run_cdp_version, run_cdp_list;    /* browser.c */

@@ -33,10 +33,11 @@ MAY_USE = {
     "server/worker/cdp": "",
     "server/worker/dialect": "",
     "server/worker/downloads": "/server/protocol",
+    "server/worker/editor": "/server/imaging",
     "server/worker/egress": "/policy /server/protocol",
     "server/worker/screen": "/server/imaging",
-    "server/worker": "worker/cdp worker/dialect worker/downloads worker/egress worker/screen "
-                     "imaging protocol /policy /recorder/writer",
+    "server/worker": "worker/cdp worker/dialect worker/downloads worker/editor worker/egress "
+                     "worker/screen imaging protocol /policy /recorder/writer",
 
     # Each of these may use server/protocol too.
     f"{DAEMON}/http": "",

@@ -3,11 +3,10 @@
 #include <string.h>
 
 const struct target *const TARGETS[] = {
-    &link_target,      &screen_target, &rfb_target,          &cdp_target,
-    &http_target,      &form_target,   &client_hello_target, &host_target,
-    &policy_target,    &vendor_target, &replay_target,       &csv_target,
-    &unescape_target,  &jwt_target,    &text_pattern_target, &socks5_target,
-    &page_logs_target, NULL,
+    &link_target,  &screen_target,       &rfb_target,    &cdp_target,       &http_target,
+    &form_target,  &client_hello_target, &host_target,   &policy_target,    &vendor_target,
+    &patch_target, &image_target,        &replay_target, &csv_target,       &unescape_target,
+    &jwt_target,   &text_pattern_target, &socks5_target, &page_logs_target, NULL,
 };
 
 struct reader next_piece(struct reader *input)

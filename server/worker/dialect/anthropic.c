@@ -288,6 +288,10 @@ static const struct tool *find_tool(const json_t *call)
         return &COMPUTER;
     if (text_equal(json_get_string(call, "toolset_name", NULL), "browser"))
         return &tool_anthropic_browser;
+    if (text_equal(name, "bash"))
+        return &tool_anthropic_bash;
+    if (text_equal(name, "str_replace_based_edit_tool") || text_equal(name, "str_replace_editor"))
+        return &tool_anthropic_editor;
     return NULL;
 }
 

@@ -3,7 +3,7 @@
 
 #include "server/worker/dialect/vendor.h"
 
-extern const struct tool tool_anthropic_browser;
+extern const struct tool tool_anthropic_browser, tool_anthropic_bash, tool_anthropic_editor;
 
 int anthropic_image_edge(const json_t *call, int width, int height);
 /* Adds the steps of a zoom into the input's `region`. */

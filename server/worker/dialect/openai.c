@@ -1,6 +1,6 @@
 /* OpenAI's `computer` and `computer_use_preview` tools. A call holds one action or a list of them,
  * and is answered by one screenshot, with no place for an error. */
-#include "server/worker/dialect/vendor.h"
+#include "server/worker/dialect/openai.h"
 
 #include "common/limits.h"
 #include "common/text.h"
@@ -194,7 +194,11 @@ static const struct tool *find_tool(const json_t *call)
     const char *type = type_of(call);
     if (text_equal(type, "computer_call"))
         return &COMPUTER;
-    return NULL;
+    if (text_equal(type, "shell_call"))
+        return &tool_openai_shell;
+    if (text_equal(type, "local_shell_call"))
+        return &tool_openai_local_shell;
+    return text_equal(type, "apply_patch_call") ? &tool_openai_patch : NULL;
 }
 
 const struct vendor vendor_openai = {

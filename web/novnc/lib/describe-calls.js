@@ -32,6 +32,8 @@ const OPENINGS = {
   lost: "No result: ",
 };
 
+const COMMANDS = ["exec", "shell"];
+
 /** A navigation succeeds even if it ends on one of the proxy's own pages. */
 const REFUSAL_TITLES = ["Blocked by Deskbox", "This site cannot be reached"];
 
@@ -97,6 +99,14 @@ function type({ text, secret }) {
   return typeof text === "string" ? `type ${quoted(text)}` : "type some text";
 }
 
+/** @param {any} params */
+function edit({ path = "a file", text = "", old_text: old, after_line: line, undo }) {
+  if (undo) return { text: `revert the last edit of ${path}` };
+  if (old === undefined && line === undefined) return { text: `write ${path}`, detail: text };
+  const removed = old === undefined ? "" : `${old.replace(/^/gm, "-")}\n`;
+  return { text: `edit ${path}`, detail: removed + text.replace(/^/gm, "+") };
+}
+
 /**
  * Calls, by method. `null` hides a call that an event of its own reports better.
  * @type {Record<string, ((params: any) => Words) | null>}
@@ -131,6 +141,19 @@ const CALLS = {
     text: "run a command",
     detail: p.command ?? p.argv?.join(" "),
   }),
+  shell: (p) => ({
+    icon: "terminal",
+    text: p.restart ? "restart the shell" : "run a command",
+    detail: p.command,
+  }),
+  view: (p) => ({ icon: "file", text: `read ${p.path ?? "a file"}` }),
+  edit: (p) => ({ icon: "file", ...edit(p) }),
+  patch: (p) => ({
+    icon: "file",
+    text: `${p.action === "delete" ? "delete" : "patch"} ${p.path ?? "files"}`,
+    detail: p.patch,
+  }),
+  prompt: () => ({ icon: "eye", text: "read the session's system prompt" }),
   process: (p) => ({ icon: "terminal", text: handleProcess(p) }),
   pty: () => ({ icon: "terminal", text: "open a terminal" }),
   file_share: (p) => ({ icon: "file", text: `hand ${p.path ?? "a file"} to the chat` }),
@@ -215,7 +238,7 @@ export function outcomeOf({ method, params }, { result, error }, isRefused) {
   if (isClosedTerminal(method, error)) return "done";
   if (error) return ["no", "partly"].includes(error.performed) ? error.performed : "unknown";
   const gaveUp = method === "wait" && result?.[params?.until] === false;
-  return gaveUp || (method === "exec" && result?.timed_out) ? "partly" : "done";
+  return gaveUp || (COMMANDS.includes(method) && result?.timed_out) ? "partly" : "done";
 }
 
 /**
@@ -252,7 +275,7 @@ export function returned({ method, result, error }) {
     const text = `Copied ${bytes(result.size)} ${way} ${result.path}`;
     return { icon: "file", text, detail: `SHA-256 ${result.sha256}` };
   }
-  if (method !== "exec" || result?.exit_code === undefined) return null;
+  if (!COMMANDS.includes(method) || result?.exit_code === undefined) return null;
   return {
     icon: "terminal",
     tone: result.exit_code === 0 ? undefined : "warn",
