@@ -175,7 +175,7 @@ const struct method METHODS[] = {
         {"action", FIELD_TEXT, "With `path`; update by default", .choices = "create, update, delete"},
         {"cwd", FIELD_TEXT, "Where relative paths start; by default /home/user", .max = 4096}),
      "Applies a patch in OpenAI's V4A format, all or nothing, and gives `{items: [{path, action}]}`"},
-    {"prompt", ROLES_DRIVE, METHOD_AT_REST, NO_FIELDS,
+    {"prompt", ROLES_DRIVE, METHOD_QUIET | METHOD_AT_REST, NO_FIELDS,
      "Gives `{text}`, the lines of system prompt that tell a model about this session"},
 
     {"batch", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, FIELDS(

@@ -153,7 +153,6 @@ const CALLS = {
     text: `${p.action === "delete" ? "delete" : "patch"} ${p.path ?? "files"}`,
     detail: p.patch,
   }),
-  prompt: () => ({ icon: "eye", text: "read the session's system prompt" }),
   process: (p) => ({ icon: "terminal", text: handleProcess(p) }),
   pty: () => ({ icon: "terminal", text: "open a terminal" }),
   file_share: (p) => ({ icon: "file", text: `hand ${p.path ?? "a file"} to the chat` }),
