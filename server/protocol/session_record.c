@@ -24,6 +24,8 @@ static const struct member MEMBERS[] = {
     ROW(ttl_s, SESSION_ASKED),
     ROW(idle_timeout_s, SESSION_ASKED),
     ROW(linger_s, SESSION_ASKED | MEMBER_OPTIONAL),
+    ROW(keep_downloads, SESSION_ASKED | MEMBER_OPTIONAL),
+    ROW(user_metadata, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(created_at, SESSION_FIXED),
     ROW(expires_at, SESSION_REPORTED),
     ROW(ended_at, 0),

@@ -13,6 +13,11 @@ enum session_state {
     STATE_FAILED,
 };
 
+/* The values of `end_reason` that mean that its time was up. */
+#define END_OF_TTL "its time to live ran out"
+#define END_OF_IDLE "idle timeout"
+#define END_WITHOUT_CLIENT "no client connected"
+
 struct session_record {
     char *id;
     char *project, *subject; /* NULL for a spare in the pool */
@@ -24,9 +29,11 @@ struct session_record {
     json_t *policy; /* a name; for an unnamed policy NULL, or its document until it is admitted */
     json_t *parent; /* the snapshot or fork that it is a copy from, or NULL */
     char *created_at, *expires_at, *ended_at, *end_reason;
-    int64_t seq;      /* of its last event */
-    json_t *linger_s; /* how long it outlasts its last CDP client, or NULL if it needs none */
+    int64_t seq;            /* of its last event */
+    json_t *linger_s;       /* how long it outlasts its last CDP client, or NULL if it needs none */
+    json_t *keep_downloads; /* true if its released downloads outlast it too, or else NULL */
     /* These are only shown. */
+    json_t *user_metadata;
     json_t *labels, *controller, *waiting, *page, *expiring, *secrets, *profile_save;
 };
 

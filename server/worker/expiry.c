@@ -61,7 +61,7 @@ static void on_ttl(void *owner)
     if (expiry->worker->phase != WORKER_RUNNING)
         return;
     if (expiry->ttl.warning)
-        worker_end(expiry->worker, "its time to live ran out", NULL);
+        worker_end(expiry->worker, END_OF_TTL, NULL);
     else
         countdown_warn(expiry, &expiry->ttl, "ttl",
                        json_sprintf("this session ends at %s, within %" JSON_INTEGER_FORMAT
@@ -80,7 +80,7 @@ static void on_guest_answer(void *owner, json_t *result, const struct error *err
     if (json_get_boolean(result, "working", false))
         expiry_touch(expiry);
     else if (expiry->idle.warning)
-        worker_end(expiry->worker, "idle timeout", NULL);
+        worker_end(expiry->worker, END_OF_IDLE, NULL);
     else
         countdown_warn(expiry, &expiry->idle, "idle",
                        json_sprintf("this session was about to end as idle; it ends, and its files "

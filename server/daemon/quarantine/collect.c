@@ -16,7 +16,7 @@
 
 DEFINE_CLEANUP(DIR, closedir)
 
-static json_t *read_description(int work, const char *name, const char *id)
+static json_t *read_description(int work, const char *name, const char *id, bool also_released)
 {
     static const char *const REQUIRED[] = {"name", "sha256", "type", "source", "created"};
     static const char *const OPTIONAL[] = {"url", "declared_type", "reason", "scan"};
@@ -25,10 +25,12 @@ static json_t *read_description(int work, const char *name, const char *id)
     ssize_t size = read(fd, text, DESCRIPTION_MAX);
     struct error err;
     json_auto_t *left = size > 0 ? json_parse(text, (size_t)size, &err) : NULL;
-    if (!text_equal(json_get_string(left, "state", NULL), "held"))
+    const char *state = json_get_string(left, "state", NULL);
+    if (!text_equal(state, "held") && !(also_released && text_equal(state, "released")))
         return NULL;
 
-    json_t *download = json_pack("{ss ss sn}", "id", id, "state", "held", "path");
+    json_t *download = json_pack("{ss ss sn ss*}", "id", id, "state", state, "path", "decided_by",
+                                 json_get_string(left, "decided_by", NULL));
     for (size_t i = 0; i < ARRAY_SIZE(REQUIRED); i++)
         json_object_set_new(download, REQUIRED[i],
                             json_string(json_get_string(left, REQUIRED[i], "")));
@@ -56,6 +58,17 @@ static bool move_file(int work, const char *folder, json_t *download, struct err
     return true;
 }
 
+/* A worker deletes its copy of a released file when it needs the room. */
+static bool mark_removed(json_t *download)
+{
+    if (!text_equal(json_get_string(download, "state", NULL), "released"))
+        return false;
+    json_object_update_new(download,
+                           json_pack("{ss si ss}", "state", "removed", "size", 0, "reason",
+                                     "newer downloads needed its room (limit quarantine_bytes)"));
+    return true;
+}
+
 static void insert_by_age(json_t *downloads, json_t *download)
 {
     size_t place = json_array_size(downloads);
@@ -66,7 +79,7 @@ static void insert_by_age(json_t *downloads, json_t *download)
 }
 
 json_t *quarantine_collect(const struct quarantine *quarantine, const char *session,
-                           const char *session_folder)
+                           const char *session_folder, bool also_released)
 {
     AUTO_FREE char *work = xasprintf("%s/" FOLDER_WORK, session_folder);
     AUTO_FREE char *folder = quarantine_folder(quarantine, session);
@@ -79,9 +92,10 @@ json_t *quarantine_collect(const struct quarantine *quarantine, const char *sess
             !text_equal(entry->d_name + length, DOWNLOAD_DESCRIPTION_SUFFIX))
             continue;
         AUTO_FREE char *id = xstrndup(entry->d_name, length);
-        json_auto_t *download = read_description(dirfd(listing), entry->d_name, id);
+        json_auto_t *download = read_description(dirfd(listing), entry->d_name, id, also_released);
         struct error err;
-        if (download && move_file(dirfd(listing), folder, download, &err))
+        if (download &&
+            (move_file(dirfd(listing), folder, download, &err) || mark_removed(download)))
             insert_by_age(downloads, download);
         else if (download)
             log_session(LOG_LEVEL_ERROR, session, "a held download is lost: %s", err.message);

@@ -13,6 +13,7 @@
 #include "server/daemon/store/tables.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #define REVIEW_MS INT64_C(60000)
@@ -49,6 +50,7 @@ static const struct {
     const char *event, *state;
 } ACTIONS[] = {
     [QUARANTINE_READ] = {"replay.download_read"},
+    [QUARANTINE_RELEASE] = {"replay.download_released", "download.released", "released"},
     [QUARANTINE_REJECT] = {"replay.download_rejected", "download.rejected", "rejected"},
     [QUARANTINE_REMOVE] = {"replay.download_removed", "download.removed", "removed"},
 };
@@ -56,6 +58,18 @@ static const struct {
 char *quarantine_folder(const struct quarantine *quarantine, const char *session)
 {
     return xasprintf("%s/quarantine/%s", quarantine->config->data_dir, session);
+}
+
+int quarantine_open_file(const struct quarantine *quarantine, const json_t *download,
+                         struct error *err)
+{
+    AUTO_FREE char *folder =
+        quarantine_folder(quarantine, json_get_string(download, "session", ""));
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, json_get_string(download, "id", ""));
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        error_errno(err, "cannot open the download");
+    return fd;
 }
 
 /* The replay is sealed, so the event has no place in it. */
@@ -73,9 +87,11 @@ static void publish(struct quarantine *quarantine, const char *type, json_t *act
 static void announce(struct quarantine *quarantine, enum quarantine_action kind, json_t *download,
                      json_t *actor, json_t *reason)
 {
-    json_object_update_new(download, json_pack("{ss sO? sn}", "state", ACTIONS[kind].state,
-                                               "reason", reason, "kept_until"));
-    if (kind == QUARANTINE_REJECT)
+    json_object_update_new(download,
+                           json_pack("{ss sO?}", "state", ACTIONS[kind].state, "reason", reason));
+    if (kind != QUARANTINE_RELEASE)
+        json_object_set(download, "kept_until", json_null());
+    if (kind != QUARANTINE_REMOVE)
         json_object_set(download, "decided_by", json_object_get(actor, "subject"));
     publish(quarantine, ACTIONS[kind].event, actor, download);
 }
@@ -90,9 +106,14 @@ static bool action_perform(struct action *action, struct error *err)
                       .actor = action->actor,
                       .project = json_get_string(download, "project", ""),
                       .reason = json_string_value(action->reason)};
-    bool deletes = action->kind != QUARANTINE_READ;
+    bool deletes = action->kind == QUARANTINE_REJECT || action->kind == QUARANTINE_REMOVE;
     if (deletes && !replay_admin_check_not_held(&act, session, err))
         return false;
+    AUTO_CLOSE int file = -1;
+    /* A rejection may have come between the check of its state and this turn. */
+    if (action->kind == QUARANTINE_RELEASE &&
+        (file = quarantine_open_file(quarantine, download, err)) < 0)
+        return error_set(err, ERROR_WRONG_STATE, "the download has been deleted meanwhile");
     /* Not its name or address, since nothing can be erased from the journal. */
     json_t *details = json_pack("{ss ss sO}", "replay", session, "download", id, "sha256",
                                 json_object_get(download, "sha256"));
@@ -232,7 +253,8 @@ void quarantine_keep(struct quarantine *quarantine, struct ownership ownership, 
                       "subject", ownership.subject, "kept_until",
                       json_time(now_ms + quarantine->config->limits.kept_download_s * 1000)));
         store_download(quarantine->database, download, now_ms);
-        publish(quarantine, "download.kept", quarantine->actor, download);
+        if (text_equal(json_get_string(download, "state", NULL), "held"))
+            publish(quarantine, "download.kept", quarantine->actor, download);
         quarantine->review_again = true;
     }
     if (quarantine->review_again && !quarantine->totals && !quarantine->removing)

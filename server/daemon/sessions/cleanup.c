@@ -38,7 +38,8 @@ static void collect(void *owner)
             transfer_collect(sessions->profiles, &session->record, session->folder);
     if (session->has_row)
         session->held_downloads =
-            quarantine_collect(sessions->quarantine, session->record.id, session->folder);
+            quarantine_collect(sessions->quarantine, session->record.id, session->folder,
+                               json_is_true(session->record.keep_downloads));
 }
 
 void cleanup_collect(struct session *session)

@@ -8,7 +8,7 @@ static void on_expiry(void *owner)
 {
     struct session *session = owner;
     if (session->phase == SESSION_RUNNING)
-        session_end(session, session->linger.left ? "its client left" : "no client connected", NULL,
+        session_end(session, session->linger.left ? "its client left" : END_WITHOUT_CLIENT, NULL,
                     NULL);
 }
 
