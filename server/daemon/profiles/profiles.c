@@ -1,11 +1,13 @@
 #include "server/daemon/profiles/profiles.h"
 
+#include "common/clock.h"
 #include "common/text.h"
 #include "server/daemon/config/config.h"
 #include "server/daemon/quotas/quotas.h"
 #include "server/daemon/store/tables.h"
 #include "server/daemon/store/tokens.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 static size_t name_length(const char *name)
@@ -55,6 +57,55 @@ char *profiles_path(const struct profiles *profiles, const char *project, const 
     return xasprintf("%s/profiles/%s/%s", profiles->config->data_dir, project, name);
 }
 
+json_t *profiles_find(struct profiles *profiles, const struct token *token, const char *name,
+                      struct error *err)
+{
+    return profiles_allow(profiles, token, name, err)
+               ? store_find_profile(profiles->database, token->project, name, false, err)
+               : NULL;
+}
+
+static bool check_unused(struct profiles *profiles, const char *project, const char *name,
+                         struct error *err)
+{
+    json_auto_t *users = store_profile_users(profiles->database, project, name, err);
+    if (json_array_size(users) > 0)
+        return error_set(err, ERROR_CONFLICT,
+                         "session %s is using the profile \"%s\"; end it first",
+                         json_get_string(json_array_get(users, 0), "id", ""), name);
+    return users;
+}
+
+bool profiles_create(struct profiles *profiles, const struct token *token, const char *name,
+                     struct error *err)
+{
+    json_auto_t *existing = profiles_find(profiles, token, name, err);
+    if (existing)
+        return error_set(err, ERROR_CONFLICT, "there is a profile named \"%s\" already", name);
+    if (err->code != ERROR_NOT_FOUND || !check_unused(profiles, token->project, name, err) ||
+        !quotas_admit_profile(profiles->database, token->project, err))
+        return false;
+    json_auto_t *now = json_time(clock_wall_ms());
+    json_auto_t *document =
+        json_pack("{ss ss si sO sO sn}", "name", name, "project", token->project, "bytes", 0,
+                  "created_at", now, "saved_at", now, "saved_by");
+    store_profile(profiles->database, document);
+    return true;
+}
+
+json_t *profiles_delete(struct profiles *profiles, const struct token *token, const char *name,
+                        struct error *err)
+{
+    if (!profiles_allow(profiles, token, name, err) ||
+        !check_unused(profiles, token->project, name, err))
+        return NULL;
+    AUTO_FREE char *path = profiles_path(profiles, token->project, name);
+    if (unlink(path) == 0 || errno == ENOENT)
+        return store_find_profile(profiles->database, token->project, name, true, err);
+    error_errno(err, "cannot remove the profile's file");
+    return NULL;
+}
+
 static bool check_no_writer(struct profiles *profiles, const char *project, const char *name,
                             struct error *err)
 {
@@ -102,7 +153,8 @@ bool profiles_admit(struct profiles *profiles, const struct token *token,
         return false;
 
     AUTO_FREE char *path = profiles_path(profiles, record->project, name);
-    bool stored = access(path, F_OK) == 0;
+    json_auto_t *row = store_find_profile(profiles->database, record->project, name, false, err);
+    bool stored = access(path, F_OK) == 0 || json_is_null(json_object_get(row, "saved_by"));
     if (record->profile_read_only)
         return stored || error_set(err, ERROR_NOT_FOUND,
                                    "no session has saved a profile named \"%s\" yet", name);

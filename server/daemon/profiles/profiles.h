@@ -20,6 +20,16 @@ bool profiles_check_grants(const json_t *grants, struct error *err);
 bool profiles_allow(struct profiles *profiles, const struct token *token, const char *name,
                     struct error *err);
 
+/* These three check the token's grant, and act in its project. */
+json_t *profiles_find(struct profiles *profiles, const struct token *token, const char *name,
+                      struct error *err);
+/* Makes an empty one, which has a row and no file until a session saves it. */
+bool profiles_create(struct profiles *profiles, const struct token *token, const char *name,
+                     struct error *err);
+/* Returns what it was. */
+json_t *profiles_delete(struct profiles *profiles, const struct token *token, const char *name,
+                        struct error *err);
+
 /* Gives a record that names a saved profile the policy under which that was saved. */
 bool profiles_choose_policy(struct profiles *profiles, const struct token *token,
                             struct session_record *record, struct error *err);

@@ -6,9 +6,6 @@
 #include "server/protocol/limits.h"
 #include "server/protocol/token.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 static bool add_users(struct profiles *profiles, json_t *profile, struct error *err)
 {
     json_t *users = store_profile_users(profiles->database, json_get_string(profile, "project", ""),
@@ -39,28 +36,12 @@ static void list_profiles(void *owner, struct request *request)
     respond_outcome(request, visible_page(owner, request, &err), &err);
 }
 
-static bool remove_file(struct profiles *profiles, struct request *request, struct error *err)
-{
-    const char *project = request_project(request), *name = request_part(request, "name");
-    json_auto_t *users = store_profile_users(profiles->database, project, name, err);
-    if (json_array_size(users) > 0)
-        return error_set(err, ERROR_CONFLICT,
-                         "session %s is using the profile \"%s\"; end it first",
-                         json_get_string(json_array_get(users, 0), "id", ""), name);
-    AUTO_FREE char *path = profiles_path(profiles, project, name);
-    return users && (unlink(path) == 0 || errno == ENOENT ||
-                     error_errno(err, "cannot remove the profile's file"));
-}
-
 static void answer_profile(struct profiles *profiles, struct request *request, bool delete)
 {
     const char *name = request_part(request, "name");
     struct error err;
-    json_auto_t *profile = NULL;
-    if (profiles_allow(profiles, request_token(request), name, &err) &&
-        (!delete || remove_file(profiles, request, &err)))
-        profile =
-            store_find_profile(profiles->database, request_project(request), name, delete, &err);
+    json_auto_t *profile =
+        (delete ? profiles_delete : profiles_find)(profiles, request_token(request), name, &err);
     respond_outcome(request, profile && add_users(profiles, profile, &err) ? STEAL(profile) : NULL,
                     &err);
 }

@@ -159,6 +159,21 @@ static void choose_granted_policy(const struct token *token, const json_t *grant
         json_replace(&record->policy, json_copy(json_array_get(policies, 0)));
 }
 
+static bool check_extensions(const json_t *wanted, const struct session_policy *policy,
+                             struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(wanted); i++) {
+        const char *name = json_string_value(json_array_get(wanted, i));
+        if (!json_array_has_string(json_object_get(policy->document, "extensions"), name))
+            return error_set(
+                err, ERROR_FORBIDDEN,
+                "the policy \"%s\" does not name the extension \"%.64s\"; an admin must "
+                "add it to the policy's `extensions`",
+                policy->name ?: "", name);
+    }
+    return true;
+}
+
 struct session *session_create(struct sessions *sessions, const struct creator *creator,
                                json_t *fields, struct error *err)
 {
@@ -182,7 +197,8 @@ struct session *session_create(struct sessions *sessions, const struct creator *
         !check_record(sessions, creator->token, grants, &record, err) ||
         !session_check_room(sessions, &record, 1, err) ||
         !policies_resolve(sessions->database, sessions->vault, record.project, record.policy,
-                          &policy, err))
+                          &policy, err) ||
+        !check_extensions(json_object_get(fields, "extensions"), &policy, err))
         return NULL;
     struct session *session = session_enqueue(sessions, creator, &record, &policy, err);
     if (session)

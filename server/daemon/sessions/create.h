@@ -5,8 +5,9 @@
 #include "server/daemon/config/config.h"
 #include "server/daemon/sessions/sessions.h"
 
-/* `fields` have passed SESSION_FIELDS, and are borrowed. Set the session's `creation`, then call
- * sessions_start_queued(). */
+/* `fields` have passed SESSION_FIELDS, and are borrowed. The daemon may add the record's other
+ * members of SESSION_ASKED, and `extensions` that the policy must name. Set the session's
+ * `creation`, then call sessions_start_queued(). */
 struct session *session_create(struct sessions *sessions, const struct creator *creator,
                                json_t *fields, struct error *err);
 

@@ -117,6 +117,12 @@ void session_end(struct session *session, const char *reason, const json_t *acto
     session_advance(session, ON_END);
 }
 
+bool session_is_ending(const struct session *session)
+{
+    return session->phase > SESSION_STOPPING ||
+           (session->phase == SESSION_STOPPING && !restore_is_possible(session));
+}
+
 void session_fail(struct session *session, const struct error *why)
 {
     text_replace(&session->end_reason, why->message);

@@ -23,6 +23,8 @@ void session_advance(struct session *session, enum session_event event);
 /* `waiter` and `actor` may be NULL. The outcome is the final record, once nothing is left. */
 void session_end(struct session *session, const char *reason, const json_t *actor,
                  struct waiter *waiter);
+/* Is its end under way, or over? session_end() then only waits for that. */
+bool session_is_ending(const struct session *session);
 /* Ends it at once, without a word to its worker. */
 void session_fail(struct session *session, const struct error *why);
 

@@ -48,8 +48,7 @@ static struct session *find_last_writer(const struct opening *opening)
             !text_equal(record->project, token->project) || session->phase >= SESSION_ENDED)
             continue;
         bool own = !*token->session && text_equal(record->subject, token->subject);
-        if (session->phase >= SESSION_STOPPING ? !record->on_disk
-                                               : own && linger_is_abandoned(session))
+        if (session_is_ending(session) || (own && linger_is_abandoned(session)))
             break;
     }
     return session;

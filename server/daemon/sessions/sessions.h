@@ -24,7 +24,7 @@ struct sessions {
     struct metrics *metrics;
     struct webhook *webhook;
 
-    TAILQ_HEAD(, session) all; /* oldest first */
+    TAILQ_HEAD(session_list, session) all; /* oldest first */
     struct jobs *endings;
     struct timer refill; /* of the pool */
     uint64_t refill_ms;

@@ -1,0 +1,36 @@
+/* Reads a multipart/form-data body (RFC 7578) that has one part, the file in the field "file". The
+ * body is hostile and arrives in pieces, of which only a few KiB are ever kept. No I/O happens
+ * here. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+#define MULTIPART_BOUNDARY_MAX 70
+/* The most for a part's headers, for what comes before them, and for what follows the end. */
+#define MULTIPART_HEAD_MAX 4096
+#define MULTIPART_NAME_MAX 255
+
+struct multipart {
+    enum {
+        MULTIPART_PREAMBLE,
+        MULTIPART_HEAD,
+        MULTIPART_CONTENT,
+        MULTIPART_CLOSING,
+        MULTIPART_EPILOGUE,
+    } state;
+    char delimiter[sizeof("\r\n--") + MULTIPART_BOUNDARY_MAX];
+    struct buffer pending;
+    char *file_name; /* without folders; NULL until the part's headers are whole */
+};
+
+/* `content_type` may be NULL. Free it either way. */
+bool multipart_open(struct multipart *form, const char *content_type, struct error *err);
+void multipart_free(struct multipart *form);
+#define AUTO_MULTIPART CLEANUP(multipart_free)
+
+/* Appends to `contents` what is now known to belong to the file. */
+bool multipart_feed(struct multipart *form, const void *data, size_t size, struct buffer *contents,
+                    struct error *err);
+/* Fails if the body that has been fed is not whole. */
+bool multipart_finish(const struct multipart *form, struct error *err);
