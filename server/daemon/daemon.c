@@ -3,6 +3,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/slice.h"
+#include "server/daemon/browserbase/browserbase.h"
 #include "server/daemon/connect/routes.h"
 #include "server/daemon/extensions/extensions.h"
 #include "server/daemon/feed/feed.h"
@@ -71,6 +72,7 @@ struct daemon {
     struct token_routes tokens;
     struct sign_in *sign_in;
     struct resource *resource;
+    struct browserbase browserbase;
     struct peers peers;  /* MCP clients */
     struct fleet *fleet; /* NULL on a single server */
     struct status status;
@@ -200,6 +202,7 @@ static bool open_features(struct daemon *daemon, struct error *err)
     daemon->sign_in = sign_in_open(loop, config->oidc, &daemon->records);
     daemon->resource = resource_open(loop, config->oidc, database);
     daemon->peers = (struct peers){&daemon->sessions, TAILQ_HEAD_INITIALIZER(daemon->peers.all)};
+    daemon->browserbase = (struct browserbase){&daemon->sessions, daemon->extensions};
     struct fleet_parts parts = {
         loop,          config, &daemon->http, &daemon->records, daemon->feed, &daemon->sessions,
         &daemon->peers};
@@ -231,6 +234,7 @@ static void add_routes(struct daemon *daemon)
     http_add_routes(http, replay_admin_routes, daemon->replays);
     http_add_routes(http, mcp_routes, &daemon->peers);
     http_add_routes(http, connect_routes, &daemon->sessions);
+    http_add_routes(http, browserbase_routes, &daemon->browserbase);
     http_add_routes(http, image_routes, daemon->database);
     http_add_routes(http, fleet_routes, daemon->fleet);
     http_add_routes(http, status_routes, &daemon->status);

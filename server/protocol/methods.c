@@ -225,8 +225,8 @@ const struct method METHODS[] = {
     {"file_put", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
         {"size", FIELD_INTEGER, "", true, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT})},
     {"file_upload", ROLES_AUTOMATE, METHOD_ACTS | METHOD_AS_EXEC | METHOD_RAW | METHOD_HIDDEN, FIELDS(
-        {"name", FIELD_TEXT, "", true, 1, 255},
-        {"size", FIELD_INTEGER, "", true, 0, LIMIT_FILE, .limit = "file_bytes"})},
+        {"name", FIELD_TEXT, "", true, 1, 255}, {"fixed_folder", FIELD_BOOLEAN},
+        {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"})},
     {"file_delete", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
         {"recursive", FIELD_BOOLEAN})},
     {"thumbnail", ROLES_WATCH, METHOD_SEES | ROUTE | METHOD_AT_REST, FIELDS(

@@ -67,7 +67,9 @@ MAY_USE = {
     f"{DAEMON}/oidc": "config curl http store tokens",
     f"{DAEMON}/mcp": "config http openapi sessions store",
     f"{DAEMON}/connect": "http sessions",
-    f"{DAEMON}/fleet": "config connect curl feed http mcp profiles sessions store",
+    f"{DAEMON}/browserbase": "config extensions http profiles quarantine replays sessions store "
+                             "/recorder/store",
+    f"{DAEMON}/fleet": "browserbase config connect curl feed http mcp profiles sessions store",
     f"{DAEMON}/status": "config fleet http metrics sessions store webhook /server/machine",
 }
 # These two put the rest together.

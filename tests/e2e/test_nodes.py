@@ -8,6 +8,7 @@ import time
 
 import pytest
 import websocket
+from harness.browserbase import Browserbase
 from harness.cdp import CdpError
 from harness.connect import connect
 from harness.nodes import MockNomad, Node, next_event, seal, unseal
@@ -234,6 +235,20 @@ def test_a_cdp_client_is_told_which_node_has_its_profile(a, b):
         with connect(node.admin, "profile=connected&width=1") as cdp:
             with pytest.raises(CdpError, match=cause):
                 cdp.call("Browser.getVersion")
+
+
+def test_browserbases_api_finds_a_context_and_lists_every_node(a, b, sessions):
+    here, there = Browserbase(a.admin), Browserbase(b.admin)
+    context = there.post("/contexts")["id"]
+    with refused("conflict", "already"):
+        here.post("/contexts", name=context)
+    made = here.post("/sessions", browserSettings={"context": {"id": context}})
+    assert made["id"].startswith("b-") and here.get(f"/contexts/{context}")["id"] == context
+    assert {made["id"], *(each.id for each in sessions)} <= {
+        each["id"] for each in here.get("/sessions", status="RUNNING")}
+    assert here.get("/sessions", limit=1)[0]["id"] == made["id"]
+    there.release(f"/sessions/{made['id']}")
+    assert here.checked("DELETE", f"/contexts/{context}").status_code == 204
 
 
 def test_no_mcp_request_gets_a_profile_without_its_claim(a, b):

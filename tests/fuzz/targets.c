@@ -3,10 +3,18 @@
 #include <string.h>
 
 const struct target *const TARGETS[] = {
+<<<<<<< Updated upstream
     &link_target,  &screen_target,       &rfb_target,    &cdp_target,       &http_target,
     &form_target,  &client_hello_target, &host_target,   &policy_target,    &vendor_target,
     &patch_target, &image_target,        &replay_target, &csv_target,       &unescape_target,
     &jwt_target,   &text_pattern_target, &socks5_target, &page_logs_target, NULL,
+=======
+    &link_target,      &screen_target,      &rfb_target,          &cdp_target,
+    &http_target,      &form_target,        &client_hello_target, &host_target,
+    &policy_target,    &vendor_target,      &replay_target,       &csv_target,
+    &unescape_target,  &jwt_target,         &text_pattern_target, &socks5_target,
+    &multipart_target, &browserbase_target, &page_logs_target,    NULL,
+>>>>>>> Stashed changes
 };
 
 struct reader next_piece(struct reader *input)

@@ -2,6 +2,7 @@
  * what Traefik cannot see, and refuses what reached the wrong node. */
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/daemon/browserbase/browserbase.h"
 #include "server/daemon/connect/routes.h"
 #include "server/daemon/fleet/claims.h"
 #include "server/daemon/fleet/forward.h"
@@ -202,6 +203,36 @@ static void steer_connect(struct fleet *fleet, struct request *request, const st
                        on_connect_profile_claimed);
 }
 
+static void steer_browserbase_create(struct fleet *fleet, struct request *request,
+                                     const struct rule *rule)
+{
+    const char *profile = browserbase_session_profile(request);
+    if (profile)
+        claims_acquire(fleet, request, CLAIM_PROFILE_IF_ANY, request_project(request), profile,
+                       run_on);
+    else
+        run_on(fleet, request, NULL);
+}
+
+static void steer_browserbase_list(struct fleet *fleet, struct request *request,
+                                   const struct rule *rule)
+{
+    browserbase_widen_list(request);
+    steer_list(fleet, request, rule);
+}
+
+static void steer_browserbase_context(struct fleet *fleet, struct request *request,
+                                      const struct rule *rule)
+{
+    struct error err;
+    const char *profile =
+        browserbase_context_profile(fleet->parts.sessions->profiles, request, &err);
+    if (profile)
+        claims_acquire(fleet, request, CLAIM_PROFILE, request_project(request), profile, run_on);
+    else
+        respond_error(request, &err);
+}
+
 static void steer_token(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
     run_once(fleet, request, elsewhere(fleet, body_text(request, "session")));
@@ -243,6 +274,10 @@ static const struct rule RULES[] = {
     {"GET", "/v1/replay-keys", steer_list},
     {NULL, "/mcp", steer_mcp},
     {"GET", "/v1/connect", steer_connect},
+    {"POST", BROWSERBASE "/sessions", steer_browserbase_create},
+    {"GET", BROWSERBASE "/sessions", steer_browserbase_list, "createdAt"},
+    {"POST", BROWSERBASE "/contexts", steer_browserbase_context},
+    {NULL, BROWSERBASE "/contexts/{name}", steer_profile},
     {"POST", "/v1/tokens", steer_token},
     {"GET", "/v1/tokens", steer_by_session},
     {"POST", "/v1/tickets", steer_by_session},
