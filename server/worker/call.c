@@ -9,6 +9,7 @@
 #include "server/worker/cdp/cdp.h"
 #include "server/worker/control.h"
 #include "server/worker/downloads/downloads.h"
+#include "server/worker/element.h"
 #include "server/worker/gate.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
@@ -16,6 +17,7 @@
 #include "server/worker/secrets.h"
 #include "server/worker/settling.h"
 #include "server/worker/timings.h"
+#include "server/worker/typing.h"
 
 bool call_in_dialect(const struct call *call)
 {
@@ -28,8 +30,9 @@ static void call_free(struct call *call)
     stream_close(call->guest, NULL);
     mirror_sync_cancel(call->sync);
     settle_cancel(call->settle);
-    if (call->cdp)
-        cdp_cancel(call->cdp);
+    cdp_cancel(call->cdp);
+    cdp_cancel(call->upload);
+    typing_free(call->typing);
     if (call->download)
         downloads_cancel(call->download);
     if (call->approval)
@@ -44,6 +47,7 @@ static void call_free(struct call *call)
     json_decref(call->actor);
     json_decref(call->rpc_id);
     json_decref(call->result);
+    json_decref(call->element);
     json_decref(call->unsettled);
     json_decref(call->public_outcome);
     free(call->intent);
@@ -140,7 +144,7 @@ void call_fail(struct call *call, const struct error *err)
 {
     if (call->child) {
         call->on_child = NULL;
-        call->child->cut_short = call->cut_short;
+        call->child->cut_short |= call->cut_short;
         call_fail(call->child, err);
     }
     const char *performed = how_far(call, err->code);
@@ -255,16 +259,34 @@ static void on_confirmed(void *owner, const struct decision *decision)
         return;
     }
     call->approved = xstrdup(decision->approval);
+    call->looked_up = false;
     call->phase = CALL_QUEUED;
     calls_wake(call->worker->calls);
 }
 
+/* A method is also confirmed if the policy names one whose work it does. */
+static bool is_confirmed(const struct policy *policy, const struct method *method)
+{
+    static const struct {
+        const char *method, *like[3];
+    } ALIKE[] = {
+        {"fill", {"click", "type", "key"}},
+        {"select", {"click", "type", "key"}},
+        {"upload", {"click", "type", "key"}},
+        {"scroll_to", {"scroll"}},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(ALIKE); i++)
+        for (size_t j = 0; j < ARRAY_SIZE(ALIKE[i].like) && ALIKE[i].like[j]; j++)
+            if (text_equal(method->name, ALIKE[i].method) &&
+                policy_confirms(policy, ALIKE[i].like[j]))
+                return true;
+    return policy_confirms(policy, method->name) ||
+           (method->flags & METHOD_AS_EXEC && policy_confirms(policy, "exec"));
+}
+
 static bool needs_confirming(const struct call *call)
 {
-    const struct method *method = call->method;
-    return !call->approved &&
-           policy_confirms(call->worker->policy,
-                           method->flags & METHOD_AS_EXEC ? "exec" : method->name) &&
+    return !call->approved && is_confirmed(call->worker->policy, call->method) &&
            !control_holds(call->worker->control, &call->caller);
 }
 
@@ -292,16 +314,21 @@ void call_begin(struct call *call)
                                    SETTLE_DEFAULT_TIMEOUT, on_followed, call);
         return;
     }
+    if (element_wanted(call) && !call->looked_up && call_allowed(call, &err) &&
+        call_has_guest(call, &err)) {
+        element_look_up(call);
+        return;
+    }
     call->phase = CALL_CONFIRMING;
     if (!needs_confirming(call) || !call_allowed(call, &err) || !call_has_guest(call, &err)) {
         call_run(call);
         return;
     }
-    call->approval =
-        approval_ask(call->worker->approvals, call->actor,
-                     json_pack("{ss ss sO ss*}", "kind", "method", "method", call->method->name,
-                               "params", call->params, "message", call->intent),
-                     on_confirmed, call, &err);
+    call->approval = approval_ask(call->worker->approvals, call->actor,
+                                  json_pack("{ss ss sO sO* ss*}", "kind", "method", "method",
+                                            call->method->name, "params", call->params, "element",
+                                            call->element, "message", call->intent),
+                                  on_confirmed, call, &err);
     if (!call->approval)
         call_fail(call, &err);
 }

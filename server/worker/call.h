@@ -11,7 +11,7 @@
 
 enum call_phase {
     CALL_QUEUED,
-    CALL_HELD_BACK, /* until the action before it has taken effect */
+    CALL_HELD_BACK, /* until the action before it has taken effect, or its element is found */
     CALL_CONFIRMING,
     CALL_RUNNING,
     CALL_OBSERVING,
@@ -43,14 +43,16 @@ struct call {
     struct raw_io *raw_io;
     bool by_person, private; /* made by the person in control, and in a private takeover */
     bool interrupted;        /* a person has had control since it was made */
-    bool cut_short;          /* something else ended it, so its error is no refusal of its own */
+    bool cut_short;          /* it may have had an effect, even if its error is a refusal */
     bool followed;           /* it has waited for the action before it */
+    bool looked_up;          /* `element` is as the page has it now */
     bool masked;             /* a secret's value was taken out of its result */
     bool acting;             /* settle_begin() was called for it, and not yet settle_acted() */
     enum call_phase phase;
     int64_t seq;            /* of its `call` event */
     uint64_t mark;          /* the screen before it acted */
     json_t *result;         /* while it waits for the screen */
+    json_t *element;        /* {ref, role, name, context?, url} of what it sends input to */
     json_t *unsettled;      /* what a screenshot gave up waiting for */
     json_t *public_outcome; /* recorded in place of one that holds tokens */
     uint64_t started_ns;
@@ -65,7 +67,8 @@ struct call {
     struct stream *guest;
     struct mirror_sync *sync;
     struct settle_wait *settle;
-    struct cdp_call *cdp;
+    struct cdp_call *cdp, *upload;
+    struct typing *typing;
     struct download_call *download;
     struct approval *approval;
     struct timer timer;

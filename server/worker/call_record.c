@@ -14,6 +14,8 @@ static json_t *recordable(const struct call *call, json_t *object)
     if (from_person) {
         json_object_del(copy, "text");
         json_object_del(copy, "keys");
+        json_object_del(copy, "value");
+        json_object_del(copy, "values");
     }
     return copy;
 }
@@ -22,6 +24,8 @@ static json_t *call_event(const struct call *call)
 {
     json_t *data = json_pack("{ss so ss*}", "method", call->method->name, "params",
                              recordable(call, call->params), "intent", call->intent);
+    if (!call->private)
+        json_object_set(data, "element", call->element);
     if (call->parent)
         json_object_set_new(data, "within", json_integer(call->parent->seq));
     return data;

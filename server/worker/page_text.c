@@ -2,7 +2,7 @@
 
 #include "server/worker/calls.h"
 #include "server/worker/cdp/call.h"
-#include "server/worker/cdp/cdp.h"
+#include "server/worker/cdp/elements.h"
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"

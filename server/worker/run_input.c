@@ -2,14 +2,11 @@
  * checked here. */
 #include "common/text.h"
 #include "server/worker/call.h"
-#include "server/worker/cdp/cdp.h"
 #include "server/worker/clients.h"
 #include "server/worker/runs.h"
 #include "server/worker/screen/mirror.h"
 
 #include <inttypes.h>
-
-#define ACCESSIBILITY_ITEMS 1000
 
 static const struct stream_ops PLAIN = {.on_close = call_on_result};
 
@@ -36,7 +33,11 @@ void run_pointer(struct call *call)
 {
     const json_t *x = json_object_get(call->params, "x"), *y = json_object_get(call->params, "y");
     struct error err;
-    if ((x || y) && !check_point(call, x, y, &err))
+    if (call->element && (x || y))
+        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either a point or a ref"));
+    else if (call->element)
+        run_at_element(call);
+    else if ((x || y || text_equal(call->method->name, "move")) && !check_point(call, x, y, &err))
         call_fail(call, &err);
     else
         run_in_guest(call);
@@ -56,42 +57,4 @@ void run_drag(struct call *call)
         }
     }
     run_in_guest(call);
-}
-
-static void read_tree(struct call *call, bool of_page)
-{
-    if (of_page)
-        call->cdp = cdp_accessibility(call->worker->cdp, ACCESSIBILITY_ITEMS, call_on_result, call);
-    else
-        run_in_guest(call);
-}
-
-static void on_windows(void *owner, json_t *windows, const struct error *err)
-{
-    struct call *call = owner;
-    call->guest = NULL;
-    size_t index;
-    json_t *window, *focused = NULL;
-    json_array_foreach(json_object_get(windows, "items"), index, window)
-        if (json_get_boolean(window, "focused", false))
-            focused = window;
-    bool in_browser = strcasestr(json_get_string(focused, "class", ""), "chromium");
-    if (err)
-        call_fail(call, err);
-    else if (in_browser && json_get_boolean(focused, "dialog", false))
-        call_fail(call, ERROR(ERROR_WRONG_STATE,
-                              "the browser is showing a dialog, such as its file dialog; answer it "
-                              "from a screenshot, or type a file's path and press Enter"));
-    else
-        read_tree(call, in_browser);
-}
-
-void run_accessibility(struct call *call)
-{
-    static const struct stream_ops WINDOWS = {.on_close = on_windows};
-    const char *source = json_get_string(call->params, "source", NULL);
-    if (source)
-        read_tree(call, text_equal(source, "page"));
-    else
-        call_guest(call, "windows", call->params, &WINDOWS);
 }

@@ -1,5 +1,6 @@
-/* The method `type`. A web page may move the focus after each character, as the boxes of a one-time
- * code do, so a short text goes to a page one character at a time. Any other goes at full speed. */
+/* The method `type`, and its typing. A web page may move the focus after each character, as the
+ * boxes of a one-time code do, so a short text goes to a page one character at a time. Any other
+ * goes at full speed. */
 #include "common/text.h"
 #include "server/worker/call.h"
 #include "server/worker/cdp/cdp.h"
@@ -7,6 +8,7 @@
 #include "server/worker/flush.h"
 #include "server/worker/runs.h"
 #include "server/worker/screen/mirror.h"
+#include "server/worker/typing.h"
 
 /* Room for a card's or an account's number, with its spaces. */
 #define SHORT_TEXT_MAX 42
@@ -23,11 +25,13 @@ struct typing {
     bool paced;
     bool flushed_before; /* since the last part */
     struct flush *flush;
+    void (*done)(struct call *call);
 };
 
-static void typing_free(void *state)
+void typing_free(struct typing *typing)
 {
-    struct typing *typing = state;
+    if (!typing)
+        return;
     flush_cancel(typing->flush);
     free(typing->text);
     free(typing);
@@ -66,7 +70,7 @@ static void show(struct call *call)
 static void on_flushed(void *owner, struct flush_result result)
 {
     struct call *call = owner;
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     typing->flush = NULL;
     /* A space or a line break would press a button. Only a lone Enter is taken as meant for the
      * dialog. */
@@ -91,14 +95,14 @@ static void on_flushed(void *owner, struct flush_result result)
 /* Typing goes on after a timeout: the program queues the keys that it has not read yet. */
 static void on_flush_overdue(struct call *call)
 {
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     flush_cancel(typing->flush);
     on_flushed(call, (struct flush_result){0});
 }
 
 static void typing_flush(struct call *call)
 {
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     typing->flushed_before = false;
     int pause_ms = typing->paced && typing->left ? KEY_GAP_MS : 0;
     typing->flush = flush_start(call->worker, 0, pause_ms, on_flushed, call);
@@ -109,10 +113,12 @@ static void typing_flush(struct call *call)
 static void on_typed(void *owner, json_t *result, const struct error *err)
 {
     struct call *call = owner;
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     call->guest = NULL;
-    if (err || (!typing->left && !*typing->rest && is_line_break(typing->text[typing->at - 1])))
-        call_on_result(call, result, err);
+    if (err)
+        call_fail(call, err);
+    else if (!typing->left && !*typing->rest && is_line_break(typing->text[typing->at - 1]))
+        typing->done(call);
     else
         typing_flush(call);
 }
@@ -120,7 +126,7 @@ static void on_typed(void *owner, json_t *result, const struct error *err)
 static void type_part(struct call *call, size_t length, size_t characters)
 {
     static const struct stream_ops OPS = {.on_close = on_typed};
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     typing->left -= characters;
     json_auto_t *params =
         json_pack("{ss% sI sI}", "text", typing->text + typing->at, length, "before",
@@ -133,13 +139,13 @@ static void type_part(struct call *call, size_t length, size_t characters)
 /* A final Enter goes by itself, so that a form is on the screen, whole, before it is sent. */
 static void type_next(struct call *call)
 {
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     const char *rest = typing->text + typing->at;
     size_t length = strlen(rest);
     if (typing->left == 0 && *typing->rest)
         type_rest(call);
     else if (typing->left == 0)
-        call_finish(call, NULL);
+        typing->done(call);
     else if (typing->paced || typing->left == 1)
         type_part(call, character_length(rest), 1);
     else if (is_line_break(rest[length - 1]))
@@ -151,9 +157,9 @@ static void type_next(struct call *call)
 /* Takes over `text`. */
 static void type_text(struct call *call, char *text)
 {
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     free(typing->text);
-    *typing = (struct typing){.rest = typing->rest, .text = text};
+    *typing = (struct typing){.rest = typing->rest, .text = text, .done = typing->done};
     for (size_t length; *text && (length = character_length(text)); text += length)
         typing->left++;
     typing->paced = typing->left <= SHORT_TEXT_MAX;
@@ -170,7 +176,7 @@ static void type_text(struct call *call, char *text)
 static void on_focused_frame(void *owner, json_t *frame, const struct error *why)
 {
     struct call *call = owner;
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     struct proxy *proxy = call->worker->proxy;
     call->cdp = NULL;
     size_t at, length;
@@ -194,7 +200,7 @@ static void on_focused_frame(void *owner, json_t *frame, const struct error *why
 /* The focus is checked just before each secret, since the text before it may have moved that. */
 static void type_rest(struct call *call)
 {
-    struct typing *typing = call->state;
+    struct typing *typing = call->typing;
     const char *text = typing->rest;
     size_t at, length;
     timer_stop(&call->timer);
@@ -213,20 +219,47 @@ static bool has_secret_after_enter(const struct call *call, const char *text)
     return proxy_find_typeable(call->worker->proxy, text + strcspn(text, "\r\n"), &at, &length);
 }
 
-void run_type(struct call *call)
+bool typing_check(const struct call *call, struct error *err)
 {
     const char *text = json_get_string(call->params, "text", NULL);
-    bool secret = json_object_get(call->params, "secret");
-    struct typing *typing = call->state = NEW(struct typing);
-    call->free_state = typing_free;
-    typing->rest = text ? text : "";
-    if (secret == !!text)
-        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either text or secret"));
-    else if (has_secret_after_enter(call, typing->rest))
-        call_fail(call, ERROR(ERROR_BAD_REQUEST, "a typeable secret cannot follow a line break; "
-                                                 "type it in a call of its own"));
-    else if (secret)
+    if (!json_object_get(call->params, "secret") == !text)
+        return error_set(err, ERROR_BAD_REQUEST, "give either text or secret");
+    return !text || !has_secret_after_enter(call, text) ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "a typeable secret cannot follow a line break; type it in a call of its own");
+}
+
+bool typing_check_characters(const char *text, struct error *err)
+{
+    size_t count = 1;
+    for (size_t length; *text && (length = character_length(text)); text += length)
+        count++;
+    return !*text ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "character %zu of the text is a control character, or no character", count);
+}
+
+void typing_start(struct call *call, void (*done)(struct call *call))
+{
+    typing_free(call->typing);
+    call->typing = NEW(struct typing);
+    *call->typing = (struct typing){json_get_string(call->params, "text", ""), .done = done};
+    if (json_object_get(call->params, "secret"))
         call->cdp = cdp_focused_frame(call->worker->cdp, on_focused_frame, call);
     else
         type_rest(call);
+}
+
+static void on_all_typed(struct call *call)
+{
+    call_finish(call, NULL);
+}
+
+void run_type(struct call *call)
+{
+    struct error err;
+    if (typing_check(call, &err))
+        typing_start(call, on_all_typed);
+    else
+        call_fail(call, &err);
 }

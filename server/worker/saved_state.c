@@ -7,6 +7,8 @@
 #include "server/protocol/folder.h"
 #include "server/protocol/saved_file.h"
 #include "server/worker/browser.h"
+#include "server/worker/cdp/elements.h"
+#include "server/worker/cdp/refs.h"
 #include "server/worker/confine.h"
 #include "server/worker/control.h"
 #include "server/worker/downloads/downloads.h"
@@ -34,13 +36,14 @@ static json_t *describe_screen(const struct picture *picture)
 
 static json_t *describe(struct worker *worker)
 {
-    return json_pack("{si so sO sI so so sO? sO so so}", "version", STATE_VERSION, "order",
+    return json_pack("{si so sO sI so so sO? sO so so sI}", "version", STATE_VERSION, "order",
                      order_write(&worker->order, ORDER_KEPT), "replay_key",
                      json_object_get(worker->order.credentials, "key"), "started_ms",
                      (json_int_t)worker->started_ms, "expiry", expiry_describe(worker->expiry),
                      "control", control_save(worker->control), "page", worker->page, "notices",
                      worker->notices, "downloads", downloads_list(worker->downloads), "screen",
-                     describe_screen(mirror_picture(worker->mirror)));
+                     describe_screen(mirror_picture(worker->mirror)), "ref_blocks",
+                     (json_int_t)refs_used(cdp_refs(worker->cdp)));
 }
 
 bool saved_state_write(struct worker *worker, struct error *err)
@@ -117,6 +120,7 @@ void saved_state_apply(struct worker *worker, const json_t *state)
     json_array_clear(worker->notices);
     json_array_extend(worker->notices, json_object_get(state, "notices"));
     browser_prepare(worker);
+    refs_skip(cdp_refs(worker->cdp), json_get_integer(state, "ref_blocks", 0));
     control_restore(worker->control, json_object_get(state, "control"));
     downloads_restore(worker->downloads, json_object_get(state, "downloads"));
     apply_screen(worker->mirror, json_object_get(state, "screen"));

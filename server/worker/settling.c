@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "server/worker/approvals.h"
 #include "server/worker/cdp/cdp.h"
+#include "server/worker/element.h"
 #include "server/worker/flush.h"
 #include "server/worker/secrets.h"
 
@@ -91,7 +92,8 @@ void settling_call_ran(struct call *call)
     bool held = text_ends_with(call->method->name, "_down") ||
                 (worker->last_input == INPUT_HELD && is_method(call, "move"));
     worker->last_input = held ? INPUT_HELD : text ? INPUT_TEXT : INPUT_OTHER;
-    settle_acted(worker->settle, is_method(call, "scroll") ? SETTLE_ACTION_SCROLL
+    bool scrolls = is_method(call, "scroll") || is_method(call, "scroll_to");
+    settle_acted(worker->settle, scrolls                   ? SETTLE_ACTION_SCROLL
                                  : is_method(call, "move") ? SETTLE_ACTION_HOVER
                                                            : SETTLE_ACTION_PLAIN);
 }
@@ -109,7 +111,7 @@ bool settling_must_wait(const struct call *call)
     if (flags & METHOD_INPUT && (worker->last_input == INPUT_HELD ||
                                  (worker->last_input == INPUT_TEXT && is_method(call, "type"))))
         return false;
-    return flags & METHOD_FOLLOWS || (call->parent && flags & METHOD_ACTS);
+    return flags & METHOD_FOLLOWS || element_wanted(call) || (call->parent && flags & METHOD_ACTS);
 }
 
 bool settling_check_click(const struct call *call, struct error *err)

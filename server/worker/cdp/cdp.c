@@ -6,6 +6,7 @@
 #include "server/worker/cdp/client.h"
 #include "server/worker/cdp/console.h"
 #include "server/worker/cdp/network.h"
+#include "server/worker/cdp/refs.h"
 
 #define SPOOL "/var/spool/deskbox"
 
@@ -117,6 +118,7 @@ struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner)
     };
     struct cdp *cdp = NEW(struct cdp);
     *cdp = (struct cdp){.loop = loop, .ops = ops, .owner = owner, .requests = requests_new()};
+    cdp->refs = refs_new();
     cdp_set_limits(cdp, LIMIT_CDP_CLIENTS, LIMIT_CDP_MESSAGE);
     TAILQ_INIT(&cdp->clients);
     TAILQ_INIT(&cdp->calls);
@@ -151,5 +153,6 @@ void cdp_free(struct cdp *cdp)
         cdp_cancel(call);
     cdp_pipe_free(cdp->pipe);
     requests_free(cdp->requests);
+    refs_free(cdp->refs);
     free(cdp);
 }

@@ -110,9 +110,3 @@ bool cdp_dialog_opened_since(const struct cdp *cdp, uint64_t time_ns);
 /* {url, origin} of the frame that keys would go to. ERROR_WRONG_STATE if they would go to no page:
  * to the address bar, say, or to another program. Decide by `origin`, which is "null" if opaque. */
 struct cdp_call *cdp_focused_frame(struct cdp *cdp, cdp_done_fn *done, void *owner);
-/* {items: [{role, name, value, rect: [x, y, width, height]}], truncated}: what is in view in the
- * tab that is showing, in screen pixels. */
-struct cdp_call *cdp_accessibility(struct cdp *cdp, size_t max_items, cdp_done_fn *done,
-                                   void *owner);
-/* The same with long texts whole, and the page's `url`. It fails rather than wait for the page. */
-struct cdp_call *cdp_text_in_view(struct cdp *cdp, cdp_done_fn *done, void *owner);

@@ -47,7 +47,7 @@ static void on_showing(struct cdp_call *call, json_t *unused)
     const struct flush *flush = call->state;
     if (finish_if_blocked(call))
         return;
-    json_auto_t *function = script_flush();
+    json_auto_t *function = script_source(SCRIPT_FLUSH);
     AUTO_FREE char *script = xasprintf("(%s)(%" PRId64 ", %d)", json_string_value(function),
                                        flush->action_age_ms, flush->pause_ms);
     call->on_tabs_changed = on_tabs_changed;

@@ -23,6 +23,7 @@ struct cdp {
     struct requests *requests;
     struct cdp_extensions *extensions; /* NULL until cdp_extensions_set() */
     unsigned focus_searches, evaluations;
+    struct refs *refs;
 };
 
 /* Points the downloads of a browser context, or of the default one for NULL, at the spool. */

@@ -1,7 +1,11 @@
 #include "server/worker/cdp/script.h"
 
 #include "common/buffer.h"
+#include "common/json.h"
 #include "common/text.h"
+
+/* How much of an exception is quoted in the error. */
+#define REASON_MAX 100
 
 #define MODULE(name) ".incbin \"" SOURCE_DIR "/server/worker/cdp/scripts/" name ".js\"\n"
 #define PROGRAM(symbol, modules)                                                   \
@@ -10,13 +14,20 @@
 
 /* A module comes after those that it imports. */
 /* clang-format off */
-PROGRAM(outline_modules,
-        MODULE("geometry") MODULE("text") MODULE("tree") MODULE("search") MODULE("layout")
-        MODULE("reach") MODULE("roles") MODULE("names") MODULE("states") MODULE("outline"));
+#define NAMING \
+        MODULE("geometry") MODULE("text") MODULE("world") MODULE("tree") MODULE("search") \
+        MODULE("roles") MODULE("names")
+#define LISTING NAMING MODULE("states") MODULE("answer") MODULE("items")
+PROGRAM(view_modules, LISTING MODULE("screen") MODULE("layout") MODULE("reach") MODULE("outline"));
+PROGRAM(page_modules, LISTING MODULE("walk") MODULE("structure") MODULE("page"));
+PROGRAM(markdown_modules, LISTING MODULE("walk") MODULE("markdown"));
+PROGRAM(find_modules, LISTING MODULE("walk") MODULE("structure") MODULE("query") MODULE("find"));
+PROGRAM(element_modules,
+        NAMING MODULE("paint") MODULE("screen") MODULE("aim") MODULE("form") MODULE("element"));
 PROGRAM(pdf_modules,
         MODULE("geometry") MODULE("text") MODULE("pdf-syntax") MODULE("pdf-file")
         MODULE("pdf-font") MODULE("pdf-page") MODULE("pdf-viewer"));
-PROGRAM(flush_modules, MODULE("flush"));
+PROGRAM(flush_modules, MODULE("paint") MODULE("flush"));
 /* clang-format on */
 
 /* CDP cannot load modules, so they are joined in one scope. For that to work, each import is one
@@ -37,17 +48,27 @@ static json_t *join(const char *modules)
     return json_string(buffer_text(&text));
 }
 
-json_t *script_outline(void)
+json_t *script_source(enum script script)
 {
-    return join(outline_modules);
+    static const char *const MODULES[] = {
+        [SCRIPT_VIEW] = view_modules,         [SCRIPT_PAGE] = page_modules,
+        [SCRIPT_MARKDOWN] = markdown_modules, [SCRIPT_FIND] = find_modules,
+        [SCRIPT_ELEMENT] = element_modules,   [SCRIPT_PDF] = pdf_modules,
+        [SCRIPT_FLUSH] = flush_modules,
+    };
+    return join(MODULES[script]);
 }
 
-json_t *script_pdf(void)
+json_t *script_call(enum script script, json_int_t context, json_t *arguments)
 {
-    return join(pdf_modules);
+    return json_pack("{so sI so sb sb}", "functionDeclaration", script_source(script),
+                     "executionContextId", context, "arguments", arguments, "awaitPromise", true,
+                     "silent", true);
 }
 
-json_t *script_flush(void)
+struct error *script_failure(struct error *err, const json_t *result)
 {
-    return join(flush_modules);
+    const char *why = json_get_string(json_object_get(result, "result"), "description", "");
+    return error_made(err, ERROR_WRONG_STATE, "the page cannot be examined (%.*s)",
+                      (int)MIN(strcspn(why, "\n"), text_fitting(why, REASON_MAX)), why);
 }

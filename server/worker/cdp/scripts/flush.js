@@ -3,6 +3,8 @@
 //
 // It sets no timer and asks for no animation frame, because a page could count those by their ids.
 
+import { nextFrame } from "./paint.js";
+
 // Searches and checks usually follow the last keystroke by 150 to 500 ms.
 const DEBOUNCE_MS = 560;
 // How long input may take to change the page, before it is taken to do nothing.
@@ -13,8 +15,6 @@ const BROWSER_MS = 280;
 const ANIMATION_MAX_MS = 2000;
 // The action's age was taken on the host, and a busy guest runs this script that much later.
 const TRANSIT_MS = 500;
-// A window that is covered or minimised draws no frames.
-const FRAME_TIMEOUT_MS = 500;
 
 function onInput(types, listener) {
   for (const type of types) {
@@ -60,15 +60,6 @@ function reviewBrowser(state) {
   if (linkLeft || state.title !== document.title) state.browserAt = performance.now();
   if (linkLeft) state.link = null;
   state.title = document.title;
-}
-
-// An observer reports on its target once, just after the next frame.
-function nextFrame() {
-  return new Promise((resolve) => {
-    const observer = new IntersectionObserver(() => resolve(observer.disconnect()));
-    observer.observe(document.documentElement);
-    AbortSignal.timeout(FRAME_TIMEOUT_MS).onabort = resolve;
-  });
 }
 
 function animationsLeftMs(actionAgeMs) {

@@ -1,42 +1,19 @@
 // Lists what is in view in one frame. It runs in Deskbox's isolated world and only reads, so the
 // page can neither see nor deceive it. server/worker/cdp/outline.c reads its answer.
 
-import { area, intersect, listed, mapRect, projection, rectOf, rounded } from "./geometry.js";
+import { FRAMES, HOLDS_VIEWER, SHADOW_HOSTS, answer, noteRoots } from "./answer.js";
+import { area, intersect, listed, mapRect, rectOf, rounded } from "./geometry.js";
+import { detailsOf, narrow, numbered } from "./items.js";
 import { Layout } from "./layout.js";
 import { drawnText, nameOf, valueOf } from "./names.js";
 import { Reach } from "./reach.js";
-import { CONTROL_ROLES, roleOf } from "./roles.js";
+import { CONTROL_ROLES, isToggle, roleOf } from "./roles.js";
+import { locate, viewWithin } from "./screen.js";
 import { statesOf } from "./states.js";
 import { limitText, textMax, tidy } from "./text.js";
-import { boundsOf, closedRoots, shadowOf } from "./tree.js";
+import { boundsOf } from "./tree.js";
 
-/** Of the elements that the worker is asked to look into, with all of their attributes. */
-const HOSTS_MAX = 4096;
-const ATTRIBUTE_TEXT_MAX = 1 << 20;
-
-const FRAMES = /^(iframe|frame|object|embed)$/;
-const SHADOW_HOSTS =
-  /-|^(article|aside|blockquote|body|div|footer|h[1-6]|header|main|nav|p|section|span)$/;
 const PDF_VIEWER = "chrome-extension://mhjfbmdgcfjbbpaeojofohoefgiehjai";
-const HOLDS_VIEWER = document.contentType === "application/pdf";
-
-/**
- * Where this frame is on the screen. The `widget` matrix is for device pixels of the outermost
- * frame in this process, which is what Chromium measures a frame's `quad` from.
- */
-function locate({ window: place, view, quad, separate }) {
-  if (place) {
-    const widget = new DOMMatrix().translate(place.x, place.y);
-    const clip = intersect(
-      rectOf(place.x, place.y, place.width, place.height),
-      rectOf(0, 0, screen.width, screen.height),
-    );
-    return { matrix: widget.scale(devicePixelRatio), widget, page: clip, clip, covers: [] };
-  }
-  const outer = new DOMMatrix(view.widget);
-  const matrix = outer.scale(view.zoom).multiply(projection(innerWidth, innerHeight, quad));
-  return { ...view, matrix, widget: separate ? matrix.scale(1 / devicePixelRatio) : outer };
-}
 
 /** A long text begins at its first line in view. */
 function textInView({ node, rect, clip, style }) {
@@ -48,10 +25,6 @@ function textInView({ node, rect, clip, style }) {
     else start = middle + 1;
   }
   return tidy(drawnText(node.substringData(start, 8 * textMax), style));
-}
-
-function isToggle(element) {
-  return element instanceof HTMLInputElement && /^(checkbox|radio)$/.test(element.type);
 }
 
 class Outline {
@@ -86,14 +59,15 @@ class Outline {
 
   /** `said` is the item of the nearest ancestor that has one. Its text is not repeated. */
   #addText(box) {
-    const { concealed, said } = box.parent;
+    const { concealed, said, level: depth, inControl, node: element } = box.parent;
     // The text of a date's field is already in its value.
     if (concealed || !box.opacity || box.node.getRootNode().host instanceof HTMLInputElement)
       return;
     const name = textInView(box);
     if (!name || said?.name.includes(name) || said?.value?.includes(name)) return;
     const rect = this.#place(box, false);
-    if (rect) this.items.push({ role: "text", name, rect: listed(rect) });
+    const clickable = !inControl && box.style.cursor === "pointer";
+    if (rect) this.items.push({ role: "text", name, rect: listed(rect), clickable, depth, element });
   }
 
   #addElement(box) {
@@ -105,6 +79,8 @@ class Outline {
       (parent.concealed && box !== this.reach.modal) || (hides && !node.matches(":focus-within"));
     box.disabled = parent.disabled || node.getAttribute("aria-disabled") === "true";
     box.said = parent.said;
+    box.level = parent.level ?? 0;
+    box.inControl = parent.inControl;
     if (box.concealed || !box.shown) return;
 
     if (FRAMES.test(node.localName)) this.#addFrame(box);
@@ -124,7 +100,9 @@ class Outline {
     const rect = (isControl || name || value) && this.#place(box, isControl);
     if (!rect) return;
     const states = statesOf(element, role, isControl && box.disabled);
-    box.said = { role, name, ...(value && { value }), rect: listed(rect), ...states };
+    const details = { ...detailsOf(element, role), depth: box.level++, element };
+    box.said = { role, name, ...(value && { value }), rect: listed(rect), ...states, ...details };
+    box.inControl ||= isControl;
     this.items.push(box.said);
   }
 
@@ -140,10 +118,9 @@ class Outline {
   #addFrame(box) {
     const seen = box.opacity && this.reach.viewOf(box);
     if (!seen) return;
-    const { widget, matrix, page } = this.view;
     const pdf = origin === PDF_VIEWER && box.node.localName === "embed";
-    const view = { ...seen, page, viewer: HOLDS_VIEWER, widget: [...widget.toFloat64Array()], zoom: devicePixelRatio };
-    if (pdf) view.matrix = [...matrix.toFloat64Array()];
+    const view = { ...seen, ...viewWithin(this.view), viewer: HOLDS_VIEWER };
+    if (pdf) view.matrix = [...this.view.matrix.toFloat64Array()];
     this.frames.push({ node: box.node, pdf, view });
   }
 
@@ -172,44 +149,25 @@ class Outline {
 
   /** The elements that may have a closed shadow tree, or one of Chromium's with controls in it. */
   possibleHosts() {
-    const hosts = [];
-    let textLeft = ATTRIBUTE_TEXT_MAX;
-    for (const { node } of this.layout.boxes) {
-      if (!(node instanceof HTMLElement) || shadowOf(node) || hosts.length === HOSTS_MAX) continue;
-      const composite = node instanceof HTMLInputElement && /date|time|month|week/.test(node.type);
-      const player = node instanceof HTMLMediaElement && node.controls;
-      if (!composite && !player && !SHADOW_HOSTS.test(node.localName)) continue;
-      const size = attributeText(node);
-      if (size > textLeft) continue;
-      textLeft -= size;
-      hosts.push(node);
-    }
-    return hosts;
+    const mayHost = (node) =>
+      (node instanceof HTMLInputElement && /date|time|month|week/.test(node.type)) ||
+      (node instanceof HTMLMediaElement && node.controls) ||
+      (node instanceof Element && SHADOW_HOSTS.test(node.localName));
+    return this.layout.boxes.map(({ node }) => node).filter(mayHost);
   }
 }
 
-function attributeText(element) {
-  const size = (sum, name) => sum + name.length + element.getAttribute(name)?.length;
-  return element.getAttributeNames().reduce(size, 0) || 0;
-}
-
-/** The new node comes before the others, so that its id is the highest that Chromium had given. */
 export function main(request, ...roots) {
   limitText(request.max_text);
-  for (const root of roots) closedRoots.set(root.host, root);
+  noteRoots(roots);
   const outline = new Outline(locate(request), request.max_items);
-  const frames = outline.frames.slice(0, request.max_frames + 1);
+  const withoutElement = (item) => ({ ...item, element: undefined });
   const report = {
-    items: outline.items,
-    truncated: outline.layout.truncated,
-    frames: frames.map(({ pdf, view }) => ({ pdf, view })),
+    items: narrow(outline.items, request).map(request.for_record ? withoutElement : numbered),
+    truncated: outline.layout.truncated || outline.items.length > request.max_items,
     loading: outline.isLoading(),
     dropdown: outline.describeDropdown(),
   };
-  return [
-    JSON.stringify(report),
-    new Text(),
-    frames.map(({ node }) => node),
-    outline.possibleHosts(),
-  ];
+  const frames = outline.frames.filter(({ pdf }) => !pdf || request.filter !== "interactive");
+  return answer(request, report, frames, outline.possibleHosts());
 }

@@ -6,7 +6,7 @@
 import { area, around, centre, holds, intersect, mapPoint, mapRect } from "./geometry.js";
 import { overlap, rectOf, rounded, unite } from "./geometry.js";
 import { isWithin, paints } from "./layout.js";
-import { fragmentsOf, parentOf, shadowOf } from "./tree.js";
+import { elementAt, fragmentsOf, labelsControl, shadowOf } from "./tree.js";
 
 /** How many parts of one box are tried. */
 const TRIES_MAX = 24;
@@ -16,16 +16,6 @@ const SIDE_MIN = 2;
 
 function isClickable({ left, top, right, bottom }) {
   return right - left >= SIDE_MIN && bottom - top >= SIDE_MIN;
-}
-
-function elementAt({ x, y }) {
-  let element = document.elementFromPoint(x, y);
-  for (let root; element && (root = shadowOf(element));) {
-    const inner = root.elementFromPoint(x, y);
-    if (inner?.getRootNode() !== root) break;
-    element = inner;
-  }
-  return element;
 }
 
 /** Whether a surface is sure to be at a point of its rectangle. */
@@ -44,12 +34,6 @@ function isForeign(surface, box) {
   const owner = surface.generated;
   if (owner) return !isWithin(owner, box) && !(box.node instanceof Text && owner === box.parent);
   return !isWithin(surface, box) && !isWithin(box, surface);
-}
-
-function labelsControl(element, control) {
-  for (let node = element; node instanceof Element; node = parentOf(node))
-    if (node instanceof HTMLLabelElement) return node.control === control;
-  return false;
 }
 
 export class Reach {

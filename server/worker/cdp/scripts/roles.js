@@ -63,6 +63,10 @@ export function isEditingHost(element) {
   return element.isContentEditable === true && !element.parentElement?.isContentEditable;
 }
 
+export function isToggle(element) {
+  return element instanceof HTMLInputElement && /^(checkbox|radio)$/.test(element.type);
+}
+
 function cellRole(cell) {
   const table = cell.closest("table")?.getAttribute("role") ?? "";
   if (/^(none|presentation)$/.test(table)) return "generic";

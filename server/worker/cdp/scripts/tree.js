@@ -1,10 +1,10 @@
 // The tree as it is drawn, with shadow trees in place of their hosts' children.
 
-/** Closed shadow roots by their hosts. Only the worker can find them, and it passes them in. */
-export const closedRoots = new Map();
+import { world } from "./world.js";
 
+/** Only the worker can find a closed root, and it passes those in. */
 export function shadowOf(element) {
-  return element.shadowRoot ?? closedRoots.get(element);
+  return element.shadowRoot ?? world.closedRoots.get(element);
 }
 
 export function childrenOf(element) {
@@ -15,6 +15,22 @@ export function childrenOf(element) {
 export function parentOf(node) {
   const parent = node.assignedSlot ?? node.parentNode;
   return parent instanceof ShadowRoot ? parent.host : parent;
+}
+
+export function elementAt({ x, y }) {
+  let element = document.elementFromPoint(x, y);
+  for (let root; element && (root = shadowOf(element));) {
+    const inner = root.elementFromPoint(x, y);
+    if (inner?.getRootNode() !== root) break;
+    element = inner;
+  }
+  return element;
+}
+
+export function labelsControl(element, control) {
+  for (let node = element; node instanceof Element; node = parentOf(node))
+    if (node instanceof HTMLLabelElement) return node.control === control;
+  return false;
 }
 
 /** The boxes of a node's lines or columns. */

@@ -1,0 +1,128 @@
+// Answers one question about the element that a reference names. server/worker/cdp/element.c asks.
+
+import { aim, bringIntoView, contains, describe, passFrame } from "./aim.js";
+import { Refusal, controlOf, fieldOf } from "./form.js";
+import { nextFrame } from "./paint.js";
+import { roleOf } from "./roles.js";
+import { cut, tidy } from "./text.js";
+import { shadowOf } from "./tree.js";
+import { lookUp, world } from "./world.js";
+
+const ROW_TEXT_MAX = 2000;
+
+/** With the text of its row, if it is in one, which is all that tells one "Delete" from the next. */
+function identify(element) {
+  const row = element.parentElement?.closest("tr, li, [role=row], [role=listitem]");
+  const short = row && row.textContent.length <= ROW_TEXT_MAX;
+  const [described, context] = [describe(element), short ? tidy(row.innerText ?? "") : ""];
+  return { ...described, context: context === described.name ? "" : context };
+}
+
+function focusedElement() {
+  let element = document.activeElement;
+  while (element && shadowOf(element)?.activeElement) element = shadowOf(element).activeElement;
+  return element;
+}
+
+/** `cover` is whatever has the focus in its place. */
+function focusOn(field) {
+  const active = field.getRootNode().activeElement;
+  const within = active && contains(field, active) && !active.matches("iframe, a, button");
+  const around = field.isContentEditable && active?.isContentEditable && active.contains(field);
+  if ((within || around) && document.hasFocus()) return {};
+  const other = focusedElement();
+  const named = other && other !== document.body && other !== field;
+  return { obstacle: "unfocused", cover: named ? describe(other) : undefined };
+}
+
+/** Select all would take the whole editor, and not only this part of it. */
+function checkWhole(field) {
+  if (field.isContentEditable && field.parentElement?.isContentEditable && roleOf(field) !== "textbox")
+    throw new Refusal("is only a part of an editor; fill the editor, or click here and type");
+}
+
+function fileInputOf(element) {
+  const field = fieldOf(element);
+  return field instanceof HTMLInputElement && field.type === "file" ? field : null;
+}
+
+/** Chromium gives a page any path as a file, and fails only when that is read. */
+async function findUnreadable(files) {
+  for (const [index, file] of [...files].entries()) {
+    const reader = file.stream().getReader();
+    const readable = await reader.read().then(() => reader.cancel().then(() => true), () => false);
+    if (!readable) return index;
+  }
+  return -1;
+}
+
+const QUESTIONS = {
+  describe: (element) => ({ element: identify(element), url: cut(location.href, 4) }),
+
+  scroll: (element) => (bringIntoView(element, "center") ? {} : { obstacle: "hidden" }),
+
+  aim(element, request) {
+    const list = element instanceof HTMLOptionElement && element.closest("select");
+    if (list && !request.part && !element.getClientRects().length)
+      throw new Refusal("is an option of a <select>; use select on the list");
+    const own = request.field ? fieldOf(element) : element;
+    const part = request.part && lookUp({ world: world.id, number: request.part }).element;
+    if (request.part && !part) return { obstacle: "hidden" };
+    return { ...aim(part || own, request), element: request.approved ? identify(element) : undefined };
+  },
+
+  plan(element, request) {
+    const field = fieldOf(element);
+    const steps = controlOf(field, request).steps();
+    world.lastKey = undefined;
+    checkWhole(field);
+    if (field.matches(":disabled")) throw new Refusal("is disabled");
+    return { steps: steps.map((step) => (typeof step === "string" ? { name: step } : step)) };
+  },
+
+  /** A field may be read-only until it has the focus. */
+  await_focus(element) {
+    const field = fieldOf(element);
+    const found = focusOn(field);
+    return !found.obstacle && field.readOnly ? { obstacle: "readonly" } : found;
+  },
+
+  focus(element, request) {
+    const field = fieldOf(element);
+    field.focus({ preventScroll: true });
+    const found = QUESTIONS.await_focus(element);
+    if (!found.obstacle) controlOf(field, request).prepare();
+    return found;
+  },
+
+  check(element, request) {
+    const control = controlOf(fieldOf(element), request);
+    const done = control.isDone() && control.wasHeard();
+    return { ...control.result(), obstacle: done ? undefined : "unchanged" };
+  },
+
+  async files(element, request, probe) {
+    const input = fileInputOf(element);
+    if (input?.matches(":disabled")) throw new Refusal("is disabled");
+    if (input?.webkitdirectory) throw new Refusal("takes a folder, which upload cannot give");
+    if (input && !input.multiple && request.count > 1) throw new Refusal("takes only one file");
+    return { unreadable: await findUnreadable(probe.files) };
+  },
+};
+
+/** `given` is a node that the worker has: the next frame on the way, or an input with files. */
+export async function main(request, given) {
+  if (request.ask === "frame") return JSON.stringify({ ...passFrame(request, given), world: world.id });
+  if (request.ask === "probe")
+    return Object.assign(document.createElement("input"), { type: "file", multiple: true });
+  if (request.again && document.documentElement) await nextFrame();
+  const { element, stale } = lookUp(request.target);
+  if (request.ask === "input") return element && fileInputOf(element);
+  try {
+    const found = stale ? { stale } : await QUESTIONS[request.ask](element, request, given);
+    return JSON.stringify({ ...found, world: world.id });
+  } catch (error) {
+    if (error instanceof Refusal) return JSON.stringify({ refusal: error.message.toWellFormed() });
+    throw error;
+  }
+}
