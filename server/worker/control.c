@@ -8,12 +8,14 @@
 #include "server/worker/cdp/cdp.h"
 #include "server/worker/egress/proxy.h"
 #include "server/worker/events.h"
+#include "server/worker/extensions.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/runs.h"
 #include "server/worker/screen/settle.h"
 #include "server/worker/viewers.h"
 
 #define HELP_DEFAULT_S 900
+#define EXTENSIONS_WAIT_MS 30000
 
 struct control {
     struct worker *worker;
@@ -122,6 +124,7 @@ static void control_pass(struct control *control, json_t *person, bool private)
     if (person && !refuse_while_held(control, "connect again after the handback", &why))
         cdp_detach_all(worker->cdp, &why);
     proxy_block_shell(worker->proxy, person);
+    extensions_update(worker->extensions);
     calls_check(worker->calls);
     settle_give_up(worker->settle);
     viewers_check_control(worker->viewers);
@@ -137,10 +140,33 @@ static void on_input_released(void *owner, json_t *result, const struct error *e
 }
 
 /* The guest answers this after it has frozen or thawed the agent's processes. */
-static void finish_passing(struct call *call)
+static void release_input(struct call *call)
 {
     static const struct stream_ops OPS = {.on_close = on_input_released};
     call_guest(call, "release_input", NULL, &OPS);
+}
+
+/* Control has passed even if an extension has not come back, of which the agent gets a notice. */
+static void on_extensions(void *owner, const struct error *err)
+{
+    struct call *call = owner;
+    timer_free(&call->timer);
+    release_input(call);
+}
+
+/* A browser that hangs must not keep a person waiting for the answer. */
+static void on_extensions_late(struct call *call)
+{
+    STEAL(call->free_state)(call->state);
+    release_input(call);
+}
+
+static void finish_passing(struct call *call)
+{
+    if (extensions_hold_call(call, on_extensions))
+        call_set_timer(call, EXTENSIONS_WAIT_MS, on_extensions_late);
+    else
+        release_input(call);
 }
 
 void run_takeover(struct call *call)

@@ -10,6 +10,7 @@
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/egress/proxy.h"
 #include "server/worker/events.h"
+#include "server/worker/extensions.h"
 #include "server/worker/runs.h"
 #include "server/worker/secrets.h"
 
@@ -139,11 +140,19 @@ void run_policy_get(struct call *call)
     call_finish(call, policy_to_json(call->worker->policy));
 }
 
-static void on_configured(void *owner, json_t *result, const struct error *err)
+static void on_policy_applied(void *owner, const struct error *err)
 {
     struct call *call = owner;
     json_auto_t *policy = policy_to_json(call->worker->policy);
     call_on_result(call, policy, err);
+}
+
+static void on_configured(void *owner, json_t *result, const struct error *err)
+{
+    struct call *call = owner;
+    call->guest = NULL;
+    if (err || !extensions_hold_call(call, on_policy_applied))
+        on_policy_applied(call, err);
 }
 
 void run_policy_set(struct call *call)
@@ -167,6 +176,7 @@ void run_policy_set(struct call *call)
     secrets_take(worker, given.secrets);
     secrets_tell_guest(worker);
     calls_check(worker->calls);
+    extensions_check_policy(worker->extensions);
     browser_check_policy(worker);
     worker_report(worker);
 

@@ -232,7 +232,7 @@ static void tell_guest(struct extensions *extensions, json_t *list)
                     json_pack("{ss so}", "op", "extensions", "items", items), &OPS, extensions);
 }
 
-static void on_delivered(void *owner, const struct error *err)
+static void on_delivered(void *owner, uint64_t size, const struct error *err)
 {
     struct extensions *extensions = owner;
     extensions->relay = NULL;

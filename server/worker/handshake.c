@@ -8,6 +8,7 @@
 #include "server/worker/browser.h"
 #include "server/worker/cdp/cdp.h"
 #include "server/worker/control.h"
+#include "server/worker/extensions.h"
 #include "server/worker/profile.h"
 #include "server/worker/screen/mirror.h"
 #include "server/worker/screen/settle.h"
@@ -22,6 +23,7 @@ struct handshake {
     json_t *sent_settings; /* the settings that this guest has, or NULL */
     bool attached;
     struct timer deadline;
+    struct extensions_wait extensions;
     void (*ready)(struct worker *worker);
 };
 
@@ -91,7 +93,7 @@ static void on_first_page(void *owner, json_t *page, const struct error *err)
                 on_first_page_settled, handshake);
 }
 
-static void open_first_page(struct handshake *handshake, bool painted)
+static void navigate_first(struct handshake *handshake, bool painted)
 {
     struct worker *worker = handshake->worker;
     json_auto_t *page =
@@ -106,10 +108,32 @@ static void open_first_page(struct handshake *handshake, bool painted)
     }
 }
 
+static void on_extensions(void *owner, const struct error *err)
+{
+    if (handshake_check_step(owner, "starting", err))
+        navigate_first(owner, false);
+}
+
+/* A fork's child that will stand by only paints now, and connects to its browser later. */
+static bool will_stand_by(const struct worker *worker)
+{
+    return !worker->started_ms && worker->order.stand_by;
+}
+
+/* The extensions come first, so that their content scripts run in it. */
+static void open_first_page(struct handshake *handshake, bool painted)
+{
+    struct worker *worker = handshake->worker;
+    if (will_stand_by(worker) ||
+        !extensions_await(worker->extensions, &handshake->extensions, on_extensions, handshake))
+        navigate_first(handshake, painted);
+}
+
 /* A `used` guest may still have programs frozen by a takeover, or keys held down. */
 static void take_over_programs(struct worker *worker, bool used)
 {
     browser_open(worker);
+    extensions_connect(worker->extensions, used);
     if (used) {
         worker_tell_guest(
             worker, json_pack("{ss}", "op", control_held(worker->control) ? "freeze" : "thaw"));
@@ -132,9 +156,7 @@ static void on_hello(void *owner, json_t *result, const struct error *err)
     if (!handshake->attached)
         mirror_attach(worker->mirror, worker->guest);
     bool is_copy = worker->order.session.parent != NULL;
-    /* A fork's child that will stand by only paints now, and connects to its browser later. */
-    bool stands_by = !worker->started_ms && worker->order.stand_by;
-    if (!stands_by && (!handshake->attached || profile_may_restart_browser(worker)))
+    if (!will_stand_by(worker) && (!handshake->attached || profile_may_restart_browser(worker)))
         take_over_programs(worker, is_copy);
     handshake->attached = true;
 

@@ -7,6 +7,7 @@
 #include "server/worker/daemon_request.h"
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
+#include "server/worker/extensions.h"
 #include "server/worker/handshake.h"
 #include "server/worker/links.h"
 #include "server/worker/runs.h"
@@ -277,6 +278,7 @@ static void replace_guest(struct lifecycle *lifecycle)
     lifecycle->resetting = lifecycle->guest_leaving = true;
     saved_state_remove();
     calls_fail_running(worker->calls, why);
+    extensions_disconnect(worker->extensions);
     browser_close(worker, why);
     mirror_detach(worker->mirror);
     mirror_set_frozen(worker->mirror, false);

@@ -7,6 +7,7 @@
 #include "server/worker/browser.h"
 #include "server/worker/clients.h"
 #include "server/worker/egress.h"
+#include "server/worker/extensions.h"
 #include "server/worker/gate.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
@@ -77,6 +78,8 @@ static const struct op SERVER_OPS[] = {
 static const struct op GUEST_OPS[] = {
     {"proxy", egress_accept, WORKER_RUNNING},
     {"download", quarantine_accept, WORKER_RUNNING},
+    /* It passes the gate once its key has said who the caller is. */
+    {"extension_cdp", extensions_accept, FOR_CLIENTS},
     {0},
 };
 

@@ -8,6 +8,7 @@
 #include "server/worker/confine.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
+#include "server/worker/relay.h"
 #include "server/worker/screen/mirror.h"
 
 #include <stdio.h>
@@ -17,8 +18,7 @@
 struct transfer {
     struct worker *worker;
     void (*then)(struct worker *worker);
-    struct stream *guest, *server;
-    uint64_t size;
+    struct stream *guest;
     struct profile_file *seal;
     struct timer deadline;
 };
@@ -39,9 +39,7 @@ static struct transfer *transfer_new(struct worker *worker, void (*then)(struct 
 
 static void transfer_free(struct transfer *transfer)
 {
-    const struct error *why = ERROR(ERROR_CANCELLED, "the profile is no longer wanted");
-    stream_fail(transfer->guest, why);
-    stream_fail(transfer->server, why);
+    stream_fail(transfer->guest, ERROR(ERROR_CANCELLED, "the profile is no longer wanted"));
     profile_file_free(transfer->seal);
     timer_free(&transfer->deadline);
     free(transfer);
@@ -61,77 +59,33 @@ bool profile_may_restart_browser(const struct worker *worker)
     return worker->order.profile.stored || worker->order.session.locale;
 }
 
-static void restore_finish(struct transfer *transfer, const struct error *err)
+static void on_restored(void *owner, uint64_t size, const struct error *err)
 {
-    struct transfer done = *transfer;
-    struct worker *worker = done.worker;
-    transfer_free(transfer);
+    AUTO_FREE struct transfer *transfer = owner;
+    struct worker *worker = transfer->worker;
     if (err) {
         AUTO_FREE char *context =
             xasprintf("restoring the profile \"%s\"", worker->order.profile.name);
         worker_fail(worker, context, err);
     } else if (worker->phase != WORKER_ENDED) {
-        note(worker, "profile.restored", json_pack("{sI}", "bytes", (json_int_t)done.size));
-        done.then(worker);
+        note(worker, "profile.restored", json_pack("{sI}", "bytes", (json_int_t)size));
+        transfer->then(worker);
     }
-}
-
-static void on_stored_data(void *owner, const uint8_t *data, size_t size, bool last)
-{
-    struct transfer *transfer = owner;
-    transfer->size += size;
-    stream_write(transfer->guest, data, size);
-    if (stream_congested(transfer->guest))
-        stream_pause(transfer->server);
 }
 
 /* The guest unpacks only once the stream ends, and it ends only if the daemon verified the file. */
-static void on_stored_close(void *owner, json_t *result, const struct error *err)
-{
-    struct transfer *transfer = owner;
-    transfer->server = NULL;
-    if (err)
-        restore_finish(transfer, err);
-    else
-        stream_end(transfer->guest);
-}
-
-static void on_guest_drain(void *owner)
-{
-    struct transfer *transfer = owner;
-    if (transfer->server)
-        stream_resume(transfer->server);
-}
-
-static void on_loaded(void *owner, json_t *result, const struct error *err)
-{
-    struct transfer *transfer = owner;
-    transfer->guest = NULL;
-    restore_finish(transfer, err);
-}
-
 void profile_restore(struct worker *worker, void (*then)(struct worker *worker))
 {
-    static const struct stream_ops STORED = {.on_data = on_stored_data,
-                                             .on_close = on_stored_close};
-    static const struct stream_ops LOADING = {.on_drain = on_guest_drain, .on_close = on_loaded};
     if (profile_may_restart_browser(worker))
         disconnect_browser(worker);
-    if (!worker->order.profile.stored) {
+    if (!worker->order.profile.stored)
         then(worker);
-        return;
-    }
-    struct transfer *transfer = transfer_new(worker, then);
-    if (!worker->server) {
-        restore_finish(transfer, ERROR(ERROR_WRONG_STATE, "the server stopped"));
-        return;
-    }
-    transfer->guest =
-        stream_open(worker->guest,
+    else if (!worker->server)
+        on_restored(transfer_new(worker, then), 0, ERROR(ERROR_WRONG_STATE, "the server stopped"));
+    else
+        relay_start(worker->server, json_pack("{ss}", "op", "profile"), worker->guest,
                     json_pack("{ss sI}", "op", "profile", "time_ms", (json_int_t)clock_wall_ms()),
-                    &LOADING, transfer);
-    transfer->server =
-        stream_open(worker->server, json_pack("{ss}", "op", "profile"), &STORED, transfer);
+                    on_restored, transfer_new(worker, then));
 }
 
 /* Saving */

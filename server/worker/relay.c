@@ -2,6 +2,7 @@
 
 struct relay {
     struct stream *server, *guest;
+    uint64_t size;
     relay_done *done;
     void *owner;
 };
@@ -20,12 +21,13 @@ static void relay_finish(struct relay *relay, const struct error *err)
 {
     struct relay ended = *relay;
     relay_cancel(relay);
-    ended.done(ended.owner, err);
+    ended.done(ended.owner, ended.size, err);
 }
 
 static void on_server_data(void *owner, const uint8_t *data, size_t size, bool last)
 {
     struct relay *relay = owner;
+    relay->size += size;
     stream_write(relay->guest, data, size);
     if (stream_congested(relay->guest))
         stream_pause(relay->server);

@@ -6,7 +6,7 @@
 
 struct relay;
 
-typedef void relay_done(void *owner, const struct error *err);
+typedef void relay_done(void *owner, uint64_t size, const struct error *err);
 
 /* Steals both heads. `done` comes once, from the loop, and the relay is then gone. */
 struct relay *relay_start(struct link *server, json_t *request, struct link *guest, json_t *head,

@@ -10,6 +10,7 @@
 #include "server/worker/control.h"
 #include "server/worker/events.h"
 #include "server/worker/expiry.h"
+#include "server/worker/extensions.h"
 #include "server/worker/handshake.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/page_text.h"
@@ -218,6 +219,7 @@ void worker_init(struct worker *worker)
     worker->approvals = approvals_new(worker);
     worker->clients = clients_new(worker);
     worker->expiry = expiry_new(worker);
+    worker->extensions = extensions_new(worker);
     worker->page_text = page_text_new(worker);
     timer_init(&worker->deadline, worker->loop, on_deadline, worker);
     timer_init(&worker->heartbeat, worker->loop, on_heartbeat, worker);
