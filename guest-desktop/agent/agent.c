@@ -6,6 +6,7 @@
 #include "common/slice.h"
 #include "common/text.h"
 #include "guest-desktop/agent/background.h"
+#include "guest-desktop/agent/changes.h"
 #include "guest-desktop/agent/desktop.h"
 #include "guest-desktop/agent/extension_port.h"
 #include "guest-desktop/agent/extensions.h"
@@ -14,6 +15,7 @@
 #include "guest-desktop/agent/freezer.h"
 #include "guest-desktop/agent/proxy_port.h"
 #include "guest-desktop/agent/receiver.h"
+#include "guest-desktop/agent/shell.h"
 #include "guest-desktop/agent/spool.h"
 #include "guest-desktop/agent/system.h"
 #include "guest-desktop/capture/capture.h"
@@ -38,6 +40,8 @@ struct agent {
     struct foregrounds foregrounds;
     struct backgrounds backgrounds;
     struct freezer freezer;
+    struct shell *shell, *persons_shell; /* the second lasts for one takeover, and may be NULL */
+    struct changes changes;
 };
 
 static void op_hello(struct agent *agent, struct stream *stream, const json_t *head)
@@ -91,6 +95,7 @@ static void op_freeze(struct agent *agent, struct stream *stream, const json_t *
 
 static void op_thaw(struct agent *agent, struct stream *stream, const json_t *head)
 {
+    shell_free(STEAL(agent->persons_shell));
     freezer_thaw(&agent->freezer, stream);
 }
 
@@ -105,6 +110,14 @@ static void op_exec(struct agent *agent, struct stream *stream, const json_t *he
 static void op_process(struct agent *agent, struct stream *stream, const json_t *head)
 {
     background_process(&agent->backgrounds, stream, head);
+}
+
+static void op_shell(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    bool person = json_get_boolean(head, "person", false);
+    if (person && !agent->persons_shell)
+        agent->persons_shell = shell_new(&agent->jobs, true);
+    shell_run(person ? agent->persons_shell : agent->shell, stream, head);
 }
 
 static void op_pty(struct agent *agent, struct stream *stream, const json_t *head)
@@ -130,6 +143,21 @@ static void op_file_list(struct agent *agent, struct stream *stream, const json_
 static void op_file_delete(struct agent *agent, struct stream *stream, const json_t *head)
 {
     files_delete(agent->loop, stream, head);
+}
+
+static void op_file_change(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    changes_apply(&agent->changes, stream, head);
+}
+
+static void op_file_undo(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    changes_undo(&agent->changes, stream, head);
+}
+
+static void op_file_tree(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    files_tree(agent->loop, stream, head);
 }
 
 static void op_cdp(struct agent *agent, struct stream *stream, const json_t *head)
@@ -164,11 +192,15 @@ static const struct {
     {"thaw", op_thaw},
     {"exec", op_exec},
     {"process", op_process},
+    {"shell", op_shell},
     {"pty", op_pty},
     {"file_get", op_file_get},
     {"file_put", op_file_put},
     {"file_list", op_file_list},
     {"file_delete", op_file_delete},
+    {"file_tree", op_file_tree},
+    {"file_change", op_file_change},
+    {"file_undo", op_file_undo},
     {"cdp", op_cdp},
     {"profile", op_profile},
     {"extension_put", op_extension_put},
@@ -201,7 +233,7 @@ static void on_link_change(void *owner)
         input_reset(agent->input);
     /* Thaw now, because the host that connects next would not know that jobs are frozen. */
     if (!agent->endpoint.link)
-        freezer_thaw(&agent->freezer, NULL);
+        op_thaw(agent, NULL, NULL);
     spool_advance(agent->spool);
 }
 
@@ -229,6 +261,8 @@ int agent_run(const char *path, int fd)
     jobs_init(&agent.jobs, loop);
     backgrounds_init(&agent.backgrounds, &agent.jobs);
     freezer_init(&agent.freezer, &agent.jobs);
+    agent.shell = shell_new(&agent.jobs, false);
+    changes_init(&agent.changes, loop);
 
     struct error err;
     if (!system_start(&err) || !(agent.proxy_port = proxy_port_new(loop, &agent.endpoint, &err)) ||
