@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 
 import pytest
+from harness.extensions import approve, files_of
 from harness.server import ROOT, Client, refused, wait_until
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -75,6 +76,18 @@ def test_version_3(start_server, sites, tmp_path):
                              ).content == b"#!/bin/sh\n"
     assert [hook.wait_for(count=count).json["data"]["name"] for count in (1, 2)] == [
         "first.sh", "second.sh"]
+    assert [approve(admin, "helper", files_of())] == admin.items("/v1/extensions")
+
+
+def test_version_4(start_server, sites):
+    """Its one extension puts its name in every page's title."""
+    admin = serve_fixture(start_server(), "data-4")
+    [extension] = admin.items("/v1/extensions")
+    assert (extension["name"], extension["title"], extension["version"], extension["permissions"],
+            extension["approved_by"]) == ("marker", "Marker", "1.0", ["tabs"], "admin")
+    session = admin.create(policy="marked")
+    page = session.call("navigate", url=sites.add("shop.test", {"/": "<p>Shop"}).url())
+    assert page["title"] == "Marker"
 
 
 def test_a_paused_session_of_version_1(start_server):

@@ -24,6 +24,7 @@ export interface Policy {
   downloads: { default: string; release: string[] };
   confirm: string[];
   secrets: string[];
+  extensions?: string[];
   approval_timeout_s: number;
   shell: boolean;
   sudo: boolean;
@@ -34,6 +35,16 @@ export interface NamedPolicy {
   builtin: boolean;
   revision: string;
   policy: Policy;
+}
+
+export interface Extension {
+  name: string;
+  hash: string;
+  title: string;
+  version: string;
+  permissions: string[];
+  hosts: string[];
+  approved_by: string;
 }
 
 export interface Problem {

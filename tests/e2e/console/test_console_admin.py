@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 from harness.console import MARKUP
+from harness.extensions import files_of, zip_of
 from harness.prefix_proxy import PrefixProxy
 from harness.providers import RealProvider, settings_file
 from harness.sites import Response
@@ -120,6 +121,16 @@ def test_secrets(flow, new_session, sites):
     session = new_session(policy={"secrets": ["api-key"], "egress": {"default": "allow"}})
     status_of(session, api.https(), "-H 'Authorization: Bearer DESKBOX_SECRET_API_KEY'")
     assert api.wait_for("/").headers["Authorization"] == "Bearer the-last-Value-33"
+
+
+@pytest.mark.slow
+def test_extensions(flow, tmp_path):
+    title = "<b>Helper</b>"
+    for name, permission in ("good", "tabs"), ("bad", "proxy"):
+        files = files_of(name=title, permissions=[permission])
+        (tmp_path / f"{name}.zip").write_bytes(zip_of(files))
+    flow("adminExtensions", good=str(tmp_path / "good.zip"), bad=str(tmp_path / "bad.zip"),
+         title=title)
 
 
 @pytest.mark.slow

@@ -53,6 +53,32 @@ export async function adminSecrets(visit, { admin, value }) {
   assert.equal((await visit.api(admin, "GET", "secrets/login")).error.code, "not_found");
 }
 
+export async function adminExtensions(visit, { admin, good, bad, title }) {
+  const page = await visit.open(`#extensions&token=${admin}`);
+  const dialog = page.getByRole("dialog");
+  await button(page, "Approve an extension").click();
+  await input(dialog, "Name").fill("helper");
+  await input(dialog, "Zip file").setInputFiles(bad);
+  await button(dialog, "Approve").click();
+  await see(dialog, 'the permission "proxy" cannot be approved');
+  await input(dialog, "Zip file").setInputFiles(good);
+  await submit(page, "Approve");
+  const { hash } = await visit.api(admin, "GET", "extensions/helper");
+  for (const text of [`${title} 1.0`, "Permissions: tabs", hash]) {
+    await see(entry(page, "helper"), text);
+  }
+  await visit.inspect(page, "admin-extensions");
+
+  await visit.api(admin, "PUT", "policies/helped", { extensions: ["helper"] });
+  const editor = await visit.open(`#policy=helped&token=${admin}`);
+  await editor.getByRole("checkbox", { name: "helper", exact: true, checked: true }).waitFor();
+  await page.reload();
+  await button(entry(page, "helper"), "Delete").click();
+  await see(dialog, "still lists it: helped");
+  await submit(page, "Delete");
+  assert.equal((await visit.api(admin, "GET", "extensions/helper")).error.code, "not_found");
+}
+
 export async function adminTokens(visit, { admin, operator, session }) {
   const whoami = (token) => visit.api(token, "GET", "whoami");
   async function create(page, name, ticks) {

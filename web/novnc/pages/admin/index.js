@@ -5,6 +5,7 @@ import { linkTo } from "../../lib/route.js";
 import { button, field } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
 import { blockedPage } from "./blocked.js";
+import { extensionsPage } from "./extensions.js";
 import { imagesPage } from "./images.js";
 import { nodesPage } from "./nodes.js";
 import { literalInput } from "./pieces.js";
@@ -24,6 +25,7 @@ const TOPICS = [
   { title: "Policies", pages: { policies: policiesPage, policy: policyPage } },
   { title: "Blocked", pages: { blocked: blockedPage } },
   { title: "Secrets", pages: { secrets: secretsPage } },
+  { title: "Extensions", pages: { extensions: extensionsPage } },
   { title: "Tokens", pages: { tokens: tokensPage } },
   { title: "Quota", pages: { quota: quotaPage } },
   { title: "Retention", pages: { retention: retentionPage } },

@@ -72,6 +72,7 @@ function policyEntry(scope, named, refresh) {
       plural(policy.egress.rules.length, "rule"),
       `other hosts are ${OTHERWISE[policy.egress.default]}`,
       policy.secrets.length > 0 && `secrets: ${policy.secrets.join(", ")}`,
+      policy.extensions && `extensions: ${policy.extensions.join(", ")}`,
     ],
     actions: [
       h("a", { class: "button", href: scope.link({ policy: true, copy: name }) }, "Copy"),

@@ -36,7 +36,7 @@ class Editor {
   #scope;
   #signal;
   #reload;
-  #secrets;
+  #stored;
   /** @type {Draft} */
   #draft;
   /** The link to this editor, under which its unsaved edits are kept. */
@@ -58,17 +58,17 @@ class Editor {
 
   /**
    * @param {Scope} scope
-   * @param {{source: Source, link: string, secrets: string[]}} start
+   * @param {{source: Source, link: string, stored: {secrets: string[], extensions: string[]}}} start
    * @param {Refresh} reload
    * @param {AbortSignal} signal
    */
-  constructor(scope, { source, link, secrets }, reload, signal) {
+  constructor(scope, { source, link, stored }, reload, signal) {
     const { name, revision, base, builtin, about } = source;
     const kept = unsavedIn(scope).get(link);
     this.#scope = scope;
     this.#signal = signal;
     this.#reload = reload;
-    this.#secrets = secrets;
+    this.#stored = stored;
     this.#link = link;
     this.#isBuiltin = Boolean(builtin);
     this.#draft = kept ?? { name, revision, base, content: structuredClone(base) };
@@ -131,7 +131,7 @@ class Editor {
       fill(this.#textProblems);
       fill(this.#body, h("div", { class: "stack" }, field("JSON", text), this.#textProblems));
     } else {
-      this.#form = new PolicyForm(draft.content, this.#secrets, () => this.#changed());
+      this.#form = new PolicyForm(draft.content, this.#stored, () => this.#changed());
       fill(this.#body, this.#form.element);
     }
     this.#switch.textContent = this.#form ? "Show JSON" : "Show form";
@@ -276,9 +276,18 @@ export function policyPage(scope, _route, signal) {
     const link = scope.link({ policy: policy || true, copy, reached });
     // Unsaved edits stay within reach even if their policy has since been deleted.
     const source = unsavedIn(scope).get(link) ?? loadSource(scope, route, signal);
-    const [start, secrets] = await Promise.all([source, scope.list("secrets")]);
+    const [start, secrets, extensions] = await Promise.all([
+      source,
+      scope.list("secrets"),
+      scope.list("extensions"),
+    ]);
     const usable = secrets.filter(({ proxy }) => !proxy);
-    return { source: start, link, secrets: usable.map(({ name }) => name).sort() };
+    const namesOf = (/** @type {{name: string}[]} */ list) => list.map(({ name }) => name).sort();
+    return {
+      source: start,
+      link,
+      stored: { secrets: namesOf(usable), extensions: namesOf(extensions) },
+    };
   }
 
   signal.addEventListener("abort", () => {

@@ -39,8 +39,10 @@ function isObject(value) {
  */
 export function fitsForm(document) {
   if (!isObject(document)) return false;
-  const { egress = {}, downloads = {}, secrets = [] } = document;
-  if (!isObject(egress) || !isObject(downloads) || !Array.isArray(secrets)) return false;
+  const { egress = {}, downloads = {}, secrets = [], extensions = [] } = document;
+  if (![egress, downloads].every(isObject) || ![secrets, extensions].every(Array.isArray)) {
+    return false;
+  }
   const { rules = [], proxy = {} } = egress;
   return isObject(proxy) && Array.isArray(rules) && rules.every(isObject);
 }
@@ -71,10 +73,10 @@ export class PolicyForm {
 
   /**
    * @param {Record<string, any>} document one that fits; it is edited in place
-   * @param {string[]} secrets the names of those that are stored
+   * @param {{secrets: string[], extensions: string[]}} stored the names of those that are stored
    * @param {() => void} onChange
    */
-  constructor(document, secrets, onChange) {
+  constructor(document, { secrets, extensions }, onChange) {
     this.#onChange = onChange;
     this.#rules = (document.egress ??= {}).rules ??= [];
     const [top, egress, downloads] = [document, document.egress, (document.downloads ??= {})].map(
@@ -129,6 +131,10 @@ export class PolicyForm {
       { class: "card admin-panel", "aria-label": "Settings" },
       h("h2", {}, "Settings"),
       setting("secrets", top.some("secrets", "Secrets", secrets, "None is stored yet.")),
+      setting(
+        "extensions",
+        top.some("extensions", "Extensions", extensions, "None is approved yet."),
+      ),
       h(
         "div",
         { class: "admin-grid" },

@@ -44,7 +44,8 @@ export function ruleText({ action, host, port, from, methods, path, address, ins
 }
 
 /** @param {Policy} policy */
-function linesOf({ egress, downloads, confirm, secrets, approval_timeout_s, shell, sudo }) {
+function linesOf(policy) {
+  const { egress, downloads, confirm, secrets, approval_timeout_s, shell, sudo } = policy;
   return [
     ...egress.rules.map(ruleText),
     `${egress.default} when no rule matches`,
@@ -53,6 +54,7 @@ function linesOf({ egress, downloads, confirm, secrets, approval_timeout_s, shel
     ...downloads.release.map((type) => `release ${type}`),
     ...confirm.map((method) => `confirm ${method}`),
     ...secrets.map((name) => `the secret ${name}`),
+    ...(policy.extensions ?? []).map((name) => `the extension ${name}`),
     `approvals wait ${approval_timeout_s} s`,
     `shell ${shell ? "on" : "off"}`,
     `sudo ${sudo ? "on" : "off"}`,
