@@ -3,19 +3,12 @@
 #include <string.h>
 
 const struct target *const TARGETS[] = {
-<<<<<<< Updated upstream
-    &link_target,  &screen_target,       &rfb_target,    &cdp_target,       &http_target,
-    &form_target,  &client_hello_target, &host_target,   &policy_target,    &vendor_target,
-    &patch_target, &image_target,        &replay_target, &csv_target,       &unescape_target,
-    &jwt_target,   &text_pattern_target, &socks5_target, &page_logs_target, NULL,
-=======
-    &link_target,      &screen_target,      &rfb_target,          &cdp_target,
-    &http_target,      &form_target,        &client_hello_target, &host_target,
-    &policy_target,    &vendor_target,      &replay_target,       &csv_target,
-    &unescape_target,  &jwt_target,         &text_pattern_target, &socks5_target,
-    &multipart_target, &browserbase_target, &page_logs_target,    NULL,
->>>>>>> Stashed changes
-};
+    &multipart_target, &browserbase_target,  &cdp_target,         &patch_target,
+    &image_target,     &http_target,         &form_target,        &client_hello_target,
+    &socks5_target,    &extension_target,    &cdp_address_target, &jwt_target,
+    &link_target,      &page_logs_target,    &host_target,        &policy_target,
+    &replay_target,    &screen_target,       &rfb_target,         &csv_target,
+    &unescape_target,  &text_pattern_target, &vendor_target,      NULL};
 
 struct reader next_piece(struct reader *input)
 {
