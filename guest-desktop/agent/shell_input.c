@@ -2,10 +2,11 @@
 
 #include <string.h>
 
-/* The descriptors move clear of those that scripts use. The shell's own output, which is prompts
- * and the like, goes nowhere. */
+/* The descriptors move clear of those that scripts use, and a command runs with them closed, so
+ * that bash restores them whatever it does. The shell's own output, such as prompts, goes nowhere.
+ */
 const char SHELL_LAUNCHER[] = "exec -a bash /bin/bash --norc --noediting -i"
-                              " 200<&3 201>&1 202>&2 203>&4 <&4 3<&- 4<&- >/dev/null 2>&1";
+                              " 251<&3 252>&1 253>&2 254>&4 <&4 3<&- 4<&- >/dev/null 2>&1";
 
 /* __deskbox_stop leaves the command as Ctrl+C would. A failure under `set -e` takes that way out
  * too, so that it ends the command and not the shell. */
@@ -50,12 +51,12 @@ void shell_input_export(struct buffer *out, json_t *variables, json_t *exported)
 void shell_input_run(struct buffer *out, int last_status)
 {
     buffer_printf(out,
-                  "__deskbox_status %d && :; \\builtin source /proc/self/fd/200"
-                  " </dev/null >&201 2>&202 201>&- 202>&- 203>&-\n"
+                  "__deskbox_status %d && :; \\builtin source /proc/self/fd/250"
+                  " </dev/null 250<&251 >&252 2>&253 251<&- 252>&- 253>&- 254>&-\n"
                   "__deskbox_code=$?; \\builtin set +e\n"
                   ")\n"
                   "\\builtin printf '%%s %%s\\0' \"${__deskbox_stopped:-$__deskbox_code}\""
-                  " \"${PWD-}\" >&203; __deskbox_stopped=\n",
+                  " \"${PWD-}\" >&254; __deskbox_stopped=\n",
                   last_status);
 }
 

@@ -256,6 +256,38 @@ static void test_openai_stops_at_a_bad_action_and_still_shows_the_screen(void **
     assert_result("'failed_index':0,'failed_action':1");
 }
 
+static void test_a_failure_skips_only_its_own_tools_calls(void **state)
+{
+#define BASH "{'id':'b','name':'bash','input':{'command':'ls'}}"
+#define SHELL "shell{'timeout_ms':120000,'command':'ls'}"
+    TRIAL("anthropic", .failing = "type");
+    assert_string_equal(run(&trial, "{'calls':[" TOOLSET "," BASH "," TOOLSET "]}", "type",
+                            "'text':'a'", "screenshot", ""),
+                        "type{'text':'a'} " SHELL);
+    trial.failing = "shell";
+    assert_string_equal(run(&trial, "{'observe':true,'calls':[" BASH "," TOOLSET "," BASH "]}",
+                            "wait", "'duration':0"),
+                        SHELL " wait{'ms':0} " LOOK " " SHELL);
+}
+
+static void test_a_whole_message(void **state)
+{
+#define OWN "{'type':'text','text':'Hi'},{'type':'tool_use','id':'o','name':'weather'}"
+    TRIAL("anthropic");
+    run(&trial, "{'content':[" OWN "]}");
+    assert_result("'results':[],");
+    assert_result("'unanswered':[1]");
+    run(&trial, "{'calls':[" OWN "]}");
+    assert_result("'tool_use_id':'o'");
+    assert_result("'failed_index':1");
+
+    trial.vendor = "gemini";
+    assert_string_equal(run(&trial, "{'parts':[{'text':'Hi','function_call':null},{'functionCall':"
+                                    "{'name':'weather'}},{'functionCall':{'name':'go_back'}}]}"),
+                        "navigate{'history':'back'} " LOOK " page{}");
+    assert_result("'unanswered':[1]");
+}
+
 static void test_a_bad_argument_stops_the_whole_action(void **state)
 {
     TRIAL("gemini");
@@ -285,7 +317,9 @@ static void test_safety_checks_wait_for_a_person(void **state)
     assert_result("'results':[]");
     assert_result("'conversation_ends':true");
     trial.vendor = "openai";
-    assert_string_equal(run(&trial, FLAGGED), "approval'Risky' " LOOK);
+    assert_string_equal(run(&trial, "{'calls':[" FLAGGED ",{'type':'shell_call','call_id':'s',"
+                                    "'action':{'commands':['ls']}}]}"),
+                        "approval'Risky' " LOOK);
     assert_result("'results':[]");
     assert_result("'conversation_ends':true");
 }
@@ -345,6 +379,8 @@ int main(void)
         cmocka_unit_test(test_large_screens_are_scaled_both_ways),
         cmocka_unit_test(test_anthropic_skips_the_rest_after_a_failure),
         cmocka_unit_test(test_openai_stops_at_a_bad_action_and_still_shows_the_screen),
+        cmocka_unit_test(test_a_failure_skips_only_its_own_tools_calls),
+        cmocka_unit_test(test_a_whole_message),
         cmocka_unit_test(test_a_bad_argument_stops_the_whole_action),
         cmocka_unit_test(test_safety_checks_wait_for_a_person),
         cmocka_unit_test(test_notices_reach_the_model),

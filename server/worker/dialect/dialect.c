@@ -215,14 +215,15 @@ static bool lacks_approval(const struct dialect_plan *plan)
            !plan->outcome.approved;
 }
 
-/* The result names the first failure, unless a later one ends the conversation. */
+/* The result names the first failure, unless a later one ends the conversation or would otherwise
+ * go untold. */
 static void fail(struct dialect_plan *plan, const struct error *err, int64_t action)
 {
     if (plan->outcome.failed || plan->outcome.skipped)
         return;
     plan->outcome.failed = true;
     plan->outcome.err = *err;
-    if (!plan->failure || lacks_approval(plan))
+    if (!plan->failure || lacks_approval(plan) || plan->entries[plan->index].tool->hides_errors)
         json_replace(&plan->failure,
                      json_pack("{s:o, s:I, s:o*}", "error", error_to_json(err), "failed_index",
                                (json_int_t)plan->entries[plan->index].position, "failed_action",

@@ -186,6 +186,7 @@ static const struct tool COMPUTER = {
     .stops_at_failure = true,
     .translate = translate,
     .report = report,
+    .hides_errors = true,
     .block = block,
 };
 

@@ -114,9 +114,9 @@ struct point script_point(struct script *script, const json_t *value, const char
         script_refuse(script, "%s (%g, %g) is off the screen, which is %dx%d", name, x, y,
                       scale->image_width, scale->image_height);
     else
-        return (struct point){
-            scale->origin.x + convert((int)x, scale->image_width, scale->width),
-            scale->origin.y + convert((int)y, scale->image_height, scale->height)};
+        return (struct point){scale->origin.x + convert((int)x, scale->image_width, scale->width),
+                              scale->origin.y +
+                                  convert((int)y, scale->image_height, scale->height)};
     return (struct point){0};
 }
 

@@ -25,6 +25,7 @@ struct tool {
     void (*report)(struct script *script, const json_t *call, const struct outcome *outcome);
     /* Whether `observe` adds a screenshot to the last of its calls. */
     bool observes;
+    bool hides_errors; /* its block has no place for one */
     /* NULL if no valid block can be made. */
     json_t *(*block)(const json_t *call, const struct outcome *outcome);
 };
