@@ -1,4 +1,4 @@
-/* The table `downloads`, of those that were held when their session ended. */
+/* The table `downloads`, of those that outlast their session. */
 #include "server/daemon/store/sql.h"
 #include "server/daemon/store/tables.h"
 
@@ -6,7 +6,7 @@ void store_download(struct database *database, json_t *download, int64_t kept_ms
 {
     database_defer(database,
                    "INSERT OR IGNORE INTO downloads VALUES (?1 ->> 'session', ?1 ->> 'id',"
-                   " ?1 ->> 'project', ?1 ->> 'subject', 'held', ?1 ->> 'size', ?2, ?1)",
+                   " ?1 ->> 'project', ?1 ->> 'subject', ?1 ->> 'state', ?1 ->> 'size', ?2, ?1)",
                    json_pack("[O I]", download, (json_int_t)kept_ms));
 }
 
@@ -34,7 +34,8 @@ json_t *store_held_totals(struct database *database, struct error *err)
     return database_row(database,
                         "SELECT json_group_object(project, json_array(bytes, count)) FROM"
                         " (SELECT project, sum(size) AS bytes, count(*) AS count FROM downloads"
-                        "  INDEXED BY downloads_held WHERE state = 'held' GROUP BY project)",
+                        "  INDEXED BY downloads_kept WHERE state IN ('held', 'released')"
+                        "  GROUP BY project)",
                         NULL, err);
 }
 
@@ -43,7 +44,9 @@ json_t *store_held_downloads(struct database *database, int64_t after, int limit
     return database_rows(
         database,
         "SELECT json_array(rowid, project, session, id, size, kept_ms) FROM downloads"
-        " WHERE state = 'held' AND rowid > ? ORDER BY rowid LIMIT ?",
+        " WHERE rowid IN (SELECT rowid FROM downloads WHERE state = 'held' AND rowid > ?1"
+        "  UNION ALL SELECT rowid FROM downloads WHERE state = 'released' AND rowid > ?1"
+        "  ORDER BY 1 LIMIT ?2) ORDER BY rowid",
         json_pack("[I i]", (json_int_t)after, limit), err);
 }
 

@@ -57,7 +57,10 @@ const char *const MIGRATIONS[] = {
     "CREATE TABLE extensions (project TEXT NOT NULL, name TEXT NOT NULL, hash TEXT NOT NULL,"
     "  document TEXT NOT NULL, UNIQUE (project, name));"
     "CREATE INDEX extensions_by_project ON extensions (project);"
-    "CREATE INDEX extensions_by_hash ON extensions (project, hash);",
+    "CREATE INDEX extensions_by_hash ON extensions (project, hash);"
+    "DROP INDEX downloads_held;"
+    "CREATE INDEX downloads_kept ON downloads (project, size, state)"
+    "  WHERE state IN ('held', 'released');",
 };
 
 const size_t MIGRATION_COUNT = ARRAY_SIZE(MIGRATIONS);

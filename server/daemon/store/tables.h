@@ -86,9 +86,9 @@ void store_download(struct database *database, json_t *download, int64_t kept_ms
 void store_download_change(struct database *database, json_t *download);
 json_t *store_find_download(struct database *database, const char *session, const char *id,
                             struct error *err);
-/* [bytes, count] of the held downloads, by project. */
+/* [bytes, count] of the held and released downloads, by project. */
 json_t *store_held_totals(struct database *database, struct error *err);
-/* The held ones after a row, oldest first, each as [row, project, session, id, size, kept_ms]. */
+/* Those after a row, oldest first, each as [row, project, session, id, size, kept_ms]. */
 json_t *store_held_downloads(struct database *database, int64_t after, int limit,
                              struct error *err);
 /* Deletes a session's downloads, and returns those that were held. */

@@ -48,6 +48,8 @@ function deed({ type, actor, data }) {
       return `erased a text from ${plural(data.events.length, "event")}${data.screen.length > 0 ? " and the screen" : ""} in the replay`;
     case "replay.download_read":
       return `fetched the held download ${data.download} of the replay`;
+    case "replay.download_released":
+      return `released the held download ${data.download} of the replay`;
     case "replay.download_rejected":
       return `rejected the held download ${data.download} of the replay`;
     case "replay.download_removed":
