@@ -12,6 +12,12 @@
 #define POINT(required) \
     {"x", FIELD_INTEGER, "Pixels from the left", required}, \
     {"y", FIELD_INTEGER, "Pixels from the top", required}
+#define REF(about, required) {"ref", FIELD_TEXT, about, required, 1, 100}
+#define POINT_OR_REF POINT(false), REF("Or an element of the page, such as ref_7", false)
+#define ELEMENT REF("An element of the page, such as ref_7", true)
+#define EXCERPT \
+    {"offset", FIELD_INTEGER, "Where to read on: the `next` of the last result", .max = INT32_MAX}, \
+    {"max_chars", FIELD_INTEGER, "Of the text; 50,000 by default", .min = 1000, 2000000}
 #define BUTTON {"button", FIELD_TEXT, "Left by default", .choices = "left, middle, right, back, forward"}
 #define MODIFIERS {"modifiers", FIELD_TEXT | FIELD_TEXT_LIST, "Keys to hold meanwhile", .max = 100}
 #define KEYS {"keys", FIELD_TEXT, "A chord such as `ctrl+shift+t`; spaces separate chords", true, 1, 1000}
@@ -57,11 +63,11 @@ const struct method METHODS[] = {
         TIMEOUT("For `until`; by default 3,000 for a change, 30,000 for a download, and until settling gives up", LIMIT_WAIT_MS), OBSERVE),
      "Gives `{settled, changed, waiting_for}`, counted from the last input or screenshot; or `{download}`"},
 
-    {"click", ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON,
+    {"click", ROLES_DRIVE, INPUT, FIELDS(POINT_OR_REF, BUTTON,
         {"count", FIELD_INTEGER, "2 for a double click", .min = 1, 10}, MODIFIERS, OBSERVE),
-     "Clicks at a point, or where the pointer is"},
-    {"move", ROLES_DRIVE, INPUT, FIELDS(POINT(true), MODIFIERS, OBSERVE),
-     "Moves the pointer"},
+     "Clicks at a point, on an element, or where the pointer is"},
+    {"move", ROLES_DRIVE, INPUT, FIELDS(POINT_OR_REF, MODIFIERS, OBSERVE),
+     "Moves the pointer to a point or an element"},
     {"mouse_down", ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON, OBSERVE),
      "Presses a button, and leaves it down"},
     {"mouse_up", ROLES_DRIVE, INPUT, FIELDS(POINT(false), BUTTON, OBSERVE),
@@ -70,7 +76,7 @@ const struct method METHODS[] = {
         {"path", FIELD_LIST, "[[x, y], ...]; a single point starts from the pointer", true, 1, 1000},
         BUTTON, MODIFIERS, OBSERVE),
      "Drags along a path"},
-    {"scroll", ROLES_DRIVE, INPUT, FIELDS(POINT(false),
+    {"scroll", ROLES_DRIVE, INPUT, FIELDS(POINT_OR_REF,
         {"dx", FIELD_INTEGER, "Notches to the right", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES, .limit = "scroll_notches"},
         {"dy", FIELD_INTEGER, "Notches down", .min = -LIMIT_SCROLL_NOTCHES, LIMIT_SCROLL_NOTCHES, .limit = "scroll_notches"},
         MODIFIERS, OBSERVE),
@@ -87,6 +93,18 @@ const struct method METHODS[] = {
      "Presses keys, and leaves them down"},
     {"key_up", ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE), "Releases keys"},
 
+    {"fill", ROLES_DRIVE, INPUT, FIELDS(ELEMENT,
+        {"text", FIELD_TEXT, "Its new content; `true` or `false` for a checkbox, and as in 2026-03-31 for a date", .max = LIMIT_TYPE_CHARACTERS, .limit = "type_characters"},
+        {"secret", FIELD_TEXT, "Or the name of a typeable secret"}, OBSERVE),
+     "Replaces what a field holds, and gives `{element, value}`"},
+    {"select", ROLES_DRIVE, INPUT, FIELDS(ELEMENT,
+        {"values", FIELD_TEXT_LIST, "The value or the label of each option", true, 0, 100}, OBSERVE),
+     "Chooses the options of a `<select>`, and gives `{element, values}`"},
+    {"upload", ROLES_DRIVE, INPUT, FIELDS(ELEMENT,
+        {"paths", FIELD_TEXT_LIST, "In the guest's /home/user/Uploads or /home/user/Downloads", true, 1, 100}, OBSERVE),
+     "Gives files to a file input, or to the chooser that a button opens"},
+    {"scroll_to", ROLES_DRIVE, INPUT, FIELDS(ELEMENT, OBSERVE), "Scrolls an element into view"},
+
     {"navigate", ROLES_DRIVE, INPUT | METHOD_FOLLOWS, FIELDS(
         {"url", FIELD_TEXT, "The page to open", .min = 1, 512 * KIB},
         {"history", FIELD_TEXT, "Or a step in the history", .choices = "back, forward, reload"},
@@ -98,8 +116,21 @@ const struct method METHODS[] = {
     {"windows", ROLES_WATCH, LOOK, NO_FIELDS,
      "Gives `{items: [{id, title, class, rect, focused, visible, dialog}]}`, topmost first"},
     {"accessibility", ROLES_DRIVE, LOOK, FIELDS(
-        {"source", FIELD_TEXT, "By default, whichever has the focus", .choices = "page, desktop"}),
-     "Gives `{items: [{role, name, value, rect}], truncated}` for what is in view"},
+        {"source", FIELD_TEXT, "By default, whichever has the focus", .choices = "page, desktop"},
+        {"scope", FIELD_TEXT, "What is in view, by default, or the whole page", .choices = "view, page"},
+        {"format", FIELD_TEXT, "A list, by default, or indented text for a model", .choices = "items, outline"},
+        {"filter", FIELD_TEXT, "`interactive` leaves only what takes input", .choices = "all, interactive"},
+        {"depth", FIELD_INTEGER, "How many levels to give", .min = 1, 1000},
+        REF("Give only this element and all that is in it", false), EXCERPT),
+     "Gives `{items: [{role, name, value, ref, rect}], truncated}`, or an outline as `{text, truncated, next}`"},
+    {"read", ROLES_DRIVE, LOOK, FIELDS(
+        {"format", FIELD_TEXT, "Markdown by default", .choices = "markdown, text"},
+        {"scope", FIELD_TEXT, "`main` gives only the main content, if the page marks that", .choices = "page, main"},
+        REF("Read only this element", false), EXCERPT),
+     "Gives the page's `{text, url, title, truncated, next}`"},
+    {"find", ROLES_DRIVE, LOOK, FIELDS(
+        {"query", FIELD_TEXT, "A few words, such as `search box` or `add to cart button`", true, 1, 500}),
+     "Gives `{items, text}`: up to 20 elements of the page that fit, best first"},
     {"clipboard_get", ROLES_DRIVE, CLIPBOARD | METHOD_FOLLOWS, NO_FIELDS, "Gives the clipboard's `{text}`"},
     {"clipboard_set", ROLES_DRIVE, CLIPBOARD, FIELDS({"text", FIELD_TEXT, "Any Unicode text", true}),
      "Puts text on the clipboard"},

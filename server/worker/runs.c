@@ -13,6 +13,8 @@ static const struct {
     {"drag", run_drag}, {"scroll", run_pointer}, {"type", run_type}, {"key", run_in_guest},
     {"key_down", run_in_guest}, {"key_up", run_in_guest}, {"navigate", run_navigate},
     {"page", run_page}, {"cursor", run_in_guest}, {"windows", run_in_guest},
+    {"fill", run_fill}, {"select", run_select}, {"upload", run_upload},
+    {"scroll_to", run_scroll_to}, {"read", run_read}, {"find", run_find},
     {"accessibility", run_accessibility}, {"clipboard_get", run_in_guest},
     {"clipboard_set", run_in_guest}, {"exec", run_exec}, {"process", run_process},
     {"tabs", run_tabs}, {"tab_open", run_tab_open}, {"tab_switch", run_tab_switch},

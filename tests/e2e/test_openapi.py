@@ -130,6 +130,17 @@ def drive(session):
     opened = session.tab_open(url="about:blank")["id"]
     session.evaluate("console.log('a'); confirm('b')")
     session.dialog(accept=True)
+    session.evaluate("document.body.innerHTML = '<input><select><option>a</select><input type=file>'")
+    field, choice, _, chooser = (item["ref"] for item in session.accessibility(scope="page")["items"])
+    session.accessibility(format="outline")
+    session.read()
+    session.find("field")
+    session.scroll_to(field)
+    session.click(ref=field)
+    session.fill(field, text="a")
+    session.select(choice, ["a"])
+    session.write_file("Uploads/toured", "a")
+    session.upload(chooser, ["/home/user/Uploads/toured"])
     session.tab_switch(first)
     assert session.console(tab=opened)["items"] and session.network()["items"]
     session.tab_close(tab=opened)

@@ -43,6 +43,24 @@ const at = ({ x, y }, word = "at") =>
 /** @param {unknown} text */
 const quoted = (text) => `“${shorten(text, 120)}”`;
 
+/**
+ * The element that a call's `ref` named, such as ` the button “Save”`.
+ * @param {any} params with the `element` that was recorded beside them
+ */
+function target({ ref, element }, word = "") {
+  if (!ref) return "";
+  const name = element?.name ? ` ${quoted(element.name)}` : "";
+  const row = element?.context ? ` in ${quoted(element.context)}` : "";
+  const role = !element || element.role === "generic" ? "element" : element.role;
+  return `${word && " "}${word} the ${role}${name}${row}`;
+}
+
+/** @param {any} params */
+function filling({ text, secret }) {
+  if (secret) return ` with the secret ${secret}`;
+  return typeof text === "string" ? ` with ${quoted(text)}` : "";
+}
+
 /** @param {any} params */
 function clickVerb({ button = "left", count = 1 }) {
   if (count > 1) return ["double-click", "triple-click"][count - 2] ?? `click ${count} times`;
@@ -112,12 +130,28 @@ function edit({ path = "a file", text = "", old_text: old, after_line: line, und
  * @type {Record<string, ((params: any) => Words) | null>}
  */
 const CALLS = {
-  click: (p) => ({ icon: "pointer", text: `${clickVerb(p)}${at(p)}` }),
-  move: (p) => ({ icon: "pointer", text: `move the pointer${at(p, "to")}` }),
+  click: (p) => ({
+    icon: "pointer",
+    text: `${clickVerb(p)}${at(p)}${target(p, p.button && p.button !== "left" ? "on" : "")}`,
+  }),
+  move: (p) => ({ icon: "pointer", text: `move the pointer${at(p, "to")}${target(p, "to")}` }),
   mouse_down: (p) => ({ icon: "pointer", text: `hold the ${p.button ?? "left"} button${at(p)}` }),
   mouse_up: (p) => ({ icon: "pointer", text: `let go of the ${p.button ?? "left"} button` }),
   drag: (p) => ({ icon: "pointer", text: drag(p) }),
-  scroll: (p) => ({ icon: "pointer", text: scroll(p) }),
+  scroll: (p) => ({ icon: "pointer", text: `${scroll(p)}${target(p, "over")}` }),
+  scroll_to: (p) => ({ icon: "pointer", text: `scroll${target(p, "to")}` }),
+  fill: (p) => ({ icon: "keyboard", text: `fill${target(p) || " a field"}${filling(p)}` }),
+  select: (p) => ({
+    icon: "pointer",
+    text: `select ${p.values?.map(quoted).join(", ") || "options"}${target(p, "in")}`,
+  }),
+  upload: (p) => ({
+    icon: "upload",
+    text: `upload ${p.paths?.length === 1 ? "a file" : "files"}${target(p, "through")}`,
+    detail: p.paths?.join("\n"),
+  }),
+  read: () => ({ icon: "eye", text: "read the page" }),
+  find: (p) => ({ icon: "eye", text: `look for ${p.query ? quoted(p.query) : "an element"}` }),
   type: (p) => ({ icon: "keyboard", text: type(p) }),
   key: (p) => ({ icon: "keyboard", text: `press ${p.keys ?? "a key"}` }),
   key_down: (p) => ({ icon: "keyboard", text: `hold ${p.keys ?? "a key"}` }),
@@ -196,13 +230,14 @@ function inWords(asked, outcome) {
  * What a call does, to follow "wants to".
  * @param {string} method
  * @param {any} params
+ * @param {any} [element] what its `ref` named
  * @returns {Words}
  */
-export function callWords(method, params) {
+export function callWords(method, params, element) {
   /** @type {Words} */
   const plain = { icon: "bot", text: `call ${method}` };
   try {
-    const given = Object.hasOwn(CALLS, method) && CALLS[method]?.(params ?? {});
+    const given = Object.hasOwn(CALLS, method) && CALLS[method]?.({ ...params, element });
     return given ? { ...given, detail: String(given.detail ?? "") } : plain;
   } catch {
     return { ...plain, detail: JSON.stringify(params) };
@@ -214,9 +249,9 @@ export function callWords(method, params) {
  * @param {Outcome} outcome
  * @returns {Words | null}
  */
-export function called({ method, params, intent }, outcome) {
+export function called({ method, params, element, intent }, outcome) {
   if (CALLS[method] === null) return intent ? { icon: "bot", text: quoted(intent) } : null;
-  const words = callWords(method, params);
+  const words = callWords(method, params, element);
   return {
     icon: words.icon,
     tone: outcome === "open" || outcome === "done" ? undefined : "warn",

@@ -61,7 +61,7 @@ export function approvalSubject(approval) {
     case "request":
       return `send a ${approval.method} request to ${site(approval)}`;
     case "method":
-      return shorten(callWords(approval.method ?? "", approval.params).text, 120);
+      return shorten(callWords(approval.method ?? "", approval.params, approval.element).text, 120);
     default:
       return "go on past a safety check";
   }
