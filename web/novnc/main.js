@@ -54,8 +54,8 @@ class Console {
   constructor(root) {
     this.#root = root;
     window.addEventListener("hashchange", () => {
-      const token = takeTokenFromRoute();
-      if (token) this.#followLink(token);
+      const link = takeTokenFromRoute();
+      if (link) this.#followLink(link.token, link.remember);
       else this.#current?.navigate();
     });
     credentials.watchOtherTabs({
@@ -68,7 +68,7 @@ class Console {
   }
 
   async start() {
-    const link = takeTokenFromRoute() || credentials.savedLink();
+    const { token: link = credentials.savedLink(), remember = false } = takeTokenFromRoute() ?? {};
     if (provider.isBackFromProvider()) {
       await provider
         .finishSignIn()
@@ -77,7 +77,7 @@ class Console {
     } else if (provider.takeWishToSignIn() && !credentials.savedToken()) {
       await provider.beginSignIn().catch((error) => this.#ask(messageOf(error)));
     } else if (link) {
-      await this.#followLink(link);
+      await this.#followLink(link, remember);
     } else {
       await this.#resumeSaved("");
     }
@@ -108,11 +108,12 @@ class Console {
   /**
    * Someone who is signed in stays so on a share link, unless only the link may see its session.
    * @param {string} token
+   * @param {boolean} remember
    */
-  async #followLink(token) {
+  async #followLink(token, remember) {
     const me = await new Api(token).get("whoami").catch(() => null);
     const own = me && isGuest(me) && (await signInThatWatches(me.session));
-    await this.#resume(own || token, !own);
+    await this.#resume(own || token, !own, remember && !own);
   }
 
   /** @param {string} notice what has gone wrong so far, if anything */
@@ -126,14 +127,15 @@ class Console {
   /**
    * @param {string} token
    * @param {boolean} isLink
+   * @param {boolean} [remember]
    */
-  async #resume(token, isLink) {
+  async #resume(token, isLink, remember = false) {
     try {
-      await this.#enter(token, false);
+      await this.#enter(token, remember);
     } catch (error) {
       if (hasCode(error, "unauthorized")) return this.#giveUp(token, whyItEnded(error, isLink));
       this.#clear();
-      const retry = () => this.#resume(token, isLink);
+      const retry = () => this.#resume(token, isLink, remember);
       fill(this.#root, failure("Deskbox is not answering", messageOf(error), retry));
     }
   }

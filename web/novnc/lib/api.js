@@ -5,6 +5,8 @@ import { keepConnected } from "./timing.js";
 
 const API_ROOT = new URL("../../v1/", import.meta.url);
 const MAX_ITEMS = 10_000;
+/** The routes on which `not_found` can only be about the session or the replay itself. */
+const IN_A_PROJECT = /^(sessions|replays)\/[^/]+(\/downloads)?$/;
 const GATHERED_LISTS = ["sessions", "replays"];
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
@@ -115,7 +117,7 @@ export class Api {
     if (response.ok) return response;
     const error = await errorOf(response);
     if (error.code === "unauthorized") this.onUnauthorized(error);
-    if (this.whereElse && /^there is no (session|replay)\b/.test(error.message)) {
+    if (this.whereElse && error.code === "not_found" && IN_A_PROJECT.test(route)) {
       error.message += `. ${this.whereElse}`;
     }
     throw error;

@@ -24,15 +24,17 @@ export function replaceRoute(link) {
   history.replaceState(null, "", link);
 }
 
-/** Removes a link's token from the address bar and the history entry, and returns it. */
+/**
+ * Removes a link's token from the address bar and the history entry, and returns it.
+ * @returns {{token: string, remember: boolean} | null} `remember` is for other tabs and later visits
+ */
 export function takeTokenFromRoute() {
   const route = currentRoute();
   const token = route.get("token");
-  if (token !== null) {
-    route.delete("token");
-    replaceRoute(
-      linkTo(Object.fromEntries([...route].map(([key, value]) => [key, value || true]))),
-    );
-  }
-  return token;
+  if (token === null) return null;
+  const remember = route.has("remember");
+  route.delete("token");
+  route.delete("remember");
+  replaceRoute(linkTo(Object.fromEntries([...route].map(([key, value]) => [key, value || true]))));
+  return token ? { token, remember } : null;
 }

@@ -3,8 +3,16 @@
 
 import { h } from "../lib/dom.js";
 import { messageOf } from "../lib/format.js";
+import { currentRoute } from "../lib/route.js";
 import { beginSignIn } from "../lib/single-sign-on.js";
 import { button, checkbox, field } from "../parts/controls.js";
+
+/** What a link from a chat leads to, by the first name in its route. */
+const PURPOSES = new Map([
+  ["approval", "A request waits for your decision. Sign in to see it."],
+  ["download", "A download waits for your decision. Sign in to see it."],
+  ["file", "An agent has a file for you. Sign in to save it."],
+]);
 
 /**
  * @param {string} pasted
@@ -35,6 +43,7 @@ export function signInPage({ notice, provider, signIn, cancel }) {
       () => beginSignIn().catch((error) => (problem.textContent = messageOf(error))),
       { kind: "primary" },
     );
+  const purpose = PURPOSES.get([...currentRoute().keys()][0]);
   // Whoever was sent here, or was signed in before, is not setting up the server.
   const hint =
     provider || notice || cancel
@@ -64,6 +73,7 @@ export function signInPage({ notice, provider, signIn, cancel }) {
       { class: "card", onsubmit },
       h("img", { src: "icon.svg", alt: "" }),
       h("h1", {}, "Sign in to Deskbox"),
+      purpose && h("p", {}, purpose),
       problem,
       toProvider,
       field(provider ? "Or with a token" : "Token", token, hint),

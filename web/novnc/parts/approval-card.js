@@ -142,7 +142,8 @@ export function approvalCard(context, approval, signal, place) {
       button("Deny", decide({ decision: "deny" }), { kind: "refuse" }),
     ),
   );
-  const screen = place === "inbox" && screenOf(context, approval, signal);
+  const hasScreen = place === "inbox" && approval.state === "pending";
+  const screen = hasScreen && screenOf(context, approval, signal);
   const element = h("article", { class: "request card", "aria-label": title }, screen, body);
   return { element: guardClicks(element), end: () => void end() };
 }

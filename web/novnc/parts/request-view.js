@@ -77,23 +77,47 @@ function decoded({ url, content_type: type, content_encoding: encoding }, body, 
   ];
 }
 
+/**
+ * JSON, except that a script or a patch follows it line by line. The bar before each line keeps that
+ * from passing for anything else.
+ * @param {object} params
+ */
+function paramsText(params) {
+  // Whether the agent gets a screenshot afterwards has no bearing on the decision.
+  const entries = Object.entries(params).filter(([name]) => name !== "observe");
+  const long = entries.filter(([, value]) => typeof value === "string" && value.includes("\n"));
+  const rest = entries.filter((entry) => !long.includes(entry));
+  const head = rest.length > 0 ? [JSON.stringify(Object.fromEntries(rest), null, 2)] : [];
+  const blocks = long.map(([name, text]) => `${name}:\n${text.replace(/^/gm, "│ ")}`);
+  return [...head, ...blocks].join("\n\n");
+}
+
 /** @param {Approval} approval */
 function rawText({ kind, method, url, host, port, body, params, message, ...more }) {
   if (kind === "site") return url ? `${method} ${url}` : `${host}:${port}`;
   if (kind !== "request") {
-    return [message, params && JSON.stringify(params, null, 2)].filter(Boolean).join("\n\n");
+    return [message, params && paramsText(params)].filter(Boolean).join("\n\n");
   }
   const type = more.content_type ? `\nContent-Type: ${more.content_type}` : "";
   return [`${method} ${url}${type}`, body].filter(Boolean).join("\n\n");
 }
 
 /** @param {Approval} approval */
-function rawNotes({ kind, body, body_truncated, body_size, body_sha256, method_override }) {
+function rawNotes({
+  kind,
+  body,
+  body_truncated,
+  body_size,
+  body_sha256,
+  method_override,
+  ...more
+}) {
   /** @param {string} text */
   const problem = (text) => h("p", { class: "problem" }, visible(text));
   return [
     method_override && problem(`It asks the site to treat it as ${method_override}.`),
     kind === "request" &&
+      more.state === "pending" &&
       body === undefined &&
       h("p", { class: "hint" }, "A private takeover hides its query and body."),
     body_truncated && problem(`Only the start of a ${bytes(body_size ?? 0)} body is shown raw.`),
@@ -126,7 +150,8 @@ export function requestView(api, approval, signal) {
 
   const whole = isCut || body.includes("\uFFFD") ? showWhole() : null;
   if (!whole) showGiven();
-  const raw = h("pre", { tabindex: 0 }, visible(rawText(approval)));
+  const text = rawText(approval);
+  const raw = text !== "" && h("pre", { tabindex: 0 }, visible(text));
   const views = h("div", { class: "request-views" }, fields, raw);
   return { element: h("div", { class: "stack" }, views, ...rawNotes(approval)), whole };
 }

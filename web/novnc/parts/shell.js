@@ -7,6 +7,7 @@ import { may, otherProjects, rolesOf, rolesThatMay } from "../lib/roles.js";
 import { currentRoute, linkTo } from "../lib/route.js";
 import { toggleTheme } from "../lib/theme.js";
 import { inboxPage } from "../pages/inbox.js";
+import { approvalPage, downloadPage, filePage } from "../pages/item.js";
 import { playerPage } from "../pages/player.js";
 import { replaysPage } from "../pages/replays.js";
 import { savedPage } from "../pages/saved.js";
@@ -52,9 +53,8 @@ function fetchedPage(fetchCode, name) {
   };
 }
 
-const ADMIN_PAGES = "policies policy blocked secrets tokens quota retention images nodes".split(
-  " ",
-);
+const ADMIN_PAGES =
+  "policies policy blocked secrets extensions tokens quota retention images nodes".split(" ");
 
 /**
  * The first section is the home of whoever may see it. `pages` are keyed by a name in the route.
@@ -65,9 +65,14 @@ const SECTIONS = [
     title: "Sessions",
     icon: "grid",
     needs: "watch",
-    pages: { sessions: wallPage, session: sessionPage },
+    pages: { sessions: wallPage, session: sessionPage, file: filePage },
   },
-  { title: "Inbox", icon: "inbox", needs: "operate", pages: { inbox: inboxPage } },
+  {
+    title: "Inbox",
+    icon: "inbox",
+    needs: "operate",
+    pages: { inbox: inboxPage, approval: approvalPage, download: downloadPage },
+  },
   { title: "Saved", icon: "layers", needs: "manage", pages: { saved: savedPage } },
   {
     title: "Replays",
