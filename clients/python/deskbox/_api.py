@@ -189,6 +189,7 @@ class ClientApi(Transport[Own]):
         downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
         secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
         shell: bool | None = None, sudo: bool | None = None,
+        extensions: Sequence[str] | None = None,
     ) -> t.Policy:
         """Stores a policy, for sessions that start from now on; `?revision=` guards against a lost
         change.
@@ -198,6 +199,7 @@ class ClientApi(Transport[Own]):
             body={
                 "egress": egress, "downloads": downloads, "confirm": confirm, "secrets": secrets,
                 "approval_timeout_s": approval_timeout_s, "shell": shell, "sudo": sudo,
+                "extensions": extensions,
             },
         ))
 
@@ -237,7 +239,7 @@ class ClientApi(Transport[Own]):
     def set_secret(
         self, name: str, host: str, *, value: str | None = None, totp: str | None = None,
         port: int | None = None, header: str | None = None, path: str | None = None,
-        field: str | None = None, typeable: bool | None = None,
+        field: str | None = None, typeable: bool | None = None, proxy: bool | None = None,
     ) -> t.Secret:
         """Stores a secret.
         """
@@ -245,7 +247,7 @@ class ClientApi(Transport[Own]):
             "PUT", f"/v1/secrets/{part(name)}", safe=True,
             body={
                 "value": value, "totp": totp, "host": host, "port": port, "header": header,
-                "path": path, "field": field, "typeable": typeable,
+                "path": path, "field": field, "typeable": typeable, "proxy": proxy,
             },
         ))
 
@@ -271,6 +273,36 @@ class ClientApi(Transport[Own]):
             body={
                 "policy": policy, "requests": requests,
             },
+        ))
+
+    def list_extensions(
+        self, *, limit: int | None = None,
+    ) -> Iterator[t.Extension]:
+        """Lists the approved browser extensions.
+        """
+        return self._page(Request(
+            "GET", "/v1/extensions", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    def get_extension(
+        self, name: str,
+    ) -> t.Extension:
+        """Describes an extension, with its hash and permissions.
+        """
+        return self._json(Request(
+            "GET", f"/v1/extensions/{part(name)}", safe=True,
+        ))
+
+    def delete_extension(
+        self, name: str,
+    ) -> t.Extension:
+        """Deletes an extension; running sessions keep theirs.
+        """
+        return self._json(Request(
+            "DELETE", f"/v1/extensions/{part(name)}",
         ))
 
     def create_token(
@@ -926,6 +958,7 @@ class SessionApi(Generic[Own]):
         downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
         secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
         shell: bool | None = None, sudo: bool | None = None,
+        extensions: Sequence[str] | None = None,
     ) -> t.Policy:
         """Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again.
         """
@@ -934,7 +967,7 @@ class SessionApi(Generic[Own]):
             body={
                 "policy": policy, "egress": egress, "downloads": downloads, "confirm": confirm,
                 "secrets": secrets, "approval_timeout_s": approval_timeout_s, "shell": shell,
-                "sudo": sudo,
+                "sudo": sudo, "extensions": extensions,
             },
         ))
 
@@ -1009,15 +1042,16 @@ class SessionApi(Generic[Own]):
         ))
 
     def click(
-        self, x: int | None = None, y: int | None = None, *,
+        self, x: int | None = None, y: int | None = None, *, ref: str | None = None,
         button: Literal["left", "middle", "right", "back", "forward"] | None = None,
         count: int | None = None, modifiers: str | Sequence[str] | None = None,
         observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
-    ) -> t.Observed:
-        """Clicks at a point, or where the pointer is.
+    ) -> t.Pointed:
+        """Clicks at a point, on an element, or where the pointer is.
 
         x: Pixels from the left
         y: Pixels from the top
+        ref: Or an element of the page, such as ref_7
         button: Left by default
         count: 2 for a double click
         modifiers: Keys to hold meanwhile
@@ -1026,26 +1060,28 @@ class SessionApi(Generic[Own]):
         return self._client._json(Request(
             "POST", f"{self._path}/click", key=idempotency_key or new_key(),
             body={
-                "x": x, "y": y, "button": button, "count": count, "modifiers": modifiers,
-                "observe": observe,
+                "x": x, "y": y, "ref": ref, "button": button, "count": count,
+                "modifiers": modifiers, "observe": observe,
             },
         ))
 
     def move(
-        self, x: int, y: int, *, modifiers: str | Sequence[str] | None = None,
+        self, x: int | None = None, y: int | None = None, *, ref: str | None = None,
+        modifiers: str | Sequence[str] | None = None,
         observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
-    ) -> t.Observed:
-        """Moves the pointer.
+    ) -> t.Pointed:
+        """Moves the pointer to a point or an element.
 
         x: Pixels from the left
         y: Pixels from the top
+        ref: Or an element of the page, such as ref_7
         modifiers: Keys to hold meanwhile
         observe: Add a screenshot once the screen settles: true, or its parameters
         """
         return self._client._json(Request(
             "POST", f"{self._path}/move", key=idempotency_key or new_key(),
             body={
-                "x": x, "y": y, "modifiers": modifiers, "observe": observe,
+                "x": x, "y": y, "ref": ref, "modifiers": modifiers, "observe": observe,
             },
         ))
 
@@ -1108,14 +1144,15 @@ class SessionApi(Generic[Own]):
         ))
 
     def scroll(
-        self, x: int | None = None, y: int | None = None, *, dx: int | None = None,
-        dy: int | None = None, modifiers: str | Sequence[str] | None = None,
+        self, x: int | None = None, y: int | None = None, *, ref: str | None = None,
+        dx: int | None = None, dy: int | None = None, modifiers: str | Sequence[str] | None = None,
         observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
-    ) -> t.Observed:
+    ) -> t.Pointed:
         """Turns the wheel.
 
         x: Pixels from the left
         y: Pixels from the top
+        ref: Or an element of the page, such as ref_7
         dx: Notches to the right
         dy: Notches down
         modifiers: Keys to hold meanwhile
@@ -1124,7 +1161,8 @@ class SessionApi(Generic[Own]):
         return self._client._json(Request(
             "POST", f"{self._path}/scroll", key=idempotency_key or new_key(),
             body={
-                "x": x, "y": y, "dx": dx, "dy": dy, "modifiers": modifiers, "observe": observe,
+                "x": x, "y": y, "ref": ref, "dx": dx, "dy": dy, "modifiers": modifiers,
+                "observe": observe,
             },
         ))
 
@@ -1195,6 +1233,74 @@ class SessionApi(Generic[Own]):
             },
         ))
 
+    def fill(
+        self, ref: str, *, text: str | None = None, secret: str | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Filled:
+        """Replaces what a field holds, and gives `{element, value}`.
+
+        ref: An element of the page, such as ref_7
+        text: Its new content; `true` or `false` for a checkbox, and as in 2026-03-31 for a date
+        secret: Or the name of a typeable secret
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/fill", key=idempotency_key or new_key(),
+            body={
+                "ref": ref, "text": text, "secret": secret, "observe": observe,
+            },
+        ))
+
+    def select(
+        self, ref: str, values: Sequence[str], *, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Filled:
+        """Chooses the options of a `<select>`, and gives `{element, values}`.
+
+        ref: An element of the page, such as ref_7
+        values: The value or the label of each option
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/select", key=idempotency_key or new_key(),
+            body={
+                "ref": ref, "values": values, "observe": observe,
+            },
+        ))
+
+    def upload(
+        self, ref: str, paths: Sequence[str], *, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Pointed:
+        """Gives files to a file input, or to the chooser that a button opens.
+
+        ref: An element of the page, such as ref_7
+        paths: In the guest's /home/user/Uploads or /home/user/Downloads
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/upload", key=idempotency_key or new_key(),
+            body={
+                "ref": ref, "paths": paths, "observe": observe,
+            },
+        ))
+
+    def scroll_to(
+        self, ref: str, *, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Pointed:
+        """Scrolls an element into view.
+
+        ref: An element of the page, such as ref_7
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/scroll_to", key=idempotency_key or new_key(),
+            body={
+                "ref": ref, "observe": observe,
+            },
+        ))
+
     def navigate(
         self, url: str | None = None, *,
         history: Literal["back", "forward", "reload"] | None = None, timeout_ms: int | None = None,
@@ -1244,15 +1350,63 @@ class SessionApi(Generic[Own]):
 
     def accessibility(
         self, *, source: Literal["page", "desktop"] | None = None,
+        scope: Literal["view", "page"] | None = None,
+        format: Literal["items", "outline"] | None = None,
+        filter: Literal["all", "interactive"] | None = None, depth: int | None = None,
+        ref: str | None = None, offset: int | None = None, max_chars: int | None = None,
     ) -> t.Elements:
-        """Gives `{items: [{role, name, value, rect}], truncated}` for what is in view.
+        """Gives `{items: [{role, name, value, ref, rect}], truncated}`, or an outline as `{text,
+        truncated, next}`.
 
         source: By default, whichever has the focus
+        scope: What is in view, by default, or the whole page
+        format: A list, by default, or indented text for a model
+        filter: `interactive` leaves only what takes input
+        depth: How many levels to give
+        ref: Give only this element and all that is in it
+        offset: Where to read on: the `next` of the last result
+        max_chars: Of the text; 50,000 by default
         """
         return self._client._json(Request(
             "POST", f"{self._path}/accessibility", safe=True,
             body={
-                "source": source,
+                "source": source, "scope": scope, "format": format, "filter": filter,
+                "depth": depth, "ref": ref, "offset": offset, "max_chars": max_chars,
+            },
+        ))
+
+    def read(
+        self, *, format: Literal["markdown", "text"] | None = None,
+        scope: Literal["page", "main"] | None = None, ref: str | None = None,
+        offset: int | None = None, max_chars: int | None = None,
+    ) -> t.PageContent:
+        """Gives the page's `{text, url, title, truncated, next}`.
+
+        format: Markdown by default
+        scope: `main` gives only the main content, if the page marks that
+        ref: Read only this element
+        offset: Where to read on: the `next` of the last result
+        max_chars: Of the text; 50,000 by default
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/read", safe=True,
+            body={
+                "format": format, "scope": scope, "ref": ref, "offset": offset,
+                "max_chars": max_chars,
+            },
+        ))
+
+    def find(
+        self, query: str,
+    ) -> t.Matches:
+        """Gives `{items, text}`: up to 20 elements of the page that fit, best first.
+
+        query: A few words, such as `search box` or `add to cart button`
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/find", safe=True,
+            body={
+                "query": query,
             },
         ))
 
@@ -1276,6 +1430,146 @@ class SessionApi(Generic[Own]):
             "POST", f"{self._path}/clipboard_set", key=idempotency_key or new_key(),
             body={
                 "text": text,
+            },
+        ))
+
+    def tabs(
+        self, *, viewport: bool | None = None,
+    ) -> t.Tabs:
+        """Gives `{items: [{id, url, title, active, dialog}]}` for the tabs of every window, oldest
+        first.
+
+        viewport: Add `viewport`, the page's [x, y, width, height] on the screen, and `focused`,
+            whether the browser has the keyboard
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/tabs", safe=True,
+            body={
+                "viewport": viewport,
+            },
+        ))
+
+    def tab_open(
+        self, url: str | None = None, *, timeout_ms: int | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.ShownTab:
+        """Opens a tab and shows it, and gives `{id, url, title}` with what `navigate` adds.
+
+        url: A page to load in it, as `navigate` does
+        timeout_ms: How long to wait for it to load
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/tab_open", key=idempotency_key or new_key(),
+            body={
+                "url": url, "timeout_ms": timeout_ms, "observe": observe,
+            },
+        ))
+
+    def tab_switch(
+        self, tab: str, *, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.ShownTab:
+        """Shows a tab and raises its window, and gives `{id, url, title}`.
+
+        tab: Its id
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/tab_switch", key=idempotency_key or new_key(),
+            body={
+                "tab": tab, "observe": observe,
+            },
+        ))
+
+    def tab_close(
+        self, *, tab: str | None = None, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.ShownTab:
+        """Closes a tab without asking its page, and gives `{id, url, title}` of the one that is
+        then showing.
+
+        tab: Its id; by default the tab that is showing
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/tab_close", key=idempotency_key or new_key(),
+            body={
+                "tab": tab, "observe": observe,
+            },
+        ))
+
+    def dialog(
+        self, accept: bool, *, text: str | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.AnsweredDialog:
+        """Answers the page's alert, confirm, prompt or beforeunload dialog, and gives its `{kind,
+        text}`.
+
+        accept: True for OK or Leave, false for Cancel
+        text: A prompt's answer, in place of its default
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/dialog", key=idempotency_key or new_key(),
+            body={
+                "accept": accept, "text": text, "observe": observe,
+            },
+        ))
+
+    def console(
+        self, *, tab: str | None = None, cursor: int | None = None, limit: int | None = None,
+        level: Literal["debug", "info", "warning", "error"] | None = None,
+    ) -> t.ConsoleLog:
+        """Gives `{items: [{level, text, url, line}], cursor, truncated}`: a tab's console messages
+        and uncaught errors.
+
+        tab: Its id; by default the tab that is showing
+        cursor: As an earlier call gave it, for only what is new since
+        limit: Only this many of the newest
+        level: Only this and what is more severe
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/console", safe=True,
+            body={
+                "tab": tab, "cursor": cursor, "limit": limit, "level": level,
+            },
+        ))
+
+    def network(
+        self, *, tab: str | None = None, cursor: int | None = None, limit: int | None = None,
+        failed: bool | None = None,
+    ) -> t.NetworkLog:
+        """Gives `{items: [{method, url, type, status, mime_type, bytes, duration_ms, error,
+        pending}], cursor, truncated}`: a tab's requests.
+
+        tab: Its id; by default the tab that is showing
+        cursor: As an earlier call gave it, for only what is new since
+        limit: Only this many of the newest
+        failed: Only those with an `error`, or a status from 400
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/network", safe=True,
+            body={
+                "tab": tab, "cursor": cursor, "limit": limit, "failed": failed,
+            },
+        ))
+
+    def evaluate(
+        self, script: str, *, timeout_ms: int | None = None,
+        observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,
+    ) -> t.Evaluated:
+        """Runs a script in the page that is showing, and gives `{type, value}` of its last
+        expression.
+
+        script: JavaScript, which may use `await`
+        timeout_ms: Then it is stopped; 30,000 by default
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/evaluate", key=idempotency_key or new_key(),
+            body={
+                "script": script, "timeout_ms": timeout_ms, "observe": observe,
             },
         ))
 
@@ -1360,6 +1654,96 @@ class SessionApi(Generic[Own]):
             },
         ))
 
+    def shell(
+        self, command: str | None = None, *, restart: bool | None = None,
+        timeout_ms: int | None = None, stream: bool | None = None,
+        encoding: Literal["utf8", "base64"] | None = None, idempotency_key: str | None = None,
+    ) -> t.ShellResult:
+        """Runs a command in a shell that keeps its state, and gives `{exit_code, stdout, stderr,
+        truncated, timed_out, cwd, ended}`.
+
+        command: For bash; it may have many lines
+        restart: First kill the shell and its jobs, and start a new one
+        timeout_ms: Then the command is stopped, and the shell lives on; 120,000 by default
+        stream: On the control socket, also send `output` notifications
+        encoding: Of the output; lossy UTF-8 by default
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/shell", key=idempotency_key or new_key(),
+            body={
+                "command": command, "restart": restart, "timeout_ms": timeout_ms, "stream": stream,
+                "encoding": encoding,
+            },
+        ))
+
+    def view(
+        self, path: str, *, lines: Sequence[int] | None = None, max_characters: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Viewed:
+        """Gives a file's or folder's `{type, text, first_line, last_line, total_lines, truncated}`,
+        or a picture's `{type, image, format}`.
+
+        path: In the guest
+        lines: [first, last], counted from 1; a last of -1 is the end
+        max_characters: Of the text; 50,000 by default
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/view", key=idempotency_key or new_key(),
+            body={
+                "path": path, "lines": lines, "max_characters": max_characters,
+            },
+        ))
+
+    def edit(
+        self, path: str, *, text: str | None = None, old_text: str | None = None,
+        after_line: int | None = None, undo: bool | None = None, idempotency_key: str | None = None,
+    ) -> t.Edited:
+        """Writes or changes a text file, and gives `{path, action}` with the lines around the
+        change.
+
+        path: In the guest
+        text: The whole file, unless `old_text` or `after_line` says where it goes
+        old_text: What it replaces, which must occur once
+        after_line: The line that it follows; 0 is the start
+        undo: In place of `text`: take back the file's last edit
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/edit", key=idempotency_key or new_key(),
+            body={
+                "path": path, "text": text, "old_text": old_text, "after_line": after_line,
+                "undo": undo,
+            },
+        ))
+
+    def patch(
+        self, patch: str | None = None, *, path: str | None = None,
+        action: Literal["create", "update", "delete"] | None = None, cwd: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Patched:
+        """Applies a patch in OpenAI's V4A format, all or nothing, and gives `{items: [{path,
+        action}]}`.
+
+        patch: From `*** Begin Patch` to `*** End Patch`; with `path`, only that file's lines
+        path: For a patch of one file
+        action: With `path`; update by default
+        cwd: Where relative paths start; by default /home/user
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/patch", key=idempotency_key or new_key(),
+            body={
+                "patch": patch, "path": path, "action": action, "cwd": cwd,
+            },
+        ))
+
+    def prompt(
+        self, *, idempotency_key: str | None = None,
+    ) -> t.Prompt:
+        """Gives `{text}`, the lines of system prompt that tell a model about this session.
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/prompt", key=idempotency_key or new_key(),
+        ))
+
     def batch(
         self, calls: Sequence[t.Call], *, idempotency_key: str | None = None,
     ) -> t.BatchResult:
@@ -1376,7 +1760,10 @@ class SessionApi(Generic[Own]):
         ))
 
     def anthropic(
-        self, calls: Sequence[Any], *, max_edge: int | None = None, max_bytes: int | None = None,
+        self, calls: Sequence[Any] | None = None, *, content: Sequence[Any] | None = None,
+        output: Sequence[Any] | None = None, parts: Sequence[Any] | None = None,
+        max_edge: int | None = None, max_bytes: int | None = None,
+        max_characters: int | None = None, timeout_ms: int | None = None,
         observe: bool | None = None, idempotency_key: str | None = None,
     ) -> t.ModelResults:
         """Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back.
@@ -1384,25 +1771,35 @@ class SessionApi(Generic[Own]):
         return self._client._json(Request(
             "POST", f"{self._path}/anthropic", key=idempotency_key or new_key(),
             body={
-                "calls": calls, "max_edge": max_edge, "max_bytes": max_bytes, "observe": observe,
+                "calls": calls, "content": content, "output": output, "parts": parts,
+                "max_edge": max_edge, "max_bytes": max_bytes, "max_characters": max_characters,
+                "timeout_ms": timeout_ms, "observe": observe,
             },
         ))
 
     def openai(
-        self, calls: Sequence[Any], *, max_edge: int | None = None, max_bytes: int | None = None,
+        self, calls: Sequence[Any] | None = None, *, content: Sequence[Any] | None = None,
+        output: Sequence[Any] | None = None, parts: Sequence[Any] | None = None,
+        max_edge: int | None = None, max_bytes: int | None = None,
+        max_characters: int | None = None, timeout_ms: int | None = None,
         observe: bool | None = None, idempotency_key: str | None = None,
     ) -> t.ModelResults:
-        """Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back.
+        """Takes OpenAI's tool call, or `{calls}`, and gives `{results}` to send back.
         """
         return self._client._json(Request(
             "POST", f"{self._path}/openai", key=idempotency_key or new_key(),
             body={
-                "calls": calls, "max_edge": max_edge, "max_bytes": max_bytes, "observe": observe,
+                "calls": calls, "content": content, "output": output, "parts": parts,
+                "max_edge": max_edge, "max_bytes": max_bytes, "max_characters": max_characters,
+                "timeout_ms": timeout_ms, "observe": observe,
             },
         ))
 
     def gemini(
-        self, calls: Sequence[Any], *, max_edge: int | None = None, max_bytes: int | None = None,
+        self, calls: Sequence[Any] | None = None, *, content: Sequence[Any] | None = None,
+        output: Sequence[Any] | None = None, parts: Sequence[Any] | None = None,
+        max_edge: int | None = None, max_bytes: int | None = None,
+        max_characters: int | None = None, timeout_ms: int | None = None,
         observe: bool | None = None, idempotency_key: str | None = None,
     ) -> t.ModelResults:
         """Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back.
@@ -1410,7 +1807,9 @@ class SessionApi(Generic[Own]):
         return self._client._json(Request(
             "POST", f"{self._path}/gemini", key=idempotency_key or new_key(),
             body={
-                "calls": calls, "max_edge": max_edge, "max_bytes": max_bytes, "observe": observe,
+                "calls": calls, "content": content, "output": output, "parts": parts,
+                "max_edge": max_edge, "max_bytes": max_bytes, "max_characters": max_characters,
+                "timeout_ms": timeout_ms, "observe": observe,
             },
         ))
 

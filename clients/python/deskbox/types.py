@@ -126,6 +126,9 @@ class SessionInfo(TypedDict):
     on_disk: NotRequired[bool]
     secrets: NotRequired[list[Secret]]
     expiring: NotRequired[Expiring | None]
+    linger_s: NotRequired[int]
+    user_metadata: NotRequired[dict[str, Any]]
+    keep_downloads: NotRequired[bool]
 
 
 class NewSession(TypedDict):
@@ -160,6 +163,9 @@ class NewSession(TypedDict):
     on_disk: NotRequired[bool]
     secrets: NotRequired[list[Secret]]
     expiring: NotRequired[Expiring | None]
+    linger_s: NotRequired[int]
+    user_metadata: NotRequired[dict[str, Any]]
+    keep_downloads: NotRequired[bool]
     control_url: str
     cdp_url: str
     view_url: str
@@ -243,6 +249,95 @@ class ShownPage(TypedDict):
     notices: NotRequired[list[Notice]]
 
 
+class Dialog(TypedDict):
+    kind: str
+    text: str
+
+
+class Tab(TypedDict):
+    id: str
+    url: str
+    title: str
+    active: bool
+    dialog: NotRequired[Dialog]
+
+
+class Tabs(TypedDict):
+    items: list[Tab]
+    viewport: NotRequired[list[int]]
+    focused: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+class ShownTab(TypedDict):
+    id: str
+    url: str
+    title: str
+    loaded: NotRequired[bool]
+    download: NotRequired[bool]
+    sign_in: NotRequired[bool]
+    no_content: NotRequired[bool]
+    screenshot: NotRequired[Screenshot]
+    changed: NotRequired[bool]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
+    notices: NotRequired[list[Notice]]
+
+
+class AnsweredDialog(TypedDict):
+    kind: str
+    text: str
+    screenshot: NotRequired[Screenshot]
+    changed: NotRequired[bool]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
+    notices: NotRequired[list[Notice]]
+
+
+class ConsoleMessage(TypedDict):
+    level: Literal["debug"] | Literal["info"] | Literal["warning"] | Literal["error"]
+    text: str
+    url: NotRequired[str]
+    line: NotRequired[int]
+
+
+class ConsoleLog(TypedDict):
+    items: list[ConsoleMessage]
+    cursor: int
+    truncated: bool
+    notices: NotRequired[list[Notice]]
+
+
+class PageRequest(TypedDict):
+    method: str
+    url: str
+    type: str
+    status: NotRequired[int]
+    mime_type: NotRequired[str]
+    bytes: NotRequired[int]
+    duration_ms: NotRequired[int]
+    error: NotRequired[str]
+    pending: NotRequired[bool]
+
+
+class NetworkLog(TypedDict):
+    items: list[PageRequest]
+    cursor: int
+    truncated: bool
+    notices: NotRequired[list[Notice]]
+
+
+class Evaluated(TypedDict):
+    type: str
+    value: NotRequired[Any]
+    dialog: NotRequired[bool]
+    screenshot: NotRequired[Screenshot]
+    changed: NotRequired[bool]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
+    notices: NotRequired[list[Notice]]
+
+
 class Cursor(TypedDict):
     x: int
     y: int
@@ -269,7 +364,15 @@ class Element(TypedDict):
     role: str
     name: str
     value: NotRequired[str]
-    rect: list[int]
+    rect: NotRequired[list[int]]
+    ref: NotRequired[str]
+    depth: NotRequired[int]
+    url: NotRequired[str]
+    level: NotRequired[int]
+    omitted: NotRequired[int]
+    context: NotRequired[str]
+    clickable: NotRequired[bool]
+    hidden: NotRequired[bool]
     focused: NotRequired[bool]
     disabled: NotRequired[bool]
     checked: NotRequired[bool]
@@ -282,9 +385,57 @@ class Element(TypedDict):
 
 
 class Elements(TypedDict):
-    items: list[Element]
+    items: NotRequired[list[Element]]
+    text: NotRequired[str]
     truncated: bool
+    next: NotRequired[int]
+    url: NotRequired[str]
+    title: NotRequired[str]
     source: NotRequired[str]
+    notices: NotRequired[list[Notice]]
+
+
+class PageContent(TypedDict):
+    text: str
+    truncated: bool
+    next: NotRequired[int]
+    url: NotRequired[str]
+    title: NotRequired[str]
+    notices: NotRequired[list[Notice]]
+
+
+class Matches(TypedDict):
+    items: list[Element]
+    text: str
+    truncated: bool
+    notices: NotRequired[list[Notice]]
+
+
+class Target(TypedDict):
+    ref: str
+    role: str
+    name: str
+    context: NotRequired[str]
+    url: str
+
+
+class Pointed(TypedDict):
+    element: NotRequired[Target]
+    screenshot: NotRequired[Screenshot]
+    changed: NotRequired[bool]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
+    notices: NotRequired[list[Notice]]
+
+
+class Filled(TypedDict):
+    element: Target
+    value: NotRequired[str]
+    values: NotRequired[list[str]]
+    screenshot: NotRequired[Screenshot]
+    changed: NotRequired[bool]
+    settled: NotRequired[bool]
+    waiting_for: NotRequired[list[Awaited]]
     notices: NotRequired[list[Notice]]
 
 
@@ -299,6 +450,72 @@ class Finished(TypedDict):
     stderr: str
     truncated: bool
     timed_out: bool
+    notices: NotRequired[list[Notice]]
+
+
+class ShellResult(TypedDict):
+    cwd: str
+    ended: bool
+    exit_code: int
+    stdout: str
+    stderr: str
+    truncated: bool
+    timed_out: bool
+    notices: NotRequired[list[Notice]]
+
+
+class Excerpt(TypedDict):
+    text: NotRequired[str]
+    first_line: NotRequired[int]
+    last_line: NotRequired[int]
+    total_lines: NotRequired[int]
+    truncated: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+class Viewed(TypedDict):
+    path: str
+    type: Literal["text"] | Literal["folder"] | Literal["image"]
+    image: NotRequired[str]
+    format: NotRequired[Literal["png"] | Literal["jpeg"] | Literal["gif"] | Literal["webp"]]
+    width: NotRequired[int]
+    height: NotRequired[int]
+    text: NotRequired[str]
+    first_line: NotRequired[int]
+    last_line: NotRequired[int]
+    total_lines: NotRequired[int]
+    truncated: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+FileAction = Union[
+    Literal["created"], Literal["updated"], Literal["deleted"],
+]
+
+
+class Edited(TypedDict):
+    path: str
+    action: FileAction
+    text: NotRequired[str]
+    first_line: NotRequired[int]
+    last_line: NotRequired[int]
+    total_lines: NotRequired[int]
+    truncated: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+class ChangedFile(TypedDict):
+    path: str
+    action: FileAction
+
+
+class Patched(TypedDict):
+    items: list[ChangedFile]
+    notices: NotRequired[list[Notice]]
+
+
+class Prompt(TypedDict):
+    text: str
     notices: NotRequired[list[Notice]]
 
 
@@ -338,9 +555,14 @@ class Display(TypedDict):
 
 
 class ModelCalls(TypedDict):
-    calls: list[Any]
+    calls: NotRequired[list[Any]]
+    content: NotRequired[list[Any]]
+    output: NotRequired[list[Any]]
+    parts: NotRequired[list[Any]]
     max_edge: NotRequired[int]
     max_bytes: NotRequired[int]
+    max_characters: NotRequired[int]
+    timeout_ms: NotRequired[int]
     observe: NotRequired[bool]
 
 
@@ -351,6 +573,7 @@ class ModelResults(TypedDict):
     failed_index: NotRequired[int]
     failed_action: NotRequired[int]
     conversation_ends: NotRequired[bool]
+    unanswered: NotRequired[list[int]]
     settled: NotRequired[bool]
     waiting_for: NotRequired[list[Awaited]]
     notices: NotRequired[list[Notice]]
@@ -485,6 +708,7 @@ Approval = TypedDict("Approval", {
     "body_truncated": NotRequired["bool"],
     "body_sha256": NotRequired["str"],
     "params": NotRequired["Any"],
+    "element": NotRequired["Target"],
     "message": NotRequired["str"],
 })
 
@@ -502,9 +726,16 @@ Rule = TypedDict("Rule", {
 })
 
 
+class UpstreamProxy(TypedDict):
+    url: str
+    user: NotRequired[str]
+    secret: NotRequired[str]
+
+
 class EgressPolicy(TypedDict):
     default: NotRequired[str]
     rules: NotRequired[list[Rule]]
+    proxy: NotRequired[UpstreamProxy]
 
 
 class DownloadPolicy(TypedDict):
@@ -520,6 +751,7 @@ class Policy(TypedDict):
     approval_timeout_s: NotRequired[int]
     shell: NotRequired[bool]
     sudo: NotRequired[bool]
+    extensions: NotRequired[list[str]]
 
 
 class NamedPolicy(TypedDict):
@@ -540,6 +772,7 @@ class Secret(TypedDict):
     field: NotRequired[str]
     typeable: bool
     typed_placeholder: NotRequired[str]
+    proxy: NotRequired[bool]
 
 
 class Token(TypedDict):
@@ -668,9 +901,36 @@ class Profile(TypedDict):
     bytes: int
     created_at: str
     saved_at: str
-    saved_by: str
+    saved_by: str | None
     policy: NotRequired[str | Policy | None]
     sessions: list[ProfileUser]
+
+
+class Extension(TypedDict):
+    name: str
+    project: str
+    id: str
+    hash: str
+    title: str
+    version: str
+    permissions: list[str]
+    hosts: list[str]
+    injects: bool
+    files: int
+    bytes: int
+    approved_by: str
+    approved_at: str
+
+
+class ExtensionChange(TypedDict):
+    name: str
+    hash: str
+    version: str
+    message: NotRequired[str]
+
+
+class CdpAttached(TypedDict):
+    extension: NotRequired[str]
 
 
 class Quota(TypedDict):
@@ -822,6 +1082,7 @@ class CallMade(TypedDict):
     method: str
     params: NotRequired[dict[str, Any]]
     performed: NotRequired[str]
+    element: NotRequired[Target]
     intent: NotRequired[str]
     within: NotRequired[int]
 
@@ -873,6 +1134,7 @@ Connection = TypedDict("Connection", {
     "rule": NotRequired["str | None"],
     "address": NotRequired["str"],
     "inspected": NotRequired["bool"],
+    "via": NotRequired["str"],
     "secrets": NotRequired["list[str]"],
     "sent": NotRequired["int"],
     "received": NotRequired["int"],
@@ -1099,7 +1361,7 @@ class PagePopupBlockedEvent(TypedDict):
 
 class CdpAttachedEvent(TypedDict):
     type: Literal["cdp.attached"]
-    data: Empty
+    data: CdpAttached
     seq: int
     time: str
     actor: Actor
@@ -1565,6 +1827,42 @@ class SnapshotCreatedEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class ExtensionLoadedEvent(TypedDict):
+    type: Literal["extension.loaded"]
+    data: ExtensionChange
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ExtensionUnloadedEvent(TypedDict):
+    type: Literal["extension.unloaded"]
+    data: ExtensionChange
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class ExtensionFailedEvent(TypedDict):
+    type: Literal["extension.failed"]
+    data: ExtensionChange
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 class ProfileRestoredEvent(TypedDict):
     type: Literal["profile.restored"]
     data: ProfileCopied
@@ -1613,6 +1911,6 @@ Event = Union[
     PolicyChangedEvent, ReplayRecoveredEvent, ReplayErasedEvent, ReplayAnnotatedEvent,
     ReplayFramesErasedEvent, RecordingSlowedEvent, RecordingOmittedEvent, SessionPausedEvent,
     SessionResumedEvent, SessionResetEvent, SessionRestoredEvent, SessionExtendedEvent,
-    SessionForkedEvent, SnapshotCreatedEvent, ProfileRestoredEvent, ProfileSavedEvent,
-    ProfileFailedEvent,
+    SessionForkedEvent, SnapshotCreatedEvent, ExtensionLoadedEvent, ExtensionUnloadedEvent,
+    ExtensionFailedEvent, ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
 ]

@@ -106,6 +106,21 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "POST", path: `/v1/policy-check`, body: params, safe: true }, options);
   }
 
+  /** Lists the approved browser extensions. */
+  listExtensions(params: t.ListExtensionsParams = {}, options: Options = {}): AsyncGenerator<t.Extension> {
+    return this.transport.page({ verb: "GET", path: `/v1/extensions`, query: params, safe: true }, options);
+  }
+
+  /** Describes an extension, with its hash and permissions. */
+  getExtension(name: string, options: Options = {}): Promise<t.Extension> {
+    return this.transport.json({ verb: "GET", path: `/v1/extensions/${part(name)}`, safe: true }, options);
+  }
+
+  /** Deletes an extension; running sessions keep theirs. */
+  deleteExtension(name: string, options: Options = {}): Promise<t.Extension> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/extensions/${part(name)}` }, options);
+  }
+
   /** Makes a token, which is shown this once. */
   createToken(params: t.CreateTokenParams, options: KeyedOptions = {}): Promise<t.NewToken> {
     return this.transport.json({ verb: "POST", path: `/v1/tokens`, body: params, keyed: true }, options);
@@ -401,13 +416,13 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/wait`, body: params, safe: true }, options);
   }
 
-  /** Clicks at a point, or where the pointer is. */
-  click(params: t.ClickParams = {}, options: KeyedOptions = {}): Promise<t.Observed> {
+  /** Clicks at a point, on an element, or where the pointer is. */
+  click(params: t.ClickParams = {}, options: KeyedOptions = {}): Promise<t.Pointed> {
     return this.transport.json({ verb: "POST", path: `${this.path}/click`, body: params, keyed: true }, options);
   }
 
-  /** Moves the pointer. */
-  move(params: t.MoveParams, options: KeyedOptions = {}): Promise<t.Observed> {
+  /** Moves the pointer to a point or an element. */
+  move(params: t.MoveParams = {}, options: KeyedOptions = {}): Promise<t.Pointed> {
     return this.transport.json({ verb: "POST", path: `${this.path}/move`, body: params, keyed: true }, options);
   }
 
@@ -427,7 +442,7 @@ export abstract class SessionApi<Own> {
   }
 
   /** Turns the wheel. */
-  scroll(params: t.ScrollParams = {}, options: KeyedOptions = {}): Promise<t.Observed> {
+  scroll(params: t.ScrollParams = {}, options: KeyedOptions = {}): Promise<t.Pointed> {
     return this.transport.json({ verb: "POST", path: `${this.path}/scroll`, body: params, keyed: true }, options);
   }
 
@@ -451,6 +466,26 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/key_up`, body: params, keyed: true }, options);
   }
 
+  /** Replaces what a field holds, and gives `{element, value}`. */
+  fill(params: t.FillParams, options: KeyedOptions = {}): Promise<t.Filled> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/fill`, body: params, keyed: true }, options);
+  }
+
+  /** Chooses the options of a `<select>`, and gives `{element, values}`. */
+  select(params: t.SelectParams, options: KeyedOptions = {}): Promise<t.Filled> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/select`, body: params, keyed: true }, options);
+  }
+
+  /** Gives files to a file input, or to the chooser that a button opens. */
+  upload(params: t.UploadParams, options: KeyedOptions = {}): Promise<t.Pointed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/upload`, body: params, keyed: true }, options);
+  }
+
+  /** Scrolls an element into view. */
+  scrollTo(params: t.ScrollToParams, options: KeyedOptions = {}): Promise<t.Pointed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/scroll_to`, body: params, keyed: true }, options);
+  }
+
   /** Loads a page in the tab that is showing, and gives `{url, title, loaded}`, with `download`, `sign_in` or `no_content` if that came in place of a page. */
   navigate(params: t.NavigateParams = {}, options: KeyedOptions = {}): Promise<t.Navigated> {
     return this.transport.json({ verb: "POST", path: `${this.path}/navigate`, body: params, keyed: true }, options);
@@ -471,9 +506,19 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/windows`, safe: true }, options);
   }
 
-  /** Gives `{items: [{role, name, value, rect}], truncated}` for what is in view. */
+  /** Gives `{items: [{role, name, value, ref, rect}], truncated}`, or an outline as `{text, truncated, next}`. */
   accessibility(params: t.AccessibilityParams = {}, options: Options = {}): Promise<t.Elements> {
     return this.transport.json({ verb: "POST", path: `${this.path}/accessibility`, body: params, safe: true }, options);
+  }
+
+  /** Gives the page's `{text, url, title, truncated, next}`. */
+  read(params: t.ReadParams = {}, options: Options = {}): Promise<t.PageContent> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/read`, body: params, safe: true }, options);
+  }
+
+  /** Gives `{items, text}`: up to 20 elements of the page that fit, best first. */
+  find(params: t.FindParams, options: Options = {}): Promise<t.Matches> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/find`, body: params, safe: true }, options);
   }
 
   /** Gives the clipboard's `{text}`. */
@@ -484,6 +529,46 @@ export abstract class SessionApi<Own> {
   /** Puts text on the clipboard. */
   clipboardSet(params: t.ClipboardSetParams, options: KeyedOptions = {}): Promise<t.Result> {
     return this.transport.json({ verb: "POST", path: `${this.path}/clipboard_set`, body: params, keyed: true }, options);
+  }
+
+  /** Gives `{items: [{id, url, title, active, dialog}]}` for the tabs of every window, oldest first. */
+  tabs(params: t.TabsParams = {}, options: Options = {}): Promise<t.Tabs> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/tabs`, body: params, safe: true }, options);
+  }
+
+  /** Opens a tab and shows it, and gives `{id, url, title}` with what `navigate` adds. */
+  tabOpen(params: t.TabOpenParams = {}, options: KeyedOptions = {}): Promise<t.ShownTab> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/tab_open`, body: params, keyed: true }, options);
+  }
+
+  /** Shows a tab and raises its window, and gives `{id, url, title}`. */
+  tabSwitch(params: t.TabSwitchParams, options: KeyedOptions = {}): Promise<t.ShownTab> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/tab_switch`, body: params, keyed: true }, options);
+  }
+
+  /** Closes a tab without asking its page, and gives `{id, url, title}` of the one that is then showing. */
+  tabClose(params: t.TabCloseParams = {}, options: KeyedOptions = {}): Promise<t.ShownTab> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/tab_close`, body: params, keyed: true }, options);
+  }
+
+  /** Answers the page's alert, confirm, prompt or beforeunload dialog, and gives its `{kind, text}`. */
+  dialog(params: t.DialogParams, options: KeyedOptions = {}): Promise<t.AnsweredDialog> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/dialog`, body: params, keyed: true }, options);
+  }
+
+  /** Gives `{items: [{level, text, url, line}], cursor, truncated}`: a tab's console messages and uncaught errors. */
+  console(params: t.ConsoleParams = {}, options: Options = {}): Promise<t.ConsoleLog> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/console`, body: params, safe: true }, options);
+  }
+
+  /** Gives `{items: [{method, url, type, status, mime_type, bytes, duration_ms, error, pending}], cursor, truncated}`: a tab's requests. */
+  network(params: t.NetworkParams = {}, options: Options = {}): Promise<t.NetworkLog> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/network`, body: params, safe: true }, options);
+  }
+
+  /** Runs a script in the page that is showing, and gives `{type, value}` of its last expression. */
+  evaluate(params: t.EvaluateParams, options: KeyedOptions = {}): Promise<t.Evaluated> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/evaluate`, body: params, keyed: true }, options);
   }
 
   /** Runs a command, and gives `{exit_code, stdout, stderr, truncated, timed_out}`. */
@@ -501,23 +586,48 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/process`, body: params, keyed: true }, options);
   }
 
+  /** Runs a command in a shell that keeps its state, and gives `{exit_code, stdout, stderr, truncated, timed_out, cwd, ended}`. */
+  shell(params: t.ShellParams = {}, options: KeyedOptions = {}): Promise<t.ShellResult> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/shell`, body: params, keyed: true }, options);
+  }
+
+  /** Gives a file's or folder's `{type, text, first_line, last_line, total_lines, truncated}`, or a picture's `{type, image, format}`. */
+  view(params: t.ViewParams, options: KeyedOptions = {}): Promise<t.Viewed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/view`, body: params, keyed: true }, options);
+  }
+
+  /** Writes or changes a text file, and gives `{path, action}` with the lines around the change. */
+  edit(params: t.EditParams, options: KeyedOptions = {}): Promise<t.Edited> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/edit`, body: params, keyed: true }, options);
+  }
+
+  /** Applies a patch in OpenAI's V4A format, all or nothing, and gives `{items: [{path, action}]}`. */
+  patch(params: t.PatchParams = {}, options: KeyedOptions = {}): Promise<t.Patched> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/patch`, body: params, keyed: true }, options);
+  }
+
+  /** Gives `{text}`, the lines of system prompt that tell a model about this session. */
+  prompt(options: KeyedOptions = {}): Promise<t.Prompt> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/prompt`, keyed: true }, options);
+  }
+
   /** Runs calls in order and gives `{results}`; a failure stops it and adds `error` and `failed_index`. */
   batch(params: t.BatchParams, options: KeyedOptions = {}): Promise<t.BatchResult> {
     return this.transport.json({ verb: "POST", path: `${this.path}/batch`, body: params, keyed: true }, options);
   }
 
   /** Takes Claude's tool call, or `{calls}`, and gives `{results}` to send back. */
-  anthropic(params: t.AnthropicParams, options: KeyedOptions = {}): Promise<t.ModelResults> {
+  anthropic(params: t.AnthropicParams = {}, options: KeyedOptions = {}): Promise<t.ModelResults> {
     return this.transport.json({ verb: "POST", path: `${this.path}/anthropic`, body: params, keyed: true }, options);
   }
 
-  /** Takes OpenAI's computer call, or `{calls}`, and gives `{results}` to send back. */
-  openai(params: t.OpenaiParams, options: KeyedOptions = {}): Promise<t.ModelResults> {
+  /** Takes OpenAI's tool call, or `{calls}`, and gives `{results}` to send back. */
+  openai(params: t.OpenaiParams = {}, options: KeyedOptions = {}): Promise<t.ModelResults> {
     return this.transport.json({ verb: "POST", path: `${this.path}/openai`, body: params, keyed: true }, options);
   }
 
   /** Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back. */
-  gemini(params: t.GeminiParams, options: KeyedOptions = {}): Promise<t.ModelResults> {
+  gemini(params: t.GeminiParams = {}, options: KeyedOptions = {}): Promise<t.ModelResults> {
     return this.transport.json({ verb: "POST", path: `${this.path}/gemini`, body: params, keyed: true }, options);
   }
 

@@ -138,6 +138,9 @@ export interface SessionInfo {
   on_disk?: boolean;
   secrets?: Array<Secret>;
   expiring?: Expiring | null;
+  linger_s?: number;
+  user_metadata?: Record<string, any>;
+  keep_downloads?: boolean;
 }
 
 export interface NewSession {
@@ -172,6 +175,9 @@ export interface NewSession {
   on_disk?: boolean;
   secrets?: Array<Secret>;
   expiring?: Expiring | null;
+  linger_s?: number;
+  user_metadata?: Record<string, any>;
+  keep_downloads?: boolean;
   control_url: string;
   cdp_url: string;
   view_url: string;
@@ -255,6 +261,95 @@ export interface ShownPage {
   notices?: Array<Notice>;
 }
 
+export interface Dialog {
+  kind: string;
+  text: string;
+}
+
+export interface Tab {
+  id: string;
+  url: string;
+  title: string;
+  active: boolean;
+  dialog?: Dialog;
+}
+
+export interface Tabs {
+  items: Array<Tab>;
+  viewport?: Array<number>;
+  focused?: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface ShownTab {
+  id: string;
+  url: string;
+  title: string;
+  loaded?: boolean;
+  download?: boolean;
+  sign_in?: boolean;
+  no_content?: boolean;
+  screenshot?: Screenshot;
+  changed?: boolean;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
+  notices?: Array<Notice>;
+}
+
+export interface AnsweredDialog {
+  kind: string;
+  text: string;
+  screenshot?: Screenshot;
+  changed?: boolean;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
+  notices?: Array<Notice>;
+}
+
+export interface ConsoleMessage {
+  level: "debug" | "info" | "warning" | "error";
+  text: string;
+  url?: string;
+  line?: number;
+}
+
+export interface ConsoleLog {
+  items: Array<ConsoleMessage>;
+  cursor: number;
+  truncated: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface PageRequest {
+  method: string;
+  url: string;
+  type: string;
+  status?: number;
+  mime_type?: string;
+  bytes?: number;
+  duration_ms?: number;
+  error?: string;
+  pending?: boolean;
+}
+
+export interface NetworkLog {
+  items: Array<PageRequest>;
+  cursor: number;
+  truncated: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Evaluated {
+  type: string;
+  value?: any;
+  dialog?: boolean;
+  screenshot?: Screenshot;
+  changed?: boolean;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
+  notices?: Array<Notice>;
+}
+
 export interface Cursor {
   x: number;
   y: number;
@@ -280,7 +375,15 @@ export interface Element {
   role: string;
   name: string;
   value?: string;
-  rect: Array<number>;
+  rect?: Array<number>;
+  ref?: string;
+  depth?: number;
+  url?: string;
+  level?: number;
+  omitted?: number;
+  context?: string;
+  clickable?: boolean;
+  hidden?: boolean;
   focused?: boolean;
   disabled?: boolean;
   checked?: boolean;
@@ -293,9 +396,57 @@ export interface Element {
 }
 
 export interface Elements {
-  items: Array<Element>;
+  items?: Array<Element>;
+  text?: string;
   truncated: boolean;
+  next?: number;
+  url?: string;
+  title?: string;
   source?: string;
+  notices?: Array<Notice>;
+}
+
+export interface PageContent {
+  text: string;
+  truncated: boolean;
+  next?: number;
+  url?: string;
+  title?: string;
+  notices?: Array<Notice>;
+}
+
+export interface Matches {
+  items: Array<Element>;
+  text: string;
+  truncated: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Target {
+  ref: string;
+  role: string;
+  name: string;
+  context?: string;
+  url: string;
+}
+
+export interface Pointed {
+  element?: Target;
+  screenshot?: Screenshot;
+  changed?: boolean;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
+  notices?: Array<Notice>;
+}
+
+export interface Filled {
+  element: Target;
+  value?: string;
+  values?: Array<string>;
+  screenshot?: Screenshot;
+  changed?: boolean;
+  settled?: boolean;
+  waiting_for?: Array<Awaited>;
   notices?: Array<Notice>;
 }
 
@@ -310,6 +461,72 @@ export interface Finished {
   stderr: string;
   truncated: boolean;
   timed_out: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface ShellResult {
+  cwd: string;
+  ended: boolean;
+  exit_code: number;
+  stdout: string;
+  stderr: string;
+  truncated: boolean;
+  timed_out: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Excerpt {
+  text?: string;
+  first_line?: number;
+  last_line?: number;
+  total_lines?: number;
+  truncated?: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Viewed {
+  path: string;
+  type: "text" | "folder" | "image";
+  image?: string;
+  format?: "png" | "jpeg" | "gif" | "webp";
+  width?: number;
+  height?: number;
+  text?: string;
+  first_line?: number;
+  last_line?: number;
+  total_lines?: number;
+  truncated?: boolean;
+  notices?: Array<Notice>;
+}
+
+export type FileAction =
+  | "created"
+  | "updated"
+  | "deleted";
+
+export interface Edited {
+  path: string;
+  action: FileAction;
+  text?: string;
+  first_line?: number;
+  last_line?: number;
+  total_lines?: number;
+  truncated?: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface ChangedFile {
+  path: string;
+  action: FileAction;
+}
+
+export interface Patched {
+  items: Array<ChangedFile>;
+  notices?: Array<Notice>;
+}
+
+export interface Prompt {
+  text: string;
   notices?: Array<Notice>;
 }
 
@@ -349,9 +566,14 @@ export interface Display {
 }
 
 export interface ModelCalls {
-  calls: Array<any>;
+  calls?: Array<any>;
+  content?: Array<any>;
+  output?: Array<any>;
+  parts?: Array<any>;
   max_edge?: number;
   max_bytes?: number;
+  max_characters?: number;
+  timeout_ms?: number;
   observe?: boolean;
 }
 
@@ -362,6 +584,7 @@ export interface ModelResults {
   failed_index?: number;
   failed_action?: number;
   conversation_ends?: boolean;
+  unanswered?: Array<number>;
   settled?: boolean;
   waiting_for?: Array<Awaited>;
   notices?: Array<Notice>;
@@ -496,6 +719,7 @@ export interface Approval {
   body_truncated?: boolean;
   body_sha256?: string;
   params?: any;
+  element?: Target;
   message?: string;
 }
 
@@ -511,9 +735,16 @@ export interface Rule {
   release?: boolean;
 }
 
+export interface UpstreamProxy {
+  url: string;
+  user?: string;
+  secret?: string;
+}
+
 export interface EgressPolicy {
   default?: string;
   rules?: Array<Rule>;
+  proxy?: UpstreamProxy;
 }
 
 export interface DownloadPolicy {
@@ -529,6 +760,7 @@ export interface Policy {
   approval_timeout_s?: number;
   shell?: boolean;
   sudo?: boolean;
+  extensions?: Array<string>;
 }
 
 export interface NamedPolicy {
@@ -549,6 +781,7 @@ export interface Secret {
   field?: string;
   typeable: boolean;
   typed_placeholder?: string;
+  proxy?: boolean;
 }
 
 export interface Token {
@@ -676,9 +909,36 @@ export interface Profile {
   bytes: number;
   created_at: string;
   saved_at: string;
-  saved_by: string;
+  saved_by: string | null;
   policy?: string | Policy | null;
   sessions: Array<ProfileUser>;
+}
+
+export interface Extension {
+  name: string;
+  project: string;
+  id: string;
+  hash: string;
+  title: string;
+  version: string;
+  permissions: Array<string>;
+  hosts: Array<string>;
+  injects: boolean;
+  files: number;
+  bytes: number;
+  approved_by: string;
+  approved_at: string;
+}
+
+export interface ExtensionChange {
+  name: string;
+  hash: string;
+  version: string;
+  message?: string;
+}
+
+export interface CdpAttached {
+  extension?: string;
 }
 
 export interface Quota {
@@ -830,6 +1090,7 @@ export interface CallMade {
   method: string;
   params?: Record<string, any>;
   performed?: string;
+  element?: Target;
   intent?: string;
   within?: number;
 }
@@ -881,6 +1142,7 @@ export interface Connection {
   rule?: string | null;
   address?: string;
   inspected?: boolean;
+  via?: string;
   secrets?: Array<string>;
   sent?: number;
   received?: number;
@@ -1106,7 +1368,7 @@ export interface PagePopupBlockedEvent {
 
 export interface CdpAttachedEvent {
   type: "cdp.attached";
-  data: Empty;
+  data: CdpAttached;
   seq: number;
   time: string;
   actor: Actor;
@@ -1572,6 +1834,42 @@ export interface SnapshotCreatedEvent {
   erased?: boolean;
 }
 
+export interface ExtensionLoadedEvent {
+  type: "extension.loaded";
+  data: ExtensionChange;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ExtensionUnloadedEvent {
+  type: "extension.unloaded";
+  data: ExtensionChange;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface ExtensionFailedEvent {
+  type: "extension.failed";
+  data: ExtensionChange;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export interface ProfileRestoredEvent {
   type: "profile.restored";
   data: ProfileCopied;
@@ -1661,6 +1959,9 @@ export type Event =
   | SessionExtendedEvent
   | SessionForkedEvent
   | SnapshotCreatedEvent
+  | ExtensionLoadedEvent
+  | ExtensionUnloadedEvent
+  | ExtensionFailedEvent
   | ProfileRestoredEvent
   | ProfileSavedEvent
   | ProfileFailedEvent;
@@ -1757,6 +2058,7 @@ export interface SetSessionPolicyParams {
   approval_timeout_s?: number;
   shell?: boolean;
   sudo?: boolean;
+  extensions?: ReadonlyArray<string>;
 }
 
 export interface ListDownloadsParams {
@@ -1803,6 +2105,7 @@ export interface SetPolicyParams {
   approval_timeout_s?: number;
   shell?: boolean;
   sudo?: boolean;
+  extensions?: ReadonlyArray<string>;
 }
 
 export interface DeletePolicyParams {
@@ -1822,6 +2125,7 @@ export interface SetSecretParams {
   path?: string;
   field?: string;
   typeable?: boolean;
+  proxy?: boolean;
 }
 
 export interface CheckPolicyParams {
@@ -1829,6 +2133,10 @@ export interface CheckPolicyParams {
   policy: string | Policy;
   /** Each `{url, method?}` gets the browser's verdict and the shell's */
   requests?: ReadonlyArray<PolicyRequest>;
+}
+
+export interface ListExtensionsParams {
+  limit?: number;
 }
 
 export interface CreateTokenParams {
@@ -2032,6 +2340,8 @@ export interface ClickParams {
   x?: number;
   /** Pixels from the top */
   y?: number;
+  /** Or an element of the page, such as ref_7 */
+  ref?: string;
   /** Left by default */
   button?: "left" | "middle" | "right" | "back" | "forward";
   /** 2 for a double click */
@@ -2044,9 +2354,11 @@ export interface ClickParams {
 
 export interface MoveParams {
   /** Pixels from the left */
-  x: number;
+  x?: number;
   /** Pixels from the top */
-  y: number;
+  y?: number;
+  /** Or an element of the page, such as ref_7 */
+  ref?: string;
   /** Keys to hold meanwhile */
   modifiers?: string | ReadonlyArray<string>;
   /** Add a screenshot once the screen settles: true, or its parameters */
@@ -2091,6 +2403,8 @@ export interface ScrollParams {
   x?: number;
   /** Pixels from the top */
   y?: number;
+  /** Or an element of the page, such as ref_7 */
+  ref?: string;
   /** Notches to the right */
   dx?: number;
   /** Notches down */
@@ -2135,6 +2449,42 @@ export interface KeyUpParams {
   observe?: boolean | ScreenshotOptions;
 }
 
+export interface FillParams {
+  /** An element of the page, such as ref_7 */
+  ref: string;
+  /** Its new content; `true` or `false` for a checkbox, and as in 2026-03-31 for a date */
+  text?: string;
+  /** Or the name of a typeable secret */
+  secret?: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface SelectParams {
+  /** An element of the page, such as ref_7 */
+  ref: string;
+  /** The value or the label of each option */
+  values: ReadonlyArray<string>;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface UploadParams {
+  /** An element of the page, such as ref_7 */
+  ref: string;
+  /** In the guest's /home/user/Uploads or /home/user/Downloads */
+  paths: ReadonlyArray<string>;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface ScrollToParams {
+  /** An element of the page, such as ref_7 */
+  ref: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
 export interface NavigateParams {
   /** The page to open */
   url?: string;
@@ -2149,11 +2499,111 @@ export interface NavigateParams {
 export interface AccessibilityParams {
   /** By default, whichever has the focus */
   source?: "page" | "desktop";
+  /** What is in view, by default, or the whole page */
+  scope?: "view" | "page";
+  /** A list, by default, or indented text for a model */
+  format?: "items" | "outline";
+  /** `interactive` leaves only what takes input */
+  filter?: "all" | "interactive";
+  /** How many levels to give */
+  depth?: number;
+  /** Give only this element and all that is in it */
+  ref?: string;
+  /** Where to read on: the `next` of the last result */
+  offset?: number;
+  /** Of the text; 50,000 by default */
+  max_chars?: number;
+}
+
+export interface ReadParams {
+  /** Markdown by default */
+  format?: "markdown" | "text";
+  /** `main` gives only the main content, if the page marks that */
+  scope?: "page" | "main";
+  /** Read only this element */
+  ref?: string;
+  /** Where to read on: the `next` of the last result */
+  offset?: number;
+  /** Of the text; 50,000 by default */
+  max_chars?: number;
+}
+
+export interface FindParams {
+  /** A few words, such as `search box` or `add to cart button` */
+  query: string;
 }
 
 export interface ClipboardSetParams {
   /** Any Unicode text */
   text: string;
+}
+
+export interface TabsParams {
+  /** Add `viewport`, the page's [x, y, width, height] on the screen, and `focused`, whether the browser has the keyboard */
+  viewport?: boolean;
+}
+
+export interface TabOpenParams {
+  /** A page to load in it, as `navigate` does */
+  url?: string;
+  /** How long to wait for it to load */
+  timeout_ms?: number;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface TabSwitchParams {
+  /** Its id */
+  tab: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface TabCloseParams {
+  /** Its id; by default the tab that is showing */
+  tab?: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface DialogParams {
+  /** True for OK or Leave, false for Cancel */
+  accept: boolean;
+  /** A prompt's answer, in place of its default */
+  text?: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface ConsoleParams {
+  /** Its id; by default the tab that is showing */
+  tab?: string;
+  /** As an earlier call gave it, for only what is new since */
+  cursor?: number;
+  /** Only this many of the newest */
+  limit?: number;
+  /** Only this and what is more severe */
+  level?: "debug" | "info" | "warning" | "error";
+}
+
+export interface NetworkParams {
+  /** Its id; by default the tab that is showing */
+  tab?: string;
+  /** As an earlier call gave it, for only what is new since */
+  cursor?: number;
+  /** Only this many of the newest */
+  limit?: number;
+  /** Only those with an `error`, or a status from 400 */
+  failed?: boolean;
+}
+
+export interface EvaluateParams {
+  /** JavaScript, which may use `await` */
+  script: string;
+  /** Then it is stopped; 30,000 by default */
+  timeout_ms?: number;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
 }
 
 export interface ExecParams {
@@ -2211,29 +2661,90 @@ export interface ProcessParams {
   encoding?: "utf8" | "base64";
 }
 
+export interface ShellParams {
+  /** For bash; it may have many lines */
+  command?: string;
+  /** First kill the shell and its jobs, and start a new one */
+  restart?: boolean;
+  /** Then the command is stopped, and the shell lives on; 120,000 by default */
+  timeout_ms?: number;
+  /** On the control socket, also send `output` notifications */
+  stream?: boolean;
+  /** Of the output; lossy UTF-8 by default */
+  encoding?: "utf8" | "base64";
+}
+
+export interface ViewParams {
+  /** In the guest */
+  path: string;
+  /** [first, last], counted from 1; a last of -1 is the end */
+  lines?: ReadonlyArray<number>;
+  /** Of the text; 50,000 by default */
+  max_characters?: number;
+}
+
+export interface EditParams {
+  /** In the guest */
+  path: string;
+  /** The whole file, unless `old_text` or `after_line` says where it goes */
+  text?: string;
+  /** What it replaces, which must occur once */
+  old_text?: string;
+  /** The line that it follows; 0 is the start */
+  after_line?: number;
+  /** In place of `text`: take back the file's last edit */
+  undo?: boolean;
+}
+
+export interface PatchParams {
+  /** From `*** Begin Patch` to `*** End Patch`; with `path`, only that file's lines */
+  patch?: string;
+  /** For a patch of one file */
+  path?: string;
+  /** With `path`; update by default */
+  action?: "create" | "update" | "delete";
+  /** Where relative paths start; by default /home/user */
+  cwd?: string;
+}
+
 export interface BatchParams {
   /** [{method, params}, ...] */
   calls: ReadonlyArray<Call>;
 }
 
 export interface AnthropicParams {
-  calls: ReadonlyArray<any>;
+  calls?: ReadonlyArray<any>;
+  content?: ReadonlyArray<any>;
+  output?: ReadonlyArray<any>;
+  parts?: ReadonlyArray<any>;
   max_edge?: number;
   max_bytes?: number;
+  max_characters?: number;
+  timeout_ms?: number;
   observe?: boolean;
 }
 
 export interface OpenaiParams {
-  calls: ReadonlyArray<any>;
+  calls?: ReadonlyArray<any>;
+  content?: ReadonlyArray<any>;
+  output?: ReadonlyArray<any>;
+  parts?: ReadonlyArray<any>;
   max_edge?: number;
   max_bytes?: number;
+  max_characters?: number;
+  timeout_ms?: number;
   observe?: boolean;
 }
 
 export interface GeminiParams {
-  calls: ReadonlyArray<any>;
+  calls?: ReadonlyArray<any>;
+  content?: ReadonlyArray<any>;
+  output?: ReadonlyArray<any>;
+  parts?: ReadonlyArray<any>;
   max_edge?: number;
   max_bytes?: number;
+  max_characters?: number;
+  timeout_ms?: number;
   observe?: boolean;
 }
 
