@@ -4,6 +4,7 @@ import pathlib
 import re
 
 import pytest
+from harness.bridge import BridgedCdp
 from harness.server import wait_until
 from harness.sites import Response
 
@@ -196,8 +197,7 @@ def test_chrome_devtools_mcp(server, environment, shop, note):
         assert mcp.tools().keys() == mcp.used
 
 
-# Each is a command line, or that and a text in its output. `clipboard read` is missing because
-# Chromium asks on the screen first, as it does wherever it has a window.
+# Each is a command line, or that and a text in its output.
 AGENT_BROWSER_TOUR = [
     "open {site}other", "trace start", "network har start", "open {site}", ("read", "Welcome"),
     ("snapshot", "Buy"), "fill #who A", "type #who d", "focus #who", "press End", "press a",
@@ -213,7 +213,7 @@ AGENT_BROWSER_TOUR = [
     "mouse move 700 20", "mouse down", "mouse up", "mouse wheel 10", "scroll down 100",
     "scrollintoview #end", "wait #end", "screenshot a.png", "pdf a.pdf", "highlight #buy",
     "diff snapshot", "diff screenshot --baseline a.png", ("console", "opened"), "errors",
-    "clipboard write copied", "profiler start", "reload",
+    "clipboard write copied", ("clipboard read", "copied"), "profiler start", "reload",
     "profiler stop profile.json", "cookies set drink cocoa", ("cookies get", "cocoa"),
     "storage local set food cake", ("storage local", "cake"), "storage session",
     "state save s.json", "cookies clear", "state load s.json", ("cookies get", "cocoa"),
@@ -230,7 +230,11 @@ AGENT_BROWSER_TOUR = [
 
 
 def test_agent_browser(server, environment, shop, note):
-    with agent_browser(server, environment, POLICY) as run:
+    with agent_browser(server, environment, POLICY) as run, \
+            BridgedCdp(run("get cdp-url")) as other:
+        # Otherwise Chromium asks on the screen, as it does wherever it has a window.
+        other.call("Browser.grantPermissions",
+                   permissions=["clipboardReadWrite", "clipboardSanitizedWrite"])
         for step in AGENT_BROWSER_TOUR:
             line, expected = step if isinstance(step, tuple) else (step, "")
             assert expected in run(line.format(site=shop.https(), note=note)), line
