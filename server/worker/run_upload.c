@@ -1,5 +1,5 @@
-/* A file for a page's upload. It goes into a new folder of its own and is not executable, so unlike
- * `file_put` it can replace nothing that the guest reads or runs, and `shell: false` leaves it. */
+/* A file for a page's upload. It goes into a folder that holds only uploads and is not executable,
+ * so unlike `file_put` it can replace nothing that the guest runs, and `shell: false` leaves it. */
 #include "common/crypto.h"
 #include "common/text.h"
 #include "server/worker/call.h"
@@ -8,6 +8,8 @@
 #include <limits.h>
 
 #define UPLOADS "/home/user/Uploads"
+/* Where clients of Browserbase expect their uploads. It holds nothing else. */
+#define FIXED_FOLDER "/tmp/.uploads"
 #define FOLDER_NAME_SIZE 17
 
 void run_file_upload(struct call *call)
@@ -22,8 +24,10 @@ void run_file_upload(struct call *call)
     }
     char folder[FOLDER_NAME_SIZE];
     crypto_random_name(folder, sizeof(folder));
-    json_replace(&call->params,
-                 json_pack("{so sO}", "path", json_sprintf(UPLOADS "/%s/%s", folder, name), "size",
-                           json_object_get(call->params, "size")));
+    json_t *path = json_get_boolean(call->params, "fixed_folder", false)
+                       ? json_sprintf(FIXED_FOLDER "/%s", name)
+                       : json_sprintf(UPLOADS "/%s/%s", folder, name);
+    json_replace(&call->params, json_pack("{so sO*}", "path", path, "size",
+                                          json_object_get(call->params, "size")));
     run_file_put(call);
 }

@@ -9,8 +9,6 @@
 #include "server/protocol/token.h"
 #include "server/protocol/visibility.h"
 
-#include <fcntl.h>
-
 static bool has_ended(struct sessions *sessions, struct request *request)
 {
     const char *id = request_part(request, "id");
@@ -68,7 +66,7 @@ static json_t *find_held(struct sessions *sessions, struct request *request, str
     return NULL;
 }
 
-static void on_rejected(void *owner, json_t *download, const struct error *err)
+static void on_decided(void *owner, json_t *download, const struct error *err)
 {
     respond_outcome(owner, json_incref(download), err);
 }
@@ -85,7 +83,7 @@ static void reject_download(void *owner, struct request *request)
     json_auto_t *actor = token_actor(request_token(request));
     if (download)
         quarantine_act(sessions->quarantine, QUARANTINE_REJECT, download, actor,
-                       json_get_string(request_body(request), "note", NULL), on_rejected, request);
+                       json_get_string(request_body(request), "note", NULL), on_decided, request);
     else
         respond_error(request, &err);
 }
@@ -108,17 +106,6 @@ static void on_reading_recorded(void *owner, json_t *download, const struct erro
                  (uint64_t)json_get_integer(download, "size", 0));
 }
 
-static int open_file(struct sessions *sessions, const json_t *download, struct error *err)
-{
-    AUTO_FREE char *folder =
-        quarantine_folder(sessions->quarantine, json_get_string(download, "session", ""));
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, json_get_string(download, "id", ""));
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        error_errno(err, "cannot open the download");
-    return fd;
-}
-
 static void get_content(void *owner, struct request *request)
 {
     struct sessions *sessions = owner;
@@ -127,8 +114,11 @@ static void get_content(void *owner, struct request *request)
         return;
     }
     struct error err;
-    json_auto_t *download = find_held(sessions, request, &err);
-    int fd = download ? open_file(sessions, download, &err) : -1;
+    json_auto_t *download = store_find_download(sessions->database, request_part(request, "id"),
+                                                request_part(request, "download"), &err);
+    if (!text_equal(json_get_string(download, "state", NULL), "released"))
+        json_replace(&download, find_held(sessions, request, &err));
+    int fd = download ? quarantine_open_file(sessions->quarantine, download, &err) : -1;
     if (fd < 0) {
         respond_error(request, &err);
         return;
@@ -140,14 +130,41 @@ static void get_content(void *owner, struct request *request)
                    on_reading_recorded, reading);
 }
 
+static bool check_late_release(struct sessions *sessions, struct request *request,
+                               const json_t *download, struct error *err)
+{
+    static const struct field FIELDS[] = {{"sha256", FIELD_TEXT}, {0}};
+    json_auto_t *record =
+        sessions_record(sessions, request_token(request), request_part(request, "id"), err);
+    if (!json_get_boolean(record, "keep_downloads", false))
+        return error_set(err, ERROR_WRONG_STATE,
+                         "the session has ended, so there is no guest to release it to; fetch its "
+                         "content, or reject it");
+    if (!fields_check(FIELDS, request_body(request), err))
+        return false;
+    const char *sha256 = json_get_string(download, "sha256", "");
+    if (strcasecmp(json_get_string(request_body(request), "sha256", sha256), sha256) != 0)
+        return error_set(err, ERROR_CONFLICT, "the download has another sha256, %.64s", sha256);
+    return text_equal(json_get_string(download, "scan", "clean"), "clean") ||
+           error_set(err, ERROR_WRONG_STATE,
+                     "the scanner did not pass it before its session ended");
+}
+
 static void release_download(void *owner, struct request *request)
 {
-    if (has_ended(owner, request))
-        respond_error(request,
-                      ERROR(ERROR_WRONG_STATE, "the session has ended, so there is no guest to "
-                                               "release it to; fetch its content, or reject it"));
+    struct sessions *sessions = owner;
+    if (!has_ended(sessions, request)) {
+        ask_worker(sessions, request, "download_release", false);
+        return;
+    }
+    struct error err;
+    json_auto_t *download = find_held(sessions, request, &err);
+    json_auto_t *actor = token_actor(request_token(request));
+    if (download && check_late_release(sessions, request, download, &err))
+        quarantine_act(sessions->quarantine, QUARANTINE_RELEASE, download, actor, NULL, on_decided,
+                       request);
     else
-        ask_worker(owner, request, "download_release", false);
+        respond_error(request, &err);
 }
 
 static void put_upload(void *owner, struct request *request)

@@ -112,7 +112,8 @@ static bool check_proxy(const json_t *params, struct error *err)
 
 static bool is_shared_file(const char *path)
 {
-    return (text_after(path, "/home/user/Downloads/") || text_after(path, "/home/user/Uploads/")) &&
+    return (text_after(path, "/home/user/Downloads/") || text_after(path, "/home/user/Uploads/") ||
+            text_after(path, "/tmp/.uploads/")) &&
            !strstr(path, "/../") && !text_ends_with(path, "/..");
 }
 
