@@ -6,6 +6,8 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/worker/cdp/download.h"
+#include "server/worker/cdp/elements.h"
+#include "server/worker/cdp/excerpt.h"
 #include "server/worker/cdp/message.h"
 #include "server/worker/cdp/outline.h"
 #include "tests/fuzz/targets.h"
@@ -116,7 +118,11 @@ static void start_call(struct cdp *cdp, uint8_t which)
     if (which == 'N')
         cdp_navigate(cdp, page, on_done, NULL);
     else if (which == 'A')
-        cdp_accessibility(cdp, 10, on_done, NULL);
+        cdp_read(cdp, CDP_READ_VIEW, NULL, 10, on_done, NULL);
+    else if (which == 'M')
+        cdp_read(cdp, CDP_READ_PAGE, NULL, 10, on_done, NULL);
+    else if (which == 'E')
+        cdp_element(cdp, "ref_1", page, on_done, NULL);
     else if (which == 'F')
         cdp_focused_frame(cdp, on_done, NULL);
     else if (which == 'U')
@@ -147,6 +153,9 @@ static void read_outline(struct reader line)
         REQUIRE(box.x >= 0 && box.y >= 0 && box.width > 0 && box.height > 0);
         REQUIRE(strlen(json_get_string(item, "name", NULL)) <= OUTLINE_TEXT_MAX);
     }
+    struct excerpt excerpt = {.max_chars = EXCERPT_MIN, .url = "https://a.test/"};
+    json_auto_t *lines = excerpt_of_items(items, excerpt), *prose = excerpt_of_text(items, excerpt);
+    REQUIRE(json_get_string(lines, "text", NULL) && json_get_string(prose, "text", NULL));
 }
 
 static void join(struct link **links, const struct link_ops *answerer, struct rig *rig)
