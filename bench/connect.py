@@ -20,7 +20,7 @@ from start import serving
 
 # isort: split
 from harness.connect import Connection, address_of
-from harness.server import ROOT, WAIT_S, Server, wait_until
+from harness.server import WAIT_S, Server, wait_until
 
 POOL = 2
 SETTLE_S = 2
@@ -57,9 +57,9 @@ def time_client(server: Server, rounds: int,
 
 
 def time_library(server: Server, rounds: int, library: str) -> tuple[list[Sample], list[Sample]]:
-    script = pathlib.Path(__file__).with_name("connect.js")
-    with subprocess.Popen(["node", script, ROOT / "tests/node_modules", library], text=True,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as node:
+    script = pathlib.Path(__file__).with_name("connect.mjs")
+    with subprocess.Popen(["node", script, library], text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as node:
         def time_one(address: str) -> Sample:
             assert node.stdin and node.stdout
             print(address, file=node.stdin, flush=True)

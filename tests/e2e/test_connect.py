@@ -92,6 +92,16 @@ def test_a_refusal_answers_the_first_command(agent, query, code, cause):
     assert closed == code and cause in message
 
 
+@pytest.mark.slow
+def test_a_policy_that_confirms_calls_refuses_cdp_and_leaves_no_session(server):
+    server.admin.put("/v1/policies/confirming", {"confirm": ["click"]})
+    client = server.admin.mint("agent", subject="confirmed", policies=["confirming"])
+    code, message = refusal(client, "linger_s=3000")
+    assert code == 4403 and "confirm" in message
+    record, = client.items("/v1/sessions")
+    assert ended(server, record["id"])["end_reason"] == "its policy refused its client"
+
+
 def test_a_bad_token_gets_no_socket(server):
     for client, status in (Client(server.url, "dbx_wrong"), 401), (server.operator, 403):
         with pytest.raises(websocket.WebSocketBadStatusException) as error:
@@ -129,7 +139,7 @@ def test_a_script_that_runs_twice_gets_its_profile_back(server, agent, sites):
         cdp.open(site.url())
         cdp.run("localStorage.user = 'ada'")
         assert refusal(agent, "profile=connect-a")[0] == 4409
-        cdp.socket.close()
+        cdp.leave()
     with connect(agent, "profile=connect-a&linger_s=0") as cdp:
         cdp.open(site.url())
         assert cdp.run("localStorage.user") == "ada"

@@ -15,6 +15,10 @@ class Connection(Cdp):
         self.ids = itertools.count(1)
         self.events = []
 
+    def leave(self):
+        """Closes in good order, as CDP libraries do."""
+        self.socket.close(timeout=WAIT_S)
+
     def session_id(self):
         return self.call("Deskbox.getSession")["id"]
 

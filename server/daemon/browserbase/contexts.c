@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "server/daemon/browserbase/handlers.h"
 #include "server/daemon/profiles/profiles.h"
+#include "server/daemon/sessions/life.h"
 #include "server/daemon/store/tokens.h"
 
 #define RANDOM_SIZE 17
@@ -80,8 +81,43 @@ void browserbase_get_context(void *owner, struct request *request)
                     &err);
 }
 
+struct deletion {
+    struct browserbase *browserbase;
+    struct request *request;
+    struct waiter waiter;
+};
+
+static void on_user_ended(void *owner, json_t *outcome)
+{
+    AUTO_FREE struct deletion *deletion = owner;
+    struct error err;
+    if (outcome_failed(outcome, &err))
+        respond_error(deletion->request, &err);
+    else
+        browserbase_delete_context(deletion->browserbase, deletion->request);
+}
+
+/* A client that has just left cannot tell when its session is over, so this waits for that. */
+static bool await_ending_user(struct browserbase *browserbase, struct request *request)
+{
+    struct session *session;
+    TAILQ_FOREACH(session, &browserbase->sessions->all, in_sessions)
+        if (text_equal(session->record.profile, request_part(request, "name")) &&
+            text_equal(session->record.project, request_project(request)) &&
+            session_is_ending(session) && session->phase < SESSION_ENDED)
+            break;
+    if (!session)
+        return false;
+    struct deletion *deletion = NEW(struct deletion);
+    *deletion = (struct deletion){browserbase, request, {on_user_ended, deletion}};
+    session_end(session, "", NULL, &deletion->waiter);
+    return true;
+}
+
 void browserbase_delete_context(void *owner, struct request *request)
 {
+    if (await_ending_user(owner, request))
+        return;
     struct error err;
     json_auto_t *profile = profiles_delete(profiles_of(owner), request_token(request),
                                            request_part(request, "name"), &err);

@@ -92,14 +92,19 @@ static void on_created(void *owner, json_t *outcome)
     struct sessions *sessions = creation->opening.sessions;
     const char *id = json_get_string(outcome, "id", "");
     struct error err;
-    json_t *answer =
-        outcome_failed(outcome, &err) ? NULL : describe(sessions, creation->request, id, &err);
-    if (!answer) {
+    if (outcome_failed(outcome, &err)) {
         respond_error(creation->request, &err);
         return;
     }
-    linger_await_client(sessions_find(sessions, id), FIRST_CLIENT_S);
-    respond_json(creation->request, 201, answer);
+    struct session *session = sessions_find(sessions, id);
+    json_t *answer = describe(sessions, creation->request, id, &err);
+    if (answer) {
+        linger_await_client(session, FIRST_CLIENT_S);
+        respond_json(creation->request, 201, answer);
+    } else {
+        session_end(session, err.message, NULL, NULL);
+        respond_error(creation->request, &err);
+    }
 }
 
 static void on_creator_leave(void *owner)

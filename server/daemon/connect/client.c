@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "server/daemon/http/request.h"
 #include "server/daemon/http/socket.h"
+#include "server/daemon/sessions/life.h"
 #include "server/daemon/sessions/opening.h"
 
 #define OWN_METHOD "Deskbox.getSession"
@@ -24,6 +25,7 @@ struct connect_client {
     struct opening opening;
 
     struct session *session; /* which outlives the stream */
+    bool created;            /* the session was started for this client */
     struct stream *stream;
     bool heard;   /* the worker has sent something, so it has not refused the client */
     bool writing; /* a message of the worker's is only partly written */
@@ -263,10 +265,16 @@ static void on_worker_close(void *owner, json_t *result, const struct error *err
     client->stream = NULL;
     if (outcome_failed(result, &late))
         err = &late;
-    if (err && !client->heard)
-        connect_client_refuse(client, err);
-    else
+    if (!err || client->heard) {
         client_close(client, err);
+        return;
+    }
+    /* A policy that allows no CDP would leave a session behind at each try. */
+    struct session *useless =
+        client->created && err->code == ERROR_POLICY_DENIED ? client->session : NULL;
+    connect_client_refuse(client, err);
+    if (useless)
+        session_end(useless, "its policy refused its client", NULL, NULL);
 }
 
 /* Returns false, and frees the client, if it has left. */
@@ -324,6 +332,7 @@ static void on_opened(void *owner, json_t *outcome)
 void connect_client_create(struct connect_client *client, json_t *fields)
 {
     struct request *request = STEAL(client->request);
+    client->created = true;
     if (client->socket) {
         opening_start(&client->opening, client->sessions, request, fields, on_opened, client);
     } else {

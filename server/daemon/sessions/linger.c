@@ -41,6 +41,10 @@ void linger_remove_client(struct session *session, bool cut_off)
 {
     session->linger.left = --session->linger.clients == 0;
     await_return(session, cut_off);
+    /* With no time to come back, the client's next request already finds the session ending. */
+    if (!cut_off && linger_is_abandoned(session) &&
+        json_integer_value(session->record.linger_s) == 0)
+        on_expiry(session);
 }
 
 void linger_note_status(struct session *session, const json_t *status)

@@ -1,10 +1,9 @@
 // For connect.py: connects to each address on its input with one library, and prints how many
 // milliseconds passed until a script had run in the first page.
-const path = require("node:path");
-const readline = require("node:readline");
+import { createRequire } from "node:module";
+import readline from "node:readline";
 
-const [modules, name] = process.argv.slice(2);
-const library = require(path.join(modules, name));
+const library = createRequire(new URL("../tests/", import.meta.url))(process.argv[2]);
 
 /** @param {string} address */
 async function firstPage(address) {
