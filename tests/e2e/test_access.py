@@ -120,14 +120,14 @@ class World:
         fixed = "default" if re.search("projects|images", pattern) else "node"
         id = self.things[rule.on].id if rule.on else "fresh"
         return pattern.format(
-            id=id, name=id if re.search("policies|secrets|profiles", pattern) else fixed,
+            id=id, name=id if re.search("policies|secrets|profiles|extensions", pattern) else fixed,
             file="index.html", target=self.target, download=self.downloads["reject" in pattern])
 
     def state(self):
         """All that a request could change."""
         admin, path = self.admin, self.session.path
         lists = ["approvals", "policies", "secrets", "tokens", "profiles", "snapshots", "images",
-                 "replay-keys", "replay-log", f"sessions/{self.session.id}/downloads"]
+                 "extensions", "replay-keys", "replay-log", f"sessions/{self.session.id}/downloads"]
         documents = ["/v1/drain", "/v1/replay-retention", "/v1/projects/default/quota",
                      f"/v1/replays/{self.ended.id}", f"{path}/policy"]
         steady = ["id", "state", "controller", "policy", "expires_at"]
@@ -334,7 +334,7 @@ def test_every_route_and_method_has_a_rule(world):
     assert {route for route, each in operations.items()
             if "x-method" not in each} | UNDOCUMENTED == set(ROUTES)
     # A route with no summary is in no document. One more entry serves all the methods.
-    tables = [table for path in ROOT.glob("server/**/*.c") for table in
+    tables = [table for path in ROOT.glob("server/daemon/**/*.c") for table in
               re.findall(r"struct route \w+\[\] = (.*?)^};", path.read_text(), re.M | re.S)]
     assert sum(table.count('\n    {"') for table in tables) == len(ROUTES) + 1
 
