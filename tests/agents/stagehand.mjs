@@ -1,7 +1,8 @@
 // Drives DokuWiki with Stagehand and a scripted model. Its argument is JSON: the `steps` to take,
-// and what they need. Without `cdpUrl` it launches on Browserbase. It prints what it found as JSON.
+// and what they need. With `baseUrl` it uses Browserbase's API. It prints what it found as JSON.
 import { existsSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
+import Browserbase from "@browserbasehq/sdk";
 import { browserbase, localBrowser, Stagehand } from "@browserbasehq/stagehand";
 import { z } from "zod";
 
@@ -41,12 +42,10 @@ async function generate({ messages, responseFormat }) {
   return { role: "assistant", content, outputFormat: "json_schema", structuredContent };
 }
 
-const browser = task.cdpUrl
-  ? await localBrowser.connect({ cdpUrl: task.cdpUrl })
-  : await browserbase.launch({
-      apiKey: process.env.BROWSERBASE_API_KEY,
-      baseUrl: process.env.BROWSERBASE_BASE_URL,
-    });
+const { apiKey, baseUrl, cdpUrl } = task;
+const browser = baseUrl
+  ? await browserbase.launch({ apiKey, baseUrl })
+  : await localBrowser.connect({ cdpUrl });
 const stagehand = await Stagehand.create({ browser, model: { generate } });
 const found = {};
 let [page] = await browser.context.pages();
@@ -80,6 +79,11 @@ const STEPS = {
   },
   async awaitFile() {
     while (!existsSync(task.file)) await setTimeout(100);
+  },
+  async awaitDownloads() {
+    const { sessions } = new Browserbase({ apiKey, baseURL: baseUrl });
+    const list = async () => (await sessions.downloads.list(browser.sessionId)).arrayBuffer();
+    while (!Buffer.from(await list()).includes("report")) await setTimeout(100);
   },
   die: () => process.kill(process.pid, "SIGKILL"),
 };

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from harness.bridge import Bridge
+from harness.browserbase import Browserbase
 from harness.server import WAIT_S, Session, wait_until
 
 HERE = pathlib.Path(__file__).parent
@@ -31,12 +32,12 @@ def upload(tmp_path) -> pathlib.Path:
 @pytest.fixture
 def stagehand(environment, account, upload):
     """Runs the script, and gives its finished process."""
-    def run(steps: list[str], env: dict | None = None, **task):
+    def run(steps: list[str], **task):
         task |= {"steps": steps, "name": account.name, "password": account.placeholder,
                  "startUrl": account.start_url, "uploadUrl": account.upload_url,
                  "upload": str(upload)}
         return subprocess.run(["node", HERE / "stagehand.mjs", json.dumps(task)],
-                              env=environment | (env or {}), capture_output=True, text=True,
+                              env=environment, capture_output=True, text=True,
                               timeout=3 * WAIT_S)
     return run
 
@@ -80,6 +81,25 @@ def test_through_the_bridge_its_download_arrives_here(server, new_session, polic
         found_by(stagehand(["signIn", "download", "awaitFile"], cdpUrl=bridge.address,
                            file=str(saved)))
     assert saved.read_bytes() == account.report
+
+
+def test_on_browserbase(server, policy, wiki, account, upload, stagehand, releasing_operator):
+    """It uploads the extension's zip file, and deletes that afterwards."""
+    server.admin.put("/v1/policies/wiki", policy)
+    agent = server.admin.mint("agent", subject="on-browserbase", policies=["wiki"])
+    done = stagehand([*WHOLE_JOB, "awaitDownloads"], apiKey=agent.token,
+                     baseUrl=f"{server.url}/browserbase")
+    assert found_by(done) == {"user": account.name}
+    assert wiki.media(account.name, upload.name).read_bytes() == upload.read_bytes()
+    [record] = wait_until(lambda: agent.items("/v1/sessions", state="ended"))
+    assert list(Browserbase(agent).unzipped(f"/sessions/{record['id']}").values()) == [
+        account.report]
+    assert "dbx_" not in json.dumps(server.events(Session(record, agent)))
+    assert server.admin.get("/v1/extensions/stagehand")["title"] == "Stagehand Runtime"
+
+    server.admin.delete("/v1/extensions/stagehand")
+    refusal = stagehand([], apiKey=agent.token, baseUrl=f"{server.url}/browserbase")
+    assert "no admin has approved this extension" in refusal.stderr
 
 
 def test_it_goes_on_in_the_page_that_a_person_signed_in_to(server, new_session, policy, account,
