@@ -58,13 +58,22 @@ struct shell {
 
 static void shell_advance(struct shell *shell);
 
-/* Kills what the command has started, and says whether there was any. */
-static bool kill_command(const struct shell *shell)
+static void signal_bash(const struct shell *shell, int number)
+{
+    if (job_pid(shell->job) > 0)
+        kill(job_pid(shell->job), number);
+}
+
+/* Sends bash a signal, unless that is 0, then kills what the command has started, and says whether
+ * there was any. The listing comes first: if it has a process of the command's, bash has begun that
+ * and will heed the signal, and so does not go on to the rest. */
+static bool kill_command(const struct shell *shell, int number)
 {
     AUTO_PROCESS_TABLE struct process_table all = job_processes(shell->job);
     AUTO_PROCESS_TABLE struct process_table spared = {0};
     pid_t bash = job_pid(shell->job);
     bool any = false;
+    signal_bash(shell, number);
     for (const struct process_entry *process = all.entries; process < all.entries + all.count;
          process++) {
         if (process->pid == bash || process->state == 'Z')
@@ -76,12 +85,6 @@ static bool kill_command(const struct shell *shell)
             any |= kill(process->pid, SIGKILL) == 0;
     }
     return any;
-}
-
-static void signal_bash(const struct shell *shell, int number)
-{
-    if (job_pid(shell->job) > 0)
-        kill(job_pid(shell->job), number);
 }
 
 static void forget_bash(struct shell *shell)
@@ -137,8 +140,8 @@ static void on_heard(void *owner, const uint8_t *data, size_t size)
         finish_as_reported(shell);
 }
 
-/* bash gets its signal first, so that it does not go on to the rest of the command. This repeats,
- * since it may not have begun yet, and a process may fork between the listing and the signal. */
+/* This repeats, since bash may not have begun the command yet, and a process may fork between the
+ * listing and the signal. */
 static void on_tick(void *owner)
 {
     struct shell *shell = owner;
@@ -146,9 +149,8 @@ static void on_tick(void *owner)
         shell_advance(shell);
         return;
     }
-    if (!shell->report)
-        signal_bash(shell, SHELL_INTERRUPT);
-    bool busy = job_pid(shell->job) == 0 || kill_command(shell);
+    bool busy =
+        job_pid(shell->job) == 0 || kill_command(shell, shell->report ? 0 : SHELL_INTERRUPT);
     shell->ticks += shell->person || !shell->jobs->held;
     bool late = shell->ticks > GRACE_TICKS;
     if (shell->report && (!busy || late)) {
@@ -189,7 +191,7 @@ static void on_bash_exit(void *owner, int exit_code, bool timed_out)
 {
     struct shell *shell = owner;
     if (shell->state == STATE_INTERRUPTING)
-        kill_command(shell);
+        kill_command(shell, 0);
     if (!shell->stream && shell->state != STATE_RESTARTING)
         buffer_printf(&shell->unread[CHANNEL_STDERR],
                       "bash: the last shell ended with status %d, and this is a new one\n",
@@ -342,10 +344,10 @@ void shell_free(struct shell *shell)
 {
     if (!shell)
         return;
-    if (shell->job)
-        signal_bash(shell, SIGKILL);
     if (shell->job && shell->state != STATE_IDLE)
-        kill_command(shell);
+        kill_command(shell, SIGKILL);
+    else if (shell->job)
+        signal_bash(shell, SIGKILL);
     stream_fail(shell->stream, ERROR(ERROR_CANCELLED, "control was handed back"));
     stream_fail(shell->next.stream, ERROR(ERROR_CANCELLED, "control was handed back"));
     forget_bash(shell);

@@ -5,23 +5,17 @@ import concurrent.futures
 import io
 import json
 import random
-import re
-import subprocess
 
 import PIL.Image
 import pytest
+from harness.approvals import decide_next
 from harness.mcp import Http
 from harness.probe import Page
-from harness.server import ROOT, decode, refused
+from harness.server import decode, refused
 from harness.sites import Response
+from harness.vendor_types import check_types
 
 GREEN = (0, 255, 0)
-TYPES = {
-    "anthropic": "Anthropic.Beta.BetaToolResultBlockParam & Anthropic.ToolResultBlockParam",
-    "openai": "OpenAI.Responses.ResponseInputItem.ComputerCallOutput",
-    "gemini": "Part",
-    "interactions": "Interactions.FunctionResultStep",
-}
 
 
 def tool(verb, **fields):
@@ -32,6 +26,32 @@ def tool(verb, **fields):
 def toolset(verb, **fields):
     return {"type": "tool_use", "id": f"toolu_{verb}", "toolset_name": "computer", "name": verb,
             "input": fields}
+
+
+def bash(**fields):
+    return {"type": "tool_use", "id": "toolu_bash", "name": "bash", "input": fields}
+
+
+def editor(command, path, name="str_replace_based_edit_tool", **fields):
+    return {"type": "tool_use", "id": f"toolu_{command}", "name": name,
+            "input": {"command": command, "path": path, **fields}}
+
+
+def item(kind, **fields):
+    return {"type": kind, "id": "item_1", "call_id": f"call_{kind}", "status": "completed", **fields}
+
+
+def shell_call(*commands, timeout_ms=None, max_output_length=None):
+    return item("shell_call", environment=None, action={
+        "commands": commands, "timeout_ms": timeout_ms, "max_output_length": max_output_length})
+
+
+def local_shell_call(*command, **fields):
+    return item("local_shell_call", action={"type": "exec", "command": command, "env": {}, **fields})
+
+
+def patch_call(operation, path, **fields):
+    return item("apply_patch_call", operation={"type": operation, "path": path, **fields})
 
 
 def computer_call(*actions, checks=()):
@@ -113,6 +133,98 @@ def test_anthropic_stops_at_a_failure(page):
     page.expect("area.value", "after")
     with refused("bad_request", "tool_use"):
         page.call("anthropic", action="screenshot")
+
+
+def test_anthropics_bash_and_editor_among_computer_calls(page):
+    content = [
+        {"type": "thinking", "thinking": "Hm", "signature": "s"}, {"type": "text", "text": "Now"},
+        editor("create", "/home/user/work/greet.py", file_text="print('helo')\n"),
+        editor("str_replace", "work/greet.py", old_str="helo", new_str="hello"),
+        editor("insert", "work/greet.py", insert_line=0, insert_text="import sys\n"),
+        editor("insert", "work/greet.py", "str_replace_editor", insert_line=2, new_str="oops"),
+        editor("undo_edit", "work/greet.py", "str_replace_editor"),
+        bash(command="cd work"),
+        editor("view", "work/missing"),
+        toolset("left_click", coordinate=page.pair("area")),
+        bash(command="python3 greet.py; echo worry >&2; false"),
+        {"type": "tool_use", "id": "toolu_own", "name": "weather", "input": {}},
+        toolset("type", text="typed"), toolset("key", text="banana"), toolset("type", text="never"),
+        editor("view", "work/greet.py", view_range=[2, -1]), editor("view", "work"),
+        bash(command="seq 1000; exit")]
+    answer = page.call("anthropic", role="assistant", content=content, max_characters=100)
+    texts = [block["content"][0]["text"] for block in answer["results"]]
+    assert [index for index, block in enumerate(answer["results"]) if block.get("is_error")] == [
+        6, 10, 11]
+    assert (answer["failed_index"], answer["unanswered"]) == (8, [11])
+    assert texts[0] == "/home/user/work/greet.py was created."
+    assert texts[2].endswith("\n     1\timport sys\n     2\tprint('hello')\n")
+    assert (texts[5], texts[8]) == ("(no output)", "hello\nworry\nExit code 1")
+    assert texts[12] == "     2\tprint('hello')\n" and texts[13].endswith("\ngreet.py\n")
+    assert all(part in texts[14] for part in ("1\n2\n", "left out", "1000\n", "shell has ended"))
+    page.expect("area.value", "typed")
+
+    stopped, restarted = page.call("anthropic", timeout_ms=100, calls=[
+        bash(command="sleep 1000"), bash(restart=True)])["results"]
+    assert stopped["is_error"] and "0.1 s" in stopped["content"][0]["text"]
+    assert "restarted" in restarted["content"][0]["text"]
+
+
+def test_openais_shells_and_patches_among_computer_calls(page):
+    answer = page.call("openai", output=[
+        {"type": "reasoning", "id": "rs_1", "summary": []},
+        patch_call("create_file", "site/a.txt", diff="+one\n+two\n"),
+        patch_call("update_file", "site/a.txt", diff="@@\n-three\n+3\n"),
+        computer_call({"type": "click", **page.at("area")}, {"type": "type", "text": "typed"},
+                      {"type": "fly"}),
+        patch_call("update_file", "site/a.txt", diff="@@\n one\n-two\n+2\n"),
+        local_shell_call("apply_patch", "*** Begin Patch\n*** Add File: b.txt\n+b\n*** End Patch",
+                         working_directory="site"),
+        local_shell_call("sh", "-c", "cat *; echo $X; exit 2", env={"X": "x"},
+                         working_directory="site"),
+        patch_call("delete_file", "site/b.txt"),
+        {**shell_call("touch site/hosted"),
+         "environment": {"type": "container_reference", "container_id": "c"}},
+        shell_call("cd site; exit 3", "ls site", "seq 1000 >&2", max_output_length=100),
+        shell_call("sleep 1000", timeout_ms=100),
+        item("function_call", name="weather", arguments="{}"),
+        computer_call({"type": "type", "text": "never"})])
+    created, missed, _, updated, _, local, deleted, shell, slow, skipped = answer["results"]
+    assert [block["status"] for block in (created, missed, updated, deleted)] == [
+        "completed", "failed", "completed", "completed"]
+    assert "three" in missed["output"] and skipped["type"] == "computer_call_output"
+    assert json.loads(local["output"]) == {"output": "one\n2\nb\nx\n", "metadata": {"exit_code": 2}}
+    first, second, third = shell["output"]
+    assert (first["outcome"], second["stdout"]) == ({"type": "exit", "exit_code": 3}, "a.txt\n")
+    assert len(third["stderr"]) <= 100 == shell["max_output_length"]
+    assert third["stderr"].endswith("1000\n") and slow["output"][0]["outcome"] == {"type": "timeout"}
+    # Only the computer's block cannot hold its own error.
+    assert (answer["failed_index"], answer["failed_action"], answer["unanswered"]) == (3, 2, [11])
+    page.expect("area.value", "typed")
+
+
+def test_the_vendors_shells_and_editors_pass_the_gate(server, session):
+    def refusals():
+        blocks = session.call("anthropic", calls=[
+            bash(command="touch ran"), editor("create", "ran", file_text="")])["results"]
+        blocks += session.call("openai", calls=[
+            shell_call("touch ran"), local_shell_call("touch", "ran"),
+            patch_call("create_file", "ran", diff="+x")])["results"]
+        assert len(blocks) == 5
+        return [json.dumps(block) for block in blocks]
+
+    policy = server.admin.get(f"{session.path}/policy")
+    server.admin.put(f"{session.path}/policy", {"shell": False})
+    assert all("policy has" in block for block in refusals())
+
+    server.admin.put(f"{session.path}/policy", {"confirm": ["exec"]})
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        blocks, denied = pool.submit(refusals), set()
+        for _ in range(5):
+            approval = decide_next(server, session, denied, "deny", note="Not today")
+            assert "ran" in json.dumps(approval["params"])
+        assert all("Not today" in block for block in blocks.result())
+    server.admin.put(f"{session.path}/policy", policy)
+    session.run("[ ! -e ran ]")
 
 
 def test_openai(page):
@@ -205,21 +317,6 @@ def test_photographs_fit_the_vendors_requests_and_mcps_results(session, sites):
     assert len(json.dumps(Http(session.client).call("screenshot"))) < 1 << 20
 
 
-def compile_as(blocks, folder):
-    """What tsc says of the blocks as literals of their types, which may have no extra field."""
-    lines = ['import type Anthropic from "@anthropic-ai/sdk";', 'import type OpenAI from "openai";',
-             'import type { Interactions, Part } from "@google/genai";']
-    for name, (kind, values) in blocks.items():
-        text = re.sub(r"[A-Za-z0-9+/=]{200,}", "AAAA", json.dumps(values))
-        lines.append(f"export const {name}: ({TYPES[kind]})[] = {text};")
-    (folder / "blocks.mts").write_text("\n".join(lines))
-    (folder / "node_modules").symlink_to(ROOT / "tests/node_modules")
-    return subprocess.run(
-        ["node", "node_modules/typescript/bin/tsc", "--noEmit", "--strict", "--skipLibCheck",
-         "--module", "nodenext", "--target", "es2022", "--types", "node", "blocks.mts"],
-        cwd=folder, text=True, capture_output=True, timeout=300).stdout
-
-
 def test_our_blocks_have_the_types_of_the_vendors_packages(server, session, tmp_path):
     def results(vendor, *calls):
         blocks = session.call(vendor, calls=calls)["results"]
@@ -229,17 +326,22 @@ def test_our_blocks_have_the_types_of_the_vendors_packages(server, session, tmp_
     def step(name):
         return {"type": "function_call", "id": "fc_1", "name": name, "arguments": {}}
 
-    blocks = {
-        "anthropic": results("anthropic", tool("screenshot"), toolset("cursor_position"),
-                             toolset("fly"), toolset("screenshot")),
-        "openai": results("openai", computer_call({"type": "fly"}), computer_call()) +
+    session.write("red.png", base64.b64decode(session.call("screenshot", max_edge=64)["image"]))
+    anthropic = [tool("screenshot"), toolset("cursor_position"), toolset("fly"),
+                 toolset("screenshot"), bash(command="echo a"), bash(), bash(restart=True),
+                 editor("view", "red.png"), editor("view", "."), editor("create", "t", file_text=""),
+                 editor("view", "t"), editor("fly", "t"),
+                 {**toolset("list_tabs"), "toolset_name": "browser"}]
+    openai = [{**shell_call("echo a", max_output_length=9), "caller": {"type": "direct"}},
+              shell_call("sleep 1000", timeout_ms=1), shell_call(), local_shell_call("true"),
+              local_shell_call("missing"), patch_call("delete_file", "t"),
+              patch_call("delete_file", "t")]
+    blocks = results("anthropic", *anthropic)
+    assert picture(blocks[7]["content"][0]["source"]["data"]).width == 64
+    check_types(
+        tmp_path, anthropic_calls=anthropic, anthropic=blocks, openai_calls=openai,
+        openai=results("openai", *openai, computer_call({"type": "fly"}), computer_call()) +
         decided(server, session, "openai", "allow")["results"],
-        "gemini": results("gemini", {"functionCall": {"id": "1", "name": "take_screenshot"}},
-                          function("fly"), function("wait")),
-        "interactions": results("gemini", step("take_screenshot"), step("fly")),
-    }
-    named = {kind: (kind, values) for kind, values in blocks.items()}
-    # One wrong block shows that the compiler is looking.
-    named["wrong"] = ("gemini", [{"functionResponse": {"colour": "red"}}])
-    [complaint] = compile_as(named, tmp_path).splitlines()
-    assert "colour" in complaint
+        gemini=results("gemini", {"functionCall": {"id": "1", "name": "take_screenshot"}},
+                       function("fly"), function("wait")),
+        interactions=results("gemini", step("take_screenshot"), step("fly")))
