@@ -50,6 +50,7 @@ struct shell {
     struct process_table earlier; /* what was running before it */
     json_t *report;               /* once bash has finished with it */
     bool timed_out;
+    bool signalled; /* on the last tick, when the command had processes */
     int ticks;
 
     struct request next;                  /* waits until the shell is idle */
@@ -64,27 +65,28 @@ static void signal_bash(const struct shell *shell, int number)
         kill(job_pid(shell->job), number);
 }
 
-/* Sends bash a signal, unless that is 0, then kills what the command has started, and says whether
- * there was any. The listing comes first: if it has a process of the command's, bash has begun that
- * and will heed the signal, and so does not go on to the rest. */
-static bool kill_command(const struct shell *shell, int number)
+/* Of `all` the job's processes, those that the command has started. */
+static struct process_table commands_processes(const struct shell *shell,
+                                               const struct process_table *all)
+{
+    AUTO_PROCESS_TABLE struct process_table spared = {0};
+    struct process_table own = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        const struct process_entry *process = &all->entries[i];
+        bool is_earlier = process_table_find(&shell->earlier, process->pid) ||
+                          process_table_find(&spared, process->parent);
+        if (process->pid != job_pid(shell->job) && process->state != 'Z')
+            process_table_add(is_earlier ? &spared : &own, process);
+    }
+    return own;
+}
+
+static void kill_command(const struct shell *shell)
 {
     AUTO_PROCESS_TABLE struct process_table all = job_processes(shell->job);
-    AUTO_PROCESS_TABLE struct process_table spared = {0};
-    pid_t bash = job_pid(shell->job);
-    bool any = false;
-    signal_bash(shell, number);
-    for (const struct process_entry *process = all.entries; process < all.entries + all.count;
-         process++) {
-        if (process->pid == bash || process->state == 'Z')
-            continue;
-        if (process_table_find(&shell->earlier, process->pid) ||
-            process_table_find(&spared, process->parent))
-            process_table_add(&spared, process);
-        else
-            any |= kill(process->pid, SIGKILL) == 0;
-    }
-    return any;
+    AUTO_PROCESS_TABLE struct process_table own = commands_processes(shell, &all);
+    for (size_t i = 0; i < own.count; i++)
+        kill(own.entries[i].pid, SIGKILL);
 }
 
 static void forget_bash(struct shell *shell)
@@ -140,8 +142,9 @@ static void on_heard(void *owner, const uint8_t *data, size_t size)
         finish_as_reported(shell);
 }
 
-/* This repeats, since bash may not have begun the command yet, and a process may fork between the
- * listing and the signal. */
+/* If a child dies before bash has heeded the signal, bash goes on, and `rm -r a/$(slow)` would run
+ * without its last part. So the command's processes are killed only once bash has reported, or has
+ * woken for a signal that came after they began and has gone back to waiting for them. */
 static void on_tick(void *owner)
 {
     struct shell *shell = owner;
@@ -149,11 +152,18 @@ static void on_tick(void *owner)
         shell_advance(shell);
         return;
     }
-    bool busy =
-        job_pid(shell->job) == 0 || kill_command(shell, shell->report ? 0 : SHELL_INTERRUPT);
+    AUTO_PROCESS_TABLE struct process_table all = job_processes(shell->job);
+    AUTO_PROCESS_TABLE struct process_table own = commands_processes(shell, &all);
+    const struct process_entry *bash = process_table_find(&all, job_pid(shell->job));
+    if (bash && (shell->report || (shell->signalled && bash->state == 'S')))
+        kill_command(shell);
+    if (!shell->report)
+        signal_bash(shell, SHELL_INTERRUPT);
+    shell->signalled = bash && own.count > 0;
+
     shell->ticks += shell->person || !shell->jobs->held;
     bool late = shell->ticks > GRACE_TICKS;
-    if (shell->report && (!busy || late)) {
+    if (shell->report && (own.count == 0 || late)) {
         finish_as_reported(shell);
         return;
     }
@@ -168,6 +178,7 @@ static void interrupt(struct shell *shell)
         return;
     shell->state = STATE_INTERRUPTING;
     shell->ticks = 0;
+    shell->signalled = false;
     job_set_timeout(shell->job, 0);
     on_tick(shell);
 }
@@ -191,7 +202,7 @@ static void on_bash_exit(void *owner, int exit_code, bool timed_out)
 {
     struct shell *shell = owner;
     if (shell->state == STATE_INTERRUPTING)
-        kill_command(shell, 0);
+        kill_command(shell);
     if (!shell->stream && shell->state != STATE_RESTARTING)
         buffer_printf(&shell->unread[CHANNEL_STDERR],
                       "bash: the last shell ended with status %d, and this is a new one\n",
@@ -344,10 +355,10 @@ void shell_free(struct shell *shell)
 {
     if (!shell)
         return;
-    if (shell->job && shell->state != STATE_IDLE)
-        kill_command(shell, SIGKILL);
-    else if (shell->job)
+    if (shell->job)
         signal_bash(shell, SIGKILL);
+    if (shell->job && shell->state != STATE_IDLE)
+        kill_command(shell);
     stream_fail(shell->stream, ERROR(ERROR_CANCELLED, "control was handed back"));
     stream_fail(shell->next.stream, ERROR(ERROR_CANCELLED, "control was handed back"));
     forget_bash(shell);

@@ -26,7 +26,7 @@ def running(session, pattern):
 
 @pytest.fixture
 def shell(session):
-    session.call("shell", restart=True, command="rm -f begun go; kept=yes")
+    session.call("shell", restart=True, command="rm -f begun go rest; kept=yes")
     return session
 
 
