@@ -21,7 +21,8 @@ from harness.server import ROOT, ApiError, Client, Control, serving, wait_until
 ROLES = ["agent", "viewer", "operator", "auditor", "admin"]
 OWNER = "owner"
 SECRET_VALUE = "the-value-of-the-secret"
-UNDOCUMENTED = {"GET /", "GET /console", "POST /v1/fleet/call"}
+UNDOCUMENTED = {"GET /", "GET /console", "POST /v1/fleet/call",
+                *(route for route in ROUTES if " /browserbase/" in route)}
 
 
 class World:
@@ -119,9 +120,9 @@ class World:
     def path(self, pattern, rule):
         fixed = "default" if re.search("projects|images", pattern) else "node"
         id = self.things[rule.on].id if rule.on else "fresh"
-        return pattern.format(
-            id=id, name=id if re.search("policies|secrets|profiles|extensions", pattern) else fixed,
-            file="index.html", target=self.target, download=self.downloads["reject" in pattern])
+        named = re.search("policies|secrets|profiles|contexts|extensions", pattern)
+        return pattern.format(id=id, name=id if named else fixed, file="index.html",
+                              target=self.target, download=self.downloads["reject" in pattern])
 
     def state(self):
         """All that a request could change."""
@@ -153,7 +154,7 @@ def world(tmp_path_factory, site_authority):
 # The doors. Each gives "ok" or an error's code, and the text of the answer.
 
 def outcome(answer):
-    error = answer.get("error")
+    error = answer if "statusCode" in answer else answer.get("error")  # the first is Browserbase's
     return error.get("data", error)["code"] if error else "ok", json.dumps(answer)
 
 
@@ -204,11 +205,11 @@ def open_socket(caller, path, query=""):
 
 def try_route(world, caller, route, rule, swap=str):
     verb, pattern = route.split()
-    path = swap(world.path(pattern, rule))
+    path, query = (swap(world.path(text, rule)) for text in (pattern, rule.query))
     if verb == "WS":
-        return open_socket(caller, path, rule.query)
+        return open_socket(caller, path, query)
     headers = {"Mcp-Session-Id": swap(world.things["peer"].id)} if rule.on == "peer" else {}
-    return request(caller, verb, path, rule.query, headers=headers,
+    return request(caller, verb, path, query, headers=headers,
                    json=(rule.body or {}) if verb in ("POST", "PUT") else None)
 
 
@@ -336,7 +337,8 @@ def test_every_route_and_method_has_a_rule(world):
     # A route with no summary is in no document. One more entry serves all the methods.
     tables = [table for path in ROOT.glob("server/daemon/**/*.c") for table in
               re.findall(r"struct route \w+\[\] = (.*?)^};", path.read_text(), re.M | re.S)]
-    assert sum(table.count('\n    {"') for table in tables) == len(ROUTES) + 1
+    entries = [entry for table in tables for entry in re.findall(r"^    ([^ /].*)", table, re.M)]
+    assert len(entries) - entries.count("{0},") == len(ROUTES) + 1
 
 
 def test_whoever_may_not_is_refused_to_no_effect(world, sheet):
@@ -398,6 +400,17 @@ def test_a_list_has_just_what_its_caller_may_see(world, route, roles, names):
             assert listed & {thing.id for thing in things} == {
                 thing.id for thing in things
                 if caller.sees(thing) and (names != "profile" or granted(caller))}, caller.name
+
+
+@pytest.mark.parametrize("query, names", [("", "session vm replay foreign"),
+                                          ("status=RUNNING", "session vm foreign")])
+def test_browserbases_list_has_just_what_its_caller_may_see(world, query, names):
+    things = [world.things[name] for name in names.split()]
+    for caller in world.callers:
+        if caller.role in ("agent", "admin") and not caller.trespasses:
+            items = caller.client.get(address(caller, "/browserbase/v1/sessions", query))
+            assert {item["id"] for item in items} == {
+                thing.id for thing in things if caller.sees(thing)}, caller.name
 
 
 def test_a_feed_has_just_what_its_caller_may_see(world):

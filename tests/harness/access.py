@@ -64,6 +64,10 @@ def granted(caller):
     return caller.role == "admin" or caller.granted
 
 
+def an_admin(caller):
+    return caller.role == "admin"
+
+
 def in_the_project(caller):
     return caller.project == "default" and not caller.session
 
@@ -95,6 +99,7 @@ class Rule:
 
 SESSION = "/v1/sessions/{id}"
 REPLAY = "/v1/replays/{id}"
+BROWSERBASE = "/browserbase/v1"
 SECRET = {"value": "another", "host": "crm.test", "header": "X-Key"}
 
 # They are tried in this order.
@@ -216,6 +221,28 @@ ROUTES = {
     "POST /mcp": Rule(WATCH, "peer", body={"jsonrpc": "2.0", "id": 1, "method": "ping"}),
     "GET /mcp": Rule(WATCH, "peer"),
     "DELETE /mcp": Rule(WATCH, "peer", once=True),
+
+    f"POST {BROWSERBASE}/sessions": Rule(ACT, body={"proxies": True}, gives="unsupported"),
+    f"GET {BROWSERBASE}/sessions": Rule(ACT),
+    f"GET {BROWSERBASE}/sessions/{{id}}": Rule(ACT, "session"),
+    f"POST {BROWSERBASE}/sessions/{{id}}": Rule(ACT, "foreign", body={"status": "REQUEST_RELEASE"},
+                                                once=True),
+    f"GET {BROWSERBASE}/sessions/{{id}}/debug": Rule(ACT, "session"),
+    f"GET {BROWSERBASE}/sessions/{{id}}/logs": Rule(ACT, "session"),
+    # Its body is no form, and all of its downloads are held.
+    f"POST {BROWSERBASE}/sessions/{{id}}/uploads": Rule(ACT, "session", gives="bad_request"),
+    f"GET {BROWSERBASE}/sessions/{{id}}/downloads": Rule(ACT, "session", gives="wrong_state"),
+    f"GET {BROWSERBASE}/downloads": Rule(ACT, "session", query="sessionId={id}"),
+    f"GET {BROWSERBASE}/downloads/{{id}}.{{download}}": Rule(ACT, "session", gives="wrong_state"),
+    f"GET {BROWSERBASE}/contexts/{{name}}": Rule(ACT, "profile", only=granted),
+    f"POST {BROWSERBASE}/contexts": Rule(ACT, only=granted, body={"name": "mail"}, once=True),
+    f"DELETE {BROWSERBASE}/contexts/{{name}}": Rule(ACT, "profile", only=granted, once=True),
+    # No agent's policy names the extension.
+    f"POST {BROWSERBASE}/extensions": Rule(ACT, gives="bad_request"),
+    f"GET {BROWSERBASE}/extensions/{{name}}": Rule(ACT, "extension", only=an_admin),
+    f"DELETE {BROWSERBASE}/extensions/{{name}}": Rule(ACT, "extension", only=an_admin),
+    **{f"{verb} {BROWSERBASE}/agents": Rule(PUBLIC, gives="unsupported")
+       for verb in ("GET", "POST", "PUT", "PATCH", "DELETE")},
 
     f"DELETE {SESSION}": Rule(DRIVE, "session", once=True),
 }
