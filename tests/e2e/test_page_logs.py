@@ -78,11 +78,11 @@ def test_each_tab_has_its_own_bounded_log_and_cursor(session, sites):
     assert texts(session, cursor=cursor) == ["two"]
 
     session.call("tab_open", url=site.url())
-    run(session, "for (let i = 0; i < 600; i++) console.log(i)")
+    run(session, "for (let i = 0; i < 2000; i++) console.log(i)")
     log = session.call("console")
     assert log["truncated"] and [entry["text"] for entry in log["items"]] == [
-        str(number) for number in range(100, 600)]
-    assert texts(session, limit=2) == ["598", "599"]
+        str(number) for number in range(1500, 2000)]
+    assert texts(session, limit=2) == ["1998", "1999"]
     run(session, "console.log('é'.repeat(5000))")
     news = session.call("console", cursor=log["cursor"])
     assert not news["truncated"] and [entry["text"] for entry in news["items"]] == ["é" * 1024]

@@ -12,10 +12,11 @@
  * is not news. */
 void cdp_console_attach(struct cdp *cdp, const struct cdp_session *session, bool has_frames,
                         bool returning);
-void cdp_console_on_event(struct cdp *cdp, const struct cdp_session *session,
+void cdp_console_on_event(struct cdp *cdp, struct cdp_session *session,
                           const struct cdp_message *event);
-/* Has Chromium forget the messages that it keeps for whoever attaches later. */
-void cdp_console_discard(struct cdp *cdp, const char *session);
+/* The tab has moved to another page, which may be one from its back-forward cache. */
+void cdp_console_on_commit(struct cdp_tab *tab, bool restored);
+void cdp_console_on_stop(struct cdp_tab *tab);
 /* Whether an event only carries an uncaught error to Deskbox, and so is not for clients. */
 bool cdp_console_is_own(const struct cdp_message *event);
 

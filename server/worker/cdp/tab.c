@@ -136,7 +136,8 @@ static void tab_changed(const struct cdp_tab *tab)
 
 static void tab_stop(struct cdp_tab *tab)
 {
-    tab->loading = tab->in_history = false;
+    tab->loading = false;
+    cdp_console_on_stop(tab);
     if (clock_monotonic_ms() - tab->reported_ms >= REPORT_GAP_MS)
         tab_report_with_title(tab);
     if (tab->text_due) {
@@ -163,12 +164,12 @@ static void tab_commit(struct cdp_tab *tab, const json_t *params)
     tab->dialog = tab->crashed = tab->in_history = false;
     cdp_network_log_leave(tab);
     timer_start(&tab->report, REPORT_LOADING_MS);
-    if (text_equal(json_get_string(params, "type", NULL), "BackForwardCacheRestore")) {
-        cdp_console_discard(tab->cdp, tab->page.session);
+    bool restored = text_equal(json_get_string(params, "type", NULL), "BackForwardCacheRestore");
+    cdp_console_on_commit(tab, restored);
+    if (restored)
         tab_stop(tab);
-    } else {
+    else
         tab->loading = true;
-    }
 }
 
 static void tab_move_within(struct cdp_tab *tab, const json_t *params)

@@ -39,6 +39,7 @@ struct cdp_tab {
 
     struct cdp_log console, network;
     bool in_history;           /* it is on its way to a page that may repeat its old messages */
+    unsigned resuming;         /* sessions that have yet to repeat their console calls */
     unsigned private_sessions; /* may yet report what happened in a private takeover */
 
     bool unreported, fetching_title, text_due;
@@ -84,8 +85,11 @@ void cdp_tabs_name(const struct cdp *cdp, struct cdp_tab *tab);
 /* Whether the print dialog is open, as of the last cdp_tabs_update(). */
 bool cdp_tabs_printing(const struct cdp *cdp);
 
-/* A call whose first step is `act`, for the tab that `params` names as `tab`, or else the one that
- * is showing. `params` is borrowed, and may be NULL. */
+/* For a call in the tab that is showing: the tab that `params` names as `tab`, or else that one. If
+ * there is none, it fails the call and returns NULL. */
+struct cdp_tab *cdp_tab_choose(struct cdp_call *call, const json_t *params);
+/* A call whose first step is `act`, for the tab so chosen. `params` is borrowed, and may be NULL.
+ */
 typedef void cdp_tab_fn(struct cdp_call *call, struct cdp_tab *tab, const json_t *params);
 struct cdp_call *cdp_tab_call(struct cdp *cdp, json_t *params, cdp_tab_fn *act, cdp_done_fn *done,
                               void *owner);

@@ -26,19 +26,26 @@ static json_t *describe(const struct cdp_tab *tab)
     return item;
 }
 
-static void on_showing(struct cdp_call *call, json_t *unused)
+struct cdp_tab *cdp_tab_choose(struct cdp_call *call, const json_t *params)
 {
-    const struct tab_call *state = call->state;
-    const char *name = json_get_string(state->params, "tab", NULL);
+    const char *name = json_get_string(params, "tab", NULL);
     struct cdp_tab *tab =
         name ? cdp_tab_named(call->cdp, name) : cdp_tab_find(call->cdp, call->frame.id);
     if (tab && is_listed(tab))
+        return tab;
+    cdp_call_fail(call, ERROR(ERROR_NOT_FOUND,
+                              "there is no tab \"%.60s\"; it may have been closed, so list the "
+                              "tabs again",
+                              name ? name : ""));
+    return NULL;
+}
+
+static void on_showing(struct cdp_call *call, json_t *unused)
+{
+    const struct tab_call *state = call->state;
+    struct cdp_tab *tab = cdp_tab_choose(call, state->params);
+    if (tab)
         state->act(call, tab, state->params);
-    else
-        cdp_call_fail(call, ERROR(ERROR_NOT_FOUND,
-                                  "there is no tab \"%.60s\"; it may have been closed, so list the "
-                                  "tabs again",
-                                  name ? name : ""));
 }
 
 static void on_timeout(struct cdp_call *call)
