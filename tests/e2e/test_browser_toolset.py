@@ -1,14 +1,18 @@
 """Anthropic's browser toolset, as docs/vendors.md describes it."""
 
 import json
+import re
 
 import pytest
+from apps.application import PASSWORD
+from apps.dokuwiki import DokuWiki
 from harness.browser_toolset import Claude, active_of, at, changes_of, picture_of, state_of, text_of
 from harness.cdp import Cdp
 from harness.pages import GREEN, RED, WHITE
 from harness.proxy import rules
 from harness.server import wait_until
 from harness.sites import Response
+from harness.vendor_types import check_types
 from PIL import ImageChops
 
 # The page is white, with a red line around it that is one pixel wide at any zoom.
@@ -126,6 +130,7 @@ def test_the_pointer_and_the_keyboard(claude, sites):
     assert "".join(event[0] for event in seen(claude, "keyup")).startswith("abcdcde")
 
 
+@pytest.mark.slow
 def test_tabs_and_tab_id(claude, sites):
     site = sites.add("tabs.test", {"*": lambda request: f"""
         <title>Page&#x202e;{request.path}</title>
@@ -163,6 +168,7 @@ def test_logs_are_read_once(claude, sites):
     assert "Nothing new" in text_of(claude.do("read_console"))
 
 
+@pytest.mark.slow
 def test_a_dialog_can_be_seen_and_answered(claude, sites):
     site = sites.add("ask.test", {
         "/": "<script>onclick = () => fetch('/is?it=' + confirm('Sure?'))</script>"})
@@ -239,3 +245,112 @@ def test_each_member_passes_the_gate(server, new_session, sites):
     [navigated] = [event["data"] for event in server.events(session, "call")
                    if event["data"]["method"] == "navigate"]
     assert navigated["within"] and navigated["params"] == {"url": site.url()}
+
+
+@pytest.mark.slow
+def test_a_form_is_filled_in_by_reference(claude, sites):
+    site = sites.add("form.test", {"/sent": "<nav>Menu</nav><main>Thank you</main>", "/": """
+        <!doctype html><form action=/sent><label>Name <input name=name></label>
+        <label>Weight <input name=weight type=number step=any></label>
+        <label>Gift <input name=gift type=checkbox></label>
+        <label>Size <select name=size><option>Small<option value=l>Large</select></label>
+        <p style="margin-bottom: 3000px">Far below is a button.</p><button id=send>Send</button>"""})
+    claude.do("navigate", url=site.url())
+    in_view = text_of(claude.do("read_page", filter="interactive"))
+    assert "Name" in in_view and "Send" not in in_view and "Far below" not in in_view
+    for role, name, value in [("textbox", "Name", "Ada"), ("spinbutton", "Weight", 0.1),
+                              ("checkbox", "Gift", True), ("combobox", "Size", "Large")]:
+        claude.do("form_input", target=claude.find(role, name), value=value)
+
+    send = claude.find("button", "Send")
+    assert send["ref"] in text_of(claude.do("find", query="the send button")).splitlines()[0]
+    claude.do("scroll_to", target=send)
+    assert "Send" in text_of(claude.do("read_page"))
+    claude.do("hover", target=send)
+    assert run(claude, "send.matches(':hover')") == "true"
+    assert "/sent?" in active_of(claude.do("left_click", target=send))["url"]
+    assert site.wait_for("/sent").query == {
+        "name": "Ada", "weight": "0.1", "gift": "on", "size": "l"}
+    assert text_of(claude.do("get_page_text")).strip() == "Thank you"
+    assert "stale" in claude.fails("left_click", target=send)
+
+
+@pytest.mark.slow
+def test_a_whole_task_in_a_wiki_with_all_of_claudes_tools(server, new_session, sites):
+    """It adds up a file that it downloads, and publishes the total as a page and as a file."""
+    claude = Claude(new_session())
+    with DokuWiki(sites) as wiki:
+        wiki.add_user("ada")
+        wiki.page("ada", "start").write_text("====== Sales ======\n{{ada:sales.csv|The figures}}")
+        wiki.media("ada", "sales.csv").write_text("tea,40\nmilk,2\n")
+
+        claude.do("navigate", url=wiki.url("/doku.php?id=ada:start"))
+        claude.turn(
+            claude.call("form_input", target=claude.find("textbox", "Username"), value="ada"),
+            claude.call("left_click", target=claude.find("textbox", "Password")),
+            claude.call("type", text=PASSWORD), claude.call("key", text="Return"))
+        assert "Sales" in text_of(claude.do("get_page_text"))
+
+        changes = changes_of(claude.do("left_click", target=claude.find("link", "The figures")))
+        download = claude.session.call("wait", until="download")["download"]
+        if download["state"] == "held":
+            server.operator.post(f"{claude.session.path}/downloads/{download['id']}/release")
+        path = [*changes, *changes_of(claude.do("list_tabs"))][-1]["path"]
+
+        added, _, _, screen = claude.turn(
+            claude.call("bash", None, command=f"awk -F, '{{sum += $2}} END {{print sum}}' {path}"),
+            claude.call("left_click", target=claude.find("link", "Edit this page")),
+            claude.call("str_replace_based_edit_tool", None, command="create",
+                        path="/home/user/Uploads/checked.csv", file_text="by,ada\n"),
+            claude.call("screenshot", "computer"))
+        assert picture_of(screen).size == (1280, 800)
+        text = f"====== Sales ======\nThe total is {text_of(added).strip()}."
+        claude.do("form_input", target=claude.find("textbox"), value=text)
+        claude.do("left_click", target=claude.find("button", "Save"))
+        assert wiki.page("ada", "start").read_text() == "====== Sales ======\nThe total is 42."
+
+        claude.do("left_click", target=claude.find("link", "Media Manager"))
+        claude.do("left_click", target=claude.find("link", "Upload"))
+        claude.do("file_upload", target=claude.find("button", "Choose Files"),
+                  paths=["/home/user/Uploads/checked.csv"])
+        claude.do("left_click", target=claude.find("button", "Upload"))
+        assert wiki.media("ada", "checked.csv").read_text() == "by,ada\n"
+    assert not any(block.get("is_error") for _, block in claude.exchanges)
+
+
+@pytest.mark.slow
+def test_every_member_and_its_result_have_the_sdks_types(server, claude, sites, tmp_path):
+    site = sites.add("types.test", {
+        "/": """<label>Name <input></label><label>File <input type=file></label>
+                <script>oncontextmenu = () => false</script>""",
+        "*": lambda request: Response(b"MZ", attachment=request.path[1:])})
+    claude.session.write("Uploads/a.txt", b"a")
+    tab = active_of(claude.do("new_tab"))["tab_id"]
+    claude.do("navigate", url=site.url())
+    point, field = {"target": at(300, 300)}, {"target": claude.find("textbox", "Name")}
+    file = re.search(r"File.*\[(ref_\d+)\]", text_of(claude.do("read_page", filter="interactive")))
+    for name, given in {
+        **{f"{kind}_click": point for kind in ("left", "right", "middle", "double", "triple")},
+        **dict.fromkeys(["left_mouse_down", "mouse_move", "left_mouse_up"], point),
+        **dict.fromkeys(["screenshot", "get_page_text", "read_console", "read_network"], {}),
+        "hover": field, "scroll_to": field, "form_input": {**field, "value": "Ada"},
+        "file_upload": {"target": {"type": "ref", "ref": file[1]},
+                        "paths": ["/home/user/Uploads/a.txt"]},
+        "left_click_drag": {"from": at(200, 200), **point}, "find": {"query": "name"},
+        "scroll": {**point, "scroll_direction": "down"}, "zoom": {"region": [0, 0, 50, 50]},
+        "type": {"text": "a"}, "key": {"text": "b"}, "hold_key": {"text": "c", "duration": 0},
+        "wait": {"duration": 0}, "javascript_exec": {"text": "''"}, "switch_tab": {"tab_id": tab},
+    }.items():
+        claude.do(name, **given)
+    for decision in "release", "reject":
+        claude.do("navigate", url=site.url(f"/{decision}.bin"))
+        download = claude.session.call("wait", until="download")["download"]
+        claude.do("list_tabs")
+        server.operator.post(f"{claude.session.path}/downloads/{download['id']}/{decision}")
+    claude.do("close_tab", tab_id=tab)
+    claude.fails("close_tab", tab_id=tab)
+
+    calls, blocks = zip(*claude.exchanges)
+    assert len({call["name"] for call in calls}) == 31
+    assert len({change["type"] for block in blocks[:-1] for change in changes_of(block)}) == 4
+    check_types(tmp_path, anthropic=list(blocks), anthropic_calls=list(calls))

@@ -59,6 +59,7 @@ def test_the_console_has_what_came_before_it_was_asked_for(session, sites):
     assert len(texts(session, level="warning")) == 4
 
 
+@pytest.mark.slow
 def test_going_back_repeats_no_message(session, sites):
     site = open_page(session, sites, """<script>console.log(Math.random())
         onpageshow = () => console.log("shown")</script>""", **{"/next": "Next"})
@@ -69,6 +70,7 @@ def test_going_back_repeats_no_message(session, sites):
     assert len(set(numbers)) == len(numbers) and texts(session).count("shown") == 2
 
 
+@pytest.mark.slow
 def test_each_tab_has_its_own_bounded_log_and_cursor(session, sites):
     site = open_page(session, sites, "<link rel=icon href=data:,>")
     [first] = session.call("tabs")["items"]

@@ -62,6 +62,7 @@ def test_closing_the_last_tab_leaves_a_browser(server, session, sites):
     assert not server.events(session, "browser.restarted")
 
 
+@pytest.mark.slow
 def test_a_popups_window_is_a_tab_too(session, sites):
     open_page(session, sites, """<title>Opener</title><script>
         onclick = () => open("/popup", "popup", "width=500,height=400")</script>""",
@@ -96,6 +97,7 @@ def test_a_dialog_is_answered(session, sites, asking, answer, given):
         session.call("dialog", accept=True)
 
 
+@pytest.mark.slow
 def test_a_page_that_asks_before_it_is_left(session, sites):
     site = open_page(session, sites, "<script>onbeforeunload = () => true</script>",
                      **{"/next": "Next"})
@@ -124,6 +126,7 @@ def test_a_script_runs_in_the_page_and_gives_its_value(session, sites):
     assert session.call("evaluate", script="void 0") == {"type": "undefined"}
 
 
+@pytest.mark.slow
 def test_a_script_that_fails_says_why(session, sites):
     open_page(session, sites, "")
     for script, why in {

@@ -87,9 +87,10 @@ class Claude:
         assert block.get("is_error"), block
         return text_of(block)
 
-    def find(self, role, name, **more):
+    def find(self, role, name=""):
         """The target for the first line of the whole page's tree with that role and name."""
-        tree = text_of(self.do("read_page", filter="all", **more))
-        found = re.search(rf'^\s*{role} "{re.escape(name)}.*\[(ref_\d+)\]', tree, re.M)
+        tree = text_of(self.do("read_page", filter="all"))
+        named = f'"{re.escape(name)}.*' if name else ""
+        found = re.search(rf"^\s*{role} {named}\[(ref_\d+)\]", tree, re.M)
         assert found, tree
         return {"type": "ref", "ref": found[1]}

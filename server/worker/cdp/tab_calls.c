@@ -3,7 +3,6 @@
 #include "common/text.h"
 #include "server/worker/cdp/tab.h"
 
-#define TIMEOUT_MS 10000
 /* No event says that a tab has come forward. */
 #define SHOWN_RETRY_MS 20
 
@@ -69,8 +68,7 @@ struct cdp_call *cdp_tab_call(struct cdp *cdp, json_t *params, cdp_tab_fn *act, 
                                               .on_timeout = on_timeout,
                                               .clean_up = clean_up,
                                               .state_size = sizeof(struct tab_call)};
-    struct cdp_call *call =
-        cdp_call_new(cdp, &KIND, cdp->ready ? TIMEOUT_MS : CDP_CALL_TIMEOUT_MS, done, owner);
+    struct cdp_call *call = cdp_call_new(cdp, &KIND, CDP_CALL_TIMEOUT_MS, done, owner);
     *(struct tab_call *)call->state = (struct tab_call){.params = json_incref(params), .act = act};
     return call;
 }
