@@ -10,12 +10,16 @@ const gemini = new GoogleGenAI({});
 await using session = await new Client().createSession({ url, width: 1440, height: 900 });
 console.error(`Watch at ${session.viewUrl}`);
 
+const { text: systemInstruction } = await session.prompt();
 const contents: Content[] = [{ role: "user", parts: [{ text: task }] }];
 for (let turn = 1; ; turn++) {
   if (turn > MAX_TURNS) throw new Error(`not done after ${MAX_TURNS} turns`);
   const response = await gemini.models.generateContent({
     model: process.env.MODEL ?? "gemini-3.5-flash",
-    config: { tools: [{ computerUse: { environment: Environment.ENVIRONMENT_BROWSER } }] },
+    config: {
+      systemInstruction,
+      tools: [{ computerUse: { environment: Environment.ENVIRONMENT_BROWSER } }],
+    },
     contents,
   });
   const { content, finishReason } = response.candidates?.[0] ?? {};

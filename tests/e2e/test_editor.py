@@ -131,7 +131,8 @@ def test_a_patch_of_several_files(session):
                   "*** Update File: run", "*** Move to: bin/run", "-echo 1", "+echo 2",
                   "*** Delete File: junk", "*** Delete File: again", "*** Add File: again", "+new",
                   "*** Update File: ./crlf", "-b", "+c", cwd="project")
-    assert [(item["path"].removeprefix("/home/user/project/"), item["action"]) for item in items] == [
+    folder = "/home/user/project/"
+    assert [(item["path"].removeprefix(folder), item["action"]) for item in items] == [
         ("crlf", "updated"), ("run", "deleted"), ("bin/run", "created"), ("junk", "deleted"),
         ("again", "updated")]
     assert session.run("cd project; ls -A; bin/run; cat again crlf") == (

@@ -38,7 +38,8 @@ def editor(command, path, name="str_replace_based_edit_tool", **fields):
 
 
 def item(kind, **fields):
-    return {"type": kind, "id": "item_1", "call_id": f"call_{kind}", "status": "completed", **fields}
+    return {"type": kind, "id": "item_1", "call_id": f"call_{kind}", "status": "completed",
+            **fields}
 
 
 def shell_call(*commands, timeout_ms=None, max_output_length=None):
@@ -47,7 +48,8 @@ def shell_call(*commands, timeout_ms=None, max_output_length=None):
 
 
 def local_shell_call(*command, **fields):
-    return item("local_shell_call", action={"type": "exec", "command": command, "env": {}, **fields})
+    return item("local_shell_call",
+                action={"type": "exec", "command": command, "env": {}, **fields})
 
 
 def patch_call(operation, path, **fields):
@@ -196,7 +198,8 @@ def test_openais_shells_and_patches_among_computer_calls(page):
     first, second, third = shell["output"]
     assert (first["outcome"], second["stdout"]) == ({"type": "exit", "exit_code": 3}, "a.txt\n")
     assert len(third["stderr"]) <= 100 == shell["max_output_length"]
-    assert third["stderr"].endswith("1000\n") and slow["output"][0]["outcome"] == {"type": "timeout"}
+    assert third["stderr"].endswith("1000\n")
+    assert slow["output"][0]["outcome"] == {"type": "timeout"}
     # Only the computer's block cannot hold its own error.
     assert (answer["failed_index"], answer["failed_action"], answer["unanswered"]) == (3, 2, [11])
     page.expect("area.value", "typed")
@@ -329,8 +332,8 @@ def test_our_blocks_have_the_types_of_the_vendors_packages(server, session, tmp_
     session.write("red.png", base64.b64decode(session.call("screenshot", max_edge=64)["image"]))
     anthropic = [tool("screenshot"), toolset("cursor_position"), toolset("fly"),
                  toolset("screenshot"), bash(command="echo a"), bash(), bash(restart=True),
-                 editor("view", "red.png"), editor("view", "."), editor("create", "t", file_text=""),
-                 editor("view", "t"), editor("fly", "t"),
+                 editor("view", "red.png"), editor("view", "."),
+                 editor("create", "t", file_text=""), editor("view", "t"), editor("fly", "t"),
                  {**toolset("list_tabs"), "toolset_name": "browser"}]
     openai = [{**shell_call("echo a", max_output_length=9), "caller": {"type": "direct"}},
               shell_call("sleep 1000", timeout_ms=1), shell_call(), local_shell_call("true"),

@@ -18,38 +18,49 @@ TEXT = "Grüße"
 def anthropic():
     def turn(*blocks):
         return {"type": "message", "role": "assistant", "content": blocks,
-                "stop_reason": "tool_use" if blocks[0]["type"] == "tool_use" else "end_turn"}
+                "stop_reason": "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"}
 
     def use(name, **fields):
         return {"type": "tool_use", "id": name, "toolset_name": "computer", "name": name,
                 "input": fields}
 
+    def call(name, **fields):
+        return {"type": "tool_use", "id": name, "name": name, "input": fields}
+
     def image(body):
         return body["messages"][-1]["content"][-1]["content"][-1]["source"]["data"]
 
     return image, [
-        turn(use("screenshot")),
+        turn({"type": "text", "text": "Looking"},
+             call("str_replace_based_edit_tool", command="create", path="note", file_text="quiet"),
+             call("bash", command="tr a-z A-Z < note"), use("screenshot")),
         turn(use("left_click", coordinate=[300, 300]), use("type", text=TEXT),
              use("key", text="Return")),
         turn({"type": "text", "text": "Done"})]
 
 
 def openai():
-    def turn(item):
-        return {"id": "response", "object": "response", "status": "completed", "output": [item]}
+    def turn(*items):
+        return {"id": "response", "object": "response", "status": "completed", "output": items}
+
+    def call(kind, **fields):
+        return {"type": f"{kind}_call", "id": kind, "call_id": kind, **fields}
 
     def act(*actions):
-        return turn({"type": "computer_call", "id": "item", "call_id": "call", "actions": actions,
-                     "pending_safety_checks": []})
+        return call("computer", actions=actions, pending_safety_checks=[])
 
     def image(body):
         assert body["previous_response_id"] == "response"
-        return body["input"][0]["output"]["image_url"].partition(",")[2]
+        return body["input"][-1]["output"]["image_url"].partition(",")[2]
 
     return image, [
-        act({"type": "screenshot"}),
-        act({"type": "click", "x": 300, "y": 300, "button": "left"}, {"type": "type", "text": TEXT},
-            {"type": "keypress", "keys": ["ENTER"]}),
+        turn({"type": "message", "content": [{"type": "output_text", "text": "Looking"}]},
+             call("apply_patch",
+                  operation={"type": "create_file", "path": "note", "diff": "+quiet"}),
+             call("shell", action={"commands": ["tr a-z A-Z < note"]}),
+             act({"type": "screenshot"})),
+        turn(act({"type": "click", "x": 300, "y": 300, "button": "left"},
+                 {"type": "type", "text": TEXT}, {"type": "keypress", "keys": ["ENTER"]})),
         turn({"type": "message", "content": [{"type": "output_text", "text": "Done"}]})]
 
 
@@ -66,7 +77,7 @@ def gemini():
         return response["parts"][0]["inlineData"]["data"]
 
     return image, [
-        turn(call("take_screenshot")),
+        turn({"text": "Looking"}, call("take_screenshot")),
         turn(call("click", x=200, y=330), call("type", text=TEXT, press_enter=True)),
         turn({"text": "Done"})]
 
@@ -100,9 +111,11 @@ def test_an_agent_loop(vendor, example, form, node_project):  # noqa: F811
         output = example(
             "node", node_project / f"dist/{vendor.__name__}.js", "Send a greeting", form.url(),
             **settings_for(model))
-    assert output == "Done\n"
+    assert output == "Looking\nDone\n"
     assert form.wait_for("/sent").form == {"text": TEXT}
     assert "Send a greeting" in str(model.heard[0].body)
+    assert all("/home/user/Downloads" in str(heard.body) for heard in model.heard)
+    assert vendor is gemini or "QUIET" in str(model.heard[1].body)
     assert [decode(base64.b64decode(image(heard.body))).getpixel((900, 600))
             for heard in model.heard[1:]] == [GREEN, BLUE]
 

@@ -40,9 +40,11 @@ const char *image_format(const struct buffer *file)
 
 static bool allocate(struct picture *picture, uint64_t width, uint64_t height, struct error *err)
 {
-    if (width * height > PIXELS_MAX || MAX(width, height) > SIDE_MAX)
-        return error_set(err, ERROR_TOO_LARGE, "the picture is over %d pixels, or %d on a side",
-                         PIXELS_MAX, SIDE_MAX);
+    if (width * height > PIXELS_MAX || MAX(width, height) > SIDE_MAX) {
+        error_set(err, ERROR_TOO_LARGE, "the picture is over %d pixels, or %d on a side",
+                  PIXELS_MAX, SIDE_MAX);
+        return false;
+    }
     picture_resize(picture, (int)width, (int)height);
     return true;
 }
