@@ -236,7 +236,7 @@ static void on_answer(void *owner, json_t *result, const struct error *why)
         else
             fail_with_obstacle(call, obstacle);
     } else {
-        if (text_equal(step->name, "plan"))
+        if (text_after(step->name, "plan"))
             json_array_extend(steps->list, json_object_get(steps->answer, "steps"));
         next_step(call);
     }
@@ -247,10 +247,12 @@ static void ask(struct call *call)
     const struct steps *steps = call->state;
     const struct step *step = steps->step;
     bool own_click = text_equal(step->name, "own") && text_equal(call->method->name, "click");
-    json_auto_t *request = json_pack(
-        "{ss sb sb sb sb sO* sO*}", "ask", step->ask, "again", steps->tries > 0, "pressing",
-        step->presses || own_click, "field", step->field, "approved", call->approved != NULL,
-        "part", steps->part, "last", steps->tries ? steps->answer : NULL);
+    /* The pointer's arrival and the input itself may well change the element. */
+    bool checks = call->approved && !steps->pointer && !call->cut_short;
+    json_auto_t *request =
+        json_pack("{ss sb sb sb sb sO* sO*}", "ask", step->ask, "again", steps->tries > 0,
+                  "pressing", step->presses || own_click, "field", step->field, "approved", checks,
+                  "part", steps->part, "last", steps->tries ? steps->answer : NULL);
     json_object_update(request, steps->question);
     call->cdp = cdp_element(call->worker->cdp, json_get_string(call->params, "ref", ""), request,
                             on_answer, call);
@@ -262,6 +264,7 @@ static const struct step STEPS[] = {
     {"own", ask, .ask = "aim"},
     {"scroll", ask, .ask = "scroll"},
     {"plan", ask, .ask = "plan"},
+    {"plan_more", after_input, .ask = "plan_more", .after_effects = true},
     {"point", ask, .ask = "aim", .field = true},
     {"click", ask, .ask = "aim", .presses = true},
     {"control_click", ask, "ctrl", "aim", .presses = true},
@@ -271,6 +274,7 @@ static const struct step STEPS[] = {
     {"select_all", press_keys, "ctrl+a"},
     {"erase", press_keys, "BackSpace"},
     {"escape", press_keys, "Escape"},
+    {"right", press_keys, "Right"},
     {"up", press_keys, "Up"},
     {"down", press_keys, "Down"},
     {"type", type_text},

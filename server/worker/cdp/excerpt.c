@@ -87,6 +87,7 @@ static void put_details(struct buffer *line, const json_t *item, const char *pag
         buffer_printf(line, " %s", value);
     else if (!text_equal(value, "checked") || !json_get_boolean(item, "checked", false))
         put_quoted(line, " value=", json_object_get(item, "value"));
+    put_quoted(line, " placeholder=", json_object_get(item, "placeholder"));
     for (const char *const *state = OUTLINE_STATES; *state; state++)
         if (json_get_boolean(item, *state, false))
             buffer_printf(line, " %s", *state);

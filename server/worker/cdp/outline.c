@@ -67,6 +67,8 @@ static json_t *item_new(struct outline *outline, const json_t *given, struct rec
             refs_name(outline->refs, outline->document, json_get_integer(given, "ref", 0)));
     if (!outline->unplaced)
         json_object_set_new(item, "rect", rect_to_json(box));
+    if (json_get_string(given, "placeholder", NULL))
+        copy_text(outline, item, given, "placeholder", OUTLINE_TEXT_MAX);
     if (json_get_string(given, "url", NULL))
         copy_text(outline, item, given, "url", URL_MAX);
     if (*json_get_string(given, "context", ""))

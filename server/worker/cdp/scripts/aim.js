@@ -13,9 +13,12 @@ import { numberOf } from "./world.js";
 
 const FRAGMENTS_MAX = 6;
 /** Where a box is tried, as shares of its width and height. */
-const SPOTS = [0.5, 0.25, 0.75, 0.06, 0.94].flatMap((y) => [0.5, 0.2, 0.8].map((x) => [x, y]));
+const SHARES = [0.5, 0.25, 0.75, 0.06, 0.94];
+const SPOTS = SHARES.flatMap((down) => SHARES.map((across) => [across, down]));
 /** Where an element that is covered is scrolled to, in turn, to get it from under a fixed bar. */
 const ALIGNMENTS = ["center", "end", "start"];
+/** In quirks mode, a plain :hover matches only links. */
+const HOVERED = ":is(:hover)";
 const DESCRIPTION_MAX = 4000;
 
 /** As an approval, the replay and an error name it. */
@@ -84,7 +87,11 @@ function facesOf(element) {
 /** What scrolling containers leave of a box. */
 function clipped(element, box) {
   let rect = box;
-  for (let node = element; node instanceof Element && node !== document.body; node = parentOf(node)) {
+  for (
+    let node = element;
+    node instanceof Element && node !== document.body;
+    node = parentOf(node)
+  ) {
     const { overflow, position, display } = getComputedStyle(node);
     if (overflow !== "visible" && !/^(inline|contents)$/.test(display) && node.parentElement)
       rect = intersect(rect, node.getBoundingClientRect());
@@ -155,6 +162,15 @@ function isSnug(field) {
   return field.parentElement.offsetHeight <= 2 * field.offsetHeight + 24;
 }
 
+/** A menu that the pointer holds open would close if it moved far. */
+function alignmentFor(face, scrolls) {
+  const parent = parentOf(face);
+  const held = parent instanceof Element && parent.closest(`body ${HOVERED}`);
+  const small = held && held.getBoundingClientRect().height < innerHeight;
+  const order = small ? ["nearest", ...ALIGNMENTS] : ALIGNMENTS;
+  return order[scrolls] ?? ALIGNMENTS[0];
+}
+
 export function bringIntoView(element, block) {
   const [face = element] = facesOf(element);
   const boxed = getComputedStyle(face).display === "contents" ? face.firstElementChild : face;
@@ -189,11 +205,11 @@ export function aim(element, request) {
   // The frames around this one have tested only the last answer's points.
   const chosen = open.find(({ point }) => last.points?.some((other) => same(other, point)));
   if (chosen && still) {
-    const arrived = chosen.hit.matches(":hover");
+    const arrived = chosen.hit.matches(HOVERED);
     return { place, points, scrolls, point: chosen.point, arrived };
   }
   if (!open.length && (still || !spots.length))
-    bringIntoView(element, ALIGNMENTS[scrolls++] ?? ALIGNMENTS[0]);
+    bringIntoView(element, alignmentFor(face, scrolls++));
   const obstacle = open.length ? "moving" : spots.length ? "covered" : "outside";
   const named = obstacle === "covered" && cover ? describeCover(cover, element) : undefined;
   return { place, points, scrolls, obstacle, cover: named };

@@ -1,4 +1,4 @@
-// A script's answer to server/worker/cdp/accessibility.c, which runs it in one frame after another.
+// A script's answer to server/worker/cdp/scan.c, which runs it in one frame after another.
 
 import { shadowOf } from "./tree.js";
 import { world } from "./world.js";

@@ -2,9 +2,10 @@
 
 import { aim, bringIntoView, contains, describe, passFrame } from "./aim.js";
 import { Refusal, controlOf, fieldOf } from "./form.js";
+import { checkOf } from "./names.js";
 import { nextFrame } from "./paint.js";
-import { roleOf } from "./roles.js";
-import { cut, tidy } from "./text.js";
+import { CONTROL_ROLES, roleOf } from "./roles.js";
+import { cut, tidy, wellFormed } from "./text.js";
 import { shadowOf } from "./tree.js";
 import { lookUp, world } from "./world.js";
 
@@ -37,8 +38,26 @@ function focusOn(field) {
 
 /** Select all would take the whole editor, and not only this part of it. */
 function checkWhole(field) {
-  if (field.isContentEditable && field.parentElement?.isContentEditable && roleOf(field) !== "textbox")
+  if (
+    field.isContentEditable &&
+    field.parentElement?.isContentEditable &&
+    roleOf(field) !== "textbox"
+  )
     throw new Refusal("is only a part of an editor; fill the editor, or click here and type");
+}
+
+function planOf(steps) {
+  return { steps: steps.map((step) => (typeof step === "string" ? { name: step } : step)) };
+}
+
+/** A heading or a cell that holds nothing but a link stands for that link. */
+function controlWithin(element) {
+  const inner = CONTROL_ROLES.has(roleOf(element))
+    ? []
+    : element.querySelectorAll("a[href], button");
+  const text = (node) => tidy(node.innerText ?? "");
+  const whole = inner.length === 1 && text(inner[0]) && text(inner[0]) === text(element);
+  return whole && getComputedStyle(element).cursor !== "pointer" ? inner[0] : element;
 }
 
 function fileInputOf(element) {
@@ -50,7 +69,10 @@ function fileInputOf(element) {
 async function findUnreadable(files) {
   for (const [index, file] of [...files].entries()) {
     const reader = file.stream().getReader();
-    const readable = await reader.read().then(() => reader.cancel().then(() => true), () => false);
+    const readable = await reader.read().then(
+      () => reader.cancel().then(() => true),
+      () => false,
+    );
     if (!readable) return index;
   }
   return -1;
@@ -65,19 +87,27 @@ const QUESTIONS = {
     const list = element instanceof HTMLOptionElement && element.closest("select");
     if (list && !request.part && !element.getClientRects().length)
       throw new Refusal("is an option of a <select>; use select on the list");
-    const own = request.field ? fieldOf(element) : element;
+    const own = request.field ? fieldOf(element) : controlWithin(element);
     const part = request.part && lookUp({ world: world.id, number: request.part }).element;
     if (request.part && !part) return { obstacle: "hidden" };
-    return { ...aim(part || own, request), element: request.approved ? identify(element) : undefined };
+    return {
+      ...aim(part || own, request),
+      element: request.approved ? identify(element) : undefined,
+    };
   },
 
   plan(element, request) {
     const field = fieldOf(element);
     const steps = controlOf(field, request).steps();
-    world.lastKey = undefined;
+    Object.assign(world, { unheard: undefined, parts: 0 });
     checkWhole(field);
     if (field.matches(":disabled")) throw new Refusal("is disabled");
-    return { steps: steps.map((step) => (typeof step === "string" ? { name: step } : step)) };
+    return planOf(steps);
+  },
+
+  plan_more(element, request) {
+    if (world.keysDue) return { obstacle: "unchanged" };
+    return planOf(controlOf(fieldOf(element), request).moreSteps());
   },
 
   /** A field may be read-only until it has the focus. */
@@ -87,9 +117,11 @@ const QUESTIONS = {
     return !found.obstacle && field.readOnly ? { obstacle: "readonly" } : found;
   },
 
-  focus(element, request) {
+  /** The page may draw the field anew when it gets the focus, so that comes first. */
+  async focus(element, request) {
     const field = fieldOf(element);
     field.focus({ preventScroll: true });
+    await nextFrame();
     const found = QUESTIONS.await_focus(element);
     if (!found.obstacle) controlOf(field, request).prepare();
     return found;
@@ -97,12 +129,15 @@ const QUESTIONS = {
 
   check(element, request) {
     const control = controlOf(fieldOf(element), request);
-    const done = control.isDone() && control.wasHeard();
+    const done = control.isDone() && world.unheard !== control.element;
     return { ...control.result(), obstacle: done ? undefined : "unchanged" };
   },
 
   async files(element, request, probe) {
     const input = fileInputOf(element);
+    const field = fieldOf(element);
+    if (!input && (checkOf(field, roleOf(field)) || field.matches("select, textarea")))
+      throw new Refusal("takes no files; name a file input, or the button that opens one");
     if (input?.matches(":disabled")) throw new Refusal("is disabled");
     if (input?.webkitdirectory) throw new Refusal("takes a folder, which upload cannot give");
     if (input && !input.multiple && request.count > 1) throw new Refusal("takes only one file");
@@ -112,7 +147,8 @@ const QUESTIONS = {
 
 /** `given` is a node that the worker has: the next frame on the way, or an input with files. */
 export async function main(request, given) {
-  if (request.ask === "frame") return JSON.stringify({ ...passFrame(request, given), world: world.id });
+  if (request.ask === "frame")
+    return JSON.stringify({ ...passFrame(request, given), world: world.id });
   if (request.ask === "probe")
     return Object.assign(document.createElement("input"), { type: "file", multiple: true });
   if (request.again && document.documentElement) await nextFrame();
@@ -122,7 +158,7 @@ export async function main(request, given) {
     const found = stale ? { stale } : await QUESTIONS[request.ask](element, request, given);
     return JSON.stringify({ ...found, world: world.id });
   } catch (error) {
-    if (error instanceof Refusal) return JSON.stringify({ refusal: error.message.toWellFormed() });
+    if (error instanceof Refusal) return JSON.stringify({ refusal: wellFormed(error.message) });
     throw error;
   }
 }

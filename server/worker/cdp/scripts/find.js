@@ -11,11 +11,13 @@ import { parentOf } from "./tree.js";
 
 /** The surroundings of only so many items are read, the most promising first. */
 const CANDIDATES_MAX = 3000;
-const SURROUNDINGS_MAX = 400;
-const CONTEXT_SHOWN_MAX = 100;
+const SURROUNDINGS_MAX = 200;
 const SURROUNDING_LEVELS = 6;
 /** A longer text is a paragraph, which has many words by chance. */
 const LABEL_MAX = 120;
+
+/** A match that is far worse than the best is only noise. */
+const SHARE_OF_BEST_MIN = 0.5;
 
 const WEIGHTS = { name: 1, label: 0.8, attributes: 0.6, surroundings: 0.45, sections: 0.35 };
 const BONUSES = { role: 0.5, wholeName: 0.3, interactive: 0.08, inView: 0.02 };
@@ -41,10 +43,11 @@ function candidatesOf(items) {
     above.push(named ? `${sections}${fold(`${item.role} ${item.name}`)}` : sections);
     if (item.role === "heading") heading = fold(item.name);
     // A field without a label usually follows the text that stands for one.
-    const before = !item.name && isInteractive(item) ? items[index - 1]?.name : "";
+    const unnamed = !item.name && isInteractive(item);
+    const label = item.placeholder ?? (unnamed ? items[index - 1]?.name.slice(-LABEL_MAX) : "");
     const texts = {
       name: fold(item.name),
-      label: fold(before?.slice(-LABEL_MAX) ?? ""),
+      label: fold(label ?? ""),
       attributes: fold(attributesOf(item)),
       surroundings: "",
       sections: sections + heading,
@@ -94,7 +97,7 @@ function scoreOf({ item, texts }, query) {
   return (
     sum / Math.max(1, query.words.length) +
     BONUSES.role * fit +
-    BONUSES.wholeName * query.shareOf(texts.name || texts.label) +
+    BONUSES.wholeName * Math.max(query.shareOf(texts.name), query.shareOf(texts.label)) +
     BONUSES.interactive * Number(isInteractive(item) && !item.disabled)
   );
 }
@@ -116,7 +119,8 @@ function rank(items, query) {
     candidate.score = scoreOf(candidate, query);
     if (candidate.score && isInView(candidate.item.element)) candidate.score += BONUSES.inView;
   }
-  return candidates.filter(({ score }) => score).sort(byScore);
+  const [best] = candidates.sort(byScore);
+  return candidates.filter(({ score }) => score && score >= SHARE_OF_BEST_MIN * best.score);
 }
 
 export function main(request, ...roots) {
@@ -124,11 +128,21 @@ export function main(request, ...roots) {
   noteRoots(roots);
   const structure = new Structure(usableRoot());
   const all = structure.items();
-  const items = rank(all, new Query(request.query))
-    .slice(0, request.max_items)
-    .map(({ item, score, context }) =>
-      numbered({ ...item, depth: undefined, omitted: undefined, score, context: context.slice(0, CONTEXT_SHOWN_MAX).toWellFormed() }),
-    );
-  const frames = all.filter(({ role }) => role === "Iframe").map(({ element }) => ({ node: element }));
-  return answer(request, { items, truncated: structure.walk.truncated }, frames, structure.walk.hosts);
+  const matches = rank(all, new Query(request.query)).slice(0, request.max_items);
+  // The surroundings are given only where a name does not tell the matches apart.
+  const isAmbiguous = ({ role, name }) =>
+    !name || matches.filter(({ item }) => item.role === role && item.name === name).length > 1;
+  const items = matches.map(({ item, score, context }) => {
+    const shown = isAmbiguous(item) ? context : "";
+    return numbered({ ...item, depth: undefined, omitted: undefined, score, context: shown });
+  });
+  const frames = all
+    .filter(({ role }) => role === "Iframe")
+    .map(({ element }) => ({ node: element }));
+  return answer(
+    request,
+    { items, truncated: structure.walk.truncated },
+    frames,
+    structure.walk.hosts,
+  );
 }

@@ -10,10 +10,19 @@ const OPTIONS_QUOTED_MAX = 12;
 /** An arrow key that never comes must not leave the control set for a later one. */
 const ARMED_MS = 10000;
 
+/** Of a date and time. */
+const PARTS_MAX = 7;
+
 const FORMATS = new Map(
   Object.entries({
-    date: "2026-03-31", time: "14:30", "datetime-local": "2026-03-31T14:30", month: "2026-03",
-    week: "2026-W14", number: "12.5", range: "12.5", color: "#ff8800",
+    date: "2026-03-31",
+    time: "14:30",
+    "datetime-local": "2026-03-31T14:30",
+    month: "2026-03",
+    week: "2026-W14",
+    number: "12.5",
+    range: "12.5",
+    color: "#ff8800",
   }),
 );
 
@@ -28,9 +37,9 @@ class Control {
   /** Runs once the control has the focus, just before the keys. */
   prepare() {}
 
-  /** The page has heard nothing of the new value if it kept the last key from working. */
-  wasHeard() {
-    return !world.lastKey?.defaultPrevented;
+  /** For a plan that ends in "plan_more". */
+  moreSteps() {
+    return ["check"];
   }
 
   result() {
@@ -39,25 +48,33 @@ class Control {
 
   /**
    * No run of keys reaches a given value in one change, and a page would act on each value on the
-   * way. So `set` puts the control one key away, just as the first key arrives, and the page hears
-   * only of the change that the last key makes.
+   * way. So `set` puts the control in place as the first key arrives, and the page hears only of the
+   * change that the last key makes. Until it has, the control is `world.unheard`.
    */
   arm(keys, set) {
-    const [ended, timeout] = [new AbortController(), AbortSignal.timeout(ARMED_MS)];
-    const options = { capture: true, signal: AbortSignal.any([ended.signal, timeout]) };
+    const ended = new AbortController();
+    const options = { capture: true, signal: ended.signal };
     const root = this.element.getRootNode();
     const outermost = root === document ? window : root;
     let pressed = 0;
     const onKey = (event) => {
-      if (!event.isTrusted || event.target !== this.element) return;
+      const arrow = event.isTrusted && /^Arrow(Up|Down)$/.test(event.key);
+      if (!arrow || event.target !== this.element) return;
       if (pressed++ === 0) set();
-      if (pressed === keys) ended.abort();
-      world.lastKey = event;
+      world.keysDue = pressed < keys;
     };
-    const mute = (event) => pressed && event.stopImmediatePropagation();
+    const onChange = (event) => {
+      if (pressed && pressed < keys) event.stopImmediatePropagation();
+      else if (pressed) world.unheard = undefined;
+    };
+    world.disarm?.();
+    world.disarm = () => ended.abort();
+    world.unheard = this.element;
+    world.keysDue = true;
+    AbortSignal.timeout(ARMED_MS).onabort = world.disarm;
     outermost.addEventListener("keydown", onKey, options);
     for (const target of new Set([window, outermost]))
-      for (const type of ["input", "change"]) target.addEventListener(type, mute, options);
+      for (const type of ["input", "change"]) target.addEventListener(type, onChange, options);
   }
 }
 
@@ -100,7 +117,8 @@ class Toggle extends Control {
     if (/radio$/.test(roleOf(this.element)) && this.wanted === "unchecked")
       throw new Refusal("cannot be unchecked; check another of its group");
     // A click on a mixed checkbox gives the opposite of the state that it hides.
-    const twice = this.#state() === "mixed" && !!this.element.checked === (this.wanted === "checked");
+    const twice =
+      this.#state() === "mixed" && !!this.element.checked === (this.wanted === "checked");
     return twice ? ["click", "click", "check"] : ["click", "check"];
   }
 
@@ -117,11 +135,20 @@ function sanitized(input, text) {
   copy.value = text.trim();
   const numeric = input.type === "range" && text.trim() !== "" && Number.isFinite(Number(text));
   const malformed =
-    input.type === "color" ? !/^#[0-9a-f]{6}$/i.test(text) : input.type === "range" ? !numeric : text && !copy.value;
+    input.type === "color"
+      ? !/^#[0-9a-f]{6}$/i.test(text)
+      : input.type === "range"
+        ? !numeric
+        : text && !copy.value;
   if (malformed) throw new Refusal(`takes a value such as "${FORMATS.get(input.type)}"`);
   if (input.type === "number") return copy.value;
   const { rangeUnderflow, rangeOverflow, stepMismatch } = copy.validity;
-  if (rangeUnderflow || rangeOverflow || stepMismatch || (numeric && copy.valueAsNumber !== Number(text))) {
+  if (
+    rangeUnderflow ||
+    rangeOverflow ||
+    stepMismatch ||
+    (numeric && copy.valueAsNumber !== Number(text))
+  ) {
     const defaults = numeric ? { min: "0", max: "100", step: "1" } : {};
     const limits = ["min", "max", "step"].map((name) => [name, input[name] || defaults[name]]);
     const said = limits.filter(([, limit]) => limit).map((pair) => pair.join(" "));
@@ -141,12 +168,28 @@ class Stepper extends Control {
     if (this.isDone()) return ["check"];
     if (!this.wanted) return ["point", "focus", "erase", "check"];
     const { type, min, max } = this.element;
-    const low = type === "range" && 2 * this.wanted < Number(min || 0) + Number(max || 100);
-    return ["point", "focus", ...(low ? ["up", "down"] : ["down", "up"]), "check"];
+    const low = type === "range" && 2 * Number(this.wanted) < Number(min || 0) + Number(max || 100);
+    return [
+      "point",
+      "focus",
+      ...(low ? ["up", "down"] : ["down", "up"]),
+      type === "range" ? "check" : "plan_more",
+    ];
   }
 
   prepare() {
-    if (this.wanted) this.arm(2, () => (this.element.value = this.wanted));
+    if (!this.wanted) return;
+    const set = () => this.isDone() || (this.element.value = this.wanted);
+    this.arm(2, set);
+    // A new value makes Chromium build a date's parts anew, which would lose a key on its way.
+    if (this.element.type !== "range") set();
+  }
+
+  /** Arrow keys do nothing in a part that `min` and `max` leave no choice in, so try the next. */
+  moreSteps() {
+    if (world.unheard !== this.element || ++world.parts === PARTS_MAX) return ["check"];
+    this.prepare();
+    return ["right", "down", "up", "plan_more"];
   }
 
   isDone() {
@@ -175,7 +218,8 @@ function optionFor(select, wanted) {
     (option) => tidy(option.label) === label,
     (option) => tidy(option.label).toLowerCase() === label.toLowerCase(),
   ];
-  const usable = (option) => !option.matches(":disabled") && getComputedStyle(option).display !== "none";
+  const usable = (option) =>
+    !option.matches(":disabled") && getComputedStyle(option).display !== "none";
   const matches = tests.flatMap((test) => options.filter(test));
   const found = matches.find(usable) ?? matches.find(({ selected }) => selected);
   if (found) return found;
@@ -206,8 +250,18 @@ class List extends Control {
     }
     // A list that the page styles is drawn in the page, and an arrow key only opens it.
     if (getComputedStyle(this.element).appearance === "base-select")
-      return [...(this.element.matches(":open") ? [] : ["click"]), on("click")(this.wanted[0]), "check"];
-    return [...(this.element.matches(":open") ? ["escape"] : []), "point", "focus", "down", "check"];
+      return [
+        ...(this.element.matches(":open") ? [] : ["click"]),
+        on("click")(this.wanted[0]),
+        "check",
+      ];
+    return [
+      ...(this.element.matches(":open") ? ["escape"] : []),
+      "point",
+      "focus",
+      "down",
+      "check",
+    ];
   }
 
   prepare() {

@@ -1,6 +1,7 @@
 // The items of an outline, as a flat list in which each has its `depth` and its `element`.
 
 import { CONTROL_ROLES } from "./roles.js";
+import { tidy } from "./text.js";
 import { numberOf } from "./world.js";
 
 /** A longer address is of no use to read, and none to cut. */
@@ -19,7 +20,9 @@ export function headingLevel(element) {
 }
 
 /** The members that only some roles have. */
-export function detailsOf(element, role) {
+export function detailsOf(element, role, name) {
+  const placeholder = tidy(element.getAttribute("placeholder") ?? "");
+  if (placeholder && placeholder !== name) return { placeholder };
   if (role === "link") return { url: urlOf(element) };
   return role === "heading" ? { level: headingLevel(element) } : {};
 }

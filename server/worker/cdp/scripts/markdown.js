@@ -7,7 +7,7 @@ import { FRAMES, answer, noteRoots } from "./answer.js";
 import { headingLevel, urlOf } from "./items.js";
 import { checkOf, drawnText, nameOf, valueOf } from "./names.js";
 import { roleOf } from "./roles.js";
-import { limitText } from "./text.js";
+import { limitText, wellFormed } from "./text.js";
 import { Walk, isInline, isTransparent, isTuckedAway } from "./walk.js";
 import { lookUp } from "./world.js";
 
@@ -85,13 +85,16 @@ class Writer {
   }
 
   #literal(text) {
-    return this.plain || !/[\\`*_[\]<|]/.test(text) ? text : enclosed(text, LITERAL_START, LITERAL_END);
+    return this.plain || !/[\\`*_[\]<|]/.test(text)
+      ? text
+      : enclosed(text, LITERAL_START, LITERAL_END);
   }
 
   #children(element, style, out, how) {
     this.walk.children(element, style, (node, own) => {
       if (node instanceof Element) this.element(node, own, out, how);
-      else if (own.visibility === "visible" && own.fontSize !== "0px") this.#text(node, own, out, how);
+      else if (own.visibility === "visible" && own.fontSize !== "0px")
+        this.#text(node, own, out, how);
     });
   }
 
@@ -165,7 +168,8 @@ class Writer {
       return enclosed(code, fence + pad, pad + fence);
     }
     const mark = { strong: "**", b: "**", em: "*", del: "~~", s: "~~" }[element.localName];
-    if (typeof mark !== "string" || how[mark] || element.querySelector("p, div, ul, table")) return null;
+    if (typeof mark !== "string" || how[mark] || element.querySelector("p, div, ul, table"))
+      return null;
     return enclosed(this.#inline(element, style, { ...how, [mark]: true }), mark);
   }
 
@@ -220,7 +224,8 @@ class Writer {
   /** Calls `visit` for the drawn descendants that have one of `roles`, and for none within them. */
   #each(element, style, roles, visit) {
     this.walk.children(element, style, (node, own) => {
-      if (!(node instanceof Element) || own.display === "none" || own.visibility === "collapse") return;
+      if (!(node instanceof Element) || own.display === "none" || own.visibility === "collapse")
+        return;
       if (roles.test(roleOf(node))) visit(node, own);
       else this.#each(node, own, roles, visit);
     });
@@ -241,7 +246,8 @@ class Writer {
       });
       if (cells.length) rows.push(cells);
     });
-    if (this.plain || !rows.length) return out.add(rows.map((cells) => cells.join("\t")).join("\n"));
+    if (this.plain || !rows.length)
+      return out.add(rows.map((cells) => cells.join("\t")).join("\n"));
     const width = rows.reduce((most, cells) => Math.max(most, cells.length), 0);
     const head = Array.from({ length: width }, (_, i) => rows[0][i] ?? "");
     const lines = [head, head.map(() => "---"), ...rows.slice(1)];
@@ -275,7 +281,7 @@ export function main(request, ...roots) {
   const [writer, out] = [new Writer(request.format === "text"), new Blocks()];
   if (element) writer.element(element, getComputedStyle(element), out, {});
   const text = out.join("\n\n");
-  const pieces = text.slice(0, request.max_text).toWellFormed().split(FRAME_MARK);
+  const pieces = wellFormed(text.slice(0, request.max_text)).split(FRAME_MARK);
   const items = pieces.map((name) => ({ role: "text", name }));
   const frames = writer.frames.slice(0, pieces.length - 1).map((node, after) => ({ node, after }));
   const truncated = writer.walk.truncated || text.length > request.max_text;

@@ -100,7 +100,7 @@ class Outline {
     const rect = (isControl || name || value) && this.#place(box, isControl);
     if (!rect) return;
     const states = statesOf(element, role, isControl && box.disabled);
-    const details = { ...detailsOf(element, role), depth: box.level++, element };
+    const details = { ...detailsOf(element, role, name), depth: box.level++, element };
     box.said = { role, name, ...(value && { value }), rect: listed(rect), ...states, ...details };
     box.inControl ||= isControl;
     this.items.push(box.said);

@@ -9,12 +9,25 @@ const FILLERS = new Set(
 const FIELDS = "textbox searchbox combobox spinbutton Date DateTime InputTime";
 /** Phrases, the roles that they mean, and those that look alike. A longer phrase comes first. */
 const ROLE_PHRASES = [
+  [
+    "file input|file field|file picker|file chooser|file upload|upload input|upload field",
+    "file",
+    "button",
+  ],
   ["check box|checkbox|tick box|toggle|switch", "checkbox switch menuitemcheckbox", "button"],
   ["radio button|radio", "radio menuitemradio", ""],
-  ["drop down|dropdown|combo box|combobox|selector|select box|select menu|picker", "combobox listbox Date DateTime InputTime ColorWell", "button"],
+  [
+    "drop down|dropdown|combo box|combobox|selector|select box|select menu|picker",
+    "combobox listbox Date DateTime InputTime ColorWell",
+    "button",
+  ],
   ["nav bar|navbar|navigation bar|navigation menu", "navigation menubar", ""],
   ["menu item", "menuitem menuitemcheckbox menuitemradio", "link option"],
-  ["text box|textbox|text field|text area|textarea|input field|input box|input|field|box|bar|editor", FIELDS, "checkbox slider"],
+  [
+    "text box|textbox|text field|text area|textarea|input field|input box|input|field|box|bar|editor",
+    FIELDS,
+    "checkbox slider",
+  ],
   ["button|btn", "button DisclosureTriangle", "link tab menuitem clickable"],
   ["link|hyperlink", "link", "button clickable"],
   ["icon", "button link image clickable", ""],
@@ -113,8 +126,9 @@ export class Query {
       phrases.split("|").map((phrase) => ({ phrase: fold(phrase), exact, near })),
     ).filter(({ phrase }) => folded.includes(phrase));
     const place = ({ phrase }) => folded.indexOf(phrase);
-    const modifies = (a) =>
-      found.some((b) => place(b) === place(a) + a.phrase.length - 1 && !a.phrase.includes(b.phrase));
+    const end = (match) => place(match) + match.phrase.length - 1;
+    // In "image link" the first word only describes the second, but not in "file input field".
+    const modifies = (a) => a.exact !== "file" && found.some((b) => place(b) === end(a));
     const [first] = found.filter((a) => !modifies(a)).sort((a, b) => place(a) - place(b));
     if (!first) return folded;
     for (const role of first.near.split(" ")) this.#roles.set(role, 0.5);
@@ -123,9 +137,10 @@ export class Query {
   }
 
   /** From 0 to 1. */
-  roleFit({ role, clickable, name }) {
-    const fit = this.#roles.get(role) ?? (clickable && this.#roles.get("clickable")) ?? 0;
-    return Number(fit) + Number(this.symbols.includes(name));
+  roleFit({ role, clickable, name, element }) {
+    const kinds = [role, clickable && "clickable", element.type === "file" && "file"];
+    const fit = Math.max(...kinds.map((kind) => this.#roles.get(kind) ?? 0));
+    return fit + Number(this.symbols.includes(name));
   }
 
   /** How much of a folded name the query has, from 0 to 1. */

@@ -135,7 +135,15 @@ export class Structure {
     const name = tabular ? "" : nameOf(element, role);
     const value = valueOf(element, role) || undefined;
     const states = statesOf(element, role, isControl && context.disabled);
-    const item = { role, name, value, ...detailsOf(element, role), ...states, ...more, element };
+    const item = {
+      role,
+      name,
+      value,
+      ...detailsOf(element, role, name),
+      ...states,
+      ...more,
+      element,
+    };
     const node = { item, children: new Array() };
 
     this.#endRun();

@@ -7,6 +7,10 @@ export function limitText(length) {
   textMax = length;
 }
 
+export function wellFormed(text) {
+  return text.toWellFormed();
+}
+
 /** Keeps `times` the limit, for text that will shrink when it is tidied. */
 export function cut(text, times = 1) {
   return text

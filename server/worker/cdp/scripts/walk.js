@@ -6,7 +6,7 @@ import { childrenOf, isContent } from "./tree.js";
 const WALKED_NODES_MAX = 400000;
 const WALKED_DEPTH_MAX = 512;
 
-const LEAVES = /^(img|input|textarea|iframe|frame|embed|video|audio|progress|meter|noscript)$/;
+const LEAVES = /^(img|canvas|input|textarea|iframe|frame|embed|video|audio|progress|meter|noscript)$/;
 
 /** Whether an element keeps its contents from the eye, by leaving them no room or no place. */
 export function isTuckedAway(element, style) {
