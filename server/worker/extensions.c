@@ -60,6 +60,9 @@ static json_t *first_missing(const json_t *list, const json_t *known)
 
 static bool in_step(const struct extensions *extensions)
 {
+    /* The guest of a session that was restored from disk has them before this worker knows it. */
+    if (!extensions->connected && extensions->worker->order.policy.extensions)
+        return false;
     json_auto_t *wanted = wanted_list(extensions);
     return !extensions->start_over && !extensions->guest && !extensions->cdp &&
            json_array_size(extensions->leaving) == 0 && json_equal(wanted, extensions->listed) &&
@@ -306,6 +309,9 @@ void extensions_update(struct extensions *extensions)
     struct worker *worker = extensions->worker;
     if (worker->cdp)
         cdp_extensions_set(worker->cdp, worker->order.policy.extensions);
+    /* A person does not wait for a busy page to take an extension's scripts. */
+    if (control_held(worker->control))
+        cdp_cancel(STEAL(extensions->cdp));
     timer_start(&extensions->next_step, 0);
 }
 

@@ -71,7 +71,7 @@ def test_replacing_and_deleting_leave_no_file(server):
 
 def test_another_project_does_not_have_it(server):
     approve(server.admin, "ours", files_of())
-    other = server.admin.mint("admin", project="other")
+    other = server.admin.mint("admin", project="without-extensions")
     assert other.items("/v1/extensions") == []
     with refused("not_found", 'no extension named "ours"'):
         other.create(policy={"extensions": ["ours"]})

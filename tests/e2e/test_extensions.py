@@ -1,11 +1,14 @@
 """A session's extensions: that they are loaded, and that they get no way round its rules."""
 
 import json
+import os
+import signal
 
 import pytest
+from harness import processes
 from harness.cdp import Cdp, CdpError, showing
 from harness.extensions import Inside, approve, files_of
-from harness.server import refused, wait_until
+from harness.server import VM, refused, wait_until
 from harness.sites import Response
 
 # dial() opens a CDP socket, ask() sends a command on it, and `ended` settles when it closes.
@@ -289,6 +292,7 @@ def test_it_does_not_come_along_in_a_profile(server, probe, shop):
         assert server.events(later, "profile.restored")
         assert runs_in_page(later) == runs
         server.admin.delete(later.path)
+    server.admin.delete("/v1/profiles/shopper")
 
 
 @pytest.mark.slow
@@ -312,7 +316,7 @@ def test_one_that_chromium_will_not_install_fails_the_create(server):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1800)
+@pytest.mark.vm
 def test_copies_of_a_vm_have_what_their_own_policy_names(vm_server, shop):
     probe = approve(vm_server.admin, "probe", probe_files())
     session = vm_server.admin.create(policy=POLICY, url=shop.url())
@@ -330,3 +334,24 @@ def test_copies_of_a_vm_have_what_their_own_policy_names(vm_server, shop):
 
     bare = vm_server.admin.create(snapshot=snapshot["id"], policy=POLICY | {"extensions": []})
     assert runs_in_new_page(bare, shop.url("/other")) is None
+    vm_server.admin.delete(bare.path)
+    vm_server.admin.delete(f"/v1/snapshots/{snapshot['id']}")
+
+
+@pytest.mark.slow
+@pytest.mark.vm
+def test_a_takeover_removes_it_from_a_session_that_was_restored(start_server, shop):
+    server = start_server("--isolation", VM, "--pool", 0)
+    probe = approve(server.admin, "probe", probe_files())
+    session = server.admin.create(policy=POLICY, url=shop.url())
+    session.call("pause", disk=True)
+    server.admin.delete("/v1/extensions/probe")
+    os.kill(processes.named(server, session, "deskbox-worker"), signal.SIGKILL)
+    wait_until(lambda: server.events(session, "session.restored"))
+
+    person = session.using(server.operator)
+    person.call("takeover")
+    assert person.call("navigate", url=shop.url("/inspect"))["title"] == "runs: undefined"
+    person.call("handback")
+    with Inside(session, probe):
+        assert runs_in_new_page(session, shop.url()) == "1"

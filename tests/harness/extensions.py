@@ -10,7 +10,9 @@ from .server import Client, Session, wait_until
 
 def files_of(worker: str = "", content: str | None = None, **manifest) -> dict[str, str]:
     """An extension with a service worker, and perhaps a content script for every page."""
-    files = {"worker.js": f"{worker}\nself.started = true;", "page.html": "<title>Own page</title>"}
+    # Chromium stops a service worker that has called none of its functions for 30 s.
+    awake = "setInterval(chrome.runtime.getPlatformInfo, 5000); self.started = true;"
+    files = {"worker.js": f"{worker}\n{awake}", "page.html": "<title>Own page</title>"}
     if content is not None:
         files["content.js"] = content
         manifest["content_scripts"] = [
