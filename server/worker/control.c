@@ -16,6 +16,7 @@
 
 #define HELP_DEFAULT_S 900
 #define EXTENSIONS_WAIT_MS 30000
+#define SLOW_EXTENSIONS_WAIT_MS 120000
 
 struct control {
     struct worker *worker;
@@ -163,8 +164,10 @@ static void on_extensions_late(struct call *call)
 
 static void finish_passing(struct call *call)
 {
+    bool is_slow = ISOLATION_TRAITS[call->worker->order.session.isolation].is_slow;
     if (extensions_hold_call(call, on_extensions))
-        call_set_timer(call, EXTENSIONS_WAIT_MS, on_extensions_late);
+        call_set_timer(call, is_slow ? SLOW_EXTENSIONS_WAIT_MS : EXTENSIONS_WAIT_MS,
+                       on_extensions_late);
     else
         release_input(call);
 }
