@@ -10,6 +10,7 @@
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
 #include "server/worker/runs.h"
+#include "server/worker/secrets.h"
 
 #include <fcntl.h>
 
@@ -86,6 +87,18 @@ size_t quarantine_held(const struct worker *worker)
     return held;
 }
 
+/* A typed secret can come back in what the site chose. A hash or an id may hold one by chance. */
+static json_t *masked(struct call *call, json_t *download)
+{
+    json_t *shown = json_copy(download);
+    json_object_update_new(
+        shown, secrets_mask(call->worker,
+                            json_pack("{sO* sO* sO*}", "name", json_object_get(download, "name"),
+                                      "url", json_object_get(download, "url"), "path",
+                                      json_object_get(download, "path"))));
+    return shown;
+}
+
 void run_download_list(struct call *call)
 {
     json_auto_t *all = downloads_list(call->worker->downloads);
@@ -93,9 +106,10 @@ void run_download_list(struct call *call)
     size_t end = first + (size_t)json_get_integer(call->params, "limit",
                                                   call->worker->limits.list_default_items);
     json_t *items = json_array();
-    for (size_t i = first; i < MIN(end, json_array_size(all)); i++)
-        json_array_append_new(
-            items, visibility_of_data(call->caller.role, "download.", json_array_get(all, i)));
+    for (size_t i = first; i < MIN(end, json_array_size(all)); i++) {
+        json_auto_t *download = masked(call, json_array_get(all, i));
+        json_array_append_new(items, visibility_of_data(call->caller.role, "download.", download));
+    }
     call_finish(call, json_pack("{so so?}", "items", items, "next",
                                 end < json_array_size(all) ? json_sprintf("%zu", end) : NULL));
 }

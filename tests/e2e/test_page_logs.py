@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from harness.browser_toolset import Claude
 from harness.cdp import showing
 from harness.pages import MIDDLE, open_page
 from harness.proxy import rules
@@ -171,3 +172,15 @@ def test_a_private_takeover_leaves_nothing_in_the_logs(server, session, sites):
     assert (texts(session)[0], texts(session)[-1]) == ("before", "after")
     assert site.url("/after") in requests(session)
     assert "canary" not in json.dumps([session.call("console"), session.call("network")])
+
+
+@pytest.mark.slow
+def test_a_secret_stays_masked_in_what_claude_is_told_of_the_browser(session, sites):
+    site = sites.add("pin.test", {"/": "<input id=pin autofocus>",
+                                  "/file": Response(b"MZ", attachment="file.bin")})
+    session.call("navigate", url=site.https())
+    session.call("type", secret="logged-pin")
+    run(session, "document.title = pin.value; location = '/file?pin=' + pin.value")
+    session.call("wait", until="download")
+    told = json.dumps(Claude(session).do("list_tabs"))
+    assert PIN not in told and "/file?pin=********" in told
