@@ -254,7 +254,7 @@ def test_a_form_is_filled_in_by_reference(claude, sites):
         <label>Weight <input name=weight type=number step=any></label>
         <label>Gift <input name=gift type=checkbox></label>
         <label>Size <select name=size><option>Small<option value=l>Large</select></label>
-        <p style="margin-bottom: 3000px">Far below is a button.</p><button id=send>Send</button>"""})
+        <p style="margin-bottom: 3000px">Far below.</p><button id=send>Send</button>"""})
     claude.do("navigate", url=site.url())
     in_view = text_of(claude.do("read_page", filter="interactive"))
     assert "Name" in in_view and "Send" not in in_view and "Far below" not in in_view

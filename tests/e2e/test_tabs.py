@@ -77,10 +77,10 @@ def test_a_popups_window_is_a_tab_too(session, sites):
 
 
 @pytest.mark.parametrize("asking, answer, given", [
-    ("alert('Sure?')", {"accept": True}, "undefined"),
-    ("confirm('Sure?')", {"accept": True}, "true"),
+    pytest.param("alert('Sure?')", {"accept": True}, "undefined", marks=pytest.mark.slow),
+    pytest.param("confirm('Sure?')", {"accept": True}, "true", marks=pytest.mark.slow),
     ("confirm('Sure?')", {"accept": False}, "false"),
-    ("prompt('Sure?', 'maybe')", {"accept": True}, "maybe"),
+    pytest.param("prompt('Sure?', 'maybe')", {"accept": True}, "maybe", marks=pytest.mark.slow),
     ("prompt('Sure?', 'maybe')", {"accept": True, "text": "sí"}, "sí")])
 def test_a_dialog_is_answered(session, sites, asking, answer, given):
     site = open_page(session, sites, f"""<script>
@@ -110,6 +110,7 @@ def test_a_page_that_asks_before_it_is_left(session, sites):
         assert bool(site.received("/next")) == accept
 
 
+@pytest.mark.slow
 def test_a_script_runs_in_the_page_and_gives_its_value(session, sites):
     open_page(session, sites, "<p id=said>Hello</p><script>let total = 42</script>",
               **{"/data": "fetched"})

@@ -155,45 +155,26 @@ static json_t *text_of(const json_t *call, const struct outcome *outcome)
 
 /* The block */
 
-static bool is_active(const json_t *state, const json_t *id)
-{
-    size_t index;
-    json_t *tab;
-    json_array_foreach(json_object_get(state, "tabs"), index, tab)
-        if (json_equal(json_object_get(tab, "tab_id"), id))
-            return json_get_boolean(tab, "active", false);
-    return false;
-}
-
-/* The vendor ends the conversation over a result of these members that breaks its rules, so what
- * would break them is an error. */
-static void check_state(struct outcome *outcome, const json_t *state)
-{
-    const json_t *opened = json_object_get(outcome_result(outcome, "tab_open"), "id");
-    if (!state)
-        error_set(&outcome->err, ERROR_WRONG_STATE, "the tabs cannot be listed now; try list_tabs");
-    else if (opened && !is_active(state, opened))
-        error_set(&outcome->err, ERROR_WRONG_STATE,
-                  "a tab was opened, but another has come in front of it; call list_tabs");
-    else
-        return;
-    outcome->failed = true;
-}
-
 json_t *browser_result_block(const json_t *call, const struct outcome *given)
 {
     struct outcome outcome = *given;
     bool succeeded = !outcome.failed && !outcome.skipped;
     json_auto_t *state = succeeded ? browser_state_block(&outcome) : NULL;
-    if (succeeded && browser_result_is_state(call))
-        check_state(&outcome, state);
+    /* The vendor takes nothing else from these members but an error. */
+    if (succeeded && !state && browser_result_is_state(call)) {
+        outcome.failed = true;
+        error_set(&outcome.err, ERROR_WRONG_STATE, "%s; call list_tabs",
+                  outcome_result(&outcome, "tab_open")
+                      ? "a tab was opened, but another has come in front of it"
+                      : "the tabs cannot be listed now");
+    }
 
     /* Notices wait for a result that may hold text. */
     json_t *waiting = browser_memory(outcome.options, "notices", json_array);
     json_array_extend(waiting, outcome.notices);
     while (json_array_size(waiting) > 2 * LIMIT_NOTICES)
         json_array_remove(waiting, 0);
-    if (state && !outcome.failed && browser_result_is_state(call)) {
+    if (state && browser_result_is_state(call)) {
         outcome.notices = NULL;
         return anthropic_block(call, &outcome, SKIPPED, json_pack("[O]", state));
     }
@@ -206,7 +187,7 @@ json_t *browser_result_block(const json_t *call, const struct outcome *given)
     outcome.notices = outcome.skipped ? NULL : waiting;
     json_t *block = anthropic_block(call, &outcome, SKIPPED, content);
     json_array_clear(outcome.notices);
-    if (state && !outcome.failed)
+    if (state)
         json_array_append(json_object_get(block, "content"), state);
     return block;
 }

@@ -200,7 +200,11 @@ json_t *browser_state_block(const struct outcome *outcome)
     if (!tabs)
         return NULL;
 
-    json_t *listed = list_tabs(tabs, browser_tab_active(outcome->options, tabs));
+    const char *active = browser_tab_active(outcome->options, tabs);
+    if (!text_equal(json_get_string(outcome_result(outcome, "tab_open"), "id", active), active))
+        return NULL;
+
+    json_t *listed = list_tabs(tabs, active);
     json_auto_t *changes = json_array();
     add_opened(changes, listed, outcome);
     for (; result_at(outcome, index, "download_list"); index++)

@@ -21,8 +21,8 @@ void browser_tab_visit(const struct options *options, const char *active, const 
 void browser_state_gather(struct script *script, bool with_viewport);
 /* Whether the downloads are listed to their end. If not, it adds a step that goes on. */
 bool browser_state_gathered(struct script *script, const struct outcome *outcome);
-/* The browser_state block, or NULL if the tabs could not be listed. Each change of a download is
- * given once. */
+/* The browser_state block, or NULL if the tabs could not be listed or the call's new tab is not the
+ * active one. Each change of a download is given once. */
 json_t *browser_state_block(const struct outcome *outcome);
 
 /* A new string of at most `limit` bytes, with a space for each run of characters that would break
