@@ -92,7 +92,9 @@ def measure(rig: Rig, pages: list[pathlib.Path], rounds: int) -> Report:
         urls = {"DokuWiki, start": wiki.url("/doku.php?id=wiki:welcome&u=reader&p=reader"),
                 "DokuWiki, syntax": wiki.url("/doku.php?id=wiki:syntax"),
                 **{page.name: publish(sites, index, page) for index, page in enumerate(pages)}}
-        session = rig.server.admin.create(idle_timeout_s=3600)
+        session = rig.server.admin.create(
+            idle_timeout_s=3600,
+            policy={"egress": {"rules": [{"action": "allow", "host": "*.test"}]}})
         with playwright_mcp(session, rig.folder) as snapshot:
             for name, url in urls.items():
                 session.call("navigate", url=url, observe=True)

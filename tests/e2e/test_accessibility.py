@@ -545,6 +545,16 @@ def test_a_pdf_gives_the_text_in_view_and_the_viewers_controls(browser, rotate):
     assert "Page 1 begins" not in browser.names()
 
 
+@pytest.mark.slow
+def test_a_pdf_is_read_as_far_as_it_is_in_view(browser):
+    browser.open(pdf(["First line", "Second line"]))
+    assert_ink_fills(browser, "First line")
+    page = browser.session.call("read")
+    assert page["text"].startswith("First line\nSecond line\n") and page["truncated"]
+    outline = browser.session.call("accessibility", scope="page", format="outline")
+    assert 'text "Second line"' in outline["text"] and outline["truncated"]
+
+
 def test_a_pdf_that_cannot_be_opened_gives_the_viewers_complaint(browser):
     browser.open(Response(b"%PDF-1.4 and no more", type="application/pdf"))
     wait_until(lambda: "Reload" in [item["name"]

@@ -96,21 +96,21 @@ def test_a_reference_is_of_its_own_tab_and_its_own_browser(browser):
 
 
 @pytest.mark.slow
-def test_references_are_not_given_again_after_a_pause_to_disk_or_a_fork(vm_server, new_session,
-                                                                        sites):
-    browser = Browser(new_session(isolation=VM), sites)
+def test_references_are_not_given_again_after_a_pause_to_disk_or_a_fork(start_server, sites):
+    server = start_server("--isolation", VM)
+    browser = Browser(server.admin.create(), sites)
     before = browser.open("<button id=one>One</button>")["One"]
     browser.call("pause", disk=True)
-    vm_server.stop()
-    vm_server.start()
+    server.stop()
+    server.start()
     browser.call("resume")
-    child = browser.session.from_answer(browser.call("fork")["items"][0])
+    child = browser.session.from_answer(
+        browser.session.using(server.admin).call("fork")["items"][0])
     for session in browser.session, child:
         session.call("navigate", url=browser.publish("<button id=two>Two</button>"))
         assert session.call("find", query="Two")["items"][0]["ref"] != before
         with refused("wrong_state", "stale"):
             session.call("click", ref=before)
-    vm_server.admin.delete(child.path)
 
 
 def test_a_page_can_neither_see_nor_forge_references(browser):
@@ -194,6 +194,20 @@ def test_another_window_over_the_page_is_not_clicked(new_session, sites):
     wait_until(lambda: "terminal" in browser.call("windows")["items"][0]["class"].lower())
     with refused("wrong_state", "cannot be reached"):
         browser.call("click", ref=refs["Under"])
+
+
+@pytest.mark.slow
+def test_input_reaches_a_zoomed_page_and_may_open_a_dialog(new_session, sites):
+    browser = Browser(new_session(), sites)
+    tiny = "<button id=tiny title=Tiny style='margin: 90px; width: 5px; height: 5px; padding: 0'>"
+    refs = browser.open(FAR + browser.frame(FAR + tiny, foreign=True)
+                        + "<input type=checkbox title=Ask onclick='confirm(1)'>")
+    browser.call("key", keys="ctrl+equal", repeat=3, observe=True)
+    browser.call("click", ref=refs["Tiny"])
+    browser.hears("click", "tiny")
+    assert "value" not in browser.call("fill", ref=refs["Ask"], text="true")
+    with refused("wrong_state", "dialog"):
+        browser.call("click", ref=refs["Tiny"])
 
 
 # Forms

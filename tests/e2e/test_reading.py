@@ -122,14 +122,16 @@ More"""
 def test_a_long_page_is_read_in_parts_with_nothing_lost(browser, method, params):
     def lines(first):
         return "".join(f"<p>Line {number} 🙂 é" for number in range(first, first + 150))
-    browser.open(lines(0) + browser.frame(lines(150), foreign=True) + lines(300))
+    framed = browser.frame(lines(150), foreign=True)
+    browser.open(f"<ul><li><section>{lines(0)}{framed}{lines(300)}{lines(450)}{lines(600)}"
+                 "</section><li>End</ul>")
     parts = [{"next": 0}]
     while "next" in parts[-1] and len(parts) < 40:
-        parts.append(browser.call(method, max_chars=2000, offset=parts[-1]["next"], **params))
-    assert all(len(part["text"]) <= 2000 for part in parts[1:]) and len(parts) > 4
+        parts.append(browser.call(method, max_chars=3000, offset=parts[-1]["next"], **params))
+    assert all(len(part["text"]) <= 3000 for part in parts[1:]) and len(parts) > 4
     assert all(f"offset {part['next']}" in part["text"].splitlines()[-1] for part in parts[1:-1])
     found = re.findall(r"Line (\d+) 🙂 é", "".join(part["text"] for part in parts[1:]))
-    assert found == [str(number) for number in range(450)] and not parts[-1]["truncated"]
+    assert found == [str(number) for number in range(750)] and not parts[-1]["truncated"]
 
 
 def test_find_takes_queries_as_models_write_them(browser):

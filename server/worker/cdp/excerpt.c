@@ -107,7 +107,7 @@ static void put_item(struct buffer *line, const json_t *item, const char *page)
     put_quoted(line, " ", json_object_get(item, "name"));
     if (ref)
         buffer_printf(line, " [%s]", ref);
-    else if (box.width && !text_equal(role, "text"))
+    else if (box.width)
         buffer_printf(line, " at (%d, %d)", box.x + box.width / 2, box.y + box.height / 2);
     put_details(line, item, page);
 }

@@ -80,7 +80,9 @@ class Writer {
   walk = new Walk();
   frames = new Array();
 
-  constructor(plain) {
+  /** It may stop once it has written `room` characters. */
+  constructor(plain, room) {
+    this.room = room;
     this.plain = plain;
   }
 
@@ -100,6 +102,8 @@ class Writer {
 
   #text(node, style, out, how) {
     const text = printable(drawnText(node.data, style));
+    this.room -= text.replace(/\s+/g, "").length;
+    if (this.room < 0) this.walk.stop();
     if (how.code) return out.write(how.pre ? text : text.replace(/\s+/g, " "));
     const spaces = style.whiteSpaceCollapse === "collapse" ? /\s+/g : /[^\S\n]+/g;
     out.write(this.#literal(text.replace(spaces, " ")));
@@ -278,7 +282,7 @@ export function main(request, ...roots) {
   const { element, stale } = request.target ? lookUp(request.target) : whole;
   if (stale) return answer(request, { stale });
 
-  const [writer, out] = [new Writer(request.format === "text"), new Blocks()];
+  const [writer, out] = [new Writer(request.format === "text", request.max_text), new Blocks()];
   if (element) writer.element(element, getComputedStyle(element), out, {});
   const text = out.join("\n\n");
   const pieces = wellFormed(text.slice(0, request.max_text)).split(FRAME_MARK);

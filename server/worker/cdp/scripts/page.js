@@ -12,7 +12,8 @@ export function main(request, ...roots) {
   const { element, stale } = request.target ? lookUp(request.target) : { element: usableRoot() };
   if (stale) return answer(request, { stale });
 
-  const structure = new Structure(element);
+  const narrowed = request.filter === "interactive" || request.depth;
+  const structure = new Structure(element, narrowed ? Infinity : request.max_items);
   const all = narrow(structure.items(), request);
   const items = all.slice(0, request.max_items);
   const frames = new Array();

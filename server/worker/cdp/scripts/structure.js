@@ -12,6 +12,12 @@ import { Walk, isInline, isTransparent, isTuckedAway } from "./walk.js";
 /** Of a closed <select>, unless it is the element that was asked for. */
 const OPTIONS_MAX = 25;
 
+/**
+ * A group of more items is never replaced by its only child. So a walk that stops this far past an
+ * item has given it the same place as a whole walk would.
+ */
+const MERGED_ITEMS_MAX = 200;
+
 /** These say nothing that their text does not. */
 const PLAIN_ROLES =
   /^(generic|none|paragraph|code|emphasis|strong|mark|time|subscript|superscript|insertion|Abbr|LabelText|caption|rowgroup|separator|DescriptionList)$/;
@@ -36,12 +42,20 @@ export class Structure {
   /** The text since the last item or the last edge of a block. */
   #run;
   #listed = new Set();
+  #count = 0;
 
-  constructor(root) {
+  /** It may stop once it has the first `wanted` items. */
+  constructor(root, wanted = Infinity) {
     this.root = root;
+    this.wanted = wanted;
     const context = { parent: this.top, block: root, said: "" };
     if (root) this.#addElement(root, getComputedStyle(root), context);
     this.#endRun();
+  }
+
+  #list(parent, item, children = new Array()) {
+    parent.children.push({ item, children });
+    if (++this.#count > this.wanted + MERGED_ITEMS_MAX) this.walk.stop();
   }
 
   #addText(node, style, context) {
@@ -58,8 +72,7 @@ export class Structure {
     const { text, element, context } = this.#run;
     const name = tidy(text);
     this.#run = undefined;
-    if (!context.said.includes(name))
-      context.parent.children.push({ item: { role: "text", name, element }, children: [] });
+    if (!context.said.includes(name)) this.#list(context.parent, { role: "text", name, element });
   }
 
   #addChildren(element, style, context) {
@@ -111,7 +124,7 @@ export class Structure {
     if (element.clientWidth <= 1 || element.clientHeight <= 1) return;
     this.#endRun();
     const item = { role: "Iframe", name: nameOf(element, "Iframe"), element };
-    parent.children.push({ item, children: [] });
+    this.#list(parent, item);
   }
 
   /** A page that draws its own checkbox hides the real one, and its label takes the click. */
@@ -147,14 +160,15 @@ export class Structure {
     const node = { item, children: new Array() };
 
     this.#endRun();
+    const before = this.#count;
     const inControl = context.inControl || (isControl && role !== "treeitem");
     const said = name ? `${name} ${value ?? ""}` : context.said;
     const inner = { ...context, parent: node, block: element, said, inControl };
     if (element instanceof HTMLSelectElement) this.#addOptions(element, node);
     else if (!FIELD_ROLES.test(role)) this.#addChildren(element, style, inner);
     this.#endRun();
-    if (isControl || element === this.root) context.parent.children.push(node);
-    else this.#settle(node, context);
+    if (isControl || element === this.root) this.#list(context.parent, item, node.children);
+    else this.#settle(node, context, this.#count - before);
   }
 
   #addOptions(select, node) {
@@ -164,15 +178,15 @@ export class Structure {
     for (const element of options.slice(0, most)) {
       const name = tidy(element.label);
       const item = { role: "option", name, ...statesOf(element, "option", false), element };
-      node.children.push({ item, children: [] });
+      this.#list(node, item);
     }
   }
 
   /** Lists something that is no control in as few items as will say the same. */
-  #settle(node, { parent, said }) {
-    const { item, children } = node;
+  #settle({ item, children }, { parent, said }, size) {
     const isCell = CELL_ROLES.has(item.role);
-    const only = children.length === 1 && !item.name ? children[0] : undefined;
+    const only =
+      children.length === 1 && !item.name && size <= MERGED_ITEMS_MAX ? children[0] : undefined;
     const repeats = said.includes(item.name) && !item.value && !item.clickable && !isCell;
     if (only?.item.role === "text" && !CONTAINER_ROLES.has(item.role) && item.role !== "list") {
       item.name = only.item.name;
@@ -180,7 +194,7 @@ export class Structure {
     } else if (only && !item.clickable && (isCell || GROUPING_ROLES.test(item.role))) {
       parent.children.push(only);
     } else if (children.length || !repeats || item.role === "Canvas" || item.role === "Video") {
-      parent.children.push(node);
+      this.#list(parent, item, children);
     }
   }
 

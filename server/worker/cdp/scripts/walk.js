@@ -6,7 +6,8 @@ import { childrenOf, isContent } from "./tree.js";
 const WALKED_NODES_MAX = 400000;
 const WALKED_DEPTH_MAX = 512;
 
-const LEAVES = /^(img|canvas|input|textarea|iframe|frame|embed|video|audio|progress|meter|noscript)$/;
+const LEAVES =
+  /^(img|canvas|input|textarea|iframe|frame|embed|video|audio|progress|meter|noscript)$/;
 
 /** Whether an element keeps its contents from the eye, by leaving them no room or no place. */
 export function isTuckedAway(element, style) {
@@ -42,6 +43,11 @@ export class Walk {
   truncated = false;
   #nodesLeft = WALKED_NODES_MAX;
   #depth = 0;
+
+  /** Visits no more nodes. */
+  stop() {
+    this.#nodesLeft = 0;
+  }
 
   /** Calls `visit` with each text that an element draws, and each child and its style. */
   children(element, style, visit) {
