@@ -6,7 +6,9 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/cli/client.h"
+#include "server/daemon/mcp/headers.h"
 #include "server/daemon/mcp/rpc.h"
+#include "server/daemon/mcp/tools.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -22,19 +24,28 @@ struct transfer {
     CURL *curl;
     struct curl_slist *headers;
     json_t *id; /* of a request that has no answer yet */
+    bool stateless;
     struct buffer line;
     TAILQ_ENTRY(transfer) in_bridge;
+};
+
+/* The client's connection, or a desktop whose handle has passed through. It is ended when the
+ * client leaves. */
+struct chat {
+    char *header;            /* which names it */
+    struct transfer *stream; /* an open GET, so the server notices if we are killed */
+    int64_t stream_due_ms;
+    TAILQ_ENTRY(chat) in_bridge;
 };
 
 struct bridge {
     const char *path, *token;
     char *url;  /* the server's, for messages */
-    char *peer; /* the Mcp-Session-Id */
+    char *peer; /* the header Mcp-Session-Id */
     CURLM *multi;
     TAILQ_HEAD(, transfer) posts;
     struct transfer *pending; /* its response headers must come before the next POST */
-    struct transfer *stream;  /* an open GET, so the server notices if we are killed */
-    int64_t stream_due_ms;
+    TAILQ_HEAD(, chat) chats;
     struct buffer input;
     bool input_ended, skipping; /* `skipping` drops the rest of a line that is too long */
 };
@@ -67,6 +78,9 @@ static void take_line(struct transfer *transfer, const char *line)
         return;
     if (json_object_get(message, "result") || json_object_get(message, "method")) {
         print_line(text, strlen(text));
+    } else if (error && json_equal(json_object_get(message, "id"), transfer->id)) {
+        print_line(text, strlen(text));
+        log_error("%s", json_get_string(error, "message", ""));
     } else if (error) {
         json_t *ours = json_object_get(error, "data");
         error_from_json(&err, ours ? ours : error);
@@ -92,28 +106,70 @@ static size_t on_body(char *data, size_t size, size_t count, void *owner)
     return count;
 }
 
+static void add_chat(struct bridge *bridge, const char *header)
+{
+    struct chat *chat;
+    TAILQ_FOREACH(chat, &bridge->chats, in_bridge)
+        if (text_equal(chat->header, header))
+            return;
+    chat = NEW(struct chat);
+    chat->header = xstrdup(header);
+    TAILQ_INSERT_TAIL(&bridge->chats, chat, in_bridge);
+}
+
 static size_t on_header(char *data, size_t size, size_t count, void *owner)
 {
-    static const char NAME[] = "mcp-session-id:";
     struct transfer *transfer = owner;
     struct bridge *bridge = transfer->bridge;
     AUTO_FREE char *line = xstrndup(data, count);
-    line[strcspn(line, "\r\n")] = '\0';
-    if (strncasecmp(line, NAME, strlen(NAME)) == 0)
-        text_replace(&bridge->peer, line + strlen(NAME) + strspn(line + strlen(NAME), " "));
-    if (!*line && bridge->pending == transfer)
+    char *value = text_trim(line, "\r\n");
+    const char *name = strsep(&value, ":");
+    if (value && strcasecmp(name, "Mcp-Session-Id") == 0) {
+        free(bridge->peer);
+        bridge->peer = xasprintf("%s:%s", name, value);
+        add_chat(bridge, bridge->peer);
+    } else if (value && strcasecmp(name, HEADER_HANDLE_USED) == 0) {
+        AUTO_FREE char *header = xasprintf(HEADER_HANDLE ":%s", value);
+        add_chat(bridge, header);
+    }
+    if (!*name && bridge->pending == transfer)
         bridge->pending = NULL;
     return count;
 }
 
-static struct transfer *transfer_new(struct bridge *bridge, const char *verb)
+/* `value` may be any JSON, or NULL. */
+static struct curl_slist *add_header(struct curl_slist *headers, const char *name,
+                                     const json_t *value)
+{
+    if (!json_is_string(value) || json_string_length(value) == 0)
+        return headers;
+    AUTO_FREE char *encoded = header_encode(json_string_value(value));
+    AUTO_FREE char *line = xasprintf("%s: %.*s", name, HEADER_SIZE, encoded);
+    return curl_slist_append(headers, line);
+}
+
+/* Over HTTP a stateless request repeats some of itself in headers. */
+static struct curl_slist *stateless_headers(const json_t *message)
+{
+    const json_t *params = json_object_get(message, "params");
+    struct curl_slist *headers =
+        add_header(NULL, "MCP-Protocol-Version", rpc_meta(message, "protocolVersion"));
+    headers = add_header(headers, "Mcp-Method", json_object_get(message, "method"));
+    headers = add_header(headers, "Mcp-Name", json_object_get(params, "name"));
+    return add_header(headers, HEADER_HANDLE,
+                      json_object_get(json_object_get(params, "arguments"), TOOL_HANDLE));
+}
+
+/* Takes over `more`, which may be NULL. */
+static struct transfer *transfer_new(struct bridge *bridge, const char *verb,
+                                     struct curl_slist *more)
 {
     AUTO_FREE char *bearer = xasprintf("Authorization: Bearer %s", bridge->token);
-    AUTO_FREE char *peer = xasprintf("Mcp-Session-Id: %s", bridge->peer ? bridge->peer : "");
-    const char *headers[] = {bearer, peer, "Content-Type: application/json",
+    const char *headers[] = {bearer, "Content-Type: application/json",
                              "Expect:", "Accept: application/json, text/event-stream"};
     struct transfer *transfer = NEW(struct transfer);
     transfer->bridge = bridge;
+    transfer->headers = more;
     for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
         transfer->headers = curl_slist_append(transfer->headers, headers[i]);
     CURL *curl = transfer->curl = client_curl(
@@ -139,6 +195,26 @@ static void transfer_free(struct transfer *transfer)
     free(transfer);
 }
 
+static void chat_free(struct bridge *bridge, struct chat *chat)
+{
+    TAILQ_REMOVE(&bridge->chats, chat, in_bridge);
+    if (chat->stream)
+        transfer_free(chat->stream);
+    free(chat->header);
+    free(chat);
+}
+
+/* Over HTTP a stateless request is cancelled by closing it. */
+static void cancel_stateless(struct bridge *bridge, const json_t *id)
+{
+    struct transfer *transfer;
+    TAILQ_FOREACH_SAFE(transfer, &bridge->posts, in_bridge)
+        if (transfer->stateless && json_equal(transfer->id, id)) {
+            TAILQ_REMOVE(&bridge->posts, transfer, in_bridge);
+            transfer_free(transfer);
+        }
+}
+
 static void post(struct bridge *bridge, const void *text, size_t length)
 {
     struct error err;
@@ -149,7 +225,18 @@ static void post(struct bridge *bridge, const void *text, size_t length)
                             : &err);
         return;
     }
-    struct transfer *transfer = bridge->pending = transfer_new(bridge, "POST");
+    if (text_equal(json_get_string(message, "method", NULL), "notifications/cancelled")) {
+        cancel_stateless(bridge, json_object_get(json_object_get(message, "params"), "requestId"));
+        if (!bridge->peer)
+            return;
+    }
+    bool stateless = rpc_meta(message, "protocolVersion");
+    struct transfer *transfer = bridge->pending =
+        transfer_new(bridge, "POST",
+                     stateless      ? stateless_headers(message)
+                     : bridge->peer ? curl_slist_append(NULL, bridge->peer)
+                                    : NULL);
+    transfer->stateless = stateless;
     if (json_object_get(message, "method"))
         transfer->id = json_incref(json_object_get(message, "id"));
     curl_easy_setopt(transfer->curl, CURLOPT_POSTFIELDSIZE, (long)length);
@@ -189,18 +276,27 @@ static void read_input(struct bridge *bridge)
         buffer_put_u8(&bridge->input, '\n');
 }
 
+static void on_stream_done(struct bridge *bridge, struct chat *chat, long status)
+{
+    bool refused = status == 401 || status == 403;
+    chat->stream_due_ms = refused ? INT64_MAX : clock_monotonic_ms() + TICK_MS;
+    transfer_free(STEAL(chat->stream));
+    if (status == 404 && text_after(chat->header, HEADER_HANDLE))
+        chat_free(bridge, chat);
+}
+
 static void on_done(struct transfer *transfer, CURLcode outcome)
 {
     struct bridge *bridge = transfer->bridge;
     long status = curl_status(transfer->curl);
     char *type = NULL;
     curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
-    if (transfer == bridge->stream) {
-        bool refused = status == 401 || status == 403;
-        bridge->stream_due_ms = refused ? INT64_MAX : clock_monotonic_ms() + TICK_MS;
-        transfer_free(STEAL(bridge->stream));
-        return;
-    }
+    struct chat *chat;
+    TAILQ_FOREACH(chat, &bridge->chats, in_bridge)
+        if (chat->stream == transfer) {
+            on_stream_done(bridge, chat, status);
+            return;
+        }
     /* An event stream that ends cleanly with no answer means that the call was cancelled, which is
      * not an error. */
     if (transfer->id && outcome != CURLE_OK)
@@ -217,10 +313,12 @@ static void on_done(struct transfer *transfer, CURLcode outcome)
 
 static void run_transfers(struct bridge *bridge)
 {
-    if (bridge->peer && !bridge->stream && clock_monotonic_ms() >= bridge->stream_due_ms) {
-        bridge->stream = transfer_new(bridge, "GET");
-        curl_multi_add_handle(bridge->multi, bridge->stream->curl);
-    }
+    struct chat *chat;
+    TAILQ_FOREACH(chat, &bridge->chats, in_bridge)
+        if (!chat->stream && clock_monotonic_ms() >= chat->stream_due_ms) {
+            chat->stream = transfer_new(bridge, "GET", curl_slist_append(NULL, chat->header));
+            curl_multi_add_handle(bridge->multi, chat->stream->curl);
+        }
     int count;
     curl_multi_perform(bridge->multi, &count);
     for (CURLMsg *message; (message = curl_multi_info_read(bridge->multi, &count));) {
@@ -238,9 +336,10 @@ static bool client_has_left(const struct bridge *bridge)
            (bridge->input_ended && bridge->input.length == 0 && TAILQ_EMPTY(&bridge->posts));
 }
 
-static void end_session(struct bridge *bridge)
+static void end_session(struct bridge *bridge, const struct chat *chat)
 {
-    struct transfer *transfer = transfer_new(bridge, "DELETE");
+    struct transfer *transfer =
+        transfer_new(bridge, "DELETE", curl_slist_append(NULL, chat->header));
     curl_easy_setopt(transfer->curl, CURLOPT_TIMEOUT, END_SESSION_TIMEOUT_S);
     CURLcode outcome = curl_easy_perform(transfer->curl);
     if (outcome != CURLE_OK)
@@ -265,6 +364,7 @@ void mcp_bridge_run(const char *path, const char *token)
     AUTO_CLOSE int signals = open_signals();
     struct bridge bridge = {path, token, client_url(), .multi = curl_multi_init()};
     TAILQ_INIT(&bridge.posts);
+    TAILQ_INIT(&bridge.chats);
     while (!client_has_left(&bridge)) {
         struct curl_waitfd waits[] = {{signals, CURL_WAIT_POLLIN},
                                       {STDIN_FILENO, CURL_WAIT_POLLIN}};
@@ -279,13 +379,14 @@ void mcp_bridge_run(const char *path, const char *token)
         run_transfers(&bridge);
         post_lines(&bridge);
     }
-    if (bridge.peer)
-        end_session(&bridge);
+    struct chat *chat;
+    TAILQ_FOREACH_SAFE(chat, &bridge.chats, in_bridge) {
+        end_session(&bridge, chat);
+        chat_free(&bridge, chat);
+    }
     struct transfer *transfer;
     TAILQ_FOREACH_SAFE(transfer, &bridge.posts, in_bridge)
         transfer_free(transfer);
-    if (bridge.stream)
-        transfer_free(bridge.stream);
     curl_multi_cleanup(bridge.multi);
     buffer_free(&bridge.input);
     free(bridge.peer);

@@ -29,7 +29,7 @@ def sleeping(session):
     return session.call("exec", command="pgrep -fx 'sleep 777'")["exit_code"] == 0
 
 
-@pytest.mark.parametrize("transport", ["http", "stdio", "probing"])
+@pytest.mark.parametrize("transport", ["http", "stdio"])
 def test_the_official_client_looks_clicks_and_leaves(server, agent, sites, transport):
     site = sites.add("button.test", {"/": PAGE, "/clicked": "Thanks"})
     seen = json.loads(subprocess.run(
@@ -62,11 +62,12 @@ def test_a_token_is_shown_what_it_may_do(server, agent, session):
     assert tools.keys() - Http(server.operator).tools().keys() == {"request_help"}
     server.admin.put("/v1/policies/no-shell", {"shell": False})
     without_shell = Http(server.admin, policy="no-shell").tools()
-    assert tools.keys() - without_shell.keys() == {"exec", "process"}
+    assert tools.keys() - without_shell.keys() == {"exec", "process", "shell", "write_file"}
     assert Http(server.auditor).hello["error"]["code"] == "forbidden"
     assert "viewer cannot open" in Http(server.viewer).hello["error"]["message"]
 
-    for peer, names in [(Http(server.viewer, session=session.id), {"screenshot", "session"}),
+    for peer, names in [(Http(server.viewer, session=session.id),
+                         {"screenshot", "session", "downloads"}),
                         (Http(session.client, tools="type, screenshot"), {"screenshot", "type"})]:
         assert peer.tools().keys() == names
         assert picture_of(peer.call("screenshot")).size == (1280, 800)
@@ -183,7 +184,10 @@ def test_a_long_call_reports_progress(server, session):
     messages = messages_in(peer.begin(peer.message(
         "tools/call", name="request_help", arguments={"message": "Sign in"},
         _meta={"progressToken": "p"})))
-    assert next(messages)["params"] == {"progressToken": "p", "progress": 0}
+    progress = next(each["params"] for each in messages if "message" in each["params"])
+    assert progress["progressToken"] == "p"
+    assert progress["message"] == ('The call for help "Sign in" waits for a person at '
+                                   f"{server.url}/console/#session={session.id}")
     session.using(server.operator).call("takeover")
     session.using(server.operator).call("handback", note="Signed in")
     assert "Signed in" in text_of(list(messages)[-1]["result"])

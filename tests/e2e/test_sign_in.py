@@ -223,6 +223,18 @@ def test_a_model_gets_none_of_an_admins_rights(scripted):
         assert 'no grant for the policy "ask"' in mcp.text_of(model.call("screenshot"))
 
 
+@pytest.mark.slow
+def test_a_desktops_handle_goes_with_the_person_through_a_renewal(scripted):
+    def model(**claims):
+        return mcp.Stateless(Client(scripted.url, scripted.provider.token(RESOURCE, **claims)))
+
+    desktop = mcp.handle_in(model(jti="first").call("open_desktop"))
+    other = model(client_id="other")
+    assert "never yours" in mcp.text_of(other.call("screenshot", desktop=desktop))
+    assert mcp.picture_of(model(jti="renewed").call("screenshot", desktop=desktop))
+    assert model(jti="third").text("close_desktop", desktop=desktop) == "Closed"
+
+
 def test_nobody_can_take_anothers_name_or_address(scripted):
     def subject(**claims):
         return scripted.present(**claims).get("/v1/whoami")["subject"]

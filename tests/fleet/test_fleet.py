@@ -13,7 +13,7 @@ import time
 
 import pytest
 import requests
-from harness import cdp, rfb, s3
+from harness import cdp, mcp, rfb, s3
 from harness.cluster import FRONT, START_S, Cluster
 from harness.nodes import next_event
 from harness.proxy import rules
@@ -133,6 +133,16 @@ def test_mcp_stays_with_its_node(fleet, sessions):
         assert connect(fleet, f"/nodes/{name}/mcp?profile=on-{name}").startswith(f"{name}-")
         with refused("conflict", f"/nodes/{name}/mcp"):
             connect(fleet, f"/mcp?profile=on-{name}")
+
+
+def test_a_stateless_mcp_client_finds_its_desktop_through_the_front_door(fleet):
+    for transport in ("http", "stdio"):
+        with mcp.Official(mcp.entry(transport, fleet.admin.url, fleet.admin.token)) as client:
+            desktop = mcp.handle_in(client.call("open_desktop"))
+            for _ in range(4):
+                lines = client.json("exec", desktop=desktop, command="echo >>note; cat note")
+            assert lines["stdout"] == "\n" * 4
+            assert client.text("close_desktop", desktop=desktop) == "Closed"
 
 
 def test_a_token_policy_secret_and_revocation_reach_both(fleet, sessions, site_authority):

@@ -1,7 +1,6 @@
-// The official MCP client looks, clicks and leaves, and prints what it was given.
-// Usage: mcp_client.js http|stdio|probing PROGRAM PAGE-URL, with DESKBOX_URL and DESKBOX_TOKEN.
+// Version 1 of the official MCP client looks, clicks and leaves, and prints what it was given.
+// Usage: mcp_client.js http|stdio PROGRAM PAGE-URL, with DESKBOX_URL and DESKBOX_TOKEN.
 
-import * as second from "@modelcontextprotocol/client";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
@@ -12,24 +11,13 @@ const url = new URL(`${DESKBOX_URL}/mcp?${new URLSearchParams({ url: page })}`);
 const http = { requestInit: { headers: { Authorization: `Bearer ${DESKBOX_TOKEN}` } } };
 const identity = { name: "test", version: "1" };
 
-/** @returns {[any, any]} */
-function connection() {
-  if (kind === "stdio") {
-    const env = { DESKBOX_URL, DESKBOX_TOKEN };
-    return [
-      new Client(identity),
-      new StdioClientTransport({ command, args: ["mcp", "--url", page], env }),
-    ];
-  }
-  if (kind === "http") return [new Client(identity), new StreamableHTTPClientTransport(url, http)];
-  // The second major version first asks for the revision that has no sessions.
-  return [
-    new second.Client(identity, { versionNegotiation: { mode: "auto" } }),
-    new second.StreamableHTTPClientTransport(url, http),
-  ];
-}
-
-const [client, transport] = connection();
+const client = new Client(identity);
+const env = { DESKBOX_URL, DESKBOX_TOKEN };
+/** @type {any} */
+const transport =
+  kind === "stdio"
+    ? new StdioClientTransport({ command, args: ["mcp", "--url", page], env })
+    : new StreamableHTTPClientTransport(url, http);
 const errors = [];
 await client.connect(transport);
 client.onerror = (error) => errors.push(String(error));

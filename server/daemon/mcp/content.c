@@ -1,22 +1,22 @@
 #include "server/daemon/mcp/content.h"
 
 #include "common/text.h"
+#include "server/protocol/jobs.h"
 
-/* The most bytes of one string, such as a command's output. More would crowd out the model's
- * conversation. */
-#define TEXT_LIMIT 30000
+#include <inttypes.h>
 
-static void add_text(json_t *content, json_t *text)
+void content_add_text(struct content *content, json_t *text)
 {
-    json_array_append_new(content, json_pack("{ss so}", "type", "text", "text", text));
+    json_array_append_new(content->blocks, json_pack("{ss so}", "type", "text", "text", text));
 }
 
-static void add_notices(json_t *content, json_t *holder)
+void content_take_notices(json_t *texts, json_t *holder)
 {
     size_t index;
     json_t *notice;
     json_array_foreach(json_object_get(holder, "notices"), index, notice)
-        add_text(content, json_sprintf("Notice: %s", json_get_string(notice, "message", "")));
+        json_array_append_new(texts,
+                              json_sprintf("Notice: %s", json_get_string(notice, "message", "")));
     json_object_del(holder, "notices");
 }
 
@@ -30,42 +30,49 @@ static json_t *error_text(const json_t *error)
                                                           : " (it may have been performed)");
 }
 
-static void shorten(json_t *string)
+json_t *content_shorten(json_t *string)
 {
     const char *text = json_string_value(string);
     size_t length = json_string_length(string);
-    if (length <= TEXT_LIMIT)
-        return;
-    size_t head = text_fitting(text, TEXT_LIMIT / 2);
-    size_t tail = text_fitting(text, length - TEXT_LIMIT / 2);
+    if (length <= CONTENT_TEXT_LIMIT)
+        return string;
+    size_t head = text_fitting(text, CONTENT_TEXT_LIMIT / 2);
+    size_t tail = text_fitting(text, length - CONTENT_TEXT_LIMIT / 2);
     AUTO_FREE char *shorter =
         xasprintf("%.*s\n[%zu bytes left out]\n%s", (int)head, text, tail - head, text + tail);
     json_string_set(string, shorter);
+    return string;
 }
 
-static json_t *result_text(json_t *result)
+void content_add_json(struct content *content, json_t *result)
 {
     const char *name;
     json_t *member;
     json_object_foreach(result, name, member)
-        shorten(member);
-    if (json_object_size(result) == 0)
-        return json_string("Done");
+        content_shorten(member);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, result);
-    return json_string(buffer_text(&text));
+    content_add_text(content, json_string(json_object_size(result) ? buffer_text(&text) : "Done"));
+}
+
+static const char *image_type(const char *format)
+{
+    static const char *const TYPES[] = {"image/png", "image/jpeg", "image/gif", "image/webp"};
+    for (size_t i = 0; i < ARRAY_SIZE(TYPES); i++)
+        if (text_equal(text_after(TYPES[i], "image/"), format))
+            return TYPES[i];
+    return NULL;
 }
 
 /* Takes the image out of a result, and leaves the rest. */
 static json_t *take_image(json_t *result)
 {
-    json_t *shot = json_object_get(result, "screenshot");
-    shot = shot ? shot : result;
-    const char *format = json_get_string(shot, "format", NULL);
-    if (!format || !json_is_string(json_object_get(shot, "image")))
+    json_t *shot = json_object_get(result, "screenshot") ?: result;
+    const char *type = image_type(json_get_string(shot, "format", NULL));
+    if (!type || !json_is_string(json_object_get(shot, "image")))
         return NULL;
     json_t *image = json_pack("{ss sO ss}", "type", "image", "data", json_object_get(shot, "image"),
-                              "mimeType", text_equal(format, "png") ? "image/png" : "image/jpeg");
+                              "mimeType", type);
     json_object_del(shot, "image");
     json_object_del(shot, "format");
     json_object_del(shot, "seq");
@@ -73,15 +80,49 @@ static json_t *take_image(json_t *result)
     return image;
 }
 
-json_t *content_of(json_t *body, const char *preface)
+/* A screenshot has been made to fit, but a picture from a file is as it was. */
+static json_t *refuse_large_picture(const struct content *content, const json_t *result)
 {
-    json_t *content = json_array(), *error = json_object_get(body, "error");
-    if (preface)
-        add_text(content, json_string(preface));
-    add_notices(content, error ? error : body);
-    json_t *image = take_image(body);
-    add_text(content, error ? error_text(error) : result_text(body));
-    if (image)
-        json_array_append_new(content, image);
-    return json_pack("{so sb}", "content", content, "isError", error != NULL);
+    int64_t size = (int64_t)json_string_length(json_object_get(result, "image")) / 4 * 3;
+    if (!text_equal(json_get_string(result, "type", NULL), "image") || size <= content->max_bytes)
+        return NULL;
+    return error_to_json(ERROR(ERROR_TOO_LARGE,
+                               "the picture has about %" PRId64
+                               " bytes, and a result takes %" PRId64
+                               "; make a smaller copy, or show it on the screen",
+                               size, content->max_bytes));
+}
+
+json_t *content_of(struct content content, json_t *body, json_t *preface, render_fn *render)
+{
+    json_auto_t *texts = json_array();
+    json_auto_t *error =
+        json_incref(json_object_get(body, "error")) ?: refuse_large_picture(&content, body);
+    json_array_extend(texts, preface);
+    json_decref(preface);
+    content_take_notices(texts, json_object_get(body, "error") ?: body);
+    content.blocks = json_array();
+    size_t index;
+    json_t *text;
+    json_array_foreach(texts, index, text)
+        content_add_text(&content, json_incref(text));
+    if (error) {
+        content_add_text(&content, error_text(error));
+    } else {
+        json_t *image = take_image(body);
+        (render ?: content_add_json)(&content, body);
+        json_array_append_new(content.blocks, image);
+    }
+    return json_pack("{so sb}", "content", content.blocks, "isError", error != NULL);
+}
+
+json_t *content_of_error(const struct error *err)
+{
+    json_auto_t *body = outcome_of_error(err);
+    return content_of((struct content){0}, body, NULL, NULL);
+}
+
+json_t *content_of_text(const char *text)
+{
+    return json_pack("{s[{ss ss}] sb}", "content", "type", "text", "text", text, "isError", false);
 }

@@ -8,17 +8,15 @@
 #include "server/daemon/mcp/rpc.h"
 #include "server/daemon/mcp/tool_call.h"
 #include "server/daemon/mcp/tools.h"
-#include "server/daemon/sessions/create.h"
 #include "server/daemon/sessions/life.h"
 #include "server/daemon/sessions/session.h"
 #include "server/daemon/sessions/sessions.h"
 #include "server/daemon/store/policies.h"
-#include "server/daemon/store/tables.h"
 #include "server/daemon/store/tokens.h"
 
 #define PEERS_OF_A_TOKEN 1000
 #define FORGET_MS (3600 * 1000)
-#define LABEL "mcp"
+#define OPENS_LINKS "-links"
 
 static void close_stream(struct peer *peer)
 {
@@ -27,19 +25,11 @@ static void close_stream(struct peer *peer)
         respond_finish(STEAL(peer->stream), true);
 }
 
-static void forget_session(struct peer *peer)
-{
-    waiter_leave(&peer->opening);
-    free(STEAL(peer->session));
-    free(STEAL(peer->view_url));
-    peer->owns = peer->link_sent = false;
-}
-
 static void peer_free(struct peer *peer)
 {
     tool_calls_cancel(peer, NULL);
     close_stream(peer);
-    forget_session(peer);
+    peer_forget_session(peer);
     TAILQ_REMOVE(&peer->peers->all, peer, in_peers);
     timer_free(&peer->keepalive);
     timer_free(&peer->expiry);
@@ -56,14 +46,9 @@ void peers_close(struct peers *peers)
         peer_free(peer);
 }
 
-static struct session *own_session(const struct peer *peer)
-{
-    return peer->owns ? sessions_find(peer->peers->sessions, peer->session) : NULL;
-}
-
 static bool is_busy(const struct peer *peer)
 {
-    return peer->stream || !TAILQ_EMPTY(&peer->calls);
+    return peer->stream || tool_calls_awaited(peer);
 }
 
 static void on_expiry(void *owner)
@@ -71,7 +56,7 @@ static void on_expiry(void *owner)
     struct peer *peer = owner;
     bool vanished = peer->vanished;
     peer->vanished = false;
-    struct session *session = own_session(peer);
+    struct session *session = peer_own_session(peer);
     if (vanished && session && !is_busy(peer))
         session_end(session, "its MCP client vanished", NULL, NULL);
     if (vanished || is_busy(peer))
@@ -98,6 +83,11 @@ static void on_keepalive(void *owner)
         on_stream_gone(peer);
         return;
     }
+    /* A handle's stream is there only for the sake of its session. */
+    if (peer->is_handle && !peer_own_session(peer)) {
+        close_stream(peer);
+        return;
+    }
     rpc_stream_keepalive(peer->stream);
     timer_start(&peer->keepalive, RPC_KEEPALIVE_MS);
 }
@@ -112,82 +102,18 @@ void peer_listen(struct peer *peer, struct request *request)
     timer_start(&peer->keepalive, RPC_FIRST_KEEPALIVE_MS);
 }
 
-void peer_leave(struct peer *peer, struct request *request)
+void peer_leave(struct peer *peer, struct waiter *waiter)
 {
-    struct session *session = own_session(peer);
+    struct session *session = peer_own_session(peer);
     json_auto_t *actor = token_actor(&peer->token);
     peer->left = true;
     tool_calls_cancel(peer, NULL);
     close_stream(peer);
-    forget_session(peer);
+    peer_forget_session(peer);
     if (session)
-        session_end(session, "its MCP client left", actor, route_waiter(request, 200));
-    else
-        respond_json(request, 200, json_object());
-}
-
-static void on_opened(void *owner, json_t *outcome)
-{
-    struct peer *peer = owner;
-    struct error err;
-    bool failed = outcome_failed(outcome, &err);
-    if (failed)
-        forget_session(peer);
-    else if (!json_get_boolean(peer->options, "sign_in",
-                               config_others_can_reach(peer->peers->sessions->config)))
-        peer->view_url = xstrdup(json_get_string(outcome, "view_url", ""));
-    tool_calls_proceed(peer, failed ? &err : NULL);
-}
-
-static struct sha256_hex label_of(const struct peer *peer)
-{
-    struct sha256_hex hash = crypto_sha256(peer->id, strlen(peer->id));
-    hash.text[16] = '\0';
-    return hash;
-}
-
-bool peer_open_session(struct peer *peer, struct error *err)
-{
-    if (peer->session)
-        return true;
-    struct sessions *sessions = peer->peers->sessions;
-    json_auto_t *fields = mcp_options_for_session(peer->options);
-    json_t *labels = json_pack("{ss}", LABEL, label_of(peer).text);
-    json_object_update_missing(labels, json_object_get(fields, "labels"));
-    json_object_set_new(fields, "labels", labels);
-    struct creator creator = {&peer->token, peer->token.project, peer->base_url};
-    struct session *session = session_create(sessions, &creator, fields, err);
-    if (!session)
-        return false;
-    peer->session = xstrdup(session->record.id);
-    peer->owns = true;
-    session->creation = job_new(&peer->opening);
-    sessions_start_queued(sessions);
-    return true;
-}
-
-bool peer_is_opening(const struct peer *peer)
-{
-    return peer->opening.job;
-}
-
-struct session *peer_session(struct peer *peer, struct error *err)
-{
-    struct session *session =
-        sessions_running(peer->peers->sessions, &peer->token, peer->session, err);
-    struct session *own = own_session(peer);
-    if (!session && peer->owns && (!own || !(own->phase & SESSION_LIVE))) {
-        forget_session(peer);
-        *err = *ERROR(ERROR_WRONG_STATE, "%.300s. The next call opens a new, empty desktop",
-                      err->message);
-    }
-    return session;
-}
-
-char *peer_link(const struct peer *peer)
-{
-    return peer->view_url ? xstrdup(peer->view_url)
-                          : xasprintf("%s/console/#session=%s", peer->base_url, peer->session);
+        session_end(session, "its MCP client left", actor, waiter);
+    else if (waiter)
+        job_finish(job_new(waiter), json_object(), false);
 }
 
 /* Forgets the token's least recent peer, if it has too many. */
@@ -232,19 +158,27 @@ static void fit_tools_to_policy(struct peers *peers, const struct token *token, 
         tools_drop_shell(options);
 }
 
-static struct peer *peer_add(struct peers *peers, struct request *request, const char *id,
-                             struct error *err)
+json_t *peers_options(struct peers *peers, struct request *request, struct error *err)
 {
     const struct token *token = request_token(request);
     json_auto_t *options = route_query_params(request, mcp_option_fields());
     if (*token->session && !json_object_get(options, "session"))
         json_object_set_new(options, "session", json_string(token->session));
-    const char *session = json_get_string(options, "session", NULL);
     if (!mcp_options_check(options, &peers->sessions->config->limits, err) ||
-        !check_session(peers, token, session, err) || !make_room(peers, token, err))
+        !check_session(peers, token, json_get_string(options, "session", NULL), err))
         return NULL;
     fit_tools_to_policy(peers, token, options);
+    return STEAL(options);
+}
 
+static struct peer *peer_add(struct peers *peers, struct request *request, const char *id,
+                             struct error *err)
+{
+    const struct token *token = request_token(request);
+    json_auto_t *options = peers_options(peers, request, err);
+    if (!options || !make_room(peers, token, err))
+        return NULL;
+    const char *session = json_get_string(options, "session", NULL);
     struct peer *peer = NEW(struct peer);
     *peer = (struct peer){
         .peers = peers,
@@ -253,7 +187,6 @@ static struct peer *peer_add(struct peers *peers, struct request *request, const
         .token = *token,
         .options = STEAL(options),
         .session = session ? xstrdup(session) : NULL,
-        .opening = {on_opened, peer},
     };
     TAILQ_INIT(&peer->calls);
     TAILQ_INSERT_TAIL(&peers->all, peer, in_peers);
@@ -272,22 +205,28 @@ static char *id_of(const struct peers *peers, const struct token *token, const c
     return xasprintf("%s.%.16s", stem, crypto_sha256(text, strlen(text)).text);
 }
 
-struct peer *peer_new(struct peers *peers, struct request *request, struct error *err)
+struct peer *peer_new(struct peers *peers, struct request *request, bool opens_links,
+                      struct error *err)
 {
-    AUTO_FREE char *stem = config_new_id(peers->sessions->config);
+    AUTO_FREE char *random = config_new_id(peers->sessions->config);
+    AUTO_FREE char *stem = xasprintf("%s%s", random, opens_links ? OPENS_LINKS : "");
     AUTO_FREE char *id = id_of(peers, request_token(request), stem);
     return peer_add(peers, request, id, err);
 }
 
-static void find_own_session(struct peer *peer)
+bool peer_opens_links(const struct peer *peer)
 {
-    struct error err;
-    json_auto_t *record = store_find_mcp_session(peer->peers->sessions->database, &peer->token,
-                                                 label_of(peer).text, &err);
-    if (!record || peer->session)
-        return;
-    peer->session = xstrdup(json_get_string(record, "id", ""));
-    peer->owns = peer->link_sent = true;
+    return strstr(peer->id, OPENS_LINKS ".");
+}
+
+struct peer *peer_of_options(struct peers *peers, struct request *request, const json_t *options,
+                             struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_write(&text, options);
+    AUTO_FREE char *id =
+        id_of(peers, request_token(request), crypto_sha256(text.data, text.length).text);
+    return peer_find(peers, request, id, err);
 }
 
 struct peer *peer_known(struct peers *peers, struct request *request, const char *id)
@@ -313,7 +252,7 @@ struct peer *peer_find(struct peers *peers, struct request *request, const char 
         peer = peer_add(peers, request, id, err);
         if (!peer)
             return NULL;
-        find_own_session(peer);
+        peer_recover_session(peer);
     }
     TAILQ_REMOVE(&peers->all, peer, in_peers);
     TAILQ_INSERT_TAIL(&peers->all, peer, in_peers);

@@ -1,5 +1,16 @@
 #include "server/daemon/mcp/rpc.h"
 
+json_t *rpc_meta(const json_t *message, const char *name)
+{
+    AUTO_FREE char *key = xasprintf(RPC_META_PREFIX "%s", name);
+    return json_object_get(json_object_get(json_object_get(message, "params"), "_meta"), key);
+}
+
+json_t *rpc_notification(const char *method, json_t *params)
+{
+    return json_pack("{ss ss so}", "jsonrpc", "2.0", "method", method, "params", params);
+}
+
 json_t *rpc_result(json_t *id, json_t *result)
 {
     return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", id, "result", result);

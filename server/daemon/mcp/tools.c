@@ -5,62 +5,17 @@
 #include "server/protocol/fields.h"
 #include "server/protocol/methods.h"
 
-/* Claude Desktop refuses a result over 1 MiB. This much in base64 leaves room for the text. */
-#define IMAGE_BYTES_MAX 700000
+#define UNTIL_DECIDED "decided"
 
-static const struct tool TOOLS[] = {
-    {"screenshot", "Look at the screen",
-     "Takes a screenshot. The other tools' coordinates are pixels of the whole screen, also after "
-     "a look at a region. To read small text, give a region and zoom.",
-     "region zoom cursor"},
-    {"click", "Click", "Clicks at a point, or where the pointer is.",
-     "x y button count modifiers observe"},
-    {"move", "Move the pointer", "Moves the pointer, to hover over something.", "x y observe"},
-    {"drag", "Drag", "Presses a button at the first point, and releases it at the last.",
-     "path button modifiers observe"},
-    {"scroll", "Scroll",
-     "Turns the wheel at a point, or where the pointer is. Negative notches go up or left.",
-     "x y dx dy modifiers observe"},
-    {"type", "Type text",
-     "Types text exactly, into whatever has the focus. A newline presses Enter.",
-     "text secret observe"},
-    {"key", "Press keys",
-     "Presses and releases keys, such as Enter, Escape, Tab, Page_Down, ctrl+l or alt+Left.",
-     "keys repeat hold_ms observe"},
-    {"wait", "Wait",
-     "Waits for some time, or until the screen settles or changes, or a download ends. The other "
-     "tools already wait for the screen to settle.",
-     "ms until timeout_ms observe"},
-    {"navigate", "Open a page",
-     "Loads a URL in the browser's current tab, or goes back, goes forward or reloads.",
-     "url history observe"},
-    {"accessibility", "Read the screen",
-     "Lists the text and controls in view, each with its rect: [x, y, width, height] on the "
-     "screen. It is exact where a screenshot is hard to read.",
-     "source"},
-    {"clipboard_get", "Read the clipboard", "Gives the text on the desktop's clipboard.", ""},
-    {"exec", "Run a command",
-     "Runs a bash command on the desktop, as its user. Use it to read and write files too. Start "
-     "a graphical or long-running program with background.",
-     "command cwd stdin timeout_ms background"},
-    {"process", "Follow a command", "Reads, waits for or kills a command in the background.",
-     "process action timeout_ms"},
-    {"request_help", "Ask a person",
-     "Asks a person to take over the desktop, for a sign-in, a CAPTCHA or a decision. It returns "
-     "their note when they hand it back.",
-     "message timeout_s"},
-    {TOOL_SESSION, "Describe the session",
-     "Gives the link at which a person can watch the desktop, its screen size and current page, "
-     "who has control, and what waits for a person.",
-     ""},
-};
-
-static const struct method DESCRIBE = {TOOL_SESSION, ROLES_WATCH, METHOD_SEES,
-                                       (const struct field[]){{0}}};
-
+/* Its first, if it has several. */
 static const struct method *method_of(const struct tool *tool)
 {
-    return text_equal(tool->name, TOOL_SESSION) ? &DESCRIBE : method_find(tool->name);
+    return method_find(tool->actions ? tool->actions->method : tool->method ?: tool->name);
+}
+
+static bool is_for_handles(const struct tool *tool)
+{
+    return tool->kind == TOOL_OPEN || tool->kind == TOOL_CLOSE;
 }
 
 /* Of words with commas or spaces between. */
@@ -81,8 +36,8 @@ static bool has_word(const char *text, const char *word)
 bool tools_check_choice(const json_t *options, struct error *err)
 {
     AUTO_BUFFER struct buffer known = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(TOOLS); i++)
-        buffer_printf(&known, "%s%s", i ? ", " : "", TOOLS[i].name);
+    for (const struct tool *tool = TOOLS; tool->name; tool++)
+        buffer_printf(&known, "%s%s", known.length ? ", " : "", tool->name);
     json_auto_t *names = words_of(json_get_string(options, "tools", ""));
     size_t index;
     json_t *name;
@@ -102,22 +57,35 @@ static bool is_chosen(const struct tool *tool, const json_t *options)
 void tools_drop_shell(json_t *options)
 {
     AUTO_BUFFER struct buffer kept = {0};
-    for (const struct tool *tool = TOOLS; tool < TOOLS + ARRAY_SIZE(TOOLS); tool++)
-        if (is_chosen(tool, options) && !(method_of(tool)->flags & METHOD_SHELL))
+    for (const struct tool *tool = TOOLS; tool->name; tool++)
+        if (!is_for_handles(tool) && is_chosen(tool, options) &&
+            !(method_of(tool)->flags & METHOD_SHELL))
             buffer_printf(&kept, "%s,", tool->name);
     json_object_set_new(options, "tools", json_string(buffer_text(&kept)));
 }
 
-static bool is_offered(const struct tool *tool, const struct token *token, const json_t *options)
+static bool is_offered(const struct tool *tool, struct offer offer)
 {
-    return method_of(tool)->roles & token->role && is_chosen(tool, options);
+    if (is_for_handles(tool))
+        return offer.by_handle;
+    unsigned roles = tool->kind == TOOL_SESSION ? ROLES_WATCH : method_of(tool)->roles;
+    return roles & offer.token->role && is_chosen(tool, offer.options);
 }
 
-const struct tool *tool_find(const char *name, const struct token *token, const json_t *options)
+const struct tool *tool_called(struct offer offer, const json_t *params, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(TOOLS); i++)
-        if (text_equal(TOOLS[i].name, name) && is_offered(&TOOLS[i], token, options))
-            return &TOOLS[i];
+    const char *name = json_get_string(params, "name", "");
+    const json_t *arguments = json_object_get(params, "arguments");
+    const struct tool *tool = TOOLS;
+    while (tool->name && !(text_equal(tool->name, name) && is_offered(tool, offer)))
+        tool++;
+    if (!tool->name)
+        error_set(err, ERROR_NOT_FOUND,
+                  "this token has no tool \"%.60s\"; tools/list names those that it has", name);
+    else if (arguments && !json_is_object(arguments) && !json_is_null(arguments))
+        error_set(err, ERROR_BAD_REQUEST, "arguments must be an object");
+    else
+        return tool;
     return NULL;
 }
 
@@ -128,10 +96,10 @@ static void simplify(json_t *property)
     json_object_del(property, "anyOf");
 }
 
-static json_t *input_schema(const struct tool *tool, const json_t *shapes)
+static json_t *method_schema(const struct tool *tool, const struct method *method,
+                             const json_t *shapes)
 {
-    json_t *schema =
-        shapes_body(shapes, shapes_of_method(shapes, tool->name), method_of(tool)->fields);
+    json_t *schema = shapes_body(shapes, shapes_of_method(shapes, method->name), method->fields);
     json_t *properties = json_object_get(schema, "properties"), *property;
     const char *name;
     void *rest;
@@ -140,36 +108,139 @@ static json_t *input_schema(const struct tool *tool, const json_t *shapes)
             simplify(property);
         else
             json_object_del(properties, name);
-    json_object_set_new(json_object_get(properties, "observe"), "description",
-                        json_string("False leaves out the screenshot that follows"));
+    for (const struct tool_wording *wording = TOOL_WORDINGS; wording->field; wording++)
+        if (!wording->tool || text_equal(wording->tool, tool->name))
+            json_object_set_new(json_object_get(properties, wording->field), "description",
+                                json_string(wording->description));
+    if (text_equal(method->name, "wait"))
+        json_array_append_new(json_object_get(json_object_get(properties, "until"), "enum"),
+                              json_string(UNTIL_DECIDED));
     return schema;
 }
 
-json_t *tools_list(const struct token *token, const json_t *options)
+static json_t *actions_schema(const struct tool *tool, const json_t *shapes)
+{
+    json_t *names = json_array();
+    json_t *properties = json_pack("{s{ss so}}", "action", "type", "string", "enum", names);
+    for (const struct tool_action *action = tool->actions; action->name; action++) {
+        json_auto_t *schema = method_schema(tool, method_find(action->method), shapes);
+        json_array_append_new(names, json_string(action->name));
+        json_object_update(properties, json_object_get(schema, "properties"));
+    }
+    return json_pack("{ss so}", "type", "object", "properties", properties);
+}
+
+/* A client repeats it in a header, by which a fleet's front door finds the desktop's node. */
+static void require_handle(json_t *schema)
+{
+    json_t *required = json_pack("[s]", TOOL_HANDLE);
+    json_array_extend(required, json_object_get(schema, "required"));
+    json_object_set_new(schema, "required", required);
+    json_object_set_new(json_object_get(schema, "properties"), TOOL_HANDLE,
+                        json_pack("{ss ss ss}", "type", "string", "description",
+                                  "From open_desktop", "x-mcp-header", "Desktop"));
+}
+
+static json_t *input_schema(const struct tool *tool, struct offer offer, const json_t *shapes)
+{
+    json_t *schema = tool->kind != TOOL_METHOD
+                         ? json_pack("{ss s{}}", "type", "object", "properties")
+                     : tool->actions ? actions_schema(tool, shapes)
+                                     : method_schema(tool, method_of(tool), shapes);
+    if (offer.by_handle && tool->kind != TOOL_OPEN)
+        require_handle(schema);
+    return schema;
+}
+
+static bool only_reads(const struct tool *tool)
+{
+    return !is_for_handles(tool) && !tool->actions &&
+           (tool->kind != TOOL_METHOD || method_of(tool)->flags & METHOD_SEES);
+}
+
+json_t *tools_list(struct offer offer)
 {
     json_auto_t *shapes = shapes_read();
     json_t *list = json_array();
-    for (const struct tool *tool = TOOLS; tool < TOOLS + ARRAY_SIZE(TOOLS); tool++)
-        if (is_offered(tool, token, options))
-            json_array_append_new(
-                list, json_pack("{ss ss ss so s{sb}}", "name", tool->name, "title", tool->title,
-                                "description", tool->description, "inputSchema",
-                                input_schema(tool, shapes), "annotations", "readOnlyHint",
-                                (method_of(tool)->flags & METHOD_SEES) != 0));
+    for (const struct tool *tool = TOOLS; tool->name; tool++)
+        if (is_offered(tool, offer))
+            json_array_append_new(list,
+                                  json_pack("{ss ss ss so s{sb}}", "name", tool->name, "title",
+                                            tool->title, "description", tool->description,
+                                            "inputSchema", input_schema(tool, offer, shapes),
+                                            "annotations", "readOnlyHint", only_reads(tool)));
     return list;
 }
 
-json_t *tool_params(const struct tool *tool, json_t *arguments, const json_t *options)
+/* Takes `action` out of the parameters. */
+static const struct method *choose_action(const struct tool *tool, json_t *params,
+                                          struct error *err)
 {
-    json_t *params = json_is_object(arguments) ? json_copy(arguments) : json_object();
-    json_auto_t *picture =
-        json_pack("{sO* sI}", "format", json_object_get(options, "format"), "max_bytes",
-                  json_get_integer(options, "max_bytes", IMAGE_BYTES_MAX));
-    json_t *observe = json_object_get(params, "observe");
-    if (text_equal(tool->name, "screenshot"))
-        json_object_update_missing(params, picture);
-    else if (has_word(tool->fields, "observe") &&
-             (!observe || json_is_null(observe) || json_is_true(observe)))
-        json_object_set(params, "observe", picture);
+    json_auto_t *wanted = json_incref(json_object_get(params, "action"));
+    json_object_del(params, "action");
+    AUTO_BUFFER struct buffer known = {0};
+    for (const struct tool_action *action = tool->actions; action->name; action++) {
+        if (!wanted || text_equal(json_string_value(wanted), action->name))
+            return method_find(action->method);
+        buffer_printf(&known, "%s%s", known.length ? ", " : "", action->name);
+    }
+    error_set(err, ERROR_BAD_REQUEST, "action must be one of: %s", buffer_text(&known));
+    return NULL;
+}
+
+static bool has_field(const struct method *method, const char *name)
+{
+    const struct field *field = method->fields;
+    while (field->name && !text_equal(field->name, name))
+        field++;
+    return field->name;
+}
+
+/* Some models send a null for each argument that they leave out. */
+static json_t *without_nulls(json_t *arguments)
+{
+    json_t *params = json_object(), *value;
+    const char *name;
+    json_object_foreach(arguments, name, value)
+        if (!json_is_null(value))
+            json_object_set(params, name, value);
     return params;
+}
+
+static void apply_options(const struct method *method, json_t *params, const json_t *options)
+{
+    json_auto_t *limit =
+        json_integer(json_get_integer(options, "max_bytes", CONTENT_BYTES_DEFAULT));
+    json_auto_t *picture =
+        json_pack("{sO* sO}", "format", json_object_get(options, "format"), "max_bytes", limit);
+    json_t *observe = json_object_get(params, "observe");
+    if (text_equal(method->name, "screenshot"))
+        json_object_update_missing(params, picture);
+    else if (has_field(method, "max_bytes"))
+        json_object_set(params, "max_bytes", limit);
+    if (!has_field(method, "observe") && json_is_boolean(observe))
+        json_object_del(params, "observe");
+    else if (has_field(method, "observe") && (!observe || json_is_true(observe)))
+        json_object_set(params, "observe", picture);
+}
+
+json_t *tool_params(const struct tool *tool, json_t *arguments, const json_t *options,
+                    const struct method **method, struct error *err)
+{
+    json_auto_t *params = without_nulls(arguments);
+    if (is_for_handles(tool))
+        return STEAL(params);
+    *method = tool->actions ? choose_action(tool, params, err) : method_of(tool);
+    if (!*method)
+        return NULL;
+    if (tool->defaults)
+        json_object_update_missing_new(params, json_loads(tool->defaults, 0, NULL));
+    apply_options(*method, params, options);
+    return STEAL(params);
+}
+
+bool tool_awaits_decision(const struct tool *tool, const json_t *params)
+{
+    return text_equal(tool->name, "wait") &&
+           text_equal(json_get_string(params, "until", NULL), UNTIL_DECIDED);
 }

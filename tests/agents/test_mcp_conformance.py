@@ -1,16 +1,12 @@
-"""The MCP project's own conformance suite. It needs Node.js 22: name one in DESKBOX_NODE."""
+"""The MCP project's own conformance suite."""
 
 import json
-import os
 import subprocess
 import urllib.parse
 
-import pytest
-from harness.packages import NODE_MODULES
 from harness.prefix_proxy import PrefixProxy
 from harness.server import WAIT_S
 
-NODE = os.environ.get("DESKBOX_NODE", "node")
 # docs/mcp.md says why the others do not apply.
 APPLY = {"server-initialize", "ping", "tools-list", "server-sse-multiple-streams",
          "dns-rebinding-protection"}
@@ -30,14 +26,10 @@ class BearerProxy(PrefixProxy):
             body)
 
 
-def test_the_scenarios_that_apply_pass(request, tmp_path):
-    version = subprocess.check_output([NODE, "--version"], text=True).strip()
-    if int(version[1:].split(".")[0]) < 22:
-        pytest.skip(f"the MCP conformance suite needs Node.js 22, not {version}; set DESKBOX_NODE")
-    server = request.getfixturevalue("server")
+def test_the_scenarios_that_apply_pass(server, environment, tmp_path):
     proxy = BearerProxy(server, server.admin.mint("agent").token)
-    subprocess.run([NODE, NODE_MODULES / ".bin/conformance", "server", "--url", f"{proxy.url}/mcp",
-                    "--suite", "all", "--output-dir", tmp_path], timeout=3 * WAIT_S, cwd=tmp_path)
+    subprocess.run(["conformance", "server", "--url", f"{proxy.url}/mcp", "--suite", "all",
+                    "--output-dir", tmp_path], env=environment, timeout=3 * WAIT_S, cwd=tmp_path)
     proxy.close()
 
     results = {}
