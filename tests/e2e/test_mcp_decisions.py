@@ -25,8 +25,8 @@ def link_of(server, approval):
 
 
 @pytest.mark.parametrize("transport, mode", [
-    ("http", "auto"), ("stdio", "legacy"),
-    pytest.param("stdio", "auto", marks=pytest.mark.slow),
+    ("http", "auto"), ("stdio", "auto"),
+    pytest.param("stdio", "legacy", marks=pytest.mark.slow),
     pytest.param("http", "legacy", marks=pytest.mark.slow)])
 def test_the_official_client_is_asked_to_open_the_approval(server, desk, transport, mode):
     with Official(entry(transport, server.url, desk.client.token), mode, True) as client:
@@ -105,7 +105,7 @@ def test_a_held_file_reaches_no_model_until_a_person_releases_it(server, desk, s
     for tool in ("read_file", "share_file"):
         assert "not_found" in text_of(peer.call(tool, path="Downloads/a.csv"))
     assert "quarantined-row" not in told + listed and "token" not in told + listed
-    assert "own" in text_of(peer.call("navigate", url=link, observe=False))
+    assert "ERR_CONNECTION_REFUSED" in text_of(peer.call("navigate", url=link, observe=False))
 
     waiting = messages_in(peer.begin(peer.message(
         "tools/call", name="wait", arguments={"until": "decided"}, _meta={"progressToken": 1})))

@@ -98,6 +98,12 @@ struct session *peer_running(const struct peer *peer)
 
 struct session *peer_session(struct peer *peer, struct error *err)
 {
+    /* Another call has found that out while this one waited. */
+    if (!peer->session) {
+        error_set(err, ERROR_WRONG_STATE,
+                  "the session has ended. The next call opens a new, empty desktop");
+        return NULL;
+    }
     struct session *session =
         sessions_running(peer->peers->sessions, &peer->token, peer->session, err);
     struct session *own = peer_own_session(peer);

@@ -98,7 +98,7 @@ static void tool_call_finish(struct tool_call *call, json_t *body, json_t *notic
     content_take_notices(preface, json_object_get(outcome, "error") ?: outcome);
     json_array_append_new(preface, notice);
     struct content content = {
-        .console = {peer->base_url, peer->session},
+        .console = {peer->base_url, peer->session ?: ""},
         .max_bytes = json_get_integer(peer->options, "max_bytes", CONTENT_BYTES_DEFAULT),
     };
     json_replace(&call->outcome, content_of(content, outcome, preface, call->tool->render));
@@ -228,8 +228,10 @@ static void on_answer(void *owner, json_t *body)
     call->phase = CONCLUDING;
     timer_stop(&call->watch);
     survey_stop(&call->survey);
-    survey_start(&call->survey, call->peer,
-                 call->tool->kind == TOOL_DOWNLOADS ? SURVEY_ALL : SURVEY_HELD);
+    /* The session's counts come on another stream, and may be behind a result that has news. */
+    bool lists = call->tool->kind == TOOL_DOWNLOADS || json_object_get(body, "download") ||
+                 json_object_get(body, "notices");
+    survey_start(&call->survey, call->peer, lists ? SURVEY_ALL : SURVEY_HELD);
 }
 
 /* The worker knows no such wait. It gets one of no length afterwards, for the notices and the
