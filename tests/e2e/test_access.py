@@ -264,7 +264,8 @@ def over_mcp(session, caller):
         yield call
 
 
-OBSERVED = {"click", "move", "drag", "scroll", "type", "key", "wait", "navigate"}
+OBSERVED = {"click", "move", "drag", "scroll", "type", "key", "wait", "navigate",
+            "fill", "select", "upload", "dialog"}
 DOORS = [over_http, on_the_socket, in_a_batch, over_mcp]
 
 
@@ -278,7 +279,9 @@ def hidden_methods():
 
 def rules_of(world, door):
     if door is over_mcp:
-        known = {**METHODS, "session": Rule(WATCH, "session", body={})}
+        known = {**METHODS, "session": Rule(WATCH, "session", body={}),
+                 "downloads": Rule(WATCH, "session", body={}), "write_file": METHODS["edit"],
+                 "read_file": METHODS["view"], "share_file": METHODS["view"]}
         with mcp.Http(world.admin) as peer:
             rules = {name: known[name] for name in peer.tools()}
         return rules | {name: Rule(set(), "session", body={}) for name in hidden_methods()}
