@@ -273,6 +273,7 @@ static bool is_confirmed(const struct policy *policy, const struct method *metho
         {"fill", {"click", "type", "key"}},
         {"select", {"click", "type", "key"}},
         {"upload", {"click", "type", "key"}},
+        {"dialog", {"click", "type", "key"}},
         {"scroll_to", {"scroll"}},
     };
     for (size_t i = 0; i < ARRAY_SIZE(ALIKE); i++)

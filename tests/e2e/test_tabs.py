@@ -176,8 +176,9 @@ def test_what_closes_cdp_closes_evaluate(server, new_session, sites):
 
 
 @pytest.mark.slow
-def test_approvals_and_the_replay_cover_tabs_and_dialogs(server, new_session, sites):
-    session = new_session(policy=rules(("allow", "*"), confirm=["navigate", "dialog"]))
+@pytest.mark.parametrize("answering", ["dialog", "click"])
+def test_approvals_and_the_replay_cover_tabs_and_dialogs(answering, server, new_session, sites):
+    session = new_session(policy=rules(("allow", "*"), confirm=["navigate", answering]))
     site = sites.add("ask.test", {"/": "<script>fetch('/is?it=' + confirm('Sure?'))</script>"})
     with session.control() as agent:
         call = agent.send("tab_open", url=site.url("/denied"))

@@ -95,6 +95,7 @@ export interface Approval {
   body_truncated?: boolean;
   body_sha256?: string;
   params?: unknown;
+  element?: unknown;
   message?: string;
   rememberable: boolean;
   created_at: string;

@@ -369,6 +369,7 @@ class Element(TypedDict):
     depth: NotRequired[int]
     url: NotRequired[str]
     level: NotRequired[int]
+    placeholder: NotRequired[str]
     omitted: NotRequired[int]
     context: NotRequired[str]
     clickable: NotRequired[bool]

@@ -380,6 +380,7 @@ export interface Element {
   depth?: number;
   url?: string;
   level?: number;
+  placeholder?: string;
   omitted?: number;
   context?: string;
   clickable?: boolean;
