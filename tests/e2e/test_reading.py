@@ -169,3 +169,15 @@ def test_find_takes_queries_as_models_write_them(browser):
     assert browser.call("find", query="zebra")["items"] == []
     browser.open("<a href=#>Item</a>" * 50)
     assert len(browser.call("find", query="links")["items"]) == 20
+
+
+def test_a_form_may_name_its_fields_like_members_of_the_dom(browser, session):
+    names = "matches closest contains children title role hidden style id name focus".split()
+    browser.open("<form style='position: relative'>" + "".join(
+        f"<input name={name} aria-label={name}>" for name in names) + "</form>")
+    for scope in "view", "page":
+        fields = [item for item in session.call("accessibility", scope=scope)["items"]
+                  if item["role"] == "textbox"]
+        assert [field["name"] for field in fields] == names
+    assert session.call("find", query="matches")["items"][0]["name"] == "matches"
+    assert session.call("fill", ref=fields[0]["ref"], text="3")["value"] == "3"

@@ -8,7 +8,8 @@ import { nameOf } from "./names.js";
 import { CONTROL_ROLES, roleOf } from "./roles.js";
 import { locate, viewWithin } from "./screen.js";
 import { tidy } from "./text.js";
-import { childrenOf, elementAt, fragmentsOf, isContent, labelsControl, parentOf } from "./tree.js";
+import { childrenOf, closestOf, elementAt, encloses, fitsSelector } from "./tree.js";
+import { fragmentsOf, isContent, labelsControl, parentOf } from "./tree.js";
 import { numberOf } from "./world.js";
 
 const FRAGMENTS_MAX = 6;
@@ -45,7 +46,7 @@ export function contains(element, node) {
   // A hit on a slot's text gives the text's parent, and a closed tree hides its slots from outside.
   const assigned = (slot) => slot.assignedNodes({ flatten: true });
   const slots = element.getRootNode() === document ? [] : [...element.querySelectorAll("slot")];
-  const shows = (own) => (own instanceof Text ? own.parentNode === node : own.contains(node));
+  const shows = (own) => (own instanceof Text ? own.parentNode === node : encloses(own, node));
   return slots.flatMap(assigned).some(shows);
 }
 
@@ -144,9 +145,9 @@ function probe(element, spots, view, request) {
   for (const point of spots) {
     const hit = hitAt(element, mapPoint(inverse, point));
     if (!hit) continue;
-    const label = labelsControl(hit, element) ? hit.closest("label") : null;
+    const label = labelsControl(hit, element) ? closestOf(hit, "label") : null;
     // A field often lies under a placeholder or a picture that its own wrapper draws.
-    const wrapped = request.field && element.parentElement?.contains(hit) && isSnug(element);
+    const wrapped = request.field && encloses(element.parentElement, hit) && isSnug(element);
     if (contains(element, hit)) (isDiverted(element, hit) ? diverted : direct).push({ point, hit });
     else if (label ? !isDiverted(label, hit) : wrapped && !isDiverted(element.parentElement, hit))
       direct.push({ point, hit });
@@ -165,7 +166,7 @@ function isSnug(field) {
 /** A menu that the pointer holds open would close if it moved far. */
 function alignmentFor(face, scrolls) {
   const parent = parentOf(face);
-  const held = parent instanceof Element && parent.closest(`body ${HOVERED}`);
+  const held = parent instanceof Element && closestOf(parent, `body ${HOVERED}`);
   const small = held && held.getBoundingClientRect().height < innerHeight;
   const order = small ? ["nearest", ...ALIGNMENTS] : ALIGNMENTS;
   return order[scrolls] ?? ALIGNMENTS[0];
@@ -187,7 +188,7 @@ export function aim(element, request) {
   const { last = {}, pressing } = request;
   const [face] = facesOf(element);
   if (!face) return { obstacle: "hidden" };
-  if (pressing && (element.matches(":disabled") || element.ariaDisabled === "true"))
+  if (pressing && (fitsSelector(element, ":disabled") || element.ariaDisabled === "true"))
     return { obstacle: "disabled" };
 
   const view = locate(request);
@@ -205,7 +206,7 @@ export function aim(element, request) {
   // The frames around this one have tested only the last answer's points.
   const chosen = open.find(({ point }) => last.points?.some((other) => same(other, point)));
   if (chosen && still) {
-    const arrived = chosen.hit.matches(HOVERED);
+    const arrived = fitsSelector(chosen.hit, HOVERED);
     return { place, points, scrolls, point: chosen.point, arrived };
   }
   if (!open.length && (still || !spots.length))

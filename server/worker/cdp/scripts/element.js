@@ -6,14 +6,14 @@ import { checkOf } from "./names.js";
 import { nextFrame } from "./paint.js";
 import { CONTROL_ROLES, roleOf } from "./roles.js";
 import { cut, tidy, wellFormed } from "./text.js";
-import { shadowOf } from "./tree.js";
+import { closestOf, fitsSelector, shadowOf } from "./tree.js";
 import { lookUp, world } from "./world.js";
 
 const ROW_TEXT_MAX = 2000;
 
 /** With the text of its row, if it is in one, which is all that tells one "Delete" from the next. */
 function identify(element) {
-  const row = element.parentElement?.closest("tr, li, [role=row], [role=listitem]");
+  const row = closestOf(element.parentElement, "tr, li, [role=row], [role=listitem]");
   const short = row && row.textContent.length <= ROW_TEXT_MAX;
   const [described, context] = [describe(element), short ? tidy(row.innerText ?? "") : ""];
   return { ...described, context: context === described.name ? "" : context };
@@ -28,7 +28,7 @@ function focusedElement() {
 /** `cover` is whatever has the focus in its place. */
 function focusOn(field) {
   const active = field.getRootNode().activeElement;
-  const within = active && contains(field, active) && !active.matches("iframe, a, button");
+  const within = active && contains(field, active) && !fitsSelector(active, "iframe, a, button");
   const around = field.isContentEditable && active?.isContentEditable && active.contains(field);
   if ((within || around) && document.hasFocus()) return {};
   const other = focusedElement();
@@ -101,7 +101,7 @@ const QUESTIONS = {
     const steps = controlOf(field, request).steps();
     Object.assign(world, { unheard: undefined, parts: 0 });
     checkWhole(field);
-    if (field.matches(":disabled")) throw new Refusal("is disabled");
+    if (fitsSelector(field, ":disabled")) throw new Refusal("is disabled");
     return planOf(steps);
   },
 
@@ -136,7 +136,7 @@ const QUESTIONS = {
   async files(element, request, probe) {
     const input = fileInputOf(element);
     const field = fieldOf(element);
-    if (!input && (checkOf(field, roleOf(field)) || field.matches("select, textarea")))
+    if (!input && (checkOf(field, roleOf(field)) || fitsSelector(field, "select, textarea")))
       throw new Refusal("takes no files; name a file input, or the button that opens one");
     if (input?.matches(":disabled")) throw new Refusal("is disabled");
     if (input?.webkitdirectory) throw new Refusal("takes a folder, which upload cannot give");

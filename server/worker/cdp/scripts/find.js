@@ -7,7 +7,7 @@ import { Query, fold } from "./query.js";
 import { CONTAINER_ROLES } from "./roles.js";
 import { Structure, usableRoot } from "./structure.js";
 import { limitText, tidy } from "./text.js";
-import { parentOf } from "./tree.js";
+import { fitsSelector, parentOf } from "./tree.js";
 
 /** The surroundings of only so many items are read, the most promising first. */
 const CANDIDATES_MAX = 3000;
@@ -75,7 +75,7 @@ function surroundingsOf({ element, name }) {
     const text = node === document.body ? null : shortTextOf(node);
     if (text === null || (name && text.split(name).length > 2)) break;
     found = text;
-    if (found !== name && node.matches("tr, li, article, [role=row], [role=listitem]")) break;
+    if (found !== name && fitsSelector(node, "tr, li, article, [role=row], [role=listitem]")) break;
     node = parentOf(node);
   }
   return found === name ? "" : found;

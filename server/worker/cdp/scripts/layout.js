@@ -3,7 +3,7 @@
 
 import { area, intersect, overlap, rectOf } from "./geometry.js";
 import { childrenNear, elementsAcross, isLarge, straysOf } from "./search.js";
-import { boundsOf, isContent, parentOf, shadowOf } from "./tree.js";
+import { boundsOf, fitsSelector, isContent, parentOf, shadowOf } from "./tree.js";
 
 const BOXES_MAX = 20000;
 const DEPTH_MAX = 512;
@@ -180,11 +180,11 @@ export class Layout {
     if (display === "none") return;
 
     const placed = position === "fixed" || position === "absolute";
-    const modal = placed && node.matches(":modal");
+    const modal = placed && fitsSelector(node, ":modal");
     if (!modal && style.getPropertyValue("interactivity") === "inert" && !this.#known.has(node))
       return;
     // The top layer is free of its ancestors' clips and effects.
-    const lifted = modal || parent.picker || (placed && node.matches(":popover-open"));
+    const lifted = modal || parent.picker || (placed && fitsSelector(node, ":popover-open"));
     const outer = lifted ? this.top : parent;
     const transformed = isTransformed(style);
     const opacity = Number(style.opacity);
@@ -253,7 +253,7 @@ export class Layout {
       return [...node.children].filter((child) => child.localName === "summary").slice(0, 1);
     if (node instanceof HTMLSelectElement && !node.multiple && node.size <= 1) {
       // Only a list that the page styles is drawn in the page.
-      box.picker = box.style.appearance === "base-select" && node.matches(":open");
+      box.picker = box.style.appearance === "base-select" && fitsSelector(node, ":open");
       if (!box.picker) return [];
     }
     const shadow = shadowOf(node);

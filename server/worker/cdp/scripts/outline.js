@@ -11,7 +11,7 @@ import { CONTROL_ROLES, isToggle, roleOf } from "./roles.js";
 import { locate, viewWithin } from "./screen.js";
 import { statesOf } from "./states.js";
 import { limitText, textMax, tidy } from "./text.js";
-import { boundsOf } from "./tree.js";
+import { boundsOf, fitsSelector } from "./tree.js";
 
 const PDF_VIEWER = "chrome-extension://mhjfbmdgcfjbbpaeojofohoefgiehjai";
 
@@ -76,7 +76,8 @@ class Outline {
       node.getAttribute("aria-hidden") === "true" && !/^(html|body)$/.test(node.localName);
     // As in Chromium, what has the focus is never hidden.
     box.concealed =
-      (parent.concealed && box !== this.reach.modal) || (hides && !node.matches(":focus-within"));
+      (parent.concealed && box !== this.reach.modal) ||
+      (hides && !fitsSelector(node, ":focus-within"));
     box.disabled = parent.disabled || node.getAttribute("aria-disabled") === "true";
     box.said = parent.said;
     box.level = parent.level ?? 0;
@@ -86,7 +87,7 @@ class Outline {
     if (FRAMES.test(node.localName)) this.#addFrame(box);
     else if (node instanceof HTMLLabelElement && isToggle(node.control)) this.#addLabel(box);
     else if (node !== document.documentElement) this.#addItem(node, box);
-    if (node instanceof HTMLSelectElement && !box.picker && node.matches(":open"))
+    if (node instanceof HTMLSelectElement && !box.picker && fitsSelector(node, ":open"))
       this.dropdown = box;
   }
 

@@ -1,6 +1,7 @@
 // The states of an element. Each is given only when it is true.
 
 import { checkOf } from "./names.js";
+import { fitsSelector } from "./tree.js";
 
 function says(element, attribute) {
   return element.getAttribute(attribute)?.toLowerCase() === "true";
@@ -8,7 +9,7 @@ function says(element, attribute) {
 
 function isExpanded(element) {
   if (element.localName === "summary") return element.parentElement?.open === true;
-  if (element.localName === "select") return element.matches(":open");
+  if (element.localName === "select") return fitsSelector(element, ":open");
   return says(element, "aria-expanded") || element.popoverTargetElement?.matches(":popover-open");
 }
 
@@ -17,14 +18,14 @@ function isInvalid(element) {
   if (claim) return claim.toLowerCase() !== "false";
   // A required field is not at fault until someone has left it empty.
   if (!element.willValidate || element.validity.valid) return false;
-  return !element.validity.valueMissing || element.matches(":user-invalid");
+  return !element.validity.valueMissing || fitsSelector(element, ":user-invalid");
 }
 
 /** `inDisabled` says that an ancestor has aria-disabled. */
 export function statesOf(element, role, inDisabled) {
   const states = {
-    focused: element.matches(":focus"),
-    disabled: inDisabled || says(element, "aria-disabled") || element.matches(":disabled"),
+    focused: fitsSelector(element, ":focus"),
+    disabled: inDisabled || says(element, "aria-disabled") || fitsSelector(element, ":disabled"),
     checked: checkOf(element, role) === "checked",
     selected: element.localName === "option" ? element.selected : says(element, "aria-selected"),
     expanded: isExpanded(element),

@@ -8,6 +8,7 @@ import { CELL_ROLES, CONTAINER_ROLES, CONTROL_ROLES, isToggle, roleOf } from "./
 import { statesOf } from "./states.js";
 import { cut, tidy } from "./text.js";
 import { Walk, isInline, isTransparent, isTuckedAway } from "./walk.js";
+import { fitsSelector } from "./tree.js";
 
 /** Of a closed <select>, unless it is the element that was asked for. */
 const OPTIONS_MAX = 25;
@@ -89,7 +90,7 @@ export class Structure {
       return this.#addItem(element, "button", style, outer, { hidden: true });
     if (style.display === "none" || element.hasAttribute("inert")) return;
     const concealed = element.getAttribute("aria-hidden") === "true" && element !== document.body;
-    if (concealed && !element.matches(":focus-within")) return;
+    if (concealed && !fitsSelector(element, ":focus-within")) return;
     const role = roleOf(element);
     const isControl = CONTROL_ROLES.has(role);
     if (!isToggle(element) && isTuckedAway(element, style)) return;
@@ -214,6 +215,6 @@ export class Structure {
 /** All but the topmost modal dialog is inert, and its backdrop takes every other click. */
 export function usableRoot() {
   const modals = [...document.querySelectorAll("dialog:modal")];
-  const focused = modals.findLast((modal) => modal.matches(":focus-within"));
+  const focused = modals.findLast((modal) => fitsSelector(modal, ":focus-within"));
   return focused ?? modals.at(-1) ?? document.documentElement;
 }

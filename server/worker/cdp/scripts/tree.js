@@ -17,6 +17,21 @@ export function parentOf(node) {
   return parent instanceof ShadowRoot ? parent.host : parent;
 }
 
+// A form's fields hide its members of the same name, and a field may well be named "matches",
+// "closest" or "contains". These work on an element that may be a form.
+
+export function fitsSelector(element, selector) {
+  return Element.prototype.matches.call(element, selector);
+}
+
+export function closestOf(element, selector) {
+  return element && Element.prototype.closest.call(element, selector);
+}
+
+export function encloses(element, node) {
+  return element !== null && Node.prototype.contains.call(element, node);
+}
+
 export function elementAt({ x, y }) {
   let element = document.elementFromPoint(x, y);
   for (let root; element && (root = shadowOf(element));) {
