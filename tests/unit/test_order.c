@@ -11,7 +11,7 @@ static const char ORDER[] =
     "\"stand_by\": true,"
     " \"credentials\": {\"key\": \"k\"}, \"authority\": \"pem\", \"state_key\": \"00\","
     " \"upstream_ca\": null, \"upstream_proxy\": null, \"own_port\": 7700, \"name\": \"web\","
-    " \"policy\": {}, \"secrets\": {\"A\": {}}, \"warrant\": \"id\","
+    " \"policy\": {}, \"secrets\": {\"A\": {}}, \"extensions\": [], \"warrant\": \"id\","
     " \"profile\": {\"name\": \"crm\", \"stored\": true, \"key\": null},"
     " \"session\": {\"id\": \"s\", \"isolation\": \"container\", \"width\": 800}}";
 
