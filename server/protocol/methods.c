@@ -126,7 +126,7 @@ const struct method METHODS[] = {
     {"read", ROLES_DRIVE, LOOK, FIELDS(
         {"format", FIELD_TEXT, "Markdown by default", .choices = "markdown, text"},
         {"scope", FIELD_TEXT, "`main` gives only the main content, if the page marks that", .choices = "page, main"},
-        REF("Read only this element", false), EXCERPT),
+        REF("Read only this element, or this heading's section", false), EXCERPT),
      "Gives the page's `{text, url, title, truncated, next}`"},
     {"find", ROLES_DRIVE, LOOK, FIELDS(
         {"query", FIELD_TEXT, "A few words, such as `search box` or `add to cart button`", true, 1, 500}),

@@ -1384,7 +1384,7 @@ class SessionApi(Generic[Own]):
 
         format: Markdown by default
         scope: `main` gives only the main content, if the page marks that
-        ref: Read only this element
+        ref: Read only this element, or this heading's section
         offset: Where to read on: the `next` of the last result
         max_chars: Of the text; 50,000 by default
         """

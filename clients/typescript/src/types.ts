@@ -248,6 +248,7 @@ export interface Navigated {
   download?: boolean;
   sign_in?: boolean;
   no_content?: boolean;
+  status?: number;
   screenshot?: Screenshot;
   settled?: boolean;
   waiting_for?: Array<Awaited>;
@@ -289,6 +290,7 @@ export interface ShownTab {
   download?: boolean;
   sign_in?: boolean;
   no_content?: boolean;
+  status?: number;
   screenshot?: Screenshot;
   changed?: boolean;
   settled?: boolean;
@@ -2521,7 +2523,7 @@ export interface ReadParams {
   format?: "markdown" | "text";
   /** `main` gives only the main content, if the page marks that */
   scope?: "page" | "main";
-  /** Read only this element */
+  /** Read only this element, or this heading's section */
   ref?: string;
   /** Where to read on: the `next` of the last result */
   offset?: number;
