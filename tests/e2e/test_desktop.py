@@ -52,7 +52,9 @@ def test_chromium_is_sandboxed_and_opens_no_port(session):
     renderer = session.run("pgrep -o -u browser -f type=renderer").strip()
     wait_until(lambda: all(a > b for a, b in zip(confinement(renderer), outside)))
     assert "--no-sandbox" not in session.run("ps -u browser -o args=")
-    assert [line.split()[3] for line in session.run("ss -Hltn").splitlines()] == ["127.0.0.1:3128"]
+    # These are the agent's: the proxy's port, and the one for an extension's CDP socket.
+    listening = {line.split()[3] for line in session.run("ss -Hltn").splitlines()}
+    assert listening == {"127.0.0.1:3128", "127.0.0.1:3129"}
 
 
 def test_programs_open_addresses_in_the_one_browser(session, sites):
