@@ -69,7 +69,9 @@ static void test_hunks_as_models_write_them(void **state)
         {"a\nb\n", "@@ misquoted\n-b\n+B\n", "a\nB\n"},
         {CLASSES, "@@ class C:\n-    x\n+    1\n", "!several places"},
         {"a\n", "@@ nowhere\n+b\n", "!no line like this anchor, at line 1 of the patch: nowhere"},
-        {"a\nb\n", "@@\n a\n-c\n", "!not in the file, at line 2"},
+        {"a\nb\n", "@@\n a\n-c\n", "!does not follow them, at line 3 of the patch: c"},
+        {"a\nx\na\nb\nc\n", " a\n+1\n b\n-d\n", "!does not follow them, at line 4 of the patch: d"},
+        {"a\nb\n", "@@\n+1\n z\n-b\n", "!not in the file, at line 3 of the patch: z"},
         {"a\n", " a\nb\n", "!line 2 of the patch must start with a space"},
         {"a\n", " a\n", "!adds and removes no line"},
         {"a\n", "-a\n*** Delete File: other\n", "!for one file"},
@@ -138,7 +140,9 @@ static void test_replacing(void **state)
         {"a\r\nb\r\n", "a\r\n", "a\nb\r\n", "a\n"},
         {"a\rb\n", "b", "a\rc\r\nd\n", "c\r\nd"},
         {"aaa", "aa", "!more than once", "b"},
-        {"a\tb", "a b", "!not found", ""},
+        {"x\r\n\r\n\ta\r\n\tb", "  a\n  b", "!line 3 has it with other white space", ""},
+        {"a\tb", "a c", "!not found; read the file again", ""},
+        {"a\tb", " ", "!not found; read the file again", ""},
         {"", "", "!empty", "x"},
     };
     for (const struct row *row = ROWS; row < ROWS + ARRAY_SIZE(ROWS); row++) {

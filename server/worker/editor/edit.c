@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 
+#include <ctype.h>
+
 bool edit_check_text(struct buffer *file, struct error *err)
 {
     return !memchr(buffer_text(file), '\0', file->length) ||
@@ -30,15 +32,41 @@ static size_t advance(struct span text, size_t offset, size_t count)
     return offset;
 }
 
+static struct span without_spaces(struct buffer *out, struct span text)
+{
+    uint8_t *to = buffer_reserve(out, text.size + 1);
+    for (size_t i = 0; i < text.size; i++)
+        if (!isspace((uint8_t)text.data[i]))
+            to[out->length++] = (uint8_t)text.data[i];
+    return (struct span){buffer_text(out), out->length};
+}
+
+/* Wrong indentation is the usual cause, and then the error says where to look. */
+static bool refuse_missing(struct span text, struct span old, struct error *err)
+{
+    AUTO_BUFFER struct buffer text_kept = {0}, old_kept = {0};
+    struct span all = without_spaces(&text_kept, text), wanted = without_spaces(&old_kept, old);
+    const char *found = wanted.size ? memmem(all.data, all.size, wanted.data, wanted.size) : NULL;
+    if (!found)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "the text to replace was not found; read the file again, and copy it "
+                         "exactly");
+    size_t offset = 0;
+    for (const char *at = all.data; at <= found; offset++)
+        at += !isspace((uint8_t)text.data[offset]);
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "the text to replace was not found, but line %zu has it with other white "
+                     "space; copy its tabs, spaces and line breaks exactly",
+                     lines_number_at(text, offset - 1));
+}
+
 static bool find_once(struct span text, struct span old, size_t *offset, struct error *err)
 {
     if (old.size == 0)
         return error_set(err, ERROR_BAD_REQUEST, "the text to replace is empty");
     const char *first = memmem(text.data, text.size, old.data, old.size);
     if (!first)
-        return error_set(err, ERROR_BAD_REQUEST,
-                         "the text to replace was not found; it must match exactly, with its "
-                         "white space");
+        return refuse_missing(text, old, err);
     *offset = (size_t)(first - text.data);
     const char *second = memmem(first + 1, text.size - *offset - 1, old.data, old.size);
     return !second ||

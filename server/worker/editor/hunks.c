@@ -148,6 +148,23 @@ static bool refuse(const struct patch_line *line, const char *why, struct error 
                      line->number, (int)text_fitting(quoted, QUOTED_MAX), quoted);
 }
 
+/* The line at which the hunk parts from the file, at the place where it gets furthest. */
+static const struct patch_line *first_misfit(struct target *target, const struct hunk *hunk)
+{
+    const struct patch_line *furthest = first_old(hunk);
+    struct span start = target->text, skipped;
+    do {
+        struct span rest = start;
+        const struct patch_line *line = hunk->lines;
+        while (line < hunk->end && --*target->effort > 0 &&
+               (!is_old(line) || next_is_like(target, &rest, line->text, LIKE_BUT_FOR_PUNCTUATION)))
+            line++;
+        if (line < hunk->end && line > furthest)
+            furthest = line;
+    } while (*target->effort > 0 && lines_next(&start, &skipped));
+    return furthest;
+}
+
 /* A hunk goes at the first place after its anchors and the hunk before. Failing that, as when hunks
  * are out of order or an anchor is misquoted, it must have only one place in the file. */
 static bool place(struct target *target, const struct hunk *hunk, size_t *at, struct error *err)
@@ -167,11 +184,16 @@ static bool place(struct target *target, const struct hunk *hunk, size_t *at, st
     if (!lost && find(target, hunk, from, 1, at))
         return true;
     int count = find(target, hunk, 0, 2, at);
-    return count == 1 ||
-           refuse(first_old(hunk),
-                  count ? "a hunk could go in several places; give more lines around it, or an "
-                          "anchor that is in the file"
-                        : "the lines that a hunk keeps and removes are not in the file",
+    if (count)
+        return count == 1 || refuse(first_old(hunk),
+                                    "a hunk could go in several places; give more lines around it, "
+                                    "or an anchor that is in the file",
+                                    err);
+    const struct patch_line *misfit = first_misfit(target, hunk);
+    return refuse(misfit,
+                  misfit == first_old(hunk)
+                      ? "the first line that a hunk keeps or removes is not in the file"
+                      : "the file has a hunk's earlier lines, but this one does not follow them",
                   err);
 }
 
