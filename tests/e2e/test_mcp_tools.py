@@ -141,3 +141,30 @@ def test_the_gate_holds_for_files(server, new_session):
     session.using(server.operator).call("handback")
     session.call("pause")
     assert "wrong_state" in text_of(peer.call("share_file", path="saved"))
+
+
+def test_a_tool_requires_and_names_only_what_it_shows(peer):
+    for name, tool in peer.tools().items():
+        schema = tool["inputSchema"]
+        assert set(schema.get("required", [])) <= set(schema["properties"]), name
+        refusal = text_of(peer.call(name, colour="red"))
+        named = set(refusal.split("the fields are: ")[1].split(", ")) - {"none"}
+        assert named <= set(schema["properties"]), name
+    assert "another action" in text_of(peer.call("tabs", url="http://shop.test/"))
+    assert text_of(peer.call("write_file", path="a")).endswith("text is missing")
+
+
+def test_a_line_that_is_too_long_is_not_to_be_read_on_by_lines(peer):
+    peer.text("write_file", path="wide", text="x" * 60000)
+    assert "[Cut within line 1 of 1" in peer.text("read_file", path="wide")
+
+
+@pytest.mark.slow
+def test_fill_takes_a_boolean_or_a_number(peer, session, sites):
+    page = "<input type=checkbox id=a title=Gift><input id=b title=Count><input id=c title=Price>"
+    peer.text("navigate", url=sites.add("values.test", {"/": page}).url(), observe=False)
+    outline = peer.text("accessibility")
+    for name, value in ("Gift", True), ("Count", 4111111111111111111), ("Price", 0.07):
+        peer.text("fill", ref=ref_of(name, outline), text=value, observe=False)
+    assert session.call("evaluate", script="[a.checked, b.value, c.value]")["value"] == [
+        True, "4111111111111111111", "0.07"]

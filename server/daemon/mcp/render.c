@@ -167,7 +167,11 @@ void render_file(struct content *content, json_t *result)
     int64_t last = json_get_integer(result, "last_line", 0);
     if (!json_get_boolean(result, "truncated", false))
         return;
-    if (last > 0)
+    if (last > 0 && !text_ends_with(text_in(result, "text"), "\n"))
+        content_add_text(content, json_sprintf("[Cut within line %" PRId64 " of %" PRId64
+                                               ", which is too long. Use a command for its rest.]",
+                                               last, json_get_integer(result, "total_lines", 0)));
+    else if (last > 0)
         content_add_text(content, json_sprintf("[Cut at line %" PRId64 " of %" PRId64
                                                ". Give lines to read on.]",
                                                last, json_get_integer(result, "total_lines", 0)));

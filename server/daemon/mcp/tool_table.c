@@ -52,14 +52,16 @@ const struct tool TOOLS[] = {
      "ref for click, fill and other tools. Outside the browser, use the format \"items\", which "
      "gives "
      "each one's rect: [x, y, width, height] on the screen.",
-     "source scope format filter ref offset", .defaults = "{\"format\": \"outline\"}",
+     "source scope format filter depth ref offset", .defaults = "{\"format\": \"outline\"}",
      .render = render_text},
     {"find", "Find on the page",
      "Finds elements by words of their name or role, such as \"search box\", and gives their refs. "
      "It costs less than an outline.",
      "query", .render = render_text},
-    {"read", "Read the page", "Gives the page's content as Markdown.", "scope ref offset",
-     .render = render_page},
+    {"read", "Read the page",
+     "Gives the page's content as Markdown. For one section of a long page, find its heading and "
+     "give that ref.",
+     "scope ref offset", .render = render_page},
     {"fill", "Fill a field",
      "Replaces what a field holds. For a checkbox or a radio button, give true or false.",
      "ref text secret observe"},
@@ -90,7 +92,7 @@ const struct tool TOOLS[] = {
     {"write_file", "Write a file",
      "Writes a text file on the desktop. With old_text, it replaces only that, which must occur "
      "once.",
-     "path text old_text", .method = "edit", .render = render_edit},
+     "path text old_text", .needs = "text", .method = "edit", .render = render_edit},
     {"share_file", "Give the user a file",
      "Hands a file from the desktop to the user: it is attached if it is small, and comes with a "
      "link to save it.",
@@ -120,6 +122,7 @@ const struct tool_wording TOOL_WORDINGS[] = {
     {NULL, "observe", "False leaves out the screenshot that follows"},
     {NULL, "offset", "Where to read on, as the end of the last result says"},
     {"accessibility", "format", "An outline by default"},
+    {"read", "ref", "Read only this element, or this heading's section"},
     {"wait", "timeout_ms", "How long to wait for `until`"},
     {"read_file", "path", "On the desktop"},
     {"share_file", "path", "On the desktop"},

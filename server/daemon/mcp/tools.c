@@ -96,6 +96,17 @@ static void simplify(json_t *property)
     json_object_del(property, "anyOf");
 }
 
+/* The server supplies whatever else the method requires. */
+static void require_only_shown(json_t *schema, const struct tool *tool)
+{
+    json_t *required = words_of(tool->needs ?: ""), *name;
+    size_t index;
+    json_array_foreach(json_object_get(schema, "required"), index, name)
+        if (has_word(tool->fields, json_string_value(name)))
+            json_array_append(required, name);
+    json_object_set_new(schema, "required", required);
+}
+
 static json_t *method_schema(const struct tool *tool, const struct method *method,
                              const json_t *shapes)
 {
@@ -108,6 +119,7 @@ static json_t *method_schema(const struct tool *tool, const struct method *metho
             simplify(property);
         else
             json_object_del(properties, name);
+    require_only_shown(schema, tool);
     for (const struct tool_wording *wording = TOOL_WORDINGS; wording->field; wording++)
         if (!wording->tool || text_equal(wording->tool, tool->name))
             json_object_set_new(json_object_get(properties, wording->field), "description",
@@ -207,6 +219,42 @@ static json_t *without_nulls(json_t *arguments)
     return params;
 }
 
+/* The method's own refusal would name fields that the model has not been shown. */
+static bool check_names(const struct tool *tool, const struct method *method, json_t *params,
+                        struct error *err)
+{
+    AUTO_BUFFER struct buffer known = {0};
+    buffer_append_text(&known, tool->actions ? "action" : "");
+    for (const struct field *field = method->fields; field->name; field++)
+        if (has_word(tool->fields ?: "", field->name))
+            buffer_printf(&known, "%s%s", known.length ? ", " : "", field->name);
+    const char *name;
+    json_t *value;
+    json_object_foreach(params, name, value) {
+        if (has_field(method, name))
+            continue;
+        if (tool->actions && has_word(tool->fields, name))
+            return error_set(err, ERROR_BAD_REQUEST, "%s goes with another action", name);
+        return error_set(err, ERROR_BAD_REQUEST, "unknown field \"%.60s\"; the fields are: %s",
+                         name, known.length ? buffer_text(&known) : "none");
+    }
+    return !tool->needs || json_object_get(params, tool->needs) ||
+           error_set(err, ERROR_BAD_REQUEST, "%s is missing", tool->needs);
+}
+
+/* A model gives a checkbox a boolean, and a quantity a number. */
+static void spell_value(json_t *params)
+{
+    const json_t *value = json_object_get(params, "text");
+    if (json_is_boolean(value))
+        json_object_set_new(params, "text", json_string(json_is_true(value) ? "true" : "false"));
+    else if (json_is_integer(value))
+        json_object_set_new(params, "text",
+                            json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value)));
+    else if (json_is_real(value))
+        json_object_set_new(params, "text", json_sprintf("%.15g", json_real_value(value)));
+}
+
 static void apply_options(const struct method *method, json_t *params, const json_t *options)
 {
     json_auto_t *limit =
@@ -235,8 +283,10 @@ json_t *tool_params(const struct tool *tool, json_t *arguments, const json_t *op
         return NULL;
     if (tool->defaults)
         json_object_update_missing_new(params, json_loads(tool->defaults, 0, NULL));
+    if (text_equal(tool->name, "fill"))
+        spell_value(params);
     apply_options(*method, params, options);
-    return STEAL(params);
+    return check_names(tool, *method, params, err) ? STEAL(params) : NULL;
 }
 
 bool tool_awaits_decision(const struct tool *tool, const json_t *params)

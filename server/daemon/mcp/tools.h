@@ -32,7 +32,8 @@ struct tool_wording {
 struct tool {
     const char *name, *title, *description;
     const char *fields; /* those of the method that a model is shown, with spaces between */
-    const char *method; /* if it has another name than the tool */
+    const char *needs; /* one of those that the tool requires though its method does not, or NULL */
+    const char *method;                /* if it has another name than the tool */
     const struct tool_action *actions; /* or these, which end with a zeroed entry */
     const char *defaults;              /* a JSON object of parameters */
     render_fn *render;                 /* NULL gives the result as JSON */

@@ -118,13 +118,14 @@ static void describe_view(struct buffer *out, const json_t *view)
         buffer_printf(out, "%s is empty.", path);
     else
         add_numbered_lines(out, view);
+    bool whole_lines = text_ends_with(text, "\n");
     if (json_get_boolean(view, "truncated", false))
-        buffer_printf(out,
-                      "[Cut short %s line %" JSON_INTEGER_FORMAT " of %" JSON_INTEGER_FORMAT
-                      ". Use view_range to see the lines that follow.]",
-                      text_ends_with(text, "\n") ? "after" : "within",
-                      (json_int_t)json_get_integer(view, "last_line", 0),
-                      (json_int_t)json_get_integer(view, "total_lines", 0));
+        buffer_printf(
+            out, "[Cut short %s line %" JSON_INTEGER_FORMAT " of %" JSON_INTEGER_FORMAT ". %s]",
+            whole_lines ? "after" : "within", (json_int_t)json_get_integer(view, "last_line", 0),
+            (json_int_t)json_get_integer(view, "total_lines", 0),
+            whole_lines ? "Use view_range to see the lines that follow."
+                        : "Use a command to see the rest of that line.");
 }
 
 static void describe_edit(struct buffer *out, const json_t *edit)
