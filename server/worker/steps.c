@@ -122,7 +122,8 @@ static void fail_with_obstacle(struct call *call, const char *obstacle)
     } OBSTACLES[] = {
         {"hidden", "is hidden; open whatever it is in"},
         {"disabled", "is disabled"},
-        {"readonly", "is read-only"},
+        {"readonly",
+         "is read-only; if the click on it has opened a calendar or a list, choose there"},
         {"moving", "keeps moving"},
         {"outside", "cannot be scrolled onto the screen"},
         {"covered", "is covered", "is covered by"},

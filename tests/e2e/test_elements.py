@@ -428,3 +428,20 @@ def test_a_private_takeover_keeps_the_element_out_of_the_replay(server, browser)
     assert person.call("fill", ref=refs["Diagnosis"], text="gout")["value"] == "gout"
     assert not re.search("Diagnosis|gout", json.dumps(server.events(browser.session)[seen:]))
     person.call("handback")
+
+
+@pytest.mark.slow
+def test_fill_reaches_a_field_by_its_label_s_text_and_a_code_editor(browser):
+    """The editor is built as CodeMirror 5's is."""
+    browser.open("""<label><span>Name</span> <input id=who></label>
+      <div class=CodeMirror onclick="keys.focus()">
+        <div style='overflow: hidden; height: 0'><textarea id=keys
+          onkeydown="if (event.key == '(') this.value += ')'"
+          oninput="line.textContent = this.value">old</textarea></div>
+        <div class=CodeMirror-code><div>1</div><pre class=CodeMirror-line id=line>old</pre></div>
+      </div>""")
+    browser.call("fill", ref=re.search(r'text "Name" \[(\w+)', browser.outline())[1], text="Ada")
+    editor = browser.call("find", query="editor that has old")["items"][0]
+    assert (editor["role"], editor["value"]) == ("textbox", "old")
+    assert browser.call("fill", ref=editor["ref"], text="f(1)")["value"] == "f(1)"
+    assert browser.run("[who.value, keys.value]") == ["Ada", "f(1)"]

@@ -114,7 +114,8 @@ More"""
     text = browser.call("read", format="text", scope="main")["text"]
     assert text.startswith("Set up\n\nRun a*b, then see the [docs].\n2*3 <b> snake_case\n")
     assert "A\tB\nx|y\t1\n\t2\n\nIn a frame" in text
-    assert browser.call("read", ref=refs["Set up"])["text"] == "## Set up"
+    section = browser.call("read", ref=refs["Set up"])["text"]
+    assert section.startswith("## Set up\n\nRun ") and "In a frame" in section
 
 
 @pytest.mark.parametrize("method, params", [
@@ -181,3 +182,27 @@ def test_a_form_may_name_its_fields_like_members_of_the_dom(browser, session):
         assert [field["name"] for field in fields] == names
     assert session.call("find", query="matches")["items"][0]["name"] == "matches"
     assert session.call("fill", ref=fields[0]["ref"], text="3")["value"] == "3"
+
+
+@pytest.mark.slow
+def test_a_heading_stands_for_its_section(browser):
+    refs = browser.open("""<h2>Tea</h2>Green<h3>Pots</h3><p>Clay</p><h2 hidden>No</h2><p>Iron</p>
+      <div><h2>Coffee</h2><a href=#>edit</a></div><p>Black</p>
+      <section><h2>Milk</h2><p>Oat</p></section><p>Footer""")
+    for name, words in {"Tea": "Tea Green Pots Clay Iron", "Pots": "Pots Clay Iron",
+                        "Coffee": "Coffee edit Black", "Milk": "Milk Oat"}.items():
+        assert browser.call("read", ref=refs[name], format="text")["text"].split() == words.split()
+    assert "past the end" in browser.call("read", offset=5000)["text"]
+
+
+@pytest.mark.slow
+def test_find_tells_controls_apart_by_their_headings_and_labels(browser):
+    section = f"<p>{'Words. ' * 50}<div><button>Edit</button></div>"
+    browser.open(f"""<h2>Orders</h2>{section}<h2>Returns</h2>{section}
+      <label for=country>Country</label>
+      <select id=country aria-hidden=true style='position: absolute; clip: rect(0 0 0 0)'></select>
+      <span role=combobox aria-labelledby=chosen><span id=chosen>France</span></span>""")
+    edits = browser.call("find", query="edit button for returns")["items"]
+    assert [item["context"] for item in edits if item["name"] == "Edit"] == ["Returns", "Orders"]
+    assert 'text "Country"' in browser.outline(scope="page")
+    assert browser.call("find", query="country dropdown")["items"][0]["name"] == "France"

@@ -42,6 +42,8 @@ static json_t *finish(struct buffer *text, struct excerpt excerpt, size_t next, 
         buffer_printf(text, "%s[There is more. Read on with offset %zu%s.]", gap, next, advice);
     else if (excerpt.incomplete)
         buffer_printf(text, "%s[There is more than could be read at once.]", gap);
+    else if (excerpt.offset && !text->length)
+        buffer_printf(text, "[Offset %zu is past the end.]", excerpt.offset);
     return json_pack("{so sb so*}", "text", json_lossy(buffer_text(text), text->length),
                      "truncated", next || excerpt.incomplete, "next",
                      next ? json_integer((json_int_t)next) : NULL);

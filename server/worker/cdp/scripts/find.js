@@ -35,24 +35,25 @@ function attributesOf({ element, role, value, url }) {
 /** Gives each item the texts in which a query's words are sought, but for its surroundings. */
 function candidatesOf(items) {
   const above = new Array();
-  let heading = "";
+  let [heading, foldedHeading] = ["", ""];
   return items.map((item, index) => {
     above.length = item.depth;
     const sections = above.at(-1) ?? "";
     const named = CONTAINER_ROLES.has(item.role) || item.name.length <= LABEL_MAX;
     above.push(named ? `${sections}${fold(`${item.role} ${item.name}`)}` : sections);
-    if (item.role === "heading") heading = fold(item.name);
-    // A field without a label usually follows the text that stands for one.
-    const unnamed = !item.name && isInteractive(item);
+    if (item.role === "heading") [heading, foldedHeading] = [item.name, fold(item.name)];
+    // A field without a label usually follows the text that stands for one. A list that
+    // the page draws may be named only by what has been chosen in it.
+    const unnamed = (!item.name || item.name === item.value) && isInteractive(item);
     const label = item.placeholder ?? (unnamed ? items[index - 1]?.name.slice(-LABEL_MAX) : "");
     const texts = {
       name: fold(item.name),
       label: fold(label ?? ""),
       attributes: fold(attributesOf(item)),
       surroundings: "",
-      sections: sections + heading,
+      sections: sections + foldedHeading,
     };
-    return { item, texts, score: 0, context: "" };
+    return { item, texts, heading, score: 0, context: "" };
   });
 }
 
@@ -78,7 +79,7 @@ function surroundingsOf({ element, name }) {
     if (found !== name && fitsSelector(node, "tr, li, article, [role=row], [role=listitem]")) break;
     node = parentOf(node);
   }
-  return found === name ? "" : found;
+  return found === name || !fold(found) ? "" : found;
 }
 
 /** Zero unless the item itself has something of the query. */
@@ -129,11 +130,12 @@ export function main(request, ...roots) {
   const structure = new Structure(usableRoot());
   const all = structure.items();
   const matches = rank(all, new Query(request.query)).slice(0, request.max_items);
-  // The surroundings are given only where a name does not tell the matches apart.
+  // The surroundings, or else the heading, are given only where a name does not tell matches apart.
   const isAmbiguous = ({ role, name }) =>
     !name || matches.filter(({ item }) => item.role === role && item.name === name).length > 1;
-  const items = matches.map(({ item, score, context }) => {
-    const shown = isAmbiguous(item) ? context : "";
+  const items = matches.map(({ item, score, context, heading }) => {
+    const section = heading === item.name || heading.length > SURROUNDINGS_MAX ? "" : heading;
+    const shown = isAmbiguous(item) ? context || section : "";
     return numbered({ ...item, depth: undefined, omitted: undefined, score, context: shown });
   });
   const frames = all

@@ -2,8 +2,9 @@
 // and what shows that they have worked.
 
 import { checkOf, valueOf } from "./names.js";
-import { roleOf } from "./roles.js";
+import { CONTROL_ROLES, isCodeEditor, roleOf } from "./roles.js";
 import { cut, tidy } from "./text.js";
+import { closestOf } from "./tree.js";
 import { numberOf, world } from "./world.js";
 
 const OPTIONS_QUOTED_MAX = 12;
@@ -96,6 +97,17 @@ class TextField extends Control {
 
   isDone() {
     return tidy(this.element.value ?? this.element.innerText) === tidy(this.text ?? "");
+  }
+}
+
+class CodeEditor extends TextField {
+  /** It would close each bracket and quote that was typed. */
+  steps() {
+    return super.steps().map((step) => (step === "type" && this.text ? "insert" : step));
+  }
+
+  isDone() {
+    return tidy(this.result().value) === tidy(this.text ?? "");
   }
 }
 
@@ -279,9 +291,11 @@ class List extends Control {
   }
 }
 
-/** A label stands for its control, and a wrapper with a field's role for the one field in it. */
+/** A label or its text stands for its control, and a wrapper with a field's role for the one field in it. */
 export function fieldOf(element) {
-  if (element instanceof HTMLLabelElement) return element.control ?? element;
+  if (isCodeEditor(element)) return element;
+  const label = !CONTROL_ROLES.has(roleOf(element)) && closestOf(element, "label");
+  if (label) return label.control ?? element;
   const wraps = /box$|spinbutton/.test(roleOf(element)) && !element.isContentEditable;
   const inner = wraps ? element.querySelectorAll("input:not([type=hidden]), textarea") : [];
   return inner.length === 1 ? inner[0] : element;
@@ -297,6 +311,9 @@ export function controlOf(element, { text, values }) {
   if (element instanceof HTMLSelectElement && (values || text !== undefined))
     return new List(element, values ?? [text]);
   if (values) throw new Refusal("is not a <select>; click it, and then click the option");
+  if (isCodeEditor(element)) return new CodeEditor(element, text);
+  if (element instanceof HTMLIFrameElement)
+    throw new Refusal("is a frame; fill the field that the outline lists within it");
   if (typed) return new TextField(element, text);
   if (text === undefined) throw new Refusal("is not a text field, so it takes no secret");
   if (checkOf(element, roleOf(element))) return new Toggle(element, text);

@@ -8,11 +8,14 @@ import { headingLevel, urlOf } from "./items.js";
 import { checkOf, drawnText, nameOf, valueOf } from "./names.js";
 import { roleOf } from "./roles.js";
 import { limitText, wellFormed } from "./text.js";
+import { fitsSelector, parentOf } from "./tree.js";
 import { Walk, isInline, isTransparent, isTuckedAway } from "./walk.js";
 import { lookUp } from "./world.js";
 
 const [LITERAL_START, LITERAL_END, FRAME_MARK] = ["\x01", "\x02", "\x03"];
 const COLUMN_SPAN_MAX = 64;
+const HEADINGS = "h1, h2, h3, h4, h5, h6, [role=heading]";
+const HEADER_EXTRA_MAX = 24;
 
 function printable(text) {
   return text.toWellFormed().replace(/[^\P{Cc}\t\n]|[\p{Co}\u200b\u00ad]/gu, "");
@@ -93,11 +96,13 @@ class Writer {
   }
 
   #children(element, style, out, how) {
-    this.walk.children(element, style, (node, own) => {
-      if (node instanceof Element) this.element(node, own, out, how);
-      else if (own.visibility === "visible" && own.fontSize !== "0px")
-        this.#text(node, own, out, how);
-    });
+    this.walk.children(element, style, (node, own) => this.#child(node, own, out, how));
+  }
+
+  #child(node, style, out, how) {
+    if (node instanceof Element) this.element(node, style, out, how);
+    else if (style.visibility === "visible" && style.fontSize !== "0px")
+      this.#text(node, style, out, how);
   }
 
   #text(node, style, out, how) {
@@ -142,6 +147,24 @@ class Writer {
       out.add(this.#block(element, style, how).replace(/^(?=[^])/gm, "> "));
     else if (name === "hr") out.add(this.plain ? "" : "---");
     else this.#phrase(element, role, style, out, how);
+  }
+
+  /** A heading and what follows it, up to the next heading of its level or a higher one. */
+  section(heading, out) {
+    const start = headerOf(heading);
+    const parent = parentOf(start);
+    const ends = (node) =>
+      [node, ...node.querySelectorAll(HEADINGS)].some(
+        (other) =>
+          fitsSelector(other, HEADINGS) &&
+          other.checkVisibility() &&
+          headingLevel(other) <= headingLevel(heading),
+      );
+    let within = false;
+    this.walk.children(parent, getComputedStyle(parent), (node, own) => {
+      within = node === start || (within && !(node instanceof Element && ends(node)));
+      if (within) this.#child(node, own, out, {});
+    });
   }
 
   #phrase(element, role, style, out, how) {
@@ -259,6 +282,20 @@ class Writer {
   }
 }
 
+/** The heading, with any wrappers that add little more than an anchor or an "edit" link. */
+function headerOf(heading) {
+  const most = heading.textContent.trim().length + HEADER_EXTRA_MAX;
+  const isWrapper = (node) =>
+    node &&
+    fitsSelector(node, "div, header, hgroup, a, span") &&
+    !node.querySelector("p, ul, ol, table") &&
+    node.querySelectorAll(HEADINGS).length === 1 &&
+    node.textContent.trim().length <= most;
+  let header = heading;
+  while (isWrapper(header.parentElement)) header = header.parentElement;
+  return header;
+}
+
 /** A table that holds the parts of a page is only their layout. */
 function isDataTable(element, role) {
   if (!/^(table|grid|treegrid)$/.test(role)) return false;
@@ -283,7 +320,8 @@ export function main(request, ...roots) {
   if (stale) return answer(request, { stale });
 
   const [writer, out] = [new Writer(request.format === "text", request.max_text), new Blocks()];
-  if (element) writer.element(element, getComputedStyle(element), out, {});
+  if (request.target && roleOf(element) === "heading") writer.section(element, out);
+  else if (element) writer.element(element, getComputedStyle(element), out, {});
   const text = out.join("\n\n");
   const pieces = wellFormed(text.slice(0, request.max_text)).split(FRAME_MARK);
   const items = pieces.map((name) => ({ role: "text", name }));

@@ -2,7 +2,7 @@
 // once it has built the accessibility tree of the whole document.
 
 import { CELL_ROLES, CHECKABLE_ROLES, CONTAINER_ROLES, RANGE_ROLES } from "./roles.js";
-import { ROLES_NAMED_BY_CONTENTS, isEditingHost, roleOf } from "./roles.js";
+import { ROLES_NAMED_BY_CONTENTS, isCodeEditor, isEditingHost, roleOf } from "./roles.js";
 import { isLarge } from "./search.js";
 import { cut, textMax, tidy } from "./text.js";
 import { childrenOf } from "./tree.js";
@@ -198,6 +198,14 @@ function fieldValue(field) {
   return masked ? BULLET.repeat(Math.min(field.value.length, textMax)) : cut(field.value);
 }
 
+/** The lines that the editor has drawn, which of a long text are those near its view. */
+function codeIn(editor) {
+  const lines = [...editor.querySelectorAll(".CodeMirror-code .CodeMirror-line, .ace_line")];
+  return lines
+    .map((line) => line.textContent.replaceAll("\u200b", "").replaceAll("\u00a0", " "))
+    .join("\n");
+}
+
 /** An empty string if the element has none. */
 export function valueOf(element, role) {
   const check = checkOf(element, role);
@@ -211,6 +219,7 @@ export function valueOf(element, role) {
     return cut(element.getAttribute("aria-valuenow") ?? (known ? String(element.value) : ""));
   }
   if (!/^(textbox|searchbox|combobox)$/.test(role)) return "";
+  if (isCodeEditor(element)) return cut(codeIn(element));
   const text = new Naming(element).contents(element, { plain: true });
   return isEditingHost(element) ? cut(text.trim()) : tidy(text);
 }

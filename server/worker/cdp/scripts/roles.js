@@ -63,6 +63,12 @@ export function isEditingHost(element) {
   return element.isContentEditable === true && !element.parentElement?.isContentEditable;
 }
 
+/** CodeMirror 5 and Ace draw their text themselves, and take keys in a text area that they hide. */
+export function isCodeEditor({ localName, classList }) {
+  if (localName !== "div" && localName !== "pre") return false;
+  return classList.contains("CodeMirror") || classList.contains("ace_editor");
+}
+
 export function isToggle(element) {
   return element instanceof HTMLInputElement && /^(checkbox|radio)$/.test(element.type);
 }
@@ -94,6 +100,7 @@ function nativeRole(element) {
       return cellRole(element);
     default:
       if (element.hasAttribute("contenteditable") && isEditingHost(element)) return "textbox";
+      if (isCodeEditor(element)) return "textbox";
       if (element === document.body && isEditingHost(document.documentElement)) return "textbox";
       return ELEMENT_ROLES.get(element.localName) ?? "generic";
   }

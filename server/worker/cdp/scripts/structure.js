@@ -30,6 +30,10 @@ function isFileInput(element) {
   return element instanceof HTMLInputElement && element.type === "file";
 }
 
+function isReplaced(control) {
+  return control.ariaHidden === "true" || isTuckedAway(control, getComputedStyle(control));
+}
+
 /** Whether a page has made something of its own to be clicked. */
 function looksClickable(element, style, context) {
   if (context.inControl || /^(html|body|label)$/.test(element.localName)) return false;
@@ -133,7 +137,8 @@ export class Structure {
     const { control } = label;
     const shown = control?.checkVisibility({ visibilityProperty: true });
     if (isToggle(control) && !shown) this.#addItem(control, roleOf(control), style, context, {});
-    const listed = shown || isToggle(control);
+    // A list that the page draws in place of a <select> seldom has its label for a name.
+    const listed = isToggle(control) || (shown && !isReplaced(control));
     this.#endRun();
     const said = listed ? nameOf(control, roleOf(control)) : context.said;
     this.#addChildren(label, style, { ...context, block: label, said });
