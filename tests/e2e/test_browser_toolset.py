@@ -354,3 +354,38 @@ def test_every_member_and_its_result_have_the_sdks_types(server, claude, sites, 
     assert len({call["name"] for call in calls}) == 31
     assert len({change["type"] for block in blocks[:-1] for change in changes_of(block)}) == 4
     check_types(tmp_path, anthropic=list(blocks), anthropic_calls=list(calls))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name, given", [("get_page_text", {}), ("read_page", {"filter": "all"})])
+def test_the_same_call_again_reads_on_in_a_long_page(claude, session, sites, name, given):
+    page = "".join(f"<p>Line {number} {'word ' * 20}" for number in range(1000))
+    site = sites.add("long.test", {"*": page})
+    claude.do("navigate", url=site.url())
+    parts = [text_of(block) for block in claude.turn(*(claude.call(name, **given) for _ in "123"))]
+    assert re.findall(r"Line (\d+)", "".join(parts)) == [str(number) for number in range(1000)]
+    assert ["same call again" in part for part in parts] == [True, True, False]
+    assert "offset" not in "".join(parts)
+
+    def starts_over():
+        return "Line 0 " in text_of(claude.do(name, **given))
+    assert starts_over(), "after the end"
+    claude.do("list_tabs")
+    assert starts_over(), "after another call"
+    session.call("navigate", url=site.url("/other"))
+    assert starts_over(), "on another page"
+
+
+@pytest.mark.slow
+def test_a_script_may_return_its_value_and_runs_once(claude):
+    assert run(claude, "if (!window.n) return await Promise.resolve(7); // seven") == "7"
+    assert "Illegal return" in claude.fails(
+        "javascript_exec", text="window.n = (window.n ?? 0) + 1; eval('return')")
+    assert run(claude, "n") == "1"
+
+
+@pytest.mark.slow
+def test_an_error_page_is_not_said_to_have_loaded(claude, sites):
+    site = sites.add("errors.test", {"/": "<iframe src=/gone></iframe><img src=/gone>"})
+    assert "status 404" in text_of(claude.do("navigate", url=site.url("/gone")))
+    assert "has loaded" in text_of(claude.do("navigate", url=site.url()))

@@ -43,6 +43,7 @@ static const char CONVERT[] =
 
 struct evaluation {
     json_t *script;
+    bool wrapped; /* in a function */
     int64_t timeout_ms;
     char group[32]; /* names the objects that Chromium holds for this call */
 };
@@ -85,11 +86,30 @@ static void on_converted(struct cdp_call *call, json_t *result)
         finish(call, json_object_get(json_object_get(result, "result"), "value"));
 }
 
+static void begin(struct cdp_call *call, json_t *unused);
+
+/* A script may be written as a function's body. This error has no stack only if it comes from
+ * parsing the script itself, so none of that has run. */
+static bool retry_as_function(struct cdp_call *call, const json_t *result)
+{
+    struct evaluation *evaluation = call->state;
+    const json_t *thrown =
+        json_object_get(json_object_get(result, "exceptionDetails"), "exception");
+    if (evaluation->wrapped || !text_equal(json_get_string(thrown, "description", NULL),
+                                           "SyntaxError: Illegal return statement"))
+        return false;
+    evaluation->wrapped = true;
+    json_replace(&evaluation->script,
+                 json_sprintf("(async () => {%s\n})()", json_string_value(evaluation->script)));
+    begin(call, NULL);
+    return true;
+}
+
 static void on_evaluated(struct cdp_call *call, json_t *result)
 {
     const json_t *value = json_object_get(result, "result");
     const char *object = json_get_string(value, "objectId", NULL);
-    if (finish_if_thrown(call, result))
+    if (retry_as_function(call, result) || finish_if_thrown(call, result))
         return;
     if (!object || text_equal(json_get_string(value, "type", NULL), "symbol"))
         finish(call, value);

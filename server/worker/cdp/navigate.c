@@ -62,6 +62,8 @@ static void finish(struct cdp_call *call)
     json_object_set_new(result, "loaded", json_boolean(!tab->loading && !navigation->instead));
     if (navigation->instead)
         json_object_set_new(result, navigation->instead, json_true());
+    else if (tab->status >= 400)
+        json_object_set_new(result, "status", json_integer(tab->status));
     cdp_call_finish(call, result);
 }
 
@@ -213,6 +215,9 @@ static void on_begun(void *owner, json_t *result, const struct error *err)
 /* Watches the tab without waiting for the reply, which a beforeunload dialog would hold back. */
 static void go(struct cdp_call *call, const char *method, json_t *params)
 {
+    struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
+    if (tab)
+        tab->status = 0;
     cdp_pipe_ask(call->cdp->pipe, call->frame.session, method, params, on_begun, call);
     cdp_call_wait(call, await_load);
 }

@@ -109,7 +109,11 @@ static void note_end(struct cdp_tab *tab, struct cdp_log_entry *entry, const jso
 
 static void note_answer(struct cdp_tab *tab, struct cdp_log_entry *entry, const json_t *params)
 {
-    note_response(tab, entry, params, json_object_get(params, "response"));
+    const json_t *response = json_object_get(params, "response");
+    note_response(tab, entry, params, response);
+    if (text_equal(json_get_string(params, "type", NULL), "Document") &&
+        text_equal(json_get_string(params, "frameId", NULL), tab->page.id))
+        tab->status = (int)json_get_integer(response, "status", 0);
 }
 
 static void note_socket(struct cdp_tab *tab, struct cdp_log_entry *entry, const json_t *params)

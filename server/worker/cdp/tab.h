@@ -33,6 +33,7 @@ struct cdp_tab {
     char *dialog_text, *dialog_default; /* of the last dialog; the second is a prompt's */
     uint64_t dialog_opened_ns;          /* by uv_hrtime() */
     bool unreachable;                   /* it shows Chromium's error page */
+    int status; /* of the last page to arrive since a call began to navigate, or 0 */
     /* Event counters, which a waiter compares to notice the next event. */
     unsigned commits, stops, dialogs;
     struct cdp_margins margins; /* as last measured */

@@ -27,6 +27,7 @@ struct action {
     const struct member *member;
     const json_t *input;
     const char *tab, *active, *showing; /* ids: the first is the one to act on */
+    json_int_t offset;                  /* at which to read the page */
 };
 
 struct member {
@@ -120,14 +121,16 @@ static void do_read_page(struct script *script, const struct action *action)
         script_refuse(script, "filter must be all or interactive");
     int depth = (int)script_field(script, input, "depth", 1, DEPTH_MAX, DEPTH_DEFAULT);
     script_add(script, "accessibility",
-               json_pack("{s:s, s:s, s:s*, s:s*, s:i, s:s*}", "source", "page", "format", "outline",
-                         "scope", all ? "page" : NULL, "filter", filter, "depth", depth, "ref",
-                         ref[0] ? ref : NULL));
+               json_pack("{s:s, s:s, s:s*, s:s*, s:i, s:s*, s:I}", "source", "page", "format",
+                         "outline", "scope", all ? "page" : NULL, "filter", filter, "depth", depth,
+                         "ref", ref[0] ? ref : NULL, "offset", action->offset));
 }
 
 static void do_page_text(struct script *script, const struct action *action)
 {
-    script_add(script, "read", json_pack("{s:s, s:s}", "format", "text", "scope", "main"));
+    script_add(
+        script, "read",
+        json_pack("{s:s, s:s, s:I}", "format", "text", "scope", "main", "offset", action->offset));
 }
 
 static void do_find(struct script *script, const struct action *action)
@@ -314,8 +317,9 @@ static struct action action_of(const json_t *call, const struct outcome *outcome
     const char *named = json_get_string(input, "tab_id", "");
     const json_t *tabs = outcome_result(outcome, "tabs");
     const char *active = browser_tab_active(outcome->options, tabs);
-    return (struct action){member_of(call), input, named[0] ? named : active, active,
-                           browser_tab_showing(tabs)};
+    return (struct action){member_of(call),           input,
+                           named[0] ? named : active, active,
+                           browser_tab_showing(tabs), browser_result_offset(call, outcome)};
 }
 
 /* Its width is 0 if none of the viewport is on the screen. */

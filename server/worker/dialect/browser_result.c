@@ -88,6 +88,50 @@ static json_t *log_text(const json_t *log, void (*write)(struct buffer *, const 
     return json_string(text.length ? buffer_text(&text) : "Nothing new has been logged.");
 }
 
+/* Long pages. The members that read take no offset, so the same call, made again at once on the
+ * same page, reads on. */
+
+static json_t *reading_of(const json_t *call, const struct outcome *outcome)
+{
+    const json_t *tabs = outcome_result(outcome, "tabs");
+    const char *id = browser_tab_showing(tabs);
+    return json_pack("[O? O? s? O?]", json_object_get(call, "name"), json_object_get(call, "input"),
+                     id, json_object_get(browser_tab_find(tabs, id), "url"));
+}
+
+json_int_t browser_result_offset(const json_t *call, const struct outcome *outcome)
+{
+    const json_t *last = browser_memory(outcome->options, "reading", json_object);
+    json_auto_t *reading = reading_of(call, outcome);
+    return json_equal(reading, json_object_get(last, "of")) ? json_get_integer(last, "next", 0) : 0;
+}
+
+static const json_t *excerpt_in(const struct outcome *outcome)
+{
+    return outcome_result(outcome, "accessibility") ?: outcome_result(outcome, "read");
+}
+
+static void note_reading(const json_t *call, const struct outcome *outcome)
+{
+    json_t *last = browser_memory(outcome->options, "reading", json_object);
+    json_t *next = json_object_get(excerpt_in(outcome), "next");
+    json_object_clear(last);
+    if (next && !outcome->failed)
+        json_object_update_new(
+            last, json_pack("{s:o, s:O}", "of", reading_of(call, outcome), "next", next));
+}
+
+/* An excerpt's last line gives the offset of the next, and is replaced. */
+static json_t *excerpt_text(const json_t *excerpt, bool continued)
+{
+    const char *text = json_get_string(excerpt, "text", "");
+    const char *note = json_object_get(excerpt, "next") ? strrchr(text, '\n') : NULL;
+    return json_sprintf("%s%.*s%s", continued ? "[This goes on from the last result.]\n" : "",
+                        (int)(note ? (size_t)(note - text) : strlen(text)), text,
+                        note ? "\n[There is more. To read on, make this same call again next.]"
+                             : "");
+}
+
 /* Other members */
 
 static json_t *arrival_text(const json_t *page)
@@ -99,6 +143,9 @@ static json_t *arrival_text(const json_t *page)
     if (json_get_boolean(page, "sign_in", false))
         return json_string("The site asks for a user name and a password. Type them with Tab "
                            "between and Enter after.");
+    if (json_object_get(page, "status"))
+        return json_sprintf("The page is an error, with the HTTP status %" PRId64 ".",
+                            json_get_integer(page, "status", 0));
     return json_string(json_get_boolean(page, "loaded", false)
                            ? "The page has loaded."
                            : "The page has arrived, but has not finished loading.");
@@ -146,11 +193,14 @@ static json_t *text_of(const json_t *call, const struct outcome *outcome)
         return value_text(result, most);
     if ((result = outcome_result(outcome, "fill")))
         return filled_text(result);
-    result = outcome_result(outcome, "accessibility") ?: outcome_result(outcome, "read") ?: outcome_result(outcome, "find");
+    result = excerpt_in(outcome) ?: outcome_result(outcome, "find");
+    if (!result)
+        return NULL;
     const char *text = json_get_string(result, "text", "");
     /* The vendor refuses a text that is empty or blank. */
-    return result ? json_string(text[strspn(text, " \t\r\n")] ? text : "There is nothing to read.")
-                  : NULL;
+    return text[strspn(text, " \t\r\n")]
+               ? excerpt_text(result, browser_result_offset(call, outcome) > 0)
+               : json_string("There is nothing to read.");
 }
 
 /* The block */
@@ -174,12 +224,15 @@ json_t *browser_result_block(const json_t *call, const struct outcome *given)
     json_array_extend(waiting, outcome.notices);
     while (json_array_size(waiting) > 2 * LIMIT_NOTICES)
         json_array_remove(waiting, 0);
+    json_t *text = succeeded ? text_of(call, &outcome) : NULL;
+    note_reading(call, &outcome);
     if (state && browser_result_is_state(call)) {
+        json_decref(text);
         outcome.notices = NULL;
         return anthropic_block(call, &outcome, SKIPPED, json_pack("[O]", state));
     }
 
-    json_t *content = json_array(), *text = succeeded ? text_of(call, &outcome) : NULL;
+    json_t *content = json_array();
     if (text)
         anthropic_add_text(content, text);
     if (outcome.screenshot)
