@@ -83,6 +83,34 @@ def test_what_does_not_exist(server):
         server.admin.post("/v1/sessions", isolation="kvm")
 
 
+@pytest.mark.parametrize("rest", ["%0Ab", "%0Ab:c", "%0D%0Ab:c", "%0A"])
+def test_an_escaped_line_break_does_not_cut_an_address_short(server, rest):
+    server.admin.put("/v1/policies/uncut", {})
+    with refused("bad_request", "line break"):
+        server.admin.checked("DELETE", f"/v1/policies/uncut{rest}")
+    with refused("bad_request", "line break"):
+        server.admin.checked("GET", f"/v1/sessions?state=running{rest}")
+    server.admin.delete("/v1/policies/uncut")
+
+
+@pytest.mark.parametrize("route, headers, advice", [
+    ("/json/version", {}, "connects to /v1/connect"),
+    ("/v1/v1/info", {}, "without /v1"),
+    ("/v1/sessions", {"X-BB-API-Key": "a"}, "followed by /browserbase"),
+    ("/v1/contexts/a", {"X-BB-API-Key": "a"}, "followed by /browserbase"),
+    ("/browserbase/v1/v1/sessions", {"X-BB-API-Key": "a"}, "leave /v1 out"),
+])
+def test_a_wrong_base_address_is_put_right(server, route, headers, advice):
+    assert advice in server.admin.request(
+        "GET", route, headers={"Authorization": None, **headers}).text
+
+
+def test_a_socket_at_the_top_is_shown_the_way(server):
+    assert "connects to /v1/connect" in exchange(server, head(
+        server, "GET /", "Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13",
+        "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA=="))
+
+
 def test_bodies(server):
     chunked = head(server, "POST /v1/tokens", "Transfer-Encoding: chunked")
     assert " 411 " in exchange(server, chunked)

@@ -1,12 +1,17 @@
 /* The table of routes, the form of their errors, and what to use in place of those that Deskbox
  * lacks. */
+#include "common/log.h"
 #include "common/text.h"
 #include "server/daemon/browserbase/handlers.h"
+#include "server/daemon/http/request.h"
 #include "server/daemon/http/status.h"
 #include "server/protocol/jobs.h"
 
 static json_t *translate_error(struct request *request, int status, const struct error *err)
 {
+    /* Stagehand says only that it failed to create a session. */
+    if (request->route->handle == browserbase_create_session)
+        log_info("refused a session through Browserbase's API: %s", err->message);
     /* The SDK would repeat these, which only a person or a new session can change. */
     if (err->code == ERROR_HUMAN_IN_CONTROL || err->code == ERROR_RECORDING_FAILED)
         respond_header(request, "X-Should-Retry", "false");
@@ -35,6 +40,7 @@ static json_t *translate(struct request *request, int status, json_t *body)
 
 /* By a part of the path. The first that matches counts. */
 static const char *const ALTERNATIVES[][2] = {
+    {"v1/v1/", "leave /v1 out of the base URL, which ends in /browserbase"},
     {"recording", "each session has a replay; see GET /v1/replays/ID/export"},
     {"replays", "each session has a replay; see GET /v1/replays/ID/export"},
     {"contexts", "a context is saved by a session that has it with persist: true"},

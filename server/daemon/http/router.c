@@ -40,6 +40,22 @@ static bool pattern_matches(const char *pattern, const char *path, json_t *parts
     return !*path || text_equal(path, "/");
 }
 
+/* What to tell a client that has been given the wrong address for this server. */
+static const char *address_advice(const struct request *request, const char *otherwise)
+{
+    if (!request->wsi || request->http->config.tokenless)
+        return otherwise;
+    AUTO_FREE char *key = request_custom_header(request, "x-bb-api-key:");
+    if (key && !text_after(request->path, "/browserbase/"))
+        return "; Browserbase's SDK needs the server's address followed by /browserbase";
+    if (text_after(request->path, "/v1/v1/"))
+        return "; give the client the server's address without /v1";
+    if (text_after(request->path, "/json") ||
+        (request->upgrading && !text_after(request->path, "/v1/")))
+        return "; a CDP client connects to /v1/connect";
+    return otherwise;
+}
+
 static bool find_route(struct request *request, struct error *err)
 {
     const char *verb = text_equal(request->verb, "HEAD") ? "GET" : request->verb;
@@ -58,11 +74,12 @@ static bool find_route(struct request *request, struct error *err)
             near = near ? near : route;
         }
     if (near)
-        return error_set(err, ERROR_BAD_REQUEST, "%.200s takes %s, not %s", request->path,
+        return error_set(err, ERROR_BAD_REQUEST, "%.200s takes %s, not %s%s", request->path,
                          near->body == BODY_SOCKET ? "a WebSocket" : near->verb,
-                         request->upgrading ? "a WebSocket" : request->verb);
-    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them",
-                     request->path);
+                         request->upgrading ? "a WebSocket" : request->verb,
+                         address_advice(request, ""));
+    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s%s", request->path,
+                     address_advice(request, "; /openapi.json lists them"));
 }
 
 /* Browsers cannot add a header to a WebSocket, nor Puppeteer to its discovery request. */
@@ -91,7 +108,8 @@ static bool authenticate(struct request *request, struct error *err)
     if (!secret && !ticket && !request->http->config.tokenless)
         return error_set(err, ERROR_UNAUTHORIZED, "send the header \"%s TOKEN\"%s",
                          own_header ?: "Authorization: Bearer",
-                         takes_token_in_url(request->route) ? ", or add ?token=TOKEN" : "");
+                         takes_token_in_url(request->route) ? ", or add ?token=TOKEN"
+                                                            : address_advice(request, ""));
     return request->http->ops->authenticate(request->http->owner, request, secret, ticket, err);
 }
 
@@ -116,6 +134,17 @@ static bool authorize(struct request *request, struct error *err)
     return authenticate(request, err) &&
            token_choose_role(&request->token, route->roles, what, err) &&
            choose_project(request, err);
+}
+
+/* libwebsockets ends the request line at an escaped line break too. It would cut the address short
+ * there, and read the rest as a header. Such a line is left without its HTTP version. */
+static bool check_request_line(struct request *request, struct error *err)
+{
+    if (lws_hdr_total_length(request->wsi, WSI_TOKEN_HTTP) > 0)
+        return true;
+    request->last_on_connection = true;
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "a name or value in an address cannot hold a line break");
 }
 
 static bool read_length(struct request *request, struct error *err)
@@ -233,8 +262,9 @@ void router_on_headers(struct request *request)
 {
     static const struct request_ops READING = {.on_leave = on_leave_early};
     struct error err;
-    if (!read_length(request, &err) || !origin_check(request, &err) || !find_route(request, &err) ||
-        !authorize(request, &err) || !check_length(request, &err) || !read_key(request, &err) ||
+    if (!read_length(request, &err) || !check_request_line(request, &err) ||
+        !origin_check(request, &err) || !find_route(request, &err) || !authorize(request, &err) ||
+        !check_length(request, &err) || !read_key(request, &err) ||
         !http_connection_admit(request, &err)) {
         respond_error(request, &err);
         return;
