@@ -8,6 +8,7 @@
 #include "server/protocol/token.h"
 
 #include <inttypes.h>
+#include <poll.h>
 
 struct connection {
     struct connections *connections;
@@ -147,11 +148,28 @@ static void strangers_thin_out(struct connections *connections)
     }
 }
 
+/* While the server does not read a body, as when a person has yet to approve it, its client is not
+ * silent. But libwebsockets starts its timeout anew after the piece that made us pause, and no
+ * longer watches the socket. */
+static void account_review_paused(struct account *account)
+{
+    struct connection *connection;
+    TAILQ_FOREACH_SAFE(connection, &account->connections, in_account) {
+        if (!connection->request || !connection->request->paused)
+            continue;
+        if (poll(&(struct pollfd){lws_get_socket_fd(connection->wsi)}, 1, 0) > 0)
+            connection_cut_off(connection);
+        else
+            lws_set_timeout(connection->wsi, NO_PENDING_TIMEOUT, 0);
+    }
+}
+
 void connections_review(struct connections *connections)
 {
     strangers_thin_out(connections);
     struct account *account;
     TAILQ_FOREACH_SAFE(account, &connections->tokens, in_connections) {
+        account_review_paused(account);
         account_lighten(account, (uint64_t)connections->limits->token_buffer_bytes);
         if (account->count == 0)
             account_free(connections, account);

@@ -13,8 +13,8 @@
 struct connections *connections_new(const struct limits *limits);
 /* Once every connection has closed. */
 void connections_free(struct connections *connections);
-/* Closes the connections of strangers that have had their time, and those that put a token over its
- * memory. Call it each second. */
+/* Closes the connections of strangers that have had their time, those that put a token over its
+ * memory, and those that broke while they were paused. Call it each second. */
 void connections_review(struct connections *connections);
 
 void http_connection_open(struct connections *connections, struct lws *wsi);
