@@ -23,8 +23,10 @@ static bool add_entry(struct package *package, const FTSENT *entry, const char *
         return error_set(err, ERROR_BAD_REQUEST, "cannot read %s: %s", entry->fts_path,
                          strerror(entry->fts_errno));
     if (entry->fts_info != FTS_F)
-        return error_set(err, ERROR_BAD_REQUEST, "%s is a link, or otherwise no plain file",
-                         entry->fts_path);
+        return error_set(
+            err, ERROR_BAD_REQUEST,
+            "%s is a link, or otherwise no plain file; approve a copy that cp -RL has made",
+            entry->fts_path);
     AUTO_BUFFER struct buffer content = {0};
     return file_read(AT_FDCWD, entry->fts_path, EXTENSION_BYTES_MAX, &content, err) &&
            package_add(package, path, &content, err);

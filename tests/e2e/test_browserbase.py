@@ -215,6 +215,19 @@ def test_an_extension_needs_an_approval_and_a_policy(server, bb):
     extension = helped.upload("/extensions", "helper.zip", package)
     helped.checked("DELETE", f"/extensions/{extension['id']}")
     assert helped.get("/extensions/bb-helper") == extension
+    assert 'does not name the extension "bb-helper"' in server.log.read_text()
+
+
+@pytest.mark.slow
+def test_an_extension_may_be_approved_under_two_names(server):
+    package = extension_zip("Twin")
+    for name in "bb-older", "bb-newer":
+        server.admin.checked("PUT", f"/v1/extensions/{name}", data=package)
+    server.admin.put("/v1/policies/bb-older", {"extensions": ["bb-older"]})
+    agent = Browserbase(server.admin.mint("agent", policies=["bb-older"]))
+    assert agent.upload("/extensions", "twin.zip", package)["id"] == "bb-older"
+    session = agent.post("/sessions", extensionId="bb-newer")
+    assert agent.release(f"/sessions/{session['id']}")["status"] == "COMPLETED"
 
 
 @pytest.mark.slow

@@ -44,12 +44,14 @@ def test_a_folder_and_its_zip_files_have_the_hash_that_the_manual_gives(server, 
     (tmp_path / "wrapped.zip").write_bytes(zip_of(
         {"probe/": "", "__MACOSX/probe/._lib.js": "x"}
         | {f"probe/{path}": content for path, content in FILES.items()}))
+    (tmp_path / "deep.zip").write_bytes(zip_of(
+        {f"dist/probe/{path}": content for path, content in FILES.items()}))
     approved = []
-    for source in folder, tmp_path / "plain.zip", tmp_path / "wrapped.zip":
+    for source in folder, *(tmp_path / f"{name}.zip" for name in ("plain", "wrapped", "deep")):
         done = server.command("extension", "approve", "same", source, "--json")
         assert done.returncode == 0, done.stderr
         approved.append(json.loads(done.stdout))
-    assert approved == [server.admin.get("/v1/extensions/same")] * 3
+    assert approved == [server.admin.get("/v1/extensions/same")] * 4
     assert approved[0].items() >= {
         "hash": expected, "title": "Probe", "version": "1.0", "permissions": ["tabs", "storage"],
         "hosts": ["https://a.test/*", "<all_urls>"], "files": len(FILES)}.items()
@@ -93,7 +95,11 @@ def test_a_manifest_as_people_write_it(server):
     (files_of(devtools_page="page.html"), '"devtools_page" cannot be approved'),
     (files_of(manifest_version=2), '"manifest_version" must be 3'),
     (files_of(version="1'/><a"), '"version" must be'),
-    ({"a.js": "", "b/manifest.json": "{}"}, "it needs a manifest.json"),
+    ({"a.js": "", "b/manifest.json": "{}"}, 'give the folder "b" alone'),
+    ({"a.js": ""}, "it needs a manifest.json"),
+    (files_of(permissions=["proxy", "tabs", "history", "tts"]), '; nor can "history", "tts"'),
+    (files_of(background={"service_worker": "/js/a.js"}), '"js/a.js", which is not among'),
+    (files_of(content_scripts=[{"js": ["./worker.js"], "css": ["a.css"]}]), '"a.css", which is'),
     ({"manifest.json": '{"permissions": [], "permissions": []}'}, "manifest.json: "),
     ({"empty/": ""}, "it has no files"),
     (FILES | {"../a.js": ""}, "does not stay inside"),

@@ -308,9 +308,7 @@ def test_a_spare_from_the_pool_gets_it(start_server, shop):
 
 @pytest.mark.slow
 def test_one_that_chromium_will_not_install_fails_the_create(server):
-    broken = probe_files()
-    del broken["content.js"]
-    approve(server.admin, "broken", broken)
+    approve(server.admin, "broken", probe_files(minimum_chrome_version="9999"))
     with refused("guest_failed", 'the extension "broken" was not loaded'):
         server.admin.create(policy={"extensions": ["broken"]})
 

@@ -57,14 +57,18 @@ static void upload_finish(struct extension_upload *upload, json_t *answer, const
     free(upload);
 }
 
-static void on_matched(void *owner, json_t *extension, const struct error *err)
+static void on_matched(void *owner, json_t *matches, const struct error *err)
 {
     struct extension_upload *upload = owner;
     struct error refusal;
-    bool granted = extension && check_granted(upload->browserbase->sessions->database,
-                                              request_token(upload->request),
-                                              json_get_string(extension, "name", ""), &refusal);
-    upload_finish(upload, granted ? describe(extension) : NULL, err ?: &refusal);
+    json_t *answer = NULL;
+    for (size_t i = 0; !answer && i < json_array_size(matches); i++) {
+        const json_t *extension = json_array_get(matches, i);
+        if (check_granted(upload->browserbase->sessions->database, request_token(upload->request),
+                          json_get_string(extension, "name", ""), &refusal))
+            answer = describe(extension);
+    }
+    upload_finish(upload, answer, err ?: &refusal);
 }
 
 static void on_body(void *owner, const void *data, size_t size)

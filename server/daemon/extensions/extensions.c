@@ -127,15 +127,17 @@ static json_t *keep(struct unpacking *unpacking, struct error *err)
 static json_t *match(struct unpacking *unpacking, struct error *err)
 {
     const char *hash = json_get_string(unpacking->document, "hash", "");
-    json_t *found = store_find_extension_by_hash(unpacking->extensions->database,
-                                                 unpacking->project, hash, err);
-    if (!found && err->code == ERROR_NOT_FOUND)
+    json_auto_t *found = store_find_extensions_by_hash(unpacking->extensions->database,
+                                                       unpacking->project, hash, err);
+    if (json_array_size(found) > 0)
+        return STEAL(found);
+    if (found)
         error_set(err, ERROR_FORBIDDEN,
                   "no admin has approved this extension, whose hash is %s. An admin must run "
                   "\"deskbox extension approve NAME FILE\", and list NAME in the policy's "
                   "\"extensions\"",
                   hash);
-    return found;
+    return NULL;
 }
 
 static void on_unpacked(void *owner)

@@ -33,8 +33,8 @@ typedef void extensions_done(void *owner, json_t *extension, const struct error 
 void extensions_approve(struct extensions *extensions, const char *project, const char *name,
                         const char *subject, struct buffer *zip, extensions_done *done,
                         void *owner);
-/* Finds the project's extension with the same content. Without one it fails with ERROR_FORBIDDEN,
- * and says what an admin must do. */
+/* Gives an array of the project's extensions that have the same content. Without one it fails with
+ * ERROR_FORBIDDEN, and says what an admin must do. */
 void extensions_match(struct extensions *extensions, const char *project, struct buffer *zip,
                       extensions_done *done, void *owner);
 

@@ -83,11 +83,31 @@ static void blank_comments(char *text)
     }
 }
 
+static bool refuse_missing(const struct package *package, const char *path, struct error *err)
+{
+    AUTO_FREE char *ending = xasprintf("/%s", path);
+    const char *nearest = NULL;
+    for (size_t i = 0; i < package->count; i++) {
+        const char *each = package->files[i].path;
+        if (text_ends_with(each, ending) && (!nearest || strlen(each) < strlen(nearest)))
+            nearest = each;
+    }
+    if (!nearest)
+        return error_set(err, ERROR_BAD_REQUEST, "it needs a %s, and has none", path);
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "it needs a %s in its top folder; give the folder \"%.*s\" alone", path,
+                     (int)(strlen(nearest) - strlen(ending)), nearest);
+}
+
 static json_t *read_json(const struct package *package, const char *path, struct error *err)
 {
     const struct buffer *content = package_find(package, path);
-    if (!content || content->length > MANIFEST_MAX) {
-        error_set(err, ERROR_BAD_REQUEST, "it needs a %s of at most %d KiB in its top folder", path,
+    if (!content) {
+        refuse_missing(package, path, err);
+        return NULL;
+    }
+    if (content->length > MANIFEST_MAX) {
+        error_set(err, ERROR_BAD_REQUEST, "its %s may have %d KiB at most", path,
                   (int)(MANIFEST_MAX / KIB));
         return NULL;
     }
@@ -130,7 +150,9 @@ static bool is_version(const char *text)
 static bool check_members(const json_t *manifest, struct error *err)
 {
     if (json_get_integer(manifest, "manifest_version", 0) != 3)
-        return error_set(err, ERROR_BAD_REQUEST, "its \"manifest_version\" must be 3");
+        return error_set(
+            err, ERROR_BAD_REQUEST,
+            "its \"manifest_version\" must be 3; Chromium no longer runs older extensions");
     if (!json_get_string(manifest, "name", "")[0])
         return error_set(err, ERROR_BAD_REQUEST, "its manifest has no \"name\"");
     if (!is_version(json_get_string(manifest, "version", "")))
@@ -159,15 +181,55 @@ static bool gather(json_t *into, const json_t *object, const char *member, struc
                      member, LISTED_MAX);
 }
 
-static bool check_permission(const char *permission, struct error *err)
+/* It names all that are refused, so that an author need not find them one by one. */
+static bool check_permissions(const json_t *permissions, struct error *err)
 {
-    const char *reason = "Deskbox cannot hold it to the session's rules";
+    const char *first = NULL, *reason = "Deskbox cannot hold it to the session's rules";
+    AUTO_BUFFER struct buffer others = {0};
+    for (size_t i = 0; i < json_array_size(permissions); i++) {
+        const char *name = json_string_value(json_array_get(permissions, i));
+        if (is_among(PERMISSIONS, name))
+            continue;
+        if (first)
+            buffer_printf(&others, "%s\"%.*s\"", others.length ? ", " : "; nor can ",
+                          (int)text_fitting(name, 64), name);
+        first = first ?: name;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(REASONS); i++)
-        if (text_equal(permission, REASONS[i].permission))
+        if (text_equal(first, REASONS[i].permission))
             reason = REASONS[i].reason;
-    return is_among(PERMISSIONS, permission) ||
-           error_set(err, ERROR_BAD_REQUEST, "the permission \"%.*s\" cannot be approved: %s",
-                     (int)text_fitting(permission, 64), permission, reason);
+    return !first ||
+           error_set(err, ERROR_BAD_REQUEST, "the permission \"%.*s\" cannot be approved: %s%s",
+                     (int)text_fitting(first, 64), first, reason, buffer_text(&others));
+}
+
+/* Chromium reads these as addresses. One that is not a plain path is left for it to judge. */
+static bool check_script(const struct package *package, const char *address, struct error *err)
+{
+    const char *path = text_after(address, "./") ?: text_after(address, "/") ?: address;
+    return strpbrk(path, "?#%\\") || strstr(path, "./") || strstr(address, "//") ||
+           package_find(package, path) ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "its manifest names \"%.*s\", which is not among its files",
+                     (int)text_fitting(path, EXTENSION_PATH_MAX), path);
+}
+
+/* Without one of these, every session that has the extension would fail to start. */
+static bool check_scripts(const struct package *package, const json_t *manifest, struct error *err)
+{
+    json_auto_t *paths = json_array();
+    size_t index;
+    json_t *each;
+    json_array_append(paths,
+                      json_object_get(json_object_get(manifest, "background"), "service_worker"));
+    json_array_foreach(json_object_get(manifest, "content_scripts"), index, each) {
+        json_array_extend(paths, json_object_get(each, "js"));
+        json_array_extend(paths, json_object_get(each, "css"));
+    }
+    json_array_foreach(paths, index, each)
+        if (json_is_string(each) && !check_script(package, json_string_value(each), err))
+            return false;
+    return true;
 }
 
 json_t *manifest_check(const struct package *package, struct error *err)
@@ -190,9 +252,8 @@ json_t *manifest_check(const struct package *package, struct error *err)
     json_array_foreach(scripts, index, each)
         if (!gather(hosts, each, "matches", err))
             return NULL;
-    json_array_foreach(permissions, index, each)
-        if (!check_permission(json_string_value(each), err))
-            return NULL;
+    if (!check_permissions(permissions, err) || !check_scripts(package, manifest, err))
+        return NULL;
     return json_pack("{so sO sO sO sb}", "title",
                      title_of(package, manifest, json_get_string(manifest, "name", "")), "version",
                      json_object_get(manifest, "version"), "permissions", permissions, "hosts",

@@ -128,16 +128,17 @@ static int compare_files(const void *a, const void *b)
 }
 
 /* The files are sorted, so the first and the last tell whether all are in one folder. */
-static void strip_folder(struct package *package)
+static bool strip_folder(struct package *package)
 {
     const char *first = package->files[0].path, *slash = strchr(first, '/');
     size_t length = slash ? (size_t)(slash + 1 - first) : 0;
-    if (strncmp(first, package->files[package->count - 1].path, length) != 0)
-        return;
+    if (!slash || strncmp(first, package->files[package->count - 1].path, length) != 0)
+        return false;
     for (size_t i = 0; i < package->count; i++) {
         char *path = package->files[i].path;
         memmove(path, path + length, strlen(path + length) + 1);
     }
+    return true;
 }
 
 static bool check_distinct(const struct package *package, struct error *err)
@@ -170,7 +171,8 @@ bool package_read(struct package *package, const void *zip, size_t size, struct 
     if (package->count == 0)
         return error_set(err, ERROR_BAD_REQUEST, "it has no files");
     qsort(package->files, package->count, sizeof(*package->files), compare_files);
-    strip_folder(package);
+    while (strip_folder(package))
+        continue;
     return check_distinct(package, err);
 }
 

@@ -12,6 +12,7 @@
 #include "server/daemon/sessions/region.h"
 #include "server/daemon/snapshots/snapshots.h"
 #include "server/daemon/store/policies.h"
+#include "server/daemon/store/tables.h"
 #include "server/daemon/store/tokens.h"
 #include "server/protocol/mapping.h"
 
@@ -159,12 +160,27 @@ static void choose_granted_policy(const struct token *token, const json_t *grant
         json_replace(&record->policy, json_copy(json_array_get(policies, 0)));
 }
 
-static bool check_extensions(const json_t *wanted, const struct session_policy *policy,
-                             struct error *err)
+/* The policy may have the same files under another name. */
+static bool has_extension(struct database *database, const char *project,
+                          const struct session_policy *policy, const char *name)
+{
+    struct error ignored;
+    json_auto_t *extension = store_find_extension(database, project, name, &ignored);
+    json_auto_t *same = store_find_extensions_by_hash(
+        database, project, json_get_string(extension, "hash", ""), &ignored);
+    for (size_t i = 0; i < json_array_size(same); i++)
+        if (json_array_has_string(json_object_get(policy->document, "extensions"),
+                                  json_get_string(json_array_get(same, i), "name", "")))
+            return true;
+    return false;
+}
+
+static bool check_extensions(struct database *database, const char *project, const json_t *wanted,
+                             const struct session_policy *policy, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(wanted); i++) {
         const char *name = json_string_value(json_array_get(wanted, i));
-        if (!json_array_has_string(json_object_get(policy->document, "extensions"), name))
+        if (!has_extension(database, project, policy, name))
             return error_set(
                 err, ERROR_FORBIDDEN,
                 "the policy \"%s\" does not name the extension \"%.64s\"; an admin must "
@@ -198,7 +214,8 @@ struct session *session_create(struct sessions *sessions, const struct creator *
         !session_check_room(sessions, &record, 1, err) ||
         !policies_resolve(sessions->database, sessions->vault, record.project, record.policy,
                           &policy, err) ||
-        !check_extensions(json_object_get(fields, "extensions"), &policy, err))
+        !check_extensions(sessions->database, record.project, json_object_get(fields, "extensions"),
+                          &policy, err))
         return NULL;
     struct session *session = session_enqueue(sessions, creator, &record, &policy, err);
     if (session)

@@ -37,13 +37,13 @@ json_t *store_delete_extension(struct database *database, const char *project, c
                    project, name, err);
 }
 
-json_t *store_find_extension_by_hash(struct database *database, const char *project,
-                                     const char *hash, struct error *err)
+json_t *store_find_extensions_by_hash(struct database *database, const char *project,
+                                      const char *hash, struct error *err)
 {
-    return database_row(database,
-                        "SELECT document FROM extensions WHERE project = ? AND hash = ?"
-                        " ORDER BY rowid DESC LIMIT 1",
-                        json_pack("[s s]", project, hash), err);
+    return database_rows(database,
+                         "SELECT document FROM extensions WHERE project = ? AND hash = ?"
+                         " ORDER BY rowid DESC",
+                         json_pack("[s s]", project, hash), err);
 }
 
 json_t *store_list_extensions(struct database *database, const char *project, struct page page,

@@ -72,8 +72,9 @@ json_t *store_quota_use(struct database *database, const char *project, struct e
 bool store_extension(struct database *database, json_t *document, struct error *err);
 json_t *store_find_extension(struct database *database, const char *project, const char *name,
                              struct error *err);
-json_t *store_find_extension_by_hash(struct database *database, const char *project,
-                                     const char *hash, struct error *err);
+/* An array, newest first: the same files may be approved under several names. */
+json_t *store_find_extensions_by_hash(struct database *database, const char *project,
+                                      const char *hash, struct error *err);
 json_t *store_list_extensions(struct database *database, const char *project, struct page page,
                               struct error *err);
 /* Returns the document that it had. */
