@@ -94,6 +94,14 @@ def test_nothing_goes_directly_when_it_fails(scheme, upstream, proxy, sites):
     assert site.requests == []
 
 
+def test_a_socks_proxy_that_is_taken_for_http_is_named(upstream, proxy, sites):
+    site, exit_ = sites.add("a.test"), upstream("socks5")
+    exit_.url = exit_.url.replace("socks5", "http")
+    gate = proxy(exit_.policy(), secrets={"exit": exit_.secret()})
+    assert "needs socks5://" in gate.fetch(site.https(), tag="browser").text
+    assert "from the upstream HTTP proxy" in gate.fetch(site.url()).text
+
+
 def test_it_is_reached_through_the_servers_proxy(upstream, proxy, sites):
     site = sites.add("a.test", {"/": "hello"})
     corporate, exit_ = upstream("http"), upstream("socks5")

@@ -40,6 +40,8 @@ enum parse_status gateway_request_advance(struct gateway_request *request,
     }
     enum parse_status status = http_message_read_head(&request->answer, &transport->input, err);
     unsigned code = request->answer.status;
+    if (status == PARSE_ERROR)
+        error_set(err, ERROR_INTERNAL, "it does not speak HTTP; a SOCKS proxy needs socks5://");
     if (status != PARSE_DONE || code / 100 == 2)
         return status;
     bool credentials =

@@ -6,8 +6,10 @@
 
 static void fail(struct connection *connection, const char *reason)
 {
-    connection_refuse(connection, REFUSAL_UNREACHABLE, "The reply from %s is unusable: %s.",
-                      endpoint_format(&connection->exchange.attempt.to, 0).text, reason);
+    connection_refuse(
+        connection, REFUSAL_UNREACHABLE, "The reply from %s%s is unusable: %s.",
+        endpoint_format(&connection->exchange.attempt.to, 0).text,
+        connection->upstream.speaks_to_gateway ? ", or from the upstream HTTP proxy," : "", reason);
 }
 
 static bool is_compressed(const struct http_message *response)
