@@ -1,5 +1,6 @@
 #include "server/cli/client.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/log.h"
@@ -14,10 +15,12 @@
 #define UNREACHABLE "cannot reach "
 #define ANSWER_LIMIT (256 * MIB)
 #define CONNECT_TIMEOUT_MS 10000
+#define TICK_MS 900 /* libcurl calls back each second while nothing moves */
 
 struct exchange {
     const struct client_request *request;
     struct progress progress;
+    int64_t ticked_ms;
     int write_errno;
     struct buffer answer;
     CURL *curl;
@@ -74,13 +77,25 @@ static int on_progress(void *owner, curl_off_t to_get, curl_off_t got, curl_off_
                        curl_off_t sent)
 {
     struct exchange *exchange = owner;
-    if (exchange->request->in_background)
-        return exchange->request->cancelled && *exchange->request->cancelled;
+    const struct client_request *request = exchange->request;
+    if (request->on_tick && clock_monotonic_ms() - exchange->ticked_ms >= TICK_MS) {
+        request->on_tick(request->owner);
+        exchange->ticked_ms = clock_monotonic_ms();
+    }
+    if (request->in_background)
+        return request->cancelled && *request->cancelled;
     if (sent < to_send)
         progress_show(&exchange->progress, (uint64_t)sent, (uint64_t)to_send);
     else
         progress_show(&exchange->progress, (uint64_t)got, (uint64_t)to_get);
     return 0;
+}
+
+/* An orderly close would wait behind the bytes that the server is not reading yet. */
+static int reset_on_close(void *owner, curl_socket_t fd, curlsocktype purpose)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    return CURL_SOCKOPT_OK;
 }
 
 static bool read_refusal(struct exchange *exchange, const char *base, struct error *err)
@@ -101,6 +116,10 @@ static bool read_failure(struct exchange *exchange, CURLcode status, const char 
 {
     if (exchange->write_errno)
         return error_set(err, ERROR_INTERNAL, "cannot write: %s", strerror(exchange->write_errno));
+    if (text_after(base, "ws://") || text_after(base, "wss://"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "DESKBOX_URL takes the server's address, such as " DEFAULT_URL
+                         ", and not that of a WebSocket");
     return error_set(err, ERROR_INTERNAL, UNREACHABLE "%s: %s; %s", base,
                      curl_easy_strerror(status),
                      status == CURLE_PEER_FAILED_VERIFICATION
@@ -162,6 +181,7 @@ static bool perform(struct exchange *exchange, struct error *err)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text);
     } else if (request->upload) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, reset_on_close);
         curl_easy_setopt(curl, CURLOPT_READDATA, request->upload);
         curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->upload_size);
     }
@@ -177,7 +197,7 @@ static bool perform(struct exchange *exchange, struct error *err)
 
 json_t *client_send(const struct client_request *request, struct error *err)
 {
-    struct exchange exchange = {request};
+    struct exchange exchange = {request, .ticked_ms = clock_monotonic_ms()};
     bool done = perform(&exchange, err);
     AUTO_BUFFER struct buffer answer = exchange.answer;
     if (!done)

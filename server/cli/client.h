@@ -18,6 +18,8 @@ struct client_request {
     const char *token;            /* in place of the user's, if given */
     bool in_background;           /* it may be on a thread, and shows no progress */
     const atomic_bool *cancelled; /* ends it within a second of becoming true, if given */
+    void (*on_tick)(void *owner); /* is called about once a second while it lasts, if given */
+    void *owner;
 };
 
 /* Without a final slash. The caller frees it. */

@@ -14,6 +14,7 @@
 
 #define OPTIONS_MAX 64
 #define PLACEHOLDER "{cdp}"
+#define DEVTOOLS_MCP "chrome-devtools-mcp"
 #define EXIT_NOT_RUN 127
 #define EXIT_SIGNAL_BASE 128
 
@@ -51,6 +52,9 @@ static const struct field *make_options(void)
 static void on_command_exit(uv_process_t *command, int64_t status, int signal)
 {
     struct run *run = command->data;
+    if (!run->bridge.used)
+        log_warning("the command never connected, so any browser that it used was not Deskbox's. "
+                    "Give it the address with " PLACEHOLDER ", or have it read DESKBOX_CDP_URL");
     run->status = signal ? EXIT_SIGNAL_BASE + signal : (int)status;
     uv_stop(command->loop);
 }
@@ -71,6 +75,23 @@ static char *with_address(const char *argument, const char *address)
     return at ? xasprintf("%.*s%s%s", (int)(at - argument), argument, address,
                           at + strlen(PLACEHOLDER))
               : xstrdup(argument);
+}
+
+/* This tool reads no variable. Without the address it would start a browser on this machine, which
+ * its user would take for the session's. */
+static bool check_command(const struct bridge *bridge, char **words, struct error *err)
+{
+    bool needs_address = false, has_address = false;
+    for (; *words; words++) {
+        const char *rest = text_after(basename(*words), DEVTOOLS_MCP);
+        AUTO_FREE char *port = xasprintf(":%d", bridge->port);
+        needs_address |= rest && (!*rest || *rest == '@');
+        has_address |= strstr(*words, PLACEHOLDER) || (bridge->port && strstr(*words, port));
+    }
+    return has_address || !needs_address ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     DEVTOOLS_MCP " would start a browser on this machine; add "
+                                  "--wsEndpoint=" PLACEHOLDER);
 }
 
 /* The command does not get the user's token, with which it might release its own downloads. */
@@ -217,13 +238,20 @@ static void stop(struct run *run)
     uv_run(bridge->loop, UV_RUN_DEFAULT); /* which frees the last handles */
 }
 
+/* An MCP client's configuration has no shell to expand a tilde. The caller frees it. */
+static char *downloads_folder(const json_t *options)
+{
+    const char *folder = json_get_string(options, "downloads", "~/Downloads");
+    bool in_home = text_equal(folder, "~") || text_after(folder, "~/");
+    return in_home ? xasprintf("%s%s", getenv("HOME") ?: ".", folder + 1) : xstrdup(folder);
+}
+
 static int run_bridge(json_t *options, char **arguments, bool as_json)
 {
-    AUTO_FREE char *downloads = xasprintf("%s/Downloads", getenv("HOME") ?: ".");
-    struct run run = {.bridge = {uv_default_loop(),
-                                 .downloads = json_get_string(options, "downloads", downloads)}};
+    AUTO_FREE char *downloads = downloads_folder(options);
+    struct run run = {.bridge = {uv_default_loop(), .downloads = downloads}};
     struct error err;
-    if (!read_options(&run.bridge, options, &err))
+    if (!read_options(&run.bridge, options, &err) || !check_command(&run.bridge, arguments, &err))
         return output_error(&err);
     start(&run);
     serve(&run, arguments, as_json);

@@ -38,6 +38,7 @@ struct bridge {
     struct lws_context *upstreams;
     struct thread_pool *lanes[LANE_COUNT];
     atomic_bool stopping;
+    bool used; /* a CDP client has connected */
 
     struct remote session; /* belongs to LANE_SESSION */
     json_t *saved;         /* belongs to LANE_DOWNLOADS: the files so far, so none is saved twice */
@@ -52,6 +53,7 @@ struct task {
     /* On the loop, exactly once. The task is then freed. */
     void (*done)(struct task *task);
     void *owner;
+    const atomic_bool *cancelled; /* by default the bridge's `stopping` */
 
     json_t *result;
     struct error err;
@@ -59,7 +61,7 @@ struct task {
 
 /* connect_session.c */
 void task_start(enum lane lane, const struct task *task);
-/* Sends `request` to `route` of the task's session. It ends early if the bridge stops. */
+/* Sends `request` to `route` of the task's session. It ends early if the task is cancelled. */
 json_t *task_request(const struct task *task, const char *route, struct client_request request,
                      struct error *err);
 /* Sets the task's session to the bridge's, which it starts if there is none or that has ended. */

@@ -4,6 +4,7 @@
 
 #include "common/crypto.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -35,12 +36,19 @@ static bool fetch(const struct task *task, const json_t *download, int fd, struc
     return fsync(fd) == 0 || error_errno(err, "cannot write");
 }
 
+static const char *extension_of(const char *name)
+{
+    const char *last = strrchr(name, '.') ?: name + strlen(name);
+    const char *before = memrchr(name, '.', (size_t)(last - name));
+    return before && text_after(before, ".tar.") ? before : last;
+}
+
 /* Gives the draft the first of "a.csv", "a (1).csv" and so on that is free, and returns its path.
  */
 static char *publish(const char *draft, const char *folder, const char *name, unsigned tries,
                      struct error *err)
 {
-    const char *extension = strrchr(name, '.') ?: name + strlen(name);
+    const char *extension = extension_of(name);
     for (unsigned number = 0; number < tries; number++) {
         AUTO_FREE char *path = number ? xasprintf("%s/%.*s (%u)%s", folder, (int)(extension - name),
                                                   name, number, extension)
@@ -113,6 +121,40 @@ json_t *command_files(const json_t *command)
     return text_equal(method, "DOM.setFileInputFiles") ? json_object_get(params, "files") : NULL;
 }
 
+struct upload {
+    const struct task *task;
+    const char *name;
+    bool announced;
+};
+
+/* An upload that takes a while may be waiting for a person, who has to be told. */
+static void on_upload_tick(void *owner)
+{
+    struct upload *upload = owner;
+    const struct task *task = upload->task;
+    if (upload->announced)
+        return;
+    AUTO_FREE char *id = client_escape(task->session.id), *server = client_url();
+    AUTO_FREE char *path = xasprintf("/v1/approvals?state=pending&session=%s", id);
+    json_auto_t *pending =
+        client_send(&(struct client_request){"GET", path, .token = task->session.token,
+                                             .in_background = true, .cancelled = task->cancelled},
+                    &(struct error){0});
+    size_t index;
+    json_t *approval;
+    json_array_foreach(json_object_get(pending, "items"), index, approval) {
+        const char *name = json_get_string(json_object_get(approval, "params"), "name", NULL);
+        if (!text_equal(json_get_string(approval, "method", NULL), "file_upload") ||
+            !text_equal(name, upload->name))
+            continue;
+        log_info(
+            "the upload of \"%s\" needs approval. An operator decides at %s/console/#inbox, or "
+            "with: deskbox approval allow %s",
+            name, server, json_get_string(approval, "id", ""));
+        upload->announced = true;
+    }
+}
+
 /* Returns the file's path in the guest. */
 static json_t *upload(const struct task *task, const char *path, struct error *err)
 {
@@ -124,13 +166,15 @@ static json_t *upload(const struct task *task, const char *path, struct error *e
     struct stat status;
     if (!in || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)) {
         error_set(err, ERROR_BAD_REQUEST, "cannot upload %.300s: %s", path,
-                  in ? "it is not a plain file" : strerror(errno));
+                  in ? "it is not a plain file, and only those cross the bridge" : strerror(errno));
         return NULL;
     }
     AUTO_FREE char *name = client_escape(basename(path));
     AUTO_FREE char *route = xasprintf("/uploads?name=%s", name);
-    json_auto_t *written = task_request(
-        task, route, (struct client_request){"PUT", .upload = in, (uint64_t)status.st_size}, err);
+    struct upload progress = {task, basename(path)};
+    struct client_request request = {"PUT", .upload = in, (uint64_t)status.st_size,
+                                     .on_tick = on_upload_tick, &progress};
+    json_auto_t *written = task_request(task, route, request, err);
     if (!written)
         error_prefix(err, "cannot upload %.200s", path);
     return written ? json_string(json_get_string(written, "path", "")) : NULL;

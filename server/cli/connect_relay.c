@@ -27,11 +27,13 @@ struct relay {
     struct upstream *upstream;
     struct remote session;
     size_t tasks;
+    atomic_bool closed; /* which ends its upload, and withdraws any question about that */
 
     struct buffer input;
-    json_t *folders; /* as keys: those that the client has named for its downloads */
-    json_t *uploads; /* the commands that name files, oldest first; the first is under way */
-    json_t *dragged; /* [local paths, the guest's] of the drag that is under way, or NULL */
+    json_t *folders;      /* as keys: those that the client has named for its downloads */
+    json_t *uploads;      /* the commands that name files, oldest first; the first is under way */
+    json_t *dragged;      /* [local paths, the guest's] of the drag that is under way, or NULL */
+    struct error refusal; /* of the last upload, if that failed */
 };
 
 static void relay_release(struct relay *relay)
@@ -48,6 +50,7 @@ static void relay_release(struct relay *relay)
 /* The caller then calls relay_release(). */
 static void relay_close(struct relay *relay, const struct error *why)
 {
+    relay->closed = true;
     if (relay->socket && why && !relay->bridge->stopping)
         log_warning("a client was disconnected: %s", why->message);
     if (relay->socket)
@@ -174,6 +177,10 @@ static void upload_next(struct relay *relay);
 static void on_uploaded(struct task *task)
 {
     struct relay *relay = task->owner;
+    /* Playwright shows no refusal, and tries again until it times out. */
+    if (!task->result && !relay->closed && !text_equal(task->err.message, relay->refusal.message))
+        log_warning("%s", task->err.message);
+    relay->refusal = task->result ? (struct error){0} : task->err;
     if (task->result)
         send_to_server(relay, task->result);
     else
@@ -193,9 +200,11 @@ static void upload_next(struct relay *relay)
         json_auto_t *dragged = STEAL(relay->dragged);
         json_t *files = command_files(command);
         if (!json_equal(files, json_array_get(dragged, 0))) {
-            relay_start_task(
-                relay, LANE_UPLOADS,
-                (struct task){.input = json_incref(command), task_upload_files, on_uploaded});
+            relay_start_task(relay, LANE_UPLOADS,
+                             (struct task){.input = json_incref(command),
+                                           task_upload_files,
+                                           on_uploaded,
+                                           .cancelled = &relay->closed});
             return;
         }
         json_array_clear(files);
@@ -323,6 +332,7 @@ void relay_accept(struct bridge *bridge, struct request *request, const char *ta
     static const struct upstream_ops SERVER = {on_server_message, on_server_drain, on_server_close};
     struct relay *relay = NEW(struct relay);
     *relay = (struct relay){.bridge = bridge, .folders = json_object(), .uploads = json_array()};
+    bridge->used = true;
     relay->upstream = upstream_new(bridge->loop, &SERVER, relay);
     tell_server(relay, "Deskbox.carryDownloads", json_object());
     relay_start_task(relay, LANE_SESSION,

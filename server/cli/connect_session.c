@@ -38,7 +38,7 @@ json_t *task_request(const struct task *task, const char *route, struct client_r
     request.path = path;
     request.token = request.token ?: task->session.token;
     request.in_background = true;
-    request.cancelled = &task->bridge->stopping;
+    request.cancelled = task->cancelled ?: &task->bridge->stopping;
     return client_send(&request, err);
 }
 
@@ -48,8 +48,10 @@ static json_t *create_session(struct bridge *bridge, struct error *err)
     json_t *record = client_send(
         &(struct client_request){"POST", "/v1/sessions", bridge->create, .in_background = true},
         err);
-    if (!record)
+    if (!record) {
+        error_prefix(err, "cannot start a session");
         return NULL;
+    }
     const char *token = strstr(json_get_string(record, "cdp_url", ""), "token=");
     struct remote *session = &bridge->session;
     text_copy(session->id, sizeof(session->id), json_get_string(record, "id", ""));

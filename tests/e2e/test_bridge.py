@@ -1,5 +1,6 @@
 """Files over CDP: what a client hears of a download, and `deskbox connect`, which carries them."""
 
+import concurrent.futures
 import contextlib
 import hashlib
 import json
@@ -9,6 +10,7 @@ import random
 import re
 import socket
 import subprocess
+import sys
 
 import pytest
 import requests
@@ -166,7 +168,8 @@ def test_where_downloads_land(server, new_session, site, tmp_path):
     (tmp_path / "named").mkdir()
     (tmp_path / "named/a.bin").write_text("mine")
     (tmp_path / "named/a (1).bin").symlink_to(tmp_path / "elsewhere")
-    with Bridge(server, "--session", session.id, home=tmp_path) as bridge, bridge.page() as page:
+    with Bridge(server, "--session", session.id, "--downloads", "~/Downloads",
+                home=tmp_path) as bridge, bridge.page() as page:
         def fetch(name, **behavior):
             page.call("Browser.setDownloadBehavior", eventsEnabled=True, **behavior)
             start_download(page, site.url(f"/get?{name}"))
@@ -175,6 +178,8 @@ def test_where_downloads_land(server, new_session, site, tmp_path):
         named = {"behavior": "allow", "downloadPath": str(tmp_path / "named")}
         assert fetch("a.bin", behavior="default")["filePath"] == f"{tmp_path}/Downloads/a.bin"
         assert fetch("a.bin", **named)["filePath"] == f"{tmp_path}/named/a (2).bin"
+        assert [fetch("a.tar.gz", **named)["filePath"] for _ in range(2)] == [
+            f"{tmp_path}/named/a.tar.gz", f"{tmp_path}/named/a (1).tar.gz"]
         hostile = pathlib.Path(fetch("../../.profile", **named)["filePath"])
         assert hostile.parent == tmp_path / "named" and not hostile.name.startswith(".")
         assert fetch("a.bin", behavior="deny")["state"] == "canceled"
@@ -184,7 +189,7 @@ def test_where_downloads_land(server, new_session, site, tmp_path):
     assert {str(path.relative_to(tmp_path)): path.read_bytes()
             for path in tmp_path.rglob("*") if path.is_file()} == {
         "Downloads/a.bin": DATA, "named/a.bin": b"mine", "named/a (2).bin": DATA,
-        f"named/{hostile.name}": DATA}
+        "named/a.tar.gz": DATA, "named/a (1).tar.gz": DATA, f"named/{hostile.name}": DATA}
 
 
 @pytest.mark.slow
@@ -224,6 +229,9 @@ def test_uploads_need_no_shell(server, new_session, site, tmp_path):
         for name, why in ("missing", "No such file"), ("pipe", "not a plain file"):
             with pytest.raises(CdpError, match=f"cannot upload {tmp_path}/{name}: .*{why}"):
                 choose(page, tmp_path / name)
+            with pytest.raises(CdpError):
+                choose(page, tmp_path / name)
+            assert bridge.log().count(why) == 1
 
         for step in "dragEnter", "dragOver", "drop":
             page.call("Input.dispatchDragEvent", type=step, x=200, y=200, data={
@@ -233,6 +241,51 @@ def test_uploads_need_no_shell(server, new_session, site, tmp_path):
     assert [event["data"]["params"]["name"] for event in server.events(session, "call")
             if event["data"]["method"] == "file_upload"] == [
         "same.txt", "same.txt", "empty", "same.txt"]
+
+
+@pytest.mark.slow
+def test_an_upload_that_needs_approval_says_so(server, new_session, site, tmp_path):
+    session = new_session(policy={"confirm": ["exec"], "egress": RELEASE_ALL["egress"]})
+    session.call("navigate", url=site.url())
+    text = "large enough to wait in the socket\n" * 100_000
+    (tmp_path / "a.txt").write_text(text)
+    with Bridge(server, "--session", session.id, home=tmp_path) as bridge, \
+            concurrent.futures.ThreadPoolExecutor() as pool:
+        def announced():
+            approval, = server.pending(session)
+            wait_until(lambda: f"deskbox approval allow {approval['id']}" in bridge.log())
+            return approval
+
+        with bridge.page() as leaver:
+            leaver.socket.send(json.dumps({"id": 99, "method": "DOM.setFileInputFiles",
+                                           "params": {"files": [str(tmp_path / "a.txt")]}}))
+            announced()
+        wait_until(lambda: session.describe()["waiting"]["approvals"] == 0)
+
+        with bridge.page() as page:
+            denied = pool.submit(choose, page, tmp_path / "a.txt")
+            server.decide(announced(), "deny", note="not that one")
+            assert "not that one" in str(denied.exception(WAIT_S))
+            allowed = pool.submit(choose, page, tmp_path / "a.txt")
+            server.decide(announced(), "allow")
+            allowed.result(WAIT_S)
+            assert read_file(page, "file.files[0]") == ["a.txt", text]
+
+
+@pytest.mark.slow
+def test_a_large_upload_may_wait_longer_than_a_silent_client(start_server):
+    server = start_server("--limit", "socket_ping_s=1", "--limit", "socket_dead_s=5")
+    session = server.admin.create(policy={"confirm": ["exec"]})
+    data = DATA * 100
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        upload = pool.submit(session.client.checked, "PUT", f"{session.path}/uploads?name=a",
+                             data=data)
+        approval, = server.pending(session)
+        for _ in range(2):
+            with socket.create_connection(server.url.split("//")[1].split(":"), WAIT_S) as silent:
+                assert silent.recv(1) == b""
+        server.decide(approval, "allow")
+        assert session.read(upload.result(WAIT_S).json()["path"]) == data
 
 
 def put_upload(session, name):
@@ -303,13 +356,25 @@ def test_a_command_gets_the_address_and_not_the_token(server):
     assert done.returncode == 3, done.stderr
     assert re.fullmatch(r"--to=(ws://127\.0\.0\.1:\d+/\S+) \1 \1 \[\]\n", done.stdout)
     assert len(server.admin.items("/v1/sessions")) == len(before)
+    assert "never connected" in done.stderr
     for words, status, why in [
         (["--", "no-such-program"], 127, "cannot run no-such-program"),
         (["--session", "a", "--policy", "web"], 2, "--policy is for a new session"),
         (["--session", "missing"], 6, "session"),
+        (["--", "echo", "chrome-devtools-mcp@latest"], 2, "add --wsEndpoint={cdp}"),
+        (["--", "echo", "chrome-devtools-mcp", "--wsEndpoint={cdp}"], 0, "never connected"),
     ]:
         done = server.command("connect", *words)
         assert done.returncode == status and why in done.stderr, done.stderr
+
+
+def test_a_command_that_connects_hears_why_there_is_no_session(server):
+    done = server.command(
+        "connect", "--policy", "missing", "--", sys.executable, "-c",
+        "import sys, websocket; websocket.create_connection(sys.argv[1], suppress_origin=True)"
+        ".recv()", "{cdp}")
+    assert 'cannot start a session: there is no policy named "missing"' in done.stderr
+    assert "never connected" not in done.stderr
 
 
 def peak_memory(bridge: Bridge) -> int:
