@@ -242,11 +242,12 @@ json_t *secret_describe(const char *name, const json_t *document)
 {
     CLEANUP(secret_free) struct secret secret = {0};
     secret_parse(&secret, name, document, &(struct error){0});
+    bool for_proxy = secret_is_for_proxy(document);
     return json_pack("{ss ss ss ss si ss* ss* ss* sb ss* so*}", "name", name, "kind",
-                     secret.totp_key.length ? "totp" : "value", "placeholder", secret.placeholder,
-                     "host", secret.endpoint.host.name, "port", secret.endpoint.port, "header",
-                     secret.header, "path", json_get_string(document, "path", NULL), "field",
-                     secret.field, "typeable", secret.typeable, "typed_placeholder",
-                     secret.typed_placeholder, "proxy",
-                     secret_is_for_proxy(document) ? json_true() : NULL);
+                     secret.totp_key.length ? "totp" : "value", "placeholder",
+                     for_proxy ? "" : secret.placeholder, "host", secret.endpoint.host.name, "port",
+                     secret.endpoint.port, "header", secret.header, "path",
+                     json_get_string(document, "path", NULL), "field", secret.field, "typeable",
+                     secret.typeable, "typed_placeholder", secret.typed_placeholder, "proxy",
+                     for_proxy ? json_true() : NULL);
 }

@@ -37,5 +37,5 @@ char *secret_explain(const struct secret *secret);
 /* Whether `PUT /v1/secrets/NAME` may store this document. No message quotes the value. */
 bool secret_check(const char *name, const json_t *document, struct error *err);
 /* What may be shown of a valid document: all but `value` and `totp`, plus `name`, `kind` ("value"
- * or "totp"), `placeholder` and `typed_placeholder`. */
+ * or "totp"), `placeholder`, which is empty for a proxy's password, and `typed_placeholder`. */
 json_t *secret_describe(const char *name, const json_t *document);

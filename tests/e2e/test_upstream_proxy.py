@@ -141,7 +141,7 @@ def test_a_session_uses_it_and_never_learns_the_password(server, new_session, up
         admin.put("/v1/secrets/exit", exit_.secret(**wrong))
         with refused("bad_request", "is not stored as this proxy's password"):
             admin.create(policy=exit_.policy())
-    admin.put("/v1/secrets/exit", exit_.secret())
+    assert admin.put("/v1/secrets/exit", exit_.secret())["placeholder"] == ""
     with refused("bad_request", "no agent may use"):
         admin.create(policy={"secrets": ["exit"]})
 
@@ -150,5 +150,5 @@ def test_a_session_uses_it_and_never_learns_the_password(server, new_session, up
     wait_until(lambda: exit_.carried("a.test"))
     guest = session.call("exec", command="env; cat /etc/deskbox/secrets.json")["stdout"]
     shown = json.dumps([guest, session.describe()])
-    assert "DESKBOX_SECRET_EXIT" not in shown
+    assert "DESKBOX_SECRET_EXIT" not in shown and session.describe()["secrets"] == []
     assert PASSWORD not in shown + json.dumps(server.events(session))
