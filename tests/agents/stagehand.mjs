@@ -46,7 +46,11 @@ const { apiKey, baseUrl, cdpUrl } = task;
 const browser = baseUrl
   ? await browserbase.launch({ apiKey, baseUrl })
   : await localBrowser.connect({ cdpUrl });
-const stagehand = await Stagehand.create({ browser, model: { generate } });
+const stagehand = await Stagehand.create({
+  browser,
+  model: { generate },
+  ...(baseUrl && { apiUrl: baseUrl, cache: false }),
+});
 const found = {};
 let [page] = await browser.context.pages();
 
@@ -73,7 +77,9 @@ const STEPS = {
   download: () => perform("follow the link to the report"),
   async upload() {
     page = await browser.context.newPage(task.uploadUrl);
-    await page.locator(".qq-upload-button input[type=file]").setInputFiles(task.upload);
+    const input = ".qq-upload-button input[type=file]";
+    await page.waitForSelector(input, { state: "attached" });
+    await page.locator(input).setInputFiles(task.upload);
     await perform("press the button that uploads");
     await page.waitForSelector(".qq-upload-success");
   },

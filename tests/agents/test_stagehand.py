@@ -91,6 +91,7 @@ def test_on_browserbase(server, policy, wiki, account, upload, stagehand, releas
                      baseUrl=f"{server.url}/browserbase")
     assert found_by(done) == {"user": account.name}
     assert wiki.media(account.name, upload.name).read_bytes() == upload.read_bytes()
+    assert "fetch failed" not in done.stderr  # as it says when it tries Browserbase's own hosts
     [record] = wait_until(lambda: agent.items("/v1/sessions", state="ended"))
     assert list(Browserbase(agent).unzipped(f"/sessions/{record['id']}").values()) == [
         account.report]
