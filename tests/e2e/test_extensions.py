@@ -348,8 +348,10 @@ def test_a_takeover_removes_it_from_a_session_that_was_restored(start_server, sh
     wait_until(lambda: server.events(session, "session.restored"))
 
     person = session.using(server.operator)
-    person.call("takeover")
-    assert person.call("navigate", url=shop.url("/inspect"))["title"] == "runs: undefined"
+    # The worker records that just before the server hears of it, and stops answering 503.
+    wait_until(lambda: person.client.request("POST", f"{session.path}/takeover", json={}).ok)
+    page = person.call("navigate", url=shop.url("/inspect"), timeout_ms=120_000)
+    assert page["title"] == "runs: undefined", page
     person.call("handback")
     with Inside(session, probe):
         assert runs_in_new_page(session, shop.url()) == "1"
