@@ -56,6 +56,7 @@ static void run(struct reader input)
 
 /* clang-format off */
 const struct target page_logs_target = {"page_logs", run, SEEDS(
+    SEED("{\"method\":\"Network.responseReceivedExtraInfo\"}\n{\"method\":\"Console.messageAdded\"}"),
     SEED(EVENT("Console.messageAdded", "\"message\":{\"level\":\"log\",\"text\":\"a\\ud800\",\"url\":\"https://a.test/\",\"line\":3}")
          EVENT("Console.messageAdded", "\"message\":{\"text\":\"deskbox-uncaught:S{\\\"text\\\":\\\"Uncaught\\\",\\\"url\\\":\\\"u\\\",\\\"line\\\":1}\"}")
          EVENT("Log.entryAdded", "\"entry\":{\"level\":\"verbose\",\"text\":\"b\",\"url\":\"u\",\"lineNumber\":0}")),

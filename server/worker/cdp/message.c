@@ -208,7 +208,7 @@ bool cdp_message_parse(struct cdp_message *message, const void *text, size_t len
 {
     const char *start = length ? text : "";
     struct scan scan = {start, start + length};
-    *message = (struct cdp_message){0};
+    *message = (struct cdp_message){.body.text = ""};
 
     take_word(&scan, "\xef\xbb\xbf");
     if (!take_token(&scan, '{'))

@@ -24,7 +24,7 @@ struct cdp_message {
     char method[CDP_METHOD_SIZE]; /* empty in a reply */
     char session[CDP_ID_SIZE];    /* empty for the connection's own session */
     const char *body_name;        /* "params", "result" or "error"; NULL if there is no body */
-    struct cdp_span body;         /* an object, within the text that was parsed */
+    struct cdp_span body;         /* an object, within the text that was parsed; or empty */
 };
 
 /* Unknown members are dropped. After a failure `message` holds what came before the fault. */
