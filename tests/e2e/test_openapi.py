@@ -130,8 +130,10 @@ def drive(session):
     opened = session.tab_open(url="about:blank")["id"]
     session.evaluate("console.log('a'); confirm('b')")
     session.dialog(accept=True)
-    session.evaluate("document.body.innerHTML = '<input><select><option>a</select><input type=file>'")
-    field, choice, _, chooser = (item["ref"] for item in session.accessibility(scope="page")["items"])
+    form = "<input><select><option>a</select><input type=file>"
+    session.evaluate(f"document.body.innerHTML = '{form}'")
+    items = session.accessibility(scope="page")["items"]
+    field, choice, _, chooser = (item["ref"] for item in items)
     session.accessibility(format="outline")
     session.read()
     session.find("field")
