@@ -251,8 +251,10 @@ static int run_bridge(json_t *options, char **arguments, bool as_json)
     AUTO_FREE char *downloads = downloads_folder(options);
     struct run run = {.bridge = {uv_default_loop(), .downloads = downloads}};
     struct error err;
-    if (!read_options(&run.bridge, options, &err) || !check_command(&run.bridge, arguments, &err))
+    if (!read_options(&run.bridge, options, &err) || !check_command(&run.bridge, arguments, &err)) {
+        json_decref(run.bridge.create);
         return output_error(&err);
+    }
     start(&run);
     serve(&run, arguments, as_json);
     stop(&run);
