@@ -172,16 +172,45 @@ def test_find_takes_queries_as_models_write_them(browser):
     assert len(browser.call("find", query="links")["items"]) == 20
 
 
-def test_a_form_may_name_its_fields_like_members_of_the_dom(browser, session):
-    names = "matches closest contains children title role hidden style id name focus".split()
-    browser.open("<form style='position: relative'>" + "".join(
-        f"<input name={name} aria-label={name}>" for name in names) + "</form>")
-    for scope in "view", "page":
-        fields = [item for item in session.call("accessibility", scope=scope)["items"]
-                  if item["role"] == "textbox"]
-        assert [field["name"] for field in fields] == names
-    assert session.call("find", query="matches")["items"][0]["name"] == "matches"
-    assert session.call("fill", ref=fields[0]["ref"], text="3")["value"] == "3"
+def readings(browser):
+    """All that the page reads as. References are left out, because each page has its own."""
+    found = browser.call("find", query="Pay button")["items"]
+    views = [browser.call("accessibility", scope=scope)["items"] for scope in ("view", "page")]
+    return [[{**item, "ref": None} for item in items] for items in (found, *views)] + [
+        browser.call("read", format=kind)["text"] for kind in ("markdown", "text")]
+
+
+def test_a_form_may_name_its_fields_like_members_of_the_dom(browser):
+    """A field hides the form's member of the same name, as an image does the document's."""
+    page = f"""<form aria-label=Order style='position: relative; overflow: auto; height: 300px'>
+      <h2>Basket</h2><label>Count <input></label><button type=button id=pay>Pay</button>{FAR}
+      </form><form role=button id=press style='cursor: pointer'>Press</form>
+      <button aria-labelledby=press></button><table><tr><td><form>Cell</form><tr><td>Row</table>
+      <div>{'<p>Line</p>' * 40}<form style='display: inline'>Among</form> many{'<br>' * 80}</div>
+      {FAR}<form style='position: fixed; top: 0; right: 0; background: white'>Bar</form>"""
+    fields = """<script>
+      const names = "labels href position required open control type value data".split(" ");
+      for (const name in document.createElement("form")) names.push(name);
+      const named = (tag, name) =>
+        Object.assign(document.createElement(tag), { name, hidden: true });
+      for (const form of document.forms) form.append(...names.map((name) => named("input", name)));
+      const images = [];
+      for (const name in document) images.push(named("img", name));
+      document.body.append(...images);
+    </script>"""
+    browser.open(page)
+    plain = readings(browser)
+    refs = browser.open(page + fields)
+    assert readings(browser) == plain
+
+    assert browser.call("fill", ref=refs["Count"], text="3")["value"] == "3"
+    assert "Count 3" in browser.call("read", ref=refs["Order"])["text"]
+    browser.run("""window.pressed = [];
+      addEventListener("click", (event) => pressed.push(event.y), true)""")
+    browser.call("click", ref=refs["Pay"])
+    browser.call("click", ref=refs["Press"])
+    above, below = browser.run("pressed")
+    assert above < 300 < below
 
 
 @pytest.mark.slow

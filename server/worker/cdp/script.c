@@ -15,8 +15,8 @@
 /* A module comes after those that it imports. */
 /* clang-format off */
 #define NAMING \
-        MODULE("geometry") MODULE("text") MODULE("world") MODULE("tree") MODULE("search") \
-        MODULE("roles") MODULE("names")
+        MODULE("geometry") MODULE("text") MODULE("members") MODULE("world") MODULE("tree") \
+        MODULE("search") MODULE("roles") MODULE("names")
 #define LISTING NAMING MODULE("states") MODULE("answer") MODULE("items")
 PROGRAM(view_modules, LISTING MODULE("screen") MODULE("layout") MODULE("reach") MODULE("outline"));
 PROGRAM(page_modules, LISTING MODULE("walk") MODULE("structure") MODULE("page"));
@@ -27,7 +27,7 @@ PROGRAM(element_modules,
 PROGRAM(pdf_modules,
         MODULE("geometry") MODULE("text") MODULE("pdf-syntax") MODULE("pdf-file")
         MODULE("pdf-font") MODULE("pdf-page") MODULE("pdf-viewer"));
-PROGRAM(flush_modules, MODULE("paint") MODULE("flush"));
+PROGRAM(flush_modules, MODULE("members") MODULE("paint") MODULE("flush"));
 /* clang-format on */
 
 /* CDP cannot load modules, so they are joined in one scope. For that to work, each import is one

@@ -4,12 +4,13 @@
 // stand still, and the frames around it can say which of its `points` they cover.
 
 import { area, centre, holds, intersect, mapPoint, mapRect, rectOf } from "./geometry.js";
+import { closestOf, encloses, fitsSelector, membersOf } from "./members.js";
 import { nameOf } from "./names.js";
 import { CONTROL_ROLES, roleOf } from "./roles.js";
 import { locate, viewWithin } from "./screen.js";
 import { tidy } from "./text.js";
-import { childrenOf, closestOf, elementAt, encloses, fitsSelector } from "./tree.js";
-import { fragmentsOf, isContent, labelsControl, parentOf } from "./tree.js";
+import { boundsOf, childrenOf, elementAt, fragmentsOf, isContent } from "./tree.js";
+import { labelsControl, parentOf } from "./tree.js";
 import { numberOf } from "./world.js";
 
 const FRAGMENTS_MAX = 6;
@@ -25,7 +26,7 @@ const DESCRIPTION_MAX = 4000;
 /** As an approval, the replay and an error name it. */
 export function describe(element) {
   const role = roleOf(element);
-  const text = () => (element.innerText ?? "").slice(0, DESCRIPTION_MAX);
+  const text = () => (membersOf(element).innerText ?? "").slice(0, DESCRIPTION_MAX);
   const name = nameOf(element, role) || (CONTROL_ROLES.has(role) ? "" : tidy(text()));
   return { role, name, ref: numberOf(element) };
 }
@@ -45,14 +46,15 @@ export function contains(element, node) {
   for (let inner = node; inner; inner = parentOf(inner)) if (inner === element) return true;
   // A hit on a slot's text gives the text's parent, and a closed tree hides its slots from outside.
   const assigned = (slot) => slot.assignedNodes({ flatten: true });
-  const slots = element.getRootNode() === document ? [] : [...element.querySelectorAll("slot")];
+  const members = membersOf(element);
+  const slots = members.getRootNode() === document ? [] : [...members.querySelectorAll("slot")];
   const shows = (own) => (own instanceof Text ? own.parentNode === node : encloses(own, node));
   return slots.flatMap(assigned).some(shows);
 }
 
 function hitAt(element, point) {
   const deepest = elementAt(point);
-  const root = element.getRootNode();
+  const root = membersOf(element).getRootNode();
   return root === document || contains(element, deepest)
     ? deepest
     : (root.elementFromPoint(point.x, point.y) ?? deepest);
@@ -66,7 +68,7 @@ function isDiverted(element, hit) {
 }
 
 function isShown(element) {
-  const drawn = element.checkVisibility({ visibilityProperty: true });
+  const drawn = membersOf(element).checkVisibility({ visibilityProperty: true });
   return (drawn || getComputedStyle(element).display === "contents") && boxesOf(element).length > 0;
 }
 
@@ -82,7 +84,7 @@ function boxesOf(element) {
 
 /** The element, and its labels, which pass a click on to it. */
 function facesOf(element) {
-  return [element, ...(element.labels ?? [])].filter(isShown);
+  return [element, ...(membersOf(element).labels ?? [])].filter(isShown);
 }
 
 /** What scrolling containers leave of a box. */
@@ -94,8 +96,8 @@ function clipped(element, box) {
     node = parentOf(node)
   ) {
     const { overflow, position, display } = getComputedStyle(node);
-    if (overflow !== "visible" && !/^(inline|contents)$/.test(display) && node.parentElement)
-      rect = intersect(rect, node.getBoundingClientRect());
+    const clips = overflow !== "visible" && !/^(inline|contents)$/.test(display);
+    if (clips && membersOf(node).parentElement) rect = intersect(rect, boundsOf(node));
     if (position === "fixed" || position === "absolute") break;
   }
   return rect;
@@ -160,23 +162,25 @@ function probe(element, spots, view, request) {
 }
 
 function isSnug(field) {
-  return field.parentElement.offsetHeight <= 2 * field.offsetHeight + 24;
+  return membersOf(field.parentElement).offsetHeight <= 2 * field.offsetHeight + 24;
 }
 
 /** A menu that the pointer holds open would close if it moved far. */
 function alignmentFor(face, scrolls) {
   const parent = parentOf(face);
   const held = parent instanceof Element && closestOf(parent, `body ${HOVERED}`);
-  const small = held && held.getBoundingClientRect().height < innerHeight;
+  const small = held && boundsOf(held).height < innerHeight;
   const order = small ? ["nearest", ...ALIGNMENTS] : ALIGNMENTS;
   return order[scrolls] ?? ALIGNMENTS[0];
 }
 
 export function bringIntoView(element, block) {
   const [face = element] = facesOf(element);
-  const boxed = getComputedStyle(face).display === "contents" ? face.firstElementChild : face;
-  const tall = face.getBoundingClientRect().height > innerHeight;
-  boxed?.scrollIntoView({ block: tall ? "start" : block, inline: "nearest", behavior: "instant" });
+  const boxed =
+    getComputedStyle(face).display === "contents" ? membersOf(face).firstElementChild : face;
+  const tall = boundsOf(face).height > innerHeight;
+  const options = { block: tall ? "start" : block, inline: "nearest", behavior: "instant" };
+  membersOf(boxed)?.scrollIntoView(options);
   return isShown(face);
 }
 
@@ -188,11 +192,11 @@ export function aim(element, request) {
   const { last = {}, pressing } = request;
   const [face] = facesOf(element);
   if (!face) return { obstacle: "hidden" };
-  if (pressing && (fitsSelector(element, ":disabled") || element.ariaDisabled === "true"))
-    return { obstacle: "disabled" };
+  const disabled = fitsSelector(element, ":disabled") || membersOf(element).ariaDisabled === "true";
+  if (pressing && disabled) return { obstacle: "disabled" };
 
   const view = locate(request);
-  const bounds = mapRect(view.matrix, face.getBoundingClientRect());
+  const bounds = mapRect(view.matrix, boundsOf(face));
   const place = centre(bounds);
   const spots = facesOf(element).flatMap((each) => spotsOn(each, view));
   // The pointer stays where it is, even if its arrival has changed the element's size.

@@ -2,18 +2,20 @@
 
 import { aim, bringIntoView, contains, describe, passFrame } from "./aim.js";
 import { Refusal, controlOf, fieldOf } from "./form.js";
+import { closestOf, fitsSelector, membersOf } from "./members.js";
 import { checkOf } from "./names.js";
 import { nextFrame } from "./paint.js";
 import { CONTROL_ROLES, roleOf } from "./roles.js";
 import { cut, tidy, wellFormed } from "./text.js";
-import { closestOf, fitsSelector, shadowOf } from "./tree.js";
+import { shadowOf } from "./tree.js";
 import { lookUp, world } from "./world.js";
 
 const ROW_TEXT_MAX = 2000;
 
 /** With the text of its row, if it is in one, which is all that tells one "Delete" from the next. */
 function identify(element) {
-  const row = closestOf(element.parentElement, "tr, li, [role=row], [role=listitem]");
+  const { parentElement } = membersOf(element);
+  const row = membersOf(closestOf(parentElement, "tr, li, [role=row], [role=listitem]"));
   const short = row && row.textContent.length <= ROW_TEXT_MAX;
   const [described, context] = [describe(element), short ? tidy(row.innerText ?? "") : ""];
   return { ...described, context: context === described.name ? "" : context };
@@ -40,7 +42,7 @@ function focusOn(field) {
 function checkWhole(field) {
   if (
     field.isContentEditable &&
-    field.parentElement?.isContentEditable &&
+    membersOf(field.parentElement)?.isContentEditable &&
     roleOf(field) !== "textbox"
   )
     throw new Refusal("is only a part of an editor; fill the editor, or click here and type");
@@ -54,8 +56,8 @@ function planOf(steps) {
 function controlWithin(element) {
   const inner = CONTROL_ROLES.has(roleOf(element))
     ? []
-    : element.querySelectorAll("a[href], button");
-  const text = (node) => tidy(node.innerText ?? "");
+    : membersOf(element).querySelectorAll("a[href], button");
+  const text = (node) => tidy(membersOf(node).innerText ?? "");
   const whole = inner.length === 1 && text(inner[0]) && text(inner[0]) === text(element);
   return whole && getComputedStyle(element).cursor !== "pointer" ? inner[0] : element;
 }

@@ -3,11 +3,12 @@
 
 import { answer, noteRoots } from "./answer.js";
 import { isInteractive, numbered } from "./items.js";
+import { attributeOf, fitsSelector, membersOf } from "./members.js";
 import { Query, fold } from "./query.js";
 import { CONTAINER_ROLES } from "./roles.js";
 import { Structure, usableRoot } from "./structure.js";
 import { limitText, tidy } from "./text.js";
-import { fitsSelector, parentOf } from "./tree.js";
+import { boundsOf, parentOf } from "./tree.js";
 
 /** The surroundings of only so many items are read, the most promising first. */
 const CANDIDATES_MAX = 3000;
@@ -25,8 +26,9 @@ const ATTRIBUTES = "id name type class placeholder title autocomplete data-testi
 
 function attributesOf({ element, role, value, url }) {
   if (role === "text") return "";
-  const given = ATTRIBUTES.map((name) => element.getAttribute(name)?.slice(0, LABEL_MAX) ?? "");
-  const icon = element.firstElementChild?.getAttribute("class")?.slice(0, LABEL_MAX);
+  const given = ATTRIBUTES.map((name) => attributeOf(element, name)?.slice(0, LABEL_MAX) ?? "");
+  const first = membersOf(element).firstElementChild;
+  const icon = first && attributeOf(first, "class")?.slice(0, LABEL_MAX);
   const path = url?.replace(/^\w+:\/\/[^/]*/, "").slice(-LABEL_MAX);
   const words = [...given, icon, path].join(" ").replace(/(\p{Ll})(\p{Lu})/gu, "$1 $2");
   return `${words} ${role} ${value?.slice(0, LABEL_MAX) ?? ""}`;
@@ -61,8 +63,8 @@ const shortTexts = new Map();
 
 function shortTextOf(element) {
   if (!shortTexts.has(element)) {
-    const short = element.textContent.length <= 10 * SURROUNDINGS_MAX;
-    const text = short ? tidy(element.innerText ?? "") : null;
+    const short = membersOf(element).textContent.length <= 10 * SURROUNDINGS_MAX;
+    const text = short ? tidy(membersOf(element).innerText ?? "") : null;
     shortTexts.set(element, text !== null && text.length <= SURROUNDINGS_MAX ? text : null);
   }
   return shortTexts.get(element);
@@ -104,7 +106,7 @@ function scoreOf({ item, texts }, query) {
 }
 
 function isInView(element) {
-  const { top, bottom } = element.getBoundingClientRect();
+  const { top, bottom } = boundsOf(element);
   return bottom > 0 && top < innerHeight;
 }
 

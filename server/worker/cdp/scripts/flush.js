@@ -3,6 +3,7 @@
 //
 // It sets no timer and asks for no animation frame, because a page could count those by their ids.
 
+import { encloses, membersOf } from "./members.js";
 import { nextFrame } from "./paint.js";
 
 // Searches and checks usually follow the last keystroke by 150 to 500 ms.
@@ -32,17 +33,17 @@ function listen() {
   state.title = document.title;
   let control = null;
   const observer = new MutationObserver((changes) => {
-    if (changes.every(({ target }) => control?.contains(target) || !target.isConnected)) return;
+    if (changes.every(({ target }) => encloses(control, target) || !target.isConnected)) return;
     state.unansweredAt = -Infinity;
     observer.disconnect();
   });
   onInput(["beforeinput", "input"], () => (state.editedAt = performance.now()));
   onInput(
     ["pointerover"],
-    ({ target }) => (state.link = target.closest?.("a[href]") ?? state.link),
+    ({ target }) => (state.link = membersOf(target).closest?.("a[href]") ?? state.link),
   );
   onInput(["pointerdown", "keydown"], ({ target }) => {
-    control = target.closest?.("a, button, input, [role=button]");
+    control = membersOf(target).closest?.("a, button, input, [role=button]");
     state.unansweredAt = performance.now();
     observer.observe(document, {
       subtree: true,
@@ -96,7 +97,8 @@ export async function main(actionAgeMs, pauseMs) {
   // Input that went to a frame within the page, or came before we listened, may have been an edit.
   const unheard =
     focused &&
-    (document.activeElement?.matches("iframe, frame") || (!wasListening && now > actionAgeMs));
+    (membersOf(document.activeElement)?.matches("iframe, frame") ||
+      (!wasListening && now > actionAgeMs));
   const waitMs = Math.max(
     animationsLeftMs(actionAgeMs + TRANSIT_MS + now - askedAt),
     editedAt + DEBOUNCE_MS - now,

@@ -1,10 +1,10 @@
 // How each kind of control is given a value: the `steps` of input that server/worker/steps.c takes,
 // and what shows that they have worked.
 
+import { closestOf, membersOf } from "./members.js";
 import { checkOf, valueOf } from "./names.js";
 import { CONTROL_ROLES, isCodeEditor, roleOf } from "./roles.js";
 import { cut, tidy } from "./text.js";
-import { closestOf } from "./tree.js";
 import { numberOf, world } from "./world.js";
 
 const OPTIONS_QUOTED_MAX = 12;
@@ -307,7 +307,7 @@ export function controlOf(element, { text, values }) {
   const typed =
     /^(text|search|url|tel|email|password|number)$/.test(type) ||
     element instanceof HTMLTextAreaElement ||
-    element.isContentEditable;
+    membersOf(element).isContentEditable;
   if (element instanceof HTMLSelectElement && (values || text !== undefined))
     return new List(element, values ?? [text]);
   if (values) throw new Refusal("is not a <select>; click it, and then click the option");

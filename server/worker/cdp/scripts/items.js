@@ -1,5 +1,6 @@
 // The items of an outline, as a flat list in which each has its `depth` and its `element`.
 
+import { attributeOf, tagOf } from "./members.js";
 import { CONTROL_ROLES } from "./roles.js";
 import { tidy } from "./text.js";
 import { numberOf } from "./world.js";
@@ -15,13 +16,13 @@ export function urlOf(element) {
 }
 
 export function headingLevel(element) {
-  const given = Number(element.getAttribute("aria-level") ?? element.localName.slice(1));
+  const given = Number(attributeOf(element, "aria-level") ?? tagOf(element).slice(1));
   return Number.isInteger(given) && given >= 1 ? Math.min(given, 6) : 2;
 }
 
 /** The members that only some roles have. */
 export function detailsOf(element, role, name) {
-  const placeholder = tidy(element.getAttribute("placeholder") ?? "");
+  const placeholder = tidy(attributeOf(element, "placeholder") ?? "");
   if (placeholder && placeholder !== name) return { placeholder };
   if (role === "link") return { url: urlOf(element) };
   return role === "heading" ? { level: headingLevel(element) } : {};

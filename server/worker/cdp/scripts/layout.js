@@ -2,8 +2,9 @@
 // Everything here is in the frame's own CSS pixels.
 
 import { area, intersect, overlap, rectOf } from "./geometry.js";
+import { fitsSelector, membersOf, tagOf } from "./members.js";
 import { childrenNear, elementsAcross, isLarge, straysOf } from "./search.js";
-import { boundsOf, fitsSelector, isContent, parentOf, shadowOf } from "./tree.js";
+import { boundsOf, fragmentsOf, isContent, parentOf, shadowOf } from "./tree.js";
 
 const BOXES_MAX = 20000;
 const DEPTH_MAX = 512;
@@ -28,7 +29,7 @@ export function paints(box) {
     (alphaOf(style.backgroundColor) * box.opacity >= COVERING_ALPHA ||
       style.backgroundImage !== "none" ||
       style.backdropFilter !== "none" ||
-      (!box.generated && REPLACED.test(box.node.localName))));
+      (!box.generated && REPLACED.test(tagOf(box.node)))));
 }
 
 function isTransformed({ transform, translate, scale, rotate }) {
@@ -65,13 +66,14 @@ function clipWithin({ node, style, rect, upright }, display, clip) {
   if (/^(inline|table-row.*)$/.test(display) || scrollsViewport(node)) return clip;
   if (!upright) return intersect(clip, rect);
 
-  const scaleX = rect.width / (node.offsetWidth || 1);
-  const scaleY = rect.height / (node.offsetHeight || 1);
+  const sizes = membersOf(node);
+  const scaleX = rect.width / (sizes.offsetWidth || 1);
+  const scaleY = rect.height / (sizes.offsetHeight || 1);
   const inner = rectOf(
-    rect.left + node.clientLeft * scaleX,
-    rect.top + node.clientTop * scaleY,
-    node.clientWidth * scaleX,
-    node.clientHeight * scaleY,
+    rect.left + sizes.clientLeft * scaleX,
+    rect.top + sizes.clientTop * scaleY,
+    sizes.clientWidth * scaleX,
+    sizes.clientHeight * scaleY,
   );
   if (!contained && style.overflowX === "visible") [inner.left, inner.right] = [-1e9, 1e9];
   if (!contained && style.overflowY === "visible") [inner.top, inner.bottom] = [-1e9, 1e9];
@@ -93,9 +95,9 @@ function clipProperty({ style, rect }) {
 /** Whether an element that is out of view has contents that overflow into it. */
 function overflowsInto(element, rect, view) {
   if (rect.top >= view.bottom || rect.left >= view.right) return false;
-  const zoom = element.currentCSSZoom;
-  const width = Math.max(rect.width, element.scrollWidth * zoom);
-  const height = Math.max(rect.height, element.scrollHeight * zoom);
+  const { currentCSSZoom: zoom, scrollWidth, scrollHeight } = membersOf(element);
+  const width = Math.max(rect.width, scrollWidth * zoom);
+  const height = Math.max(rect.height, scrollHeight * zoom);
   return overlap(rectOf(rect.left, rect.top, width, height), view);
 }
 
@@ -226,7 +228,7 @@ export class Layout {
     box.absolute = all || (positioned && !boxless) ? box.flow : outer.absolute;
     box.fixed = all ? box.flow : outer.fixed;
     // The box of an inline element spans its lines, and so more than it draws.
-    box.wrapped = display === "inline" && box.node.getClientRects().length > 1;
+    box.wrapped = display === "inline" && fragmentsOf(box.node).length > 1;
   }
 
   #addGenerated(owner, which) {
@@ -248,9 +250,9 @@ export class Layout {
 
   #childrenDrawn(box) {
     const { node } = box;
-    if (CHILDLESS.test(node.localName) || box.style.contentVisibility === "hidden") return [];
+    if (CHILDLESS.test(tagOf(node)) || box.style.contentVisibility === "hidden") return [];
     if (node instanceof HTMLDetailsElement && !node.open)
-      return [...node.children].filter((child) => child.localName === "summary").slice(0, 1);
+      return [...node.children].filter((child) => tagOf(child) === "summary").slice(0, 1);
     if (node instanceof HTMLSelectElement && !node.multiple && node.size <= 1) {
       // Only a list that the page styles is drawn in the page.
       box.picker = box.style.appearance === "base-select" && fitsSelector(node, ":open");

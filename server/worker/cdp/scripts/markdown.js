@@ -5,10 +5,11 @@
 
 import { FRAMES, answer, noteRoots } from "./answer.js";
 import { headingLevel, urlOf } from "./items.js";
+import { fitsSelector, membersOf, tagOf } from "./members.js";
 import { checkOf, drawnText, nameOf, valueOf } from "./names.js";
 import { roleOf } from "./roles.js";
 import { limitText, wellFormed } from "./text.js";
-import { fitsSelector, parentOf } from "./tree.js";
+import { parentOf } from "./tree.js";
 import { Walk, isInline, isTransparent, isTuckedAway } from "./walk.js";
 import { lookUp } from "./world.js";
 
@@ -127,7 +128,7 @@ class Writer {
   element(element, style, out, how) {
     if (style.display === "none" || isTuckedAway(element, style) || isTransparent(element, style))
       return;
-    const name = element.localName;
+    const name = tagOf(element);
     if (name === "br") return out.write("\n");
     if (how.code) {
       this.#children(element, style, out, how);
@@ -154,10 +155,10 @@ class Writer {
     const start = headerOf(heading);
     const parent = parentOf(start);
     const ends = (node) =>
-      [node, ...node.querySelectorAll(HEADINGS)].some(
+      [node, ...membersOf(node).querySelectorAll(HEADINGS)].some(
         (other) =>
           fitsSelector(other, HEADINGS) &&
-          other.checkVisibility() &&
+          membersOf(other).checkVisibility() &&
           headingLevel(other) <= headingLevel(heading),
       );
     let within = false;
@@ -188,13 +189,13 @@ class Writer {
       const label = unseen ? text : this.#literal(printable(nameOf(element, role)));
       return enclosed(label, "[", `](${destination(url)})`);
     }
-    if (/^(code|kbd|samp|tt)$/.test(element.localName) && !element.querySelector("a[href], pre")) {
+    if (/^(code|kbd|samp|tt)$/.test(tagOf(element)) && !element.querySelector("a[href], pre")) {
       const code = this.#inline(element, style, { ...how, code: true });
       if (how.cell && code.includes("|")) return this.#literal(code);
       const [fence, pad] = [fenceFor(code, 1), code.includes("`") ? " " : ""];
       return enclosed(code, fence + pad, pad + fence);
     }
-    const mark = { strong: "**", b: "**", em: "*", del: "~~", s: "~~" }[element.localName];
+    const mark = { strong: "**", b: "**", em: "*", del: "~~", s: "~~" }[tagOf(element)];
     if (typeof mark !== "string" || how[mark] || element.querySelector("p, div, ul, table"))
       return null;
     return enclosed(this.#inline(element, style, { ...how, [mark]: true }), mark);
@@ -202,7 +203,7 @@ class Writer {
 
   /** What has no text of its own: a frame, a picture or a field. */
   #replaced(element, role, out) {
-    if (FRAMES.test(element.localName)) {
+    if (FRAMES.test(tagOf(element))) {
       if (element.clientWidth <= 1 || element.clientHeight <= 1) return;
       this.frames.push(element);
       return out.add(FRAME_MARK);
@@ -240,7 +241,7 @@ class Writer {
       else this.#text(node, own, out, how);
       const text = out.join("\n");
       if (!text) return;
-      if (/^(ul|ol)$/.test(node.localName)) return entries.add(indented(text, "  ", "  "));
+      if (/^(ul|ol)$/.test(tagOf(node))) return entries.add(indented(text, "  ", "  "));
       if (node instanceof HTMLLIElement && node.hasAttribute("value")) number = node.value;
       const marker = list instanceof HTMLOListElement ? `${number++}. ` : "- ";
       entries.add(indented(text, marker, " ".repeat(marker.length)));
@@ -268,8 +269,9 @@ class Writer {
       this.#each(row, rowStyle, /cell$|header$/, (cell, own) => {
         while (filled[cells.length] > rows.length) cells.push("");
         const text = this.#inline(cell, own, { ...how, cell: true }).trim();
-        for (let i = 0; i < Math.min(cell.colSpan ?? 1, COLUMN_SPAN_MAX); i++)
-          filled[cells.push(i ? "" : text) - 1] = rows.length + (cell.rowSpan ?? 1);
+        const { colSpan = 1, rowSpan = 1 } = membersOf(cell);
+        for (let i = 0; i < Math.min(colSpan, COLUMN_SPAN_MAX); i++)
+          filled[cells.push(i ? "" : text) - 1] = rows.length + rowSpan;
       });
       if (cells.length) rows.push(cells);
     });
@@ -284,7 +286,7 @@ class Writer {
 
 /** The heading, with any wrappers that add little more than an anchor or an "edit" link. */
 function headerOf(heading) {
-  const most = heading.textContent.trim().length + HEADER_EXTRA_MAX;
+  const most = membersOf(heading).textContent.trim().length + HEADER_EXTRA_MAX;
   const isWrapper = (node) =>
     node &&
     fitsSelector(node, "div, header, hgroup, a, span") &&
@@ -292,21 +294,23 @@ function headerOf(heading) {
     node.querySelectorAll(HEADINGS).length === 1 &&
     node.textContent.trim().length <= most;
   let header = heading;
-  while (isWrapper(header.parentElement)) header = header.parentElement;
+  while (isWrapper(membersOf(header).parentElement)) header = membersOf(header).parentElement;
   return header;
 }
 
 /** A table that holds the parts of a page is only their layout. */
 function isDataTable(element, role) {
   if (!/^(table|grid|treegrid)$/.test(role)) return false;
-  if (element.querySelector("table, h1, h2, h3, pre, iframe")) return false;
+  if (membersOf(element).querySelector("table, h1, h2, h3, pre, iframe")) return false;
   return !(element instanceof HTMLTableElement) || element.rows.length > 1;
 }
 
 /** The page's main content, if it marks that, or else all of it. */
 function mainContent() {
   const shown = (selector) =>
-    [...document.querySelectorAll(selector)].filter((element) => element.checkVisibility());
+    [...document.querySelectorAll(selector)].filter((element) =>
+      membersOf(element).checkVisibility(),
+    );
   const only = (elements) => (elements.length === 1 ? elements[0] : undefined);
   return only(shown("main, [role=main]")) ?? only(shown("article"));
 }

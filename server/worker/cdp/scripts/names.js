@@ -1,6 +1,7 @@
 // Names and values, after the W3C's accessible name computation. Chromium gives its own only
 // once it has built the accessibility tree of the whole document.
 
+import { attributeOf, closestOf, membersOf, tagOf } from "./members.js";
 import { CELL_ROLES, CHECKABLE_ROLES, CONTAINER_ROLES, RANGE_ROLES } from "./roles.js";
 import { ROLES_NAMED_BY_CONTENTS, isCodeEditor, isEditingHost, roleOf } from "./roles.js";
 import { isLarge } from "./search.js";
@@ -51,7 +52,7 @@ function generatedText(element, which) {
 const labelsByRoot = new Map();
 
 function labelsOf(control) {
-  if (!("labels" in control)) return [];
+  if (!("labels" in membersOf(control))) return [];
   const root = control.getRootNode();
   const isOwn = (label) => label instanceof HTMLLabelElement && label.control === control;
   const wrapper = control.closest("label");
@@ -81,23 +82,24 @@ class Naming {
 
   /** The name that the page gives an element, apart from its contents and its tooltip. */
   given(element, referred) {
-    const sources = referred ? [] : (element.ariaLabelledByElements ?? []);
+    const sources = referred ? [] : (membersOf(element).ariaLabelledByElements ?? []);
     if (sources.includes(element)) this.#seen.delete(element);
     return (
       this.#joined(sources, true) ||
-      tidy(element.getAttribute("aria-label") ?? "") ||
+      tidy(attributeOf(element, "aria-label") ?? "") ||
       this.#joined(labelsOf(element), referred) ||
       tidy(this.#native(element, referred) ?? "")
     );
   }
 
   #joined(elements, referred) {
-    const read = (source) => this.#part(source, { referred, hidden: !source.checkVisibility() });
+    const read = (source) =>
+      this.#part(source, { referred, hidden: !membersOf(source).checkVisibility() });
     return tidy(elements.slice(0, NAME_NODES_MAX).map(read).join(" "));
   }
 
   #native(element, referred) {
-    const { localName, type } = element;
+    const { localName, type } = membersOf(element);
     if (localName === "input") {
       if (type === "file") return element.multiple ? "Choose Files" : "Choose File";
       if (type !== "button" && !BUTTON_TEXTS.has(type)) return "";
@@ -126,13 +128,13 @@ class Naming {
 
   /** What an element adds to the name of another. */
   #part(element, how) {
-    if (this.#seen.has(element) || /^(script|style|noscript|title|desc)$/.test(element.localName))
+    if (this.#seen.has(element) || /^(script|style|noscript|title|desc)$/.test(tagOf(element)))
       return "";
     this.#seen.add(element);
     const { display, visibility } = getComputedStyle(element);
-    const concealed = how.inner && !how.plain && element.getAttribute("aria-hidden") === "true";
+    const concealed = how.inner && !how.plain && attributeOf(element, "aria-hidden") === "true";
     if (!how.hidden && (display === "none" || concealed)) return "";
-    if (element.localName === "br") return "\n";
+    if (tagOf(element) === "br") return "\n";
     const inline = display === "inline" || display === "contents";
     if (how.plain) {
       const text = this.contents(element, how);
@@ -146,10 +148,10 @@ class Naming {
         /^(textbox|searchbox|combobox|listbox)$/.test(role) || RANGE_ROLES.has(role);
       const name = (holdsValue && valueOf(element, role)) || this.given(element, how.referred);
       if (name) return ` ${name} `;
-      if (/^(select|textarea)$/.test(element.localName)) return " ";
+      if (/^(select|textarea)$/.test(tagOf(element))) return " ";
     }
     const text = this.contents(element, how);
-    const tooltip = role !== "generic" && role !== "none" && element.getAttribute("title");
+    const tooltip = role !== "generic" && role !== "none" && attributeOf(element, "title");
     if (tooltip && !tidy(text)) return ` ${tooltip} `;
     return inline ? text : ` ${text} `;
   }
@@ -157,19 +159,20 @@ class Naming {
 
 function firstChildNamed(element, name) {
   const first = element.firstElementChild;
-  return [first, first?.nextElementSibling].find((child) => child?.localName === name);
+  const second = membersOf(first)?.nextElementSibling;
+  return [first, second].find((child) => child && tagOf(child) === name);
 }
 
 function isNamedByContents(element, role) {
   // A cell that lays out a part of the page would take all of that for its name.
-  if (CELL_ROLES.has(role)) return !element.querySelector("table, form, h1, h2, h3");
-  if (role === "row") return element.closest("[role$=grid]") !== null;
+  if (CELL_ROLES.has(role)) return !membersOf(element).querySelector("table, form, h1, h2, h3");
+  if (role === "row") return closestOf(element, "[role$=grid]") !== null;
   return ROLES_NAMED_BY_CONTENTS.has(role);
 }
 
 export function nameOf(element, role) {
   const naming = new Naming(element);
-  const attribute = (name) => tidy(element.getAttribute(name) ?? "");
+  const attribute = (name) => tidy(attributeOf(element, name) ?? "");
   return (
     naming.given(element, false) ||
     (isNamedByContents(element, role) && tidy(naming.contents(element, {}))) ||
@@ -185,7 +188,7 @@ export function checkOf(element, role) {
     if (element.indeterminate && element.type === "checkbox") return "mixed";
     return element.checked ? "checked" : "unchecked";
   }
-  const state = element.getAttribute("aria-checked")?.toLowerCase();
+  const state = attributeOf(element, "aria-checked")?.toLowerCase();
   if (!CHECKABLE_ROLES.has(role) && !(state && /^(option|treeitem)$/.test(role))) return undefined;
   return state === "true" ? "checked" : state === "mixed" ? "mixed" : "unchecked";
 }
@@ -215,8 +218,8 @@ export function valueOf(element, role) {
   if (element instanceof HTMLSelectElement)
     return role === "listbox" ? "" : tidy(element.options[element.selectedIndex]?.label ?? "");
   if (RANGE_ROLES.has(role)) {
-    const known = element instanceof HTMLMeterElement || element.position >= 0;
-    return cut(element.getAttribute("aria-valuenow") ?? (known ? String(element.value) : ""));
+    const known = element instanceof HTMLMeterElement || membersOf(element).position >= 0;
+    return cut(attributeOf(element, "aria-valuenow") ?? (known ? String(element.value) : ""));
   }
   if (!/^(textbox|searchbox|combobox)$/.test(role)) return "";
   if (isCodeEditor(element)) return cut(codeIn(element));

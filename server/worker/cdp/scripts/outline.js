@@ -5,13 +5,14 @@ import { FRAMES, HOLDS_VIEWER, SHADOW_HOSTS, answer, noteRoots } from "./answer.
 import { area, intersect, listed, mapRect, rectOf, rounded } from "./geometry.js";
 import { detailsOf, narrow, numbered } from "./items.js";
 import { Layout } from "./layout.js";
+import { attributeOf, fitsSelector, tagOf } from "./members.js";
 import { drawnText, nameOf, valueOf } from "./names.js";
 import { Reach } from "./reach.js";
 import { CONTROL_ROLES, isToggle, roleOf } from "./roles.js";
 import { locate, viewWithin } from "./screen.js";
 import { statesOf } from "./states.js";
 import { limitText, textMax, tidy } from "./text.js";
-import { boundsOf, fitsSelector } from "./tree.js";
+import { boundsOf } from "./tree.js";
 
 const PDF_VIEWER = "chrome-extension://mhjfbmdgcfjbbpaeojofohoefgiehjai";
 
@@ -67,24 +68,24 @@ class Outline {
     if (!name || said?.name.includes(name) || said?.value?.includes(name)) return;
     const rect = this.#place(box, false);
     const clickable = !inControl && box.style.cursor === "pointer";
-    if (rect) this.items.push({ role: "text", name, rect: listed(rect), clickable, depth, element });
+    if (rect)
+      this.items.push({ role: "text", name, rect: listed(rect), clickable, depth, element });
   }
 
   #addElement(box) {
     const { node, parent } = box;
-    const hides =
-      node.getAttribute("aria-hidden") === "true" && !/^(html|body)$/.test(node.localName);
+    const hides = attributeOf(node, "aria-hidden") === "true" && !/^(html|body)$/.test(tagOf(node));
     // As in Chromium, what has the focus is never hidden.
     box.concealed =
       (parent.concealed && box !== this.reach.modal) ||
       (hides && !fitsSelector(node, ":focus-within"));
-    box.disabled = parent.disabled || node.getAttribute("aria-disabled") === "true";
+    box.disabled = parent.disabled || attributeOf(node, "aria-disabled") === "true";
     box.said = parent.said;
     box.level = parent.level ?? 0;
     box.inControl = parent.inControl;
     if (box.concealed || !box.shown) return;
 
-    if (FRAMES.test(node.localName)) this.#addFrame(box);
+    if (FRAMES.test(tagOf(node))) this.#addFrame(box);
     else if (node instanceof HTMLLabelElement && isToggle(node.control)) this.#addLabel(box);
     else if (node !== document.documentElement) this.#addItem(node, box);
     if (node instanceof HTMLSelectElement && !box.picker && fitsSelector(node, ":open"))
@@ -119,7 +120,7 @@ class Outline {
   #addFrame(box) {
     const seen = box.opacity && this.reach.viewOf(box);
     if (!seen) return;
-    const pdf = origin === PDF_VIEWER && box.node.localName === "embed";
+    const pdf = origin === PDF_VIEWER && tagOf(box.node) === "embed";
     const view = { ...seen, ...viewWithin(this.view), viewer: HOLDS_VIEWER };
     if (pdf) view.matrix = [...this.view.matrix.toFloat64Array()];
     this.frames.push({ node: box.node, pdf, view });
@@ -128,7 +129,7 @@ class Outline {
   /** Whether this frame is a part of a PDF viewer that has not finished starting. */
   isLoading() {
     if (HOLDS_VIEWER) return this.frames.length === 0;
-    return this.view.viewer && !this.layout.boxes.some(({ node }) => node.localName === "embed");
+    return this.view.viewer && !this.layout.boxes.some(({ node }) => tagOf(node) === "embed");
   }
 
   /** What the worker needs to find the open list's window, and its chosen option. */
@@ -153,7 +154,7 @@ class Outline {
     const mayHost = (node) =>
       (node instanceof HTMLInputElement && /date|time|month|week/.test(node.type)) ||
       (node instanceof HTMLMediaElement && node.controls) ||
-      (node instanceof Element && SHADOW_HOSTS.test(node.localName));
+      (node instanceof Element && SHADOW_HOSTS.test(tagOf(node)));
     return this.layout.boxes.map(({ node }) => node).filter(mayHost);
   }
 }

@@ -6,6 +6,7 @@
 import { area, around, centre, holds, intersect, mapPoint, mapRect } from "./geometry.js";
 import { overlap, rectOf, rounded, unite } from "./geometry.js";
 import { isWithin, paints } from "./layout.js";
+import { membersOf } from "./members.js";
 import { elementAt, fragmentsOf, labelsControl, shadowOf } from "./tree.js";
 
 /** How many parts of one box are tried. */
@@ -140,7 +141,7 @@ export class Reach {
 
   /** Looks through what is transparent, for a suspect that comes before the box does. */
   #paintedAbove(box, { x, y }, suspects) {
-    const root = box.node.getRootNode();
+    const root = membersOf(box.node).getRootNode();
     for (const element of root.elementsFromPoint(x, y)) {
       const hit = this.layout.boxOf.get(element);
       if (!hit) continue;
@@ -168,7 +169,7 @@ export class Reach {
       const hidden = (cover) => cover.paints && area(intersect(cover.rect, rect)) >= area(rect);
       if (covers.some(hidden)) continue;
       const { x, y } = centre(shared);
-      const stack = surface.node.getRootNode().elementsFromPoint(x, y);
+      const stack = membersOf(surface.node).getRootNode().elementsFromPoint(x, y);
       const isFrame = (element) => isWithin(box, this.layout.boxOf.get(element) ?? {});
       const first = stack.find((element) => element === surface.node || isFrame(element));
       if (first === surface.node && (first === stack[0] || !isFrame(first)))

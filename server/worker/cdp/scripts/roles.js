@@ -1,5 +1,7 @@
 // An element's role, spelt as in Chromium's accessibility tree.
 
+import { attributeOf, hasAttribute, membersOf, tagOf } from "./members.js";
+
 const words = (text) => new Set(text.trim().split(/\s+/));
 
 /** These take input, so they are listed even without a name. */
@@ -60,11 +62,13 @@ const INPUT_ROLES = new Map(
 );
 
 export function isEditingHost(element) {
-  return element.isContentEditable === true && !element.parentElement?.isContentEditable;
+  const { isContentEditable, parentElement } = membersOf(element);
+  return isContentEditable === true && !membersOf(parentElement)?.isContentEditable;
 }
 
 /** CodeMirror 5 and Ace draw their text themselves, and take keys in a text area that they hide. */
-export function isCodeEditor({ localName, classList }) {
+export function isCodeEditor(element) {
+  const { localName, classList } = membersOf(element);
   if (localName !== "div" && localName !== "pre") return false;
   return classList.contains("CodeMirror") || classList.contains("ace_editor");
 }
@@ -84,7 +88,7 @@ function cellRole(cell) {
 }
 
 function nativeRole(element) {
-  switch (element.localName) {
+  switch (tagOf(element)) {
     case "a":
       return element.matches(":any-link, [onclick]") ? "link" : "generic";
     case "img":
@@ -99,19 +103,19 @@ function nativeRole(element) {
     case "th":
       return cellRole(element);
     default:
-      if (element.hasAttribute("contenteditable") && isEditingHost(element)) return "textbox";
+      if (hasAttribute(element, "contenteditable") && isEditingHost(element)) return "textbox";
       if (isCodeEditor(element)) return "textbox";
       if (element === document.body && isEditingHost(document.documentElement)) return "textbox";
-      return ELEMENT_ROLES.get(element.localName) ?? "generic";
+      return ELEMENT_ROLES.get(tagOf(element)) ?? "generic";
   }
 }
 
 export function roleOf(element) {
-  const given = (element.getAttribute("role")?.toLowerCase().split(/\s+/) ?? [])
+  const given = (attributeOf(element, "role")?.toLowerCase().split(/\s+/) ?? [])
     .map((role) => SYNONYMS.get(role) ?? role)
     .find((role) => ARIA_ROLES.has(role) || /^(doc|graphics)-[a-z]+$/.test(role));
   // What takes the focus or has a label cannot give up its role.
-  if (given === "none" && (element.tabIndex >= 0 || element.hasAttribute("aria-label")))
+  if (given === "none" && (membersOf(element).tabIndex >= 0 || hasAttribute(element, "aria-label")))
     return nativeRole(element);
   return /^doc-(backlink|biblioref|glossref|noteref)$/.test(given ?? "")
     ? "link"

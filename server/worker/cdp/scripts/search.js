@@ -2,6 +2,7 @@
 // children, and by asking for the elements that are drawn far from their parents.
 
 import { area, overlap } from "./geometry.js";
+import { membersOf } from "./members.js";
 import { boundsOf, childrenOf, innerBoundsOf, isContent, shadowOf } from "./tree.js";
 
 /** In a tree of no more elements than this, every one is measured. */
@@ -63,8 +64,8 @@ function insertInOrder(nodes, node) {
   let [low, high] = [0, nodes.length];
   while (low < high) {
     const middle = (low + high) >> 1;
-    const follows = nodes[middle].compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
-    if (follows) low = middle + 1;
+    const position = membersOf(nodes[middle]).compareDocumentPosition(node);
+    if (position & Node.DOCUMENT_POSITION_FOLLOWING) low = middle + 1;
     else high = middle;
   }
   nodes.splice(low, 0, node);
@@ -73,9 +74,9 @@ function insertInOrder(nodes, node) {
 /** The children of an element that may reach into `clip`, and those that are `wanted` anyway. */
 export function childrenNear(element, clip, wanted) {
   // Unlike the list of all child nodes, that of child elements can be indexed in constant time.
-  const parent = shadowOf(element) ?? element;
+  const parent = membersOf(shadowOf(element) ?? element);
   const slotted = element instanceof HTMLSlotElement && element.assignedNodes().length > 0;
-  const children = slotted ? element.assignedNodes() : elementsIn(parent);
+  const children = slotted ? element.assignedNodes() : parent.children;
   const count = children.length;
   if (count <= 3 * SHORT_RUN) return { near: childrenOf(element), count };
 
@@ -87,7 +88,7 @@ export function childrenNear(element, clip, wanted) {
   const take = (start, end) => {
     for (let index = start; index < end; index++) {
       near.push(children[index]);
-      takeTexts(children[index].nextSibling);
+      takeTexts(membersOf(children[index]).nextSibling);
     }
   };
   takeTexts(parent.firstChild);
@@ -97,13 +98,6 @@ export function childrenNear(element, clip, wanted) {
   const taken = new Set(near);
   for (const node of wanted ?? []) if (!taken.has(node)) insertInOrder(near, node);
   return { near, count };
-}
-
-/** A form's fields hide its properties of the same names, and "children" is a likely one. */
-function elementsIn(parent) {
-  return parent instanceof HTMLFormElement
-    ? Reflect.get(Element.prototype, "children", parent)
-    : parent.children;
 }
 
 /** The selectors of the rules that take elements out of the flow, with `fixed` ones first. */
@@ -160,7 +154,8 @@ export function straysOf(root, view) {
   return (isLarge(root) ? outOfFlow(root) : [...root.querySelectorAll("*")]).filter(
     // Measuring what the browser has skipped would make it lay that out.
     (element) =>
-      element.checkVisibility({ contentVisibilityAuto: true }) && overlap(boundsOf(element), view),
+      membersOf(element).checkVisibility({ contentVisibilityAuto: true }) &&
+      overlap(boundsOf(element), view),
   );
 }
 

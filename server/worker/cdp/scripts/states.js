@@ -1,23 +1,24 @@
 // The states of an element. Each is given only when it is true.
 
+import { attributeOf, fitsSelector, membersOf, tagOf } from "./members.js";
 import { checkOf } from "./names.js";
-import { fitsSelector } from "./tree.js";
 
 function says(element, attribute) {
-  return element.getAttribute(attribute)?.toLowerCase() === "true";
+  return attributeOf(element, attribute)?.toLowerCase() === "true";
 }
 
 function isExpanded(element) {
-  if (element.localName === "summary") return element.parentElement?.open === true;
-  if (element.localName === "select") return fitsSelector(element, ":open");
-  return says(element, "aria-expanded") || element.popoverTargetElement?.matches(":popover-open");
+  if (tagOf(element) === "summary") return element.parentElement?.open === true;
+  if (tagOf(element) === "select") return fitsSelector(element, ":open");
+  const popover = membersOf(element).popoverTargetElement;
+  return says(element, "aria-expanded") || (popover && fitsSelector(popover, ":popover-open"));
 }
 
 function isInvalid(element) {
-  const claim = element.getAttribute("aria-invalid");
+  const claim = attributeOf(element, "aria-invalid");
   if (claim) return claim.toLowerCase() !== "false";
   // A required field is not at fault until someone has left it empty.
-  if (!element.willValidate || element.validity.valid) return false;
+  if (!membersOf(element).willValidate || element.validity.valid) return false;
   return !element.validity.valueMissing || fitsSelector(element, ":user-invalid");
 }
 
@@ -27,7 +28,7 @@ export function statesOf(element, role, inDisabled) {
     focused: fitsSelector(element, ":focus"),
     disabled: inDisabled || says(element, "aria-disabled") || fitsSelector(element, ":disabled"),
     checked: checkOf(element, role) === "checked",
-    selected: element.localName === "option" ? element.selected : says(element, "aria-selected"),
+    selected: tagOf(element) === "option" ? element.selected : says(element, "aria-selected"),
     expanded: isExpanded(element),
     pressed: says(element, "aria-pressed"),
     required: element.required === true || says(element, "aria-required"),

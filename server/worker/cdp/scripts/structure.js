@@ -3,12 +3,12 @@
 
 import { FRAMES } from "./answer.js";
 import { detailsOf } from "./items.js";
+import { attributeOf, fitsSelector, hasAttribute, membersOf, tagOf } from "./members.js";
 import { drawnText, nameOf, valueOf } from "./names.js";
 import { CELL_ROLES, CONTAINER_ROLES, CONTROL_ROLES, isToggle, roleOf } from "./roles.js";
 import { statesOf } from "./states.js";
 import { cut, tidy } from "./text.js";
 import { Walk, isInline, isTransparent, isTuckedAway } from "./walk.js";
-import { fitsSelector } from "./tree.js";
 
 /** Of a closed <select>, unless it is the element that was asked for. */
 const OPTIONS_MAX = 25;
@@ -36,8 +36,8 @@ function isReplaced(control) {
 
 /** Whether a page has made something of its own to be clicked. */
 function looksClickable(element, style, context) {
-  if (context.inControl || /^(html|body|label)$/.test(element.localName)) return false;
-  return (style.cursor === "pointer" && !context.pointer) || element.hasAttribute("onclick");
+  if (context.inControl || /^(html|body|label)$/.test(tagOf(element))) return false;
+  return (style.cursor === "pointer" && !context.pointer) || hasAttribute(element, "onclick");
 }
 
 export class Structure {
@@ -92,8 +92,8 @@ export class Structure {
     const unseen = style.display === "none" || style.visibility !== "visible";
     if (isFileInput(element) && (unseen || isTuckedAway(element, style)))
       return this.#addItem(element, "button", style, outer, { hidden: true });
-    if (style.display === "none" || element.hasAttribute("inert")) return;
-    const concealed = element.getAttribute("aria-hidden") === "true" && element !== document.body;
+    if (style.display === "none" || hasAttribute(element, "inert")) return;
+    const concealed = attributeOf(element, "aria-hidden") === "true" && element !== document.body;
     if (concealed && !fitsSelector(element, ":focus-within")) return;
     const role = roleOf(element);
     const isControl = CONTROL_ROLES.has(role);
@@ -105,12 +105,12 @@ export class Structure {
       transparent,
       visible: !unseen && !transparent,
       pointer: style.cursor === "pointer",
-      disabled: outer.disabled || element.getAttribute("aria-disabled") === "true",
+      disabled: outer.disabled || attributeOf(element, "aria-disabled") === "true",
     };
     const clickable = !isControl && looksClickable(element, style, outer);
-    const labelled = element.hasAttribute("aria-label") && role !== "none";
+    const labelled = hasAttribute(element, "aria-label") && role !== "none";
     if (unseen || (transparent && !isControl)) this.#addContents(element, style, context);
-    else if (FRAMES.test(element.localName)) this.#addFrame(element, context);
+    else if (FRAMES.test(tagOf(element))) this.#addFrame(element, context);
     else if (element instanceof HTMLLabelElement) this.#addLabel(element, style, context);
     else if (PLAIN_ROLES.test(role) && !clickable && !labelled)
       this.#addContents(element, style, context);
@@ -118,7 +118,7 @@ export class Structure {
   }
 
   #addContents(element, style, context) {
-    if (element.localName === "br" && this.#run) this.#run.text += " ";
+    if (tagOf(element) === "br" && this.#run) this.#run.text += " ";
     if (isInline(style)) return this.#addChildren(element, style, context);
     this.#endRun();
     this.#addChildren(element, style, { ...context, block: element });
@@ -150,7 +150,7 @@ export class Structure {
     this.#listed.add(element);
     const isControl = CONTROL_ROLES.has(role);
     // A cell's or a row's contents are listed, and would only be repeated in its name.
-    const tabular = (CELL_ROLES.has(role) || role === "row") && !element.ariaLabel;
+    const tabular = (CELL_ROLES.has(role) || role === "row") && !membersOf(element).ariaLabel;
     const name = tabular ? "" : nameOf(element, role);
     const value = valueOf(element, role) || undefined;
     const states = statesOf(element, role, isControl && context.disabled);

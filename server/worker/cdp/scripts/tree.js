@@ -1,42 +1,28 @@
 // The tree as it is drawn, with shadow trees in place of their hosts' children.
 
+import { membersOf } from "./members.js";
 import { world } from "./world.js";
 
 /** Only the worker can find a closed root, and it passes those in. */
 export function shadowOf(element) {
-  return element.shadowRoot ?? world.closedRoots.get(element);
+  return membersOf(element).shadowRoot ?? world.closedRoots.get(element);
 }
 
 export function childrenOf(element) {
   const assigned = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
-  return assigned.length ? assigned : (shadowOf(element) ?? element).childNodes;
+  return assigned.length ? assigned : membersOf(shadowOf(element) ?? element).childNodes;
 }
 
 export function parentOf(node) {
-  const parent = node.assignedSlot ?? node.parentNode;
+  const parent = membersOf(node).assignedSlot ?? membersOf(node).parentNode;
   return parent instanceof ShadowRoot ? parent.host : parent;
-}
-
-// A form's fields hide its members of the same name, and a field may well be named "matches",
-// "closest" or "contains". These work on an element that may be a form.
-
-export function fitsSelector(element, selector) {
-  return Element.prototype.matches.call(element, selector);
-}
-
-export function closestOf(element, selector) {
-  return element && Element.prototype.closest.call(element, selector);
-}
-
-export function encloses(element, node) {
-  return element !== null && Node.prototype.contains.call(element, node);
 }
 
 export function elementAt({ x, y }) {
   let element = document.elementFromPoint(x, y);
   for (let root; element && (root = shadowOf(element));) {
     const inner = root.elementFromPoint(x, y);
-    if (inner?.getRootNode() !== root) break;
+    if (membersOf(inner)?.getRootNode() !== root) break;
     element = inner;
   }
   return element;
@@ -50,12 +36,12 @@ export function labelsControl(element, control) {
 
 /** The boxes of a node's lines or columns. */
 export function fragmentsOf(node) {
-  if (node instanceof Element) return [...node.getClientRects()];
+  if (node instanceof Element) return [...membersOf(node).getClientRects()];
   return withRange(node, 0, node.length, (range) => [...range.getClientRects()]);
 }
 
 export function boundsOf(node, start = 0, end = node.length) {
-  if (node instanceof Element) return node.getBoundingClientRect();
+  if (node instanceof Element) return membersOf(node).getBoundingClientRect();
   return withRange(node, start, end, (range) => range.getBoundingClientRect());
 }
 

@@ -1,7 +1,8 @@
 // A walk over all that a document draws, whether or not it is in view.
 
 import { SHADOW_HOSTS } from "./answer.js";
-import { childrenOf, isContent } from "./tree.js";
+import { tagOf } from "./members.js";
+import { boundsOf, childrenOf, isContent } from "./tree.js";
 
 const WALKED_NODES_MAX = 400000;
 const WALKED_DEPTH_MAX = 512;
@@ -15,7 +16,7 @@ export function isTuckedAway(element, style) {
   if (!placed && style.overflow === "visible") return false;
   if (style.display === "inline" || style.display === "contents") return false;
   if (element === document.body || element === document.documentElement) return false;
-  const { width, height, right, bottom } = element.getBoundingClientRect();
+  const { width, height, right, bottom } = boundsOf(element);
   if (style.overflowX !== "visible" && width <= 1) return true;
   if (style.overflowY !== "visible" && height <= 1) return true;
   if (!placed) return false;
@@ -30,7 +31,7 @@ export function isTransparent(element, style) {
   if (style.opacity !== "0") return false;
   const fades = style.transitionDuration !== "0s" || style.animationName !== "none";
   const inFlow = style.position === "static" || style.position === "relative";
-  return !(fades && inFlow && element.getBoundingClientRect().top >= innerHeight);
+  return !(fades && inFlow && boundsOf(element).top >= innerHeight);
 }
 
 export function isInline({ display }) {
@@ -53,7 +54,7 @@ export class Walk {
   children(element, style, visit) {
     if (this.#depth === WALKED_DEPTH_MAX) this.truncated = true;
     if (this.#depth === WALKED_DEPTH_MAX || style.contentVisibility === "hidden") return;
-    if (LEAVES.test(element.localName)) return;
+    if (LEAVES.test(tagOf(element))) return;
     const nodes = childrenOf(element);
     this.#noteHost(element, nodes);
     const closed = element instanceof HTMLDetailsElement && !element.open;
@@ -64,7 +65,7 @@ export class Walk {
         this.truncated = true;
         break;
       }
-      if (closed && node.localName !== "summary") continue;
+      if (closed && tagOf(node) !== "summary") continue;
       if (node instanceof Text) visit(node, style);
       else if (node instanceof Element) this.#visitElement(node, visit);
     }
@@ -74,17 +75,17 @@ export class Walk {
   #visitElement(element, visit) {
     // An element has no style if its parent's shadow tree has no slot for it.
     const style = getComputedStyle(element);
-    if (style.display && !/^(defs|symbol|title|desc|style|script)$/.test(element.localName))
+    if (style.display && !/^(defs|symbol|title|desc|style|script)$/.test(tagOf(element)))
       visit(element, style);
   }
 
   /** To look into every element would take longer than the walk. These are the likely ones. */
   #noteHost(element, nodes) {
-    if (!SHADOW_HOSTS.test(element.localName)) return;
+    if (!SHADOW_HOSTS.test(tagOf(element))) return;
     const first = Array.prototype.find.call(nodes, isContent);
     const unexplained = first
       ? first instanceof Element && !getComputedStyle(first).display
-      : element.getBoundingClientRect().height > 0;
-    if (unexplained || element.localName.includes("-")) this.hosts.push(element);
+      : boundsOf(element).height > 0;
+    if (unexplained || tagOf(element).includes("-")) this.hosts.push(element);
   }
 }

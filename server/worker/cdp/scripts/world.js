@@ -1,6 +1,8 @@
 // What Deskbox's isolated world remembers of its document from one call to the next. Above all it
 // numbers elements, and server/worker/cdp/refs.c makes references of those numbers.
 
+import { membersOf } from "./members.js";
+
 function newWorld() {
   const elements = new Map();
   return {
@@ -31,6 +33,7 @@ export function numberOf(element) {
 export function lookUp({ world: id, number }) {
   if (id !== world.id) return { stale: "page" };
   const element = world.elements.get(number)?.deref();
-  const present = element?.isConnected && element.ownerDocument === document;
+  const { isConnected, ownerDocument } = membersOf(element) ?? {};
+  const present = isConnected && ownerDocument === document;
   return present ? { element } : { stale: "element" };
 }
