@@ -6,12 +6,20 @@
 #include "server/worker/cdp/tab.h"
 
 /* No API gives a page's position on the screen. It can be worked out because Chromium's bars are
- * all above the page, and the window's border is as wide below as at the sides. */
+ * all above the page, and the window's border is as wide below as at the sides. The inner size is
+ * in whole CSS pixels, so under zoom the visual viewport's is more exact, unless a scroll bar takes
+ * part of that. */
 static const char WINDOW_SCRIPT[] =
     "(() => {"
-    "  const zoom = devicePixelRatio, width = innerWidth * zoom, height = innerHeight * zoom;"
-    "  const border = Math.max(0, Math.min(16, Math.floor((outerWidth - width) / 2)));"
-    "  return {width, height, x: screenX + border, y: screenY + outerHeight - height - border};"
+    "  const zoom = devicePixelRatio, {scale} = visualViewport;"
+    "  const pixels = (inner, visual) =>"
+    "      Math.round(zoom * (Math.abs(inner - visual * scale) < 1 ? visual * scale : inner));"
+    "  const width = pixels(innerWidth, visualViewport.width);"
+    "  const height = pixels(innerHeight, visualViewport.height);"
+    "  const across = outerWidth - width, border = across <= zoom ? 0 : Math.min(16, across >> 1);"
+    "  const top = outerHeight - height - border;"
+    "  const margins = {left: border, top, right: border && across - border, bottom: border};"
+    "  return {x: screenX + border, y: screenY + top, width, height, margins};"
     "})()";
 
 /* Only a frame in another process has a session. Any other keeps its parent's. */

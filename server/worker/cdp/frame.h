@@ -14,7 +14,8 @@ struct cdp_target {
 /* Moves the call to a child of its frame. Returns false for a malformed id. */
 bool cdp_frame_enter(struct cdp_call *call, const char *frame_id);
 /* Gives `next` the place of the main frame's viewport on the screen, as the `value` {x, y, width,
- * height}. It fails the call if the page cannot answer. */
+ * height, margins}. The margins are those within the window, as {left, top, right, bottom}. It
+ * fails the call if the page cannot answer. */
 void cdp_frame_measure(struct cdp_call *call, cdp_step_fn *next);
 /* The parameters of Page.createIsolatedWorld, for the call's frame. */
 json_t *cdp_frame_world(const struct cdp_call *call);

@@ -2,25 +2,12 @@
  * window's bounds, and only the page knows its own size. A page that cannot answer is taken to
  * have the margins that its tab last had. */
 #include "common/json.h"
+#include "server/worker/cdp/frame.h"
 #include "server/worker/cdp/tab.h"
 
 /* For a busy page whose margins are known. */
 #define PAGE_WAIT_MS 3000
 #define PIXELS_MAX 65536
-
-/* Chromium's bars are all above the page, and the window's border is as wide below as at the sides.
- * The inner size is in whole CSS pixels, so under zoom the visual viewport's is more exact, unless
- * a scroll bar takes part of that. */
-static const char SCRIPT[] =
-    "(() => {"
-    "  const zoom = devicePixelRatio, {scale} = visualViewport;"
-    "  const pixels = (inner, visual) =>"
-    "      Math.round(zoom * (Math.abs(inner - visual * scale) < 1 ? visual * scale : inner));"
-    "  const across = outerWidth - pixels(innerWidth, visualViewport.width);"
-    "  const down = outerHeight - pixels(innerHeight, visualViewport.height);"
-    "  const border = across <= zoom ? 0 : Math.min(16, across >> 1);"
-    "  return {left: border, top: down - border, right: border && across - border, bottom: border};"
-    "})()";
 
 struct measuring {
     int x, y, width, height; /* of the window */
@@ -44,7 +31,7 @@ static void finish(struct cdp_call *call)
 static void on_measured(struct cdp_call *call, json_t *result)
 {
     const struct measuring *window = call->state;
-    const json_t *value = json_object_get(result, "value");
+    const json_t *value = json_object_get(json_object_get(result, "value"), "margins");
     struct cdp_tab *tab = cdp_tab_find(call->cdp, call->frame.id);
     struct cdp_margins margins = {pixels(value, "left", 0), pixels(value, "top", 0),
                                   pixels(value, "right", 0), pixels(value, "bottom", 0)};
@@ -75,7 +62,7 @@ static void on_window(struct cdp_call *call, json_t *result)
     if (tab->margins.top > 0)
         timer_start(&call->deadline, PAGE_WAIT_MS);
     call->on_tabs_changed = on_tabs_changed;
-    cdp_call_evaluate(call, SCRIPT, true, on_measured);
+    cdp_frame_measure(call, on_measured);
 }
 
 static void begin(struct cdp_call *call, json_t *unused)
