@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "server/protocol/supervisor_request.h"
 
 #include <dirent.h>
 #include <sys/socket.h>
@@ -120,5 +121,5 @@ char *folder_read_outcome(const char *folder, bool *failed)
                             ? json_parse(text.data, text.length, &err)
                             : NULL;
     *failed = !text_equal(json_get_string(left, "state", NULL), "ended");
-    return xstrdup(json_get_string(left, "reason", "its supervisor process died"));
+    return xstrdup(json_get_string(left, "reason", SUPERVISOR_DIED));
 }

@@ -2,6 +2,7 @@
 
 #include "common/descriptor.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 /* The supervisor and its worker are always of one build, so this can be sent as it is. */
@@ -40,7 +41,7 @@ static void on_answer(uv_poll_t *poll, int status, int events)
     struct answer answer;
     int fd;
     if (descriptor_receive(supervisor->socket, &answer, sizeof(answer), &fd) != sizeof(answer))
-        answer = (struct answer){true, {ERROR_GUEST_FAILED, "its supervisor process died"}};
+        answer = (struct answer){true, {ERROR_GUEST_FAILED, SUPERVISOR_DIED}};
     uv_poll_stop(poll);
     supervisor->done(supervisor->owner, fd, answer.failed ? &answer.why : NULL);
 }
@@ -51,6 +52,12 @@ struct supervisor_link *supervisor_link_new(uv_loop_t *loop, int socket)
     *supervisor = (struct supervisor_link){socket, .poll.data = supervisor};
     uv_poll_init(loop, &supervisor->poll, socket);
     return supervisor;
+}
+
+bool supervisor_link_is_closed(const struct supervisor_link *supervisor)
+{
+    struct pollfd socket = {.fd = supervisor->socket};
+    return poll(&socket, 1, 0) == 1 && (socket.revents & POLLHUP);
 }
 
 void supervisor_request_send(struct supervisor_link *supervisor, enum supervisor_request request,

@@ -6,6 +6,8 @@
 
 #include <uv.h>
 
+#define SUPERVISOR_DIED "its supervisor process died"
+
 enum supervisor_request {
     SUPERVISOR_REPLAY, /* gives the replay file, once */
     SUPERVISOR_PAUSE,
@@ -22,6 +24,7 @@ void supervisor_request_answer(int socket, int fd, const struct error *failure);
 
 /* The worker's side. `done` comes later, and takes over `fd`. */
 struct supervisor_link *supervisor_link_new(uv_loop_t *loop, int socket);
+bool supervisor_link_is_closed(const struct supervisor_link *supervisor);
 void supervisor_request_send(struct supervisor_link *supervisor, enum supervisor_request request,
                              void (*done)(void *owner, int fd, const struct error *err),
                              void *owner);

@@ -204,7 +204,11 @@ void worker_end(struct worker *worker, const char *reason, json_t *actor)
 
 void worker_fail(struct worker *worker, const char *context, const struct error *err)
 {
-    worker_stop(worker, ERROR(ERROR_GUEST_FAILED, "%s: %s", context, err->message), NULL);
+    /* A supervisor's death kills the guest and the worker, which may see the guest go first. */
+    if (supervisor_link_is_closed(worker->supervisor))
+        worker_stop(worker, ERROR(ERROR_GUEST_FAILED, SUPERVISOR_DIED), NULL);
+    else
+        worker_stop(worker, ERROR(ERROR_GUEST_FAILED, "%s: %s", context, err->message), NULL);
 }
 
 void worker_init(struct worker *worker)
