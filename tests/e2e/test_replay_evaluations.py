@@ -191,11 +191,11 @@ def test_a_replay_that_failed_a_check_is_listed_as_damaged(server, paths, tmp_pa
 
 def test_a_search_is_exported_as_one_file_that_verifies_offline(server, paths, tmp_path):
     for path in paths[4:7]:
-        server.auditor.post(f"{path}/annotations", labels={"run": "7"}, score=1)
+        server.auditor.post(f"{path}/annotations", labels={"exported": "7"}, score=1)
     server.admin.post("/v1/replay-keys")
     file = tmp_path / "runs.tar"
-    server.command("replay", "export-all", "--label", "run=7", "--format", "jsonl", "--output",
-                   file, token=server.auditor.token, check=True)
+    server.command("replay", "export-all", "--label", "exported=7", "--format", "jsonl",
+                   "--output", file, token=server.auditor.token, check=True)
     folder = unpack(file.read_bytes(), tmp_path)
     assert verify(folder)[0] == 0
 
@@ -203,7 +203,7 @@ def test_a_search_is_exported_as_one_file_that_verifies_offline(server, paths, t
     key = server.auditor.checked("GET", "/v1/replay-key").content
     serialization.load_pem_public_key(key).verify((folder / "manifest.sig").read_bytes(), text)
     manifest = json.loads(text)
-    assert (manifest["complete"], manifest["request"]["label"]) == (True, ["run=7"])
+    assert (manifest["complete"], manifest["request"]["label"]) == (True, ["exported=7"])
     assert [replay["id"] for replay in manifest["replays"]] == ["events-6", "events-5", "events-4"]
     assert manifest["files"] == {each.name: hashlib.sha256(each.read_bytes()).hexdigest()
                                  for each in folder.iterdir() if each.stem != "manifest"}
