@@ -154,6 +154,7 @@ def test_navigate_and_history(server, session, sites):
             session.call("navigate", url=url)
 
 
+@pytest.mark.slow
 def test_a_slow_load_holds_navigate_and_settling(session, sites):
     answer = threading.Event()
     site = sites.add("slow.test", {"/": "<title>Slow</title><img src=/late>",

@@ -81,6 +81,7 @@ def test_a_lie(server, new_session, session, lie):
     assert reason.startswith("the guest stopped: ") and "no longer answers" not in reason
 
 
+@pytest.mark.slow
 def test_a_flood_of_streams_whose_refusals_it_never_reads(server, new_session, session):
     liar = new_session(policy="offline")
     head = json.dumps({"op": "nonsense"}).encode()

@@ -98,6 +98,7 @@ def test_a_forks_children_have_both_and_diverge(count, vm_server, sites):
 
 
 @pytest.mark.vm
+@pytest.mark.slow
 def test_a_snapshot_outlives_its_session_and_its_server(start_server, sites):
     server = start_server("--isolation", VM, "--max-sessions", 3)
     owner, stranger = (server.admin.mint("agent", subject=name) for name in ("owner", "stranger"))

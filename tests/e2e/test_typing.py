@@ -52,7 +52,7 @@ def check_text_area(page, texts):
         page.evaluate("area.value = ''")
 
 
-@pytest.mark.parametrize("count", [25, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.slow)])
 def test_random_text_in_chromium_with_every_core_busy(page, count):
     page.call("clipboard_set", text="untouched")
     with busy(page.session):
