@@ -5,8 +5,8 @@
 
 Both read the same tab of one session, turn by turn, after a turn that is not counted. The pages are
 two of DokuWiki's, and files of documentation with what lies beside them: by default Node's page on
-`fs`, from Debian's nodejs-doc. It needs `scripts/setup --apps --agents` and the image, and
-DESKBOX_BUILD should name a build without sanitizers.
+`fs`, from Debian's nodejs-doc. It needs the image, `scripts/setup --apps` and
+`scripts/setup --agents`. DESKBOX_BUILD should name a build without sanitizers.
 """
 
 import argparse
