@@ -14,6 +14,12 @@ VIDEO = """<canvas id=video></canvas><script>(function frame(time) {
 })(0)</script>"""
 FORM = "<form action=/sent><input name=text autofocus></form>"
 BUSY = "for (const end = Date.now() + 80; Date.now() < end; )"
+# Each digit arrives in its field 25 ms after its key, as it may on a busy machine.
+LATE_EDIT = """<script>onkeydown = (event) => {
+    if (event.key == "Enter" || event.target.value) return;
+    event.preventDefault();
+    setTimeout(() => document.execCommand("insertText", false, event.key), 25);
+}</script>"""
 LINK = f"<a href=/form style='{FILL}'></a>"
 
 
@@ -72,10 +78,12 @@ def test_a_command_goes_to_the_terminal_that_a_shortcut_opened(session, sites, b
     wait_until(lambda: focused(session).get("class", "").lower() == "chromium")
 
 
-@pytest.mark.parametrize("later", ["setTimeout(move, 0)", "setTimeout(move, 25)",
-                                   "requestAnimationFrame(move)", f"{BUSY}; setTimeout(move, 25)"])
-def test_fields_that_pass_the_focus_on_each_get_their_character(session, sites, later):
-    site = open_page(session, sites, f"""<form action=/sent>
+@pytest.mark.parametrize("edit, later", [
+    ("", "setTimeout(move, 0)"), ("", "setTimeout(move, 25)"), ("", "requestAnimationFrame(move)"),
+    ("", f"{BUSY}; setTimeout(move, 25)"), (LATE_EDIT, f"{BUSY}; setTimeout(move, 25)"),
+], ids=["at once", "soon", "in a frame", "after work", "after a late edit and work"])
+def test_fields_that_pass_the_focus_on_each_get_their_character(session, sites, edit, later):
+    site = open_page(session, sites, f"""{edit}<form action=/sent>
         <input name=a maxlength=1 autofocus>
         {"".join(f"<input name={name} maxlength=1>" for name in "bcdef")}
         <button>Send</button></form>

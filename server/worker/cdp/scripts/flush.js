@@ -81,13 +81,21 @@ function waitUntil(time) {
   return new Promise((resolve) => (AbortSignal.timeout(ms).onabort = resolve));
 }
 
+// Waits until `pauseMs` after the page has handled an edit. We hear of an edit before the page's
+// handlers run, so one that comes while we wait is counted from when we next run.
+async function pauseAfterEdit(state, askedAt, pauseMs) {
+  const handledAt = state.editedAt > askedAt ? performance.now() : askedAt;
+  await waitUntil(handledAt + pauseMs);
+  if (state.editedAt > handledAt) await waitUntil(performance.now() + pauseMs);
+}
+
 export async function main(actionAgeMs, pauseMs) {
   const askedAt = performance.now();
   const wasListening = Object.hasOwn(globalThis, "deskboxInput");
   if (!wasListening) globalThis.deskboxInput = listen();
   if (document.visibilityState === "visible" && document.documentElement) {
     await nextFrame();
-    if (pauseMs) await waitUntil(Math.max(askedAt, globalThis.deskboxInput.editedAt) + pauseMs);
+    if (pauseMs) await pauseAfterEdit(globalThis.deskboxInput, askedAt, pauseMs);
   }
 
   reviewBrowser(globalThis.deskboxInput);
