@@ -171,6 +171,7 @@ def test_a_slow_load_holds_navigate_and_settling(session, sites):
 
 def test_a_page_that_arrives_before_its_tab_answers_is_noticed(server, session, sites, cdp):
     site = sites.add("early.test", {"/": "<title>Early</title>Text"})
+    assert session.call("wait", until="settled")["settled"]
     # A new tab takes one of these, which Chromium keeps spare.
     renderers = [pid for pid in processes.descendants(processes.supervisor(server, session))
                  if "--type=renderer" in processes.read(pid, "cmdline")]
