@@ -51,7 +51,7 @@ class Proxy(contextlib.ExitStack):
             stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             env={**os.environ, "ASAN_OPTIONS": options})
         self.callback(self._stop)
-        self.reports = []
+        self._reports = []
         self._changed = threading.Condition()
         threading.Thread(target=self._read, daemon=True).start()
         self.ports = self.wait_for("ready")
@@ -61,24 +61,29 @@ class Proxy(contextlib.ExitStack):
         with self.process.stdout as lines:
             for line in lines:
                 with self._changed:
-                    self.reports.append(json.loads(line))
+                    self._reports.append(json.loads(line))
                     self._changed.notify_all()
 
     def _stop(self):
         self.process.stdin.close()
         assert self.process.wait(WAIT_S) == 0, "the proxy crashed or leaked"
 
-    def events(self, kind):
-        return [report["data"] for report in self.reports if report["type"] == kind]
+    def _received(self, kind):
+        return [report["data"] for report in self._reports if report["type"] == kind]
+
+    def events(self, kind=None):
+        """All that the proxy has reported so far. An empty command is answered after those."""
+        self.command()
+        return self._received(kind) if kind else list(self._reports)
 
     def wait_for(self, kind, count=1):
         with self._changed:
-            arrived = self._changed.wait_for(lambda: len(self.events(kind)) >= count, WAIT_S)
-        assert arrived, f"no {kind} number {count} in {self.reports[1:][-10:]}"
-        return self.events(kind)[count - 1]
+            arrived = self._changed.wait_for(lambda: len(self._received(kind)) >= count, WAIT_S)
+        assert arrived, f"no {kind} number {count} in {self._reports[1:][-10:]}"
+        return self._received(kind)[count - 1]
 
     def command(self, **command):
-        count = len(self.events("done"))
+        count = len(self._received("done"))
         print(json.dumps(command), file=self.process.stdin, flush=True)
         self.wait_for("done", count + 1)
 

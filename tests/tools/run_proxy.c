@@ -2,7 +2,7 @@
  * loopback ports, one for each tag, and carries their connections over a real link.
  *
  * Usage: run_proxy FOLDER CONFIG_JSON. Commands come on stdin and reports go to stdout, one JSON
- * object to a line. It exits when stdin ends. */
+ * object to a line. Each command, even an empty one, is answered. It exits when stdin ends. */
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/pump.h"
@@ -111,7 +111,7 @@ static void obey(struct tool *tool, const json_t *command)
             errx(1, "%s", problem.message);
     } else if (json_object_get(command, "block_shell")) {
         proxy_block_shell(tool->proxy, json_get_boolean(command, "block_shell", false));
-    } else {
+    } else if (json_object_get(command, "id")) {
         size_t index = (size_t)json_get_integer(command, "id", 0) - 1;
         intptr_t question = json_integer_value(json_array_get(tool->questions, index));
         if (!question)
