@@ -43,7 +43,7 @@ def test_header_gets_the_value_and_nothing_else_does(proxy, sites):
     gate.fetch(api.https(), headers={**BEARER, "Connection": "Authorization"})
     assert "Authorization" not in api.requests[-1].headers
     assert gate.fetch(api.https(), "TRACE", headers=BEARER).status == 403
-    assert not api.received(method="TRACE") and "canary" not in json.dumps(gate.events())
+    assert not api.received(method="TRACE") and "canary" not in json.dumps(gate.reports())
 
 
 def test_basic_authentication(proxy, sites):
@@ -200,4 +200,4 @@ def test_person_sees_the_placeholder_and_the_site_gets_the_value(proxy, sites):
     gate.answer(question, "allow")
     assert finish(connection).text == "welcome"
     assert portal.wait_for().form["user.password"] == PASSWORD
-    assert "canary" not in json.dumps(gate.events())
+    assert "canary" not in json.dumps(gate.reports())

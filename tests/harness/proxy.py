@@ -71,10 +71,14 @@ class Proxy(contextlib.ExitStack):
     def _received(self, kind):
         return [report["data"] for report in self._reports if report["type"] == kind]
 
-    def events(self, kind=None):
+    def reports(self):
         """All that the proxy has reported so far. An empty command is answered after those."""
         self.command()
-        return self._received(kind) if kind else list(self._reports)
+        return list(self._reports)
+
+    def events(self, kind):
+        self.command()
+        return self._received(kind)
 
     def wait_for(self, kind, count=1):
         with self._changed:
