@@ -9,10 +9,12 @@ import socket
 import ssl
 import subprocess
 
-import pytest
+from apps.application import INSTALLED
 from harness import processes
 from harness.server import WAIT_S, refused, wait_until
 from harness.sites import Response
+
+PROMTOOL = INSTALLED / "prometheus/usr/bin/promtool"
 
 
 def scrape(client):
@@ -70,11 +72,10 @@ def test_metrics_count_what_happened(start_server, sites):
     assert metrics['deskbox_sessions{phase="running",isolation="container"}'] == 0
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="Debian's prometheus is not installed")
 def test_promtool_accepts_the_metrics(server, session):
     session.call("cursor")
     wait_until(lambda: 'deskbox_call_seconds_count{method="cursor"}' in scrape(server.admin))
-    checked = subprocess.run(["promtool", "check", "metrics"], capture_output=True, timeout=WAIT_S,
+    checked = subprocess.run([PROMTOOL, "check", "metrics"], capture_output=True, timeout=WAIT_S,
                              input=server.admin.checked("GET", "/metrics").content)
     assert (checked.returncode, checked.stderr) == (0, b"")
 
