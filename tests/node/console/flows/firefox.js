@@ -2,7 +2,7 @@
 // Playwright needs a patched Firefox, so the helpers of visit.js that take a page are of no use.
 
 import assert from "node:assert/strict";
-import { writeFile } from "node:fs/promises";
+import { mkdir, writeFile } from "node:fs/promises";
 import { pathToFileURL } from "node:url";
 
 import { until } from "../visit.js";
@@ -62,7 +62,9 @@ class Tab {
   }
 
   async save(name) {
-    if (SHOTS) await this.page.screenshot({ path: `${SHOTS}/firefox-${name}.png` });
+    if (!SHOTS) return;
+    await mkdir(SHOTS, { recursive: true });
+    await this.page.screenshot({ path: `${SHOTS}/firefox-${name}.png` });
   }
 }
 
