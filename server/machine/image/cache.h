@@ -1,5 +1,5 @@
 /* The cache folder, which every data folder shares: image layers, VM templates and the root CA.
- * docs/isolation.md gives its layout. */
+ * docs/images.md gives its layout. */
 #pragma once
 
 #include "common/error.h"
