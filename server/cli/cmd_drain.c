@@ -9,7 +9,7 @@
 
 #include <uv.h>
 
-#define COLUMNS "draining sessions"
+#define COLUMNS "draining sessions sleeping"
 #define POLL_MS 250
 
 static json_t *await_empty(json_t *first, int64_t wait_s, struct error *err)
@@ -44,7 +44,7 @@ static int start(json_t *options, char **arguments, bool as_json)
 }
 
 static const struct field START_OPTIONS[] = {
-    {"wait_s", FIELD_INTEGER, "Wait this long at most for the last session to end",
+    {"wait_s", FIELD_INTEGER, "Wait this long at most for the last session to end or sleep",
      .max = LIMIT_SESSION_TTL_S},
     {0},
 };

@@ -102,7 +102,7 @@ static int run_command(json_t *options, char **arguments, bool as_json)
 
 static const struct field LIST_OPTIONS[] = {
     {"state", FIELD_TEXT, "Only those in this state",
-     .choices = "starting, running, paused, ended, failed"},
+     .choices = "starting, running, paused, sleeping, ended, failed"},
     {0},
 };
 
@@ -131,7 +131,7 @@ static const struct verb VERBS[] = {
      .example = "deskbox session extend $ID --ttl-s 7200"},
     {"pause", "ID", "Stops its machine where it is", "POST", SESSION "/pause", "state on_disk",
      .example = "deskbox session pause $ID --disk"},
-    {"resume", "ID", "Lets a paused machine go on", "POST", SESSION "/resume", "state",
+    {"resume", "ID", "Lets a paused or sleeping machine go on", "POST", SESSION "/resume", "state",
      .example = "deskbox session resume $ID"},
     {"reset", "ID", "Puts its machine back as the session began", "POST", SESSION "/reset", "state",
      .example = "deskbox session reset $ID"},

@@ -10,6 +10,7 @@
 #include "server/machine/jail/console_logger.h"
 #include "server/machine/jail/jail.h"
 #include "server/machine/qemu/manifest.h"
+#include "server/machine/qemu/origin.h"
 
 #include <strings.h>
 #include <sys/socket.h>
@@ -72,6 +73,13 @@ uint64_t machine_expected_memory(enum isolation level, const char *size)
     const struct machine_size *found = machine_size_find(size, &ignored);
     int share = found && ISOLATION_TRAITS[level].is_vm ? found->memory_mib / EXPECTED_SHARE : 0;
     return (uint64_t)MAX(share, EXPECTED_MEMORY_MIB) * MIB;
+}
+
+uint64_t machine_unloaded_memory(const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/" ORIGIN_PAGES, folder);
+    struct stat pages;
+    return stat(path, &pages) == 0 ? (uint64_t)pages.st_size : 0;
 }
 
 static bool read_description(struct machine *machine, struct error *err)

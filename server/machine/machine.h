@@ -23,6 +23,8 @@ json_t *isolation_unsupported(enum isolation level);
 void machine_limits_enable(void);
 /* The bytes of memory that one more machine should be expected to take, for admission. */
 uint64_t machine_expected_memory(enum isolation level, const char *size);
+/* The bytes of its own memory that the machine in `folder` has on the disk, or 0. */
+uint64_t machine_unloaded_memory(const char *folder);
 
 /* What a machine is to be made of. */
 struct machine_order {

@@ -33,11 +33,12 @@ const struct limit LIMITS[] = {
     {NAMED(token_buffer_bytes), 256 * MIB, 4 * MIB, 64 * GIB,
      "One token's unfinished bodies and unread answers; past it, the largest are cut off"},
 
-    {NAMED(session_ttl_s), UP_TO(LIMIT_SESSION_TTL_S, 1), "A session's longest life, however it is extended"},
+    {NAMED(session_ttl_s), UP_TO(LIMIT_SESSION_TTL_S, 1), "A session's longest life, however it is extended, without its time asleep"},
     {NAMED(session_default_ttl_s), LIMIT_SESSION_TTL_DEFAULT_S, 1, LIMIT_SESSION_TTL_S,
      "A session's life with no `ttl_s`", "session_ttl_s"},
     {NAMED(session_default_idle_s), LIMIT_SESSION_IDLE_DEFAULT_S, 1, LIMIT_SESSION_TTL_S,
      "How long it lives unused with no `idle_timeout_s`", "session_ttl_s"},
+    {NAMED(session_sleep_s), UP_TO(LIMIT_SESSION_SLEEP_S, 1), "A session's longest sleep; then it ends"},
     {NAMED(session_disk_bytes), LIMIT_SESSION_DISK, MACHINE_DISK_MIN_MIB * MIB, MACHINE_DISK_MAX_MIB * MIB,
      "What a guest may write, in whole MiB"},
     {NAMED(screen_width), UP_TO(LIMIT_SCREEN_WIDTH, 640), "The widest screen"},

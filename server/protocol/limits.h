@@ -12,7 +12,7 @@ struct limits {
     int64_t idle_connections, token_connections, token_buffer_bytes;
 
     int64_t session_ttl_s, session_default_ttl_s, session_default_idle_s, session_disk_bytes;
-    int64_t screen_width, screen_height, fork;
+    int64_t session_sleep_s, screen_width, screen_height, fork;
     int64_t calls_in_flight, batch_calls, type_characters, scroll_notches, settle_ms;
     int64_t exec_default_ms, exec_output_bytes, execs;
     int64_t file_bytes, quarantine_bytes, replay_bytes, cdp_message_bytes, profile_bytes;

@@ -47,7 +47,7 @@ const struct field DECISION_FIELDS[] = {DECISION, {0}};
 const struct field REJECTION_FIELDS[] = {NOTE, {0}};
 
 const struct method METHODS[] = {
-    {"screenshot", ROLES_WATCH, LOOK | METHOD_QUIET | METHOD_AT_REST, FIELDS(
+    {"screenshot", ROLES_WATCH, LOOK | METHOD_QUIET | METHOD_AT_REST | METHOD_WAKES, FIELDS(
         {"format", FIELD_TEXT, "PNG by default", .choices = "png, jpeg, jpg"},
         {"quality", FIELD_INTEGER, "Of a JPEG; 80 by default", .min = 1, 100},
         {"region", FIELD_LIST, "[x, y, width, height]"},
@@ -219,11 +219,11 @@ const struct method METHODS[] = {
     {"gemini", ROLES_DRIVE, METHOD_ORDERED | METHOD_NESTS, NULL,
      "Takes Gemini's function call, or `{calls}`, and gives `{results}` to send back"},
 
-    {"request_help", ROLES_AUTOMATE, METHOD_WAITS | METHOD_QUIET | METHOD_AT_REST, FIELDS(
+    {"request_help", ROLES_AUTOMATE, METHOD_WAITS | METHOD_QUIET | METHOD_AT_REST | METHOD_WAKES, FIELDS(
         {"message", FIELD_TEXT, "What a person should do", true, 1, 2000},
         {"timeout_s", FIELD_INTEGER, "For someone to take over; 900 by default", .min = 1, LIMIT_SESSION_TTL_S}),
      "Asks for a person, and gives `{subject, note}` when they hand back"},
-    {"takeover", ROLES_OPERATE, METHOD_QUIET | METHOD_AT_REST, FIELDS(
+    {"takeover", ROLES_OPERATE, METHOD_QUIET | METHOD_AT_REST | METHOD_WAKES, FIELDS(
         {"private", FIELD_BOOLEAN, "Hide the screen from everyone else, and from the replay"},
         {"force", FIELD_BOOLEAN, "Even from another operator"}),
      "Takes control from the agent, and gives `{controller}`"},
@@ -234,7 +234,7 @@ const struct method METHODS[] = {
     {"pause", ROLES_DRIVE, MANAGE, FIELDS(
         {"disk", FIELD_BOOLEAN, "Also move a VM's memory to disk"}),
      "Stops the machine where it is, and gives `{state, on_disk}`"},
-    {"resume", ROLES_DRIVE, MANAGE, NO_FIELDS, "Lets a paused machine go on"},
+    {"resume", ROLES_DRIVE, MANAGE, NO_FIELDS, "Lets a paused or sleeping machine go on"},
     {"reset", ROLES_DRIVE, MANAGE, NO_FIELDS,
      "Puts the machine back as the session began; its id, tokens and replay stay"},
     {"snapshot", ROLES_DRIVE, MANAGE, FIELDS(
@@ -245,7 +245,7 @@ const struct method METHODS[] = {
      "Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`"},
     {"extend", ROLES_DRIVE, METHOD_AT_REST, FIELDS(
         {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
-        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; by default at least `ttl_s`", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
+        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; by default at least `ttl_s`, unless it sleeps when idle", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
      "Changes when the session ends, and gives `{expires_at, idle_timeout_s}`"},
 
     {"pty", ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(

@@ -25,6 +25,7 @@ enum method_flag {
     /* Can do what other methods do, unseen by their checks. So it is refused if the policy confirms
      * any of them, and during a takeover even to the person in control. */
     METHOD_RAW = 1 << 15,
+    METHOD_WAKES = 1 << 16, /* wakes a sleeping session, although it is METHOD_AT_REST */
 };
 
 struct method {

@@ -2,8 +2,9 @@
 
 #include "server/protocol/mapping.h"
 
-const char *const SESSION_STATE_NAMES[] = {"starting", "running", "paused",
+const char *const SESSION_STATE_NAMES[] = {"starting", "running", "paused", "sleeping",
                                            "ended",    "failed",  NULL};
+static const char *const IDLE_ACTION_NAMES[] = {"end", "sleep", NULL};
 
 #define ROW(...) MEMBER(struct session_record, __VA_ARGS__)
 #define OF_THE_GUEST (SESSION_ASKED | SESSION_FIXED | SESSION_INHERITED)
@@ -23,6 +24,8 @@ static const struct member MEMBERS[] = {
     ROW(labels, SESSION_ASKED | SESSION_FIXED),
     ROW(ttl_s, SESSION_ASKED),
     ROW(idle_timeout_s, SESSION_ASKED),
+    ROW(on_idle, SESSION_ASKED, IDLE_ACTION_NAMES),
+    ROW(sleep_timeout_s, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(linger_s, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(keep_downloads, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(user_metadata, SESSION_ASKED | MEMBER_OPTIONAL),
@@ -43,6 +46,9 @@ static const struct member MEMBERS[] = {
     ROW(secrets, SESSION_REPORTED),
     ROW(parent, SESSION_FIXED | MEMBER_OPTIONAL),
     ROW(on_disk, SESSION_REPORTED),
+    ROW(asleep, SESSION_REPORTED),
+    ROW(slept_s, SESSION_REPORTED),
+    ROW(sleep_error, SESSION_REPORTED),
     {0},
 };
 

@@ -9,13 +9,20 @@ enum session_state {
     STATE_STARTING,
     STATE_RUNNING,
     STATE_PAUSED,
+    STATE_SLEEPING,
     STATE_ENDED,
     STATE_FAILED,
+};
+
+enum idle_action {
+    IDLE_END,
+    IDLE_SLEEP,
 };
 
 /* The values of `end_reason` that mean that its time was up. */
 #define END_OF_TTL "its time to live ran out"
 #define END_OF_IDLE "idle timeout"
+#define END_OF_SLEEP "it slept for too long"
 #define END_WITHOUT_CLIENT "no client connected"
 
 struct session_record {
@@ -24,7 +31,7 @@ struct session_record {
     enum session_state state;
     enum isolation isolation;
     char *image, *size, *timezone, *locale, *profile;
-    int64_t width, height, disk_mib, ttl_s, idle_timeout_s;
+    int64_t width, height, disk_mib, ttl_s, idle_timeout_s, slept_s;
     bool profile_read_only, on_disk;
     json_t *policy; /* a name; for an unnamed policy NULL, or its document until it is admitted */
     json_t *parent; /* the snapshot or fork that it is a copy from, or NULL */
@@ -32,7 +39,10 @@ struct session_record {
     int64_t seq;            /* of its last event */
     json_t *linger_s;       /* how long it outlasts its last CDP client, or NULL if it needs none */
     json_t *keep_downloads; /* true if its released downloads outlast it too, or else NULL */
+    enum idle_action on_idle;
+    json_t *sleep_timeout_s; /* NULL unless it sleeps when idle */
     /* These are only shown. */
+    json_t *asleep, *sleep_error;
     json_t *user_metadata;
     json_t *labels, *controller, *waiting, *page, *expiring, *secrets, *profile_save;
 };

@@ -16,7 +16,8 @@ static const struct outline {
     const char *type;
     const char *const *members;
 } OUTLINES[] = {
-    {"session.", NAMES("state", "on_disk", "expires_at", "idle_timeout_s", "cause", "ends_at")},
+    {"session.", NAMES("state", "on_disk", "expires_at", "idle_timeout_s", "cause", "ends_at",
+                       "slept_ms")},
     {"call", NAMES("method", "within", "params")},
     {"result", NAMES("call", "method", "error")},
     {"screenshot", NOTHING},
@@ -129,6 +130,7 @@ json_t *visibility_of_session(enum role role, json_t *record)
         return json_incref(record);
     json_t *shown = json_deep_copy(record);
     json_object_del(shown, "secrets");
+    json_object_del(shown, "sleep_error"); /* it may have the host's paths */
     cut_address(json_object_get(shown, "page"));
     json_object_set_new(json_object_get(json_object_get(shown, "waiting"), "help"), "message",
                         json_string(""));

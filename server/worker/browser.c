@@ -14,6 +14,7 @@
 #include "server/worker/screen/settle.h"
 #include "server/worker/secrets.h"
 #include "server/worker/settling.h"
+#include "server/worker/sleep.h"
 
 #define NOTICE_URL_MAX 200
 
@@ -125,10 +126,35 @@ static json_t *mask(void *owner, json_t *texts)
     return secrets_mask(owner, texts);
 }
 
+struct use {
+    struct worker *worker;
+    struct sleep_hold hold;
+};
+
+static void on_awake(void *owner, const struct error *err)
+{
+    AUTO_FREE struct use *use = owner;
+    sleep_release(&use->hold);
+    cdp_proceed(use->worker->cdp, err);
+}
+
+/* Every client has passed the gate, since a takeover or a change of policy disconnects it. */
+static bool on_use(void *owner, void *actor)
+{
+    AUTO_FREE struct use *use = NEW(struct use);
+    use->worker = owner;
+    if (!sleep_hold(owner, &use->hold, actor, on_awake, use)) {
+        use = NULL;
+        return false;
+    }
+    sleep_release(&use->hold);
+    return true;
+}
+
 void browser_prepare(struct worker *worker)
 {
-    static const struct cdp_ops OPS = {on_event,   on_command,  on_client_gone,
-                                       on_request, on_download, mask};
+    static const struct cdp_ops OPS = {on_event,    on_command, on_client_gone, on_request,
+                                       on_download, mask,       on_use};
     if (!worker->cdp)
         worker->cdp = cdp_new(worker->loop, &OPS, worker);
     cdp_set_limits(worker->cdp, (size_t)worker->limits.cdp_clients,

@@ -41,6 +41,7 @@ static void call_free(struct call *call)
         call->free_state(call->state);
     if (call->parent)
         call->parent->child = NULL;
+    sleep_release(&call->hold);
     timer_free(&call->timer);
     calls_remove(call->worker->calls, call);
     json_decref(call->params);
@@ -305,9 +306,33 @@ static void on_followed(void *owner, const struct settle_result *result, const s
     calls_wake(call->worker->calls);
 }
 
+static void on_awake(void *owner, const struct error *err)
+{
+    struct call *call = owner;
+    if (err) {
+        call_fail(call, err);
+        return;
+    }
+    call->phase = CALL_QUEUED;
+    calls_wake(call->worker->calls);
+}
+
+/* A call that is going to be refused wakes nothing. */
+static bool waits_to_wake(struct call *call)
+{
+    unsigned flags = call->method->flags;
+    return sleep_is_enabled(call->worker) && (!(flags & METHOD_AT_REST) || flags & METHOD_WAKES) &&
+           call_allowed(call, &(struct error){0}) &&
+           !sleep_hold(call->worker, &call->hold, call->actor, on_awake, call);
+}
+
 void call_begin(struct call *call)
 {
     struct error err;
+    if (waits_to_wake(call)) {
+        call->phase = CALL_HELD_BACK;
+        return;
+    }
     if (!call->followed && settling_must_wait(call) && call_allowed(call, &err) &&
         lifecycle_check_running(call->worker->lifecycle, &err)) {
         call->phase = CALL_HELD_BACK;

@@ -7,11 +7,13 @@
 
 #include "server/protocol/methods.h"
 #include "server/worker/screen/settle.h"
+#include "server/worker/sleep.h"
 #include "server/worker/worker.h"
 
 enum call_phase {
     CALL_QUEUED,
-    CALL_HELD_BACK, /* until the action before it has taken effect, or its element is found */
+    CALL_HELD_BACK, /* until the session wakes, the last action takes effect, or its element is
+                       found */
     CALL_CONFIRMING,
     CALL_RUNNING,
     CALL_OBSERVING,
@@ -71,6 +73,7 @@ struct call {
     struct typing *typing;
     struct download_call *download;
     struct approval *approval;
+    struct sleep_hold hold;
     struct timer timer;
     void (*on_timer)(struct call *call);
     void (*on_flow)(struct call *call); /* the client sent more, or can take more */

@@ -1,10 +1,10 @@
 #include "server/worker/daemon_request.h"
 
-#include "common/clock.h"
 #include "common/text.h"
 #include "server/worker/events.h"
 #include "server/worker/expiry.h"
 #include "server/worker/runs.h"
+#include "server/worker/sleep.h"
 
 #include <inttypes.h>
 
@@ -67,12 +67,13 @@ void daemon_request_deliver(struct call *call)
 static json_t *extend(struct call *call, struct error *err)
 {
     struct worker *worker = call->worker;
-    int64_t most_s = howmany(worker->latest_end_ms - clock_monotonic_ms(), 1000);
+    int64_t most_s = howmany(expiry_most_ms(worker->expiry), 1000);
     int64_t ttl_s = json_get_integer(call->params, "ttl_s", 0);
     json_auto_t *before = expiry_describe(worker->expiry);
     /* Whoever asks for more time does not mean the session to end as idle within it. */
+    int64_t least_s = sleep_is_enabled(worker) ? 0 : ttl_s;
     int64_t idle_s = json_get_integer(call->params, "idle_timeout_s",
-                                      MAX(ttl_s, json_get_integer(before, "idle_timeout_s", 0)));
+                                      MAX(least_s, json_get_integer(before, "idle_timeout_s", 0)));
     if (ttl_s > most_s) {
         error_set(err, ERROR_TOO_LARGE,
                   "a session lives %" PRId64 " s at most, so ttl_s may now be %" PRId64

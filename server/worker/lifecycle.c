@@ -7,6 +7,7 @@
 #include "server/worker/daemon_request.h"
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/events.h"
+#include "server/worker/expiry.h"
 #include "server/worker/extensions.h"
 #include "server/worker/handshake.h"
 #include "server/worker/links.h"
@@ -14,6 +15,7 @@
 #include "server/worker/saved_state.h"
 #include "server/worker/screen/mirror.h"
 #include "server/worker/screen/settle.h"
+#include "server/worker/sleep.h"
 #include "server/worker/viewers.h"
 
 #define HOLD_TIMEOUT_MS 60000
@@ -29,8 +31,8 @@ struct lifecycle {
     bool resetting, guest_leaving;
     bool siblings_pending, awaiting_siblings;
 
-    step *const *next; /* NULL when no list runs */
-    struct call *call; /* until it ends, or is left to the server */
+    step *const *list, *const *next; /* the second is NULL when no list runs */
+    struct call *call;               /* until it ends, or is left to the server */
     json_t *actor;
     bool failed;
     struct error failure;
@@ -85,6 +87,36 @@ static void ask_permit(struct lifecycle *lifecycle)
                                                       "hides; hand back first"));
     else if (!daemon_request_open(lifecycle->call, "permit", &OPS, lifecycle, &err))
         step_done(lifecycle, &err);
+}
+
+static bool is_asleep(const struct lifecycle *lifecycle)
+{
+    return expiry_is_suspended(lifecycle->worker->expiry);
+}
+
+static void ask_to_sleep(struct lifecycle *lifecycle)
+{
+    sleep_ask(lifecycle->worker->sleep, step_done, lifecycle);
+}
+
+/* A session that ends wakes only to save what would be lost, and nothing may refuse that. */
+static void ask_to_wake(struct lifecycle *lifecycle)
+{
+    if (is_asleep(lifecycle) && lifecycle->worker->phase != WORKER_ENDED)
+        sleep_ask(lifecycle->worker->sleep, step_done, lifecycle);
+    else
+        step_done(lifecycle, NULL);
+}
+
+/* The guest can send nothing more, so this is the last moment at which a sleep is cheap to undo. */
+static void check_idle(struct lifecycle *lifecycle)
+{
+    struct worker *worker = lifecycle->worker;
+    if (expiry_in_use(worker->expiry) || worker->phase == WORKER_ENDED) {
+        lifecycle->next = RECOVER;
+        worker_touch(worker);
+    }
+    step_done(lifecycle, NULL);
 }
 
 static void on_held(void *owner)
@@ -162,13 +194,23 @@ static void save(struct lifecycle *lifecycle)
     supervisor_request_send(lifecycle->worker->supervisor, SUPERVISOR_SAVE, on_request, lifecycle);
 }
 
+static void fall_asleep(struct lifecycle *lifecycle)
+{
+    struct error err;
+    lifecycle->paused = lifecycle->on_disk = sleep_begin(lifecycle->worker->sleep, &err);
+    worker_report(lifecycle->worker);
+    step_done(lifecycle, lifecycle->paused ? NULL : &err);
+}
+
+/* A sleeping session stays on the disk, and no call wakes it any more. */
 static void note_pause(struct lifecycle *lifecycle, bool on_disk)
 {
-    bool changed = !lifecycle->paused || lifecycle->on_disk < on_disk;
+    bool changed = !lifecycle->paused || lifecycle->on_disk < on_disk || is_asleep(lifecycle);
+    sleep_end(lifecycle->worker->sleep, lifecycle->actor);
     lifecycle->paused = true;
     lifecycle->on_disk |= on_disk;
     if (changed)
-        announce(lifecycle, "session.paused", json_pack("{sb}", "on_disk", on_disk));
+        announce(lifecycle, "session.paused", json_pack("{sb}", "on_disk", lifecycle->on_disk));
     step_done(lifecycle, NULL);
 }
 
@@ -184,10 +226,14 @@ static void note_unloaded(struct lifecycle *lifecycle)
 
 static void note_resumed(struct lifecycle *lifecycle)
 {
-    bool changed = lifecycle->paused;
+    bool was_paused = lifecycle->paused;
     lifecycle->paused = lifecycle->on_disk = false;
-    if (changed)
+    if (is_asleep(lifecycle)) {
+        sleep_end(lifecycle->worker->sleep, lifecycle->actor);
+        worker_report(lifecycle->worker);
+    } else if (was_paused) {
         announce(lifecycle, "session.resumed", json_object());
+    }
     step_done(lifecycle, NULL);
 }
 
@@ -276,6 +322,7 @@ static void replace_guest(struct lifecycle *lifecycle)
     struct worker *worker = lifecycle->worker;
     const struct error *why = ERROR(ERROR_CANCELLED, "the session was reset");
     lifecycle->resetting = lifecycle->guest_leaving = true;
+    sleep_end(worker->sleep, lifecycle->actor);
     saved_state_remove();
     calls_fail_running(worker->calls, why);
     extensions_disconnect(worker->extensions);
@@ -315,17 +362,19 @@ static void await_siblings(struct lifecycle *lifecycle)
 }
 
 static step *const STAND_BY[] = {stop, await_siblings, unstop, catch_up, finish};
-static step *const PAUSE[] = {hold, stop, note_paused, finish};
-static step *const UNLOAD[] = {sync_record, hold, stop, unload, save_state, note_unloaded, finish};
-static step *const RESUME[] = {wake, note_resumed, set_clock, finish};
+static step *const PAUSE[] = {ask_to_wake, hold, stop, note_paused, finish};
+static step *const UNLOAD[] = {ask_to_wake, sync_record, hold,          stop,
+                               unload,      save_state,  note_unloaded, finish};
+static step *const SLEEP[] = {ask_to_sleep, hold, check_idle, stop, unload, fall_asleep, finish};
+static step *const RESUME[] = {ask_to_wake, wake, note_resumed, set_clock, finish};
 static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, unstop, set_clock, finish};
-static step *const RESET[] = {replace_guest, note_reset, finish};
+static step *const RESET[] = {ask_to_wake, replace_guest, note_reset, finish};
 
 static void lifecycle_begin(struct lifecycle *lifecycle, step *const *steps, json_t *actor)
 {
     json_replace(&lifecycle->actor, json_incref(actor));
     lifecycle->failed = false;
-    lifecycle->next = steps;
+    lifecycle->list = lifecycle->next = steps;
     step_done(lifecycle, NULL);
 }
 
@@ -353,7 +402,11 @@ static void finish(struct lifecycle *lifecycle)
                         json_pack("{ss sb}", "state", lifecycle->paused ? "paused" : "running",
                                   "on_disk", lifecycle->on_disk));
     }
+    if (lifecycle->failed &&
+        (lifecycle->list == SLEEP || (lifecycle->list == RESUME && is_asleep(lifecycle))))
+        sleep_note_failure(lifecycle->worker->sleep, lifecycle->actor, &lifecycle->failure);
     calls_check(lifecycle->worker->calls);
+    sleep_review(lifecycle->worker->sleep);
     run_pending_wake(lifecycle);
 }
 
@@ -364,6 +417,11 @@ void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor, void (*then)(str
     lifecycle->then = then;
     if (!lifecycle->next)
         run_pending_wake(lifecycle);
+}
+
+void lifecycle_sleep(struct lifecycle *lifecycle)
+{
+    lifecycle_begin(lifecycle, SLEEP, NULL);
 }
 
 void lifecycle_restore(struct lifecycle *lifecycle)
@@ -462,6 +520,6 @@ bool lifecycle_guest_leaving(const struct lifecycle *lifecycle)
 
 bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *err)
 {
-    return !lifecycle->paused ||
+    return !lifecycle->paused || is_asleep(lifecycle) ||
            error_set(err, ERROR_WRONG_STATE, "the session is paused; call resume");
 }

@@ -8,18 +8,22 @@
 struct lifecycle *lifecycle_new(struct worker *worker);
 
 bool lifecycle_busy(const struct lifecycle *lifecycle);
+/* Also while the session sleeps. */
 bool lifecycle_paused(const struct lifecycle *lifecycle);
 bool lifecycle_on_disk(const struct lifecycle *lifecycle);
 bool lifecycle_resetting(const struct lifecycle *lifecycle);
 /* The guest is about to be replaced, so losing its link must not fail the session. */
 bool lifecycle_guest_leaving(const struct lifecycle *lifecycle);
-/* Fails while the session is paused. */
+/* Fails during a pause that was ordered. A sleeping session passes, and needs a sleep_hold(). */
 bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *err);
 
 /* Resumes a paused session, after whatever is under way. `then`, which may be NULL, follows once
  * the guest runs, or has failed to. */
 void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor,
                     void (*then)(struct worker *worker));
+
+/* Puts a session that runs to sleep, unless it is used meanwhile. No list may be under way. */
+void lifecycle_sleep(struct lifecycle *lifecycle);
 
 /* For a worker that takes up a session that an earlier one left paused to disk. */
 void lifecycle_restore(struct lifecycle *lifecycle);

@@ -19,7 +19,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#define STATE_VERSION 1
+#define STATE_VERSION 2
 #define STATE_MAX (256 * MIB)
 #define STATE_PATH CONFINED_FOLDER "/" FOLDER_WORKER_STATE
 
@@ -39,7 +39,7 @@ static json_t *describe(struct worker *worker)
     return json_pack("{si so sO sI so so sO? sO so so sI}", "version", STATE_VERSION, "order",
                      order_write(&worker->order, ORDER_KEPT), "replay_key",
                      json_object_get(worker->order.credentials, "key"), "started_ms",
-                     (json_int_t)worker->started_ms, "expiry", expiry_describe(worker->expiry),
+                     (json_int_t)worker->started_ms, "expiry", expiry_save(worker->expiry),
                      "control", control_save(worker->control), "page", worker->page, "notices",
                      worker->notices, "downloads", downloads_list(worker->downloads), "screen",
                      describe_screen(mirror_picture(worker->mirror)), "ref_blocks",
@@ -48,6 +48,9 @@ static json_t *describe(struct worker *worker)
 
 bool saved_state_write(struct worker *worker, struct error *err)
 {
+    /* Its state has been removed for good, and must not bring it back. */
+    if (worker->phase == WORKER_ENDED)
+        return error_set(err, ERROR_WRONG_STATE, "the session has ended");
     json_auto_t *state = describe(worker);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, state);
@@ -105,14 +108,8 @@ static void apply_screen(struct mirror *mirror, const json_t *screen)
 
 void saved_state_apply(struct worker *worker, const json_t *state)
 {
-    const json_t *expiry = json_object_get(state, "expiry");
-    int64_t now_ms = clock_wall_ms(), expires_ms = 0;
-    clock_parse(json_get_string(expiry, "expires_at", ""), &expires_ms);
-    worker->started_ms = json_get_integer(state, "started_ms", now_ms);
-    worker->latest_end_ms = clock_monotonic_ms() + worker->limits.session_ttl_s * 1000 -
-                            MAX(now_ms - worker->started_ms, 0);
-    expiry_set(worker->expiry, MAX(expires_ms - now_ms, 1),
-               json_get_integer(expiry, "idle_timeout_s", 0) * 1000);
+    worker->started_ms = json_get_integer(state, "started_ms", clock_wall_ms());
+    expiry_restore(worker->expiry, json_object_get(state, "expiry"));
 
     json_t *page = json_object_get(state, "page");
     worker->page = json_is_object(page) ? json_incref(page) : NULL;

@@ -104,11 +104,9 @@ static void on_painted(struct worker *worker)
     }
     worker->phase = WORKER_RUNNING;
     worker->started_ms = clock_wall_ms();
-    worker->latest_end_ms = clock_monotonic_ms() + worker->limits.session_ttl_s * 1000;
     settle_set_limit(worker->settle, worker->limits.settle_ms);
     worker->last_mark = settle_mark(worker->settle);
-    expiry_set(worker->expiry, worker->order.session.ttl_s * 1000,
-               worker->order.session.idle_timeout_s * 1000);
+    expiry_start(worker->expiry);
     worker_watch_guest(worker, true);
     stream_close(STEAL(worker->starting), worker_status(worker));
     if (worker->order.stand_by)

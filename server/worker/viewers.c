@@ -5,6 +5,7 @@
 #include "server/worker/events.h"
 #include "server/worker/gate.h"
 #include "server/worker/screen/vnc.h"
+#include "server/worker/sleep.h"
 
 #define INPUT_EVENT_MS 2000
 
@@ -14,6 +15,7 @@ struct viewer {
     json_t *actor;
     struct token token;
     struct stream *input; /* to the guest; closing it releases what this person holds down */
+    struct sleep_hold hold;
     TAILQ_ENTRY(viewer) in_viewers;
 };
 
@@ -89,6 +91,7 @@ static void on_gone(void *owner)
 {
     struct viewer *viewer = owner;
     stream_close(viewer->input, NULL);
+    sleep_release(&viewer->hold);
     TAILQ_REMOVE(&viewer->viewers->all, viewer, in_viewers);
     json_decref(viewer->actor);
     free(viewer);
@@ -132,6 +135,16 @@ static bool make_room(struct viewers *viewers, const struct token *token, struct
     return true;
 }
 
+/* Meanwhile the viewer has seen the screen as it was left. */
+static void on_awake(void *owner, const struct error *err)
+{
+    struct viewer *viewer = owner;
+    if (!err)
+        return;
+    vnc_viewer_close(viewer->vnc, err);
+    on_gone(viewer);
+}
+
 void viewers_accept(struct worker *worker, struct stream *stream, json_t *head)
 {
     struct viewers *viewers = worker->viewers;
@@ -146,6 +159,7 @@ void viewers_accept(struct worker *worker, struct stream *stream, json_t *head)
     viewer->vnc = vnc_add_viewer(viewers->vnc, stream, viewer);
     TAILQ_INSERT_TAIL(&viewers->all, viewer, in_viewers);
     viewer_check_control(viewer);
+    sleep_hold(worker, &viewer->hold, viewer->actor, on_awake, viewer);
 }
 
 static void on_guest_copy(void *owner, const uint8_t *data, size_t size)

@@ -18,6 +18,7 @@
 #include "server/worker/quarantine.h"
 #include "server/worker/saved_state.h"
 #include "server/worker/secrets.h"
+#include "server/worker/sleep.h"
 #include "server/worker/timings.h"
 
 #define ORDER_TIMEOUT_MS 300000
@@ -35,6 +36,7 @@ json_t *worker_status(struct worker *worker)
         expiry_warning(worker->expiry), "paused", lifecycle_paused(worker->lifecycle), "on_disk",
         lifecycle_on_disk(worker->lifecycle), "secrets", worker->secrets);
     json_object_update_new(status, expiry_describe(worker->expiry));
+    json_object_update_new(status, sleep_describe(worker->sleep));
     return status;
 }
 
@@ -223,6 +225,7 @@ void worker_init(struct worker *worker)
     worker->approvals = approvals_new(worker);
     worker->clients = clients_new(worker);
     worker->expiry = expiry_new(worker);
+    worker->sleep = sleep_new(worker);
     worker->extensions = extensions_new(worker);
     worker->page_text = page_text_new(worker);
     timer_init(&worker->deadline, worker->loop, on_deadline, worker);

@@ -56,12 +56,12 @@ struct worker {
     struct viewers *viewers;
     struct clients *clients;
     struct expiry *expiry;
+    struct sleep *sleep;
     struct extensions *extensions;
     struct page_text *page_text;
     json_t *notices;
 
     int64_t started_ms;
-    int64_t latest_end_ms; /* by the monotonic clock */
     struct timer deadline; /* for its order to come, and at the end for the last answers to go */
     struct timer heartbeat, ending;
     bool heartbeat_unanswered;

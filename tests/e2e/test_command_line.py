@@ -222,7 +222,7 @@ def test_pausing_and_draining(start_server):
     with subprocess.Popen([DESKBOX, "drain", "start", "--wait-s", str(WAIT_S), "--json"],
                           env=environment(server), stdout=subprocess.PIPE) as waiting:
         server.admin.delete(session.path)
-        assert json.load(waiting.stdout) == {"draining": True, "sessions": 0}
+        assert json.load(waiting.stdout) == {"draining": True, "sessions": 0, "sleeping": 0}
     server.command("drain", "stop", check=True)
     assert not server.admin.get("/v1/drain")["draining"]
 

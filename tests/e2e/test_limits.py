@@ -40,6 +40,7 @@ DEFAULTS = {
     "replay_bytes": 5 * GIB, "cdp_message_bytes": 100 * MIB, "profile_bytes": 256 * MIB,
     "viewers": 16, "cdp_clients": 8, "control_sockets": 32, "egress_connections": 256,
     "pending_approvals": 32, "kept_download_s": 30 * 86400, "kept_downloads_bytes": 20 * GIB,
+    "session_sleep_s": 30 * 86400,
 }
 SET = {
     "call_bytes": 64 * KIB, "list_items": 7, "list_default_items": 3, "session_ttl_s": 5000,
@@ -60,6 +61,7 @@ COVERED = {
     "sessions": "test_lifecycle.py::test_sessions_outlive_the_server_and_its_limit_holds",
     "sessions_starting": "test_pool.py::test_starts_wait_their_turn_in_a_bounded_queue",
     "sessions_queued": "test_pool.py::test_starts_wait_their_turn_in_a_bounded_queue",
+    "session_sleep_s": "test_sleep.py::test_a_sleep_has_a_limit_and_its_end_saves_the_profile",
     "socket_ping_s": "test_slow_clients.py::test_a_quiet_client_that_answers_pings_stays",
     "socket_dead_s": "test_slow_clients.py::test_dead_peers_let_go_of_what_they_held",
     "idle_connections": "test_slow_clients.py::test_the_oldest_idle_connections_give_way",

@@ -51,7 +51,7 @@ def test_draining_empties_the_pool_and_a_crash_leaves_no_orphans(start_server):
     session = server.admin.create()
     with refused("forbidden", "first admin"):
         server.admin.mint("admin").put("/v1/drain", None)
-    assert server.admin.put("/v1/drain", None) == {"draining": True, "sessions": 1}
+    assert server.admin.put("/v1/drain", None) == {"draining": True, "sessions": 1, "sleeping": 0}
     with refused("at_capacity", "draining"):
         server.admin.create()
     wait_until(lambda: folders(server) == {session.id})

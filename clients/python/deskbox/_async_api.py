@@ -18,7 +18,8 @@ class AsyncClientApi(AsyncTransport[Own]):
         self, *, isolation: Literal["kvm", "emulated", "container"] | None = None,
         width: int | None = None, height: int | None = None, url: str | None = None,
         policy: str | t.Policy | None = None, ttl_s: int | None = None,
-        idle_timeout_s: int | None = None, labels: Mapping[str, str] | None = None,
+        idle_timeout_s: int | None = None, on_idle: Literal["end", "sleep"] | None = None,
+        sleep_timeout_s: int | None = None, labels: Mapping[str, str] | None = None,
         image: str | None = None, size: Literal["small", "medium", "large"] | None = None,
         profile: str | None = None, profile_read_only: bool | None = None,
         timezone: str | None = None, locale: str | None = None, snapshot: str | None = None,
@@ -34,6 +35,8 @@ class AsyncClientApi(AsyncTransport[Own]):
             one
         ttl_s: How long it lives; an hour by default
         idle_timeout_s: How long it lives unused; 15 minutes by default
+        on_idle: With `sleep`, an unused VM pauses to disk until it is next used, in place of ending
+        sleep_timeout_s: How long each sleep may last; 30 days by default
         labels: Your own notes, 256 bytes each
         image: An image built with `deskbox image build --name`
         size: Of the machine; medium by default
@@ -49,7 +52,8 @@ class AsyncClientApi(AsyncTransport[Own]):
             body={
                 "isolation": isolation, "width": width, "height": height, "url": url,
                 "policy": policy, "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s,
-                "labels": labels, "image": image, "size": size, "profile": profile,
+                "on_idle": on_idle, "sleep_timeout_s": sleep_timeout_s, "labels": labels,
+                "image": image, "size": size, "profile": profile,
                 "profile_read_only": profile_read_only, "timezone": timezone, "locale": locale,
                 "snapshot": snapshot, "disk_mib": disk_mib,
             },
@@ -70,7 +74,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def get_drain(
         self,
     ) -> t.Drain:
-        """Gives `{draining, sessions}`: how many are left.
+        """Gives `{draining, sessions, sleeping}`: how many are left awake, and asleep.
         """
         return await self._json(Request(
             "GET", "/v1/drain", safe=True,
@@ -79,7 +83,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def start_drain(
         self,
     ) -> t.Drain:
-        """Starts no more sessions, and lets the others run on.
+        """Starts and wakes no more sessions, and lets the others run on.
         """
         return await self._json(Request(
             "PUT", "/v1/drain", safe=True,
@@ -462,8 +466,8 @@ class AsyncClientApi(AsyncTransport[Own]):
     ) -> t.Quota:
         """Replaces it; what is left out has no limit. For the first admin token only.
 
-        sessions: At once, paused ones too
-        memory_mib: Of those sessions together, by their sizes
+        sessions: At once, paused and sleeping ones too
+        memory_mib: Of those that are not asleep together, by their sizes
         snapshots: How many are kept
         snapshot_bytes: Of those snapshots together
         profiles: How many browser profiles are kept
@@ -1874,7 +1878,7 @@ class AsyncSessionApi(Generic[Own]):
     async def resume(
         self, *, idempotency_key: str | None = None,
     ) -> t.Pause:
-        """Lets a paused machine go on.
+        """Lets a paused or sleeping machine go on.
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/resume", key=idempotency_key or new_key(),
@@ -1924,7 +1928,8 @@ class AsyncSessionApi(Generic[Own]):
         """Changes when the session ends, and gives `{expires_at, idle_timeout_s}`.
 
         ttl_s: How long it lives from now
-        idle_timeout_s: How long it lives unused; by default at least `ttl_s`
+        idle_timeout_s: How long it lives unused; by default at least `ttl_s`, unless it sleeps when
+            idle
         """
         return await self._client._json(Request(
             "POST", f"{self._path}/extend", key=idempotency_key or new_key(),

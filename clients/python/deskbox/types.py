@@ -86,6 +86,11 @@ class Expiring(TypedDict):
     held_downloads: NotRequired[int]
 
 
+class Asleep(TypedDict):
+    since: str
+    ttl_s: int
+
+
 class Parent(TypedDict):
     session: str
     seq: int
@@ -129,6 +134,11 @@ class SessionInfo(TypedDict):
     linger_s: NotRequired[int]
     user_metadata: NotRequired[dict[str, Any]]
     keep_downloads: NotRequired[bool]
+    on_idle: NotRequired[str]
+    sleep_timeout_s: NotRequired[int]
+    asleep: NotRequired[Asleep | None]
+    slept_s: NotRequired[int]
+    sleep_error: NotRequired[str | None]
 
 
 class NewSession(TypedDict):
@@ -166,6 +176,11 @@ class NewSession(TypedDict):
     linger_s: NotRequired[int]
     user_metadata: NotRequired[dict[str, Any]]
     keep_downloads: NotRequired[bool]
+    on_idle: NotRequired[str]
+    sleep_timeout_s: NotRequired[int]
+    asleep: NotRequired[Asleep | None]
+    slept_s: NotRequired[int]
+    sleep_error: NotRequired[str | None]
     control_url: str
     cdp_url: str
     view_url: str
@@ -872,6 +887,7 @@ class Pool(TypedDict):
 class Drain(TypedDict):
     draining: bool
     sessions: int
+    sleeping: NotRequired[int]
 
 
 class Health(TypedDict):
@@ -1172,6 +1188,19 @@ class Point(TypedDict):
 
 class Paused(TypedDict):
     on_disk: bool
+
+
+class Slept(TypedDict):
+    expires_at: str
+
+
+class Woke(TypedDict):
+    slept_ms: int
+    expires_at: str
+
+
+class SleepFailure(TypedDict):
+    message: NotRequired[str]
 
 
 class Forked(TypedDict):
@@ -1794,6 +1823,54 @@ class SessionRestoredEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class SessionSleptEvent(TypedDict):
+    type: Literal["session.slept"]
+    data: Slept
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionWokeEvent(TypedDict):
+    type: Literal["session.woke"]
+    data: Woke
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionSleepFailedEvent(TypedDict):
+    type: Literal["session.sleep_failed"]
+    data: SleepFailure
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class SessionWakeFailedEvent(TypedDict):
+    type: Literal["session.wake_failed"]
+    data: SleepFailure
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 class SessionExtendedEvent(TypedDict):
     type: Literal["session.extended"]
     data: Lifetime
@@ -1913,7 +1990,8 @@ Event = Union[
     ControlHandbackEvent, ControlInputEvent, PointerEvent, HelpRequestedEvent, HelpEndedEvent,
     PolicyChangedEvent, ReplayRecoveredEvent, ReplayErasedEvent, ReplayAnnotatedEvent,
     ReplayFramesErasedEvent, RecordingSlowedEvent, RecordingOmittedEvent, SessionPausedEvent,
-    SessionResumedEvent, SessionResetEvent, SessionRestoredEvent, SessionExtendedEvent,
+    SessionResumedEvent, SessionResetEvent, SessionRestoredEvent, SessionSleptEvent,
+    SessionWokeEvent, SessionSleepFailedEvent, SessionWakeFailedEvent, SessionExtendedEvent,
     SessionForkedEvent, SnapshotCreatedEvent, ExtensionLoadedEvent, ExtensionUnloadedEvent,
     ExtensionFailedEvent, ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
 ]

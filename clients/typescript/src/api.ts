@@ -16,12 +16,12 @@ export abstract class ClientApi<Own> {
     return this.transport.page({ verb: "GET", path: `/v1/sessions`, query: params, safe: true }, options);
   }
 
-  /** Gives `{draining, sessions}`: how many are left. */
+  /** Gives `{draining, sessions, sleeping}`: how many are left awake, and asleep. */
   getDrain(options: Options = {}): Promise<t.Drain> {
     return this.transport.json({ verb: "GET", path: `/v1/drain`, safe: true }, options);
   }
 
-  /** Starts no more sessions, and lets the others run on. */
+  /** Starts and wakes no more sessions, and lets the others run on. */
   startDrain(options: Options = {}): Promise<t.Drain> {
     return this.transport.json({ verb: "PUT", path: `/v1/drain`, safe: true }, options);
   }
@@ -651,7 +651,7 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/pause`, body: params, keyed: true }, options);
   }
 
-  /** Lets a paused machine go on. */
+  /** Lets a paused or sleeping machine go on. */
   resume(options: KeyedOptions = {}): Promise<t.Pause> {
     return this.transport.json({ verb: "POST", path: `${this.path}/resume`, keyed: true }, options);
   }

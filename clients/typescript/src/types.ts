@@ -98,6 +98,11 @@ export interface Expiring {
   held_downloads?: number;
 }
 
+export interface Asleep {
+  since: string;
+  ttl_s: number;
+}
+
 export interface Parent {
   session: string;
   seq: number;
@@ -141,6 +146,11 @@ export interface SessionInfo {
   linger_s?: number;
   user_metadata?: Record<string, any>;
   keep_downloads?: boolean;
+  on_idle?: string;
+  sleep_timeout_s?: number;
+  asleep?: Asleep | null;
+  slept_s?: number;
+  sleep_error?: string | null;
 }
 
 export interface NewSession {
@@ -178,6 +188,11 @@ export interface NewSession {
   linger_s?: number;
   user_metadata?: Record<string, any>;
   keep_downloads?: boolean;
+  on_idle?: string;
+  sleep_timeout_s?: number;
+  asleep?: Asleep | null;
+  slept_s?: number;
+  sleep_error?: string | null;
   control_url: string;
   cdp_url: string;
   view_url: string;
@@ -880,6 +895,7 @@ export interface Pool {
 export interface Drain {
   draining: boolean;
   sessions: number;
+  sleeping?: number;
 }
 
 export interface Health {
@@ -1179,6 +1195,19 @@ export interface Point {
 
 export interface Paused {
   on_disk: boolean;
+}
+
+export interface Slept {
+  expires_at: string;
+}
+
+export interface Woke {
+  slept_ms: number;
+  expires_at: string;
+}
+
+export interface SleepFailure {
+  message?: string;
 }
 
 export interface Forked {
@@ -1801,6 +1830,54 @@ export interface SessionRestoredEvent {
   erased?: boolean;
 }
 
+export interface SessionSleptEvent {
+  type: "session.slept";
+  data: Slept;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionWokeEvent {
+  type: "session.woke";
+  data: Woke;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionSleepFailedEvent {
+  type: "session.sleep_failed";
+  data: SleepFailure;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface SessionWakeFailedEvent {
+  type: "session.wake_failed";
+  data: SleepFailure;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export interface SessionExtendedEvent {
   type: "session.extended";
   data: Lifetime;
@@ -1959,6 +2036,10 @@ export type Event =
   | SessionResumedEvent
   | SessionResetEvent
   | SessionRestoredEvent
+  | SessionSleptEvent
+  | SessionWokeEvent
+  | SessionSleepFailedEvent
+  | SessionWakeFailedEvent
   | SessionExtendedEvent
   | SessionForkedEvent
   | SnapshotCreatedEvent
@@ -1984,6 +2065,10 @@ export interface CreateSessionParams {
   ttl_s?: number;
   /** How long it lives unused; 15 minutes by default */
   idle_timeout_s?: number;
+  /** With `sleep`, an unused VM pauses to disk until it is next used, in place of ending */
+  on_idle?: "end" | "sleep";
+  /** How long each sleep may last; 30 days by default */
+  sleep_timeout_s?: number;
   /** Your own notes, 256 bytes each */
   labels?: Record<string, string>;
   /** An image built with `deskbox image build --name` */
@@ -2183,9 +2268,9 @@ export interface ListProfilesParams {
 }
 
 export interface SetQuotaParams {
-  /** At once, paused ones too */
+  /** At once, paused and sleeping ones too */
   sessions?: number;
-  /** Of those sessions together, by their sizes */
+  /** Of those that are not asleep together, by their sizes */
   memory_mib?: number;
   /** How many are kept */
   snapshots?: number;
@@ -2788,6 +2873,6 @@ export interface ForkParams {
 export interface ExtendParams {
   /** How long it lives from now */
   ttl_s?: number;
-  /** How long it lives unused; by default at least `ttl_s` */
+  /** How long it lives unused; by default at least `ttl_s`, unless it sleeps when idle */
   idle_timeout_s?: number;
 }

@@ -23,7 +23,7 @@ static const char *status_of(const json_t *record)
     if (!text_equal(state, "ended"))
         return "RUNNING";
     return text_equal(reason, END_OF_TTL) || text_equal(reason, END_OF_IDLE) ||
-                   text_equal(reason, END_WITHOUT_CLIENT)
+                   text_equal(reason, END_OF_SLEEP) || text_equal(reason, END_WITHOUT_CLIENT)
                ? "TIMED_OUT"
                : "COMPLETED";
 }

@@ -19,15 +19,17 @@ static json_t *record_at(const json_t *entries, const char *variable)
     return json_object_get(json_object_get(entries, variable), "record");
 }
 
-/* Deleting a token ends the tokens of its sessions, so an expired one stays until those are over.
- */
+/* Deleting a token ends the tokens of its sessions, so an expired one stays for as long as a
+ * session can live and sleep. */
+#define KEPT_EXPIRED_MS ((2 * LIMIT_SESSION_TTL_S + LIMIT_SESSION_SLEEP_S) * INT64_C(1000))
+
 static bool is_long_expired(const json_t *record, int64_t now_ms)
 {
     int64_t expires_ms;
     return text_equal(json_get_string(record, "kind", NULL), "token") &&
            clock_parse(json_get_string(json_object_get(record, "document"), "expires_at", ""),
                        &expires_ms) &&
-           expires_ms + 2 * LIMIT_SESSION_TTL_S * INT64_C(1000) < now_ms;
+           expires_ms + KEPT_EXPIRED_MS < now_ms;
 }
 
 static bool record_counts(const json_t *entries, const json_t *record)

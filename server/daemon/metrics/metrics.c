@@ -111,7 +111,8 @@ static void gauge_waiting(struct registry *registry, const json_t *waiting)
 
 static void reset_gauges(struct metrics *metrics)
 {
-    static const char *const PHASES[] = {"queued", "starting", "paused", "running", "ending"};
+    static const char *const PHASES[] = {"queued",   "starting", "paused",
+                                         "sleeping", "running",  "ending"};
     registry_forget_gauges(metrics->registry);
     for (size_t level = 0; level < metrics->config->level_count; level++)
         for (size_t i = 0; i < ARRAY_SIZE(PHASES); i++)

@@ -25,7 +25,8 @@ struct gauges {
     int64_t webhook_backlog, certificate_expiry_s;
 };
 
-/* Count each live session, and then write. `phase` is queued, starting, paused, running or ending.
+/* Count each live session, and then write. `phase` is queued, starting, paused, sleeping, running
+ * or ending.
  */
 void metrics_count_session(struct metrics *metrics, const char *phase,
                            const struct session_record *record);

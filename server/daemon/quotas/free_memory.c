@@ -82,10 +82,16 @@ uint64_t free_memory_available(const char *root)
 bool free_memory_admit(struct database *database, enum isolation level, const char *size,
                        size_t count, struct error *err)
 {
+    return free_memory_admit_bytes(database, count * machine_expected_memory(level, size), 0, err);
+}
+
+bool free_memory_admit_bytes(struct database *database, uint64_t needed, uint64_t promised,
+                             struct error *err)
+{
     json_auto_t *starting = store_live_sessions(database, true, err);
     if (!starting)
         return false;
-    uint64_t promised = RESERVE;
+    promised += RESERVE;
     for (size_t i = 0; i < json_array_size(starting); i++) {
         AUTO_SESSION_RECORD struct session_record record = {0};
         session_record_read(&record, SESSION_INHERITED, json_array_get(starting, i));
@@ -93,7 +99,6 @@ bool free_memory_admit(struct database *database, enum isolation level, const ch
     }
 
     uint64_t available = free_memory_available("");
-    uint64_t needed = count * machine_expected_memory(level, size);
     uint64_t spare = available - MIN(available, promised);
     return needed <= spare ||
            error_set(err, ERROR_AT_CAPACITY,

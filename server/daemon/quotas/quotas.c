@@ -12,8 +12,9 @@
 #define QUOTA_MAX ((int64_t)1 << 53) /* what JavaScript can count */
 
 const struct field QUOTA_FIELDS[] = {
-    {"sessions", FIELD_INTEGER, "At once, paused ones too", .max = QUOTA_MAX},
-    {"memory_mib", FIELD_INTEGER, "Of those sessions together, by their sizes", .max = QUOTA_MAX},
+    {"sessions", FIELD_INTEGER, "At once, paused and sleeping ones too", .max = QUOTA_MAX},
+    {"memory_mib", FIELD_INTEGER, "Of those that are not asleep together, by their sizes",
+     .max = QUOTA_MAX},
     {"snapshots", FIELD_INTEGER, "How many are kept", .max = QUOTA_MAX},
     {"snapshot_bytes", FIELD_INTEGER, "Of those snapshots together", .max = QUOTA_MAX},
     {"profiles", FIELD_INTEGER, "How many browser profiles are kept", .max = QUOTA_MAX},
@@ -70,6 +71,13 @@ bool quotas_admit_sessions(struct database *database, const char *project, const
     return admit(database, project,
                  json_pack("{sI sI}", "sessions", (json_int_t)count, "memory_mib",
                            (json_int_t)count * memory_mib(size)),
+                 err);
+}
+
+bool quotas_admit_wake(struct database *database, const char *project, const char *size,
+                       struct error *err)
+{
+    return admit(database, project, json_pack("{sI}", "memory_mib", (json_int_t)memory_mib(size)),
                  err);
 }
 

@@ -12,6 +12,9 @@ extern const struct field QUOTA_FIELDS[];
 /* May the project start `count` more sessions of this size? */
 bool quotas_admit_sessions(struct database *database, const char *project, const char *size,
                            size_t count, struct error *err);
+/* May it wake a sleeping session of this size? */
+bool quotas_admit_wake(struct database *database, const char *project, const char *size,
+                       struct error *err);
 /* May it keep one more snapshot? `bytes` is 0 while that is not known. */
 bool quotas_admit_snapshot(struct database *database, const char *project, uint64_t bytes,
                            struct error *err);

@@ -1,6 +1,6 @@
 /* H.264 in MP4, through ffmpeg. It gets PNGs with their times, in an IVF stream, so the video keeps
- * the session's clock and an idle hour costs little. It is fragmented, so that it can be sent as it
- * is made. */
+ * the session's clock and an idle hour costs little; only the time asleep is left out. It is
+ * fragmented, so that it can be sent as it is made. */
 #include "common/text.h"
 #include "recorder/format/frame_decoder.h"
 #include "server/daemon/replays/export.h"
@@ -24,7 +24,8 @@ struct encoding {
     int input;
     int64_t next_ms; /* where the next picture goes */
     int64_t end_ms;
-    bool is_private; /* a person has the screen, and it is not recorded */
+    int64_t slept_at_ms, cut_ms; /* when it fell asleep, or 0; how long it slept before that */
+    bool is_private;             /* a person has the screen, and it is not recorded */
 };
 
 static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
@@ -118,7 +119,8 @@ static bool render(struct exporter *exporter, struct screenshot *shot, struct er
     return screenshot_render(encoder, &WHOLE, NULL, shot, err);
 }
 
-static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
+/* `at_ms` is a time in the video. */
+static bool show_until(struct exporter *exporter, int64_t at_ms, struct error *err)
 {
     struct encoding *encoding = exporter->state;
     if (at_ms > DURATION_MAX_MS)
@@ -144,11 +146,28 @@ static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
     return rendered;
 }
 
+static bool on_time(struct exporter *exporter, int64_t at_ms, struct error *err)
+{
+    const struct encoding *encoding = exporter->state;
+    return show_until(exporter, (encoding->slept_at_ms ?: at_ms) - encoding->cut_ms, err);
+}
+
+static void follow_sleep(struct encoding *encoding, const char *type, int64_t at_ms)
+{
+    if (text_equal(type, "session.slept")) {
+        encoding->slept_at_ms = encoding->slept_at_ms ?: at_ms;
+    } else if (text_equal(type, "session.woke") && encoding->slept_at_ms) {
+        encoding->cut_ms += at_ms - encoding->slept_at_ms;
+        encoding->slept_at_ms = 0;
+    }
+}
+
 /* A private takeover is black, or the last frame would pass for what the person saw. */
 static bool on_event(struct exporter *exporter, json_t *event, struct error *err)
 {
     struct encoding *encoding = exporter->state;
     const char *type = json_get_string(event, "type", "");
+    follow_sleep(encoding, type, json_get_integer(event, "at_ms", 0));
     bool changes_control =
         text_equal(type, "control.takeover") || text_equal(type, "control.handback");
     bool is_private = json_get_boolean(json_object_get(event, "data"), "private", false);
@@ -175,7 +194,7 @@ static bool end(struct exporter *exporter, struct error *err)
     if (!frame_decoder_picture(exporter->frames)->pixels)
         return error_set(err, ERROR_WRONG_STATE, "the replay has no frames to make a video of");
     /* One more picture marks where the last one ends. */
-    if (!on_time(exporter, encoding->end_ms + 1, err))
+    if (!show_until(exporter, encoding->end_ms + 1, err))
         return false;
     fd_close(&encoding->input);
     return await_ffmpeg(encoding) == 0 || ffmpeg_failed(err);

@@ -87,6 +87,7 @@ static void store_end(struct session *session)
     text_replace(&record->end_reason, session->end_reason);
     text_replace(&record->ended_at, clock_format(clock_wall_ms()).text);
     json_replace(&record->expiring, NULL);
+    json_replace(&record->asleep, NULL);
     json_replace(&record->waiting, json_pack("{si si sn}", "approvals", 0, "downloads", 0, "help"));
     tokens_revoke_session(sessions->database, record->id);
     /* A row is deleted when its replay is, so one with no replay would stay for ever. */

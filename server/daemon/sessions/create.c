@@ -10,6 +10,7 @@
 #include "server/daemon/sessions/life.h"
 #include "server/daemon/sessions/pool.h"
 #include "server/daemon/sessions/region.h"
+#include "server/daemon/sessions/sleep.h"
 #include "server/daemon/snapshots/snapshots.h"
 #include "server/daemon/store/policies.h"
 #include "server/daemon/store/tables.h"
@@ -140,6 +141,7 @@ static bool check_record(struct sessions *sessions, const struct token *token, c
            check_disk(&sessions->config->limits, record, err) &&
            session_check_inheritance(sessions, token, record->parent, err) &&
            check_isolation(sessions->config, token, grants, record->isolation, err) &&
+           sleep_check_record(&sessions->config->limits, record, err) &&
            check_policy(token, grants, record->policy, err) && region_check(record, err) &&
            profiles_admit(sessions->profiles, token, record, err);
 }

@@ -122,19 +122,23 @@ static void on_pauser_gone(void *owner, json_t *result, const struct error *err)
     syncing->stream = NULL;
 }
 
-/* Before a pause to disk. A live session's row and tokens are otherwise not synced. */
-static bool sync_record(const struct daemon_request *request, struct error *err)
+bool daemon_request_sync_record(struct session *session, struct stream *stream, struct error *err)
 {
     static const struct stream_ops OPS = {.on_close = on_pauser_gone};
-    struct database *database = request->session->sessions->database;
-    if (!store_session(database, &request->session->record, err))
+    struct database *database = session->sessions->database;
+    if (!store_session(database, &session->record, err))
         return false;
     struct syncing *syncing = NEW(struct syncing);
-    *syncing = (struct syncing){request->stream};
-    stream_accept(request->stream, &OPS, syncing);
+    *syncing = (struct syncing){stream};
+    stream_accept(stream, &OPS, syncing);
     if (!database_await(database, on_record_synced, syncing))
         on_record_synced(syncing, NULL);
     return true;
+}
+
+static bool sync_record(const struct daemon_request *request, struct error *err)
+{
+    return daemon_request_sync_record(request->session, request->stream, err);
 }
 
 static bool permit_snapshot(const struct daemon_request *request, struct error *err)

@@ -17,6 +17,9 @@ struct daemon_request {
 
 /* Takes a stream that the session's worker has opened. */
 void daemon_request_accept(struct session *session, struct stream *stream, json_t *head);
+/* Before a pause to disk. A live session's row and tokens are otherwise not synced. Unless it
+ * fails, it closes the stream once the disk has them. */
+bool daemon_request_sync_record(struct session *session, struct stream *stream, struct error *err);
 
 /* Something of this token's is about to be passed to the worker. */
 void daemon_request_note_caller(struct session *session, const struct token *token,

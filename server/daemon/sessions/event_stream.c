@@ -8,6 +8,13 @@
 #include "server/daemon/store/database.h"
 #include "server/daemon/store/tables.h"
 
+static enum session_state state_of(const struct session_record *record, const json_t *status)
+{
+    if (record->on_idle == IDLE_SLEEP && json_is_object(record->asleep))
+        return json_get_boolean(status, "waking", false) ? STATE_RUNNING : STATE_SLEEPING;
+    return json_get_boolean(status, "paused", false) ? STATE_PAUSED : STATE_RUNNING;
+}
+
 void event_stream_take_status(struct session *session, const json_t *status)
 {
     struct session_record *record = &session->record;
@@ -21,8 +28,7 @@ void event_stream_take_status(struct session *session, const json_t *status)
     linger_note_status(session, status);
 
     /* The row is written only for what the next daemon must know. */
-    enum session_state state =
-        json_get_boolean(status, "paused", false) ? STATE_PAUSED : STATE_RUNNING;
+    enum session_state state = state_of(record, status);
     if (!(session->phase & (SESSION_RUNNING | SESSION_RESTORING)) ||
         (state == record->state && was_on_disk == record->on_disk &&
          text_equal(old_expiry, record->expires_at ?: "")))

@@ -37,6 +37,10 @@ static struct session_record child_record(const struct daemon_request *request)
     record.project = xstrdup(parent->project);
     record.ttl_s = MIN(config->limits.session_ttl_s, parent->ttl_s);
     record.idle_timeout_s = MIN(config->limits.session_ttl_s, parent->idle_timeout_s);
+    record.on_idle = parent->on_idle;
+    if (parent->sleep_timeout_s)
+        record.sleep_timeout_s = json_integer(
+            MIN(config->limits.session_sleep_s, json_integer_value(parent->sleep_timeout_s)));
     record.parent = json_incref(request->moment);
     json_replace(&record.labels, json_incref(parent->labels));
     json_replace(&record.policy, json_incref(json_object_get(request->policy, "name")));

@@ -51,7 +51,8 @@ void linger_note_status(struct session *session, const json_t *status)
 {
     struct lingering *linger = &session->linger;
     const struct session_record *record = &session->record;
-    linger->on_hold = json_get_boolean(status, "paused", false) ||
+    bool paused = json_get_boolean(status, "paused", false) && !json_is_object(record->asleep);
+    linger->on_hold = paused ||
                       !text_equal(json_get_string(record->controller, "kind", "agent"), "agent") ||
                       json_is_object(json_object_get(record->waiting, "help"));
     if (linger->on_hold)

@@ -11,7 +11,8 @@
 #include "server/protocol/limits.h"
 #include "server/protocol/mapping.h"
 
-/* A session can be extended to the longest life that any may have. */
+/* A session can be extended to the longest life that any may have. One that sleeps gets a new
+ * certificate as it wakes. */
 #define CERTIFICATE_LIFETIME_S (LIMIT_SESSION_TTL_S + 3600)
 
 static void on_carried_out(void *owner, json_t *status, const struct error *why)
@@ -22,6 +23,12 @@ static void on_carried_out(void *owner, json_t *status, const struct error *why)
     if (status && session->phase & (SESSION_STARTING | SESSION_RESTORING))
         event_stream_take_status(session, status);
     session_advance(session, ON_READY);
+}
+
+char *order_issue_authority(const struct session *session, struct error *err)
+{
+    return root_ca_issue(session->sessions->root_ca, session->record.id, CERTIFICATE_LIFETIME_S,
+                         err);
 }
 
 bool order_send(struct session *session, json_t *credentials, struct error *err)
@@ -36,7 +43,7 @@ bool order_send(struct session *session, json_t *credentials, struct error *err)
     struct order order = {session->record, limits, sessions->guest_ca};
 
     if (session->phase != SESSION_WARMING) {
-        if (!(authority = root_ca_issue(sessions->root_ca, id, CERTIFICATE_LIFETIME_S, err)))
+        if (!(authority = order_issue_authority(session, err)))
             return false;
         json_object_set_new(credentials, "limit", json_integer(config->limits.replay_bytes));
         order.policy = session->policy;

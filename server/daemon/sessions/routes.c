@@ -6,6 +6,7 @@
 #include "server/daemon/sessions/life.h"
 #include "server/daemon/sessions/pool.h"
 #include "server/daemon/sessions/relay.h"
+#include "server/daemon/sessions/sleep.h"
 #include "server/daemon/store/tables.h"
 #include "server/protocol/fields.h"
 #include "server/protocol/isolation.h"
@@ -31,6 +32,11 @@ const struct field SESSION_FIELDS[] = {
      .limit = "session_ttl_s"},
     {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; 15 minutes by default", .min = 1,
      LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
+    {"on_idle", FIELD_TEXT,
+     "With `sleep`, an unused VM pauses to disk until it is next used, in place of ending",
+     .choices = "end, sleep"},
+    {"sleep_timeout_s", FIELD_INTEGER, "How long each sleep may last; 30 days by default", .min = 1,
+     LIMIT_SESSION_SLEEP_S, .limit = "session_sleep_s"},
     {"labels", FIELD_TEXT_OBJECT, "Your own notes, 256 bytes each", .max = LIMIT_LABELS},
     {"image", FIELD_TEXT, "An image built with `deskbox image build --name`", .min = 1, 63},
     {"size", FIELD_TEXT, "Of the machine; medium by default", .choices = "small, medium, large"},
@@ -141,9 +147,11 @@ static void drain(struct sessions *sessions, struct request *request, const bool
         sessions->draining = *draining;
         pool_review(sessions);
     }
+    size_t sleeping = sleep_count(sessions);
     respond_json(request, 200,
-                 json_pack("{sb sI}", "draining", sessions_closed(sessions), "sessions",
-                           (json_int_t)sessions_count(sessions, SESSION_LIVE)));
+                 json_pack("{sb sI sI}", "draining", sessions_closed(sessions), "sessions",
+                           (json_int_t)(sessions_count(sessions, SESSION_LIVE) - sleeping),
+                           "sleeping", (json_int_t)sleeping));
 }
 
 static void get_drain(void *owner, struct request *request)
@@ -172,9 +180,9 @@ const struct route session_routes[] = {
     {"POST", "/v1/sessions/{id}/share", ROLES_OPERATE, share_session, BODY_JSON,
      "Makes a view-only link that expires", SHARE_FIELDS},
     {"GET", "/v1/drain", ROLE_ADMIN, get_drain, BODY_NONE,
-     "Gives `{draining, sessions}`: how many are left"},
+     "Gives `{draining, sessions, sleeping}`: how many are left awake, and asleep"},
     {"PUT", "/v1/drain", ROLE_ADMIN, start_drain, BODY_NONE,
-     "Starts no more sessions, and lets the others run on"},
+     "Starts and wakes no more sessions, and lets the others run on"},
     {"DELETE", "/v1/drain", ROLE_ADMIN, stop_drain, BODY_NONE, "Starts sessions again"},
     {0},
 };

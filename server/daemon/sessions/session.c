@@ -9,6 +9,7 @@
 #include "server/daemon/sessions/event_stream.h"
 #include "server/daemon/sessions/life.h"
 #include "server/daemon/sessions/sessions.h"
+#include "server/daemon/sessions/sleep.h"
 #include "server/daemon/store/tokens.h"
 #include "server/protocol/folder.h"
 
@@ -92,6 +93,8 @@ static void on_worker_open(void *owner, struct stream *stream, json_t *head)
                       &session->sending_profile);
     else if (text_equal(op, "extension"))
         delivery_send(session->folder, stream, head, &session->sending_extension);
+    else if (text_equal(op, "sleep") || text_equal(op, "wake"))
+        sleep_accept(session, stream, text_equal(op, "wake"));
     else
         daemon_request_accept(session, stream, head);
 }

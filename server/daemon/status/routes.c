@@ -68,6 +68,8 @@ static const char *phase_label(const struct session *session)
         return session->phase == SESSION_QUEUED ? "queued" : "starting";
     if (!(session->phase & SESSION_LIVE))
         return "ending";
+    if (session->record.state == STATE_SLEEPING)
+        return "sleeping";
     return session->phase == SESSION_RESTORING || session->record.state == STATE_PAUSED ? "paused"
                                                                                         : "running";
 }

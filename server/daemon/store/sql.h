@@ -5,7 +5,7 @@
 #include "server/protocol/limits.h"
 
 /* The rows of `sessions` that still hold a machine. */
-#define LIVE_SESSIONS "state IN ('starting', 'running', 'paused')"
+#define LIVE_SESSIONS "state IN ('starting', 'running', 'paused', 'sleeping')"
 
 /* Runs one statement and returns its first column, one item for each row. Text in that column is
  * read as JSON. `arguments` is an array, or NULL, and is stolen; an object in it is bound as text.

@@ -26,7 +26,7 @@ bool store_session(struct database *database, const struct session_record *recor
                    struct error *err);
 void store_session_change(struct database *database, const struct session_record *record);
 json_t *store_find_session(struct database *database, const char *id, struct error *err);
-/* The records of those that are starting, running or paused; or only of those that are starting. */
+/* The records of those that are live; or only of those that are starting. */
 json_t *store_live_sessions(struct database *database, bool only_starting, struct error *err);
 /* The live sessions of a project that use a profile, as [{id, read_only}]. */
 json_t *store_profile_users(struct database *database, const char *project, const char *name,

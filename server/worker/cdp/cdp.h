@@ -12,7 +12,7 @@
 struct cdp;
 struct cdp_call;
 
-/* All but `mask` are required. */
+/* All but `mask` and `on_use` are required. */
 struct cdp_ops {
     /* "page.navigated" {url, title}, "page.text" {url, text}, "page.dialog" {url, kind, text},
      * "page.crashed" {url}, "page.popup_blocked" {url} and "browser.restarted" {}. */
@@ -30,6 +30,8 @@ struct cdp_ops {
     void (*on_download)(void *owner, const char *guid, const char *name, const char *url);
     /* Steals an array of strings, and returns it or a copy with secrets' values masked. */
     json_t *(*mask)(void *owner, json_t *texts);
+    /* A client has attached or sent something. Returning false makes it wait for cdp_proceed(). */
+    bool (*on_use)(void *owner, void *client);
 };
 
 struct cdp *cdp_new(uv_loop_t *loop, const struct cdp_ops *ops, void *owner);
@@ -53,6 +55,10 @@ bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *strea
                        struct error *err);
 /* Disconnects every client, as for a takeover. The caller must refuse new ones meanwhile. */
 void cdp_detach_all(struct cdp *cdp, const struct error *why);
+/* Lets the clients that on_use held back go on, or refuses what they have sent with `refusal`. */
+void cdp_proceed(struct cdp *cdp, const struct error *refusal);
+/* Whether a client waits for the answer to a command. */
+bool cdp_has_open_commands(const struct cdp *cdp);
 
 /* These are requests_watch(), requests_unwatch() and requests_list(), for all pages. */
 void cdp_watch_requests(struct cdp *cdp, bool new_action);

@@ -8,8 +8,8 @@
 #include "server/worker/cdp/console.h"
 
 #define BACKLOG_MAX (128 * MIB)
-/* Messages that came before the client had its session. Credit bounds their bytes, not their
- * number. */
+/* Messages that came before the client had its session, or while it was held back, beside the one
+ * that began that. Credit bounds their bytes, not their number. */
 #define EARLY_MAX (4 * MIB)
 
 #define WATCH_MS 1000
@@ -148,14 +148,24 @@ static void on_detached(void *owner, const struct cdp_session *session)
 
 /* From the client */
 
+/* An extension is in the guest, so what it sends is no use of the session from outside. */
+static void client_note_use(struct cdp_client *client)
+{
+    const struct cdp *cdp = client->cdp;
+    if (cdp->ops->on_use && !client->is_extension && !client->held_back)
+        client->held_back = !cdp->ops->on_use(cdp->owner, client->owner);
+}
+
 static void client_receive(struct cdp_client *client, const uint8_t *text, size_t length)
 {
-    if (client->session[0]) {
+    client_note_use(client);
+    if (client->session[0] && !client->held_back) {
         cdp_client_command(client, text, length);
         return;
     }
+    size_t most = EARLY_MAX + (client->session[0] ? client->cdp->message_limit : 0);
     buffer_put_u32(&client->early, (uint32_t)length);
-    if (!buffer_append_within(&client->early, text, length, EARLY_MAX))
+    if (!buffer_append_within(&client->early, text, length, most))
         client_drop(client, ERROR(ERROR_RATE_LIMITED, "too many commands came at once"));
 }
 
@@ -174,7 +184,7 @@ static void on_data(void *owner, const uint8_t *data, size_t size, bool last)
         client_receive(client, client->input.data, client->input.length);
         buffer_free(&client->input);
     }
-    if (client->stream && cdp_pipe_congested(client->cdp->pipe))
+    if (client->stream && (client->held_back || cdp_pipe_congested(client->cdp->pipe)))
         stream_pause(client->stream);
 }
 
@@ -185,6 +195,22 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 
 /* Coming and going */
 
+/* `refusal` may be NULL. */
+static void client_take_early(struct cdp_client *client, const struct error *refusal)
+{
+    AUTO_BUFFER struct buffer messages = client->early;
+    client->early = (struct buffer){0};
+    stream_resume(client->stream);
+    struct reader early = reader_of(messages.data, messages.length);
+    while (client->stream && early.remaining > 0) {
+        struct reader message = reader_slice(&early, reader_u32(&early));
+        if (refusal)
+            cdp_client_refuse(client, message.data, message.remaining, refusal);
+        else
+            client_receive(client, message.data, message.remaining);
+    }
+}
+
 static void on_session(void *owner, json_t *result, const struct error *err)
 {
     struct cdp_client *client = owner;
@@ -193,21 +219,14 @@ static void on_session(void *owner, json_t *result, const struct error *err)
         return;
     }
     cdp_id_copy(client->session, json_get_string(result, "sessionId", NULL));
-    stream_resume(client->stream);
-
-    struct reader early = reader_of(client->early.data, client->early.length);
-    while (client->stream && early.remaining > 0) {
-        struct reader message = reader_slice(&early, reader_u32(&early));
-        client_receive(client, message.data, message.remaining);
-    }
-    buffer_free(&client->early);
+    client_take_early(client, NULL);
 }
 
 static void client_wake(struct cdp_client *client)
 {
     static const struct cdp_listener LISTENER = {on_event, on_attached, on_detached};
 
-    if (!client->stream || !client->cdp->ready)
+    if (!client->stream || !client->cdp->ready || client->held_back)
         return;
     if (client->session[0]) {
         stream_resume(client->stream);
@@ -239,6 +258,7 @@ bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *strea
     TAILQ_INSERT_TAIL(&cdp->clients, fresh, in_cdp);
     stream_accept(stream, &OPS, fresh);
     stream_pause(stream);
+    client_note_use(fresh);
     client_wake(STEAL(fresh));
     return true;
 }
@@ -253,6 +273,31 @@ void cdp_detach_all(struct cdp *cdp, const struct error *why)
     struct cdp_client *client;
     TAILQ_FOREACH(client, &cdp->clients, in_cdp)
         client_drop(client, why);
+}
+
+void cdp_proceed(struct cdp *cdp, const struct error *refusal)
+{
+    struct cdp_client *client;
+    TAILQ_FOREACH(client, &cdp->clients, in_cdp) {
+        if (!client->stream || !client->held_back)
+            continue;
+        client->held_back = false;
+        if (client->session[0])
+            client_take_early(client, refusal);
+        else if (refusal)
+            client_drop(client, refusal);
+        else
+            client_wake(client);
+    }
+}
+
+bool cdp_has_open_commands(const struct cdp *cdp)
+{
+    const struct cdp_client *client;
+    TAILQ_FOREACH(client, &cdp->clients, in_cdp)
+        if (client->stream && !client->is_extension && client->in_flight > 0)
+            break;
+    return client;
 }
 
 void cdp_clients_wake(struct cdp *cdp)

@@ -13,7 +13,7 @@ struct cdp_client {
     void *owner;
     char target[CDP_ID_SIZE];  /* empty for the browser */
     char session[CDP_ID_SIZE]; /* empty until Chromium has given it */
-    bool attaching;
+    bool attaching, held_back;
     /* The key that stands for this client, or for the one that this extension's socket acts for. */
     char extension_key[CDP_EXTENSION_KEY_SIZE];
     bool is_extension, orphaned;
@@ -29,6 +29,8 @@ struct cdp_client {
 };
 
 void cdp_client_command(struct cdp_client *client, const uint8_t *text, size_t length);
+void cdp_client_refuse(struct cdp_client *client, const uint8_t *text, size_t length,
+                       const struct error *why);
 /* May find that the client has stalled, and drop it. */
 void cdp_client_send(struct cdp_client *client, struct cdp_message message);
 /* Call it after the client's stream has closed. The client is freed at the next turn of the loop,

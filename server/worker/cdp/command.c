@@ -180,6 +180,17 @@ static bool parse_command(struct cdp_message *command, const uint8_t *text, size
            error_set(err, ERROR_BAD_REQUEST, "a command is {id, method, params?, sessionId?}");
 }
 
+void cdp_client_refuse(struct cdp_client *client, const uint8_t *text, size_t length,
+                       const struct error *why)
+{
+    struct cdp_message command;
+    struct error err;
+    if (parse_command(&command, text, length, &err))
+        client_refuse(client, &command, RPC_SERVER_ERROR, why);
+    else
+        client_refuse(client, &command, RPC_INVALID_REQUEST, &err);
+}
+
 void cdp_client_command(struct cdp_client *client, const uint8_t *text, size_t length)
 {
     struct cdp_message command;

@@ -22,6 +22,16 @@ static bool take_policy(struct proxy *proxy, struct policy *policy, const json_t
     return true;
 }
 
+bool proxy_set_authority(struct proxy *proxy, const char *authority_pem, struct error *err)
+{
+    struct authority *authority = authority_from_pem(authority_pem, err);
+    if (!authority)
+        return false;
+    host_certificates_free(&proxy->hosts);
+    proxy->hosts = (struct host_certificates){.authority = authority};
+    return true;
+}
+
 static bool set_up_inspection(struct proxy *proxy, const char *authority_pem, struct error *err)
 {
     proxy->guest_tls = SSL_CTX_new(TLS_server_method());
@@ -31,8 +41,7 @@ static bool set_up_inspection(struct proxy *proxy, const char *authority_pem, st
     SSL_CTX_set_options(proxy->guest_tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
     SSL_CTX_set_session_cache_mode(proxy->guest_tls, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(proxy->guest_tls, 0);
-    proxy->hosts.authority = authority_from_pem(authority_pem, err);
-    return proxy->hosts.authority;
+    return proxy_set_authority(proxy, authority_pem, err);
 }
 
 struct proxy *proxy_new(uv_loop_t *loop, const struct proxy_config *config,

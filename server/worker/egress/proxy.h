@@ -64,6 +64,8 @@ void proxy_accept(struct proxy *proxy, struct stream *stream, const json_t *head
  * that are no longer allowed. On failure nothing changes. */
 bool proxy_set_policy(struct proxy *proxy, struct policy *policy, const json_t *secrets,
                       struct error *err);
+/* Replaces the session's CA, for the connections that are yet to come. */
+bool proxy_set_authority(struct proxy *proxy, const char *authority_pem, struct error *err);
 /* While blocked, as during a takeover, only the browser gets out. */
 void proxy_block_shell(struct proxy *proxy, bool blocked);
 
