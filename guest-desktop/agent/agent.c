@@ -8,6 +8,7 @@
 #include "guest-desktop/agent/background.h"
 #include "guest-desktop/agent/changes.h"
 #include "guest-desktop/agent/desktop.h"
+#include "guest-desktop/agent/docker.h"
 #include "guest-desktop/agent/extension_port.h"
 #include "guest-desktop/agent/extensions.h"
 #include "guest-desktop/agent/files.h"
@@ -42,6 +43,7 @@ struct agent {
     struct freezer freezer;
     struct shell *shell, *persons_shell; /* the second lasts for one takeover, and may be NULL */
     struct changes changes;
+    struct docker docker;
 };
 
 static void op_hello(struct agent *agent, struct stream *stream, const json_t *head)
@@ -77,7 +79,7 @@ static void op_secrets(struct agent *agent, struct stream *stream, const json_t 
 /* Whether a command has left something running, or one runs in a terminal window. */
 static void op_working(struct agent *agent, struct stream *stream, const json_t *head)
 {
-    bool working = jobs_have_processes(&agent->jobs);
+    bool working = jobs_have_processes(&agent->jobs) || docker_has_processes();
     AUTO_PROCESS_TABLE struct process_table table = process_table_read();
     for (size_t i = 0; !working && i < table.count; i++) {
         const struct process_entry *shell = process_table_find(&table, table.entries[i].parent);
@@ -267,6 +269,7 @@ int agent_run(const char *path, int fd)
     struct error err;
     if (!system_start(&err) || !(agent.proxy_port = proxy_port_new(loop, &agent.endpoint, &err)) ||
         !extension_port_start(&agent.extension_port, loop, &agent.endpoint, &err) ||
+        !docker_listen(&agent.docker, &agent.reaper, &err) ||
         !(agent.spool = spool_new(loop, &agent.endpoint, &err)) ||
         !(agent.desktop = desktop_new(&agent.reaper, on_display, &agent, &err))) {
         log_error("%s", err.message);

@@ -1,5 +1,7 @@
 #include "guest-desktop/agent/freezer.h"
 
+#include "guest-desktop/agent/docker.h"
+
 #include <signal.h>
 #include <string.h>
 
@@ -20,7 +22,7 @@ static void freezer_pass(void *owner)
 {
     struct freezer *freezer = owner;
     AUTO_PROCESS_TABLE struct process_table held = jobs_held_processes(freezer->jobs);
-    bool running = false;
+    bool running = docker_is_running();
     for (size_t i = 0; i < held.count; i++) {
         const struct process_entry *process = &held.entries[i];
         const struct process_entry *parent = process_table_find(&held, process->parent);
@@ -50,6 +52,7 @@ void freezer_freeze(struct freezer *freezer, struct stream *stream)
 {
     waiters_add(&freezer->waiters, stream);
     jobs_hold(freezer->jobs, true);
+    docker_hold(true);
     freezer->passes = 0;
     freezer_pass(freezer);
 }
@@ -62,5 +65,6 @@ void freezer_thaw(struct freezer *freezer, struct stream *stream)
         kill(freezer->stopped.entries[i].pid, SIGCONT);
     process_table_free(&freezer->stopped);
     jobs_hold(freezer->jobs, false);
+    docker_hold(false);
     stream_close(stream, NULL);
 }

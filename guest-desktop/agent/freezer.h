@@ -1,5 +1,6 @@
 /* Stops the agent's jobs while a person has control. A container has no cgroups to do it with, so
- * it uses signals, in an order that keeps a shell from noticing that its child was stopped. */
+ * it uses signals, in an order that keeps a shell from noticing that its child was stopped.
+ * Docker's containers are frozen with them. */
 #pragma once
 
 #include "common/timer.h"
