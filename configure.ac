@@ -13,7 +13,10 @@ PKG_CHECK_MODULES([COMMON], [libuv jansson libcrypto])
 PKG_CHECK_MODULES([POLICY], [libpsl libidn2])
 PKG_CHECK_MODULES([RECORDER], [libzstd sqlite3 icu-i18n icu-uc])
 PKG_CHECK_MODULES([SERVER], [libwebsockets libvncserver libpng libisal libjpeg libmagic
-                             libseccomp libssl libcurl libsystemd expat jose libarchive zlib])
+                             libseccomp libssl libcurl libsystemd expat jose libarchive zlib
+                             libnghttp2])
+AC_CHECK_LIB([nghttp2], [nghttp2_option_set_max_continuations], [:],
+             [AC_MSG_ERROR([libnghttp2 lacks its fix for CONTINUATION floods; update it])])
 AC_CHECK_LIB([http_parser], [http_parser_execute], [SERVER_LIBS="$SERVER_LIBS -lhttp_parser"],
              [AC_MSG_ERROR([libhttp-parser is missing; scripts/setup installs it])])
 # The image builds its own guest agent. The host builds it too, for the warnings and unit tests.

@@ -23,7 +23,8 @@ static char language[sizeof("LANG=") + LOCALE_NAME_SIZE] = "LANG=" LOCALE_DEFAUL
     "SHELL=/bin/bash", ("http_proxy=" PROXY_URL), ("https_proxy=" PROXY_URL),             \
         ("HTTP_PROXY=" PROXY_URL), ("HTTPS_PROXY=" PROXY_URL), ("no_proxy=" LOCAL_HOSTS), \
         ("NO_PROXY=" LOCAL_HOSTS), ("SSL_CERT_FILE=" CA_BUNDLE),                          \
-        ("REQUESTS_CA_BUNDLE=" CA_BUNDLE), ("NODE_EXTRA_CA_CERTS=" CA_BUNDLE)
+        ("REQUESTS_CA_BUNDLE=" CA_BUNDLE), ("NODE_EXTRA_CA_CERTS=" CA_BUNDLE),            \
+        ("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=" CA_BUNDLE)
 
 static char *const ROOT_ENVIRONMENT[] = {
     COMMON_ENVIRONMENT,

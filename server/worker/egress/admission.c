@@ -89,7 +89,7 @@ static void connect_upstream(struct connection *connection)
         connection->upstream.plan.mode == plan.mode && upstream_fits(connection))
         return use_upstream(connection);
     connection_close_upstream(connection);
-    connection->dial = dial_start(&connection->proxy->dialler, &plan, &OPS, connection);
+    pool_connect(connection, &plan, &OPS);
     connection_enter(connection, CONNECTION_DIALLING);
 }
 
@@ -220,6 +220,7 @@ static void review_open(struct connection *connection)
 void admission_review(struct connection *connection)
 {
     connection->approved = (struct endpoint){0};
+    pool_review(connection);
     if (connection->deferred.kind)
         return connection_enter(connection, CONNECTION_CLOSED);
 

@@ -13,7 +13,6 @@
 /* Timeouts by state. Waiting for a person, a dial or a slow site has no timeout here. */
 static const unsigned STATE_LIMITS_MS[CONNECTION_CLOSED + 1] = {
     [CONNECTION_IDLE] = 120000,
-    [CONNECTION_HOLDING] = 120000,
     [CONNECTION_OPENING] = 30000,
     [CONNECTION_LINGERING] = 2000,
 };
@@ -57,20 +56,26 @@ bool connection_announce(struct connection *connection, const char *type, json_t
     return false;
 }
 
-void connection_close_upstream(struct connection *connection)
+void upstream_close(struct proxy *proxy, enum egress_source from, struct upstream *open)
 {
-    struct upstream upstream = connection->upstream;
-    connection->upstream = (struct upstream){0};
-    dial_cancel(STEAL(connection->dial));
-    if (!upstream.transport)
-        return;
-    json_auto_t *data = json_pack("{ss ss si sI sI}", "from", EGRESS_SOURCE_NAMES[connection->from],
-                                  "host", upstream.plan.to.host.name, "port", upstream.plan.to.port,
-                                  "sent", (json_int_t)upstream.transport->sent, "received",
+    struct upstream upstream = *open;
+    *open = (struct upstream){0};
+    if (!upstream.transport || upstream.transport->http2)
+        return transport_free(upstream.transport);
+    json_auto_t *data = json_pack("{ss ss si sI sI}", "from", EGRESS_SOURCE_NAMES[from], "host",
+                                  upstream.plan.to.host.name, "port", upstream.plan.to.port, "sent",
+                                  (json_int_t)upstream.transport->sent, "received",
                                   (json_int_t)upstream.transport->received);
     transport_free(upstream.transport);
-    scrubber_mask_json(&connection->proxy->scrubber, data);
-    connection->proxy->ops->on_event(connection->proxy->owner, "egress.closed", data);
+    scrubber_mask_json(&proxy->scrubber, data);
+    proxy->ops->on_event(proxy->owner, "egress.closed", data);
+}
+
+void connection_close_upstream(struct connection *connection)
+{
+    pool_leave(connection);
+    dial_cancel(STEAL(connection->dial));
+    upstream_close(connection->proxy, connection->from, &connection->upstream);
 }
 
 void connection_release_body(struct connection *connection)
@@ -90,6 +95,9 @@ static void end_exchange(struct connection *connection)
     http_message_free(&exchange->response);
     path_free(&exchange->attempt.path);
     scrubber_free(&exchange->scrubber);
+    json_decref(exchange->head_needles);
+    connection->proxy->held_bytes -= exchange->compressed.length;
+    buffer_free(&exchange->compressed);
     buffer_free(&exchange->pending);
     free(exchange->target);
     *exchange = (struct exchange){.attempt.from = connection->from};
@@ -98,7 +106,9 @@ static void end_exchange(struct connection *connection)
 void connection_enter(struct connection *connection, enum connection_state state)
 {
     connection->state = state;
-    if (STATE_LIMITS_MS[state])
+    if (state == CONNECTION_HOLDING)
+        timer_start(&connection->timer, outbound_hold_ms(connection));
+    else if (STATE_LIMITS_MS[state])
         timer_start(&connection->timer, STATE_LIMITS_MS[state]);
     else
         timer_stop(&connection->timer);
@@ -106,6 +116,8 @@ void connection_enter(struct connection *connection, enum connection_state state
     if (state == CONNECTION_LINGERING || state == CONNECTION_CLOSED) {
         question_leave(connection);
         connection_close_upstream(connection);
+        http2_close(STEAL(connection->http2));
+        pool_release(connection);
     }
     if (state == CONNECTION_LINGERING)
         transport_end(connection->guest);
@@ -123,7 +135,12 @@ void connection_send_refusal(struct connection *connection, enum refusal_kind ki
 {
     const struct exchange *exchange = &connection->exchange;
     bool browser = connection->from == EGRESS_FROM_BROWSER;
-    if (exchange->replying)
+    enum refusal_body form = text_equal(exchange->request.method, "HEAD") ? REFUSAL_AS_HEAD
+                             : browser                                    ? REFUSAL_AS_PAGE
+                                                                          : REFUSAL_AS_TEXT;
+    if (connection->guest->http2)
+        multiplex_send_refusal(connection, kind, message, form);
+    if (connection->guest->http2 || exchange->replying)
         return connection_enter(connection, CONNECTION_CLOSED);
 
     /* A browser does not show the reply to a refused CONNECT, so accept the tunnel and refuse the
@@ -137,10 +154,7 @@ void connection_send_refusal(struct connection *connection, enum refusal_kind ki
         return tunnel_accept(connection);
     }
     AUTO_BUFFER struct buffer response = {0};
-    refusal_write(&response, kind, message,
-                  text_equal(exchange->request.method, "HEAD") ? REFUSAL_AS_HEAD
-                  : browser                                    ? REFUSAL_AS_PAGE
-                                                               : REFUSAL_AS_TEXT);
+    refusal_write(&response, kind, message, form);
     transport_drain(connection->guest, &response);
     connection_enter(connection, CONNECTION_LINGERING);
 }
@@ -165,7 +179,7 @@ static void destroy(struct connection *connection)
 {
     end_exchange(connection);
     TAILQ_REMOVE(&connection->proxy->connections, connection, link);
-    connection->proxy->connection_count--;
+    connection->proxy->connection_count -= !connection->guest->http2;
     transport_free(connection->guest);
     timer_free(&connection->timer);
     free(connection->deferred.message);
@@ -203,6 +217,7 @@ static void step(struct connection *connection)
             connection_enter(connection, CONNECTION_CLOSED);
         return;
     case CONNECTION_DIALLING:
+    case CONNECTION_MULTIPLEXING:
     case CONNECTION_CLOSED:
         return;
     }
@@ -228,8 +243,12 @@ void connection_advance(void *owner)
 
 static void on_expired(void *owner)
 {
-    connection_enter(owner, CONNECTION_CLOSED);
-    connection_advance(owner);
+    struct connection *connection = owner;
+    if (connection->state == CONNECTION_HOLDING)
+        outbound_stop_holding(connection);
+    else
+        connection_enter(connection, CONNECTION_CLOSED);
+    connection_advance(connection);
 }
 
 /* Browsers keep idle connections open, so close one of those before refusing a new one. */
@@ -238,7 +257,9 @@ static bool close_an_idle_one(struct proxy *proxy)
     struct connection *connection;
     TAILQ_FOREACH(connection, &proxy->connections, link) {
         if (connection->state == CONNECTION_LINGERING ||
-            (connection->state == CONNECTION_IDLE && connection->upstream.used &&
+            (connection->http2 && connection->pool && http2_is_idle(connection->http2)) ||
+            (connection->state == CONNECTION_IDLE &&
+             (connection->upstream.used || connection->pool) &&
              connection->guest->input.length == 0)) {
             on_expired(connection);
             return true;
@@ -247,16 +268,22 @@ static bool close_an_idle_one(struct proxy *proxy)
     return false;
 }
 
+struct connection *connection_new(struct proxy *proxy, enum egress_source from)
+{
+    struct connection *connection = NEW(struct connection);
+    *connection = (struct connection){.proxy = proxy, .from = from};
+    timer_init(&connection->timer, proxy->loop, on_expired, connection);
+    TAILQ_INSERT_TAIL(&proxy->connections, connection, link);
+    return connection;
+}
+
 void connection_start(struct proxy *proxy, struct stream *stream, enum egress_source from)
 {
     bool full = false;
     while (!full && proxy->connection_count >= proxy->connection_limit)
         full = !close_an_idle_one(proxy);
-    struct connection *connection = NEW(struct connection);
-    *connection = (struct connection){.proxy = proxy, .from = from};
+    struct connection *connection = connection_new(proxy, from);
     connection->guest = transport_over_stream(stream, connection_advance, connection);
-    timer_init(&connection->timer, proxy->loop, on_expired, connection);
-    TAILQ_INSERT_TAIL(&proxy->connections, connection, link);
     proxy->connection_count++;
     connection_reset(connection);
     if (full)

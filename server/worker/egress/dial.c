@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "common/timer.h"
+#include "server/worker/egress/alpn.h"
 #include "server/worker/egress/gateway.h"
 
 #include <ifaddrs.h>
@@ -114,8 +115,10 @@ static void on_path_open(struct dial *dial)
     if (dial->result.plan.mode != DIAL_HTTPS)
         return finish(dial, NULL);
     SSL *tls = dialler_new_tls(dial->dialler, &dial->result.plan.to.host);
-    if (!tls)
+    if (!tls || (dial->result.plan.http2 && !alpn_offer_both(tls))) {
+        SSL_free(tls);
         return fail(dial, "TLS cannot be set up");
+    }
     dial->stage = DIAL_HANDSHAKING;
     transport_start_tls(dial->result.transport, tls);
 }
@@ -206,8 +209,8 @@ static void on_gateway_reached(void *owner, const struct upstream *reached, cons
     result->transport = reached->transport;
     result->transport->on_change = on_change;
     result->transport->owner = dial;
-    result->speaks_to_gateway =
-        result->gateway->protocol == UPSTREAM_HTTP && result->plan.mode == DIAL_HTTP;
+    result->speaks_to_gateway = result->gateway->protocol == UPSTREAM_HTTP &&
+                                result->plan.mode == DIAL_HTTP && !result->plan.http2;
     if (result->speaks_to_gateway)
         return on_path_open(dial);
     dial->stage = DIAL_ASKING_GATEWAY;

@@ -17,6 +17,7 @@ struct dial_plan {
     struct endpoint to;
     struct address pin; /* in place of a lookup, if set */
     enum dial_mode mode;
+    bool http2; /* offered in TLS; without TLS, spoken */
 };
 
 struct upstream {

@@ -19,23 +19,32 @@ static int on_reason(http_parser *parser, const char *text, size_t length)
     return 0;
 }
 
-/* The parser gets the whole head at once, so names and values come whole. Trailers are dropped. */
+/* Trailers come in pieces, which are put together again and then read as a head is. */
+static int on_trailer(struct http_message *message, bool is_value, const char *text, size_t length)
+{
+    if (message->in_trailer_value != is_value)
+        buffer_append_text(&message->trailer_lines, is_value ? ": " : "\r\n");
+    message->in_trailer_value = is_value;
+    return !buffer_append_within(&message->trailer_lines, text, length, HTTP_HEAD_MAX);
+}
+
+/* The parser gets the whole head at once, so names and values come whole. */
 static int on_name(http_parser *parser, const char *text, size_t length)
 {
     struct http_message *message = parser->data;
     if (message->head_done)
-        return 0;
-    message->headers =
-        xreallocarray(message->headers, message->header_count + 1, sizeof(*message->headers));
-    message->headers[message->header_count++] =
-        (struct http_header){xstrndup(text, length), xstrdup("")};
+        return on_trailer(message, false, text, length);
+    AUTO_FREE char *name = xstrndup(text, length);
+    http_message_add(message, name, "");
     return 0;
 }
 
 static int on_value(http_parser *parser, const char *text, size_t length)
 {
     struct http_message *message = parser->data;
-    if (message->head_done || message->header_count == 0)
+    if (message->head_done)
+        return on_trailer(message, true, text, length);
+    if (message->header_count == 0)
         return 0;
     while (length > 0 && isblank((unsigned char)text[length - 1]))
         length--;
@@ -58,6 +67,8 @@ static int on_head(http_parser *parser)
         message->length = parser->content_length;
     }
     if (parser->type == HTTP_REQUEST) {
+        const char *codings = http_message_get(message, "TE");
+        message->accepts_trailers = codings && strcasestr(codings, "trailers");
         message->method = http_method_str(parser->method);
         return 0;
     }
@@ -114,6 +125,10 @@ void http_message_free(struct http_message *message)
         free(message->headers[i].value);
     }
     free(message->headers);
+    if (message->trailers)
+        http_message_free(message->trailers);
+    free(message->trailers);
+    buffer_free(&message->trailer_lines);
     free(message->target);
     free(message->reason);
     *message = (struct http_message){0};
@@ -198,7 +213,31 @@ enum parse_status http_message_read_head(struct http_message *message, struct bu
     if (!execute(message, input, message->scanned, err))
         return PARSE_ERROR;
     message->keep_alive = message->is_http11 && http_should_keep_alive(&message->parser);
+    message->is_bodiless = message->done;
     return check_head(message, err);
+}
+
+bool http_message_read_trailers(struct http_message *message, const struct buffer *lines,
+                                struct error *err)
+{
+    if (lines->length == 0)
+        return true;
+    CLEANUP(http_message_free) struct http_message trailers = {0};
+    AUTO_BUFFER struct buffer head = {0};
+    buffer_append_text(&head, "HTTP/1.1 204 No Content\r\n");
+    buffer_append(&head, lines->data, lines->length);
+    buffer_append_text(&head, "\r\n");
+    http_message_expect(&trailers, "HEAD");
+    if (http_message_read_head(&trailers, &head, err) != PARSE_DONE)
+        return error_prefix(err, "in the trailers");
+    http_message_strip_hops(&trailers);
+    http_message_remove(&trailers, "Host");
+    http_message_remove(&trailers, "X-Deskbox-Error");
+    message->trailers = NEW(struct http_message);
+    message->trailers->headers = STEAL(trailers.headers);
+    message->trailers->header_count = trailers.header_count;
+    trailers.header_count = 0;
+    return true;
 }
 
 enum parse_status http_message_read_body(struct http_message *message, struct buffer *input,
@@ -209,10 +248,26 @@ enum parse_status http_message_read_body(struct http_message *message, struct bu
         return PARSE_ERROR;
     if (ended && message->framing == HTTP_FRAMING_NONE)
         message->done = true;
+    if (message->done && message->trailer_lines.length > 0) {
+        /* Trailers may be dropped (RFC 9112, section 7.1.2), so bad ones spoil no message. */
+        buffer_append_text(&message->trailer_lines, "\r\n");
+        http_message_read_trailers(message, &message->trailer_lines, &(struct error){0});
+        buffer_free(&message->trailer_lines);
+    }
     if (message->done)
         return PARSE_DONE;
     return ended ? malformed(err, "the connection ended in the middle of the body")
                  : PARSE_NEED_MORE;
+}
+
+struct http_header *http_message_add(struct http_message *message, const char *name,
+                                     const char *value)
+{
+    message->headers =
+        xreallocarray(message->headers, message->header_count + 1, sizeof(*message->headers));
+    struct http_header *header = &message->headers[message->header_count++];
+    *header = (struct http_header){.name = xstrdup(name), .value = xstrdup(value)};
+    return header;
 }
 
 const char *http_message_get(const struct http_message *message, const char *name)

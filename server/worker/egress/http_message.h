@@ -20,6 +20,7 @@ enum http_framing {
 
 struct http_header {
     char *name, *value;
+    bool has_secret;
 };
 
 struct http_message {
@@ -31,16 +32,21 @@ struct http_message {
     size_t header_count;
     bool is_http11;
     bool keep_alive;
-    bool is_websocket; /* it asks for, or agrees to, that upgrade */
+    bool is_websocket;     /* it asks for, or agrees to, that upgrade */
+    bool accepts_trailers; /* "TE: trailers" */
     enum http_framing framing;
     uint64_t length;
     bool head_done, done;
+    bool is_bodiless;              /* it was done with its head */
+    struct http_message *trailers; /* only headers; NULL if there are none */
 
     /* The rest is private. */
     http_parser parser;
     bool answers_head;
     size_t scanned;
     struct buffer *body;
+    struct buffer trailer_lines;
+    bool in_trailer_value;
 };
 
 /* Frees what a zeroed or used message holds and makes it ready to read. For a response, `method` is
@@ -54,7 +60,13 @@ enum parse_status http_message_read_head(struct http_message *message, struct bu
 /* Appends the body, without its framing, to `out`. `ended` says that no more input will come. */
 enum parse_status http_message_read_body(struct http_message *message, struct buffer *input,
                                          bool ended, struct buffer *out, struct error *err);
+/* Sets the trailers from header lines, less those that may stand only in a head. */
+bool http_message_read_trailers(struct http_message *message, const struct buffer *lines,
+                                struct error *err);
 
+/* Copies both texts, and checks neither. */
+struct http_header *http_message_add(struct http_message *message, const char *name,
+                                     const char *value);
 /* The first value, or NULL. Names match in any case. */
 const char *http_message_get(const struct http_message *message, const char *name);
 size_t http_message_count(const struct http_message *message, const char *name);

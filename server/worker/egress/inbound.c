@@ -2,6 +2,7 @@
 #include "server/worker/egress/connection.h"
 
 #include "common/text.h"
+#include "server/worker/egress/http_io.h"
 #include "server/worker/egress/sniff.h"
 
 static void fail(struct connection *connection, const char *reason)
@@ -10,6 +11,40 @@ static void fail(struct connection *connection, const char *reason)
         connection, REFUSAL_UNREACHABLE, "The reply from %s%s is unusable: %s.",
         endpoint_format(&connection->exchange.attempt.to, 0).text,
         connection->upstream.speaks_to_gateway ? ", or from the upstream HTTP proxy," : "", reason);
+}
+
+/* Whether a client that had the site's old connection to itself would send the request again. */
+static bool client_would_retry(const struct connection *connection)
+{
+    const char *method = connection->exchange.request.method;
+    return text_equal(method, "GET") || text_equal(method, "HEAD") ||
+           (connection->from == EGRESS_FROM_BROWSER && !connection->upstream.transport->http2);
+}
+
+/* The site closed its connection or reset its stream before the reply was whole. The proxy sends no
+ * request twice, so it tells the client in the way that lets it decide. */
+static void on_site_lost(struct connection *connection)
+{
+    const struct transport *site = connection->upstream.transport;
+    struct transport *guest = connection->guest;
+    uint32_t code = http2_reset_code(site);
+    bool was_stale = connection->upstream.used && !connection->exchange.response.head_done &&
+                     (!code || code == NGHTTP2_REFUSED_STREAM);
+    if (guest->http2 &&
+        (code == NGHTTP2_REFUSED_STREAM || (was_stale && client_would_retry(connection)))) {
+        http2_reset(guest, NGHTTP2_REFUSED_STREAM);
+        return connection_enter(connection, CONNECTION_CLOSED);
+    }
+    if (was_stale && !guest->http2)
+        return connection_enter(connection, CONNECTION_CLOSED);
+
+    if (guest->http2 && code && (connection->exchange.replying || code != NGHTTP2_PROTOCOL_ERROR))
+        http2_reset(guest, code);
+    if (code != NGHTTP2_HTTP_1_1_REQUIRED)
+        return fail(connection,
+                    site->failed ? site->error.message : "the site closed the connection");
+    pool_require_http1(connection);
+    fail(connection, "it requires HTTP/1.1, which the next request will use");
 }
 
 static bool is_compressed(const struct http_message *response)
@@ -27,16 +62,10 @@ static void send_head(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
     struct http_message *response = &exchange->response;
-    AUTO_BUFFER struct buffer head = {0};
     http_message_strip_hops(response);
     http_message_remove(response, "X-Deskbox-Error");
-    buffer_printf(&head, "HTTP/1.1 %03u %s\r\n", response->status,
-                  response->reason ? response->reason : "");
-    http_message_write_headers(response, exchange->reply_framing, &head);
-    if (!guest_keeps_alive(exchange) && !response->is_websocket)
-        buffer_append_text(&head, "Connection: close\r\n");
-    buffer_append_text(&head, "\r\n");
-    transport_drain(connection->guest, &head);
+    http_io_write_response(connection->guest, response, exchange->reply_framing,
+                           !guest_keeps_alive(exchange) && !response->is_websocket);
     exchange->replying = true;
 }
 
@@ -53,6 +82,27 @@ static void switch_protocols(struct connection *connection)
     connection_enter(connection, CONNECTION_RELAYING);
 }
 
+static enum http_framing choose_framing(const struct connection *connection)
+{
+    const struct exchange *exchange = &connection->exchange;
+    bool may_chunk = !exchange->response.done && exchange->request.is_http11;
+    /* HTTP/2 can give both a length and trailers, and HTTP/1.1 only one of them. */
+    bool wants_chunks = connection->upstream.transport->http2 && !connection->guest->http2 &&
+                        exchange->request.accepts_trailers;
+    if (exchange->response.framing == HTTP_FRAMING_LENGTH && !(may_chunk && wants_chunks))
+        return HTTP_FRAMING_LENGTH;
+    return may_chunk ? HTTP_FRAMING_CHUNKED : HTTP_FRAMING_NONE;
+}
+
+/* A stream's first bytes may take a long time, or wait for the client to see the head. */
+static bool is_stream(const struct connection *connection)
+{
+    const struct exchange *exchange = &connection->exchange;
+    return http_message_is(&exchange->response, "Content-Type", "text/event-stream") ||
+           grpc_has_messages(&exchange->response) ||
+           (connection->guest->http2 && !exchange->request.done);
+}
+
 static void on_head(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
@@ -60,21 +110,19 @@ static void on_head(struct connection *connection)
     masking_pass_head(connection);
     if (response->status == HTTP_STATUS_SWITCHING_PROTOCOLS)
         return switch_protocols(connection);
+    /* In HTTP/2, such a status would tell the client that its WebSocket is open. */
+    if (connection->guest->http2 && exchange->request.is_websocket && response->status / 100 == 2)
+        return fail(connection, "it does not open the WebSocket that was asked for");
     if (response->status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED)
         return fail(connection, "an upstream proxy wants other credentials");
     if (!response->done && is_compressed(response) && !scrubber_is_empty(&exchange->scrubber))
         return fail(connection,
                     "it is compressed though it was asked not to be, and could hide a secret");
 
-    if (response->framing == HTTP_FRAMING_LENGTH)
-        exchange->reply_framing = HTTP_FRAMING_LENGTH;
-    else if (!response->done && exchange->request.is_http11)
-        exchange->reply_framing = HTTP_FRAMING_CHUNKED;
+    exchange->reply_framing = choose_framing(connection);
     exchange->sniffed = response->done || !exchange->inspected || exchange->verdict.releases ||
                         policy_releases_all_downloads(connection->proxy->policy);
-    /* Do not hold back an event stream's head: its first event may take a long time. */
-    if ((exchange->sniffed && !exchange->reply_is_file) ||
-        http_message_is(response, "Content-Type", "text/event-stream"))
+    if ((exchange->sniffed && !exchange->reply_is_file) || is_stream(connection))
         send_head(connection);
 }
 
@@ -85,7 +133,7 @@ static bool read_head(struct connection *connection)
     struct transport *site = connection->upstream.transport;
     struct error err;
     enum parse_status status;
-    while ((status = http_message_read_head(response, &site->input, &err)) == PARSE_DONE &&
+    while ((status = http_io_read_head(site, response, &err)) == PARSE_DONE &&
            response->status / 100 == 1 && response->status != HTTP_STATUS_SWITCHING_PROTOCOLS)
         http_message_expect(response, connection->exchange.request.method);
 
@@ -93,10 +141,8 @@ static bool read_head(struct connection *connection)
         on_head(connection);
     else if (status == PARSE_ERROR)
         fail(connection, err.message);
-    else if (site->ended && connection->upstream.used)
-        connection_enter(connection, CONNECTION_CLOSED); /* the client decides whether to retry */
     else if (site->ended)
-        fail(connection, site->failed ? site->error.message : "the site closed the connection");
+        on_site_lost(connection);
     return status == PARSE_DONE && connection->state == CONNECTION_FORWARDING;
 }
 
@@ -154,17 +200,20 @@ static void deliver(struct connection *connection, bool last)
     struct exchange *exchange = &connection->exchange;
     if (!exchange->replying)
         send_head(connection);
-    AUTO_BUFFER struct buffer framed = {0};
-    http_message_write_body(exchange->reply_framing, &exchange->pending, last, &framed);
+    http_io_write_body(connection->guest, exchange->reply_framing, &exchange->pending, last,
+                       exchange->response.trailers);
     buffer_clear(&exchange->pending);
-    transport_drain(connection->guest, &framed);
     if (!last)
         return;
 
     connection->upstream.used = true;
     if (!exchange->response.keep_alive)
         connection_close_upstream(connection);
-    if (guest_keeps_alive(exchange))
+    if (connection->guest->http2 && exchange->request.done)
+        pool_keep(connection);
+    if (connection->guest->http2)
+        connection_enter(connection, CONNECTION_CLOSED);
+    else if (guest_keeps_alive(exchange))
         connection_reset(connection);
     else
         connection_enter(connection, CONNECTION_LINGERING);
@@ -180,11 +229,12 @@ void inbound_forward(struct connection *connection)
 
     AUTO_BUFFER struct buffer piece = {0};
     struct error err;
-    enum parse_status status = http_message_read_body(&exchange->response, &site->input,
-                                                      site->ended && !site->failed, &piece, &err);
+    enum parse_status status = http_io_read_body(site, &exchange->response, &piece, &err);
     bool last = status == PARSE_DONE;
-    if (status == PARSE_ERROR || (!last && site->failed))
-        return fail(connection, status == PARSE_ERROR ? err.message : site->error.message);
+    if (status == PARSE_ERROR)
+        return fail(connection, err.message);
+    if (!last && site->failed)
+        return on_site_lost(connection);
     if (!masking_pass(connection, &piece, last))
         return;
     buffer_append(&exchange->pending, piece.data, piece.length);

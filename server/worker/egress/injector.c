@@ -116,8 +116,10 @@ static void fill_headers(struct filling *filling)
             continue;
         AUTO_BUFFER struct buffer value = {0};
         buffer_append_text(&value, header->value);
-        if (fill(filling, &value) || fill_basic(filling, &value))
+        if (fill(filling, &value) || fill_basic(filling, &value)) {
             text_replace(&header->value, buffer_text(&value));
+            header->has_secret = true;
+        }
     }
 }
 

@@ -47,7 +47,8 @@ static bool is_file(const struct exchange *exchange)
     if (http_message_is(response, "Content-Disposition", "attachment"))
         return true;
     if (response->status / 100 != 2 || type_has(response, "html") || type_has(response, "script") ||
-        type_has(response, "text/css") || type_has(response, "text/event-stream"))
+        type_has(response, "text/css") || type_has(response, "text/event-stream") ||
+        grpc_has_messages(response))
         return false;
     /* APIs use these types too, so they count as files only for a GET of a name with an
      * extension. */
@@ -61,16 +62,16 @@ static bool is_file(const struct exchange *exchange)
 
 /* Masks either the headers whose values the browser sends back (Set-Cookie and Location) or all the
  * others. A masked cookie would go back with every request, so its header is emptied. */
-static void mask_headers(struct exchange *exchange, bool sent_back)
+static void mask_headers(struct scrubber *scrubber, struct http_message *response, bool sent_back)
 {
-    struct http_message *response = &exchange->response;
     for (size_t i = 0; i < response->header_count; i++) {
         struct http_header *header = &response->headers[i];
         bool is_cookie = strcasecmp(header->name, "Set-Cookie") == 0;
         if ((is_cookie || strcasecmp(header->name, "Location") == 0) != sent_back)
             continue;
-        scrubber_mask(&exchange->scrubber, header->name, strlen(header->name));
-        if (scrubber_mask(&exchange->scrubber, header->value, strlen(header->value)) && is_cookie)
+        grpc_mask_header(scrubber, header);
+        scrubber_mask(scrubber, header->name, strlen(header->name));
+        if (scrubber_mask(scrubber, header->value, strlen(header->value)) && is_cookie)
             *header->value = '\0';
     }
 }
@@ -85,16 +86,16 @@ void masking_pass_head(struct connection *connection)
         return;
     if (response->reason)
         scrubber_mask(scrubber, response->reason, strlen(response->reason));
-    mask_headers(exchange, false);
+    mask_headers(scrubber, response, false);
 
     /* Sites keep a login name in a cookie or a redirect and need it back, so do not mask it
      * there. */
-    json_auto_t *needles = json_copy(scrubber->needles);
+    exchange->head_needles = json_copy(scrubber->needles);
     for (size_t i = 0; i < injector->count; i++)
         if (injector->secrets[i].is_login_name)
             scrubber_forget(scrubber, injector->secrets[i].name);
-    mask_headers(exchange, true);
-    json_object_update(scrubber->needles, needles);
+    mask_headers(scrubber, response, true);
+    json_object_update(scrubber->needles, exchange->head_needles);
     masking_report(connection);
 
     exchange->reply_is_file = !response->is_websocket && is_file(exchange);
@@ -108,14 +109,83 @@ void masking_pass_head(struct connection *connection)
     scrubber->masks = NULL;
 }
 
+/* A compressed message is passed on as it is, or not at all. */
+static bool check_compressed(struct connection *connection, struct error *err)
+{
+    struct exchange *exchange = &connection->exchange;
+    json_auto_t *found = json_array();
+    struct scrubber searcher = {.needles = exchange->scrubber.needles, .found = found};
+    AUTO_BUFFER struct buffer content = {0};
+    if (!grpc_inflate(&exchange->compressed, &content, err))
+        return false;
+    if (!scrubber_mask(&searcher, content.data, content.length))
+        return true;
+    AUTO_FREE char *names = names_found(&searcher);
+    return error_set(err, ERROR_POLICY_DENIED, "holds the value of the secret %s", names);
+}
+
+/* Takes the bytes of compressed messages out of `piece`, and puts back each that is whole and has
+ * been searched. */
+static bool hold_compressed(struct connection *connection, struct buffer *piece, bool last,
+                            struct error *err)
+{
+    struct grpc_reader *messages = &connection->exchange.site_messages;
+    struct buffer *held = &connection->exchange.compressed;
+    AUTO_BUFFER struct buffer arrived = *piece;
+    *piece = (struct buffer){0};
+    for (size_t size; arrived.length > 0; buffer_consume(&arrived, size)) {
+        size = grpc_step(messages, arrived.data, arrived.length);
+        if (!messages->compressed) {
+            buffer_append(piece, arrived.data, size);
+            continue;
+        }
+        if (connection->proxy->held_bytes + size > HELD_BODIES_MAX ||
+            !buffer_append_within(held, arrived.data, size, HELD_BODY_MAX))
+            return error_set(err, ERROR_TOO_LARGE, "is over 8 MiB, or 32 MiB are held already");
+        connection->proxy->held_bytes += size;
+        if (!grpc_between_messages(messages))
+            continue;
+        if (!check_compressed(connection, err))
+            return false;
+        buffer_append(piece, held->data, held->length);
+        connection->proxy->held_bytes -= held->length;
+        buffer_free(held);
+    }
+    return !last || held->length == 0 || error_set(err, ERROR_BAD_REQUEST, "is cut short");
+}
+
+static void mask_trailers(struct connection *connection)
+{
+    struct exchange *exchange = &connection->exchange;
+    struct scrubber scrubber = {.needles = exchange->head_needles,
+                                .found = exchange->scrubber.found,
+                                .masks = &connection->proxy->masks};
+    mask_headers(&scrubber, exchange->response.trailers, false);
+    mask_headers(&scrubber, exchange->response.trailers, true);
+}
+
 bool masking_pass(struct connection *connection, struct buffer *piece, bool last)
 {
     struct exchange *exchange = &connection->exchange;
-    scrubber_pass(&exchange->scrubber, piece, last);
-    if (!exchange->reply_is_file)
+    bool has_messages = exchange->head_needles && grpc_has_messages(&exchange->response);
+    struct error err;
+    if (has_messages && !hold_compressed(connection, piece, last, &err)) {
+        connection_refuse(connection, REFUSAL_DENIED,
+                          "A compressed message from %s %s, so it is not delivered. Call without "
+                          "compression.",
+                          exchange->attempt.to.host.name, err.message);
+        return false;
+    }
+    /* The client may wait for a message's last byte before it says more, so none is kept back. */
+    scrubber_pass(&exchange->scrubber, piece,
+                  last || (has_messages && exchange->response.framing != HTTP_FRAMING_LENGTH &&
+                           grpc_between_messages(&exchange->site_messages)));
+    if (!exchange->reply_is_file || json_array_size(exchange->scrubber.found) == 0) {
+        if (exchange->response.trailers && exchange->head_needles)
+            mask_trailers(connection);
         masking_report(connection);
-    if (!exchange->reply_is_file || json_array_size(exchange->scrubber.found) == 0)
         return true;
+    }
     AUTO_FREE char *names = names_found(&exchange->scrubber);
     connection_refuse(connection, REFUSAL_DENIED,
                       "A file from %s holds the value of the secret %s. That may not enter the "
@@ -137,6 +207,18 @@ bool masking_allows(struct connection *connection, const void *piece, size_t siz
         "this change.",
         exchange->attempt.to.host.name);
     return false;
+}
+
+bool masking_allows_body(struct connection *connection, const struct buffer *piece)
+{
+    struct exchange *exchange = &connection->exchange;
+    bool has_messages = grpc_has_messages(&exchange->request);
+    for (size_t at = 0; has_messages && at < piece->length;)
+        at += grpc_step(&exchange->guest_messages, piece->data + at, piece->length - at);
+    /* A site acts on each message as it comes, so a mask at its end cannot wait for the next. */
+    return masking_allows(connection, piece->data, piece->length,
+                          exchange->request.done ||
+                              (has_messages && grpc_between_messages(&exchange->guest_messages)));
 }
 
 bool masking_pass_guest_frames(struct connection *connection, struct buffer *out)

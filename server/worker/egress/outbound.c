@@ -5,13 +5,18 @@
 #include "common/limits.h"
 #include "common/percent.h"
 #include "common/text.h"
+#include "server/worker/egress/alpn.h"
 #include "server/worker/egress/gateway.h"
+#include "server/worker/egress/http2_message.h"
+#include "server/worker/egress/http_io.h"
 #include "server/worker/egress/override.h"
 
-#define HELD_BODY_MAX (8 * MIB)
-#define HELD_BODIES_MAX (32 * MIB)
 /* How much of a body is held when it only needs searching. The rest is searched as it streams. */
 #define SEARCHED_BODY_MAX MIB
+#define HOLD_MS 120000
+/* A client that streams its request may wait for the reply before it sends the rest. */
+#define STREAM_SEARCH_MS 50
+#define GRPC_HOLD_MS 10000
 
 static bool read_connect(struct connection *connection, struct error *err)
 {
@@ -107,7 +112,11 @@ void outbound_read_head(struct connection *connection)
 
     struct error err;
     enum parse_status status =
-        http_message_read_head(&connection->exchange.request, &guest->input, &err);
+        connection->bound.port && !guest->http2 ? alpn_find_preface(&guest->input) : PARSE_ERROR;
+    if (status == PARSE_DONE)
+        return multiplex_start(connection);
+    if (status == PARSE_ERROR)
+        status = http_io_read_head(guest, &connection->exchange.request, &err);
     if (status == PARSE_DONE)
         on_head(connection);
     else if (status == PARSE_ERROR)
@@ -119,16 +128,14 @@ void outbound_read_head(struct connection *connection)
 /* Appends the body bytes that have arrived. False if the connection was closed or refused. */
 static bool read_body(struct connection *connection, struct buffer *out)
 {
-    static const char CONTINUE[] = "HTTP/1.1 100 Continue\r\n\r\n";
     struct exchange *exchange = &connection->exchange;
     struct transport *guest = connection->guest;
     if (exchange->expects_continue)
-        transport_write(guest, CONTINUE, strlen(CONTINUE));
+        http_io_write_continue(guest);
     exchange->expects_continue = false;
 
     struct error err;
-    if (http_message_read_body(&exchange->request, &guest->input, guest->ended, out, &err) !=
-        PARSE_ERROR)
+    if (http_io_read_body(guest, &exchange->request, out, &err) != PARSE_ERROR)
         return true;
     if (guest->ended)
         connection_enter(connection, CONNECTION_CLOSED);
@@ -161,35 +168,78 @@ void outbound_hold(struct connection *connection)
         connection_enter(connection, CONNECTION_DECIDING);
 }
 
-/* Removes the request headers that could make the reply unsearchable, and returns whether the reply
- * must come uncompressed. */
-static bool keep_reply_searchable(struct connection *connection)
+static bool may_be_duplex(const struct connection *connection)
+{
+    const struct exchange *exchange = &connection->exchange;
+    return exchange->request.framing == HTTP_FRAMING_CHUNKED &&
+           (connection->guest->http2 || grpc_has_messages(&exchange->request)) &&
+           !admission_needs_body(connection) &&
+           !override_needs_body(exchange, connection->proxy->policy);
+}
+
+unsigned outbound_hold_ms(const struct connection *connection)
+{
+    return may_be_duplex(connection)                       ? STREAM_SEARCH_MS
+           : grpc_is_native(&connection->exchange.request) ? GRPC_HOLD_MS
+                                                           : HOLD_MS;
+}
+
+void outbound_stop_holding(struct connection *connection)
+{
+    if (may_be_duplex(connection))
+        return connection_enter(connection, CONNECTION_DECIDING);
+    connection_refuse(connection, REFUSAL_DENIED,
+                      "A request that needs approval or a secret is read whole before it is sent, "
+                      "and this one did not end within %u s.",
+                      outbound_hold_ms(connection) / 1000);
+}
+
+/* Changes the request headers that could make the reply unsearchable. */
+static void keep_reply_searchable(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
     bool scrubbing = masking_applies(connection);
     if (scrubbing) {
         http_message_remove(&exchange->request, "Range");
         http_message_remove(&exchange->request, "Sec-WebSocket-Extensions");
+        grpc_ask_for_identity(&exchange->request);
     }
     if (!scrubbing && !(exchange->inspected && connection->from == EGRESS_FROM_SHELL))
-        return false;
+        return;
     http_message_remove(&exchange->request, "Accept-Encoding");
-    return true;
+    http_message_add(&exchange->request, "Accept-Encoding", "identity");
 }
 
-static void write_head(struct connection *connection, struct buffer *out, bool uncompressed)
+static void write_head(struct connection *connection, bool last)
 {
     const struct exchange *exchange = &connection->exchange;
+    struct transport *site = connection->upstream.transport;
     struct endpoint_text host =
         endpoint_format(&exchange->attempt.to, url_usual_port(exchange->secure));
+    if (site->http2)
+        return http2_write_request(site, &exchange->request, exchange->secure, host.text,
+                                   exchange->target, last);
     bool to_gateway = connection->upstream.speaks_to_gateway;
-    buffer_printf(out, "%s %s%s%s HTTP/1.1\r\nHost: %s\r\n%s", exchange->request.method,
+    AUTO_BUFFER struct buffer head = {0};
+    buffer_printf(&head, "%s %s%s%s HTTP/1.1\r\nHost: %s\r\n", exchange->request.method,
                   to_gateway ? "http://" : "", to_gateway ? host.text : "", exchange->target,
-                  host.text, uncompressed ? "Accept-Encoding: identity\r\n" : "");
+                  host.text);
     if (to_gateway)
-        gateway_write_authorization(connection->upstream.gateway, out);
-    http_message_write_headers(&exchange->request, exchange->request.framing, out);
-    buffer_append_text(out, "\r\n");
+        gateway_write_authorization(connection->upstream.gateway, &head);
+    http_message_write_headers(&exchange->request, exchange->request.framing, &head);
+    buffer_append_text(&head, "\r\n");
+    transport_drain(site, &head);
+}
+
+/* An HTTP/1.1 site gets no trailers: some mix them into the head, which has been judged. */
+static void write_body(struct connection *connection, const struct buffer *piece)
+{
+    const struct http_message *request = &connection->exchange.request;
+    struct transport *site = connection->upstream.transport;
+    if (request->trailers)
+        override_remove(request->trailers);
+    http_io_write_body(site, request->framing, piece, request->done,
+                       site->http2 ? request->trailers : NULL);
 }
 
 /* Puts the secrets in. False if the request is refused. */
@@ -202,7 +252,7 @@ static bool inject(struct connection *connection, struct buffer *body, json_t *u
     if (!masking_applies(connection))
         return true;
     if (!masking_allows(connection, exchange->target, strlen(exchange->target), true) ||
-        !masking_allows(connection, body->data, body->length, exchange->request.done))
+        !masking_allows_body(connection, body))
         return false;
 
     exchange->scrubber.masks = &connection->proxy->masks;
@@ -225,12 +275,14 @@ void outbound_send_head(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
     struct http_message *request = &exchange->request;
+    if (pool_adopt(connection))
+        return;
     http_message_strip_hops(request);
     http_message_remove(request, "Host");
     http_message_remove(request, "Expect");
-    bool uncompressed = keep_reply_searchable(connection);
+    keep_reply_searchable(connection);
 
-    AUTO_BUFFER struct buffer body = {0}, out = {0};
+    AUTO_BUFFER struct buffer body = {0};
     buffer_append(&body, exchange->body.data, exchange->body.length);
     connection_release_body(connection);
     json_auto_t *used = json_array();
@@ -245,9 +297,8 @@ void outbound_send_head(struct connection *connection)
                                        json_array_size(used) ? used : NULL)))
         return;
 
-    write_head(connection, &out, uncompressed);
-    http_message_write_body(request->framing, &body, false, &out);
-    transport_drain(connection->upstream.transport, &out);
+    write_head(connection, request->done && body.length == 0 && !request->trailers);
+    write_body(connection, &body);
     http_message_expect(&exchange->response, request->method);
     connection_enter(connection, CONNECTION_FORWARDING);
 }
@@ -255,11 +306,9 @@ void outbound_send_head(struct connection *connection)
 void outbound_send_body(struct connection *connection)
 {
     const struct http_message *request = &connection->exchange.request;
-    AUTO_BUFFER struct buffer piece = {0}, framed = {0};
+    AUTO_BUFFER struct buffer piece = {0};
     if (request->done || transport_congested(connection->upstream.transport) ||
-        !read_body(connection, &piece) ||
-        !masking_allows(connection, piece.data, piece.length, request->done))
+        !read_body(connection, &piece) || !masking_allows_body(connection, &piece))
         return;
-    http_message_write_body(request->framing, &piece, request->done, &framed);
-    transport_drain(connection->upstream.transport, &framed);
+    write_body(connection, &piece);
 }

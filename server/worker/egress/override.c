@@ -4,6 +4,9 @@
 #include "server/worker/egress/form.h"
 
 #define TWICE "the method is overridden twice"
+#define PLAIN_FORM "application/x-www-form-urlencoded"
+
+static const char *const NAMES[] = {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"};
 
 static bool take(struct exchange *exchange, const char *method, struct error *err)
 {
@@ -19,8 +22,6 @@ static bool take(struct exchange *exchange, const char *method, struct error *er
 
 bool override_read_headers(struct exchange *exchange, struct error *err)
 {
-    static const char *const NAMES[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
-                                        "X-Method-Override"};
     size_t count = 0;
     for (size_t i = 0; i < ARRAY_SIZE(NAMES); i++) {
         const char *value = http_message_get(&exchange->request, NAMES[i]);
@@ -29,6 +30,12 @@ bool override_read_headers(struct exchange *exchange, struct error *err)
             return false;
     }
     return count <= 1 || error_set(err, ERROR_BAD_REQUEST, TWICE);
+}
+
+void override_remove(struct http_message *trailers)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(NAMES); i++)
+        http_message_remove(trailers, NAMES[i]);
 }
 
 static bool read_form(struct exchange *exchange, const char *type, const struct buffer *fields,
@@ -45,7 +52,6 @@ static bool read_form(struct exchange *exchange, const char *type, const struct 
 
 bool override_read_parameters(struct exchange *exchange, struct error *err)
 {
-    static const char PLAIN_FORM[] = "application/x-www-form-urlencoded";
     const char *mark = strchr(exchange->target, '?');
     const char *type = http_message_get(&exchange->request, "Content-Type");
     AUTO_BUFFER struct buffer query = {0};
@@ -64,4 +70,11 @@ bool override_matters(const struct exchange *exchange, const struct policy *poli
             return true;
     }
     return false;
+}
+
+bool override_needs_body(const struct exchange *exchange, const struct policy *policy)
+{
+    const char *type = http_message_get(&exchange->request, "Content-Type");
+    AUTO_FORM struct form form = {0};
+    return form_open(&form, type ? type : PLAIN_FORM, NULL) && override_matters(exchange, policy);
 }

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "server/worker/egress/alpn.h"
 #include "server/worker/egress/placeholder.h"
 
 static bool take_policy(struct proxy *proxy, struct policy *policy, const json_t *secrets,
@@ -41,6 +42,7 @@ static bool set_up_inspection(struct proxy *proxy, const char *authority_pem, st
     SSL_CTX_set_options(proxy->guest_tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
     SSL_CTX_set_session_cache_mode(proxy->guest_tls, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(proxy->guest_tls, 0);
+    alpn_accept_both(proxy->guest_tls);
     return proxy_set_authority(proxy, authority_pem, err);
 }
 
@@ -55,6 +57,7 @@ struct proxy *proxy_new(uv_loop_t *loop, const struct proxy_config *config,
         .connection_limit = config->connections,
         .remembered = json_object(),
         .visits = json_object(),
+        .http1_sites = json_object(),
     };
     proxy->scrubber.masks = &proxy->masks;
     TAILQ_INIT(&proxy->connections);
@@ -85,6 +88,7 @@ void proxy_free(struct proxy *proxy)
     policy_unref(proxy->policy);
     json_decref(proxy->remembered);
     json_decref(proxy->visits);
+    json_decref(proxy->http1_sites);
     free(proxy);
 }
 

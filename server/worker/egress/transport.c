@@ -39,7 +39,8 @@ static void transmit(struct transport *transport, const uint8_t *data, size_t si
         stream_write(transport->stream, data, size);
         return;
     }
-    size_t done = transport->output.length ? 0 : send_some(transport, data, size);
+    size_t done =
+        transport->output.length || transport->carrier ? 0 : send_some(transport, data, size);
     buffer_append(&transport->output, data + done, size - done);
     transport_refresh(transport);
 }
@@ -239,6 +240,8 @@ void transport_free(struct transport *transport)
 {
     if (!transport)
         return;
+    if (transport->carrier)
+        return transport->carrier->on_free(transport);
     stream_close(transport->stream, NULL);
     handle_free(transport->poll);
     fd_close(&transport->fd);
@@ -291,6 +294,8 @@ void transport_end(struct transport *transport)
     transport->ending = true;
     if (transport->stream)
         stream_end(transport->stream);
+    else if (transport->carrier)
+        transport->carrier->on_use(transport);
     else if (transport->output.length == 0)
         shutdown(transport->fd, SHUT_WR);
 }
@@ -308,6 +313,8 @@ bool transport_flushed(const struct transport *transport)
 
 void transport_refresh(struct transport *transport)
 {
+    if (transport && transport->carrier)
+        transport->carrier->on_use(transport);
     if (transport && transport->stream)
         (wants_input(transport) ? stream_resume : stream_pause)(transport->stream);
     if (!transport || !transport->poll)

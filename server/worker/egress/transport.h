@@ -1,4 +1,5 @@
-/* A two-way pipe of bytes, over a link stream or a TCP socket, in the clear or under TLS.
+/* A two-way pipe of bytes, over a link stream or a TCP socket, in the clear or under TLS, or the
+ * body of an HTTP/2 stream.
  *
  * Its owner is told only that something changed, and then looks at the fields. The callback comes
  * from the event loop and may free the transport. */
@@ -13,6 +14,14 @@
 /* Reading stops while this much input waits, and the transport is congested with as much unsent. */
 #define TRANSPORT_BACKLOG ((size_t)128 * 1024)
 
+struct transport;
+
+/* For a transport that an HTTP/2 connection carries. That fills `input` and empties `output`. */
+struct carrier_ops {
+    void (*on_use)(struct transport *transport); /* it was read, written or ended */
+    void (*on_free)(struct transport *transport);
+};
+
 struct transport {
     struct buffer input; /* consume from it, then call transport_refresh() */
     bool ended;          /* no more input will come */
@@ -20,11 +29,13 @@ struct transport {
     bool write_closed;   /* nothing more can be sent */
     struct error error;
     uint64_t sent, received;
+    struct http2_stream *http2; /* set if it is a stream of an HTTP/2 connection */
 
     void (*on_change)(void *owner);
     void *owner;
 
     /* The rest is private. */
+    const struct carrier_ops *carrier;
     struct stream *stream;
     int fd;
     uv_poll_t *poll;
