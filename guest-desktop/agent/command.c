@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "guest-desktop/agent/image.h"
 
 #define SUMMARY_MAX 200
 
@@ -35,6 +36,7 @@ static bool parse_environment(struct command *command, const json_t *head, bool 
     json_t *variables = command->variables = json_object();
     for (char *const *entry = command->account->environment; *entry; entry++)
         json_object_setn_new(variables, *entry, strcspn(*entry, "="), json_string(*entry));
+    image_add_variables(variables, command->account);
     if (terminal)
         json_object_set_new(variables, "TERM", json_string("TERM=xterm-256color"));
 
@@ -58,10 +60,10 @@ static bool parse_environment(struct command *command, const json_t *head, bool 
 bool command_parse(struct command *command, const json_t *head, bool terminal, struct error *err)
 {
     const char *user = json_get_string(head, "user", "user");
-    const char *cwd = json_get_string(head, "cwd", NULL);
+    const struct account *account = text_equal(user, "root") ? &account_root : &account_user;
     *command = (struct command){
-        .account = text_equal(user, "root") ? &account_root : &account_user,
-        .cwd = cwd ? account_relative_path(cwd) : NULL,
+        .account = account,
+        .cwd = image_resolve(account, json_get_string(head, "cwd", ".")),
     };
     if (!text_equal(user, "root") && !text_equal(user, "user"))
         return error_set(err, ERROR_BAD_REQUEST, "user must be \"user\" or \"root\"");
@@ -72,6 +74,7 @@ bool command_parse(struct command *command, const json_t *head, bool terminal, s
 void command_free(struct command *command)
 {
     free(command->argv);
+    free(command->cwd);
     free(command->environment);
     json_decref(command->variables);
 }

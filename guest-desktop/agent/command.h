@@ -9,7 +9,7 @@ struct command {
     const struct account *account;
     char **argv;
     char **environment;
-    const char *cwd; /* NULL for the account's home */
+    char *cwd; /* absolute, and the command's own */
     json_t *variables;
 };
 

@@ -359,7 +359,7 @@ static struct job *job_launch(struct jobs *jobs, enum job_kind kind, const json_
     job->ops = ops;
     job->owner = owner;
     job->program = xstrdup(command.argv[0]);
-    job->cwd = xstrdup(command.cwd ? command.cwd : command.account->home);
+    job->cwd = xstrdup(command.cwd);
     job->kind = kind;
     job->subreaper = subreaper;
     job->person = terminal && json_get_boolean(head, "person", false);

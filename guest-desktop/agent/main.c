@@ -4,6 +4,7 @@
 #include "guest-desktop/agent/account.h"
 #include "guest-desktop/agent/agent.h"
 #include "guest-desktop/agent/display.h"
+#include "guest-desktop/agent/image.h"
 #include "guest-desktop/input/input.h"
 
 #include <limits.h>
@@ -32,6 +33,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
 
+    image_load(IMAGE_SETTINGS);
     signal(SIGPIPE, SIG_IGN);
     /* Exit handlers would wait for threads that may be waiting for the X server. */
     _exit(agent_run(port ? argv[2] : NULL, port ? -1 : (int)fd));

@@ -2,7 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "guest-desktop/agent/account.h"
+#include "guest-desktop/agent/image.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,10 +41,7 @@ char *path_from_head(const json_t *head, struct error *err)
         error_set(err, ERROR_BAD_REQUEST, "path is required");
         return NULL;
     }
-    if (*path == '/')
-        return unescaped(xstrdup(path));
-    path = account_relative_path(path);
-    return text_equal(path, ".") ? xstrdup(USER_HOME) : unescaped(xasprintf(USER_HOME "/%s", path));
+    return unescaped(image_resolve(&account_user, path));
 }
 
 static enum error_code code_of(int number)

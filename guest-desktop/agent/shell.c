@@ -1,4 +1,5 @@
 #include "guest-desktop/agent/shell.h"
+#include "guest-desktop/agent/image.h"
 
 #include "common/file.h"
 #include "common/limits.h"
@@ -208,7 +209,8 @@ static void on_bash_exit(void *owner, int exit_code, bool timed_out)
                       "bash: the last shell ended with status %d, and this is a new one\n",
                       exit_code);
     forget_bash(shell);
-    finish(shell, json_pack("{s:i, s:s}", "exit_code", exit_code, "cwd", USER_HOME));
+    finish(shell,
+           json_pack("{s:i, s:s}", "exit_code", exit_code, "cwd", image_workdir(&account_user)));
 }
 
 static void on_failed(void *owner, const struct error *err)

@@ -3,6 +3,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/cli/commands.h"
+#include "server/machine/image/base.h"
 #include "server/machine/image/cache.h"
 #include "server/machine/image/layers.h"
 #include "server/machine/image/service_user.h"
@@ -54,6 +55,15 @@ static bool examine_builder(json_t *findings)
     return works;
 }
 
+/* The default image needs none of this, so its absence does not fail the check. */
+static void examine_importer(json_t *findings)
+{
+    struct error err;
+    bool works = base_check_host(&err);
+    note(findings, "dockerfile", works,
+         works ? "images can start from a Dockerfile or an OCI image" : err.message);
+}
+
 static void examine_room(json_t *findings)
 {
     AUTO_FREE char *cache = cache_folder();
@@ -96,6 +106,7 @@ static int examine(json_t *options, char **arguments, bool as_json)
     if (healthy) {
         healthy = examine_levels(findings);
         healthy = examine_builder(findings) && healthy;
+        examine_importer(findings);
         examine_room(findings);
         examine_limits(findings);
         json_auto_t *between_tenants = tenants_examine("");

@@ -25,6 +25,7 @@ struct build {
     char *recipe, *script;
     char *upstream_ca; /* PEM */
     json_t *packages;
+    struct base *base;
     bool levels[ISOLATION_COUNT];
     bool kvm_if_it_works, refresh;
 };
@@ -34,6 +35,7 @@ static void build_free(struct build *build)
     free(build->recipe);
     free(build->script);
     free(build->upstream_ca);
+    base_free(build->base);
 }
 
 static bool take_path(char **path, const char *given, struct error *err)
@@ -89,6 +91,20 @@ static bool take_config(json_t *options, struct error *err)
     return served;
 }
 
+static bool take_base(struct build *build, const json_t *options, struct error *err)
+{
+    struct base_options base = {
+        .from = json_get_string(options, "from", NULL),
+        .dockerfile = json_get_string(options, "dockerfile", NULL),
+        .context = json_get_string(options, "context", NULL),
+        .target = json_get_string(options, "target", NULL),
+        .authfile = json_get_string(options, "authfile", NULL),
+        .build_args = json_object_get(options, "build_arg"),
+        .secrets = json_object_get(options, "secret"),
+    };
+    return base_open(&build->base, &base, err);
+}
+
 static bool read_build(struct build *build, json_t *options, struct error *err)
 {
     build->name = json_get_string(options, "name", RECIPE_DEFAULT);
@@ -99,29 +115,34 @@ static bool read_build(struct build *build, json_t *options, struct error *err)
            (!build->size || machine_size_find(build->size, err)) &&
            take_path(&build->script, json_get_string(options, "script", NULL), err) &&
            take_path(&build->recipe, json_get_string(options, "recipe", NULL), err) &&
+           take_base(build, options, err) &&
            take_levels(build, json_get_string(options, "isolation", ""), err) &&
            take_upstream_ca(build, json_get_string(options, "upstream_ca", NULL), err);
 }
 
-/* With nothing but a name, a stored recipe is built again, or else a shipped one is stored. */
+/* With nothing but a name, a stored recipe is built again, or else a shipped one is stored. A copy
+ * of a shipped one is replaced, since an upgrade may have changed it. */
 static bool store_recipe(const struct build *build, struct error *err)
 {
-    struct recipe_parts parts = {build->recipe, build->packages, build->script};
+    struct recipe_parts parts = {build->recipe, build->packages, build->script, build->base};
     AUTO_FREE char *shipped = parts.folder ? NULL : recipe_find_shipped(build->name);
-    bool given = parts.folder || parts.script || json_array_size(parts.packages) > 0;
+    bool given = parts.base || parts.folder || parts.script || json_array_size(parts.packages) > 0;
 
     AUTO_FREE char *stored = NULL;
-    if (!given && recipe_find(build->name, &stored, err))
+    if (!given && recipe_find(build->name, &stored, err) &&
+        !(shipped && stored && recipe_was_shipped(stored)))
         return true;
     if (!given && !shipped) {
         if (err->code == ERROR_NOT_FOUND)
             error_set(err, ERROR_BAD_REQUEST,
-                      "say what goes into \"%s\" with --package, --script or --recipe",
+                      "say what goes into \"%s\" with --dockerfile, --from, --package, --script or "
+                      "--recipe",
                       build->name);
         return false;
     }
     if (shipped)
         parts.folder = shipped;
+    parts.shipped = !given;
     return recipe_store(build->name, &parts, err);
 }
 
@@ -141,14 +162,23 @@ static bool prepare_level(const struct build *build, enum isolation level, struc
     return prepared;
 }
 
+static bool become_service_user(const struct build *build, struct error *err)
+{
+    const json_t *paths = base_paths(build->base);
+    AUTO_FREE const char **readable = xcalloc(json_array_size(paths) + 3, sizeof(char *));
+    size_t count = 0;
+    for (; count < json_array_size(paths); count++)
+        readable[count] = json_string_value(json_array_get(paths, count));
+    if (build->recipe)
+        readable[count++] = build->recipe;
+    readable[count] = build->script;
+    return service_user_enter(NULL, readable, err);
+}
+
 static bool run_build(json_t *options, struct error *err)
 {
     CLEANUP(build_free) struct build build = {0};
-    if (!read_build(&build, options, err))
-        return false;
-
-    const char *readable[] = {build.recipe ? build.recipe : build.script, build.script, NULL};
-    if (!service_user_enter(NULL, readable, err))
+    if (!read_build(&build, options, err) || !become_service_user(&build, err))
         return false;
     for (enum isolation level = 0; level < ISOLATION_COUNT; level++)
         if (build.levels[level] && !isolation_check(level, err))
@@ -209,10 +239,17 @@ static int clean(json_t *options, char **arguments, bool as_json)
 }
 
 static const struct field BUILD_OPTIONS[] = {
-    {"name", FIELD_TEXT, "A custom image, for a session's \"image\"; \"office\" needs no more"},
+    {"name", FIELD_TEXT, "For a session's \"image\"; office, workbench and docker need no more"},
+    {"from", FIELD_TEXT, "Start from this image: in a registry, an archive or an OCI folder"},
+    {"dockerfile", FIELD_TEXT, "Start from what this Dockerfile builds"},
+    {"context", FIELD_TEXT, "The folder that it copies from; by default its own"},
+    {"target", FIELD_TEXT, "The stage of it to build; by default the last"},
+    {"build_arg", FIELD_TEXT_LIST, "NAME=VALUE for one of its ARGs; may be repeated"},
+    {"secret", FIELD_TEXT_LIST, "ID=PATH for its RUN --mount=type=secret; may be repeated"},
+    {"authfile", FIELD_TEXT, "Registries' credentials; by default those of \"docker login\""},
     {"package", FIELD_TEXT_LIST, "Add a Debian package"},
     {"script", FIELD_TEXT, "Run this file in the image, as root"},
-    {"recipe", FIELD_TEXT, "Take packages, rootfs/ and setup from this folder"},
+    {"recipe", FIELD_TEXT, "Take packages, rootfs/, setup and the like from this folder"},
     {"isolation", FIELD_TEXT, "Also make the templates that this list of levels needs"},
     {"size", FIELD_TEXT, "For those templates: small, medium (the default) or large"},
     {"upstream_ca", FIELD_TEXT, "The file that serve will be given, which templates must trust"},

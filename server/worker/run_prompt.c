@@ -9,7 +9,8 @@
 static void describe_computer(struct buffer *text, const struct policy *policy)
 {
     buffer_append_text(text, "You are using a Linux desktop with Chromium, in a sandbox. Your home "
-                             "is /home/user, where relative paths start. Downloads arrive in "
+                             "is /home/user. Relative paths start there, or in the image's "
+                             "working directory if it has one. Downloads arrive in "
                              "/home/user/Downloads, and files to upload belong in "
                              "/home/user/Uploads.\n");
     if (!policy_allows_shell(policy))

@@ -44,6 +44,19 @@ def test_only_abandoned_builds_are_removed(tmp_path):
         assert prune(tmp_path, "--all") == ["agent-running.partial"]
 
 
+def test_only_abandoned_drafts_of_recipes_are_removed(tmp_path):
+    (tmp_path / "entries").mkdir()
+    recipes = tmp_path / "recipes"
+    for name in ".draft-abandoned", ".draft-running", "stored":
+        (recipes / name / "base").mkdir(parents=True)
+        os.utime(recipes / name, (time.time() - HOUR,) * 2)
+    held = os.open(recipes / ".draft-running", os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_SH)
+    prune(tmp_path)
+    os.close(held)
+    assert sorted(path.name for path in recipes.iterdir()) == [".draft-running", "stored"]
+
+
 def test_cleaning_takes_the_compilers_cache_unless_it_is_in_use(tmp_path):
     (tmp_path / "entries/ccache").mkdir(parents=True)
     assert prune(tmp_path) == ["ccache"]

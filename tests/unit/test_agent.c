@@ -1,12 +1,15 @@
 /* The parts of the guest agent that only read and decide. tests/e2e covers the rest. */
+#include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "guest-desktop/agent/command.h"
+#include "guest-desktop/agent/image.h"
 #include "guest-desktop/agent/path.h"
 #include "guest-desktop/agent/process_table.h"
 #include "guest-desktop/agent/settings.h"
 #include "tests/unit/unit.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 static json_t *parse(const char *text)
@@ -31,6 +34,33 @@ static void paths_start_at_home(void **state)
     }
     assert_null(path_from_head(NULL, &err));
     assert_int_equal(err.code, ERROR_BAD_REQUEST);
+}
+
+static void an_images_settings_reach_commands(void **state)
+{
+    static const char SETTINGS[] =
+        "{\"workdir\": \"/usr\","
+        " \"env\": {\"PATH\": \"/opt/bin\", \"HOME\": \"/app\", \"A\": \"b\", \"BAD\": 1}}";
+    AUTO_CLOSE int file = memfd_create("settings", MFD_CLOEXEC);
+    assert_true(file_write_all(file, SETTINGS, strlen(SETTINGS)));
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", file);
+    image_load(path);
+
+    struct error err;
+    json_auto_t *head = parse("{\"command\": \"true\", \"cwd\": \"lib\"}");
+    AUTO_COMMAND struct command command;
+    bool parsed = command_parse(&command, head, false, &err);
+    AUTO_FREE char *at_home = image_resolve(&account_user, "~/a");
+    image_load("/nonexistent");
+
+    assert_true(parsed);
+    assert_string_equal(command.cwd, "/usr/lib");
+    assert_string_equal(at_home, "/home/user/a");
+    assert_string_equal(json_get_string(command.variables, "PATH", ""),
+                        "PATH=/home/user/.local/bin:/opt/bin");
+    assert_string_equal(json_get_string(command.variables, "HOME", ""), "HOME=/home/user");
+    assert_string_equal(json_get_string(command.variables, "A", ""), "A=b");
+    assert_null(json_object_get(command.variables, "BAD"));
 }
 
 static void names_become_safe(void **state)
@@ -189,6 +219,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(paths_start_at_home),
+        cmocka_unit_test(an_images_settings_reach_commands),
         cmocka_unit_test(names_become_safe),
         cmocka_unit_test(any_name_becomes_one_short_valid_name),
         cmocka_unit_test(numbers_go_before_the_extension),

@@ -13,11 +13,11 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define BUILD_SCRIPT "/guest-desktop/image/build"
-#define PRUNE_SCRIPT "/guest-desktop/image/prune"
+#define SCRIPTS "/guest-desktop/image/"
 
 enum {
     REPORT_MAX = 4096,
+    EXIT_REFUSED = 2,
 };
 
 static bool runs_from_checkout(void)
@@ -29,7 +29,7 @@ static bool runs_from_checkout(void)
 
 const char *layers_source_folder(void)
 {
-    if (!runs_from_checkout() && access(PKGDATADIR BUILD_SCRIPT, F_OK) == 0)
+    if (!runs_from_checkout() && access(PKGDATADIR SCRIPTS "build", F_OK) == 0)
         return PKGDATADIR;
     return SOURCE_DIR;
 }
@@ -51,13 +51,17 @@ bool layers_check_cache(struct error *err)
                      entries);
 }
 
-/* The build gets only the proxy variables of our environment, which it needs to reach mirrors. */
-static void choose_environment(const char **chosen, size_t capacity)
+/* The build gets only those variables of our environment that say how to reach mirrors. */
+static void choose_environment(const char **chosen, size_t capacity, const char *extra)
 {
-    static const char *const PASSED[] = {"http_proxy=", "https_proxy=", "no_proxy="};
+    static const char *const PASSED[] = {
+        "http_proxy=",  "https_proxy=", "no_proxy=",           "HTTP_PROXY=",
+        "HTTPS_PROXY=", "NO_PROXY=",    "CONDA_CHANNEL_ALIAS="};
 
     size_t count = 0;
     chosen[count++] = JAIL_PATH;
+    if (extra)
+        chosen[count++] = extra;
     for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < ARRAY_SIZE(PASSED); i++)
             if (text_after(*variable, PASSED[i]) && count < capacity - 1)
@@ -79,9 +83,10 @@ static json_t *parse_report(char *report)
     return result;
 }
 
-json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
+char *layers_run(const char *script, const char *const *arguments, const char *variable, int input,
+                 struct error *err)
 {
-    AUTO_FREE char *script = xasprintf("%s" BUILD_SCRIPT, layers_source_folder());
+    AUTO_FREE char *path = xasprintf("%s" SCRIPTS "%s", layers_source_folder(), script);
     AUTO_FREE char *cache = cache_folder();
     AUTO_CLOSE int report = memfd_create("report", MFD_CLOEXEC);
     if (!cache_create(err) || !layers_check_cache(err))
@@ -92,12 +97,19 @@ json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
         error_errno(err, "cannot build the image");
         return NULL;
     }
-    const char *environment[8];
-    choose_environment(environment, ARRAY_SIZE(environment));
+    size_t count = 0;
+    while (arguments[count])
+        count++;
+    AUTO_FREE const char **argv = xcalloc(count + 3, sizeof(char *));
+    argv[0] = path;
+    argv[1] = cache;
+    memcpy(argv + 2, arguments, count * sizeof(char *));
+    const char *environment[12];
+    choose_environment(environment, ARRAY_SIZE(environment), variable);
     struct jail_spec spec = {
-        .argv = (const char *[]){script, cache, for_vm ? "vm" : "container", recipe, NULL},
+        .argv = argv,
         .envp = environment,
-        .fds = {-1, report, output[1]},
+        .fds = {input, report, output[1]},
         .fd_count = 3,
         .guest_ids = true,
     };
@@ -108,12 +120,25 @@ json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
         return NULL;
 
     char text[REPORT_MAX] = "";
-    if (jail_wait(pid, -1) != 0 || pread(report, text, sizeof(text) - 1, 0) <= 0) {
+    int status = jail_wait(pid, -1);
+    bool reported = pread(report, text, sizeof(text) - 1, 0) > 0;
+    if (status == 0)
+        return xstrdup(text);
+    char *reason = text_trim(text, "\n");
+    text_make_printable(reason);
+    if (status == EXIT_REFUSED && reported)
+        error_set(err, ERROR_BAD_REQUEST, "%s", reason);
+    else
         error_set(err, ERROR_INTERNAL,
                   "the image did not build; the lines above in the log say why");
-        return NULL;
-    }
-    return parse_report(text);
+    return NULL;
+}
+
+json_t *layers_build(const char *recipe, bool for_vm, struct error *err)
+{
+    const char *arguments[] = {for_vm ? "vm" : "container", recipe, NULL};
+    AUTO_FREE char *report = layers_run("build", arguments, NULL, -1, err);
+    return report ? parse_report(report) : NULL;
 }
 
 bool layers_refresh(struct error *err)
@@ -125,7 +150,7 @@ bool layers_refresh(struct error *err)
 
 bool layers_remove_unused(struct error *err)
 {
-    AUTO_FREE char *script = xasprintf("%s" PRUNE_SCRIPT, layers_source_folder());
+    AUTO_FREE char *script = xasprintf("%s" SCRIPTS "prune", layers_source_folder());
     AUTO_FREE char *cache = cache_folder();
     return cache_create(err) &&
            jail_run((const char *[]){script, cache, "--all", NULL}, true, NULL, err);

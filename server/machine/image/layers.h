@@ -8,6 +8,11 @@ const char *layers_source_folder(void);
 
 /* Can the cache's file system hold layers? If not, an ERROR_UNSUPPORTED says what to do. */
 bool layers_check_cache(struct error *err);
+/* Runs one of the scripts, with progress on stderr, and returns what it printed, to be freed. Its
+ * arguments are the cache and then `arguments`, which end with NULL. `variable` (NAME=VALUE) may be
+ * NULL, and `input` -1. What it prints before it exits with 2 is an ERROR_BAD_REQUEST. */
+char *layers_run(const char *script, const char *const *arguments, const char *variable, int input,
+                 struct error *err);
 /* Builds what the cache lacks, with progress on stderr. `recipe` is a folder or NULL. Returns
  * {"layers": [entry, ...]} from the bottom up, and for a VM also "kernel". */
 json_t *layers_build(const char *recipe, bool for_vm, struct error *err);

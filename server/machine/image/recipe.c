@@ -11,10 +11,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define RECIPES "recipes" /* in the cache */
+#define SHIPPED_MARK "shipped"
 #define PART_MAX (16 * MIB)
 
 enum {
@@ -77,7 +79,7 @@ char *recipe_find_shipped(const char *name)
 
 static bool copy_folder(const char *folder, const char *draft, struct error *err)
 {
-    static const char *const PARTS[] = {"packages", "rootfs", "setup"};
+    static const char *const PARTS[] = {"packages", "conda", "modules", "rootfs", "setup"};
 
     bool copied = false;
     for (size_t i = 0; i < ARRAY_SIZE(PARTS); i++) {
@@ -90,7 +92,9 @@ static bool copy_folder(const char *folder, const char *draft, struct error *err
     }
     if (!copied)
         return error_set(err, ERROR_BAD_REQUEST,
-                         "%s is not a recipe: it holds none of packages, rootfs and setup", folder);
+                         "%s is not a recipe: it holds none of packages, conda, modules, rootfs "
+                         "and setup",
+                         folder);
     /* The copy of a read-only checkout must still be ours to change and remove. */
     return jail_run((const char *[]){"chmod", "-R", "u+w", draft, NULL}, false, NULL, err);
 }
@@ -117,11 +121,26 @@ static bool add_script(const char *script, const char *draft, struct error *err)
            file_replace(AT_FDCWD, path, 0755, text.data, text.length, err);
 }
 
+static bool mark_shipped(const char *draft, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" SHIPPED_MARK, draft);
+    return file_replace(AT_FDCWD, path, 0644, "", 0, err);
+}
+
+bool recipe_was_shipped(const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/" SHIPPED_MARK, folder);
+    return access(path, F_OK) == 0;
+}
+
 static bool build_draft(const struct recipe_parts *parts, const char *draft, struct error *err)
 {
+    AUTO_FREE char *base = xasprintf("%s/base", draft);
     if ((parts->folder && !copy_folder(parts->folder, draft, err)) ||
         (json_array_size(parts->packages) && !add_packages(parts->packages, draft, err)) ||
-        (parts->script && !add_script(parts->script, draft, err)))
+        (parts->script && !add_script(parts->script, draft, err)) ||
+        (parts->base && !base_import(parts->base, base, err)) ||
+        (parts->shipped && !mark_shipped(draft, err)))
         return false;
     json_auto_t *layers = layers_build(draft, false, err);
     return layers != NULL;
@@ -139,6 +158,10 @@ bool recipe_store(const char *name, const struct recipe_parts *parts, struct err
     AUTO_FREE char *draft = xasprintf("%s/.draft-XXXXXX", folder);
     if (!mkdtemp(draft))
         return error_errno(err, "cannot create %s", draft);
+
+    /* Pruning removes a draft that nobody holds, since one with a base is large. */
+    AUTO_CLOSE int held = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    flock(held, LOCK_SH);
 
     bool stored = build_draft(parts, draft, err);
     if (stored && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) < 0 &&

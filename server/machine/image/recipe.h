@@ -1,9 +1,9 @@
-/* A recipe says what a custom image adds to the default one. It is a folder that may hold
- * `packages` (Debian package names), `rootfs/` (files to lay over the image) and `setup` (a script
- * to run in it). The cache keeps a copy of each under its image's name. */
+/* A recipe says what a custom image adds to the default one. It is a folder, whose parts
+ * docs/images.md lists. The cache keeps a copy of each under its image's name. */
 #pragma once
 
 #include "common/error.h"
+#include "server/machine/image/base.h"
 
 #define RECIPE_DEFAULT "default"
 
@@ -18,10 +18,14 @@ struct recipe_parts {
     const char *folder; /* another recipe, to start from */
     const json_t *packages;
     const char *script; /* a file, which takes the place of the folder's `setup` */
+    const struct base *base;
+    bool shipped; /* it is a recipe that comes with Deskbox, and nothing else */
 };
 
 /* The folder of the recipe of that name that comes with Deskbox, to be freed, or NULL. */
 char *recipe_find_shipped(const char *name);
+/* Whether a stored recipe is an unchanged copy of one that came with Deskbox. */
+bool recipe_was_shipped(const char *folder);
 /* Builds the layers of a new recipe, and only then stores it in place of any that has its name. */
 bool recipe_store(const char *name, const struct recipe_parts *parts, struct error *err);
 bool recipe_remove(const char *name, struct error *err);
