@@ -47,6 +47,11 @@ bool endpoint_equal(const struct endpoint *a, const struct endpoint *b);
 /* An http or https URL with no user name. */
 bool url_parse(const char *text, enum host_source source, struct url *url, struct error *err);
 
+static inline bool port_is_web(uint16_t port)
+{
+    return port == PORT_HTTP || port == PORT_HTTPS;
+}
+
 static inline uint16_t url_usual_port(bool secure)
 {
     return secure ? PORT_HTTPS : PORT_HTTP;

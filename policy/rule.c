@@ -166,7 +166,7 @@ static bool matches_port(const struct rule *rule, uint16_t port)
 {
     if (rule->port)
         return port == rule->port;
-    return rule->action != EGRESS_ALLOW || port == PORT_HTTP || port == PORT_HTTPS;
+    return rule->action != EGRESS_ALLOW || port_is_web(port);
 }
 
 static bool matches_source(const struct rule *rule, enum egress_source from)

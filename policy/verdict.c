@@ -29,33 +29,46 @@ static struct address pin_of_next_allow(const struct policy *policy, size_t inde
     return (struct address){0};
 }
 
-static bool is_web_port(uint16_t port)
+/* The host and the port must both have been named: by the rule, which is NULL for the default, or
+ * to the person who is asked. An address needs no check that the guest shows the right name. */
+static bool opens_any_protocol(const struct rule *rule, enum egress_action action, uint16_t port)
 {
-    return port == PORT_HTTP || port == PORT_HTTPS;
+    if (action == EGRESS_DENY)
+        return false;
+    if (rule && rule->kind == RULE_ADDRESSES)
+        return true;
+    if (rule && rule->kind == RULE_NAME && rule->port)
+        return port != PORT_HTTPS;
+    return action == EGRESS_ASK && !port_is_web(port);
 }
 
 struct verdict verdict_reach(const struct policy *policy, const struct attempt *attempt)
 {
     struct verdict verdict = {.action = policy->fallback, .rule = "egress.default"};
+    const struct rule *rule = find_rule(policy, &verdict.index, attempt);
     for (size_t i = 0; i < policy->rule_count; i++) {
-        const struct rule *rule = &policy->rules[i];
-        if ((rule->inspect || rule_is_per_request(rule)) && rule_matches_connection(rule, attempt))
-            verdict.inspect = true;
+        const struct rule *each = &policy->rules[i];
+        if (!(each->inspect || rule_is_per_request(each)) ||
+            !rule_matches_connection(each, attempt))
+            continue;
+        verdict.inspect = true;
+        if (i < verdict.index && each->action != EGRESS_DENY)
+            verdict.exceptions = true;
     }
 
-    const struct rule *rule = find_rule(policy, &verdict.index, attempt);
     if (!rule) {
-        if (verdict.action == EGRESS_ALLOW && !is_web_port(attempt->to.port))
+        if (verdict.action == EGRESS_ALLOW && !port_is_web(attempt->to.port))
             verdict.action = EGRESS_DENY;
+        verdict.any_protocol = opens_any_protocol(NULL, verdict.action, attempt->to.port);
         return verdict;
     }
     snprintf(verdict.rule, sizeof(verdict.rule), "egress.rules[%zu]", verdict.index);
     verdict.action = rule->action;
     verdict.per_request = rule_is_per_request(rule);
-    verdict.by_address = rule->kind == RULE_ADDRESSES;
+    verdict.any_protocol = opens_any_protocol(rule, rule->action, attempt->to.port);
     verdict.releases = rule->releases;
     verdict.pin = rule->pin;
-    if (rule->action == EGRESS_ASK && !rule->pin.family && !verdict.by_address)
+    if (rule->action == EGRESS_ASK && !rule->pin.family && rule->kind != RULE_ADDRESSES)
         verdict.pin = pin_of_next_allow(policy, verdict.index, attempt);
     return verdict;
 }

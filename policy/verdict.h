@@ -10,8 +10,9 @@ struct verdict {
     size_t index;       /* of the rule that decided; past the last for the default */
     char rule[40];      /* "egress.rules[2]" or "egress.default" */
     bool per_request;   /* that rule names methods or a path */
-    bool by_address;    /* that rule names addresses, so the guest need not show a name */
+    bool any_protocol;  /* a tunnel that is allowed or approved need not carry TLS or HTTP */
     bool inspect;       /* some rule needs to see the requests to this host */
+    bool exceptions;    /* an earlier rule allows some of those requests, or asks about them */
     bool releases;      /* that rule releases downloads */
     struct address pin; /* where to dial in place of a lookup, if anywhere */
 };

@@ -14,6 +14,7 @@
 #include "guest-desktop/agent/files.h"
 #include "guest-desktop/agent/foreground.h"
 #include "guest-desktop/agent/freezer.h"
+#include "guest-desktop/agent/network.h"
 #include "guest-desktop/agent/proxy_port.h"
 #include "guest-desktop/agent/receiver.h"
 #include "guest-desktop/agent/shell.h"
@@ -32,6 +33,7 @@ struct agent {
     struct reaper reaper;
     struct desktop *desktop;
     struct proxy_port *proxy_port;
+    struct network network;
     struct spool *spool;
     struct extension_port extension_port;
     struct extensions extensions;
@@ -275,6 +277,9 @@ int agent_run(const char *path, int fd)
         log_error("%s", err.message);
         return EXIT_FAILURE;
     }
+    /* This blocks, while the X server is starting anyway. */
+    if (!network_start(&agent.network, loop, &agent.endpoint, &err))
+        log_warning("only programs that use the proxy can reach the network: %s", err.message);
     link_endpoint_start(&agent.endpoint, loop);
     slice_shorten();
     uv_run(loop, UV_RUN_DEFAULT);

@@ -136,11 +136,11 @@ static void on_pipe_drain(void *owner)
     stream_resume(connection->stream);
 }
 
-static bool on_connection(void *owner, int fd, bool from_browser)
+static bool on_connection(void *owner, int fd)
 {
     static const struct pipe_ops OPS = {on_pipe_data, connection_free, on_pipe_drain};
     struct extension_port *port = owner;
-    if (!from_browser)
+    if (!listener_is_browser(&port->listener, fd))
         return false;
     struct connection *connection = NEW(struct connection);
     connection->port = port;

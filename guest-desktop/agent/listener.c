@@ -64,28 +64,29 @@ static bool search_owner(const struct sockaddr_in *peer, uint16_t number, uid_t 
     return true;
 }
 
-static bool is_browser(const struct sockaddr_in *peer, uint16_t number)
+bool listener_is_browser(const struct listener *listener, int fd)
 {
+    struct sockaddr_in peer = {0};
+    uint16_t number = listener->number;
     uid_t uid;
-    return (ask_owner(peer, number, &uid) || search_owner(peer, number, &uid)) &&
+    return getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)}) == 0 &&
+           (ask_owner(&peer, number, &uid) || search_owner(&peer, number, &uid)) &&
            uid == account_browser.uid;
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     struct listener *listener = poll->data;
-    struct sockaddr_in peer = {0};
-    socklen_t size = sizeof(peer);
     AUTO_CLOSE int fd = -1;
     if (listener->connections < listener->limit)
-        fd = accept4(listener->fd, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0) {
         uv_poll_stop(poll);
         timer_start(&listener->retry, RETRY_MS);
         return;
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (listener->on_connection(listener->owner, fd, is_browser(&peer, listener->number))) {
+    if (listener->on_connection(listener->owner, fd)) {
         fd_steal(&fd);
         listener->connections++;
     }
@@ -105,8 +106,15 @@ bool listener_start(struct listener *listener, uv_loop_t *loop, struct error *er
         .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
     };
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+        return error_errno(err, "cannot listen on port %d", listener->number);
+    return listener_start_on(listener, loop, fd_steal(&fd), err);
+}
+
+bool listener_start_on(struct listener *listener, uv_loop_t *loop, int bound, struct error *err)
+{
+    AUTO_CLOSE int fd = bound;
+    if (listen(fd, SOMAXCONN) < 0)
         return error_errno(err, "cannot listen on port %d", listener->number);
     listener->fd = fd_steal(&fd);
     timer_init(&listener->retry, loop, listener_watch, listener);

@@ -12,13 +12,14 @@ struct proxy_port {
     const struct link_endpoint *endpoint;
 };
 
-static bool on_connection(void *owner, int fd, bool from_browser)
+static bool on_connection(void *owner, int fd)
 {
     static const struct stream_ops UNTIL_PUMPED = {0};
     struct proxy_port *port = owner;
     struct link *link = port->endpoint->link;
     if (!link)
         return false;
+    bool from_browser = listener_is_browser(&port->listener, fd);
     json_t *head =
         json_pack("{s:s, s:s}", "op", "proxy", "from", from_browser ? "browser" : "shell");
     pump_start(link_loop(link), stream_open(link, head, &UNTIL_PUMPED, NULL), fd, listener_release,

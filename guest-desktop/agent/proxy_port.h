@@ -1,4 +1,4 @@
-/* The guest's only way out: each connection to 127.0.0.1:3128 becomes a `proxy` stream to the host,
+/* The explicit proxy: each connection to 127.0.0.1:3128 becomes a `proxy` stream to the host,
  * tagged with who made it. It lasts as long as the agent. */
 #pragma once
 

@@ -52,9 +52,10 @@ def test_chromium_is_sandboxed_and_opens_no_port(session):
     renderer = session.run("pgrep -o -u browser -f type=renderer").strip()
     wait_until(lambda: all(a > b for a, b in zip(confinement(renderer), outside)))
     assert "--no-sandbox" not in session.run("ps -u browser -o args=")
-    # These are the agent's: the proxy's port, and the one for an extension's CDP socket.
+    # These are the agent's: the proxy, an extension's CDP socket, the redirect and the resolvers.
     listening = {line.split()[3] for line in session.run("ss -Hltn").splitlines()}
-    assert listening == {"127.0.0.1:3128", "127.0.0.1:3129"}
+    assert listening == {"127.0.0.1:3128", "127.0.0.1:3129", "*:3130",
+                         "198.18.0.1:53", "198.18.0.2:53"}
 
 
 def test_programs_open_addresses_in_the_one_browser(session, sites):

@@ -15,7 +15,8 @@ static void judge(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
     exchange->verdict = verdict_reach(connection->proxy->policy, &exchange->attempt);
-    exchange->inspected = exchange->verdict.inspect || masking_applies(connection);
+    exchange->inspected =
+        !connection->ssh && (exchange->verdict.inspect || masking_applies(connection));
 }
 
 static void deny(struct connection *connection, const char *sequel)
@@ -175,7 +176,10 @@ void admission_decide(struct connection *connection)
     if (is_blocked(connection))
         return connection_refuse(connection, REFUSAL_DENIED, SHELL_BLOCKED);
     judge(connection);
-    if (connection_is_tunnel(connection) && exchange->inspected)
+    /* To a program that knows of no proxy, a tunnel that is accepted is a port that is open. */
+    bool closed_port =
+        connection->transparent && verdict->action == EGRESS_DENY && !verdict->exceptions;
+    if (connection_is_tunnel(connection) && exchange->inspected && !closed_port)
         return tunnel_accept(connection); /* each request inside gets its own verdict */
     if (verdict->action != EGRESS_DENY && override_matters(exchange, connection->proxy->policy) &&
         !judge_override(connection))
@@ -206,8 +210,8 @@ static void review_open(struct connection *connection)
                    (exchange->verdict.action == EGRESS_ASK && exchange->approved &&
                     exchange->verdict.per_request == before.verdict.per_request);
     bool needs_inspection = (exchange->inspected && !before.inspected) ||
-                            (connection_is_tunnel(connection) && before.verdict.by_address &&
-                             !exchange->verdict.by_address);
+                            (connection_is_tunnel(connection) && before.verdict.any_protocol &&
+                             !exchange->verdict.any_protocol);
 
     if (is_blocked(connection))
         connection_refuse(connection, REFUSAL_DENIED, SHELL_BLOCKED);

@@ -246,6 +246,8 @@ static void on_expired(void *owner)
     struct connection *connection = owner;
     if (connection->state == CONNECTION_HOLDING)
         outbound_stop_holding(connection);
+    else if (connection->state == CONNECTION_OPENING)
+        tunnel_expire(connection);
     else
         connection_enter(connection, CONNECTION_CLOSED);
     connection_advance(connection);
@@ -277,7 +279,8 @@ struct connection *connection_new(struct proxy *proxy, enum egress_source from)
     return connection;
 }
 
-void connection_start(struct proxy *proxy, struct stream *stream, enum egress_source from)
+struct connection *connection_start(struct proxy *proxy, struct stream *stream,
+                                    enum egress_source from)
 {
     bool full = false;
     while (!full && proxy->connection_count >= proxy->connection_limit)
@@ -290,4 +293,5 @@ void connection_start(struct proxy *proxy, struct stream *stream, enum egress_so
         connection_refuse(connection, REFUSAL_BUSY,
                           "The session has %zu connections open (limit egress_connections).",
                           proxy->connection_limit);
+    return connection;
 }

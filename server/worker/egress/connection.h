@@ -125,6 +125,9 @@ struct connection {
 
     struct endpoint bound;    /* the CONNECT's target; the port is 0 without one */
     bool decrypted;           /* the proxy terminates the guest's TLS */
+    bool transparent;         /* the stream's head stands in for a CONNECT */
+    bool awaits_guest;        /* that is answered, and the program has yet to be connected */
+    bool ssh;                 /* the guest speaks SSH to a host that is otherwise inspected */
     struct endpoint approved; /* a site that a person allowed for this connection */
     struct {
         enum refusal_kind kind;
@@ -133,7 +136,8 @@ struct connection {
 };
 
 /* connection.c */
-void connection_start(struct proxy *proxy, struct stream *stream, enum egress_source from);
+struct connection *connection_start(struct proxy *proxy, struct stream *stream,
+                                    enum egress_source from);
 /* Gives it no guest transport, and does not count it against the limit. */
 struct connection *connection_new(struct proxy *proxy, enum egress_source from);
 /* The callback of both transports. It may free the connection. */
@@ -183,6 +187,7 @@ void question_leave(struct connection *connection);
 /* tunnel.c */
 void tunnel_accept(struct connection *connection);
 void tunnel_open(struct connection *connection);
+void tunnel_expire(struct connection *connection);
 void tunnel_relay(struct connection *connection);
 
 /* multiplex.c: HTTP/2 from the guest */

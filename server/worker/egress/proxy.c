@@ -92,10 +92,29 @@ void proxy_free(struct proxy *proxy)
     free(proxy);
 }
 
+static bool read_destination(const json_t *head, struct endpoint *to, struct error *err)
+{
+    const char *text = json_get_string(head, "to", "");
+    return endpoint_parse(text, strlen(text), HOST_FROM_WIRE, 0, to, err);
+}
+
 void proxy_accept(struct proxy *proxy, struct stream *stream, const json_t *head)
 {
     bool browser = text_equal(json_get_string(head, "from", NULL), "browser");
-    connection_start(proxy, stream, browser ? EGRESS_FROM_BROWSER : EGRESS_FROM_SHELL);
+    struct connection *connection =
+        connection_start(proxy, stream, browser ? EGRESS_FROM_BROWSER : EGRESS_FROM_SHELL);
+    if (!json_object_get(head, "to") || connection->state != CONNECTION_IDLE)
+        return;
+
+    struct endpoint to;
+    struct error err;
+    if (!read_destination(head, &to, &err))
+        return connection_refuse(connection, REFUSAL_MALFORMED, "Malformed destination: %s.",
+                                 err.message);
+    connection->transparent = true;
+    connection->exchange.attempt.to = to;
+    connection_enter(connection, CONNECTION_DECIDING);
+    connection_advance(connection);
 }
 
 /* In two rounds, so that every old question is withdrawn before one is asked again. */

@@ -1,0 +1,205 @@
+#include "guest-desktop/agent/redirect.h"
+
+#include "common/guest_network.h"
+#include "common/pump.h"
+#include "guest-desktop/agent/network.h"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+/* More than the host allows, so that the agent hears the host's refusal. The rest wait. */
+#define CONNECTIONS_MAX 512
+#define SILENCE_MIN_MS 3000
+
+struct redirect_attempt {
+    TAILQ_ENTRY(redirect_attempt) link;
+    struct redirect *redirect;
+    struct syn syn;
+    struct syn_queue *queue;
+    uint32_t packet; /* held until the host accepts */
+    bool accepted;
+    struct stream *stream;
+    uint64_t began_ms;
+    struct timer silence;
+};
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+static void attempt_end(void *owner)
+{
+    struct redirect_attempt *attempt = owner;
+    if (!attempt->accepted)
+        syn_queue_pass(attempt->queue, attempt->packet, NETWORK_MARK_REFUSED);
+    stream_close(attempt->stream, NULL);
+    TAILQ_REMOVE(&attempt->redirect->attempts, attempt, link);
+    attempt->redirect->attempt_count--;
+    timer_free(&attempt->silence);
+    free(attempt);
+}
+
+/* A program that gives up on connect() sends nothing: its SYN just stops being repeated. The pause
+ * before a repeat is at most a second longer than all the earlier ones together. */
+static void attempt_expect_repeat(struct redirect_attempt *attempt)
+{
+    uint64_t age_ms = uv_now(attempt->queue->poll.loop) - attempt->began_ms;
+    timer_start(&attempt->silence, SILENCE_MIN_MS + age_ms + age_ms / 4);
+}
+
+static void on_answer(void *owner, const uint8_t *data, size_t size, bool last)
+{
+    struct redirect_attempt *attempt = owner;
+    if (attempt->accepted || size != 1 || data[0] != GUEST_CONNECTED)
+        return attempt_end(attempt);
+    attempt->accepted = true;
+    syn_queue_pass(attempt->queue, attempt->packet, NETWORK_MARK_ACCEPTED);
+    timer_start(&attempt->silence, SILENCE_MIN_MS);
+}
+
+static void on_close(void *owner, json_t *result, const struct error *err)
+{
+    struct redirect_attempt *attempt = owner;
+    attempt->stream = NULL;
+    attempt_end(attempt);
+}
+
+static struct redirect_attempt *find_attempt(const struct redirect *redirect, const struct syn *syn)
+{
+    struct redirect_attempt *attempt;
+    TAILQ_FOREACH(attempt, &redirect->attempts, link)
+        if (syn_same_connection(&attempt->syn, syn))
+            break;
+    return attempt;
+}
+
+static const char *name_of(const struct redirect *redirect, const struct syn *syn)
+{
+    struct reader address = reader_of(syn->destination, sizeof(syn->destination));
+    return syn->family == AF_INET ? stand_ins_name(redirect->stand_ins, reader_u32(&address))
+                                  : NULL;
+}
+
+static char *format_destination(const struct redirect *redirect, const struct syn *syn)
+{
+    char address[INET6_ADDRSTRLEN];
+    const char *host = name_of(redirect, syn)
+                           ?: inet_ntop(syn->family, syn->destination, address, sizeof(address));
+    return xasprintf(syn->family == AF_INET6 ? "[%s]:%u" : "%s:%u", host, syn->port);
+}
+
+/* Whether the destination is on a network within the guest, such as a bridge of containers. Only
+ * TCP has a route to the outside, and connecting a UDP socket sends nothing. */
+static bool stays_inside(const struct syn *syn)
+{
+    union socket_address to = {.v6 = {.sin6_family = syn->family, .sin6_port = htons(syn->port)}};
+    if (syn->family == AF_INET)
+        memcpy(&to.v4.sin_addr, syn->destination, sizeof(to.v4.sin_addr));
+    else
+        memcpy(&to.v6.sin6_addr, syn->destination, sizeof(to.v6.sin6_addr));
+    AUTO_CLOSE int fd = socket(syn->family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return fd >= 0 && connect(fd, &to.any, sizeof(to)) == 0;
+}
+
+static void attempt_begin(struct redirect *redirect, struct syn_queue *queue, uint32_t packet,
+                          const struct syn *syn)
+{
+    static const struct stream_ops OPS = {.on_data = on_answer, .on_close = on_close};
+    struct redirect_attempt *attempt = NEW(struct redirect_attempt);
+    *attempt = (struct redirect_attempt){.redirect = redirect,
+                                         .syn = *syn,
+                                         .queue = queue,
+                                         .packet = packet,
+                                         .began_ms = uv_now(queue->poll.loop)};
+    AUTO_FREE char *to = format_destination(redirect, syn);
+    json_t *head = json_pack("{s:s, s:s, s:s}", "op", "proxy", "from",
+                             queue == &redirect->browser ? "browser" : "shell", "to", to);
+    attempt->stream = stream_open(redirect->endpoint->link, head, &OPS, attempt);
+    timer_init(&attempt->silence, queue->poll.loop, attempt_end, attempt);
+    attempt_expect_repeat(attempt);
+    TAILQ_INSERT_TAIL(&redirect->attempts, attempt, link);
+    redirect->attempt_count++;
+}
+
+/* Holds the newest copy, because the kernel empties its queues when anyone removes a hook. */
+static void attempt_repeat(struct redirect_attempt *attempt, struct syn_queue *queue,
+                           uint32_t packet)
+{
+    if (attempt->accepted)
+        return syn_queue_pass(queue, packet, NETWORK_MARK_ACCEPTED);
+    syn_queue_drop(attempt->queue, attempt->packet);
+    attempt->queue = queue;
+    attempt->packet = packet;
+    attempt_expect_repeat(attempt);
+}
+
+static void on_syn(void *owner, struct syn_queue *queue, uint32_t packet, const struct syn *syn)
+{
+    struct redirect *redirect = owner;
+    struct redirect_attempt *attempt = find_attempt(redirect, syn);
+    if (attempt)
+        attempt_repeat(attempt, queue, packet);
+    else if (!name_of(redirect, syn) && stays_inside(syn))
+        syn_queue_pass(queue, packet, 0);
+    else if (!redirect->endpoint->link ||
+             redirect->attempt_count + redirect->listener.connections >= CONNECTIONS_MAX)
+        syn_queue_drop(queue, packet);
+    else
+        attempt_begin(redirect, queue, packet, syn);
+}
+
+/* A program that connects to the port itself matches no attempt, and gets nowhere. */
+static bool on_connection(void *owner, int fd)
+{
+    struct redirect *redirect = owner;
+    uint8_t headers[SYN_HEADERS_MAX];
+    socklen_t size = sizeof(headers);
+    struct syn syn;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_SAVED_SYN, headers, &size) < 0 ||
+        !syn_parse(reader_of(headers, size), &syn))
+        return false;
+    struct redirect_attempt *attempt = find_attempt(redirect, &syn);
+    if (!attempt || !attempt->accepted)
+        return false;
+    stream_write(attempt->stream, &(uint8_t){GUEST_CONNECTED}, 1);
+    pump_start(redirect->listener.poll.loop, STEAL(attempt->stream), fd, listener_release,
+               &redirect->listener);
+    attempt_end(attempt);
+    return true;
+}
+
+/* On every address, since a connection from a bridge is redirected to that bridge's own. */
+static int bind_port(sa_family_t family)
+{
+    const union socket_address any = {
+        .v6 = {.sin6_family = family, .sin6_port = htons(NETWORK_REDIRECT_PORT)}};
+    AUTO_CLOSE int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_SAVE_SYN, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &any.any, sizeof(any)) < 0)
+        return -1;
+    return fd_steal(&fd);
+}
+
+bool redirect_start(struct redirect *redirect, uv_loop_t *loop,
+                    const struct link_endpoint *endpoint, const struct stand_ins *stand_ins,
+                    struct error *err)
+{
+    *redirect = (struct redirect){
+        .endpoint = endpoint,
+        .stand_ins = stand_ins,
+        .shell = {NETWORK_QUEUE_SHELL, on_syn, redirect},
+        .browser = {NETWORK_QUEUE_BROWSER, on_syn, redirect},
+        .listener = {NETWORK_REDIRECT_PORT, CONNECTIONS_MAX, on_connection, redirect},
+    };
+    TAILQ_INIT(&redirect->attempts);
+    if (!syn_queue_start(&redirect->shell, loop, err) ||
+        !syn_queue_start(&redirect->browser, loop, err))
+        return false;
+    int fd = bind_port(AF_INET6); /* which takes IPv4 too */
+    if (fd < 0 && (fd = bind_port(AF_INET)) < 0)
+        return error_errno(err, "cannot listen on port %d", NETWORK_REDIRECT_PORT);
+    return listener_start_on(&redirect->listener, loop, fd, err);
+}

@@ -1,0 +1,82 @@
+#include "guest-desktop/agent/syn_queue.h"
+
+#include "common/netfilter.h"
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nfnetlink_queue.h>
+#include <string.h>
+
+#define MESSAGE_MAX 1024
+#define MESSAGES_AT_ONCE 64
+#define RECEIVE_BUFFER (1 << 20)
+
+static void send_verdict(const struct syn_queue *queue, uint32_t packet, uint32_t verdict,
+                         uint32_t mark)
+{
+    const struct nfqnl_msg_verdict_hdr header = {htonl(verdict), htonl(packet)};
+    const struct netfilter_attribute attributes[] = {
+        {NFQA_VERDICT_HDR, &header, sizeof(header)},
+        {NFQA_MARK, &(uint32_t){htonl(mark)}, sizeof(uint32_t)},
+    };
+    netfilter_send(queue->fd, &(struct netfilter_message){NFNL_SUBSYS_QUEUE, NFQNL_MSG_VERDICT,
+                                                          queue->number, attributes, mark ? 2 : 1});
+}
+
+void syn_queue_pass(const struct syn_queue *queue, uint32_t packet, uint32_t mark)
+{
+    send_verdict(queue, packet, NF_ACCEPT, mark);
+}
+
+void syn_queue_drop(const struct syn_queue *queue, uint32_t packet)
+{
+    send_verdict(queue, packet, NF_DROP, 0);
+}
+
+static void on_message(struct syn_queue *queue, struct reader message)
+{
+    struct reader header = netfilter_find(message, NFQA_PACKET_HDR);
+    uint32_t packet = reader_u32(&header);
+    struct syn syn;
+    if (header.failed) /* an error, about a packet that the kernel had dropped already */
+        return;
+    if (syn_parse(netfilter_find(message, NFQA_PAYLOAD), &syn))
+        queue->on_syn(queue->owner, queue, packet, &syn);
+    else
+        syn_queue_drop(queue, packet);
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    struct syn_queue *queue = poll->data;
+    for (int i = 0; i < MESSAGES_AT_ONCE; i++) {
+        SCRATCH uint8_t message[MESSAGE_MAX];
+        ssize_t size = recv(queue->fd, message, sizeof(message), MSG_DONTWAIT);
+        if (size < 0)
+            return;
+        on_message(queue, reader_of(message, (size_t)size));
+    }
+}
+
+bool syn_queue_start(struct syn_queue *queue, uv_loop_t *loop, struct error *err)
+{
+    const struct nfqnl_msg_config_cmd bind = {.command = NFQNL_CFG_CMD_BIND};
+    const struct nfqnl_msg_config_params copy = {htonl(SYN_HEADERS_MAX), NFQNL_COPY_PACKET};
+    const struct netfilter_attribute attributes[] = {
+        {NFQA_CFG_CMD, &bind, sizeof(bind)},
+        {NFQA_CFG_PARAMS, &copy, sizeof(copy)},
+    };
+    AUTO_CLOSE int fd = netfilter_open();
+    if (fd < 0 ||
+        !netfilter_call(fd, &(struct netfilter_message){NFNL_SUBSYS_QUEUE, NFQNL_MSG_CONFIG,
+                                                        queue->number, attributes, 2}))
+        return error_errno(err, "the kernel gives no netfilter queue");
+
+    /* A SYN that finds the buffer full is dropped, and its sender repeats it a second later. */
+    setsockopt(fd, SOL_NETLINK, NETLINK_NO_ENOBUFS, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER}, sizeof(int));
+    queue->fd = fd_steal(&fd);
+    uv_poll_init(loop, &queue->poll, queue->fd);
+    queue->poll.data = queue;
+    uv_poll_start(&queue->poll, UV_READABLE, on_readable);
+    return true;
+}

@@ -1,0 +1,288 @@
+"""Programs that know of no proxy, in a real guest."""
+
+import concurrent.futures
+import contextlib
+import ipaddress
+import socket
+import threading
+
+import pytest
+from apps.servers import OpenSSH
+from harness import network
+from harness.proxy import read_all, rules
+from harness.server import VM, WAIT_S, wait_until
+
+NO_PROXY = "unset {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY; "
+
+
+class Guest:
+    def __init__(self, server, session):
+        self.server, self.session = server, session
+
+    def allow(self, *items, **others):
+        self.server.admin.put(f"{self.session.path}/policy", rules(*items, **others))
+
+    def attempt(self, command):
+        return self.session.call("exec", command=NO_PROXY + command, timeout_ms=WAIT_S * 1000)
+
+    def run(self, command):
+        result = self.attempt(command)
+        assert result["exit_code"] == 0, result
+        return result["stdout"]
+
+    def refused(self, command, host, saying="Connection refused"):
+        """The program fails, the agent is told, the replay has it and nobody looks the name up."""
+        result = self.attempt(command)
+        assert result["exit_code"] != 0 and saying in result["stderr"], result
+        assert ("egress.denied", host) in [(n["type"], n.get("host")) for n in result["notices"]]
+        assert self.recorded("egress.denied", host)
+        assert network.queries(host) == []
+
+    def recorded(self, type, host):
+        return [(event["data"]["port"], event["data"]["from"])
+                for event in self.server.events(self.session, type)
+                if event["data"]["host"] == host]
+
+
+@pytest.fixture(scope="module", params=[
+    "server", pytest.param("vm_server", marks=[pytest.mark.slow, pytest.mark.vm])])
+def guest(request):
+    server = request.getfixturevalue(request.param)
+    session = server.admin.create(policy="offline")
+    yield Guest(server, session)
+    server.admin.delete(session.path)
+
+
+@pytest.fixture
+def meanwhile():
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        yield pool.submit
+
+
+@contextlib.contextmanager
+def greeter(name, port, greeting=b"hello\n", ipv6=False):
+    """A server that speaks first, and answers in capitals once its client has half-closed."""
+    def talk(connection):
+        with connection, contextlib.suppress(OSError):
+            connection.sendall(greeting)
+            connection.sendall(connection.makefile("rb").read().upper())
+
+    def accept():
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=talk, args=[listener.accept()[0]], daemon=True).start()
+
+    address = network.new_address(ipv6)
+    network.publish(name, address)
+    with network.listen(address, port) as listener:
+        threading.Thread(target=accept, daemon=True).start()
+        yield address
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_ssh_git_and_rsync(guest, sites):
+    with OpenSSH(sites) as sshd:
+        guest.allow(sshd.rule("git.test"))
+        guest.session.write("~/.ssh/id_ed25519", sshd.key, mode="0600")
+        guest.session.write("~/.ssh/known_hosts", f"[git.test]:{sshd.port} {sshd.public_key}")
+        guest.session.write("~/.ssh/config", f"User application\nPort {sshd.port}\n")
+        guest.run("""set -e; cd "$(mktemp -d)"
+            ssh git.test git init -q --bare -b main notes.git
+            git clone -q git.test:notes.git; cd notes; git checkout -q -b main
+            echo over the link >note; git add note
+            git -c user.name=a -c user.email=a@a.test commit -q -m First
+            git push -q origin main; rsync note git.test:copy""")
+        assert sshd.run("git", "-C", "notes.git", "show", "main:note") == "over the link\n"
+        assert (sshd.folder / "copy").read_text() == "over the link\n"
+        assert guest.recorded("egress.allowed", "git.test") == 4 * [(sshd.port, "shell")]
+
+        guest.refused("ssh no-ssh.test true", "no-ssh.test")
+        guest.refused("git ls-remote no-git.test:notes.git", "no-git.test")
+
+        guest.allow(sshd.rule("git.test"), ("deny", "git.test", {"path": "/admin/*"}))
+        assert guest.run("ssh git.test git -C notes.git show main:note") == "over the link\n"
+
+
+def test_server_speaks_first_and_hears_a_half_close(guest):
+    with greeter("mail.test", 25) as four, greeter("six.test", 25, ipv6=True) as six:
+        guest.allow(*[("allow", host, {"port": 25}) for host in ("mail.test", four, six)])
+        for host in "mail.test", "MAIL.Test.", four, six:
+            assert guest.run(f"""python - <<END
+import socket
+site = socket.create_connection(("{host}", 25))
+print(site.recv(6))
+site.sendall(b"bye")
+site.shutdown(socket.SHUT_WR)
+print(site.makefile().read())
+END""") == "b'hello\\n'\nBYE\n"
+
+
+def test_only_an_open_port_is_reported_as_open(guest, sites):
+    site = sites.add("open.test")
+    guest.allow(("allow", "open.test"), ("allow", "open.test", {"port": 81}),
+                ("deny", "*", {"path": "/admin/*", "port": 8443}))
+    guest.run("nc -z open.test 443")
+    for host, port in [("shut.test", 22), ("shut.test", 80), ("shut.test", 443),
+                       ("shut.test", 8443), (site.address, 443), ("2001:db8::9", 443)]:
+        guest.refused(f"nc -vz {host} {port}", host)
+    down = guest.attempt("nc -vz open.test 81")
+    assert "Connection refused" in down["stderr"]
+    assert [notice["type"] for notice in down["notices"]] == ["egress.failed"]
+
+
+def test_udp_fails_at_once(guest, sites):
+    guest.allow(("allow", "*"), ("allow", network.RESOLVER, {"port": 53}))
+    for host in network.RESOLVER, "udp.test", "2001:db8::9":
+        assert "Network is unreachable" in guest.attempt(f"echo >/dev/udp/{host}/53")["stderr"]
+
+
+def test_names_resolve_inside_the_guest(guest):
+    one, same, other, over_tcp = (
+        guest.run(f"{options} getent ahostsv4 {name}").split()[0] for options, name in [
+            ("", "one.test"), ("", "ONE.test."), ("", "other.test"),
+            ("RES_OPTIONS='use-vc edns0'", "one.test")])
+    assert one == same == over_tcp != other
+    assert ipaddress.ip_address(one) in ipaddress.ip_network("198.18.0.0/15")
+    assert guest.run(f"getent hosts {one}").split() == [one, "one.test"]
+    assert {"127.0.0.1", "::1"} <= set(guest.run("getent ahosts localhost").split())
+    assert guest.attempt("getent hosts no.invalid")["exit_code"] == 2
+    assert network.queries("one.test") == []
+
+
+def test_wildcard_keeps_its_checks_and_says_so(guest, sites):
+    site = sites.add("a.wild.test", {"/": "hello"})
+    guest.allow(("allow", "*.wild.test"), ("allow", "*.wild.test", {"port": 25}))
+    assert guest.run(f"curl -fsS {site.url()} {site.https()}") == "hellohello"
+    with greeter("mail.wild.test", 25):
+        for command, why in [
+                ("curl --connect-to ::a.wild.test: https://b.test/", "hello names b.test"),
+                ("curl -f -H 'Host: b.test' http://a.wild.test/", "names another host"),
+                ("ssh -p 443 a.wild.test", "neither TLS nor HTTP"),
+                ("nc -d mail.wild.test 25", "names this host and this port")]:
+            result = guest.attempt(command)
+            assert result["stdout"] == "" and why in result["notices"][-1]["message"]
+    assert len(site.requests) == 2
+
+
+def test_path_rules_and_secrets_hold_on_a_named_port(guest, sites):
+    site = sites.add("api.test", {"*": "hello"}, https_port=8443, http_port=8080)
+    guest.server.admin.put("/v1/secrets/network-key", {
+        "value": "canary-5d1c9e7a42", "host": "api.test", "port": 8443, "header": "X-Key"})
+    named = [("allow", "api.test", {"port": port}) for port in (8443, 8080)]
+    guest.allow(*named, secrets=["network-key"])
+    guest.run(f"curl -fsS -H 'X-Key: DESKBOX_SECRET_NETWORK_KEY' {site.https()}")
+    assert site.requests.pop().headers["X-Key"] == "canary-5d1c9e7a42"
+
+    guest.allow(("deny", "api.test", {"path": "/admin"}), *named)
+    for url in site.url("/admin"), site.https("/admin"):
+        assert "Blocked by Deskbox" in guest.run(f"curl -sS {url}")
+    result = guest.attempt(r"printf 'get /admin HTTP/1.0\r\n\r\n' | nc api.test 8080")
+    assert "is inspected" in result["notices"][-1]["message"]
+    assert site.requests == []
+
+
+def test_ssh_greeting_reaches_only_an_ssh_server_of_an_inspected_host(guest, meanwhile):
+    address = network.new_address()
+    network.publish("forge.test", address)
+    guest.allow(("allow", "forge.test", {"port": 22, "inspect": True}))
+    with network.listen(address, 22) as listener:
+        listener.settimeout(WAIT_S)
+        running = meanwhile(guest.attempt, "echo SSH-2.0-client | nc forge.test 22")
+        site = listener.accept()[0]
+        site.sendall(b"220 not SSH\r\n")
+        assert read_all(site) == b""
+    assert running.result()["stdout"] == ""
+
+
+def test_connect_waits_for_a_person(guest, meanwhile):
+    guest.allow(("ask", "*"))
+    with greeter("asked.test", 2222):
+        for decision, output in ("deny", ""), ("allow", "hello\nBYE"):
+            running = meanwhile(guest.attempt, "printf bye | nc -N asked.test 2222")
+            approval, = guest.server.pending(guest.session)
+            assert (approval["host"], approval["port"], approval["from"]) == (
+                "asked.test", 2222, "shell")
+            assert network.queries("asked.test") == [] and not running.done()
+            guest.server.decide(approval, decision)
+            assert running.result()["stdout"] == output
+
+
+@pytest.mark.slow
+def test_question_outlasts_repeated_syns_and_ends_with_its_program(guest, meanwhile):
+    guest.allow(("ask", "*"))
+    running = meanwhile(guest.attempt, "nc -z -w 9 unanswered.test 22")
+    approval, = guest.server.pending(guest.session)
+    assert running.result()["exit_code"] == 1
+    wait_until(lambda: not guest.server.operator.items(
+        "/v1/approvals", session=guest.session.id, state="pending"))
+    assert len([event for event in guest.server.events(guest.session, "approval.requested")
+                if event["data"]["host"] == "unanswered.test"]) == 1
+
+
+def test_only_the_browsers_user_gets_its_tag(guest, sites):
+    site = sites.add("tag.test", {"/": "hello"})
+    guest.allow(("allow", "tag.test", {"from": "browser"}), sudo=True)
+    for user in "user", "root", "nobody":
+        guest.refused(f"sudo -u {user} nc -vz tag.test 80", "tag.test")
+    assert guest.run("printf 'GET http://tag.test/ HTTP/1.0\\n\\n' | nc 127.0.0.1 3130 || :") == ""
+    assert guest.run(f"sudo -u browser curl -fsS {site.url()}") == "hello"
+    assert guest.recorded("egress.allowed", "tag.test") == [(80, "browser")]
+
+
+def test_many_connections_at_once_keep_their_destinations(guest):
+    with greeter("a.test", 7, b"a"), greeter("b.test", 7, b"b"):
+        guest.allow(("allow", "a.test", {"port": 7}), ("allow", "b.test", {"port": 7}))
+        # Pairs share a source port, so the redirect has to change one of the two.
+        assert guest.run("""python - <<END
+import socket
+sockets = [socket.socket() for _ in range(60)]
+for number, each in enumerate(sockets):
+    each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    each.bind(("", 20000 + number // 2))
+    each.setblocking(False)
+    each.connect_ex(("ab"[number % 2] + ".test", 7))
+    each.setblocking(True)
+print("".join(each.recv(1).decode() for each in sockets))
+END""") == "ab" * 30 + "\n"
+
+
+def test_a_namespace_behind_a_link_takes_the_same_path(guest):
+    if guest.session.info["isolation"] != "container":
+        pytest.skip("a VM of the default image has no veth module")
+    guest.allow(("allow", "routed.test", {"port": 25, "from": "shell"}), sudo=True)
+    guest.session.write("/tmp/inner", """set -e
+        read -r <"$1"
+        ip address add 192.0.2.2/24 dev inner; ip link set inner up
+        ip route add default via 192.0.2.1
+        shift; exec setpriv --reuid browser "$@"
+    """)
+    guest.session.write("/tmp/outer", """set -e
+        name=outer$$ linked=$(mktemp -u); mkfifo "$linked"
+        unshare --net bash /tmp/inner "$linked" "$@" &
+        exec 3>"$linked"
+        ip link add "$name" type veth peer inner netns $!
+        trap 'ip link delete "$name" 2>/dev/null || :' EXIT
+        ip address add 192.0.2.1/24 dev "$name"; ip link set "$name" up
+        echo >&3; wait $!
+    """)
+    with greeter("routed.test", 25):
+        assert guest.run("sudo bash /tmp/outer nc -N routed.test 25") == "hello\n"
+    assert guest.recorded("egress.allowed", "routed.test") == [(25, "shell")]
+    guest.refused("sudo bash /tmp/outer nc -vz not-routed.test 25", "not-routed.test")
+
+
+@pytest.mark.slow
+@pytest.mark.vm
+def test_a_fork_keeps_the_addresses_that_programs_hold(vm_server, new_session):
+    parent = Guest(vm_server, new_session(isolation=VM, policy="offline"))
+    parent.allow(("allow", "kept.test", {"port": 25}))
+    address = parent.run("getent hosts first.test kept.test").split()[2]
+    child = Guest(vm_server, parent.session.from_answer(
+        parent.session.using(vm_server.admin).call("fork", count=1)["items"][0]))
+    try:
+        with greeter("kept.test", 25):
+            for each in child, parent:
+                assert address not in each.run("getent hosts later.test")
+                assert each.run(f"nc -N {address} 25 </dev/null") == "hello\n"
+    finally:
+        vm_server.admin.delete(child.session.path)
