@@ -51,6 +51,11 @@
 #define LIMIT_CLIPBOARD MIB
 #define LIMIT_PROFILE (256 * MIB)
 #define LIMIT_PROFILE_SAVE_MS 120000
+#define LIMIT_VOLUME (10 * GIB)
+#define LIMIT_VOLUME_MOST (60 * GIB)     /* one message of AES-GCM holds just under 64 GiB */
+#define LIMIT_VOLUMES 8                  /* of one session */
+#define LIMIT_VOLUME_TRANSFER_MS 3600000 /* to restore or save them all */
+#define LIMIT_VOLUME_SILENCE_MS 300000
 #define LIMIT_FREE_DISK_PERCENT 5
 
 /* Each session */

@@ -20,6 +20,7 @@
 #include "guest-desktop/agent/shell.h"
 #include "guest-desktop/agent/spool.h"
 #include "guest-desktop/agent/system.h"
+#include "guest-desktop/agent/volumes.h"
 #include "guest-desktop/capture/capture.h"
 #include "guest-desktop/input/input.h"
 
@@ -46,6 +47,7 @@ struct agent {
     struct shell *shell, *persons_shell; /* the second lasts for one takeover, and may be NULL */
     struct changes changes;
     struct docker docker;
+    struct volumes volumes;
 };
 
 static void op_hello(struct agent *agent, struct stream *stream, const json_t *head)
@@ -174,6 +176,11 @@ static void op_profile(struct agent *agent, struct stream *stream, const json_t 
     desktop_profile(agent->desktop, stream, head);
 }
 
+static void op_volume(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    volumes_accept(&agent->volumes, stream, head);
+}
+
 static void op_extension_put(struct agent *agent, struct stream *stream, const json_t *head)
 {
     extensions_put(stream, head);
@@ -207,6 +214,7 @@ static const struct {
     {"file_undo", op_file_undo},
     {"cdp", op_cdp},
     {"profile", op_profile},
+    {"volume", op_volume},
     {"extension_put", op_extension_put},
     {"extensions", op_extensions},
 };
@@ -260,11 +268,12 @@ int agent_run(const char *path, int fd)
         .loop = loop,
         .endpoint = {.path = path, .fd = fd, .ops = &LINK_ENDPOINT_OPS, .owner = &agent},
         .foregrounds.jobs = &agent.jobs,
+        .volumes = {&agent.reaper, &agent.freezer},
     };
     reaper_start(&agent.reaper, loop);
     jobs_init(&agent.jobs, loop);
     backgrounds_init(&agent.backgrounds, &agent.jobs);
-    freezer_init(&agent.freezer, &agent.jobs);
+    freezer_init(&agent.freezer, &agent.jobs, &agent.reaper);
     agent.shell = shell_new(&agent.jobs, false);
     changes_init(&agent.changes, loop);
 

@@ -1,7 +1,6 @@
 #include "guest-desktop/agent/child.h"
 
 #include "common/memory.h"
-#include "guest-desktop/agent/launch.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -48,9 +47,14 @@ bool child_start(struct child *child, struct reaper *reaper, const struct accoun
         .fds = {null, STDERR_FILENO, STDERR_FILENO, channel, channel},
         .fd_count = channel < 0 ? 3 : 5,
     };
+    return child_launch(child, reaper, &launch);
+}
+
+bool child_launch(struct child *child, struct reaper *reaper, const struct launch *launch)
+{
     pid_t pid = launch_fork();
     if (pid == 0) {
-        launch_exec(&launch, NULL);
+        launch_exec(launch, NULL);
         _exit(127);
     }
     if (pid < 0)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/list.h"
-#include "guest-desktop/agent/account.h"
+#include "guest-desktop/agent/launch.h"
 
 #include <uv.h>
 
@@ -25,6 +25,8 @@ void reaper_start(struct reaper *reaper, uv_loop_t *loop);
  * descriptors 3 and 4. A program that cannot be run exits with 127. Fails with errno set. */
 bool child_start(struct child *child, struct reaper *reaper, const struct account *account,
                  char *const *argv, int channel);
+/* The same, with the descriptors that `launch` gives. */
+bool child_launch(struct child *child, struct reaper *reaper, const struct launch *launch);
 /* Kills it and its process group, if it is running. on_exit follows. */
 void child_kill(const struct child *child);
 

@@ -56,9 +56,10 @@ static const struct field OPTIONS[] = {
 static const struct verb VERBS[] = {
     {"create", "FOLDER", "Saves the server's data in a new folder, also while it runs",
      .options = OPTIONS, .run = create, .example = "deskbox backup create /srv/backups/monday",
-     .details = "It holds the database, keys, replays, profiles, extensions, snapshots, image "
-                "recipes and the "
-                "root CA, but no running session. Whoever can read it can open the secrets."},
+     .details =
+         "It holds the database, keys, replays, profiles, volumes, extensions, snapshots, image "
+         "recipes and the "
+         "root CA, but no running session. Whoever can read it can open the secrets."},
     {"verify", "FOLDER", "Checks every file of a backup against its manifest", .run = verify,
      .example = "deskbox backup verify /srv/backups/monday"},
     {"restore", "FOLDER", "Checks a backup, and fills an empty data folder from it",

@@ -22,6 +22,23 @@
 
 DEFINE_CLEANUP(FILE, fclose)
 
+static int delete_session(json_t *options, char **arguments, bool as_json)
+{
+    struct error err;
+    AUTO_FREE char *path = verbs_path(SESSION, arguments, options);
+    json_auto_t *record = client_call("DELETE", path, NULL, &err);
+    int status = output_answer(json_incref(record), &err, as_json, COLUMNS);
+    size_t index;
+    json_t *mount;
+    json_array_foreach(json_object_get(record, "volumes"), index, mount) {
+        const char *why = json_get_string(json_object_get(mount, "save"), "error", NULL);
+        if (why)
+            status = output_local_error(ERROR(ERROR_INTERNAL, "the volume \"%s\" was not saved: %s",
+                                              json_get_string(mount, "name", ""), why));
+    }
+    return status;
+}
+
 static bool read_params(json_t *body, char **arguments, struct error *err)
 {
     if (text_equal(*arguments, "-"))
@@ -125,8 +142,11 @@ static const struct verb VERBS[] = {
      .example = "deskbox session list --state running"},
     {"show", "ID", "Describes a session", "GET", SESSION, OUTPUT_ALL,
      .example = "deskbox session show $ID"},
-    {"delete", "ID", "Ends a session", "DELETE", SESSION, COLUMNS,
-     .example = "deskbox session delete $ID"},
+    {"delete", "ID", "Ends a session", .run = delete_session,
+     .example = "deskbox session delete $ID",
+     .details = "It exits with 1 if a volume could not be saved."},
+    {"save", "ID", "Saves its volumes now", "POST", SESSION "/save_volumes", "name bytes",
+     .example = "deskbox session save $ID"},
     {"extend", "ID", "Changes when it ends", "POST", SESSION "/extend", "expires_at idle_timeout_s",
      .example = "deskbox session extend $ID --ttl-s 7200"},
     {"pause", "ID", "Stops its machine where it is", "POST", SESSION "/pause", "state on_disk",

@@ -34,6 +34,7 @@
 #include "server/daemon/store/vault.h"
 #include "server/daemon/tokens/routes.h"
 #include "server/daemon/tokens/tickets.h"
+#include "server/daemon/volumes/volumes.h"
 #include "server/daemon/webhook/webhook.h"
 #include "server/machine/image/cache.h"
 #include "server/machine/machine.h"
@@ -66,6 +67,7 @@ struct daemon {
     struct feed *feed;
     struct images *images;
     struct profiles profiles;
+    struct volumes volumes;
     struct snapshots snapshots;
     struct quarantine *quarantine;
     struct sessions sessions;
@@ -180,6 +182,7 @@ static bool open_features(struct daemon *daemon, struct error *err)
     daemon->feed = feed_new(daemon->webhook, daemon->metrics);
     daemon->images = images_new(loop, daemon->guest_ca);
     daemon->profiles = (struct profiles){config, database, daemon->vault};
+    daemon->volumes = (struct volumes){loop, config, database, daemon->vault};
     daemon->snapshots = (struct snapshots){loop, config, database, daemon->vault, daemon->images};
     daemon->quarantine = quarantine_new(loop, config, database, daemon->replays, daemon->feed);
     daemon->sessions = (struct sessions){loop,
@@ -192,6 +195,7 @@ static bool open_features(struct daemon *daemon, struct error *err)
                                          daemon->images,
                                          daemon->replays,
                                          &daemon->profiles,
+                                         &daemon->volumes,
                                          &daemon->snapshots,
                                          daemon->quarantine,
                                          daemon->feed,
@@ -229,6 +233,7 @@ static void add_routes(struct daemon *daemon)
     http_add_routes(http, resource_routes, daemon->resource);
     http_add_routes(http, snapshot_routes, &daemon->snapshots);
     http_add_routes(http, profile_routes, &daemon->profiles);
+    http_add_routes(http, volume_routes, &daemon->volumes);
     http_add_routes(http, quota_routes, &daemon->records);
     http_add_routes(http, replay_routes, daemon->replays);
     http_add_routes(http, replay_admin_routes, daemon->replays);

@@ -17,6 +17,11 @@
 #define FOLDER_WORK "work"                   /* all that the worker sees */
 #define FOLDER_WORKER_STATE "paused"         /* in that, while the session is paused to disk */
 
+/* In the work folder, a saved volume's file has this before its name. The one from the session's
+ * end has the second after it. */
+#define FOLDER_VOLUME "volume-"
+#define FOLDER_VOLUME_LAST ".last"
+
 /* The worker keeps each download as a file named by its id, with a description beside it. */
 #define DOWNLOAD_ID_SIZE 17
 #define DOWNLOAD_DESCRIPTION_SUFFIX ".json"

@@ -63,6 +63,7 @@ const struct limit LIMITS[] = {
     {NAMED(replay_bytes), UP_TO(LIMIT_REPLAY, 2 * MIB), "A replay; once it is full, calls are refused"},
     {NAMED(cdp_message_bytes), UP_TO(LIMIT_CDP_MESSAGE, 4 * KIB), "A message from a CDP client"},
     {NAMED(profile_bytes), UP_TO(LIMIT_PROFILE, MIB), "A browser profile that a session saves"},
+    {NAMED(volume_bytes), LIMIT_VOLUME, MIB, LIMIT_VOLUME_MOST, "The largest `quota_bytes` of a volume, and its default"},
 
     {NAMED(viewers), LIMIT_VIEWERS, 1, 64, "A session's live views; an operator displaces the newest watcher"},
     {NAMED(cdp_clients), LIMIT_CDP_CLIENTS, 1, 64, "A session's CDP clients"},

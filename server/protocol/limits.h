@@ -16,7 +16,7 @@ struct limits {
     int64_t calls_in_flight, batch_calls, type_characters, scroll_notches, settle_ms;
     int64_t exec_default_ms, exec_output_bytes, execs;
     int64_t file_bytes, quarantine_bytes, replay_bytes, cdp_message_bytes, profile_bytes;
-    int64_t kept_download_s, kept_downloads_bytes;
+    int64_t volume_bytes, kept_download_s, kept_downloads_bytes;
     int64_t viewers, cdp_clients, control_sockets, egress_connections, pending_approvals;
 };
 

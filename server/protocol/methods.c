@@ -243,6 +243,9 @@ const struct method METHODS[] = {
     {"fork", ROLES_DRIVE, MANAGE, FIELDS(
         {"count", FIELD_INTEGER, "How many children; 1 by default", .min = 1, LIMIT_FORK, .limit = "fork"}),
      "Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`"},
+    {"save_volumes", ROLES_DRIVE, METHOD_MANAGES | METHOD_ORDERED, FIELDS(
+        {"name", FIELD_TEXT, "Only this one", .min = 1, 63}),
+     "Saves its volumes now, and gives `{items: [{name, bytes}]}`"},
     {"extend", ROLES_DRIVE, METHOD_AT_REST, FIELDS(
         {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
         {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; by default at least `ttl_s`, unless it sleeps when idle", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),

@@ -19,12 +19,19 @@ static const struct member PROFILE[] = {
 };
 
 static const struct member ORDER[] = {
-    MEMBER(struct order, limits, ORDER_KEPT), MEMBER(struct order, url, ORDER_KEPT),
-    MEMBER(struct order, ca_pem, 0),          MEMBER(struct order, actor, 0),
-    MEMBER(struct order, stand_by, 0),        MEMBER(struct order, credentials, 0),
-    MEMBER(struct order, authority, 0),       MEMBER(struct order, state_key, 0),
-    MEMBER(struct order, upstream_ca, 0),     MEMBER(struct order, upstream_proxy, 0),
-    MEMBER(struct order, own_port, 0),        {0},
+    MEMBER(struct order, limits, ORDER_KEPT),
+    MEMBER(struct order, url, ORDER_KEPT),
+    MEMBER(struct order, ca_pem, 0),
+    MEMBER(struct order, actor, 0),
+    MEMBER(struct order, stand_by, 0),
+    MEMBER(struct order, credentials, 0),
+    MEMBER(struct order, authority, 0),
+    MEMBER(struct order, state_key, 0),
+    MEMBER(struct order, upstream_ca, 0),
+    MEMBER(struct order, upstream_proxy, 0),
+    MEMBER(struct order, own_port, 0),
+    MEMBER(struct order, volumes, MEMBER_OPTIONAL),
+    {0},
 };
 
 void order_read(struct order *order, unsigned group, const json_t *json)

@@ -27,6 +27,7 @@ struct order {
     /* A spare in the pool has none of what follows. */
     struct session_policy policy;
     struct profile_order profile;
+    json_t *volumes;     /* {NAME: {key, quota_bytes}} of those that it saves, or NULL */
     json_t *actor;       /* who created the session */
     char *url;           /* the first page, or NULL */
     bool stand_by;       /* a fork's child, which pauses until its siblings have painted */

@@ -40,6 +40,7 @@ static const struct member MEMBERS[] = {
     ROW(profile, SESSION_ASKED | SESSION_FIXED),
     ROW(profile_read_only, SESSION_ASKED),
     ROW(profile_save, 0),
+    ROW(volumes, MEMBER_OPTIONAL),
     ROW(timezone, OF_THE_GUEST),
     ROW(locale, OF_THE_GUEST),
     ROW(expiring, SESSION_REPORTED),

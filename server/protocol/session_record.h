@@ -39,6 +39,7 @@ struct session_record {
     int64_t seq;            /* of its last event */
     json_t *linger_s;       /* how long it outlasts its last CDP client, or NULL if it needs none */
     json_t *keep_downloads; /* true if its released downloads outlast it too, or else NULL */
+    json_t *volumes;        /* [{name, path, read_only, save}], or NULL for none */
     enum idle_action on_idle;
     json_t *sleep_timeout_s; /* NULL unless it sleeps when idle */
     /* These are only shown. */

@@ -6,6 +6,7 @@
 #include "server/worker/observe.h"
 #include "server/worker/page_text.h"
 #include "server/worker/runs.h"
+#include "server/worker/volumes.h"
 
 struct calls {
     struct worker *worker;
@@ -38,6 +39,9 @@ static bool call_may_begin(const struct calls *calls, struct call *call)
 {
     if (call->phase != CALL_QUEUED || lifecycle_busy(calls->worker->lifecycle) ||
         waits_for_shell(calls, call))
+        return false;
+    if (call->method->flags & (METHOD_ACTS | METHOD_MANAGES) &&
+        volumes_saving(calls->worker->volumes))
         return false;
     if (call->method->flags & METHOD_INPUT && page_text_is_reading(calls->worker->page_text))
         return false;

@@ -13,6 +13,7 @@
 #include "server/worker/screen/mirror.h"
 #include "server/worker/screen/settle.h"
 #include "server/worker/secrets.h"
+#include "server/worker/volumes.h"
 
 #define HANDSHAKE_TIMEOUT_MS 300000
 #define FIRST_PAGE_TIMEOUT_MS 10000
@@ -46,6 +47,7 @@ void handshake_forget(struct handshake *handshake)
 {
     json_decref(STEAL(handshake->sent_settings));
     handshake->attached = false;
+    volumes_forget(handshake->worker->volumes);
 }
 
 static bool handshake_check_step(struct handshake *handshake, const char *step,
@@ -120,10 +122,24 @@ static bool will_stand_by(const struct worker *worker)
     return !worker->started_ms && worker->order.stand_by;
 }
 
-/* The extensions come first, so that their content scripts run in it. */
+static void open_first_page(struct handshake *handshake, bool painted);
+
+static void on_volumes_restored(struct worker *worker)
+{
+    timer_start(&worker->handshake->deadline, HANDSHAKE_TIMEOUT_MS);
+    open_first_page(worker->handshake, false);
+}
+
+/* The volumes come first, so that they replace nothing that it downloads; they have a deadline of
+ * their own. Then come the extensions, so that their content scripts run in it. */
 static void open_first_page(struct handshake *handshake, bool painted)
 {
     struct worker *worker = handshake->worker;
+    if (volumes_await_restore(worker->volumes)) {
+        timer_stop(&handshake->deadline);
+        volumes_restore(worker->volumes, on_volumes_restored);
+        return;
+    }
     if (will_stand_by(worker) ||
         !extensions_await(worker->extensions, &handshake->extensions, on_extensions, handshake))
         navigate_first(handshake, painted);

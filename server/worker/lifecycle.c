@@ -17,6 +17,7 @@
 #include "server/worker/screen/settle.h"
 #include "server/worker/sleep.h"
 #include "server/worker/viewers.h"
+#include "server/worker/volumes.h"
 
 #define HOLD_TIMEOUT_MS 60000
 
@@ -175,6 +176,20 @@ static void sync_record(struct lifecycle *lifecycle)
     struct error err;
     if (!daemon_request_open(lifecycle->call, "deliver", &OPS, lifecycle, &err))
         step_done(lifecycle, &err);
+}
+
+static void on_volumes_saved(struct worker *worker)
+{
+    step_done(worker->lifecycle, NULL);
+}
+
+/* The work is then safe even if the machine can never be resumed. */
+static void save_volumes(struct lifecycle *lifecycle)
+{
+    if (lifecycle->held)
+        step_done(lifecycle, NULL);
+    else
+        volumes_checkpoint(lifecycle->worker->volumes, lifecycle->actor, on_volumes_saved);
 }
 
 static void unload(struct lifecycle *lifecycle)
@@ -363,9 +378,10 @@ static void await_siblings(struct lifecycle *lifecycle)
 
 static step *const STAND_BY[] = {stop, await_siblings, unstop, catch_up, finish};
 static step *const PAUSE[] = {ask_to_wake, hold, stop, note_paused, finish};
-static step *const UNLOAD[] = {ask_to_wake, sync_record, hold,          stop,
+static step *const UNLOAD[] = {ask_to_wake, sync_record, save_volumes,  hold,  stop,
                                unload,      save_state,  note_unloaded, finish};
-static step *const SLEEP[] = {ask_to_sleep, hold, check_idle, stop, unload, fall_asleep, finish};
+static step *const SLEEP[] = {ask_to_sleep, save_volumes, hold,        check_idle,
+                              stop,         unload,       fall_asleep, finish};
 static step *const RESUME[] = {ask_to_wake, wake, note_resumed, set_clock, finish};
 static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, unstop, set_clock, finish};
 static step *const RESET[] = {ask_to_wake, replace_guest, note_reset, finish};

@@ -1,25 +1,19 @@
 #include "server/worker/profile.h"
 
 #include "common/clock.h"
-#include "common/file.h"
-#include "common/text.h"
+#include "common/limits.h"
 #include "server/protocol/profile_file.h"
 #include "server/worker/browser.h"
-#include "server/worker/confine.h"
 #include "server/worker/events.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/relay.h"
 #include "server/worker/screen/mirror.h"
-
-#include <stdio.h>
-
-#define PARTIAL CONFINED_FOLDER "/" PROFILE_SAVED ".partial"
+#include "server/worker/tar_save.h"
 
 struct transfer {
     struct worker *worker;
     void (*then)(struct worker *worker);
-    struct stream *guest;
-    struct profile_file *seal;
+    struct tar_save *save;
     struct timer deadline;
 };
 
@@ -35,14 +29,6 @@ static struct transfer *transfer_new(struct worker *worker, void (*then)(struct 
     struct transfer *transfer = NEW(struct transfer);
     *transfer = (struct transfer){.worker = worker, .then = then};
     return transfer;
-}
-
-static void transfer_free(struct transfer *transfer)
-{
-    stream_fail(transfer->guest, ERROR(ERROR_CANCELLED, "the profile is no longer wanted"));
-    profile_file_free(transfer->seal);
-    timer_free(&transfer->deadline);
-    free(transfer);
 }
 
 /* The guest may stop Chromium to load or save the profile, so do not report that as a crash. */
@@ -90,54 +76,31 @@ void profile_restore(struct worker *worker, void (*then)(struct worker *worker))
 
 /* Saving */
 
-static void save_finish(struct transfer *transfer, const struct error *why)
+static void on_saved(void *owner, uint64_t size, const struct error *why)
 {
-    struct transfer done = *transfer;
-    struct worker *worker = done.worker;
-    struct error err;
-    if (!why && !(profile_file_finish(done.seal, &err) &&
-                  (renameat(AT_FDCWD, PARTIAL, AT_FDCWD, CONFINED_FOLDER "/" PROFILE_SAVED) == 0 ||
-                   error_errno(&err, "cannot name its file"))))
-        why = &err;
+    AUTO_FREE struct transfer *transfer = owner;
+    struct worker *worker = transfer->worker;
+    timer_free(&transfer->deadline);
     if (why) {
-        size_t length = strlen(why->message);
-        note(worker, "profile.failed",
-             json_pack("{so}", "message", json_lossy(why->message, length)));
-        AUTO_CLOSE int fd =
-            open(CONFINED_FOLDER "/" PROFILE_FAILURE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-        file_write_all(fd, why->message, length);
+        note(worker, "profile.failed", json_pack("{so}", "message", json_lossy_text(why->message)));
+        tar_save_leave_failure(PROFILE_SAVED, why);
     } else {
-        note(worker, "profile.saved",
-             json_pack("{sI}", "bytes", (json_int_t)profile_file_size(done.seal)));
+        note(worker, "profile.saved", json_pack("{sI}", "bytes", (json_int_t)size));
     }
-    transfer_free(transfer);
-    done.then(worker);
-}
-
-static void on_archive_data(void *owner, const uint8_t *data, size_t size, bool last)
-{
-    struct transfer *transfer = owner;
-    struct error err;
-    if (!profile_file_write(transfer->seal, data, size, &err))
-        save_finish(transfer, &err);
-}
-
-static void on_archive_close(void *owner, json_t *result, const struct error *err)
-{
-    struct transfer *transfer = owner;
-    transfer->guest = NULL;
-    save_finish(transfer, err);
+    transfer->then(worker);
 }
 
 static void on_deadline(void *owner)
 {
-    save_finish(owner, ERROR(ERROR_TIMEOUT, "the browser did not give it up within %d s",
-                             LIMIT_PROFILE_SAVE_MS / 1000));
+    struct transfer *transfer = owner;
+    tar_save_cancel(transfer->save);
+    on_saved(transfer, 0,
+             ERROR(ERROR_TIMEOUT, "the browser did not give it up within %d s",
+                   LIMIT_PROFILE_SAVE_MS / 1000));
 }
 
-static bool save_begin(struct transfer *transfer, const uint8_t *key, struct error *err)
+static bool save_begin(struct transfer *transfer, struct error *err)
 {
-    static const struct stream_ops OPS = {.on_data = on_archive_data, .on_close = on_archive_close};
     struct worker *worker = transfer->worker;
     if (worker->end.code == ERROR_GUEST_FAILED)
         return error_set(err, ERROR_GUEST_FAILED, "the session failed");
@@ -147,20 +110,26 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
                          "the session ended while its desktop was starting");
     if (lifecycle_busy(worker->lifecycle) || lifecycle_paused(worker->lifecycle))
         return error_set(err, ERROR_TIMEOUT, "the paused session did not resume in time");
-    transfer->seal = profile_file_create(
-        open(PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), worker->order.session.id,
-        key, (uint64_t)worker->limits.profile_bytes, err);
-    if (!transfer->seal)
-        return false;
 
     /* Stop following the screen, so that the replay does not end with the browser closing. */
     mirror_detach(worker->mirror);
     disconnect_browser(worker);
-    transfer->guest = stream_open(worker->guest,
-                                  json_pack("{ss sb sb sI}", "op", "profile", "save", true,
-                                            "loaded", worker->order.profile.stored, "limit",
-                                            (json_int_t)worker->limits.profile_bytes),
-                                  &OPS, transfer);
+    struct tar_save_order order = {
+        .file = PROFILE_SAVED,
+        .key = worker->order.profile.key,
+        .limit = (uint64_t)worker->limits.profile_bytes,
+        .limit_name = "limit profile_bytes",
+        .silence_ms = LIMIT_PROFILE_SAVE_MS,
+        .done = on_saved,
+        .owner = transfer,
+    };
+    transfer->save = tar_save_start(worker, &order,
+                                    json_pack("{ss sb sb sI}", "op", "profile", "save", true,
+                                              "loaded", worker->order.profile.stored, "limit",
+                                              (json_int_t)worker->limits.profile_bytes),
+                                    err);
+    if (!transfer->save)
+        return false;
     timer_init(&transfer->deadline, worker->loop, on_deadline, transfer);
     timer_start(&transfer->deadline, LIMIT_PROFILE_SAVE_MS);
     return true;
@@ -168,13 +137,12 @@ static bool save_begin(struct transfer *transfer, const uint8_t *key, struct err
 
 void profile_save(struct worker *worker, void (*then)(struct worker *worker))
 {
-    uint8_t key[PROFILE_KEY_SIZE];
-    if (!worker->events || !text_to_bytes(worker->order.profile.key ?: "", key, sizeof(key))) {
+    if (!worker->events || !worker->order.profile.key) {
         then(worker);
         return;
     }
     struct transfer *transfer = transfer_new(worker, then);
     struct error err;
-    if (!save_begin(transfer, key, &err))
-        save_finish(transfer, &err);
+    if (!save_begin(transfer, &err))
+        on_saved(transfer, 0, &err);
 }

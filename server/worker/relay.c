@@ -7,6 +7,11 @@ struct relay {
     void *owner;
 };
 
+uint64_t relay_size(const struct relay *relay)
+{
+    return relay->size;
+}
+
 void relay_cancel(struct relay *relay)
 {
     if (!relay)

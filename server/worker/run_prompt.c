@@ -23,6 +23,18 @@ static void describe_computer(struct buffer *text, const struct policy *policy)
                       policy_allows_sudo(policy) ? "with" : "without");
 }
 
+static void describe_volumes(struct buffer *text, const json_t *mounts)
+{
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        buffer_printf(text, "%s holds files from earlier sessions, and %s.\n",
+                      json_get_string(mount, "path", ""),
+                      json_get_boolean(mount, "read_only", false)
+                          ? "no change to it is kept"
+                          : "what you leave there is kept for later ones");
+    }
+}
+
 static void describe_approvals(struct buffer *text, const struct policy *policy)
 {
     if (!policy_releases_all_downloads(policy))
@@ -50,6 +62,7 @@ void run_prompt(struct call *call)
     struct worker *worker = call->worker;
     AUTO_BUFFER struct buffer text = {0};
     describe_computer(&text, worker->policy);
+    describe_volumes(&text, worker->order.session.volumes);
     AUTO_FREE char *secrets = proxy_explain_secrets(worker->proxy);
     if (secrets)
         buffer_printf(&text,

@@ -26,7 +26,7 @@ static const struct {
     {"gemini", run_dialect}, {"request_help", run_request_help}, {"takeover", run_takeover},
     {"handback", run_handback}, {"pause", run_pause}, {"resume", run_resume}, {"reset", run_reset},
     {"snapshot", run_save}, {"fork", run_save}, {"extend", run_extend}, {"pty", run_terminal},
-    {"file_share", run_file_share},
+    {"file_share", run_file_share}, {"save_volumes", run_save_volumes},
     {"file_get", run_file_get}, {"file_put", run_file_put}, {"file_delete", run_in_guest},
     {"file_upload", run_file_upload},
     {"thumbnail", run_thumbnail}, {"cdp_version", run_cdp_version}, {"cdp_list", run_cdp_list},

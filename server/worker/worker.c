@@ -20,6 +20,7 @@
 #include "server/worker/secrets.h"
 #include "server/worker/sleep.h"
 #include "server/worker/timings.h"
+#include "server/worker/volumes.h"
 
 #define ORDER_TIMEOUT_MS 300000
 #define HEARTBEAT_MS 60000
@@ -150,12 +151,18 @@ static void worker_close(struct worker *worker)
     on_final_flush(worker);
 }
 
-/* Saves the profile, once the guest has resumed or the wait for that has timed out. */
+static void save_profile(struct worker *worker)
+{
+    profile_save(worker, worker_close);
+}
+
+/* Saves the volumes and the profile, once the guest has resumed or the wait for that has timed out.
+ */
 static void on_time_to_save(void *owner)
 {
     struct worker *worker = owner;
     worker->ending.expired = on_final_flush;
-    profile_save(worker, worker_close);
+    volumes_save_last(worker->volumes, save_profile);
 }
 
 static void on_awake(struct worker *worker)
@@ -171,6 +178,7 @@ static void on_ending(void *owner)
     error_prefix(&why, "the session ended");
     calls_fail_all(worker->calls, &why);
     approvals_cancel_all(worker->approvals, why.message);
+    volumes_interrupt(worker->volumes);
     if (page_text_is_reading(worker->page_text)) {
         timer_start(&worker->ending, ENDING_POLL_MS);
         return;
@@ -180,12 +188,13 @@ static void on_ending(void *owner)
         worker_close(worker);
         return;
     }
-    if (!worker->order.profile.key || lifecycle_resetting(worker->lifecycle)) {
+    bool has_volumes = volumes_are_written(worker->volumes);
+    if (!(worker->order.profile.key || has_volumes) || lifecycle_resetting(worker->lifecycle)) {
         on_time_to_save(worker);
         return;
     }
     worker->ending.expired = on_time_to_save;
-    timer_start(&worker->ending, PROFILE_WAKE_MS);
+    timer_start(&worker->ending, has_volumes ? LIMIT_VOLUME_SILENCE_MS : PROFILE_WAKE_MS);
     lifecycle_wake(worker->lifecycle, worker->ended_by, on_awake);
 }
 
@@ -228,6 +237,7 @@ void worker_init(struct worker *worker)
     worker->sleep = sleep_new(worker);
     worker->extensions = extensions_new(worker);
     worker->page_text = page_text_new(worker);
+    worker->volumes = volumes_new(worker);
     timer_init(&worker->deadline, worker->loop, on_deadline, worker);
     timer_init(&worker->heartbeat, worker->loop, on_heartbeat, worker);
     timer_init(&worker->ending, worker->loop, on_ending, worker);

@@ -59,6 +59,7 @@ struct worker {
     struct sleep *sleep;
     struct extensions *extensions;
     struct page_text *page_text;
+    struct volumes *volumes;
     json_t *notices;
 
     int64_t started_ms;

@@ -36,7 +36,8 @@ class World:
         for project in ("default", "other"):
             for role in ROLES:
                 client = self.admin.mint(role, project=project, subject=OWNER, profiles=["mail"],
-                                         policies=["asking", "web"], isolation="emulated")
+                                         volumes=["kept-*"], policies=["asking", "web"],
+                                         isolation="emulated")
                 self.add(f"{role} of {project}", client, role, project, OWNER, granted=True)
         self.add("another agent", self.admin.mint("agent", subject="rival", isolation="emulated"),
                  "agent", subject="rival")
@@ -92,6 +93,7 @@ class World:
             "snapshot": of(self.vm, self.vm.call("snapshot")["id"]),
             "policy": Thing("crm-rules"), "secret": Thing("crm-key"), "profile": Thing("mail"),
             "extension": Thing(approve(self.admin, "helper", files_of())["name"]),
+            "volume": Thing(self.admin.post("/v1/volumes", name="kept-files")["name"]),
             "token": Thing(self.admin.mint("viewer").token_id),
             "peer": Thing(mcp.Http(owner.client, session=session.id).id, holder=owner.name)}
 
@@ -120,7 +122,7 @@ class World:
     def path(self, pattern, rule):
         fixed = "default" if re.search("projects|images", pattern) else "node"
         id = self.things[rule.on].id if rule.on else "fresh"
-        named = re.search("policies|secrets|profiles|contexts|extensions", pattern)
+        named = re.search("policies|secrets|profiles|volumes|contexts|extensions", pattern)
         return pattern.format(id=id, name=id if named else fixed, file="index.html",
                               target=self.target, download=self.downloads["reject" in pattern])
 
@@ -128,7 +130,8 @@ class World:
         """All that a request could change."""
         admin, path = self.admin, self.session.path
         lists = ["approvals", "policies", "secrets", "tokens", "profiles", "snapshots", "images",
-                 "extensions", "replay-keys", "replay-log", f"sessions/{self.session.id}/downloads"]
+                 "volumes", "extensions", "replay-keys", "replay-log",
+                 f"sessions/{self.session.id}/downloads"]
         documents = ["/v1/drain", "/v1/replay-retention", "/v1/projects/default/quota",
                      f"/v1/replays/{self.ended.id}", f"{path}/policy"]
         steady = ["id", "state", "controller", "policy", "expires_at"]
@@ -389,6 +392,7 @@ def test_what_is_hidden_looks_like_what_never_was(world, name):
     ("/v1/replays", AUDIT, "session vm replay foreign"),
     ("/v1/replays?actor=owner", AUDIT, "session replay foreign"),
     ("/v1/profiles", DRIVE, "profile"),
+    ("/v1/volumes", DRIVE, "volume"),
     ("/v1/policies", ADMIN, "policy"),
     ("/v1/secrets", ADMIN, "secret"),
     ("/v1/tokens", ADMIN, "token"),
@@ -402,7 +406,8 @@ def test_a_list_has_just_what_its_caller_may_see(world, route, roles, names):
             listed = {item.get("id", item.get("name")) for item in items}
             assert listed & {thing.id for thing in things} == {
                 thing.id for thing in things
-                if caller.sees(thing) and (names != "profile" or granted(caller))}, caller.name
+                if caller.sees(thing) and (names not in ("profile", "volume") or granted(caller))
+            }, caller.name
 
 
 @pytest.mark.parametrize("query, names", [("", "session vm replay foreign"),

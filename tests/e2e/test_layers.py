@@ -52,7 +52,9 @@ MAY_USE = {
     f"{DAEMON}/extensions": "config http store /policy",
     f"{DAEMON}/images": "http store /server/machine /server/machine/image",
     f"{DAEMON}/quotas": "http store /server/machine /server/machine/driver",
-    f"{DAEMON}/profiles": "config http quotas store",
+    f"{DAEMON}/sealed": "config store",
+    f"{DAEMON}/profiles": "http quotas sealed store",
+    f"{DAEMON}/volumes": "config http quotas sealed store",
     f"{DAEMON}/snapshots": "config http images quotas store /server/machine",
     f"{DAEMON}/replays": "archive config http store /recorder/format /recorder/store "
                          "/server/imaging",
@@ -61,15 +63,16 @@ MAY_USE = {
     f"{DAEMON}/feed": "http metrics webhook",
     f"{DAEMON}/quarantine": "config feed replays store /recorder/store",
     f"{DAEMON}/sessions": "config extensions feed http images metrics profiles quarantine quotas "
-                          "replays snapshots store webhook /policy /server/machine "
+                          "replays snapshots store volumes webhook /policy /server/machine "
                           "/server/supervisor",
-    f"{DAEMON}/tokens": "http profiles sessions store /policy",
+    f"{DAEMON}/tokens": "http sealed sessions store /policy",
     f"{DAEMON}/oidc": "config curl http store tokens",
     f"{DAEMON}/mcp": "config http openapi sessions store",
     f"{DAEMON}/connect": "http sessions",
     f"{DAEMON}/browserbase": "config extensions http profiles quarantine replays sessions store "
                              "/recorder/store",
-    f"{DAEMON}/fleet": "browserbase config connect curl feed http mcp profiles sessions store",
+    f"{DAEMON}/fleet": "browserbase config connect curl feed http mcp profiles sessions store "
+                       "volumes",
     f"{DAEMON}/status": "config fleet http metrics sessions store webhook /server/machine",
 }
 # These two put the rest together.

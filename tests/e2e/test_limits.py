@@ -41,6 +41,7 @@ DEFAULTS = {
     "viewers": 16, "cdp_clients": 8, "control_sockets": 32, "egress_connections": 256,
     "pending_approvals": 32, "kept_download_s": 30 * 86400, "kept_downloads_bytes": 20 * GIB,
     "session_sleep_s": 30 * 86400,
+    "volume_bytes": 10 * GIB,
 }
 SET = {
     "call_bytes": 64 * KIB, "list_items": 7, "list_default_items": 3, "session_ttl_s": 5000,
@@ -50,6 +51,7 @@ SET = {
     "exec_output_bytes": 1000, "execs": 2, "file_bytes": MIB, "quarantine_bytes": MIB + 100,
     "cdp_message_bytes": 8 * KIB, "profile_bytes": 4 * MIB, "viewers": 17, "cdp_clients": 2,
     "control_sockets": 3, "egress_connections": 8, "pending_approvals": 2,
+    "volume_bytes": 4 * MIB,
 }
 POLICY = {"confirm": ["process"], "egress": {"rules": [
     {"action": "allow", "host": "files.test", "inspect": True},
@@ -451,6 +453,15 @@ def test_the_largest_session(desk):
         assert 0.9 < disk / limits["session_disk_bytes"] <= 1
     assert 0 <= life_s(session) - largest["ttl_s"] < 300
     admin.delete(session.path)
+
+
+@covers("volume_bytes")
+def test_a_volumes_quota(desk):
+    admin, most = desk.server.admin, desk.limits["volume_bytes"]
+    assert admin.post("/v1/volumes", name="largest")["quota_bytes"] == most
+    with refused("too_large", "limit volume_bytes"):
+        admin.put("/v1/volumes/largest", {"quota_bytes": most + 1})
+    admin.delete("/v1/volumes/largest")
 
 
 @covers("profile_bytes")

@@ -230,6 +230,25 @@ def test_a_create_finds_its_profile_and_its_snapshot(a, b, nomad, sessions):
     assert nomad.paths("profiles/") == homes
 
 
+@pytest.mark.slow
+def test_a_create_finds_its_volumes(a, b, sessions):
+    assert [node.admin.post("/v1/volumes", name=name)["node"]
+            for node, name in [(a, "here"), (b, "there")]] == ["a", "b"]
+    with refused("conflict", "already"):
+        a.admin.post("/v1/volumes", name="there")
+    writer = a.admin.create(volumes="there:/data")
+    assert writer.id.startswith("b-")
+    with refused("conflict", writer.id):
+        a.admin.create(volumes="there:/data")
+    with refused("not_found", 'node a has no volume named "there"'):
+        b.admin.create(volumes="here:/a,there:/b:ro")
+    assert b.admin.delete(writer.path)["volumes"][0]["save"]["saved"]
+    assert [(each["name"], each["saved_by"]) for each in a.admin.items("/v1/volumes")] == [
+        ("there", writer.id), ("here", None)]
+    for name in "here", "there":
+        a.admin.delete(f"/v1/volumes/{name}")
+
+
 def test_a_cdp_client_is_told_which_node_has_its_profile(a, b):
     for node, cause in (b, "width must be"), (a, "/nodes/b/v1/connect"):
         with connect(node.admin, "profile=connected&width=1") as cdp:

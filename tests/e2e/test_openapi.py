@@ -170,6 +170,7 @@ def drive(session):
     session.write_file("note", "d")
     session.delete_file("note")
     session.extend(ttl_s=600)
+    session.save_volumes()
 
 
 def involve_people(client, session, site):
@@ -233,7 +234,10 @@ def test_every_function_gets_what_is_described(document, start_server, sites, tm
         client.set_policy("shop", secrets=["key"], extensions=["helper"], egress={"rules": [
             {"action": "ask", "host": "shop.test", "methods": ["POST"]},
             {"action": "allow", "host": "shop.test"}]})
-        with client.create_session(policy="shop", profile="p", labels={"job": "tour"}) as session:
+        client.create_volume("v")
+        client.resize_volume("v", 1 << 30)
+        with client.create_session(policy="shop", profile="p", labels={"job": "tour"},
+                                   volumes=[{"name": "v", "path": "/data"}]) as session:
             events = session.events()
             session.navigate(site.url())
             drive(session)
@@ -246,12 +250,13 @@ def test_every_function_gets_what_is_described(document, start_server, sites, tm
             tour.check_event(event)
         for listing in [client.list_sessions, client.list_policies, client.list_secrets,
                         client.list_tokens, client.list_profiles, client.list_images,
-                        client.list_extensions]:
+                        client.list_extensions, client.list_volumes]:
             assert list(listing())
         for step, name in [(client.get_policy, "shop"), (client.delete_policy, "shop"),
                            (client.get_secret, "key"), (client.delete_secret, "key"),
                            (client.get_extension, "helper"), (client.delete_extension, "helper"),
                            (client.get_profile, "p"), (client.delete_profile, "p"),
+                           (client.get_volume, "v"), (client.delete_volume, "v"),
                            (client.set_quota, "default"), (client.get_quota, "default")]:
             step(name)
         assert client.check_policy({"sudo": True}, requests=[{"url": "https://a.test/"}])["valid"]

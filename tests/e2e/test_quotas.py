@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from harness.server import refused
 
-NO_QUOTA = dict.fromkeys(["sessions", "memory_mib", "snapshots", "snapshot_bytes", "profiles"])
+NO_QUOTA = dict.fromkeys(["sessions", "memory_mib", "snapshots", "snapshot_bytes", "profiles",
+                          "volumes", "volume_bytes"])
 
 
 @pytest.fixture
@@ -31,7 +32,8 @@ def test_sessions_memory_and_profiles(server, team):
     with refused("rate_limited", "quota of 2 for sessions and uses 2"):
         team.create(size="small")
     assert team.get(team.path)["used"] == {
-        "sessions": 2, "memory_mib": 3072, "snapshots": 0, "snapshot_bytes": 0, "profiles": 1}
+        "sessions": 2, "memory_mib": 3072, "snapshots": 0, "snapshot_bytes": 0, "profiles": 1,
+        "volumes": 0, "volume_bytes": 0}
     assert server.admin.get("/v1/projects/unused/quota")["used"] == dict.fromkeys(NO_QUOTA, 0)
 
     team.delete(first.path)

@@ -90,6 +90,17 @@ def test_version_4(start_server, sites):
     assert page["title"] == "Marker"
 
 
+def test_version_5(start_server):
+    """Its volume was saved under `offline`, and a later session outgrew the quota."""
+    admin = serve_fixture(start_server(), "data-5")
+    [volume] = admin.items("/v1/volumes")
+    assert (volume["name"], volume["quota_bytes"], volume["policy"]) == ("work", 1 << 20, "offline")
+    assert "quota_bytes" in volume["failure"]["error"]
+    session = admin.create(volumes="work:/data")
+    assert session.run("cd /data; cat link; stat -c '%a %h %.9Y' note; stat -c %s sparse") == (
+        "kept\n640 2 981173106.123456789\n10485760\n")
+
+
 def test_a_paused_session_of_version_1(start_server):
     """Its time has long run out, so it is restored and then ends. The fixture leaves out its VM's
     large files, which only a resume would read."""

@@ -29,7 +29,7 @@ class Caller:
     more_roles: tuple = ()
     session: str = None  # the one that its token is for
     first: bool = False  # the first admin token
-    granted: bool = False  # the profile
+    granted: bool = False  # the profile and the volume
     query: str = ""  # on each of its requests
     trespasses: bool = False  # which names a project that is not its own
 
@@ -186,6 +186,11 @@ ROUTES = {
     "GET /v1/profiles": Rule(DRIVE),
     "GET /v1/profiles/{name}": Rule(DRIVE, "profile", only=granted),
     "DELETE /v1/profiles/{name}": Rule(DRIVE, "profile", only=granted, once=True),
+    "GET /v1/volumes": Rule(DRIVE),
+    "GET /v1/volumes/{name}": Rule(DRIVE, "volume", only=granted),
+    "PUT /v1/volumes/{name}": Rule(DRIVE, "volume", only=granted, body={"quota_bytes": 1 << 30}),
+    "DELETE /v1/volumes/{name}": Rule(DRIVE, "volume", only=granted, once=True),
+    "POST /v1/volumes": Rule(DRIVE, only=granted, body={"name": "kept-new"}, once=True),
     "GET /v1/snapshots": Rule(DRIVE | AUDIT),
     "GET /v1/snapshots/{id}": Rule(DRIVE | AUDIT, "snapshot"),
     "GET /v1/snapshots/{id}/files": Rule(ACT, "snapshot", only=unbound, once=True),
@@ -306,10 +311,11 @@ METHODS = {
     "reset": method(DRIVE),
     "snapshot": method(DRIVE, gives="unsupported"),
     "fork": method(DRIVE, gives="unsupported"),
+    "save_volumes": method(DRIVE, gives="not_found"),
     "extend": Rule(DRIVE, "session", only=unbound, body={"ttl_s": 3000}),
 }
 NOT_IN_A_BATCH = {"batch", "anthropic", "openai", "gemini", "takeover", "handback", "pause",
-                  "resume", "reset", "snapshot", "fork"}
+                  "resume", "reset", "snapshot", "fork", "save_volumes"}
 # Each takes a good part of a second. Those who may call them add a field that does not exist, and
 # hear about that instead.
 SLOW = {"drag", "navigate", "request_help", "reset", "openai", "gemini"}

@@ -22,8 +22,9 @@ class AsyncClientApi(AsyncTransport[Own]):
         sleep_timeout_s: int | None = None, labels: Mapping[str, str] | None = None,
         image: str | None = None, size: Literal["small", "medium", "large"] | None = None,
         profile: str | None = None, profile_read_only: bool | None = None,
-        timezone: str | None = None, locale: str | None = None, snapshot: str | None = None,
-        disk_mib: int | None = None, idempotency_key: str | None = None,
+        volumes: str | Sequence[str] | Sequence[t.Mount] | None = None, timezone: str | None = None,
+        locale: str | None = None, snapshot: str | None = None, disk_mib: int | None = None,
+        idempotency_key: str | None = None,
     ) -> Own:
         """Starts a session, and answers once its desktop has painted.
 
@@ -42,6 +43,8 @@ class AsyncClientApi(AsyncTransport[Own]):
         size: Of the machine; medium by default
         profile: A browser profile to start with and to save at the end
         profile_read_only: Do not save it, so that others can use it meanwhile
+        volumes: Volumes to start with and to save at the end: each is `{name, path, read_only}` or
+            `NAME:PATH[:ro]`
         timezone: An IANA name, such as `Europe/Berlin`; UTC by default
         locale: Such as `de` or `de-CH`; English by default
         snapshot: The id of a snapshot to start from
@@ -54,8 +57,8 @@ class AsyncClientApi(AsyncTransport[Own]):
                 "policy": policy, "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s,
                 "on_idle": on_idle, "sleep_timeout_s": sleep_timeout_s, "labels": labels,
                 "image": image, "size": size, "profile": profile,
-                "profile_read_only": profile_read_only, "timezone": timezone, "locale": locale,
-                "snapshot": snapshot, "disk_mib": disk_mib,
+                "profile_read_only": profile_read_only, "volumes": volumes, "timezone": timezone,
+                "locale": locale, "snapshot": snapshot, "disk_mib": disk_mib,
             },
         ))
 
@@ -312,8 +315,9 @@ class AsyncClientApi(AsyncTransport[Own]):
         self, role: Literal["agent", "viewer", "operator", "auditor", "admin"], *,
         roles: Sequence[str] | None = None, subject: str | None = None, project: str | None = None,
         session: str | None = None, policies: Sequence[str] | None = None,
-        profiles: Sequence[str] | None = None, isolation: str | Sequence[str] | None = None,
-        ttl_s: int | None = None, idempotency_key: str | None = None,
+        profiles: Sequence[str] | None = None, volumes: Sequence[str] | None = None,
+        isolation: str | Sequence[str] | None = None, ttl_s: int | None = None,
+        idempotency_key: str | None = None,
     ) -> t.NewToken:
         """Makes a token, which is shown this once.
 
@@ -324,6 +328,7 @@ class AsyncClientApi(AsyncTransport[Own]):
         session: The one session that it is good for
         policies: Those that its sessions may name; `web` by default
         profiles: Browser profiles that it may use; `crm-*` is all that start so
+        volumes: Volumes that it may use; `job-*` is all that start so
         isolation: Levels that it may use beside the default
         ttl_s: How long it works; by default until revoked
         """
@@ -331,7 +336,7 @@ class AsyncClientApi(AsyncTransport[Own]):
             "POST", "/v1/tokens", key=idempotency_key or new_key(),
             body={
                 "role": role, "roles": roles, "subject": subject, "project": project,
-                "session": session, "policies": policies, "profiles": profiles,
+                "session": session, "policies": policies, "profiles": profiles, "volumes": volumes,
                 "isolation": isolation, "ttl_s": ttl_s,
             },
         ))
@@ -450,6 +455,65 @@ class AsyncClientApi(AsyncTransport[Own]):
             "DELETE", f"/v1/profiles/{part(name)}",
         ))
 
+    async def create_volume(
+        self, name: str, *, quota_bytes: int | None = None,
+    ) -> t.Volume:
+        """Makes an empty volume: a folder that outlasts sessions.
+
+        name: Of a-z, 0-9, - and _
+        quota_bytes: How much it may hold; by default the limit `volume_bytes`
+        """
+        return await self._json(Request(
+            "POST", "/v1/volumes",
+            body={
+                "name": name, "quota_bytes": quota_bytes,
+            },
+        ))
+
+    def list_volumes(
+        self, *, limit: int | None = None,
+    ) -> AsyncIterator[t.Volume]:
+        """Lists the volumes that the token may use, newest first.
+        """
+        return self._page(Request(
+            "GET", "/v1/volumes", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    async def get_volume(
+        self, name: str,
+    ) -> t.Volume:
+        """Describes a volume, and lists the sessions that use it.
+        """
+        return await self._json(Request(
+            "GET", f"/v1/volumes/{part(name)}", safe=True,
+        ))
+
+    async def resize_volume(
+        self, name: str, quota_bytes: int,
+    ) -> t.Volume:
+        """Changes a volume's quota.
+
+        quota_bytes: How much it may hold
+        """
+        return await self._json(Request(
+            "PUT", f"/v1/volumes/{part(name)}", safe=True,
+            body={
+                "quota_bytes": quota_bytes,
+            },
+        ))
+
+    async def delete_volume(
+        self, name: str,
+    ) -> t.Volume:
+        """Deletes a volume that no session uses, with its files.
+        """
+        return await self._json(Request(
+            "DELETE", f"/v1/volumes/{part(name)}",
+        ))
+
     async def get_quota(
         self, name: str,
     ) -> t.Quota:
@@ -462,7 +526,7 @@ class AsyncClientApi(AsyncTransport[Own]):
     async def set_quota(
         self, name: str, *, sessions: int | None = None, memory_mib: int | None = None,
         snapshots: int | None = None, snapshot_bytes: int | None = None,
-        profiles: int | None = None,
+        profiles: int | None = None, volumes: int | None = None, volume_bytes: int | None = None,
     ) -> t.Quota:
         """Replaces it; what is left out has no limit. For the first admin token only.
 
@@ -471,12 +535,15 @@ class AsyncClientApi(AsyncTransport[Own]):
         snapshots: How many are kept
         snapshot_bytes: Of those snapshots together
         profiles: How many browser profiles are kept
+        volumes: How many volumes there are
+        volume_bytes: Of their `quota_bytes` together
         """
         return await self._json(Request(
             "PUT", f"/v1/projects/{part(name)}/quota", safe=True,
             body={
                 "sessions": sessions, "memory_mib": memory_mib, "snapshots": snapshots,
-                "snapshot_bytes": snapshot_bytes, "profiles": profiles,
+                "snapshot_bytes": snapshot_bytes, "profiles": profiles, "volumes": volumes,
+                "volume_bytes": volume_bytes,
             },
         ))
 
@@ -1918,6 +1985,20 @@ class AsyncSessionApi(Generic[Own]):
             "POST", f"{self._path}/fork", key=idempotency_key or new_key(),
             body={
                 "count": count,
+            },
+        ))
+
+    async def save_volumes(
+        self, *, name: str | None = None, idempotency_key: str | None = None,
+    ) -> t.VolumesSaved:
+        """Saves its volumes now, and gives `{items: [{name, bytes}]}`.
+
+        name: Only this one
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/save_volumes", key=idempotency_key or new_key(),
+            body={
+                "name": name,
             },
         ))
 

@@ -80,6 +80,19 @@ class ProfileSave(TypedDict):
     error: NotRequired[str]
 
 
+class Mount(TypedDict):
+    name: str
+    path: str
+    read_only: NotRequired[bool]
+
+
+class Mounted(TypedDict):
+    name: str
+    path: str
+    read_only: bool
+    save: ProfileSave | None
+
+
 class Expiring(TypedDict):
     cause: str
     ends_at: str
@@ -97,6 +110,7 @@ class Parent(TypedDict):
     time: str
     snapshot: NotRequired[str | None]
     profile: str | None
+    volumes: NotRequired[list[str]]
 
 
 class SessionInfo(TypedDict):
@@ -127,6 +141,7 @@ class SessionInfo(TypedDict):
     profile: str | None
     profile_read_only: bool
     profile_save: ProfileSave | None
+    volumes: NotRequired[list[Mounted]]
     parent: NotRequired[Parent | None]
     on_disk: NotRequired[bool]
     secrets: NotRequired[list[Secret]]
@@ -169,6 +184,7 @@ class NewSession(TypedDict):
     profile: str | None
     profile_read_only: bool
     profile_save: ProfileSave | None
+    volumes: NotRequired[list[Mounted]]
     parent: NotRequired[Parent | None]
     on_disk: NotRequired[bool]
     secrets: NotRequired[list[Secret]]
@@ -631,6 +647,7 @@ class Snapshot(TypedDict):
     session: str
     seq: int
     profile: str | None
+    volumes: NotRequired[list[str]]
     isolation: str
     image: str
     size: str
@@ -807,6 +824,7 @@ class Token(TypedDict):
     policies: NotRequired[list[str]]
     isolation: NotRequired[list[str]]
     profiles: NotRequired[list[str]]
+    volumes: NotRequired[list[str]]
     created_at: str
     expires_at: str | None
 
@@ -861,6 +879,7 @@ class NewToken(TypedDict):
     policies: NotRequired[list[str]]
     isolation: NotRequired[list[str]]
     profiles: NotRequired[list[str]]
+    volumes: NotRequired[list[str]]
     created_at: str
     expires_at: str | None
     token: str
@@ -923,6 +942,54 @@ class Profile(TypedDict):
     saved_by: str | None
     policy: NotRequired[str | Policy | None]
     sessions: list[ProfileUser]
+
+
+class VolumeUser(TypedDict):
+    id: str
+    path: str
+    read_only: bool
+
+
+class VolumeLoss(TypedDict):
+    session: str
+    time: str
+    error: str
+
+
+class Volume(TypedDict):
+    name: str
+    project: str
+    bytes: int
+    quota_bytes: int
+    created_at: str
+    saved_at: str | None
+    saved_by: str | None
+    failure: VolumeLoss | None
+    policy: NotRequired[str | Policy | None]
+    node: NotRequired[str]
+    sessions: list[VolumeUser]
+
+
+class VolumeSaved(TypedDict):
+    name: str
+    bytes: int
+
+
+class VolumesSaved(TypedDict):
+    items: list[VolumeSaved]
+    notices: NotRequired[list[Notice]]
+
+
+class VolumeRestored(TypedDict):
+    name: str
+    path: str
+    read_only: bool
+    bytes: int
+
+
+class VolumeFailure(TypedDict):
+    name: str
+    message: str
 
 
 class Extension(TypedDict):
@@ -1943,6 +2010,42 @@ class ExtensionFailedEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class VolumeRestoredEvent(TypedDict):
+    type: Literal["volume.restored"]
+    data: VolumeRestored
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class VolumeSavedEvent(TypedDict):
+    type: Literal["volume.saved"]
+    data: VolumeSaved
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class VolumeFailedEvent(TypedDict):
+    type: Literal["volume.failed"]
+    data: VolumeFailure
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 class ProfileRestoredEvent(TypedDict):
     type: Literal["profile.restored"]
     data: ProfileCopied
@@ -1993,5 +2096,6 @@ Event = Union[
     SessionResumedEvent, SessionResetEvent, SessionRestoredEvent, SessionSleptEvent,
     SessionWokeEvent, SessionSleepFailedEvent, SessionWakeFailedEvent, SessionExtendedEvent,
     SessionForkedEvent, SnapshotCreatedEvent, ExtensionLoadedEvent, ExtensionUnloadedEvent,
-    ExtensionFailedEvent, ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
+    ExtensionFailedEvent, VolumeRestoredEvent, VolumeSavedEvent, VolumeFailedEvent,
+    ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
 ]

@@ -181,6 +181,31 @@ export abstract class ClientApi<Own> {
     return this.transport.json({ verb: "DELETE", path: `/v1/profiles/${part(name)}` }, options);
   }
 
+  /** Makes an empty volume: a folder that outlasts sessions. */
+  createVolume(params: t.CreateVolumeParams, options: Options = {}): Promise<t.Volume> {
+    return this.transport.json({ verb: "POST", path: `/v1/volumes`, body: params }, options);
+  }
+
+  /** Lists the volumes that the token may use, newest first. */
+  listVolumes(params: t.ListVolumesParams = {}, options: Options = {}): AsyncGenerator<t.Volume> {
+    return this.transport.page({ verb: "GET", path: `/v1/volumes`, query: params, safe: true }, options);
+  }
+
+  /** Describes a volume, and lists the sessions that use it. */
+  getVolume(name: string, options: Options = {}): Promise<t.Volume> {
+    return this.transport.json({ verb: "GET", path: `/v1/volumes/${part(name)}`, safe: true }, options);
+  }
+
+  /** Changes a volume's quota. */
+  resizeVolume(name: string, params: t.ResizeVolumeParams, options: Options = {}): Promise<t.Volume> {
+    return this.transport.json({ verb: "PUT", path: `/v1/volumes/${part(name)}`, body: params, safe: true }, options);
+  }
+
+  /** Deletes a volume that no session uses, with its files. */
+  deleteVolume(name: string, options: Options = {}): Promise<t.Volume> {
+    return this.transport.json({ verb: "DELETE", path: `/v1/volumes/${part(name)}` }, options);
+  }
+
   /** A project's `quota`, and what is `used` of it. */
   getQuota(name: string, options: Options = {}): Promise<t.Quota> {
     return this.transport.json({ verb: "GET", path: `/v1/projects/${part(name)}/quota`, safe: true }, options);
@@ -669,6 +694,11 @@ export abstract class SessionApi<Own> {
   /** Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`. */
   fork(params: t.ForkParams = {}, options: KeyedOptions = {}): Promise<Own[]> {
     return this.transport.sessions({ verb: "POST", path: `${this.path}/fork`, body: params, keyed: true }, options);
+  }
+
+  /** Saves its volumes now, and gives `{items: [{name, bytes}]}`. */
+  saveVolumes(params: t.SaveVolumesParams = {}, options: KeyedOptions = {}): Promise<t.VolumesSaved> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/save_volumes`, body: params, keyed: true }, options);
   }
 
   /** Changes when the session ends, and gives `{expires_at, idle_timeout_s}`. */

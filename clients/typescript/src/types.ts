@@ -92,6 +92,19 @@ export interface ProfileSave {
   error?: string;
 }
 
+export interface Mount {
+  name: string;
+  path: string;
+  read_only?: boolean;
+}
+
+export interface Mounted {
+  name: string;
+  path: string;
+  read_only: boolean;
+  save: ProfileSave | null;
+}
+
 export interface Expiring {
   cause: string;
   ends_at: string;
@@ -109,6 +122,7 @@ export interface Parent {
   time: string;
   snapshot?: string | null;
   profile: string | null;
+  volumes?: Array<string>;
 }
 
 export interface SessionInfo {
@@ -139,6 +153,7 @@ export interface SessionInfo {
   profile: string | null;
   profile_read_only: boolean;
   profile_save: ProfileSave | null;
+  volumes?: Array<Mounted>;
   parent?: Parent | null;
   on_disk?: boolean;
   secrets?: Array<Secret>;
@@ -181,6 +196,7 @@ export interface NewSession {
   profile: string | null;
   profile_read_only: boolean;
   profile_save: ProfileSave | null;
+  volumes?: Array<Mounted>;
   parent?: Parent | null;
   on_disk?: boolean;
   secrets?: Array<Secret>;
@@ -642,6 +658,7 @@ export interface Snapshot {
   session: string;
   seq: number;
   profile: string | null;
+  volumes?: Array<string>;
   isolation: string;
   image: string;
   size: string;
@@ -816,6 +833,7 @@ export interface Token {
   policies?: Array<string>;
   isolation?: Array<string>;
   profiles?: Array<string>;
+  volumes?: Array<string>;
   created_at: string;
   expires_at: string | null;
 }
@@ -869,6 +887,7 @@ export interface NewToken {
   policies?: Array<string>;
   isolation?: Array<string>;
   profiles?: Array<string>;
+  volumes?: Array<string>;
   created_at: string;
   expires_at: string | null;
   token: string;
@@ -931,6 +950,54 @@ export interface Profile {
   saved_by: string | null;
   policy?: string | Policy | null;
   sessions: Array<ProfileUser>;
+}
+
+export interface VolumeUser {
+  id: string;
+  path: string;
+  read_only: boolean;
+}
+
+export interface VolumeLoss {
+  session: string;
+  time: string;
+  error: string;
+}
+
+export interface Volume {
+  name: string;
+  project: string;
+  bytes: number;
+  quota_bytes: number;
+  created_at: string;
+  saved_at: string | null;
+  saved_by: string | null;
+  failure: VolumeLoss | null;
+  policy?: string | Policy | null;
+  node?: string;
+  sessions: Array<VolumeUser>;
+}
+
+export interface VolumeSaved {
+  name: string;
+  bytes: number;
+}
+
+export interface VolumesSaved {
+  items: Array<VolumeSaved>;
+  notices?: Array<Notice>;
+}
+
+export interface VolumeRestored {
+  name: string;
+  path: string;
+  read_only: boolean;
+  bytes: number;
+}
+
+export interface VolumeFailure {
+  name: string;
+  message: string;
 }
 
 export interface Extension {
@@ -1950,6 +2017,42 @@ export interface ExtensionFailedEvent {
   erased?: boolean;
 }
 
+export interface VolumeRestoredEvent {
+  type: "volume.restored";
+  data: VolumeRestored;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface VolumeSavedEvent {
+  type: "volume.saved";
+  data: VolumeSaved;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface VolumeFailedEvent {
+  type: "volume.failed";
+  data: VolumeFailure;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export interface ProfileRestoredEvent {
   type: "profile.restored";
   data: ProfileCopied;
@@ -2046,6 +2149,9 @@ export type Event =
   | ExtensionLoadedEvent
   | ExtensionUnloadedEvent
   | ExtensionFailedEvent
+  | VolumeRestoredEvent
+  | VolumeSavedEvent
+  | VolumeFailedEvent
   | ProfileRestoredEvent
   | ProfileSavedEvent
   | ProfileFailedEvent;
@@ -2079,6 +2185,8 @@ export interface CreateSessionParams {
   profile?: string;
   /** Do not save it, so that others can use it meanwhile */
   profile_read_only?: boolean;
+  /** Volumes to start with and to save at the end: each is `{name, path, read_only}` or `NAME:PATH[:ro]` */
+  volumes?: string | ReadonlyArray<string> | ReadonlyArray<Mount>;
   /** An IANA name, such as `Europe/Berlin`; UTC by default */
   timezone?: string;
   /** Such as `de` or `de-CH`; English by default */
@@ -2242,6 +2350,8 @@ export interface CreateTokenParams {
   policies?: ReadonlyArray<string>;
   /** Browser profiles that it may use; `crm-*` is all that start so */
   profiles?: ReadonlyArray<string>;
+  /** Volumes that it may use; `job-*` is all that start so */
+  volumes?: ReadonlyArray<string>;
   /** Levels that it may use beside the default */
   isolation?: string | ReadonlyArray<string>;
   /** How long it works; by default until revoked */
@@ -2267,6 +2377,22 @@ export interface ListProfilesParams {
   limit?: number;
 }
 
+export interface CreateVolumeParams {
+  /** Of a-z, 0-9, - and _ */
+  name: string;
+  /** How much it may hold; by default the limit `volume_bytes` */
+  quota_bytes?: number;
+}
+
+export interface ListVolumesParams {
+  limit?: number;
+}
+
+export interface ResizeVolumeParams {
+  /** How much it may hold */
+  quota_bytes: number;
+}
+
 export interface SetQuotaParams {
   /** At once, paused and sleeping ones too */
   sessions?: number;
@@ -2278,6 +2404,10 @@ export interface SetQuotaParams {
   snapshot_bytes?: number;
   /** How many browser profiles are kept */
   profiles?: number;
+  /** How many volumes there are */
+  volumes?: number;
+  /** Of their `quota_bytes` together */
+  volume_bytes?: number;
 }
 
 export interface ListReplaysParams {
@@ -2868,6 +2998,11 @@ export interface SnapshotParams {
 export interface ForkParams {
   /** How many children; 1 by default */
   count?: number;
+}
+
+export interface SaveVolumesParams {
+  /** Only this one */
+  name?: string;
 }
 
 export interface ExtendParams {

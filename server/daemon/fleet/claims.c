@@ -10,10 +10,21 @@
 #include "server/daemon/http/request.h"
 
 #define KEYS_FOLDER "keys"
-#define PROFILES_FOLDER "profiles"
 #define SWEEP_MS 60000
 /* One of the racing requests wins each round, so this many attempts are enough for all. */
 #define ATTEMPTS LIMIT_CALLS_IN_FLIGHT
+
+static const struct {
+    const char *folder, *noun;
+    bool only_looks;
+} KINDS[] = {
+    [CLAIM_KEY] = {KEYS_FOLDER, "Idempotency-Key"},
+    [CLAIM_PROFILE] = {"profiles", "profile"},
+    [CLAIM_PROFILE_AT_ONCE] = {"profiles", "profile"},
+    [CLAIM_PROFILE_IF_ANY] = {"profiles", "profile", true},
+    [CLAIM_VOLUME] = {"volumes", "volume"},
+    [CLAIM_VOLUME_IF_ANY] = {"volumes", "volume", true},
+};
 
 struct claim {
     struct fleet *fleet;
@@ -72,11 +83,11 @@ static void claim_write(struct claim *claim)
 {
     struct fleet *fleet = claim->fleet;
     json_auto_t *value = json_pack("{ss ss}", "node", fleet->name, "life", fleet->instance_id);
-    if (claim->kind == CLAIM_PROFILE_IF_ANY)
+    if (KINDS[claim->kind].only_looks)
         claim_decide(claim, NULL);
     else if (++claim->attempts > ATTEMPTS)
         claim_fail(claim, ERROR(ERROR_RATE_LIMITED, "too many requests at once name the same %s",
-                                claim->kind == CLAIM_KEY ? "Idempotency-Key" : "profile"));
+                                KINDS[claim->kind].noun));
     else
         variable_put(fleet, claim->variable, value, (int64_t)claim->index, on_written, claim);
 }
@@ -139,11 +150,9 @@ void claims_acquire(struct fleet *fleet, struct request *request, enum claim_kin
                     const char *scope, const char *name, claim_decided *decided)
 {
     struct claim *claim = NEW(struct claim);
-    *claim = (struct claim){
-        fleet, request, kind,
-        variable_name(kind == CLAIM_KEY ? KEYS_FOLDER : PROFILES_FOLDER, scope, name),
-        .decided = decided};
-    if (kind == CLAIM_PROFILE_IF_ANY)
+    *claim = (struct claim){fleet, request, kind, variable_name(KINDS[kind].folder, scope, name),
+                            .decided = decided};
+    if (KINDS[kind].only_looks)
         variable_get(fleet, claim->variable, on_found, claim);
     else
         claim_write(claim);

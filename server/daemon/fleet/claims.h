@@ -1,5 +1,5 @@
-/* Gives a name to one node: an Idempotency-Key for a while, a profile for good. A claim is one of
- * Nomad's variables, {node, life}, and the first node to write it has it.
+/* Gives a name to one node: an Idempotency-Key for a while, a profile or a volume for good. A claim
+ * is one of Nomad's variables, {node, life}, and the first node to write it has it.
  *
  * Its node rewrites the claim at each use. A refused request that made the claim can therefore
  * release it with a compare-and-set, which fails if it has been used since. */
@@ -12,6 +12,8 @@ enum claim_kind {
     CLAIM_PROFILE,
     CLAIM_PROFILE_AT_ONCE, /* and never released */
     CLAIM_PROFILE_IF_ANY,  /* only looks */
+    CLAIM_VOLUME,
+    CLAIM_VOLUME_IF_ANY,
 };
 
 /* `node` is NULL for this one. If the claim cannot be decided, the request is answered instead. */

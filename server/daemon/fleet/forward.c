@@ -7,8 +7,8 @@
 #include "server/daemon/http/request.h"
 #include "server/daemon/http/router.h"
 
-/* Reaching the node of a snapshot, a profile or a key takes one hop each; more than this means that
- * the nodes disagree. */
+/* Reaching the node of a snapshot, a volume, a profile or a key takes one hop each; more than this
+ * means that the nodes disagree. */
 #define HOPS_MAX 3
 
 struct forward {

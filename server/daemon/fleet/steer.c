@@ -14,6 +14,7 @@
 #include "server/daemon/profiles/profiles.h"
 #include "server/daemon/sessions/sessions.h"
 #include "server/daemon/store/tokens.h"
+#include "server/daemon/volumes/mounts.h"
 
 #define NODE_PREFIX "/nodes/"
 
@@ -45,6 +46,15 @@ static const char *body_text(const struct request *request, const char *name)
     return json_get_string(request_body(request), name, NULL);
 }
 
+/* What keeps a create on the node that has it, beside a profile; or NULL. */
+static const char *anchor_of(const struct request *request)
+{
+    const json_t *volumes = json_object_get(request_body(request), "volumes");
+    if (body_text(request, "snapshot"))
+        return "snapshot";
+    return json_is_string(volumes) || json_array_size(volumes) > 0 ? "volume" : NULL;
+}
+
 static void steer_list(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
     const char *session = request_query(request, "session");
@@ -57,8 +67,8 @@ static void steer_list(struct fleet *fleet, struct request *request, const struc
 
 static void on_key_claimed(struct fleet *fleet, struct request *request, const char *node)
 {
-    bool tied_here = body_text(request, "snapshot") || body_text(request, "profile") ||
-                     body_text(request, "session");
+    bool tied_here =
+        anchor_of(request) || body_text(request, "profile") || body_text(request, "session");
     if (node && tied_here)
         respond_error(request,
                       ERROR(ERROR_CONFLICT,
@@ -77,24 +87,44 @@ static void run_once(struct fleet *fleet, struct request *request, const char *n
 
 static void on_profile_claimed(struct fleet *fleet, struct request *request, const char *node)
 {
-    if (node && body_text(request, "snapshot"))
+    if (node && anchor_of(request))
         respond_error(request, ERROR(ERROR_CONFLICT,
-                                     "the snapshot is on node %s and the profile on node %s; a "
+                                     "the %s is on node %s and the profile on node %s; a "
                                      "session can have only one of them",
-                                     fleet->name, node));
+                                     anchor_of(request), fleet->name, node));
     else
         run_once(fleet, request, node);
 }
 
-static void steer_create(struct fleet *fleet, struct request *request, const struct rule *rule)
+static void create_on(struct fleet *fleet, struct request *request, const char *node)
 {
-    const char *node = elsewhere(fleet, body_text(request, "snapshot"));
     const char *profile = body_text(request, "profile");
     if (profile && !node)
         claims_acquire(fleet, request, CLAIM_PROFILE, request_project(request), profile,
                        on_profile_claimed);
     else
         run_once(fleet, request, node);
+}
+
+/* A snapshot's node has the last word, and says so if it lacks a volume. */
+static void steer_create(struct fleet *fleet, struct request *request, const struct rule *rule)
+{
+    const char *snapshot = body_text(request, "snapshot");
+    struct error ignored;
+    json_auto_t *mounts = mounts_parse(json_object_get(request_body(request), "volumes"), &ignored);
+    const char *volume = json_get_string(json_array_get(mounts, 0), "name", NULL);
+    if (volume && !snapshot)
+        claims_acquire(fleet, request, CLAIM_VOLUME_IF_ANY, request_project(request), volume,
+                       create_on);
+    else
+        create_on(fleet, request, elsewhere(fleet, snapshot));
+}
+
+static void steer_volume(struct fleet *fleet, struct request *request, const struct rule *rule)
+{
+    const char *made = text_equal(rule->verb, "POST") ? body_text(request, "name") : NULL;
+    claims_acquire(fleet, request, made ? CLAIM_VOLUME : CLAIM_VOLUME_IF_ANY,
+                   request_project(request), made ?: request_part(request, "name"), run_on);
 }
 
 static void steer_profile(struct fleet *fleet, struct request *request, const struct rule *rule)
@@ -267,6 +297,9 @@ static const struct rule RULES[] = {
     {"GET", "/v1/snapshots", steer_list, "created_at"},
     {"GET", "/v1/profiles", steer_list, "created_at"},
     {NULL, "/v1/profiles/{name}", steer_profile},
+    {"POST", "/v1/volumes", steer_volume},
+    {"GET", "/v1/volumes", steer_list, "created_at"},
+    {NULL, "/v1/volumes/{name}", steer_volume},
     {"GET", "/v1/approvals", steer_list, "created_at"},
     {"GET", "/v1/quarantine", steer_list, "kept_until"},
     {"GET", "/v1/replays", steer_list, "started_at"},

@@ -68,7 +68,7 @@ static void add_once(json_t *list, const char *text)
 /* Adds the grants of the rules that give one of these roles. */
 static void add_grants(json_t *document, const json_t *rules, unsigned roles)
 {
-    static const char *const GRANTS[] = {"policies", "profiles", "isolation"};
+    static const char *const GRANTS[] = {"policies", "profiles", "volumes", "isolation"};
     for (size_t i = 0; i < ARRAY_SIZE(GRANTS); i++) {
         json_t *all = json_array(), *rule, *granted;
         size_t j, k;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "server/daemon/http/route.h"
-#include "server/protocol/session_record.h"
+#include "server/daemon/sealed/sealed.h"
 
 struct profiles {
     const struct config *config;
@@ -14,8 +14,6 @@ struct profiles {
 
 extern const struct route profile_routes[];
 
-/* Checks a token's `profiles`: names, or beginnings of names with a final "*". */
-bool profiles_check_grants(const json_t *grants, struct error *err);
 /* May the token use this profile? The error names what is wrong with the name or the token. */
 bool profiles_allow(struct profiles *profiles, const struct token *token, const char *name,
                     struct error *err);
@@ -30,13 +28,13 @@ bool profiles_create(struct profiles *profiles, const struct token *token, const
 json_t *profiles_delete(struct profiles *profiles, const struct token *token, const char *name,
                         struct error *err);
 
-/* Gives a record that names a saved profile the policy under which that was saved. */
+/* Does names_take_policy() for the record's profile, if it has one. */
 bool profiles_choose_policy(struct profiles *profiles, const struct token *token,
-                            struct session_record *record, struct error *err);
+                            const struct session_record *record, json_t **policy,
+                            struct error *err);
 /* May a session with this record start? The record must be saved before the loop's next turn,
  * for that is what keeps a second writer out. */
 bool profiles_admit(struct profiles *profiles, const struct token *token,
                     const struct session_record *record, struct error *err);
 
-/* The caller frees it. */
-char *profiles_path(const struct profiles *profiles, const char *project, const char *name);
+struct sealed profiles_file(const struct profiles *profiles, const char *project, const char *name);

@@ -1,6 +1,4 @@
-/* A profile's way from its file to a session's worker, and back. The worker gets the archive in the
- * clear and a key of its own. It leaves the sealed file in its folder, so no daemon need be running
- * when the session ends. */
+/* A profile's way from its file to a session's worker, and back. */
 #pragma once
 
 #include "common/link.h"
@@ -13,7 +11,7 @@ bool transfer_saves(const struct session_record *record);
 struct profile_order transfer_order(struct profiles *profiles, const struct session_record *record);
 /* Sends the profile down a stream that the session's worker has opened. `sending` is true
  * meanwhile. */
-void transfer_send(struct profiles *profiles, const struct session_record *record,
+void transfer_send(struct profiles *profiles, const struct session_record *record, uv_loop_t *loop,
                    struct stream *stream, bool *sending);
 
 /* Stores what the worker has left in the session's `folder`, if that is whole, and returns the

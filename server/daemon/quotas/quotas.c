@@ -18,6 +18,8 @@ const struct field QUOTA_FIELDS[] = {
     {"snapshots", FIELD_INTEGER, "How many are kept", .max = QUOTA_MAX},
     {"snapshot_bytes", FIELD_INTEGER, "Of those snapshots together", .max = QUOTA_MAX},
     {"profiles", FIELD_INTEGER, "How many browser profiles are kept", .max = QUOTA_MAX},
+    {"volumes", FIELD_INTEGER, "How many volumes there are", .max = QUOTA_MAX},
+    {"volume_bytes", FIELD_INTEGER, "Of their `quota_bytes` together", .max = QUOTA_MAX},
     {0},
 };
 
@@ -92,6 +94,15 @@ bool quotas_admit_snapshot(struct database *database, const char *project, uint6
 bool quotas_admit_profile(struct database *database, const char *project, struct error *err)
 {
     return admit(database, project, json_pack("{si}", "profiles", 1), err);
+}
+
+bool quotas_admit_volume(struct database *database, const char *project, bool is_new, int64_t bytes,
+                         struct error *err)
+{
+    return admit(database, project,
+                 json_pack("{so* sI}", "volumes", is_new ? json_integer(1) : NULL, "volume_bytes",
+                           (json_int_t)bytes),
+                 err);
 }
 
 static json_t *describe(struct database *database, const char *project, struct error *err)

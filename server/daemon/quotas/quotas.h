@@ -19,3 +19,6 @@ bool quotas_admit_wake(struct database *database, const char *project, const cha
 bool quotas_admit_snapshot(struct database *database, const char *project, uint64_t bytes,
                            struct error *err);
 bool quotas_admit_profile(struct database *database, const char *project, struct error *err);
+/* May a volume, which may be a new one, have `bytes` more of quota? */
+bool quotas_admit_volume(struct database *database, const char *project, bool is_new, int64_t bytes,
+                         struct error *err);

@@ -15,6 +15,7 @@
 #include "server/daemon/store/database.h"
 #include "server/daemon/store/tables.h"
 #include "server/daemon/store/tokens.h"
+#include "server/daemon/volumes/transfer.h"
 #include "server/daemon/webhook/webhook.h"
 #include "server/machine/machine.h"
 #include "server/machine/snapshot.h"
@@ -36,6 +37,8 @@ static void collect(void *owner)
     if (transfer_saves(&session->record))
         session->profile_save =
             transfer_collect(sessions->profiles, &session->record, session->folder);
+    volume_transfer_collect(sessions->volumes, &session->record, session->folder,
+                            session->volume_saves);
     if (session->has_row)
         session->held_downloads =
             quarantine_collect(sessions->quarantine, session->record.id, session->folder,
@@ -46,6 +49,9 @@ void cleanup_collect(struct session *session)
 {
     waiter_leave(&session->waiter);
     session_disconnect(session);
+    if (session->has_row)
+        session->volume_saves =
+            volume_transfer_plan(session->sessions->volumes, &session->record, session->folder);
     background_run(session->sessions->loop, collect, on_done, session);
 }
 
@@ -72,6 +78,7 @@ void cleanup_clear(struct session *session)
         json_replace(&session->record.profile_save, STEAL(session->profile_save));
         transfer_finish(sessions->profiles, &session->record, session->folder);
     }
+    volume_transfer_finish(sessions->volumes, &session->record, STEAL(session->volume_saves));
     quarantine_keep(sessions->quarantine, session_record_ownership(&session->record),
                     STEAL(session->held_downloads));
     background_run(sessions->loop, remove_folder, on_done, session);

@@ -15,6 +15,7 @@
 #include "server/daemon/store/policies.h"
 #include "server/daemon/store/tables.h"
 #include "server/daemon/store/tokens.h"
+#include "server/daemon/volumes/volumes.h"
 #include "server/protocol/mapping.h"
 
 static bool check_labels(json_t *labels, struct error *err)
@@ -118,7 +119,8 @@ bool session_check_inheritance(struct sessions *sessions, const struct token *to
                                const json_t *parent, struct error *err)
 {
     const char *profile = json_get_string(parent, "profile", NULL);
-    return !profile || profiles_allow(sessions->profiles, token, profile, err);
+    return (!profile || profiles_allow(sessions->profiles, token, profile, err)) &&
+           volumes_allow_all(sessions->volumes, token, json_object_get(parent, "volumes"), err);
 }
 
 bool session_check_room(struct sessions *sessions, const struct session_record *record,
@@ -143,7 +145,8 @@ static bool check_record(struct sessions *sessions, const struct token *token, c
            check_isolation(sessions->config, token, grants, record->isolation, err) &&
            sleep_check_record(&sessions->config->limits, record, err) &&
            check_policy(token, grants, record->policy, err) && region_check(record, err) &&
-           profiles_admit(sessions->profiles, token, record, err);
+           profiles_admit(sessions->profiles, token, record, err) &&
+           volumes_admit(sessions->volumes, token, record, err);
 }
 
 bool session_check_record(struct sessions *sessions, const struct token *token,
@@ -160,6 +163,20 @@ static void choose_granted_policy(const struct token *token, const json_t *grant
     json_t *policies = json_object_get(grants, "policies");
     if (token->role != ROLE_ADMIN && json_array_size(policies) == 1)
         json_replace(&record->policy, json_copy(json_array_get(policies, 0)));
+}
+
+/* What a session starts with brings its policy, so that it does not meet a looser one by default.
+ */
+static bool choose_saved_policy(struct sessions *sessions, const struct token *token,
+                                struct session_record *record, struct error *err)
+{
+    json_auto_t *policy = record->parent ? json_incref(record->policy) : NULL;
+    if (!profiles_choose_policy(sessions->profiles, token, record, &policy, err) ||
+        !volumes_choose_policy(sessions->volumes, token, record, &policy, err))
+        return false;
+    if (policy)
+        json_replace(&record->policy, STEAL(policy));
+    return true;
 }
 
 /* The policy may have the same files under another name. */
@@ -208,10 +225,11 @@ struct session *session_create(struct sessions *sessions, const struct creator *
     session_record_read(&record, SESSION_ASKED, fields);
     record.project = xstrdup(creator->project);
     const char *snapshot = json_get_string(fields, "snapshot", NULL);
-    if ((snapshot &&
+    if (!volumes_shape_record(fields, &record, err) ||
+        (snapshot &&
          !snapshots_shape_record(sessions->snapshots, creator->token, fields, &record, err)) ||
         (!json_object_get(fields, "policy") &&
-         !profiles_choose_policy(sessions->profiles, creator->token, &record, err)) ||
+         !choose_saved_policy(sessions, creator->token, &record, err)) ||
         !check_record(sessions, creator->token, grants, &record, err) ||
         !session_check_room(sessions, &record, 1, err) ||
         !policies_resolve(sessions->database, sessions->vault, record.project, record.policy,

@@ -11,6 +11,7 @@
 #include "server/daemon/store/database.h"
 #include "server/daemon/store/tables.h"
 #include "server/daemon/store/tokens.h"
+#include "server/daemon/volumes/volumes.h"
 #include "server/machine/machine.h"
 #include "server/protocol/fields.h"
 #include "server/protocol/folder.h"
@@ -196,12 +197,13 @@ static bool check_kind(const struct kind *kind, const struct daemon_request *req
 
 static json_t *moment_of(const struct session *session, const json_t *head)
 {
-    /* Whoever may not use a profile may not use a copy of its logins either. */
+    /* Whoever may not use a profile or a volume may not use a copy of it either. */
     const char *profile =
         session->record.profile ?: json_get_string(session->record.parent, "profile", NULL);
-    return json_pack("{ss sI so ss?}", "session", session->record.id, "seq",
+    return json_pack("{ss sI so ss? so*}", "session", session->record.id, "seq",
                      (json_int_t)json_get_integer(head, "seq", 0), "time",
-                     json_time(clock_wall_ms()), "profile", profile);
+                     json_time(clock_wall_ms()), "profile", profile, "volumes",
+                     volumes_held_by(&session->record));
 }
 
 static bool daemon_request_run(struct session *session, struct stream *stream, json_t *head,

@@ -12,7 +12,7 @@ struct daemon_request {
     struct creator creator;
     json_t *params;
     json_t *policy; /* {name, policy} */
-    json_t *moment; /* {session, seq, time, profile} */
+    json_t *moment; /* {session, seq, time, profile, volumes?} */
 };
 
 /* Takes a stream that the session's worker has opened. */

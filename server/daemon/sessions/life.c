@@ -11,6 +11,7 @@
 #include "server/daemon/sessions/restore.h"
 #include "server/daemon/store/tables.h"
 #include "server/daemon/store/tokens.h"
+#include "server/daemon/volumes/transfer.h"
 #include "server/protocol/folder.h"
 #include "server/protocol/mapping.h"
 #include "server/protocol/profile_file.h"
@@ -32,6 +33,8 @@ static void await_exit(struct session *session)
 {
     uint64_t saving_ms =
         transfer_saves(&session->record) ? PROFILE_WAKE_MS + LIMIT_PROFILE_SAVE_MS : 0;
+    if (volume_transfer_saves(&session->record))
+        saving_ms += LIMIT_VOLUME_SILENCE_MS + LIMIT_VOLUME_TRANSFER_MS;
     if (!timer_running(&session->timer))
         session_set_timer(session, END_GRACE_MS + saving_ms, session_kill);
 }

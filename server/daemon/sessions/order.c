@@ -8,6 +8,7 @@
 #include "server/daemon/sessions/life.h"
 #include "server/daemon/sessions/sessions.h"
 #include "server/daemon/store/vault.h"
+#include "server/daemon/volumes/transfer.h"
 #include "server/protocol/limits.h"
 #include "server/protocol/mapping.h"
 
@@ -39,6 +40,7 @@ bool order_send(struct session *session, json_t *credentials, struct error *err)
     const char *id = session->record.id;
     json_auto_t *limits = limits_to_json(&config->limits), *actor = token_actor(&session->creator);
     AUTO_FREE char *authority = NULL, *state_key = NULL, *profile_key = NULL;
+    json_auto_t *volumes = volume_transfer_order(sessions->volumes, &session->record);
     /* It only borrows what it points to. */
     struct order order = {session->record, limits, sessions->guest_ca};
 
@@ -49,6 +51,7 @@ bool order_send(struct session *session, json_t *credentials, struct error *err)
         order.policy = session->policy;
         order.profile = transfer_order(sessions->profiles, &session->record);
         profile_key = order.profile.key;
+        order.volumes = volumes;
         order.actor = actor;
         order.url = session->url;
         order.stand_by = session->stand_by;

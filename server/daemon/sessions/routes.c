@@ -42,6 +42,9 @@ const struct field SESSION_FIELDS[] = {
     {"size", FIELD_TEXT, "Of the machine; medium by default", .choices = "small, medium, large"},
     {"profile", FIELD_TEXT, "A browser profile to start with and to save at the end", .min = 1, 63},
     {"profile_read_only", FIELD_BOOLEAN, "Do not save it, so that others can use it meanwhile"},
+    {"volumes", FIELD_TEXT | FIELD_LIST | FIELD_TEXT_LIST,
+     "Volumes to start with and to save at the end: each is `{name, path, read_only}` or "
+     "`NAME:PATH[:ro]`"},
     {"timezone", FIELD_TEXT, "An IANA name, such as `Europe/Berlin`; UTC by default", .min = 1, 63},
     {"locale", FIELD_TEXT, "Such as `de` or `de-CH`; English by default", .min = 1, 63},
     {"snapshot", FIELD_TEXT, "The id of a snapshot to start from", .min = 1, 63},

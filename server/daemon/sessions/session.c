@@ -11,6 +11,7 @@
 #include "server/daemon/sessions/sessions.h"
 #include "server/daemon/sessions/sleep.h"
 #include "server/daemon/store/tokens.h"
+#include "server/daemon/volumes/transfer.h"
 #include "server/protocol/folder.h"
 
 #include <signal.h>
@@ -89,8 +90,11 @@ static void on_worker_open(void *owner, struct stream *stream, json_t *head)
     struct session *session = owner;
     const char *op = json_get_string(head, "op", NULL);
     if (text_equal(op, "profile"))
-        transfer_send(session->sessions->profiles, &session->record, stream,
-                      &session->sending_profile);
+        transfer_send(session->sessions->profiles, &session->record, session->sessions->loop,
+                      stream, &session->sending_profile);
+    else if (text_equal(op, "volume"))
+        volume_transfer_accept(session->sessions->volumes, &session->record, session->folder,
+                               stream, head, &session->sending_volume);
     else if (text_equal(op, "extension"))
         delivery_send(session->folder, stream, head, &session->sending_extension);
     else if (text_equal(op, "sleep") || text_equal(op, "wake"))

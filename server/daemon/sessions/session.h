@@ -20,7 +20,7 @@ enum session_phase {
     SESSION_RUNNING = 1 << 5,    /* its worker takes calls, also while the machine is paused */
     SESSION_RESTORING = 1 << 6,  /* it is paused to disk, and waits for a new worker */
     SESSION_STOPPING = 1 << 7,   /* its supervisor has yet to exit */
-    SESSION_COLLECTING = 1 << 8, /* its profile and held downloads are moved out of its folder */
+    SESSION_COLLECTING = 1 << 8, /* its profile, volumes and held downloads leave its folder */
     SESSION_CLEARING = 1 << 9,   /* its folder is removed */
     SESSION_ENDED = 1 << 10,     /* the database has yet to take its end */
     SESSION_GONE = 1 << 11,
@@ -57,7 +57,7 @@ struct session {
     TAILQ_HEAD(, caller) callers; /* the latest first */
     struct lingering linger;
     json_t *secrets_given; /* of the tokens that session_token() has made */
-    bool sending_profile, sending_extension;
+    bool sending_profile, sending_volume, sending_extension;
     bool was_on_disk; /* it is paused to disk, or has been */
     int restores;
     char *problem; /* why the last try to restore it failed, or NULL */
@@ -67,7 +67,8 @@ struct session {
     char *end_reason; /* if NULL, the supervisor's outcome gives this and `failed` */
     bool failed;
     struct job *ending;
-    json_t *profile_save, *held_downloads; /* on their way from the thread that collects them */
+    /* On their way from the thread that collects them. */
+    json_t *profile_save, *volume_saves, *held_downloads;
 
     struct timer timer; /* for whatever its phase waits for */
     TAILQ_ENTRY(session) in_sessions;

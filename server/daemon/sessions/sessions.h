@@ -18,6 +18,7 @@ struct sessions {
     struct images *images;
     struct replays *replays;
     struct profiles *profiles;
+    struct volumes *volumes;
     struct snapshots *snapshots;
     struct quarantine *quarantine;
     struct feed *feed;

@@ -241,8 +241,9 @@ bool snapshots_shape_record(struct snapshots *snapshots, const struct token *tok
     if (!json_object_get(fields, "policy"))
         json_replace(&record->policy, json_incref(json_object_get(document, "policy")));
     record->parent =
-        json_pack("{sO sO sO sO ss}", "session", json_object_get(document, "session"), "seq",
+        json_pack("{sO sO sO sO sO* ss}", "session", json_object_get(document, "session"), "seq",
                   json_object_get(document, "seq"), "time", json_object_get(document, "created_at"),
-                  "profile", json_object_get(document, "profile"), "snapshot", id);
+                  "profile", json_object_get(document, "profile"), "volumes",
+                  json_object_get(document, "volumes"), "snapshot", id);
     return true;
 }

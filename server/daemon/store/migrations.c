@@ -61,6 +61,10 @@ const char *const MIGRATIONS[] = {
     "DROP INDEX downloads_held;"
     "CREATE INDEX downloads_kept ON downloads (project, size, state)"
     "  WHERE state IN ('held', 'released');",
+
+    "CREATE TABLE volumes (project TEXT NOT NULL, name TEXT NOT NULL, policy_changed_at TEXT,"
+    "  document TEXT NOT NULL, UNIQUE (project, name));"
+    "CREATE INDEX volumes_by_project ON volumes (project);",
 };
 
 const size_t MIGRATION_COUNT = ARRAY_SIZE(MIGRATIONS);

@@ -87,6 +87,9 @@ json_t *store_quota_use(struct database *database, const char *project, struct e
         "    WHERE document ->> 'state' != 'sleeping')),"
         "  'snapshots', count(*),"
         "  'snapshot_bytes', coalesce(sum(document ->> 'bytes'), 0),"
+        "  'volumes', (SELECT count(*) FROM volumes WHERE project = ?1),"
+        "  'volume_bytes', (SELECT coalesce(sum(document ->> 'quota_bytes'), 0) FROM volumes"
+        "    WHERE project = ?1),"
         "  'profiles', (SELECT count(name) FROM (SELECT name FROM profiles WHERE project = ?1"
         "    UNION SELECT document ->> 'profile' FROM live)))"
         " FROM snapshots WHERE project = ?1",

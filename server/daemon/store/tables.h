@@ -66,6 +66,32 @@ json_t *store_quota(struct database *database, const char *project, struct error
 /* What it uses of each. In place of a sum, `memory_mib` lists the sizes of its sessions. */
 json_t *store_quota_use(struct database *database, const char *project, struct error *err);
 
+/* volumes.c */
+
+bool store_volume(struct database *database, json_t *document, struct error *err);
+json_t *store_find_volume(struct database *database, const char *project, const char *name,
+                          struct error *err);
+/* Those that match the `volumes` of a token's document, or all if that is NULL. */
+json_t *store_list_volumes(struct database *database, const char *project, json_t *grants,
+                           struct page page, struct error *err);
+/* The live sessions of a project that use a volume, as [{id, path, read_only}]. */
+json_t *store_volume_users(struct database *database, const char *project, const char *name,
+                           struct error *err);
+/* Returns the new document. */
+json_t *store_volume_quota(struct database *database, const char *project, const char *name,
+                           int64_t quota_bytes, struct error *err);
+/* Steals `members`, and sets them in its document. */
+void store_volume_change(struct database *database, const char *project, const char *name,
+                         json_t *members);
+/* It is being saved under `policy`, which is stolen, and NULL if it is not known. */
+void store_volume_policy(struct database *database, const char *project, const char *name,
+                         json_t *policy);
+/* 1 if that has changed its `policy` since a time, or else 0, or -1. */
+int64_t store_count_volume_policy_changes(struct database *database, const char *project,
+                                          const char *name, const char *since, struct error *err);
+bool store_delete_volume(struct database *database, const char *project, const char *name,
+                         struct error *err);
+
 /* extensions.c */
 
 /* Replaces the one of the same project and name. */

@@ -1,8 +1,8 @@
 /* The stored tokens. Only a hash of each secret is kept.
  *
  * A token's document is {id, role, subject, project, session, policies, isolation, profiles,
- * created_at, expires_at}. It may also have `roles`, if it has several; `created_by`; `parent`;
- * `shared_by`, for a link to a session; and `person`, for a sign-in. */
+ * volumes, created_at, expires_at}. It may also have `roles`, if it has several; `created_by`;
+ * `parent`; `shared_by`, for a link to a session; and `person`, for a sign-in. */
 #pragma once
 
 #include "server/daemon/store/database.h"

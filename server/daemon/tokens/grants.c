@@ -1,7 +1,7 @@
 #include "server/daemon/tokens/grants.h"
 
 #include "policy/policy.h"
-#include "server/daemon/profiles/profiles.h"
+#include "server/daemon/sealed/names.h"
 #include "server/protocol/isolation.h"
 
 /* Leaves a list of the levels' proper names. */
@@ -22,5 +22,6 @@ static bool check_levels(json_t *document, struct error *err)
 bool grants_check(json_t *document, struct error *err)
 {
     json_object_update_missing_new(document, json_pack("{s[s]}", "policies", POLICY_DEFAULT_NAME));
-    return check_levels(document, err) && profiles_check_grants(document, err);
+    return check_levels(document, err) && names_check_grants("profile", document, err) &&
+           names_check_grants("volume", document, err);
 }

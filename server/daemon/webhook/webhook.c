@@ -10,7 +10,7 @@
 
 #define TYPES                                                                            \
     "approval.requested,approval.decided,help.requested,download.held,download.removed," \
-    "session.expiring,session.sleep_failed"
+    "session.expiring,session.sleep_failed,volume.failed"
 #define EVENTS_PER_READ 100
 #define RETRY_MS 1000
 

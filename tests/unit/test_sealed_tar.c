@@ -1,5 +1,5 @@
-/* Sealed profiles open with their own key and bytes, and with nothing else. */
-#include "server/protocol/profile_file.h"
+/* Sealed profiles and volumes open with their own key and bytes, and with nothing else. */
+#include "server/protocol/sealed_tar.h"
 
 #include "common/file.h"
 #include "common/limits.h"
@@ -26,11 +26,11 @@ static int close_vault(void **state)
 
 /* As docs/profiles.md gives it. */
 static void derive_key(struct vault *vault, const char *project, const char *name,
-                       const char *session, uint8_t key[PROFILE_KEY_SIZE])
+                       const char *session, uint8_t key[SEALED_TAR_KEY_SIZE])
 {
     AUTO_FREE char *part = xasprintf("profile/%s/%s", project, name);
     AUTO_FREE char *hex = vault_session_key(vault, part, session);
-    assert_true(text_to_bytes(hex, key, PROFILE_KEY_SIZE));
+    assert_true(text_to_bytes(hex, key, SEALED_TAR_KEY_SIZE));
 }
 
 /* In pieces of any size, as a guest may send them. */
@@ -40,13 +40,13 @@ static struct buffer sealed(struct vault *vault, const uint8_t *data, size_t siz
     uint8_t key[VAULT_KEY_SIZE];
     derive_key(vault, "default", "mail", "writer", key);
     AUTO_CLOSE int fd = memfd_create("sealed", 0);
-    AUTO_PROFILE_FILE struct profile_file *seal =
-        profile_file_create(dup(fd), "writer", key, LIMIT_PROFILE, &err);
+    AUTO_SEALED_TAR struct sealed_tar *seal =
+        sealed_tar_create(dup(fd), "writer", key, LIMIT_PROFILE, "", &err);
     for (size_t at = 0, piece; at < size; at += piece) {
         piece = random_below(seed, size - at + 1);
-        assert_true(profile_file_write(seal, data + at, piece, &err));
+        assert_true(sealed_tar_write(seal, data + at, piece, &err));
     }
-    assert_true(profile_file_finish(seal, &err));
+    assert_true(sealed_tar_finish(seal, &err));
     struct buffer file = {0};
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
     assert_true(file_read(AT_FDCWD, path, MIB, &file, &err));
@@ -58,16 +58,16 @@ static bool opens(struct vault *vault, const char *project, const char *name,
 {
     int fd = memfd_create("sealed", 0);
     assert_int_equal(pwrite(fd, file->data, file->length, 0), file->length);
-    AUTO_PROFILE_FILE struct profile_file *seal = profile_file_open(fd, err);
+    AUTO_SEALED_TAR struct sealed_tar *seal = sealed_tar_open(fd, err);
     if (!seal)
         return false;
-    uint8_t key[PROFILE_KEY_SIZE];
-    derive_key(vault, project, name, profile_file_session(seal), key);
-    if (!profile_file_unlock(seal, key, err))
+    uint8_t key[SEALED_TAR_KEY_SIZE];
+    derive_key(vault, project, name, sealed_tar_session(seal), key);
+    if (!sealed_tar_unlock(seal, key, err))
         return false;
     AUTO_BUFFER struct buffer piece = {0};
     buffer_clear(archive);
-    while (profile_file_read(seal, &piece, err)) {
+    while (sealed_tar_read(seal, &piece, err)) {
         if (piece.length == 0)
             return true;
         buffer_append(archive, piece.data, piece.length);
@@ -77,7 +77,7 @@ static bool opens(struct vault *vault, const char *project, const char *name,
 
 static void test_what_is_sealed_opens_and_nothing_else_does(void **state)
 {
-    static uint8_t data[200000];
+    static uint8_t data[600000];
     uint64_t seed = 1;
     struct error err;
     AUTO_BUFFER struct buffer archive = {0};
@@ -121,11 +121,11 @@ static void test_a_guest_cannot_send_more_than_the_limit(void **state)
     struct error err;
     static const uint64_t LIMITS[] = {MIB, LIMIT_PROFILE};
     for (size_t i = 0; i < ARRAY_SIZE(LIMITS); i++) {
-        AUTO_PROFILE_FILE struct profile_file *seal =
-            profile_file_create(open("/dev/null", O_WRONLY), "writer", KEY, LIMITS[i], &err);
+        AUTO_SEALED_TAR struct sealed_tar *seal = sealed_tar_create(
+            open("/dev/null", O_WRONLY), "writer", KEY, LIMITS[i], "limit profile_bytes", &err);
         for (uint64_t size = 0; size < LIMITS[i]; size += sizeof(PIECE))
-            assert_true(profile_file_write(seal, PIECE, sizeof(PIECE), &err));
-        assert_false(profile_file_write(seal, PIECE, 1, &err));
+            assert_true(sealed_tar_write(seal, PIECE, sizeof(PIECE), &err));
+        assert_false(sealed_tar_write(seal, PIECE, 1, &err));
         assert_int_equal(err.code, ERROR_TOO_LARGE);
         assert_contains(err.message, "limit profile_bytes");
     }

@@ -1,4 +1,4 @@
-#include "server/protocol/profile_file.h"
+#include "server/protocol/sealed_tar.h"
 
 #include "common/crypto_file.h"
 #include "common/limits.h"
@@ -6,29 +6,30 @@
 #include "common/text.h"
 #include "server/protocol/token.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define SEAL_VERSION 1
 #define HEADER_MAX (2 + NAME_SIZE)
-#define PIECE_SIZE (64 * KIB)
 
-struct profile_file {
+struct sealed_tar {
     int fd;
     struct crypto_file cipher;
     char session[NAME_SIZE];
     size_t header_size;
     uint64_t size, limit;
+    const char *limit_name;
 };
 
-static struct profile_file *profile_file_new(int fd)
+static struct sealed_tar *sealed_tar_new(int fd)
 {
-    struct profile_file *file = NEW(struct profile_file);
+    struct sealed_tar *file = NEW(struct sealed_tar);
     file->fd = fd;
     return file;
 }
 
-void profile_file_free(struct profile_file *file)
+void sealed_tar_free(struct sealed_tar *file)
 {
     if (!file)
         return;
@@ -42,13 +43,14 @@ static bool unwritable(struct error *err)
     return error_errno(err, "cannot write its file");
 }
 
-struct profile_file *profile_file_create(int fd, const char *session,
-                                         const uint8_t key[PROFILE_KEY_SIZE], uint64_t limit,
-                                         struct error *err)
+struct sealed_tar *sealed_tar_create(int fd, const char *session,
+                                     const uint8_t key[SEALED_TAR_KEY_SIZE], uint64_t limit,
+                                     const char *limit_name, struct error *err)
 {
-    AUTO_PROFILE_FILE struct profile_file *file = profile_file_new(fd);
+    AUTO_SEALED_TAR struct sealed_tar *file = sealed_tar_new(fd);
     AUTO_BUFFER struct buffer header = {0};
-    file->limit = MIN(limit, LIMIT_PROFILE);
+    file->limit = MIN(limit, LIMIT_VOLUME_MOST);
+    file->limit_name = limit_name;
     text_copy(file->session, sizeof(file->session), session);
     buffer_put_u8(&header, SEAL_VERSION);
     buffer_put_u8(&header, (uint8_t)strlen(file->session));
@@ -59,16 +61,16 @@ struct profile_file *profile_file_create(int fd, const char *session,
     return NULL;
 }
 
-bool profile_file_write(struct profile_file *file, const void *data, size_t size, struct error *err)
+bool sealed_tar_write(struct sealed_tar *file, const void *data, size_t size, struct error *err)
 {
     if (size > file->limit - file->size)
-        return error_set(err, ERROR_TOO_LARGE, "it is over %d bytes (limit profile_bytes)",
-                         (int)file->limit);
+        return error_set(err, ERROR_TOO_LARGE, "it is over %" PRIu64 " bytes (%s)", file->limit,
+                         file->limit_name);
     file->size += size;
     return crypto_file_write(&file->cipher, data, size) || unwritable(err);
 }
 
-bool profile_file_finish(struct profile_file *file, struct error *err)
+bool sealed_tar_finish(struct sealed_tar *file, struct error *err)
 {
     return crypto_file_finish(&file->cipher) || unwritable(err);
 }
@@ -78,7 +80,7 @@ static bool damaged(struct error *err)
     return error_set(err, ERROR_INTERNAL, "its file is damaged, or does not open with secrets.key");
 }
 
-static bool read_header(struct profile_file *file, struct error *err)
+static bool read_header(struct sealed_tar *file, struct error *err)
 {
     struct stat status;
     uint8_t header[HEADER_MAX];
@@ -96,24 +98,24 @@ static bool read_header(struct profile_file *file, struct error *err)
     return !reader.failed || damaged(err);
 }
 
-struct profile_file *profile_file_open(int fd, struct error *err)
+struct sealed_tar *sealed_tar_open(int fd, struct error *err)
 {
-    AUTO_PROFILE_FILE struct profile_file *file = profile_file_new(fd);
+    AUTO_SEALED_TAR struct sealed_tar *file = sealed_tar_new(fd);
     return read_header(file, err) ? STEAL(file) : NULL;
 }
 
-bool profile_file_unlock(struct profile_file *file, const uint8_t key[PROFILE_KEY_SIZE],
-                         struct error *err)
+bool sealed_tar_unlock(struct sealed_tar *file, const uint8_t key[SEALED_TAR_KEY_SIZE],
+                       struct error *err)
 {
     if (!crypto_file_open(&file->cipher, file->fd, key, file->header_size))
         return damaged(err);
     file->size = file->cipher.unread;
-    return file->size <= LIMIT_PROFILE || damaged(err);
+    return file->size <= LIMIT_VOLUME_MOST || damaged(err);
 }
 
-bool profile_file_read(struct profile_file *file, struct buffer *piece, struct error *err)
+bool sealed_tar_read(struct sealed_tar *file, struct buffer *piece, struct error *err)
 {
-    size_t size = MIN(file->cipher.unread, PIECE_SIZE);
+    size_t size = MIN(file->cipher.unread, SEALED_TAR_PIECE);
     buffer_clear(piece);
     if (size == 0)
         return crypto_file_verify(&file->cipher) || damaged(err);
@@ -123,12 +125,12 @@ bool profile_file_read(struct profile_file *file, struct buffer *piece, struct e
     return true;
 }
 
-const char *profile_file_session(const struct profile_file *file)
+const char *sealed_tar_session(const struct sealed_tar *file)
 {
     return file->session;
 }
 
-uint64_t profile_file_size(const struct profile_file *file)
+uint64_t sealed_tar_size(const struct sealed_tar *file)
 {
     return file->size;
 }
