@@ -6,7 +6,7 @@
 
 struct policy {
     unsigned references;
-    enum egress_action fallback;
+    enum egress_action fallback, ports;
     struct rule *rules;
     size_t rule_count;
     struct upstream_proxy proxy; /* without credentials */

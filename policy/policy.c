@@ -15,8 +15,8 @@
 const char *const POLICY_BUILTIN_NAMES[] = {"offline", "ask", "web", NULL};
 static const char *const BUILTIN_DOCUMENTS[] = {
     "{}",
-    "{\"egress\": {\"default\": \"ask\"}}",
-    ("{\"egress\": {\"default\": \"ask\", \"rules\": "
+    "{\"ports\": \"ask\", \"egress\": {\"default\": \"ask\"}}",
+    ("{\"ports\": \"allow\", \"egress\": {\"default\": \"ask\", \"rules\": "
      "[{\"action\": \"allow\", \"host\": \"*\", \"from\": \"browser\"}]}}"),
 };
 static const char *const DOWNLOAD_DEFAULTS[] = {[false] = "hold", [true] = "release", NULL};
@@ -97,9 +97,9 @@ static void read_downloads(struct policy *policy, const json_t *object, json_t *
 
 struct policy *policy_read(const json_t *document, json_t *problems)
 {
-    static const char *const KNOWN[] = {"egress",  "downloads",          "confirm",
-                                        "secrets", "extensions",         "shell",
-                                        "sudo",    "approval_timeout_s", NULL};
+    static const char *const KNOWN[] = {"egress",     "downloads", "confirm", "secrets",
+                                        "extensions", "shell",     "sudo",    "approval_timeout_s",
+                                        "ports",      NULL};
     struct section section = section_open(document ? document : json_null(), "", KNOWN, problems);
     AUTO_POLICY struct policy *policy = policy_ref(NEW(struct policy));
 
@@ -110,6 +110,7 @@ struct policy *policy_read(const json_t *document, json_t *problems)
     policy->extensions = section_strings(&section, "extensions", check_stored_name);
     policy->approval_timeout_s = section_integer(
         &section, "approval_timeout_s", APPROVAL_TIMEOUT_MAX_S, APPROVAL_TIMEOUT_DEFAULT_S);
+    policy->ports = section_choice(&section, "ports", EGRESS_ACTION_NAMES, EGRESS_DENY);
     policy->shell = section_boolean(&section, "shell", true);
     policy->sudo = section_boolean(&section, "sudo", false);
     return json_array_size(problems) ? NULL : STEAL(policy);
@@ -185,10 +186,11 @@ json_t *policy_to_json(const struct policy *policy)
     json_t *downloads = json_pack("{ss so}", "default", DOWNLOAD_DEFAULTS[policy->releases_all],
                                   "release", json_copy(policy->released_types));
     json_t *extensions = json_array_size(policy->extensions) ? json_copy(policy->extensions) : NULL;
-    return json_pack("{so so so so so* si sb sb}", "egress", egress, "downloads", downloads,
+    const char *ports = policy_allows_ports(policy) ? EGRESS_ACTION_NAMES[policy->ports] : NULL;
+    return json_pack("{so so so so so* si sb sb ss*}", "egress", egress, "downloads", downloads,
                      "confirm", json_copy(policy->confirm), "secrets", json_copy(policy->secrets),
                      "extensions", extensions, "approval_timeout_s", policy->approval_timeout_s,
-                     "shell", policy->shell, "sudo", policy->sudo);
+                     "shell", policy->shell, "sudo", policy->sudo, "ports", ports);
 }
 
 bool policy_confirms(const struct policy *policy, const char *method)
@@ -260,6 +262,16 @@ bool policy_allows_shell(const struct policy *policy)
 bool policy_allows_sudo(const struct policy *policy)
 {
     return policy->sudo;
+}
+
+bool policy_allows_ports(const struct policy *policy)
+{
+    return policy->ports != EGRESS_DENY;
+}
+
+bool policy_confirms_ports(const struct policy *policy)
+{
+    return policy->ports == EGRESS_ASK;
 }
 
 unsigned policy_approval_timeout_s(const struct policy *policy)

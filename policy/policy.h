@@ -24,9 +24,9 @@ void policy_unref(struct policy *policy);
 DEFINE_CLEANUP(struct policy, policy_unref)
 #define AUTO_POLICY CLEANUP(policy_unref_cleanup)
 
-/* A new document with its defaults spelled out, which parses to the same policy. The proxy and the
- * extensions are left out if there are none, since a worker that has outlived an upgrade may not
- * know those fields. */
+/* A new document with its defaults spelled out, which parses to the same policy. The proxy, the
+ * extensions and `ports` are left out if there are none, since a worker that has outlived an
+ * upgrade may not know those fields. */
 json_t *policy_to_json(const struct policy *policy);
 
 /* Whether a method waits for approval. Ask about "exec" for a terminal or a file write. */
@@ -47,6 +47,9 @@ bool policy_upstream_proxy(const struct policy *policy, const json_t *secrets,
 const json_t *policy_extensions(const struct policy *policy);
 bool policy_allows_shell(const struct policy *policy);
 bool policy_allows_sudo(const struct policy *policy);
+/* Whether ports may be open at all, and whether opening one waits for approval. */
+bool policy_allows_ports(const struct policy *policy);
+bool policy_confirms_ports(const struct policy *policy);
 unsigned policy_approval_timeout_s(const struct policy *policy);
 
 /* `type` is the media type found in the file's contents, never the one that its site declared. */

@@ -6,6 +6,12 @@ variable "public_url" {
   description = "How clients reach the front door"
 }
 
+variable "ports_url" {
+  type        = string
+  default     = ""
+  description = "A URL whose subdomains also lead to the front door, for guests' ports"
+}
+
 variable "flags" {
   type        = list(string)
   default     = []
@@ -34,6 +40,11 @@ variable "port" {
   default = 7700
 }
 
+variable "ports_port" {
+  type    = number
+  default = 8700
+}
+
 variable "cutoff_s" {
   type        = number
   default     = 60
@@ -60,6 +71,9 @@ locals {
     "deskbox-room"  = "/readyz/sessions"
     (local.service) = "/healthz"
   }
+  ports_domain = regex_replace(lower(var.ports_url), "^https?://([^:/]*).*$", "$1")
+  ports_flags  = var.ports_url == "" ? [] : ["--ports-url=${var.ports_url}", "--ports-listen=$${NOMAD_ADDR_ports}"]
+
   archive_flags = length(var.archive) == 0 ? [] : concat(
     [for name, value in var.archive : "--archive-${name}=${value}"],
     ["--archive-credentials=$${NOMAD_SECRETS_DIR}/archive"],
@@ -86,6 +100,9 @@ job "deskbox" {
     network {
       port "api" {
         static = var.port
+      }
+      port "ports" {
+        static = var.ports_port
       }
     }
 
@@ -152,6 +169,22 @@ job "deskbox" {
       )
     }
 
+    # A port's host name ends with its session's id, and so names the node.
+    service {
+      name     = "deskbox-ports"
+      provider = "nomad"
+      port     = "ports"
+
+      tags = var.ports_url == "" ? [] : [
+        "deskbox",
+        "traefik.enable=true",
+        "${local.router}-ports.rule=HostRegexp(`^[0-9]+-[a-z2-7]+-${local.node}-[a-z2-7]+[.]${replace(local.ports_domain, ".", "[.]")}$`)",
+        "${local.router}-ports.priority=50",
+        "${local.router}-ports.service=deskbox-ports-${local.node}",
+        "traefik.http.services.deskbox-ports-${local.node}.loadbalancer.passhostheader=true",
+      ]
+    }
+
     task "serve" {
       driver = "raw_exec"
 
@@ -172,6 +205,7 @@ job "deskbox" {
             "--public-url=${var.public_url}",
           ],
           local.archive_flags,
+          local.ports_flags,
           var.flags,
         )
       }

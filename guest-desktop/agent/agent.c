@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "guest-desktop/agent/background.h"
 #include "guest-desktop/agent/changes.h"
+#include "guest-desktop/agent/connector.h"
 #include "guest-desktop/agent/desktop.h"
 #include "guest-desktop/agent/docker.h"
 #include "guest-desktop/agent/extension_port.h"
@@ -166,6 +167,11 @@ static void op_file_tree(struct agent *agent, struct stream *stream, const json_
     files_tree(agent->loop, stream, head);
 }
 
+static void op_connect(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    connector_start(agent->loop, &agent->freezer, stream, head);
+}
+
 static void op_cdp(struct agent *agent, struct stream *stream, const json_t *head)
 {
     browser_attach(desktop_browser(agent->desktop), stream);
@@ -212,6 +218,7 @@ static const struct {
     {"file_tree", op_file_tree},
     {"file_change", op_file_change},
     {"file_undo", op_file_undo},
+    {"connect", op_connect},
     {"cdp", op_cdp},
     {"profile", op_profile},
     {"volume", op_volume},

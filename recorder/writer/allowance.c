@@ -8,7 +8,8 @@ static const char *const GUEST_TYPES[] = {
     "egress.failed",      "page.navigated",    "page.text",          "browser.restarted",
     "page.dialog",        "page.crashed",      "page.popup_blocked", "download.held",
     "download.releasing", "download.released", "download.rejected",  "download.failed",
-    "approval.requested", "pty.output",        "secret.masked",
+    "approval.requested", "pty.output",        "secret.masked",      "port.request",
+    "port.finished",      "port.denied",
 };
 
 #define TYPE_COUNT ARRAY_SIZE(GUEST_TYPES)
@@ -62,8 +63,9 @@ static void tally_add(struct tally *tally, const json_t *data, int64_t bytes)
 bool allowances_admit(struct allowances *allowances, const char *type, const json_t *actor,
                       const json_t *data, int64_t now_ms)
 {
-    /* Events with an actor are not limited, except terminal output, which the guest produces. */
-    if (actor && !text_equal(type, "pty.output"))
+    /* Events with an actor are not limited, except terminal output, which the guest produces, and
+     * a port's traffic, which the guest's pages do. */
+    if (actor && !text_equal(type, "pty.output") && !text_after(type, "port."))
         return true;
     size_t i = 0;
     while (i < TYPE_COUNT && !text_equal(type, GUEST_TYPES[i]))

@@ -54,6 +54,7 @@ static const struct field OPTIONS[] = {
     {"webhook", FIELD_TEXT, "a URL that is told of whatever waits for a person"},
     {"webhook_key", FIELD_TEXT, "a file with the key that signs what it is told"},
     ARCHIVE_OPTIONS,
+    PORT_OPTIONS,
     {"log_format", FIELD_TEXT, "text by default", .choices = "text, json"},
     {"config", FIELD_TEXT, "a JSON file of these options, with _ for -; the command line wins"},
     {"check", FIELD_BOOLEAN, "only check the options, and exit"},
@@ -173,9 +174,12 @@ static bool read_config(json_t *options, struct config *config, struct error *er
         .embed_origins = json_object_get(options, "embed_origin"),
     };
     absolute_path(options, "archive_credentials");
+    absolute_path(options, "ports_tls_cert");
+    absolute_path(options, "ports_tls_key");
     if (!read_listen(options, config, err) || !read_urls(options, config, err) ||
         !load_text(options, "upstream_ca", crypto_read_certificates, &config->upstream_ca, err) ||
         !load_text(options, "webhook_key", file_read_secret, &config->webhook_key, err) ||
+        !port_settings_read(config, options, err) ||
         !archive_settings_read(&config->archive, options, err))
         return false;
     config->archive.free_disk_percent = (unsigned)limits.free_disk_percent;
@@ -259,11 +263,14 @@ static int serve(json_t *options, char **arguments, bool as_json)
     /* These two are read first, as the service user may not be able to reach them. */
     struct assets *assets = assets_load(config.embed_origins);
     AUTO_CLOSE int worker = config.worker_program = supervisor_open_worker(&err);
-    const char *readable[] = {config.archive.credentials_path, config.tls_cert, config.tls_key,
-                              NULL};
+    const char *files[] = {config.archive.credentials_path, config.tls_cert, config.tls_key,
+                           config.ports.tls_cert, config.ports.tls_key};
+    const char *readable[ARRAY_SIZE(files) + 1] = {0};
+    for (size_t i = 0, count = 0; i < ARRAY_SIZE(files); i++)
+        if (files[i])
+            readable[count++] = files[i];
     prepare_process();
-    bool served = worker >= 0 &&
-                  service_user_enter(config.data_dir, *readable ? readable : readable + 1, &err) &&
+    bool served = worker >= 0 && service_user_enter(config.data_dir, readable, &err) &&
                   choose_levels(json_get_string(options, "isolation", "kvm"), &config, &err) &&
                   daemon_run(&config, assets, &err);
     assets_free(assets);

@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "server/cli/client.h"
+#include "server/cli/forwarder.h"
 #include "server/cli/output.h"
 #include "server/cli/terminal.h"
 #include "server/cli/verbs.h"
@@ -177,6 +178,11 @@ static const struct verb VERBS[] = {
      .example = "deskbox session get $ID Downloads/report.csv --output report.csv"},
     {"put", "ID FILE PATH", "Copies a file into the guest", .options = PUT_OPTIONS, .run = put_file,
      .example = "deskbox session put $ID form.pdf Uploads/form.pdf"},
+    {"forward", "ID PORT", "Carries TCP from this machine to a port in the guest",
+     .options = FORWARDER_OPTIONS, .run = forwarder_run,
+     .example = "deskbox session forward $ID 15432:5432",
+     .details = "It listens on the same port of 127.0.0.1, or with LOCAL:PORT on another, which 0 "
+                "leaves to the system. It prints that address, and runs until it is interrupted."},
     {"downloads", "ID", "Lists its downloads", "GET", SESSION "/downloads", DOWNLOAD_COLUMNS,
      .example = "deskbox session downloads $ID"},
     {"quarantine", "", "Lists the held downloads of ended sessions", "GET", "/v1/quarantine",

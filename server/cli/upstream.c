@@ -19,6 +19,7 @@ DEFINE_CLEANUP(char, curl_free)
 
 struct message {
     STAILQ_ENTRY(message) in_upstream;
+    enum lws_write_protocol kind;
     size_t size;
     uint8_t bytes[]; /* LWS_PRE of room, then the text */
 };
@@ -75,7 +76,7 @@ static int on_writable(struct upstream *upstream)
     bool was_congested = upstream_congested(upstream);
     struct message *message;
     while ((message = STAILQ_FIRST(&upstream->output)) && !lws_partial_buffered(upstream->wsi)) {
-        if (lws_write(upstream->wsi, message->bytes + LWS_PRE, message->size, LWS_WRITE_TEXT) < 0)
+        if (lws_write(upstream->wsi, message->bytes + LWS_PRE, message->size, message->kind) < 0)
             return -1;
         drop_first_message(upstream);
     }
@@ -88,6 +89,11 @@ static int on_writable(struct upstream *upstream)
 
 static int on_data(struct upstream *upstream, const void *data, size_t size)
 {
+    if (lws_frame_is_binary(upstream->wsi)) {
+        if (upstream->ops && upstream->ops->on_bytes)
+            upstream->ops->on_bytes(upstream->owner, data, size);
+        return 0;
+    }
     if (!buffer_append_within(&upstream->input, data, size, MESSAGE_MAX))
         return -1;
     if (!lws_is_final_fragment(upstream->wsi) || lws_remaining_packet_payload(upstream->wsi))
@@ -241,15 +247,27 @@ void upstream_dial(struct upstream *upstream, struct lws_context *context, const
         upstream_end(upstream);
 }
 
-void upstream_send(struct upstream *upstream, const void *text, size_t length)
+static void enqueue(struct upstream *upstream, enum lws_write_protocol kind, const void *text,
+                    size_t length)
 {
     struct message *message = xmalloc(sizeof(*message) + LWS_PRE + length);
+    message->kind = kind;
     message->size = length;
     memcpy(message->bytes + LWS_PRE, text, length);
     STAILQ_INSERT_TAIL(&upstream->output, message, in_upstream);
     upstream->queued += sizeof(*message) + length;
     if (upstream->open)
         lws_callback_on_writable(upstream->wsi);
+}
+
+void upstream_send(struct upstream *upstream, const void *text, size_t length)
+{
+    enqueue(upstream, LWS_WRITE_TEXT, text, length);
+}
+
+void upstream_send_bytes(struct upstream *upstream, const void *data, size_t size)
+{
+    enqueue(upstream, LWS_WRITE_BINARY, data, size);
 }
 
 bool upstream_congested(const struct upstream *upstream)

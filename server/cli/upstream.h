@@ -1,5 +1,5 @@
-/* A WebSocket from a command to the server, which carries whole text messages. Callbacks come only
- * from the loop. */
+/* A WebSocket from a command to the server, which carries whole text messages, and bytes in binary
+ * ones. Callbacks come only from the loop. */
 #pragma once
 
 #include "common/error.h"
@@ -15,6 +15,8 @@ struct upstream_ops {
     void (*on_drain)(void *owner);
     /* `why` is NULL if the server closed it in the ordinary way. It is freed when this returns. */
     void (*on_close)(void *owner, const struct error *why);
+    /* A piece of a binary message. Without this, those are dropped. */
+    void (*on_bytes)(void *owner, const void *data, size_t size);
 };
 
 /* `*context` must stay where it is. Close it, run the loop until it is idle, and close it again. */
@@ -27,6 +29,7 @@ struct upstream *upstream_new(uv_loop_t *loop, const struct upstream_ops *ops, v
 void upstream_dial(struct upstream *upstream, struct lws_context *context, const char *path,
                    const char *token);
 void upstream_send(struct upstream *upstream, const void *text, size_t length);
+void upstream_send_bytes(struct upstream *upstream, const void *data, size_t size);
 bool upstream_congested(const struct upstream *upstream);
 void upstream_pause(struct upstream *upstream, bool paused);
 /* Gives it up. It sends what is queued, and no callback follows. Accepts NULL. */

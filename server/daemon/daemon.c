@@ -19,6 +19,7 @@
 #include "server/daemon/openapi/openapi.h"
 #include "server/daemon/policies/checker.h"
 #include "server/daemon/policies/routes.h"
+#include "server/daemon/ports/ports.h"
 #include "server/daemon/profiles/profiles.h"
 #include "server/daemon/quarantine/quarantine.h"
 #include "server/daemon/quotas/quotas.h"
@@ -72,6 +73,7 @@ struct daemon {
     struct quarantine *quarantine;
     struct sessions sessions;
     struct token_routes tokens;
+    struct ports *ports;
     struct sign_in *sign_in;
     struct resource *resource;
     struct browserbase browserbase;
@@ -203,6 +205,8 @@ static bool open_features(struct daemon *daemon, struct error *err)
                                          daemon->webhook};
     daemon->tokens = (struct token_routes){&daemon->records, tickets_new(database, config->node),
                                            &daemon->sessions};
+    if (!(daemon->ports = ports_open(&daemon->http, &daemon->sessions, err)))
+        return false;
     daemon->sign_in = sign_in_open(loop, config->oidc, &daemon->records);
     daemon->resource = resource_open(loop, config->oidc, database);
     daemon->peers = (struct peers){&daemon->sessions, TAILQ_HEAD_INITIALIZER(daemon->peers.all)};
@@ -222,6 +226,7 @@ static void add_routes(struct daemon *daemon)
     struct http *http = &daemon->http;
     http_add_routes(http, session_routes, &daemon->sessions);
     http_add_routes(http, feed_routes, daemon->feed);
+    http_add_routes(http, port_routes, daemon->ports);
     http_add_routes(http, stream_routes, &daemon->sessions);
     http_add_routes(http, download_routes, &daemon->sessions);
     http_add_routes(http, approval_routes, &daemon->sessions);
@@ -314,6 +319,7 @@ static void daemon_close(struct daemon *daemon)
 {
     sessions_close(&daemon->sessions);
     peers_close(&daemon->peers);
+    ports_close(daemon->ports);
     http_close(&daemon->http);
     sign_in_close(daemon->sign_in);
     resource_close(daemon->resource);

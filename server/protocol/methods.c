@@ -45,6 +45,12 @@
 
 const struct field DECISION_FIELDS[] = {DECISION, {0}};
 const struct field REJECTION_FIELDS[] = {NOTE, {0}};
+const struct field PORT_FIELDS[] = {
+    {"port", FIELD_INTEGER, "Of a server on the guest's localhost", true, 1, UINT16_MAX},
+    {"ttl_s", FIELD_INTEGER, "How long it stays open; an hour by default", .min = 1, INT64_C(30) * 86400},
+    {"protocol", FIELD_TEXT, "`http`, the default, includes WebSockets; `tcp` gives a WebSocket that carries any bytes", .choices = "http, tcp"},
+    {0},
+};
 
 const struct method METHODS[] = {
     {"screenshot", ROLES_WATCH, LOOK | METHOD_QUIET | METHOD_AT_REST | METHOD_WAKES, FIELDS(
@@ -275,6 +281,9 @@ const struct method METHODS[] = {
     {"approval_decide", ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID, DECISION)},
     {"approval_screen", ROLES_DRIVE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
     {"approval_body", ROLES_OPERATE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"port_open", ROLES_DRIVE, METHOD_MANAGES | METHOD_PORTS | METHOD_AS_EXEC | METHOD_HIDDEN, PORT_FIELDS},
+    {"port_list", ROLES_DRIVE, ROUTE | METHOD_AT_REST, NO_FIELDS},
+    {"port_revoke", ROLES_DRIVE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
     {"policy_get", ROLES_OPERATE, ROUTE | METHOD_AT_REST, NO_FIELDS},
     {"policy_set", ROLE_ADMIN, ROUTE, NULL},
     {0},
@@ -283,6 +292,7 @@ const struct method METHODS[] = {
 const struct method CONTROL_SOCKET = {"control", ROLES_WATCH, METHOD_AT_REST};
 const struct method VNC_SOCKET = {"vnc", ROLES_WATCH, METHOD_AT_REST};
 const struct method VNC_INPUT = {"vnc", ROLES_OPERATE, METHOD_NEEDS_TAKEOVER | METHOD_AT_REST};
+const struct method PORT_CONNECTION = {"port", ROLES_DRIVE, METHOD_MANAGES | METHOD_PORTS};
 const struct method CDP_SOCKET = {"cdp", ROLES_AUTOMATE, METHOD_ACTS | METHOD_RAW};
 const struct method CDP_COMMAND = {"cdp", ROLES_AUTOMATE, METHOD_ACTS | METHOD_RAW | METHOD_AT_REST};
 /* clang-format on */

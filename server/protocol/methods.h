@@ -26,6 +26,7 @@ enum method_flag {
      * any of them, and during a takeover even to the person in control. */
     METHOD_RAW = 1 << 15,
     METHOD_WAKES = 1 << 16, /* wakes a sleeping session, although it is METHOD_AT_REST */
+    METHOD_PORTS = 1 << 17, /* the policy's `ports` decides on it */
 };
 
 struct method {
@@ -37,10 +38,12 @@ struct method {
 
 /* Ends with a zeroed entry. */
 extern const struct method METHODS[];
-extern const struct field DECISION_FIELDS[], REJECTION_FIELDS[];
+extern const struct field DECISION_FIELDS[], REJECTION_FIELDS[], PORT_FIELDS[];
 
 /* Opening each kind of socket, and acting through one. A terminal is a call of the method `pty`. */
 extern const struct method CONTROL_SOCKET, VNC_SOCKET, VNC_INPUT, CDP_SOCKET, CDP_COMMAND;
+/* A request or a TCP connection through a port. */
+extern const struct method PORT_CONNECTION;
 
 /* The first byte of each message of a terminal, from the daemon and on to the guest. */
 enum terminal_channel {

@@ -81,7 +81,8 @@ static bool is_a_persons_work(const json_t *event)
     if (is_a_persons_request(type, json_object_get(event, "data")))
         return true;
     return (text_equal(kind, "human") || text_equal(kind, "operator")) &&
-           (text_equal(type, "call") || text_equal(type, "result") || text_after(type, "pty."));
+           (text_equal(type, "call") || text_equal(type, "result") || text_after(type, "pty.") ||
+            text_after(type, "port."));
 }
 
 json_t *visibility_of_event(enum role role, json_t *event)

@@ -283,6 +283,7 @@ static bool is_confirmed(const struct policy *policy, const struct method *metho
                 policy_confirms(policy, ALIKE[i].like[j]))
                 return true;
     return policy_confirms(policy, method->name) ||
+           (method->flags & METHOD_PORTS && policy_confirms_ports(policy)) ||
            (method->flags & METHOD_AS_EXEC && policy_confirms(policy, "exec"));
 }
 

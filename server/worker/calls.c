@@ -5,6 +5,7 @@
 #include "server/worker/lifecycle.h"
 #include "server/worker/observe.h"
 #include "server/worker/page_text.h"
+#include "server/worker/ports.h"
 #include "server/worker/runs.h"
 #include "server/worker/volumes.h"
 
@@ -254,6 +255,7 @@ void calls_check(struct calls *calls)
     struct call *call;
     while ((call = first_forbidden(calls, &err)))
         call_cut_short(call, &err);
+    ports_check(calls->worker->ports);
     calls_wake(calls);
     TAILQ_FOREACH(call, &calls->all, in_calls) {
         call->interrupted |= control_held(calls->worker->control) &&

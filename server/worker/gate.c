@@ -19,6 +19,9 @@ bool gate_policy_allows(const struct policy *policy, unsigned flags, struct erro
 {
     if (flags & METHOD_SHELL && !policy_allows_shell(policy))
         return error_set(err, ERROR_POLICY_DENIED, "this session's policy has \"shell\": false");
+    if (flags & METHOD_PORTS && !policy_allows_ports(policy))
+        return error_set(err, ERROR_POLICY_DENIED,
+                         "this session's policy opens no ports; it needs \"ports\": \"allow\"");
     return !(flags & METHOD_RAW) || confirms_nothing(policy, err);
 }
 

@@ -10,6 +10,7 @@
 #include "server/worker/extensions.h"
 #include "server/worker/gate.h"
 #include "server/worker/lifecycle.h"
+#include "server/worker/ports.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/requests.h"
 #include "server/worker/start.h"
@@ -72,6 +73,8 @@ static const struct op SERVER_OPS[] = {
     {"control", clients_accept, FOR_CLIENTS, &CONTROL_SOCKET},
     {"vnc", viewers_accept, FOR_CLIENTS, &VNC_SOCKET},
     {"cdp", browser_accept, FOR_CLIENTS, &CDP_SOCKET, "cdp.attached"},
+    /* It passes the gate as the token that opened the port. */
+    {"port", ports_accept, FOR_CLIENTS},
     {0},
 };
 

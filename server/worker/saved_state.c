@@ -14,6 +14,7 @@
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/expiry.h"
 #include "server/worker/lifecycle.h"
+#include "server/worker/ports.h"
 #include "server/worker/screen/mirror.h"
 
 #include <unistd.h>
@@ -52,6 +53,7 @@ bool saved_state_write(struct worker *worker, struct error *err)
     if (worker->phase == WORKER_ENDED)
         return error_set(err, ERROR_WRONG_STATE, "the session has ended");
     json_auto_t *state = describe(worker);
+    json_object_set_new(state, "ports", ports_save(worker->ports));
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, state);
     return saved_file_replace(CONFINED_FOLDER, FOLDER_WORKER_STATE, worker->order.state_key, &text,
@@ -119,6 +121,7 @@ void saved_state_apply(struct worker *worker, const json_t *state)
     browser_prepare(worker);
     refs_skip(cdp_refs(worker->cdp), json_get_integer(state, "ref_blocks", 0));
     control_restore(worker->control, json_object_get(state, "control"));
+    ports_restore(worker->ports, json_object_get(state, "ports"));
     downloads_restore(worker->downloads, json_object_get(state, "downloads"));
     apply_screen(worker->mirror, json_object_get(state, "screen"));
     lifecycle_restore(worker->lifecycle);

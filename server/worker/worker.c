@@ -14,6 +14,7 @@
 #include "server/worker/handshake.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/page_text.h"
+#include "server/worker/ports.h"
 #include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/saved_state.h"
@@ -237,6 +238,7 @@ void worker_init(struct worker *worker)
     worker->sleep = sleep_new(worker);
     worker->extensions = extensions_new(worker);
     worker->page_text = page_text_new(worker);
+    worker->ports = ports_new(worker);
     worker->volumes = volumes_new(worker);
     timer_init(&worker->deadline, worker->loop, on_deadline, worker);
     timer_init(&worker->heartbeat, worker->loop, on_heartbeat, worker);

@@ -59,6 +59,7 @@ struct worker {
     struct sleep *sleep;
     struct extensions *extensions;
     struct page_text *page_text;
+    struct ports *ports;
     struct volumes *volumes;
     json_t *notices;
 

@@ -123,7 +123,7 @@ class World:
         fixed = "default" if re.search("projects|images", pattern) else "node"
         id = self.things[rule.on].id if rule.on else "fresh"
         named = re.search("policies|secrets|profiles|volumes|contexts|extensions", pattern)
-        return pattern.format(id=id, name=id if named else fixed, file="index.html",
+        return pattern.format(id=id, name=id if named else fixed, file="index.html", port="none",
                               target=self.target, download=self.downloads["reject" in pattern])
 
     def state(self):

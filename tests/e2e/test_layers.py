@@ -45,7 +45,7 @@ MAY_USE = {
     f"{DAEMON}/curl": "",
     f"{DAEMON}/archive": "curl /recorder/format /recorder/store",
     f"{DAEMON}/backup": "/server/machine/image",
-    f"{DAEMON}/config": "archive",
+    f"{DAEMON}/config": "archive /policy",
     f"{DAEMON}/console": "http /server/machine/image",
     f"{DAEMON}/openapi": "http",
     f"{DAEMON}/policies": "http store /policy",
@@ -68,6 +68,7 @@ MAY_USE = {
     f"{DAEMON}/tokens": "http sealed sessions store /policy",
     f"{DAEMON}/oidc": "config curl http store tokens",
     f"{DAEMON}/mcp": "config http openapi sessions store",
+    f"{DAEMON}/ports": "config http sessions store",
     f"{DAEMON}/connect": "http sessions",
     f"{DAEMON}/browserbase": "config extensions http profiles quarantine replays sessions store "
                              "/recorder/store",

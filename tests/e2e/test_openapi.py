@@ -8,6 +8,7 @@ import sys
 
 import jsonschema
 import pytest
+import requests
 from harness.packages import NODE_MODULES, python_package, run  # noqa: F401
 from harness.extensions import approve, files_of
 from harness.s3 import MockS3
@@ -169,6 +170,9 @@ def drive(session):
     session.gemini([{"name": "take_screenshot"}], max_edge=100)
     session.write_file("note", "d")
     session.delete_file("note")
+    port = session.open_port(8000)
+    assert requests.get(port["url"]).status_code == 502 and list(session.list_ports())
+    session.revoke_port(port["id"])
     session.extend(ttl_s=600)
     session.save_volumes()
 
@@ -231,9 +235,9 @@ def test_every_function_gets_what_is_described(document, start_server, sites, tm
         client = tour.client
         approve(server.admin, "helper", files_of())
         client.set_secret("key", "shop.test", value="hunter2", header="X-Key")
-        client.set_policy("shop", secrets=["key"], extensions=["helper"], egress={"rules": [
-            {"action": "ask", "host": "shop.test", "methods": ["POST"]},
-            {"action": "allow", "host": "shop.test"}]})
+        client.set_policy("shop", secrets=["key"], extensions=["helper"], ports="allow", egress={
+            "rules": [{"action": "ask", "host": "shop.test", "methods": ["POST"]},
+                      {"action": "allow", "host": "shop.test"}]})
         client.create_volume("v")
         client.resize_volume("v", 1 << 30)
         with client.create_session(policy="shop", profile="p", labels={"job": "tour"},

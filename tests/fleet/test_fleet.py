@@ -6,6 +6,7 @@ import http.server
 import json
 import pathlib
 import shutil
+import socket
 import statistics
 import subprocess
 import threading
@@ -13,9 +14,11 @@ import time
 
 import pytest
 import requests
-from harness import cdp, mcp, rfb, s3
+import websocket
+from harness import cdp, mcp, network, rfb, s3
 from harness.cluster import FRONT, START_S, Cluster
 from harness.nodes import next_event
+from harness.ports import Port, forwarding, serve
 from harness.proxy import rules
 from harness.server import DESKBOX, ROOT, Client, close_reason, refused, wait_until
 
@@ -99,6 +102,26 @@ def test_control_vnc_cdp_and_pty_reach_each_node(fleet, sessions):
         # Only its own node knows this token, and these paths name no node.
         for _ in NODES * 2:
             assert session.client.get("/v1/whoami")["session"] == session.id
+
+
+def test_ports_and_forwards_reach_each_node(fleet, sessions):
+    for session in sessions.values():
+        serve(session, 8000)
+        maker = fleet.admin.mint("operator", subject="maker")
+        port = Port(session.using(maker), 8000)
+        network.publish(port.parts.hostname, FRONT)
+        wait_until(lambda: port.get().ok)
+        assert port.request("PUT", "a/b", data=iter([b"in ", b"chunks"])).json()["path"] == "/a/b"
+        assert port.as_page("v1/sessions").json()["path"] == "/v1/sessions"
+        with port.socket() as connection:
+            connection.send("ping")
+            assert connection.recv() == "ping"
+            fleet.admin.delete(f"/v1/tokens/{maker.token_id}")
+            with pytest.raises(websocket.WebSocketConnectionClosedException):
+                connection.recv()
+        assert port.get().status_code == 401
+        with forwarding(session, 8001) as forward, socket.create_connection(forward.address) as tcp:
+            assert tcp.recv(99) == b"hello\n"
 
 
 def test_the_console_shows_both_and_takes_over(fleet, sessions):

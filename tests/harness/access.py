@@ -145,6 +145,11 @@ ROUTES = {
     "WS /v1/events": Rule(WATCH),
     f"GET {SESSION}": Rule(ANY, "session"),
     f"POST {SESSION}/share": Rule(PEOPLE, "session"),
+    # The session's policy opens none.
+    f"POST {SESSION}/ports": Rule(DRIVE, "session", body={"port": 8000}, gives="policy_denied"),
+    f"GET {SESSION}/ports": Rule(DRIVE, "session"),
+    f"WS {SESSION}/ports/{{port}}/tcp": Rule(DRIVE, "session", gives="not_found"),
+    f"DELETE {SESSION}/ports/{{port}}": Rule(DRIVE, "session", gives="not_found"),
     f"WS {SESSION}/control": Rule(WATCH, "session"),
     f"WS {SESSION}/vnc": Rule(WATCH, "session"),
     f"WS {SESSION}/pty": Rule(ACT, "session"),

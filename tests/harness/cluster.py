@@ -134,7 +134,8 @@ class Cluster(contextlib.ExitStack):
         self.add_host("b")
         self.flags = [str(flag) for flag in flags]
         self.node_variables = {
-            "public_url": self.url, "program": str(DESKBOX),
+            "public_url": self.url, "ports_url": "http://ports.test:8080",
+            "program": str(DESKBOX),
             "launcher": [*_LAUNCHER, f"{self.folder}/cgroups"],
             "data_dir": f"{self.folder}/data-${{meta.deskbox_node}}", "archive": store["archive"]}
         self.run_nodes()

@@ -194,7 +194,7 @@ class AsyncClientApi(AsyncTransport[Own]):
         self, name: str, *, egress: t.EgressPolicy | None = None,
         downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
         secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
-        shell: bool | None = None, sudo: bool | None = None,
+        shell: bool | None = None, sudo: bool | None = None, ports: str | None = None,
         extensions: Sequence[str] | None = None,
     ) -> t.Policy:
         """Stores a policy, for sessions that start from now on; `?revision=` guards against a lost
@@ -205,7 +205,7 @@ class AsyncClientApi(AsyncTransport[Own]):
             body={
                 "egress": egress, "downloads": downloads, "confirm": confirm, "secrets": secrets,
                 "approval_timeout_s": approval_timeout_s, "shell": shell, "sudo": sudo,
-                "extensions": extensions,
+                "ports": ports, "extensions": extensions,
             },
         ))
 
@@ -949,6 +949,45 @@ class AsyncSessionApi(Generic[Own]):
             },
         ))
 
+    async def open_port(
+        self, port: int, *, ttl_s: int | None = None,
+        protocol: Literal["http", "tcp"] | None = None, idempotency_key: str | None = None,
+    ) -> t.Port:
+        """Opens a port of the guest, and gives a `url` that expires.
+
+        port: Of a server on the guest's localhost
+        ttl_s: How long it stays open; an hour by default
+        protocol: `http`, the default, includes WebSockets; `tcp` gives a WebSocket that carries any
+            bytes
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/ports", key=idempotency_key or new_key(),
+            body={
+                "port": port, "ttl_s": ttl_s, "protocol": protocol,
+            },
+        ))
+
+    def list_ports(
+        self, *, limit: int | None = None,
+    ) -> AsyncIterator[t.Port]:
+        """Lists its open ports, newest first, with the `url` of those that this token opened.
+        """
+        return self._client._page(Request(
+            "GET", f"{self._path}/ports", safe=True,
+            query={
+                "limit": limit,
+            },
+        ))
+
+    async def revoke_port(
+        self, port: str, *, idempotency_key: str | None = None,
+    ) -> t.Port:
+        """Revokes one by its id, and closes its connections.
+        """
+        return await self._client._json(Request(
+            "DELETE", f"{self._path}/ports/{part(port)}", key=idempotency_key or new_key(),
+        ))
+
     async def screenshot_bytes(
         self, *, format: str | None = None, quality: int | None = None,
         region: Sequence[int] | None = None, max_edge: int | None = None,
@@ -1027,7 +1066,7 @@ class AsyncSessionApi(Generic[Own]):
         self, *, policy: str | None = None, egress: t.EgressPolicy | None = None,
         downloads: t.DownloadPolicy | None = None, confirm: Sequence[str] | None = None,
         secrets: Sequence[str] | None = None, approval_timeout_s: int | None = None,
-        shell: bool | None = None, sudo: bool | None = None,
+        shell: bool | None = None, sudo: bool | None = None, ports: str | None = None,
         extensions: Sequence[str] | None = None,
     ) -> t.Policy:
         """Changes it, to a document or to `{"policy": NAME}`, and reads its secrets again.
@@ -1037,7 +1076,7 @@ class AsyncSessionApi(Generic[Own]):
             body={
                 "policy": policy, "egress": egress, "downloads": downloads, "confirm": confirm,
                 "secrets": secrets, "approval_timeout_s": approval_timeout_s, "shell": shell,
-                "sudo": sudo, "extensions": extensions,
+                "sudo": sudo, "ports": ports, "extensions": extensions,
             },
         ))
 

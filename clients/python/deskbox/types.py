@@ -207,6 +207,39 @@ class Share(TypedDict):
     expires_at: str
 
 
+class Port(TypedDict):
+    id: str
+    port: int
+    protocol: str
+    url: str | None
+    origin: str | None
+    subject: str
+    token_id: str
+    created_at: str
+    expires_at: str
+
+
+class PortChange(TypedDict):
+    id: str
+    port: int
+    protocol: NotRequired[str]
+    expires_at: NotRequired[str]
+    reason: NotRequired[str]
+
+
+class PortTraffic(TypedDict):
+    id: str
+    port: int
+    method: NotRequired[str]
+    path: NotRequired[str]
+    websocket: NotRequired[bool]
+    request: NotRequired[int]
+    status: NotRequired[int]
+    bytes_in: NotRequired[int]
+    bytes_out: NotRequired[int]
+    message: NotRequired[str]
+
+
 class Result(TypedDict):
     notices: NotRequired[list[Notice]]
 
@@ -786,6 +819,7 @@ class Policy(TypedDict):
     approval_timeout_s: NotRequired[int]
     shell: NotRequired[bool]
     sudo: NotRequired[bool]
+    ports: NotRequired[str]
     extensions: NotRequired[list[str]]
 
 
@@ -1377,6 +1411,66 @@ class PtyInputEvent(TypedDict):
 class PtyOutputEvent(TypedDict):
     type: Literal["pty.output"]
     data: TerminalText
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PortOpenedEvent(TypedDict):
+    type: Literal["port.opened"]
+    data: PortChange
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PortClosedEvent(TypedDict):
+    type: Literal["port.closed"]
+    data: PortChange
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PortRequestEvent(TypedDict):
+    type: Literal["port.request"]
+    data: PortTraffic
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PortFinishedEvent(TypedDict):
+    type: Literal["port.finished"]
+    data: PortTraffic
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
+class PortDeniedEvent(TypedDict):
+    type: Literal["port.denied"]
+    data: PortTraffic
     seq: int
     time: str
     actor: Actor
@@ -2084,7 +2178,8 @@ class ProfileFailedEvent(TypedDict):
 
 Event = Union[
     SessionStartedEvent, SessionEndedEvent, CallEvent, ResultEvent, ScreenshotEvent, PtyInputEvent,
-    PtyOutputEvent, PageNavigatedEvent, PageTextEvent, BrowserRestartedEvent, PageDialogEvent,
+    PtyOutputEvent, PortOpenedEvent, PortClosedEvent, PortRequestEvent, PortFinishedEvent,
+    PortDeniedEvent, PageNavigatedEvent, PageTextEvent, BrowserRestartedEvent, PageDialogEvent,
     PageCrashedEvent, PagePopupBlockedEvent, CdpAttachedEvent, CdpCommandEvent, EgressAllowedEvent,
     EgressRequestEvent, EgressClosedEvent, EgressDeniedEvent, EgressFailedEvent, DownloadHeldEvent,
     DownloadReleasingEvent, DownloadReleasedEvent, DownloadRejectedEvent, DownloadKeptEvent,

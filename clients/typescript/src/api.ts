@@ -386,6 +386,21 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/share`, body: params }, options);
   }
 
+  /** Opens a port of the guest, and gives a `url` that expires. */
+  openPort(params: t.OpenPortParams, options: KeyedOptions = {}): Promise<t.Port> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/ports`, body: params, keyed: true }, options);
+  }
+
+  /** Lists its open ports, newest first, with the `url` of those that this token opened. */
+  listPorts(params: t.ListPortsParams = {}, options: Options = {}): AsyncGenerator<t.Port> {
+    return this.transport.page({ verb: "GET", path: `${this.path}/ports`, query: params, safe: true }, options);
+  }
+
+  /** Revokes one by its id, and closes its connections. */
+  revokePort(port: string, options: KeyedOptions = {}): Promise<t.Port> {
+    return this.transport.json({ verb: "DELETE", path: `${this.path}/ports/${part(port)}`, keyed: true }, options);
+  }
+
   /** The `screenshot` method's image itself, with `X-Deskbox-Seq`, and `X-Deskbox-Settled: false` if settling gave up. */
   screenshotBytes(params: t.ScreenshotBytesParams = {}, options: Options = {}): Promise<Buffer> {
     return this.transport.bytes({ verb: "GET", path: `${this.path}/screenshot`, query: params, safe: true }, options);

@@ -219,6 +219,39 @@ export interface Share {
   expires_at: string;
 }
 
+export interface Port {
+  id: string;
+  port: number;
+  protocol: string;
+  url: string | null;
+  origin: string | null;
+  subject: string;
+  token_id: string;
+  created_at: string;
+  expires_at: string;
+}
+
+export interface PortChange {
+  id: string;
+  port: number;
+  protocol?: string;
+  expires_at?: string;
+  reason?: string;
+}
+
+export interface PortTraffic {
+  id: string;
+  port: number;
+  method?: string;
+  path?: string;
+  websocket?: boolean;
+  request?: number;
+  status?: number;
+  bytes_in?: number;
+  bytes_out?: number;
+  message?: string;
+}
+
 export interface Result {
   notices?: Array<Notice>;
 }
@@ -795,6 +828,7 @@ export interface Policy {
   approval_timeout_s?: number;
   shell?: boolean;
   sudo?: boolean;
+  ports?: string;
   extensions?: Array<string>;
 }
 
@@ -1384,6 +1418,66 @@ export interface PtyInputEvent {
 export interface PtyOutputEvent {
   type: "pty.output";
   data: TerminalText;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PortOpenedEvent {
+  type: "port.opened";
+  data: PortChange;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PortClosedEvent {
+  type: "port.closed";
+  data: PortChange;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PortRequestEvent {
+  type: "port.request";
+  data: PortTraffic;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PortFinishedEvent {
+  type: "port.finished";
+  data: PortTraffic;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
+export interface PortDeniedEvent {
+  type: "port.denied";
+  data: PortTraffic;
   seq: number;
   time: string;
   actor: Actor;
@@ -2097,6 +2191,11 @@ export type Event =
   | ScreenshotEvent
   | PtyInputEvent
   | PtyOutputEvent
+  | PortOpenedEvent
+  | PortClosedEvent
+  | PortRequestEvent
+  | PortFinishedEvent
+  | PortDeniedEvent
   | PageNavigatedEvent
   | PageTextEvent
   | BrowserRestartedEvent
@@ -2207,6 +2306,19 @@ export interface ShareSessionParams {
   ttl_s?: number;
 }
 
+export interface OpenPortParams {
+  /** Of a server on the guest's localhost */
+  port: number;
+  /** How long it stays open; an hour by default */
+  ttl_s?: number;
+  /** `http`, the default, includes WebSockets; `tcp` gives a WebSocket that carries any bytes */
+  protocol?: "http" | "tcp";
+}
+
+export interface ListPortsParams {
+  limit?: number;
+}
+
 export interface ScreenshotBytesParams {
   format?: string;
   quality?: number;
@@ -2254,6 +2366,7 @@ export interface SetSessionPolicyParams {
   approval_timeout_s?: number;
   shell?: boolean;
   sudo?: boolean;
+  ports?: string;
   extensions?: ReadonlyArray<string>;
 }
 
@@ -2301,6 +2414,7 @@ export interface SetPolicyParams {
   approval_timeout_s?: number;
   shell?: boolean;
   sudo?: boolean;
+  ports?: string;
   extensions?: ReadonlyArray<string>;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/daemon/archive/settings.h"
+#include "server/daemon/config/port_settings.h"
 #include "server/protocol/isolation.h"
 #include "server/protocol/limits.h"
 
@@ -23,6 +24,7 @@ struct config {
     const char *scanner;
     const char *webhook_url, *webhook_key;
     struct archive_settings archive;
+    struct port_settings ports;
     json_t *allowed_hosts, *embed_origins; /* arrays of strings */
     int worker_program;                    /* from supervisor_open_worker() */
 };

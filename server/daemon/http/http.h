@@ -54,6 +54,11 @@ struct http {
     struct jobs *creations; /* by their Idempotency-Key */
     TAILQ_HEAD(, socket) sockets;
     struct listener *listener;
+    /* Hears of each http_check_tokens(), for connections that are not this transport's. */
+    struct token_watcher {
+        void (*check)(void *owner);
+        void *owner;
+    } token_watcher;
 };
 
 /* Set the first three members, and then open it. It answers nothing until the loop runs. */

@@ -132,6 +132,8 @@ void http_check_tokens(struct http *http)
         if (socket->ops && *socket->token.id &&
             !http->ops->check_token(http->owner, socket->token.id, &err))
             socket_expel(socket, &err);
+    if (http->token_watcher.check)
+        http->token_watcher.check(http->token_watcher.owner);
 }
 
 static void socket_drop_piece(struct socket *socket, struct piece *piece)

@@ -139,7 +139,8 @@ struct stream *session_open_stream(struct session *session, const struct token *
                                    const char *base_url, json_t *head, const struct stream_ops *ops,
                                    void *owner)
 {
-    daemon_request_note_caller(session, token, base_url);
+    if (base_url)
+        daemon_request_note_caller(session, token, base_url);
     json_object_set_new(head, "actor", token_actor(token));
     return stream_open(session->link, head, ops, owner);
 }

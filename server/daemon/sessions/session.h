@@ -88,7 +88,7 @@ void session_disconnect(struct session *session);
 void session_kill(void *session);
 
 /* Opens a stream to the worker for a client. Steals `head`, which gains the client as its `actor`.
- */
+ * `base_url` is NULL for a stream that can make no calls. */
 struct stream *session_open_stream(struct session *session, const struct token *token,
                                    const char *base_url, json_t *head, const struct stream_ops *ops,
                                    void *owner);

@@ -1,0 +1,7 @@
+/* The `connect` op: joins a stream to a port on the guest's loopback address. */
+#pragma once
+
+#include "guest-desktop/agent/freezer.h"
+
+void connector_start(uv_loop_t *loop, const struct freezer *freezer, struct stream *stream,
+                     const json_t *head);
