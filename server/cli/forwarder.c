@@ -1,13 +1,13 @@
 #include "server/cli/forwarder.h"
 
 #include "common/list.h"
-#include "common/log.h"
 #include "common/text.h"
 #include "server/cli/client.h"
 #include "server/cli/output.h"
 #include "server/cli/upstream.h"
 #include "server/cli/verbs.h"
 #include "server/daemon/ports/channel.h"
+#include "server/daemon/ports/forward.h"
 
 #include <netinet/tcp.h>
 #include <signal.h>
@@ -15,7 +15,6 @@
 #define HOST "127.0.0.1"
 #define PORTS "/v1/sessions/*/ports"
 #define TTL_DEFAULT_S (30 * 86400)
-#define END_MESSAGE "end"
 
 static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -38,7 +37,7 @@ struct forwarder {
 struct connection {
     struct forwarder *forwarder;
     struct channel channel;
-    struct upstream *upstream; /* NULL once the server has closed it */
+    struct upstream *upstream; /* NULL once it is done */
     bool end_passed;
     TAILQ_ENTRY(connection) in_forwarder;
 };
@@ -61,7 +60,7 @@ static void connection_advance(void *owner)
             upstream_send_bytes(upstream, channel->input.data, channel->input.length);
         buffer_clear(&channel->input);
         if (channel->ended && !channel->failed && !connection->end_passed)
-            upstream_send(upstream, END_MESSAGE, strlen(END_MESSAGE));
+            upstream_send(upstream, FORWARD_END, strlen(FORWARD_END));
         connection->end_passed = channel->ended;
     }
     channel_flush(channel);
@@ -77,10 +76,13 @@ static void on_bytes(void *owner, const void *data, size_t size)
     connection_advance(owner);
 }
 
-static void on_end_message(void *owner, const char *text, size_t length)
+static void on_message(void *owner, const char *text, size_t length)
 {
-    channel_end(&((struct connection *)owner)->channel);
-    connection_advance(owner);
+    struct connection *connection = owner;
+    if (text_equal(text, FORWARD_DONE))
+        upstream_close(STEAL(connection->upstream));
+    channel_end(&connection->channel);
+    connection_advance(connection);
 }
 
 static void on_close(void *owner, const struct error *why)
@@ -88,11 +90,9 @@ static void on_close(void *owner, const struct error *why)
     struct connection *connection = owner;
     struct forwarder *forwarder = connection->forwarder;
     connection->upstream = NULL;
-    if (!why) {
-        connection_advance(connection);
-        return;
-    }
     connection_free(connection, true);
+    if (!why)
+        return;
     int status = output_error(why);
     if (why->code == ERROR_NOT_FOUND || why->code == ERROR_UNAUTHORIZED) {
         forwarder->status = status;
@@ -102,7 +102,7 @@ static void on_close(void *owner, const struct error *why)
 
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
-    static const struct upstream_ops OPS = {on_end_message, connection_advance, on_close, on_bytes};
+    static const struct upstream_ops OPS = {on_message, connection_advance, on_close, on_bytes};
     struct forwarder *forwarder = poll->data;
     int fd = accept4(forwarder->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)

@@ -271,7 +271,7 @@ static void on_guest_close(void *owner, json_t *result, const struct error *err)
 {
     struct connection *connection = owner;
     connection->guest = NULL;
-    if (connection->may_repeat)
+    if (connection->may_repeat && !err)
         dial(connection);
     else if (err || (connection->is_tunnel && connection->guest_ended))
         connection_free(connection, err);
@@ -411,7 +411,7 @@ void port_connections_close(struct port_connections *connections, const struct p
 {
     struct connection *connection;
     TAILQ_FOREACH_SAFE(connection, &connections->all, in_connections)
-        if (connection->port == port)
+        if (!port || connection->port == port)
             connection_free(connection, why);
 }
 

@@ -40,16 +40,13 @@ static json_t *port_describe(const struct port *port)
                      json_time(port->created_ms), "expires_at", json_time(port->expires_ms));
 }
 
-/* `actor` is NULL if it has expired. */
-static void port_close(struct port *port, json_t *actor)
+static void port_close(struct port *port, json_t *actor, const char *reason)
 {
     struct ports *ports = port->ports;
-    port_connections_close(
-        ports->connections, port,
-        ERROR(ERROR_NOT_FOUND, "this port %s", actor ? "has been revoked" : "has expired"));
+    port_connections_close(ports->connections, port,
+                           ERROR(ERROR_NOT_FOUND, "this port is closed: %s", reason));
     events_note(ports->worker->events, "port.closed", actor,
-                json_pack("{ss si ss}", "id", port->id, "port", port->number, "reason",
-                          actor ? "revoked" : "expired"));
+                json_pack("{ss si ss}", "id", port->id, "port", port->number, "reason", reason));
     TAILQ_REMOVE(&ports->all, port, in_ports);
     timer_free(&port->expiry);
     json_decref(port->maker);
@@ -59,7 +56,7 @@ static void port_close(struct port *port, json_t *actor)
 
 static void on_expired(void *owner)
 {
-    port_close(owner, NULL);
+    port_close(owner, NULL, "expired");
 }
 
 static struct port *port_add(struct ports *ports, const struct port *draft)
@@ -148,9 +145,15 @@ void run_port_revoke(struct call *call)
         call_fail(call, ERROR(ERROR_FORBIDDEN, "an agent may revoke only what an agent opened"));
     } else {
         json_t *description = port_describe(port);
-        port_close(port, call->actor);
+        port_close(port, call->actor, "revoked");
         call_finish(call, description);
     }
+}
+
+static void accept_lapse(struct port *port, struct stream *stream)
+{
+    stream_close(stream, NULL);
+    port_close(port, NULL, "token_ended");
 }
 
 void ports_accept(struct worker *worker, struct stream *stream, json_t *head)
@@ -160,6 +163,8 @@ void ports_accept(struct worker *worker, struct stream *stream, json_t *head)
     struct token caller = token_from_actor(json_object_get(head, "actor"));
     if (!port)
         stream_fail(stream, &err);
+    else if (json_get_boolean(head, "lapsed", false))
+        accept_lapse(port, stream);
     else if (!text_equal(caller.id, json_get_string(port->maker, "token_id", NULL)))
         stream_fail(stream,
                     ERROR(ERROR_FORBIDDEN, "another token opened this port; open your own"));
@@ -174,6 +179,11 @@ void ports_accept(struct worker *worker, struct stream *stream, json_t *head)
 void ports_check(struct ports *ports)
 {
     port_connections_check(ports->connections);
+}
+
+void ports_disconnect(struct ports *ports, const struct error *why)
+{
+    port_connections_close(ports->connections, NULL, why);
 }
 
 json_t *ports_save(const struct ports *ports)

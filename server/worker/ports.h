@@ -25,6 +25,8 @@ struct ports *ports_new(struct worker *worker);
 void ports_accept(struct worker *worker, struct stream *stream, json_t *head);
 /* Closes the connections that control or the policy no longer allows. */
 void ports_check(struct ports *ports);
+/* Closes them all, while the replay can still say what each carried. */
+void ports_disconnect(struct ports *ports, const struct error *why);
 
 /* For another worker of the same session to take up. `saved` may be NULL. */
 json_t *ports_save(const struct ports *ports);

@@ -178,6 +178,7 @@ static void on_ending(void *owner)
     struct error why = worker->end;
     error_prefix(&why, "the session ended");
     calls_fail_all(worker->calls, &why);
+    ports_disconnect(worker->ports, &why);
     approvals_cancel_all(worker->approvals, why.message);
     volumes_interrupt(worker->volumes);
     if (page_text_is_reading(worker->page_text)) {

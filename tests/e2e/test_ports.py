@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 import urllib.parse
 
 import pytest
@@ -183,11 +184,12 @@ def test_the_guest_agents_own_listeners_stay_closed(session):
 
 def test_revoking_expiry_and_the_makers_token_end_connections(server, session):
     maker = server.admin.mint("operator", subject="maker", ttl_s=600)
-    ports = [Port(session, HTTP), Port(session.using(maker), HTTP), Port(session, HTTP, ttl_s=2)]
+    ports = [Port(session, HTTP), Port(session.using(maker), HTTP)]
     assert ports[1].info["expires_at"] == maker.get("/v1/whoami")["expires_at"]
-    with ports[0].socket() as first, ports[1].socket() as second, ports[2].socket() as third:
+    ports.append(Port(session, HTTP, ttl_s=2))
+    with ports[2].socket() as third, ports[0].socket() as first, ports[1].socket() as second:
         listed = {each["id"]: each["url"] for each in session.client.items(f"{session.path}/ports")}
-        assert [listed[each.id] for each in ports] == [ports[0].url, None, ports[2].url]
+        assert [listed[each.id] for each in ports[:2]] == [ports[0].url, None]
         with refused("forbidden", "only what an agent opened"):
             session.client.delete(f"{session.path}/ports/{ports[1].id}")
         ports[0].revoke()
@@ -199,6 +201,10 @@ def test_revoking_expiry_and_the_makers_token_end_connections(server, session):
     assert [refusal(each.get()) for each in ports] == ["not_found", "unauthorized", "not_found"]
     assert not {each.id for each in ports} & {
         each["id"] for each in session.client.items(f"{session.path}/ports")}
+    session.call("cursor")  # which reaches the worker after the news of the token
+    reasons = {each["data"]["id"]: each["data"]["reason"]
+               for each in server.events(session, "port.closed")}
+    assert [reasons[each.id] for each in ports] == ["revoked", "token_ended", "expired"]
 
 
 def test_the_replay_has_a_ports_life_and_not_its_key(server, session, port):
@@ -329,6 +335,19 @@ def test_a_url_outlasts_a_restart_and_ends_with_its_session(start_server):
         with pytest.raises(CLOSED):
             connection.recv()
     assert refusal(port.get()) == "unauthorized"
+    assert "the session ended" in server.events(session, "port.finished")[-1]["data"]["message"]
+
+
+@pytest.mark.slow
+def test_a_forward_keeps_its_last_bytes_for_a_slow_reader(session):
+    """It reads nothing until a close by the server would have run out of time."""
+    with forwarding(session, HTTP) as forward, socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.connect(forward.address)
+        client.sendall(b"GET /blocks?8 HTTP/1.0\r\n\r\n")
+        client.shutdown(socket.SHUT_WR)
+        time.sleep(25)
+        assert read_until(client).endswith(bytes(range(256)) * 4096 * 8)
 
 
 @pytest.mark.slow

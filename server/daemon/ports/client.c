@@ -321,15 +321,17 @@ static void client_advance(void *owner)
     struct client *client = owner;
     struct channel *channel = &client->channel;
     struct error err;
-    if (channel_congested(channel))
+    bool was_congested;
+    do {
+        was_congested = channel_congested(channel);
+        if (!take_input(client, &err))
+            client_fail(client, &err);
+        if (client->phase == CLIENT_CLOSING) {
+            buffer_clear(&channel->input);
+            channel_end(channel);
+        }
         channel_flush(channel);
-    if (!take_input(client, &err))
-        client_fail(client, &err);
-    if (client->phase == CLIENT_CLOSING) {
-        buffer_clear(&channel->input);
-        channel_end(channel);
-    }
-    channel_flush(channel);
+    } while (was_congested && !channel_congested(channel));
     if (is_over(client))
         client_free(client);
     else if (client->stream)

@@ -2,11 +2,11 @@
 
 #include "server/daemon/http/socket.h"
 
-#define END_MESSAGE "end"
+#include <string.h>
 
 struct forward {
     struct socket *socket;
-    struct stream *stream;
+    struct stream *stream; /* NULL once it is done */
     bool client_ended;
 };
 
@@ -21,7 +21,7 @@ static void on_worker_data(void *owner, const uint8_t *data, size_t size, bool l
 static void on_worker_end(void *owner)
 {
     struct forward *forward = owner;
-    socket_write(forward->socket, END_MESSAGE, sizeof(END_MESSAGE) - 1, false, true);
+    socket_write(forward->socket, FORWARD_END, strlen(FORWARD_END), false, true);
 }
 
 static void on_worker_drain(void *owner)
@@ -31,8 +31,16 @@ static void on_worker_drain(void *owner)
 
 static void on_worker_close(void *owner, json_t *result, const struct error *err)
 {
-    AUTO_FREE struct forward *forward = owner;
-    socket_close(forward->socket, err);
+    struct forward *forward = owner;
+    forward->stream = NULL;
+    if (err) {
+        socket_close(forward->socket, err);
+        free(forward);
+        return;
+    }
+    forward->client_ended = true;
+    socket_pause(forward->socket, false);
+    socket_write(forward->socket, FORWARD_DONE, strlen(FORWARD_DONE), false, true);
 }
 
 static void on_client_data(void *owner, const uint8_t *data, size_t size, size_t offset,
@@ -52,7 +60,9 @@ static void on_client_data(void *owner, const uint8_t *data, size_t size, size_t
 
 static void on_client_drain(void *owner)
 {
-    stream_resume(((struct forward *)owner)->stream);
+    struct forward *forward = owner;
+    if (forward->stream)
+        stream_resume(forward->stream);
 }
 
 /* What a client sent before it said that it was done still reaches the guest. */

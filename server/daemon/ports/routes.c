@@ -11,6 +11,7 @@
 struct question {
     struct ports *ports;
     struct request *request;
+    struct session *session; /* it outlives the stream */
     struct stream *stream;
     int status;
 };
@@ -36,6 +37,16 @@ static void add_urls(const struct question *question, json_t *port, bool is_call
                                            is_callers ? origin : NULL));
 }
 
+/* A worker does not hear of tokens, and would go on counting the port against its limit. */
+static void report_lapse(const struct question *question, const json_t *port)
+{
+    static const struct stream_ops NO_CALLBACKS = {0};
+    json_t *head = json_pack("{ss ss sb}", "op", "port", "id", json_get_string(port, "id", ""),
+                             "lapsed", true);
+    session_open_stream(question->session, request_token(question->request), NULL, head,
+                        &NO_CALLBACKS, NULL);
+}
+
 /* False if the port has ended with the token that opened it. */
 static bool complete(const struct question *question, json_t *port)
 {
@@ -44,6 +55,8 @@ static bool complete(const struct question *question, json_t *port)
     int64_t expires_ms = 0;
     bool is_open =
         ports_find_token(question->ports, json_get_string(port, "token_id", ""), &maker, &err);
+    if (!is_open && err.code == ERROR_UNAUTHORIZED)
+        report_lapse(question, port);
     clock_parse(json_get_string(port, "expires_at", ""), &expires_ms);
     if (is_open && maker.expires_ms && maker.expires_ms < expires_ms)
         json_object_set_new(port, "expires_at", json_time(maker.expires_ms));
@@ -89,7 +102,7 @@ static void ask(struct ports *ports, struct request *request, const char *method
     if (!session)
         return;
     struct question *question = NEW(struct question);
-    *question = (struct question){ports, request, .status = status};
+    *question = (struct question){ports, request, session, .status = status};
     question->stream = session_open_stream(
         session, request_token(request), request_base_url(request), STEAL(head), &WORKER, question);
     request_watch(request, &CLIENT, question);
