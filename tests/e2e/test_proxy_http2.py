@@ -266,6 +266,30 @@ def test_a_stream_that_waits_for_a_person_holds_up_no_other(gate, ends):
     assert not server.requests and not busy.fields
 
 
+@pytest.mark.slow
+def test_grpc_call_that_needs_approval_and_never_ends_is_told_so(gate):
+    client = connect(gate, "api.test")
+    stream = client.request("/pay", "POST", GRPC, end=False)
+    client.send(stream, message(b"first"))
+    assert "did not end within 10 s" in client.finish(stream).headers["grpc-message"]
+    assert not gate.events("ask")
+
+
+def test_form_cannot_bring_its_method_after_a_pause(gate, sites):
+    site = sites.add("api.test", {"*": "hello"})
+    gate.command(policy=rules(("deny", "api.test", {"methods": ["DELETE"]}), ("allow", "api.test")))
+    client = connect(gate, "api.test")
+    form = client.request("/form", "POST", {"content-type": "application/x-www-form-urlencoded"},
+                          end=False)
+    client.send(form, b"a=1")
+    other = client.request("/stream", "POST", {"content-type": "text/plain"}, end=False)
+    assert gate.wait_for("egress.request")["url"] == "https://api.test/stream"
+    client.send(other, b"", end=True)
+    assert client.finish(other).body == b"hello"
+    client.send(form, b"&_method=DELETE", end=True)
+    assert client.finish(form).headers[":status"] == "403" and not site.received("/form")
+
+
 def test_one_answer_about_a_site_covers_the_connections_later_streams(gate, sites):
     sites.add("api.test", {"*": "hello"})
     gate.command(policy=rules(("ask", "api.test", {"inspect": True})))
@@ -394,7 +418,9 @@ def test_new_policy_ends_only_the_streams_that_it_forbids(gate, ends):
 
 def test_refused_tunnel_shows_its_page_once(gate):
     client = connect(gate, "unnamed.test", "browser")
-    assert b"<h1>Blocked by Deskbox" in client.fetch().body
+    refusal = client.fetch()
+    assert b"<h1>Blocked by Deskbox" in refusal.body
+    assert refusal.headers["x-deskbox-reason"].endswith(gate.wait_for("egress.denied")["message"])
     client.until(lambda: client.closed)
     assert network.queries("unnamed.test") == []
 
@@ -411,6 +437,18 @@ def test_slow_replies_of_an_http1_site_do_not_use_up_its_connections(gate, sites
     client = connect(gate, "api.test")
     streams = [client.request() for _ in range(9)]
     assert sorted(int(client.finish(stream).body) for stream in streams) == list(range(9))
+
+
+def test_streams_share_one_upstream_when_the_session_has_no_connection_to_spare(gate, sites):
+    site = sites.add("api.test", {"/": "hello"})
+    for _ in range(255):
+        gate.tunnel("api.test:443")
+    client = connect(gate, "api.test")
+    streams = [client.request() for _ in range(20)]
+    assert [client.finish(stream).body for stream in streams] == [b"hello"] * 20
+    assert site.connections == 1
+    assert connect(gate, "api.test").fetch().body == b"hello", "the idle connection makes way"
+    client.until(lambda: client.goaway)
 
 
 def test_http2_without_tls_is_judged_and_gets_no_secret(gate, sites):
@@ -477,6 +515,16 @@ def test_limits_close_the_connection_and_say_why(gate, sites, reason):
     code = ErrorCodes.PROTOCOL_ERROR if "rules" in reason else ErrorCodes.ENHANCE_YOUR_CALM
     assert struct.pack(">I", code) == frames[frames.rindex(b"\7\0\0\0\0\0") + 10:][:4]
     assert connect(gate, "api.test").fetch().body == b"hello"
+
+
+def test_pings_whose_answers_are_not_read_close_the_connection(gate):
+    client = connect(gate, "api.test")
+    pings = frame(6, 0, 0, bytes(8)) * 20_000
+    for _ in range(100):
+        client.socket.sendall(pings)
+        if gate.events("egress.denied"):
+            break
+    assert "too many PING" in gate.wait_for("egress.denied")["message"]
 
 
 def test_session_has_a_limit_on_streams(gate):

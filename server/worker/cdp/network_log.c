@@ -7,6 +7,8 @@
 #include <math.h>
 
 #define REFUSED "X-Deskbox-Error"
+#define REFUSED_IN_HTTP2 "x-deskbox-error"
+#define REASON_IN_HTTP2 "x-deskbox-reason"
 #define WORD_MAX 100
 #define REASON_MAX 300
 #define DURATION_MAX_MS 1e12
@@ -40,11 +42,17 @@ static void add(struct cdp_tab *tab, const json_t *params, const json_t *request
         json_number_value(json_object_get(params, "timestamp"));
 }
 
-/* The proxy gives its reason in the status line, and takes its header out of sites' answers. */
+/* The proxy gives its reason in the status line, or in a header where HTTP/2 has no such line. It
+ * takes the header that marks a refusal out of sites' answers. */
 static json_t *refusal_of(const json_t *response, const char *status_line)
 {
+    const json_t *headers = json_object_get(response, "headers");
+    if (json_object_get(headers, REFUSED_IN_HTTP2))
+        status_line = json_get_string(headers, REASON_IN_HTTP2, "");
+    else if (!json_object_get(headers, REFUSED))
+        return NULL;
     const char *reason = strstr(status_line, ": ");
-    if (!reason || !json_object_get(json_object_get(response, "headers"), REFUSED))
+    if (!reason)
         return NULL;
     reason += strlen(": ");
     return json_stringn(reason, text_fitting(reason, MIN(strcspn(reason, "\r\n"), REASON_MAX)));
@@ -155,11 +163,16 @@ static const struct handler *handler_find(const char *method)
     return NULL;
 }
 
+static bool mentions(const struct cdp_message *event, const char *text)
+{
+    return memmem(event->body.text, event->body.length, text, strlen(text));
+}
+
 bool cdp_network_log_wants(const struct cdp_message *event)
 {
     const struct handler *handler = handler_find(event->method);
-    return handler && (handler->note != note_raw_response ||
-                       memmem(event->body.text, event->body.length, REFUSED, strlen(REFUSED)));
+    return handler && (handler->note != note_raw_response || mentions(event, REFUSED) ||
+                       mentions(event, REFUSED_IN_HTTP2));
 }
 
 void cdp_network_log_event(struct cdp_tab *tab, const char *method, const json_t *params)

@@ -5,10 +5,9 @@
 
 /* A stream's window is credited only as its owner takes the bytes. The connection's is credited on
  * arrival, so that a stream that waits holds up no other. */
-#define GUEST_WINDOW (64 * KIB)
-#define SITE_WINDOW (256 * KIB)
+#define STREAM_WINDOW (256 * KIB)
 #define CONNECTION_WINDOW (64 * MIB)
-/* A few long downloads get a window that fills a distant site's line. */
+/* A few long bodies get a window that fills the line to a distant site. */
 #define WIDE_WINDOW (4 * MIB)
 #define WIDE_WINDOWS_MAX 8
 
@@ -383,7 +382,7 @@ static void catch_up(struct http2_stream *stream)
         nghttp2_session_consume_stream(http2->session, stream->id,
                                        stream->uncredited - transport->input.length);
     stream->uncredited = transport->input.length;
-    if (!is_server(http2) && !stream->wide && transport->received > WIDE_WINDOW / 4 &&
+    if (!stream->wide && transport->received > WIDE_WINDOW / 4 &&
         http2->usage->wide_windows < WIDE_WINDOWS_MAX) {
         stream->wide = true;
         http2->usage->wide_windows++;
@@ -499,7 +498,7 @@ static nghttp2_session *new_session(struct http2 *http2)
     bool server = is_server(http2);
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, HTTP2_STREAMS_MAX},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, server ? GUEST_WINDOW : SITE_WINDOW},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEADER_BLOCK_MAX},
         {server ? NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL : NGHTTP2_SETTINGS_ENABLE_PUSH, server},
     };

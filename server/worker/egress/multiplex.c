@@ -2,6 +2,7 @@
  * one exchange, and so meets the same guards as a request in HTTP/1.1. */
 #include "server/worker/egress/connection.h"
 
+#include "common/text.h"
 #include "server/worker/egress/http2_message.h"
 
 /* Streams beyond this are told why they are refused, up to HTTP2_SESSION_STREAMS_MAX. */
@@ -80,6 +81,7 @@ void multiplex_send_refusal(struct connection *connection, enum refusal_kind kin
         grpc_add_status(&reply, kind, message);
         return http2_write_response(connection->guest, &reply, HTTP_FRAMING_NONE, true);
     }
+    http_message_add(&reply, "X-Deskbox-Reason", text_trim(reply.reason, " "));
     http2_write_response(connection->guest, &reply, HTTP_FRAMING_LENGTH, text.length == 0);
     transport_drain(connection->guest, &text);
     transport_end(connection->guest);
