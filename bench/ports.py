@@ -81,8 +81,12 @@ def watch_memory(server: Server, session: Session, port: Port, mib: int) -> None
         assert port.request("PUT", data=blocks()).json()["sha256"] == digest.hexdigest()
 
     def echo(note: Callable[[], None]) -> None:
+        def send() -> None:
+            for _ in range(mib):
+                client.sendall(BLOCK)
+
         with socket.create_connection(forward.address) as client, client.makefile("rb") as reader:
-            threading.Thread(target=lambda: [client.sendall(BLOCK) for _ in range(mib)]).start()
+            threading.Thread(target=send).start()
             reader.readline()
             for _ in range(mib):
                 assert reader.read(len(BLOCK)) == BLOCK

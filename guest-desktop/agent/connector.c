@@ -94,7 +94,7 @@ static bool listener_is_among(const char *table_path, uint16_t port,
 /* The kernel accepts connections for a stopped server, whose client would wait without a word. */
 static bool check_not_frozen(const struct freezer *freezer, uint16_t port, struct error *err)
 {
-    if (freezer->stopped.count == 0)
+    if (!freezer->frozen)
         return true;
     account_assume(&account_user); /* a container's root may not see another user's descriptors */
     bool frozen = listener_is_among("/proc/net/tcp", port, &freezer->stopped) ||

@@ -66,7 +66,8 @@ def test_the_guest_sees_a_local_visitor_and_nothing_of_ours(session, port):
     assert seen["path"] == "/a?b=%2F" and "X-Forwarded-Host" not in seen["headers"]
     assert seen["headers"].items() >= {
         "Host": "localhost:8000", "Origin": "http://localhost:8000", "Cookie": "a=b; c=d",
-        "Referer": "http://localhost:8000/c", "Authorization": "token its-own"}.items()
+        "Referer": "http://localhost:8000/c", "Authorization": "token its-own",
+        "X-Original-Host": origin.removeprefix("http://")}.items()
     seen = port.request("PROPFIND", "/d", headers={
         "Authorization": f"Bearer {session.client.token}", "Referer": port.url,
         "Sec-Fetch-Site": "cross-site", "Cookie": "of=the-console"}).json()

@@ -51,7 +51,8 @@ static enum parse_status scan(struct head *head, const struct buffer *input, str
         uint8_t byte = input->data[at], before = at ? input->data[at - 1] : 0;
         if (at >= HEAD_BYTES_MAX)
             return refuse(err, ERROR_TOO_LARGE, "the head is longer than 64 KiB");
-        if ((before == '\r') != (byte == '\n') || (iscntrl(byte) && !memchr("\t\r\n", byte, 3)))
+        bool is_allowed = !iscntrl(byte) || byte == '\t' || byte == '\r' || byte == '\n';
+        if (!is_allowed || (before == '\r') != (byte == '\n'))
             return refuse(err, ERROR_BAD_REQUEST, "this is not the head of an HTTP/1 message");
         if (byte == '\n' && at >= 3 && input->data[at - 2] == '\n')
             return PARSE_DONE;

@@ -81,9 +81,9 @@ void rewrite_request(const struct visit *visit, struct head *out)
     AUTO_FREE char *url_origin =
         xasprintf("%.*s://%s", (int)strcspn(visit->origin, ":"), visit->origin, host);
     head_add(out, "Host", "localhost:%u", visit->key.port);
-    head_add(out, "X-Original-Host", "%s", host);
-    for (const struct header *header = head->headers; header < head->headers + head->count;
-         header++) {
+    head_add(out, "X-Original-Host", "%s", strrchr(visit->origin, '/') + 1);
+    for (size_t i = 0; i < head->count; i++) {
+        const struct header *header = &head->headers[i];
         const char *name = header->name, *value = header->value;
         const char *path = after_origin(value, visit->origin) ?: after_origin(value, url_origin);
         if (is_named(name, "Cookie"))
@@ -136,8 +136,8 @@ static void add_location(const struct visit *visit, const char *url, struct head
 
 void rewrite_reply(const struct visit *visit, const struct head *reply, struct head *out)
 {
-    for (const struct header *header = reply->headers; header < reply->headers + reply->count;
-         header++) {
+    for (size_t i = 0; i < reply->count; i++) {
+        const struct header *header = &reply->headers[i];
         if (is_named(header->name, "Set-Cookie"))
             add_set_cookie(visit, header->value, out);
         else if (is_named(header->name, "Location"))
