@@ -48,6 +48,7 @@ struct agent {
     struct shell *shell, *persons_shell; /* the second lasts for one takeover, and may be NULL */
     struct changes changes;
     struct docker docker;
+    struct port_programs port_programs;
     struct volumes volumes;
 };
 
@@ -169,7 +170,7 @@ static void op_file_tree(struct agent *agent, struct stream *stream, const json_
 
 static void op_connect(struct agent *agent, struct stream *stream, const json_t *head)
 {
-    connector_start(agent->loop, &agent->freezer, stream, head);
+    connector_start(agent->loop, &agent->freezer, &agent->port_programs, stream, head);
 }
 
 static void op_cdp(struct agent *agent, struct stream *stream, const json_t *head)
@@ -282,6 +283,7 @@ int agent_run(const char *path, int fd)
     backgrounds_init(&agent.backgrounds, &agent.jobs);
     freezer_init(&agent.freezer, &agent.jobs, &agent.reaper);
     agent.shell = shell_new(&agent.jobs, false);
+    port_programs_init(&agent.port_programs, &agent.reaper);
     changes_init(&agent.changes, loop);
 
     struct error err;

@@ -18,6 +18,11 @@ DEFINE_CLEANUP(FILE, fclose)
 /* A server that is told "localhost" may listen on either. */
 static const int FAMILIES[] = {AF_INET, AF_INET6};
 
+enum {
+    RETRY_MS = 100,
+    RETRIES_MAX = 3000, /* five minutes, for an emulated processor */
+};
+
 struct connector {
     uv_loop_t *loop;
     struct stream *stream;
@@ -25,6 +30,11 @@ struct connector {
     size_t family;
     int fd;
     uv_poll_t *poll;
+
+    struct port_programs *programs;
+    bool may_start; /* the image's program for the port */
+    int retries;
+    struct timer retry;
 };
 
 union socket_address {
@@ -116,18 +126,44 @@ static void attempt_stop(struct connector *connector)
 static void connector_free(struct connector *connector)
 {
     attempt_stop(connector);
+    timer_free(&connector->retry);
     free(connector);
 }
 
 static void refuse(struct connector *connector)
 {
-    stream_fail(connector->stream,
-                ERROR(ERROR_GUEST_FAILED, "nothing in the guest listens on port %u of localhost",
-                      connector->port));
+    stream_fail(
+        connector->stream,
+        connector->retries
+            ? ERROR(ERROR_GUEST_FAILED,
+                    "the image's program " PORT_PROGRAMS_FOLDER "/%u did not come to listen",
+                    connector->port)
+            : ERROR(ERROR_GUEST_FAILED, "nothing in the guest listens on port %u of localhost",
+                    connector->port));
     connector_free(connector);
 }
 
 static void attempt_start(struct connector *connector);
+
+static void on_retry(void *owner)
+{
+    struct connector *connector = owner;
+    connector->family = 0;
+    attempt_start(connector);
+}
+
+/* Whether a program of the image is on its way to listen. Each connection starts it at most once.
+ */
+static bool await_program(struct connector *connector)
+{
+    if (!port_programs_running(connector->programs, connector->port)) {
+        if (!connector->may_start || !port_programs_start(connector->programs, connector->port))
+            return false;
+        connector->may_start = false;
+    }
+    timer_start(&connector->retry, RETRY_MS);
+    return ++connector->retries <= RETRIES_MAX;
+}
 
 static void on_connected(uv_poll_t *poll, int status, int events)
 {
@@ -163,7 +199,8 @@ static void attempt_start(struct connector *connector)
            (connector->fd = dial(FAMILIES[connector->family], connector->port)) < 0)
         connector->family++;
     if (connector->fd < 0) {
-        refuse(connector);
+        if (!await_program(connector))
+            refuse(connector);
         return;
     }
     connector->poll = NEW(uv_poll_t);
@@ -177,8 +214,8 @@ static void on_cancelled(void *owner, json_t *result, const struct error *err)
     connector_free(owner);
 }
 
-void connector_start(uv_loop_t *loop, const struct freezer *freezer, struct stream *stream,
-                     const json_t *head)
+void connector_start(uv_loop_t *loop, const struct freezer *freezer, struct port_programs *programs,
+                     struct stream *stream, const json_t *head)
 {
     static const struct stream_ops OPS = {.on_close = on_cancelled};
     uint16_t port = (uint16_t)json_get_integer(head, "port", 0);
@@ -190,7 +227,13 @@ void connector_start(uv_loop_t *loop, const struct freezer *freezer, struct stre
         stream_close(stream, NULL);
     } else {
         struct connector *connector = NEW(struct connector);
-        *connector = (struct connector){loop, stream, port, .fd = -1};
+        *connector = (struct connector){loop,
+                                        stream,
+                                        port,
+                                        .fd = -1,
+                                        .programs = programs,
+                                        .may_start = json_get_boolean(head, "start", false)};
+        timer_init(&connector->retry, loop, on_retry, connector);
         stream_accept(stream, &OPS, connector);
         attempt_start(connector);
     }

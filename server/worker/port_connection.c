@@ -289,7 +289,10 @@ static const struct stream_ops GUEST_OPS = {.on_data = on_guest_data,
 
 static void dial(struct connection *connection)
 {
-    json_t *head = json_pack("{ss si}", "op", "connect", "port", connection->port->number);
+    /* An image's program for a port may well give a shell. */
+    bool start = policy_allows_shell(connection->connections->worker->policy);
+    json_t *head =
+        json_pack("{ss si sb}", "op", "connect", "port", connection->port->number, "start", start);
     connection->connected = connection->may_repeat = false;
     connection->guest =
         stream_open(connection->connections->worker->guest, head, &GUEST_OPS, connection);

@@ -28,6 +28,7 @@ export interface Policy {
   approval_timeout_s: number;
   shell: boolean;
   sudo: boolean;
+  ports?: string;
 }
 
 export interface NamedPolicy {
@@ -102,6 +103,7 @@ export interface Token {
   session: string | null;
   policies?: string[];
   profiles?: string[];
+  volumes?: string[];
   isolation?: string[];
   person?: { issuer: string; id: string; email?: string };
   shared_by?: string;

@@ -53,6 +53,32 @@ export interface Profile {
   sessions: { id: string; read_only: boolean }[];
 }
 
+export interface Volume {
+  name: string;
+  bytes: number;
+  quota_bytes: number;
+  saved_at: string | null;
+  policy?: string | null;
+  failure: { session: string; time: string; error: string } | null;
+  sessions: { id: string; path: string; read_only: boolean }[];
+}
+
+export interface AttachedVolume {
+  name: string;
+  path: string;
+  read_only: boolean;
+  save: { saved: boolean; error?: string } | null;
+}
+
+export interface Port {
+  id: string;
+  port: number;
+  protocol: "http" | "tcp";
+  url: string | null;
+  subject: string | null;
+  expires_at: string;
+}
+
 export interface Session {
   id: string;
   state: string;
@@ -68,6 +94,12 @@ export interface Session {
   idle_timeout_s: number;
   expiring?: { cause: string; ends_at: string } | null;
   on_disk?: boolean;
+  on_idle?: "end" | "sleep";
+  asleep?: { since: string; ttl_s: number } | null;
+  slept_s?: number;
+  sleep_error?: string | null;
+  image?: string | null;
+  volumes?: AttachedVolume[];
   parent?: Moment | null;
   profile?: string | null;
   profile_read_only?: boolean;

@@ -47,6 +47,8 @@ const CALLS = [
   ["file_delete", {}, "delete a file", "Deleted a file"],
   ["clipboard_set", {}, "set the clipboard", "Set the clipboard"],
   ["windows", {}, "list the windows", "Listed the windows"],
+  ["save_volumes", {}, "save the volumes", "Saved the volumes"],
+  ["save_volumes", { name: "work" }, "save the volume work", "Saved the volume work"],
   ["newer", {}, "call newer", "Called newer"],
 ];
 
@@ -164,4 +166,34 @@ test("a terminal's last output joins its command, although it follows the call's
     lines.slice(1).map(({ text, detail }) => [text, detail]),
     [["In a terminal: echo hi", "hi"]],
   );
+});
+
+test("a port has one line for each thing that happened to it", () => {
+  const port = { id: "p", port: 5173 };
+  const texts = textsOf(
+    call("port_open", { port: 5173 }),
+    ["port.opened", { ...port, protocol: "http", expires_at: "2030-01-01T00:00:00Z" }, ADA],
+    result("port_open", { result: port }),
+    ["port.request", { ...port, method: "POST", path: "/" }],
+    ["port.finished", { ...port, status: 200 }],
+    ["port.request", { ...port, method: "GET", websocket: true }],
+    ["port.request", port],
+    ["port.finished", { ...port, message: "nothing listens" }],
+    ["port.denied", { ...port, message: "a person has control" }],
+    call("port_revoke", { id: "p" }),
+    ["port.closed", { ...port, reason: "revoked" }, ADA],
+    ["port.closed", { ...port, reason: "expired" }, SYSTEM],
+    ["port.closed", { ...port, reason: "token_ended" }, SYSTEM],
+  );
+  assert.deepEqual(texts, [
+    "ada opened port 5173",
+    "Port 5173 received a POST request",
+    "Port 5173 received a WebSocket",
+    "Port 5173 received a connection",
+    "A request to port 5173 was cut short",
+    "Refused a request to port 5173",
+    "ada revoked a link to port 5173",
+    "A link to port 5173 expired",
+    "A link to port 5173 ended with its token",
+  ]);
 });

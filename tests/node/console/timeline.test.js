@@ -98,3 +98,30 @@ test("characters that take no room are spelled out, but not those that join a wo
     "\u{1F469}\u{1F3FD}\u200D\u{1F4BB} \u2764\uFE0F \u0645\u06CC\u200C\u0631\u0648\n\t";
   assert.equal(visible(spelled), spelled);
 });
+
+test("time asleep is skipped, and takes no room on the scrubber", async () => {
+  const month = 30 * 86_400_000;
+  const timeline = await timelineOf(
+    [
+      [0, "session.started", {}],
+      [1000, "session.slept", {}],
+      [1000 + month, "session.woke", { slept_ms: month }],
+      [3000 + month, "session.slept", {}],
+    ],
+    [0],
+    2 * month,
+  );
+  const moments = [500, 1000 + month, 2500 + month];
+  const awake = moments.map((at) => timeline.awakeBy(at));
+  assert.deepEqual(awake, [500, 1000, 2500]);
+  assert.deepEqual(
+    awake.map((each) => timeline.momentOf(each)),
+    moments,
+  );
+  assert.equal(timeline.awakeBy(timeline.duration), 3000);
+  assert.equal(timeline.momentOf(3000), 2 * month);
+  assert.deepEqual(
+    [999, 1001, 4000 + month].map((at) => timeline.pastSleep(at)),
+    [999, 1000 + month, 2 * month],
+  );
+});

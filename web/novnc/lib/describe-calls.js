@@ -32,6 +32,9 @@ const OPENINGS = {
   lost: "No result: ",
 };
 
+/** These have an event of their own too, but need words for their approvals. */
+const APPROVED_ONLY = ["port_open"];
+
 const COMMANDS = ["exec", "shell"];
 
 /** A navigation succeeds even if it ends on one of the proxy's own pages. */
@@ -200,6 +203,15 @@ const CALLS = {
   windows: () => ({ icon: "eye", text: "list the windows" }),
   download_content: () => ({ icon: "download", text: "read a download" }),
   accessibility: () => ({ icon: "eye", text: "read the controls on the screen" }),
+  save_volumes: (p) => ({
+    icon: "disk",
+    text: `save the ${p.name ? `volume ${p.name}` : "volumes"}`,
+  }),
+  port_open: (p) => ({
+    icon: "link",
+    text: `${p.protocol === "tcp" ? "forward" : "open"} ${p.port ? `port ${p.port}` : "a port"}`,
+  }),
+  port_revoke: null,
   screenshot: null,
   batch: null,
   anthropic: null,
@@ -250,7 +262,8 @@ export function callWords(method, params, element) {
  * @returns {Words | null}
  */
 export function called({ method, params, element, intent }, outcome) {
-  if (CALLS[method] === null) return intent ? { icon: "bot", text: quoted(intent) } : null;
+  if (CALLS[method] === null || APPROVED_ONLY.includes(method))
+    return intent ? { icon: "bot", text: quoted(intent) } : null;
   const words = callWords(method, params, element);
   return {
     icon: words.icon,

@@ -12,7 +12,7 @@ import {
   stopwatch,
   timeOfDay,
 } from "./format.js";
-import { inFormTerms } from "./messages.js";
+import { duration, inFormTerms } from "./messages.js";
 import { plainText } from "./terminal-text.js";
 
 /** @import { Approval, ReplayEvent, Session, SessionEvent } from "../../types/api.js" */
@@ -43,9 +43,14 @@ export const site = ({ host, port }) =>
 
 /** @param {{cause: string, ends_at: string}} warning */
 export function describeExpiry({ cause, ends_at }) {
+  if (cause === "sleep") return `The session ends on ${dateAndTime(ends_at)} unless it is woken`;
   const unless = cause === "idle" ? "it is used" : "it is extended";
   return `The session ends at ${timeOfDay(ends_at)} unless ${unless}`;
 }
+
+/** @param {string | undefined} message why a volume or a profile was not saved */
+export const saveError = (message = "") =>
+  message.replace(/(\d+) bytes \(its quota_bytes\)/, (_, size) => `its quota of ${bytes(+size)}`);
 
 /** A viewer is not told the name. */
 const fileName = (/** @type {{name?: string}} */ { name }) => name ?? "a file";
@@ -98,6 +103,12 @@ function decided(approval, who) {
   }
 }
 
+/** @param {{method?: string, websocket?: boolean}} request one that came to a port */
+function arrival({ method, websocket }) {
+  if (websocket) return "a WebSocket";
+  return method ? `a ${method} request` : "a connection";
+}
+
 /** @type {Record<string, ((data: any, who: string) => Words | null) | null>} */
 const EVENTS = {
   call: (d) => called(d, d.performed === "no" ? "no" : "open"),
@@ -114,6 +125,28 @@ const EVENTS = {
   }),
   "session.resumed": () => ({ icon: "play", text: "The session resumed" }),
   "session.restored": () => ({ icon: "pause", text: "The paused session was restored from disk" }),
+  "session.slept": (d) => ({
+    icon: "moon",
+    text: "The session fell asleep",
+    detail: `It can be woken until ${dateAndTime(d.expires_at)}`,
+  }),
+  "session.woke": (d, who) => ({
+    icon: "play",
+    text: who === SERVER ? "The session woke" : `${who} woke the session`,
+    detail: `After ${duration(d.slept_ms / 1000)} asleep`,
+  }),
+  "session.sleep_failed": (d) => ({
+    icon: "alert",
+    tone: "warn",
+    text: "The session could not sleep, and runs on",
+    detail: d.message && messageOf(d.message),
+  }),
+  "session.wake_failed": (d) => ({
+    icon: "alert",
+    tone: "bad",
+    text: "The session could not be woken",
+    detail: d.message && messageOf(d.message),
+  }),
   "session.reset": (d, who) => ({ icon: "reset", tone: "warn", text: `${who} reset the desktop` }),
   "session.extended": (d, who) => ({
     icon: "clock",
@@ -141,6 +174,22 @@ const EVENTS = {
     tone: "bad",
     text: `The profile ${d.name} was not saved`,
     detail: d.message,
+  }),
+  "volume.restored": (d) => ({
+    icon: "disk",
+    text: `Restored the volume ${d.name} (${bytes(d.bytes)})${d.read_only ? ", read-only" : ""}`,
+    detail: d.path,
+  }),
+  "volume.saved": (d) => ({
+    icon: "check",
+    tone: "good",
+    text: `Saved the volume ${d.name} (${bytes(d.bytes)})`,
+  }),
+  "volume.failed": (d) => ({
+    icon: "alert",
+    tone: "bad",
+    text: `The volume ${d.name} was not saved`,
+    detail: saveError(d.message),
   }),
   "session.expiring": (d) => ({ icon: "clock", tone: "warn", text: describeExpiry(d) }),
   "secret.masked": (d) => ({
@@ -227,6 +276,39 @@ const EVENTS = {
     detail: d.message,
   }),
   "egress.closed": null,
+  "port.opened": (d, who) => ({
+    icon: "link",
+    tone: "warn",
+    text: `${who} ${d.protocol === "tcp" ? "forwarded" : "opened"} port ${d.port}`,
+    detail: `Until ${dateAndTime(d.expires_at)}`,
+  }),
+  "port.closed": (d, who) => ({
+    icon: "close",
+    text:
+      d.reason === "revoked"
+        ? `${who} revoked a link to port ${d.port}`
+        : `A link to port ${d.port} ${d.reason === "expired" ? "expired" : "ended with its token"}`,
+  }),
+  "port.request": (d) => ({
+    icon: "link",
+    text: `Port ${d.port} received ${arrival(d)}`,
+    detail: d.path,
+  }),
+  "port.finished": (d) =>
+    d.message
+      ? {
+          icon: "alert",
+          tone: "warn",
+          text: `A request to port ${d.port} was cut short`,
+          detail: d.message,
+        }
+      : null,
+  "port.denied": (d) => ({
+    icon: "blocked",
+    tone: "bad",
+    text: `Refused a request to port ${d.port}`,
+    detail: d.message && messageOf(d.message),
+  }),
   "download.held": (d) => ({
     icon: "download",
     tone: "warn",
@@ -292,8 +374,10 @@ const GROUP_OF_PREFIX = {
   pty: "actions",
   page: "network",
   egress: "network",
+  port: "network",
   secret: "network",
   download: "files",
+  volume: "files",
   approval: "people",
   help: "people",
   control: "people",
@@ -390,7 +474,18 @@ export function describeWaiting({ waiting, expiring }) {
   ].filter(Boolean);
 }
 
-/** @param {Session} session one whose profile could not be saved */
-export function unsavedProfile({ profile, profile_save }) {
-  return shorten(`The profile ${profile} was not saved: ${profile_save?.error}.`, MAX_DETAIL);
+/**
+ * A sentence for each thing that a session could not save as it ended.
+ * @param {Session} session
+ */
+export function describeUnsaved({ profile, profile_save, volumes = [] }) {
+  const saves = [
+    { what: `profile ${profile}`, error: profile_save?.error },
+    ...volumes.map(({ name, save }) => ({ what: `volume ${name}`, error: save?.error })),
+  ];
+  return saves
+    .filter(({ error }) => error)
+    .map(({ what, error }) =>
+      shorten(`The ${what} was not saved: ${saveError(error)}.`, MAX_DETAIL),
+    );
 }

@@ -9,14 +9,14 @@ import { coalesce, every, limiter, sleep } from "./timing.js";
 /** @import { Api } from "./api.js" */
 /** @typedef {Download & {session: string}} HeldDownload */
 
-const LIVE_STATES = ["starting", "running", "paused"];
+const LIVE_STATES = ["starting", "running", "paused", "sleeping"];
 const KEPT_SHOWN = 100;
 const CLEARING_MS = 1000;
 const POLL_MS = 20_000;
 const STARTING_POLL_MS = 1000;
 const MIN_REFRESH_INTERVAL_MS = 200;
 const STATE_CHANGES =
-  /^(session|approval|download|help|page|policy|snapshot|fleet)\.|^control\.(?!input)/;
+  /^(session|approval|download|help|page|policy|snapshot|volume|fleet)\.|^control\.(?!input)/;
 
 /** @param {string} type an event's type */
 export function changesState(type) {

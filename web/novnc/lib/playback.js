@@ -94,7 +94,7 @@ export class Playback extends EventTarget {
 
   /** @param {number} elapsed */
   #advance(elapsed) {
-    const at = this.position + elapsed * this.speed;
+    const at = this.#timeline.pastSleep(this.position + elapsed * this.speed);
     this.seek(this.skipIdle ? this.#timeline.pastIdle(at) : at);
     if (!this.live && this.position >= this.#timeline.duration) this.pause();
   }

@@ -51,6 +51,14 @@ export function isOver(session) {
 }
 
 /**
+ * Whether it has a desktop, be that running or stopped.
+ * @param {Session} session
+ */
+export function hasDesktop(session) {
+  return ["running", "paused", "sleeping"].includes(session.state);
+}
+
+/**
  * What to tell a person of several projects who cannot see something, or else "".
  * @param {Identity} me
  */

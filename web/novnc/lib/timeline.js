@@ -31,6 +31,7 @@ const AFTER_EVENT_MS = 2000;
 const BEFORE_EVENT_MS = 500;
 /** An effect is looked for this long after its cause, unless more input comes first. */
 const EFFECT_MS = 2000;
+const SLEEP_ENDINGS = ["session.woke", "session.paused", "session.ended"];
 /** Calls that may change what is on the screen. */
 const ACTING_METHODS = /^(click|drag|scroll|mouse_|key|type|navigate|exec|reset|takeover)/;
 
@@ -58,6 +59,8 @@ export class Timeline {
   frames = [];
   /** @type {Erasure[]} the stretches of screen that are erased */
   erasures = [];
+  /** @type {{from: number, to: number}[]} when the session slept; `to` is Infinity while it does */
+  #sleeps = [];
   /** @type {(Gesture & {at: number})[]} where a person moved the pointer, which has no line */
   #pointers = [];
   duration = 0;
@@ -101,6 +104,16 @@ export class Timeline {
   }
 
   /** @param {ReplayEvent} event */
+  #noteSleep({ type, at_ms }) {
+    const last = this.#sleeps.at(-1);
+    if (last?.to !== Infinity) {
+      if (type === "session.slept") this.#sleeps.push({ from: at_ms, to: Infinity });
+    } else if (SLEEP_ENDINGS.includes(type)) {
+      last.to = at_ms;
+    }
+  }
+
+  /** @param {ReplayEvent} event */
   #followEffect({ type, at_ms, data }) {
     const entry = this.#awaiting;
     if (!entry) return;
@@ -130,6 +143,7 @@ export class Timeline {
   add(event) {
     const at = (this.#readUntil = this.#timeOf(event));
     this.#noteErasure(event);
+    this.#noteSleep(event);
     this.#followEffect(event);
     if (event.type === "session.started") this.parent = event.data?.parent ?? null;
     if (event.type === "pointer" && !event.erased) {
@@ -209,6 +223,35 @@ export class Timeline {
   erasureAt(at) {
     const frame = this.frameAt(at) ?? at;
     return this.erasures.find(({ from_ms, to_ms }) => from_ms <= frame && frame <= to_ms);
+  }
+
+  /**
+   * How long the session had been awake by a moment. The scrubber goes by this, or a month's sleep
+   * would leave no room for the hour's work on each side of it.
+   * @param {number} at
+   */
+  awakeBy(at) {
+    const slept = this.#sleeps.map(({ from, to }) => Math.max(0, Math.min(at, to) - from));
+    return slept.reduce((left, each) => left - each, at);
+  }
+
+  /**
+   * The last moment by which the session had been awake for so long.
+   * @param {number} awake
+   */
+  momentOf(awake) {
+    const skip = (/** @type {number} */ at, /** @type {{from: number, to: number}} */ sleep) =>
+      at < sleep.from ? at : at + sleep.to - sleep.from;
+    return Math.min(this.#sleeps.reduce(skip, awake), this.duration);
+  }
+
+  /**
+   * `at` itself, or the end of the sleep that it lies in.
+   * @param {number} at
+   */
+  pastSleep(at) {
+    const sleep = this.#sleeps.find(({ from, to }) => from <= at && at < to);
+    return sleep ? Math.min(sleep.to, this.duration) : at;
   }
 
   /**

@@ -1,6 +1,6 @@
 // One session: its screen, what it is doing, what it is waiting for, and the means to step in.
 
-import { unsavedProfile } from "../lib/describe.js";
+import { describeUnsaved } from "../lib/describe.js";
 import { fill, h, slot } from "../lib/dom.js";
 import { messageOf, sessionName, shorten, visible } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -16,20 +16,24 @@ import {
 } from "../parts/badges.js";
 import { clipboardPanel } from "../parts/clipboard-panel.js";
 import { controlBar } from "../parts/control-bar.js";
-import { connectionTrouble, loading, placeholder, tool } from "../parts/controls.js";
+import { button, connectionTrouble, loading, placeholder, tool } from "../parts/controls.js";
 import { countdown } from "../parts/countdown.js";
 import { FEED_LINES, Feed } from "../parts/feed.js";
 import { filesPanel } from "../parts/files-panel.js";
 import { keyBar } from "../parts/key-bar.js";
 import { lifecycleTools } from "../parts/lifecycle.js";
 import { LiveView } from "../parts/live-view.js";
+import { portsPanel, programsOf } from "../parts/ports-panel.js";
 import { openEndSession, openShare } from "../parts/session-dialogs.js";
 import { tabs } from "../parts/tabs.js";
 import { TerminalDrawer } from "../parts/terminal.js";
 import { waitingCards } from "../parts/waiting-cards.js";
 
-/** @import { Session } from "../../types/api.js" */
+/** @import { Identity, Session } from "../../types/api.js" */
 /** @import { Context, Page } from "../parts/shell.js" */
+
+/** @param {Identity} me */
+const opensPorts = (me) => may(me, "operate") || may(me, "manage");
 
 /** @param {string} id */
 const replayLink = (id) => h("a", { class: "button", href: linkTo({ replay: id }) }, "Open replay");
@@ -39,9 +43,10 @@ const replayLink = (id) => h("a", { class: "button", href: linkTo({ replay: id }
  * @param {Context} context
  * @param {HTMLElement} desk the screen and its key bar
  * @param {TerminalDrawer} terminal
+ * @param {ReturnType<typeof portsPanel>} ports
  * @param {AbortSignal} signal
  */
-function heading(context, desk, terminal, signal) {
+function heading(context, desk, terminal, ports, signal) {
   const { me } = context;
   const timeLeft = countdown(signal);
   const title = h("div", { class: "page-title" });
@@ -54,6 +59,9 @@ function heading(context, desk, terminal, signal) {
     const replay = replayLink(session.id);
     if (over) return [may(me, "audit") && replay];
     return [
+      ...(opensPorts(me) ? programsOf(session) : []).map((program) =>
+        button(program.name, () => ports.launch(program), { icon: program.icon, kind: "quiet" }),
+      ),
       mine && tool("Open terminal", "terminal", () => terminal.open()),
       document.fullscreenEnabled && tool("Full screen", "expand", () => desk.requestFullscreen()),
       may(me, "operate") && tool("Share", "link", () => openShare(context, session)),
@@ -80,7 +88,10 @@ function heading(context, desk, terminal, signal) {
         ...setupBadges(me, session),
         ...labelBadges(session.labels),
       ),
-      Boolean(session.profile_save?.error) && h("p", { class: "problem" }, unsavedProfile(session)),
+      ...describeUnsaved(session).map((text) => h("p", { class: "problem" }, text)),
+      session.state === "running" &&
+        session.sleep_error &&
+        h("p", { class: "problem" }, `It could not sleep. ${messageOf(session.sleep_error)}`),
     );
     showTools({ over: isOver(session), mine: holdsControl(me, session) });
   }
@@ -118,7 +129,8 @@ export function sessionPage(context, route, signal) {
   const keys = keyBar(view);
   const terminal = new TerminalDrawer(api, id, signal);
   const desk = h("div", { class: "workspace-main desk" }, view.element, keys.element);
-  const head = heading(context, desk, terminal, signal);
+  const ports = portsPanel(api, id, signal);
+  const head = heading(context, desk, terminal, ports, signal);
   const lifecycle = lifecycleTools(context, () => refresh());
   const waiting = waitingList(context, id, signal);
   const feed = new Feed(signal);
@@ -143,6 +155,7 @@ export function sessionPage(context, route, signal) {
   const side = tabs("Session", [
     { name: "Activity", panel: feed.element },
     ...(may(me, "operate") ? operatorTabs : []),
+    ...(opensPorts(me) ? [{ name: "Ports", panel: ports.element, onShow: ports.refresh }] : []),
   ]);
   const layout = [
     h(
@@ -169,6 +182,7 @@ export function sessionPage(context, route, signal) {
       head.update(session);
       lifecycle.update(session);
       control.update(session);
+      ports.update(session);
       view.update(session);
       waiting.showHelp(session.waiting?.help?.message);
       files.setInControl(mine);
@@ -180,6 +194,7 @@ export function sessionPage(context, route, signal) {
       feed.add(event);
       view.draw(event);
       if (event.type.startsWith("download.") && files.element.offsetParent) files.refresh();
+      if (/^port\.(opened|closed)$/.test(event.type) && ports.element.offsetParent) ports.refresh();
     },
     onTrouble: (error) => fill(element, connectionTrouble(messageOf(error))),
     onGone(error) {

@@ -71,7 +71,7 @@ function tile(context, first, signal) {
       shown = latest;
       picture.update(session);
       element.classList.toggle("needs-person", needsPerson(session));
-      element.classList.toggle("paused", session.state === "paused");
+      element.classList.toggle("paused", ["paused", "sleeping"].includes(session.state));
       waiting.replaceChildren(
         ...describeWaiting(session).map((text) => badge(text, { tone: "urgent" })),
       );

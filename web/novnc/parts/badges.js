@@ -46,6 +46,8 @@ export function controllerBadge(me, session) {
   if (session.state === "paused") {
     return badge(session.on_disk ? "Paused on disk" : "Paused", { icon: "pause", tone: "warn" });
   }
+  if (session.state === "sleeping") return badge("Asleep", { icon: "moon" });
+  if (session.state === "running" && session.on_disk) return badge("Waking", { icon: "moon" });
   if (isOver(session) || session.state !== "running") {
     return badge(session.state, { icon: "power", tone: session.state === "failed" ? "bad" : "" });
   }
@@ -72,8 +74,14 @@ export function originBadge(me, { session, seq }) {
  * @param {Identity} me
  * @param {Session} session
  */
-export function setupBadges(me, { parent, profile, profile_read_only, timezone, locale }) {
+export function setupBadges(me, session) {
+  const { parent, image, profile, profile_read_only, volumes = [], timezone, locale } = session;
   const texts = [
+    image !== "default" && image && `image: ${image}`,
+    session.on_idle === "sleep" && session.state === "running" && "sleeps when idle",
+    ...volumes.map(({ name, path, read_only }) =>
+      shorten(`volume: ${name}${read_only ? " (read-only)" : ""} at ${path}`, 80),
+    ),
     profile && `profile: ${profile}${profile_read_only ? " (read-only)" : ""}`,
     [timezone, locale].filter(Boolean).join(", "),
   ];

@@ -3,7 +3,7 @@
 import { guardClicks } from "../lib/click-guard.js";
 import { h, slot } from "../lib/dom.js";
 import { actorName } from "../lib/format.js";
-import { holdsControl, isTakenOver, may } from "../lib/roles.js";
+import { hasDesktop, holdsControl, isTakenOver, may } from "../lib/roles.js";
 import { button, checkbox } from "./controls.js";
 import { confirmed, openDialog } from "./dialog.js";
 
@@ -77,7 +77,7 @@ export function controlBar({ api, me, signIn }, id, { onChange, unfinished }) {
     update(session) {
       const hadFocus = element.contains(document.activeElement);
       render({
-        up: session.state === "running" || session.state === "paused",
+        up: hasDesktop(session),
         mine: holdsControl(me, session),
         holder: isTakenOver(session) ? actorName(session.controller) : null,
       });

@@ -5,6 +5,7 @@ import { describeExpiry } from "../lib/describe.js";
 import { h } from "../lib/dom.js";
 import { dateAndTime, stopwatch } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
+import { duration } from "../lib/messages.js";
 import { isOver } from "../lib/roles.js";
 import { every } from "../lib/timing.js";
 import { toast } from "./controls.js";
@@ -20,10 +21,12 @@ export function countdown(signal) {
   const element = h("span", { role: "timer", hidden: true }, icon("clock"), left, sentence);
   let endsAt = 0;
   let suffix = "";
+  let isAsleep = false;
   let warnedOf = "";
 
   function tick() {
-    const text = `${stopwatch(endsAt - Date.now())} ${suffix}`;
+    const ms = endsAt - Date.now();
+    const text = `${isAsleep ? duration(ms / 1000) : stopwatch(ms)} ${suffix}`;
     if (left.textContent !== text) left.textContent = text;
   }
 
@@ -36,11 +39,13 @@ export function countdown(signal) {
       element.hidden = isOver(session) || !expires_at;
       if (element.hidden) return;
       endsAt = Date.parse(expiring?.ends_at ?? expires_at);
+      isAsleep = session.state === "sleeping";
       suffix = expiring?.cause === "idle" ? "left if unused" : "left";
+      if (isAsleep) suffix = "left to wake it";
       element.className = `badge ${expiring ? "urgent" : "outline"}`;
       element.title = sentence.textContent = expiring
         ? describeExpiry(expiring)
-        : `The session ends by ${dateAndTime(expires_at)}`;
+        : `The session ends by ${dateAndTime(expires_at)}${isAsleep ? " unless it is woken" : ""}`;
       if (expiring && expiring.ends_at !== warnedOf) toast(describeExpiry(expiring), "bad");
       warnedOf = expiring?.ends_at ?? "";
       tick();

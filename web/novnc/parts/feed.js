@@ -80,6 +80,7 @@ export class Feed {
    */
   #isNews({ type, data }) {
     if (type === "egress.request") return data.method !== "GET";
+    if (type === "port.request") return data.method !== "GET" || Boolean(data.websocket);
     if (type !== "egress.allowed") return type !== "page.text";
     if (this.#sites.has(site(data))) return false;
     if (this.#sites.size >= FEED_LINES) this.#sites.clear();

@@ -1,4 +1,4 @@
-// The buttons and forms that pause, extend, reset, snapshot and fork a session.
+// The buttons and forms that pause, wake, extend, reset, snapshot and fork a session.
 
 import { path } from "../lib/api.js";
 import { guardClicks } from "../lib/click-guard.js";
@@ -6,7 +6,7 @@ import { creation } from "../lib/creation.js";
 import { h, slot } from "../lib/dom.js";
 import { dateAndTime, plural, sessionName } from "../lib/format.js";
 import { duration } from "../lib/messages.js";
-import { may } from "../lib/roles.js";
+import { hasDesktop, may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { button, field, leftOver, select, toast, tool } from "./controls.js";
 import { openDialog } from "./dialog.js";
@@ -22,10 +22,18 @@ const EXTENSIONS_S = [900, 3600, 4 * 3600, 12 * 3600];
  * @param {Session} session
  * @param {number} longest a session's longest life
  */
-function extensionsOf({ created_at, expires_at }, longest) {
-  const granted = (Date.parse(expires_at) - Date.parse(created_at)) / 1000;
+function extensionsOf({ created_at, expires_at, asleep, slept_s = 0 }, longest) {
+  const end = asleep ? Date.parse(asleep.since) + asleep.ttl_s * 1000 : Date.parse(expires_at);
+  const granted = (end - Date.parse(created_at)) / 1000 - slept_s;
   const room = Math.floor((longest - granted) / 60) * 60;
   return [...new Set(EXTENSIONS_S.map((each) => Math.min(each, room)))].filter((each) => each > 0);
+}
+
+/** @param {Session} session */
+function describeEnd({ asleep, expires_at, on_idle }) {
+  if (asleep) return `It has ${duration(asleep.ttl_s)} left once it wakes.`;
+  const otherwise = on_idle === "sleep" ? "later if it sleeps" : "sooner if it is left idle";
+  return `It ends at ${dateAndTime(expires_at)}, or ${otherwise}.`;
 }
 
 /**
@@ -37,12 +45,13 @@ async function openExtend({ api }, session) {
   const choices = extensionsOf(session, longest);
   const extension = select(choices.map((each) => [each, duration(each)]));
   const most = Math.floor(longest / 60);
-  const idle = h("input", { type: "number", min: 1, max: most, placeholder: "Until its end" });
+  const placeholder = session.on_idle === "sleep" ? "As now" : "Until its end";
+  const idle = h("input", { type: "number", min: 1, max: most, placeholder });
   const canExtend = choices.length > 0;
   openDialog({
     title: `Extend ${sessionName(session)}`,
     body: [
-      h("p", {}, `It ends at ${dateAndTime(session.expires_at)}, or sooner if it is left idle.`),
+      h("p", {}, describeEnd(session)),
       canExtend
         ? h("div", { class: "columns" }, field("Add", extension), field("Idle minutes", idle))
         : h("p", {}, `No time can be added: a session lives ${duration(longest)} at most.`),
@@ -50,12 +59,19 @@ async function openExtend({ api }, session) {
     submit: canExtend ? "Extend" : undefined,
     dismiss: canExtend ? "Cancel" : "Close",
     async action() {
-      const left = Math.max(0, Math.round((Date.parse(session.expires_at) - Date.now()) / 1000));
+      // It may have fallen asleep or woken while the form was open.
+      const { asleep, expires_at: end } = await api.get(path`sessions/${session.id}`);
+      const left = asleep?.ttl_s ?? Math.max(0, Math.round((Date.parse(end) - Date.now()) / 1000));
+      const ttl_s = left + Number(extension.value);
       const { expires_at } = await api.call(session.id, "extend", {
-        ttl_s: left + Number(extension.value),
+        ttl_s,
         idle_timeout_s: idle.value ? Number(idle.value) * 60 : undefined,
       });
-      toast(`It now ends at ${dateAndTime(expires_at)}`);
+      toast(
+        asleep
+          ? `It now has ${duration(ttl_s)} left once it wakes`
+          : `It now ends at ${dateAndTime(expires_at)}`,
+      );
     },
   });
 }
@@ -155,20 +171,26 @@ export function lifecycleTools(context, refresh) {
   const calling = (method, params) => () => api.call(session.id, method, params).then(refresh);
   const isVm = () => session.isolation !== "container";
 
-  /** @type {(state: {offered: boolean, paused: boolean, onDisk: boolean}) => void} */
-  const showSwitches = slot(switches, ({ offered, paused, onDisk }) => {
+  /** @type {(state: {offered: boolean, state: string, onDisk: boolean}) => void} */
+  const showSwitches = slot(switches, ({ offered, state, onDisk }) => {
     if (!offered) return [];
-    if (!paused) return [tool("Pause", "pause", calling("pause"))];
+    if (state === "sleeping") return [button("Wake", calling("resume"), { icon: "play" })];
+    if (state === "running") return [tool("Pause", "pause", calling("pause"))];
     return [
       button("Resume", calling("resume"), { icon: "play" }),
       isVm() && !onDisk && tool("Move to disk", "disk", calling("pause", { disk: true })),
     ];
   });
-  /** @type {(offered: boolean) => void} */
-  const showForms = slot(forms, (offered) => {
+  async function saveVolumes() {
+    const { items } = await api.call(session.id, "save_volumes");
+    toast(`Saved ${plural(items.length, "volume")}`);
+  }
+  /** @type {(state: {offered: boolean, saves: boolean}) => void} */
+  const showForms = slot(forms, ({ offered, saves }) => {
     if (!offered) return [];
     return [
       button("Extend", () => openExtend(context, session), { icon: "clock", kind: "quiet" }),
+      saves && tool("Save volumes", "upload", saveVolumes),
       manages && isVm() && tool("Snapshot", "layers", () => openSnapshot(context, session)),
       manages && isVm() && tool("Fork", "fork", () => openFork(context, session)),
       manages && tool("Reset", "reset", () => openReset(context, session)),
@@ -181,10 +203,10 @@ export function lifecycleTools(context, refresh) {
     update(latest) {
       const hadFocus = element.contains(document.activeElement);
       session = latest;
-      const paused = session.state === "paused";
-      const offered = (manages || operates) && (paused || session.state === "running");
-      showSwitches({ offered, paused, onDisk: Boolean(session.on_disk) });
-      showForms(offered);
+      const { state, on_disk, volumes = [] } = session;
+      const offered = (manages || operates) && hasDesktop(session);
+      showSwitches({ offered, state, onDisk: Boolean(on_disk) });
+      showForms({ offered, saves: state === "running" && volumes.some((each) => !each.read_only) });
       if (hadFocus && !element.contains(document.activeElement)) {
         element.querySelector("button")?.focus();
       }

@@ -2,7 +2,7 @@
 // itself, and sends input only while this token holds control.
 
 import { path } from "../lib/api.js";
-import { h, slot } from "../lib/dom.js";
+import { h, showBlob, slot } from "../lib/dom.js";
 import { actorName, messageOf } from "../lib/format.js";
 import { gestureOf } from "../lib/gesture.js";
 import { holdsControl, isOver, isTakenOver } from "../lib/roles.js";
@@ -36,11 +36,17 @@ function obstacle(me, session) {
     const who = actorName(session.controller);
     return ["lock", "Private takeover", `The screen is hidden until ${who} hands back.`];
   }
+  // Connecting would wake it.
+  if (session.state === "sleeping") {
+    return ["moon", "Asleep", "It wakes at the next call, or request to one of its ports."];
+  }
   return null;
 }
 
 export class LiveView {
   #screen = h("div", { class: "stage-screen" });
+  /** The last picture of a session that sleeps. */
+  #still = h("img", { class: "stage-screen", alt: "", hidden: true });
   #cover = h("div", { class: "stage-cover" });
   /** Follows the canvas, so that Tab goes on from here rather than back into the desktop. */
   #exit = h("a", { class: "stage-exit", href: "#", tabindex: -1 }, "Enter goes to Hand back");
@@ -49,6 +55,7 @@ export class LiveView {
     "div",
     { class: "stage", role: "group", "aria-label": "Live view" },
     this.#screen,
+    this.#still,
     this.#exit,
     this.#overlay.element,
     this.#cover,
@@ -70,6 +77,7 @@ export class LiveView {
   #wantsFocus = false;
   #interactive = false;
   #paused = false;
+  #asleep = false;
   #actualSize = false;
   /** Called when the person follows the link that the escape key leads to. */
   onSkip = () => {};
@@ -101,13 +109,27 @@ export class LiveView {
     if (isTakenOver(session) || isOver(session)) this.#overlay.show(null);
     this.#paused = session.state === "paused";
     const mine = holdsControl(this.#me, session);
-    this.#interactive = mine && !this.#paused;
+    this.#interactive = mine && session.state === "running";
     this.#exit.hidden = !mine;
     if (!mine) this.#wantsFocus = false;
     this.#obstacle = obstacle(this.#me, session);
     if (this.#obstacle) this.#disconnect();
     else this.#connect(session.id);
+    const wasAsleep = this.#asleep;
+    this.#asleep = this.#obstacle?.[0] === "moon";
+    if (!this.#asleep) this.#still.hidden = true;
+    else if (!wasAsleep) this.#showStill(session.id);
     this.#render();
+  }
+
+  /** @param {string} id */
+  async #showStill(id) {
+    try {
+      await showBlob(this.#still, await this.#api.blob(path`sessions/${id}/thumbnail`));
+      this.#still.hidden = !this.#asleep;
+    } catch {
+      // The cover says all that matters.
+    }
   }
 
   /** @param {SessionEvent} event */

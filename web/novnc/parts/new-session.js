@@ -1,4 +1,4 @@
-// The form that starts a session: afresh, with a browser profile, or from a snapshot.
+// The form that starts a session: afresh, with a browser profile and volumes, or from a snapshot.
 
 import { path } from "../lib/api.js";
 import { creation } from "../lib/creation.js";
@@ -8,6 +8,7 @@ import { may } from "../lib/roles.js";
 import { linkTo } from "../lib/route.js";
 import { checkbox, field, leftOver, select, toast } from "./controls.js";
 import { openDialog } from "./dialog.js";
+import { volumePicker } from "./volume-picker.js";
 
 /** @import { Snapshot } from "../../types/api.js" */
 /** @import { Context } from "./shell.js" */
@@ -44,10 +45,12 @@ function suggesting(id, values, attributes) {
 /**
  * The fields that a snapshot has settled already.
  * @param {string[]} levels
+ * @param {string[]} images
  * @param {string[]} profiles
  * @param {string | undefined} chosenProfile
  */
-function machineFields(levels, profiles, chosenProfile) {
+function machineFields(levels, images, profiles, chosenProfile) {
+  const image = choiceOf(images, "image");
   const isolation = choiceOf(levels, "isolation");
   const size = select(SIZES, { name: "size" });
   const zone = suggesting("zones", Intl.supportedValuesOf("timeZone"), {
@@ -75,6 +78,7 @@ function machineFields(levels, profiles, chosenProfile) {
     element: h(
       "div",
       { class: "stack" },
+      images.length > 1 && field("Image", image),
       h("div", { class: "columns" }, field("Isolation", isolation), field("Size", size)),
       h("div", { class: "columns" }, field("Time zone", zone.input), field("Locale", locale)),
       field(
@@ -86,8 +90,10 @@ function machineFields(levels, profiles, chosenProfile) {
       zone.list,
       profile.list,
     ),
+    isolation,
     profile: profile.input,
     values: () => ({
+      image: image.selectedIndex > 0 ? image.value : undefined,
       isolation: isolation.value,
       size: size.value,
       timezone: zone.input.value.trim() || undefined,
@@ -95,6 +101,35 @@ function machineFields(levels, profiles, chosenProfile) {
       profile: profile.input.value.trim() || undefined,
       profile_read_only: (!readOnly.element.hidden && readOnly.input.checked) || undefined,
     }),
+  };
+}
+
+/** What becomes of a session that nobody uses. */
+function idleFields() {
+  const choices = /** @type {[string, string][]} */ ([
+    ["end", "End"],
+    ["sleep", "Sleep, and wake when needed"],
+  ]);
+  const onIdle = select(choices, { name: "on_idle" });
+  const minutes = h("input", {
+    name: "idle_timeout_s",
+    type: "number",
+    min: 1,
+    placeholder: "The default",
+  });
+  const element = h(
+    "div",
+    { class: "columns" },
+    field("When idle", onIdle),
+    field("Idle minutes", minutes),
+  );
+  return {
+    element,
+    values: () =>
+      !element.hidden && {
+        on_idle: onIdle.value,
+        idle_timeout_s: minutes.value ? Number(minutes.value) * 60 : undefined,
+      },
   };
 }
 
@@ -111,22 +146,22 @@ async function policyNames({ api, me }) {
 }
 
 /**
- * A saved profile goes on under the policy that it was saved under, unless another is chosen, so
- * that its logins do not reach more sites by accident.
+ * A saved profile or volume goes on under the policy that it was saved under, unless another is
+ * chosen, so that its logins and files do not reach more sites by accident.
  * @param {string[]} names
- * @param {string[]} profiles
  */
-function policyField(names, profiles) {
+function policyField(names) {
   const input = choiceOf(names, "policy");
-  const inherited = h("option", { value: "" }, "The profile's own");
+  const inherited = h("option", { value: "" });
   let isChosen = false;
   input.onchange = () => (isChosen = true);
   return {
     input,
     element: field("Policy", input),
-    /** @param {string} profile */
-    follow(profile) {
-      if (profiles.includes(profile.trim())) input.prepend(inherited);
+    /** @param {"profile" | "volume" | false} saved what has a policy of its own */
+    follow(saved) {
+      inherited.textContent = `The ${saved}'s own`;
+      if (saved) input.prepend(inherited);
       else inherited.remove();
       if (!isChosen) input.selectedIndex = 0;
     },
@@ -135,31 +170,45 @@ function policyField(names, profiles) {
 
 /**
  * @param {Context} context
- * @param {{snapshot?: string, profile?: string}} [chosen]
+ * @param {{snapshot?: string, profile?: string, volume?: string}} [chosen]
  */
 export async function openNewSession(context, chosen = {}) {
   const { api } = context;
-  const [info, policies, snapshots, profiles] = await Promise.all([
+  const [info, policies, snapshots, profiles, volumes, images] = await Promise.all([
     api.get("info"),
     policyNames(context),
     api.list("snapshots"),
     api.list("profiles"),
+    api.list("volumes"),
+    api.list("images"),
   ]);
   const namesOf = (/** @type {{name: string}[]} */ items) => items.map(({ name }) => name);
   const name = h("input", { maxlength: 60, placeholder: "Optional" });
   const url = h("input", { name: "url", type: "url", placeholder: "https://example.com" });
-  const policy = policyField(policies, namesOf(profiles));
-  const machine = machineFields(info.isolation, namesOf(profiles), chosen.profile);
-  machine.profile.addEventListener("input", () => policy.follow(machine.profile.value));
-  policy.follow(machine.profile.value);
+  const policy = policyField(policies);
+  const machine = machineFields(info.isolation, namesOf(images), namesOf(profiles), chosen.profile);
+  const attached = volumePicker(volumes, chosen.volume, followSaved);
+  const idle = idleFields();
+  machine.isolation.onchange = onchange;
+  machine.profile.addEventListener("input", followSaved);
+  followSaved();
   /** @type {(snapshot: Snapshot) => [string, string]} */
   const option = (each) => [each.id, `${snapshotName(each)} (${dateAndTime(each.created_at)})`];
   const snapshot = select([["", "A fresh desktop"], ...snapshots.map(option)], { onchange });
   snapshot.value = chosen.snapshot ?? "";
 
+  function followSaved() {
+    const mounted = namesOf(attached.value() ?? []);
+    const hasProfile = namesOf(profiles).includes(machine.profile.value.trim());
+    const hasVolume = volumes.some(({ name, saved_at }) => saved_at && mounted.includes(name));
+    policy.follow(hasProfile ? "profile" : hasVolume && "volume");
+  }
+
   function onchange() {
     machine.element.hidden = Boolean(snapshot.value);
     policy.element.hidden = policies.length === 0 || Boolean(snapshot.value);
+    const level = snapshots.find(({ id }) => id === snapshot.value)?.isolation;
+    idle.element.hidden = info.unsupported[level ?? machine.isolation.value]?.includes("unload");
   }
 
   const create = creation(api, "sessions", {
@@ -176,6 +225,8 @@ export async function openNewSession(context, chosen = {}) {
       field("Start page", url),
       policy.element,
       machine.element,
+      attached.element,
+      idle.element,
     ],
     submit: "Start session",
     async action(signal, progress) {
@@ -186,6 +237,8 @@ export async function openNewSession(context, chosen = {}) {
         url: url.value || undefined,
         policy: (!policy.element.hidden && policy.input.value) || undefined,
         ...(snapshot.value ? { snapshot: snapshot.value } : machine.values()),
+        volumes: attached.value(),
+        ...idle.values(),
       };
       const explain = () => toast("Cancelled. The session is ended as soon as it has started");
       signal.addEventListener("abort", explain);

@@ -1,9 +1,9 @@
 // The forms that share and end a session.
 
 import { path } from "../lib/api.js";
-import { unsavedProfile } from "../lib/describe.js";
+import { describeUnsaved } from "../lib/describe.js";
 import { h } from "../lib/dom.js";
-import { dateAndTime, sessionName } from "../lib/format.js";
+import { dateAndTime, sessionName, visible } from "../lib/format.js";
 import { copyText, field, select, toast } from "./controls.js";
 import { openDialog } from "./dialog.js";
 
@@ -24,18 +24,22 @@ const SHARE_LIFETIMES = [
  */
 export function openEndSession({ api, fleet }, session) {
   const saves = Boolean(session.profile) && !session.profile_read_only;
+  const written = (session.volumes ?? []).filter(({ read_only }) => !read_only);
   openDialog({
     title: `End ${sessionName(session)}?`,
     body: [
       h("p", {}, "The desktop and its files are destroyed. The replay is kept."),
       saves && h("p", {}, `The browser's logins are saved in the profile ${session.profile}.`),
+      ...written.map(({ name, path: folder }) =>
+        h("p", {}, visible(`The files in ${folder} are saved in the volume ${name}.`)),
+      ),
     ],
     submit: "End session",
     busy: "Ending the session…",
     danger: true,
     async action() {
       const ended = await (await api.request("DELETE", path`sessions/${session.id}`)).json();
-      if (ended.profile_save?.error) toast(unsavedProfile(ended), "bad");
+      for (const text of describeUnsaved(ended)) toast(text, "bad");
       await fleet.refresh();
     },
   });

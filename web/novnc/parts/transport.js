@@ -15,39 +15,53 @@ const JUMP_MS = 5000;
 const MARK_TONES = ["plain", "good", "human", "warn", "bad"];
 
 /**
+ * Gives the scrubber's column of a moment.
+ * @param {Timeline} timeline
+ * @returns {(at: number) => number}
+ */
+function columnsOf(timeline) {
+  const whole = timeline.awakeBy(timeline.duration) || 1;
+  return (at) => Math.min(timeline.awakeBy(at) / whole, 1) * MARK_COLUMNS;
+}
+
+/**
  * One path for each tone, with at most one stroke in each column however long the replay is.
  * @param {Entry[]} entries
- * @param {number} duration
+ * @param {Timeline} timeline
  */
-function markPaths(entries, duration) {
+function markPaths(entries, timeline) {
+  const column = columnsOf(timeline);
   return MARK_TONES.map((tone) => {
     const columns = entries
       .filter(({ line }) => (line.tone ?? "plain") === tone)
-      .map(({ at }) => Math.round((at / (duration || 1)) * MARK_COLUMNS));
+      .map(({ at }) => Math.round(column(at)));
     return svg("path", { class: tone, d: [...new Set(columns)].map((x) => `M${x} 0v1`).join("") });
   });
 }
 
 /** @param {Timeline} timeline */
-function erasureMarks({ erasures, duration }) {
-  const column = (/** @type {number} */ at) => Math.min(at / (duration || 1), 1) * MARK_COLUMNS;
-  return erasures.map(({ from_ms, to_ms }) =>
+function erasureMarks(timeline) {
+  const column = columnsOf(timeline);
+  return timeline.erasures.map(({ from_ms, to_ms }) =>
     svg("rect", { x: column(from_ms), width: column(to_ms) - column(from_ms), height: 1 }),
   );
 }
 
 /**
+ * @param {Timeline} timeline
  * @param {Playback} playback
  * @param {(direction: 1 | -1) => void} step
  * @param {AbortSignal} signal
  */
-function listenToKeys(playback, step, signal) {
+function listenToKeys(timeline, playback, step, signal) {
+  const jump = (/** @type {number} */ ms) =>
+    playback.seek(timeline.momentOf(timeline.awakeBy(playback.position) + ms));
   /** @type {Record<string, () => void>} */
   const actions = {
     k: () => playback.toggle(),
     " ": () => playback.toggle(),
-    j: () => playback.seek(playback.position - JUMP_MS),
-    l: () => playback.seek(playback.position + JUMP_MS),
+    j: () => jump(-JUMP_MS),
+    l: () => jump(JUMP_MS),
     ArrowLeft: () => step(-1),
     ArrowRight: () => step(1),
   };
@@ -95,7 +109,7 @@ export function transport(startedAt, timeline, playback, signal) {
   });
   speed.value = `${playback.speed}`;
   speed.onchange = () => (playback.speed = Number(speed.value));
-  scrubber.oninput = () => playback.seek(scrubber.valueAsNumber);
+  scrubber.oninput = () => playback.seek(timeline.momentOf(scrubber.valueAsNumber));
   skipIdle.input.onchange = () => (playback.skipIdle = skipIdle.input.checked);
 
   function render() {
@@ -103,8 +117,8 @@ export function transport(startedAt, timeline, playback, signal) {
     const label = playing ? "Pause" : "Play";
     if (play.ariaLabel !== label) fill(play, icon(playing ? "pause" : "play"));
     play.ariaLabel = play.title = label;
-    scrubber.max = `${timeline.duration}`;
-    scrubber.valueAsNumber = position;
+    scrubber.max = `${timeline.awakeBy(timeline.duration)}`;
+    scrubber.valueAsNumber = timeline.awakeBy(position);
     scrubber.ariaValueText = stopwatch(position);
     clock.textContent = `${stopwatch(position)} / ${stopwatch(timeline.duration)}`;
     const now = new Date(Date.parse(startedAt) + position);
@@ -115,7 +129,7 @@ export function transport(startedAt, timeline, playback, signal) {
   }
 
   playback.addEventListener("change", render, { signal });
-  listenToKeys(playback, step, signal);
+  listenToKeys(timeline, playback, step, signal);
   return {
     element: h(
       "div",
@@ -131,7 +145,7 @@ export function transport(startedAt, timeline, playback, signal) {
     /** @param {Entry[]} shown the events to mark and to step through */
     setEntries(shown) {
       entries = shown;
-      marks.replaceChildren(...erasureMarks(timeline), ...markPaths(entries, timeline.duration));
+      marks.replaceChildren(...erasureMarks(timeline), ...markPaths(entries, timeline));
       render();
     },
   };

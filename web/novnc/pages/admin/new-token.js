@@ -96,15 +96,17 @@ export async function openNewToken(scope, refresh) {
   const policies = choices("Policies that it may use", plain(names), DEFAULT_POLICY);
   const levels = choices("Isolation beside the default", plain(info.isolation.slice(1)));
   const profiles = literalInput({ name: "profiles", placeholder: "None" });
+  const volumes = literalInput({ name: "volumes", placeholder: "None" });
   const grants = h(
     "div",
     { class: "stack", hidden: true },
     policies.element,
     levels.inputs.length > 0 && levels.element,
+    field("Browser profiles that it may use", profiles),
     field(
-      "Browser profiles that it may use",
-      profiles,
-      "A name that ends in *, such as crm-*, covers every name with that start.",
+      "Volumes that it may use",
+      volumes,
+      "In both, a name that ends in *, such as crm-*, covers every name with that start.",
     ),
   );
   roles.element.classList.add("one-per-line");
@@ -141,6 +143,7 @@ export async function openNewToken(scope, refresh) {
       const granted = {
         policies: policies.values(),
         profiles: wordsOf(profiles.value),
+        volumes: wordsOf(volumes.value),
         isolation: levels.values(),
       };
       const body = {

@@ -13,7 +13,7 @@ import { onNode } from "./scope.js";
 /** @import { Refresh } from "./pieces.js" */
 /** @import { AdminPage, Scope } from "./scope.js" */
 
-/** @typedef {{draining?: boolean, sessions?: number, version?: string, problem?: string}} Status */
+/** @typedef {{draining?: boolean, sessions?: number, sleeping?: number, version?: string, problem?: string}} Status */
 
 const TONES = { ready: "good", unready: "warn", missing: "bad" };
 
@@ -69,7 +69,7 @@ function nodeEntry({ api, isFirstAdmin }, node, status, refresh) {
       act(
         "Retire",
         `Retire ${which}?`,
-        "The fleet stops waiting for it, and the names of its browser profiles start afresh on other nodes.",
+        "The fleet stops waiting for it, and the names of its browser profiles and volumes start afresh on other nodes.",
         "DELETE",
         path`nodes/${node.name}`,
       ),
@@ -87,6 +87,7 @@ function nodeEntry({ api, isFirstAdmin }, node, status, refresh) {
       ],
       facts: [
         sessions !== null && plural(sessions, "session"),
+        Boolean(status.sleeping) && `${status.sleeping} more asleep`,
         version && visible(`version ${version}`),
         node && visible(node.address),
       ],

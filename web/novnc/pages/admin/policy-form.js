@@ -102,7 +102,14 @@ export class PolicyForm {
     const network = h(
       "section",
       { class: "card admin-panel", "aria-label": "Network" },
-      h("div", {}, h("h2", {}, "Network"), hint("The first rule that matches a request decides.")),
+      h(
+        "div",
+        {},
+        h("h2", {}, "Network"),
+        hint(
+          "The first rule that matches decides. One with a host's name and a port other than 443 covers any protocol, such as SSH.",
+        ),
+      ),
       this.#list,
       h("div", { class: "row spread" }, button("Add rule", add, { icon: "plus" }), this.#pager),
       h(
@@ -154,6 +161,7 @@ export class PolicyForm {
             "Such as text/csv, image/*",
           ),
         ),
+        setting("ports", top.choice("ports", "Opening a port to the outside", ACTIONS)),
         setting("confirm", top.list("confirm", "Calls that need approval", "None", confirmHint)),
         setting(
           "approval_timeout_s",

@@ -21,6 +21,8 @@ const LIMITS = [
   { key: "snapshots", label: "Snapshots", unit: 1, show: counted },
   { key: "snapshot_bytes", label: "Snapshot space", unitName: "GB", unit: 1e9, show: bytes },
   { key: "profiles", label: "Browser profiles", unit: 1, show: counted },
+  { key: "volumes", label: "Volumes", unit: 1, show: counted },
+  { key: "volume_bytes", label: "Volume space", unitName: "GB", unit: 1e9, show: bytes },
 ];
 
 /**

@@ -55,6 +55,7 @@ function linesOf(policy) {
     ...confirm.map((method) => `confirm ${method}`),
     ...secrets.map((name) => `the secret ${name}`),
     ...(policy.extensions ?? []).map((name) => `the extension ${name}`),
+    `${policy.ports ?? "deny"} opening ports`,
     `approvals wait ${approval_timeout_s} s`,
     `shell ${shell ? "on" : "off"}`,
     `sudo ${sudo ? "on" : "off"}`,

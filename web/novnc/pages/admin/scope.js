@@ -119,7 +119,9 @@ export class Scope {
 
   /** @returns {Promise<Session[]>} */
   async liveSessions() {
-    const lists = ["running", "paused"].map((state) => this.list("sessions", { state }));
+    const lists = ["running", "paused", "sleeping"].map((state) =>
+      this.list("sessions", { state }),
+    );
     return (await Promise.all(lists)).flat();
   }
 

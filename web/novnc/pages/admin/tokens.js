@@ -47,6 +47,7 @@ function grantsOf(token) {
   return [
     `policies: ${token.policies?.join(", ") || "none"}`,
     Boolean(token.profiles?.length) && `profiles: ${token.profiles?.join(", ")}`,
+    Boolean(token.volumes?.length) && `volumes: ${token.volumes?.join(", ")}`,
     Boolean(token.isolation?.length) && `isolation: ${token.isolation?.join(", ")}`,
   ];
 }
