@@ -40,7 +40,7 @@ void sealed_tar_free(struct sealed_tar *file)
 
 static bool unwritable(struct error *err)
 {
-    return error_errno(err, "cannot write its file");
+    return error_errno(err, "cannot write its file to the data folder's disk");
 }
 
 struct sealed_tar *sealed_tar_create(int fd, const char *session,

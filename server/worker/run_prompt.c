@@ -23,15 +23,20 @@ static void describe_computer(struct buffer *text, const struct policy *policy)
                       policy_allows_sudo(policy) ? "with" : "without");
 }
 
-static void describe_volumes(struct buffer *text, const json_t *mounts)
+static void describe_volumes(struct buffer *text, const struct order *order)
 {
-    for (size_t i = 0; i < json_array_size(mounts); i++) {
-        const json_t *mount = json_array_get(mounts, i);
-        buffer_printf(text, "%s holds files from earlier sessions, and %s.\n",
-                      json_get_string(mount, "path", ""),
-                      json_get_boolean(mount, "read_only", false)
-                          ? "no change to it is kept"
-                          : "what you leave there is kept for later ones");
+    for (size_t i = 0; i < json_array_size(order->session.volumes); i++) {
+        const json_t *mount = json_array_get(order->session.volumes, i);
+        const json_t *saved = json_object_get(order->volumes, json_get_string(mount, "name", ""));
+        buffer_printf(text, "%s holds files from earlier sessions",
+                      json_get_string(mount, "path", ""));
+        if (saved)
+            buffer_printf(text,
+                          ". Your changes there are kept for later ones, but only if it ends up "
+                          "with less than %d MiB.\n",
+                          (int)(json_get_integer(saved, "quota_bytes", 0) >> 20));
+        else
+            buffer_append_text(text, ", and no change to it is kept.\n");
     }
 }
 
@@ -62,7 +67,7 @@ void run_prompt(struct call *call)
     struct worker *worker = call->worker;
     AUTO_BUFFER struct buffer text = {0};
     describe_computer(&text, worker->policy);
-    describe_volumes(&text, worker->order.session.volumes);
+    describe_volumes(&text, &worker->order);
     AUTO_FREE char *secrets = proxy_explain_secrets(worker->proxy);
     if (secrets)
         buffer_printf(&text,

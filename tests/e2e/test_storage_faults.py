@@ -73,6 +73,20 @@ def fill(server):
         file.write(bytes(48 << 20))
 
 
+@pytest.mark.slow
+def test_a_full_disk_leaves_a_volume_as_it_was_last_saved(cramped):
+    server, admin = cramped, cramped.admin
+    admin.post("/v1/volumes", name="work")
+    session = admin.create(volumes="work:/data")
+    session.run("echo kept > /data/note")
+    session.call("save_volumes")
+    session.run("head -c 100M /dev/zero > /data/note")
+    with refused("internal", "No space"):
+        session.call("save_volumes")
+    assert "No space" in admin.delete(session.path)["volumes"][0]["save"]["error"]
+    assert admin.create(volumes="work:/data:ro").run("cat /data/note") == "kept\n"
+
+
 def test_a_full_disk(cramped, sites):
     server, admin = cramped, cramped.admin
     site = sites.add("shop.test", {"/": Response(bytes(4 << 20), attachment="big.bin")})

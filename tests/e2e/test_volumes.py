@@ -224,6 +224,16 @@ def test_a_restore_that_fails_never_leads_to_a_save(server):
 
 
 @pytest.mark.slow
+def test_a_guest_whose_disk_is_full_is_saved(server):
+    make(server.admin, "full")
+    with mounted(server.admin, "full:/data", disk_mib=256) as session:
+        session.run("echo kept > /data/note")
+        assert "No space" in session.call("exec", command="cat /dev/zero > filler")["stderr"]
+    assert read(server.admin, "full") == "kept\n"
+    server.admin.delete("/v1/volumes/full")
+
+
+@pytest.mark.slow
 def test_a_folder_that_was_replaced_is_not_saved(server):
     admin = server.admin
     make(admin, "moved")

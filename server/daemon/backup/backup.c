@@ -31,8 +31,9 @@ DEFINE_CLEANUP(sqlite3, sqlite3_close)
 static bool is_backed_up(const char *path)
 {
     static const char *const LEFT_OUT[] = {
-        "data/sessions",   "data/deskbox.db*",       "data/replays/index.sqlite*",
-        "data/lost+found", "data/snapshots/[!.]*.*", "cache/recipes/.draft-*",
+        "data/sessions",        "data/deskbox.db*",       "data/replays/index.sqlite*",
+        "data/lost+found",      "data/snapshots/[!.]*.*", "cache/recipes/.draft-*",
+        "data/volumes/*/*.new",
     };
     for (size_t i = 0; i < ARRAY_SIZE(LEFT_OUT); i++)
         if (fnmatch(LEFT_OUT[i], path, FNM_PATHNAME) == 0)

@@ -13,6 +13,8 @@
 #include <libgen.h>
 #include <unistd.h>
 
+/* After the name of a file that is being checked. */
+#define DRAFT ".new"
 /* The worker is not trusted to have left a plain file. */
 #define OPEN_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 
@@ -62,7 +64,7 @@ static bool remove_file(const struct sealed *sealed, const char *suffix, struct 
 
 bool sealed_remove(const struct sealed *sealed, struct error *err)
 {
-    return remove_file(sealed, ".new", err) && remove_file(sealed, "", err);
+    return remove_file(sealed, DRAFT, err) && remove_file(sealed, "", err);
 }
 
 static struct sealed_tar *open_file(const struct sealed *sealed, const char *suffix,
@@ -171,7 +173,7 @@ void sealed_send(const struct sealed *sealed, uv_loop_t *loop, struct stream *st
 static int64_t check_whole(const struct sealed *sealed, const char *session, uint64_t limit,
                            struct error *err)
 {
-    AUTO_SEALED_TAR struct sealed_tar *file = open_file(sealed, ".new", err);
+    AUTO_SEALED_TAR struct sealed_tar *file = open_file(sealed, DRAFT, err);
     AUTO_BUFFER struct buffer piece = {0};
     if (file && !text_equal(sealed_tar_session(file), session))
         error_set(err, ERROR_INTERNAL, "its file is another session's");
@@ -195,7 +197,7 @@ static bool sync_path(const char *path)
 int64_t sealed_store(const struct sealed *sealed, const char *session, const char *left,
                      uint64_t limit, struct error *err)
 {
-    AUTO_FREE char *path = path_of(sealed, ""), *draft = path_of(sealed, ".new");
+    AUTO_FREE char *path = path_of(sealed, ""), *draft = path_of(sealed, DRAFT);
     AUTO_FREE char *copy = xstrdup(path), *data = xasprintf("%s/.", sealed->config->data_dir);
     const char *folder = dirname(copy);
     unlink(draft);
@@ -209,6 +211,12 @@ int64_t sealed_store(const struct sealed *sealed, const char *session, const cha
     }
     unlink(draft);
     return size;
+}
+
+void sealed_drop_draft(const struct sealed *sealed)
+{
+    AUTO_FREE char *draft = path_of(sealed, DRAFT);
+    unlink(draft);
 }
 
 int64_t sealed_size_if_saved_by(const struct sealed *sealed, const char *session)

@@ -38,6 +38,8 @@ void sealed_send(const struct sealed *sealed, uv_loop_t *loop, struct stream *st
  * and its archive is within `limit`. Returns that size, or -1. */
 int64_t sealed_store(const struct sealed *sealed, const char *session, const char *left,
                      uint64_t limit, struct error *err);
+/* Removes what a daemon that died in that has left. */
+void sealed_drop_draft(const struct sealed *sealed);
 /* The size of the stored archive, if `session` saved it. Otherwise -1. */
 int64_t sealed_size_if_saved_by(const struct sealed *sealed, const char *session);
 /* Why the worker has left no file `left`. */

@@ -232,6 +232,7 @@ void volume_transfer_collect(struct volumes *volumes, const struct session_recor
         struct sealed file = volumes_file(volumes, record->project, name);
         AUTO_FREE char *left = last_path(folder, name);
         struct error why;
+        sealed_drop_draft(&file);
         sealed_read_failure(left, &why);
         int64_t bytes =
             access(left, F_OK) != 0
