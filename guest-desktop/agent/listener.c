@@ -1,45 +1,23 @@
 #include "guest-desktop/agent/listener.h"
 
 #include "guest-desktop/agent/account.h"
+#include "guest-desktop/agent/socket_table.h"
 
 #include <arpa/inet.h>
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 
 #define RETRY_MS 100
 
-/* Asks the kernel for the owner of one socket. It needs tcp_diag, which may be a module. */
 static bool ask_owner(const struct sockaddr_in *peer, uint16_t number, uid_t *uid)
 {
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_req_v2 body;
-    } request = {
-        {.nlmsg_len = sizeof(request),
-         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-         .nlmsg_flags = NLM_F_REQUEST},
-        {.sdiag_family = AF_INET,
-         .sdiag_protocol = IPPROTO_TCP,
-         .id = {.idiag_sport = peer->sin_port,
-                .idiag_dport = htons(number),
-                .idiag_src = {peer->sin_addr.s_addr},
-                .idiag_dst = {htonl(INADDR_LOOPBACK)},
-                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
-    };
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_msg body;
-    } reply;
-    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (fd < 0 || send(fd, &request, sizeof(request), 0) < 0 ||
-        recv(fd, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply) ||
-        reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+    struct socket_entry entry;
+    if (!socket_table_find(AF_INET, (struct socket_end){&peer->sin_addr, ntohs(peer->sin_port)},
+                           (struct socket_end){&(in_addr_t){htonl(INADDR_LOOPBACK)}, number},
+                           &entry))
         return false;
-    *uid = reply.body.idiag_uid;
+    *uid = entry.owner;
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "common/guest_network.h"
 #include "common/pump.h"
 #include "guest-desktop/agent/network.h"
+#include "guest-desktop/agent/socket_table.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -10,7 +11,9 @@
 
 /* More than the host allows, so that the agent hears the host's refusal. The rest wait. */
 #define CONNECTIONS_MAX 512
+#define LOOK_EVERY_MS 1000
 #define SILENCE_MIN_MS 3000
+#define HANDSHAKE_MS 20000
 
 struct redirect_attempt {
     TAILQ_ENTRY(redirect_attempt) link;
@@ -18,10 +21,10 @@ struct redirect_attempt {
     struct syn syn;
     struct syn_queue *queue;
     uint32_t packet; /* held until the host accepts */
-    bool accepted;
+    bool local, accepted;
     struct stream *stream;
     uint64_t began_ms;
-    struct timer silence;
+    struct timer timer;
 };
 
 union socket_address {
@@ -30,41 +33,68 @@ union socket_address {
     struct sockaddr_in6 v6;
 };
 
-static void attempt_end(void *owner)
+static void attempt_free(struct redirect_attempt *attempt)
 {
-    struct redirect_attempt *attempt = owner;
-    if (!attempt->accepted)
-        syn_queue_pass(attempt->queue, attempt->packet, NETWORK_MARK_REFUSED);
     stream_close(attempt->stream, NULL);
     TAILQ_REMOVE(&attempt->redirect->attempts, attempt, link);
     attempt->redirect->attempt_count--;
-    timer_free(&attempt->silence);
+    timer_free(&attempt->timer);
     free(attempt);
 }
 
-/* A program that gives up on connect() sends nothing: its SYN just stops being repeated. The pause
- * before a repeat is at most a second longer than all the earlier ones together. */
-static void attempt_expect_repeat(struct redirect_attempt *attempt)
+static void attempt_refuse(struct redirect_attempt *attempt)
+{
+    if (!attempt->accepted)
+        syn_queue_pass(attempt->queue, attempt->packet, NETWORK_MARK_REFUSED);
+    attempt_free(attempt);
+}
+
+/* A program that gives up on connect() sends nothing. A local one's socket can be looked for, and
+ * does not repeat a SYN that is being held. Any other stops repeating its SYN, and the pause before
+ * a repeat is at most a second longer than all the earlier ones together. */
+static void attempt_watch(struct redirect_attempt *attempt)
 {
     uint64_t age_ms = uv_now(attempt->queue->poll.loop) - attempt->began_ms;
-    timer_start(&attempt->silence, SILENCE_MIN_MS + age_ms + age_ms / 4);
+    if (!attempt->local)
+        timer_start(&attempt->timer, SILENCE_MIN_MS + age_ms + age_ms / 4);
+    else if (attempt->redirect->has_socket_table)
+        timer_start(&attempt->timer, LOOK_EVERY_MS);
+}
+
+static bool is_connecting(const struct syn *syn)
+{
+    struct socket_entry entry;
+    return socket_table_find(syn->family, (struct socket_end){syn->source, syn->source_port},
+                             (struct socket_end){syn->destination, syn->port}, &entry) &&
+           entry.state == TCP_SYN_SENT;
+}
+
+/* The SYN is dropped and not refused, so a program that is still there starts afresh. */
+static void on_timer(void *owner)
+{
+    struct redirect_attempt *attempt = owner;
+    if (!attempt->accepted && attempt->local && is_connecting(&attempt->syn))
+        return attempt_watch(attempt);
+    if (!attempt->accepted)
+        syn_queue_drop(attempt->queue, attempt->packet);
+    attempt_free(attempt);
 }
 
 static void on_answer(void *owner, const uint8_t *data, size_t size, bool last)
 {
     struct redirect_attempt *attempt = owner;
     if (attempt->accepted || size != 1 || data[0] != GUEST_CONNECTED)
-        return attempt_end(attempt);
+        return attempt_refuse(attempt);
     attempt->accepted = true;
     syn_queue_pass(attempt->queue, attempt->packet, NETWORK_MARK_ACCEPTED);
-    timer_start(&attempt->silence, SILENCE_MIN_MS);
+    timer_start(&attempt->timer, HANDSHAKE_MS);
 }
 
 static void on_close(void *owner, json_t *result, const struct error *err)
 {
     struct redirect_attempt *attempt = owner;
     attempt->stream = NULL;
-    attempt_end(attempt);
+    attempt_refuse(attempt);
 }
 
 static struct redirect_attempt *find_attempt(const struct redirect *redirect, const struct syn *syn)
@@ -105,7 +135,7 @@ static bool stays_inside(const struct syn *syn)
 }
 
 static void attempt_begin(struct redirect *redirect, struct syn_queue *queue, uint32_t packet,
-                          const struct syn *syn)
+                          const struct syn *syn, bool local)
 {
     static const struct stream_ops OPS = {.on_data = on_answer, .on_close = on_close};
     struct redirect_attempt *attempt = NEW(struct redirect_attempt);
@@ -113,13 +143,14 @@ static void attempt_begin(struct redirect *redirect, struct syn_queue *queue, ui
                                          .syn = *syn,
                                          .queue = queue,
                                          .packet = packet,
+                                         .local = local,
                                          .began_ms = uv_now(queue->poll.loop)};
     AUTO_FREE char *to = format_destination(redirect, syn);
     json_t *head = json_pack("{s:s, s:s, s:s}", "op", "proxy", "from",
                              queue == &redirect->browser ? "browser" : "shell", "to", to);
     attempt->stream = stream_open(redirect->endpoint->link, head, &OPS, attempt);
-    timer_init(&attempt->silence, queue->poll.loop, attempt_end, attempt);
-    attempt_expect_repeat(attempt);
+    timer_init(&attempt->timer, queue->poll.loop, on_timer, attempt);
+    attempt_watch(attempt);
     TAILQ_INSERT_TAIL(&redirect->attempts, attempt, link);
     redirect->attempt_count++;
 }
@@ -133,10 +164,11 @@ static void attempt_repeat(struct redirect_attempt *attempt, struct syn_queue *q
     syn_queue_drop(attempt->queue, attempt->packet);
     attempt->queue = queue;
     attempt->packet = packet;
-    attempt_expect_repeat(attempt);
+    attempt_watch(attempt);
 }
 
-static void on_syn(void *owner, struct syn_queue *queue, uint32_t packet, const struct syn *syn)
+static void on_syn(void *owner, struct syn_queue *queue, uint32_t packet, const struct syn *syn,
+                   bool local)
 {
     struct redirect *redirect = owner;
     struct redirect_attempt *attempt = find_attempt(redirect, syn);
@@ -148,7 +180,7 @@ static void on_syn(void *owner, struct syn_queue *queue, uint32_t packet, const 
              redirect->attempt_count + redirect->listener.connections >= CONNECTIONS_MAX)
         syn_queue_drop(queue, packet);
     else
-        attempt_begin(redirect, queue, packet, syn);
+        attempt_begin(redirect, queue, packet, syn, local);
 }
 
 /* A program that connects to the port itself matches no attempt, and gets nowhere. */
@@ -167,7 +199,7 @@ static bool on_connection(void *owner, int fd)
     stream_write(attempt->stream, &(uint8_t){GUEST_CONNECTED}, 1);
     pump_start(redirect->listener.poll.loop, STEAL(attempt->stream), fd, listener_release,
                &redirect->listener);
-    attempt_end(attempt);
+    attempt_free(attempt);
     return true;
 }
 
@@ -201,5 +233,9 @@ bool redirect_start(struct redirect *redirect, uv_loop_t *loop,
     int fd = bind_port(AF_INET6); /* which takes IPv4 too */
     if (fd < 0 && (fd = bind_port(AF_INET)) < 0)
         return error_errno(err, "cannot listen on port %d", NETWORK_REDIRECT_PORT);
-    return listener_start_on(&redirect->listener, loop, fd, err);
+    if (!listener_start_on(&redirect->listener, loop, fd, err))
+        return false;
+    const struct socket_end own = {&(in_addr_t){htonl(INADDR_LOOPBACK)}, NETWORK_REDIRECT_PORT};
+    redirect->has_socket_table = socket_table_find(AF_INET, own, own, &(struct socket_entry){0});
+    return true;
 }

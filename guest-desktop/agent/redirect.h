@@ -18,6 +18,7 @@ struct redirect {
     struct listener listener;
     TAILQ_HEAD(, redirect_attempt) attempts; /* the connections that are not established yet */
     size_t attempt_count;
+    bool has_socket_table;
 };
 
 /* It lasts as long as the agent. */

@@ -3,8 +3,10 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/limits.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "guest-desktop/agent/account.h"
+#include "guest-desktop/agent/java_trust.h"
 #include "guest-desktop/agent/process_table.h"
 
 #include <ctype.h>
@@ -136,9 +138,13 @@ static bool replace_ca(const char *old_pem, const char *pem, struct error *err)
         return false;
     if (text_ends_with(buffer_text(&bundle), old_pem))
         bundle.length -= strlen(old_pem);
+    json_auto_t *system = settings_certificates(buffer_text(&bundle));
+    json_auto_t *own = settings_certificates(pem);
     buffer_append_text(&bundle, pem);
+    if (!java_trust_install(system, own, err))
+        log_warning("Java will not trust inspected hosts: %s", err->message);
 
-    json_auto_t *object = json_pack("{s:o}", "CACertificates", settings_certificates(pem));
+    json_auto_t *object = json_pack("{s:O}", "CACertificates", own);
     json_write(&policy, object);
     return file_replace(AT_FDCWD, CA_FILE, 0644, pem, strlen(pem), err) &&
            file_replace(AT_FDCWD, CA_BUNDLE, 0644, bundle.data, bundle.length, err) &&

@@ -46,7 +46,7 @@ bool syn_parse(struct reader packet, struct syn *syn)
     if (!(first >> 4 == 4 && read_ipv4(&packet, (size_t)(first & 0xf) * 4, syn)) &&
         !(first >> 4 == 6 && read_ipv6(&packet, syn)))
         return false;
-    reader_u16(&packet); /* source port */
+    syn->source_port = reader_u16(&packet);
     syn->port = reader_u16(&packet);
     syn->sequence = reader_u32(&packet);
     reader_u32(&packet); /* acknowledgement */

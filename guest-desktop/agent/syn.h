@@ -11,7 +11,7 @@
 struct syn {
     sa_family_t family;
     uint8_t source[16], destination[16]; /* unused bytes are zero */
-    uint16_t port;                       /* the destination's */
+    uint16_t source_port, port;
     uint32_t sequence;
 };
 

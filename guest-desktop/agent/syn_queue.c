@@ -36,11 +36,13 @@ static void on_message(struct syn_queue *queue, struct reader message)
 {
     struct reader header = netfilter_find(message, NFQA_PACKET_HDR);
     uint32_t packet = reader_u32(&header);
+    reader_u16(&header); /* protocol */
+    bool local = reader_u8(&header) == NF_INET_LOCAL_OUT;
     struct syn syn;
     if (header.failed) /* an error, about a packet that the kernel had dropped already */
         return;
     if (syn_parse(netfilter_find(message, NFQA_PAYLOAD), &syn))
-        queue->on_syn(queue->owner, queue, packet, &syn);
+        queue->on_syn(queue->owner, queue, packet, &syn, local);
     else
         syn_queue_drop(queue, packet);
 }

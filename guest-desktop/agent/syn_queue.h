@@ -8,8 +8,10 @@
 
 struct syn_queue {
     uint16_t number;
-    /* Call syn_queue_pass() or syn_queue_drop() with `packet` once, now or later. */
-    void (*on_syn)(void *owner, struct syn_queue *queue, uint32_t packet, const struct syn *syn);
+    /* Call syn_queue_pass() or syn_queue_drop() with `packet` once, now or later. A SYN is `local`
+     * unless it comes from another network namespace. */
+    void (*on_syn)(void *owner, struct syn_queue *queue, uint32_t packet, const struct syn *syn,
+                   bool local);
     void *owner;
 
     int fd;

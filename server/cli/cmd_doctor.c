@@ -3,6 +3,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/cli/commands.h"
+#include "server/machine/container/netfilter_check.h"
 #include "server/machine/image/base.h"
 #include "server/machine/image/cache.h"
 #include "server/machine/image/layers.h"
@@ -88,6 +89,15 @@ static void examine_limits(json_t *findings)
          works ? "cgroups hold machines to their sizes' memory and processors" : err.message);
 }
 
+/* Without this, containers still have the explicit proxy. A VM brings its own kernel. */
+static void examine_network(json_t *findings)
+{
+    struct error err;
+    bool works = netfilter_check(&err);
+    note(findings, "network", works,
+         works ? "programs in containers need no proxy settings" : err.message);
+}
+
 static void print_table(const json_t *findings)
 {
     size_t index;
@@ -109,6 +119,7 @@ static int examine(json_t *options, char **arguments, bool as_json)
         examine_importer(findings);
         examine_room(findings);
         examine_limits(findings);
+        examine_network(findings);
         json_auto_t *between_tenants = tenants_examine("");
         json_array_extend(findings, between_tenants);
     } else {

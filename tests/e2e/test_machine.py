@@ -139,7 +139,7 @@ def test_doctor_and_serve_agree_about_kvm(tmp_path):
     doctor = deskbox("doctor", "--json")
     findings = {item["name"]: item for item in json.loads(doctor.stdout)["items"]}
     assert doctor.returncode == 0
-    assert all(findings[name]["ok"] for name in [*LEVELS, "images"]), findings
+    assert all(findings[name]["ok"] for name in [*LEVELS, "images", "network"]), findings
     if findings["kvm"]["ok"]:
         pytest.skip("KVM works on this host, so serve has nothing to refuse")
 

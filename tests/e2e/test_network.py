@@ -4,44 +4,15 @@ import concurrent.futures
 import contextlib
 import ipaddress
 import socket
+import subprocess
 import threading
 
 import pytest
 from apps.servers import OpenSSH
 from harness import network
-from harness.proxy import read_all, rules
-from harness.server import VM, WAIT_S, wait_until
-
-NO_PROXY = "unset {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY; "
-
-
-class Guest:
-    def __init__(self, server, session):
-        self.server, self.session = server, session
-
-    def allow(self, *items, **others):
-        self.server.admin.put(f"{self.session.path}/policy", rules(*items, **others))
-
-    def attempt(self, command):
-        return self.session.call("exec", command=NO_PROXY + command, timeout_ms=WAIT_S * 1000)
-
-    def run(self, command):
-        result = self.attempt(command)
-        assert result["exit_code"] == 0, result
-        return result["stdout"]
-
-    def refused(self, command, host, saying="Connection refused"):
-        """The program fails, the agent is told, the replay has it and nobody looks the name up."""
-        result = self.attempt(command)
-        assert result["exit_code"] != 0 and saying in result["stderr"], result
-        assert ("egress.denied", host) in [(n["type"], n.get("host")) for n in result["notices"]]
-        assert self.recorded("egress.denied", host)
-        assert network.queries(host) == []
-
-    def recorded(self, type, host):
-        return [(event["data"]["port"], event["data"]["from"])
-                for event in self.server.events(self.session, type)
-                if event["data"]["host"] == host]
+from harness.proxy import read_all
+from harness.server import DESKBOX, VM, WAIT_S, wait_until
+from harness.unproxied import Guest
 
 
 @pytest.fixture(scope="module", params=[
@@ -130,7 +101,7 @@ def test_only_an_open_port_is_reported_as_open(guest, sites):
     assert [notice["type"] for notice in down["notices"]] == ["egress.failed"]
 
 
-def test_udp_fails_at_once(guest, sites):
+def test_udp_fails_at_once(guest):
     guest.allow(("allow", "*"), ("allow", network.RESOLVER, {"port": 53}))
     for host in network.RESOLVER, "udp.test", "2001:db8::9":
         assert "Network is unreachable" in guest.attempt(f"echo >/dev/udp/{host}/53")["stderr"]
@@ -195,7 +166,7 @@ def test_ssh_greeting_reaches_only_an_ssh_server_of_an_inspected_host(guest, mea
 
 
 def test_connect_waits_for_a_person(guest, meanwhile):
-    guest.allow(("ask", "*"))
+    guest.allow(("ask", "*", {"from": "shell"}))
     with greeter("asked.test", 2222):
         for decision, output in ("deny", ""), ("allow", "hello\nBYE"):
             running = meanwhile(guest.attempt, "printf bye | nc -N asked.test 2222")
@@ -205,18 +176,6 @@ def test_connect_waits_for_a_person(guest, meanwhile):
             assert network.queries("asked.test") == [] and not running.done()
             guest.server.decide(approval, decision)
             assert running.result()["stdout"] == output
-
-
-@pytest.mark.slow
-def test_question_outlasts_repeated_syns_and_ends_with_its_program(guest, meanwhile):
-    guest.allow(("ask", "*"))
-    running = meanwhile(guest.attempt, "nc -z -w 9 unanswered.test 22")
-    approval, = guest.server.pending(guest.session)
-    assert running.result()["exit_code"] == 1
-    wait_until(lambda: not guest.server.operator.items(
-        "/v1/approvals", session=guest.session.id, state="pending"))
-    assert len([event for event in guest.server.events(guest.session, "approval.requested")
-                if event["data"]["host"] == "unanswered.test"]) == 1
 
 
 def test_only_the_browsers_user_gets_its_tag(guest, sites):
@@ -246,10 +205,10 @@ print("".join(each.recv(1).decode() for each in sockets))
 END""") == "ab" * 30 + "\n"
 
 
-def test_a_namespace_behind_a_link_takes_the_same_path(guest):
+def behind_a_link(guest):
+    """What goes before a command to run it as `browser`, in a network namespace of its own."""
     if guest.session.info["isolation"] != "container":
         pytest.skip("a VM of the default image has no veth module")
-    guest.allow(("allow", "routed.test", {"port": 25, "from": "shell"}), sudo=True)
     guest.session.write("/tmp/inner", """set -e
         read -r <"$1"
         ip address add 192.0.2.2/24 dev inner; ip link set inner up
@@ -265,10 +224,30 @@ def test_a_namespace_behind_a_link_takes_the_same_path(guest):
         ip address add 192.0.2.1/24 dev "$name"; ip link set "$name" up
         echo >&3; wait $!
     """)
+    return "sudo bash /tmp/outer"
+
+
+def test_a_namespace_behind_a_link_takes_the_same_path(guest):
+    prefix = behind_a_link(guest)
+    guest.allow(("allow", "routed.test", {"port": 25, "from": "shell"}), sudo=True)
     with greeter("routed.test", 25):
-        assert guest.run("sudo bash /tmp/outer nc -N routed.test 25") == "hello\n"
+        assert guest.run(f"{prefix} nc -N routed.test 25") == "hello\n"
     assert guest.recorded("egress.allowed", "routed.test") == [(25, "shell")]
-    guest.refused("sudo bash /tmp/outer nc -vz not-routed.test 25", "not-routed.test")
+    guest.refused(f"{prefix} nc -vz not-routed.test 25", "not-routed.test")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("host", ["unanswered.test", "2001:db8::7", "behind.test"])
+def test_one_question_lasts_as_long_as_its_program_waits(guest, meanwhile, host):
+    prefix = behind_a_link(guest) if host == "behind.test" else ""
+    guest.allow(("ask", "*", {"from": "shell"}), sudo=True)
+    running = meanwhile(guest.attempt, f"{prefix} nc -z -w 9 {host} 22")
+    approval, = guest.server.pending(guest.session)
+    assert running.result()["exit_code"] == 1
+    wait_until(lambda: not guest.server.operator.items(
+        "/v1/approvals", session=guest.session.id, state="pending"))
+    asked = [event["data"] for event in guest.server.events(guest.session, "approval.requested")]
+    assert [each["id"] for each in asked if each["host"] == host] == [approval["id"]]
 
 
 @pytest.mark.slow
@@ -286,3 +265,20 @@ def test_a_fork_keeps_the_addresses_that_programs_hold(vm_server, new_session):
                 assert each.run(f"nc -N {address} 25 </dev/null") == "hello\n"
     finally:
         vm_server.admin.delete(child.session.path)
+
+
+@pytest.mark.slow
+def test_the_proxy_works_where_the_rules_cannot_be_set(server, sites, tmp_path):
+    script = tmp_path / "failing"
+    script.write_text("#!/bin/sh\nln -sf /bin/false /usr/sbin/iptables-nft-restore\n")
+    subprocess.run([DESKBOX, "image", "build", "--name", "no-netfilter", "--script", script],
+                   check=True, timeout=300)
+    session = server.admin.create(image="no-netfilter", policy="offline")
+    try:
+        guest, site = Guest(server, session), sites.add("proxied.test", {"/": "hello"})
+        guest.allow(("allow", site.name))
+        assert session.run(f"curl -fsS {site.https()}") == "hello"
+        assert "Could not resolve" in guest.attempt(f"curl -fsS {site.https()}")["stderr"]
+    finally:
+        server.admin.delete(session.path)
+        subprocess.run([DESKBOX, "image", "remove", "no-netfilter"], check=True)

@@ -51,7 +51,7 @@ static void test_target(void **state)
 
 int main(void)
 {
-    struct CMUnitTest tests[32] = {0};
+    struct CMUnitTest tests[64] = {0};
     size_t count = 0;
     for (; TARGETS[count]; count++)
         tests[count] = (struct CMUnitTest){TARGETS[count]->name, test_target,

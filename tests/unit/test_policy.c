@@ -141,6 +141,29 @@ static void test_first_matching_rule_wins(void **state)
     assert_false(decide(EXAMPLE, NULL, "https://x.cdn.test").inspect);
 }
 
+static void test_any_protocol_needs_a_named_host_and_port(void **state)
+{
+    static const struct {
+        const char *document, *url;
+        bool any_protocol;
+    } CASES[] = {
+        {RULES({"action" : "allow", "host" : "a.test", "port" : 22}), "http://a.test:22", true},
+        {RULES({"action" : "allow", "host" : "a.test", "port" : 443}), "https://a.test", false},
+        {RULES({"action" : "allow", "host" : "a.test"}), "http://a.test", false},
+        {RULES({"action" : "allow", "host" : "*.test", "port" : 22}), "http://a.test:22", false},
+        {RULES({"action" : "allow", "host" : "*", "port" : 22}), "http://a.test:22", false},
+        {RULES({"action" : "deny", "host" : "a.test", "port" : 22}), "http://a.test:22", false},
+        {RULES({"action" : "allow", "host" : "192.0.2.1"}), "https://192.0.2.1", true},
+        {JSON({"egress" : {"default" : "ask"}}), "http://a.test:22", true},
+        {JSON({"egress" : {"default" : "ask"}}), "http://a.test", false},
+        {JSON({"egress" : {"default" : "ask"}}), "https://a.test", false},
+        {JSON({"egress" : {"default" : "allow"}}), "http://a.test:22", false},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(CASES); i++)
+        assert_int_equal(decide(CASES[i].document, NULL, CASES[i].url).any_protocol,
+                         CASES[i].any_protocol);
+}
+
 static void test_wildcard_stops_at_a_label(void **state)
 {
     const char *policy = RULES({"action" : "allow", "host" : "*.a.test"});
@@ -360,6 +383,7 @@ int main(void)
         cmocka_unit_test(test_a_longest_path_survives_being_escaped),
         cmocka_unit_test(test_names),
         cmocka_unit_test(test_first_matching_rule_wins),
+        cmocka_unit_test(test_any_protocol_needs_a_named_host_and_port),
         cmocka_unit_test(test_wildcard_stops_at_a_label),
         cmocka_unit_test(test_allow_needs_every_reading_of_a_path),
         cmocka_unit_test(test_address_classes),
