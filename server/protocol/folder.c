@@ -7,6 +7,7 @@
 #include "server/protocol/supervisor_request.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -94,6 +95,23 @@ bool folder_lock(const char *folder, struct error *err)
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     return fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 ||
            error_errno(err, "%s", path);
+}
+
+bool folder_sync(const char *folder, struct error *err)
+{
+    CLEANUP(closedir_cleanup) DIR *listing = opendir(folder);
+    if (!listing)
+        return error_errno(err, "cannot read %s", folder);
+    /* The entries include the folder itself and its parent. Links and the socket do not open. */
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        if (text_equal(entry->d_name, FOLDER_LOCK))
+            continue;
+        AUTO_CLOSE int fd =
+            openat(dirfd(listing), entry->d_name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0 ? fsync(fd) != 0 : errno != ELOOP && errno != ENXIO && errno != ENOENT)
+            return error_errno(err, "cannot write %s/%s", folder, entry->d_name);
+    }
+    return true;
 }
 
 pid_t folder_supervisor(const char *folder)

@@ -44,6 +44,9 @@ bool folder_name_replay(const char *folder, const char *replay, struct error *er
 
 /* For as long as this process lives. */
 bool folder_lock(const char *folder, struct error *err);
+/* For the lock's holder, in place of file_sync_folder(): closing the file of the lock, as that
+ * does, would release it. */
+bool folder_sync(const char *folder, struct error *err);
 /* The process that holds the lock, or 0. */
 pid_t folder_supervisor(const char *folder);
 

@@ -120,7 +120,7 @@ static bool save(struct supervisor *supervisor, struct error *err)
 static bool unload(struct supervisor *supervisor, struct error *err)
 {
     AUTO_FREE char *saved = xstrdup(supervisor->saved);
-    return file_sync_folder(supervisor->folder, err) &&
+    return folder_sync(supervisor->folder, err) &&
            machine_unload(supervisor->machine, dirname(saved), err);
 }
 

@@ -151,6 +151,15 @@ void sleep_ask(struct sleep *sleep, void (*done)(void *owner, const struct error
         done(owner, ERROR(ERROR_UNAVAILABLE, "the server stopped"));
 }
 
+/* The end that they tell of is put off by the sleep. */
+static void drop_warnings(json_t *notices)
+{
+    for (size_t i = json_array_size(notices); i-- > 0;)
+        if (text_equal(json_get_string(json_array_get(notices, i), "type", NULL),
+                       "session.expiring"))
+            json_array_remove(notices, i);
+}
+
 bool sleep_begin(struct sleep *sleep, struct error *err)
 {
     struct worker *worker = sleep->worker;
@@ -161,6 +170,7 @@ bool sleep_begin(struct sleep *sleep, struct error *err)
     }
     json_decref(STEAL(sleep->last_error));
     sleep->noted_refusal = false;
+    drop_warnings(worker->notices);
     events_note(worker->events, "session.slept", NULL,
                 json_pack("{so}", "expires_at", json_time(expiry_time_ms(worker->expiry))));
     return true;

@@ -6,19 +6,22 @@ import datetime
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 
 import pytest
 from harness import mcp, processes, rfb
 from harness.cdp import Cdp, CdpError, showing
+from harness.nodes import MockNomad, Node
+from harness.ports import Port, forwarding, read_until, serve
 from harness.server import VM, WAIT_S, Client, close_reason, refused, serving, wait_until
 from test_clock_jumps import DAY, days_ahead, jump  # noqa: F401
 from test_paused_on_disk import ADDER, add, cut_power
 from test_pty import Terminal
 
 LONG_S = 3600
-SLEEPS = {"on_idle": "sleep", "idle_timeout_s": LONG_S, "ttl_s": 2 * LONG_S, "size": "small"}
+SLEEPS = {"on_idle": "sleep", "idle_timeout_s": LONG_S, "ttl_s": 2 * LONG_S}
 
 
 def state(session):
@@ -47,6 +50,19 @@ def qemu_of(server, session):
             if processes.read(pid, "comm").startswith("qemu")]
 
 
+def assert_keeps_awake(server, session, use):
+    """It stays awake for five idle timeouts inside the context `use`, and falls asleep after it."""
+    with contextlib.ExitStack() as later:
+        with use:
+            sleeps = len(server.events(session, "session.slept"))
+            later.enter_context(drowsy(server, session))
+            until = time.monotonic() + 5
+            wait_until(lambda: state(session) != "running" or time.monotonic() > until)
+            assert len(server.events(session, "session.slept")) == sleeps
+            assert qemu_of(server, session)
+        wait_until(lambda: state(session) == "sleeping")
+
+
 def start_adder(session):
     session.call("exec", command=ADDER, background=True)
     assert add(session, 0) == 40
@@ -62,7 +78,8 @@ def host(tmp_path_factory, site_authority):
 @pytest.fixture(scope="module")
 def shared(host):
     """It has a server that runs in the background, whose total is in its memory alone."""
-    return start_adder(host.admin.create(policy={"confirm": ["key"]}, **SLEEPS))
+    return start_adder(host.admin.create(policy={"confirm": ["process"], "ports": "allow"},
+                                         **SLEEPS))
 
 
 @pytest.fixture
@@ -173,6 +190,42 @@ def test_a_cdp_client_keeps_its_page(host, awake):
 
 
 @pytest.mark.slow
+def test_a_port_wakes_it_and_only_while_it_is_good(host, awake):
+    serve(awake, 8000)
+    port, revoked = Port(awake, 8000), Port(awake, 8000)
+    assert port.get().ok
+    fall_asleep(host, awake)
+    revoked.revoke()
+    assert not revoked.get().ok
+    assert len(awake.client.items(f"{awake.path}/ports")) == 1 and state(awake) == "sleeping"
+    with no_quota(host) as (_, saying):
+        refusal = port.get()
+        assert refusal.status_code == 429 and saying in refusal.text
+    assert port.request("POST", "a?b", data=bytes(1_000_000)).json()["path"] == "/a?b"
+
+    with forwarding(awake, 8000) as forward:
+        fall_asleep(host, awake)
+        with socket.create_connection(forward.address, WAIT_S) as connection:
+            connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            assert b" 200 " in read_until(connection)
+    assert_keeps_awake(host, awake, port.socket())
+
+
+@pytest.mark.slow
+def test_a_warning_of_its_end_does_not_outlast_a_sleep(host, awake):
+    managed = awake.using(host.admin)
+    with awake.control() as control, drowsy(host, awake):
+        managed.call("extend", ttl_s=30, idle_timeout_s=17)
+        control.event("session.expiring", cause="ttl")
+        control.event("session.slept")
+        assert wait_until(lambda: awake.describe()["asleep"])["ttl_s"] < 15
+        assert awake.describe()["expiring"] is None
+        assert "notices" not in managed.call("prompt") | awake.call("prompt")
+        managed.call("extend", ttl_s=2 * LONG_S)
+    assert awake.describe()["asleep"]["ttl_s"] == 2 * LONG_S
+
+
+@pytest.mark.slow
 def test_only_who_may_make_the_call_wakes_it(host, asleep):
     with refused("forbidden"):
         asleep.using(host.viewer).call("exec", command="true")
@@ -249,7 +302,7 @@ def live_view(host, session):
 @contextlib.contextmanager
 def pending_approval(host, session):
     with session.control() as control:
-        control.send("key", keys="a")
+        control.send("process", action="list")
         [approval] = host.pending(session)
         yield
         host.decide(approval, "deny")
@@ -266,14 +319,7 @@ def takeover(host, session):
 @pytest.mark.parametrize("use", [running_call, open_cdp_command, live_view, pending_approval,
                                  takeover])
 def test_what_keeps_it_awake(host, awake, use):
-    with contextlib.ExitStack() as later:
-        with use(host, awake):
-            sleeps = len(host.events(awake, "session.slept"))
-            later.enter_context(drowsy(host, awake))
-            until = time.monotonic() + 5
-            wait_until(lambda: state(awake) != "running" or time.monotonic() > until)
-            assert len(host.events(awake, "session.slept")) == sleeps and qemu_of(host, awake)
-        wait_until(lambda: state(awake) == "sleeping")
+    assert_keeps_awake(host, awake, use(host, awake))
 
 
 @pytest.mark.slow
@@ -395,7 +441,7 @@ def test_a_fork_inherits_it_and_a_reset_ends_it(host, asleep):
 @pytest.mark.slow
 def test_a_sleep_has_a_limit_and_its_end_saves_the_profile(start_server):
     server = start_server("--isolation", VM, "--limit", "session_sleep_s=6")
-    with refused("too_large", "session_sleep_s"):
+    with refused("bad_request", "session_sleep_s"):
         server.admin.create(on_idle="sleep", sleep_timeout_s=7)
     session = server.admin.create(profile="kept", **SLEEPS).using(server.admin)
     assert session.call("extend", ttl_s=3 * LONG_S)["idle_timeout_s"] == LONG_S
@@ -408,12 +454,35 @@ def test_a_sleep_has_a_limit_and_its_end_saves_the_profile(start_server):
 
 
 @pytest.mark.slow
+def test_it_sleeps_and_wakes_on_its_node_of_a_fleet(tmp_path_factory, site_authority):
+    with contextlib.ExitStack() as stack:
+        nomad = stack.enter_context(contextlib.closing(MockNomad()))
+
+        def start_node(name, *flags):
+            node = Node(tmp_path_factory.mktemp(name), nomad, name, "--upstream-ca",
+                        site_authority.file, "--pool", 0, *flags)
+            stack.callback(node.stop)
+            return node
+
+        own, other = start_node("a", "--isolation", VM), start_node("b")
+        wait_until(lambda: own.states() == other.states() == {"a": "ready", "b": "ready"})
+        owner = other.admin.mint("admin", subject="owner")
+        session = start_adder(Client(own.url, owner.token).create(isolation=VM, **SLEEPS))
+        fall_asleep(own, session)
+        [listed] = owner.items("/v1/sessions", state="sleeping")
+        assert listed["id"] == session.id and state(session) == "sleeping"
+        assert add(session.using(Client(own.url, owner.token)), 2) == 42
+
+
+@pytest.mark.slow
 def test_all_of_it_holds_for_weeks_and_through_restarts(jump, start_server, sites,  # noqa: F811
                                                         tmp_path):
-    server = start_server("--isolation", VM)
+    server = start_server("--isolation", VM, "--ports-listen", "127.0.0.1:8830")
     site = sites.add("shop.test", {"/": "open"})
-    session = start_adder(server.admin.create(**SLEEPS, policy={"egress": {"rules": [
-        {"action": "allow", "host": site.name, "inspect": True}]}}))
+    session = start_adder(server.admin.create(**SLEEPS, policy={
+        "ports": "allow",
+        "egress": {"rules": [{"action": "allow", "host": site.name, "inspect": True}]}}))
+    serve(session, 8000)
     server.admin.put("/v1/replay-retention", {"max_age_s": DAY})
 
     def assert_works_on(day):
@@ -430,11 +499,15 @@ def test_all_of_it_holds_for_weeks_and_through_restarts(jump, start_server, site
     server.start()
     assert state(session) == "sleeping"
     assert_works_on(29)
+    server.stop(signal.SIGTERM)
+    server.start()
+    assert add(session, 0) == 40 and not server.events(session, "session.restored")
 
     # No process at all, and another key for replays.
+    port = Port(session, 8000, ttl_s=30 * DAY)
     fall_asleep(server, session)
     before = session.describe()
-    server.admin.post("/v1/replay-keys/rotate")
+    server.admin.post("/v1/replay-keys")
     cut_power(server)
     jump(58 * DAY)
     server.start()
@@ -444,6 +517,7 @@ def test_all_of_it_holds_for_weeks_and_through_restarts(jump, start_server, site
     after = session.describe()
     assert (after["state"], after["asleep"]) == ("sleeping", before["asleep"])
     assert seconds(after["expires_at"]) == pytest.approx(seconds(before["expires_at"]), abs=1)
+    assert port.get().ok
     assert_works_on(58)
     assert round(session.describe()["slept_s"] / DAY) == 29
     with refused("too_large", "session_ttl_s"):

@@ -2,13 +2,16 @@
 
 import base64
 import contextlib
+import datetime
 import json
 import shutil
 import sqlite3
+import time
 
 import pytest
 from harness.extensions import approve, files_of
 from harness.server import ROOT, Client, refused, wait_until
+from test_clock_jumps import DAY, jump  # noqa: F401
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -118,6 +121,27 @@ def test_a_paused_session_of_version_1(start_server):
         return admin.checked("GET", f"{path}/frame", params={"seq": events[kind]["seq"]}).content
 
     assert screen("session.ended") == screen("session.paused")
+
+
+def test_a_sleeping_session_of_version_2(jump, start_server):  # noqa: F811
+    """It has slept once before, and may sleep for ten days. This fixture too has no VM."""
+    since = "2027-01-02T08:17:33.125Z"
+    back = round(datetime.datetime.fromisoformat(since).timestamp() - time.time())
+    server = start_server()
+    jump(back + 9 * DAY)
+    admin = serve_fixture(server, "paused-2")
+    [record] = admin.items("/v1/sessions", state="sleeping")
+    assert (record["asleep"], record["slept_s"]) == ({"since": since, "ttl_s": 7184}, 3)
+    path = f"/v1/sessions/{record['id']}"
+    assert [port["port"] for port in admin.items(f"{path}/ports")] == [8000]
+    with refused("too_large", "may now be 86385"):
+        admin.post(f"{path}/extend", ttl_s=DAY)
+
+    server.stop()
+    jump(back + 11 * DAY)
+    server.start()
+    assert wait_until(lambda: server.admin.get(path)["end_reason"]) == "it slept for too long"
+    assert server.admin.get(f"/v1/replays/{record['id']}/verify")["verdict"] == "intact"
 
 
 def set_byte(offset):

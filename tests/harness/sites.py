@@ -69,7 +69,7 @@ class Authority:
         builder = x509.CertificateBuilder(
             issuer_name=named("Mock web CA"), subject_name=named(name), public_key=key.public_key(),
             serial_number=x509.random_serial_number(), not_valid_before=now - day,
-            not_valid_after=now + (7300 if is_ca else 7) * day,
+            not_valid_after=now + (7300 if is_ca else 90) * day,
         ).add_extension(extension, critical=is_ca)
         pem = serialization.Encoding.PEM
         return builder.sign(self._key, hashes.SHA256()).public_bytes(pem) + key.private_bytes(
