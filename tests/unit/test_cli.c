@@ -33,7 +33,8 @@ static void check_example(const struct command *command, const struct verb *verb
 
 static void every_verb_has_an_example_that_it_accepts(void **state)
 {
-    static const char *const VARIABLES[] = {"ID", "APPROVAL", "DOWNLOAD", "SNAPSHOT", "TOKEN_ID"};
+    static const char *const VARIABLES[] = {"ID",       "APPROVAL", "DOWNLOAD",
+                                            "SNAPSHOT", "TOKEN_ID", "PORT_ID"};
     for (size_t i = 0; i < ARRAY_SIZE(VARIABLES); i++)
         setenv(VARIABLES[i], "local-abc", 1);
     size_t count = 0;
