@@ -65,6 +65,39 @@ def test_a_dockerfile_that_gives_no_base(text, saying, tmp_path):
     assert saying in refusal("--dockerfile", "Dockerfile", cwd=context)
 
 
+@slow
+def test_a_here_document_is_built_or_refused(tmp_path):
+    (tmp_path / "context").mkdir()
+    (tmp_path / "context/Dockerfile").write_text(
+        "FROM scratch\nCOPY <<END /etc/os-release\nID=alpine\nEND\n")
+    old = " 1.28." in subprocess.check_output(["buildah", "--version"], text=True)
+    saying = "line 2 of the Dockerfile has a here-document" if old else "need glibc"
+    assert saying in refusal("--dockerfile", tmp_path / "context")
+
+
+@slow
+def test_one_of_several_images_is_chosen_by_its_tag(tmp_path):
+    both = tmp_path / "both"
+    for name in "Alpine", "Ubuntu":
+        layout = oci.write_layout(tmp_path / name, [oci.layer(release(name, 1))])
+        subprocess.check_call(["skopeo", "copy", f"oci:{layout}", f"oci:{both}:{name.lower()}"])
+    packed = oci.archive(both)
+    subprocess.run(["gzip", "--keep", packed], check=True)
+    assert "is Ubuntu 1" in refusal("--from", "both:ubuntu", cwd=tmp_path)
+    assert "is Alpine 1" in refusal("--from", f"oci-archive:{packed}:alpine")
+    assert "is Ubuntu 1" in refusal("--from", "both.tar.gz:ubuntu", cwd=tmp_path)
+    assert "PATH:TAG" in refusal("--from", both)
+
+
+@slow
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root builds as another user")
+def test_a_context_that_only_root_can_read(tmp_path):
+    (tmp_path / "context").mkdir()
+    (tmp_path / "context/Dockerfile").write_text("FROM scratch\nCOPY . /\n")
+    (tmp_path / "context/private").touch(0o600)
+    assert "copies private, let" in refusal("--dockerfile", tmp_path / "context")
+
+
 @pytest.mark.parametrize("arguments, saying", [
     (["--from", "a", "--dockerfile", "."], "either --from or --dockerfile"),
     (["--from", "a", "--target", "b"], "go with --dockerfile"),

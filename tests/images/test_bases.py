@@ -14,6 +14,9 @@ import requests
 from harness import oci
 from harness.server import VM, wait_until
 
+# An image's first VM needs its disks and a template.
+pytestmark = pytest.mark.timeout(1800)
+
 REGISTRY = pathlib.Path.home() / ".cache/deskbox-tests/apps/registry/usr/bin/docker-registry"
 CACHE = pathlib.Path(os.environ.get("DESKBOX_CACHE_DIR") or (
     "/var/cache/deskbox" if os.geteuid() == 0 else pathlib.Path.home() / ".cache/deskbox"))
@@ -183,6 +186,7 @@ def test_the_files_are_as_docker_would_have_them(guest):
     assert guest.run("ls -A | grep -vx made").split() == [".dockerignore", "main.txt"]
     assert guest.run("cat main.txt /data/note /opt/from-script") == "firstkept\nhello /srv/app\n"
     assert guest.run("ls /opt/emptied; ! test -e /opt/deleted -o -e /tmp/started") == "new\n"
+    guest.run("touch /data/more")
     assert guest.run("root-id -u") == "0\n"
     assert "CapEff:\t0000000000000400" in guest.run("capable-cat /proc/self/status")
 
@@ -320,6 +324,16 @@ def test_debian_13(level, new_session, sites, site_authority):
     session = new_session(image="test-trixie", isolation=level)
     browses(session, sites)
     assert typed_in_the_desktops_terminal(session, "cat /etc/debian_version; pwd").startswith("13.")
+
+
+@pytest.mark.parametrize("image", ["test-bookworm", "test-trixie"])
+def test_a_program_that_ignores_proxies_is_under_the_policy(image, server, new_session, sites):
+    allowed, other = (sites.add(f"{name}.test", {"/": name}) for name in ("allowed", "other"))
+    session = new_session(image=image)
+    server.admin.put(f"{session.path}/policy", {"egress": {
+        "default": "deny", "rules": [{"action": "allow", "host": "allowed.test"}]}})
+    assert session.run(f"curl --noproxy '*' -sSf {allowed.url()}") == "allowed"
+    assert session.call("exec", command=f"curl --noproxy '*' -sSf {other.url()}")["exit_code"]
 
 
 def test_a_dockerfile_from_the_default_image(new_session, sites):

@@ -185,7 +185,8 @@ static bool open_from(struct base *base, const char *from, struct error *err)
         size_t length = access(name, F_OK) == 0 ? strlen(name) : strcspn(name, ":");
         AUTO_FREE char *path = xstrndup(name, length);
         if (local || *path == '/' || *path == '.' || text_ends_with(path, ".tar") ||
-            is_layout(path) || (!name[length] && access(path, F_OK) == 0 && !is_folder(path)))
+            is_layout(path) ||
+            (access(path, F_OK) == 0 && !is_folder(path) && (!name[length] || strchr(path, '.'))))
             return open_local(base, path, name + length + (name[length] == ':'), err);
         reference = from;
     }
