@@ -174,8 +174,7 @@ def test_chrome_devtools_mcp(server, environment, shop, note):
         assert (folder / "a.png").read_bytes().startswith(b"\x89PNG")
         assert b"buyIt" in (folder / "a.heapsnapshot").read_bytes()
         tool("resize_page", width=900, height=500)
-        # Chromium may size the window before its frame is back from being maximized.
-        assert "true" in value("Math.abs(innerWidth - 900) < 20")
+        assert "true" in value("innerWidth == 900")
         tool("emulate", userAgent="Kettle", colorScheme="dark", geolocation="50,8",
              cpuThrottlingRate=2, networkConditions="Fast 4G")
         assert "Kettle" in value("navigator.userAgent")

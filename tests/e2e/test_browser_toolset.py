@@ -87,14 +87,10 @@ def test_the_viewport_follows_zoom_and_the_window(new_session, sites):
 
     with Cdp(claude.session) as client:
         window = client.call("Browser.getWindowForTarget", targetId=client.pages()[0]["targetId"])
-
-        def moved():
-            """Bounds are ignored until the window manager has restored the window."""
-            place = {"left": 150, "top": 90, "width": 800, "height": 600}
-            for bounds in {"windowState": "normal"}, place:
-                client.call("Browser.setWindowBounds", windowId=window["windowId"], bounds=bounds)
-            return run(claude, "outerWidth") == "800"
-        wait_until(moved)
+        place = {"left": 150, "top": 90, "width": 800, "height": 600}
+        for bounds in {"windowState": "normal"}, place:
+            client.call("Browser.setWindowBounds", windowId=window["windowId"], bounds=bounds)
+        wait_until(lambda: run(claude, "outerWidth") == "800")
     assert check_viewport(claude)[0] <= 800
 
     claude.session.call("exec", command="xfce4-terminal --maximize", background=True)

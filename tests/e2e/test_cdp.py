@@ -272,3 +272,23 @@ def test_the_browser_comes_back_after_it_is_killed(server, session, sites, cdp):
     assert session.call("navigate", url=site.url("/a.bin"))["download"]
     assert session.call("wait", until="download")["download"]["name"] == "a.bin"
     assert len(server.events(session, "browser.restarted")) == 1
+
+
+def test_a_window_takes_a_size_as_soon_as_it_is_said_to_be_restored(session):
+    """As Chrome DevTools MCP's resize_page does it."""
+    with showing(session) as page:
+        window = page.call("Browser.getWindowForTarget")["windowId"]
+
+        def set_state(state):
+            page.call("Browser.setWindowBounds", windowId=window, bounds={"windowState": state})
+            bounds = page.call("Browser.getWindowBounds", windowId=window)["bounds"]
+            assert bounds["windowState"] == state
+
+        for width in 900, 700, 800:
+            set_state("normal")
+            page.call("Browser.setContentsSize", windowId=window, width=width, height=500)
+            wait_until(lambda: page.evaluate("[innerWidth, innerHeight].join()") == f"{width},500",
+                       10)
+            set_state("maximized")
+        with pytest.raises(CdpError, match="not found"):
+            page.call("Browser.setWindowBounds", windowId=1, bounds={"windowState": "normal"})

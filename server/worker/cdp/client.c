@@ -20,6 +20,7 @@ static void client_free(struct cdp_client *client)
 {
     TAILQ_REMOVE(&client->cdp->clients, client, in_cdp);
     cdp_pipe_forget(client->cdp->pipe, client);
+    cdp_window_forget(client);
     timer_free(&client->watch);
     buffer_free(&client->input);
     buffer_free(&client->early);
@@ -254,6 +255,7 @@ bool cdp_attach_target(struct cdp *cdp, const char *target, struct stream *strea
     *fresh = (struct cdp_client){.cdp = cdp, .stream = stream, .owner = client};
     if (target && !cdp_id_copy(fresh->target, target))
         return error_set(err, ERROR_NOT_FOUND, "no target has that id; json/list gives the ids");
+    TAILQ_INIT(&fresh->window_changes);
     timer_init(&fresh->watch, cdp->loop, on_watch, fresh);
     TAILQ_INSERT_TAIL(&cdp->clients, fresh, in_cdp);
     stream_accept(stream, &OPS, fresh);

@@ -5,6 +5,7 @@
 #include "server/worker/cdp/download.h"
 #include "server/worker/cdp/extensions.h"
 #include "server/worker/cdp/internal.h"
+#include "server/worker/cdp/window.h"
 
 struct cdp_client {
     struct cdp *cdp;
@@ -21,6 +22,7 @@ struct cdp_client {
     struct buffer input, early;
     size_t in_flight;
     struct cdp_downloads downloads;
+    struct cdp_window_changes window_changes;
 
     struct timer watch;
     int64_t pausing_since_ms; /* since when a request or script has been paused for it */

@@ -97,7 +97,8 @@ static enum cdp_action client_admit(struct cdp_client *client, const struct cdp_
     enum cdp_action action =
         cdp_extensions_has_page(client->cdp, command) ? CDP_CHANGE : cdp_rules_decide(command, err);
     bool recorded = action == CDP_CHANGE || action == CDP_CREATE_CONTEXT ||
-                    action == CDP_CLOSE_TAB || action == CDP_CANCEL_DOWNLOAD;
+                    action == CDP_CLOSE_TAB || action == CDP_CANCEL_DOWNLOAD ||
+                    action == CDP_SET_WINDOW;
     return !recorded || client_record(client, command, err) ? action : CDP_REFUSE;
 }
 
@@ -159,6 +160,10 @@ static void client_perform(struct cdp_client *client, struct cdp_session *sessio
         break;
     case CDP_RESUME:
         session->held_since_ms = 0;
+        break;
+    case CDP_SET_WINDOW:
+        if (cdp_window_change_state(client, command, params))
+            return;
         break;
     case CDP_READ:
     case CDP_CHANGE:

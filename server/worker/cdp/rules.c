@@ -147,7 +147,7 @@ static const struct rule {
     {"Browser.get*", CDP_READ, NULL},
     {"Browser.cancelDownload", CDP_CANCEL_DOWNLOAD, NULL},
     {"Browser.*Permission*", CDP_CHANGE, NULL},
-    {"Browser.setWindowBounds", CDP_CHANGE, NULL},
+    {"Browser.setWindowBounds", CDP_SET_WINDOW, NULL},
     {"Browser.setContentsSize", CDP_CHANGE, NULL},
 
     {"Target.attachToTarget", CDP_READ, check_flat},

@@ -14,6 +14,7 @@ enum cdp_action {
     CDP_CANCEL_DOWNLOAD,
     CDP_EMULATE_FOCUS,
     CDP_RESUME,
+    CDP_SET_WINDOW,
 
     /* Answered without Chromium. */
     CDP_SET_DOWNLOADS,
