@@ -172,7 +172,7 @@ const struct method METHODS[] = {
     {"exec", ROLES_DRIVE, WRITE | METHOD_FREEZES, FIELDS(
         {"command", FIELD_TEXT, "A line for bash"},
         {"argv", FIELD_TEXT_LIST, "Or a program and its arguments", .min = 1, 10000},
-        {"cwd", FIELD_TEXT, "By default /home/user"},
+        {"cwd", FIELD_TEXT, "By default /home/user, or the image's WORKDIR"},
         {"env", FIELD_TEXT_OBJECT, "Added to the environment"},
         {"stdin", FIELD_TEXT, "Its standard input"},
         TIMEOUT("Then it is killed with its descendants; 30,000 by default, none in the background", DAY_MS),
@@ -210,7 +210,7 @@ const struct method METHODS[] = {
         {"patch", FIELD_TEXT, "From `*** Begin Patch` to `*** End Patch`; with `path`, only that file's lines"},
         {"path", FIELD_TEXT, "For a patch of one file", .min = 1, 4096},
         {"action", FIELD_TEXT, "With `path`; update by default", .choices = "create, update, delete"},
-        {"cwd", FIELD_TEXT, "Where relative paths start; by default /home/user", .max = 4096}),
+        {"cwd", FIELD_TEXT, "Where relative paths start; by default /home/user, or the image's WORKDIR", .max = 4096}),
      "Applies a patch in OpenAI's V4A format, all or nothing, and gives `{items: [{path, action}]}`"},
     {"prompt", ROLES_DRIVE, METHOD_QUIET | METHOD_AT_REST, NO_FIELDS,
      "Gives `{text}`, the lines of system prompt that tell a model about this session"},

@@ -1694,7 +1694,7 @@ class SessionApi(Generic[Own]):
 
         command: A line for bash
         argv: Or a program and its arguments
-        cwd: By default /home/user
+        cwd: By default /home/user, or the image's WORKDIR
         env: Added to the environment
         stdin: Its standard input
         timeout_ms: Then it is killed with its descendants; 30,000 by default, none in the
@@ -1722,7 +1722,7 @@ class SessionApi(Generic[Own]):
 
         command: A line for bash
         argv: Or a program and its arguments
-        cwd: By default /home/user
+        cwd: By default /home/user, or the image's WORKDIR
         env: Added to the environment
         stdin: Its standard input
         timeout_ms: Then it is killed with its descendants; 30,000 by default, none in the
@@ -1836,7 +1836,7 @@ class SessionApi(Generic[Own]):
         patch: From `*** Begin Patch` to `*** End Patch`; with `path`, only that file's lines
         path: For a patch of one file
         action: With `path`; update by default
-        cwd: Where relative paths start; by default /home/user
+        cwd: Where relative paths start; by default /home/user, or the image's WORKDIR
         """
         return self._client._json(Request(
             "POST", f"{self._path}/patch", key=idempotency_key or new_key(),

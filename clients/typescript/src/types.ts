@@ -2943,7 +2943,7 @@ export interface ExecParams {
   command?: string;
   /** Or a program and its arguments */
   argv?: ReadonlyArray<string>;
-  /** By default /home/user */
+  /** By default /home/user, or the image's WORKDIR */
   cwd?: string;
   /** Added to the environment */
   env?: Record<string, string>;
@@ -2964,7 +2964,7 @@ export interface ExecBackgroundParams {
   command?: string;
   /** Or a program and its arguments */
   argv?: ReadonlyArray<string>;
-  /** By default /home/user */
+  /** By default /home/user, or the image's WORKDIR */
   cwd?: string;
   /** Added to the environment */
   env?: Record<string, string>;
@@ -3035,7 +3035,7 @@ export interface PatchParams {
   path?: string;
   /** With `path`; update by default */
   action?: "create" | "update" | "delete";
-  /** Where relative paths start; by default /home/user */
+  /** Where relative paths start; by default /home/user, or the image's WORKDIR */
   cwd?: string;
 }
 
