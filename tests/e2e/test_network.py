@@ -88,6 +88,16 @@ print(site.makefile().read())
 END""") == "b'hello\\n'\nBYE\n"
 
 
+def test_a_connection_ends_when_its_port_is_no_longer_named(guest, meanwhile):
+    with greeter("held.test", 25):
+        guest.allow(("allow", "held.test", {"port": 25}))
+        running = meanwhile(guest.attempt, "nc -d held.test 25 >/tmp/greeting")
+        wait_until(lambda: guest.attempt("grep hello /tmp/greeting")["exit_code"] == 0)
+        assert not running.done()
+        guest.allow(("allow", "*.test", {"port": 25}))
+        assert not running.result()["timed_out"]
+
+
 def test_only_an_open_port_is_reported_as_open(guest, sites):
     site = sites.add("open.test")
     guest.allow(("allow", "open.test"), ("allow", "open.test", {"port": 81}),
