@@ -75,7 +75,7 @@ def fill(server):
 
 @pytest.mark.slow
 def test_a_full_disk_leaves_a_volume_as_it_was_last_saved(cramped):
-    server, admin = cramped, cramped.admin
+    admin = cramped.admin
     admin.post("/v1/volumes", name="work")
     session = admin.create(volumes="work:/data")
     session.run("echo kept > /data/note")

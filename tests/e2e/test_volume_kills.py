@@ -38,7 +38,7 @@ def generation_in(session):
 
 
 def kill_during_save(server, session, victim, at_end, share):
-    """Kills once that share of the archive is written; or above 1, as the server stores it. Returns
+    """Kills once that share of the archive is written; or at 1, as the server stores it. Returns
     whether the save was acknowledged, and whether the kill came before that answer."""
     supervisor = wait_until(lambda: [pid for pid in processes.children(server.process.pid)
                                      if session.id in processes.read(pid, "cmdline")])[0]
@@ -98,7 +98,8 @@ def test_a_volume_survives_kills_during_its_save(start_server):
         if kills == ROUNDS:
             break
         at_end, victim = next(cases)
-        share = random.Random(SEED + generation).uniform(0, 1.4)
+        # The second time round, each case waits until the file is whole.
+        share = 1 if 8 < generation <= 16 else random.Random(SEED + generation).random()
         session.run(WRITE.format(files=FILES, mib=FILE_MIB, generation=generation))
         acknowledged, in_time = kill_during_save(server, session, victim, at_end, share)
         kills += in_time

@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import pytest
+from harness.connect import connect
 from harness.server import VM, refused, wait_until
 from harness.sites import Response
 from harness.volumes import end, make, mounted, read
@@ -221,6 +222,19 @@ def test_a_restore_that_fails_never_leads_to_a_save(server):
     with refused("too_large", "give a larger disk_mib"):
         admin.create(volumes="frail:/data", disk_mib=256)
     admin.delete("/v1/volumes/frail")
+
+
+@pytest.mark.slow
+def test_a_query_names_volumes_with_commas_between(server):
+    for name in "left", "right":
+        make(server.admin, name)
+    with connect(server.admin, "volumes=left:/a,right:/b:ro") as cdp:
+        cdp.call("Browser.getVersion")
+        [user] = server.admin.get("/v1/volumes/right")["sessions"]
+        record = server.admin.delete(f"/v1/sessions/{user['id']}")
+    assert user["read_only"] and record["volumes"][0]["save"]["saved"]
+    for name in "left", "right":
+        server.admin.delete(f"/v1/volumes/{name}")
 
 
 @pytest.mark.slow
