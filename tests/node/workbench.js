@@ -53,9 +53,12 @@ async function hotReload(page, { port }) {
   await see(site, "Open all day");
   assert.equal(await site.getByRole("textbox").inputValue(), "half typed", "it did not reload");
 
-  // Completions come from the language server, so that has started by then.
+  // The language server would fetch type definitions as it starts, so it must have started.
   await editor.keyboard.press("Control+End");
   await editor.keyboard.type("document.");
+  await editor.locator(".squiggly-error").waitFor({ state: "attached" });
+  await editor.keyboard.press("Escape");
+  await editor.keyboard.press("Control+Space");
   await see(editor.locator(".suggest-widget"), "ATTRIBUTE_NODE");
   await editor.keyboard.press("Escape");
 

@@ -108,7 +108,7 @@ function machineFields(levels, images, profiles, chosenProfile) {
 function idleFields() {
   const choices = /** @type {[string, string][]} */ ([
     ["end", "End"],
-    ["sleep", "Sleep, and wake when needed"],
+    ["sleep", "Sleep"],
   ]);
   const onIdle = select(choices, { name: "on_idle" });
   const minutes = h("input", {

@@ -169,6 +169,8 @@ export async function adminProjects(visit, { admin, image }) {
     sessions: 0,
     memory_mib: 1536,
     snapshots: null,
+    volumes: null,
+    volume_bytes: null,
     snapshot_bytes: 1234567891,
     profiles: null,
   });

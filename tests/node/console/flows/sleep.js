@@ -16,6 +16,7 @@ export async function sleepAndWake(visit, { admin, viewer, site, colour }) {
   await visit.inspect(page, "new-session-sleep");
   await submit(page, "Start session");
   await see(page, "sleeps when idle");
+  await see(page.getByRole("log"), /^Opened desk/i);
   await seeColour(liveCanvas(page), colour);
   const id = sessionOf(page);
   const record = () => visit.api(admin, "GET", `sessions/${id}`);
