@@ -48,7 +48,7 @@ def tags(server, session, type, host):
 @pytest.fixture(scope="module")
 def image(site_authority):
     if "docker" not in subprocess.check_output([DESKBOX, "image", "list"], text=True).split():
-        pytest.skip('there is no image "docker"; deskbox image build --name docker builds it')
+        pytest.skip('there is no image "docker"; scripts/test-docker builds it')
     subprocess.run([DESKBOX, "image", "build", "--name", "docker", "--isolation", VM,
                     "--upstream-ca", site_authority.file], check=True, timeout=START_S)
     return "docker"
