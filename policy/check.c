@@ -102,6 +102,16 @@ static void find_warnings(const struct policy *policy, json_t *problems)
     }
 }
 
+static const char *protocols_allowed(const struct verdict *verdict)
+{
+    if (verdict->inspect)
+        return verdict->any_protocol ? "The host is inspected, so only HTTP and SSH pass."
+                                     : "The host is inspected, so only HTTP passes.";
+    return verdict->any_protocol
+               ? "Any protocol passes."
+               : "Only TLS and HTTP pass; others need a rule that names this host and this port.";
+}
+
 static json_t *judge(const struct policy *policy, const struct attempt *attempt)
 {
     struct verdict verdict = verdict_reach(policy, attempt);
@@ -116,6 +126,9 @@ static json_t *judge(const struct policy *policy, const struct attempt *attempt)
         verdict_explain(&why, policy, &verdict, attempt);
         if (verdict.pin.family)
             buffer_printf(&why, " It is dialled at %s.", address_format(address).text);
+        if (verdict.action != EGRESS_DENY && attempt->from == EGRESS_FROM_SHELL &&
+            !port_is_web(attempt->to.port))
+            buffer_printf(&why, " %s", protocols_allowed(&verdict));
     }
     json_t *pin = verdict.pin.family ? json_string(address_format(&verdict.pin).text) : NULL;
     return json_pack("{ss ss ss sb so* so}", "from", EGRESS_SOURCE_NAMES[attempt->from], "action",
@@ -134,6 +147,16 @@ static bool read_method(char *method, struct error *err)
     return true;
 }
 
+static bool read_url(const char *text, struct url *url, struct error *err)
+{
+    if (strncasecmp(text, "http://", strlen("http://")) != 0 &&
+        strncasecmp(text, "https://", strlen("https://")) != 0)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "give an http:// or https:// URL, or for another protocol HOST:PORT, "
+                         "such as git.example:22");
+    return url_parse(text, HOST_FROM_PERSON, url, err);
+}
+
 static void add_verdicts(json_t *verdicts, const struct policy *policy, const json_t *request)
 {
     const char *typed = json_get_string(request, "url", "");
@@ -142,7 +165,7 @@ static void add_verdicts(json_t *verdicts, const struct policy *policy, const js
     struct url url = {0};
     AUTO_PATH struct path path = {0};
     struct error err;
-    bool sound = read_method(method, &err) && url_parse(text, HOST_FROM_PERSON, &url, &err) &&
+    bool sound = read_method(method, &err) && read_url(text, &url, &err) &&
                  path_parse(url.rest, &path, &err);
 
     for (enum egress_source from = 0; from < EGRESS_FROM_ANY; from++) {

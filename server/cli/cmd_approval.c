@@ -3,7 +3,7 @@
 
 #include "server/cli/output.h"
 
-#define COLUMNS "id state kind method host expires_at decided_by url"
+#define COLUMNS "id state kind method host port expires_at decided_by url"
 
 static bool allow(json_t *body, char **arguments, struct error *err)
 {

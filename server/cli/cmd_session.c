@@ -85,6 +85,18 @@ static void print_output(const json_t *result, const char *channel, FILE *out)
     fflush(out);
 }
 
+/* A notice is given only once, and may be all that says why a connection was refused. */
+static void print_notices(const json_t *result)
+{
+    size_t index;
+    const json_t *notice;
+    json_array_foreach(json_object_get(result, "notices"), index, notice) {
+        const char *message = json_get_string(notice, "message", "");
+        AUTO_FREE char *safe = terminal_safe(message, strlen(message), false);
+        log_warning("%s", safe);
+    }
+}
+
 static int run_command(json_t *options, char **arguments, bool as_json)
 {
     json_auto_t *words = json_array();
@@ -109,6 +121,7 @@ static int run_command(json_t *options, char **arguments, bool as_json)
     } else {
         print_output(result, "stdout", stdout);
         print_output(result, "stderr", stderr);
+        print_notices(result);
     }
     if (json_get_boolean(result, "truncated", false))
         log_warning("the output was cut short; write it to a file, and use \"session get\"");

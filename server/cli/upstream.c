@@ -173,6 +173,8 @@ bool upstreams_open(struct lws_context **context, uv_loop_t *loop, struct error 
     };
     AUTO_FREE char *url = client_url();
     bool secure = strncasecmp(url, "https:", strlen("https:")) == 0;
+    /* It would log to stderr. What goes wrong with a socket reaches on_event() anyway. */
+    lws_set_log_level(0, NULL);
     *context = lws_create_context(&(struct lws_context_creation_info){
         .options = LWS_SERVER_OPTION_LIBUV | (secure ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0),
         .foreign_loops = (void *[]){loop},

@@ -136,9 +136,14 @@ void run_port_list(struct call *call)
 void run_port_revoke(struct call *call)
 {
     struct error err;
-    struct port *port =
-        ports_find(call->worker->ports, json_get_string(call->params, "id", NULL), &err);
-    if (!port) {
+    const char *id = json_get_string(call->params, "id", "");
+    struct port *port = ports_find(call->worker->ports, id, &err);
+    uint64_t number;
+    /* To hear that there is no such port would be to believe that it is closed. */
+    if (!port && text_to_unsigned(id, UINT16_MAX, &number)) {
+        call_fail(call, ERROR(ERROR_BAD_REQUEST,
+                              "%s is a port's number; give its id, from the list of ports", id));
+    } else if (!port) {
         call_fail(call, &err);
     } else if (call->caller.role == ROLE_AGENT &&
                token_from_actor(port->maker).role != ROLE_AGENT) {

@@ -1,5 +1,6 @@
 """The commands that are clients of the API."""
 
+import concurrent.futures
 import fcntl
 import json
 import os
@@ -111,6 +112,20 @@ def test_commands_and_files(server, session, tmp_path):
                           "sleep 60").returncode == 124
     server.command("session", "screenshot", session.id, "--output", tmp_path / "png", check=True)
     assert decode((tmp_path / "png").read_bytes()).size == (1280, 800)
+
+
+@pytest.mark.slow
+def test_a_question_shows_its_port_and_exec_says_why_it_was_refused(server, session):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        running = pool.submit(server.command, "session", "exec", session.id, "nc -z db.test 5432")
+        [approval] = server.pending(session)
+        listed = server.command("approval", "list", "--session", session.id).stdout
+        server.command("approval", "deny", approval["id"], "--note", "Not that one", check=True)
+        ran = running.result()
+    row = dict(zip(*map(str.split, listed.splitlines())))
+    assert (row["host"], row["port"]) == ("db.test", "5432")
+    assert (ran.returncode, ran.stdout) == (1, "")
+    assert "db.test:5432" in ran.stderr and "Not that one" in ran.stderr
 
 
 def test_only_a_terminal_gets_progress_and_it_gets_no_escapes(server, session):

@@ -34,6 +34,21 @@ def test_the_route_says_what_the_command_says(server, tmp_path):
         assert report["valid"] == (problems[0][0] == "warning") == bool(report["verdicts"])
 
 
+def test_a_verdict_on_another_port_says_which_protocols_pass(server):
+    policy = {"egress": {"rules": [
+        {"action": "allow", "host": "git.test", "port": 22},
+        {"action": "allow", "host": "read.test", "port": 22, "inspect": True},
+        {"action": "allow", "host": "*.corp.test", "port": 22},
+        {"action": "allow", "host": "web.test"}]}}
+    for url, saying in [("git.test:22", "Any protocol passes."),
+                        ("read.test:22", "only HTTP and SSH pass."),
+                        ("git.corp.test:22", "a rule that names this host and this port."),
+                        ("web.test", "(host web.test)."),
+                        ("ssh://git.test", "HOST:PORT, such as git.example:22")]:
+        _, shell = check(server, policy, requests=[{"url": url}])["verdicts"]
+        assert shell["explanation"].endswith(saying)
+
+
 def test_each_request_gets_two_verdicts(server):
     report = check(server, CRM, requests=[
         {"url": "https://crm.test/"}, {"url": "http://a b/"},

@@ -289,7 +289,7 @@ def test_a_forward_carries_any_tcp(server, session):
         theirs = server.operator.socket(mine["url"].split(server.url[4:])[1])
         assert close_reason(theirs)[1].startswith("forbidden: another token")
         forward.terminate()
-        assert forward.wait(WAIT_S) == 0
+        assert (forward.wait(WAIT_S), forward.stderr.read()) == (0, "")
     assert mine not in session.client.items(f"{session.path}/ports")
     assert wait_until(lambda: [each["data"]["bytes_in"] for each in server.events(
         session, "port.finished") if each["data"]["id"] == mine["id"]]) == [len(data)]
@@ -299,6 +299,8 @@ def test_the_command_line_opens_lists_and_revokes(server, session):
     opened = json.loads(server.command("port", "open", session.id, HTTP, "--json").stdout)
     assert requests.get(opened["url"]).ok
     assert opened["url"] in server.command("port", "list", session.id).stdout
+    mistaken = server.command("port", "revoke", session.id, HTTP)
+    assert mistaken.returncode == 2 and "give its id" in mistaken.stderr
     assert server.command("port", "revoke", session.id, opened["id"]).returncode == 0
     assert requests.get(opened["url"]).status_code == 404
     assert server.command("port", "open", session.id, "http").returncode == 2

@@ -64,7 +64,7 @@ export function approvalSubject(approval) {
     case "site":
       return `reach ${site(approval)}`;
     case "request":
-      return `send a ${approval.method} request to ${site(approval)}`;
+      return `send ${aRequest(approval.method)} to ${site(approval)}`;
     case "method":
       return shorten(callWords(approval.method ?? "", approval.params, approval.element).text, 120);
     default:
@@ -103,10 +103,15 @@ function decided(approval, who) {
   }
 }
 
+/** @param {string} [method] */
+function aRequest(method = "") {
+  return `${/^[AEIOU]/.test(method) ? "an" : "a"} ${method} request`;
+}
+
 /** @param {{method?: string, websocket?: boolean}} request one that came to a port */
 function arrival({ method, websocket }) {
   if (websocket) return "a WebSocket";
-  return method ? `a ${method} request` : "a connection";
+  return method ? aRequest(method) : "a connection";
 }
 
 /** @type {Record<string, ((data: any, who: string) => Words | null) | null>} */
@@ -262,7 +267,7 @@ const EVENTS = {
   pointer: null,
   "policy.changed": (d, who) => ({ icon: "shield", text: `${who} changed the policy` }),
   "egress.allowed": (d) => ({ icon: "check", tone: "good", text: `Connected to ${site(d)}` }),
-  "egress.request": (d) => ({ icon: "globe", text: `Sent a ${d.method} request`, detail: d.url }),
+  "egress.request": (d) => ({ icon: "globe", text: `Sent ${aRequest(d.method)}`, detail: d.url }),
   "egress.denied": (d) => ({
     icon: "blocked",
     tone: "bad",
