@@ -2,6 +2,7 @@
 #include "server/cli/commands.h"
 
 #include "common/crypto.h"
+#include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "server/cli/client.h"
@@ -23,10 +24,46 @@
 
 DEFINE_CLEANUP(FILE, fclose)
 
+static bool may_be_over_quota(const json_t *record, const json_t *mount)
+{
+    if (json_get_boolean(mount, "read_only", true))
+        return false;
+    struct error ignored;
+    AUTO_FREE char *name = client_escape(json_get_string(mount, "name", ""));
+    AUTO_FREE char *path = xasprintf("/v1/volumes/%s", name);
+    json_auto_t *volume = client_call("GET", path, NULL, &ignored);
+    return json_get_integer(volume, "quota_bytes", 0) / (int64_t)MIB <
+           json_get_integer(record, "disk_mib", 0);
+}
+
+/* A volume that is over its quota can be mended only while its session lives, and only a save
+ * tells. Any other failure is left for the end of the session to report. */
+static bool check_volumes_fit(const char *session, struct error *err)
+{
+    json_auto_t *record = client_call("GET", session, NULL, err);
+    AUTO_FREE char *path = xasprintf("%s/save_volumes", session);
+    size_t index;
+    json_t *mount;
+    json_array_foreach(json_object_get(record, "volumes"), index, mount) {
+        if (!may_be_over_quota(record, mount))
+            continue;
+        json_auto_t *saved = client_call(
+            "POST", path, json_pack("{sO}", "name", json_object_get(mount, "name")), err);
+        if (!saved && err->code == ERROR_TOO_LARGE)
+            return false;
+    }
+    return true;
+}
+
 static int delete_session(json_t *options, char **arguments, bool as_json)
 {
     struct error err;
-    AUTO_FREE char *path = verbs_path(SESSION, arguments, options);
+    AUTO_FREE char *path = verbs_path(SESSION, arguments, NULL);
+    if (!json_get_boolean(options, "force", false) && !check_volumes_fit(path, &err))
+        return output_error(ERROR(ERROR_CONFLICT,
+                                  "%s. The session runs on: delete some files, use \"deskbox "
+                                  "volume resize\", or add --force to lose the changes",
+                                  err.message));
     json_auto_t *record = client_call("DELETE", path, NULL, &err);
     int status = output_answer(json_incref(record), &err, as_json, COLUMNS);
     size_t index;
@@ -137,6 +174,11 @@ static const struct field LIST_OPTIONS[] = {
     {0},
 };
 
+static const struct field DELETE_OPTIONS[] = {
+    {"force", FIELD_BOOLEAN, "End it at once, even if a volume is over its quota"},
+    {0},
+};
+
 static const struct field EXEC_OPTIONS[] = {
     {"cwd", FIELD_TEXT, "Its folder; /home/user by default"},
     {"env", FIELD_TEXT_OBJECT, "Added to its environment"},
@@ -156,9 +198,10 @@ static const struct verb VERBS[] = {
      .example = "deskbox session list --state running"},
     {"show", "ID", "Describes a session", "GET", SESSION, OUTPUT_ALL,
      .example = "deskbox session show $ID"},
-    {"delete", "ID", "Ends a session", .run = delete_session,
+    {"delete", "ID", "Ends a session", .options = DELETE_OPTIONS, .run = delete_session,
      .example = "deskbox session delete $ID",
-     .details = "It exits with 1 if a volume could not be saved."},
+     .details = "If a volume is over its quota, it exits with 8 and the session runs on. It exits "
+                "with 1 if the session has ended and a volume could not be saved."},
     {"save", "ID", "Saves its volumes now", "POST", SESSION "/save_volumes", "name bytes",
      .example = "deskbox session save $ID"},
     {"extend", "ID", "Changes when it ends", "POST", SESSION "/extend", "expires_at idle_timeout_s",

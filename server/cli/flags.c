@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "server/cli/suggest.h"
+#include "server/protocol/limits.h"
 
 static char *with_replaced(const char *text, size_t length, char from, char to)
 {
@@ -38,7 +39,7 @@ static json_t *member(json_t *options, const char *name, json_t *(*make)(void))
 
 static void set_option(json_t *options, const struct field *field, const char *text)
 {
-    uint64_t number;
+    int64_t number;
     struct error ignored;
     const char *equals = strchr(text, '=');
     json_t *document = field->types & (FIELD_OBJECT | FIELD_LIST)
@@ -51,8 +52,9 @@ static void set_option(json_t *options, const struct field *field, const char *t
         json_object_set_new(options, field->name, document);
     else if (field->types & FIELD_BOOLEAN && (yes || strcasecmp(text, "false") == 0))
         json_object_set_new(options, field->name, json_boolean(yes));
-    else if (field->types & FIELD_INTEGER && text_to_unsigned(text, INT64_MAX, &number))
-        json_object_set_new(options, field->name, json_integer((json_int_t)number));
+    else if (field->types & FIELD_INTEGER &&
+             limit_parse(&(struct limit){.name = field->name}, text, &number, &ignored))
+        json_object_set_new(options, field->name, json_integer(number));
     else if (field->types & FIELD_TEXT_LIST)
         json_array_append_new(member(options, field->name, json_array), json_lossy_text(text));
     else if (field->types & FIELD_TEXT_OBJECT && equals)
@@ -92,6 +94,8 @@ static bool check_options(const struct field *fields, json_t *options, struct er
     size_t length = strcspn(err->message, " ");
     AUTO_FREE char *name = xstrndup(err->message, length);
     AUTO_FREE char *flag = flags_spell(name);
+    if (text_ends_with(name, "_bytes") && json_is_string(json_object_get(options, name)))
+        return error_set(err, err->code, "%s takes a whole number of bytes, KiB, MiB or GiB", flag);
     return error_set(err, err->code, "%s%s", flag, err->message + length);
 }
 

@@ -35,7 +35,7 @@ const struct limit LIMITS[] = {
 
     {NAMED(session_ttl_s), UP_TO(LIMIT_SESSION_TTL_S, 1), "A session's longest life, however it is extended, without its time asleep"},
     {NAMED(session_default_ttl_s), LIMIT_SESSION_TTL_DEFAULT_S, 1, LIMIT_SESSION_TTL_S,
-     "A session's life with no `ttl_s`", "session_ttl_s"},
+     "A session's life with no `ttl_s`, unless it sleeps", "session_ttl_s"},
     {NAMED(session_default_idle_s), LIMIT_SESSION_IDLE_DEFAULT_S, 1, LIMIT_SESSION_TTL_S,
      "How long it lives unused with no `idle_timeout_s`", "session_ttl_s"},
     {NAMED(session_sleep_s), UP_TO(LIMIT_SESSION_SLEEP_S, 1), "A session's longest sleep; then it ends"},

@@ -29,6 +29,11 @@ async function stopped(how: "close" | "abort") {
   return list;
 }
 
+async function block() {
+  await using own = await client.createSession();
+  return own.id;
+}
+
 const attempts: Record<string, () => Promise<unknown>> = {
   exec: () => session.exec({ command: "echo once >> count" }),
   share: () => session.share(),
@@ -36,6 +41,7 @@ const attempts: Record<string, () => Promise<unknown>> = {
   save: () => session.downloadFile("file", "kept"),
   export: () => client.save("/v1/info", "kept"),
   end: () => session.end(),
+  block,
   drain: () => client.startDrain(),
   close: () => stopped("close"),
   abort: () => stopped("abort"),

@@ -49,11 +49,23 @@ def test_the_main_job(request, language, server, sites, tmp_path):
     assert server.admin.get(f"/v1/sessions/{session_id}")["end_reason"] == "deleted"
 
 
+def block(client):
+    async def asynchronously():
+        async with await client.create_session() as session:
+            return session.id
+
+    if hasattr(client, "__aenter__"):
+        return asynchronously()
+    with client.create_session() as session:
+        return session.id
+
+
 def start(client, what, session_id):
     session = client.session(session_id)
     return {"exec": lambda: session.exec("echo once >> count"), "share": session.share,
             "list": client.list_sessions, "events": session.events, "end": session.end,
             "drain": client.start_drain, "export": lambda: client.save("/v1/info", "kept"),
+            "block": lambda: block(client),
             "save": lambda: session.download_file("file", "kept")}[what]()
 
 
@@ -101,6 +113,18 @@ def test_a_call_whose_answer_is_lost_runs_once(attempt, session):
                   lambda heard: forward(heard) and (502, b"Bad Gateway"), forward) as network:
         assert attempt(network.url, "exec", session.id)["result"]["exit_code"] == 0
     assert session.run("cat count") == "once\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("save, outcome", [
+    (None, {"result": "s"}),
+    ({"saved": True, "bytes": 1}, {"result": "s"}),
+    ({"saved": False, "error": "the disk is full"}, {"code": "internal", "performed": "partly"}),
+])
+def test_the_end_of_a_block_tells_of_a_volume_that_was_not_saved(attempt, save, outcome):
+    with scripted({"id": "s", "view_url": "", "cdp_url": ""},
+                  {"volumes": [{"name": "work", "save": save}]}) as mock:
+        assert attempt(mock.url, "block") == outcome
 
 
 def test_retry_after_is_honoured(attempt):

@@ -105,6 +105,17 @@ def test_what_cannot_sleep_is_refused(server):
     assert done.returncode != 0 and "a container cannot sleep" in done.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.vm
+def test_by_default_it_has_the_longest_life_that_the_server_allows(start_server):
+    admin = start_server("--isolation", VM, "--limit", "session_ttl_s=50000").admin
+    for fields, life_s in ({}, 50000), ({"ttl_s": 600}, 600):
+        session = admin.create(on_idle="sleep", **fields)
+        left_s = seconds(session.describe()["expires_at"]) - time.time()
+        assert left_s == pytest.approx(life_s, abs=WAIT_S)
+        admin.delete(session.path)
+
+
 @pytest.mark.vm
 def test_it_sleeps_without_its_machine_and_its_life_stands_still(host, awake):
     before = awake.describe()

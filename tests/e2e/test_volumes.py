@@ -102,7 +102,7 @@ def test_one_writer_and_a_reader_a_quota_and_saves_on_demand(server):
         admin.put("/v1/volumes/shared", {"quota_bytes": MIB})
     good = file.read_bytes()
     writer.run("cp /data/large /data/larger")
-    deleted = server.command("session", "delete", writer.id)
+    deleted = server.command("session", "delete", writer.id, "--force")
     assert deleted.returncode == 1 and 'the volume "shared" was not saved' in deleted.stderr
     why = "it is over 3145728 bytes (its quota_bytes)"
     assert admin.get(writer.path)["volumes"][0]["save"] == {"saved": False, "error": why}
@@ -110,7 +110,29 @@ def test_one_writer_and_a_reader_a_quota_and_saves_on_demand(server):
     assert admin.get("/v1/volumes/shared")["failure"].items() >= {
         "session": writer.id, "error": why}.items()
     assert file.read_bytes() == good
+    assert why in server.command("volume", "list", check=True).stdout
     server.command("volume", "delete", "shared", check=True)
+
+
+@pytest.mark.slow
+def test_the_command_line_does_not_end_a_session_whose_work_would_be_lost(server):
+    server.command("volume", "create", "outgrown", "--quota-bytes", "1MiB", check=True)
+    session = server.admin.create(volumes="outgrown:/data")
+    digest = session.run("head -c 2M /dev/urandom > large; sha256sum large", cwd="/data")
+    kept = server.command("session", "delete", session.id)
+    assert kept.returncode == 8 and "over 1048576 bytes" in kept.stderr
+    assert "add --force to lose the changes" in kept.stderr
+    assert "or GiB" in server.command("volume", "resize", "outgrown", "--quota-bytes", "3M").stderr
+    server.command("volume", "resize", "outgrown", "--quota-bytes", "3MiB", check=True)
+    server.command("session", "delete", session.id, check=True)
+    assert read(server.admin, "outgrown", "sha256sum large") == digest
+    server.command("session", "delete", session.id, check=True)
+
+
+def test_a_folder_of_the_host_is_no_volume(server):
+    for mount in "/home/me/app:/app", "./app:/app", ".:/app":
+        with refused("bad_request", "a folder of the host cannot be mounted"):
+            server.admin.create(volumes=mount)
 
 
 def test_grants_projects_and_their_quotas(server):

@@ -35,7 +35,7 @@ class ClientApi(Transport[Own]):
         url: A page to open
         policy: A policy's name, or for an admin a document; by default `web`, or the token's only
             one
-        ttl_s: How long it lives; an hour by default
+        ttl_s: How long it lives; an hour by default, or a day awake if it sleeps
         idle_timeout_s: How long it lives unused; 15 minutes by default
         on_idle: With `sleep`, an unused VM pauses to disk until it is next used, in place of ending
         sleep_timeout_s: How long each sleep may last; 30 days by default

@@ -119,4 +119,9 @@ class AsyncOwnSession(AsyncSession):
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await self.end()
+        """Nobody sees the ended session's description, so a volume that was not saved raises."""
+        lost = [f'the volume "{mount["name"]}" was not saved: {save.get("error")}'
+                for mount in (await self.end()).get("volumes") or []
+                if (save := mount["save"]) and not save["saved"]]
+        if lost:
+            raise errors.Internal("; ".join(lost), performed="partly")

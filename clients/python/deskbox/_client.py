@@ -120,4 +120,9 @@ class OwnSession(Session):
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.end()
+        """Nobody sees the ended session's description, so a volume that was not saved raises."""
+        lost = [f'the volume "{mount["name"]}" was not saved: {save.get("error")}'
+                for mount in (self.end()).get("volumes") or []
+                if (save := mount["save"]) and not save["saved"]]
+        if lost:
+            raise errors.Internal("; ".join(lost), performed="partly")

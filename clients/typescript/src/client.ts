@@ -148,7 +148,12 @@ export class OwnSession extends Session implements AsyncDisposable {
     this.cdpUrl = info.cdp_url;
   }
 
+  /** Nobody sees the ended session's description, so a volume that was not saved throws. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.end();
+    const message = ((await this.end()).volumes ?? [])
+      .filter(({ save }) => save && !save.saved)
+      .map(({ name, save }) => `the volume "${name}" was not saved: ${save?.error}`)
+      .join("; ");
+    if (message) throw new DeskboxError({ code: "internal", message, performed: "partly" });
   }
 }

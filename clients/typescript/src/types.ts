@@ -2266,7 +2266,7 @@ export interface CreateSessionParams {
   url?: string;
   /** A policy's name, or for an admin a document; by default `web`, or the token's only one */
   policy?: string | Policy;
-  /** How long it lives; an hour by default */
+  /** How long it lives; an hour by default, or a day awake if it sleeps */
   ttl_s?: number;
   /** How long it lives unused; 15 minutes by default */
   idle_timeout_s?: number;

@@ -223,6 +223,9 @@ struct session *session_create(struct sessions *sessions, const struct creator *
     AUTO_SESSION_POLICY struct session_policy policy = {0};
     choose_granted_policy(creator->token, grants, &record);
     session_record_read(&record, SESSION_ASKED, fields);
+    /* Each wake costs at least an idle timeout, so the usual life would last for only a few. */
+    if (record.on_idle == IDLE_SLEEP)
+        record.ttl_s = json_get_integer(fields, "ttl_s", sessions->config->limits.session_ttl_s);
     record.project = xstrdup(creator->project);
     const char *snapshot = json_get_string(fields, "snapshot", NULL);
     if (!volumes_shape_record(fields, &record, err) ||

@@ -83,6 +83,10 @@ static bool add_mount(json_t *mounts, json_t *given, struct error *err)
     if (!fields_check(MOUNT_FIELDS, fields, err))
         return false;
     const char *name = json_get_string(fields, "name", "");
+    if (strchr(name, '/') || *name == '.')
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a folder of the host cannot be mounted; name a volume, and put the "
+                         "files there through a session");
     json_auto_t *path = names_check("volume", name, err)
                             ? parse_path(json_get_string(fields, "path", ""), err)
                             : NULL;
