@@ -13,7 +13,8 @@
 #include <signal.h>
 
 #define HOST "127.0.0.1"
-#define PORTS "/v1/sessions/*/ports"
+#define SESSION "/v1/sessions/*"
+#define PORTS SESSION "/ports"
 #define TTL_DEFAULT_S (30 * 86400)
 
 static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
@@ -29,7 +30,7 @@ struct forwarder {
     uv_poll_t listener;
     uv_signal_t signals[ARRAY_SIZE(SIGNALS)];
     struct lws_context *upstreams;
-    char *path, *token;
+    char *path, *session_path, *token;
     TAILQ_HEAD(, connection) connections;
     int status;
 };
@@ -85,6 +86,21 @@ static void on_message(void *owner, const char *text, size_t length)
     connection_advance(connection);
 }
 
+/* Returns whether the session has ended. Leaves `why` alone if nothing is wrong with it. */
+static bool check_session(const struct forwarder *forwarder, struct error *why)
+{
+    struct error err;
+    json_auto_t *session = client_call("GET", forwarder->session_path, NULL, &err);
+    const char *state = json_get_string(session, "state", "");
+    bool ended = text_equal(state, "ended") || text_equal(state, "failed");
+    if (ended)
+        error_set(why, ERROR_WRONG_STATE, "the session has ended: %s",
+                  json_get_string(session, "end_reason", state));
+    else if (!session)
+        *why = err;
+    return ended;
+}
+
 static void on_close(void *owner, const struct error *why)
 {
     struct connection *connection = owner;
@@ -93,8 +109,12 @@ static void on_close(void *owner, const struct error *why)
     connection_free(connection, true);
     if (!why)
         return;
-    int status = output_error(why);
-    if (why->code == ERROR_NOT_FOUND || why->code == ERROR_UNAUTHORIZED) {
+    /* libwebsockets does not pass on why a handshake was refused. */
+    struct error cause = *why;
+    bool ended = (why->code == ERROR_UNAVAILABLE || why->code == ERROR_WRONG_STATE) &&
+                 check_session(forwarder, &cause);
+    int status = output_error(&cause);
+    if (ended || cause.code == ERROR_NOT_FOUND || cause.code == ERROR_UNAUTHORIZED) {
         forwarder->status = status;
         uv_stop(forwarder->loop);
     }
@@ -195,7 +215,9 @@ int forwarder_run(json_t *options, char **arguments, bool as_json)
 
     AUTO_FREE char *id = client_escape(json_get_string(port, "id", ""));
     AUTO_FREE char *own = xasprintf("%s/%s", ports, id), *path = xasprintf("%s/tcp", own);
-    struct forwarder forwarder = {uv_default_loop(), fd, .path = path, .token = token};
+    AUTO_FREE char *session_path = verbs_path(SESSION, arguments, NULL);
+    struct forwarder forwarder = {uv_default_loop(), fd, .path = path, .session_path = session_path,
+                                  .token = token};
     TAILQ_INIT(&forwarder.connections);
     json_object_set_new(port, "address", json_sprintf(HOST ":%u", (unsigned)local));
     if (upstreams_open(&forwarder.upstreams, forwarder.loop, &err))

@@ -295,6 +295,17 @@ def test_a_forward_carries_any_tcp(server, session):
         session, "port.finished") if each["data"]["id"] == mine["id"]]) == [len(data)]
 
 
+@pytest.mark.slow
+def test_a_forward_stops_once_its_session_has_ended(server):
+    session = server.admin.create()
+    with forwarding(session, ECHO) as own, forwarding(session.using(server.admin), ECHO) as admins:
+        server.admin.delete(session.path)
+        for forward, status in (own, 7), (admins, 8):  # the session's own token ends with it
+            with socket.create_connection(forward.address, WAIT_S):
+                assert forward.wait(WAIT_S) == status
+        assert admins.stderr.read() == "deskbox: the session has ended: deleted\n"
+
+
 def test_the_command_line_opens_lists_and_revokes(server, session):
     opened = json.loads(server.command("port", "open", session.id, HTTP, "--json").stdout)
     assert requests.get(opened["url"]).ok
