@@ -166,11 +166,13 @@ static void notice_pending(struct worker *worker, const json_t *document)
     const char *host = json_get_string(document, "host", NULL);
     /* No notice for a call's own approval, which the agent is waiting on, nor for a request from a
      * person's browsing. */
-    if (host && !control_held(worker->control))
-        worker_notice(worker, json_pack("{ss so sO}", "type", "approval.requested", "message",
-                                        json_sprintf("%s is waiting for a person's approval",
-                                                     json_get_string(document, "url", host)),
-                                        "approval", json_object_get(document, "id")));
+    if (!host || control_held(worker->control))
+        return;
+    AUTO_FREE char *endpoint = xasprintf("%s:%d", host, (int)json_get_integer(document, "port", 0));
+    worker_notice(worker, json_pack("{ss so sO}", "type", "approval.requested", "message",
+                                    json_sprintf("%s is waiting for a person's approval",
+                                                 json_get_string(document, "url", endpoint)),
+                                    "approval", json_object_get(document, "id")));
 }
 
 struct approval *approval_ask(struct approvals *approvals, json_t *actor, json_t *details,

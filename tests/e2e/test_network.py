@@ -186,6 +186,8 @@ def test_connect_waits_for_a_person(guest, meanwhile):
             assert network.queries("asked.test") == [] and not running.done()
             guest.server.decide(approval, decision)
             assert running.result()["stdout"] == output
+            assert "asked.test:2222 is waiting for a person's approval" in [
+                notice["message"] for notice in running.result()["notices"]]
 
 
 def test_only_the_browsers_user_gets_its_tag(guest, sites):
