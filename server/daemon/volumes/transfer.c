@@ -253,8 +253,6 @@ static void note_failed(struct volumes *volumes, const struct session_record *re
                         const char *name, const json_t *entry)
 {
     json_t *error = json_object_get(json_object_get(entry, "save"), "error");
-    log_session(LOG_LEVEL_WARNING, record->id, "the volume \"%s\" was not saved: %s", name,
-                json_string_value(error));
     /* An earlier daemon may have died between storing a save on demand and noting it. */
     struct error ignored;
     json_auto_t *volume = store_find_volume(volumes->database, record->project, name, &ignored);
@@ -263,10 +261,13 @@ static void note_failed(struct volumes *volumes, const struct session_record *re
                        !text_equal(json_get_string(volume, "saved_by", NULL), record->id)))
         note_saved(volumes, record->project, name, record->id, bytes);
     /* A session that never ran has had no work to lose. */
-    if (record->state != STATE_STARTING)
-        store_volume_change(volumes->database, record->project, name,
-                            json_pack("{s{ss so sO}}", "failure", "session", record->id, "time",
-                                      json_time(clock_wall_ms()), "error", error));
+    if (record->state == STATE_STARTING)
+        return;
+    log_session(LOG_LEVEL_WARNING, record->id, "the volume \"%s\" was not saved: %s", name,
+                json_string_value(error));
+    store_volume_change(volumes->database, record->project, name,
+                        json_pack("{s{ss so sO}}", "failure", "session", record->id, "time",
+                                  json_time(clock_wall_ms()), "error", error));
 }
 
 void volume_transfer_finish(struct volumes *volumes, struct session_record *record, json_t *plan)
