@@ -19,9 +19,9 @@ ROOT = pathlib.Path(__file__).resolve().parents[1]
 MANUAL = ROOT / "docs" / "performance.md"
 # Each is a module of this folder; rig.py says what it must have.
 PARTS = ["screenshot", "clicks", "observe", "keys", "view", "cdp", "recording", "idle", "sessions",
-         "accessibility", "transparent"]
+         "accessibility"]
 OWN_SECTION = ["advert", "applications", "history", "releases"]  # in the manual
-ONLY_BY_NAME = [*OWN_SECTION, "density"]
+ONLY_BY_NAME = [*OWN_SECTION, "density", "transparent"]
 
 
 def prepare(isolation: str, parts: list[str]) -> None:
