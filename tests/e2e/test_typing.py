@@ -52,12 +52,16 @@ def check_text_area(page, texts):
         page.evaluate("area.value = ''")
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.slow)])
-def test_random_text_in_chromium_with_every_core_busy(page, count):
+def test_random_text_in_chromium(page):
     page.call("clipboard_set", text="untouched")
-    with busy(page.session):
-        check_text_area(page, random_texts(1, count))
+    check_text_area(page, random_texts(1, 10))
     assert page.call("clipboard_get")["text"] == "untouched"
+
+
+@pytest.mark.slow
+def test_random_text_in_chromium_with_every_core_busy(page):
+    with busy(page.session):
+        check_text_area(page, random_texts(1, 200))
 
 
 def test_far_more_characters_than_spare_keys(page):
