@@ -169,7 +169,8 @@ def test_grants_projects_and_their_quotas(server):
 
 @pytest.mark.parametrize("volumes, saying", [
     ("a", "NAME:PATH"), ("a:/data:rx", "NAME:PATH"), ([1], "each must be"),
-    ("../a:/data", "a-z, 0-9"), ("a:data", "start with /"), ("a:/data/../etc", "no .."),
+    ("../a:/data", "a folder of the host"), ("A+:/data", "a-z, 0-9"),
+    ("a:data", "start with /"), ("a:/data/../etc", "no .."),
     ([{"name": "a", "path": "/a\nb"}], "control character"), ([{"name": "a"}], "path is missing"),
     ("a:/", "belongs to the system"), ("a://usr/./local/sbin", "belongs to the system"),
     ("a:/home/browser", "belongs to the system"), ("a:/one,a:/two", "named twice"),
