@@ -81,12 +81,12 @@ def watch_memory(server: Server, session: Session, port: Port, mib: int) -> None
         assert port.request("PUT", data=blocks()).json()["sha256"] == digest.hexdigest()
 
     def echo(note: Callable[[], None]) -> None:
-        def send() -> None:
+        def send(client: socket.socket) -> None:
             for _ in range(mib):
                 client.sendall(BLOCK)
 
         with socket.create_connection(forward.address) as client, client.makefile("rb") as reader:
-            threading.Thread(target=send).start()
+            threading.Thread(target=send, args=(client,)).start()
             reader.readline()
             for _ in range(mib):
                 assert reader.read(len(BLOCK)) == BLOCK
