@@ -23,7 +23,9 @@ int cache_lock(const char *entry, struct error *err);
 
 /* Entries that are in use, which pruning leaves alone. A zeroed set is empty. */
 struct cache_holds {
-    int fds[16];
+    /* A VM holds its image's entries, of which up to eight are layers, and then the entry of each
+     * file of its template or snapshot. */
+    int fds[32];
     size_t count;
 };
 
