@@ -17,6 +17,8 @@ static inline bool text_equal(const char *a, const char *b)
 /* What follows `prefix` in `text`, or NULL if `text` does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether it is what HTTP calls a token, as a method and a header's name must be. */
+bool text_is_token(const char *text);
 /* Copies as much as fits and says whether that was all of it. */
 bool text_copy(char *destination, size_t capacity, const char *text);
 

@@ -3,8 +3,6 @@
 #include "common/text.h"
 
 #include <ctype.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 void head_free(struct head *head)
 {
@@ -20,21 +18,11 @@ void head_free(struct head *head)
 void head_add(struct head *head, const char *name, const char *format, ...)
 {
     va_list arguments;
-    char *value;
     va_start(arguments, format);
-    if (vasprintf(&value, format, arguments) < 0)
-        abort();
+    char *value = xvasprintf(format, arguments);
     va_end(arguments);
     head->headers = xreallocarray(head->headers, head->count + 1, sizeof(*head->headers));
     head->headers[head->count++] = (struct header){xstrdup(name), value};
-}
-
-bool head_is_token(const char *text)
-{
-    for (const char *at = text; *at; at++)
-        if (!isalnum((unsigned char)*at) && !strchr("!#$%&'*+-.^_`|~", *at))
-            return false;
-    return *text;
 }
 
 static enum parse_status refuse(struct error *err, enum error_code code, const char *why)
@@ -71,7 +59,7 @@ enum parse_status head_read(struct head *head, struct buffer *input, struct erro
     head->line = xstrdup(text_trim(strsep(&rest, "\n"), "\r"));
     for (char *value; (value = strsep(&rest, "\n"));) {
         const char *name = strsep(&value, ":");
-        if (!value || !head_is_token(name))
+        if (!value || !text_is_token(name))
             return refuse(err, ERROR_BAD_REQUEST, "a header is folded, or its name is malformed");
         if (head->count == HEAD_HEADERS_MAX)
             return refuse(err, ERROR_TOO_LARGE, "there are more than 256 headers");

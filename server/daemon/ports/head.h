@@ -37,5 +37,3 @@ bool head_lists(const struct head *head, const char *name, const char *word);
 void head_add(struct head *head, const char *name, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Whether a header concerns one connection alone. */
 bool head_is_hop(const char *name);
-/* Whether `text` may be a method or a header's name. */
-bool head_is_token(const char *text);

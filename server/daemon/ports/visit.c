@@ -26,7 +26,7 @@ static bool read_request(struct visit *visit, struct error *err)
     char *version = line;
     const char *method = strsep(&version, " "), *target = strsep(&version, " ");
     visit->is_http11 = text_equal(version, "HTTP/1.1");
-    if ((!visit->is_http11 && !text_equal(version, "HTTP/1.0")) || !head_is_token(method) ||
+    if ((!visit->is_http11 && !text_equal(version, "HTTP/1.0")) || !text_is_token(method) ||
         strlen(method) > METHOD_MAX || text_equal(method, "CONNECT") || *target != '/' ||
         strchr(target, '\t'))
         return error_set(err, ERROR_BAD_REQUEST, "a port takes HTTP/1 requests for a path");

@@ -167,9 +167,8 @@ static enum parse_status scan_head(struct http_message *message, const struct bu
 
 static enum parse_status check_name(const char *name, struct error *err)
 {
-    for (const char *c = name; *c; c++)
-        if (!isalnum((unsigned char)*c) && !strchr("!#$%&'*+-.^_`|~", *c))
-            return malformed(err, "a header's name holds a space or separator");
+    if (*name && !text_is_token(name))
+        return malformed(err, "a header's name holds a space or separator");
     /* http-parser mistakes such a name for Transfer-Encoding, and the next hop might too. */
     size_t length = strlen("Transfer-Encoding");
     if (strncasecmp(name, "Transfer-Encoding", length) == 0 && name[length])
