@@ -13,6 +13,28 @@ bool port_settings_are_local(const struct port_settings *settings)
     return text_equal(settings->domain.host.name, PORTS_LOCAL_DOMAIN);
 }
 
+static bool is_on_loopback(const char *base_url)
+{
+    struct url url;
+    struct error err;
+    const struct host *host = &url.endpoint.host;
+    return url_parse(base_url, HOST_FROM_PERSON, &url, &err) &&
+           (host->address.family
+                ? text_after(host->name, "127.") || text_equal(host->name, "::1")
+                : text_equal(host->name, "localhost") || text_ends_with(host->name, ".localhost"));
+}
+
+bool port_settings_reach(const struct port_settings *settings, const char *base_url)
+{
+    return !port_settings_are_local(settings) || is_on_loopback(base_url);
+}
+
+const char *port_settings_sandbox_domain(const struct port_settings *settings)
+{
+    return port_settings_are_local(settings) ? PORTS_LOCAL_SANDBOX_DOMAIN
+                                             : settings->domain.host.name;
+}
+
 /* Pages of one site can set each other's cookies, and a browser may run them in one process. */
 static bool check_other_site(const char *domain, const char *console, struct error *err)
 {

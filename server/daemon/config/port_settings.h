@@ -14,6 +14,8 @@
 /* clang-format on */
 
 #define PORTS_LOCAL_DOMAIN "localhost"
+/* No client takes a certificate whose wildcard is right below a top-level name. */
+#define PORTS_LOCAL_SANDBOX_DOMAIN "sandbox." PORTS_LOCAL_DOMAIN
 
 struct port_settings {
     /* As clients see it. Without --ports-url the host is PORTS_LOCAL_DOMAIN, and the port 0. */
@@ -30,3 +32,7 @@ struct config;
 bool port_settings_read(struct config *config, const json_t *options, struct error *err);
 /* Whether the URLs work on this machine alone. */
 bool port_settings_are_local(const struct port_settings *settings);
+/* Whether they work for a client that reaches the API at `base_url`. */
+bool port_settings_reach(const struct port_settings *settings, const char *base_url);
+/* What follows PORT-SANDBOX in a sandbox's host names. */
+const char *port_settings_sandbox_domain(const struct port_settings *settings);

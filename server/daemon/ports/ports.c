@@ -119,6 +119,7 @@ struct ports *ports_open(struct http *http, struct sessions *sessions, struct er
         ports->tls = SSL_CTX_new(TLS_server_method());
         certificate_serve(ports->certificate, ports->tls);
     }
+    sessions->port_settings = &ports->settings;
     ports->poll = NEW(uv_poll_t);
     uv_poll_init(sessions->loop, ports->poll, ports->fd);
     ports->poll->data = ports;

@@ -108,23 +108,12 @@ static void ask(struct ports *ports, struct request *request, const char *method
     request_watch(request, &CLIENT, question);
 }
 
-static bool is_on_loopback(const char *base_url)
-{
-    struct url url;
-    struct error err;
-    const struct host *host = &url.endpoint.host;
-    return url_parse(base_url, HOST_FROM_PERSON, &url, &err) &&
-           (host->address.family
-                ? text_after(host->name, "127.") || text_equal(host->name, "::1")
-                : text_equal(host->name, "localhost") || text_ends_with(host->name, ".localhost"));
-}
-
 static void open_port(void *owner, struct request *request)
 {
     struct ports *ports = owner;
     const char *protocol = json_get_string(request_body(request), "protocol", "http");
-    if (text_equal(protocol, "http") && port_settings_are_local(&ports->settings) &&
-        !is_on_loopback(request_base_url(request)))
+    if (text_equal(protocol, "http") &&
+        !port_settings_reach(&ports->settings, request_base_url(request)))
         respond_error(request, ERROR(ERROR_UNSUPPORTED,
                                      "a port's URL would work on the server's own machine alone; "
                                      "start it with --ports-url, or use deskbox session forward"));

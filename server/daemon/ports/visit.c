@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 
+#include <ctype.h>
+
 #define LOOPBACK "127.0.0.1"
 #define METHOD_MAX 32
 
@@ -53,12 +55,33 @@ enum parse_status visit_read(struct visit *visit, struct buffer *input, struct e
     return status != PARSE_DONE || read_request(visit, err) ? status : PARSE_ERROR;
 }
 
+char *visit_authority(const struct port_settings *settings, const char *host)
+{
+    return settings->domain.port == url_usual_port(settings->secure)
+               ? xstrdup(host)
+               : xasprintf("%s:%u", host, settings->domain.port);
+}
+
+char *visit_masked_host(const char *mask, uint16_t port)
+{
+    AUTO_BUFFER struct buffer host = {0};
+    while (mask && *mask) {
+        const char *rest = text_after(mask, "${PORT}");
+        if (rest)
+            buffer_printf(&host, "%u", port);
+        else if (isalnum((unsigned char)*mask) || strchr("-._:[]", *mask))
+            buffer_put_u8(&host, (uint8_t)*mask);
+        else
+            return NULL;
+        mask = rest ?: mask + 1;
+    }
+    return host.length ? xstrdup(buffer_text(&host)) : NULL;
+}
+
 static char *origin_at(const struct port_settings *settings, const char *host)
 {
-    const char *scheme = settings->secure ? "https" : "http";
-    return settings->domain.port == url_usual_port(settings->secure)
-               ? xasprintf("%s://%s", scheme, host)
-               : xasprintf("%s://%s:%u", scheme, host, settings->domain.port);
+    AUTO_FREE char *authority = visit_authority(settings, host);
+    return xasprintf("%s://%s", settings->secure ? "https" : "http", authority);
 }
 
 static char *own_host(const struct port_settings *settings, const struct port_key *key)

@@ -41,5 +41,9 @@ bool visit_admit(struct visit *visit, const struct port_settings *settings, key_
 /* A port's own origin, and the URL to give out. The caller frees them. */
 char *visit_origin(const struct port_settings *settings, const struct port_key *key);
 char *visit_url(const struct port_settings *settings, const struct port_key *key);
+/* `host` with the listener's port, unless that is the scheme's usual one. The caller frees it. */
+char *visit_authority(const struct port_settings *settings, const char *host);
+/* `mask` with the number for each ${PORT}, to be freed. NULL if it is no host, or is NULL. */
+char *visit_masked_host(const char *mask, uint16_t port);
 /* The key in one NAME=VALUE of a Cookie header, or NULL if that cookie is not ours. */
 const char *visit_cookie_key(const char *pair);

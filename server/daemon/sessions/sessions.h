@@ -24,6 +24,7 @@ struct sessions {
     struct feed *feed;
     struct metrics *metrics;
     struct webhook *webhook;
+    const struct port_settings *port_settings; /* with the port that their listener got */
 
     TAILQ_HEAD(session_list, session) all; /* oldest first */
     struct jobs *endings;
