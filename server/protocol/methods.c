@@ -263,7 +263,7 @@ const struct method METHODS[] = {
     {"file_share", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH,
         {"max_bytes", FIELD_INTEGER, "", true, 1, INT32_MAX})},
     {"file_put", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
-        {"size", FIELD_INTEGER, "", true, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT})},
+        {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT})},
     {"file_upload", ROLES_AUTOMATE, METHOD_ACTS | METHOD_AS_EXEC | METHOD_RAW | METHOD_HIDDEN, FIELDS(
         {"name", FIELD_TEXT, "", true, 1, 255}, {"fixed_folder", FIELD_BOOLEAN},
         {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"})},

@@ -112,8 +112,6 @@ def test_a_socket_at_the_top_is_shown_the_way(server):
 
 
 def test_bodies(server):
-    chunked = head(server, "POST /v1/tokens", "Transfer-Encoding: chunked")
-    assert " 411 " in exchange(server, chunked)
     assert " 400 " in exchange(server, head(server, "POST /v1/tokens", "Content-Length: 1e3"))
     assert " 201 " in exchange(server, head(server, "POST /v1/tickets"))
 

@@ -92,7 +92,7 @@ static void on_leave(void *owner)
 
 static bool upload_admit(struct extension_upload *upload, struct error *err)
 {
-    if (request_length(upload->request) > EXTENSION_ZIP_MAX)
+    if (!request_limit_body(upload->request, EXTENSION_ZIP_MAX, NULL, err))
         return error_set(err, ERROR_TOO_LARGE, "an extension may have %d MiB",
                          (int)(EXTENSION_ZIP_MAX / MIB));
     if (upload->browserbase->extension_uploads > UPLOADS_MAX)

@@ -5,8 +5,6 @@
 #include "server/daemon/http/request.h"
 #include "server/daemon/sessions/relay.h"
 
-#include <inttypes.h>
-
 struct upload {
     struct sessions *sessions;
     struct request *request;
@@ -96,11 +94,8 @@ void browserbase_upload(void *owner, struct request *request)
     AUTO_FREE char *type = request_header(request, WSI_TOKEN_HTTP_CONTENT_TYPE);
     int64_t most = request_limits(request)->file_bytes;
     struct error err;
-    if (request_length(request) > (uint64_t)most)
-        upload_finish(
-            upload, NULL,
-            ERROR(ERROR_TOO_LARGE, "the form is over %" PRId64 " bytes (limit file_bytes)", most));
-    else if (!multipart_open(&upload->form, type, &err))
+    if (!request_limit_body(request, (uint64_t)most, "file_bytes", &err) ||
+        !multipart_open(&upload->form, type, &err))
         upload_finish(upload, NULL, &err);
     else
         request_watch(request, &OPS, upload);

@@ -42,7 +42,7 @@ static void on_body(void *owner, const void *data, size_t size)
 
 static bool admit(const struct extensions *extensions, struct request *request, struct error *err)
 {
-    if (request_length(request) > EXTENSION_ZIP_MAX)
+    if (!request_limit_body(request, EXTENSION_ZIP_MAX, NULL, err))
         return error_set(err, ERROR_TOO_LARGE, "an extension's zip file may have %d MiB at most",
                          (int)(EXTENSION_ZIP_MAX / MIB));
     if (extensions->uploads == UPLOADS_MAX)

@@ -188,7 +188,7 @@ static void steer_mcp(struct fleet *fleet, struct request *request, const struct
     const char *profile = request_query(request, "profile");
     struct error err;
     bool has_body = request->route->body == BODY_STREAM;
-    if (!profile || (has_body && request->length > LIMIT_CALL_JSON) ||
+    if (!profile || (has_body && request->length > (int64_t)LIMIT_CALL_JSON) ||
         text_equal(profile, mcp_known_profile(fleet->parts.peers, request))) {
         run_on(fleet, request, NULL);
         return;

@@ -101,7 +101,7 @@ static uint64_t connection_weight(const struct connection *connection)
     bool reading =
         request->unread && !request->started && request->route && request->route->body != BODY_NONE;
     /* Of a longer body, which is passed on as it comes, no more than this is ever here. */
-    uint64_t body = reading ? MIN(request->length, MIB) : 0;
+    uint64_t body = !reading ? 0 : request->length < 0 ? MIB : MIN((uint64_t)request->length, MIB);
     return body + request->output.length + request->promised;
 }
 

@@ -46,6 +46,7 @@ struct http {
     const struct http_ops *ops;
     void *owner;
 
+    uv_loop_t *loop;
     struct route_table {
         const struct route *routes;
         void *owner; /* for their handlers */

@@ -84,8 +84,11 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
         return request ? -1 : on_upgrade(wsi, data);
     case LWS_CALLBACK_HTTP_BODY:
         if (request)
-            router_on_body(request, data, size);
+            intake_feed(request, data, size);
         return 0;
+    /* The library has counted out a body that nobody reads. It would spin on any more bytes. */
+    case LWS_CALLBACK_HTTP_BODY_COMPLETION:
+        return request && request->intake.framing.has_length ? 0 : -1;
     case LWS_CALLBACK_HTTP_WRITEABLE:
         return request && !request->socket ? response_on_writable(request) : 0;
     case LWS_CALLBACK_ESTABLISHED:
@@ -136,6 +139,7 @@ bool http_open(struct http *http, uv_loop_t *loop, struct error *err)
     struct listener *listener = http->listener = NEW(struct listener);
     *listener = (struct listener){http, .connections = connections_new(config->limits)};
     timer_init(&listener->review, loop, on_review, listener);
+    http->loop = loop;
     http->creations = jobs_new(LIMIT_CALLS_IN_FLIGHT);
     TAILQ_INIT(&http->sockets);
 

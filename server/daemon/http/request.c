@@ -75,6 +75,7 @@ static void request_free(struct request *request)
     free(request->key);
     free(request->secret);
     free(request->base_url);
+    free(request->intake.refusal);
     json_decref(request->queries);
     json_decref(request->parts);
     json_decref(request->body);
@@ -92,6 +93,7 @@ void request_handle(struct request *request)
 
 void request_detach(struct request *request)
 {
+    intake_close(&request->intake);
     http_connection_set_request(STEAL(request->wsi), NULL);
     if (!request->held)
         request_free(request);
@@ -111,20 +113,6 @@ void request_watch(struct request *request, const struct request_ops *ops, void 
 {
     request->ops = ops;
     request->owner = owner;
-}
-
-void request_pause(struct request *request, bool paused)
-{
-    if (!request->wsi)
-        return;
-    if (paused != request->paused)
-        lws_rx_flow_control(request->wsi, !paused);
-    request->paused = paused;
-    if (paused)
-        lws_set_timeout(request->wsi, NO_PENDING_TIMEOUT, 0);
-    else if (request->unread)
-        lws_set_timeout(request->wsi, PENDING_TIMEOUT_HTTP_CONTENT,
-                        (int)request_limits(request)->socket_dead_s);
 }
 
 const struct limits *request_limits(const struct request *request)
@@ -217,7 +205,7 @@ const char *request_base_url(const struct request *request)
     return request->base_url;
 }
 
-uint64_t request_length(const struct request *request)
+int64_t request_length(const struct request *request)
 {
     return request->length;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/daemon/http/http.h"
+#include "server/daemon/http/intake.h"
 #include "server/protocol/token.h"
 
 #include <libwebsockets.h>
@@ -34,7 +35,9 @@ struct request {
     bool proxied, addressed; /* it came through a proxy; it is meant for this node alone */
     struct diversion *diversion;
 
-    uint64_t length, unread; /* of the body */
+    int64_t length; /* of the body, or -1 if it is chunked */
+    bool unread;    /* some of it has yet to come */
+    struct intake intake;
     struct buffer input;
     bool paused, upgrading, last_on_connection;
     struct socket *socket; /* once a WebSocket is accepted */

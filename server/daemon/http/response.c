@@ -49,7 +49,7 @@ void respond_start(struct request *request, int status, const char *content_type
     request->chunked = size < 0;
     bool from_file = request->file >= 0 || text_equal(content_type, "application/octet-stream");
     request->promised = request->chunked || from_file ? 0 : (uint64_t)size;
-    request->last_on_connection |= request->unread > 0 || request->upgrading;
+    request->last_on_connection |= request->unread || request->upgrading;
 
     respond_header(request, "Content-Type", content_type);
     respond_header(request, "X-Content-Type-Options", "nosniff");
@@ -73,11 +73,7 @@ void respond_write(struct request *request, const void *data, size_t size)
     request->promised -= MIN(size, request->promised);
     if (!request->wsi || size == 0 || text_equal(request->verb, "HEAD"))
         return;
-    if (request->chunked)
-        buffer_printf(&request->output, "%zx\r\n", size);
-    buffer_append(&request->output, data, size);
-    if (request->chunked)
-        buffer_append_text(&request->output, "\r\n");
+    body_write(request->chunked, data, size, false, &request->output);
     response_wake(request);
 }
 
@@ -90,8 +86,8 @@ void respond_finish(struct request *request, bool whole)
 {
     if (!whole)
         request->last_on_connection = true;
-    else if (request->chunked && !text_equal(request->verb, "HEAD"))
-        buffer_append_text(&request->output, "0\r\n\r\n");
+    else if (!text_equal(request->verb, "HEAD"))
+        body_write(request->chunked, NULL, 0, true, &request->output);
     request->finished = true;
     request_pause(request, false);
     response_wake(request);
@@ -168,6 +164,11 @@ static void on_synced(void *owner, const struct error *err)
 /* A change is confirmed only once the disk has it. */
 void respond_json(struct request *request, int status, json_t *body)
 {
+    const struct error *refusal = request->intake.refusal;
+    if (refusal && status >= HTTP_STATUS_BAD_REQUEST) {
+        status = error_http_status(refusal->code);
+        json_replace(&body, json_pack("{so}", "error", error_to_json(refusal)));
+    }
     AUTO_FREE struct pending_answer *answer = NEW(struct pending_answer);
     *answer = (struct pending_answer){request, status, body};
     bool confirms = status < HTTP_STATUS_BAD_REQUEST && !text_equal(request->verb, "GET");
@@ -218,7 +219,7 @@ static bool response_read_file(struct request *request)
 static int response_complete(struct request *request)
 {
     struct lws *wsi = request->wsi;
-    bool last = request->last_on_connection, still_sending = request->unread > 0;
+    bool last = request->last_on_connection, still_sending = request->unread;
     int grace_s = (int)request_limits(request)->socket_ping_s;
     request_detach(request);
     if (!still_sending)
@@ -250,7 +251,7 @@ int response_on_writable(struct request *request)
     } else if (request->finished) {
         return response_complete(request);
     } else {
-        lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
+        intake_set_timeout(request);
     }
     if (was_congested && !respond_congested(request) && request->ops && request->ops->on_drain)
         request->ops->on_drain(request->owner);

@@ -10,7 +10,7 @@ struct request;
 enum route_body {
     BODY_NONE,
     BODY_JSON,   /* an object, read before the handler runs; but for a PUT, none is {} */
-    BODY_STREAM, /* the handler checks its length, and takes it with request_watch() */
+    BODY_STREAM, /* the handler calls request_limit_body(), and takes it with request_watch() */
     BODY_SOCKET, /* a WebSocket; the handler calls socket_accept() */
 };
 
@@ -61,19 +61,30 @@ const char *request_project(const struct request *request);
 const char *request_key(const struct request *request);
 /* "http://host:port", or the public URL: how the client reaches this server. */
 const char *request_base_url(const struct request *request);
-uint64_t request_length(const struct request *request);
+/* Of the body, or -1 if it is chunked. */
+int64_t request_length(const struct request *request);
+/* Refuses a length over `most` now, and a chunked body when it gets there. Without this, a chunked
+ * one may have call_bytes. `limit_name` is the name in /v1/info, or NULL. */
+bool request_limit_body(struct request *request, uint64_t most, const char *limit_name,
+                        struct error *err);
+/* Lets the client send nothing for longer than socket_dead_s. TCP keepalives still check on it. */
+void request_allow_silence(struct request *request);
 
-/* Any of these may be NULL. None comes once the request is answered. */
+/* Any of these may be NULL, except that on_body needs on_leave. None comes once the request is
+ * answered. */
 struct request_ops {
     /* For BODY_STREAM: a piece of the body; or none, once it is whole. */
     void (*on_body)(void *owner, const void *data, size_t size);
     /* The answer was congested and is no longer. */
     void (*on_drain)(void *owner);
-    /* The client has left. The request still needs its answer. */
+    /* The client has left, or its chunks are malformed or too many. It comes once, and the request
+     * still needs its answer. */
     void (*on_leave)(void *owner);
 };
 
 void request_watch(struct request *request, const struct request_ops *ops, void *owner);
+/* For on_leave. If the body was at fault, this also takes the place of any error in JSON. */
+const struct error *request_why_left(const struct request *request);
 /* Stops reading the body, or goes on. */
 void request_pause(struct request *request, bool paused);
 

@@ -8,8 +8,6 @@
 #include "server/protocol/fields.h"
 #include "server/protocol/token.h"
 
-#include <inttypes.h>
-
 void http_add_routes(struct http *http, const struct route *routes, void *owner)
 {
     if (http->table_count == HTTP_ROUTE_TABLES)
@@ -147,30 +145,21 @@ static bool check_request_line(struct request *request, struct error *err)
                      "a name or value in an address cannot hold a line break");
 }
 
-static bool read_length(struct request *request, struct error *err)
+static bool read_framing(struct request *request, struct error *err)
 {
-    AUTO_FREE char *encoding = request_header(request, WSI_TOKEN_HTTP_TRANSFER_ENCODING);
-    AUTO_FREE char *length = request_header(request, WSI_TOKEN_HTTP_CONTENT_LENGTH);
     AUTO_FREE char *wish = request_header(request, WSI_TOKEN_CONNECTION);
-    bool sound = !encoding && (!length || text_to_unsigned(length, INT64_MAX, &request->length));
-    request->unread = request->length;
-    /* libwebsockets takes a missing length for a long body, and would eat the next request. */
-    request->last_on_connection =
-        !sound || (!length && request->verb[0] == 'P') || (wish && strcasestr(wish, "close"));
-    if (encoding)
-        return error_set(err, ERROR_LENGTH_REQUIRED, "send Content-Length, not a chunked body");
-    return sound || error_set(err, ERROR_BAD_REQUEST, "Content-Length must be one whole number");
+    bool sound = intake_open(request, err);
+    request->last_on_connection |= wish && strcasestr(wish, "close");
+    return sound;
 }
 
-static bool check_length(const struct request *request, struct error *err)
+static bool check_length(struct request *request, struct error *err)
 {
     const struct http_config *config = &request->http->config;
     int64_t most = request->route->roles == ROLES_PUBLIC ? config->public_body_bytes
                                                          : config->limits->call_bytes;
-    return request->route->body == BODY_STREAM || request->length <= (uint64_t)most ||
-           error_set(err, ERROR_TOO_LARGE,
-                     "the body has %" PRIu64 " bytes, and may have %" PRId64 " (limit call_bytes)",
-                     request->length, most);
+    return request_limit_body(request, (uint64_t)most, "call_bytes", err) ||
+           request->route->body == BODY_STREAM;
 }
 
 static bool read_key(struct request *request, struct error *err)
@@ -244,9 +233,30 @@ static void on_body_complete(struct request *request)
         request->ops->on_body(request->owner, NULL, 0);
 }
 
+static void on_piece(struct request *request, const void *data, size_t size)
+{
+    if (request->route->body == BODY_JSON)
+        buffer_append(&request->input, data, size);
+    else if (request->route->body == BODY_STREAM && size > 0 && request->ops)
+        request->ops->on_body(request->owner, data, size);
+    if (!request->unread && !request->started)
+        on_body_complete(request);
+}
+
+static void on_refusal(struct request *request)
+{
+    const struct request_ops *ops = STEAL(request->ops);
+    if (ops && ops->on_leave)
+        ops->on_leave(request->owner);
+}
+
 static void on_leave_early(void *owner)
 {
-    request_release(owner);
+    struct request *request = owner;
+    if (request->wsi)
+        respond_error(request, request_why_left(request));
+    else
+        request_release(request);
 }
 
 static void invite_body(struct request *request)
@@ -262,7 +272,8 @@ void router_on_headers(struct request *request)
 {
     static const struct request_ops READING = {.on_leave = on_leave_early};
     struct error err;
-    if (!read_length(request, &err) || !check_request_line(request, &err) ||
+    request->intake = (struct intake){on_piece, on_refusal};
+    if (!read_framing(request, &err) || !check_request_line(request, &err) ||
         !origin_check(request, &err) || !find_route(request, &err) || !authorize(request, &err) ||
         !check_length(request, &err) || !read_key(request, &err) ||
         !http_connection_admit(request, &err)) {
@@ -278,19 +289,5 @@ void router_on_headers(struct request *request)
     if (request->unread && !request->upgrading)
         invite_body(request);
     else
-        on_body_complete(request);
-}
-
-void router_on_body(struct request *request, const void *data, size_t size)
-{
-    size = MIN(size, request->unread);
-    request->unread -= size;
-    if (size == 0 || request->started)
-        return;
-    if (request->route->body == BODY_STREAM)
-        request->ops->on_body(request->owner, data, size);
-    else if (request->route->body == BODY_JSON)
-        buffer_append(&request->input, data, size);
-    if (request->unread == 0 && !request->started)
         on_body_complete(request);
 }

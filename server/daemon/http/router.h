@@ -5,6 +5,5 @@
 #include "server/daemon/http/route.h"
 
 void router_on_headers(struct request *request);
-void router_on_body(struct request *request, const void *data, size_t size);
 /* Routes a request anew, once another node's call has replaced its path, secret and body. */
 void router_run_again(struct request *request, const char *verb);

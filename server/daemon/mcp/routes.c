@@ -173,10 +173,10 @@ static void on_leave(void *owner)
 static void post_message(void *owner, struct request *request)
 {
     static const struct request_ops OPS = {.on_body = on_body, .on_leave = on_leave};
-    size_t most = (size_t)request_limits(request)->call_bytes;
-    if (request_length(request) > most) {
-        refuse(request, RPC_INVALID_REQUEST,
-               ERROR(ERROR_TOO_LARGE, "a message may have %zu bytes (limit call_bytes)", most));
+    struct error err;
+    if (!request_limit_body(request, (uint64_t)request_limits(request)->call_bytes, "call_bytes",
+                            &err)) {
+        refuse(request, RPC_INVALID_REQUEST, &err);
         return;
     }
     struct post *post = NEW(struct post);

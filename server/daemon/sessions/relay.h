@@ -28,3 +28,6 @@ void relay_socket(struct session *session, struct request *request, json_t *head
  * `more`, which is stolen and may be NULL. */
 void relay_query(struct sessions *sessions, struct request *request, const char *method,
                  json_t *more, bool raw);
+/* The same for a method that takes the request's body as a file, with its `size` if that is known.
+ */
+void relay_file(struct sessions *sessions, struct request *request, const char *method);

@@ -153,3 +153,14 @@ void relay_query(struct sessions *sessions, struct request *request, const char 
     json_object_update(params, extra);
     relay_call(session, request, method, params, raw);
 }
+
+void relay_file(struct sessions *sessions, struct request *request, const char *method)
+{
+    int64_t size = request_length(request), most = request_limits(request)->file_bytes;
+    struct error err;
+    if (request_limit_body(request, (uint64_t)most, "file_bytes", &err))
+        relay_query(sessions, request, method,
+                    json_pack("{so}", "size", size < 0 ? json_null() : json_integer(size)), true);
+    else
+        respond_error(request, &err);
+}

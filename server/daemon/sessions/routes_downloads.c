@@ -169,8 +169,7 @@ static void release_download(void *owner, struct request *request)
 
 static void put_upload(void *owner, struct request *request)
 {
-    relay_query(owner, request, "file_upload",
-                json_pack("{sI}", "size", (json_int_t)request_length(request)), true);
+    relay_file(owner, request, "file_upload");
 }
 
 #define DOWNLOADS "/v1/sessions/{id}/downloads"

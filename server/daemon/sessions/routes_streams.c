@@ -40,8 +40,7 @@ static void get_file(void *owner, struct request *request)
 
 static void put_file(void *owner, struct request *request)
 {
-    relay_query(owner, request, "file_put",
-                json_pack("{sI}", "size", (json_int_t)request_length(request)), true);
+    relay_file(owner, request, "file_put");
 }
 
 static void delete_file(void *owner, struct request *request)
