@@ -5,6 +5,7 @@
 #include "common/slice.h"
 #include "server/daemon/browserbase/browserbase.h"
 #include "server/daemon/connect/routes.h"
+#include "server/daemon/e2b/e2b.h"
 #include "server/daemon/extensions/extensions.h"
 #include "server/daemon/feed/feed.h"
 #include "server/daemon/fleet/fleet.h"
@@ -77,6 +78,7 @@ struct daemon {
     struct sign_in *sign_in;
     struct resource *resource;
     struct browserbase browserbase;
+    struct e2b e2b;
     struct peers peers;  /* MCP clients */
     struct fleet *fleet; /* NULL on a single server */
     struct status status;
@@ -211,6 +213,7 @@ static bool open_features(struct daemon *daemon, struct error *err)
     daemon->resource = resource_open(loop, config->oidc, database);
     daemon->peers = (struct peers){&daemon->sessions, TAILQ_HEAD_INITIALIZER(daemon->peers.all)};
     daemon->browserbase = (struct browserbase){&daemon->sessions, daemon->extensions};
+    daemon->e2b = (struct e2b){&daemon->sessions, daemon->ports};
     struct fleet_parts parts = {
         loop,          config, &daemon->http, &daemon->records, daemon->feed, &daemon->sessions,
         &daemon->peers};
@@ -245,6 +248,7 @@ static void add_routes(struct daemon *daemon)
     http_add_routes(http, mcp_routes, &daemon->peers);
     http_add_routes(http, connect_routes, &daemon->sessions);
     http_add_routes(http, browserbase_routes, &daemon->browserbase);
+    e2b_add_routes(http, &daemon->e2b);
     http_add_routes(http, image_routes, daemon->database);
     http_add_routes(http, fleet_routes, daemon->fleet);
     http_add_routes(http, status_routes, &daemon->status);

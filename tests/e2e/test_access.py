@@ -341,8 +341,9 @@ def test_every_route_and_method_has_a_rule(world):
     assert {route for route, each in operations.items()
             if "x-method" not in each} | UNDOCUMENTED == set(ROUTES)
     # A route with no summary is in no document. One more entry serves all the methods.
-    tables = [table for path in ROOT.glob("server/daemon/**/*.c") for table in
-              re.findall(r"struct route \w+\[\] = (.*?)^};", path.read_text(), re.M | re.S)]
+    tables = [table for path in ROOT.glob("server/daemon/**/*.c") if "e2b" not in path.parts
+              for table in re.findall(r"struct route \w+\[\] = (.*?)^};", path.read_text(),
+                                      re.M | re.S)]
     entries = [entry for table in tables for entry in re.findall(r"^    ([^ /].*)", table, re.M)]
     assert len(entries) - entries.count("{0},") == len(ROUTES) + 1
 

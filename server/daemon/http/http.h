@@ -7,7 +7,7 @@
 
 #include <uv.h>
 
-#define HTTP_ROUTE_TABLES 32
+#define HTTP_ROUTE_TABLES 48
 
 struct request;
 struct route;

@@ -21,6 +21,9 @@ struct route_dialect {
     json_t *(*translate)(struct request *request, int status, json_t *body);
     /* Returns true if it has taken the request, to refuse it in a way of its own. */
     bool (*refuse)(void *owner, struct request *request, const struct error *err);
+    /* Sets the request's token, in place of the usual check of `secret`, which may be NULL. */
+    bool (*authenticate)(void *owner, struct request *request, const char *secret,
+                         struct error *err);
 };
 
 /* A table of routes ends with a zeroed entry. */

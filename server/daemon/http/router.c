@@ -46,6 +46,12 @@ static const char *address_advice(const struct request *request, const char *oth
     AUTO_FREE char *key = request_custom_header(request, "x-bb-api-key:");
     if (key && !text_after(request->path, "/browserbase/"))
         return "; Browserbase's SDK needs the server's address followed by /browserbase";
+    AUTO_FREE char *api_key = request_custom_header(request, "x-api-key:");
+    AUTO_FREE char *sandbox = request_custom_header(request, "e2b-sandbox-id:");
+    if ((sandbox || (api_key && !text_after(request->path, "/v1/"))) &&
+        !text_after(request->path, "/e2b/"))
+        return "; E2B's SDK needs the server's address followed by /e2b, in E2B_API_URL and in "
+               "E2B_SANDBOX_URL";
     if (text_after(request->path, "/v1/v1/"))
         return "; give the client the server's address without /v1";
     if (text_after(request->path, "/json") ||
@@ -103,6 +109,8 @@ static bool authenticate(struct request *request, struct error *err)
         secret = header + 7 + strspn(header + 7, " ");
     else if (takes_token_in_url(request->route) && !(ticket = request_query(request, "ticket")))
         secret = request_query(request, "token");
+    if (dialect && dialect->authenticate)
+        return dialect->authenticate(request->route_owner, request, secret, err);
     if (!secret && !ticket && !request->http->config.tokenless)
         return error_set(err, ERROR_UNAUTHORIZED, "send the header \"%s TOKEN\"%s",
                          own_header ?: "Authorization: Bearer",

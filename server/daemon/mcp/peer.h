@@ -8,7 +8,7 @@
 
 #include "common/timer.h"
 #include "server/daemon/http/route.h"
-#include "server/daemon/mcp/worker_call.h"
+#include "server/daemon/sessions/worker_call.h"
 #include "server/protocol/jobs.h"
 #include "server/protocol/token.h"
 

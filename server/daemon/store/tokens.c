@@ -145,6 +145,21 @@ json_t *tokens_document(struct database *database, const char *id, struct error 
     return tokens_find(database, FIND_BY("id"), id, err);
 }
 
+char *tokens_hash(struct database *database, const char *id, struct error *err)
+{
+    json_auto_t *row = database_recall(
+        database, "SELECT json_object('hash', hash) FROM tokens WHERE id = ?", id, err);
+    return json_copy_string(row, "hash");
+}
+
+#define SESSION_PARENTS "SELECT DISTINCT json_array(session, parent) FROM tokens WHERE session"
+
+json_t *tokens_session_parents(struct database *database, const char *session, struct error *err)
+{
+    return session ? database_rows(database, SESSION_PARENTS " = ?", json_pack("[s]", session), err)
+                   : database_rows(database, SESSION_PARENTS " > ''", json_array(), err);
+}
+
 bool tokens_keep_in_memory(struct database *database, json_t *document, struct error *err)
 {
     json_t *all = database_access_tokens(database), *each;

@@ -33,6 +33,10 @@ bool tokens_read(const json_t *document, struct token *token, struct error *err)
 bool tokens_authenticate(struct database *database, const char *secret, struct token *token,
                          struct error *err);
 json_t *tokens_document(struct database *database, const char *id, struct error *err);
+/* The hash of a stored token's secret, to be freed. */
+char *tokens_hash(struct database *database, const char *id, struct error *err);
+/* [[session, parent]] for the tokens of one session, or with NULL of all, without repeats. */
+json_t *tokens_session_parents(struct database *database, const char *session, struct error *err);
 /* Makes tokens_document() know an OAuth access token until it expires. It has no secret here, and
  * is neither stored nor listed. */
 bool tokens_keep_in_memory(struct database *database, json_t *document, struct error *err);

@@ -1,5 +1,5 @@
-/* One call from a peer to its session's worker. It takes the path of any HTTP call, and its answer
- * is gathered whole. */
+/* One call to a session's worker, for a client that speaks another protocol. It takes the path of
+ * any HTTP call. */
 #pragma once
 
 #include "server/daemon/sessions/session.h"
@@ -10,8 +10,14 @@ struct worker_call {
     void (*on_answer)(void *owner, json_t *body);
     void *owner;
 
+    /* With `on_data` the call is raw: a result that is a file or a stream comes in pieces, and then
+     * the answer is {}. Pace it, and write the call's own data, through `stream`. */
+    void (*on_data)(void *owner, const uint8_t *data, size_t size);
+    void (*on_drain)(void *owner); /* of `stream`; it may be NULL */
+    int64_t size;                  /* of all the pieces, or -1. It is set before the first */
+
     struct stream *stream; /* NULL unless it is under way */
-    bool had_head; /* the worker's first message, which says nothing that the body does not */
+    bool had_head, in_pieces;
     struct buffer body;
 };
 

@@ -1,0 +1,82 @@
+/* The kinds of route, the health check, and what to use in place of the routes that Deskbox lacks.
+ */
+#include "server/daemon/e2b/routes.h"
+
+#include "common/text.h"
+#include "server/daemon/e2b/access.h"
+#include "server/daemon/e2b/errors.h"
+#include "server/daemon/e2b/rpc.h"
+#include "server/daemon/e2b/sandbox.h"
+#include "server/daemon/http/http.h"
+
+static bool authenticate_rpc(void *owner, struct request *request, const char *secret,
+                             struct error *err)
+{
+    return e2b_authenticate_guest(owner, request, secret, err) && rpc_check_headers(request, err);
+}
+
+#define ACCESS_HEADER "x-access-token:"
+
+const struct route_dialect E2B_API_DIALECT = {"x-api-key:", NULL, e2b_refuse, e2b_authenticate_key};
+const struct route_dialect E2B_GUEST_DIALECT = {ACCESS_HEADER, NULL, e2b_refuse_guest,
+                                                e2b_authenticate_guest};
+const struct route_dialect E2B_UNARY_DIALECT = {ACCESS_HEADER, NULL, rpc_refuse, authenticate_rpc};
+const struct route_dialect E2B_STREAM_DIALECT = {ACCESS_HEADER, NULL, rpc_refuse, authenticate_rpc};
+
+static void check_health(void *owner, struct request *request)
+{
+    if (e2b_session(owner, request))
+        e2b_respond(request, 204, NULL);
+}
+
+/* By a part of the path. The first that matches counts. */
+static const char *const ALTERNATIVES[][2] = {
+    {"e2b/", "E2B_API_URL and E2B_SANDBOX_URL end in /e2b just once"},
+    {"templates", "a template is an image, which an admin builds with `deskbox image build`"},
+    {"secrets", "an admin stores secrets with PUT /v1/secrets/NAME, and a policy names them"},
+    {"logs", "each session has a replay; see GET /v1/replays/ID/events"},
+    {"events", "start the server with --webhook, or follow /v1/events"},
+    {"teams", "the token decides the project; see GET /v1/whoami"},
+    {"api-keys", "an admin makes tokens with POST /v1/tokens"},
+    {"access-tokens", "an admin makes tokens with POST /v1/tokens"},
+    {"", "/openapi.json lists its own routes, and docs/coming-from.md those of E2B that it has"},
+};
+
+static void refuse_operation(void *owner, struct request *request)
+{
+    const char *path = request_part(request, "rest");
+    size_t i = 0;
+    while (!strstr(path, ALTERNATIVES[i][0]))
+        i++;
+    struct error *err = ERROR(ERROR_UNSUPPORTED, "Deskbox lacks this operation on /%.100s: %s",
+                              path, ALTERNATIVES[i][1]);
+    if (rpc_is_call(request))
+        rpc_refuse(owner, request, err);
+    else
+        respond_error(request, err);
+}
+
+#define LACKING(verb)                                                        \
+    {                                                                        \
+        verb, E2B "/{rest...}", ROLES_PUBLIC, refuse_operation, BODY_STREAM, \
+            .dialect = &E2B_API_DIALECT                                      \
+    }
+
+static const struct route LAST_ROUTES[] = {
+    E2B_GUEST("GET", "/health", check_health, BODY_NONE),
+    LACKING("GET"),
+    LACKING("POST"),
+    LACKING("PUT"),
+    LACKING("PATCH"),
+    LACKING("DELETE"),
+    {0},
+};
+
+void e2b_add_routes(struct http *http, struct e2b *e2b)
+{
+    static const struct route *const TABLES[] = {
+        e2b_process_routes, e2b_file_routes, e2b_control_routes, e2b_volume_routes,
+        e2b_desktop_routes, e2b_code_routes, LAST_ROUTES};
+    for (size_t i = 0; i < ARRAY_SIZE(TABLES); i++)
+        http_add_routes(http, TABLES[i], e2b);
+}
