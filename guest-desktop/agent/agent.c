@@ -70,6 +70,11 @@ static void op_configure(struct agent *agent, struct stream *stream, const json_
     desktop_configure(agent->desktop, stream, head);
 }
 
+static void op_resize(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    desktop_resize(agent->desktop, stream, head);
+}
+
 static void op_secrets(struct agent *agent, struct stream *stream, const json_t *head)
 {
     AUTO_BUFFER struct buffer list = {0};
@@ -204,6 +209,7 @@ static const struct {
 } OPS[] = {
     {"hello", op_hello},
     {"configure", op_configure},
+    {"resize", op_resize},
     {"secrets", op_secrets},
     {"working", op_working},
     {"freeze", op_freeze},

@@ -150,8 +150,7 @@ static void desktop_start_round(struct desktop *desktop)
 {
     struct round *round = &desktop->round;
     round->target = settings_copy(&desktop->wanted);
-    round->painted = desktop->painted && round->applied.width == round->target.width &&
-                     round->applied.height == round->target.height;
+    round->painted = desktop->painted;
     desktop->in_round = true;
     desktop->round_stale = false;
     task_run(desktop->loop, &account_root, round_work, on_round_done, desktop);
@@ -268,9 +267,14 @@ struct browser *desktop_browser(const struct desktop *desktop)
 void desktop_hello(struct desktop *desktop, struct stream *stream, const json_t *head)
 {
     struct error err;
+    int old_width = desktop->wanted.width, old_height = desktop->wanted.height;
     if (!settings_read_hello(&desktop->wanted, head, &err)) {
         stream_fail(stream, &err);
         return;
+    }
+    if (desktop->wanted.width != old_width || desktop->wanted.height != old_height) {
+        desktop->painted = false;
+        desktop->round_stale = true;
     }
     if (!json_get_boolean(head, "spare", false))
         profile_release_cookies(desktop->profile);
@@ -284,6 +288,17 @@ void desktop_configure(struct desktop *desktop, struct stream *stream, const jso
 {
     profile_release_cookies(desktop->profile);
     settings_read_grants(&desktop->wanted, head);
+    waiters_add(&desktop->configures, stream);
+    desktop_advance(desktop);
+}
+
+void desktop_resize(struct desktop *desktop, struct stream *stream, const json_t *head)
+{
+    struct error err;
+    if (!settings_read_size(&desktop->wanted, head, &err)) {
+        stream_fail(stream, &err);
+        return;
+    }
     waiters_add(&desktop->configures, stream);
     desktop_advance(desktop);
 }

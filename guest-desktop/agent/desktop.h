@@ -14,5 +14,7 @@ struct browser *desktop_browser(const struct desktop *desktop);
 /* The desktop's share of the `hello` op, and the `configure` op. */
 void desktop_hello(struct desktop *desktop, struct stream *stream, const json_t *head);
 void desktop_configure(struct desktop *desktop, struct stream *stream, const json_t *head);
+/* The `resize` op. Unlike `hello` it waits for no window, since those may be anywhere by now. */
+void desktop_resize(struct desktop *desktop, struct stream *stream, const json_t *head);
 /* The `profile` op, after which the browser waits for the next `hello`. */
 void desktop_profile(struct desktop *desktop, struct stream *stream, const json_t *head);

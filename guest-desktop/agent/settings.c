@@ -82,7 +82,7 @@ static bool read_region(struct settings *settings, const json_t *head, struct er
     return true;
 }
 
-bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err)
+bool settings_read_size(struct settings *settings, const json_t *head, struct error *err)
 {
     int64_t width = json_get_integer(head, "width", WIDTH_DEFAULT);
     int64_t height = json_get_integer(head, "height", HEIGHT_DEFAULT);
@@ -90,19 +90,24 @@ bool settings_read_hello(struct settings *settings, const json_t *head, struct e
         height > LIMIT_SCREEN_HEIGHT)
         return error_set(err, ERROR_BAD_REQUEST, "the screen must be from %dx%d to %dx%d",
                          WIDTH_MIN, HEIGHT_MIN, LIMIT_SCREEN_WIDTH, LIMIT_SCREEN_HEIGHT);
+    settings->width = (int)width;
+    settings->height = (int)height;
+    return true;
+}
+
+bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err)
+{
     const char *pem = json_get_string(head, "ca_pem", "");
     json_auto_t *certificates = settings_certificates(pem);
     if (*pem && json_array_size(certificates) == 0)
         return error_set(err, ERROR_BAD_REQUEST, "ca_pem holds no certificate");
 
     struct settings read = *settings;
-    if (!read_region(&read, head, err))
+    if (!settings_read_size(&read, head, err) || !read_region(&read, head, err))
         return false;
 
     settings_free(settings);
     *settings = read;
-    settings->width = (int)width;
-    settings->height = (int)height;
     settings->ca_pem = xstrdup(pem);
     settings->shell = true;
     settings->sudo = false;

@@ -20,6 +20,7 @@ bool settings_equal(const struct settings *a, const struct settings *b);
 
 /* On failure `settings` is as it was. So are its time zone and locale, if the head has none. */
 bool settings_read_hello(struct settings *settings, const json_t *head, struct error *err);
+bool settings_read_size(struct settings *settings, const json_t *head, struct error *err);
 /* Changes `shell` and `sudo`, where the head has them. */
 void settings_read_grants(struct settings *settings, const json_t *head);
 

@@ -98,6 +98,10 @@ const struct method METHODS[] = {
     {"key_down", ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE),
      "Presses keys, and leaves them down"},
     {"key_up", ROLES_DRIVE, INPUT, FIELDS(KEYS, OBSERVE), "Releases keys"},
+    {"resize", ROLES_DRIVE, INPUT, FIELDS(
+        {"width", FIELD_INTEGER, "In pixels", true, 640, LIMIT_SCREEN_WIDTH, .limit = "screen_width"},
+        {"height", FIELD_INTEGER, "In pixels", true, 480, LIMIT_SCREEN_HEIGHT, .limit = "screen_height"}, OBSERVE),
+     "Changes the screen's size, and waits for the windows to follow"},
 
     {"fill", ROLES_DRIVE, INPUT, FIELDS(ELEMENT,
         {"text", FIELD_TEXT, "Its new content; `true` or `false` for a checkbox, and as in 2026-03-31 for a date", .max = LIMIT_TYPE_CHARACTERS, .limit = "type_characters"},

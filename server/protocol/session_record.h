@@ -50,7 +50,7 @@ struct session_record {
 
 /* Groups of its members, beside MEMBERS_ALL. */
 #define SESSION_ASKED (1u << 2)     /* a request to create a session may set them */
-#define SESSION_FIXED (1u << 3)     /* they never change, and the replay's header has them */
+#define SESSION_FIXED (1u << 3)     /* the replay's header has them, as they were at first */
 #define SESSION_INHERITED (1u << 4) /* a guest's memory holds them, so its copies have the same */
 #define SESSION_REPORTED (1u << 5)  /* the session's worker decides them */
 

@@ -12,6 +12,7 @@
 #include "server/worker/profile.h"
 #include "server/worker/screen/mirror.h"
 #include "server/worker/screen/settle.h"
+#include "server/worker/screen_size.h"
 #include "server/worker/secrets.h"
 #include "server/worker/volumes.h"
 
@@ -188,11 +189,12 @@ static json_t *wanted_settings(const struct worker *worker)
 {
     const struct session_record *session = &worker->order.session;
     const struct policy *policy = worker->policy;
-    return json_pack("{ss sI sI ss sb sb ss? ss?}", "hostname", session->id, "width",
-                     (json_int_t)session->width, "height", (json_int_t)session->height, "ca_pem",
-                     worker->order.ca_pem, "shell", !policy || policy_allows_shell(policy), "sudo",
-                     policy && policy_allows_sudo(policy), "timezone", session->timezone, "locale",
-                     session->locale);
+    json_t *settings = json_pack(
+        "{ss ss sb sb ss? ss?}", "hostname", session->id, "ca_pem", worker->order.ca_pem, "shell",
+        !policy || policy_allows_shell(policy), "sudo", policy && policy_allows_sudo(policy),
+        "timezone", session->timezone, "locale", session->locale);
+    json_object_update_new(settings, screen_size_describe(worker));
+    return settings;
 }
 
 static void say_hello(struct handshake *handshake, const struct stream_ops *ops)

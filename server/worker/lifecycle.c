@@ -15,6 +15,7 @@
 #include "server/worker/saved_state.h"
 #include "server/worker/screen/mirror.h"
 #include "server/worker/screen/settle.h"
+#include "server/worker/screen_size.h"
 #include "server/worker/sleep.h"
 #include "server/worker/viewers.h"
 #include "server/worker/volumes.h"
@@ -328,6 +329,7 @@ static void on_new_guest(void *owner, int link, const struct error *err)
     downloads_set_guest(worker->downloads, worker->guest);
     lifecycle->guest_leaving = lifecycle->restored = false;
     lifecycle->paused = lifecycle->on_disk = lifecycle->held = lifecycle->stopped = false;
+    screen_size_reset(worker, lifecycle->actor);
     handshake_forget(worker->handshake);
     handshake_begin(worker->handshake, on_handshake_done);
 }

@@ -21,7 +21,7 @@ static const struct {
     {"tab_close", run_tab_close}, {"dialog", run_dialog}, {"console", run_console},
     {"network", run_network}, {"evaluate", run_evaluate},
     {"shell", run_shell}, {"view", run_view}, {"edit", run_edit}, {"patch", run_patch},
-    {"prompt", run_prompt},
+    {"prompt", run_prompt}, {"resize", run_resize},
     {"batch", run_batch}, {"anthropic", run_dialect}, {"openai", run_dialect},
     {"gemini", run_dialect}, {"request_help", run_request_help}, {"takeover", run_takeover},
     {"handback", run_handback}, {"pause", run_pause}, {"resume", run_resume}, {"reset", run_reset},

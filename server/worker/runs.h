@@ -20,6 +20,7 @@ run_fn run_fill, run_select, run_upload;                         /* run_element.
 run_fn run_accessibility, run_read, run_find;                    /* run_read.c */
 run_fn run_type;                                                 /* run_type.c */
 run_fn run_screenshot, run_thumbnail, run_wait;                  /* run_screen.c */
+run_fn run_resize;                                               /* screen_size.c */
 run_fn run_exec, run_process, run_shell;                         /* run_exec.c */
 run_fn run_file_get, run_file_put;                               /* run_files.c */
 run_fn run_file_share;                                           /* run_file_share.c */

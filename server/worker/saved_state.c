@@ -54,6 +54,7 @@ bool saved_state_write(struct worker *worker, struct error *err)
         return error_set(err, ERROR_WRONG_STATE, "the session has ended");
     json_auto_t *state = describe(worker);
     json_object_set_new(state, "ports", ports_save(worker->ports));
+    json_object_set(state, "resized", worker->resized);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, state);
     return saved_file_replace(CONFINED_FOLDER, FOLDER_WORKER_STATE, worker->order.state_key, &text,
@@ -115,6 +116,7 @@ void saved_state_apply(struct worker *worker, const json_t *state)
 
     json_t *page = json_object_get(state, "page");
     worker->page = json_is_object(page) ? json_incref(page) : NULL;
+    worker->resized = json_incref(json_object_get(state, "resized"));
     /* The agent has been told of its secrets already. */
     json_array_clear(worker->notices);
     json_array_extend(worker->notices, json_object_get(state, "notices"));

@@ -18,6 +18,7 @@
 #include "server/worker/profile.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/saved_state.h"
+#include "server/worker/screen_size.h"
 #include "server/worker/secrets.h"
 #include "server/worker/sleep.h"
 #include "server/worker/timings.h"
@@ -39,6 +40,7 @@ json_t *worker_status(struct worker *worker)
         lifecycle_on_disk(worker->lifecycle), "secrets", worker->secrets);
     json_object_update_new(status, expiry_describe(worker->expiry));
     json_object_update_new(status, sleep_describe(worker->sleep));
+    json_object_update_new(status, screen_size_describe(worker));
     return status;
 }
 

@@ -33,6 +33,7 @@ struct worker {
     struct limits limits;  /* from the order, whatever a later daemon is started with */
     struct policy *policy; /* NULL in the pool, as is `proxy` */
     json_t *page;
+    json_t *resized; /* {width, height}, or NULL if the screen is as the order has it */
     json_t *secrets; /* an array of their descriptions, which hold no value */
 
     struct mirror *mirror;

@@ -121,6 +121,7 @@ def drive(session):
     session.screenshot(region=[0, 0, 90, 90])
     assert session.screenshot_bytes(region=(0, 0, 90, 90), format="jpeg").startswith(b"\xff\xd8")
     session.thumbnail()
+    session.resize(1280, 801)
     session.move(700, 600, observe={"max_edge": 100})
     for step in [session.mouse_down, session.mouse_up, session.page, session.cursor,
                  session.windows, session.accessibility, session.share, session.list_folder,

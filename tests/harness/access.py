@@ -280,6 +280,7 @@ METHODS = {
     "key": method(ACT, **SHIFT),
     "key_down": method(ACT, **SHIFT),
     "key_up": method(ACT, **SHIFT),
+    "resize": method(ACT, width=1280, height=800),
     "fill": method(ACT, ref="none", text="a", gives="bad_request"),
     "select": method(ACT, ref="none", values=["a"], gives="bad_request"),
     "upload": method(ACT, ref="none", paths=["a"], gives="bad_request"),

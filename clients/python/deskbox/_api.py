@@ -1343,6 +1343,23 @@ class SessionApi(Generic[Own]):
             },
         ))
 
+    def resize(
+        self, width: int, height: int, *, observe: bool | t.ScreenshotOptions | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Observed:
+        """Changes the screen's size, and waits for the windows to follow.
+
+        width: In pixels
+        height: In pixels
+        observe: Add a screenshot once the screen settles: true, or its parameters
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/resize", key=idempotency_key or new_key(),
+            body={
+                "width": width, "height": height, "observe": observe,
+            },
+        ))
+
     def fill(
         self, ref: str, *, text: str | None = None, secret: str | None = None,
         observe: bool | t.ScreenshotOptions | None = None, idempotency_key: str | None = None,

@@ -658,6 +658,11 @@ class Pause(TypedDict):
     notices: NotRequired[list[Notice]]
 
 
+class ScreenSize(TypedDict):
+    width: int
+    height: int
+
+
 class Lifetime(TypedDict):
     expires_at: str
     idle_timeout_s: int
@@ -2068,6 +2073,18 @@ class SnapshotCreatedEvent(TypedDict):
     erased: NotRequired[bool]
 
 
+class SessionResizedEvent(TypedDict):
+    type: Literal["session.resized"]
+    data: ScreenSize
+    seq: int
+    time: str
+    actor: Actor
+    session: NotRequired[str]
+    at_ms: NotRequired[int]
+    truncated: NotRequired[bool]
+    erased: NotRequired[bool]
+
+
 class ExtensionLoadedEvent(TypedDict):
     type: Literal["extension.loaded"]
     data: ExtensionChange
@@ -2190,7 +2207,7 @@ Event = Union[
     ReplayFramesErasedEvent, RecordingSlowedEvent, RecordingOmittedEvent, SessionPausedEvent,
     SessionResumedEvent, SessionResetEvent, SessionRestoredEvent, SessionSleptEvent,
     SessionWokeEvent, SessionSleepFailedEvent, SessionWakeFailedEvent, SessionExtendedEvent,
-    SessionForkedEvent, SnapshotCreatedEvent, ExtensionLoadedEvent, ExtensionUnloadedEvent,
-    ExtensionFailedEvent, VolumeRestoredEvent, VolumeSavedEvent, VolumeFailedEvent,
-    ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
+    SessionForkedEvent, SnapshotCreatedEvent, SessionResizedEvent, ExtensionLoadedEvent,
+    ExtensionUnloadedEvent, ExtensionFailedEvent, VolumeRestoredEvent, VolumeSavedEvent,
+    VolumeFailedEvent, ProfileRestoredEvent, ProfileSavedEvent, ProfileFailedEvent,
 ]

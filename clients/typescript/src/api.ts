@@ -506,6 +506,11 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/key_up`, body: params, keyed: true }, options);
   }
 
+  /** Changes the screen's size, and waits for the windows to follow. */
+  resize(params: t.ResizeParams, options: KeyedOptions = {}): Promise<t.Observed> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/resize`, body: params, keyed: true }, options);
+  }
+
   /** Replaces what a field holds, and gives `{element, value}`. */
   fill(params: t.FillParams, options: KeyedOptions = {}): Promise<t.Filled> {
     return this.transport.json({ verb: "POST", path: `${this.path}/fill`, body: params, keyed: true }, options);

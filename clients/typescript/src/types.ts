@@ -669,6 +669,11 @@ export interface Pause {
   notices?: Array<Notice>;
 }
 
+export interface ScreenSize {
+  width: number;
+  height: number;
+}
+
 export interface Lifetime {
   expires_at: string;
   idle_timeout_s: number;
@@ -2075,6 +2080,18 @@ export interface SnapshotCreatedEvent {
   erased?: boolean;
 }
 
+export interface SessionResizedEvent {
+  type: "session.resized";
+  data: ScreenSize;
+  seq: number;
+  time: string;
+  actor: Actor;
+  session?: string;
+  at_ms?: number;
+  truncated?: boolean;
+  erased?: boolean;
+}
+
 export interface ExtensionLoadedEvent {
   type: "extension.loaded";
   data: ExtensionChange;
@@ -2245,6 +2262,7 @@ export type Event =
   | SessionExtendedEvent
   | SessionForkedEvent
   | SnapshotCreatedEvent
+  | SessionResizedEvent
   | ExtensionLoadedEvent
   | ExtensionUnloadedEvent
   | ExtensionFailedEvent
@@ -2777,6 +2795,15 @@ export interface KeyDownParams {
 export interface KeyUpParams {
   /** A chord such as `ctrl+shift+t`; spaces separate chords */
   keys: string;
+  /** Add a screenshot once the screen settles: true, or its parameters */
+  observe?: boolean | ScreenshotOptions;
+}
+
+export interface ResizeParams {
+  /** In pixels */
+  width: number;
+  /** In pixels */
+  height: number;
   /** Add a screenshot once the screen settles: true, or its parameters */
   observe?: boolean | ScreenshotOptions;
 }

@@ -1,6 +1,7 @@
 #include "server/daemon/replays/export.h"
 
 #include "common/file.h"
+#include "common/reader.h"
 #include "common/text.h"
 #include "recorder/format/event.h"
 #include "recorder/format/frame_encoder.h"
@@ -147,6 +148,30 @@ static bool pass_record(struct pass *pass, struct error *err)
     return !is_due || flush(pass, err);
 }
 
+static bool measure_frames(struct exporter *exporter, const struct export_job *job, int source,
+                           struct error *err)
+{
+    AUTO_SCANNER struct scanner scanner = scanner_of(source, NULL);
+    int64_t width = json_get_integer(exporter->replay, "width", 1);
+    int64_t height = json_get_integer(exporter->replay, "height", 1);
+    for (int64_t left = json_get_integer(exporter->verification, "records", 0);
+         left && scanner_next(&scanner, err) == SCAN_RECORD; left--) {
+        if (!export_goes_on(job, err))
+            return false;
+        if (scanner.record.kind != RECORD_KEYFRAME || scanner.is_erased)
+            continue;
+        struct span content = record_content(&scanner.record, scanner.body);
+        struct reader reader = reader_of(content.data, content.size);
+        uint16_t frame_width = reader_u16(&reader);
+        uint16_t frame_height = reader_u16(&reader);
+        width = MAX(width, frame_width);
+        height = MAX(height, frame_height);
+    }
+    exporter->most_width = (int)MIN(width, LIMIT_SCREEN_WIDTH);
+    exporter->most_height = (int)MIN(height, LIMIT_SCREEN_HEIGHT);
+    return true;
+}
+
 static bool pass_all(struct pass *pass, struct error *err)
 {
     const struct export_format *format = pass->format;
@@ -206,7 +231,8 @@ bool export_run(const struct export_job *job, int source, const json_t *replay,
         .scanner = scanner_of(source, NULL),
     };
     pass.exporter.encoder = screenshot_encoder_new(frame_decoder_picture(pass.exporter.frames));
-    bool done = pass_all(&pass, err);
+    bool done = (!format->of_one_size || measure_frames(&pass.exporter, job, source, err)) &&
+                pass_all(&pass, err);
     if (format->release)
         format->release(&pass.exporter);
     screenshot_encoder_free(pass.exporter.encoder);

@@ -10,6 +10,7 @@ struct exporter {
     struct frame_decoder *frames; /* holds the screen as of the last frame */
     bool screen_is_erased;        /* and so black */
     struct screenshot_encoder *encoder;
+    int most_width, most_height; /* of its frames, for a format that is `of_one_size` */
     bool is_for_agent;
     int fd;               /* the result */
     struct buffer output; /* what is appended here is written to `fd` */
@@ -20,6 +21,7 @@ struct exporter {
 struct export_format {
     const char *name; /* and the file name's extension */
     const char *content_type;
+    bool of_one_size; /* which it must know as it begins, so the file is read once more */
     bool (*begin)(struct exporter *exporter, struct error *err);
     bool (*on_event)(struct exporter *exporter, json_t *event, struct error *err);
     /* The screen in `frames` is shown until `at_ms`: a new frame follows, or the end. */

@@ -28,12 +28,17 @@ struct encoding {
     bool is_private;             /* a person has the screen, and it is not recorded */
 };
 
-static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
+static int spawn_ffmpeg(const struct exporter *exporter, int input)
 {
+    struct encoding *encoding = exporter->state;
+    /* H.264 needs even sides. A smaller screen is shown in the top left corner, so that a point has
+     * the same coordinates in both. */
+    AUTO_FREE char *filter =
+        xasprintf("pad=%d:%d", roundup(exporter->most_width, 2), roundup(exporter->most_height, 2));
     /* clang-format off */
-    static const char *const ARGV[] = {
+    const char *const argv[] = {
         "ffmpeg", "-nostdin", "-loglevel", "error", "-f", "ivf", "-i", "pipe:0",
-        "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-vsync", "vfr", "-enc_time_base", "1/1000",
+        "-vf", filter, "-vsync", "vfr", "-enc_time_base", "1/1000",
         "-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-bf", "0", "-g", "50",
         "-pix_fmt", "yuv420p", "-threads", "2",
         "-movflags", "frag_keyframe+empty_moov+default_base_moof", "-f", "mp4", "pipe:1", NULL,
@@ -42,10 +47,10 @@ static int spawn_ffmpeg(struct encoding *encoding, int input, int output)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, exporter->fd, STDOUT_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     int failure =
-        posix_spawnp(&encoding->ffmpeg, ARGV[0], &actions, NULL, (char **)ARGV, (char *[]){NULL});
+        posix_spawnp(&encoding->ffmpeg, argv[0], &actions, NULL, (char **)argv, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     return failure;
 }
@@ -60,7 +65,7 @@ static bool begin(struct exporter *exporter, struct error *err)
         return error_errno(err, "cannot start ffmpeg");
     encoding->input = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    errno = spawn_ffmpeg(encoding, theirs, exporter->fd);
+    errno = spawn_ffmpeg(exporter, theirs);
     if (!errno)
         return true;
     encoding->ffmpeg = 0;
@@ -213,6 +218,7 @@ static void release(struct exporter *exporter)
 const struct export_format export_mp4 = {
     .name = "mp4",
     .content_type = "video/mp4",
+    .of_one_size = true,
     .begin = begin,
     .on_event = on_event,
     .on_time = on_time,

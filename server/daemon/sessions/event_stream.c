@@ -20,7 +20,13 @@ void event_stream_take_status(struct session *session, const json_t *status)
     struct session_record *record = &session->record;
     AUTO_FREE char *old_expiry = xstrdup(record->expires_at ?: "");
     bool was_on_disk = record->on_disk;
+    int64_t old_width = record->width, old_height = record->height;
     session_record_read(record, SESSION_REPORTED, status);
+    if (record->width < 1 || record->width > LIMIT_SCREEN_WIDTH || record->height < 1 ||
+        record->height > LIMIT_SCREEN_HEIGHT) {
+        record->width = old_width;
+        record->height = old_height;
+    }
     int64_t idle_s = json_get_integer(status, "idle_timeout_s", 0);
     if (idle_s > 0 && idle_s <= LIMIT_SESSION_TTL_S)
         record->idle_timeout_s = idle_s;
@@ -30,8 +36,8 @@ void event_stream_take_status(struct session *session, const json_t *status)
     /* The row is written only for what the next daemon must know. */
     enum session_state state = state_of(record, status);
     if (!(session->phase & (SESSION_RUNNING | SESSION_RESTORING)) ||
-        (state == record->state && was_on_disk == record->on_disk &&
-         text_equal(old_expiry, record->expires_at ?: "")))
+        (state == record->state && was_on_disk == record->on_disk && old_width == record->width &&
+         old_height == record->height && text_equal(old_expiry, record->expires_at ?: "")))
         return;
     record->state = state;
     /* A power cut ends any session but one that is paused to disk. */

@@ -159,6 +159,10 @@ const CALLS = {
   key: (p) => ({ icon: "keyboard", text: `press ${p.keys ?? "a key"}` }),
   key_down: (p) => ({ icon: "keyboard", text: `hold ${p.keys ?? "a key"}` }),
   key_up: (p) => ({ icon: "keyboard", text: `let go of ${p.keys ?? "a key"}` }),
+  resize: (p) => ({
+    icon: "monitor",
+    text: `resize the screen${p.width ? ` to ${p.width} × ${p.height}` : ""}`,
+  }),
   wait: (p) => ({ icon: "clock", text: wait(p) }),
   navigate: (p) => ({ icon: "globe", text: go(p) }),
   tabs: () => ({ icon: "eye", text: "list the tabs" }),

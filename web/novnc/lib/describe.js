@@ -153,6 +153,10 @@ const EVENTS = {
     detail: d.message && messageOf(d.message),
   }),
   "session.reset": (d, who) => ({ icon: "reset", tone: "warn", text: `${who} reset the desktop` }),
+  "session.resized": (d) => ({
+    icon: "monitor",
+    text: `The screen became ${d.width} × ${d.height}`,
+  }),
   "session.extended": (d, who) => ({
     icon: "clock",
     text: `${who} extended the session`,

@@ -63,6 +63,8 @@ export class Timeline {
   #sleeps = [];
   /** @type {(Gesture & {at: number})[]} where a person moved the pointer, which has no line */
   #pointers = [];
+  /** @type {{at: number, width: number, height: number}[]} when the screen was resized */
+  #sizes = [];
   duration = 0;
   /** @type {Moment | null} what the session is a copy of */
   parent = null;
@@ -146,6 +148,7 @@ export class Timeline {
     this.#noteSleep(event);
     this.#followEffect(event);
     if (event.type === "session.started") this.parent = event.data?.parent ?? null;
+    if (event.type === "session.resized" && !event.erased) this.#sizes.push({ ...event.data, at });
     if (event.type === "pointer" && !event.erased) {
       this.#pointers.push({
         at: event.at_ms,
@@ -195,6 +198,15 @@ export class Timeline {
    */
   pointerAt(at) {
     return this.#pointers[countWhile(this.#pointers, (pointer) => pointer.at <= at) - 1];
+  }
+
+  /**
+   * The size of the screen at a moment, if it had been resized by then.
+   * @param {number} at
+   * @returns {{width: number, height: number} | undefined}
+   */
+  sizeAt(at) {
+    return this.#sizes[countWhile(this.#sizes, (size) => size.at <= at) - 1];
   }
 
   /**

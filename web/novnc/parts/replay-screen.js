@@ -41,12 +41,16 @@ function labelOf(timeline, { entry, screenAt }) {
  * @param {Playback} playback
  * @param {AbortSignal} signal
  */
-export function replayScreen({ width, height }, picture, timeline, playback, signal) {
+export function replayScreen(replay, picture, timeline, playback, signal) {
   const cover = h("div", { class: "stage-cover" });
   const overlay = new PointerOverlay();
   const element = h("div", { class: "stage" }, picture.element, overlay.element, cover);
-  element.style.setProperty("--aspect", `${width} / ${height}`);
-  overlay.resize(width, height);
+  const fit = () => {
+    const { width, height } = timeline.sizeAt(playback.screenAt) ?? replay;
+    element.style.setProperty("--aspect", `${width} / ${height}`);
+    overlay.resize(width, height);
+  };
+  fit();
 
   /** @type {(label: Label | null) => void} */
   const showCover = slot(cover, (label) => {
@@ -67,6 +71,7 @@ export function replayScreen({ width, height }, picture, timeline, playback, sig
       return showCover(["alert", "This frame cannot be shown", messageOf(error)]);
     }
     showCover(null);
+    fit();
     const pointer =
       entry?.control === "person" ? timeline.pointerAt(playback.position) : entry?.gesture;
     const gesture = pinned?.type === "screenshot" ? null : (pointer ?? null);
