@@ -7,6 +7,7 @@
         assert downloaded == account.report and releasing_operator.released
 """
 
+import contextlib
 import dataclasses
 import os
 import pathlib
@@ -34,8 +35,8 @@ NO_TELEMETRY = {
 }
 
 
-@pytest.fixture
-def environment() -> Iterator[dict[str, str]]:
+@contextlib.contextmanager
+def tool_environment() -> Iterator[dict[str, str]]:
     """A tool's whole environment. Its PATH has Node 24, the tools and `deskbox`, and its HOME and
     TMPDIR are new folders, with paths that are short enough for Unix sockets."""
     assert (NODE_BIN / "node").exists(), "Node 24 is missing; run scripts/setup --agents"
@@ -43,6 +44,12 @@ def environment() -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as temporary:
         yield {"PATH": f"{NODE_BIN}:{TOOLS_BIN}:{BUILD}:/usr/bin:/bin", "LANG": "C.UTF-8",
                "HOME": home, "TMPDIR": temporary, **NO_TELEMETRY, **sanitizers}
+
+
+@pytest.fixture
+def environment() -> Iterator[dict[str, str]]:
+    with tool_environment() as made:
+        yield made
 
 
 @pytest.fixture

@@ -42,33 +42,50 @@ static const char *const ALTERNATIVES[][2] = {
     {"", "/openapi.json lists its own routes, and docs/coming-from.md those of E2B that it has"},
 };
 
+static void refuse(struct e2b *e2b, struct request *request, const struct error *err)
+{
+    if (rpc_is_call(request))
+        rpc_refuse(e2b, request, err);
+    else
+        respond_error(request, err);
+}
+
 static void refuse_operation(void *owner, struct request *request)
 {
     const char *path = request_part(request, "rest");
     size_t i = 0;
     while (!strstr(path, ALTERNATIVES[i][0]))
         i++;
-    struct error *err = ERROR(ERROR_UNSUPPORTED, "Deskbox lacks this operation on /%.100s: %s",
-                              path, ALTERNATIVES[i][1]);
-    if (rpc_is_call(request))
-        rpc_refuse(owner, request, err);
-    else
-        respond_error(request, err);
+    refuse(owner, request,
+           ERROR(ERROR_UNSUPPORTED, "Deskbox lacks this operation on /%.100s: %s", path,
+                 ALTERNATIVES[i][1]));
 }
 
-#define LACKING(verb)                                                        \
-    {                                                                        \
-        verb, E2B "/{rest...}", ROLES_PUBLIC, refuse_operation, BODY_STREAM, \
-            .dialect = &E2B_API_DIALECT                                      \
+/* The SDKs cannot show an error in our own form, and would take a 404 for a missing sandbox. */
+static void refuse_address(void *owner, struct request *request)
+{
+    refuse(owner, request,
+           ERROR(ERROR_BAD_REQUEST,
+                 "E2B_API_URL and E2B_SANDBOX_URL must be the server's address followed by " E2B));
+}
+
+#define REFUSAL(verb, pattern, handler)                                                \
+    {                                                                                  \
+        verb, pattern, ROLES_PUBLIC, handler, BODY_STREAM, .dialect = &E2B_API_DIALECT \
     }
 
 static const struct route LAST_ROUTES[] = {
     E2B_GUEST("GET", "/health", check_health, BODY_NONE),
-    LACKING("GET"),
-    LACKING("POST"),
-    LACKING("PUT"),
-    LACKING("PATCH"),
-    LACKING("DELETE"),
+    REFUSAL("GET", E2B "/{rest...}", refuse_operation),
+    REFUSAL("POST", E2B "/{rest...}", refuse_operation),
+    REFUSAL("PUT", E2B "/{rest...}", refuse_operation),
+    REFUSAL("PATCH", E2B "/{rest...}", refuse_operation),
+    REFUSAL("DELETE", E2B "/{rest...}", refuse_operation),
+    REFUSAL("POST", "/sandboxes{rest...}", refuse_address),
+    REFUSAL("GET", "/v2/sandboxes", refuse_address),
+    REFUSAL("POST", "/v2/sandboxes{rest...}", refuse_address),
+    REFUSAL("POST", "/process.Process/{method}", refuse_address),
+    REFUSAL("POST", "/filesystem.Filesystem/{method}", refuse_address),
     {0},
 };
 

@@ -217,7 +217,7 @@ static void on_drain(void *owner)
 static void on_leave(void *owner)
 {
     struct rpc *rpc = owner;
-    rpc_abort(rpc, ERROR(ERROR_CANCELLED, "the client left"));
+    rpc_abort(rpc, request_why_left(rpc->request));
 }
 
 static void on_deadline(void *owner)
@@ -256,6 +256,12 @@ struct rpc *rpc_receive(struct e2b *e2b, struct request *request, const struct r
     if (read_timeout(request, &rpc->timeout_ms) && rpc->timeout_ms)
         timer_start(&rpc->deadline, rpc->timeout_ms);
     request_watch(request, &OPS, rpc);
+    if (ops) {
+        /* Each of a client's messages has a limit, but not their number or the time between. */
+        struct error err;
+        request_limit_body(request, INT64_MAX, NULL, &err);
+        request_allow_silence(request);
+    }
     return rpc;
 }
 

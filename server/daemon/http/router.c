@@ -46,12 +46,6 @@ static const char *address_advice(const struct request *request, const char *oth
     AUTO_FREE char *key = request_custom_header(request, "x-bb-api-key:");
     if (key && !text_after(request->path, "/browserbase/"))
         return "; Browserbase's SDK needs the server's address followed by /browserbase";
-    AUTO_FREE char *api_key = request_custom_header(request, "x-api-key:");
-    AUTO_FREE char *sandbox = request_custom_header(request, "e2b-sandbox-id:");
-    if ((sandbox || (api_key && !text_after(request->path, "/v1/"))) &&
-        !text_after(request->path, "/e2b/"))
-        return "; E2B's SDK needs the server's address followed by /e2b, in E2B_API_URL and in "
-               "E2B_SANDBOX_URL";
     if (text_after(request->path, "/v1/v1/"))
         return "; give the client the server's address without /v1";
     if (text_after(request->path, "/json") ||
