@@ -5,6 +5,7 @@
 const struct target *const TARGETS[] = {&multipart_target,
                                         &browserbase_target,
                                         &cdp_target,
+                                        &e2b_connect_target,
                                         &patch_target,
                                         &image_target,
                                         &http_target,
