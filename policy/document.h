@@ -1,8 +1,8 @@
 /* The inside of a policy, for the files of policy/ alone. */
 #pragma once
 
+#include "policy/firewall.h"
 #include "policy/policy.h"
-#include "policy/rule.h"
 
 struct policy {
     unsigned references;
@@ -15,6 +15,7 @@ struct policy {
     json_t *released_types, *confirm, *secrets, *extensions; /* arrays of strings */
     unsigned approval_timeout_s;
     bool shell, sudo;
+    struct firewall firewall; /* the session's, and no part of the document */
 };
 
 /* Like policy_parse(), but adds every mistake to `problems`, which must start empty. */

@@ -124,6 +124,13 @@ struct policy *policy_parse(const json_t *document, struct error *err)
     return policy;
 }
 
+struct policy *policy_parse_behind(const json_t *document, const json_t *firewall,
+                                   struct error *err)
+{
+    AUTO_POLICY struct policy *policy = policy_parse(document, err);
+    return policy && firewall_parse(&policy->firewall, firewall, err) ? STEAL(policy) : NULL;
+}
+
 struct policy *policy_builtin(const char *name)
 {
     for (size_t i = 0; POLICY_BUILTIN_NAMES[i]; i++) {
@@ -158,6 +165,7 @@ void policy_unref(struct policy *policy)
     for (size_t i = 0; i < policy->rule_count; i++)
         rule_free(&policy->rules[i]);
     free(policy->rules);
+    firewall_free(&policy->firewall);
     free(policy->proxy_user);
     free(policy->proxy_secret);
     json_decref(policy->released_types);

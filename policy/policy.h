@@ -11,6 +11,9 @@ struct policy;
 
 /* The error is an ERROR_BAD_REQUEST that starts with the field, as in "egress.rules[2].host: ". */
 struct policy *policy_parse(const json_t *document, struct error *err);
+/* The same policy behind a session's firewall, which is as firewall_parse() takes it. */
+struct policy *policy_parse_behind(const json_t *document, const json_t *firewall,
+                                   struct error *err);
 /* "offline", "ask" or "web"; NULL for any other name. */
 struct policy *policy_builtin(const char *name);
 /* The names of the built-in policies, then NULL. */

@@ -147,7 +147,7 @@ bool rule_is_per_request(const struct rule *rule)
     return rule->path || json_array_size(rule->methods) > 0;
 }
 
-static bool matches_host(const struct rule *rule, const char *name, const struct address *address)
+bool rule_matches_host(const struct rule *rule, const char *name, const struct address *address)
 {
     switch (rule->kind) {
     case RULE_ANY_HOST:
@@ -182,7 +182,7 @@ static bool matches_method(const struct rule *rule, const char *method)
 bool rule_matches_connection(const struct rule *rule, const struct attempt *attempt)
 {
     return matches_source(rule, attempt->from) && matches_port(rule, attempt->to.port) &&
-           matches_host(rule, attempt->to.host.name, &attempt->to.host.address);
+           rule_matches_host(rule, attempt->to.host.name, &attempt->to.host.address);
 }
 
 bool rule_matches(const struct rule *rule, const struct attempt *attempt)
@@ -219,7 +219,7 @@ static bool covers_methods(const struct rule *rule, const struct rule *other)
 
 bool rule_covers(const struct rule *rule, const struct rule *other)
 {
-    return matches_host(rule, other->host, &other->range.first) &&
+    return rule_matches_host(rule, other->host, &other->range.first) &&
            rule->range.prefix <= other->range.prefix && covers_ports(rule, other) &&
            matches_source(rule, other->from) && covers_methods(rule, other) &&
            (!rule->path || path_pattern_covers(rule->path, other->path ? other->path : "/*"));

@@ -55,6 +55,7 @@ json_t *rule_to_json(const struct rule *rule);
 
 /* Whether it names methods or a path, and so needs to see each request. */
 bool rule_is_per_request(const struct rule *rule);
+bool rule_matches_host(const struct rule *rule, const char *name, const struct address *address);
 bool rule_matches_connection(const struct rule *rule, const struct attempt *attempt);
 /* A rule that is per request never matches a tunnel. */
 bool rule_matches(const struct rule *rule, const struct attempt *attempt);

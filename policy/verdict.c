@@ -10,6 +10,7 @@
  * in it. */
 #define NAMING_PREFIX_MIN 7
 #define PATH_SHOWN_MAX 200
+#define FIREWALL "firewall"
 
 static const struct rule *find_rule(const struct policy *policy, size_t *index,
                                     const struct attempt *attempt)
@@ -42,7 +43,7 @@ static bool opens_any_protocol(const struct rule *rule, enum egress_action actio
     return action == EGRESS_ASK && !port_is_web(port);
 }
 
-struct verdict verdict_reach(const struct policy *policy, const struct attempt *attempt)
+static struct verdict follow_rules(const struct policy *policy, const struct attempt *attempt)
 {
     struct verdict verdict = {.action = policy->fallback, .rule = "egress.default"};
     const struct rule *rule = find_rule(policy, &verdict.index, attempt);
@@ -73,6 +74,17 @@ struct verdict verdict_reach(const struct policy *policy, const struct attempt *
     return verdict;
 }
 
+struct verdict verdict_reach(const struct policy *policy, const struct attempt *attempt)
+{
+    struct verdict verdict = follow_rules(policy, attempt);
+    const struct host *host = &attempt->to.host;
+    if ((verdict.action == EGRESS_DENY && !verdict.exceptions) ||
+        firewall_passes(&policy->firewall, host,
+                        verdict.pin.family ? &verdict.pin : &host->address))
+        return verdict;
+    return (struct verdict){EGRESS_DENY, verdict.index, FIREWALL, .inspect = verdict.inspect};
+}
+
 bool verdict_releases(const struct policy *policy, const char *url)
 {
     struct attempt attempt = {.from = EGRESS_FROM_BROWSER, .method = "GET"};
@@ -82,7 +94,7 @@ bool verdict_releases(const struct policy *policy, const char *url)
         !path_parse(parsed.rest, &attempt.path, &err))
         return false;
     attempt.to = parsed.endpoint;
-    bool releases = verdict_reach(policy, &attempt).releases;
+    bool releases = follow_rules(policy, &attempt).releases;
     path_free(&attempt.path);
     return releases;
 }
@@ -121,6 +133,10 @@ void verdict_explain(struct buffer *out, const struct policy *policy, const stru
     buffer_printf(out, "%s from the %s %s %s", endpoint_format(&attempt->to, 0).text,
                   EGRESS_SOURCE_NAMES[attempt->from], OUTCOMES[verdict->action], verdict->rule);
 
+    if (text_equal(verdict->rule, FIREWALL)) {
+        buffer_append_text(out, ", with which this session's owner has narrowed its policy.");
+        return;
+    }
     if (verdict->index < policy->rule_count)
         buffer_printf(out, " (host %s).", policy->rules[verdict->index].host);
     else if (verdict->action != policy->fallback)
@@ -168,6 +184,9 @@ bool verdict_admits(const struct policy *policy, const struct verdict *verdict,
     if (locality.own_port && (locality.own_address || class == ADDRESS_LOOPBACK))
         return error_set(err, ERROR_POLICY_DENIED, "%s is Deskbox's own port, which no rule opens.",
                          endpoint_format(&attempt->to, 0).text);
+    if (!firewall_passes(&policy->firewall, &attempt->to.host, address))
+        return error_set(err, ERROR_POLICY_DENIED,
+                         "%s an address that this session's firewall denies.", subject);
     if (verdict->pin.family)
         return address_equal(&verdict->pin, address) ||
                error_set(err, ERROR_POLICY_DENIED, "%s pins another address.", verdict->rule);

@@ -8,7 +8,7 @@
 struct verdict {
     enum egress_action action;
     size_t index;       /* of the rule that decided; past the last for the default */
-    char rule[40];      /* "egress.rules[2]" or "egress.default" */
+    char rule[40];      /* "egress.rules[2]", "egress.default" or "firewall" */
     bool per_request;   /* that rule names methods or a path */
     bool any_protocol;  /* a tunnel that is allowed or approved need not carry TLS or HTTP */
     bool inspect;       /* some rule needs to see the requests to this host */

@@ -10,6 +10,7 @@
 #include "guest-desktop/agent/connector.h"
 #include "guest-desktop/agent/desktop.h"
 #include "guest-desktop/agent/docker.h"
+#include "guest-desktop/agent/environment.h"
 #include "guest-desktop/agent/extension_port.h"
 #include "guest-desktop/agent/extensions.h"
 #include "guest-desktop/agent/files.h"
@@ -21,6 +22,7 @@
 #include "guest-desktop/agent/shell.h"
 #include "guest-desktop/agent/spool.h"
 #include "guest-desktop/agent/system.h"
+#include "guest-desktop/agent/usage.h"
 #include "guest-desktop/agent/volumes.h"
 #include "guest-desktop/capture/capture.h"
 #include "guest-desktop/input/input.h"
@@ -41,6 +43,7 @@ struct agent {
     struct extensions extensions;
     struct input *input; /* NULL until the X server is up */
 
+    json_t *environment;
     struct jobs jobs;
     struct foregrounds foregrounds;
     struct backgrounds backgrounds;
@@ -85,6 +88,17 @@ static void op_secrets(struct agent *agent, struct stream *stream, const json_t 
         stream_close(stream, NULL);
     else
         stream_fail(stream, &err);
+}
+
+static void op_environment(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    environment_add(&agent->environment, head);
+    stream_close(stream, NULL);
+}
+
+static void op_usage(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    stream_close(stream, usage_measure(agent->endpoint.path != NULL));
 }
 
 /* Whether a command has left something running, or one runs in a terminal window. */
@@ -211,6 +225,8 @@ static const struct {
     {"configure", op_configure},
     {"resize", op_resize},
     {"secrets", op_secrets},
+    {"environment", op_environment},
+    {"usage", op_usage},
     {"working", op_working},
     {"freeze", op_freeze},
     {"thaw", op_thaw},
@@ -239,6 +255,7 @@ static void on_open(void *owner, struct stream *stream, json_t *head)
     const char *op = json_get_string(head, "op", "");
     for (size_t i = 0; i < ARRAY_SIZE(OPS); i++) {
         if (text_equal(op, OPS[i].name)) {
+            environment_apply(agent->environment, head);
             OPS[i].run(agent, stream, head);
             return;
         }

@@ -21,7 +21,6 @@
 #define CA_BUNDLE_MAX (16 * MIB)
 #define ZONES "/usr/share/zoneinfo"
 #define LOCALES "/usr/lib/locale"
-#define SUDOERS "/etc/sudoers.d/deskbox-user"
 
 enum {
     WIDTH_DEFAULT = 1280,

@@ -4,6 +4,9 @@
 #include "common/error.h"
 #include "guest-desktop/agent/account.h"
 
+/* It exists while `sudo` is allowed. */
+#define SUDOERS "/etc/sudoers.d/deskbox-user"
+
 struct settings {
     int width, height;
     char *ca_pem; /* may be empty */

@@ -242,7 +242,8 @@ const struct method METHODS[] = {
      "Gives control back and answers a request for help"},
 
     {"pause", ROLES_DRIVE, MANAGE, FIELDS(
-        {"disk", FIELD_BOOLEAN, "Also move a VM's memory to disk"}),
+        {"disk", FIELD_BOOLEAN, "Also move a VM's memory to disk"},
+        {"suspend", FIELD_BOOLEAN, "Also stop its time to live"}),
      "Stops the machine where it is, and gives `{state, on_disk}`"},
     {"resume", ROLES_DRIVE, MANAGE, NO_FIELDS, "Lets a paused or sleeping machine go on"},
     {"reset", ROLES_DRIVE, MANAGE, NO_FIELDS,
@@ -251,15 +252,22 @@ const struct method METHODS[] = {
         {"name", FIELD_TEXT, "For people; it need not be unique", .min = 1, LIMIT_LABEL}),
      "Keeps a VM's memory and disk, and gives the snapshot's `{id, ...}`"},
     {"fork", ROLES_DRIVE, MANAGE, FIELDS(
-        {"count", FIELD_INTEGER, "How many children; 1 by default", .min = 1, LIMIT_FORK, .limit = "fork"}),
+        {"count", FIELD_INTEGER, "How many children; 1 by default", .min = 1, LIMIT_FORK, .limit = "fork"},
+        {"ttl_s", FIELD_INTEGER, "How long each lives; by default the parent's `ttl_s`", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
      "Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`"},
     {"save_volumes", ROLES_DRIVE, METHOD_MANAGES | METHOD_ORDERED, FIELDS(
         {"name", FIELD_TEXT, "Only this one", .min = 1, 63}),
      "Saves its volumes now, and gives `{items: [{name, bytes}]}`"},
     {"extend", ROLES_DRIVE, METHOD_AT_REST, FIELDS(
         {"ttl_s", FIELD_INTEGER, "How long it lives from now", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
-        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; by default at least `ttl_s`, unless it sleeps when idle", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"}),
+        {"idle_timeout_s", FIELD_INTEGER, "How long it lives unused; by default at least `ttl_s`, unless it sleeps when idle", .min = 1, LIMIT_SESSION_TTL_S, .limit = "session_ttl_s"},
+        {"clamp", FIELD_BOOLEAN, "Take as much of `ttl_s` as the limit leaves, in place of an error"}),
      "Changes when the session ends, and gives `{expires_at, idle_timeout_s}`"},
+    {"firewall", ROLES_DRIVE, METHOD_MANAGES | METHOD_AT_REST, FIELDS(
+        {"allow", FIELD_TEXT_LIST, "Hosts and ranges that pass on to the policy; without `deny`, no others do"},
+        {"deny", FIELD_TEXT_LIST, "Those that are refused, unless they are in `allow`; `*` is all"}),
+     "Replaces the lists that narrow the session's policy, and gives them"},
+    {"usage", ROLES_DRIVE, ROUTE | METHOD_AT_REST, NO_FIELDS},
 
     {"pty", ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
         {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},

@@ -21,6 +21,7 @@ static const struct member PROFILE[] = {
 static const struct member ORDER[] = {
     MEMBER(struct order, limits, ORDER_KEPT),
     MEMBER(struct order, url, ORDER_KEPT),
+    MEMBER(struct order, env, ORDER_KEPT | MEMBER_OPTIONAL),
     MEMBER(struct order, ca_pem, 0),
     MEMBER(struct order, actor, 0),
     MEMBER(struct order, stand_by, 0),

@@ -30,6 +30,7 @@ struct order {
     json_t *volumes;     /* {NAME: {key, quota_bytes}} of those that it saves, or NULL */
     json_t *actor;       /* who created the session */
     char *url;           /* the first page, or NULL */
+    json_t *env;         /* for its commands, or NULL; the daemon stores it nowhere */
     bool stand_by;       /* a fork's child, which pauses until its siblings have painted */
     json_t *credentials; /* for its replay */
     char *authority;     /* the session's own CA, as PEM */

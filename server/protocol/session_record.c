@@ -5,6 +5,7 @@
 const char *const SESSION_STATE_NAMES[] = {"starting", "running", "paused", "sleeping",
                                            "ended",    "failed",  NULL};
 static const char *const IDLE_ACTION_NAMES[] = {"end", "sleep", NULL};
+static const char *const TTL_ACTION_NAMES[] = {"end", "suspend", NULL};
 
 #define ROW(...) MEMBER(struct session_record, __VA_ARGS__)
 #define OF_THE_GUEST (SESSION_ASKED | SESSION_FIXED | SESSION_INHERITED)
@@ -26,9 +27,13 @@ static const struct member MEMBERS[] = {
     ROW(idle_timeout_s, SESSION_ASKED),
     ROW(on_idle, SESSION_ASKED, IDLE_ACTION_NAMES),
     ROW(sleep_timeout_s, SESSION_ASKED | MEMBER_OPTIONAL),
+    ROW(on_ttl, SESSION_ASKED, TTL_ACTION_NAMES),
+    ROW(auto_resume, SESSION_ASKED),
+    ROW(firewall, SESSION_ASKED | SESSION_REPORTED | MEMBER_OPTIONAL),
     ROW(linger_s, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(keep_downloads, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(user_metadata, SESSION_ASKED | MEMBER_OPTIONAL),
+    ROW(e2b, SESSION_ASKED | MEMBER_OPTIONAL),
     ROW(created_at, SESSION_FIXED),
     ROW(expires_at, SESSION_REPORTED),
     ROW(ended_at, 0),
@@ -73,6 +78,11 @@ void session_record_copy(struct session_record *to, unsigned group,
 void session_record_clear(struct session_record *record)
 {
     mapping_clear(MEMBERS, record);
+}
+
+bool session_record_wakes(const struct session_record *record)
+{
+    return record->on_idle == IDLE_SLEEP || record->auto_resume;
 }
 
 struct ownership session_record_ownership(const struct session_record *record)

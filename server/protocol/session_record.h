@@ -19,6 +19,11 @@ enum idle_action {
     IDLE_SLEEP,
 };
 
+enum ttl_action {
+    TTL_END,
+    TTL_SUSPEND,
+};
+
 /* The values of `end_reason` that mean that its time was up. */
 #define END_OF_TTL "its time to live ran out"
 #define END_OF_IDLE "idle timeout"
@@ -42,9 +47,13 @@ struct session_record {
     json_t *volumes;        /* [{name, path, read_only, save}], or NULL for none */
     enum idle_action on_idle;
     json_t *sleep_timeout_s; /* NULL unless it sleeps when idle */
+    enum ttl_action on_ttl;
+    bool auto_resume; /* a call that needs the guest ends a suspension */
+    json_t *firewall; /* {allow?, deny?}, or NULL */
     /* These are only shown. */
     json_t *asleep, *sleep_error;
     json_t *user_metadata;
+    json_t *e2b; /* what E2B's API was asked and gives back, or NULL */
     json_t *labels, *controller, *waiting, *page, *expiring, *secrets, *profile_save;
 };
 
@@ -63,4 +72,6 @@ void session_record_copy(struct session_record *to, unsigned group,
 void session_record_clear(struct session_record *record);
 #define AUTO_SESSION_RECORD CLEANUP(session_record_clear)
 
+/* Whether a call wakes it once it is asleep or suspended. */
+bool session_record_wakes(const struct session_record *record);
 struct ownership session_record_ownership(const struct session_record *record);

@@ -322,7 +322,8 @@ static void on_awake(void *owner, const struct error *err)
 static bool waits_to_wake(struct call *call)
 {
     unsigned flags = call->method->flags;
-    return sleep_is_enabled(call->worker) && (!(flags & METHOD_AT_REST) || flags & METHOD_WAKES) &&
+    return session_record_wakes(&call->worker->order.session) &&
+           (!(flags & METHOD_AT_REST) || flags & METHOD_WAKES) &&
            call_allowed(call, &(struct error){0}) &&
            !sleep_hold(call->worker, &call->hold, call->actor, on_awake, call);
 }

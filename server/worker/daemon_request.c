@@ -49,7 +49,7 @@ static void on_children(void *owner, json_t *children, const struct error *err)
     call_on_result(call, children, err);
 }
 
-static void ask_for_call(struct call *call, const char *op, const struct stream_ops *ops)
+void daemon_request_ask(struct call *call, const char *op, const struct stream_ops *ops)
 {
     struct error err;
     call->guest = daemon_request_open(call, op, ops, call, &err);
@@ -61,7 +61,7 @@ void daemon_request_deliver(struct call *call)
 {
     static const struct stream_ops SNAPSHOT = {.on_close = on_snapshot};
     static const struct stream_ops FORK = {.on_close = on_children};
-    ask_for_call(call, "deliver", text_equal(call->method->name, "fork") ? &FORK : &SNAPSHOT);
+    daemon_request_ask(call, "deliver", text_equal(call->method->name, "fork") ? &FORK : &SNAPSHOT);
 }
 
 static json_t *extend(struct call *call, struct error *err)
@@ -74,6 +74,8 @@ static json_t *extend(struct call *call, struct error *err)
     int64_t least_s = sleep_is_enabled(worker) ? 0 : ttl_s;
     int64_t idle_s = json_get_integer(call->params, "idle_timeout_s",
                                       MAX(least_s, json_get_integer(before, "idle_timeout_s", 0)));
+    if (json_get_boolean(call->params, "clamp", false))
+        ttl_s = MIN(ttl_s, most_s);
     if (ttl_s > most_s) {
         error_set(err, ERROR_TOO_LARGE,
                   "a session lives %" PRId64 " s at most, so ttl_s may now be %" PRId64
@@ -100,7 +102,7 @@ void run_extend(struct call *call)
     static const struct stream_ops OPS = {.on_close = on_extension};
     if (json_get_integer(call->params, "ttl_s", 0) ||
         json_get_integer(call->params, "idle_timeout_s", 0))
-        ask_for_call(call, "permit", &OPS);
+        daemon_request_ask(call, "permit", &OPS);
     else
         call_fail(call, ERROR(ERROR_BAD_REQUEST, "give ttl_s, idle_timeout_s or both"));
 }

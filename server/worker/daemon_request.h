@@ -11,3 +11,5 @@ struct stream *daemon_request_open(const struct call *call, const char *op,
  * call.
  */
 void daemon_request_deliver(struct call *call);
+/* Makes the request the stream that the call waits for, or fails the call. */
+void daemon_request_ask(struct call *call, const char *op, const struct stream_ops *ops);

@@ -7,6 +7,7 @@
 #include "server/worker/browser.h"
 #include "server/worker/calls.h"
 #include "server/worker/control.h"
+#include "server/worker/daemon_request.h"
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/egress/proxy.h"
 #include "server/worker/events.h"
@@ -162,7 +163,8 @@ void run_policy_set(struct call *call)
     AUTO_SESSION_POLICY struct session_policy given = {0};
     session_policy_read(&given, call->params);
     struct error err;
-    AUTO_POLICY struct policy *policy = policy_parse(given.document, &err);
+    AUTO_POLICY struct policy *policy =
+        policy_parse_behind(given.document, worker->order.session.firewall, &err);
     if (!policy ||
         !events_record(worker->events, "policy.changed", call->actor,
                        json_pack("{ss? sO}", "name", given.name, "policy", given.document), &err) ||
@@ -183,4 +185,33 @@ void run_policy_set(struct call *call)
     json_auto_t *settings = json_pack("{sb sb}", "shell", policy_allows_shell(policy), "sudo",
                                       policy_allows_sudo(policy));
     call_guest(call, "configure", settings, &OPS);
+}
+
+/* The lists meet the policy as it was given, so that nothing is left of the last ones. */
+static bool set_firewall(struct call *call, struct error *err)
+{
+    struct worker *worker = call->worker;
+    struct order *order = &worker->order;
+    AUTO_POLICY struct policy *policy =
+        policy_parse_behind(order->policy.document, call->params, err);
+    if (!policy || !proxy_set_policy(worker->proxy, policy, order->policy.secrets, err))
+        return false;
+    policy_unref(worker->policy);
+    worker->policy = STEAL(policy);
+    json_replace(&order->session.firewall, json_copy(call->params));
+    worker_report(worker);
+    return true;
+}
+
+static void on_firewall_permit(void *owner, json_t *result, const struct error *refusal)
+{
+    struct call *call = owner;
+    struct error err;
+    call_on_result(call, call->params, refusal || set_firewall(call, &err) ? refusal : &err);
+}
+
+void run_firewall(struct call *call)
+{
+    static const struct stream_ops OPS = {.on_close = on_firewall_permit};
+    daemon_request_ask(call, "permit", &OPS);
 }

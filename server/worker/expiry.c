@@ -10,10 +10,14 @@
 #include "server/worker/lifecycle.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/sleep.h"
+#include "server/worker/volumes.h"
 
 /* The warning comes this long before the end, or halfway if that is later. */
 #define WARNING_MS (5 * 60 * 1000)
 #define SLEEP_WARNING_MS (24 * 3600 * 1000)
+/* A session that is resumed after its time was up lives at least this long, to finish its call. */
+#define RENEWED_MIN_S 300
+#define SUSPEND_RETRY_MS 250
 
 /* Its timer runs out twice: for the warning, and for the end. */
 struct countdown {
@@ -64,12 +68,29 @@ static void countdown_warn(struct expiry *expiry, struct countdown *countdown, c
         worker_notice(worker, json_pack("{ss so}", "type", "session.expiring", "message", message));
 }
 
+static bool suspends_next(const struct expiry *expiry)
+{
+    return expiry->worker->order.session.on_ttl == TTL_SUSPEND && !expiry->suspended;
+}
+
+/* It waits for a person who has control, as they would only resume it. */
+static void suspend_when_free(struct expiry *expiry)
+{
+    struct worker *worker = expiry->worker;
+    timer_start(&expiry->ttl.timer, SUSPEND_RETRY_MS);
+    if (!control_held(worker->control) && !lifecycle_busy(worker->lifecycle) &&
+        !volumes_saving(worker->volumes))
+        lifecycle_suspend(worker->lifecycle);
+}
+
 static void on_ttl(void *owner)
 {
     struct expiry *expiry = owner;
     if (expiry->worker->phase != WORKER_RUNNING)
         return;
-    if (expiry->ttl.warning)
+    if (suspends_next(expiry))
+        suspend_when_free(expiry);
+    else if (expiry->ttl.warning)
         worker_end(expiry->worker, expiry->suspended ? END_OF_SLEEP : END_OF_TTL, NULL);
     else if (expiry->suspended)
         countdown_warn(expiry, &expiry->ttl, "sleep", NULL);
@@ -140,7 +161,9 @@ static void end_in(struct expiry *expiry, int64_t ms)
     expiry->expires_ms = clock_wall_ms() + ms;
     expiry->ends_ms = clock_monotonic_ms() + ms;
     expiry->ttl.length_ms = MAX(ms, 1);
-    expiry->ttl.lead_ms = expiry->suspended ? SLEEP_WARNING_MS : WARNING_MS;
+    expiry->ttl.lead_ms = expiry->suspended       ? SLEEP_WARNING_MS
+                          : suspends_next(expiry) ? 0
+                                                  : WARNING_MS;
     countdown_start(expiry, &expiry->ttl);
 }
 
@@ -151,7 +174,10 @@ static int64_t life_left_ms(const struct expiry *expiry)
 
 static int64_t sleep_timeout_ms(const struct expiry *expiry)
 {
-    return json_integer_value(expiry->worker->order.session.sleep_timeout_s) * 1000;
+    const struct worker *worker = expiry->worker;
+    return (json_integer_value(worker->order.session.sleep_timeout_s)
+                ?: worker->limits.session_sleep_s) *
+           1000;
 }
 
 void expiry_start(struct expiry *expiry)
@@ -201,6 +227,15 @@ void expiry_suspend(struct expiry *expiry)
     expiry->suspended = true;
     timer_stop(&expiry->idle.timer);
     end_in(expiry, sleep_timeout_ms(expiry));
+}
+
+void expiry_renew(struct expiry *expiry)
+{
+    const struct worker *worker = expiry->worker;
+    int64_t most_s = worker->limits.session_ttl_s;
+    if (expiry->life_ms < 1000)
+        expiry->life_ms = MIN(MAX(worker->order.session.ttl_s, RENEWED_MIN_S), most_s) * 1000;
+    expiry->spare_ms = most_s * 1000 - expiry->life_ms;
 }
 
 int64_t expiry_resume(struct expiry *expiry)

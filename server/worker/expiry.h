@@ -1,5 +1,6 @@
 /* Ends a session when its time to live runs out, or it has been idle or asleep for too long, and
- * warns before each. One with `on_idle: "sleep"` falls asleep in place of ending as idle. */
+ * warns before each. One with `on_idle: "sleep"` falls asleep in place of ending as idle, and one
+ * with `on_ttl: "suspend"` is suspended when its time is up. */
 #pragma once
 
 #include "server/worker/worker.h"
@@ -22,6 +23,9 @@ bool expiry_in_use(const struct expiry *expiry);
  * gives the milliseconds that have passed. */
 void expiry_suspend(struct expiry *expiry);
 int64_t expiry_resume(struct expiry *expiry);
+/* For a suspension, which only its owner can cause: the limit on its life in all counts anew, as
+ * it does for a fork's child. If its time was up, it gets some for when it is resumed. */
+void expiry_renew(struct expiry *expiry);
 bool expiry_is_suspended(const struct expiry *expiry);
 
 /* When the session ends if nothing changes, by the wall clock. */

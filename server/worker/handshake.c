@@ -59,6 +59,27 @@ static bool handshake_check_step(struct handshake *handshake, const char *step,
     return handshake->worker->phase != WORKER_ENDED;
 }
 
+static void on_environment(void *owner, json_t *result, const struct error *err)
+{
+    struct handshake *handshake = owner;
+    timer_stop(&handshake->deadline);
+    if (handshake_check_step(handshake, "setting env", err))
+        handshake->ready(handshake->worker);
+}
+
+static void send_environment(struct handshake *handshake)
+{
+    static const struct stream_ops OPS = {.on_close = on_environment};
+    struct worker *worker = handshake->worker;
+    if (!worker->order.env) {
+        handshake->ready(worker);
+        return;
+    }
+    timer_start(&handshake->deadline, HANDSHAKE_TIMEOUT_MS);
+    stream_open(worker->guest, json_pack("{ss sO}", "op", "environment", "env", worker->order.env),
+                &OPS, handshake);
+}
+
 static void on_painted(void *owner, const struct error *err)
 {
     struct handshake *handshake = owner;
@@ -74,7 +95,7 @@ static void on_painted(void *owner, const struct error *err)
     struct worker *worker = handshake->worker;
     if (json_array_size(worker->secrets) > 0 || worker->order.session.parent)
         secrets_tell_guest(worker);
-    handshake->ready(worker);
+    send_environment(handshake);
 }
 
 static void on_first_page_settled(void *owner, const struct settle_result *result,

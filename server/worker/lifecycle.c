@@ -1,5 +1,6 @@
 #include "server/worker/lifecycle.h"
 
+#include "common/log.h"
 #include "server/protocol/supervisor_request.h"
 #include "server/worker/browser.h"
 #include "server/worker/calls.h"
@@ -30,6 +31,7 @@ struct lifecycle {
     bool paused, on_disk; /* as the API shows it */
     bool held, stopped;   /* the link is held; the machine is stopped (also to snapshot) */
     bool restored;        /* an earlier worker held the link, and this one has yet to use it */
+    bool suspends;        /* the pause that is under way also stops its time to live */
     bool resetting, guest_leaving;
     bool siblings_pending, awaiting_siblings;
 
@@ -94,6 +96,23 @@ static void ask_permit(struct lifecycle *lifecycle)
 static bool is_asleep(const struct lifecycle *lifecycle)
 {
     return expiry_is_suspended(lifecycle->worker->expiry);
+}
+
+static bool is_asked_to_suspend(const struct lifecycle *lifecycle)
+{
+    return lifecycle->call && json_get_boolean(lifecycle->call->params, "suspend", false);
+}
+
+/* A session's own token may pause it, but not put off its end. */
+static void ask_to_pause(struct lifecycle *lifecycle)
+{
+    static const struct stream_ops OPS = {.on_close = on_server_answer};
+    struct error err;
+    lifecycle->suspends = is_asked_to_suspend(lifecycle);
+    if (!lifecycle->suspends)
+        step_done(lifecycle, NULL);
+    else if (!daemon_request_open(lifecycle->call, "permit", &OPS, lifecycle, &err))
+        step_done(lifecycle, &err);
 }
 
 static void ask_to_sleep(struct lifecycle *lifecycle)
@@ -225,8 +244,12 @@ static void note_pause(struct lifecycle *lifecycle, bool on_disk)
     sleep_end(lifecycle->worker->sleep, lifecycle->actor);
     lifecycle->paused = true;
     lifecycle->on_disk |= on_disk;
-    if (changed)
-        announce(lifecycle, "session.paused", json_pack("{sb}", "on_disk", lifecycle->on_disk));
+    if (lifecycle->suspends)
+        sleep_suspend(lifecycle->worker->sleep);
+    if (changed || lifecycle->suspends)
+        announce(lifecycle, "session.paused",
+                 json_pack("{sb so*}", "on_disk", lifecycle->on_disk, "suspended",
+                           lifecycle->suspends ? json_true() : NULL));
     step_done(lifecycle, NULL);
 }
 
@@ -244,12 +267,12 @@ static void note_resumed(struct lifecycle *lifecycle)
 {
     bool was_paused = lifecycle->paused;
     lifecycle->paused = lifecycle->on_disk = false;
-    if (is_asleep(lifecycle)) {
-        sleep_end(lifecycle->worker->sleep, lifecycle->actor);
+    bool woke = is_asleep(lifecycle) && sleep_is_enabled(lifecycle->worker);
+    sleep_end(lifecycle->worker->sleep, lifecycle->actor);
+    if (woke)
         worker_report(lifecycle->worker);
-    } else if (was_paused) {
+    else if (was_paused)
         announce(lifecycle, "session.resumed", json_object());
-    }
     step_done(lifecycle, NULL);
 }
 
@@ -379,11 +402,14 @@ static void await_siblings(struct lifecycle *lifecycle)
 }
 
 static step *const STAND_BY[] = {stop, await_siblings, unstop, catch_up, finish};
-static step *const PAUSE[] = {ask_to_wake, hold, stop, note_paused, finish};
-static step *const UNLOAD[] = {ask_to_wake, sync_record, save_volumes,  hold,  stop,
-                               unload,      save_state,  note_unloaded, finish};
+static step *const PAUSE[] = {ask_to_pause, ask_to_wake, hold, stop, note_paused, finish};
+static step *const UNLOAD[] = {ask_to_pause, ask_to_wake, sync_record, save_volumes,  hold,
+                               stop,         unload,      save_state,  note_unloaded, finish};
 static step *const SLEEP[] = {ask_to_sleep, save_volumes, hold,        check_idle,
                               stop,         unload,       fall_asleep, finish};
+static step *const SUSPEND_ON_DISK[] = {ask_to_sleep, save_volumes, hold,          stop,
+                                        unload,       save_state,   note_unloaded, finish};
+static step *const SUSPEND[] = {save_volumes, hold, stop, note_paused, finish};
 static step *const RESUME[] = {ask_to_wake, wake, note_resumed, set_clock, finish};
 static step *const SAVE[] = {ask_permit, hold, stop, save, hand_over, unstop, set_clock, finish};
 static step *const RESET[] = {ask_to_wake, replace_guest, note_reset, finish};
@@ -423,6 +449,14 @@ static void finish(struct lifecycle *lifecycle)
     if (lifecycle->failed &&
         (lifecycle->list == SLEEP || (lifecycle->list == RESUME && is_asleep(lifecycle))))
         sleep_note_failure(lifecycle->worker->sleep, lifecycle->actor, &lifecycle->failure);
+    if (lifecycle->failed && lifecycle->list == SUSPEND)
+        worker_end(lifecycle->worker, END_OF_TTL, NULL);
+    if (lifecycle->failed && lifecycle->list == SUSPEND_ON_DISK &&
+        lifecycle->worker->phase == WORKER_RUNNING) {
+        log_warning("is suspended in memory, and not on disk: %s", lifecycle->failure.message);
+        lifecycle_begin(lifecycle, SUSPEND, NULL);
+        return;
+    }
     calls_check(lifecycle->worker->calls);
     sleep_review(lifecycle->worker->sleep);
     run_pending_wake(lifecycle);
@@ -440,6 +474,13 @@ void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor, void (*then)(str
 void lifecycle_sleep(struct lifecycle *lifecycle)
 {
     lifecycle_begin(lifecycle, SLEEP, NULL);
+}
+
+void lifecycle_suspend(struct lifecycle *lifecycle)
+{
+    bool is_vm = ISOLATION_TRAITS[lifecycle->worker->order.session.isolation].is_vm;
+    lifecycle->suspends = true;
+    lifecycle_begin(lifecycle, is_vm ? SUSPEND_ON_DISK : SUSPEND, NULL);
 }
 
 void lifecycle_restore(struct lifecycle *lifecycle)
@@ -538,6 +579,7 @@ bool lifecycle_guest_leaving(const struct lifecycle *lifecycle)
 
 bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *err)
 {
-    return !lifecycle->paused || is_asleep(lifecycle) ||
+    return !lifecycle->paused ||
+           (is_asleep(lifecycle) && session_record_wakes(&lifecycle->worker->order.session)) ||
            error_set(err, ERROR_WRONG_STATE, "the session is paused; call resume");
 }

@@ -14,7 +14,7 @@ bool lifecycle_on_disk(const struct lifecycle *lifecycle);
 bool lifecycle_resetting(const struct lifecycle *lifecycle);
 /* The guest is about to be replaced, so losing its link must not fail the session. */
 bool lifecycle_guest_leaving(const struct lifecycle *lifecycle);
-/* Fails during a pause that was ordered. A sleeping session passes, and needs a sleep_hold(). */
+/* Fails during a pause. A session that a call wakes passes, and needs a sleep_hold(). */
 bool lifecycle_check_running(const struct lifecycle *lifecycle, struct error *err);
 
 /* Resumes a paused session, after whatever is under way. `then`, which may be NULL, follows once
@@ -24,6 +24,10 @@ void lifecycle_wake(struct lifecycle *lifecycle, json_t *actor,
 
 /* Puts a session that runs to sleep, unless it is used meanwhile. No list may be under way. */
 void lifecycle_sleep(struct lifecycle *lifecycle);
+
+/* Suspends a session whose time is up: on the disk if it can be, or else in memory. No list may be
+ * under way. */
+void lifecycle_suspend(struct lifecycle *lifecycle);
 
 /* For a worker that takes up a session that an earlier one left paused to disk. */
 void lifecycle_restore(struct lifecycle *lifecycle);

@@ -30,6 +30,7 @@ static const struct {
     {"file_get", run_file_get}, {"file_put", run_file_put}, {"file_delete", run_in_guest},
     {"file_upload", run_file_upload},
     {"port_open", run_port_open}, {"port_list", run_port_list}, {"port_revoke", run_port_revoke},
+    {"firewall", run_firewall}, {"usage", run_usage},
     {"thumbnail", run_thumbnail}, {"cdp_version", run_cdp_version}, {"cdp_list", run_cdp_list},
     {"download_list", run_download_list}, {"download_release", run_download_release},
     {"download_reject", run_download_reject}, {"download_content", run_download_content},

@@ -67,7 +67,7 @@ bool sleep_hold(struct worker *worker, struct sleep_hold *hold, json_t *actor,
                 void (*on_awake)(void *owner, const struct error *err), void *owner)
 {
     struct sleep *sleep = worker->sleep;
-    if (!sleep_is_enabled(worker) || hold->sleep)
+    if (!session_record_wakes(&worker->order.session) || hold->sleep)
         return !hold->on_awake;
     bool waits = is_asleep(sleep) || lifecycle_busy(worker->lifecycle);
     *hold = (struct sleep_hold){sleep, waits ? on_awake : NULL, owner, json_incref(actor)};
@@ -176,6 +176,14 @@ bool sleep_begin(struct sleep *sleep, struct error *err)
     return true;
 }
 
+void sleep_suspend(struct sleep *sleep)
+{
+    expiry_suspend(sleep->worker->expiry);
+    expiry_renew(sleep->worker->expiry);
+    sleep->noted_refusal = false;
+    drop_warnings(sleep->worker->notices);
+}
+
 void sleep_end(struct sleep *sleep, json_t *actor)
 {
     struct worker *worker = sleep->worker;
@@ -183,9 +191,10 @@ void sleep_end(struct sleep *sleep, json_t *actor)
         return;
     int64_t slept_ms = expiry_resume(worker->expiry);
     sleep->waking = false;
-    events_note(worker->events, "session.woke", actor,
-                json_pack("{sI so}", "slept_ms", (json_int_t)slept_ms, "expires_at",
-                          json_time(expiry_time_ms(worker->expiry))));
+    if (sleep_is_enabled(worker))
+        events_note(worker->events, "session.woke", actor,
+                    json_pack("{sI so}", "slept_ms", (json_int_t)slept_ms, "expires_at",
+                              json_time(expiry_time_ms(worker->expiry))));
 }
 
 static void note_failed_sleep(struct sleep *sleep, const struct error *why)

@@ -38,6 +38,9 @@ void sleep_ask(struct sleep *sleep, void (*done)(void *owner, const struct error
                void *owner);
 /* The machine is on the disk. If this fails, the session is not asleep. */
 bool sleep_begin(struct sleep *sleep, struct error *err);
+/* A paused session's time to live stops too. From then on it counts as asleep here, although a
+ * call wakes it only if session_record_wakes(). */
+void sleep_suspend(struct sleep *sleep);
 /* Does nothing unless the session is asleep. */
 void sleep_end(struct sleep *sleep, json_t *actor);
 /* A try to fall asleep or to wake has failed. */

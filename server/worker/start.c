@@ -41,11 +41,22 @@ static bool open_common_parts(struct worker *worker, struct error *err)
 
 static bool open_own_parts(struct worker *worker, struct error *err)
 {
-    if (!(worker->policy = policy_parse(worker->order.policy.document, err)) ||
-        !events_start(worker->unstarted_events, err))
+    const struct order *order = &worker->order;
+    worker->policy = policy_parse_behind(order->policy.document, order->session.firewall, err);
+    if (!worker->policy || !events_start(worker->unstarted_events, err))
         return false;
     worker->events = STEAL(worker->unstarted_events);
     return true;
+}
+
+/* The values are often keys to other services. */
+static json_t *names_of(json_t *variables)
+{
+    json_t *names = variables ? json_array() : NULL, *value;
+    const char *name;
+    json_object_foreach(variables, name, value)
+        json_array_append_new(names, json_string(name));
+    return names;
 }
 
 static bool record_start(struct worker *worker, struct error *err)
@@ -55,6 +66,8 @@ static bool record_start(struct worker *worker, struct error *err)
         "{ss sI sI so ss* sO*}", "isolation", ISOLATION_NAMES[session->isolation], "width",
         (json_int_t)session->width, "height", (json_int_t)session->height, "policy",
         policy_to_json(worker->policy), "url", worker->order.url, "parent", session->parent);
+    json_object_set(started, "firewall", session->firewall);
+    json_object_set_new(started, "env", names_of(worker->order.env));
     return events_record(worker->events, "session.started", worker->order.actor, started, err);
 }
 

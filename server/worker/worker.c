@@ -22,6 +22,7 @@
 #include "server/worker/secrets.h"
 #include "server/worker/sleep.h"
 #include "server/worker/timings.h"
+#include "server/worker/usage.h"
 #include "server/worker/volumes.h"
 
 #define ORDER_TIMEOUT_MS 300000
@@ -38,6 +39,7 @@ json_t *worker_status(struct worker *worker)
         worker->page, "policy", worker->order.policy.name, "expiring",
         expiry_warning(worker->expiry), "paused", lifecycle_paused(worker->lifecycle), "on_disk",
         lifecycle_on_disk(worker->lifecycle), "secrets", worker->secrets);
+    json_object_set(status, "firewall", worker->order.session.firewall ?: json_null());
     json_object_update_new(status, expiry_describe(worker->expiry));
     json_object_update_new(status, sleep_describe(worker->sleep));
     json_object_update_new(status, screen_size_describe(worker));
@@ -88,9 +90,10 @@ static void on_heartbeat_answer(void *owner, json_t *result, const struct error 
 {
     struct worker *worker = owner;
     worker->heartbeat_unanswered = false;
+    usage_note(worker, result);
 }
 
-/* Pings the guest. Any answer shows that it is alive, even an `unsupported` error. */
+/* Any answer of the guest's shows that it is alive, even an `unsupported` error. */
 static void on_heartbeat(void *owner)
 {
     static const struct stream_ops OPS = {.on_close = on_heartbeat_answer};
@@ -98,7 +101,8 @@ static void on_heartbeat(void *owner)
     if (worker->heartbeat_unanswered)
         worker_fail(worker, "the guest stopped", ERROR(ERROR_TIMEOUT, "it no longer answers"));
     worker->heartbeat_unanswered = true;
-    stream_open(worker->guest, json_pack("{ss}", "op", "ping"), &OPS, worker);
+    stream_open(worker->guest, worker->events ? usage_question() : json_pack("{ss}", "op", "ping"),
+                &OPS, worker);
     timer_start(&worker->heartbeat, HEARTBEAT_MS);
 }
 

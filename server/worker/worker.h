@@ -61,6 +61,7 @@ struct worker {
     struct extensions *extensions;
     struct page_text *page_text;
     struct ports *ports;
+    struct usage *usage; /* NULL until it is first needed */
     struct volumes *volumes;
     json_t *notices;
 

@@ -72,7 +72,8 @@ MAY_USE = {
     f"{DAEMON}/connect": "http sessions",
     f"{DAEMON}/browserbase": "config extensions http profiles quarantine replays sessions store "
                              "/recorder/store",
-    f"{DAEMON}/e2b": "config http images ports sessions snapshots store volumes /policy",
+    f"{DAEMON}/e2b": "config http images ports sessions snapshots store volumes /policy "
+                     "/server/machine/driver /server/machine/image",
     f"{DAEMON}/fleet": "browserbase config connect curl e2b feed http mcp profiles sessions store "
                        "volumes",
     f"{DAEMON}/status": "config fleet http metrics sessions store webhook /server/machine",

@@ -175,6 +175,8 @@ def drive(session):
     assert requests.get(port["url"]).status_code == 502 and list(session.list_ports())
     session.revoke_port(port["id"])
     session.extend(ttl_s=600)
+    session.firewall(deny=["closed.test"])
+    session.get_usage()
     session.save_volumes()
 
 

@@ -33,6 +33,7 @@ const struct target *const TARGETS[] = {&multipart_target,
                                         &port_request_target,
                                         &port_reply_target,
                                         &mounts_target,
+                                        &sandbox_options_target,
                                         NULL};
 
 struct reader next_piece(struct reader *input)

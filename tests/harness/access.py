@@ -145,6 +145,7 @@ ROUTES = {
     "WS /v1/events": Rule(WATCH),
     f"GET {SESSION}": Rule(ANY, "session"),
     f"POST {SESSION}/share": Rule(PEOPLE, "session"),
+    f"GET {SESSION}/usage": Rule(DRIVE, "session"),
     # The session's policy opens none.
     f"POST {SESSION}/ports": Rule(DRIVE, "session", body={"port": 8000}, gives="policy_denied"),
     f"GET {SESSION}/ports": Rule(DRIVE, "session"),
@@ -319,9 +320,10 @@ METHODS = {
     "fork": method(DRIVE, gives="unsupported"),
     "save_volumes": method(DRIVE, gives="not_found"),
     "extend": Rule(DRIVE, "session", only=unbound, body={"ttl_s": 3000}),
+    "firewall": Rule(DRIVE, "session", only=unbound),
 }
 NOT_IN_A_BATCH = {"batch", "anthropic", "openai", "gemini", "takeover", "handback", "pause",
-                  "resume", "reset", "snapshot", "fork", "save_volumes"}
+                  "resume", "reset", "snapshot", "fork", "save_volumes", "firewall"}
 # Each takes a good part of a second. Those who may call them add a field that does not exist, and
 # hear about that instead.
 SLOW = {"drag", "navigate", "request_help", "reset", "openai", "gemini"}

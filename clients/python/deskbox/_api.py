@@ -20,7 +20,9 @@ class ClientApi(Transport[Own]):
         width: int | None = None, height: int | None = None, url: str | None = None,
         policy: str | t.Policy | None = None, ttl_s: int | None = None,
         idle_timeout_s: int | None = None, on_idle: Literal["end", "sleep"] | None = None,
-        sleep_timeout_s: int | None = None, labels: Mapping[str, str] | None = None,
+        sleep_timeout_s: int | None = None, on_ttl: Literal["end", "suspend"] | None = None,
+        auto_resume: bool | None = None, firewall: t.Firewall | None = None,
+        env: Mapping[str, str] | None = None, labels: Mapping[str, str] | None = None,
         image: str | None = None, size: Literal["small", "medium", "large"] | None = None,
         profile: str | None = None, profile_read_only: bool | None = None,
         volumes: str | Sequence[str] | Sequence[t.Mount] | None = None, timezone: str | None = None,
@@ -39,6 +41,11 @@ class ClientApi(Transport[Own]):
         idle_timeout_s: How long it lives unused; 15 minutes by default
         on_idle: With `sleep`, an unused VM pauses to disk until it is next used, in place of ending
         sleep_timeout_s: How long each sleep may last; 30 days by default
+        on_ttl: With `suspend`, it pauses when its time is up, in place of ending, and waits for
+            `resume`
+        auto_resume: A call that needs the guest resumes it if it is suspended
+        firewall: `{allow, deny}`: lists of hosts that narrow its policy
+        env: Environment variables for each of its commands; only their names are recorded
         labels: Your own notes, 256 bytes each
         image: An image built with `deskbox image build --name`
         size: Of the machine; medium by default
@@ -56,7 +63,8 @@ class ClientApi(Transport[Own]):
             body={
                 "isolation": isolation, "width": width, "height": height, "url": url,
                 "policy": policy, "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s,
-                "on_idle": on_idle, "sleep_timeout_s": sleep_timeout_s, "labels": labels,
+                "on_idle": on_idle, "sleep_timeout_s": sleep_timeout_s, "on_ttl": on_ttl,
+                "auto_resume": auto_resume, "firewall": firewall, "env": env, "labels": labels,
                 "image": image, "size": size, "profile": profile,
                 "profile_read_only": profile_read_only, "volumes": volumes, "timezone": timezone,
                 "locale": locale, "snapshot": snapshot, "disk_mib": disk_mib,
@@ -948,6 +956,15 @@ class SessionApi(Generic[Own]):
             body={
                 "ttl_s": ttl_s,
             },
+        ))
+
+    def get_usage(
+        self,
+    ) -> t.Usage:
+        """Samples of the processors, memory and disk that it uses, oldest first.
+        """
+        return self._client._json(Request(
+            "GET", f"{self._path}/usage", safe=True,
         ))
 
     def open_port(
@@ -1986,16 +2003,18 @@ class SessionApi(Generic[Own]):
         ))
 
     def pause(
-        self, *, disk: bool | None = None, idempotency_key: str | None = None,
+        self, *, disk: bool | None = None, suspend: bool | None = None,
+        idempotency_key: str | None = None,
     ) -> t.Pause:
         """Stops the machine where it is, and gives `{state, on_disk}`.
 
         disk: Also move a VM's memory to disk
+        suspend: Also stop its time to live
         """
         return self._client._json(Request(
             "POST", f"{self._path}/pause", key=idempotency_key or new_key(),
             body={
-                "disk": disk,
+                "disk": disk, "suspend": suspend,
             },
         ))
 
@@ -2032,16 +2051,18 @@ class SessionApi(Generic[Own]):
         ))
 
     def fork(
-        self, *, count: int | None = None, idempotency_key: str | None = None,
+        self, *, count: int | None = None, ttl_s: int | None = None,
+        idempotency_key: str | None = None,
     ) -> list[Own]:
         """Starts copies of a VM as it is now, all or none, and gives `{items: [session]}`.
 
         count: How many children; 1 by default
+        ttl_s: How long each lives; by default the parent's `ttl_s`
         """
         return self._client._sessions(Request(
             "POST", f"{self._path}/fork", key=idempotency_key or new_key(),
             body={
-                "count": count,
+                "count": count, "ttl_s": ttl_s,
             },
         ))
 
@@ -2061,17 +2082,34 @@ class SessionApi(Generic[Own]):
 
     def extend(
         self, *, ttl_s: int | None = None, idle_timeout_s: int | None = None,
-        idempotency_key: str | None = None,
+        clamp: bool | None = None, idempotency_key: str | None = None,
     ) -> t.Lifetime:
         """Changes when the session ends, and gives `{expires_at, idle_timeout_s}`.
 
         ttl_s: How long it lives from now
         idle_timeout_s: How long it lives unused; by default at least `ttl_s`, unless it sleeps when
             idle
+        clamp: Take as much of `ttl_s` as the limit leaves, in place of an error
         """
         return self._client._json(Request(
             "POST", f"{self._path}/extend", key=idempotency_key or new_key(),
             body={
-                "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s,
+                "ttl_s": ttl_s, "idle_timeout_s": idle_timeout_s, "clamp": clamp,
+            },
+        ))
+
+    def firewall(
+        self, *, allow: Sequence[str] | None = None, deny: Sequence[str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.FirewallSet:
+        """Replaces the lists that narrow the session's policy, and gives them.
+
+        allow: Hosts and ranges that pass on to the policy; without `deny`, no others do
+        deny: Those that are refused, unless they are in `allow`; `*` is all
+        """
+        return self._client._json(Request(
+            "POST", f"{self._path}/firewall", key=idempotency_key or new_key(),
+            body={
+                "allow": allow, "deny": deny,
             },
         ))

@@ -99,6 +99,29 @@ class Expiring(TypedDict):
     held_downloads: NotRequired[int]
 
 
+class Firewall(TypedDict):
+    allow: NotRequired[list[str]]
+    deny: NotRequired[list[str]]
+
+
+class FirewallSet(TypedDict):
+    allow: NotRequired[list[str]]
+    deny: NotRequired[list[str]]
+    notices: NotRequired[list[Notice]]
+
+
+class UsageSample(TypedDict):
+    time: str
+    processors: float
+    memory_bytes: int
+    cache_bytes: int
+    disk_bytes: int
+
+
+class Usage(TypedDict):
+    items: list[UsageSample]
+
+
 class Asleep(TypedDict):
     since: str
     ttl_s: int
@@ -148,6 +171,10 @@ class SessionInfo(TypedDict):
     expiring: NotRequired[Expiring | None]
     linger_s: NotRequired[int]
     user_metadata: NotRequired[dict[str, Any]]
+    on_ttl: NotRequired[str]
+    auto_resume: NotRequired[bool]
+    firewall: NotRequired[Firewall]
+    e2b: NotRequired[dict[str, Any]]
     keep_downloads: NotRequired[bool]
     on_idle: NotRequired[str]
     sleep_timeout_s: NotRequired[int]
@@ -191,6 +218,10 @@ class NewSession(TypedDict):
     expiring: NotRequired[Expiring | None]
     linger_s: NotRequired[int]
     user_metadata: NotRequired[dict[str, Any]]
+    on_ttl: NotRequired[str]
+    auto_resume: NotRequired[bool]
+    firewall: NotRequired[Firewall]
+    e2b: NotRequired[dict[str, Any]]
     keep_downloads: NotRequired[bool]
     on_idle: NotRequired[str]
     sleep_timeout_s: NotRequired[int]
@@ -684,6 +715,8 @@ class Snapshot(TypedDict):
     policy: str | Policy
     session: str
     seq: int
+    firewall: NotRequired[Firewall]
+    by_own_token: NotRequired[bool]
     profile: str | None
     volumes: NotRequired[list[str]]
     isolation: str
@@ -1191,6 +1224,8 @@ class EventHead(TypedDict):
 
 
 class SessionStart(TypedDict):
+    firewall: NotRequired[Firewall]
+    env: NotRequired[list[str]]
     isolation: str
     width: int
     height: int
@@ -1293,6 +1328,7 @@ class Point(TypedDict):
 
 
 class Paused(TypedDict):
+    suspended: NotRequired[bool]
     on_disk: bool
 
 

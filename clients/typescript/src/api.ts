@@ -386,6 +386,11 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/share`, body: params }, options);
   }
 
+  /** Samples of the processors, memory and disk that it uses, oldest first. */
+  getUsage(options: Options = {}): Promise<t.Usage> {
+    return this.transport.json({ verb: "GET", path: `${this.path}/usage`, safe: true }, options);
+  }
+
   /** Opens a port of the guest, and gives a `url` that expires. */
   openPort(params: t.OpenPortParams, options: KeyedOptions = {}): Promise<t.Port> {
     return this.transport.json({ verb: "POST", path: `${this.path}/ports`, body: params, keyed: true }, options);
@@ -724,5 +729,10 @@ export abstract class SessionApi<Own> {
   /** Changes when the session ends, and gives `{expires_at, idle_timeout_s}`. */
   extend(params: t.ExtendParams = {}, options: KeyedOptions = {}): Promise<t.Lifetime> {
     return this.transport.json({ verb: "POST", path: `${this.path}/extend`, body: params, keyed: true }, options);
+  }
+
+  /** Replaces the lists that narrow the session's policy, and gives them. */
+  firewall(params: t.FirewallParams = {}, options: KeyedOptions = {}): Promise<t.FirewallSet> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/firewall`, body: params, keyed: true }, options);
   }
 }

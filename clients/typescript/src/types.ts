@@ -111,6 +111,29 @@ export interface Expiring {
   held_downloads?: number;
 }
 
+export interface Firewall {
+  allow?: Array<string>;
+  deny?: Array<string>;
+}
+
+export interface FirewallSet {
+  allow?: Array<string>;
+  deny?: Array<string>;
+  notices?: Array<Notice>;
+}
+
+export interface UsageSample {
+  time: string;
+  processors: number;
+  memory_bytes: number;
+  cache_bytes: number;
+  disk_bytes: number;
+}
+
+export interface Usage {
+  items: Array<UsageSample>;
+}
+
 export interface Asleep {
   since: string;
   ttl_s: number;
@@ -160,6 +183,10 @@ export interface SessionInfo {
   expiring?: Expiring | null;
   linger_s?: number;
   user_metadata?: Record<string, any>;
+  on_ttl?: string;
+  auto_resume?: boolean;
+  firewall?: Firewall;
+  e2b?: Record<string, any>;
   keep_downloads?: boolean;
   on_idle?: string;
   sleep_timeout_s?: number;
@@ -203,6 +230,10 @@ export interface NewSession {
   expiring?: Expiring | null;
   linger_s?: number;
   user_metadata?: Record<string, any>;
+  on_ttl?: string;
+  auto_resume?: boolean;
+  firewall?: Firewall;
+  e2b?: Record<string, any>;
   keep_downloads?: boolean;
   on_idle?: string;
   sleep_timeout_s?: number;
@@ -695,6 +726,8 @@ export interface Snapshot {
   policy: string | Policy;
   session: string;
   seq: number;
+  firewall?: Firewall;
+  by_own_token?: boolean;
   profile: string | null;
   volumes?: Array<string>;
   isolation: string;
@@ -1199,6 +1232,8 @@ export interface EventHead {
 }
 
 export interface SessionStart {
+  firewall?: Firewall;
+  env?: Array<string>;
   isolation: string;
   width: number;
   height: number;
@@ -1300,6 +1335,7 @@ export interface Point {
 }
 
 export interface Paused {
+  suspended?: boolean;
   on_disk: boolean;
 }
 
@@ -2292,6 +2328,14 @@ export interface CreateSessionParams {
   on_idle?: "end" | "sleep";
   /** How long each sleep may last; 30 days by default */
   sleep_timeout_s?: number;
+  /** With `suspend`, it pauses when its time is up, in place of ending, and waits for `resume` */
+  on_ttl?: "end" | "suspend";
+  /** A call that needs the guest resumes it if it is suspended */
+  auto_resume?: boolean;
+  /** `{allow, deny}`: lists of hosts that narrow its policy */
+  firewall?: Firewall;
+  /** Environment variables for each of its commands; only their names are recorded */
+  env?: Record<string, string>;
   /** Your own notes, 256 bytes each */
   labels?: Record<string, string>;
   /** An image built with `deskbox image build --name` */
@@ -3129,6 +3173,8 @@ export interface HandbackParams {
 export interface PauseParams {
   /** Also move a VM's memory to disk */
   disk?: boolean;
+  /** Also stop its time to live */
+  suspend?: boolean;
 }
 
 export interface SnapshotParams {
@@ -3139,6 +3185,8 @@ export interface SnapshotParams {
 export interface ForkParams {
   /** How many children; 1 by default */
   count?: number;
+  /** How long each lives; by default the parent's `ttl_s` */
+  ttl_s?: number;
 }
 
 export interface SaveVolumesParams {
@@ -3151,4 +3199,13 @@ export interface ExtendParams {
   ttl_s?: number;
   /** How long it lives unused; by default at least `ttl_s`, unless it sleeps when idle */
   idle_timeout_s?: number;
+  /** Take as much of `ttl_s` as the limit leaves, in place of an error */
+  clamp?: boolean;
+}
+
+export interface FirewallParams {
+  /** Hosts and ranges that pass on to the policy; without `deny`, no others do */
+  allow?: ReadonlyArray<string>;
+  /** Those that are refused, unless they are in `allow`; `*` is all */
+  deny?: ReadonlyArray<string>;
 }

@@ -3,6 +3,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/daemon/browserbase/user_metadata.h"
+#include "server/daemon/sessions/create.h"
 #include "server/protocol/fields.h"
 
 #define NO_DISGUISE "the browser does not disguise itself"
@@ -120,7 +121,7 @@ json_t *settings_translate(json_t *body, const struct limits *limits, struct err
 
     json_t *fields =
         json_pack("{sO* sO* sO* so sO* sO* so sb}", "ttl_s", timeout, "idle_timeout_s", timeout,
-                  "user_metadata", metadata, "labels", user_metadata_labels(metadata), "policy",
+                  "user_metadata", metadata, "labels", session_labels_of(metadata), "policy",
                   json_object_get(browser, "riskPolicyId"), "profile",
                   json_object_get(context, "id"), "extensions", extensions, "keep_downloads", true);
     json_object_update(fields, json_object_get(browser, "viewport"));

@@ -1,18 +1,6 @@
 #include "server/daemon/browserbase/user_metadata.h"
 
-#include "common/limits.h"
 #include "common/text.h"
-
-json_t *user_metadata_labels(json_t *metadata)
-{
-    json_t *labels = json_object(), *value;
-    const char *name;
-    json_object_foreach(metadata, name, value)
-        if (json_is_string(value) && json_string_length(value) <= LIMIT_LABEL &&
-            strlen(name) <= LIMIT_LABEL && json_object_size(labels) < LIMIT_LABELS)
-            json_object_set(labels, name, value);
-    return labels;
-}
 
 json_t *user_metadata_parse_query(const char *text, struct error *err)
 {

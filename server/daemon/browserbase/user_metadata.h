@@ -5,9 +5,6 @@
 
 #define USER_METADATA_BYTES 4096
 
-/* Its members that fit a label, so that the console and the search of replays have them too. */
-json_t *user_metadata_labels(json_t *metadata);
-
 /* Reads user_metadata['a']['b']:'value' as {path: ["a", "b"], value}. */
 json_t *user_metadata_parse_query(const char *text, struct error *err);
 /* A NULL `query` matches everything. */

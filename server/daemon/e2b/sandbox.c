@@ -25,7 +25,8 @@ struct session *e2b_find(struct e2b *e2b, struct request *request)
 struct session *e2b_running(struct e2b *e2b, const struct token *token, struct error *err)
 {
     struct session *session = sessions_running(e2b->sessions, token, token->session, err);
-    if (session && session->record.state != STATE_PAUSED)
+    if (session && (session->record.state != STATE_PAUSED ||
+                    (session->record.auto_resume && session->record.asleep)))
         return session;
     if (session)
         error_set(err, ERROR_WRONG_STATE, "it is paused, and Sandbox.connect() resumes it");

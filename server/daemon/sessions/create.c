@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "policy/firewall.h"
 #include "policy/policy.h"
 #include "server/daemon/profiles/profiles.h"
 #include "server/daemon/quotas/free_memory.h"
@@ -17,6 +18,7 @@
 #include "server/daemon/store/tokens.h"
 #include "server/daemon/volumes/volumes.h"
 #include "server/protocol/mapping.h"
+#include "server/protocol/methods.h"
 
 static bool check_labels(json_t *labels, struct error *err)
 {
@@ -26,6 +28,41 @@ static bool check_labels(json_t *labels, struct error *err)
         if (strlen(name) > LIMIT_LABEL || json_string_length(value) > LIMIT_LABEL)
             return error_set(err, ERROR_TOO_LARGE, "the label \"%.60s\" is over %d bytes", name,
                              LIMIT_LABEL);
+    return true;
+}
+
+json_t *session_labels_of(json_t *metadata)
+{
+    json_t *labels = json_object(), *value;
+    const char *name;
+    json_object_foreach(metadata, name, value)
+        if (json_is_string(value) && json_string_length(value) <= LIMIT_LABEL &&
+            strlen(name) <= LIMIT_LABEL && json_object_size(labels) < LIMIT_LABELS)
+            json_object_set(labels, name, value);
+    return labels;
+}
+
+static bool check_env(json_t *env, const struct session_policy *policy, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(env, name, value)
+        if (!*name || strchr(name, '='))
+            return error_set(err, ERROR_BAD_REQUEST, "env: \"%.100s\" is not a variable's name",
+                             name);
+    if (env && json_written_size(env) > SESSION_ENV_BYTES)
+        return error_set(err, ERROR_TOO_LARGE, "env may have %d bytes at most", SESSION_ENV_BYTES);
+    /* With BASH_ENV, a command would do more than the person who approves it is shown. */
+    const json_t *confirmed = json_object_get(policy->document, "confirm");
+    for (size_t i = 0; env && i < json_array_size(confirmed); i++) {
+        const struct method *method = method_find(json_string_value(json_array_get(confirmed, i)));
+        if (method && method->flags & METHOD_FREEZES)
+            return error_set(err, ERROR_POLICY_DENIED,
+                             "the policy confirms \"%s\", and whoever approves a command would not "
+                             "see the session's env; give it with each command, or use the "
+                             "policy's secrets",
+                             method->name);
+    }
     return true;
 }
 
@@ -139,7 +176,7 @@ bool session_check_room(struct sessions *sessions, const struct session_record *
 static bool check_record(struct sessions *sessions, const struct token *token, const json_t *grants,
                          struct session_record *record, struct error *err)
 {
-    return check_labels(record->labels, err) &&
+    return check_labels(record->labels, err) && firewall_check(record->firewall, err) &&
            check_disk(&sessions->config->limits, record, err) &&
            session_check_inheritance(sessions, token, record->parent, err) &&
            check_isolation(sessions->config, token, grants, record->isolation, err) &&
@@ -228,6 +265,8 @@ struct session *session_create(struct sessions *sessions, const struct creator *
         record.ttl_s = json_get_integer(fields, "ttl_s", sessions->config->limits.session_ttl_s);
     record.project = xstrdup(creator->project);
     const char *snapshot = json_get_string(fields, "snapshot", NULL);
+    json_t *env = json_object_get(fields, "env");
+    env = json_object_size(env) ? env : NULL;
     if (!volumes_shape_record(fields, &record, err) ||
         (snapshot &&
          !snapshots_shape_record(sessions->snapshots, creator->token, fields, &record, err)) ||
@@ -237,13 +276,16 @@ struct session *session_create(struct sessions *sessions, const struct creator *
         !session_check_room(sessions, &record, 1, err) ||
         !policies_resolve(sessions->database, sessions->vault, record.project, record.policy,
                           &policy, err) ||
+        !check_env(env, &policy, err) ||
         !check_extensions(sessions->database, record.project, json_object_get(fields, "extensions"),
                           &policy, err))
         return NULL;
     struct session *session = session_enqueue(sessions, creator, &record, &policy, err);
-    if (session)
-        text_replace(&session->url, json_get_string(fields, "url", NULL));
-    if (session && snapshot) {
+    if (!session)
+        return NULL;
+    text_replace(&session->url, json_get_string(fields, "url", NULL));
+    session->env = json_incref(env);
+    if (snapshot) {
         AUTO_FREE char *folder = snapshots_folder(sessions->snapshots, snapshot);
         session->image = snapshots_image(sessions->snapshots, folder,
                                          json_get_string(session->record.parent, "session", ""));

@@ -5,11 +5,17 @@
 #include "server/daemon/config/config.h"
 #include "server/daemon/sessions/sessions.h"
 
+#define SESSION_ENV_BYTES (64 * 1024)
+
 /* `fields` have passed SESSION_FIELDS, and are borrowed. The daemon may add the record's other
  * members of SESSION_ASKED, and `extensions` that the policy must name. Set the session's
  * `creation`, then call sessions_start_queued(). */
 struct session *session_create(struct sessions *sessions, const struct creator *creator,
                                json_t *fields, struct error *err);
+
+/* The members of another API's metadata that fit a label, so that the console and the search of
+ * replays have them too. */
+json_t *session_labels_of(json_t *metadata);
 
 /* With a new id, and no owner. */
 struct session_record session_default_record(const struct config *config);

@@ -104,6 +104,14 @@ static bool permit_always(const struct daemon_request *request, struct error *er
     return true;
 }
 
+static bool permit_pause(const struct daemon_request *request, struct error *err)
+{
+    return !*request->creator.token->session ||
+           !json_get_boolean(request->params, "suspend", false) ||
+           error_set(err, ERROR_FORBIDDEN,
+                     "a session's own token cannot suspend it; use the token that created it");
+}
+
 struct syncing {
     struct stream *stream;
 };
@@ -162,6 +170,10 @@ static bool keep_snapshot(const struct daemon_request *request, struct error *er
     json_object_update(document, request->moment);
     json_object_del(document, "time");
     json_object_update_new(document, session_record_write(&session->record, SESSION_INHERITED));
+    /* A model chose this one's name, so nothing may take the name for its owner's word. */
+    if (*request->creator.token->session)
+        json_object_set_new(document, "by_own_token", json_true());
+    json_object_set(document, "firewall", session->record.firewall);
     return snapshots_keep(session->sessions->snapshots, document, request->stream, err);
 }
 
@@ -175,7 +187,8 @@ static const struct kind {
     {"snapshot", true, permit_snapshot, keep_snapshot},
     {"fork", false, fork_permit, fork_start},
     {"extend", false, permit_always},
-    {"pause", true, permit_always, sync_record},
+    {"firewall", false, permit_always},
+    {"pause", true, permit_pause, sync_record},
     {0},
 };
 

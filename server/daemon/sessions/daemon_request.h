@@ -1,6 +1,6 @@
-/* What a worker asks of the server for a caller: `snapshot`, `fork`, `extend` and `pause`. A worker
- * may be in its guest's hands. So it can name only a caller that the server has passed to it, and
- * only a policy that the server has given it. */
+/* What a worker asks of the server for a caller: `snapshot`, `fork`, `extend`, `firewall` and
+ * `pause`. A worker may be in its guest's hands. So it can name only a caller that the server has
+ * passed to it, and only a policy that the server has given it. */
 #pragma once
 
 #include "server/daemon/sessions/session.h"

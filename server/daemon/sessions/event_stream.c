@@ -10,7 +10,7 @@
 
 static enum session_state state_of(const struct session_record *record, const json_t *status)
 {
-    if (record->on_idle == IDLE_SLEEP && json_is_object(record->asleep))
+    if (session_record_wakes(record) && record->on_disk && json_is_object(record->asleep))
         return json_get_boolean(status, "waking", false) ? STATE_RUNNING : STATE_SLEEPING;
     return json_get_boolean(status, "paused", false) ? STATE_PAUSED : STATE_RUNNING;
 }
@@ -21,6 +21,7 @@ void event_stream_take_status(struct session *session, const json_t *status)
     AUTO_FREE char *old_expiry = xstrdup(record->expires_at ?: "");
     bool was_on_disk = record->on_disk;
     int64_t old_width = record->width, old_height = record->height;
+    json_auto_t *old_firewall = json_incref(record->firewall);
     session_record_read(record, SESSION_REPORTED, status);
     if (record->width < 1 || record->width > LIMIT_SCREEN_WIDTH || record->height < 1 ||
         record->height > LIMIT_SCREEN_HEIGHT) {
@@ -35,9 +36,12 @@ void event_stream_take_status(struct session *session, const json_t *status)
 
     /* The row is written only for what the next daemon must know. */
     enum session_state state = state_of(record, status);
+    bool same_firewall =
+        old_firewall == record->firewall || json_equal(old_firewall, record->firewall);
     if (!(session->phase & (SESSION_RUNNING | SESSION_RESTORING)) ||
         (state == record->state && was_on_disk == record->on_disk && old_width == record->width &&
-         old_height == record->height && text_equal(old_expiry, record->expires_at ?: "")))
+         old_height == record->height && same_firewall &&
+         text_equal(old_expiry, record->expires_at ?: "")))
         return;
     record->state = state;
     /* A power cut ends any session but one that is paused to disk. */

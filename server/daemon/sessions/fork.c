@@ -35,9 +35,17 @@ static struct session_record child_record(const struct daemon_request *request)
     struct session_record record = session_default_record(config);
     session_record_copy(&record, SESSION_INHERITED, parent);
     record.project = xstrdup(parent->project);
-    record.ttl_s = MIN(config->limits.session_ttl_s, parent->ttl_s);
-    record.idle_timeout_s = MIN(config->limits.session_ttl_s, parent->idle_timeout_s);
+    int64_t asked_s = json_get_integer(request->params, "ttl_s", 0);
+    /* As for `extend`, whoever asks for a time does not mean it to end as idle within it. */
+    int64_t idle_s = MAX(parent->idle_timeout_s, parent->on_idle == IDLE_SLEEP ? 0 : asked_s);
+    record.ttl_s = MIN(config->limits.session_ttl_s, asked_s ?: parent->ttl_s);
+    record.idle_timeout_s = MIN(config->limits.session_ttl_s, idle_s);
     record.on_idle = parent->on_idle;
+    record.on_ttl = parent->on_ttl;
+    record.auto_resume = parent->auto_resume;
+    record.firewall = json_incref(parent->firewall);
+    record.user_metadata = json_incref(parent->user_metadata);
+    record.e2b = json_incref(parent->e2b);
     if (parent->sleep_timeout_s)
         record.sleep_timeout_s = json_integer(
             MIN(config->limits.session_sleep_s, json_integer_value(parent->sleep_timeout_s)));

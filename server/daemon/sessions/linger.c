@@ -51,7 +51,8 @@ void linger_note_status(struct session *session, const json_t *status)
 {
     struct lingering *linger = &session->linger;
     const struct session_record *record = &session->record;
-    bool paused = json_get_boolean(status, "paused", false) && !json_is_object(record->asleep);
+    bool sleeps = record->on_idle == IDLE_SLEEP && json_is_object(record->asleep);
+    bool paused = json_get_boolean(status, "paused", false) && !sleeps;
     linger->on_hold = paused ||
                       !text_equal(json_get_string(record->controller, "kind", "agent"), "agent") ||
                       json_is_object(json_object_get(record->waiting, "help"));

@@ -54,6 +54,7 @@ bool order_send(struct session *session, json_t *credentials, struct error *err)
         order.volumes = volumes;
         order.actor = actor;
         order.url = session->url;
+        order.env = session->env;
         order.stand_by = session->stand_by;
         order.credentials = credentials;
         order.authority = authority;
@@ -69,6 +70,7 @@ bool order_send(struct session *session, json_t *credentials, struct error *err)
                                                                          : "restore"));
     stream_open(session->link, head, &OPS, session);
     session_policy_clear(&session->policy);
+    json_decref(STEAL(session->env));
     session->stand_by = false;
     return true;
 }

@@ -37,6 +37,13 @@ const struct field SESSION_FIELDS[] = {
      .choices = "end, sleep"},
     {"sleep_timeout_s", FIELD_INTEGER, "How long each sleep may last; 30 days by default", .min = 1,
      LIMIT_SESSION_SLEEP_S, .limit = "session_sleep_s"},
+    {"on_ttl", FIELD_TEXT,
+     "With `suspend`, it pauses when its time is up, in place of ending, and waits for `resume`",
+     .choices = "end, suspend"},
+    {"auto_resume", FIELD_BOOLEAN, "A call that needs the guest resumes it if it is suspended"},
+    {"firewall", FIELD_OBJECT, "`{allow, deny}`: lists of hosts that narrow its policy"},
+    {"env", FIELD_TEXT_OBJECT,
+     "Environment variables for each of its commands; only their names are recorded"},
     {"labels", FIELD_TEXT_OBJECT, "Your own notes, 256 bytes each", .max = LIMIT_LABELS},
     {"image", FIELD_TEXT, "An image built with `deskbox image build --name`", .min = 1, 63},
     {"size", FIELD_TEXT, "Of the machine; medium by default", .choices = "small, medium, large"},
@@ -139,6 +146,11 @@ static void share_session(void *owner, struct request *request)
                     &err);
 }
 
+static void get_usage(void *owner, struct request *request)
+{
+    relay_query(owner, request, "usage", NULL, false);
+}
+
 static void drain(struct sessions *sessions, struct request *request, const bool *draining)
 {
     if (!request_token(request)->crosses_projects) {
@@ -182,6 +194,8 @@ const struct route session_routes[] = {
      "Ends a session, and answers once nothing but its replay is left"},
     {"POST", "/v1/sessions/{id}/share", ROLES_OPERATE, share_session, BODY_JSON,
      "Makes a view-only link that expires", SHARE_FIELDS},
+    {"GET", "/v1/sessions/{id}/usage", ROLES_DRIVE, get_usage, BODY_NONE,
+     "Samples of the processors, memory and disk that it uses, oldest first"},
     {"GET", "/v1/drain", ROLE_ADMIN, get_drain, BODY_NONE,
      "Gives `{draining, sessions, sleeping}`: how many are left awake, and asleep"},
     {"PUT", "/v1/drain", ROLE_ADMIN, start_drain, BODY_NONE,

@@ -46,6 +46,7 @@ void session_free(struct session *session)
     session_policy_clear(&session->policy);
     free(session->base_url);
     free(session->url);
+    json_decref(session->env);
     free(session->problem);
     free(session->end_reason);
     free(session->folder);

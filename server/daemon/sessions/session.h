@@ -45,6 +45,7 @@ struct session {
     /* Until it runs. */
     struct token creator;
     char *base_url, *url;
+    json_t *env;
     struct session_policy policy;
     bool stand_by;
     struct image *image;

@@ -97,12 +97,19 @@ static bool permit_sleep(struct session *session, struct stream *stream, struct 
            daemon_request_sync_record(session, stream, err);
 }
 
+/* Any session can be suspended, and then needs a new CA as it is resumed. */
+static bool may_ask(const struct session_record *record, bool wakes)
+{
+    return record->on_idle == IDLE_SLEEP || record->on_ttl == TTL_SUSPEND ||
+           (wakes && json_is_object(record->asleep));
+}
+
 void sleep_accept(struct session *session, struct stream *stream, bool wakes)
 {
     struct error err;
     if (session->phase != SESSION_RUNNING)
         stream_fail(stream, ERROR(ERROR_WRONG_STATE, "the session is not running"));
-    else if (session->record.on_idle != IDLE_SLEEP)
+    else if (!may_ask(&session->record, wakes))
         stream_fail(stream, ERROR(ERROR_FORBIDDEN, "the session was not created to sleep"));
     else if (!(wakes ? permit_wake : permit_sleep)(session, stream, &err))
         stream_fail(stream, &err);

@@ -240,6 +240,8 @@ bool snapshots_shape_record(struct snapshots *snapshots, const struct token *tok
                          "the snapshot is in another project; add ?project=%s", project);
     if (!json_object_get(fields, "policy"))
         json_replace(&record->policy, json_incref(json_object_get(document, "policy")));
+    if (!json_object_get(fields, "firewall"))
+        json_replace(&record->firewall, json_incref(json_object_get(document, "firewall")));
     record->parent =
         json_pack("{sO sO sO sO sO* ss}", "session", json_object_get(document, "session"), "seq",
                   json_object_get(document, "seq"), "time", json_object_get(document, "created_at"),

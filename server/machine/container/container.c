@@ -21,6 +21,7 @@
 /* Any folder would do that every host has and that the guest's root may enter. */
 #define BUNDLE "/mnt"
 #define DISK BUNDLE "/disk"
+#define DISK_REPORT BUNDLE "/disk-used"
 
 enum {
     FILES_MAX = 1 << 20,
@@ -80,6 +81,9 @@ static const char *set_up_bundle(const void *context)
     if (mount("overlay", BUNDLE "/root", "overlay", 0, bundle->overlay_options) < 0)
         return "stack the image's layers";
 
+    int report = open(DISK_REPORT, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    if (report < 0 || ftruncate(report, sizeof(uint64_t)) < 0)
+        return "create the report on its disk";
     int fd = open(BUNDLE "/config.json", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
     if (fd < 0 || !file_write_all(fd, bundle->config->data, bundle->config->length) ||
         chdir(BUNDLE) < 0)
@@ -125,6 +129,12 @@ static bool container_start(struct machine *machine, int link, struct error *err
     json_auto_t *document = oci_config_load(machine->size, err);
     if (!document)
         return false;
+    /* The guest would otherwise see only how full the host's disk is. */
+    if (disk)
+        json_array_append_new(json_object_get(document, "mounts"),
+                              json_pack("{ss ss ss s[ss]}", "destination", "/dev/deskbox-disk",
+                                        "type", "bind", "source", DISK_REPORT, "options", "bind",
+                                        "ro"));
     AUTO_BUFFER struct buffer config = {0};
     json_write(&config, document);
 
@@ -149,7 +159,7 @@ static bool container_start(struct machine *machine, int link, struct error *err
         .disk = disk,
         .processors = machine->cgroup ? NULL : &processors,
         .watched = {machine->cgroup ? 0 : machine->size->memory_mib * MIB,
-                    disk ? machine->disk_mib * MIB : 0, DISK},
+                    disk ? machine->disk_mib * MIB : 0, DISK, DISK_REPORT},
         .output = machine->output,
     };
     struct jail_spec spec = {

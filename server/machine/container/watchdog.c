@@ -174,6 +174,8 @@ static uint64_t check_disk(struct watchdog *watchdog)
     json_auto_t *ids = list_processes(), *seen = json_object(), *before = watchdog->written;
     for (size_t i = 0; i < json_array_size(ids); i++)
         used += measure_deleted(json_string_value(json_array_get(ids, i)), seen);
+    AUTO_CLOSE int report = open(watchdog->limits->report, O_WRONLY | O_CLOEXEC);
+    file_write_all(report, &used, sizeof(used));
     if (used / 2 > limit) {
         fprintf(stderr, "the guest has written twice what its disk holds\n");
         kill(-1, SIGKILL);

@@ -9,7 +9,8 @@
 struct watchdog_limits {
     uint64_t memory_bytes;
     uint64_t disk_bytes;
-    const char *disk; /* the folder of all that the guest writes */
+    const char *disk;   /* the folder of all that the guest writes */
+    const char *report; /* a file that is kept at the bytes in use of it, as a uint64_t */
 };
 
 /* Call it in a process of its own, whose /proc shows the jail alone. It logs to stderr. */

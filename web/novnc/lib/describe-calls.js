@@ -215,6 +215,7 @@ const CALLS = {
     icon: "link",
     text: `${p.protocol === "tcp" ? "forward" : "open"} ${p.port ? `port ${p.port}` : "a port"}`,
   }),
+  firewall: () => ({ icon: "link", text: "change the firewall" }),
   port_revoke: null,
   screenshot: null,
   batch: null,

@@ -126,7 +126,7 @@ const EVENTS = {
   }),
   "session.paused": (d, who) => ({
     icon: "pause",
-    text: `${who} paused the session${d.on_disk ? " and moved it to disk" : ""}`,
+    text: `${who} ${d.suspended ? "suspended" : "paused"} the session${d.on_disk ? " and moved it to disk" : ""}`,
   }),
   "session.resumed": () => ({ icon: "play", text: "The session resumed" }),
   "session.restored": () => ({ icon: "pause", text: "The paused session was restored from disk" }),
