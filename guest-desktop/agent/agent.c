@@ -98,7 +98,7 @@ static void op_environment(struct agent *agent, struct stream *stream, const jso
 
 static void op_usage(struct agent *agent, struct stream *stream, const json_t *head)
 {
-    stream_close(stream, usage_measure(agent->endpoint.path != NULL));
+    usage_answer(agent->loop, stream, agent->endpoint.path != NULL);
 }
 
 /* Whether a command has left something running, or one runs in a terminal window. */

@@ -2,15 +2,15 @@
 
 #include "common/file.h"
 #include "common/limits.h"
+#include "common/thread_pool.h"
 #include "guest-desktop/agent/process_table.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* A container's watchdog keeps a 64-bit count of bytes here, if the disk is a folder of the host. */
+/* A container's watchdog keeps a 64-bit count of bytes here, if the disk is a folder of the host.
+ */
 #define DISK_REPORT "/dev/deskbox-disk"
 
 struct usage {
@@ -31,14 +31,24 @@ static uint64_t kib_after(struct buffer *text, const char *label)
     return line ? KIB * strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
+/* Spaces separate them, and the first is number 0. */
+static uint64_t sum_fields(const char *text, int first, int last)
+{
+    uint64_t sum = 0;
+    for (int i = 0; i <= last; i++) {
+        sum += i >= first ? strtoull(text, NULL, 10) : 0;
+        text += strcspn(text, " ");
+        text += strspn(text, " ");
+    }
+    return sum;
+}
+
 static struct usage measure_kernel(void)
 {
     AUTO_BUFFER struct buffer stat = read_whole("/proc/stat"), info = read_whole("/proc/meminfo");
-    uint64_t user = 0, nice = 0, system = 0, hard = 0, soft = 0;
-    sscanf(buffer_text(&stat),
-           "cpu %" SCNu64 " %" SCNu64 " %" SCNu64 " %*s %*s %" SCNu64 " %" SCNu64, &user, &nice,
-           &system, &hard, &soft);
-    return (struct usage){user + nice + system + hard + soft,
+    /* User, nice and system, and after idle and iowait the two kinds of interrupt. */
+    return (struct usage){sum_fields(buffer_text(&stat), 1, 3) +
+                              sum_fields(buffer_text(&stat), 6, 7),
                           kib_after(&info, "MemTotal:") - kib_after(&info, "\nMemAvailable:"),
                           kib_after(&info, "\nCached:")};
 }
@@ -48,12 +58,7 @@ static uint64_t ticks_of(pid_t pid)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/stat", pid);
     AUTO_BUFFER struct buffer stat = read_whole(path);
-    uint64_t times[4] = {0};
-    sscanf(strrchr(buffer_text(&stat), ')') ?: "",
-           ") %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %" SCNu64 " %" SCNu64
-           " %" SCNu64,
-           &times[0], &times[1], &times[2], &times[3]);
-    return times[0] + times[1] + times[2] + times[3];
+    return sum_fields(strrchr(buffer_text(&stat), ')') ?: "", 12, 15);
 }
 
 static struct usage measure_processes(void)
@@ -82,11 +87,39 @@ static uint64_t measure_disk(void)
     return bytes;
 }
 
-json_t *usage_measure(bool own_kernel)
+struct measuring {
+    struct stream *stream;
+    bool own_kernel;
+    json_t *result;
+};
+
+static void measure(void *owner)
 {
-    struct usage usage = own_kernel ? measure_kernel() : measure_processes();
-    return json_pack("{sI sI sI sI}", "cpu_ms",
-                     (json_int_t)usage.ticks * 1000 / sysconf(_SC_CLK_TCK), "memory_bytes",
-                     (json_int_t)usage.memory, "cache_bytes", (json_int_t)usage.cache, "disk_bytes",
-                     (json_int_t)measure_disk());
+    struct measuring *measuring = owner;
+    struct usage usage = measuring->own_kernel ? measure_kernel() : measure_processes();
+    measuring->result =
+        json_pack("{sI sI sI sI}", "cpu_ms", (json_int_t)usage.ticks * 1000 / sysconf(_SC_CLK_TCK),
+                  "memory_bytes", (json_int_t)usage.memory, "cache_bytes", (json_int_t)usage.cache,
+                  "disk_bytes", (json_int_t)measure_disk());
+}
+
+static void on_measured(void *owner)
+{
+    AUTO_FREE struct measuring *measuring = owner;
+    stream_close(measuring->stream, measuring->result);
+}
+
+static void on_asker_gone(void *owner, json_t *result, const struct error *err)
+{
+    struct measuring *measuring = owner;
+    measuring->stream = NULL;
+}
+
+void usage_answer(uv_loop_t *loop, struct stream *stream, bool own_kernel)
+{
+    static const struct stream_ops OPS = {.on_close = on_asker_gone};
+    struct measuring *measuring = NEW(struct measuring);
+    *measuring = (struct measuring){stream, own_kernel};
+    stream_accept(stream, &OPS, measuring);
+    background_run(loop, measure, on_measured, measuring);
 }

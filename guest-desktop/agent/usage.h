@@ -1,8 +1,8 @@
 /* What the guest uses of its processors, its memory and its disk. */
 #pragma once
 
-#include "common/json.h"
+#include "common/link.h"
 
-/* {cpu_ms, memory_bytes, cache_bytes, disk_bytes}. The first only grows. A container has no kernel
- * of its own to ask, so its processes are added up. */
-json_t *usage_measure(bool own_kernel);
+/* Closes the stream with {cpu_ms, memory_bytes, cache_bytes, disk_bytes}. A container has no kernel
+ * of its own to ask, so its processes are added up, which is slow enough to need a thread. */
+void usage_answer(uv_loop_t *loop, struct stream *stream, bool own_kernel);

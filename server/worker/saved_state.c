@@ -20,7 +20,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#define STATE_VERSION 2
+#define STATE_VERSION 3
 #define STATE_MAX (256 * MIB)
 #define STATE_PATH CONFINED_FOLDER "/" FOLDER_WORKER_STATE
 

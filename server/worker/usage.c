@@ -46,13 +46,14 @@ void usage_note(struct worker *worker, const json_t *result)
         return;
     int64_t cpu_ms = figure(result, "cpu_ms"), spent_ms = MAX(cpu_ms - usage->cpu_ms, 0);
     if (usage->read_ms) {
+        int64_t thousandths = spent_ms * 1000 / span_ms;
         if (json_array_size(usage->samples) == SAMPLES_KEPT)
             json_array_remove(usage->samples, 0);
         json_array_append_new(usage->samples,
                               json_pack("{so sf sI sI sI}", "time", json_time(clock_wall_ms()),
-                                        "processors", (double)(spent_ms * 1000 / span_ms) / 1000,
-                                        "memory_bytes", figure(result, "memory_bytes"),
-                                        "cache_bytes", figure(result, "cache_bytes"), "disk_bytes",
+                                        "processors", (double)thousandths / 1000, "memory_bytes",
+                                        figure(result, "memory_bytes"), "cache_bytes",
+                                        figure(result, "cache_bytes"), "disk_bytes",
                                         figure(result, "disk_bytes")));
         usage->sampled_ms = now_ms;
     }

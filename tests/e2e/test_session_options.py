@@ -83,8 +83,8 @@ def test_a_suspended_session_outlives_its_ttl(server, session):
     with refused("wrong_state", "paused"):
         session.run("true")
     owner.call("resume")
-    assert key_in(session) == KEY and session.describe()["expires_at"][:15] <= record["expires_at"][:15]
-    assert session.describe()["asleep"] is None
+    assert key_in(session) == KEY
+    assert ends <= session.describe()["expires_at"] < record["expires_at"]
 
 
 @pytest.mark.slow
@@ -146,3 +146,23 @@ def test_options_outlast_the_server_and_reach_copies(start_server, sites):
     assert copy.run('printf %s "$API_KEY$MORE"') == f"{KEY}2" and not reaches(copy, site)
     copy.using(server.admin).call("firewall")
     assert reaches(copy, site)
+
+
+@pytest.mark.slow
+def test_the_command_line(server, sites):
+    site = sites.add("a.test", {"/": "here"})
+    server.admin.put("/v1/policies/open", OPEN)
+
+    def command(*arguments):
+        done = server.command("session", *arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    session = Session(json.loads(command("create", "--json", "--policy", "open", "--env",
+                                         f"API_KEY={KEY}", "--firewall", '{"deny": ["*"]}')),
+                      server.admin)
+    assert key_in(session) == KEY and not reaches(session, site)
+    command("firewall", session.id, "--allow", "a.test")
+    assert reaches(session, site)
+    assert "MEMORY" in command("usage", session.id).upper()
+    command("delete", session.id)

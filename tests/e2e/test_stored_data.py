@@ -144,6 +144,20 @@ def test_a_sleeping_session_of_version_2(jump, start_server):  # noqa: F811
     assert server.admin.get(f"/v1/replays/{record['id']}/verify")["verdict"] == "intact"
 
 
+def test_a_suspended_session_of_version_3(jump, start_server):  # noqa: F811
+    """Its firewall was changed after it started. This fixture too has no VM."""
+    since = "2027-01-02T11:06:48.445Z"
+    server = start_server()
+    jump(round(datetime.datetime.fromisoformat(since).timestamp() - time.time()) + 9 * DAY)
+    admin = serve_fixture(server, "paused-3")
+    [record] = admin.items("/v1/sessions", state="paused")
+    path = f"/v1/sessions/{record['id']}"
+    admin.post(f"{path}/extend", ttl_s=DAY)
+    record = admin.get(path)
+    assert record["asleep"] == {"since": since, "ttl_s": DAY}
+    assert record["firewall"] == {"deny": ["b.test"]}
+
+
 def set_byte(offset):
     def change(path):
         data = bytearray(path.read_bytes())

@@ -15,7 +15,8 @@ static void run_sandbox_options(struct reader input)
     REQUIRE(!json_object_size(filter) || !sandbox_options_match(NULL, filter));
 
     json_auto_t *body = json_parse(text, strlen(text), &err);
-    json_auto_t *fields = json_is_object(body) ? sandbox_options_translate(body, &HOUR, &err) : NULL;
+    json_auto_t *fields =
+        json_is_object(body) ? sandbox_options_translate(body, &HOUR, &err) : NULL;
     if (!fields)
         return;
     int64_t ttl_s = json_get_integer(fields, "ttl_s", 0);
@@ -27,8 +28,9 @@ static void run_sandbox_options(struct reader input)
 const struct target sandbox_options_target = {
     "sandbox_options",
     run_sandbox_options,
-    SEEDS(SEED("a=b&%25C3%25A4+x=%2526&c="),
-          SEED("{\"templateID\":\"base\",\"timeout\":60,\"metadata\":{\"a\":\"b\"},\"envVars\":{"
-               "\"A\":\"1\"},\"autoPause\":true,\"autoResume\":{\"enabled\":true},\"network\":{"
-               "\"allowOut\":[\"*.a.test\",\"192.0.2.0/24\"],\"denyOut\":[\"0.0.0.0/0\",\"::1\"]}}")),
+    SEEDS(
+        SEED("a=b&%25C3%25A4+x=%2526&c="),
+        SEED("{\"templateID\":\"base\",\"timeout\":60,\"metadata\":{\"a\":\"b\"},\"envVars\":{"
+             "\"A\":\"1\"},\"autoPause\":true,\"autoResume\":{\"enabled\":true},\"network\":{"
+             "\"allowOut\":[\"*.a.test\",\"192.0.2.0/24\"],\"denyOut\":[\"0.0.0.0/0\",\"::1\"]}}")),
 };

@@ -10,9 +10,9 @@
 #define PICK(seed, choices) (choices)[random_below(seed, ARRAY_SIZE(choices))]
 #define ROUNDS 3000
 
-static const char *const PATTERNS[] = {"*",           "a.test",       "b.a.test",    "*.a.test",
-                                       "c.test",      "192.0.2.7",    "10.1.0.0/16", "192.0.2.0/24",
-                                       "0.0.0.0/0",   "2001:db8::/32"};
+static const char *const PATTERNS[] = {"*",         "a.test",       "b.a.test",    "*.a.test",
+                                       "c.test",    "192.0.2.7",    "10.1.0.0/16", "192.0.2.0/24",
+                                       "0.0.0.0/0", "2001:db8::/32"};
 static const char *const NAMES[] = {"a.test", "b.a.test", "c.test", "d.test"};
 static const char *const ADDRESSES[] = {"192.0.2.7", "192.0.2.8", "198.51.100.1", "10.1.2.3",
                                         "2001:db8::1"};
@@ -30,8 +30,9 @@ static enum egress_action outcome(const struct policy *policy, const struct atte
 {
     struct verdict verdict = verdict_reach(policy, attempt);
     return verdict.action != EGRESS_DENY &&
-                   verdict_admits(policy, &verdict, attempt, verdict.pin.family ? &verdict.pin : address,
-                                  (struct locality){0}, &(struct error){0})
+                   verdict_admits(policy, &verdict, attempt,
+                                  verdict.pin.family ? &verdict.pin : address, (struct locality){0},
+                                  &(struct error){0})
                ? verdict.action
                : EGRESS_DENY;
 }
@@ -48,7 +49,8 @@ static bool passes(const char *lists, const char *name, const char *address)
 
 static void test_allow_comes_before_deny(void **state)
 {
-    static const char LISTS[] = JSON({"allow" : ["A.test."], "deny" : [ "*.test", "192.0.2.0/24" ]});
+    static const char LISTS[] =
+        JSON({"allow" : ["A.test."], "deny" : [ "*.test", "192.0.2.0/24" ]});
     assert_true(passes(LISTS, "a.test", "192.0.2.7"));
     assert_false(passes(LISTS, "b.test", "198.51.100.1"));
     assert_false(passes(LISTS, "b.example", "192.0.2.7"));
@@ -92,14 +94,14 @@ static json_t *random_policy(uint64_t *seed)
 {
     json_t *rules = json_array();
     for (size_t left = random_below(seed, 5); left > 0; left--) {
-        const char *host = PICK(seed, PATTERNS), *action = EGRESS_ACTION_NAMES[random_below(seed, 3)];
+        const char *host = PICK(seed, PATTERNS),
+                   *action = EGRESS_ACTION_NAMES[random_below(seed, 3)];
         bool pins = strstr(host, "test") && !text_equal(action, "deny") && !random_below(seed, 3);
-        json_array_append_new(
-            rules, json_pack("{ss ss ss* ss* ss* so*}", "action", action, "host", host, "address",
-                             pins ? PICK(seed, ADDRESSES) : NULL, "from",
-                             EGRESS_SOURCE_NAMES[random_below(seed, 3)], "path",
-                             random_below(seed, 4) ? NULL : "/x", "port",
-                             random_below(seed, 4) ? NULL : json_integer(22)));
+        json_array_append_new(rules, json_pack("{ss ss ss* ss* ss* so*}", "action", action, "host",
+                                               host, "address", pins ? PICK(seed, ADDRESSES) : NULL,
+                                               "from", EGRESS_SOURCE_NAMES[random_below(seed, 3)],
+                                               "path", random_below(seed, 4) ? NULL : "/x", "port",
+                                               random_below(seed, 4) ? NULL : json_integer(22)));
     }
     return json_pack("{s{ss so}}", "egress", "default", EGRESS_ACTION_NAMES[random_below(seed, 3)],
                      "rules", rules);
@@ -131,11 +133,13 @@ static void test_the_result_is_the_intersection(void **state)
         struct host there = host_of(PICK(&seed, ADDRESSES));
         struct attempt attempt = {
             .from = (enum egress_source)random_below(&seed, 2),
-            .to = {random_below(&seed, 3) ? host_of(PICK(&seed, NAMES)) : there, PICK(&seed, PORTS)},
+            .to = {random_below(&seed, 3) ? host_of(PICK(&seed, NAMES)) : there,
+                   PICK(&seed, PORTS)},
             .method = random_below(&seed, 2) ? "GET" : NULL};
         assert_true(!attempt.method || path_parse("/x", &attempt.path, &err));
 
-        struct verdict wide = verdict_reach(alone, &attempt), narrow = verdict_reach(behind, &attempt);
+        struct verdict wide = verdict_reach(alone, &attempt),
+                       narrow = verdict_reach(behind, &attempt);
         const struct host *host = &attempt.to.host;
         bool open = wide.pin.family ? firewall_passes(&firewall, host, &wide.pin)
                                     : firewall_passes(&firewall, host, &host->address) &&

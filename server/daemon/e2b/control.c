@@ -292,8 +292,8 @@ static void get_metrics(void *owner, struct request *request)
     const struct machine_size *size = machine_size_find(session->record.size, &(struct error){0});
     e2b_call(session, request, "usage", json_object(), on_usage,
              json_pack("{si sI sI}", "cpuCount", size->processors, "memTotal",
-                       (json_int_t)(size->memory_mib * MIB), "diskTotal",
-                       (json_int_t)(session->record.disk_mib * MIB)));
+                       size->memory_mib * (json_int_t)MIB, "diskTotal",
+                       session->record.disk_mib * (json_int_t)MIB));
 }
 
 static void refuse_all_metrics(void *owner, struct request *request)

@@ -42,11 +42,10 @@ static json_t *describe(const struct session *session, const struct request *req
     json_t *described = e2b_identify(session);
     json_object_update_new(described, sandbox_options_describe(record));
     json_object_update_new(
-        described,
-        json_pack("{ss ss ss si si sI ss}", "state", state_of(session), "startedAt",
-                  record->created_at, "endAt", record->expires_at ?: record->created_at, "cpuCount",
-                  size->processors, "memoryMB", size->memory_mib, "diskSizeMB",
-                  (json_int_t)record->disk_mib, "domain", domain));
+        described, json_pack("{ss ss ss si si sI ss}", "state", state_of(session), "startedAt",
+                             record->created_at, "endAt", record->expires_at ?: record->created_at,
+                             "cpuCount", size->processors, "memoryMB", size->memory_mib,
+                             "diskSizeMB", (json_int_t)record->disk_mib, "domain", domain));
     return described;
 }
 
@@ -67,7 +66,8 @@ void e2b_page_add(json_t *items, const char *created_at, const char *id, json_t 
 
 static int compare_keys(const void *a, const void *b, void *direction)
 {
-    return *(int *)direction * strcmp(*(const char *const *)a, *(const char *const *)b);
+    int order = strcmp(*(const char *const *)a, *(const char *const *)b);
+    return *(int *)direction * order;
 }
 
 static bool check_paging(const char *order, const char *after, uint64_t limit, struct error *err)
