@@ -26,11 +26,15 @@ POOL = 2
 SETTLE_S = 2
 
 
-def wait_for_pool(server: Server) -> None:
+def wait_for_spares(server: Server) -> None:
     """And then for the newest desktop to finish starting, as it has in a pool that is not empty."""
-    wait_until(lambda: not server.admin.items("/v1/sessions", state="running")
-               and server.admin.get("/v1/info")["pool"]["ready"] == POOL)
+    wait_until(lambda: server.admin.get("/v1/info")["pool"]["ready"] == POOL)
     time.sleep(SETTLE_S)
+
+
+def wait_for_pool(server: Server) -> None:
+    wait_until(lambda: not server.admin.items("/v1/sessions", state="running"))
+    wait_for_spares(server)
 
 
 def time_bare(address: str) -> Sample:
@@ -49,8 +53,7 @@ def time_client(server: Server, rounds: int,
         wait_for_pool(server)
         pooled.append(time_one(address_of(server.admin, "linger_s=0")))
         session = server.admin.create()
-        wait_until(lambda: server.admin.get("/v1/info")["pool"]["ready"] == POOL)
-        time.sleep(SETTLE_S)
+        wait_for_spares(server)
         running.append(time_one(session.info["cdp_url"]))
         server.admin.delete(session.path)
     return pooled[1:], running[1:]

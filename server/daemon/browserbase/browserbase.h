@@ -1,6 +1,6 @@
 /* Browserbase's API, as a translator in front of Deskbox's own. It stores nothing: a session is a
  * session, a context a profile, and an extension one that an admin has approved.
- * docs/browserbase.md says what each call becomes. */
+ * docs/coming-from.md says what each call becomes. */
 #pragma once
 
 #include "server/daemon/sessions/sessions.h"

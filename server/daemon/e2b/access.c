@@ -29,10 +29,12 @@ bool e2b_authenticate_key(void *owner, struct request *request, const char *key,
         return error_set(err, ERROR_UNAUTHORIZED,
                          "set E2B_API_KEY to an agent's token, or send it as X-API-KEY");
     AUTO_FREE char *secret = secret_in_key(key);
-    if (!text_after(secret, TOKENS_SECRET_PREFIX))
-        return error_set(err, ERROR_UNAUTHORIZED,
-                         "this is a Deskbox server, so E2B_API_KEY must be one of its tokens");
-    return request->http->ops->authenticate(request->http->owner, request, secret, NULL, err);
+    if (request->http->ops->authenticate(request->http->owner, request, secret, NULL, err))
+        return true;
+    if (err->code == ERROR_UNAUTHORIZED && !text_after(secret, TOKENS_SECRET_PREFIX))
+        error_set(err, ERROR_UNAUTHORIZED,
+                  "this is a Deskbox server, so E2B_API_KEY must be one of its tokens");
+    return false;
 }
 
 char *e2b_sign(const struct sessions *sessions, const char *kind, const char *scope,

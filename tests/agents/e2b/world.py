@@ -17,7 +17,7 @@ import subprocess
 import traceback
 import types
 
-from harness.e2b import api_key
+from harness.e2b import api_key, variables
 from harness.server import WAIT_S, serving
 
 from ..conftest import NODE_BIN, tool_environment
@@ -65,13 +65,11 @@ class World(contextlib.ExitStack):
         return self.request.getfixturevalue(name)
 
     def _start_node(self, release):
-        url = f"{self.server.url}/e2b"
         self.release = release
         self.node = subprocess.Popen(
             command(release, self.file), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
             cwd=self.environment["HOME"],
-            env={**self.environment, "E2B_API_URL": url, "E2B_SANDBOX_URL": url,
-                 "E2B_API_KEY": self._key_of(self.agent)})
+            env=self.environment | variables(self.server, self._key_of(self.agent)))
         self._receive()
 
     def _stop_node(self):
