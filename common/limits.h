@@ -61,6 +61,9 @@
 /* Each session */
 #define LIMIT_VIEWERS 16
 #define LIMIT_EXTENSIONS 8
+#define LIMIT_WATCHES 16
+#define LIMIT_WATCH_FOLDERS 8192
+#define LIMIT_WATCH_CHANGES 10000 /* that have not been read */
 #define LIMIT_CDP_CLIENTS 8
 #define LIMIT_EGRESS_CONNECTIONS 256
 #define LIMIT_PENDING_APPROVALS 32

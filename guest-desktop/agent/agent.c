@@ -24,6 +24,7 @@
 #include "guest-desktop/agent/system.h"
 #include "guest-desktop/agent/usage.h"
 #include "guest-desktop/agent/volumes.h"
+#include "guest-desktop/agent/watches.h"
 #include "guest-desktop/capture/capture.h"
 #include "guest-desktop/input/input.h"
 
@@ -50,6 +51,7 @@ struct agent {
     struct freezer freezer;
     struct shell *shell, *persons_shell; /* the second lasts for one takeover, and may be NULL */
     struct changes changes;
+    struct watches watches;
     struct docker docker;
     struct port_programs port_programs;
     struct volumes volumes;
@@ -117,12 +119,14 @@ static void op_working(struct agent *agent, struct stream *stream, const json_t 
 
 static void op_freeze(struct agent *agent, struct stream *stream, const json_t *head)
 {
+    watches_set_taken_over(&agent->watches, true);
     freezer_freeze(&agent->freezer, stream);
 }
 
 static void op_thaw(struct agent *agent, struct stream *stream, const json_t *head)
 {
     shell_free(STEAL(agent->persons_shell));
+    watches_set_taken_over(&agent->watches, false);
     freezer_thaw(&agent->freezer, stream);
 }
 
@@ -152,24 +156,14 @@ static void op_pty(struct agent *agent, struct stream *stream, const json_t *hea
     foreground_pty(&agent->foregrounds, stream, head);
 }
 
-static void op_file_get(struct agent *agent, struct stream *stream, const json_t *head)
+static void op_files(struct agent *agent, struct stream *stream, const json_t *head)
 {
-    files_get(agent->loop, stream, head);
+    files_run(agent->loop, &agent->reaper, stream, head);
 }
 
 static void op_file_put(struct agent *agent, struct stream *stream, const json_t *head)
 {
     receiver_start(agent->loop, stream, head);
-}
-
-static void op_file_list(struct agent *agent, struct stream *stream, const json_t *head)
-{
-    files_list(agent->loop, stream, head);
-}
-
-static void op_file_delete(struct agent *agent, struct stream *stream, const json_t *head)
-{
-    files_delete(agent->loop, stream, head);
 }
 
 static void op_file_change(struct agent *agent, struct stream *stream, const json_t *head)
@@ -182,9 +176,19 @@ static void op_file_undo(struct agent *agent, struct stream *stream, const json_
     changes_undo(&agent->changes, stream, head);
 }
 
-static void op_file_tree(struct agent *agent, struct stream *stream, const json_t *head)
+static void op_watch_open(struct agent *agent, struct stream *stream, const json_t *head)
 {
-    files_tree(agent->loop, stream, head);
+    watches_open(&agent->watches, stream, head);
+}
+
+static void op_watch_read(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    watches_read(&agent->watches, stream, head);
+}
+
+static void op_watch_close(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    watches_close(&agent->watches, stream, head);
 }
 
 static void op_connect(struct agent *agent, struct stream *stream, const json_t *head)
@@ -234,13 +238,19 @@ static const struct {
     {"process", op_process},
     {"shell", op_shell},
     {"pty", op_pty},
-    {"file_get", op_file_get},
+    {"file_get", op_files},
     {"file_put", op_file_put},
-    {"file_list", op_file_list},
-    {"file_delete", op_file_delete},
-    {"file_tree", op_file_tree},
+    {"file_list", op_files},
+    {"file_delete", op_files},
+    {"file_tree", op_files},
+    {"file_stat", op_files},
+    {"file_move", op_files},
+    {"folder_create", op_files},
     {"file_change", op_file_change},
     {"file_undo", op_file_undo},
+    {"watch_open", op_watch_open},
+    {"watch_read", op_watch_read},
+    {"watch_close", op_watch_close},
     {"connect", op_connect},
     {"cdp", op_cdp},
     {"profile", op_profile},
@@ -308,6 +318,7 @@ int agent_run(const char *path, int fd)
     agent.shell = shell_new(&agent.jobs, false);
     port_programs_init(&agent.port_programs, &agent.reaper);
     changes_init(&agent.changes, loop);
+    watches_init(&agent.watches, loop);
 
     struct error err;
     if (!system_start(&err) || !(agent.proxy_port = proxy_port_new(loop, &agent.endpoint, &err)) ||

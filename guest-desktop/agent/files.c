@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "guest-desktop/agent/entry.h"
 #include "guest-desktop/agent/path.h"
 #include "guest-desktop/agent/sender.h"
 #include "guest-desktop/agent/task.h"
@@ -15,15 +16,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LISTED_MAX 10000
 #define TREE_MAX (256 * KIB)
 #define TREE_DEPTH 2
 
 struct request {
     uv_loop_t *loop;
     struct stream *stream; /* NULL once the host has cancelled */
-    char *path;
-    bool recursive;
+    const struct account *account;
+    char *path, *to;
+    bool recursive, replace;
+    int64_t depth;
     /* Runs on a thread, and leaves a result or an open file. */
     bool (*work)(struct request *request, struct error *err);
 
@@ -32,6 +34,11 @@ struct request {
     json_t *result;
     int fd;
     uint64_t size;
+
+    /* A move to another file system, or of a folder out of a container's image, is left to mv. */
+    bool must_copy;
+    struct reaper *reaper;
+    struct child mover;
 };
 
 static bool open_file(struct request *request, struct error *err)
@@ -47,49 +54,55 @@ static bool open_file(struct request *request, struct error *err)
            error_set(err, ERROR_TOO_LARGE, "%.300s is larger than 2 GiB; split it", request->path);
 }
 
-static json_t *describe(const char *name, const struct stat *status)
+static bool stat_path(struct request *request, struct error *err)
 {
-    const char *type = S_ISREG(status->st_mode)   ? "file"
-                       : S_ISDIR(status->st_mode) ? "folder"
-                       : S_ISLNK(status->st_mode) ? "link"
-                                                  : "other";
-    char mode[8];
-    snprintf(mode, sizeof(mode), "%04o", status->st_mode & 07777);
-    return json_pack("{s:o, s:s, s:I, s:s, s:o}", "name", json_escaped_text(name), "type", type,
-                     "size", (json_int_t)status->st_size, "mode", mode, "modified",
-                     json_time(status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000));
-}
-
-static int is_listed(const struct dirent *entry)
-{
-    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");
+    return (request->result = entry_read(request->path, false, err));
 }
 
 static bool list_path(struct request *request, struct error *err)
 {
-    struct stat status;
-    AUTO_CLOSE int folder = open(request->path, O_PATH | O_CLOEXEC);
-    if (folder < 0 || fstat(folder, &status) < 0)
-        return path_error(err, "find", request->path);
-    AUTO_FREE char *scratch = xstrdup(request->path);
-    request->result = describe(basename(scratch), &status);
-    if (!S_ISDIR(status.st_mode))
-        return true;
+    return (request->result = entry_list(request->path, request->depth, err));
+}
 
-    AUTO_FREE struct dirent **entries = NULL;
-    int count = scandirat(folder, ".", &entries, is_listed, alphasort);
-    if (count < 0)
-        return path_error(err, "list", request->path);
-    json_t *items = json_array();
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        if (i < LISTED_MAX && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            json_array_append_new(items, describe(name, &status));
-        free(entries[i]);
-    }
-    json_object_set_new(request->result, "items", items);
-    json_object_set_new(request->result, "truncated", json_boolean(count > LISTED_MAX));
+static bool create_folder(struct request *request, struct error *err)
+{
+    const char *path = request->path;
+    if (!path_make_parents(path, err))
+        return false;
+    bool created = mkdir(path, 0755) == 0;
+    if (!created && errno != EEXIST)
+        return path_error(err, "create", path);
+    request->result = entry_read(path, true, err);
+    if (!text_equal(json_get_string(request->result, "type", NULL), "folder"))
+        return error_set(err, ERROR_CONFLICT, "%.300s exists and is not a folder", path);
+    json_object_set_new(request->result, "created", json_boolean(created));
     return true;
+}
+
+static bool check_moved(struct request *request, struct error *err)
+{
+    return (request->result = entry_read(request->to, false, err));
+}
+
+static bool move_path(struct request *request, struct error *err)
+{
+    const char *from = request->path, *to = request->to;
+    struct stat status;
+    if (lstat(from, &status) < 0)
+        return path_error(err, "find", from);
+    if (!request->replace && lstat(to, &status) == 0)
+        return error_set(err, ERROR_CONFLICT, "%.300s exists; set replace to replace it", to);
+    if (!path_make_parents(to, err))
+        return false;
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, request->replace ? 0 : RENAME_NOREPLACE) == 0)
+        return check_moved(request, err);
+    if (errno != EXDEV)
+        return path_error(err, "move to", to);
+    /* A copy must not be left beside an original that cannot be deleted. */
+    AUTO_FREE char *copy = xstrdup(from);
+    request->must_copy = true;
+    return faccessat(AT_FDCWD, dirname(copy), W_OK, AT_EACCESS) == 0 ||
+           path_error(err, "move", from);
 }
 
 static int is_shown(const struct dirent *entry)
@@ -122,11 +135,10 @@ static bool add_tree(struct buffer *out, int parent, const char *name, const cha
 static bool list_tree(struct request *request, struct error *err)
 {
     const char *path = request->path;
-    struct stat status;
-    if (stat(path, &status) < 0)
-        return path_error(err, "find", path);
-    request->result = describe(path, &status);
-    if (!S_ISDIR(status.st_mode))
+    if (!(request->result = entry_read(path, true, err)))
+        return false;
+    json_object_set_new(request->result, "name", json_escaped_text(path));
+    if (!text_equal(json_get_string(request->result, "type", NULL), "folder"))
         return true;
     AUTO_BUFFER struct buffer lines = {0};
     if (!add_tree(&lines, AT_FDCWD, path, "", TREE_DEPTH))
@@ -168,9 +180,39 @@ static void request_work(void *owner)
     request->succeeded = request->work(request, &request->err);
 }
 
+static void on_done(void *owner);
+
+static void on_copied(void *owner, int exit_code)
+{
+    struct request *request = owner;
+    if (exit_code == 0) {
+        request->work = check_moved;
+        task_run(request->loop, request->account, request_work, on_done, request);
+        return;
+    }
+    request->succeeded =
+        error_set(&request->err, ERROR_GUEST_FAILED,
+                  "copying %.200s to %.200s failed, and may have left a part there", request->path,
+                  request->to);
+    on_done(request);
+}
+
+static void start_copy(struct request *request)
+{
+    char *argv[] = {"/bin/mv", "-fT", "--", request->path, request->to, NULL};
+    request->must_copy = false;
+    request->mover = (struct child){.on_exit = on_copied, .owner = request};
+    if (!child_start(&request->mover, request->reaper, request->account, argv, -1))
+        on_copied(request, 127);
+}
+
 static void on_done(void *owner)
 {
     struct request *request = owner;
+    if (request->succeeded && request->must_copy) {
+        start_copy(request);
+        return;
+    }
     if (!request->succeeded)
         stream_fail(request->stream, &request->err);
     else if (request->fd >= 0 && request->stream)
@@ -181,6 +223,7 @@ static void on_done(void *owner)
     fd_close(&request->fd);
     json_decref(request->result);
     free(request->path);
+    free(request->to);
     free(request);
 }
 
@@ -190,45 +233,38 @@ static void on_close(void *owner, json_t *result, const struct error *err)
     request->stream = NULL;
 }
 
-static void request_start(uv_loop_t *loop, struct stream *stream, const json_t *head,
-                          bool (*work)(struct request *request, struct error *err))
+/* clang-format off */
+static const struct {
+    const char *op;
+    bool (*work)(struct request *request, struct error *err);
+} WORKS[] = {
+    {"file_get", open_file}, {"file_stat", stat_path}, {"file_list", list_path},
+    {"file_tree", list_tree}, {"file_delete", delete_path}, {"file_move", move_path},
+    {"folder_create", create_folder},
+};
+/* clang-format on */
+
+void files_run(uv_loop_t *loop, struct reaper *reaper, struct stream *stream, const json_t *head)
 {
     static const struct stream_ops OPS = {.on_close = on_close};
-    struct error err;
-    char *path = path_from_head(head, &err);
-    if (!path) {
-        stream_fail(stream, &err);
-        return;
-    }
     struct request *request = NEW(struct request);
     *request = (struct request){
         .loop = loop,
         .stream = stream,
-        .path = path,
+        .account = path_account(head),
         .recursive = json_get_boolean(head, "recursive", false),
-        .work = work,
+        .replace = json_get_boolean(head, "replace", false),
+        .depth = json_get_integer(head, "depth", 1),
         .fd = -1,
+        .reaper = reaper,
     };
+    for (size_t i = 0; i < ARRAY_SIZE(WORKS); i++)
+        if (text_equal(WORKS[i].op, json_get_string(head, "op", NULL)))
+            request->work = WORKS[i].work;
     stream_accept(stream, &OPS, request);
-    task_run(loop, &account_user, request_work, on_done, request);
-}
-
-void files_get(uv_loop_t *loop, struct stream *stream, const json_t *head)
-{
-    request_start(loop, stream, head, open_file);
-}
-
-void files_list(uv_loop_t *loop, struct stream *stream, const json_t *head)
-{
-    request_start(loop, stream, head, list_path);
-}
-
-void files_tree(uv_loop_t *loop, struct stream *stream, const json_t *head)
-{
-    request_start(loop, stream, head, list_tree);
-}
-
-void files_delete(uv_loop_t *loop, struct stream *stream, const json_t *head)
-{
-    request_start(loop, stream, head, delete_path);
+    if ((request->path = path_from_head(head, &request->err)) &&
+        (request->work != move_path || (request->to = path_from_member(head, "to", &request->err))))
+        task_run(loop, request->account, request_work, on_done, request);
+    else
+        on_done(request);
 }

@@ -1,9 +1,9 @@
-/* The ops that read, list and delete the guest's files, with the permissions of `user`. */
+/* The ops that read, describe, list, move and delete the guest's files and make its folders, with
+ * the permissions of the head's `user`. */
 #pragma once
 
 #include "common/link.h"
+#include "guest-desktop/agent/child.h"
 
-void files_get(uv_loop_t *loop, struct stream *stream, const json_t *head);
-void files_list(uv_loop_t *loop, struct stream *stream, const json_t *head);
-void files_tree(uv_loop_t *loop, struct stream *stream, const json_t *head);
-void files_delete(uv_loop_t *loop, struct stream *stream, const json_t *head);
+/* Runs the one that the head's `op` names. */
+void files_run(uv_loop_t *loop, struct reaper *reaper, struct stream *stream, const json_t *head);

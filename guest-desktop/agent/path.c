@@ -6,7 +6,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#define DRAFT_OF_NEW ".deskbox-new-"
+#define DRAFT_OF_OLD ".deskbox-old-"
+#define DRAFT_RANDOM "XXXXXX"
 
 enum {
     SAFE_NAME_MAX = 200,
@@ -34,14 +39,71 @@ static char *unescaped(char *path)
     return is_escaped ? xstrdup(buffer_text(&bytes)) : STEAL(given);
 }
 
-char *path_from_head(const json_t *head, struct error *err)
+const struct account *path_account(const json_t *head)
 {
-    const char *path = json_get_string(head, "path", "");
+    return text_equal(json_get_string(head, "user", NULL), "root") ? &account_root : &account_user;
+}
+
+char *path_from_member(const json_t *head, const char *member, struct error *err)
+{
+    const char *path = json_get_string(head, member, "");
     if (!*path) {
-        error_set(err, ERROR_BAD_REQUEST, "path is required");
+        error_set(err, ERROR_BAD_REQUEST, "%s is required", member);
         return NULL;
     }
-    return unescaped(image_resolve(&account_user, path));
+    return unescaped(image_resolve(path_account(head), path));
+}
+
+char *path_from_head(const json_t *head, struct error *err)
+{
+    return path_from_member(head, "path", err);
+}
+
+char *path_tidy(const char *path)
+{
+    AUTO_BUFFER struct buffer tidy = {0};
+    AUTO_FREE char *copy = xstrdup(path);
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
+        if (*part && !text_equal(part, "."))
+            buffer_printf(&tidy, "/%s", part);
+        /* Only the disk knows what is above a link. */
+        AUTO_FREE char *real = text_equal(part, "..") ? realpath(buffer_text(&tidy), NULL) : NULL;
+        if (real) {
+            buffer_clear(&tidy);
+            buffer_append_text(&tidy, real[1] ? real : "");
+        }
+    }
+    return xstrdup(tidy.length ? buffer_text(&tidy) : "/");
+}
+
+bool path_make_parents(const char *path, struct error *err)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/')) && slash[strspn(slash, "/")];) {
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path));
+        if (mkdir(folder, 0755) < 0 && errno != EEXIST)
+            return path_error(err, "create", folder);
+    }
+    return true;
+}
+
+int path_is_listed(const struct dirent *entry)
+{
+    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");
+}
+
+char *path_draft_template(const char *target, bool target_exists)
+{
+    return xasprintf("%.*s/%s" DRAFT_RANDOM, (int)(strrchr(target, '/') - target), target,
+                     target_exists ? DRAFT_OF_OLD : DRAFT_OF_NEW);
+}
+
+enum path_draft path_draft_kind(const char *name)
+{
+    const char *of_new = text_after(name, DRAFT_OF_NEW);
+    const char *rest = of_new ?: text_after(name, DRAFT_OF_OLD);
+    if (!rest || strlen(rest) != strlen(DRAFT_RANDOM))
+        return PATH_NO_DRAFT;
+    return of_new ? PATH_DRAFT_OF_NEW : PATH_DRAFT_OF_OLD;
 }
 
 static enum error_code code_of(int number)

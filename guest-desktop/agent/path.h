@@ -1,10 +1,35 @@
-/* Paths and file names as the file ops take them. Nothing here changes the disk. */
+/* Paths and file names as the file ops take them. Only path_make_parents() changes the disk. */
 #pragma once
 
 #include "common/error.h"
+#include "guest-desktop/agent/account.h"
 
+#include <dirent.h>
+
+/* A file is written under a hidden name beside its target, and then renamed. */
+enum path_draft {
+    PATH_NO_DRAFT,
+    PATH_DRAFT_OF_NEW,
+    PATH_DRAFT_OF_OLD,
+};
+
+/* Whose permissions the op has, by the head's `user`. */
+const struct account *path_account(const json_t *head);
 /* The head's `path`, made absolute. */
 char *path_from_head(const json_t *head, struct error *err);
+/* The same for another of its members. */
+char *path_from_member(const json_t *head, const char *member, struct error *err);
+/* An absolute path without ".", ".." or needless slashes. */
+char *path_tidy(const char *path);
+/* Makes the folders above `path` that are missing. */
+bool path_make_parents(const char *path, struct error *err);
+/* A filter for scandir() that skips "." and "..". */
+int path_is_listed(const struct dirent *entry);
+
+/* A template for mkostemp(). */
+char *path_draft_template(const char *target, bool target_exists);
+enum path_draft path_draft_kind(const char *name);
+
 /* An API error for what errno says about `path`, as in "cannot read PATH: ...". Returns false. */
 bool path_error(struct error *err, const char *verb, const char *path);
 

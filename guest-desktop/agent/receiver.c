@@ -22,11 +22,13 @@ enum {
 
 /* What a task works on. The loop touches it only between tasks. */
 struct draft {
+    const struct account *account;
     char *target;
     char *path; /* NULL until the file exists, and after it has been renamed */
     int fd;
     int mode; /* -1 for that of the file which it replaces */
-    bool unique;
+    bool unique, replaces;
+    struct stat old; /* what it replaces */
 
     struct buffer chunk;
     bool last;
@@ -46,18 +48,6 @@ struct receiver {
 
 /* On a thread */
 
-static bool make_parents(char *path, struct error *err)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        bool made = mkdir(path, 0755) == 0 || errno == EEXIST || path_error(err, "create", path);
-        *slash = '/';
-        if (!made)
-            return false;
-    }
-    return true;
-}
-
 /* An existing file is replaced where a link says it is, and only if it could be written to. */
 static bool draft_inspect_target(struct draft *draft, struct error *err)
 {
@@ -73,15 +63,17 @@ static bool draft_inspect_target(struct draft *draft, struct error *err)
         return error_set(err, ERROR_CONFLICT, "%.300s exists and is not a regular file", real);
     if (draft->mode < 0)
         draft->mode = (int)(status.st_mode & 0777);
+    draft->replaces = true;
+    draft->old = status;
     return true;
 }
 
 static bool draft_open(struct draft *draft, struct error *err)
 {
-    if ((!draft->unique && !draft_inspect_target(draft, err)) || !make_parents(draft->target, err))
+    if ((!draft->unique && !draft_inspect_target(draft, err)) ||
+        !path_make_parents(draft->target, err))
         return false;
-    int folder_length = (int)(strrchr(draft->target, '/') - draft->target);
-    AUTO_FREE char *path = xasprintf("%.*s/.deskbox-XXXXXX", folder_length, draft->target);
+    AUTO_FREE char *path = path_draft_template(draft->target, draft->replaces);
     draft->fd = mkostemp(path, O_CLOEXEC);
     if (draft->fd < 0)
         return path_error(err, "write", draft->target);
@@ -108,12 +100,18 @@ static bool draft_rename_uniquely(struct draft *draft)
 
 static bool draft_commit(struct draft *draft)
 {
+    /* Root would otherwise take a file from its owner by writing to it. */
+    if (draft->replaces && draft->account == &account_root &&
+        fchown(draft->fd, draft->old.st_uid, draft->old.st_gid) < 0)
+        return false;
     /* Closed first, or running a program that was just put could fail as "text file busy". */
     if (fchmod(draft->fd, draft->mode < 0 ? MODE_DEFAULT : (mode_t)draft->mode) < 0 ||
         close(fd_steal(&draft->fd)) < 0 ||
         !(draft->unique ? draft_rename_uniquely(draft) : rename(draft->path, draft->target) == 0))
         return false;
     free(STEAL(draft->path));
+    AUTO_FREE char *untidy = draft->target;
+    draft->target = path_tidy(untidy);
     return true;
 }
 
@@ -160,7 +158,7 @@ static void receiver_write(struct receiver *receiver)
     receiver->backlog = emptied;
     receiver->working = true;
     stream_resume(receiver->stream);
-    task_run(receiver->loop, &account_user, draft_write, on_written, receiver);
+    task_run(receiver->loop, receiver->draft.account, draft_write, on_written, receiver);
 }
 
 static void receiver_advance(struct receiver *receiver)
@@ -168,7 +166,7 @@ static void receiver_advance(struct receiver *receiver)
     if (receiver->working)
         return;
     if (!receiver->stream)
-        task_run(receiver->loop, &account_user, draft_discard, receiver_free, receiver);
+        task_run(receiver->loop, receiver->draft.account, draft_discard, receiver_free, receiver);
     else if (receiver->backlog.length > 0 || receiver->ended)
         receiver_write(receiver);
 }
@@ -219,8 +217,10 @@ static void on_close(void *owner, json_t *result, const struct error *err)
 
 static bool draft_read_head(struct draft *draft, const json_t *head, struct error *err)
 {
-    *draft =
-        (struct draft){.fd = -1, .mode = -1, .unique = json_get_boolean(head, "unique", false)};
+    *draft = (struct draft){.account = path_account(head),
+                            .fd = -1,
+                            .mode = -1,
+                            .unique = json_get_boolean(head, "unique", false)};
     if (draft->unique) {
         AUTO_FREE char *name = path_safe_name(json_get_string(head, "name", ""));
         draft->target = xasprintf(DOWNLOADS "/%s", name);

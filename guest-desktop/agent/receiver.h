@@ -1,4 +1,4 @@
-/* The `file_put` op: writes a stream to a draft beside its target, with the permissions of `user`,
+/* The `file_put` op: writes a stream to a draft beside its target, as the head's `user`,
  * and renames it when the stream ends. The receiver frees itself. */
 #pragma once
 

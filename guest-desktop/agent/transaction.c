@@ -85,8 +85,7 @@ static bool prepare(struct file_change *change, struct step *step, struct error 
         return error_set(err, ERROR_BAD_REQUEST, "path must name a file, and ends in a slash");
     if (!inspect(change, step, &mode, err) || !make_folders(step, err))
         return false;
-    int folder_length = (int)(strrchr(step->target, '/') - step->target);
-    AUTO_FREE char *spare = xasprintf("%.*s/.deskbox-XXXXXX", folder_length, step->target);
+    AUTO_FREE char *spare = path_draft_template(step->target, change->existed);
     AUTO_CLOSE int fd = mkostemp(spare, O_CLOEXEC);
     if (fd >= 0)
         step->spare = STEAL(spare);

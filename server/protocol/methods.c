@@ -24,6 +24,8 @@
 #define TIMEOUT(about, most) {"timeout_ms", FIELD_INTEGER, about, .min = 1, most}
 #define ENCODING {"encoding", FIELD_TEXT, "Of the output; lossy UTF-8 by default", .choices = "utf8, base64"}
 #define PATH {"path", FIELD_TEXT, "In the guest", true, 1, 4096}
+#define FILE_USER {"user", FIELD_TEXT, "`root` is for admins, and for all if the policy has `sudo`", .choices = "user, root"}
+#define WATCH {"watch", FIELD_TEXT, "As `watch_open` gave it", true, 1, 100}
 #define ID {"id", FIELD_TEXT, "", true}
 #define NOTE {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
 #define TAB {"tab", FIELD_TEXT, "Its id; by default the tab that is showing", .max = 100}
@@ -216,6 +218,24 @@ const struct method METHODS[] = {
         {"action", FIELD_TEXT, "With `path`; update by default", .choices = "create, update, delete"},
         {"cwd", FIELD_TEXT, "Where relative paths start; by default /home/user, or the image's WORKDIR", .max = 4096}),
      "Applies a patch in OpenAI's V4A format, all or nothing, and gives `{items: [{path, action}]}`"},
+    {"file_stat", ROLES_DRIVE, METHOD_ACTS, FIELDS(PATH, FILE_USER),
+     "Gives the `{name, path, type, size, mode, modified, owner, group}` of a file, folder or link, and a link's `target`"},
+    {"file_list", ROLES_DRIVE, METHOD_ACTS, FIELDS(PATH,
+        {"depth", FIELD_INTEGER, "How many levels; 1 by default", .min = 1, UINT32_MAX}, FILE_USER),
+     "Gives the same for a folder, with its `items` and `truncated`"},
+    {"file_move", ROLES_DRIVE, WRITE, FIELDS(PATH,
+        {"to", FIELD_TEXT, "Its new path, whose folders are made", true, 1, 4096},
+        {"replace", FIELD_BOOLEAN, "Replace a file or an empty folder that is there"}, FILE_USER),
+     "Moves a file, folder or link, and describes it as `file_stat` does"},
+    {"folder_create", ROLES_DRIVE, WRITE, FIELDS(PATH, FILE_USER),
+     "Makes a folder and those above it, and describes it, with `created` false if it was there"},
+    {"watch_open", ROLES_DRIVE, METHOD_ACTS, FIELDS(PATH,
+        {"recursive", FIELD_BOOLEAN, "Also the folders below it"}, FILE_USER),
+     "Starts to collect the changes in a folder, and gives `{watch}`"},
+    {"watch_read", ROLES_DRIVE, METHOD_ACTS | METHOD_WAITS, FIELDS(WATCH,
+        TIMEOUT("How long to wait for a change; not at all by default", LIMIT_WAIT_MS)),
+     "Gives the changes since the last read, as `{items: [{type, name}]}`"},
+    {"watch_close", ROLES_DRIVE, 0, FIELDS(WATCH), "Ends a watch"},
     {"prompt", ROLES_DRIVE, METHOD_QUIET | METHOD_AT_REST, NO_FIELDS,
      "Gives `{text}`, the lines of system prompt that tell a model about this session"},
 
@@ -271,16 +291,16 @@ const struct method METHODS[] = {
 
     {"pty", ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
         {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},
-    {"file_get", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH)},
+    {"file_get", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH, FILE_USER)},
     {"file_share", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH,
         {"max_bytes", FIELD_INTEGER, "", true, 1, INT32_MAX})},
     {"file_put", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
-        {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT})},
+        {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT}, FILE_USER)},
     {"file_upload", ROLES_AUTOMATE, METHOD_ACTS | METHOD_AS_EXEC | METHOD_RAW | METHOD_HIDDEN, FIELDS(
         {"name", FIELD_TEXT, "", true, 1, 255}, {"fixed_folder", FIELD_BOOLEAN},
         {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"})},
     {"file_delete", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
-        {"recursive", FIELD_BOOLEAN})},
+        {"recursive", FIELD_BOOLEAN}, FILE_USER)},
     {"thumbnail", ROLES_WATCH, METHOD_SEES | ROUTE | METHOD_AT_REST, FIELDS(
         {"max_edge", FIELD_INTEGER, "", .min = 16, 1280})},
     {"cdp_version", ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},

@@ -1,11 +1,86 @@
-/* Files between an HTTP client and the guest, at the slower one's pace. The call's result, and so
- * the replay, has the hash of what crossed. */
+/* The guest's files. Contents go between an HTTP client and the guest at the slower one's pace, and
+ * the call's result, and so the replay, has the hash of what crossed. */
 #include "common/crypto.h"
 #include "common/text.h"
+#include "policy/policy.h"
 #include "server/worker/call.h"
+#include "server/worker/gate.h"
 #include "server/worker/runs.h"
 
 #include <inttypes.h>
+
+#define WATCH_ID_SIZE 17
+#define OLD_GUEST "this session comes from a snapshot whose guest is too old for that; use `exec`"
+
+/* Reading as root would get around a policy that closes the shell or confirms its commands. */
+static bool check_root(const struct call *call, struct error *err)
+{
+    const struct policy *policy = call->worker->policy;
+    if (call->caller.role != ROLE_ADMIN && !policy_allows_sudo(policy))
+        return error_set(
+            err, ERROR_FORBIDDEN,
+            "the user root is for admins, unless the session's policy has \"sudo\": true");
+    if (!(call->method->flags & METHOD_AS_EXEC) && policy_confirms(policy, "exec"))
+        return error_set(err, ERROR_POLICY_DENIED,
+                         "the policy confirms \"exec\", so read as root with a command");
+    return gate_policy_allows(policy, METHOD_SHELL, err);
+}
+
+static void on_answer(void *owner, json_t *result, const struct error *err)
+{
+    struct call *call = owner;
+    bool lists = text_equal(call->method->name, "file_list");
+    bool old = err ? err->code == ERROR_UNSUPPORTED : lists && !json_object_get(result, "owner");
+    call_on_result(call, result, old ? ERROR(ERROR_UNSUPPORTED, OLD_GUEST) : err);
+}
+
+static void on_probed(void *owner, json_t *result, const struct error *err)
+{
+    struct call *call = owner;
+    AUTO_FREE run_fn **run = STEAL(call->state);
+    if (err)
+        on_answer(call, NULL, err);
+    else
+        (*run)(call);
+}
+
+/* A guest that lacks `file_stat` would ignore `user`, and act as the wrong one. */
+static void run_as_user(struct call *call, run_fn *run)
+{
+    static const struct stream_ops OPS = {.on_close = on_probed};
+    struct error err;
+    if (!text_equal(json_get_string(call->params, "user", NULL), "root")) {
+        run(call);
+    } else if (!check_root(call, &err)) {
+        call_fail(call, &err);
+    } else {
+        json_auto_t *top = json_pack("{ss}", "path", "/");
+        call->state = NEW(run_fn *);
+        call->free_state = free;
+        *(run_fn **)call->state = run;
+        call_guest(call, "file_stat", top, &OPS);
+    }
+}
+
+static void start_op(struct call *call)
+{
+    static const struct stream_ops OPS = {.on_close = on_answer};
+    call_guest(call, call->method->name, call->params, &OPS);
+}
+
+void run_file_op(struct call *call)
+{
+    run_as_user(call, start_op);
+}
+
+void run_watch_open(struct call *call)
+{
+    char id[WATCH_ID_SIZE];
+    crypto_random_name(id, sizeof(id));
+    json_replace(&call->params, json_copy(call->params));
+    json_object_set_new(call->params, "watch", json_string(id));
+    run_file_op(call);
+}
 
 struct transfer {
     EVP_MD_CTX *hash;
@@ -105,16 +180,26 @@ static void on_listing(void *owner, json_t *entry, const struct error *err)
         transfer_start(owner, "file_get", &OPS, pace_guest);
 }
 
-void run_file_get(struct call *call)
+static void start_get(struct call *call)
 {
     static const struct stream_ops OPS = {.on_close = on_listing};
     call_guest(call, "file_list", call->params, &OPS);
+}
+
+void run_file_get(struct call *call)
+{
+    run_as_user(call, start_get);
 }
 
 static void feed_guest(struct call *call)
 {
     struct transfer *transfer = call->state;
     struct raw_io *raw_io = call->raw_io;
+    struct error err;
+    if (!check_size(call, transfer->size + raw_io->input.length, &err)) {
+        call_fail(call, &err);
+        return;
+    }
     if (raw_io->input.length) {
         transfer_count(transfer, raw_io->input.data, raw_io->input.length);
         stream_write(call->guest, raw_io->input.data, raw_io->input.length);
@@ -134,10 +219,15 @@ static void on_guest_drain(void *owner)
     feed_guest(owner);
 }
 
-void run_file_put(struct call *call)
+static void start_put(struct call *call)
 {
     static const struct stream_ops OPS = {
         .on_drain = on_guest_drain, .on_close = on_transferred, .bulk = true};
     transfer_start(call, "file_put", &OPS, feed_guest);
     feed_guest(call);
+}
+
+void run_file_put(struct call *call)
+{
+    run_as_user(call, start_put);
 }

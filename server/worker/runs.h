@@ -22,7 +22,7 @@ run_fn run_type;                                                 /* run_type.c *
 run_fn run_screenshot, run_thumbnail, run_wait;                  /* run_screen.c */
 run_fn run_resize;                                               /* screen_size.c */
 run_fn run_exec, run_process, run_shell;                         /* run_exec.c */
-run_fn run_file_get, run_file_put;                               /* run_files.c */
+run_fn run_file_get, run_file_put, run_file_op, run_watch_open;  /* run_files.c */
 run_fn run_file_share;                                           /* run_file_share.c */
 run_fn run_file_upload;                                          /* run_upload.c */
 run_fn run_view;                                                 /* run_view.c */

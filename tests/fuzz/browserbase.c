@@ -1,7 +1,7 @@
 #include "common/text.h"
-#include "server/daemon/browserbase/multipart.h"
 #include "server/daemon/browserbase/settings.h"
 #include "server/daemon/browserbase/user_metadata.h"
+#include "server/daemon/http/multipart.h"
 #include "tests/fuzz/targets.h"
 
 /* Returns the file's name, or NULL if the form is refused. */

@@ -1,8 +1,8 @@
 /* The parsers of Browserbase's API. */
 #include "common/text.h"
-#include "server/daemon/browserbase/multipart.h"
 #include "server/daemon/browserbase/settings.h"
 #include "server/daemon/browserbase/user_metadata.h"
+#include "server/daemon/http/multipart.h"
 #include "tests/unit/unit.h"
 
 #define TYPE "multipart/form-data; boundary=edge"

@@ -1059,14 +1059,15 @@ class AsyncSessionApi(Generic[Own]):
         ))
 
     async def delete_file(
-        self, path: str, *, recursive: bool | None = None, idempotency_key: str | None = None,
+        self, path: str, *, recursive: bool | None = None, user: str | None = None,
+        idempotency_key: str | None = None,
     ) -> t.Result:
         """Deletes `?path=`; `?recursive=true`.
         """
         return await self._client._json(Request(
             "DELETE", f"{self._path}/files", key=idempotency_key or new_key(),
             query={
-                "path": path, "recursive": recursive,
+                "path": path, "recursive": recursive, "user": user,
             },
         ))
 
@@ -1875,6 +1876,121 @@ class AsyncSessionApi(Generic[Own]):
             "POST", f"{self._path}/patch", key=idempotency_key or new_key(),
             body={
                 "patch": patch, "path": path, "action": action, "cwd": cwd,
+            },
+        ))
+
+    async def file_stat(
+        self, path: str, *, user: Literal["user", "root"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.FileStatus:
+        """Gives the `{name, path, type, size, mode, modified, owner, group}` of a file, folder or
+        link, and a link's `target`.
+
+        path: In the guest
+        user: `root` is for admins, and for all if the policy has `sudo`
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/file_stat", key=idempotency_key or new_key(),
+            body={
+                "path": path, "user": user,
+            },
+        ))
+
+    async def file_list(
+        self, path: str, *, depth: int | None = None, user: Literal["user", "root"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Listing:
+        """Gives the same for a folder, with its `items` and `truncated`.
+
+        path: In the guest
+        depth: How many levels; 1 by default
+        user: `root` is for admins, and for all if the policy has `sudo`
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/file_list", key=idempotency_key or new_key(),
+            body={
+                "path": path, "depth": depth, "user": user,
+            },
+        ))
+
+    async def file_move(
+        self, path: str, to: str, *, replace: bool | None = None,
+        user: Literal["user", "root"] | None = None, idempotency_key: str | None = None,
+    ) -> t.FileStatus:
+        """Moves a file, folder or link, and describes it as `file_stat` does.
+
+        path: In the guest
+        to: Its new path, whose folders are made
+        replace: Replace a file or an empty folder that is there
+        user: `root` is for admins, and for all if the policy has `sudo`
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/file_move", key=idempotency_key or new_key(),
+            body={
+                "path": path, "to": to, "replace": replace, "user": user,
+            },
+        ))
+
+    async def folder_create(
+        self, path: str, *, user: Literal["user", "root"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.FileStatus:
+        """Makes a folder and those above it, and describes it, with `created` false if it was
+        there.
+
+        path: In the guest
+        user: `root` is for admins, and for all if the policy has `sudo`
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/folder_create", key=idempotency_key or new_key(),
+            body={
+                "path": path, "user": user,
+            },
+        ))
+
+    async def watch_open(
+        self, path: str, *, recursive: bool | None = None,
+        user: Literal["user", "root"] | None = None, idempotency_key: str | None = None,
+    ) -> t.Watch:
+        """Starts to collect the changes in a folder, and gives `{watch}`.
+
+        path: In the guest
+        recursive: Also the folders below it
+        user: `root` is for admins, and for all if the policy has `sudo`
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/watch_open", key=idempotency_key or new_key(),
+            body={
+                "path": path, "recursive": recursive, "user": user,
+            },
+        ))
+
+    async def watch_read(
+        self, watch: str, *, timeout_ms: int | None = None, idempotency_key: str | None = None,
+    ) -> t.FileChanges:
+        """Gives the changes since the last read, as `{items: [{type, name}]}`.
+
+        watch: As `watch_open` gave it
+        timeout_ms: How long to wait for a change; not at all by default
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/watch_read", key=idempotency_key or new_key(),
+            body={
+                "watch": watch, "timeout_ms": timeout_ms,
+            },
+        ))
+
+    async def watch_close(
+        self, watch: str, *, idempotency_key: str | None = None,
+    ) -> t.Result:
+        """Ends a watch.
+
+        watch: As `watch_open` gave it
+        """
+        return await self._client._json(Request(
+            "POST", f"{self._path}/watch_close", key=idempotency_key or new_key(),
+            body={
+                "watch": watch,
             },
         ))
 

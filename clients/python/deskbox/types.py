@@ -744,6 +744,63 @@ class FileEntry(TypedDict):
     size: int
     mode: str
     modified: str
+    accessed: NotRequired[str]
+    changed: NotRequired[str]
+    owner: NotRequired[str]
+    group: NotRequired[str]
+    uid: NotRequired[int]
+    gid: NotRequired[int]
+    target: NotRequired[str]
+    resolved: NotRequired[LinkEnd]
+    unreadable: NotRequired[bool]
+
+
+class LinkEnd(TypedDict):
+    path: str
+    type: str
+    mode: str
+
+
+class FileStatus(TypedDict):
+    name: str
+    type: str
+    size: int
+    mode: str
+    modified: str
+    accessed: NotRequired[str]
+    changed: NotRequired[str]
+    owner: NotRequired[str]
+    group: NotRequired[str]
+    uid: NotRequired[int]
+    gid: NotRequired[int]
+    target: NotRequired[str]
+    resolved: NotRequired[LinkEnd]
+    unreadable: NotRequired[bool]
+    path: NotRequired[str]
+    created: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+
+
+class Listing(TypedDict):
+    name: str
+    type: str
+    size: int
+    mode: str
+    modified: str
+    accessed: NotRequired[str]
+    changed: NotRequired[str]
+    owner: NotRequired[str]
+    group: NotRequired[str]
+    uid: NotRequired[int]
+    gid: NotRequired[int]
+    target: NotRequired[str]
+    resolved: NotRequired[LinkEnd]
+    unreadable: NotRequired[bool]
+    path: NotRequired[str]
+    created: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
+    items: NotRequired[list[FileEntry]]
+    truncated: NotRequired[bool]
 
 
 class Folder(TypedDict):
@@ -752,8 +809,35 @@ class Folder(TypedDict):
     size: int
     mode: str
     modified: str
+    accessed: NotRequired[str]
+    changed: NotRequired[str]
+    owner: NotRequired[str]
+    group: NotRequired[str]
+    uid: NotRequired[int]
+    gid: NotRequired[int]
+    target: NotRequired[str]
+    resolved: NotRequired[LinkEnd]
+    unreadable: NotRequired[bool]
+    path: NotRequired[str]
+    created: NotRequired[bool]
+    notices: NotRequired[list[Notice]]
     items: list[FileEntry]
     truncated: bool
+
+
+class Watch(TypedDict):
+    watch: str
+    notices: NotRequired[list[Notice]]
+
+
+class FileChange(TypedDict):
+    type: Literal["created"] | Literal["modified"] | Literal["attributes"] | Literal["moved"] | Literal["deleted"]
+    name: str
+
+
+class FileChanges(TypedDict):
+    items: list[FileChange]
+    notices: NotRequired[list[Notice]]
 
 
 class WrittenFile(TypedDict):

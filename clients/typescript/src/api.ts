@@ -656,6 +656,41 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/patch`, body: params, keyed: true }, options);
   }
 
+  /** Gives the `{name, path, type, size, mode, modified, owner, group}` of a file, folder or link, and a link's `target`. */
+  fileStat(params: t.FileStatParams, options: KeyedOptions = {}): Promise<t.FileStatus> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/file_stat`, body: params, keyed: true }, options);
+  }
+
+  /** Gives the same for a folder, with its `items` and `truncated`. */
+  fileList(params: t.FileListParams, options: KeyedOptions = {}): Promise<t.Listing> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/file_list`, body: params, keyed: true }, options);
+  }
+
+  /** Moves a file, folder or link, and describes it as `file_stat` does. */
+  fileMove(params: t.FileMoveParams, options: KeyedOptions = {}): Promise<t.FileStatus> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/file_move`, body: params, keyed: true }, options);
+  }
+
+  /** Makes a folder and those above it, and describes it, with `created` false if it was there. */
+  folderCreate(params: t.FolderCreateParams, options: KeyedOptions = {}): Promise<t.FileStatus> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/folder_create`, body: params, keyed: true }, options);
+  }
+
+  /** Starts to collect the changes in a folder, and gives `{watch}`. */
+  watchOpen(params: t.WatchOpenParams, options: KeyedOptions = {}): Promise<t.Watch> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/watch_open`, body: params, keyed: true }, options);
+  }
+
+  /** Gives the changes since the last read, as `{items: [{type, name}]}`. */
+  watchRead(params: t.WatchReadParams, options: KeyedOptions = {}): Promise<t.FileChanges> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/watch_read`, body: params, keyed: true }, options);
+  }
+
+  /** Ends a watch. */
+  watchClose(params: t.WatchCloseParams, options: KeyedOptions = {}): Promise<t.Result> {
+    return this.transport.json({ verb: "POST", path: `${this.path}/watch_close`, body: params, keyed: true }, options);
+  }
+
   /** Gives `{text}`, the lines of system prompt that tell a model about this session. */
   prompt(options: KeyedOptions = {}): Promise<t.Prompt> {
     return this.transport.json({ verb: "POST", path: `${this.path}/prompt`, keyed: true }, options);

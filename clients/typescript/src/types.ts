@@ -755,6 +755,63 @@ export interface FileEntry {
   size: number;
   mode: string;
   modified: string;
+  accessed?: string;
+  changed?: string;
+  owner?: string;
+  group?: string;
+  uid?: number;
+  gid?: number;
+  target?: string;
+  resolved?: LinkEnd;
+  unreadable?: boolean;
+}
+
+export interface LinkEnd {
+  path: string;
+  type: string;
+  mode: string;
+}
+
+export interface FileStatus {
+  name: string;
+  type: string;
+  size: number;
+  mode: string;
+  modified: string;
+  accessed?: string;
+  changed?: string;
+  owner?: string;
+  group?: string;
+  uid?: number;
+  gid?: number;
+  target?: string;
+  resolved?: LinkEnd;
+  unreadable?: boolean;
+  path?: string;
+  created?: boolean;
+  notices?: Array<Notice>;
+}
+
+export interface Listing {
+  name: string;
+  type: string;
+  size: number;
+  mode: string;
+  modified: string;
+  accessed?: string;
+  changed?: string;
+  owner?: string;
+  group?: string;
+  uid?: number;
+  gid?: number;
+  target?: string;
+  resolved?: LinkEnd;
+  unreadable?: boolean;
+  path?: string;
+  created?: boolean;
+  notices?: Array<Notice>;
+  items?: Array<FileEntry>;
+  truncated?: boolean;
 }
 
 export interface Folder {
@@ -763,8 +820,35 @@ export interface Folder {
   size: number;
   mode: string;
   modified: string;
+  accessed?: string;
+  changed?: string;
+  owner?: string;
+  group?: string;
+  uid?: number;
+  gid?: number;
+  target?: string;
+  resolved?: LinkEnd;
+  unreadable?: boolean;
+  path?: string;
+  created?: boolean;
+  notices?: Array<Notice>;
   items: Array<FileEntry>;
   truncated: boolean;
+}
+
+export interface Watch {
+  watch: string;
+  notices?: Array<Notice>;
+}
+
+export interface FileChange {
+  type: "created" | "modified" | "attributes" | "moved" | "deleted";
+  name: string;
+}
+
+export interface FileChanges {
+  items: Array<FileChange>;
+  notices?: Array<Notice>;
 }
 
 export interface WrittenFile {
@@ -2417,6 +2501,7 @@ export interface ThumbnailParams {
 export interface DeleteFileParams {
   path: string;
   recursive?: boolean;
+  user?: string;
 }
 
 export interface SetSessionPolicyParams {
@@ -3108,6 +3193,61 @@ export interface PatchParams {
   action?: "create" | "update" | "delete";
   /** Where relative paths start; by default /home/user, or the image's WORKDIR */
   cwd?: string;
+}
+
+export interface FileStatParams {
+  /** In the guest */
+  path: string;
+  /** `root` is for admins, and for all if the policy has `sudo` */
+  user?: "user" | "root";
+}
+
+export interface FileListParams {
+  /** In the guest */
+  path: string;
+  /** How many levels; 1 by default */
+  depth?: number;
+  /** `root` is for admins, and for all if the policy has `sudo` */
+  user?: "user" | "root";
+}
+
+export interface FileMoveParams {
+  /** In the guest */
+  path: string;
+  /** Its new path, whose folders are made */
+  to: string;
+  /** Replace a file or an empty folder that is there */
+  replace?: boolean;
+  /** `root` is for admins, and for all if the policy has `sudo` */
+  user?: "user" | "root";
+}
+
+export interface FolderCreateParams {
+  /** In the guest */
+  path: string;
+  /** `root` is for admins, and for all if the policy has `sudo` */
+  user?: "user" | "root";
+}
+
+export interface WatchOpenParams {
+  /** In the guest */
+  path: string;
+  /** Also the folders below it */
+  recursive?: boolean;
+  /** `root` is for admins, and for all if the policy has `sudo` */
+  user?: "user" | "root";
+}
+
+export interface WatchReadParams {
+  /** As `watch_open` gave it */
+  watch: string;
+  /** How long to wait for a change; not at all by default */
+  timeout_ms?: number;
+}
+
+export interface WatchCloseParams {
+  /** As `watch_open` gave it */
+  watch: string;
 }
 
 export interface BatchParams {

@@ -3,8 +3,8 @@
 #include "server/daemon/extensions/extensions.h"
 
 #include "server/daemon/browserbase/handlers.h"
-#include "server/daemon/browserbase/multipart.h"
 #include "server/daemon/extensions/package.h"
+#include "server/daemon/http/multipart.h"
 #include "server/daemon/http/request.h"
 #include "server/daemon/store/policies.h"
 #include "server/daemon/store/tokens.h"

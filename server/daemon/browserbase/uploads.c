@@ -1,7 +1,7 @@
 /* An upload, passed to the session's worker as it arrives. The guest gets the file only once the
  * form has proved whole. */
 #include "server/daemon/browserbase/handlers.h"
-#include "server/daemon/browserbase/multipart.h"
+#include "server/daemon/http/multipart.h"
 #include "server/daemon/http/request.h"
 #include "server/daemon/sessions/relay.h"
 

@@ -35,7 +35,7 @@ import { plainText } from "./terminal-text.js";
 const SERVER = "The server";
 const MAX_TEXT = 200;
 const MAX_DETAIL = 400;
-const FILE_METHODS = ["file_get", "file_share", "file_put", "file_delete"];
+const FILE_METHODS = /^(file|folder|watch)_/;
 
 /** @param {{host?: string, port?: number}} data */
 export const site = ({ host, port }) =>
@@ -398,7 +398,7 @@ const GROUP_OF_PREFIX = {
  */
 function groupsOf({ type, data }) {
   const group = GROUP_OF_PREFIX[type.split(".")[0]] ?? "system";
-  return group === "actions" && FILE_METHODS.includes(data?.method) ? [group, "files"] : [group];
+  return group === "actions" && FILE_METHODS.test(data?.method) ? [group, "files"] : [group];
 }
 
 /**

@@ -1,4 +1,4 @@
-#include "server/daemon/browserbase/multipart.h"
+#include "server/daemon/http/multipart.h"
 
 #include "common/text.h"
 
@@ -16,7 +16,9 @@ static const char *read_value(const char *text, struct buffer *value)
     }
     for (text++; *text && *text != '"'; text++) {
         bool is_quote = text_after(text, "%22");
-        text += is_quote ? 2 : text_after(text, "\\\"") || text_after(text, "\\\\");
+        /* Browsers leave a backslash as it is, even at the end of a name. */
+        bool escapes = text_after(text, "\\\\") || (text_after(text, "\\\"") && text[2]);
+        text += is_quote ? 2 : escapes;
         buffer_put_u8(value, is_quote ? '"' : (uint8_t)*text);
     }
     return *text ? text + 1 : NULL;
@@ -81,6 +83,18 @@ static bool take_file_name(struct multipart *form, const char *path, struct erro
     return true;
 }
 
+/* Browsers write a line break as %0D or %0A, and any other percent sign as it is. */
+static void take_path(struct multipart *form, const char *path)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    for (const char *at = path; *at; at++) {
+        uint8_t escaped = text_after(at, "%0D") ? '\r' : text_after(at, "%0A") ? '\n' : 0;
+        buffer_put_u8(&name, escaped ?: (uint8_t)*at);
+        at += escaped ? 2 : 0;
+    }
+    form->file_name = xstrdup(buffer_text(&name));
+}
+
 /* Each line of `head` starts with a line end. */
 static bool read_head(struct multipart *form, char *head, struct error *err)
 {
@@ -99,7 +113,9 @@ static bool read_head(struct multipart *form, char *head, struct error *err)
     if (dispositions != 1 || !text_equal(field, "file") || !path)
         return error_set(err, ERROR_BAD_REQUEST,
                          "the form must have one field, \"file\", with a filename");
-    return take_file_name(form, path, err);
+    if (form->several)
+        take_path(form, path);
+    return form->several || take_file_name(form, path, err);
 }
 
 /* The offset of `text` in what is pending, or the length of that. */
@@ -155,13 +171,20 @@ bool multipart_feed(struct multipart *form, const void *data, size_t size, struc
     if (form->state == MULTIPART_CONTENT)
         take_contents(form, contents);
     if (form->state == MULTIPART_CLOSING && pending->length >= 2) {
-        if (!text_after(buffer_text(pending), "--"))
+        bool last = text_after(buffer_text(pending), "--");
+        if (!last && !(form->several && text_after(buffer_text(pending), LINE_END)))
             return error_set(err, ERROR_BAD_REQUEST, "the form may have only the field \"file\"");
-        form->state = MULTIPART_EPILOGUE;
+        form->state = last ? MULTIPART_EPILOGUE : MULTIPART_BETWEEN;
     }
     return form->state != MULTIPART_EPILOGUE || pending->length <= MULTIPART_HEAD_MAX ||
            error_set(err, ERROR_BAD_REQUEST, "over %d bytes follow the form's last boundary",
                      MULTIPART_HEAD_MAX);
+}
+
+void multipart_next(struct multipart *form)
+{
+    free(STEAL(form->file_name));
+    form->state = MULTIPART_HEAD;
 }
 
 bool multipart_finish(const struct multipart *form, struct error *err)

@@ -1,0 +1,10 @@
+/* The URLs that the SDKs make for one file, without asking the server. A signature is a hash of the
+ * path, the operation, the user, the sandbox's access token and perhaps a time of expiry. */
+#pragma once
+
+#include "server/daemon/e2b/e2b.h"
+
+/* Its request acts as the access token that made the signature. */
+extern const struct route_dialect SIGNED_URL_DIALECT;
+
+bool signed_url_is_used(const struct request *request);
