@@ -224,7 +224,7 @@ void connector_start(uv_loop_t *loop, const struct freezer *freezer, struct port
     if (!check_not_ours(port, &err) || (!only_check && !check_not_frozen(freezer, port, &err))) {
         stream_fail(stream, &err);
     } else if (only_check) {
-        stream_close(stream, NULL);
+        stream_close(stream, json_pack("{sb}", "program", port_programs_has(port)));
     } else {
         struct connector *connector = NEW(struct connector);
         *connector = (struct connector){loop,

@@ -20,6 +20,17 @@ void port_programs_init(struct port_programs *programs, struct reaper *reaper)
     TAILQ_INIT(&programs->running);
 }
 
+static char *path_of(uint16_t port)
+{
+    return xasprintf(PORT_PROGRAMS_FOLDER "/%u", port);
+}
+
+bool port_programs_has(uint16_t port)
+{
+    AUTO_FREE char *path = path_of(port);
+    return access(path, F_OK) == 0;
+}
+
 bool port_programs_running(const struct port_programs *programs, uint16_t port)
 {
     const struct port_program *program;
@@ -39,9 +50,9 @@ static void on_exit_of_child(void *owner, int exit_code)
 
 bool port_programs_start(struct port_programs *programs, uint16_t port)
 {
-    AUTO_FREE char *path = xasprintf(PORT_PROGRAMS_FOLDER "/%u", port);
-    if (access(path, F_OK) < 0)
+    if (!port_programs_has(port))
         return false;
+    AUTO_FREE char *path = path_of(port);
     struct port_program *program = NEW(struct port_program);
     *program = (struct port_program){programs, port, {.on_exit = on_exit_of_child, program}};
     /* The shell stays as its parent, since the agent's own children run on while a volume is saved.

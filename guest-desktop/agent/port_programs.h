@@ -13,6 +13,8 @@ struct port_programs {
 
 void port_programs_init(struct port_programs *programs, struct reaper *reaper);
 
+/* Whether the image has a program for it. */
+bool port_programs_has(uint16_t port);
 bool port_programs_running(const struct port_programs *programs, uint16_t port);
 /* Runs a port's program, as the user. False if the image has none, or it cannot be run. */
 bool port_programs_start(struct port_programs *programs, uint16_t port);

@@ -132,7 +132,8 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     connection->forwarder = forwarder;
     connection->upstream = upstream_new(forwarder->loop, &OPS, connection);
     TAILQ_INSERT_TAIL(&forwarder->connections, connection, in_forwarder);
-    channel_open(&connection->channel, forwarder->loop, fd, NULL, connection_advance, connection);
+    channel_open(&connection->channel, forwarder->loop, fd, NULL, false, connection_advance,
+                 connection);
     upstream_dial(connection->upstream, forwarder->upstreams, forwarder->path, forwarder->token);
 }
 

@@ -207,7 +207,7 @@ static bool open_features(struct daemon *daemon, struct error *err)
                                          daemon->webhook};
     daemon->tokens = (struct token_routes){&daemon->records, tickets_new(database, config->node),
                                            &daemon->sessions};
-    if (!(daemon->ports = ports_open(&daemon->http, &daemon->sessions, err)))
+    if (!(daemon->ports = ports_open(&daemon->http, &daemon->sessions, daemon->assets, err)))
         return false;
     daemon->sign_in = sign_in_open(loop, config->oidc, &daemon->records);
     daemon->resource = resource_open(loop, config->oidc, database);

@@ -316,6 +316,9 @@ const struct method METHODS[] = {
     {"port_open", ROLES_DRIVE, METHOD_MANAGES | METHOD_PORTS | METHOD_AS_EXEC | METHOD_HIDDEN, PORT_FIELDS},
     {"port_list", ROLES_DRIVE, ROUTE | METHOD_AT_REST, NO_FIELDS},
     {"port_revoke", ROLES_DRIVE, ROUTE | METHOD_AT_REST, FIELDS(ID)},
+    {"view_share", ROLES_DRIVE, ROUTE | METHOD_MANAGES | METHOD_AT_REST, FIELDS(
+        {"password", FIELD_TEXT, "", .min = 1, 256}, {"running", FIELD_BOOLEAN}, {"locked", FIELD_BOOLEAN},
+        {"port", FIELD_INTEGER, "", .min = 1, UINT16_MAX})},
     {"policy_get", ROLES_OPERATE, ROUTE | METHOD_AT_REST, NO_FIELDS},
     {"policy_set", ROLE_ADMIN, ROUTE, NULL},
     {0},

@@ -256,6 +256,8 @@ static void on_confirmed(void *owner, const struct decision *decision)
     const struct error *refusal = decision->refusal;
     call->approval = NULL;
     if (refusal) {
+        if (call->on_denied && !decision->expired && !decision->cancelled)
+            call->on_denied(call);
         call_fail(call, refusal);
         return;
     }

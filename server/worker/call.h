@@ -76,7 +76,8 @@ struct call {
     struct sleep_hold hold;
     struct timer timer;
     void (*on_timer)(struct call *call);
-    void (*on_flow)(struct call *call); /* the client sent more, or can take more */
+    void (*on_flow)(struct call *call);   /* the client sent more, or can take more */
+    void (*on_denied)(struct call *call); /* a person has refused it, and it is about to fail */
     void *state;
     void (*free_state)(void *state);
 

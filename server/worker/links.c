@@ -9,10 +9,12 @@
 #include "server/worker/egress.h"
 #include "server/worker/extensions.h"
 #include "server/worker/gate.h"
+#include "server/worker/hosts.h"
 #include "server/worker/lifecycle.h"
 #include "server/worker/ports.h"
 #include "server/worker/quarantine.h"
 #include "server/worker/requests.h"
+#include "server/worker/shared_view.h"
 #include "server/worker/start.h"
 #include "server/worker/terminal.h"
 #include "server/worker/viewers.h"
@@ -75,6 +77,11 @@ static const struct op SERVER_OPS[] = {
     {"cdp", browser_accept, FOR_CLIENTS, &CDP_SOCKET, "cdp.attached"},
     /* It passes the gate as the token that opened the port. */
     {"port", ports_accept, FOR_CLIENTS},
+    /* The first two act on nothing. The third becomes a call, and the last passes as a viewer. */
+    {"host_enable", hosts_accept_enable, FOR_CLIENTS},
+    {"host_find", hosts_accept_find, FOR_CLIENTS},
+    {"host_open", hosts_accept_open, FOR_CLIENTS},
+    {"host_view", shared_view_accept, FOR_CLIENTS},
     {0},
 };
 

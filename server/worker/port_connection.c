@@ -5,6 +5,7 @@
 #include "server/worker/egress/http_message.h"
 #include "server/worker/events.h"
 #include "server/worker/gate.h"
+#include "server/worker/hosts.h"
 #include "server/worker/sleep.h"
 
 /* For each role. All roles together stay under what a link allows. */
@@ -23,7 +24,7 @@ struct idle {
 
 struct connection {
     struct port_connections *connections;
-    const struct port *port;
+    struct port *port;
     enum role role;
     int64_t seq; /* of its `port.request` */
     struct stream *client, *guest;
@@ -163,6 +164,7 @@ static void send_head(struct connection *connection)
 {
     struct http_message *reply = &connection->reply;
     AUTO_BUFFER struct buffer head = {0};
+    port_note_answer(connection->port);
     http_message_strip_hops(reply);
     buffer_printf(&head, "%u\r\n", reply->status);
     http_message_write_headers(
@@ -290,7 +292,8 @@ static const struct stream_ops GUEST_OPS = {.on_data = on_guest_data,
 static void dial(struct connection *connection)
 {
     /* An image's program for a port may well give a shell. */
-    bool start = policy_allows_shell(connection->connections->worker->policy);
+    bool start =
+        !connection->port->by_host && policy_allows_shell(connection->connections->worker->policy);
     json_t *head =
         json_pack("{ss si sb}", "op", "connect", "port", connection->port->number, "start", start);
     connection->connected = connection->may_repeat = false;
@@ -369,7 +372,7 @@ static json_t *request_event(struct worker *worker, const struct port *port, con
     return data;
 }
 
-void port_connection_accept(struct port_connections *connections, const struct port *port,
+void port_connection_accept(struct port_connections *connections, struct port *port,
                             struct stream *stream, const json_t *request)
 {
     static const struct stream_ops OPS = {.on_data = on_client_data,
@@ -381,6 +384,7 @@ void port_connection_accept(struct port_connections *connections, const struct p
     enum role role = token_from_actor(port->maker).role;
     struct error err;
     if (!have_room(connections, role, &err) ||
+        (port->by_host && !hosts_allow_visitor(worker, &err)) ||
         !gate_pass(worker, &PORT_CONNECTION, port->maker, "port.request",
                    request_event(worker, port, request), &err)) {
         json_t *data = event_about(port);
@@ -427,7 +431,8 @@ void port_connections_check(struct port_connections *connections)
     struct connection *connection;
     TAILQ_FOREACH_SAFE(connection, &connections->all, in_connections) {
         struct token maker = token_from_actor(connection->port->maker);
-        if (!gate_allows(connections->worker, &PORT_CONNECTION, PORT_CONNECTION.flags, &maker,
+        if ((connection->port->by_host && !hosts_allow_visitor(connections->worker, &err)) ||
+            !gate_allows(connections->worker, &PORT_CONNECTION, PORT_CONNECTION.flags, &maker,
                          &err))
             connection_free(connection, &err);
     }

@@ -8,7 +8,7 @@
 struct port_connections *port_connections_new(struct worker *worker);
 
 /* `request` is {method, path, websocket, repeatable}, or NULL for TCP. */
-void port_connection_accept(struct port_connections *connections, const struct port *port,
+void port_connection_accept(struct port_connections *connections, struct port *port,
                             struct stream *stream, const json_t *request);
 /* Those of one port, or with NULL of all. */
 void port_connections_close(struct port_connections *connections, const struct port *port,

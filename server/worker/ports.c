@@ -5,46 +5,51 @@
 #include "common/text.h"
 #include "server/worker/call.h"
 #include "server/worker/events.h"
+#include "server/worker/hosts.h"
 #include "server/worker/port_connection.h"
 #include "server/worker/runs.h"
 #include "server/worker/saved_state.h"
+#include "server/worker/shared_view.h"
 
 #define TTL_DEFAULT_S 3600
-/* For each role, so that an agent cannot keep a person from opening one. */
+/* For each role, so that an agent cannot keep a person from opening one; and for host names. */
 #define PORTS_MAX 64
 
-struct ports {
-    struct worker *worker;
-    TAILQ_HEAD(, port) all; /* newest first */
-    struct port_connections *connections;
-};
+/* So that a visitor who tries every number cannot keep the real ones closed for good. */
+#define UNANSWERED_MS 60000
+
+static const char *const PROTOCOL_NAMES[] = {"http", "tcp", "view"};
 
 struct ports *ports_new(struct worker *worker)
 {
     struct ports *ports = NEW(struct ports);
-    *ports = (struct ports){worker, .connections = port_connections_new(worker)};
+    *ports = (struct ports){worker, .connections = port_connections_new(worker),
+                            .hosts = hosts_new(worker), .view = shared_view_new()};
     TAILQ_INIT(&ports->all);
     return ports;
 }
 
 static const char *protocol_of(const struct port *port)
 {
-    return port->is_tcp ? "tcp" : "http";
+    return PROTOCOL_NAMES[port->protocol];
 }
 
-static json_t *port_describe(const struct port *port)
+json_t *port_describe(const struct port *port)
 {
-    return json_pack("{ss si ss sO? sO? so so}", "id", port->id, "port", port->number, "protocol",
-                     protocol_of(port), "subject", json_object_get(port->maker, "subject"),
-                     "token_id", json_object_get(port->maker, "token_id"), "created_at",
-                     json_time(port->created_ms), "expires_at", json_time(port->expires_ms));
+    return json_pack(
+        "{ss si ss sO? sO? so so so*}", "id", port->id, "port", port->number, "protocol",
+        protocol_of(port), "subject", json_object_get(port->maker, "subject"), "token_id",
+        json_object_get(port->maker, "token_id"), "created_at", json_time(port->created_ms),
+        "expires_at", json_time(port->expires_ms), "by_host", port->by_host ? json_true() : NULL);
 }
 
-static void port_close(struct port *port, json_t *actor, const char *reason)
+void port_close(struct port *port, json_t *actor, const char *reason)
 {
     struct ports *ports = port->ports;
-    port_connections_close(ports->connections, port,
-                           ERROR(ERROR_NOT_FOUND, "this port is closed: %s", reason));
+    const struct error *why = ERROR(ERROR_NOT_FOUND, "this port is closed: %s", reason);
+    port_connections_close(ports->connections, port, why);
+    if (port->protocol == PORT_FOR_VIEW)
+        shared_view_stop(ports->worker, why);
     events_note(ports->worker->events, "port.closed", actor,
                 json_pack("{ss si ss}", "id", port->id, "port", port->number, "reason", reason));
     TAILQ_REMOVE(&ports->all, port, in_ports);
@@ -81,39 +86,97 @@ static struct port *ports_find(const struct ports *ports, const char *id, struct
     return NULL;
 }
 
+struct port *ports_find_by_host(const struct ports *ports, uint16_t number)
+{
+    struct port *port;
+    TAILQ_FOREACH(port, &ports->all, in_ports)
+        if (port->by_host && port->number == number)
+            break;
+    return port;
+}
+
+struct port *ports_find_view(const struct ports *ports)
+{
+    struct port *port;
+    TAILQ_FOREACH(port, &ports->all, in_ports)
+        if (port->protocol == PORT_FOR_VIEW)
+            break;
+    return port;
+}
+
+void port_note_answer(struct port *port)
+{
+    bool is_first = !port->answered;
+    port->answered = true;
+    if (is_first && port->by_host)
+        hosts_set_use(port->ports->hosts, port->number, HOST_GUEST);
+}
+
+static bool check_count(size_t count, struct error *err)
+{
+    return count < PORTS_MAX ||
+           error_set(err, ERROR_RATE_LIMITED, "%d ports are open already; revoke one", PORTS_MAX);
+}
+
 static bool ports_have_room(const struct ports *ports, enum role role, struct error *err)
 {
     size_t count = 0;
     const struct port *port;
     TAILQ_FOREACH(port, &ports->all, in_ports)
-        count += token_from_actor(port->maker).role == role;
-    return count < PORTS_MAX ||
-           error_set(err, ERROR_RATE_LIMITED, "%d ports are open already; revoke one", PORTS_MAX);
+        count += !port->by_host && token_from_actor(port->maker).role == role;
+    return check_count(count, err);
+}
+
+bool ports_make_room_by_host(struct ports *ports, struct error *err)
+{
+    size_t count = 0;
+    struct port *port, *oldest = NULL;
+    TAILQ_FOREACH(port, &ports->all, in_ports) {
+        count += port->by_host;
+        if (port->by_host && hosts_use(ports->hosts, port->number) == HOST_UNUSED)
+            oldest = port;
+    }
+    if (count < PORTS_MAX || !oldest || clock_wall_ms() - oldest->created_ms < UNANSWERED_MS)
+        return check_count(count, err);
+    port_close(oldest, NULL, "expired");
+    return true;
+}
+
+struct port *ports_open(struct ports *ports, struct port *draft, int64_t ttl_s, struct error *err)
+{
+    draft->created_ms = clock_wall_ms();
+    draft->expires_ms = draft->created_ms + ttl_s * 1000;
+    crypto_random_name(draft->id, sizeof(draft->id));
+    json_t *data = json_pack(
+        "{ss si ss so so*}", "id", draft->id, "port", draft->number, "protocol", protocol_of(draft),
+        "expires_at", json_time(draft->expires_ms), "by_host", draft->by_host ? json_true() : NULL);
+    return events_record(ports->worker->events, "port.opened", draft->maker, data, err)
+               ? port_add(ports, draft)
+               : NULL;
 }
 
 static void on_checked(void *owner, json_t *result, const struct error *refusal)
 {
     struct call *call = owner;
-    struct worker *worker = call->worker;
+    struct ports *ports = call->worker->ports;
     call->guest = NULL;
+    bool is_tcp = text_equal(json_get_string(call->params, "protocol", NULL), "tcp");
     struct port draft = {
         .number = (uint16_t)json_get_integer(call->params, "port", 0),
-        .is_tcp = text_equal(json_get_string(call->params, "protocol", NULL), "tcp"),
+        .protocol = is_tcp ? PORT_FOR_TCP : PORT_FOR_HTTP,
+        .by_host = hosts_made_call(call),
         .maker = call->actor,
-        .created_ms = clock_wall_ms(),
     };
-    draft.expires_ms =
-        draft.created_ms + json_get_integer(call->params, "ttl_s", TTL_DEFAULT_S) * 1000;
-    crypto_random_name(draft.id, sizeof(draft.id));
     struct error err;
-    if (refusal || !ports_have_room(worker->ports, call->caller.role, &err) ||
-        !events_record(worker->events, "port.opened", call->actor,
-                       json_pack("{ss si ss so}", "id", draft.id, "port", draft.number, "protocol",
-                                 protocol_of(&draft), "expires_at", json_time(draft.expires_ms)),
-                       &err))
-        call_fail(call, refusal ?: &err);
+    bool allowed = !refusal && (draft.by_host ? hosts_check_call(call, result, &err) &&
+                                                    ports_make_room_by_host(ports, &err)
+                                              : ports_have_room(ports, call->caller.role, &err));
+    int64_t ttl_s = json_get_integer(call->params, "ttl_s", TTL_DEFAULT_S);
+    struct port *port = allowed ? ports_open(ports, &draft, ttl_s, &err) : NULL;
+    if (port)
+        call_finish(call, port_describe(port));
     else
-        call_finish(call, port_describe(port_add(worker->ports, &draft)));
+        call_fail(call, refusal ?: &err);
 }
 
 void run_port_open(struct call *call)
@@ -150,6 +213,8 @@ void run_port_revoke(struct call *call)
         call_fail(call, ERROR(ERROR_FORBIDDEN, "an agent may revoke only what an agent opened"));
     } else {
         json_t *description = port_describe(port);
+        if (port->by_host && port->protocol != PORT_FOR_VIEW)
+            hosts_set_use(port->ports->hosts, port->number, HOST_REVOKED);
         port_close(port, call->actor, "revoked");
         call_finish(call, description);
     }
@@ -173,7 +238,8 @@ void ports_accept(struct worker *worker, struct stream *stream, json_t *head)
     else if (!text_equal(caller.id, json_get_string(port->maker, "token_id", NULL)))
         stream_fail(stream,
                     ERROR(ERROR_FORBIDDEN, "another token opened this port; open your own"));
-    else if (port->is_tcp == json_is_object(json_object_get(head, "request")))
+    else if (port->protocol !=
+             (json_is_object(json_object_get(head, "request")) ? PORT_FOR_HTTP : PORT_FOR_TCP))
         stream_fail(stream,
                     ERROR(ERROR_BAD_REQUEST, "this port was opened for %s", protocol_of(port)));
     else
@@ -191,27 +257,35 @@ void ports_disconnect(struct ports *ports, const struct error *why)
     port_connections_close(ports->connections, NULL, why);
 }
 
-json_t *ports_save(const struct ports *ports)
+void ports_save(const struct ports *ports, json_t *state)
 {
     json_t *saved = json_array();
     const struct port *port;
     TAILQ_FOREACH(port, &ports->all, in_ports)
-        json_array_insert_new(saved, 0,
-                              json_pack("{ss si sb sO sI sI}", "id", port->id, "port", port->number,
-                                        "tcp", port->is_tcp, "maker", port->maker, "created_ms",
-                                        (json_int_t)port->created_ms, "expires_ms",
-                                        (json_int_t)port->expires_ms));
-    return saved;
+        json_array_insert_new(
+            saved, 0,
+            json_pack("{ss si sb sb sb sO sI sI}", "id", port->id, "port", port->number, "tcp",
+                      port->protocol == PORT_FOR_TCP, "view", port->protocol == PORT_FOR_VIEW,
+                      "by_host", port->by_host, "maker", port->maker, "created_ms",
+                      (json_int_t)port->created_ms, "expires_ms", (json_int_t)port->expires_ms));
+    json_object_update_new(state, json_pack("{so so so}", "ports", saved, "hosts",
+                                            hosts_save(ports->hosts), "shared_view",
+                                            shared_view_save(ports->view)));
 }
 
-void ports_restore(struct ports *ports, const json_t *saved)
+void ports_restore(struct ports *ports, const json_t *state)
 {
+    hosts_restore(ports->hosts, json_object_get(state, "hosts"));
+    shared_view_restore(ports->view, json_object_get(state, "shared_view"));
     size_t index;
     json_t *item;
-    json_array_foreach(saved, index, item) {
+    json_array_foreach(json_object_get(state, "ports"), index, item) {
         struct port draft = {
             .number = (uint16_t)json_get_integer(item, "port", 0),
-            .is_tcp = json_get_boolean(item, "tcp", false),
+            .protocol = json_get_boolean(item, "tcp", false)    ? PORT_FOR_TCP
+                        : json_get_boolean(item, "view", false) ? PORT_FOR_VIEW
+                                                                : PORT_FOR_HTTP,
+            .by_host = json_get_boolean(item, "by_host", false),
             .maker = json_object_get(item, "maker"),
             .created_ms = json_get_integer(item, "created_ms", 0),
             .expires_ms = json_get_integer(item, "expires_ms", 0),

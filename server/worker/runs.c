@@ -33,6 +33,7 @@ static const struct {
     {"watch_close", run_file_op},
     {"file_upload", run_file_upload},
     {"port_open", run_port_open}, {"port_list", run_port_list}, {"port_revoke", run_port_revoke},
+    {"view_share", run_view_share},
     {"firewall", run_firewall}, {"usage", run_usage},
     {"thumbnail", run_thumbnail}, {"cdp_version", run_cdp_version}, {"cdp_list", run_cdp_list},
     {"download_list", run_download_list}, {"download_release", run_download_release},

@@ -41,6 +41,7 @@ run_fn run_download_release, run_download_reject;                /* quarantine.c
 run_fn run_approval_decide, run_approval_screen;                 /* approvals.c */
 run_fn run_approval_body;                                        /* approvals.c */
 run_fn run_port_open, run_port_list, run_port_revoke;            /* ports.c */
+run_fn run_view_share;                                           /* shared_view.c */
 run_fn run_policy_get, run_policy_set;                           /* egress.c */
 run_fn run_firewall;                                             /* egress.c */
 run_fn run_usage;                                                /* usage.c */

@@ -53,7 +53,7 @@ bool saved_state_write(struct worker *worker, struct error *err)
     if (worker->phase == WORKER_ENDED)
         return error_set(err, ERROR_WRONG_STATE, "the session has ended");
     json_auto_t *state = describe(worker);
-    json_object_set_new(state, "ports", ports_save(worker->ports));
+    ports_save(worker->ports, state);
     json_object_set(state, "resized", worker->resized);
     AUTO_BUFFER struct buffer text = {0};
     json_write(&text, state);
@@ -123,7 +123,7 @@ void saved_state_apply(struct worker *worker, const json_t *state)
     browser_prepare(worker);
     refs_skip(cdp_refs(worker->cdp), json_get_integer(state, "ref_blocks", 0));
     control_restore(worker->control, json_object_get(state, "control"));
-    ports_restore(worker->ports, json_object_get(state, "ports"));
+    ports_restore(worker->ports, state);
     downloads_restore(worker->downloads, json_object_get(state, "downloads"));
     apply_screen(worker->mirror, json_object_get(state, "screen"));
     lifecycle_restore(worker->lifecycle);

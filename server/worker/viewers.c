@@ -162,6 +162,16 @@ void viewers_accept(struct worker *worker, struct stream *stream, json_t *head)
     sleep_hold(worker, &viewer->hold, viewer->actor, on_awake, viewer);
 }
 
+void viewers_close_tokenless(struct viewers *viewers, const struct error *why)
+{
+    struct viewer *viewer;
+    TAILQ_FOREACH_SAFE(viewer, &viewers->all, in_viewers)
+        if (!*viewer->token.id) {
+            vnc_viewer_close(viewer->vnc, why);
+            on_gone(viewer);
+        }
+}
+
 static void on_guest_copy(void *owner, const uint8_t *data, size_t size)
 {
     struct viewers *viewers = owner;

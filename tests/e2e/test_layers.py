@@ -68,7 +68,7 @@ MAY_USE = {
     f"{DAEMON}/tokens": "http sealed sessions store /policy",
     f"{DAEMON}/oidc": "config curl http store tokens",
     f"{DAEMON}/mcp": "config http openapi sessions store",
-    f"{DAEMON}/ports": "config http sessions store",
+    f"{DAEMON}/ports": "config console http sessions store",
     f"{DAEMON}/connect": "http sessions",
     f"{DAEMON}/browserbase": "config extensions http profiles quarantine replays sessions store "
                              "/recorder/store",

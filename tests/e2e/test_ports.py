@@ -161,7 +161,7 @@ def test_websockets_keep_their_subprotocol_and_their_bytes(port):
 def test_what_is_not_http_is_refused_either_way(session, port):
     for request in [port.head("POST a", "Content-Length: 1", "Transfer-Encoding: chunked"),
                     port.head("POST a", "Transfer-Encoding: chunked") + b"x\r\n",
-                    port.head("GET a", "A: b", " folded"), b"\x16\x03\x01"]:
+                    port.head("GET a", "A: b", " folded"), b"\x05\x01\x00"]:
         with port.connect() as client:
             client.sendall(request)
             assert read_until(client).startswith(b"HTTP/1.1 400 ")

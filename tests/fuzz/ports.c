@@ -1,5 +1,6 @@
 #include "common/text.h"
 #include "server/daemon/ports/rewrite.h"
+#include "server/daemon/ports/view.h"
 #include "tests/fuzz/targets.h"
 
 #define SIGNATURE "0123456789abcdef0123456789abcdef"
@@ -85,6 +86,51 @@ const struct target port_request_target = {
           SEED(BY_COOKIE "Sec-Fetch-Site: same-origin\r\nService-Worker: script\r\n\r\n"),
           SEED(BY_PATH "Authorization: Bearer dbx_a\r\nContent-Length: 3\r\n\r\nabcGET"),
           SEED(BY_PATH "Transfer-Encoding: chunked\r\n\r\n2;a\r\nbc\r\n0\r\nA: b\r\n\r\n")),
+};
+
+#define SANDBOX "a-session0123"
+#define TO_SANDBOX "HTTP/1.1\r\nHost: 80-" SANDBOX "." PORTS_LOCAL_SANDBOX_DOMAIN ":8700\r\n"
+
+/* A request by a sandbox's name, and then the frames of the live view's socket. The guest gets the
+ * proper Host and no token, and what the frames give is no longer than they were. */
+static void run_sandbox(struct reader input)
+{
+    AUTO_VISIT struct visit visit = {0};
+    AUTO_BUFFER struct buffer text = {0}, bytes = {0}, output = {0};
+    struct error err;
+    buffer_append(&text, input.data, input.remaining);
+    AUTO_FREE char *sandbox =
+        visit_read(&visit, &text, &err) == PARSE_DONE ? visit_sandbox(&visit, &SETTINGS) : NULL;
+    if (!text_equal(sandbox, SANDBOX))
+        return;
+    visit_admit_to_sandbox(&visit, &SETTINGS, false);
+    AUTO_HEAD struct head head = {0}, acceptance = {0};
+    AUTO_FREE char *host =
+        xasprintf("%u-" SANDBOX "." PORTS_LOCAL_SANDBOX_DOMAIN ":8700", visit.key.port);
+    rewrite_request(&visit, &head);
+    require_sound(&head);
+    REQUIRE(visit.key.port > 0 && text_equal(head_get(&head, "Host"), host));
+    REQUIRE(head_count(&head, "Host") == 1 && !head_get(&head, VISIT_TRAFFIC_HEADER));
+
+    AUTO_FREE char *name = view_file_name(&visit);
+    json_auto_t *password = view_password(&visit);
+    REQUIRE(json_is_string(password) && !text_equal(name, "index.html"));
+    if (!view_accept_socket(&visit, &acceptance, &err))
+        return;
+    require_sound(&acceptance);
+    struct websocket_frame frame = {0};
+    size_t sent = text.length;
+    bool goes_on = view_read_frames(&frame, &text, &bytes, &output, &err);
+    REQUIRE(bytes.length + output.length <= sent && (!goes_on || text.length < 14));
+}
+
+const struct target port_sandbox_target = {
+    "port_sandbox",
+    run_sandbox,
+    SEEDS(SEED("GET /index.html?a&password=%41 " TO_SANDBOX VISIT_TRAFFIC_HEADER ": a\r\n\r\n"),
+          SEED("GET /websockify " TO_SANDBOX
+               "Sec-WebSocket-Key: a\r\nSec-WebSocket-Version: 13\r\n\r\n"
+               "\x82\x82maskno\x89\x81mask?\x02\x7e\x00\x01x\x80\x00\x88\x00")),
 };
 
 static void require_own_cookie(const char *cookie)

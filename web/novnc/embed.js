@@ -5,19 +5,12 @@
 import { Api } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { messageOf } from "./lib/format.js";
+import { ONLOOKER } from "./lib/roles.js";
 import { currentRoute } from "./lib/route.js";
 import { watchSession } from "./lib/session-watch.js";
 import { controllerBadge, isolationBadge } from "./parts/badges.js";
 import { connectionTrouble, placeholder } from "./parts/controls.js";
 import { LiveView } from "./parts/live-view.js";
-
-/** @import { Identity } from "../types/api.js" */
-
-/**
- * Whoever the token belongs to, the view behaves as a nameless viewer's.
- * @type {Identity}
- */
-const ONLOOKER = { id: "", role: "viewer", subject: null, project: null, session: null };
 
 /** @param {HTMLElement} root */
 function embed(root) {

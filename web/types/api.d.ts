@@ -73,7 +73,8 @@ export interface AttachedVolume {
 export interface Port {
   id: string;
   port: number;
-  protocol: "http" | "tcp";
+  protocol: "http" | "tcp" | "view";
+  by_host?: boolean;
   url: string | null;
   subject: string | null;
   expires_at: string;

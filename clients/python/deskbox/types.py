@@ -248,6 +248,7 @@ class Port(TypedDict):
     token_id: str
     created_at: str
     expires_at: str
+    by_host: NotRequired[bool]
 
 
 class PortChange(TypedDict):
@@ -256,6 +257,7 @@ class PortChange(TypedDict):
     protocol: NotRequired[str]
     expires_at: NotRequired[str]
     reason: NotRequired[str]
+    by_host: NotRequired[bool]
 
 
 class PortTraffic(TypedDict):

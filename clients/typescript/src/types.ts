@@ -260,6 +260,7 @@ export interface Port {
   token_id: string;
   created_at: string;
   expires_at: string;
+  by_host?: boolean;
 }
 
 export interface PortChange {
@@ -268,6 +269,7 @@ export interface PortChange {
   protocol?: string;
   expires_at?: string;
   reason?: string;
+  by_host?: boolean;
 }
 
 export interface PortTraffic {

@@ -11,9 +11,6 @@
 #include <unistd.h>
 
 #define NOVNC_DIR "/usr/share/novnc"
-#define POLICY                                                                              \
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; " \
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors"
 
 static const struct {
     const char *prefix, *in_build, *installed;
@@ -88,6 +85,12 @@ void assets_free(struct assets *assets)
     free(assets);
 }
 
+const char *assets_find(const struct assets *assets, const char *name, const char **type)
+{
+    *type = type_of(name);
+    return json_get_string(assets->files, name, NULL);
+}
+
 static void get_asset(void *owner, struct request *request)
 {
     const struct assets *assets = owner;
@@ -100,7 +103,7 @@ static void get_asset(void *owner, struct request *request)
         return;
     }
     AUTO_BUFFER struct buffer policy = {0};
-    buffer_append_text(&policy, POLICY);
+    buffer_append_text(&policy, ASSETS_POLICY "; frame-ancestors");
     size_t framers = text_equal(name, "embed.html") ? json_array_size(embed_origins) : 0;
     for (size_t i = 0; i < framers; i++)
         buffer_printf(&policy, " %s", json_string_value(json_array_get(embed_origins, i)));

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "server/daemon/e2b/sandbox.h"
 #include "server/daemon/http/request.h"
+#include "server/daemon/ports/ports.h"
 #include "server/daemon/store/tokens.h"
 #include "server/daemon/store/vault.h"
 
@@ -81,6 +82,14 @@ char *e2b_verify(struct e2b *e2b, struct request *request, const char *kind, con
                                 ? tokens_document(e2b->sessions->database, token_id, err)
                                 : NULL;
     return document && tokens_read(document, &request->token, err) ? STEAL(scope) : NULL;
+}
+
+bool e2b_admits_traffic(void *owner, const char *session, const char *secret)
+{
+    struct e2b *e2b = owner;
+    struct request visitor = {.http = e2b->ports->http};
+    AUTO_FREE char *scope = e2b_verify(e2b, &visitor, "traffic", secret, &(struct error){0});
+    return text_equal(scope, session);
 }
 
 bool e2b_authenticate_guest(void *owner, struct request *request, const char *secret,

@@ -30,6 +30,9 @@ char *e2b_sign(const struct sessions *sessions, const char *kind, const char *sc
 char *e2b_verify(struct e2b *e2b, struct request *request, const char *kind, const char *secret,
                  struct error *err);
 
+/* For the ports' listener: whether `secret` is a `trafficAccessToken` of the session. */
+bool e2b_admits_traffic(void *owner, const char *session, const char *secret);
+
 /* "user" or "root": the guest's user that ?username= or Basic authentication names. Whether the
  * caller may be root is for the worker to say. */
 const char *e2b_user(const struct request *request, struct error *err);

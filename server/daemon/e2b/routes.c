@@ -8,6 +8,7 @@
 #include "server/daemon/e2b/rpc.h"
 #include "server/daemon/e2b/sandbox.h"
 #include "server/daemon/http/http.h"
+#include "server/daemon/ports/ports.h"
 
 static bool authenticate_rpc(void *owner, struct request *request, const char *secret,
                              struct error *err)
@@ -96,4 +97,6 @@ void e2b_add_routes(struct http *http, struct e2b *e2b)
         e2b_desktop_routes, e2b_code_routes, LAST_ROUTES};
     for (size_t i = 0; i < ARRAY_SIZE(TABLES); i++)
         http_add_routes(http, TABLES[i], e2b);
+    if (e2b->ports) /* not when the routes are only being listed */
+        e2b->ports->traffic_judge = (struct traffic_judge){e2b_admits_traffic, e2b};
 }

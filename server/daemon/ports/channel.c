@@ -33,9 +33,28 @@ static bool wants_input(const struct channel *channel)
     return !channel->ended && channel->input.length < BACKLOG;
 }
 
+static void start_tls(struct channel *channel, SSL_CTX *tls)
+{
+    channel->tls = SSL_new(tls);
+    SSL_set_mode(channel->tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_set_options(channel->tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_set_fd(channel->tls, channel->fd);
+    SSL_set_accept_state(channel->tls);
+}
+
 static void channel_read(struct channel *channel)
 {
     SCRATCH uint8_t data[READ_SIZE];
+    if (channel->offered) {
+        ssize_t peeked = recv(channel->fd, data, 1, MSG_PEEK);
+        if (peeked < 0) {
+            note_error(channel);
+            return;
+        }
+        if (peeked == 1 && *data == SSL3_RT_HANDSHAKE)
+            start_tls(channel, channel->offered);
+        channel->offered = NULL;
+    }
     ERR_clear_error();
     ssize_t got = channel->tls ? tls_result(channel, SSL_read(channel->tls, data, sizeof(data)))
                                : recv(channel->fd, data, sizeof(data), 0);
@@ -98,26 +117,27 @@ void channel_end(struct channel *channel)
     channel->ending = true;
 }
 
+bool channel_is_secure(const struct channel *channel)
+{
+    return channel->tls;
+}
+
 bool channel_congested(const struct channel *channel)
 {
     return channel->output.length >= BACKLOG;
 }
 
-void channel_open(struct channel *channel, uv_loop_t *loop, int fd, SSL_CTX *tls,
+void channel_open(struct channel *channel, uv_loop_t *loop, int fd, SSL_CTX *tls, bool optional,
                   void (*on_change)(void *owner), void *owner)
 {
     *channel =
         (struct channel){.fd = fd, .poll = NEW(uv_poll_t), .on_change = on_change, .owner = owner};
     uv_poll_init(loop, channel->poll, fd);
     channel->poll->data = channel;
-    if (tls) {
-        channel->tls = SSL_new(tls);
-        SSL_set_mode(channel->tls,
-                     SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-        SSL_set_options(channel->tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-        SSL_set_fd(channel->tls, fd);
-        SSL_set_accept_state(channel->tls);
-    }
+    if (optional)
+        channel->offered = tls;
+    else if (tls)
+        start_tls(channel, tls);
     channel_flush(channel);
 }
 

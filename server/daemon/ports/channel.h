@@ -16,13 +16,15 @@ struct channel {
     int fd, events;
     uv_poll_t *poll;
     SSL *tls;
+    SSL_CTX *offered; /* until the first byte says whether the client wants it */
     bool read_needs_write, ending, shut;
     void (*on_change)(void *owner);
     void *owner;
 };
 
-/* Takes over `fd`. `tls` may be NULL. `on_change` comes from the loop, and may close it. */
-void channel_open(struct channel *channel, uv_loop_t *loop, int fd, SSL_CTX *tls,
+/* Takes over `fd`. `tls` may be NULL; if it is `optional`, the client may also speak in the clear.
+ * `on_change` comes from the loop, and may close it. */
+void channel_open(struct channel *channel, uv_loop_t *loop, int fd, SSL_CTX *tls, bool optional,
                   void (*on_change)(void *owner), void *owner);
 /* With `reset`, the client cannot take what it has for all that there was. */
 void channel_close(struct channel *channel, bool reset);
@@ -31,4 +33,5 @@ void channel_close(struct channel *channel, bool reset);
 void channel_flush(struct channel *channel);
 /* Closes the writing side once `output` has gone. */
 void channel_end(struct channel *channel);
+bool channel_is_secure(const struct channel *channel);
 bool channel_congested(const struct channel *channel);

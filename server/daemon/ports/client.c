@@ -1,35 +1,12 @@
-#include "server/daemon/ports/client.h"
-
 #include "common/clock.h"
 #include "common/text.h"
 #include "server/daemon/config/config.h"
 #include "server/daemon/http/status.h"
-#include "server/daemon/ports/channel.h"
+#include "server/daemon/ports/client_private.h"
 #include "server/daemon/ports/rewrite.h"
+#include "server/daemon/ports/sandbox_id.h"
 
 #define RECORDED_PATH_MAX 2048
-
-enum client_phase {
-    CLIENT_READING, /* a request's head */
-    CLIENT_WAITING, /* for the reply's head */
-    CLIENT_REPLYING,
-    CLIENT_TUNNEL,
-    CLIENT_CLOSING, /* what it still sends is dropped, or it would lose the answer to a reset */
-    CLIENT_BROKEN,
-};
-
-struct client {
-    struct ports *ports;
-    struct channel channel;
-    enum client_phase phase;
-    struct visit visit;
-    struct stream *stream; /* to the worker; while there is one, the client is busy */
-    bool end_passed;
-    struct buffer reply_head;
-    struct body reply; /* a worker's word on its length is checked */
-    int64_t idle_since_ms;
-    TAILQ_ENTRY(client) in_ports;
-};
 
 static void become_idle(struct client *client)
 {
@@ -44,8 +21,15 @@ static void leave_idle(struct client *client)
     TAILQ_REMOVE(&client->ports->idle, client, in_ports);
 }
 
-/* Call it after the stream has been given up or has closed. */
-static void forget_stream(struct client *client)
+void client_take_stream(struct client *client, struct stream *stream, enum client_phase phase)
+{
+    client->stream = stream;
+    client->phase = phase;
+    leave_idle(client);
+    TAILQ_INSERT_TAIL(&client->ports->busy, client, in_ports);
+}
+
+void client_forget_stream(struct client *client)
 {
     client->stream = NULL;
     buffer_free(&client->reply_head);
@@ -58,7 +42,7 @@ static void drop_stream(struct client *client, const struct error *why)
     if (!client->stream)
         return;
     stream_fail(client->stream, why);
-    forget_stream(client);
+    client_forget_stream(client);
 }
 
 static void client_free(struct client *client)
@@ -74,28 +58,31 @@ static void client_free(struct client *client)
 
 /* Answers */
 
-static void send_head(struct client *client, int status, const struct head *head)
+void client_send_head(struct client *client, int status, const struct head *head)
 {
     buffer_printf(&client->channel.output, "HTTP/1.1 %d %s\r\n", status, status_text(status));
     head_write(head, &client->channel.output);
 }
 
-/* An answer of the server's own, which is the connection's last. */
-static void answer(struct client *client, int status, struct head *head, const char *body)
+void client_answer(struct client *client, int status, struct head *head, const char *body)
 {
     head_add(head, "Cache-Control", "no-store");
     head_add(head, "X-Content-Type-Options", "nosniff");
     head_add(head, "Content-Length", "%zu", strlen(body));
     head_add(head, "Connection", "close");
-    send_head(client, status, head);
+    client_send_head(client, status, head);
     if (!text_equal(client->visit.method, "HEAD"))
         buffer_append_text(&client->channel.output, body);
     client->phase = CLIENT_CLOSING;
 }
 
-static void client_fail(struct client *client, const struct error *err)
+void client_fail(struct client *client, const struct error *err)
 {
     drop_stream(client, err);
+    if (client->phase == CLIENT_WATCHING) {
+        host_client_say_why(client, err);
+        return;
+    }
     if (client->phase > CLIENT_WAITING) {
         client->phase = CLIENT_BROKEN;
         return;
@@ -110,12 +97,10 @@ static void client_fail(struct client *client, const struct error *err)
     buffer_put_u8(&body, '\n');
     head_add(&head, "Content-Type",
              client->visit.is_navigation ? "text/plain; charset=utf-8" : "application/json");
-    answer(client, error_http_status(err->code), &head, buffer_text(&body));
+    client_answer(client, error_http_status(err->code), &head, buffer_text(&body));
 }
 
 /* From the worker */
-
-static void client_advance(void *owner);
 
 static bool begin_reply(struct client *client, struct error *err)
 {
@@ -142,7 +127,7 @@ static bool begin_reply(struct client *client, struct error *err)
     } else if (!visit->keep_alive) {
         head_add(&head, "Connection", "close");
     }
-    send_head(client, (int)status, &head);
+    client_send_head(client, (int)status, &head);
     if (bodiless || text_equal(visit->method, "HEAD"))
         *body = (struct body){.has_length = status != 101};
     client->phase = status == 101 ? CLIENT_TUNNEL : CLIENT_REPLYING;
@@ -184,7 +169,7 @@ static void on_worker_end(void *owner)
 static void on_worker_close(void *owner, json_t *result, const struct error *err)
 {
     struct client *client = owner;
-    forget_stream(client);
+    client_forget_stream(client);
     if (err || client->phase == CLIENT_WAITING || client->reply.left > 0) {
         client_fail(client, err ?: ERROR(ERROR_GUEST_FAILED, "the reply was cut short"));
     } else {
@@ -216,7 +201,7 @@ static void send_request(struct client *client, const struct buffer *bytes)
     (whole ? stream_send : stream_write)(client->stream, bytes->data, bytes->length);
 }
 
-static void pass_request(struct client *client, struct session *session, const struct token *token)
+bool client_pass_request(struct client *client, struct error *err)
 {
     static const struct stream_ops OPS = {.on_data = on_worker_data,
                                           .on_end = on_worker_end,
@@ -224,12 +209,17 @@ static void pass_request(struct client *client, struct session *session, const s
                                           .on_close = on_worker_close,
                                           .bulk = true};
     const struct visit *visit = &client->visit;
+    struct token token;
+    struct session *session =
+        ports_find_token(client->ports, visit->key.token_id, &token, err)
+            ? sessions_running(client->ports->sessions, &token, visit->key.session, err)
+            : NULL;
+    if (!session)
+        return false;
     json_t *op = json_pack("{ss ss so}", "op", "port", "id", visit->key.id, "request",
                            describe_request(visit));
-    client->stream = session_open_stream(session, token, NULL, op, &OPS, client);
-    client->phase = CLIENT_WAITING;
-    leave_idle(client);
-    TAILQ_INSERT_TAIL(&client->ports->busy, client, in_ports);
+    client_take_stream(client, session_open_stream(session, &token, NULL, op, &OPS, client),
+                       CLIENT_WAITING);
 
     AUTO_HEAD struct head head = {0};
     AUTO_BUFFER struct buffer text = {0};
@@ -244,6 +234,7 @@ static void pass_request(struct client *client, struct session *session, const s
     send_request(client, &text);
     if (visit->is_http11 && head_lists(&visit->head, "Expect", "100-continue"))
         buffer_append_text(&client->channel.output, "HTTP/1.1 100 Continue\r\n\r\n");
+    return true;
 }
 
 static bool is_genuine(const void *vault, const struct port_key *key)
@@ -255,22 +246,20 @@ static bool begin_request(struct client *client, struct error *err)
 {
     struct ports *ports = client->ports;
     struct visit *visit = &client->visit;
+    AUTO_FREE char *sandbox = visit_sandbox(visit, &ports->settings);
+    if (sandbox_id_read(ports->sessions->vault, sandbox, visit->key.session)) {
+        visit_admit_to_sandbox(visit, &ports->settings, channel_is_secure(&client->channel));
+        return host_client_begin(client, err);
+    }
     if (!visit_admit(visit, &ports->settings, is_genuine, ports->sessions->vault, err))
         return false;
     if (visit->key_in_path && visit->is_navigation) {
         AUTO_HEAD struct head head = {0};
         rewrite_redirect(visit, &head);
-        answer(client, 307, &head, "");
+        client_answer(client, 307, &head, "");
         return true;
     }
-    struct token token;
-    struct session *session =
-        ports_find_token(ports, visit->key.token_id, &token, err)
-            ? sessions_running(ports->sessions, &token, visit->key.session, err)
-            : NULL;
-    if (session)
-        pass_request(client, session, &token);
-    return session;
+    return client_pass_request(client, err);
 }
 
 static bool pass_body(struct client *client, struct error *err)
@@ -293,8 +282,10 @@ static bool take_input(struct client *client, struct error *err)
         if (status == PARSE_ERROR || (status == PARSE_DONE && !begin_request(client, err)))
             return false;
     }
-    if (!client->stream || stream_congested(client->stream))
+    if (!client->stream || stream_congested(client->stream) || client->phase == CLIENT_FINDING)
         return true;
+    if (client->phase == CLIENT_WATCHING)
+        return host_client_take_input(client, err);
     if (client->phase != CLIENT_TUNNEL)
         return client->visit.body.state == BODY_DONE || pass_body(client, err);
     stream_write(client->stream, channel->input.data, channel->input.length);
@@ -316,7 +307,7 @@ static bool is_over(const struct client *client)
            (client->stream || channel->output.length == 0);
 }
 
-static void client_advance(void *owner)
+void client_advance(void *owner)
 {
     struct client *client = owner;
     struct channel *channel = &client->channel;
@@ -344,7 +335,8 @@ void client_accept(struct ports *ports, int fd)
 {
     struct client *client = NEW(struct client);
     client->ports = ports;
-    channel_open(&client->channel, ports->sessions->loop, fd, ports->tls, client_advance, client);
+    channel_open(&client->channel, ports->sessions->loop, fd, ports->tls, !ports->certificate,
+                 client_advance, client);
     become_idle(client);
     clients_thin_out(ports);
 }
@@ -370,7 +362,8 @@ void clients_check_tokens(struct ports *ports)
     struct error err;
     struct client *client;
     TAILQ_FOREACH_SAFE(client, &ports->busy, in_ports)
-        if (!ports_find_token(ports, client->visit.key.token_id, &token, &err)) {
+        if (*client->visit.key.token_id &&
+            !ports_find_token(ports, client->visit.key.token_id, &token, &err)) {
             client_fail(client, &err);
             client_advance(client);
         }

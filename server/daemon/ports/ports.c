@@ -4,6 +4,7 @@
 #include "server/daemon/config/config.h"
 #include "server/daemon/http/certificate.h"
 #include "server/daemon/ports/client.h"
+#include "server/daemon/ports/local_tls.h"
 #include "server/daemon/store/tokens.h"
 
 #include <errno.h>
@@ -102,11 +103,12 @@ static bool ports_listen(struct ports *ports, struct error *err)
                        endpoint_format(at, 0).text);
 }
 
-struct ports *ports_open(struct http *http, struct sessions *sessions, struct error *err)
+struct ports *ports_open(struct http *http, struct sessions *sessions, const struct assets *assets,
+                         struct error *err)
 {
     struct ports *ports = NEW(struct ports);
     const struct port_settings *settings = &sessions->config->ports;
-    *ports = (struct ports){http, sessions, *settings, .fd = -1};
+    *ports = (struct ports){http, sessions, assets, *settings, .fd = -1};
     TAILQ_INIT(&ports->busy);
     TAILQ_INIT(&ports->idle);
     if ((settings->tls_cert &&
@@ -118,6 +120,9 @@ struct ports *ports_open(struct http *http, struct sessions *sessions, struct er
     if (ports->certificate) {
         ports->tls = SSL_CTX_new(TLS_server_method());
         certificate_serve(ports->certificate, ports->tls);
+    } else if (port_settings_are_local(settings) && !settings->secure &&
+               !(ports->tls = local_tls_open(sessions->config->data_dir, err))) {
+        log_warning("sandboxes' host names have no HTTPS: %s", err->message);
     }
     sessions->port_settings = &ports->settings;
     ports->poll = NEW(uv_poll_t);

@@ -7,7 +7,7 @@
 
 /* A name that ends in a dash stands for all that begin with it. */
 static const char *const NOT_FOR_GUESTS[] = {
-    "Host", "Forwarded", "X-Forwarded-", "X-Original-", "X-Real-IP", NULL,
+    "Host", "Forwarded", "X-Forwarded-", "X-Original-", "X-Real-IP", VISIT_TRAFFIC_HEADER, NULL,
 };
 /* These act on other hosts, on later connections to this one, or on the key's path. */
 static const char *const NOT_FOR_CLIENTS[] = {
@@ -56,7 +56,7 @@ static char *path_prefix(const struct visit *visit)
 static bool holds_secret(const struct visit *visit, const char *value)
 {
     const char *last_word = strrchr(value, ' ');
-    return strstr(value, visit->key.signature) ||
+    return (!visit->to_sandbox && strstr(value, visit->key.signature)) ||
            text_after(last_word ? last_word + 1 : value, TOKENS_SECRET_PREFIX);
 }
 
@@ -80,8 +80,13 @@ void rewrite_request(const struct visit *visit, struct head *out)
     /* A WebSocket client that is no browser may name the URL's own origin. */
     AUTO_FREE char *url_origin =
         xasprintf("%.*s://%s", (int)strcspn(visit->origin, ":"), visit->origin, host);
-    head_add(out, "Host", "localhost:%u", visit->key.port);
-    head_add(out, "X-Original-Host", "%s", strrchr(visit->origin, '/') + 1);
+    const char *real = strrchr(visit->origin, '/') + 1;
+    /* Whoever has a sandbox's host name can try every port, so a server that trusts only a local
+     * visitor, as debuggers do, must not take them for one. */
+    AUTO_FREE char *local = xasprintf("localhost:%u", visit->key.port);
+    const char *disguise = visit->to_sandbox ? visit->masked_host : local;
+    head_add(out, "Host", "%s", disguise ?: real);
+    head_add(out, "X-Original-Host", "%s", real);
     for (size_t i = 0; i < head->count; i++) {
         const struct header *header = &head->headers[i];
         const char *name = header->name, *value = header->value;
@@ -90,8 +95,8 @@ void rewrite_request(const struct visit *visit, struct head *out)
             add_cookies(visit, value, out);
         else if (head_is_hop(name) || is_among(name, NOT_FOR_GUESTS) || holds_secret(visit, value))
             continue;
-        else if (path && (is_named(name, "Origin") || is_named(name, "Referer")))
-            head_add(out, name, "http://localhost:%u%s", visit->key.port, path);
+        else if (disguise && path && (is_named(name, "Origin") || is_named(name, "Referer")))
+            head_add(out, name, "http://%s%s", disguise, path);
         else
             head_add(out, name, "%s", value);
     }
@@ -143,10 +148,17 @@ void rewrite_reply(const struct visit *visit, const struct head *reply, struct h
         else if (is_named(header->name, "Location"))
             add_location(visit, header->value, out);
         else if (!head_is_hop(header->name) && !is_among(header->name, NOT_FOR_CLIENTS) &&
-                 (visit->key_in_path || !is_named(header->name, "Cross-Origin-Resource-Policy")))
+                 (visit->key_in_path || visit->to_sandbox ||
+                  !is_named(header->name, "Cross-Origin-Resource-Policy")))
             head_add(out, header->name, "%s", header->value);
     }
-    if (visit->key_in_path) {
+    if (visit->to_sandbox) {
+        /* No cookie lets a visitor in, so a page that frames it or calls it has the name already.
+         */
+        if (!head_get(reply, "Referrer-Policy"))
+            head_add(out, "Referrer-Policy", "same-origin");
+        head_add(out, "Origin-Agent-Cluster", "?1");
+    } else if (visit->key_in_path) {
         /* Nothing of the guest's runs at an address that holds the key, or passes that on. */
         head_add(out, "Content-Security-Policy", "sandbox");
         head_add(out, "Referrer-Policy", "no-referrer");

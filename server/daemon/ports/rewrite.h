@@ -1,6 +1,6 @@
-/* What becomes of the heads that cross a port. The guest's server sees a visitor on its own
- * localhost, and nothing of ours. The client gets nothing that reaches beyond the port's own host.
- * Framing is left to the caller. No I/O happens here. */
+/* What becomes of the heads that cross a port. The guest's server sees nothing of ours, and by a
+ * port's URL a visitor on its own localhost. The client gets nothing that reaches beyond the port's
+ * own host. Framing is left to the caller. No I/O happens here. */
 #pragma once
 
 #include "server/daemon/ports/visit.h"

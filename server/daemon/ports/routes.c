@@ -27,6 +27,7 @@ static void add_urls(const struct question *question, json_t *port, bool is_call
     /* A guest may have subverted the worker, which must not choose where a link leads. */
     is_callers &= *key.id && !key.id[strspn(key.id, "abcdefghijklmnopqrstuvwxyz234567")];
 
+    is_callers &= !text_equal(json_get_string(port, "protocol", NULL), "view");
     bool is_tcp = text_equal(json_get_string(port, "protocol", NULL), "tcp");
     AUTO_FREE char *origin = is_tcp ? NULL : visit_origin(settings, &key);
     AUTO_FREE char *url = is_tcp ? xasprintf("ws%s/v1/sessions/%s/ports/%s/tcp",

@@ -3,7 +3,6 @@
 #include "common/text.h"
 #include "server/daemon/config/config.h"
 #include "server/daemon/ports/visit.h"
-#include "server/daemon/store/vault.h"
 
 /* With more, PORT-SANDBOX would be longer than the 63 bytes of a label in DNS. */
 #define NODE_NAME_MAX 20
@@ -48,11 +47,6 @@ bool sandbox_host_check(const json_t *network, struct error *err)
                      MASK_MAX);
 }
 
-char *sandbox_host_traffic_token(const struct vault *vault, const char *session)
-{
-    return vault_session_key(vault, "traffic", session);
-}
-
 json_t *sandbox_host_enable(struct session *session, const struct token *token,
                             const char *base_url)
 {
@@ -61,7 +55,5 @@ json_t *sandbox_host_enable(struct session *session, const struct token *token,
         session_open_stream(session, token, NULL, json_pack("{ss}", "op", "host_enable"),
                             &NO_CALLBACKS, NULL);
     AUTO_FREE char *domain = sandbox_host_domain(session->sessions, base_url);
-    AUTO_FREE char *secret =
-        sandbox_host_traffic_token(session->sessions->vault, session->record.id);
-    return json_pack("{ss ss}", "domain", domain, "trafficAccessToken", secret);
+    return json_pack("{ss}", "domain", domain);
 }

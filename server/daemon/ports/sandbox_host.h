@@ -14,9 +14,6 @@ char *sandbox_host_domain(const struct sessions *sessions, const char *base_url)
 /* `network` is E2B's object of that name, or NULL. Only `allowPublicTraffic` and `maskRequestHost`
  * are read. */
 bool sandbox_host_check(const json_t *network, struct error *err);
-/* Lets a running session's ports open in the name of `token`. Returns {domain, trafficAccessToken}.
- */
+/* Lets a running session's ports open in the name of `token`. Returns {domain}. */
 json_t *sandbox_host_enable(struct session *session, const struct token *token,
                             const char *base_url);
-/* What a visitor must show if the sandbox is not public. The caller frees it. */
-char *sandbox_host_traffic_token(const struct vault *vault, const char *session);

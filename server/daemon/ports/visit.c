@@ -13,6 +13,7 @@ void visit_free(struct visit *visit)
     free(visit->method);
     free(visit->target);
     free(visit->origin);
+    free(visit->masked_host);
     *visit = (struct visit){0};
 }
 
@@ -114,6 +115,36 @@ static bool is_on_own_host(const struct visit *visit, const struct port_settings
 {
     AUTO_FREE char *host = own_host(settings, &visit->key);
     return host_is(visit, host);
+}
+
+static char *host_name(const struct visit *visit)
+{
+    const char *host = head_get(&visit->head, "Host");
+    char *name = xstrndup(host, strcspn(host, ":"));
+    text_make_lower(name);
+    return name;
+}
+
+char *visit_sandbox(struct visit *visit, const struct port_settings *settings)
+{
+    AUTO_FREE char *name = host_name(visit);
+    char *domain = name, *sandbox = strsep(&domain, ".");
+    const char *number = strsep(&sandbox, "-");
+    uint64_t port;
+    if (!sandbox || !text_equal(domain, port_settings_sandbox_domain(settings)) || *number == '0' ||
+        !text_to_unsigned(number, UINT16_MAX, &port))
+        return NULL;
+    visit->key.port = (uint16_t)port;
+    return xstrdup(sandbox);
+}
+
+void visit_admit_to_sandbox(struct visit *visit, const struct port_settings *settings,
+                            bool over_tls)
+{
+    AUTO_FREE char *name = host_name(visit), *authority = visit_authority(settings, name);
+    visit->origin =
+        xasprintf("%s://%s", settings->secure || over_tls ? "https" : "http", authority);
+    visit->to_sandbox = visit->on_own_host = true;
 }
 
 const char *visit_cookie_key(const char *pair)

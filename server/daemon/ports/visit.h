@@ -12,6 +12,7 @@
 
 #define VISIT_KEY_PATH "/.deskbox/"
 #define VISIT_COOKIE "deskbox_port"
+#define VISIT_TRAFFIC_HEADER "E2B-Traffic-Access-Token"
 
 struct visit {
     struct head head;
@@ -24,6 +25,9 @@ struct visit {
     struct port_key key;
     bool key_in_path, on_own_host;
     char *origin; /* of the port's own host */
+
+    bool to_sandbox;   /* by a sandbox's host name, so `key` has no signature */
+    char *masked_host; /* what the guest is to see in its place, or NULL */
 };
 
 #define AUTO_VISIT CLEANUP(visit_free)
@@ -37,6 +41,12 @@ typedef bool key_judge(const void *owner, const struct port_key *key);
 /* Finds the request's key, and fills the members from `key` on. */
 bool visit_admit(struct visit *visit, const struct port_settings *settings, key_judge *is_genuine,
                  const void *owner, struct error *err);
+
+/* If the Host has the form PORT-SANDBOX.DOMAIN, sets the key's port and returns SANDBOX, to be
+ * freed. If that proves genuine, the second function takes the place of visit_admit(). */
+char *visit_sandbox(struct visit *visit, const struct port_settings *settings);
+void visit_admit_to_sandbox(struct visit *visit, const struct port_settings *settings,
+                            bool over_tls);
 
 /* A port's own origin, and the URL to give out. The caller frees them. */
 char *visit_origin(const struct port_settings *settings, const struct port_key *key);

@@ -288,7 +288,10 @@ const EVENTS = {
   "port.opened": (d, who) => ({
     icon: "link",
     tone: "warn",
-    text: `${who} ${d.protocol === "tcp" ? "forwarded" : "opened"} port ${d.port}`,
+    text:
+      d.protocol === "view"
+        ? `${who} shared the live view on port ${d.port}`
+        : `${who} ${d.protocol === "tcp" ? "forwarded" : "opened"} port ${d.port}`,
     detail: `Until ${dateAndTime(d.expires_at)}`,
   }),
   "port.closed": (d, who) => ({

@@ -10,6 +10,12 @@ const ROLES_THAT_MAY = {
   administer: ["admin"],
 };
 
+/**
+ * Whoever its token belongs to, a view in another site's frame behaves as a nameless viewer's.
+ * @type {Identity}
+ */
+export const ONLOOKER = { id: "", role: "viewer", subject: null, project: null, session: null };
+
 /** @typedef {keyof typeof ROLES_THAT_MAY} Ability */
 
 /**

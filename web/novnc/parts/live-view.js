@@ -79,11 +79,12 @@ export class LiveView {
   #paused = false;
   #asleep = false;
   #actualSize = false;
+  #scaled = true;
   /** Called when the person follows the link that the escape key leads to. */
   onSkip = () => {};
 
   /**
-   * @param {Api} api
+   * @param {Pick<Api, "socketUrl" | "blob">} api
    * @param {Identity} me
    * @param {AbortSignal} signal
    */
@@ -142,6 +143,12 @@ export class LiveView {
   /** @param {boolean} wanted whether the person in control pans an unscaled screen by dragging */
   setActualSize(wanted) {
     this.#actualSize = wanted;
+    this.#render();
+  }
+
+  /** @param {boolean} wanted whether the screen is made to fit, or else has scroll bars */
+  setScaled(wanted) {
+    this.#scaled = wanted;
     this.#render();
   }
 
@@ -207,7 +214,7 @@ export class LiveView {
     const rfb = new RFB(this.#screen, socket);
     rfb.background = "transparent";
     rfb.qualityLevel = JPEG_QUALITY;
-    rfb.clipViewport = true;
+    rfb.clipViewport = this.#scaled;
     rfb.addEventListener("connect", () => signal.aborted || this.#setStatus("live"));
     this.#rfb = rfb;
     this.#render();
@@ -249,7 +256,7 @@ export class LiveView {
     const panning = this.#interactive && this.#actualSize;
     this.#rfb.viewOnly = !this.#interactive;
     this.#rfb.showDotCursor = this.#interactive;
-    this.#rfb.scaleViewport = !panning;
+    this.#rfb.scaleViewport = this.#scaled && !panning;
     this.#rfb.dragViewport = panning;
     const canvas = this.#screen.querySelector("canvas");
     if (!canvas) return;

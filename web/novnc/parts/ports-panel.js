@@ -61,7 +61,7 @@ function openNewPort(api, route, refresh) {
  * @param {Program | undefined} program
  * @param {() => Promise<void>} revoke
  */
-function portRow({ port, protocol, url, subject, expires_at }, program, revoke) {
+function portRow({ port, protocol, url, subject, expires_at, by_host }, program, revoke) {
   const name = `Port ${port}`;
   const link = protocol === "http" && url;
   const openRevoke = () =>
@@ -83,9 +83,11 @@ function portRow({ port, protocol, url, subject, expires_at }, program, revoke) 
         {},
         h("h3", {}, name),
         protocol === "tcp" ? badge("TCP forward") : program && badge(program.name),
+        protocol === "view" && badge("Live view"),
       ),
       h("p", {}, `Opened by ${visible(subject) || "the agent"}, until ${dateAndTime(expires_at)}`),
-      protocol === "http" && !url && h("p", {}, "Only they are shown its link."),
+      by_host && h("p", {}, "Whoever has the sandbox's host name can use it."),
+      protocol === "http" && !url && !by_host && h("p", {}, "Only they are shown its link."),
     ),
     h(
       "footer",
