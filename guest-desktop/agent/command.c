@@ -29,6 +29,16 @@ static bool parse_argv(struct command *command, const json_t *head, bool termina
     return true;
 }
 
+static bool is_login_shell(char *const *argv)
+{
+    if (!text_ends_with(argv[0], "sh"))
+        return false;
+    for (argv++; *argv && **argv == '-'; argv++)
+        if (text_equal(*argv, "--login") || ((*argv)[1] != '-' && strchr(*argv, 'l')))
+            return true;
+    return false;
+}
+
 static bool parse_environment(struct command *command, const json_t *head, bool terminal,
                               struct error *err)
 {
@@ -50,6 +60,12 @@ static bool parse_environment(struct command *command, const json_t *head, bool 
             return error_set(err, ERROR_BAD_REQUEST, "env.%.100s must be a string", name);
         json_object_set_new(variables, name, json_sprintf("%s=%s", name, json_string_value(value)));
     }
+
+    /* Debian's /etc/profile sets PATH anew, and /etc/profile.d/01-deskbox-path.sh puts this back.
+     */
+    if (is_login_shell(command->argv))
+        json_object_set_new(variables, "DESKBOX_PATH",
+                            json_sprintf("DESKBOX_%s", json_get_string(variables, "PATH", "")));
 
     char **next = command->environment = xcalloc(json_object_size(variables) + 1, sizeof(char *));
     json_object_foreach(variables, name, value)

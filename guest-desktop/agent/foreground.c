@@ -47,16 +47,8 @@ static void on_job_exit(void *owner, int exit_code, bool timed_out)
 static void on_message(void *owner, const uint8_t *data, size_t size)
 {
     struct foreground *foreground = owner;
-    if (size < 2)
-        return;
-    if (data[0] == CHANNEL_KEYS && !job_type(foreground->job, data + 1, size - 1))
+    if (!job_take_message(foreground->job, data, size))
         stream_pause(foreground->stream);
-    if (data[0] == CHANNEL_RESIZE) {
-        struct error unused;
-        json_auto_t *cells = json_parse(data + 1, size - 1, &unused);
-        if (cells)
-            job_resize(foreground->job, cells);
-    }
 }
 
 static void on_stream_drain(void *owner)
@@ -68,7 +60,7 @@ static void on_stream_drain(void *owner)
 static void on_close(void *owner, json_t *result, const struct error *err)
 {
     struct foreground *foreground = owner;
-    job_kill(foreground->job);
+    job_cancel(foreground->job);
     foreground_free(foreground);
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/limits.h"
+#include "common/text.h"
 #include "common/timer.h"
 #include "guest-desktop/agent/command.h"
 #include "guest-desktop/agent/job_io.h"
@@ -29,11 +30,14 @@ struct job {
     pid_t subreaper, pid;
     struct pipe *reports; /* NULL once the subreaper has gone */
     struct pipe *out, *err;
+    struct pipe *in; /* a standard input that is open; a terminal's is `out` */
+    bool closing_input, lost_input;
 
     struct timer timeout, killer, disposal;
     uint64_t held_timeout_ms;
     bool person, held, killed, timed_out;
-    int exit_code;
+    bool spares_detached; /* a cancel kills only the command's process group */
+    int exit_code, exit_signal;
     bool concluded; /* on_exit or on_failed has been called */
 };
 
@@ -74,6 +78,11 @@ pid_t job_pid(const struct job *job)
     return job->pid;
 }
 
+int job_exit_signal(const struct job *job)
+{
+    return job->exit_signal;
+}
+
 struct process_table job_processes(const struct job *job)
 {
     if (job_gone(job))
@@ -100,13 +109,6 @@ static void on_stderr(void *owner, const uint8_t *data, size_t size)
     job_output(owner, CHANNEL_STDERR, data, size);
 }
 
-static void on_drain(void *owner)
-{
-    struct job *job = owner;
-    if (job->ops && job->ops->on_drain)
-        job->ops->on_drain(job->owner);
-}
-
 void job_pause_output(struct job *job, bool paused)
 {
     pipe_set_paused(job->out, paused);
@@ -117,17 +119,6 @@ void job_collect_output(struct job *job)
 {
     pipe_collect(job->out);
     pipe_collect(job->err);
-}
-
-bool job_type(struct job *job, const void *keys, size_t size)
-{
-    return !job->out || pipe_write(job->out, keys, size);
-}
-
-void job_resize(const struct job *job, const json_t *size)
-{
-    if (job->out)
-        job_io_resize(pipe_fd(job->out), size);
 }
 
 void channel_send(struct stream *stream, enum channel channel, const uint8_t *data, size_t size)
@@ -141,6 +132,77 @@ void channel_send(struct stream *stream, enum channel channel, const uint8_t *da
     }
 }
 
+/* Input */
+
+static struct pipe *job_input(const struct job *job)
+{
+    return job->kind == JOB_TERMINAL ? job->out : job->in;
+}
+
+static void job_review_input(struct job *job)
+{
+    if (!job->in)
+        return;
+    job->lost_input = pipe_broken(job->in);
+    if (job->lost_input || (job->closing_input && pipe_queued(job->in) == 0))
+        pipe_free(STEAL(job->in));
+}
+
+static void on_drain(void *owner)
+{
+    struct job *job = owner;
+    job_review_input(job);
+    if (job->ops && job->ops->on_drain)
+        job->ops->on_drain(job->owner);
+}
+
+bool job_takes_input(const struct job *job)
+{
+    return job_input(job) && !job->closing_input;
+}
+
+bool job_write(struct job *job, const void *data, size_t size)
+{
+    bool written = !job_input(job) || size == 0 || pipe_write(job_input(job), data, size);
+    job_review_input(job);
+    return written;
+}
+
+size_t job_queued_input(const struct job *job)
+{
+    return job_input(job) ? pipe_queued(job_input(job)) : 0;
+}
+
+bool job_lost_input(const struct job *job)
+{
+    return job->lost_input;
+}
+
+void job_close_input(struct job *job)
+{
+    job->closing_input = true;
+    job_review_input(job);
+}
+
+void job_resize(const struct job *job, const json_t *size)
+{
+    if (job->out)
+        job_io_resize(pipe_fd(job->out), size);
+}
+
+bool job_take_message(struct job *job, const uint8_t *message, size_t size)
+{
+    if (size < 2)
+        return true;
+    if (message[0] == CHANNEL_RESIZE) {
+        struct error unused;
+        json_auto_t *cells = json_parse(message + 1, size - 1, &unused);
+        if (cells)
+            job_resize(job, cells);
+    }
+    return message[0] != CHANNEL_KEYS || job_write(job, message + 1, size - 1);
+}
+
 /* Ending */
 
 void job_signal(const struct job *job, int number)
@@ -148,6 +210,13 @@ void job_signal(const struct job *job, int number)
     AUTO_PROCESS_TABLE struct process_table below = job_processes(job);
     for (size_t i = 0; i < below.count; i++)
         kill(below.entries[i].pid, number);
+}
+
+void job_signal_own(const struct job *job, int number, bool group)
+{
+    /* Once it has exited, its pid may be another's. */
+    if (job->pid > 0 && !job->concluded)
+        kill(group ? -job->pid : job->pid, number);
 }
 
 /* This repeats, since a process may fork between the listing and the signal. */
@@ -166,6 +235,14 @@ void job_kill(struct job *job)
     on_killer(job);
 }
 
+void job_cancel(struct job *job)
+{
+    if (job->spares_detached && job->pid > 0)
+        job_signal_own(job, SIGKILL, true);
+    else
+        job_kill(job);
+}
+
 static void on_timeout(void *owner)
 {
     struct job *job = owner;
@@ -174,7 +251,7 @@ static void on_timeout(void *owner)
         return;
     }
     job->timed_out = !job->killed;
-    job_kill(job);
+    job_cancel(job);
 }
 
 void job_set_timeout(struct job *job, uint64_t ms)
@@ -191,6 +268,7 @@ static void job_conclude(struct job *job)
         return;
     job->concluded = true;
     timer_stop(&job->timeout);
+    pipe_free(STEAL(job->in));
     job_collect_output(job);
     if (job->ops)
         job->ops->on_exit(job->owner, job->exit_code, job->timed_out);
@@ -208,6 +286,7 @@ static void job_fail(struct job *job, const struct subreaper_report *report)
         error_set(&err, report->step == LAUNCH_EXEC ? ERROR_BAD_REQUEST : ERROR_GUEST_FAILED,
                   "cannot run %s: %s", job->program, why);
     job->concluded = true;
+    pipe_free(STEAL(job->in));
     if (job->ops)
         job->ops->on_failed(job->owner, &err);
 }
@@ -222,6 +301,7 @@ static void on_reports(void *owner, const uint8_t *data, size_t size)
             job_fail(job, &report);
         } else if (report.kind == SUBREAPER_EXITED) {
             job->exit_code = report.value;
+            job->exit_signal = report.signal;
             if (!job->killed)
                 job_conclude(job);
         } else {
@@ -305,15 +385,21 @@ static struct job *job_new(struct jobs *jobs, struct job_io *io, int reports)
     static const struct pipe_ops REPORT_OPS = {.on_data = on_reports, .on_end = on_subreaper_gone};
     static const struct pipe_ops OUT_OPS = {.on_data = on_stdout, .on_drain = on_drain};
     static const struct pipe_ops ERR_OPS = {.on_data = on_stderr};
+    static const struct pipe_ops IN_OPS = {.on_drain = on_drain};
     struct job *job = NEW(struct job);
     *job = (struct job){
         .jobs = jobs,
         .reports = pipe_new(jobs->loop, reports, &REPORT_OPS, job),
         .out = pipe_new(jobs->loop, fd_steal(&io->out), &OUT_OPS, job),
         .exit_code = 128 + SIGKILL, /* unless the subreaper lives to say otherwise */
+        .exit_signal = SIGKILL,
     };
     if (io->err >= 0)
         job->err = pipe_new(jobs->loop, fd_steal(&io->err), &ERR_OPS, job);
+    if (io->in >= 0) {
+        job->in = pipe_new(jobs->loop, fd_steal(&io->in), &IN_OPS, job);
+        pipe_set_paused(job->in, true); /* This end cannot be read. */
+    }
     timer_init(&job->timeout, jobs->loop, on_timeout, job);
     timer_init(&job->killer, jobs->loop, on_killer, job);
     timer_init(&job->disposal, jobs->loop, job_free, job);
@@ -363,6 +449,7 @@ static struct job *job_launch(struct jobs *jobs, enum job_kind kind, const json_
     job->kind = kind;
     job->subreaper = subreaper;
     job->person = terminal && json_get_boolean(head, "person", false);
+    job->spares_detached = text_equal(json_get_string(head, "scope", NULL), "group");
     int64_t timeout_ms =
         json_get_integer(head, "timeout_ms", kind == JOB_FOREGROUND ? LIMIT_EXEC_DEFAULT_MS : 0);
     job_set_timeout(job, (uint64_t)MAX(timeout_ms, 0));

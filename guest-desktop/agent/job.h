@@ -11,6 +11,7 @@ enum channel {
     CHANNEL_STDOUT,
     CHANNEL_STDERR,
     CHANNEL_RESIZE,
+    CHANNEL_STATUS,
 };
 
 enum job_kind {
@@ -36,9 +37,9 @@ struct job_ops {
     /* Optional. It may come after the first output. */
     void (*on_started)(void *owner);
     void (*on_output)(void *owner, enum channel channel, const uint8_t *data, size_t size);
-    /* Optional: the terminal takes input again. */
+    /* Optional: the input that had to be queued has been written, or dropped. */
     void (*on_drain)(void *owner);
-    /* Optional: its time is up. Without this the job is killed. */
+    /* Optional: its time is up. Without this the job is cancelled. */
     void (*on_timeout)(void *owner);
     /* After all of the command's own output. If the job was killed, after all of it has died. */
     void (*on_exit)(void *owner, int exit_code, bool timed_out);
@@ -58,10 +59,16 @@ struct job *job_start_shell(struct jobs *jobs, const char *line, const int fds[2
 void job_release(struct job *job);
 
 void job_kill(struct job *job);
+/* Kills as much of it as its head's `scope` says. */
+void job_cancel(struct job *job);
 void job_signal(const struct job *job, int number);
+/* To the command's own process while that runs, or to its process group. */
+void job_signal_own(const struct job *job, int number, bool group);
 bool job_gone(const struct job *job);
 /* The command's own process, or 0 until it has started. */
 pid_t job_pid(const struct job *job);
+/* The signal that ended the command's own process, or 0. */
+int job_exit_signal(const struct job *job);
 /* All of its processes, each after its parent. */
 struct process_table job_processes(const struct job *job);
 /* Counts from now, and not while the job is held. 0 is for none. */
@@ -70,8 +77,17 @@ void job_pause_output(struct job *job, bool paused);
 /* Reports at once the output that has been written so far. */
 void job_collect_output(struct job *job);
 
-/* For terminals. False if the keys had to be queued: wait for on_drain. */
-bool job_type(struct job *job, const void *keys, size_t size);
+/* Whether it has a terminal, or a standard input that both sides still have open. */
+bool job_takes_input(const struct job *job);
+/* Writes to that. False if some had to be queued: wait for on_drain. */
+bool job_write(struct job *job, const void *data, size_t size);
+size_t job_queued_input(const struct job *job);
+/* Whether input was dropped because the command had closed its end. */
+bool job_lost_input(const struct job *job);
+/* Closes its standard input, once what is queued has been written. */
+void job_close_input(struct job *job);
+/* For terminals. The first takes a message of a `pty` stream, and answers as job_write() does. */
+bool job_take_message(struct job *job, const uint8_t *message, size_t size);
 void job_resize(const struct job *job, const json_t *size);
 
 /* A shell that only waits for its next command does not count. */

@@ -35,14 +35,20 @@ static bool make_pipe(int *reading, int *writing)
     return true;
 }
 
+static bool make_input(struct job_io *io, const json_t *head)
+{
+    if (json_get_boolean(head, "open_stdin", false))
+        return make_pipe(&io->child[0], &io->in);
+    const char *input = json_get_string(head, "stdin", "");
+    int file = io->child[0] = memfd_create("stdin", MFD_CLOEXEC);
+    return file >= 0 && file_write_all(file, input, strlen(input)) && lseek(file, 0, SEEK_SET) == 0;
+}
+
 bool job_io_pipes(struct job_io *io, const struct account *account, const json_t *head,
                   struct error *err)
 {
-    const char *input = json_get_string(head, "stdin", "");
     int *child = io->child;
-    child[0] = memfd_create("stdin", MFD_CLOEXEC);
-    if (child[0] < 0 || !file_write_all(child[0], input, strlen(input)) ||
-        lseek(child[0], 0, SEEK_SET) < 0 || !make_pipe(&io->out, &child[1]) ||
+    if (!make_input(io, head) || !make_pipe(&io->out, &child[1]) ||
         !make_pipe(&io->err, &child[2]) || !chown_child_fds(io, account))
         return error_errno(err, "cannot make the command's pipes");
     return true;
@@ -73,6 +79,7 @@ void job_io_close(struct job_io *io)
         fd_close(&io->child[i]);
     fd_close(&io->out);
     fd_close(&io->err);
+    fd_close(&io->in);
 }
 
 static unsigned short cells(const json_t *size, const char *key, int fallback)

@@ -1,4 +1,5 @@
-/* The descriptors between the agent and a command: a file and two pipes, or a terminal. */
+/* The descriptors between the agent and a command: a file or a pipe and two more pipes, or a
+ * terminal. */
 #pragma once
 
 #include "common/error.h"
@@ -7,15 +8,16 @@
 struct job_io {
     int child[3]; /* the command's stdin, stdout and stderr */
     int out, err; /* the agent's ends; a terminal has only `out`, which is written to as well */
+    int in;       /* the agent's end of a standard input that stays open, or -1 */
 };
 
-#define JOB_IO_NONE          \
-    {                        \
-        {-1, -1, -1}, -1, -1 \
+#define JOB_IO_NONE              \
+    {                            \
+        {-1, -1, -1}, -1, -1, -1 \
     }
 #define AUTO_JOB_IO CLEANUP(job_io_close)
 
-/* `head` gives `stdin`, or `cols` and `rows`. */
+/* `head` gives `stdin` and `open_stdin`, or `cols` and `rows`. */
 bool job_io_pipes(struct job_io *io, const struct account *account, const json_t *head,
                   struct error *err);
 bool job_io_terminal(struct job_io *io, const struct account *account, const json_t *head,

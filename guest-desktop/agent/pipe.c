@@ -12,7 +12,7 @@ struct pipe {
     int fd;
     uv_poll_t handle;
     struct buffer unwritten;
-    bool paused, ended;
+    bool paused, ended, broken;
     const struct pipe_ops *ops;
     void *owner;
 };
@@ -50,10 +50,12 @@ static bool pipe_flush(struct pipe *pipe)
 {
     struct buffer *unwritten = &pipe->unwritten;
     ssize_t written = TEMP_FAILURE_RETRY(write(pipe->fd, unwritten->data, unwritten->length));
-    if (written >= 0)
+    if (written >= 0) {
         buffer_consume(unwritten, (size_t)written);
-    else if (errno != EAGAIN || pipe->ended)
+    } else if (errno != EAGAIN || pipe->ended) {
         buffer_clear(unwritten); /* Nobody will ever read it. */
+        pipe->broken = true;
+    }
     return unwritten->length == 0;
 }
 
@@ -107,6 +109,16 @@ bool pipe_write(struct pipe *pipe, const void *data, size_t size)
         return true;
     pipe_watch(pipe);
     return false;
+}
+
+bool pipe_broken(const struct pipe *pipe)
+{
+    return pipe->broken;
+}
+
+size_t pipe_queued(const struct pipe *pipe)
+{
+    return pipe->unwritten.length;
 }
 
 void pipe_set_paused(struct pipe *pipe, bool paused)

@@ -26,6 +26,10 @@ int pipe_fd(const struct pipe *pipe);
 
 /* False if some of it is queued: stop writing until on_drain. */
 bool pipe_write(struct pipe *pipe, const void *data, size_t size);
+/* Whether something that was written has been dropped, because nobody reads. */
+bool pipe_broken(const struct pipe *pipe);
+/* How much waits to be written. */
+size_t pipe_queued(const struct pipe *pipe);
 void pipe_set_paused(struct pipe *pipe, bool paused);
 /* Reports at once what is waiting to be read, paused or not. */
 void pipe_collect(struct pipe *pipe);

@@ -49,8 +49,10 @@ static void subreaper_run(const struct launch *launch, int reports)
     int status;
     for (pid_t pid; (pid = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;)
         if (pid == command && started)
-            report(reports, (struct subreaper_report){.kind = SUBREAPER_EXITED,
-                                                      .value = exit_code_of(status)});
+            report(reports,
+                   (struct subreaper_report){.kind = SUBREAPER_EXITED,
+                                             .value = exit_code_of(status),
+                                             .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0});
 }
 
 pid_t subreaper_start(const struct launch *launch, int reports)

@@ -13,6 +13,7 @@ struct subreaper_report {
     } kind;
     enum launch_step step; /* that failed */
     int value;             /* errno, the command's pid, or its exit code */
+    int signal;            /* that ended it, or 0 */
 };
 
 /* `reports` is the writing end of a pipe, which it holds until it exits. Fails as fork() does. */

@@ -50,6 +50,7 @@ struct call {
     bool looked_up;          /* `element` is as the page has it now */
     bool masked;             /* a secret's value was taken out of its result */
     bool acting;             /* settle_begin() was called for it, and not yet settle_acted() */
+    bool following;          /* a background command, so it does not count as in flight */
     enum call_phase phase;
     int64_t seq;            /* of its `call` event */
     uint64_t mark;          /* the screen before it acted */
@@ -78,6 +79,7 @@ struct call {
     void (*on_timer)(struct call *call);
     void (*on_flow)(struct call *call);   /* the client sent more, or can take more */
     void (*on_denied)(struct call *call); /* a person has refused it, and it is about to fail */
+    void (*on_fail)(struct call *call); /* just before its failure is recorded */
     void *state;
     void (*free_state)(void *state);
 
@@ -92,6 +94,10 @@ void call_begin(struct call *call);
 bool call_allowed(struct call *call, struct error *err);
 /* Whether this is a driver's own use of the session, as opposed to someone watching it. */
 bool call_is_driving(const struct call *call);
+/* An admin may act as the guest's root, and so may anyone if the policy has `sudo`. */
+bool call_may_be_root(const struct call *call);
+/* Whether its client, on a control socket or a raw call, is behind with reading. */
+bool call_client_congested(const struct call *call);
 
 /* These free the call. `result` is stolen, and NULL means {}. */
 void call_finish(struct call *call, json_t *result);

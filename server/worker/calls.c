@@ -129,7 +129,7 @@ static bool calls_have_room(const struct calls *calls, const char *token_id, str
     size_t count = 0;
     const struct call *call;
     TAILQ_FOREACH(call, &calls->all, in_calls)
-        count += !call->parent && text_equal(call->caller.id, token_id);
+        count += !call->parent && !call->following && text_equal(call->caller.id, token_id);
     return count < (size_t)calls->worker->limits.calls_in_flight ||
            error_set(err, ERROR_RATE_LIMITED,
                      "%zu calls are in flight; wait for one to finish (limit calls_in_flight)",

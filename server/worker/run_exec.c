@@ -1,174 +1,128 @@
-/* `exec`, `process` and `shell`: gathers a command's output from the guest, and streams it if
- * asked. */
+/* `exec`, `process` and `shell`: checks what is asked, and has the guest do it. */
 #include "common/crypto.h"
 #include "common/text.h"
-#include "server/protocol/token.h"
 #include "server/worker/calls.h"
-#include "server/worker/clients.h"
-#include "server/worker/egress/proxy.h"
+#include "server/worker/command_output.h"
 #include "server/worker/runs.h"
 #include "server/worker/secrets.h"
 
-#include <inttypes.h>
-
-#define MESSAGE_LIMIT (64 * KIB + 1)
-#define UTF8_LONGEST 4
 #define SHELL_DEFAULT_MS 120000
-#define GAP "\n[... %" PRIu64 " bytes left out ...]\n"
 
-static const char *const CHANNELS[] = {"stdout", "stderr"};
-
-struct output {
-    struct buffer kept[ARRAY_SIZE(CHANNELS)];
-    struct buffer unsent[ARRAY_SIZE(CHANNELS)]; /* the start of a character that was cut in two */
-    bool truncated;
-    /* A model needs to see how a long output ends, so for its commands half the room is for that.
-     */
-    bool keeps_end;
-    struct buffer end[ARRAY_SIZE(CHANNELS)];
-    uint64_t left_out[ARRAY_SIZE(CHANNELS)];
-};
-
-static void output_free(void *state)
+static bool has(const struct call *call, const char *field)
 {
-    struct output *output = state;
-    for (size_t i = 0; i < ARRAY_SIZE(CHANNELS); i++) {
-        buffer_free(&output->kept[i]);
-        buffer_free(&output->unsent[i]);
-        buffer_free(&output->end[i]);
-    }
-    free(output);
+    const json_t *value = json_object_get(call->params, field);
+    return value && !json_is_false(value);
 }
 
-static bool wants_base64(const struct call *call)
+/* The first of `fields`, which ends with NULL, that the call has. */
+static const char *first_given(const struct call *call, const char *const *fields)
 {
-    return text_equal(json_get_string(call->params, "encoding", NULL), "base64");
+    while (*fields && !has(call, *fields))
+        fields++;
+    return *fields;
 }
 
-static json_t *encode(struct call *call, const uint8_t *data, size_t size)
+#define FIRST_GIVEN(call, ...) first_given(call, (const char *const[]){__VA_ARGS__, NULL})
+
+static unsigned output_flags(const struct call *call)
 {
-    AUTO_BUFFER struct buffer masked = {0}, text = {0};
-    call->masked |= proxy_scrub(call->worker->proxy, &masked, data, size);
-    if (!wants_base64(call))
-        return json_lossy(masked.data, masked.length);
-    crypto_base64_encode(&text, masked.data, masked.length);
-    return json_string(buffer_text(&text));
+    return (has(call, "stream") ? OUTPUT_STREAMS : 0) |
+           (call_in_dialect(call) ? OUTPUT_KEEPS_END : 0);
 }
 
-/* How much of `bytes` there is before a last character that may yet be completed. */
-static size_t whole_characters(const struct buffer *bytes)
+static bool is_following(const struct call *call)
 {
-    for (size_t back = 1; back < UTF8_LONGEST && back <= bytes->length; back++) {
-        const uint8_t *lead = bytes->data + bytes->length - back;
-        uint32_t character;
-        if (*lead >= 0xc0 && !text_decode_utf8((const char *)lead, back, &character))
-            return bytes->length - back;
-    }
-    return bytes->length;
+    return call->following;
 }
 
-static void stream_output(struct call *call, size_t channel, bool finished)
+static bool check_follow(const struct call *call, struct error *err)
 {
-    struct buffer *unsent = &((struct output *)call->state)->unsent[channel];
-    size_t size = finished || wants_base64(call) ? unsent->length : whole_characters(unsent);
-    if (size && call->client)
-        client_notify(call->client, "output",
-                      json_pack("{sO? ss so}", "id", call->rpc_id, "stream", CHANNELS[channel],
-                                "data", encode(call, unsent->data, size)));
-    buffer_consume(unsent, size);
+    if (!call->client && !call->raw_io)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "follow needs the control socket; over HTTP, use the action wait");
+    return calls_count_running(call->worker->calls, is_following) < LIMIT_FOLLOWERS ||
+           error_set(err, ERROR_RATE_LIMITED,
+                     "%d calls follow commands already; wait for one to end", LIMIT_FOLLOWERS);
 }
 
-static void on_flow(struct call *call)
+/* `process` */
+
+static bool check_process(const struct call *call, const char *action, struct error *err)
 {
-    if (call->client && client_congested(call->client))
-        stream_pause(call->guest);
-    else
-        stream_resume(call->guest);
+    static const struct {
+        const char *field, *action;
+    } OWN[] = {{"text", "input"},  {"close", "input"}, {"cols", "resize"},
+               {"rows", "resize"}, {"scope", "kill"},  {"details", "list"}};
+    for (size_t i = 0; i < ARRAY_SIZE(OWN); i++)
+        if (has(call, OWN[i].field) && !text_equal(action, OWN[i].action))
+            return error_set(err, ERROR_BAD_REQUEST, "%s is for the action %s", OWN[i].field,
+                             OWN[i].action);
+    if (has(call, "process") + has(call, "pid") + has(call, "tag") > 1)
+        return error_set(err, ERROR_BAD_REQUEST, "give only one of process, pid and tag");
+    if (text_equal(action, "input") && !FIRST_GIVEN(call, "text", "close"))
+        return error_set(err, ERROR_BAD_REQUEST, "input needs text, or close");
+    if (text_equal(action, "resize") && !(has(call, "cols") && has(call, "rows")))
+        return error_set(err, ERROR_BAD_REQUEST, "resize needs cols and rows");
+    return !text_equal(action, "follow") || check_follow(call, err);
 }
 
-static void keep(struct output *output, size_t channel, const uint8_t *data, size_t size,
-                 size_t limit)
+static void on_input_timeout(struct call *call)
 {
-    struct buffer *end = &output->end[channel];
-    size_t end_limit = output->keeps_end ? limit / 2 : 0;
-    size_t taken = MIN(size, limit - end_limit - output->kept[channel].length);
-    buffer_append(&output->kept[channel], data, taken);
-    buffer_append(end, data + taken, size - taken);
-    size_t dropped = end->length - MIN(end->length, end_limit);
-    buffer_consume(end, dropped);
-    output->left_out[channel] += dropped;
-    output->truncated |= dropped > 0;
+    call_cut_short(call,
+                   ERROR(ERROR_TIMEOUT, "the command has not read its input yet; it stays queued"));
 }
 
-static void join_end(struct output *output, size_t channel)
+/* The bytes go as one message, because the guest has no base64. */
+static void send_input(struct call *call, json_t *params)
 {
-    if (output->keeps_end && output->left_out[channel] > 0)
-        buffer_printf(&output->kept[channel], GAP, output->left_out[channel]);
-    buffer_append(&output->kept[channel], output->end[channel].data, output->end[channel].length);
-}
-
-static void on_output(void *owner, const uint8_t *data, size_t size)
-{
-    struct call *call = owner;
-    struct output *output = call->state;
-    if (size < 2 || data[0] < 1 || data[0] > ARRAY_SIZE(CHANNELS))
+    static const struct stream_ops OPS = {.on_close = command_on_result};
+    const char *text = json_get_string(call->params, "text", "");
+    AUTO_BUFFER struct buffer bytes = {0};
+    if (!text_equal(json_get_string(params, "encoding", NULL), "base64")) {
+        buffer_append_text(&bytes, text);
+    } else if (!crypto_base64_decode(&bytes, text, strlen(text))) {
+        call_fail(call, ERROR(ERROR_BAD_REQUEST, "text is not base64"));
         return;
-    size_t channel = data[0] - 1U;
-    keep(output, channel, data + 1, size - 1, (size_t)call->worker->limits.exec_output_bytes);
-    if (call->on_flow) {
-        buffer_append(&output->unsent[channel], data + 1, size - 1);
-        stream_output(call, channel, false);
-        on_flow(call);
     }
+    json_object_del(params, "text");
+    json_object_set_new(params, "may_be_root", json_boolean(call_may_be_root(call)));
+    call_guest(call, "job", params, &OPS);
+    stream_send(call->guest, bytes.data, bytes.length);
+    call_set_timer(call, (uint64_t)json_get_integer(params, "timeout_ms", LIMIT_EXEC_DEFAULT_MS),
+                   on_input_timeout);
 }
 
-static bool in_foreground(const struct call *call)
+/* The guest then closes the stream, after the output that is on its way. */
+static void on_follow_timeout(struct call *call)
 {
-    return run_of(call->method) == run_exec && !json_get_boolean(call->params, "background", false);
-}
-
-static bool gives_output(const struct call *call)
-{
-    const char *action = json_get_string(call->params, "action", NULL);
-    return in_foreground(call) || run_of(call->method) == run_shell ||
-           text_equal(action, "output") || text_equal(action, "wait");
-}
-
-static void on_exit_status(void *owner, json_t *status, const struct error *err)
-{
-    struct call *call = owner;
-    struct output *output = call->state;
-    json_auto_t *result = json_copy(status);
-    if (result && gives_output(call)) {
-        for (size_t i = 0; i < ARRAY_SIZE(CHANNELS); i++) {
-            stream_output(call, i, true);
-            join_end(output, i);
-            json_object_set_new(result, CHANNELS[i],
-                                encode(call, output->kept[i].data, output->kept[i].length));
-        }
-        bool truncated = output->truncated || json_get_boolean(status, "truncated", false);
-        json_object_set_new(result, "truncated", json_boolean(truncated));
-    }
-    call_on_result(call, result, err);
-}
-
-/* Steals `params`. */
-static void start(struct call *call, json_t *params)
-{
-    static const struct stream_ops OPS = {
-        .on_message = on_output, .message_limit = MESSAGE_LIMIT, .on_close = on_exit_status};
-    struct output *output = call->state = NEW(struct output);
-    output->keeps_end = run_of(call->method) == run_shell || call_in_dialect(call);
-    call->free_state = output_free;
-    call->on_flow = json_get_boolean(call->params, "stream", false) ? on_flow : NULL;
-    call_guest(call, call->method->name, params, &OPS);
-    json_decref(params);
+    stream_end(call->guest);
 }
 
 void run_process(struct call *call)
 {
-    start(call, json_copy(call->params));
+    const char *action = json_get_string(call->params, "action", "status");
+    json_auto_t *params = json_copy(call->params);
+    json_object_set_new(params, "action", json_string(action));
+    struct error err;
+    if (!check_process(call, action, &err)) {
+        call_fail(call, &err);
+    } else if (text_equal(action, "input")) {
+        send_input(call, params);
+    } else if (text_equal(action, "follow")) {
+        command_output_start(call, "job", params, OUTPUT_IN_RESULT | OUTPUT_FOLLOWS);
+        if (has(call, "timeout_ms"))
+            call_set_timer(call, (uint64_t)json_get_integer(params, "timeout_ms", 0),
+                           on_follow_timeout);
+    } else {
+        bool reads = text_equal(action, "output") || text_equal(action, "wait");
+        /* An older guest would ignore these fields, whereas it refuses the op `job`. */
+        bool is_new = FIRST_GIVEN(call, "pid", "tag", "cols", "scope", "details");
+        command_output_start(call, is_new ? "job" : "process", params,
+                             output_flags(call) | (reads ? OUTPUT_IN_RESULT : 0));
+    }
 }
+
+/* `shell` and `exec` */
 
 static json_t *command_params(const struct call *call, int64_t default_ms)
 {
@@ -181,30 +135,58 @@ static json_t *command_params(const struct call *call, int64_t default_ms)
 
 void run_shell(struct call *call)
 {
-    if (!json_object_get(call->params, "command") &&
-        !json_get_boolean(call->params, "restart", false)) {
+    if (!FIRST_GIVEN(call, "command", "restart")) {
         call_fail(call, ERROR(ERROR_BAD_REQUEST, "give a command, or restart"));
         return;
     }
-    json_t *params = command_params(call, SHELL_DEFAULT_MS);
+    json_auto_t *params = command_params(call, SHELL_DEFAULT_MS);
     json_object_set_new(params, "person", json_boolean(call->by_person));
-    start(call, params);
+    command_output_start(call, "shell", params,
+                         output_flags(call) | OUTPUT_IN_RESULT | OUTPUT_KEEPS_END);
+}
+
+static bool in_foreground(const struct call *call)
+{
+    return run_of(call->method) == run_exec && !FIRST_GIVEN(call, "background", "follow");
+}
+
+static bool check_exec(const struct call *call, struct error *err)
+{
+    size_t most = (size_t)call->worker->limits.execs;
+    const char *for_background = FIRST_GIVEN(call, "open_stdin", "terminal", "tag");
+    if (has(call, "command") == has(call, "argv"))
+        return error_set(err, ERROR_BAD_REQUEST, "give either command or argv");
+    if (for_background && in_foreground(call))
+        return error_set(err, ERROR_BAD_REQUEST, "%s needs background or follow", for_background);
+    if (FIRST_GIVEN(call, "cols", "rows") && !has(call, "terminal"))
+        return error_set(err, ERROR_BAD_REQUEST, "cols and rows need terminal");
+    if (text_equal(json_get_string(call->params, "user", NULL), "root") && !call_may_be_root(call))
+        return error_set(
+            err, ERROR_FORBIDDEN,
+            "the user root is for admins, unless the session's policy has \"sudo\": true");
+    if (has(call, "follow"))
+        return check_follow(call, err);
+    return calls_count_running(call->worker->calls, in_foreground) <= most ||
+           error_set(err, ERROR_RATE_LIMITED,
+                     "%zu commands are running already; wait for one to end (limit execs)", most);
 }
 
 void run_exec(struct call *call)
 {
     struct error err;
-    bool as_root = text_equal(json_get_string(call->params, "user", NULL), "root");
-    size_t most = (size_t)call->worker->limits.execs;
-    if (!json_object_get(call->params, "command") == !json_object_get(call->params, "argv"))
-        call_fail(call, ERROR(ERROR_BAD_REQUEST, "give either command or argv"));
-    else if (as_root && !token_check_role(&call->caller, ROLE_ADMIN, "\"user\": \"root\"", &err))
+    if (!check_exec(call, &err)) {
         call_fail(call, &err);
-    else if (calls_count_running(call->worker->calls, in_foreground) > most)
-        call_fail(call, ERROR(ERROR_RATE_LIMITED,
-                              "%zu commands are running already; wait for one to end (limit execs)",
-                              most));
-    else
-        start(call,
-              command_params(call, in_foreground(call) ? call->worker->limits.exec_default_ms : 0));
+        return;
+    }
+    bool foreground = in_foreground(call), follows = has(call, "follow");
+    json_auto_t *params =
+        command_params(call, foreground ? call->worker->limits.exec_default_ms : 0);
+    if (!foreground) {
+        json_object_set_new(params, "background", json_true());
+        json_object_set(params, "own_env", json_object_get(call->params, "env"));
+    }
+    bool is_new = FIRST_GIVEN(call, "follow", "open_stdin", "terminal", "tag", "scope");
+    command_output_start(call, is_new ? "job" : "exec", params,
+                         output_flags(call) | (follows ? OUTPUT_FOLLOWS : 0) |
+                             (foreground || follows ? OUTPUT_IN_RESULT : 0));
 }

@@ -4,46 +4,28 @@
 #include "server/protocol/jobs.h"
 #include "server/protocol/methods.h"
 #include "server/worker/calls.h"
+#include "server/worker/command_output.h"
 #include "server/worker/control.h"
-#include "server/worker/events.h"
+#include "server/worker/masker.h"
 #include "server/worker/runs.h"
+#include "server/worker/transcript.h"
 
 #include <stddef.h>
 
 #define MESSAGE_LIMIT MIB
-/* Output is recorded in runs, so that words are whole and can be searched for. */
-#define OUTPUT_RUN_MS 200
-#define OUTPUT_RUN_SIZE (32 * KIB)
 
 struct terminal {
     struct raw_io raw_io; /* its `input` holds the messages that wait, each after its 32-bit size */
     struct worker *worker;
     struct waiter waiter;
     struct call *call; /* once it runs */
-    struct buffer output;
+    struct masker masker;
+    struct transcript transcript;
 };
 
 static struct terminal *terminal_of(struct call *call)
 {
     return (struct terminal *)((char *)call->raw_io - offsetof(struct terminal, raw_io));
-}
-
-static bool record(struct call *call, const char *type, const void *data, size_t size,
-                   struct error *err)
-{
-    return events_record(
-        call->worker->events, type, call->actor,
-        json_pack("{sI so}", "call", (json_int_t)call->seq, "text", json_lossy(data, size)), err);
-}
-
-static void record_output(struct call *call)
-{
-    struct buffer *output = &terminal_of(call)->output;
-    bool hidden = call->private || (call->by_person && control_private(call->worker->control));
-    struct error err;
-    if (output->length && !hidden)
-        record(call, "pty.output", output->data, output->length, &err);
-    buffer_clear(output);
 }
 
 /* Keys that cannot be recorded are dropped. */
@@ -55,7 +37,7 @@ static void pass_input(struct call *call, struct buffer *input)
         const uint8_t *message = reader_bytes(&reader, size);
         struct error err;
         if (message[0] != TERMINAL_KEYS || call->by_person ||
-            record(call, "pty.input", message + 1, size - 1, &err))
+            transcript_add_keys(&terminal_of(call)->transcript, message + 1, size - 1, &err))
             stream_send(call->guest, message, size);
     }
     buffer_clear(input);
@@ -77,18 +59,23 @@ static void on_flow(struct call *call)
         stream_resume(call->guest);
 }
 
+static void show(void *owner, const uint8_t *data, size_t size)
+{
+    struct terminal *terminal = owner;
+    transcript_add(&terminal->transcript, data, size);
+    stream_write(terminal->raw_io.stream, data, size);
+}
+
 static void on_guest_output(void *owner, const uint8_t *data, size_t size)
 {
     struct call *call = owner;
     struct terminal *terminal = terminal_of(call);
     if (size < 2 || data[0] != TERMINAL_OUTPUT)
         return;
-    if (terminal->output.length == 0)
-        call_set_timer(call, OUTPUT_RUN_MS, record_output);
-    buffer_append(&terminal->output, data + 1, size - 1);
-    if (terminal->output.length >= OUTPUT_RUN_SIZE)
-        record_output(call);
-    stream_write(call->raw_io->stream, data + 1, size - 1);
+    if (call->by_person)
+        show(terminal, data + 1, size - 1);
+    else
+        masker_write(&terminal->masker, data + 1, size - 1);
     on_flow(call);
 }
 
@@ -99,7 +86,10 @@ static void on_guest_drain(void *owner)
 
 static void on_call_over(void *state)
 {
-    record_output(state);
+    struct terminal *terminal = state;
+    masker_flush(&terminal->masker);
+    masker_free(&terminal->masker);
+    transcript_close(&terminal->transcript);
 }
 
 static bool is_terminal(const struct call *call)
@@ -112,7 +102,7 @@ void run_terminal(struct call *call)
     static const struct stream_ops OPS = {.on_message = on_guest_output,
                                           .message_limit = MESSAGE_LIMIT,
                                           .on_drain = on_guest_drain,
-                                          .on_close = call_on_result};
+                                          .on_close = command_on_result};
     size_t most = (size_t)call->worker->limits.execs;
     if (calls_count_running(call->worker->calls, is_terminal) > most) {
         call_fail(call, ERROR(ERROR_RATE_LIMITED,
@@ -121,18 +111,24 @@ void run_terminal(struct call *call)
     }
     json_auto_t *params = json_pack("{sb}", "person", call->by_person);
     json_object_update(params, call->params);
-    terminal_of(call)->call = call;
-    call->state = call;
+    bool attaches = json_object_get(params, "process");
+    if (attaches)
+        json_object_update_new(params, json_pack("{ss sb}", "action", "attach", "may_be_root",
+                                                 call_may_be_root(call)));
+    struct terminal *terminal = call->state = terminal_of(call);
+    terminal->call = call;
+    masker_init(&terminal->masker, call, show, terminal);
+    masker_set_terminal(&terminal->masker);
+    transcript_init(&terminal->transcript, call);
     call->free_state = on_call_over;
     call->on_flow = on_flow;
-    call_guest(call, "pty", params, &OPS);
+    call_guest(call, attaches ? "job" : "pty", params, &OPS);
     on_flow(call);
 }
 
 static void terminal_free(struct terminal *terminal)
 {
     buffer_free(&terminal->raw_io.input);
-    buffer_free(&terminal->output);
     free(terminal);
 }
 

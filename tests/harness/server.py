@@ -154,12 +154,12 @@ def close_reason(socket):
 
 
 class Control(contextlib.AbstractContextManager):
-    """A control socket. It keeps the `events` and `output` that arrive between answers."""
+    """A control socket. It keeps the notifications that arrive between answers, by their kind."""
 
     def __init__(self, socket):
         self.socket = socket
         self.ids = itertools.count(1)
-        self.answers, self.events, self.output = {}, [], []
+        self.answers, self.events, self.output, self.following = {}, [], [], []
 
     def __exit__(self, *error):
         self.socket.close()
@@ -167,8 +167,8 @@ class Control(contextlib.AbstractContextManager):
     def read(self):
         message = json.loads(self.socket.recv())
         if "method" in message:
-            {"event": self.events, "output": self.output}[message["method"]].append(
-                message["params"])
+            kinds = {"event": self.events, "output": self.output, "following": self.following}
+            kinds[message["method"]].append(message["params"])
         else:
             self.answers[message["id"]] = message
 

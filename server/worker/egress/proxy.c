@@ -214,6 +214,11 @@ bool proxy_scrub(struct proxy *proxy, struct buffer *out, const void *data, size
     return scrubber_mask(&proxy->scrubber, out->data + out->length - size, size);
 }
 
+size_t proxy_longest_secret(const struct proxy *proxy, bool *spans_lines)
+{
+    return scrubber_longest(&proxy->scrubber, spans_lines);
+}
+
 json_t *proxy_scrubbed(struct proxy *proxy, json_t *value)
 {
     if (!proxy || scrubber_is_empty(&proxy->scrubber))

@@ -98,6 +98,8 @@ char *proxy_explain_secrets(const struct proxy *proxy);
 
 /* Appends `data` to `out` with secrets' values masked, and says whether there were any. */
 bool proxy_scrub(struct proxy *proxy, struct buffer *out, const void *data, size_t size);
+/* The most bytes that one masked value can have, or 0, and whether any has a line break. */
+size_t proxy_longest_secret(const struct proxy *proxy, bool *spans_lines);
 /* A copy of an object or array with the values masked in every string, or NULL if it holds none.
  * `proxy` may be NULL. */
 json_t *proxy_scrubbed(struct proxy *proxy, json_t *value);

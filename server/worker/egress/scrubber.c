@@ -151,6 +151,21 @@ bool scrubber_is_empty(const struct scrubber *scrubber)
     return json_object_size(scrubber->needles) == 0;
 }
 
+size_t scrubber_longest(const struct scrubber *scrubber, bool *spans_lines)
+{
+    size_t longest = 0;
+    const char *needle;
+    json_t *name;
+    AUTO_BUFFER struct buffer bytes = {0};
+    *spans_lines = false;
+    json_object_foreach(scrubber->needles, needle, name) {
+        expand_needle(&bytes, needle);
+        longest = MAX(longest, bytes.length);
+        *spans_lines |= strchr(needle, '\n') != NULL;
+    }
+    return longest;
+}
+
 /* Searches one copy and masks the other, because values may overlap. */
 static bool mask_copy(struct scrubber *scrubber, const struct buffer *original, uint8_t *shown)
 {
