@@ -143,6 +143,12 @@ static void op_process(struct agent *agent, struct stream *stream, const json_t 
     background_process(&agent->backgrounds, stream, head);
 }
 
+/* An older guest would ignore the newer fields of those two ops, whereas it refuses this one. */
+static void op_job(struct agent *agent, struct stream *stream, const json_t *head)
+{
+    (json_object_get(head, "action") ? op_process : op_exec)(agent, stream, head);
+}
+
 static void op_shell(struct agent *agent, struct stream *stream, const json_t *head)
 {
     bool person = json_get_boolean(head, "person", false);
@@ -236,6 +242,7 @@ static const struct {
     {"thaw", op_thaw},
     {"exec", op_exec},
     {"process", op_process},
+    {"job", op_job},
     {"shell", op_shell},
     {"pty", op_pty},
     {"file_get", op_files},

@@ -23,6 +23,7 @@
 #define KEYS {"keys", FIELD_TEXT, "A chord such as `ctrl+shift+t`; spaces separate chords", true, 1, 1000}
 #define TIMEOUT(about, most) {"timeout_ms", FIELD_INTEGER, about, .min = 1, most}
 #define ENCODING {"encoding", FIELD_TEXT, "Of the output; lossy UTF-8 by default", .choices = "utf8, base64"}
+#define CELLS(about) {"cols", FIELD_INTEGER, about, .min = 1, 1000}, {"rows", FIELD_INTEGER, about, .min = 1, 1000}
 #define PATH {"path", FIELD_TEXT, "In the guest", true, 1, 4096}
 #define FILE_USER {"user", FIELD_TEXT, "`root` is for admins, and for all if the policy has `sudo`", .choices = "user, root"}
 #define WATCH {"watch", FIELD_TEXT, "As `watch_open` gave it", true, 1, 100}
@@ -182,18 +183,32 @@ const struct method METHODS[] = {
         {"env", FIELD_TEXT_OBJECT, "Added to the environment"},
         {"stdin", FIELD_TEXT, "Its standard input"},
         TIMEOUT("Then it is killed with its descendants; 30,000 by default, none in the background", DAY_MS),
-        {"background", FIELD_BOOLEAN, "Give `{process}` at once"},
+        {"background", FIELD_BOOLEAN, "Give `{process, pid}` at once"},
+        {"follow", FIELD_BOOLEAN, "Run it in the background, and follow it from its start as `process` does"},
+        {"open_stdin", FIELD_BOOLEAN, "In the background: keep its standard input open, for `process`"},
+        {"terminal", FIELD_BOOLEAN, "In the background: run it on a terminal"},
+        CELLS("Of the terminal; 80 by 24 by default"),
+        {"tag", FIELD_TEXT, "In the background: a name for `process` to find it by", .min = 1, LIMIT_LABEL},
+        {"scope", FIELD_TEXT, "What a timeout or a cancel kills: all that it started, by default, or its process group", .choices = "tree, group"},
         {"stream", FIELD_BOOLEAN, "On the control socket, also send `output` notifications"},
         ENCODING,
-        {"user", FIELD_TEXT, "`root` is for admins", .choices = "user, root"}),
+        {"user", FIELD_TEXT, "`root` is for admins, and for all if the policy has `sudo`", .choices = "user, root"}),
      "Runs a command, and gives `{exit_code, stdout, stderr, truncated, timed_out}`"},
     {"process", ROLES_DRIVE, METHOD_ACTS | METHOD_SHELL | METHOD_FREEZES, FIELDS(
         {"process", FIELD_TEXT, "As `exec` gave it"},
-        {"action", FIELD_TEXT, "`output` and `wait` add what is new of stdout and stderr; status by default",
-         .choices = "status, output, wait, kill, list"},
+        {"pid", FIELD_INTEGER, "Or the pid of one that runs", .min = 1, UINT32_MAX},
+        {"tag", FIELD_TEXT, "Or the tag of one that runs", .min = 1, LIMIT_LABEL},
+        {"action", FIELD_TEXT, "`output` and `wait` add what is new of stdout and stderr, and `follow` streams it on the control socket; status by default",
+         .choices = "status, output, wait, follow, input, resize, kill, list"},
+        {"text", FIELD_TEXT, "For `input`: what to write to its standard input or its terminal"},
+        {"close", FIELD_BOOLEAN, "For `input`: then close its standard input"},
+        CELLS("For `resize`"),
         {"signal", FIELD_TEXT, "For `kill`, in place of KILL", .choices = "TERM, INT, HUP, QUIT, USR1, USR2"},
-        TIMEOUT("For `wait`; 30,000 by default", DAY_MS), ENCODING),
-     "Gives a background command's `{process, command, running, exit_code, timed_out, truncated}`"},
+        {"scope", FIELD_TEXT, "For `kill`: all that it started, by default, its process group, or its own process", .choices = "tree, group, process"},
+        {"details", FIELD_BOOLEAN, "For `list`: only those that run, with their whole `command` or `argv`, `cwd` and `env`"},
+        TIMEOUT("For `wait` and `input`, 30,000 by default; for `follow`, none", DAY_MS),
+        {"encoding", FIELD_TEXT, "Of the output, and of `text`; UTF-8 by default", .choices = "utf8, base64"}),
+     "Gives a background command's `{process, pid, command, tag, terminal, running, exit_code, signal, timed_out, truncated}`"},
     {"shell", ROLES_DRIVE, WRITE | METHOD_FREEZES, FIELDS(
         {"command", FIELD_TEXT, "For bash; it may have many lines"},
         {"restart", FIELD_BOOLEAN, "First kill the shell and its jobs, and start a new one"},
@@ -290,7 +305,7 @@ const struct method METHODS[] = {
     {"usage", ROLES_DRIVE, ROUTE | METHOD_AT_REST, NO_FIELDS},
 
     {"pty", ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
-        {"cols", FIELD_INTEGER, "", .min = 1, 1000}, {"rows", FIELD_INTEGER, "", .min = 1, 1000})},
+        CELLS(""), {"process", FIELD_TEXT})},
     {"file_get", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH, FILE_USER)},
     {"file_share", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH,
         {"max_bytes", FIELD_INTEGER, "", true, 1, INT32_MAX})},

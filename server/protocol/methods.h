@@ -45,12 +45,16 @@ extern const struct method CONTROL_SOCKET, VNC_SOCKET, VNC_INPUT, CDP_SOCKET, CD
 /* A request or a TCP connection through a port. */
 extern const struct method PORT_CONNECTION;
 
-/* The first byte of each message of a terminal, from the daemon and on to the guest. */
+/* The first byte of each message of a terminal or a command, between the daemon and the guest. */
 enum terminal_channel {
     TERMINAL_KEYS = 0,
     TERMINAL_OUTPUT = 1,
+    TERMINAL_ERRORS = 2, /* stderr */
     TERMINAL_RESIZE = 3,
+    TERMINAL_STATUS = 4, /* JSON, ahead of a followed command's output */
 };
+/* The most that follows that byte in a message of a command's output. */
+#define COMMAND_PIECE_MAX ((size_t)65535)
 
 const struct method *method_find(const char *name);
 /* Not a hidden one. */

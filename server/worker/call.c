@@ -7,6 +7,7 @@
 #include "server/worker/call_record.h"
 #include "server/worker/calls.h"
 #include "server/worker/cdp/cdp.h"
+#include "server/worker/clients.h"
 #include "server/worker/control.h"
 #include "server/worker/downloads/downloads.h"
 #include "server/worker/element.h"
@@ -61,6 +62,17 @@ bool call_is_driving(const struct call *call)
     unsigned flags = call->method->flags;
     bool housekeeping = flags & METHOD_HIDDEN && flags & METHOD_QUIET;
     return call->caller.role & ROLES_AUTOMATE && !housekeeping;
+}
+
+bool call_may_be_root(const struct call *call)
+{
+    return call->caller.role == ROLE_ADMIN || policy_allows_sudo(call->worker->policy);
+}
+
+bool call_client_congested(const struct call *call)
+{
+    return call->raw_io ? stream_congested(call->raw_io->stream)
+                        : call->client && client_congested(call->client);
 }
 
 static void add_notices(struct call *call, json_t *body)
@@ -148,6 +160,8 @@ void call_fail(struct call *call, const struct error *err)
         call->child->cut_short |= call->cut_short;
         call_fail(call->child, err);
     }
+    if (call->on_fail)
+        call->on_fail(call);
     const char *performed = how_far(call, err->code);
     if (call->approved && text_equal(performed, "no"))
         approvals_note_failure(call->worker->approvals, call->approved, err->message);
@@ -291,7 +305,11 @@ static bool is_confirmed(const struct policy *policy, const struct method *metho
 
 static bool needs_confirming(const struct call *call)
 {
-    return !call->approved && is_confirmed(call->worker->policy, call->method) &&
+    const struct policy *policy = call->worker->policy;
+    /* What is typed to a running shell is a command. */
+    bool types = run_of(call->method) == run_process && json_object_get(call->params, "text");
+    return !call->approved &&
+           (is_confirmed(policy, call->method) || (types && policy_confirms(policy, "exec"))) &&
            !control_holds(call->worker->control, &call->caller);
 }
 

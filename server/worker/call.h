@@ -79,7 +79,7 @@ struct call {
     void (*on_timer)(struct call *call);
     void (*on_flow)(struct call *call);   /* the client sent more, or can take more */
     void (*on_denied)(struct call *call); /* a person has refused it, and it is about to fail */
-    void (*on_fail)(struct call *call); /* just before its failure is recorded */
+    void (*on_fail)(struct call *call);   /* just before its failure is recorded */
     void *state;
     void (*free_state)(void *state);
 

@@ -5,6 +5,7 @@
 #include "server/worker/clients.h"
 #include "server/worker/egress/proxy.h"
 #include "server/worker/masker.h"
+#include "server/worker/secrets.h"
 #include "server/worker/transcript.h"
 
 #include <inttypes.h>
@@ -157,7 +158,8 @@ static json_t *take_kept(struct channel *channel)
 static json_t *with_output(struct output *output, json_t *status)
 {
     json_t *result = json_copy(status);
-    bool truncated = json_get_boolean(status, "truncated", false);
+    bool truncated = json_get_boolean(status, "truncated", false) ||
+                     json_get_boolean(output->status, "truncated", false);
     for (size_t i = 0; i < ARRAY_SIZE(output->channels); i++) {
         struct channel *channel = &output->channels[i];
         json_object_set_new(result, channel->name, take_kept(channel));
@@ -176,8 +178,9 @@ static void record_instead(struct call *call, json_t *status)
 static void on_follower_fail(struct call *call)
 {
     struct output *output = call->state;
-    masker_flush(&output->channels[0].masker);
+    masker_flush(&output->channels[0].masker); /* into a terminal's transcript */
     record_instead(call, output->status);
+    json_decref(secrets_mask_result(call, json_object())); /* tells of any masking */
 }
 
 /* The guest's stream */

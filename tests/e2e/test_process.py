@@ -7,7 +7,7 @@ import os
 
 import pytest
 from harness.proxy import rules
-from harness.server import close_reason, refused, wait_until
+from harness.server import VM, close_reason, refused, wait_until
 
 
 def start(session, command, **params):
@@ -168,6 +168,10 @@ def test_login_shell_keeps_its_path(session):
             script, env=env)
 
 
+def test_login_shell_keeps_its_exit_code(session):
+    assert session.call("exec", argv=["bash", "-lc", "set -e; exit 0"])["exit_code"] == 0
+
+
 def test_input_waits_for_approval_as_a_command_does(server, new_session):
     session = new_session(policy={"confirm": ["exec"]})
     with session.control() as agent:
@@ -214,3 +218,21 @@ def test_streamed_output_is_masked_across_pieces(server, new_session):
         seen += data
     assert masked.encode() in seen and value.encode() not in seen
     assert value not in json.dumps(server.events(session))
+
+
+@pytest.mark.slow
+@pytest.mark.vm
+def test_command_keeps_its_input_through_a_pause_to_disk_and_in_a_fork(vm_server, new_session):
+    session = new_session(isolation=VM)
+    with session.control() as control:
+        call = follow(control, "exec", command="cat", open_stdin=True, stdin="before\n")
+        heard(control, "before\n")
+        started = control.following[0]["status"]
+        session.call("pause", disk=True)
+        session.call("resume")
+        child = session.from_answer(session.using(vm_server.admin).call("fork")["items"][0])
+        act(session, started, "input", text="parent\n", close=True)
+        assert control.result(call)["stdout"] == "before\nparent\n"
+    act(child, started, "input", text="child\n", close=True)
+    assert act(child, started, "wait")["stdout"] == "child\n"
+    vm_server.admin.delete(child.path)

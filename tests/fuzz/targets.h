@@ -47,7 +47,7 @@ extern const struct target multipart_target, browserbase_target, cdp_target, pat
     unescape_target, text_pattern_target, dns_target, syn_target, vendor_target,
     port_request_target, port_reply_target, port_sandbox_target, mounts_target,
     sandbox_options_target;
-extern const struct target e2b_connect_target;
+extern const struct target e2b_connect_target, e2b_process_target;
 /* Ends with NULL. */
 extern const struct target *const TARGETS[];
 

@@ -1721,8 +1721,10 @@ class SessionApi(Generic[Own]):
     def exec(
         self, command: str | None = None, *, argv: Sequence[str] | None = None,
         cwd: str | None = None, env: Mapping[str, str] | None = None, stdin: str | None = None,
-        timeout_ms: int | None = None, stream: bool | None = None,
-        encoding: Literal["utf8", "base64"] | None = None,
+        timeout_ms: int | None = None, follow: bool | None = None, open_stdin: bool | None = None,
+        terminal: bool | None = None, cols: int | None = None, rows: int | None = None,
+        tag: str | None = None, scope: Literal["tree", "group"] | None = None,
+        stream: bool | None = None, encoding: Literal["utf8", "base64"] | None = None,
         user: Literal["user", "root"] | None = None, idempotency_key: str | None = None,
     ) -> t.Finished:
         """Runs a command, and gives `{exit_code, stdout, stderr, truncated, timed_out}`.
@@ -1734,23 +1736,35 @@ class SessionApi(Generic[Own]):
         stdin: Its standard input
         timeout_ms: Then it is killed with its descendants; 30,000 by default, none in the
             background
+        follow: Run it in the background, and follow it from its start as `process` does
+        open_stdin: In the background: keep its standard input open, for `process`
+        terminal: In the background: run it on a terminal
+        cols: Of the terminal; 80 by 24 by default
+        rows: Of the terminal; 80 by 24 by default
+        tag: In the background: a name for `process` to find it by
+        scope: What a timeout or a cancel kills: all that it started, by default, or its process
+            group
         stream: On the control socket, also send `output` notifications
         encoding: Of the output; lossy UTF-8 by default
-        user: `root` is for admins
+        user: `root` is for admins, and for all if the policy has `sudo`
         """
         return self._client._json(Request(
             "POST", f"{self._path}/exec", key=idempotency_key or new_key(),
             body={
                 "command": command, "argv": argv, "cwd": cwd, "env": env, "stdin": stdin,
-                "timeout_ms": timeout_ms, "stream": stream, "encoding": encoding, "user": user,
+                "timeout_ms": timeout_ms, "follow": follow, "open_stdin": open_stdin,
+                "terminal": terminal, "cols": cols, "rows": rows, "tag": tag, "scope": scope,
+                "stream": stream, "encoding": encoding, "user": user,
             },
         ))
 
     def exec_background(
         self, command: str | None = None, *, argv: Sequence[str] | None = None,
         cwd: str | None = None, env: Mapping[str, str] | None = None, stdin: str | None = None,
-        timeout_ms: int | None = None, stream: bool | None = None,
-        encoding: Literal["utf8", "base64"] | None = None,
+        timeout_ms: int | None = None, follow: bool | None = None, open_stdin: bool | None = None,
+        terminal: bool | None = None, cols: int | None = None, rows: int | None = None,
+        tag: str | None = None, scope: Literal["tree", "group"] | None = None,
+        stream: bool | None = None, encoding: Literal["utf8", "base64"] | None = None,
         user: Literal["user", "root"] | None = None, idempotency_key: str | None = None,
     ) -> t.Started:
         """`exec` with `background`.
@@ -1762,40 +1776,63 @@ class SessionApi(Generic[Own]):
         stdin: Its standard input
         timeout_ms: Then it is killed with its descendants; 30,000 by default, none in the
             background
+        follow: Run it in the background, and follow it from its start as `process` does
+        open_stdin: In the background: keep its standard input open, for `process`
+        terminal: In the background: run it on a terminal
+        cols: Of the terminal; 80 by 24 by default
+        rows: Of the terminal; 80 by 24 by default
+        tag: In the background: a name for `process` to find it by
+        scope: What a timeout or a cancel kills: all that it started, by default, or its process
+            group
         stream: On the control socket, also send `output` notifications
         encoding: Of the output; lossy UTF-8 by default
-        user: `root` is for admins
+        user: `root` is for admins, and for all if the policy has `sudo`
         """
         return self._client._json(Request(
             "POST", f"{self._path}/exec", key=idempotency_key or new_key(),
             body={
                 "command": command, "argv": argv, "cwd": cwd, "env": env, "stdin": stdin,
-                "timeout_ms": timeout_ms, "stream": stream, "encoding": encoding, "user": user,
-                "background": True,
+                "timeout_ms": timeout_ms, "follow": follow, "open_stdin": open_stdin,
+                "terminal": terminal, "cols": cols, "rows": rows, "tag": tag, "scope": scope,
+                "stream": stream, "encoding": encoding, "user": user, "background": True,
             },
         ))
 
     def process(
-        self, process: str | None = None, *,
-        action: Literal["status", "output", "wait", "kill", "list"] | None = None,
+        self, process: str | None = None, *, pid: int | None = None, tag: str | None = None, action:
+         Literal["status", "output", "wait", "follow", "input", "resize", "kill", "list"] | None = N
+        one, text: str | None = None, close: bool | None = None, cols: int | None = None,
+        rows: int | None = None,
         signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"] | None = None,
+        scope: Literal["tree", "group", "process"] | None = None, details: bool | None = None,
         timeout_ms: int | None = None, encoding: Literal["utf8", "base64"] | None = None,
         idempotency_key: str | None = None,
     ) -> t.Process:
-        """Gives a background command's `{process, command, running, exit_code, timed_out,
-        truncated}`.
+        """Gives a background command's `{process, pid, command, tag, terminal, running, exit_code,
+        signal, timed_out, truncated}`.
 
         process: As `exec` gave it
-        action: `output` and `wait` add what is new of stdout and stderr; status by default
+        pid: Or the pid of one that runs
+        tag: Or the tag of one that runs
+        action: `output` and `wait` add what is new of stdout and stderr, and `follow` streams it on
+            the control socket; status by default
+        text: For `input`: what to write to its standard input or its terminal
+        close: For `input`: then close its standard input
+        cols: For `resize`
+        rows: For `resize`
         signal: For `kill`, in place of KILL
-        timeout_ms: For `wait`; 30,000 by default
-        encoding: Of the output; lossy UTF-8 by default
+        scope: For `kill`: all that it started, by default, its process group, or its own process
+        details: For `list`: only those that run, with their whole `command` or `argv`, `cwd` and
+            `env`
+        timeout_ms: For `wait` and `input`, 30,000 by default; for `follow`, none
+        encoding: Of the output, and of `text`; UTF-8 by default
         """
         return self._client._json(Request(
             "POST", f"{self._path}/process", key=idempotency_key or new_key(),
             body={
-                "process": process, "action": action, "signal": signal, "timeout_ms": timeout_ms,
-                "encoding": encoding,
+                "process": process, "pid": pid, "tag": tag, "action": action, "text": text,
+                "close": close, "cols": cols, "rows": rows, "signal": signal, "scope": scope,
+                "details": details, "timeout_ms": timeout_ms, "encoding": encoding,
             },
         ))
 

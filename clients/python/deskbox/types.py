@@ -621,13 +621,21 @@ class Prompt(TypedDict):
 
 class Started(TypedDict):
     process: str
+    pid: NotRequired[int]
     notices: NotRequired[list[Notice]]
 
 
 class Process(TypedDict):
     process: NotRequired[str]
+    pid: NotRequired[int]
     command: NotRequired[str]
+    argv: NotRequired[list[str]]
+    cwd: NotRequired[str]
+    env: NotRequired[dict[str, Any]]
+    tag: NotRequired[str]
+    terminal: NotRequired[bool]
     running: NotRequired[bool]
+    signal: NotRequired[int]
     exit_code: NotRequired[int | None]
     timed_out: NotRequired[bool]
     truncated: NotRequired[bool]

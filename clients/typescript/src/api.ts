@@ -631,7 +631,7 @@ export abstract class SessionApi<Own> {
     return this.transport.json({ verb: "POST", path: `${this.path}/exec`, body: { ...params, background: true }, keyed: true }, options);
   }
 
-  /** Gives a background command's `{process, command, running, exit_code, timed_out, truncated}`. */
+  /** Gives a background command's `{process, pid, command, tag, terminal, running, exit_code, signal, timed_out, truncated}`. */
   process(params: t.ProcessParams = {}, options: KeyedOptions = {}): Promise<t.Process> {
     return this.transport.json({ verb: "POST", path: `${this.path}/process`, body: params, keyed: true }, options);
   }

@@ -632,13 +632,21 @@ export interface Prompt {
 
 export interface Started {
   process: string;
+  pid?: number;
   notices?: Array<Notice>;
 }
 
 export interface Process {
   process?: string;
+  pid?: number;
   command?: string;
+  argv?: Array<string>;
+  cwd?: string;
+  env?: Record<string, any>;
+  tag?: string;
+  terminal?: boolean;
   running?: boolean;
+  signal?: number;
   exit_code?: number | null;
   timed_out?: boolean;
   truncated?: boolean;
@@ -3109,11 +3117,25 @@ export interface ExecParams {
   stdin?: string;
   /** Then it is killed with its descendants; 30,000 by default, none in the background */
   timeout_ms?: number;
+  /** Run it in the background, and follow it from its start as `process` does */
+  follow?: boolean;
+  /** In the background: keep its standard input open, for `process` */
+  open_stdin?: boolean;
+  /** In the background: run it on a terminal */
+  terminal?: boolean;
+  /** Of the terminal; 80 by 24 by default */
+  cols?: number;
+  /** Of the terminal; 80 by 24 by default */
+  rows?: number;
+  /** In the background: a name for `process` to find it by */
+  tag?: string;
+  /** What a timeout or a cancel kills: all that it started, by default, or its process group */
+  scope?: "tree" | "group";
   /** On the control socket, also send `output` notifications */
   stream?: boolean;
   /** Of the output; lossy UTF-8 by default */
   encoding?: "utf8" | "base64";
-  /** `root` is for admins */
+  /** `root` is for admins, and for all if the policy has `sudo` */
   user?: "user" | "root";
 }
 
@@ -3130,24 +3152,54 @@ export interface ExecBackgroundParams {
   stdin?: string;
   /** Then it is killed with its descendants; 30,000 by default, none in the background */
   timeout_ms?: number;
+  /** Run it in the background, and follow it from its start as `process` does */
+  follow?: boolean;
+  /** In the background: keep its standard input open, for `process` */
+  open_stdin?: boolean;
+  /** In the background: run it on a terminal */
+  terminal?: boolean;
+  /** Of the terminal; 80 by 24 by default */
+  cols?: number;
+  /** Of the terminal; 80 by 24 by default */
+  rows?: number;
+  /** In the background: a name for `process` to find it by */
+  tag?: string;
+  /** What a timeout or a cancel kills: all that it started, by default, or its process group */
+  scope?: "tree" | "group";
   /** On the control socket, also send `output` notifications */
   stream?: boolean;
   /** Of the output; lossy UTF-8 by default */
   encoding?: "utf8" | "base64";
-  /** `root` is for admins */
+  /** `root` is for admins, and for all if the policy has `sudo` */
   user?: "user" | "root";
 }
 
 export interface ProcessParams {
   /** As `exec` gave it */
   process?: string;
-  /** `output` and `wait` add what is new of stdout and stderr; status by default */
-  action?: "status" | "output" | "wait" | "kill" | "list";
+  /** Or the pid of one that runs */
+  pid?: number;
+  /** Or the tag of one that runs */
+  tag?: string;
+  /** `output` and `wait` add what is new of stdout and stderr, and `follow` streams it on the control socket; status by default */
+  action?: "status" | "output" | "wait" | "follow" | "input" | "resize" | "kill" | "list";
+  /** For `input`: what to write to its standard input or its terminal */
+  text?: string;
+  /** For `input`: then close its standard input */
+  close?: boolean;
+  /** For `resize` */
+  cols?: number;
+  /** For `resize` */
+  rows?: number;
   /** For `kill`, in place of KILL */
   signal?: "TERM" | "INT" | "HUP" | "QUIT" | "USR1" | "USR2";
-  /** For `wait`; 30,000 by default */
+  /** For `kill`: all that it started, by default, its process group, or its own process */
+  scope?: "tree" | "group" | "process";
+  /** For `list`: only those that run, with their whole `command` or `argv`, `cwd` and `env` */
+  details?: boolean;
+  /** For `wait` and `input`, 30,000 by default; for `follow`, none */
   timeout_ms?: number;
-  /** Of the output; lossy UTF-8 by default */
+  /** Of the output, and of `text`; UTF-8 by default */
   encoding?: "utf8" | "base64";
 }
 

@@ -51,8 +51,11 @@ static void delete_file(void *owner, struct request *request)
 static void open_socket(void *owner, struct request *request, const char *op,
                         enum relay_framing framing, struct message_limit limit)
 {
-    static const struct field QUERY[] = {
-        {"after", FIELD_INTEGER}, {"cols", FIELD_INTEGER}, {"rows", FIELD_INTEGER}, {0}};
+    static const struct field QUERY[] = {{"after", FIELD_INTEGER},
+                                         {"cols", FIELD_INTEGER},
+                                         {"rows", FIELD_INTEGER},
+                                         {"process", FIELD_TEXT},
+                                         {0}};
     struct session *session = relay_session(owner, request);
     if (session)
         relay_socket(session, request,
@@ -116,7 +119,8 @@ const struct route stream_routes[] = {
     {"GET", SESSION "/control", ROLES_WATCH, open_control, BODY_SOCKET,
      "Methods as JSON-RPC 2.0, and events; `?after=SEQ` resumes them"},
     {"GET", SESSION "/vnc", ROLES_WATCH, open_vnc, BODY_SOCKET, "The live view, as RFB"},
-    {"GET", SESSION "/pty", ROLES_DRIVE, open_pty, BODY_SOCKET, "A terminal; `?cols=&rows=`"},
+    {"GET", SESSION "/pty", ROLES_DRIVE, open_pty, BODY_SOCKET,
+     "A terminal; `?cols=&rows=`. With `?process=`, that of a background command"},
     {"GET", SESSION "/cdp", ROLES_AUTOMATE, open_cdp, BODY_SOCKET, "The browser, over CDP"},
     {"GET", SESSION "/cdp/page/{target}", ROLES_AUTOMATE, open_cdp, BODY_SOCKET,
      "One tab, over CDP"},

@@ -115,6 +115,7 @@ supported(["commands.sendStdin", "commands.closeStdin"], "takes any bytes", asyn
   const handle = await start(sandbox, "sha256sum", { stdin: true });
   const pieces = [randomBytes(700_000), Buffer.alloc(0), Buffer.alloc(700_000, 1), Buffer.from("end")];
   for (const piece of pieces) await sandbox.commands.sendStdin(handle.pid, piece);
+  await fails(() => sandbox.commands.sendStdin(handle.pid, randomBytes(2e6)), e2b.InvalidArgumentError, /call_bytes/);
   await sandbox.commands.closeStdin(handle.pid);
   assert.equal((await handle.wait()).stdout, `${sha256(Buffer.concat(pieces))}  -\n`);
   await fails(() => sandbox.commands.sendStdin(handle.pid, "x"), e2b.NotFoundError, /no running command/);
@@ -266,6 +267,20 @@ supported("commands.run", "obeys the policy's shell and confirm", async () => {
   await decided(fails(() => sandbox.commands.sendStdin(handle.pid, "echo denied\n"), e2b.SandboxError, /policy_denied/), "deny");
   await decided(sandbox.commands.sendStdin(handle.pid, "echo allowed; exit\n"), "allow");
   assert.equal((await handle.wait()).stdout, "allowed\n");
+});
+
+supported("commands.connect", "finds a command again after a pause", async () => {
+  const sandbox = await create();
+  const first = await sandbox.commands.run("cat", { background: true, stdin: true });
+  await sandbox.commands.sendStdin(first.pid, "before\n");
+  await until(() => first.stdout);
+  await sandbox.pause();
+  await assert.rejects(sandbox.commands.sendStdin(first.pid, "refused\n"), /paused/);
+  const resumed = await e2b.Sandbox.connect(sandbox.sandboxId);
+  const second = await resumed.commands.connect(first.pid);
+  await resumed.commands.sendStdin(first.pid, "after\n");
+  await resumed.commands.closeStdin(first.pid);
+  assert.deepEqual([(await first.wait()).stdout, (await second.wait()).stdout], ["before\nafter\n", "after\n"]);
 });
 
 supported("CommandHandle.wait", "fails when the sandbox is killed", async () => {

@@ -90,14 +90,22 @@ function go({ url, history }) {
 }
 
 /** @param {any} params */
-function handleProcess({ process, action = process && "status", signal }) {
-  switch (action) {
+function handleProcess({ process, pid, tag, action, signal, text, close }) {
+  switch (action ?? ((process || pid || tag) && "status")) {
     case "kill":
       return signal ? `send ${signal} to a background command` : "kill a background command";
     case "wait":
       return "wait for a background command";
     case "output":
       return "read a background command's output";
+    case "follow":
+      return "follow a background command";
+    case "input":
+      return close && !text
+        ? "close a background command's input"
+        : "send input to a background command";
+    case "resize":
+      return "resize a background command's terminal";
     case "list":
       return "list the background commands";
     case "status":
@@ -194,7 +202,7 @@ const CALLS = {
     text: `${p.action === "delete" ? "delete" : "patch"} ${p.path ?? "files"}`,
     detail: p.patch,
   }),
-  process: (p) => ({ icon: "terminal", text: handleProcess(p) }),
+  process: (p) => ({ icon: "terminal", text: handleProcess(p), detail: p.text }),
   pty: () => ({ icon: "terminal", text: "open a terminal" }),
   file_share: (p) => ({ icon: "file", text: `hand ${p.path ?? "a file"} to the chat` }),
   file_get: (p) => ({ icon: "file", text: `read ${p.path ?? "a file"}` }),
