@@ -148,6 +148,8 @@ job "deskbox" {
             "PathRegexp(`^/(mcp|v1/connect)/?$`) && QueryRegexp(`snapshot`, `^${local.node}-`)",
             "PathRegexp(`^/browserbase/v1/(sessions|downloads)/${local.node}-`)",
             "PathPrefix(`/browserbase/`) && QueryRegexp(`sessionId`, `^${local.node}-`)",
+            "PathRegexp(`^/e2b/(v2/)?sandboxes/${local.node}-`)",
+            "HeaderRegexp(`E2b-Sandbox-Id`, `^${local.node}-`)",
           ])}",
           "${local.router}-id.priority=30",
           "${local.router}-id.service=${local.service}",
@@ -157,6 +159,10 @@ job "deskbox" {
             "HeaderRegexp(`Authorization`, ` dbx_${local.node}-`)",
             "QueryRegexp(`token`, `^dbx_${local.node}-`)",
             "QueryRegexp(`ticket`, `^${local.node}-`)",
+            "HeaderRegexp(`X-Api-Key`, `^(e2b_)?dbx_${local.node}-`)",
+            "HeaderRegexp(`X-Access-Token`, `^${local.node}-`)",
+            "HeaderRegexp(`E2b-Traffic-Access-Token`, `^${local.node}-`)",
+            "PathPrefix(`/e2b/volumecontent/`) && HeaderRegexp(`Authorization`, ` ${local.node}-`)",
           ])}",
           "${local.router}-token.priority=20",
           "${local.router}-token.service=${local.service}",
@@ -169,7 +175,7 @@ job "deskbox" {
       )
     }
 
-    # A port's host name ends with its session's id, and so names the node.
+    # A port's host name ends with its session's or its sandbox's id, and so names the node.
     service {
       name     = "deskbox-ports"
       provider = "nomad"
@@ -178,7 +184,7 @@ job "deskbox" {
       tags = var.ports_url == "" ? [] : [
         "deskbox",
         "traefik.enable=true",
-        "${local.router}-ports.rule=HostRegexp(`^[0-9]+-[a-z2-7]+-${local.node}-[a-z2-7]+[.]${replace(local.ports_domain, ".", "[.]")}$`)",
+        "${local.router}-ports.rule=HostRegexp(`^[0-9]+-([a-z2-7]+-)?${local.node}-[a-z0-9]+[.]${replace(local.ports_domain, ".", "[.]")}$`)",
         "${local.router}-ports.priority=50",
         "${local.router}-ports.service=deskbox-ports-${local.node}",
         "traefik.http.services.deskbox-ports-${local.node}.loadbalancer.passhostheader=true",

@@ -48,7 +48,7 @@ locals {
     http = {
       routers = {
         create = {
-          rule        = "(Method(`POST`) && PathRegexp(`^/((browserbase/)?v1/sessions|mcp)/?$`)) || PathRegexp(`^/v1/connect/?$`)"
+          rule        = "(Method(`POST`) && PathRegexp(`^/((browserbase/)?v1/sessions|e2b/(v2/)?sandboxes|mcp)/?$`)) || PathRegexp(`^/v1/connect/?$`)"
           priority    = 10
           service     = "create"
           middlewares = ["retry"]

@@ -15,7 +15,7 @@ import time
 import pytest
 import requests
 import websocket
-from harness import cdp, mcp, network, rfb, s3
+from harness import cdp, e2b, mcp, network, rfb, s3
 from harness.cluster import FRONT, START_S, Cluster
 from harness.nodes import next_event
 from harness.ports import Port, forwarding, serve
@@ -122,6 +122,28 @@ def test_ports_and_forwards_reach_each_node(fleet, sessions):
         assert port.get().status_code == 401
         with forwarding(session, 8001) as forward, socket.create_connection(forward.address) as tcp:
             assert tcp.recv(99) == b"hello\n"
+
+
+def test_e2bs_routes_and_host_names_reach_each_node(fleet, sessions):
+    for session in sessions.values():
+        sandbox = e2b.Sandbox(fleet, fleet.admin.token, session.id)
+        session.write("node.txt", session.id.encode())
+        for _ in NODES:  # more than one could reach the right node by chance
+            assert sandbox.api("GET", f"/sandboxes/{sandbox.sandbox_id}").ok
+            assert sandbox.run("cat node.txt") == session.id
+            assert sandbox.http.get(f"{fleet.url}/files",
+                                    params=sandbox.signed("node.txt", "read")).text == session.id
+            assert sandbox.http.post(f"{fleet.url}/files", params=sandbox.signed("up", "write"),
+                                     files={"file": bytes(1 << 22)}).ok
+        host = f"8000-{sandbox.sandbox_id}.{sandbox.info['domain']}"
+        assert sandbox.http.get(fleet.url, headers={"Host": host}).json()["headers"]["Host"] == host
+    assert len(sandbox.api("GET", "/v2/sandboxes").json()) == len(NODES)
+    volume = sandbox.http.post(f"{sandbox.url}/volumes", json={"name": "of-e2b"}, headers={
+        "X-API-KEY": sandbox.key, "User-Agent": "e2b-js-sdk/2.62.1"}).json()
+    for _ in NODES:
+        assert sandbox.http.get(f"{sandbox.url}/volumecontent/of-e2b/dir?path=/",
+                                headers={"Authorization": f"Bearer {volume['token']}"}).ok
+    assert sandbox.api("DELETE", "/volumes/of-e2b").ok
 
 
 def test_the_console_shows_both_and_takes_over(fleet, sessions):

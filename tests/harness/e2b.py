@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import json
 import struct
 
@@ -59,6 +60,12 @@ class Sandbox(contextlib.AbstractContextManager):
     def guest(self, verb, path, headers=None, **options):
         return self.http.request(verb, self.url + path, headers=self.headers | (headers or {}),
                                  timeout=WAIT_S, **options)
+
+    def signed(self, path, operation):
+        """The query of a signed URL."""
+        text = f"{path}:{operation}::{self.info['envdAccessToken']}"
+        digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+        return {"path": path, "signature": f"v1_{digest.rstrip('=')}"}
 
     def unary(self, method, message, headers=None):
         response = self.guest("POST", f"/{method}", {

@@ -145,7 +145,8 @@ class Node(Server):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.url = "http://127.0.0.1:%d" % probe.getsockname()[1]
         self.name = name
-        super().__init__(folder, "--isolation", "container", "--node", name, "--fleet",
+        level = [] if "--isolation" in flags else ["--isolation", "container"]
+        super().__init__(folder, *level, "--node", name, "--fleet",
                          write_settings(folder, nomad, name, self.url, **settings), *flags)
 
     def start(self):

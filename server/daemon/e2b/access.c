@@ -2,7 +2,9 @@
 
 #include "common/crypto.h"
 #include "common/text.h"
+#include "server/daemon/config/config.h"
 #include "server/daemon/e2b/sandbox.h"
+#include "server/daemon/e2b/signed_url.h"
 #include "server/daemon/http/request.h"
 #include "server/daemon/ports/ports.h"
 #include "server/daemon/store/tokens.h"
@@ -64,6 +66,16 @@ char *e2b_verify(struct e2b *e2b, struct request *request, const char *kind, con
 {
     if (!secret) {
         error_set(err, ERROR_UNAUTHORIZED, "send the access token that came with the %s", kind);
+        return NULL;
+    }
+    const char *node = e2b->sessions->config->node;
+    int named = (int)strcspn(secret, "-.");
+    if (e2b->sessions->config->fleet && secret[named] == '-' &&
+        text_after(secret, node) != secret + named) {
+        error_set(err, ERROR_UNAVAILABLE,
+                  "this belongs to node %.*s and has reached node %s; send it through the front "
+                  "door, or wait until that has found the node",
+                  MIN(named, NAME_SIZE), secret, node);
         return NULL;
     }
     AUTO_FREE char *scope = xstrdup(secret);
@@ -148,8 +160,7 @@ char *e2b_find_access_token(struct e2b *e2b, bool (*matches)(void *owner, const 
         if (candidate && matches(owner, candidate))
             return STEAL(candidate);
     }
-    error_set(err, ERROR_UNAUTHORIZED,
-              "the signature is wrong, or its sandbox or the token that it came from is gone");
+    error_set(err, ERROR_UNAUTHORIZED, SIGNED_URL_UNKNOWN);
     return NULL;
 }
 

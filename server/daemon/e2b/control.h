@@ -29,12 +29,15 @@ json_t *e2b_identify(const struct session *session);
 bool e2b_is_paused(const struct session *session);
 /* Adds `item`, which is stolen, to an object that e2b_respond_page() will put in order. */
 void e2b_page_add(json_t *items, const char *created_at, const char *id, json_t *item);
-/* Answers with those that ?order=, ?limit= and ?nextToken= ask for. */
+/* Answers with those that ?order=, ?limit= and ?nextToken= ask for. Another node gets
+ * {items, limit}, with one more, from which it makes the page of the whole fleet. */
 void e2b_respond_page(struct request *request, json_t *items, uint64_t default_limit);
 
 /* templates.c */
 
 e2b_handler e2b_create_snapshot, e2b_list_snapshots, e2b_get_template, e2b_delete_template;
+/* Whether a template's name means an image, and so no snapshot. */
+bool e2b_is_image(const char *name);
 /* {image} or {snapshot}, for a template's name. */
 json_t *e2b_find_template(struct sessions *sessions, const struct token *token, const char *name,
                           struct error *err);

@@ -1,6 +1,7 @@
 #include "server/daemon/e2b/errors.h"
 
 #include "server/daemon/e2b/sandbox.h"
+#include "server/daemon/http/request.h"
 
 static const struct form {
     int status;
@@ -38,6 +39,11 @@ static char *message_of(const struct error *err)
 
 void e2b_respond(struct request *request, int status, json_t *body)
 {
+    /* Another node has asked, and takes its answer only this way. */
+    if (request->hops) {
+        respond_json(request, status, body ?: json_object());
+        return;
+    }
     AUTO_BUFFER struct buffer text = {0};
     if (body)
         json_write(&text, body);

@@ -6,6 +6,7 @@
 #include "server/daemon/e2b/routes.h"
 #include "server/daemon/e2b/sandbox.h"
 #include "server/daemon/e2b/sandbox_options.h"
+#include "server/daemon/http/request.h"
 #include "server/daemon/ports/sandbox_host.h"
 #include "server/daemon/ports/sandbox_id.h"
 #include "server/machine/driver/size.h"
@@ -94,11 +95,19 @@ void e2b_respond_page(struct request *request, json_t *items, uint64_t limit)
     int direction = text_equal(order, "asc") ? 1 : -1;
     AUTO_FREE const char **keys = xcalloc(json_object_size(items) + 1, sizeof(*keys));
     size_t count = 0;
-    json_t *page = json_array(), *item;
+    json_t *item;
     json_object_foreach(items, key, item)
         if (!after || compare_keys(&key, &after, &direction) > 0)
             keys[count++] = key;
     qsort_r(keys, count, sizeof(*keys), compare_keys, &direction);
+    if (request->hops) {
+        json_t *part = json_object();
+        for (size_t i = 0; i < MIN(count, limit + 1); i++)
+            json_object_set(part, keys[i], json_object_get(items, keys[i]));
+        e2b_respond(request, 200, json_pack("{so sI}", "items", part, "limit", (json_int_t)limit));
+        return;
+    }
+    json_t *page = json_array();
     for (size_t i = 0; i < MIN(count, limit); i++)
         json_array_append(page, json_object_get(items, keys[i]));
     if (count > limit)

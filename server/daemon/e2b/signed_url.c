@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/crypto.h"
 #include "common/text.h"
+#include "server/daemon/config/config.h"
 #include "server/daemon/e2b/access.h"
 #include "server/daemon/e2b/errors.h"
 #include "server/daemon/http/request.h"
@@ -58,13 +59,20 @@ static bool authenticate(void *owner, struct request *request, const char *secre
     struct claim claim;
     if (!read_claim(request, &claim, err))
         return false;
+    const char *verb =
+        request->hops ? request_query(request, SIGNED_URL_VERB) : request->route->verb;
     AUTO_FREE char *before = xasprintf("%s:%s:%s:", request_query(request, "path") ?: "",
-                                       text_equal(request->route->verb, "GET") ? "read" : "write",
+                                       text_equal(verb, "GET") ? "read" : "write",
                                        request_query(request, "username") ?: "");
     claim.before = crypto_sha256_start();
     EVP_DigestUpdate(claim.before, before, strlen(before));
     AUTO_FREE char *access_token = e2b_find_access_token(owner, is_signed_by, &claim, err);
     EVP_MD_CTX_free(claim.before);
+    if (!access_token && err->code == ERROR_UNAUTHORIZED &&
+        ((struct e2b *)owner)->sessions->config->fleet) {
+        request->token = (struct token){.roles = ROLE_AGENT};
+        return true;
+    }
     return access_token && e2b_authenticate_guest(owner, request, access_token, err);
 }
 

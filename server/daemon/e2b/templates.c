@@ -77,6 +77,12 @@ static const char *image_for(const char *name)
     return NULL;
 }
 
+bool e2b_is_image(const char *name)
+{
+    AUTO_FREE char *plain = plain_name(name);
+    return image_for(plain);
+}
+
 json_t *e2b_find_template(struct sessions *sessions, const struct token *token, const char *name,
                           struct error *err)
 {

@@ -1,9 +1,11 @@
 /* Which node answers a request. Traefik has gone by the ids in its path and its token; this goes by
  * what Traefik cannot see, and refuses what reached the wrong node. */
+#include "server/daemon/fleet/steer.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/daemon/browserbase/browserbase.h"
 #include "server/daemon/connect/routes.h"
+#include "server/daemon/e2b/e2b.h"
 #include "server/daemon/fleet/claims.h"
 #include "server/daemon/fleet/forward.h"
 #include "server/daemon/fleet/gather.h"
@@ -16,14 +18,6 @@
 #include "server/daemon/store/tokens.h"
 #include "server/daemon/volumes/mounts.h"
 
-#define NODE_PREFIX "/nodes/"
-
-struct rule {
-    const char *verb, *pattern;
-    void (*steer)(struct fleet *fleet, struct request *request, const struct rule *rule);
-    const char *time_field;
-};
-
 /* The other node that an id names, or NULL. */
 static const char *elsewhere(const struct fleet *fleet, const char *id)
 {
@@ -31,7 +25,7 @@ static const char *elsewhere(const struct fleet *fleet, const char *id)
     return text_equal(node, fleet->name) ? NULL : node;
 }
 
-static void run_on(struct fleet *fleet, struct request *request, const char *node)
+void steer_run_on(struct fleet *fleet, struct request *request, const char *node)
 {
     if (!request->wsi)
         respond_error(request, ERROR(ERROR_CANCELLED, "the client left"));
@@ -59,7 +53,7 @@ static void steer_list(struct fleet *fleet, struct request *request, const struc
 {
     const char *session = request_query(request, "session");
     if (request->addressed || *request->token.session)
-        run_on(fleet, request, NULL);
+        steer_run_on(fleet, request, NULL);
     else
         gather_list(fleet, request, rule->time_field,
                     session ? members_node_of(fleet->members, session) : NULL);
@@ -74,13 +68,13 @@ static void on_key_claimed(struct fleet *fleet, struct request *request, const c
                       ERROR(ERROR_CONFLICT,
                             "this idempotency key was used with other parameters; use a new key"));
     else
-        run_on(fleet, request, node);
+        steer_run_on(fleet, request, node);
 }
 
-static void run_once(struct fleet *fleet, struct request *request, const char *node)
+void steer_run_once(struct fleet *fleet, struct request *request, const char *node)
 {
     if (node || !request->key)
-        run_on(fleet, request, node);
+        steer_run_on(fleet, request, node);
     else
         claims_acquire(fleet, request, CLAIM_KEY, request->token.id, request->key, on_key_claimed);
 }
@@ -93,7 +87,7 @@ static void on_profile_claimed(struct fleet *fleet, struct request *request, con
                                      "session can have only one of them",
                                      anchor_of(request), fleet->name, node));
     else
-        run_once(fleet, request, node);
+        steer_run_once(fleet, request, node);
 }
 
 static void create_on(struct fleet *fleet, struct request *request, const char *node)
@@ -103,7 +97,7 @@ static void create_on(struct fleet *fleet, struct request *request, const char *
         claims_acquire(fleet, request, CLAIM_PROFILE, request_project(request), profile,
                        on_profile_claimed);
     else
-        run_once(fleet, request, node);
+        steer_run_once(fleet, request, node);
 }
 
 /* A snapshot's node has the last word, and says so if it lacks a volume. */
@@ -124,13 +118,13 @@ static void steer_volume(struct fleet *fleet, struct request *request, const str
 {
     const char *made = text_equal(rule->verb, "POST") ? body_text(request, "name") : NULL;
     claims_acquire(fleet, request, made ? CLAIM_VOLUME : CLAIM_VOLUME_IF_ANY,
-                   request_project(request), made ?: request_part(request, "name"), run_on);
+                   request_project(request), made ?: request_part(request, "name"), steer_run_on);
 }
 
 static void steer_profile(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
     claims_acquire(fleet, request, CLAIM_PROFILE_IF_ANY, request_project(request),
-                   request_part(request, "name"), run_on);
+                   request_part(request, "name"), steer_run_on);
 }
 
 /* Runs a BODY_STREAM route on a body that has been read already. */
@@ -153,7 +147,7 @@ static void on_mcp_profile_claimed(struct fleet *fleet, struct request *request,
     else if (request->route->body == BODY_STREAM)
         run_on_kept_body(request);
     else
-        run_on(fleet, request, NULL);
+        steer_run_on(fleet, request, NULL);
 }
 
 /* A request to /mcp whose body is read before its profile is claimed. */
@@ -190,7 +184,7 @@ static void steer_mcp(struct fleet *fleet, struct request *request, const struct
     bool has_body = request->route->body == BODY_STREAM;
     if (!profile || (has_body && request->length > (int64_t)LIMIT_CALL_JSON) ||
         text_equal(profile, mcp_known_profile(fleet->parts.peers, request))) {
-        run_on(fleet, request, NULL);
+        steer_run_on(fleet, request, NULL);
         return;
     }
     if (!profiles_allow(fleet->parts.sessions->profiles, &request->token, profile, &err)) {
@@ -215,7 +209,7 @@ static void on_connect_profile_claimed(struct fleet *fleet, struct request *requ
                             "this profile is on node %s; connect to " NODE_PREFIX "%s/v1/connect",
                             home, home));
     else
-        run_on(fleet, request, NULL);
+        steer_run_on(fleet, request, NULL);
 }
 
 /* A WebSocket cannot be passed on either, and its upgrade cannot wait for the claim. */
@@ -225,7 +219,7 @@ static void steer_connect(struct fleet *fleet, struct request *request, const st
     struct error err;
     connect_accept(fleet->parts.sessions, request);
     if (!profile)
-        run_on(fleet, request, NULL);
+        steer_run_on(fleet, request, NULL);
     else if (!profiles_allow(fleet->parts.sessions->profiles, &request->token, profile, &err))
         respond_error(request, &err);
     else
@@ -239,9 +233,9 @@ static void steer_browserbase_create(struct fleet *fleet, struct request *reques
     const char *profile = browserbase_session_profile(request);
     if (profile)
         claims_acquire(fleet, request, CLAIM_PROFILE_IF_ANY, request_project(request), profile,
-                       run_on);
+                       steer_run_on);
     else
-        run_on(fleet, request, NULL);
+        steer_run_on(fleet, request, NULL);
 }
 
 static void steer_browserbase_list(struct fleet *fleet, struct request *request,
@@ -258,14 +252,15 @@ static void steer_browserbase_context(struct fleet *fleet, struct request *reque
     const char *profile =
         browserbase_context_profile(fleet->parts.sessions->profiles, request, &err);
     if (profile)
-        claims_acquire(fleet, request, CLAIM_PROFILE, request_project(request), profile, run_on);
+        claims_acquire(fleet, request, CLAIM_PROFILE, request_project(request), profile,
+                       steer_run_on);
     else
         respond_error(request, &err);
 }
 
 static void steer_token(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
-    run_once(fleet, request, elsewhere(fleet, body_text(request, "session")));
+    steer_run_once(fleet, request, elsewhere(fleet, body_text(request, "session")));
 }
 
 static void steer_by_session(struct fleet *fleet, struct request *request, const struct rule *rule)
@@ -275,13 +270,13 @@ static void steer_by_session(struct fleet *fleet, struct request *request, const
         session = NULL;
     else if (!session)
         session = request_query(request, "session");
-    run_on(fleet, request, elsewhere(fleet, session));
+    steer_run_on(fleet, request, elsewhere(fleet, session));
 }
 
 static void steer_nowhere(struct fleet *fleet, struct request *request, const struct rule *rule)
 {
     if (request->addressed || !request->proxied)
-        run_on(fleet, request, NULL);
+        steer_run_on(fleet, request, NULL);
     else
         respond_error(request, ERROR(ERROR_BAD_REQUEST,
                                      "each node has its own %s; choose one, as in " NODE_PREFIX
@@ -311,6 +306,18 @@ static const struct rule RULES[] = {
     {"GET", BROWSERBASE "/sessions", steer_browserbase_list, "createdAt"},
     {"POST", BROWSERBASE "/contexts", steer_browserbase_context},
     {NULL, BROWSERBASE "/contexts/{name}", steer_profile},
+    {"POST", E2B "/sandboxes", steer_e2b_create},
+    {"POST", E2B "/v2/sandboxes", steer_e2b_create},
+    {"GET", E2B "/sandboxes", steer_e2b_list},
+    {"GET", E2B "/v2/sandboxes", steer_e2b_list},
+    {"GET", E2B "/snapshots", steer_e2b_list},
+    {"GET", E2B "/templates/aliases/{name}", steer_e2b_template},
+    {"DELETE", E2B "/templates/{name}", steer_e2b_template_deletion},
+    {"POST", E2B "/volumes", steer_volume},
+    {"GET", E2B "/volumes", steer_e2b_list},
+    {NULL, E2B "/volumes/{name}", steer_volume},
+    {"GET", "/files", steer_e2b_signed_url},
+    {"POST", "/files", steer_e2b_signed_url},
     {"POST", "/v1/tokens", steer_token},
     {"GET", "/v1/tokens", steer_by_session},
     {"POST", "/v1/tickets", steer_by_session},
