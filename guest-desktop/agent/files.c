@@ -69,7 +69,7 @@ static bool create_folder(struct request *request, struct error *err)
     const char *path = request->path;
     if (!path_make_parents(path, err))
         return false;
-    bool created = mkdir(path, 0755) == 0;
+    bool created = path_make_folder(path);
     if (!created && errno != EEXIST)
         return path_error(err, "create", path);
     request->result = entry_read(path, true, err);

@@ -1,5 +1,6 @@
 #include "guest-desktop/agent/path.h"
 
+#include "common/guest_folders.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "guest-desktop/agent/image.h"
@@ -76,11 +77,38 @@ char *path_tidy(const char *path)
     return xstrdup(tidy.length ? buffer_text(&tidy) : "/");
 }
 
+static bool is_free_at_the_top(const char *tidy)
+{
+    static const char *const FOLDERS[] = {GUEST_SYSTEM_FOLDERS};
+    for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++)
+        if (text_equal(tidy, FOLDERS[i]))
+            return false;
+    return !strchr(tidy + 1, '/') && tidy[1] != '.';
+}
+
+bool path_make_folder(const char *path)
+{
+    if (mkdir(path, 0755) == 0)
+        return true;
+    if (errno != EACCES || geteuid() != account_user.uid)
+        return false;
+    AUTO_FREE char *tidy = path_tidy(path);
+    errno = EACCES;
+    if (!is_free_at_the_top(tidy))
+        return false;
+    account_assume(&account_root);
+    bool made = mkdir(tidy, 0755) == 0 && lchown(tidy, account_user.uid, account_user.uid) == 0;
+    int cause = errno;
+    account_assume(&account_user);
+    errno = cause;
+    return made;
+}
+
 bool path_make_parents(const char *path, struct error *err)
 {
     for (const char *slash = path; (slash = strchr(slash + 1, '/')) && slash[strspn(slash, "/")];) {
         AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path));
-        if (mkdir(folder, 0755) < 0 && errno != EEXIST)
+        if (!path_make_folder(folder) && errno != EEXIST)
             return path_error(err, "create", folder);
     }
     return true;

@@ -1,4 +1,4 @@
-/* Paths and file names as the file ops take them. Only path_make_parents() changes the disk. */
+/* Paths and file names as the file ops take them. */
 #pragma once
 
 #include "common/error.h"
@@ -21,6 +21,9 @@ char *path_from_head(const json_t *head, struct error *err);
 char *path_from_member(const json_t *head, const char *member, struct error *err);
 /* An absolute path without ".", ".." or needless slashes. */
 char *path_tidy(const char *path);
+/* Like mkdir(), in a task. `user` also gets a new folder at the top, such as /workspace, as it
+ * would by mounting a volume there. Fails with errno set. */
+bool path_make_folder(const char *path);
 /* Makes the folders above `path` that are missing. */
 bool path_make_parents(const char *path, struct error *err);
 /* A filter for scandir() that skips "." and "..". */

@@ -61,7 +61,7 @@ static bool make_folders(struct step *step, struct error *err)
     AUTO_FREE char *path = xstrdup(step->target);
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        if (mkdir(path, 0755) == 0)
+        if (path_make_folder(path))
             step->new_folder = step->new_folder ?: strlen(path);
         else if (errno != EEXIST)
             return path_error(err, "create", path);

@@ -16,7 +16,7 @@
 static bool check_root(const struct call *call, struct error *err)
 {
     const struct policy *policy = call->worker->policy;
-    if (call->caller.role != ROLE_ADMIN && !policy_allows_sudo(policy))
+    if (!call_may_be_root(call))
         return error_set(
             err, ERROR_FORBIDDEN,
             "the user root is for admins, unless the session's policy has \"sudo\": true");

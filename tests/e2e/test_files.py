@@ -7,7 +7,7 @@ import http.client
 import random
 
 import pytest
-from harness.capped import MIB, limited, memory_cap
+from harness.capped import MIB, Gigabyte, limited, memory_cap
 from harness.server import refused, wait_until
 
 
@@ -97,23 +97,6 @@ def test_files_have_the_permissions_of_user(session):
             session.write(path, b"")
     with refused("forbidden", "Permission denied"):
         delete(session, "/etc/passwd")
-
-
-class Gigabyte:
-    """A body whose every block differs, and that knows its hash once it has been sent."""
-
-    def __init__(self):
-        self.hash = hashlib.sha256()
-
-    def __len__(self):
-        return 1024 * MIB
-
-    def __iter__(self):
-        filler = random.Random(1).randbytes(MIB - 4)
-        for number in range(1024):
-            block = number.to_bytes(4, "big") + filler
-            self.hash.update(block)
-            yield block
 
 
 def test_gigabyte_goes_in_and_out_in_flat_memory_while_clicks_answer(

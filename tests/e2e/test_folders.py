@@ -3,7 +3,7 @@
 import concurrent.futures
 
 import pytest
-from harness.server import refused, wait_until
+from harness.server import VM, refused, wait_until
 
 
 def changes(session, watch, last):
@@ -72,6 +72,18 @@ def test_making_folders_and_moving(session):
         "in side\ntwo\none\n")
     with refused("forbidden", "Permission denied"):
         session.call("file_move", path="/etc/passwd", to="/dev/shm/passwd")
+
+
+def test_user_gets_a_new_folder_at_the_top_unless_it_is_the_systems(session):
+    session.call("folder_create", path="/workspace")
+    session.write("/app/src/main", b"")
+    session.call("edit", path="/code/main", text="")
+    assert session.run("stat -c %U /workspace /app /app/src /code").split() == ["user"] * 4
+    for path in "/libx32", "/tmp/../libx32/", "/.hidden", "/opt/new":
+        with refused("forbidden", "Permission denied"):
+            session.call("folder_create", path=path)
+    with refused("forbidden", "Permission denied"):
+        session.write("/file", b"")
 
 
 def test_a_watch_tells_each_kind_of_change_and_no_draft(session, open_watch):
@@ -158,3 +170,16 @@ def test_root_is_for_admins_without_sudo(server, session):
     assert admin.write("~/new", b"", user="root")["path"] == "/root/new"
     assert session.run("stat -c %U owned; cat owned") == "user\nnew"
     assert admin.call("file_stat", path="/root/new", user="root")["owner"] == "root"
+
+
+@pytest.mark.slow
+@pytest.mark.vm
+def test_a_watch_goes_on_in_a_fork(vm_server, new_session):
+    parent = new_session(isolation=VM)
+    assert parent.call("folder_create", path="/work")["owner"] == "user"
+    watch = parent.call("watch_open", path="/work", recursive=True)["watch"]
+    child = parent.from_answer(parent.using(vm_server.admin).call("fork")["items"][0])
+    child.write("/dev/shm/new/file", b"text")
+    child.call("file_move", path="/dev/shm/new", to="/work/new")
+    changes(child, watch, "modified new/file")
+    assert parent.call("watch_read", watch=watch)["items"] == []

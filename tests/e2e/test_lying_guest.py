@@ -10,11 +10,12 @@ import os
 import signal
 import socket
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import processes
-from harness.link import CLOSE, CREDIT, DATA, HEADER, HOLD, LAST, OPEN
-from harness.server import wait_until
+from harness.link import CLOSE, CREDIT, DATA, FAIL, HEADER, HOLD, LAST, OPEN
+from harness.server import refused, wait_until
 
 PIDFD_GETFD = 438
 AGENT_LINK_FD = 3
@@ -79,6 +80,28 @@ def test_a_lie(server, new_session, session, lie):
         link.sendall(LIES[lie])
         reason = reason_of_failure(server, liar, session)
     assert reason.startswith("the guest stopped: ") and "no longer answers" not in reason
+
+
+@pytest.mark.slow
+def test_an_older_guest_is_not_left_to_ignore_a_field(server, new_session):
+    session = new_session(policy={"sudo": True})
+    folder = {"name": "a", "type": "folder", "items": [], "truncated": False}
+    calls = [lambda: session.write("a", b"", user="root"),
+             lambda: session.call("file_list", path="a", depth=2),
+             lambda: session.call("watch_open", path="a")]
+    with impersonating(server, session) as link, ThreadPoolExecutor() as threads:
+        source = link.makefile("rb")
+        for call in calls:
+            running, op = threads.submit(call), ""
+            while not op.startswith(("file", "watch")):
+                kind, stream, size = HEADER.unpack(source.read(HEADER.size))
+                payload = source.read(size)
+                op = json.loads(payload)["op"] if kind == OPEN else ""
+            old = op in ("file_list", "file_put")
+            answer = folder if old else {"code": "unsupported", "message": "no such op"}
+            link.sendall(frame(CLOSE if old else FAIL, stream, json.dumps(answer).encode()))
+            with refused("unsupported", "too old"):
+                running.result()
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 #include <string.h>
 
 const struct target *const TARGETS[] = {&multipart_target,
+                                        &gunzip_target,
                                         &browserbase_target,
                                         &cdp_target,
                                         &e2b_connect_target,

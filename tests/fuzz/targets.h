@@ -40,13 +40,13 @@ struct target {
         }                                                                            \
     } while (0)
 
-extern const struct target multipart_target, browserbase_target, cdp_target, patch_target,
-    image_target, http_target, http2_target, grpc_target, form_target, client_hello_target,
-    socks5_target, extension_target, cdp_address_target, jwt_target, link_target, page_logs_target,
-    host_target, policy_target, replay_target, screen_target, rfb_target, csv_target,
-    unescape_target, text_pattern_target, dns_target, syn_target, vendor_target,
-    port_request_target, port_reply_target, port_sandbox_target, mounts_target,
-    sandbox_options_target;
+extern const struct target multipart_target, gunzip_target;
+extern const struct target browserbase_target, cdp_target, patch_target, image_target, http_target,
+    http2_target, grpc_target, form_target, client_hello_target, socks5_target, extension_target,
+    cdp_address_target, jwt_target, link_target, page_logs_target, host_target, policy_target,
+    replay_target, screen_target, rfb_target, csv_target, unescape_target, text_pattern_target,
+    dns_target, syn_target, vendor_target, port_request_target, port_reply_target,
+    port_sandbox_target, mounts_target, sandbox_options_target;
 extern const struct target e2b_connect_target, e2b_process_target;
 /* Ends with NULL. */
 extern const struct target *const TARGETS[];

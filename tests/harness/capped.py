@@ -6,7 +6,9 @@
 """
 
 import contextlib
+import hashlib
 import pathlib
+import random
 import socket
 
 import pytest
@@ -15,6 +17,23 @@ from . import processes
 from .server import WAIT_S, Server
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+
+class Gigabyte:
+    """A body whose every block differs, and that knows its hash once it has been sent."""
+
+    def __init__(self):
+        self.hash = hashlib.sha256()
+
+    def __len__(self):
+        return 1024 * MIB
+
+    def __iter__(self):
+        filler = random.Random(1).randbytes(MIB - 4)
+        for number in range(1024):
+            block = number.to_bytes(4, "big") + filler
+            self.hash.update(block)
+            yield block
 
 
 def limit_flags(**limits):

@@ -841,7 +841,7 @@ class Watch(TypedDict):
 
 
 class FileChange(TypedDict):
-    type: Literal["created"] | Literal["modified"] | Literal["attributes"] | Literal["moved"] | Literal["deleted"]
+    type: str
     name: str
 
 

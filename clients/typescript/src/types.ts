@@ -852,7 +852,7 @@ export interface Watch {
 }
 
 export interface FileChange {
-  type: "created" | "modified" | "attributes" | "moved" | "deleted";
+  type: string;
   name: string;
 }
 

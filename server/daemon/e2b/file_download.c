@@ -78,7 +78,8 @@ void e2b_download(void *owner, struct request *request)
         return;
     }
     struct file_download *download = NEW(struct file_download);
-    *download = (struct file_download){{on_answer, download, on_data}, request};
+    *download =
+        (struct file_download){{on_answer, download, on_data, .waits_for_room = true}, request};
     request_watch(request, &OPS, download);
     worker_call_start(&download->call, session, request_token(request), request_base_url(request),
                       "file_get", params);

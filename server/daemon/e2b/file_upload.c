@@ -86,7 +86,7 @@ static bool start_file(struct file_upload *upload, struct error *err)
 
 static void commit_file(struct file_upload *upload)
 {
-    stream_end(upload->call.stream);
+    worker_call_end_data(&upload->call);
     upload->committing = true;
 }
 
@@ -100,10 +100,10 @@ static bool send_piece(struct file_upload *upload, const struct buffer *piece, s
             return true;
         piece = &contents;
     }
-    if (!upload->call.stream && !start_file(upload, err))
+    if (!worker_call_is_under_way(&upload->call) && !start_file(upload, err))
         return false;
     if (piece->length > 0)
-        stream_write(upload->call.stream, piece->data, piece->length);
+        worker_call_write(&upload->call, piece->data, piece->length);
     if (upload->form.state != MULTIPART_BETWEEN)
         return true;
     if (upload->path)
@@ -115,7 +115,7 @@ static bool send_piece(struct file_upload *upload, const struct buffer *piece, s
 
 static bool is_held_up(const struct file_upload *upload)
 {
-    return upload->committing || (upload->call.stream && stream_congested(upload->call.stream));
+    return upload->committing || worker_call_congested(&upload->call);
 }
 
 /* Passes on what has come, for as long as the worker takes it. */
@@ -224,7 +224,7 @@ void e2b_upload(void *owner, struct request *request)
     *upload = (struct file_upload){
         .e2b = owner,
         .request = request,
-        .call = {on_written, upload, on_data, upload_advance},
+        .call = {on_written, upload, on_data, upload_advance, .waits_for_room = true},
         .written = json_array(),
     };
     struct error err;

@@ -91,7 +91,7 @@ static void watch_read(void *owner)
 {
     struct watch_stream *watch = owner;
     struct error err;
-    if (watch->call.stream || rpc_congested(watch->rpc))
+    if (worker_call_is_under_way(&watch->call) || rpc_congested(watch->rpc))
         return;
     json_t *params = json_pack("{ss si}", "watch", watch->id, "timeout_ms", LIMIT_WAIT_MS);
     if (!watch_call(watch, "watch_read", params, on_changes, &err))
@@ -156,7 +156,7 @@ static void start_stream(struct rpc *rpc, struct session *session, json_t *messa
         .rpc = rpc,
         .token = *request_token(request),
         .base_url = xstrdup(request_base_url(request)),
-        .call.owner = watch,
+        .call = {.owner = watch, .waits_for_room = true},
     };
     rpc_watch(rpc, &OPS, watch);
     if (!watch_call(watch, "watch_open", params, on_opened, &err))

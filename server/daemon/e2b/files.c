@@ -243,5 +243,6 @@ const struct route e2b_file_routes[] = {
     /* The SDKs drop the path of E2B_SANDBOX_URL from a signed URL. */
     {"GET", "/files", ROLES_AUTOMATE, e2b_download, BODY_NONE, .dialect = &SIGNED_URL_DIALECT},
     {"POST", "/files", ROLES_AUTOMATE, e2b_upload, BODY_STREAM, .dialect = &SIGNED_URL_DIALECT},
+    {"OPTIONS", "/files", ROLES_PUBLIC, signed_url_preflight, .dialect = &SIGNED_URL_DIALECT},
     {0},
 };

@@ -75,7 +75,8 @@ void e2b_call(struct session *session, struct request *request, const char *meth
 {
     static const struct request_ops OPS = {.on_leave = on_leave};
     struct pending_call *pending = NEW(struct pending_call);
-    *pending = (struct pending_call){{on_answer, pending}, request, on_result, context};
+    *pending = (struct pending_call){
+        {on_answer, pending, .waits_for_room = true}, request, on_result, context};
     request_watch(request, &OPS, pending);
     worker_call_start(&pending->call, session, request_token(request), request_base_url(request),
                       method, params);

@@ -76,7 +76,15 @@ static bool authenticate(void *owner, struct request *request, const char *secre
     return access_token && e2b_authenticate_guest(owner, request, access_token, err);
 }
 
-const struct route_dialect SIGNED_URL_DIALECT = {NULL, NULL, e2b_refuse_guest, authenticate};
+const struct route_dialect SIGNED_URL_DIALECT = {
+    .refuse = e2b_refuse_guest, .authenticate = authenticate, .any_origin = true};
+
+void signed_url_preflight(void *owner, struct request *request)
+{
+    respond_header(request, "Access-Control-Allow-Methods", "GET, POST");
+    respond_header(request, "Access-Control-Allow-Headers", "*");
+    e2b_respond(request, 204, NULL);
+}
 
 bool signed_url_is_used(const struct request *request)
 {

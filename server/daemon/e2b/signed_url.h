@@ -13,4 +13,6 @@
 /* Its request acts as the access token that made the signature. */
 extern const struct route_dialect SIGNED_URL_DIALECT;
 
+/* Answers a browser that asks whether a page of another site may use one. */
+void signed_url_preflight(void *owner, struct request *request);
 bool signed_url_is_used(const struct request *request);

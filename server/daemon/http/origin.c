@@ -57,7 +57,10 @@ bool origin_check(struct request *request, struct error *err)
                          "the Host \"%.100s\" is not this server's; name it with --public-url or "
                          "--allow-host",
                          host ? host : "");
-    if (origin && !origin_is_ours(config, origin, host))
+    const struct route_dialect *dialect = request->route ? request->route->dialect : NULL;
+    if (dialect && dialect->any_origin)
+        respond_header(request, "Access-Control-Allow-Origin", "*");
+    else if (origin && !origin_is_ours(config, origin, host))
         return error_set(err, ERROR_FORBIDDEN,
                          "pages of the Origin \"%.100s\" may not use this API", origin);
     request->base_url = config->public_url

@@ -24,6 +24,7 @@ struct route_dialect {
     /* Sets the request's token, in place of the usual check of `secret`, which may be NULL. */
     bool (*authenticate)(void *owner, struct request *request, const char *secret,
                          struct error *err);
+    bool any_origin; /* its address is its only credential, so any site's page may call it */
 };
 
 /* A table of routes ends with a zeroed entry. */

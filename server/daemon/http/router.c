@@ -275,9 +275,11 @@ void router_on_headers(struct request *request)
     static const struct request_ops READING = {.on_leave = on_leave_early};
     struct error err;
     request->intake = (struct intake){on_piece, on_refusal};
+    /* A dialect shapes even the first refusals. Not a socket's, which may accept it to do so. */
+    bool routed = !request->upgrading && find_route(request, &err);
     if (!read_framing(request, &err) || !check_request_line(request, &err) ||
-        !origin_check(request, &err) || !find_route(request, &err) || !authorize(request, &err) ||
-        !check_length(request, &err) || !read_key(request, &err) ||
+        !origin_check(request, &err) || !(routed || find_route(request, &err)) ||
+        !authorize(request, &err) || !check_length(request, &err) || !read_key(request, &err) ||
         !http_connection_admit(request, &err)) {
         respond_error(request, &err);
         return;

@@ -16,7 +16,12 @@ struct worker_call {
     void (*on_drain)(void *owner); /* of `stream`; it may be NULL */
     int64_t size;                  /* of all the pieces, or -1. It is set before the first */
 
-    struct stream *stream; /* NULL unless it is under way */
+    /* For a client that knows nothing of calls_in_flight: rather than be refused, the call waits a
+     * while for room. Its data must then go through worker_call_write(). */
+    bool waits_for_room;
+    struct retry *retry;
+
+    struct stream *stream; /* NULL unless it is with the worker */
     bool had_head, in_pieces;
     struct buffer body;
 };
@@ -28,3 +33,9 @@ void worker_call_start(struct worker_call *call, struct session *session, const 
 void worker_call_leave(struct worker_call *call);
 /* Also kills its command. Both are harmless if it is not under way. */
 void worker_call_cancel(struct worker_call *call);
+
+bool worker_call_is_under_way(const struct worker_call *call);
+/* The call's own data, which stops while it is congested; and the end of that. */
+void worker_call_write(struct worker_call *call, const void *data, size_t size);
+void worker_call_end_data(struct worker_call *call);
+bool worker_call_congested(const struct worker_call *call);

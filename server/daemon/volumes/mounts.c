@@ -1,5 +1,6 @@
 #include "server/daemon/volumes/mounts.h"
 
+#include "common/guest_folders.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "server/daemon/sealed/names.h"
@@ -24,10 +25,7 @@ static bool is_within(const char *path, const char *folder)
 /* A volume belongs to `user`, who must not get to write where root or the browser looks. */
 static bool is_the_systems(const char *path)
 {
-    static const char *const FOLDERS[] = {
-        "/bin",  "/boot", "/dev", "/etc",  "/home", "/lib", "/lib32", "/lib64", "/libx32",
-        "/proc", "/root", "/run", "/sbin", "/sys",  "/tmp", "/usr",   "/var",
-    };
+    static const char *const FOLDERS[] = {GUEST_SYSTEM_FOLDERS};
     for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++)
         if (is_within(path, FOLDERS[i]))
             return !is_within(path, HOME);

@@ -135,6 +135,15 @@ for (const option of ["gzip", "useOctetStream"]) {
   });
 }
 
+supported(["files.writeFiles", "files.read"], "take a project's files all at once", async () => {
+  const { files } = await shared();
+  const paths = Array.from({ length: 400 }, (_, i) => `project/${i}`);
+  const entries = paths.map((path) => ({ path, data: path }));
+  await files.writeFiles(entries, { gzip: true });
+  assert.deepEqual(await Promise.all(paths.map((path) => files.read(path))), paths);
+  assert.ok((await Promise.all(paths.map((path) => files.exists(path)))).every(Boolean));
+});
+
 supported("files.read({ gzip })", "gives the same file", async () => {
   const sandbox = await shared();
   await run(sandbox, "echo plain >plain");
