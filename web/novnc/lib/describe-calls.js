@@ -188,7 +188,7 @@ const CALLS = {
   exec: (p) => ({
     icon: "terminal",
     text: "run a command",
-    detail: p.command ?? p.argv?.join(" "),
+    detail: [p.command ?? p.argv?.join(" "), p.stdin].filter(Boolean).join("\n"),
   }),
   shell: (p) => ({
     icon: "terminal",
