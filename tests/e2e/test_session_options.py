@@ -2,8 +2,10 @@
 
 import json
 import signal
+import time
 
 import pytest
+from harness.ports import Port, serve
 from harness.server import VM, WAIT_S, Session, refused, wait_until
 
 KEY = "canary-4f1c 'quoted' ä"
@@ -85,6 +87,21 @@ def test_a_suspended_session_outlives_its_ttl(server, session):
     owner.call("resume")
     assert key_in(session) == KEY
     assert ends <= session.describe()["expires_at"] < record["expires_at"]
+
+
+@pytest.mark.slow
+def test_a_suspension_waits_for_a_person_and_a_port_ends_it(server, new_session):
+    session = new_session(on_ttl="suspend", auto_resume=True)
+    serve(session, 8000)
+    port, person = Port(session, 8000), session.using(server.operator)
+    person.call("takeover")
+    session.using(server.admin).call("extend", ttl_s=1)
+    overdue = time.monotonic() + 2
+    wait_until(lambda: state(session) != "running" or time.monotonic() > overdue)
+    assert state(session) == "running"
+    person.call("handback")
+    wait_until(lambda: state(session) == "paused")
+    assert port.get().ok and state(session) == "running"
 
 
 @pytest.mark.slow

@@ -99,7 +99,8 @@ static bool check_create(json_t *body, struct error *err)
     if (!fields_check(CREATE_FIELDS, body, err) || !check_supported(body, err) ||
         !sandbox_options_check_memory(body, "autoPauseMemory", err))
         return false;
-    json_t *network = json_object_get(body, "network"), *resume = json_object_get(body, "autoResume");
+    json_t *network = json_object_get(body, "network"),
+           *resume = json_object_get(body, "autoResume");
     json_t *metadata = json_object_get(body, "metadata");
     if (metadata && json_written_size(metadata) > SANDBOX_METADATA_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "metadata may have %d bytes at most",
@@ -119,21 +120,21 @@ json_t *sandbox_options_translate(json_t *body, const struct limits *limits, str
     json_auto_t *firewall = ttl_s ? firewall_of(network, has_internet, err) : NULL;
     if (!firewall)
         return NULL;
-    json_t *kept = json_pack("{ss sO* s{sO* sO*}}", "template",
-                             json_get_string(body, "templateID", "base"), "allowInternetAccess",
-                             json_object_get(body, "allow_internet_access"), "network",
-                             "allowPublicTraffic", json_object_get(network, "allowPublicTraffic"),
-                             "maskRequestHost", json_object_get(network, "maskRequestHost"));
+    json_t *kept =
+        json_pack("{ss sO* s{sO* sO*}}", "template", json_get_string(body, "templateID", "base"),
+                  "allowInternetAccess", json_object_get(body, "allow_internet_access"), "network",
+                  "allowPublicTraffic", json_object_get(network, "allowPublicTraffic"),
+                  "maskRequestHost", json_object_get(network, "maskRequestHost"));
     /* No idle timeout comes before the end of the longest life. And without lists of its own, a
      * snapshot's child keeps its parent's: older SDKs say `allow_internet_access` unasked. */
-    return json_pack(
-        "{sI sI ss sb sO* sO* so sO* sO* so}", "ttl_s", (json_int_t)ttl_s, "idle_timeout_s",
-        (json_int_t)limits->session_ttl_s, "on_ttl",
-        json_get_boolean(body, "autoPause", false) ? "suspend" : "end", "auto_resume",
-        json_get_boolean(json_object_get(body, "autoResume"), "enabled", false), "env",
-        json_object_get(body, "envVars"), "user_metadata", metadata, "labels",
-        session_labels_of(metadata), "firewall", json_object_size(firewall) ? firewall : NULL,
-        "volumes", json_object_get(body, "volumeMounts"), "e2b", kept);
+    return json_pack("{sI sI ss sb sO* sO* so sO* sO* so}", "ttl_s", (json_int_t)ttl_s,
+                     "idle_timeout_s", (json_int_t)limits->session_ttl_s, "on_ttl",
+                     json_get_boolean(body, "autoPause", false) ? "suspend" : "end", "auto_resume",
+                     json_get_boolean(json_object_get(body, "autoResume"), "enabled", false), "env",
+                     json_object_get(body, "envVars"), "user_metadata", metadata, "labels",
+                     session_labels_of(metadata), "firewall",
+                     json_object_size(firewall) ? firewall : NULL, "volumes",
+                     json_object_get(body, "volumeMounts"), "e2b", kept);
 }
 
 json_t *sandbox_options_metadata(const struct session_record *record)

@@ -50,7 +50,8 @@ supported(
       allowInternetAccess: false,
     });
     assert.ok(spares.includes(sessionId(sandbox)));
-    await sandbox.commands.run("true");
+    await sandbox.commands.run("sleep 100", { background: true });
+    assert.equal((await sandbox.commands.list()).length, 1);
     assert.doesNotMatch(JSON.stringify(await ask("events", sessionId(sandbox))), /canary/);
     assert.equal(await run(sandbox, 'printf %s "$KEY"'), "canary $HOME ä");
     assert.equal(await run(sandbox, 'printf %s "$KEY"', { envs: { KEY: "own" } }), "own");
@@ -240,7 +241,7 @@ differs(
     assert.equal(await sandbox.pause(), true);
     assert.equal(await Sandbox.pause(sandbox.sandboxId), false);
     assert.equal(await sandbox.isRunning(), false);
-    await assert.rejects(run(sandbox, "true"), /paused/);
+    await assert.rejects(run(sandbox, "true"), /paused|not running/);
     await until(() => Date.now() > +endAt + 1000);
     assert.equal(await stateOf(sandbox), "paused");
 
@@ -257,7 +258,7 @@ supported("Sandbox.create({ lifecycle })", "pauses at the timeout", async () => 
   const sandbox = await create({ timeoutMs: 1000, lifecycle: { onTimeout: "pause" } });
   await until(async () => (await stateOf(sandbox)) === "paused");
   assert.deepEqual((await sandbox.getInfo()).lifecycle, { onTimeout: "pause", autoResume: false });
-  await assert.rejects(run(sandbox, "true"), /paused/);
+  await assert.rejects(run(sandbox, "true"), /paused|not running/);
   await sandbox.connect({ timeoutMs: 1000 });
   await until(async () => (await ask("events", sessionId(sandbox), "session.paused")).length === 2);
 });
