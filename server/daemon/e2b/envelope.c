@@ -1,5 +1,7 @@
 #include "server/daemon/e2b/envelope.h"
 
+#include "server/daemon/e2b/desktop_text.h"
+
 static bool check_head(uint8_t flags, size_t size, size_t limit, struct error *err)
 {
     if (flags == ENVELOPE_COMPRESSED)
@@ -26,7 +28,7 @@ enum parse_status envelope_take(struct buffer *input, size_t limit, json_t **mes
     const uint8_t *text = reader_bytes(&reader, size);
     if (reader.failed)
         return PARSE_NEED_MORE;
-    json_auto_t *parsed = json_parse(text, size, err);
+    json_auto_t *parsed = json_parse(text, size, err) ?: desktop_text_parse_message(text, size);
     if (!json_is_object(parsed)) {
         error_set(err, ERROR_BAD_REQUEST, "a Connect frame must hold a JSON object%s%s",
                   parsed ? "" : ": ", parsed ? "" : err->message);

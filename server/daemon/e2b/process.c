@@ -2,6 +2,7 @@
  * it outlives its client and this daemon. */
 #include "server/daemon/e2b/access.h"
 #include "server/daemon/e2b/command.h"
+#include "server/daemon/e2b/desktop.h"
 #include "server/daemon/e2b/errors.h"
 #include "server/daemon/e2b/process_input.h"
 #include "server/daemon/e2b/process_messages.h"
@@ -81,7 +82,10 @@ static void start_command(struct rpc *rpc, struct session *session, json_t *mess
     struct error err;
     const char *user = e2b_user(rpc_request(rpc), &err);
     json_t *params = user ? process_start_params(message, user, rpc_timeout_ms(rpc), &err) : NULL;
-    follow(rpc, session, "exec", params, &err);
+    if (e2b_desktop_start(rpc, session, params))
+        json_decref(params);
+    else
+        follow(rpc, session, "exec", params, &err);
 }
 
 static void post_start(void *owner, struct request *request)
@@ -139,8 +143,11 @@ static void post_update(void *owner, struct request *request)
 static void post_signal(void *owner, struct request *request)
 {
     struct error err;
-    call_process(owner, request, process_signal_params(request_body(request), &err), &err,
-                 answer_nothing);
+    json_t *params = process_signal_params(request_body(request), &err);
+    if (e2b_desktop_signal(owner, request, params))
+        json_decref(params);
+    else
+        call_process(owner, request, params, &err, answer_nothing);
 }
 
 static void post_close_stdin(void *owner, struct request *request)

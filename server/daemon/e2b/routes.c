@@ -92,9 +92,9 @@ static const struct route LAST_ROUTES[] = {
 
 void e2b_add_routes(struct http *http, struct e2b *e2b)
 {
-    static const struct route *const TABLES[] = {
-        e2b_process_routes, e2b_file_routes, e2b_control_routes, e2b_volume_routes,
-        e2b_desktop_routes, e2b_code_routes, LAST_ROUTES};
+    static const struct route *const TABLES[] = {e2b_process_routes, e2b_file_routes,
+                                                 e2b_control_routes, e2b_volume_routes,
+                                                 e2b_code_routes,    LAST_ROUTES};
     for (size_t i = 0; i < ARRAY_SIZE(TABLES); i++)
         http_add_routes(http, TABLES[i], e2b);
     if (e2b->ports) /* not when the routes are only being listed */

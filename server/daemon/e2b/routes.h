@@ -8,7 +8,7 @@
 #define E2B_ENVD_VERSION "0.6.1"
 
 extern const struct route e2b_control_routes[], e2b_process_routes[], e2b_file_routes[],
-    e2b_volume_routes[], e2b_desktop_routes[], e2b_code_routes[];
+    e2b_volume_routes[], e2b_code_routes[];
 
 extern const struct route_dialect E2B_API_DIALECT, E2B_GUEST_DIALECT, E2B_UNARY_DIALECT,
     E2B_STREAM_DIALECT;

@@ -39,6 +39,7 @@ void session_free(struct session *session)
     timer_free(&session->timer);
     timer_free(&session->linger.timer);
     json_decref(session->secrets_given);
+    json_decref(session->unfinished_text);
     image_release(session->image);
     daemon_request_forget_callers(session);
     sessions_remove(session->sessions, session);

@@ -57,7 +57,8 @@ struct session {
     struct link *link;
     TAILQ_HEAD(, caller) callers; /* the latest first */
     struct lingering linger;
-    json_t *secrets_given; /* of the tokens that session_token() has made */
+    json_t *secrets_given;   /* of the tokens that session_token() has made */
+    json_t *unfinished_text; /* between two chunks of a text that an E2B client types */
     bool sending_profile, sending_volume, sending_extension;
     bool was_on_disk; /* it is paused to disk, or has been */
     int restores;
