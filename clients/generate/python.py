@@ -44,8 +44,9 @@ def wrapped(text: str, indent: str, hanging: str = "") -> list[str]:
 
 
 def packed(items: list[str], indent: str) -> list[str]:
-    """With commas between, as many on a line as fit."""
-    text = " ".join(item.replace(" ", "\0") + "," for item in items)
+    """With commas between, as many on a line as fit. Only one that fits on no line is split."""
+    text = " ".join((item.replace(" ", "\0") if len(indent + item) < WIDTH else item) + ","
+                    for item in items)
     return [line.replace("\0", " ") for line in wrapped(text, indent)]
 
 

@@ -64,9 +64,11 @@ bool call_is_driving(const struct call *call)
     return call->caller.role & ROLES_AUTOMATE && !housekeeping;
 }
 
-bool call_may_be_root(const struct call *call)
+bool call_may_be_root(const struct call *call, struct error *err)
 {
-    return call->caller.role == ROLE_ADMIN || policy_allows_sudo(call->worker->policy);
+    return call->caller.role == ROLE_ADMIN || policy_allows_sudo(call->worker->policy) ||
+           error_set(err, ERROR_FORBIDDEN,
+                     "the user root is for admins, unless the session's policy has \"sudo\": true");
 }
 
 bool call_client_congested(const struct call *call)
@@ -160,12 +162,13 @@ void call_fail(struct call *call, const struct error *err)
         call->child->cut_short |= call->cut_short;
         call_fail(call->child, err);
     }
-    if (call->on_fail)
-        call->on_fail(call);
     const char *performed = how_far(call, err->code);
     if (call->approved && text_equal(performed, "no"))
         approvals_note_failure(call->worker->approvals, call->approved, err->message);
-    call_end(call, failure(err, performed), !text_equal(performed, "no"));
+    json_t *outcome = failure(err, performed);
+    if (call->on_fail)
+        call->on_fail(call, json_object_get(outcome, "error"));
+    call_end(call, outcome, !text_equal(performed, "no"));
 }
 
 void call_cut_short(struct call *call, const struct error *err)

@@ -57,7 +57,7 @@ struct call {
     json_t *result;         /* while it waits for the screen */
     json_t *element;        /* {ref, role, name, context?, url} of what it sends input to */
     json_t *unsettled;      /* what a screenshot gave up waiting for */
-    json_t *public_outcome; /* recorded in place of one that holds tokens */
+    json_t *public_outcome; /* recorded in place of the one that its client gets */
     uint64_t started_ns;
 
     struct job *job; /* or, inside a batch or a dialect: */
@@ -79,7 +79,7 @@ struct call {
     void (*on_timer)(struct call *call);
     void (*on_flow)(struct call *call);   /* the client sent more, or can take more */
     void (*on_denied)(struct call *call); /* a person has refused it, and it is about to fail */
-    void (*on_fail)(struct call *call);   /* just before its failure is recorded */
+    void (*on_fail)(struct call *call, json_t *error); /* it may set `public_outcome` */
     void *state;
     void (*free_state)(void *state);
 
@@ -95,7 +95,7 @@ bool call_allowed(struct call *call, struct error *err);
 /* Whether this is a driver's own use of the session, as opposed to someone watching it. */
 bool call_is_driving(const struct call *call);
 /* An admin may act as the guest's root, and so may anyone if the policy has `sudo`. */
-bool call_may_be_root(const struct call *call);
+bool call_may_be_root(const struct call *call, struct error *err);
 /* Whether its client, on a control socket or a raw call, is behind with reading. */
 bool call_client_congested(const struct call *call);
 

@@ -169,17 +169,19 @@ static json_t *with_output(struct output *output, json_t *status)
     return result;
 }
 
-static void record_instead(struct call *call, json_t *status)
+static void record_with_output(struct call *call, json_t *status, json_t *error)
 {
-    call->public_outcome = json_pack("{so}", "result", with_output(call->state, status));
+    call->public_outcome =
+        json_pack("{so sO*}", "result", with_output(call->state, status), "error", error);
 }
 
-/* The command goes on without its follower, and the replay keeps what that was shown. */
-static void on_follower_fail(struct call *call)
+/* The replay keeps what the client was shown. A followed command goes on, so it has not failed. */
+static void on_fail(struct call *call, json_t *error)
 {
     struct output *output = call->state;
+    json_auto_t *nothing = json_object();
     masker_flush(&output->channels[0].masker); /* into a terminal's transcript */
-    record_instead(call, output->status);
+    record_with_output(call, output->status ?: nothing, output->status ? NULL : error);
     json_decref(secrets_mask_result(call, json_object())); /* tells of any masking */
 }
 
@@ -196,7 +198,7 @@ static void take_status(struct call *call, const uint8_t *data, size_t size)
         "{so sI sb sb sb}", "process", json_lossy(process, text_fitting(process, LIMIT_LABEL)),
         "pid", (json_int_t)json_get_integer(given, "pid", 0), "terminal", terminal, "running", true,
         "truncated", json_get_boolean(given, "truncated", false));
-    call->on_fail = on_follower_fail;
+    call->on_fail = on_fail;
     if (terminal) {
         transcript_init(&output->transcript, call);
         masker_set_terminal(&output->channels[0].masker);
@@ -228,6 +230,7 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
     if (!output->transcript.call)
         keep(channel, data + 1, size - 1);
     if (call->on_flow) {
+        call->on_fail = on_fail;
         masker_write(&channel->masker, data + 1, size - 1);
         on_flow(call);
     }
@@ -246,7 +249,7 @@ static void on_close(void *owner, json_t *status, const struct error *err)
         notify_output(&output->channels[i], true);
     }
     if (call->raw_io)
-        record_instead(call, status);
+        record_with_output(call, status, NULL);
     json_auto_t *result = call->raw_io ? json_incref(status) : with_output(output, status);
     call_on_result(call, result, NULL);
 }

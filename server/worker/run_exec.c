@@ -85,7 +85,8 @@ static void send_input(struct call *call, json_t *params)
         return;
     }
     json_object_del(params, "text");
-    json_object_set_new(params, "may_be_root", json_boolean(call_may_be_root(call)));
+    json_object_set_new(params, "may_be_root",
+                        json_boolean(call_may_be_root(call, &(struct error){0})));
     call_guest(call, "job", params, &OPS);
     stream_send(call->guest, bytes.data, bytes.length);
     call_set_timer(call, (uint64_t)json_get_integer(params, "timeout_ms", LIMIT_EXEC_DEFAULT_MS),
@@ -160,10 +161,9 @@ static bool check_exec(const struct call *call, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST, "%s needs background or follow", for_background);
     if (FIRST_GIVEN(call, "cols", "rows") && !has(call, "terminal"))
         return error_set(err, ERROR_BAD_REQUEST, "cols and rows need terminal");
-    if (text_equal(json_get_string(call->params, "user", NULL), "root") && !call_may_be_root(call))
-        return error_set(
-            err, ERROR_FORBIDDEN,
-            "the user root is for admins, unless the session's policy has \"sudo\": true");
+    if (text_equal(json_get_string(call->params, "user", NULL), "root") &&
+        !call_may_be_root(call, err))
+        return false;
     if (has(call, "follow"))
         return check_follow(call, err);
     return calls_count_running(call->worker->calls, in_foreground) <= most ||

@@ -16,10 +16,8 @@
 static bool check_root(const struct call *call, struct error *err)
 {
     const struct policy *policy = call->worker->policy;
-    if (!call_may_be_root(call))
-        return error_set(
-            err, ERROR_FORBIDDEN,
-            "the user root is for admins, unless the session's policy has \"sudo\": true");
+    if (!call_may_be_root(call, err))
+        return false;
     if (!(call->method->flags & METHOD_AS_EXEC) && policy_confirms(policy, "exec"))
         return error_set(err, ERROR_POLICY_DENIED,
                          "the policy confirms \"exec\", so read as root with a command");

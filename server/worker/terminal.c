@@ -114,7 +114,7 @@ void run_terminal(struct call *call)
     bool attaches = json_object_get(params, "process");
     if (attaches)
         json_object_update_new(params, json_pack("{ss sb}", "action", "attach", "may_be_root",
-                                                 call_may_be_root(call)));
+                                                 call_may_be_root(call, &(struct error){0})));
     struct terminal *terminal = call->state = terminal_of(call);
     terminal->call = call;
     masker_init(&terminal->masker, call, show, terminal);

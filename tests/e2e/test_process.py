@@ -172,6 +172,7 @@ def test_login_shell_keeps_its_exit_code(session):
     assert session.call("exec", argv=["bash", "-lc", "set -e; exit 0"])["exit_code"] == 0
 
 
+@pytest.mark.slow
 def test_input_waits_for_approval_as_a_command_does(server, new_session):
     session = new_session(policy={"confirm": ["exec"]})
     with session.control() as agent:

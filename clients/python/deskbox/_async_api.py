@@ -1799,8 +1799,8 @@ class AsyncSessionApi(Generic[Own]):
 
     async def process(
         self, process: str | None = None, *, pid: int | None = None, tag: str | None = None, action:
-         Literal["status", "output", "wait", "follow", "input", "resize", "kill", "list"] | None = N
-        one, text: str | None = None, close: bool | None = None, cols: int | None = None,
+        Literal["status", "output", "wait", "follow", "input", "resize", "kill", "list"] | None =
+        None, text: str | None = None, close: bool | None = None, cols: int | None = None,
         rows: int | None = None,
         signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"] | None = None,
         scope: Literal["tree", "group", "process"] | None = None, details: bool | None = None,

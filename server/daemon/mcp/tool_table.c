@@ -103,9 +103,10 @@ const struct tool TOOLS[] = {
     {"exec", "Run a command",
      "Runs a command in a bash of its own. Start a graphical or long-running program with "
      "background.",
-     "command cwd stdin timeout_ms background"},
-    {"process", "Follow a command", "Reads, waits for or kills a command in the background.",
-     "process action timeout_ms"},
+     "command cwd stdin timeout_ms background open_stdin"},
+    {"process", "Follow a command",
+     "Reads, writes to, waits for or kills a command in the background.",
+     "process action text close timeout_ms"},
 
     {"request_help", "Ask a person",
      "Asks a person to take over the desktop, for a sign-in, a CAPTCHA or a decision. It returns "
@@ -122,6 +123,9 @@ const struct tool_wording TOOL_WORDINGS[] = {
     {NULL, "observe", "False leaves out the screenshot that follows"},
     {NULL, "offset", "Where to read on, as the end of the last result says"},
     {"accessibility", "format", "An outline by default"},
+    {"process", "action",
+     "`output` and `wait` add what is new of stdout and stderr; status by default"},
+    {"process", "timeout_ms", "For `wait` and `input`; 30,000 by default"},
     {"read", "ref", "Read only this element, or this heading's section"},
     {"wait", "timeout_ms", "How long to wait for `until`"},
     {"read_file", "path", "On the desktop"},

@@ -127,6 +127,11 @@ static json_t *method_schema(const struct tool *tool, const struct method *metho
     if (text_equal(method->name, "wait"))
         json_array_append_new(json_object_get(json_object_get(properties, "until"), "enum"),
                               json_string(UNTIL_DECIDED));
+    /* Its other actions need a socket or a terminal. */
+    if (text_equal(method->name, "process"))
+        json_object_set_new(
+            json_object_get(properties, "action"), "enum",
+            json_pack("[ssssss]", "status", "output", "wait", "input", "kill", "list"));
     return schema;
 }
 

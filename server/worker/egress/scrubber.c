@@ -156,11 +156,9 @@ size_t scrubber_longest(const struct scrubber *scrubber, bool *spans_lines)
     size_t longest = 0;
     const char *needle;
     json_t *name;
-    AUTO_BUFFER struct buffer bytes = {0};
     *spans_lines = false;
     json_object_foreach(scrubber->needles, needle, name) {
-        expand_needle(&bytes, needle);
-        longest = MAX(longest, bytes.length);
+        longest = MAX(longest, strlen(needle) * (text_after(needle, WIDE_MARK) ? 2 : 1));
         *spans_lines |= strchr(needle, '\n') != NULL;
     }
     return longest;

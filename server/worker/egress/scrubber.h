@@ -25,7 +25,7 @@ void scrubber_add(struct scrubber *scrubber, const char *name, const char *value
 /* Removes every value that was added under this name. */
 void scrubber_forget(struct scrubber *scrubber, const char *name);
 bool scrubber_is_empty(const struct scrubber *scrubber);
-/* The size of the longest spelling of any value, and whether any has a line break. */
+/* A bound on the size of any value's spelling, and whether any has a line break. */
 size_t scrubber_longest(const struct scrubber *scrubber, bool *spans_lines);
 
 /* Both say whether they masked anything. The second takes every string in an object or array. */

@@ -41,6 +41,13 @@ const CALLS = [
   ["process", KILL, "kill a background command", "Killed a background command"],
   ["process", { ...KILL, signal: "HUP" }, "send HUP to a", "Sent HUP to a background command"],
   ["process", { process: "p" }, "check on a", "Checked on a background command"],
+  [
+    "process",
+    { tag: "t", action: "input", text: "y" },
+    "send input to a",
+    "Sent input to a background command",
+  ],
+  ["process", { pid: 7, action: "follow" }, "follow a", "Followed a background command"],
   ["process", {}, "call process", "Called process"],
   ["file_get", {}, "read a file", "Read a file"],
   ["file_put", { path: "big.bin" }, "write big.bin", "Wrote big.bin"],
