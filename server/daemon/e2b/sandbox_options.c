@@ -125,10 +125,7 @@ json_t *sandbox_options_translate(json_t *body, const struct limits *limits, str
                   "allowInternetAccess", json_object_get(body, "allow_internet_access"), "network",
                   "allowPublicTraffic", json_object_get(network, "allowPublicTraffic"),
                   "maskRequestHost", json_object_get(network, "maskRequestHost"));
-<<<<<<< Updated upstream
-=======
     json_object_set(kept, "display", json_object_get(json_object_get(body, "envVars"), "DISPLAY"));
->>>>>>> Stashed changes
     /* No idle timeout comes before the end of the longest life. And without lists of its own, a
      * snapshot's child keeps its parent's: older SDKs say `allow_internet_access` unasked. */
     return json_pack("{sI sI ss sb sO* sO* so sO* sO* so}", "ttl_s", (json_int_t)ttl_s,
