@@ -253,6 +253,7 @@ static const struct {
     {"file_stat", op_files},
     {"file_move", op_files},
     {"folder_create", op_files},
+    {"file_mode", op_files},
     {"file_change", op_file_change},
     {"file_undo", op_file_undo},
     {"watch_open", op_watch_open},

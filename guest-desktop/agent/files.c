@@ -23,7 +23,8 @@ struct request {
     uv_loop_t *loop;
     struct stream *stream; /* NULL once the host has cancelled */
     const struct account *account;
-    char *path, *to;
+    char *path, *to, *within;
+    int mode;
     bool recursive, replace;
     int64_t depth;
     /* Runs on a thread, and leaves a result or an open file. */
@@ -77,6 +78,13 @@ static bool create_folder(struct request *request, struct error *err)
         return error_set(err, ERROR_CONFLICT, "%.300s exists and is not a folder", path);
     json_object_set_new(request->result, "created", json_boolean(created));
     return true;
+}
+
+static bool set_mode(struct request *request, struct error *err)
+{
+    if (chmod(request->path, (mode_t)request->mode) < 0)
+        return path_error(err, "change", request->path);
+    return (request->result = entry_read(request->path, true, err));
 }
 
 static bool check_moved(struct request *request, struct error *err)
@@ -177,7 +185,10 @@ static bool delete_path(struct request *request, struct error *err)
 static void request_work(void *owner)
 {
     struct request *request = owner;
-    request->succeeded = request->work(request, &request->err);
+    bool follows = request->work != stat_path && request->work != delete_path;
+    request->succeeded =
+        path_check_within(request->path, request->within, follows, &request->err) &&
+        request->work(request, &request->err);
 }
 
 static void on_done(void *owner);
@@ -224,6 +235,7 @@ static void on_done(void *owner)
     json_decref(request->result);
     free(request->path);
     free(request->to);
+    free(request->within);
     free(request);
 }
 
@@ -240,7 +252,7 @@ static const struct {
 } WORKS[] = {
     {"file_get", open_file}, {"file_stat", stat_path}, {"file_list", list_path},
     {"file_tree", list_tree}, {"file_delete", delete_path}, {"file_move", move_path},
-    {"folder_create", create_folder},
+    {"folder_create", create_folder}, {"file_mode", set_mode},
 };
 /* clang-format on */
 
@@ -262,7 +274,9 @@ void files_run(uv_loop_t *loop, struct reaper *reaper, struct stream *stream, co
         if (text_equal(WORKS[i].op, json_get_string(head, "op", NULL)))
             request->work = WORKS[i].work;
     stream_accept(stream, &OPS, request);
+    text_replace(&request->within, json_get_string(head, "within", NULL));
     if ((request->path = path_from_head(head, &request->err)) &&
+        path_read_mode(head, &request->mode, &request->err) &&
         (request->work != move_path || (request->to = path_from_member(head, "to", &request->err))))
         task_run(loop, request->account, request_work, on_done, request);
     else

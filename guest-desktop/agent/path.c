@@ -114,6 +114,36 @@ bool path_make_parents(const char *path, struct error *err)
     return true;
 }
 
+bool path_check_within(const char *path, const char *folder, bool follow, struct error *err)
+{
+    if (!folder)
+        return true;
+    AUTO_FREE char *known = path_tidy(path);
+    AUTO_FREE char *real = NULL;
+    /* What is missing would be made below the last part that exists. */
+    bool skipping = !follow && !text_equal(known, folder);
+    for (char *slash; (slash = strrchr(known, '/')) && !text_equal(slash, "/.."); *slash = '\0') {
+        if (!skipping && (real = realpath(known, NULL)))
+            break;
+        if (!skipping && errno != ENOENT && errno != ENOTDIR)
+            return path_error(err, "find", path);
+        skipping = false;
+    }
+    const char *rest = real ? text_after(real, folder) : NULL;
+    return (rest && (!*rest || *rest == '/')) ||
+           error_set(err, ERROR_FORBIDDEN, "%.200s leads out of %.200s", path, folder);
+}
+
+bool path_read_mode(const json_t *head, int *mode, struct error *err)
+{
+    const char *text = json_get_string(head, "mode", NULL);
+    char *end;
+    unsigned long bits = text ? strtoul(text, &end, 8) : 0;
+    *mode = text ? (int)bits : -1;
+    return !text || (end != text && !*end && bits <= 0777) ||
+           error_set(err, ERROR_BAD_REQUEST, "mode must be octal, from 0000 to 0777");
+}
+
 int path_is_listed(const struct dirent *entry)
 {
     return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");

@@ -24,6 +24,11 @@ char *path_tidy(const char *path);
 /* Like mkdir(), in a task. `user` also gets a new folder at the top, such as /workspace, as it
  * would by mounting a volume there. Fails with errno set. */
 bool path_make_folder(const char *path);
+/* Fails if links lead `path` out of `folder`, which may be NULL for anywhere. Without `follow`, its
+ * last part stands for itself even if it is a link. */
+bool path_check_within(const char *path, const char *folder, bool follow, struct error *err);
+/* The head's `mode`, or -1 if it has none. */
+bool path_read_mode(const json_t *head, int *mode, struct error *err);
 /* Makes the folders above `path` that are missing. */
 bool path_make_parents(const char *path, struct error *err);
 /* A filter for scandir() that skips "." and "..". */

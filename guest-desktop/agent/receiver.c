@@ -23,7 +23,7 @@ enum {
 /* What a task works on. The loop touches it only between tasks. */
 struct draft {
     const struct account *account;
-    char *target;
+    char *target, *within;
     char *path; /* NULL until the file exists, and after it has been renamed */
     int fd;
     int mode; /* -1 for that of the file which it replaces */
@@ -70,7 +70,8 @@ static bool draft_inspect_target(struct draft *draft, struct error *err)
 
 static bool draft_open(struct draft *draft, struct error *err)
 {
-    if ((!draft->unique && !draft_inspect_target(draft, err)) ||
+    if (!path_check_within(draft->target, draft->within, true, err) ||
+        (!draft->unique && !draft_inspect_target(draft, err)) ||
         !path_make_parents(draft->target, err))
         return false;
     AUTO_FREE char *path = path_draft_template(draft->target, draft->replaces);
@@ -142,6 +143,7 @@ static void receiver_free(void *owner)
 {
     struct receiver *receiver = owner;
     free(receiver->draft.target);
+    free(receiver->draft.within);
     free(receiver->draft.path);
     buffer_free(&receiver->draft.chunk);
     buffer_free(&receiver->backlog);
@@ -227,14 +229,9 @@ static bool draft_read_head(struct draft *draft, const json_t *head, struct erro
         return true;
     }
 
-    const char *mode = json_get_string(head, "mode", NULL);
-    if (mode) {
-        char *end;
-        unsigned long bits = strtoul(mode, &end, 8);
-        if (end == mode || *end || bits > 0777)
-            return error_set(err, ERROR_BAD_REQUEST, "mode must be octal, from 0000 to 0777");
-        draft->mode = (int)bits;
-    }
+    if (!path_read_mode(head, &draft->mode, err))
+        return false;
+    text_replace(&draft->within, json_get_string(head, "within", NULL));
     draft->target = path_from_head(head, err);
     if (draft->target && text_ends_with(draft->target, "/"))
         return error_set(err, ERROR_BAD_REQUEST, "path must name a file, and ends in a slash");

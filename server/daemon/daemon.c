@@ -27,6 +27,7 @@
 #include "server/daemon/replays/replays.h"
 #include "server/daemon/replays/routes.h"
 #include "server/daemon/sessions/sessions.h"
+#include "server/daemon/sessions/volume_access.h"
 #include "server/daemon/snapshots/snapshots.h"
 #include "server/daemon/status/routes.h"
 #include "server/daemon/store/database.h"
@@ -272,6 +273,7 @@ static bool daemon_open(struct daemon *daemon, struct error *err)
     for (size_t i = 0; i < daemon->config->level_count; i++)
         if (!images_prepare_default(daemon->images, daemon->config->levels[i], err))
             return false;
+    volume_access_setup(&daemon->sessions);
     return snapshots_open(&daemon->snapshots, err) && sessions_open(&daemon->sessions, err);
 }
 

@@ -26,6 +26,7 @@
 #define CELLS(about) {"cols", FIELD_INTEGER, about, .min = 1, 1000}, {"rows", FIELD_INTEGER, about, .min = 1, 1000}
 #define PATH {"path", FIELD_TEXT, "In the guest", true, 1, 4096}
 #define FILE_USER {"user", FIELD_TEXT, "`root` is for admins, and for all if the policy has `sudo`", .choices = "user, root"}
+#define WITHIN {"within", FIELD_TEXT, "A folder's real path; a `path` that leads out of it is refused", .min = 1, 4096}
 #define WATCH {"watch", FIELD_TEXT, "As `watch_open` gave it", true, 1, 100}
 #define ID {"id", FIELD_TEXT, "", true}
 #define NOTE {"note", FIELD_TEXT, "For the agent and the replay", .max = 2000}
@@ -233,16 +234,16 @@ const struct method METHODS[] = {
         {"action", FIELD_TEXT, "With `path`; update by default", .choices = "create, update, delete"},
         {"cwd", FIELD_TEXT, "Where relative paths start; by default /home/user, or the image's WORKDIR", .max = 4096}),
      "Applies a patch in OpenAI's V4A format, all or nothing, and gives `{items: [{path, action}]}`"},
-    {"file_stat", ROLES_DRIVE, METHOD_ACTS, FIELDS(PATH, FILE_USER),
+    {"file_stat", ROLES_DRIVE, METHOD_ACTS, FIELDS(PATH, FILE_USER, WITHIN),
      "Gives the `{name, path, type, size, mode, modified, owner, group}` of a file, folder or link, and a link's `target`"},
     {"file_list", ROLES_DRIVE, METHOD_ACTS, FIELDS(PATH,
-        {"depth", FIELD_INTEGER, "How many levels; 1 by default", .min = 1, UINT32_MAX}, FILE_USER),
+        {"depth", FIELD_INTEGER, "How many levels; 1 by default", .min = 1, UINT32_MAX}, FILE_USER, WITHIN),
      "Gives the same for a folder, with its `items` and `truncated`"},
     {"file_move", ROLES_DRIVE, WRITE, FIELDS(PATH,
         {"to", FIELD_TEXT, "Its new path, whose folders are made", true, 1, 4096},
         {"replace", FIELD_BOOLEAN, "Replace a file or an empty folder that is there"}, FILE_USER),
      "Moves a file, folder or link, and describes it as `file_stat` does"},
-    {"folder_create", ROLES_DRIVE, WRITE, FIELDS(PATH, FILE_USER),
+    {"folder_create", ROLES_DRIVE, WRITE, FIELDS(PATH, FILE_USER, WITHIN),
      "Makes a folder and those above it, and describes it, with `created` false if it was there"},
     {"watch_open", ROLES_DRIVE, METHOD_ACTS, FIELDS(PATH,
         {"recursive", FIELD_BOOLEAN, "Also the folders below it"}, FILE_USER),
@@ -306,16 +307,18 @@ const struct method METHODS[] = {
 
     {"pty", ROLES_DRIVE, WRITE | METHOD_FREEZES | METHOD_HIDDEN, FIELDS(
         CELLS(""), {"process", FIELD_TEXT})},
-    {"file_get", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH, FILE_USER)},
+    {"file_get", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH, FILE_USER, WITHIN)},
     {"file_share", ROLES_DRIVE, METHOD_ACTS | METHOD_HIDDEN, FIELDS(PATH,
         {"max_bytes", FIELD_INTEGER, "", true, 1, INT32_MAX})},
     {"file_put", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
-        {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT}, FILE_USER)},
+        {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"}, {"mode", FIELD_TEXT}, FILE_USER, WITHIN)},
     {"file_upload", ROLES_AUTOMATE, METHOD_ACTS | METHOD_AS_EXEC | METHOD_RAW | METHOD_HIDDEN, FIELDS(
         {"name", FIELD_TEXT, "", true, 1, 255}, {"fixed_folder", FIELD_BOOLEAN},
         {"size", FIELD_INTEGER, "", false, 0, LIMIT_FILE, .limit = "file_bytes"})},
+    {"file_mode", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
+        {"mode", FIELD_TEXT, "", true}, WITHIN)},
     {"file_delete", ROLES_DRIVE, WRITE | METHOD_HIDDEN, FIELDS(PATH,
-        {"recursive", FIELD_BOOLEAN}, FILE_USER)},
+        {"recursive", FIELD_BOOLEAN}, FILE_USER, WITHIN)},
     {"thumbnail", ROLES_WATCH, METHOD_SEES | ROUTE | METHOD_AT_REST, FIELDS(
         {"max_edge", FIELD_INTEGER, "", .min = 16, 1280})},
     {"cdp_version", ROLES_DRIVE, METHOD_SEES | ROUTE, NO_FIELDS},

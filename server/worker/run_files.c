@@ -42,14 +42,15 @@ static void on_probed(void *owner, json_t *result, const struct error *err)
         (*run)(call);
 }
 
-/* A guest that lacks `file_stat` would ignore `user`, and act as the wrong one. */
+/* A guest that lacks `file_stat` would ignore `user` and `within`. */
 static void run_as_user(struct call *call, run_fn *run)
 {
     static const struct stream_ops OPS = {.on_close = on_probed};
     struct error err;
-    if (!text_equal(json_get_string(call->params, "user", NULL), "root")) {
+    bool as_root = text_equal(json_get_string(call->params, "user", NULL), "root");
+    if (!as_root && !json_object_get(call->params, "within")) {
         run(call);
-    } else if (!check_root(call, &err)) {
+    } else if (as_root && !check_root(call, &err)) {
         call_fail(call, &err);
     } else {
         json_auto_t *top = json_pack("{ss}", "path", "/");

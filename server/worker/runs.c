@@ -30,7 +30,7 @@ static const struct {
     {"file_get", run_file_get}, {"file_put", run_file_put}, {"file_delete", run_file_op},
     {"file_stat", run_file_op}, {"file_list", run_file_op}, {"file_move", run_file_op},
     {"folder_create", run_file_op}, {"watch_open", run_watch_open}, {"watch_read", run_file_op},
-    {"watch_close", run_file_op},
+    {"watch_close", run_file_op}, {"file_mode", run_file_op},
     {"file_upload", run_file_upload},
     {"port_open", run_port_open}, {"port_list", run_port_list}, {"port_revoke", run_port_revoke},
     {"view_share", run_view_share},

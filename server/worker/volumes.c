@@ -296,6 +296,8 @@ static json_t *choose_mounts(const struct worker *worker, enum task task, const 
     size_t index;
     json_array_foreach(worker->order.session.volumes, index, mount) {
         const char *name = json_get_string(mount, "name", "");
+        if (task == TASK_SAVE_LAST && json_get_boolean(mount, "transient", false))
+            continue;
         if (task == TASK_RESTORE ||
             (json_object_get(worker->order.volumes, name) && (!only || text_equal(name, only))))
             json_array_append(mounts, mount);

@@ -4,12 +4,14 @@ import contextlib
 import hashlib
 import http.client
 import json
+import os
 import random
 import socket
 import ssl
 import threading
 
 import pytest
+from harness import processes
 from harness.capped import KIB, MIB, connect, limited, memory_cap
 from harness.extensions import files_of, zip_of
 from harness.server import refused, wait_until
@@ -71,7 +73,8 @@ def test_json_in_chunks_of_any_size(server):
     ("POST /v1/tickets", ["Transfer-Encoding: chunked", "Content-Length: 5"], LAST, 400),
     ("POST /v1/tickets", ["Content-Length: 0", "Transfer-Encoding: chunked"], b"", 400),
     ("POST /v1/nowhere", [], LAST, 404),
-    ("DELETE /v1/policies/a", [], b"", 411),
+    ("DELETE /v1/policies/a", [], chunk(b"{}") + LAST, 411),
+    ("DELETE /e2b/lacking", [], chunk(b"{}") + LAST, 422),
 ])
 def test_nothing_after_a_chunked_request_is_a_request(server, line, headers, body, status):
     request = head(server.admin, line, *headers) + body
@@ -144,6 +147,11 @@ def send_file(connection, client, path, mib):
     connection.sendall(LAST)
 
 
+def processor_s(server):
+    times = processes.read(server.process.pid, "stat").rsplit(")", 1)[1].split()[11:13]
+    return sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
+
+
 def digest(mib):
     return hashlib.sha256(BLOCK * mib).hexdigest()
 
@@ -157,10 +165,11 @@ def test_a_long_file_waits_for_approval_in_bounded_memory(strict):
         sender.start()
         approval, = strict.pending(session)
         # This one is dropped for its silence, which shows that the other has waited as long.
+        before = processor_s(strict)
         with connect(strict) as silent:
             silent.sendall(head(session.client, f"POST {session.path}/exec") + chunk(b"{"))
             assert silent.recv(1) == b""
-        assert sender.is_alive()
+        assert sender.is_alive() and processor_s(strict) - before < 0.3
         strict.operator.http.close()
         strict.decide(approval, "allow")
         sender.join()
@@ -188,13 +197,8 @@ def test_limits_of_size_and_time(strict):
 
 @pytest.mark.slow
 def test_a_long_file_over_tls(start_server, site_authority):
-    site_authority.context("deskbox.test", "127.0.0.1")
-    pem = site_authority.file.with_name("deskbox.test.pem")
     server = start_server()
-    server.stop()
-    server.flags += ["--tls-cert", pem, "--tls-key", pem]
-    server.start()
-    server.admin.http.verify = site_authority.file
+    server.restart_with_tls(site_authority)
     session = server.admin.create().using(server.admin)
     tls = ssl.create_default_context(cafile=site_authority.file)
     tls.set_alpn_protocols(["h2", "http/1.1"])

@@ -285,6 +285,15 @@ class Server:
         assert "Sanitizer" not in log and "runtime error" not in log, log
         assert status == 0 or how == signal.SIGKILL, log
 
+    def restart_with_tls(self, authority):
+        """Only `admin` follows it there."""
+        authority.context("deskbox.test", "127.0.0.1")
+        pem = authority.file.with_name("deskbox.test.pem")
+        self.stop()
+        self.flags += ["--tls-cert", pem, "--tls-key", pem]
+        self.start()
+        self.admin.http.verify = authority.file
+
     def events(self, session, type=None):
         """From the replay."""
         events = self.admin.items(f"/v1/replays/{session.id}/events", limit=1000)

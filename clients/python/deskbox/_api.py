@@ -1918,7 +1918,7 @@ class SessionApi(Generic[Own]):
         ))
 
     def file_stat(
-        self, path: str, *, user: Literal["user", "root"] | None = None,
+        self, path: str, *, user: Literal["user", "root"] | None = None, within: str | None = None,
         idempotency_key: str | None = None,
     ) -> t.FileStatus:
         """Gives the `{name, path, type, size, mode, modified, owner, group}` of a file, folder or
@@ -1926,28 +1926,30 @@ class SessionApi(Generic[Own]):
 
         path: In the guest
         user: `root` is for admins, and for all if the policy has `sudo`
+        within: A folder's real path; a `path` that leads out of it is refused
         """
         return self._client._json(Request(
             "POST", f"{self._path}/file_stat", key=idempotency_key or new_key(),
             body={
-                "path": path, "user": user,
+                "path": path, "user": user, "within": within,
             },
         ))
 
     def file_list(
         self, path: str, *, depth: int | None = None, user: Literal["user", "root"] | None = None,
-        idempotency_key: str | None = None,
+        within: str | None = None, idempotency_key: str | None = None,
     ) -> t.Listing:
         """Gives the same for a folder, with its `items` and `truncated`.
 
         path: In the guest
         depth: How many levels; 1 by default
         user: `root` is for admins, and for all if the policy has `sudo`
+        within: A folder's real path; a `path` that leads out of it is refused
         """
         return self._client._json(Request(
             "POST", f"{self._path}/file_list", key=idempotency_key or new_key(),
             body={
-                "path": path, "depth": depth, "user": user,
+                "path": path, "depth": depth, "user": user, "within": within,
             },
         ))
 
@@ -1970,7 +1972,7 @@ class SessionApi(Generic[Own]):
         ))
 
     def folder_create(
-        self, path: str, *, user: Literal["user", "root"] | None = None,
+        self, path: str, *, user: Literal["user", "root"] | None = None, within: str | None = None,
         idempotency_key: str | None = None,
     ) -> t.FileStatus:
         """Makes a folder and those above it, and describes it, with `created` false if it was
@@ -1978,11 +1980,12 @@ class SessionApi(Generic[Own]):
 
         path: In the guest
         user: `root` is for admins, and for all if the policy has `sudo`
+        within: A folder's real path; a `path` that leads out of it is refused
         """
         return self._client._json(Request(
             "POST", f"{self._path}/folder_create", key=idempotency_key or new_key(),
             body={
-                "path": path, "user": user,
+                "path": path, "user": user, "within": within,
             },
         ))
 

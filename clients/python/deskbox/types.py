@@ -91,6 +91,7 @@ class Mounted(TypedDict):
     path: str
     read_only: bool
     save: ProfileSave | None
+    transient: NotRequired[bool]
 
 
 class Expiring(TypedDict):

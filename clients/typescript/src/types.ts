@@ -103,6 +103,7 @@ export interface Mounted {
   path: string;
   read_only: boolean;
   save: ProfileSave | null;
+  transient?: boolean;
 }
 
 export interface Expiring {
@@ -3254,6 +3255,8 @@ export interface FileStatParams {
   path: string;
   /** `root` is for admins, and for all if the policy has `sudo` */
   user?: "user" | "root";
+  /** A folder's real path; a `path` that leads out of it is refused */
+  within?: string;
 }
 
 export interface FileListParams {
@@ -3263,6 +3266,8 @@ export interface FileListParams {
   depth?: number;
   /** `root` is for admins, and for all if the policy has `sudo` */
   user?: "user" | "root";
+  /** A folder's real path; a `path` that leads out of it is refused */
+  within?: string;
 }
 
 export interface FileMoveParams {
@@ -3281,6 +3286,8 @@ export interface FolderCreateParams {
   path: string;
   /** `root` is for admins, and for all if the policy has `sudo` */
   user?: "user" | "root";
+  /** A folder's real path; a `path` that leads out of it is refused */
+  within?: string;
 }
 
 export interface WatchOpenParams {

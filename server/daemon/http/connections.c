@@ -148,28 +148,28 @@ static void strangers_thin_out(struct connections *connections)
     }
 }
 
-/* While the server does not read a body, as when a person has yet to approve it, its client is not
- * silent. But libwebsockets starts its timeout anew after the piece that made us pause, and no
+/* While the server does not read a body, as when a person has yet to approve it, libwebsockets no
  * longer watches the socket. */
-static void account_review_paused(struct account *account)
+static void account_review_requests(struct account *account)
 {
     struct connection *connection;
     TAILQ_FOREACH_SAFE(connection, &account->connections, in_account) {
-        if (!connection->request || !connection->request->paused)
-            continue;
-        if (poll(&(struct pollfd){lws_get_socket_fd(connection->wsi)}, 1, 0) > 0)
+        struct request *request = connection->request;
+        if (request && request->paused &&
+            poll(&(struct pollfd){lws_get_socket_fd(connection->wsi)}, 1, 0) > 0)
             connection_cut_off(connection);
-        else
-            lws_set_timeout(connection->wsi, NO_PENDING_TIMEOUT, 0);
+        else if (request)
+            intake_review(request);
     }
 }
 
 void connections_review(struct connections *connections)
 {
     strangers_thin_out(connections);
+    account_review_requests(&connections->strangers);
     struct account *account;
     TAILQ_FOREACH_SAFE(account, &connections->tokens, in_connections) {
-        account_review_paused(account);
+        account_review_requests(account);
         account_lighten(account, (uint64_t)connections->limits->token_buffer_bytes);
         if (account->count == 0)
             account_free(connections, account);

@@ -26,12 +26,10 @@ bool intake_open(struct request *request, struct error *err)
     request->last_on_connection = true;
     if (!body_begin(framing, encoding, length, err))
         return false;
-    if (encoding && !endless)
-        return error_set(err, ERROR_LENGTH_REQUIRED,
-                         "only POST, PUT and PATCH take a chunked body; send Content-Length");
-    request->last_on_connection = endless;
+    request->last_on_connection = endless || encoding;
     request->length = encoding ? -1 : (int64_t)framing->left;
-    request->unread = request->length != 0;
+    request->intake.unreadable = encoding && !endless;
+    request->unread = request->length != 0 && !request->intake.unreadable;
     return true;
 }
 
@@ -92,6 +90,14 @@ static void refuse(struct request *request, const struct error *err)
     request->intake.on_refusal(request);
 }
 
+bool intake_check_readable(struct request *request)
+{
+    if (request->intake.unreadable)
+        refuse(request, ERROR(ERROR_LENGTH_REQUIRED,
+                              "only POST, PUT and PATCH take a chunked body; send Content-Length"));
+    return !request->intake.unreadable;
+}
+
 static void take_chunks(struct request *request, const void *data, size_t size)
 {
     struct intake *intake = &request->intake;
@@ -130,11 +136,15 @@ static void stop_direct(struct intake *intake)
     fd_close(&intake->fd);
 }
 
+/* libwebsockets does not write while it is stopped either, and would spin if it were asked to. */
 static void stop_library(struct request *request, bool stopped)
 {
-    if (stopped != request->intake.library_stopped)
-        lws_rx_flow_control(request->wsi, !stopped);
+    if (stopped == request->intake.library_stopped)
+        return;
     request->intake.library_stopped = stopped;
+    lws_rx_flow_control(request->wsi, !stopped);
+    if (!stopped && request->output.length)
+        lws_callback_on_writable(request->wsi);
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events);
@@ -145,7 +155,7 @@ static void choose_reader(struct request *request)
     struct intake *intake = &request->intake;
     if (!wants_more(request))
         stop_direct(intake);
-    stop_library(request, request->paused || intake->poll);
+    stop_library(request, wants_more(request) && (request->paused || intake->poll));
     if (intake->poll && request->paused)
         uv_poll_stop(intake->poll);
     else if (intake->poll && !uv_is_active((uv_handle_t *)intake->poll))
@@ -195,12 +205,8 @@ void intake_feed(struct request *request, const void *data, size_t size)
         take_chunks(request, data, size);
         if (wants_more(request) && !intake->poll && intake->arrived > DIRECT_AFTER_BYTES)
             start_direct(request);
-        choose_reader(request);
     }
-    /* libwebsockets is about to start its timeout for the next piece, even after the last chunk.
-     * The writable callback takes that back. */
-    if ((intake->framing.chunked || request->unread) && !awaits_client(request))
-        lws_callback_on_writable(request->wsi);
+    choose_reader(request);
 }
 
 void request_pause(struct request *request, bool paused)
@@ -210,6 +216,12 @@ void request_pause(struct request *request, bool paused)
     request->paused = paused;
     choose_reader(request);
     if (wants_more(request))
+        intake_set_timeout(request);
+}
+
+void intake_review(struct request *request)
+{
+    if (!request->started && !request->upgrading && !awaits_client(request))
         intake_set_timeout(request);
 }
 

@@ -24,6 +24,7 @@ struct intake {
     uint64_t arrived, decoded, most;
     const char *limit_name;
     bool may_be_silent;
+    bool unreadable; /* libwebsockets expects no body, and would take this one for a request */
 
     bool library_stopped;
     uv_poll_t *poll; /* while the socket is read directly, through `fd` */
@@ -32,9 +33,14 @@ struct intake {
 
 /* From the request's headers. Set the two callbacks first. */
 bool intake_open(struct request *request, struct error *err);
+/* Once the body turns out to be needed. If it cannot be had, on_refusal comes. */
+bool intake_check_readable(struct request *request);
 /* Takes what libwebsockets has read. */
 void intake_feed(struct request *request, const void *data, size_t size);
 /* Gives the client its time to send more, if the server waits for that, and else no timeout. */
 void intake_set_timeout(struct request *request);
+/* libwebsockets starts its timeout anew after each piece, even the last chunk or one that made the
+ * handler pause. This takes that back. Call it each second. */
+void intake_review(struct request *request);
 /* When the connection is done with the request. */
 void intake_close(struct intake *intake);

@@ -46,6 +46,7 @@ void respond_start(struct request *request, int status, const char *content_type
 {
     request->http->ops->on_answer(request->http->owner, request->route, status);
     request->started = true;
+    request_pause(request, false);
     request->chunked = size < 0;
     bool from_file = request->file >= 0 || text_equal(content_type, "application/octet-stream");
     request->promised = request->chunked || from_file ? 0 : (uint64_t)size;
@@ -89,7 +90,6 @@ void respond_finish(struct request *request, bool whole)
     else if (!text_equal(request->verb, "HEAD"))
         body_write(request->chunked, NULL, 0, true, &request->output);
     request->finished = true;
-    request_pause(request, false);
     response_wake(request);
     request_release(request);
 }

@@ -267,7 +267,8 @@ static void invite_body(struct request *request)
     if (!expect || strcasecmp(expect, "100-continue") != 0)
         return;
     buffer_append_text(&request->output, "HTTP/1.1 100 Continue\r\n\r\n");
-    lws_callback_on_writable(request->wsi);
+    if (!request->paused)
+        lws_callback_on_writable(request->wsi);
 }
 
 void router_on_headers(struct request *request)
@@ -288,7 +289,7 @@ void router_on_headers(struct request *request)
         run_handler(request);
     else
         request_watch(request, &READING, request);
-    if (request->started)
+    if (request->started || !intake_check_readable(request))
         return;
     if (request->unread && !request->upgrading)
         invite_body(request);

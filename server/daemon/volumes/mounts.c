@@ -32,27 +32,35 @@ static bool is_the_systems(const char *path)
     return !*path;
 }
 
-static json_t *parse_path(const char *given, struct error *err)
+char *mounts_plain_path(const char *given)
 {
     AUTO_BUFFER struct buffer path = {0};
-    AUTO_FREE char *copy = is_within(given, "~") ? xasprintf(HOME "%s", given + 1) : xstrdup(given);
-    AUTO_FREE char *printable = xstrdup(copy);
-    text_make_printable(printable);
-    bool plain = *copy == '/' && text_equal(copy, printable);
-    for (char *rest = copy, *part; plain && (part = strsep(&rest, "/"));) {
-        plain = !text_equal(part, "..");
+    AUTO_FREE char *copy = xstrdup(given);
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
+        if (text_equal(part, ".."))
+            return NULL;
         if (*part && !text_equal(part, "."))
             buffer_printf(&path, "/%s", part);
     }
-    if (!plain)
+    return xstrdup(buffer_text(&path));
+}
+
+static json_t *parse_path(const char *given, struct error *err)
+{
+    AUTO_FREE char *copy = is_within(given, "~") ? xasprintf(HOME "%s", given + 1) : xstrdup(given);
+    AUTO_FREE char *printable = xstrdup(copy);
+    text_make_printable(printable);
+    AUTO_FREE char *path =
+        *copy == '/' && text_equal(copy, printable) ? mounts_plain_path(copy) : NULL;
+    if (!path)
         error_set(err, ERROR_BAD_REQUEST,
                   "path must start with / or ~, and have no .. and no control character");
-    else if (is_the_systems(buffer_text(&path)))
+    else if (is_the_systems(path))
         error_set(err, ERROR_BAD_REQUEST,
                   "%s belongs to the system; use " HOME ", a folder in it, or one such as /data",
                   printable);
     else
-        return json_string(buffer_text(&path));
+        return json_string(path);
     return NULL;
 }
 

@@ -2,7 +2,6 @@
 #include "common/limits.h"
 #include "server/daemon/config/config.h"
 #include "server/daemon/store/tables.h"
-#include "server/daemon/store/tokens.h"
 #include "server/daemon/volumes/volumes.h"
 #include "server/protocol/fields.h"
 
@@ -31,13 +30,10 @@ static bool add_use(struct volumes *volumes, json_t *volume, struct error *err)
 
 static json_t *visible_page(struct volumes *volumes, struct request *request, struct error *err)
 {
-    const struct token *token = request_token(request);
-    json_auto_t *grants = tokens_document(volumes->database, token->id, err);
     struct page page;
-    if (!grants || !request_page(request, &page, err))
+    if (!request_page(request, &page, err))
         return NULL;
-    json_auto_t *list = store_list_volumes(volumes->database, request_project(request),
-                                           token->role == ROLE_ADMIN ? NULL : grants, page, err);
+    json_auto_t *list = volumes_list(volumes, request_token(request), page, err);
     size_t index;
     json_t *volume;
     json_array_foreach(json_object_get(list, "items"), index, volume)

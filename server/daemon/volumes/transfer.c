@@ -9,6 +9,7 @@
 #include "server/daemon/store/tables.h"
 #include "server/protocol/folder.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -77,6 +78,12 @@ static int lock_folder(const char *folder, int flags)
 }
 
 /* While the session lives */
+
+bool volume_transfer_is_storing(const char *folder)
+{
+    AUTO_CLOSE int lock = lock_folder(folder, LOCK_NB);
+    return lock < 0 && errno == EWOULDBLOCK;
+}
 
 /* It may outlive both its stream and its session. */
 struct storing {
@@ -209,7 +216,8 @@ json_t *volume_transfer_plan(struct volumes *volumes, const struct session_recor
     json_t *mount;
     json_array_foreach(record->volumes, index, mount) {
         const char *name = json_get_string(mount, "name", "");
-        if (!is_written(mount) || json_is_object(json_object_get(mount, "save")))
+        if (!is_written(mount) || json_get_boolean(mount, "transient", false) ||
+            json_is_object(json_object_get(mount, "save")))
             continue;
         AUTO_FREE char *left = last_path(folder, name);
         if (access(left, F_OK) == 0)

@@ -13,6 +13,8 @@ json_t *volume_transfer_order(struct volumes *volumes, const struct session_reco
 void volume_transfer_accept(struct volumes *volumes, const struct session_record *record,
                             const char *folder, struct stream *stream, const json_t *head,
                             bool *sending);
+/* Whether a save of the session in `folder` is being stored. */
+bool volume_transfer_is_storing(const char *folder);
 
 /* The three steps of an end, which may be repeated after a crash. The first returns what the others
  * take, which is NULL if the session saves no volume. */

@@ -7,6 +7,7 @@
 #include "server/daemon/quotas/quotas.h"
 #include "server/daemon/sealed/names.h"
 #include "server/daemon/store/tables.h"
+#include "server/daemon/store/tokens.h"
 #include "server/daemon/volumes/mounts.h"
 
 #include <inttypes.h>
@@ -53,7 +54,8 @@ static bool check_unused(struct volumes *volumes, const char *project, const cha
     size_t index;
     json_t *user;
     json_array_foreach(users, index, user)
-        if (readers_too || !json_get_boolean(user, "read_only", false))
+        if ((readers_too || !json_get_boolean(user, "read_only", false)) &&
+            !volumes->give_way(volumes->owner, json_get_string(user, "id", "")))
             return error_set(err, ERROR_CONFLICT, "session %s is using the volume \"%s\"; %s",
                              json_get_string(user, "id", ""), name, advice);
     return users;
@@ -96,10 +98,22 @@ json_t *volumes_delete(struct volumes *volumes, const struct token *token, const
                : NULL;
 }
 
+json_t *volumes_list(struct volumes *volumes, const struct token *token, struct page page,
+                     struct error *err)
+{
+    json_auto_t *grants = tokens_document(volumes->database, token->id, err);
+    return grants ? store_list_volumes(volumes->database, token->project,
+                                       token->role == ROLE_ADMIN ? NULL : grants, page, err)
+                  : NULL;
+}
+
 bool volumes_shape_record(const json_t *fields, struct session_record *record, struct error *err)
 {
     json_t *given = json_object_get(fields, "volumes");
     json_auto_t *mounts = given ? mounts_parse(given, err) : json_array();
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        json_object_set(json_array_get(mounts, i), "transient",
+                        json_object_get(fields, "transient"));
     if (json_array_size(mounts) > 0)
         json_replace(&record->volumes, json_incref(mounts));
     return mounts;

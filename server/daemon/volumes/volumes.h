@@ -3,6 +3,7 @@
  * session names it, so that needs no state of its own. */
 #pragma once
 
+#include "common/list.h"
 #include "server/daemon/http/route.h"
 #include "server/daemon/sealed/sealed.h"
 
@@ -11,6 +12,11 @@ struct volumes {
     const struct config *config;
     struct database *database;
     struct vault *vault;
+
+    /* These are sessions/volume_access.c's. */
+    TAILQ_HEAD(, volume_access) writes;                 /* oldest first */
+    bool (*give_way)(void *owner, const char *session); /* true if it no longer uses its volume */
+    void *owner;
 };
 
 extern const struct route volume_routes[];
@@ -28,7 +34,12 @@ json_t *volumes_set_quota(struct volumes *volumes, const struct token *token, co
 json_t *volumes_delete(struct volumes *volumes, const struct token *token, const char *name,
                        struct error *err);
 
-/* Gives the record the `volumes` of a request to create it, if there are any. */
+/* A page of those that the token may use, newest first. */
+json_t *volumes_list(struct volumes *volumes, const struct token *token, struct page page,
+                     struct error *err);
+
+/* Gives the record the `volumes` of a request to create it, if there are any. If the daemon has
+ * added `transient`, they are saved only on demand. */
 bool volumes_shape_record(const json_t *fields, struct session_record *record, struct error *err);
 /* Does names_take_policy() for each of the record's volumes. */
 bool volumes_choose_policy(struct volumes *volumes, const struct token *token,

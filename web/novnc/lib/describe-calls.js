@@ -211,6 +211,7 @@ const CALLS = {
   file_stat: (p) => ({ icon: "file", text: `look up ${p.path ?? "a file"}` }),
   file_list: (p) => ({ icon: "file", text: `list ${p.path ?? "a folder"}` }),
   file_move: (p) => ({ icon: "file", text: `move ${p.path ? `${p.path} to ${p.to}` : "a file"}` }),
+  file_mode: (p) => ({ icon: "file", text: `change the mode of ${p.path ?? "a file"}` }),
   folder_create: (p) => ({ icon: "file", text: `create ${p.path ? `${p.path}/` : "a folder"}` }),
   watch_open: (p) => ({ icon: "eye", text: `watch ${p.path ?? "a folder"}` }),
   watch_read: () => ({ icon: "eye", text: "check a folder for changes" }),
