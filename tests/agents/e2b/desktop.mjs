@@ -284,3 +284,25 @@ refused("stream.start({ windowId })", "The live view shows the whole screen.", a
   const windowId = await desktop.getCurrentWindowId();
   await fails(() => desktop.stream.start({ windowId }), SandboxError, /not one window/);
 });
+
+refused(
+  "stream.start({ port })",
+  "The JavaScript SDK asks for 6080 regardless, and then waits for the other port in vain.",
+  async () => {
+    const desktop = await create();
+    await fails(() => desktop.stream.start({ port: 6081 }), Error, /Could not start noVNC/);
+  },
+);
+
+supported("commands.run", "takes the desktop's lines as the Python SDK writes them", async () => {
+  const desktop = await create();
+  const path = `/tmp/screenshot-${crypto.randomUUID()}.png`;
+  await run(desktop, `scrot --pointer ${path}`);
+  assert.equal((await events(desktop, "screenshot")).length, 1);
+  assert.match(await run(desktop, `file ${path}`), /PNG image data, 1024 x 768/);
+  await run(desktop, "x11vnc -bg -display :0 -forever -wait 50 -shared -rfbport 5901 -nopw " +
+    "2>/tmp/x11vnc_stderr.log ");
+  await desktop.commands.run("cd /opt/noVNC/utils && ./novnc_proxy --vnc localhost:5901 " +
+    "--listen 6081 --web /opt/noVNC > /tmp/novnc.log 2>&1", { background: true });
+  assert.match(await run(desktop, 'netstat -tuln | grep ":6081 "'), /:6081 .*LISTEN/);
+});

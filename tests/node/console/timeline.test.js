@@ -43,6 +43,12 @@ test("idle time is skipped, but not while a person drives", async () => {
   assert.deepEqual(skipped, [1000, 59_500, 59_800, 90_000, 189_500, 300_000]);
 });
 
+test("the screen has its new size from when it was resized", async () => {
+  const resized = [500, "session.resized", { width: 800, height: 600 }];
+  const timeline = await timelineOf([[0, "session.started"], resized], [], 900);
+  assert.deepEqual([timeline.sizeAt(499), timeline.sizeAt(500)?.width], [undefined, 800]);
+});
+
 test("the frame at a moment is the last one not after it", async () => {
   const timeline = await timelineOf([], [40, 100, 250, 900, 901], 1000);
   const frames = [0, 40, 99, 100, 899, 900, 5000].map((at) => timeline.frameAt(at));
