@@ -129,8 +129,9 @@ def test_a_snapshots_name_means_the_latest_on_any_node(tmp_path_factory, site_au
                         json={"name": "ready"}).json()["snapshotID"] for each in (here, there)]
         assert [each["snapshotID"] for each in here.api("GET", "/snapshots").json()] == ids[::-1]
         assert here.api("GET", "/templates/aliases/ready").json()["templateID"] == ids[1]
-        assert Sandbox(nodes[0], key, templateID="ready").id.startswith("b-")
-        assert Sandbox(nodes[1], key, templateID=ids[0]).id.startswith("a-")
+        for asked, template, home in (0, "ready", there), (1, ids[0], here):
+            copy = Sandbox(nodes[asked], key, templateID=template)
+            assert home.api("DELETE", f"/sandboxes/{copy.sandbox_id}").ok
         assert here.api("DELETE", "/templates/ready").status_code == 204
         assert there.api("GET", "/snapshots").json() == []
         assert here.api("DELETE", "/templates/ready").status_code == 404

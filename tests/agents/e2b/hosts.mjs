@@ -3,6 +3,7 @@
 import dns from "node:dns";
 import { readFile } from "node:fs/promises";
 
+import { Sandbox as Interpreter } from "@e2b/code-interpreter";
 import { Sandbox as Desktop } from "@e2b/desktop";
 import { chromium } from "playwright-core";
 
@@ -14,7 +15,6 @@ import {
   differs,
   duringTakeover,
   e2b,
-  fails,
   sessionId,
   supported,
   until,
@@ -95,6 +95,24 @@ differs("sandbox.getHost", NAMES, async () => {
   assert.match(url, /^https:\/\/3000-\w+\.ports\.test:8814$/);
 });
 
+async function reachesNoShell() {
+  const sandbox = await Interpreter.create();
+  after(() => sandbox.kill());
+  const path = `/v1/sessions/${sessionId(sandbox)}/ports`;
+  for (const port of [8888, 13337]) {
+    assert.ok((await fetch((await ask("api", "agent", "POST", path, { port })).url)).ok);
+  }
+  await sandbox.runCode("1");
+  const { stdout } = await sandbox.commands.run("cat /proc/net/tcp /proc/net/tcp6");
+  const listening = [...stdout.matchAll(/:(\w{4}) 0+:0000 0A /g)].map(([, n]) => parseInt(n, 16));
+  assert.ok(listening.includes(8888) && listening.includes(13337));
+  for (const port of listening) {
+    assert.equal((await fetch(`https://${sandbox.getHost(port)}`)).status, 403, `port ${port}`);
+  }
+}
+
+differs("sandbox.getHost", NAMES, reachesNoShell, { newest: true });
+
 supported("Sandbox.create({ network: { allowPublicTraffic } })", "needs the token", async () => {
   const sandbox = await create({ network: { allowPublicTraffic: false } });
   const url = await serve(sandbox, 3000);
@@ -128,6 +146,12 @@ async function createDesktop(options) {
   return desktop;
 }
 
+/** The JavaScript SDK forgets to put a chosen port in its command. */
+function startAt({ stream }, port, options) {
+  stream.novncCommand = stream.novncCommand.replace(/--listen \d+/, `--listen ${port}`);
+  return stream.start({ port, ...options });
+}
+
 /** Waits until the view shows a window of this colour, which the guest opens now. */
 async function showsColour(desktop, frame, rgb) {
   const path = `/home/user/${rgb.join("-")}.html`;
@@ -143,6 +167,18 @@ async function middleIs(frame, rgb) {
   return rgb.every((value, index) => Math.abs(value - pixel[index]) < 12);
 }
 
+/** As a VNC client of its own. The answer to its request for a pixel shows that it was heard. */
+async function tryToMovePointer(url) {
+  const socket = new WebSocket(url);
+  const move = [5, 0, 0, 33, 0, 44];
+  const askForPixel = [3, 0, 0, 0, 0, 0, 0, 1, 0, 1];
+  for (const bytes of ["RFB 003.008\n", [1], [1], [...move, ...askForPixel], null]) {
+    await new Promise((resolve) => (socket.onmessage = resolve));
+    if (bytes) socket.send(Buffer.from(bytes));
+  }
+  return socket;
+}
+
 differs(["stream.start", "stream.getUrl", "stream.stop"], WATCHING, async () => {
   const desktop = await createDesktop();
   const origin = `https://${desktop.getHost(6080)}`;
@@ -151,15 +187,14 @@ differs(["stream.start", "stream.getUrl", "stream.stop"], WATCHING, async () => 
   const page = await newPage();
   const frame = await framed(page, desktop.stream.getUrl());
   await showsColour(desktop, frame, [0, 128, 255]);
-  await page.screenshot({ path: `${process.env.TMPDIR}/stream.png` });
 
   const pointer = await desktop.getCursorPosition();
-  await frame.locator("canvas").click({ position: { x: 33, y: 44 } });
-  await duringTakeover(desktop, () => frame.getByText("A person is in control").waitFor());
+  const socket = await duringTakeover(desktop, async () => {
+    await frame.getByText("A person is in control").waitFor();
+    return tryToMovePointer(`${origin.replace("http", "ws")}/websockify`);
+  });
   assert.deepEqual(await desktop.getCursorPosition(), pointer);
 
-  const socket = new WebSocket(`${origin.replace("http", "ws")}/websockify`);
-  await new Promise((resolve) => (socket.onmessage = resolve));
   const closed = new Promise((resolve) => (socket.onclose = resolve));
   await desktop.stream.stop();
   assert.equal((await closed).code, 4404);
@@ -174,9 +209,9 @@ differs(["stream.start", "stream.getUrl", "stream.stop"], WATCHING, async () => 
   assert.equal((await fetch(`${origin}/index.html`)).status, 404);
 });
 
-supported("stream.start({ requireAuth, port })", "needs the password", async () => {
+supported("stream.start({ requireAuth })", "needs the password", async () => {
   const desktop = await createDesktop(await ask("server_with_domain"));
-  await desktop.stream.start({ requireAuth: true, port: 6099 });
+  await startAt(desktop, 6099, { requireAuth: true });
   const authKey = desktop.stream.getAuthKey();
   const socket = `https://${desktop.getHost(6099)}/websockify`;
   for (const query of ["", "?password=", `?password=${authKey}a`]) {
@@ -187,7 +222,6 @@ supported("stream.start({ requireAuth, port })", "needs the password", async () 
   const page = await newPage();
   await page.goto(desktop.stream.getUrl({ authKey: "wrong" }));
   await page.getByText("That password is wrong").waitFor();
-  await page.screenshot({ path: `${process.env.TMPDIR}/password.png` });
   await page.getByLabel("Password").fill(authKey);
   await page.getByRole("button", { name: "Connect" }).click();
   await showsColour(desktop, page, [255, 128, 0]);
@@ -197,16 +231,17 @@ supported("stream.start({ requireAuth, port })", "needs the password", async () 
   await until(async () => (await page.locator("canvas").boundingBox())?.width === 800);
 });
 
-supported("stream.start", "is apart from the guest's pages and from a private takeover", async () => {
+supported("stream.start", "is kept from the guest's pages and a private takeover", async () => {
   const desktop = await createDesktop();
   const served = await serve(desktop, 3000);
   const page = await newPage();
   await page.goto(`${served}/files/page.html`);
-  await assert.rejects(desktop.stream.start({ port: 3000 }), /another `port`/);
-  await desktop.stream.start({ port: 6080 });
+  await assert.rejects(startAt(desktop, 3000), /another `port`/);
+  await startAt(desktop, 6080);
   const origin = `https://${desktop.getHost(6080)}`;
   assert.equal(await page.evaluate(firstMessage, [`${origin}/websockify`]), "refused");
-  await fails(page.evaluate((url) => fetch(url), `${origin}/state`), Error, /Failed to fetch/);
+  const state = page.evaluate((url) => fetch(url), `${origin}/state`);
+  await assert.rejects(state, /Failed to fetch/);
 
   const path = `/v1/sessions/${sessionId(desktop)}`;
   await page.goto(desktop.stream.getUrl());
