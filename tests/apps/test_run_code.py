@@ -34,7 +34,8 @@ class Context:
         self.id = json.loads(self.command("--create", "--language", language, *options))["id"]
 
     def command(self, *arguments, **params):
-        result = self.session.call("exec", argv=["run-code", *arguments], scope="group", **params)
+        result = self.session.call("exec", argv=["run-code", *arguments], scope="group",
+                                   **{"timeout_ms": 120_000} | params)
         assert result["exit_code"] == 0 or result["timed_out"], result
         return result["stdout"]
 
@@ -98,14 +99,16 @@ def test_large_output_is_not_cut(python, workbench):
     ("input('Name? ')", "EOFError", "input("),
     ("import sys; sys.exit(3)", "SystemExit", "3"),
     ("exit()", "SystemExit", ""),
-    ("%no_such_magic", "UsageError", ""),
+    ("%no_such_magic", "UsageError", "no_such_magic"),
+    ("raise ExceptionGroup('many', [KeyError('inner')])", "ExceptionGroup", "inner"),
+    ("import sys; sys.stdout.close(); print(1)", "ValueError", "closed file"),
 ])
 def test_an_error_leaves_the_kernel_as_it_was(python, code, name, saying):
     python("kept = 'yes'")
     errors = python(code).of("error")
     assert [error["name"] for error in errors] == [name]
     assert saying in errors[0]["traceback"] and "\x1b" not in errors[0]["traceback"]
-    assert python("kept").text == "yes"
+    assert python("print(kept)").stdout == "yes\n"
 
 
 def test_formats(python):
@@ -184,6 +187,8 @@ def test_line_and_scatter_charts(python):
         python, "pandas.Series([4, 5], pandas.date_range('2024-01', periods=2, freq='MS')).plot()")
     assert months["elements"][0]["points"] == [
         ["2024-01-01T00:00:00", 4], ["2024-02-01T00:00:00", 5]]
+    spans = chart(python, "pandas.Series([4, 5, 6], pandas.to_timedelta([1, 2, 3], 's')).plot()")
+    assert spans["x_scale"] == "linear"
 
 
 @pytest.mark.parametrize("code, bars", [
@@ -294,7 +299,7 @@ def test_a_kernel_that_does_not_obey_is_replaced(new_context):
 ])
 def test_a_kernel_that_dies_is_reported_and_replaced(new_context, code, saying):
     context = new_context("python")
-    last = context(f"print('last words')\n{code}", timeout_ms=120_000)
+    last = context(f"print('last words')\n{code}")
     assert last.error["name"] == "KernelDied" and saying in last.error["value"]
     cell = context("1 + 1")
     assert cell.text == "2" and LOST in cell.stderr

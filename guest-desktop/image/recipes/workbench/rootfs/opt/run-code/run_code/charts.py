@@ -40,6 +40,8 @@ def counts_periods(axis: Axis) -> bool:
 
 def scale_of(axis: Axis) -> str:
     converter = axis.get_converter()
+    if "Timedelta" in type(axis.get_major_formatter()).__name__:
+        return axis.get_scale()
     if isinstance(converter, StrCategoryConverter):
         return "categorical"
     # The class that matplotlib registers for dates is a private one, which stands in for these.

@@ -64,7 +64,9 @@ def run(context: Context) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="run-code", description="Runs the code on its standard input in a kernel that keeps "
-        "its state, and prints what happens as lines of JSON.")
+        "its state, and prints what happens as lines of JSON.",
+        # Without a width, argparse imports shutil and three compressors to find one.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100))
     parser.add_argument("--language", default="python", help=", ".join(LANGUAGES))
     parser.add_argument("--cwd", default=".", help="where the kernel of a new context starts")
     action = parser.add_mutually_exclusive_group()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib
+import io
 import os
 import pathlib
 import signal
@@ -10,6 +11,7 @@ import site
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Coroutine
 from typing import Any
 
@@ -38,13 +40,13 @@ class Answers:
             self.file.flush()
             self.writer = None
 
-    def send_error(self, error: BaseException, traceback: str) -> None:
+    def send_error(self, error: BaseException, trace: str) -> None:
         self.failed = True
         try:
             value = str(error)
         except Exception:
             value = object.__repr__(error)
-        self.send(messages.error(type(error).__name__, value, traceback))
+        self.send(messages.error(type(error).__name__, value, trace))
 
     def on_interrupt(self, *_: object) -> None:
         # It must not leave half a line. The keeper repeats an interrupt that is missed.
@@ -134,9 +136,18 @@ def apply_environment(changes: bytes) -> None:
             os.environb.pop(name, None)
 
 
+def reopen_streams() -> None:
+    """One cell that closes them, as dropping a wrapper of their buffer does, must not fail all."""
+    for fd, name in (1, "stdout"), (2, "stderr"):
+        if getattr(getattr(sys, name), "closed", False):
+            stream = io.TextIOWrapper(io.FileIO(fd, "w", closefd=False), write_through=True)
+            setattr(sys, name, stream)
+
+
 def run_cell(shell: Shell, code: str) -> None:
     answers = shell.answers
     answers.failed = False
+    reopen_streams()
     importlib.invalidate_caches()
     try:
         answers.interruptible = True
@@ -146,9 +157,9 @@ def run_cell(shell: Shell, code: str) -> None:
     except KeyboardInterrupt as interrupt:
         answers.interruptible = False
         error = interrupt
-    # Some errors, such as an unknown magic, come without a traceback.
+    # Some errors, such as an unknown magic, do not reach _showtraceback().
     if error is not None and not answers.failed:
-        answers.send_error(error, "")
+        answers.send_error(error, "".join(traceback.format_exception(error)))
     with contextlib.suppress(Exception):
         sys.stdout.flush()
         sys.stderr.flush()

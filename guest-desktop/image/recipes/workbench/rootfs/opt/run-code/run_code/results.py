@@ -32,7 +32,8 @@ def plain(value: Any, strict: bool = False) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
-        return {str(plain(key)): plain(item, strict) for key, item in value.items()}
+        return {str(key if isinstance(key, tuple) else plain(key)): plain(item, strict)
+                for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [plain(item, strict) for item in value]
     if is_a(value, "numpy", "datetime64"):
