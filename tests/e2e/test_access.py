@@ -21,8 +21,11 @@ from harness.server import ROOT, ApiError, Client, Control, serving, wait_until
 ROLES = ["agent", "viewer", "operator", "auditor", "admin"]
 OWNER = "owner"
 SECRET_VALUE = "the-value-of-the-secret"
+FOREIGN = re.compile(r" /(browserbase/|e2b/|files|sandboxes|v2/|process\.|filesystem\.)")
+E2B_CODES = {400: "bad_request", 401: "unauthorized", "unauthenticated": "unauthorized",
+             403: "forbidden", 404: "not_found", 422: "unsupported"}
 UNDOCUMENTED = {"GET /", "GET /console", "POST /v1/fleet/call",
-                *(route for route in ROUTES if " /browserbase/" in route)}
+                *(route for route in ROUTES if FOREIGN.search(route))}
 
 
 class World:
@@ -65,6 +68,7 @@ class World:
         self.session = owner.create(policy="asking", width=800, height=720)
         self.vm = self["another agent"].client.create(isolation="emulated")
         self.foreign = self["agent of other"].client.create(width=640, height=480)
+        self.sandbox = self["agent of other"].client.create(width=640, height=480)
         for name, session in [("the session", self.session), ("another session", self.vm)]:
             for role, client in [
                     ("agent", session.client),
@@ -89,7 +93,8 @@ class World:
 
         self.things = {
             "session": of(session), "vm": of(self.vm), "replay": of(self.ended),
-            "foreign": of(self.foreign), "approval": of(session, self.ask()),
+            "foreign": of(self.foreign), "sandbox": of(self.sandbox),
+            "approval": of(session, self.ask()),
             "snapshot": of(self.vm, self.vm.call("snapshot")["id"]),
             "policy": Thing("crm-rules"), "secret": Thing("crm-key"), "profile": Thing("mail"),
             "extension": Thing(approve(self.admin, "helper", files_of())["name"]),
@@ -157,6 +162,8 @@ def world(tmp_path_factory, site_authority):
 # The doors. Each gives "ok" or an error's code, and the text of the answer.
 
 def outcome(answer):
+    if answer.keys() == {"code", "message"}:
+        return E2B_CODES.get(answer["code"], answer["code"]), json.dumps(answer)
     error = answer if "statusCode" in answer else answer.get("error")  # the first is Browserbase's
     return error.get("data", error)["code"] if error else "ok", json.dumps(answer)
 
@@ -168,6 +175,8 @@ def address(caller, path, query=""):
 def request(caller, verb, path, query="", **options):
     with caller.client.request(verb, address(caller, path, query), stream=True,
                                **options) as response:
+        if not response.ok and response.headers["Content-Type"].startswith("text/plain"):
+            return E2B_CODES.get(response.status_code), response.text  # the code interpreter's
         if not response.ok:
             return outcome(response.json())
         endless = response.headers["Content-Type"] == "text/event-stream"
@@ -341,9 +350,8 @@ def test_every_route_and_method_has_a_rule(world):
     assert {route for route, each in operations.items()
             if "x-method" not in each} | UNDOCUMENTED == set(ROUTES)
     # A route with no summary is in no document. One more entry serves all the methods.
-    tables = [table for path in ROOT.glob("server/daemon/**/*.c") if "e2b" not in path.parts
-              for table in re.findall(r"struct route \w+\[\] = (.*?)^};", path.read_text(),
-                                      re.M | re.S)]
+    tables = [table for path in ROOT.glob("server/daemon/**/*.c") for table in
+              re.findall(r"struct route \w+\[\] = (.*?)^};", path.read_text(), re.M | re.S)]
     entries = [entry for table in tables for entry in re.findall(r"^    ([^ /].*)", table, re.M)]
     assert len(entries) - entries.count("{0},") == len(ROUTES) + 1
 

@@ -17,6 +17,7 @@ DRIVE = {"agent", "operator", "admin"}
 WATCH = DRIVE | {"viewer"}
 ANY = WATCH | {"auditor"}
 PUBLIC = None
+SIGNED = set()  # it takes no token, but only what the server has signed for one thing
 
 
 @dataclasses.dataclass
@@ -86,7 +87,7 @@ class Rule:
         """The answers that are right. Where there are two reasons to refuse, either will do."""
         if self.roles is PUBLIC:
             return {self.gives}
-        if not caller.role:
+        if not caller.role or self.roles is SIGNED:
             return {"unauthorized"}
         reasons = set()
         if not {caller.role, *caller.more_roles} & self.roles or caller.trespasses or (
@@ -100,6 +101,7 @@ class Rule:
 SESSION = "/v1/sessions/{id}"
 REPLAY = "/v1/replays/{id}"
 BROWSERBASE = "/browserbase/v1"
+SANDBOX = "/e2b/sandboxes/{id}"
 SECRET = {"value": "another", "host": "crm.test", "header": "X-Key"}
 
 # They are tried in this order.
@@ -255,6 +257,49 @@ ROUTES = {
     **{f"{verb} {BROWSERBASE}/agents": Rule(PUBLIC, gives="unsupported")
        for verb in ("GET", "POST", "PUT", "PATCH", "DELETE")},
 
+    **{f"POST /e2b{version}/sandboxes": Rule(ACT, body={"mcp": {"time": {}}}, gives="unsupported")
+       for version in ("", "/v2")},
+    "GET /e2b/sandboxes": Rule(ACT),
+    "GET /e2b/v2/sandboxes": Rule(ACT),
+    "GET /e2b/sandboxes/metrics": Rule(ACT, gives="unsupported"),
+    f"GET {SANDBOX}": Rule(ACT, "session"),
+    f"GET {SANDBOX}/metrics": Rule(ACT, "session"),
+    f"POST {SANDBOX}/connect": Rule(ACT, "session", body={"timeout": 1}),
+    "POST /e2b/v2/sandboxes/{id}/connect": Rule(ACT, "session", body={"timeout": 1}),
+    # These bodies are wrong, so that the session stays as the other rules need it.
+    **{route: Rule(ACT, "session", body={"no_such_field": 1}, gives="bad_request") for route in [
+        f"PUT {SANDBOX}/network", *(f"POST {SANDBOX}/{action}" for action in
+                                    "resume pause timeout refreshes fork snapshots".split())]},
+    f"DELETE {SANDBOX}": Rule(ACT, "sandbox", once=True),
+    "GET /e2b/snapshots": Rule(ACT),
+    "GET /e2b/templates/aliases/default": Rule(ACT),
+    "DELETE /e2b/templates/default": Rule(ACT, only=unbound, gives="unsupported"),
+    "GET /e2b/volumes": Rule(ACT),
+    "POST /e2b/volumes": Rule(ACT, only=granted, body={"name": "kept-by-e2b"}, once=True),
+    "GET /e2b/volumes/{name}": Rule(ACT, "volume", only=granted),
+    "DELETE /e2b/volumes/kept-by-e2b": Rule(ACT, only=granted, once=True),
+    **dict.fromkeys([
+        *(f"{verb} /e2b/volumecontent/kept-files/{what}" for what, verbs in
+          [("path", "GET PATCH DELETE"), ("dir", "GET POST"), ("file", "GET PUT")]
+          for verb in verbs.split()),
+        "POST /e2b/execute", "GET /e2b/contexts", "POST /e2b/contexts",
+        "DELETE /e2b/contexts/python", "POST /e2b/contexts/python/restart",
+        "GET /e2b/health", "GET /e2b/files", "POST /e2b/files", "GET /files", "POST /files",
+        *(f"POST /e2b/process.Process/{name}" for name in
+          "Start Connect List Update SendInput StreamInput SendSignal CloseStdin".split()),
+        *(f"POST /e2b/filesystem.Filesystem/{name}" for name in
+          "Stat MakeDir Move ListDir Remove WatchDir CreateWatcher GetWatcherEvents "
+          "RemoveWatcher".split()),
+    ], Rule(SIGNED)),
+    "OPTIONS /files": Rule(PUBLIC),
+    "DELETE /e2b/templates/tags": Rule(PUBLIC, gives="unsupported"),
+    **{f"{verb} /e2b/teams": Rule(PUBLIC, gives="unsupported")
+       for verb in ("GET", "POST", "PUT", "PATCH", "DELETE")},
+    # From clients that have the address without /e2b.
+    **dict.fromkeys(["POST /sandboxes", "GET /v2/sandboxes", "POST /v2/sandboxes",
+                     "POST /process.Process/Start", "POST /filesystem.Filesystem/Stat"],
+                    Rule(PUBLIC, gives="bad_request")),
+
     f"DELETE {SESSION}": Rule(DRIVE, "session", once=True),
 }
 
@@ -327,7 +372,7 @@ METHODS = {
     "fork": method(DRIVE, gives="unsupported"),
     "save_volumes": method(DRIVE, gives="not_found"),
     "extend": Rule(DRIVE, "session", only=unbound, body={"ttl_s": 3000}),
-    "firewall": Rule(DRIVE, "session", only=unbound),
+    "firewall": Rule(DRIVE, "session", only=unbound, body={}),
 }
 NOT_IN_A_BATCH = {"batch", "anthropic", "openai", "gemini", "takeover", "handback", "pause",
                   "resume", "reset", "snapshot", "fork", "save_volumes", "firewall"}

@@ -7,7 +7,7 @@
 #include "server/daemon/e2b/errors.h"
 #include "server/daemon/e2b/rpc.h"
 #include "server/daemon/e2b/sandbox.h"
-#include "server/daemon/http/http.h"
+#include "server/daemon/http/request.h"
 #include "server/daemon/ports/ports.h"
 
 static bool authenticate_rpc(void *owner, struct request *request, const char *secret,
@@ -53,12 +53,12 @@ static void refuse(struct e2b *e2b, struct request *request, const struct error 
 
 static void refuse_operation(void *owner, struct request *request)
 {
-    const char *path = request_part(request, "rest");
+    const char *path = request->path + strlen(E2B);
     size_t i = 0;
     while (!strstr(path, ALTERNATIVES[i][0]))
         i++;
     refuse(owner, request,
-           ERROR(ERROR_UNSUPPORTED, "Deskbox lacks this operation on /%.100s: %s", path,
+           ERROR(ERROR_UNSUPPORTED, "Deskbox lacks this operation on %.100s: %s", path,
                  ALTERNATIVES[i][1]));
 }
 
@@ -74,6 +74,11 @@ static void refuse_address(void *owner, struct request *request)
     {                                                                                  \
         verb, pattern, ROLES_PUBLIC, handler, BODY_STREAM, .dialect = &E2B_API_DIALECT \
     }
+
+static const struct route FIRST_ROUTES[] = {
+    REFUSAL("DELETE", E2B "/templates/tags", refuse_operation), /* "tags" names no template */
+    {0},
+};
 
 static const struct route LAST_ROUTES[] = {
     E2B_GUEST("GET", "/health", check_health, BODY_NONE),
@@ -92,9 +97,9 @@ static const struct route LAST_ROUTES[] = {
 
 void e2b_add_routes(struct http *http, struct e2b *e2b)
 {
-    static const struct route *const TABLES[] = {e2b_process_routes, e2b_file_routes,
-                                                 e2b_control_routes, e2b_volume_routes,
-                                                 e2b_code_routes,    LAST_ROUTES};
+    static const struct route *const TABLES[] = {
+        FIRST_ROUTES,      e2b_process_routes, e2b_file_routes, e2b_control_routes,
+        e2b_volume_routes, e2b_code_routes,    LAST_ROUTES};
     for (size_t i = 0; i < ARRAY_SIZE(TABLES); i++)
         http_add_routes(http, TABLES[i], e2b);
     if (e2b->ports) /* not when the routes are only being listed */
