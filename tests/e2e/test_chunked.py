@@ -11,7 +11,7 @@ import ssl
 import threading
 
 import pytest
-from harness import processes
+from harness import e2b, processes
 from harness.capped import KIB, MIB, connect, limited, memory_cap
 from harness.extensions import files_of, zip_of
 from harness.server import refused, wait_until
@@ -152,6 +152,13 @@ def processor_s(server):
     return sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
 
 
+def outlast_a_silent_client(server):
+    """It is dropped, which shows that the test's other connection has waited as long."""
+    with connect(server) as silent:
+        silent.sendall(head(server.admin, "POST /v1/tokens") + chunk(b"{"))
+        assert silent.recv(1) == b""
+
+
 def digest(mib):
     return hashlib.sha256(BLOCK * mib).hexdigest()
 
@@ -164,11 +171,8 @@ def test_a_long_file_waits_for_approval_in_bounded_memory(strict):
             connection, session.client, f"{session.path}/files?path=long", 120))
         sender.start()
         approval, = strict.pending(session)
-        # This one is dropped for its silence, which shows that the other has waited as long.
         before = processor_s(strict)
-        with connect(strict) as silent:
-            silent.sendall(head(session.client, f"POST {session.path}/exec") + chunk(b"{"))
-            assert silent.recv(1) == b""
+        outlast_a_silent_client(strict)
         assert sender.is_alive() and processor_s(strict) - before < 0.3
         strict.operator.http.close()
         strict.decide(approval, "allow")
@@ -193,6 +197,27 @@ def test_limits_of_size_and_time(strict):
     result = session.client.checked("POST", f"{session.path}/exec", data=iter([long_call]))
     assert result.json()["stdout"] == "done\n"
     strict.admin.delete(session.path)
+
+
+@pytest.mark.slow
+def test_a_commands_input_may_be_silent_for_long(strict):
+    def send(message):
+        connection.sendall(chunk(e2b.frame(message)))
+
+    with e2b.Sandbox(strict, strict.admin.token) as sandbox, connect(strict) as connection:
+        sandbox.http.headers["Connection"] = "close"
+        events = sandbox.stream("process.Process/Start",
+                                e2b.frame(e2b.start_request("head -c 4") | {"stdin": True}))
+        pid = next(events)["event"]["start"]["pid"]
+        connection.sendall(head(
+            strict.admin, "POST /e2b/process.Process/StreamInput", "Transfer-Encoding: chunked",
+            "Content-Type: application/connect+json",
+            f"X-Access-Token: {sandbox.info['envdAccessToken']}"))
+        send({"start": {"process": {"pid": pid}}})
+        for _ in range(2):
+            outlast_a_silent_client(strict)
+        send({"data": {"input": {"stdin": "bGF0ZQ=="}}})
+        assert {"data": {"stdout": "bGF0ZQ=="}} in [message["event"] for message in events]
 
 
 @pytest.mark.slow

@@ -38,6 +38,17 @@ static struct request *begin_request(struct lws *wsi)
     return request;
 }
 
+static int on_request(struct lws *wsi)
+{
+    struct request *request = begin_request(wsi);
+    router_on_headers(request);
+    if (!request->intake.unreadable)
+        return 0;
+    /* The refusal goes now, since 4.3 hangs up at a body that it does not expect. */
+    response_on_writable(request);
+    return -1;
+}
+
 /* libwebsockets wants its answer now: 0 to upgrade, or -1 to hang up. */
 static int on_upgrade(struct lws *wsi, const char *protocol)
 {
@@ -76,10 +87,7 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
         http_connection_open(listener_of(wsi)->connections, wsi);
         return 0;
     case LWS_CALLBACK_HTTP:
-        if (request)
-            return -1;
-        router_on_headers(begin_request(wsi));
-        return 0;
+        return request ? -1 : on_request(wsi);
     case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
         return request ? -1 : on_upgrade(wsi, data);
     case LWS_CALLBACK_HTTP_BODY:
