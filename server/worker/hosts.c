@@ -273,9 +273,9 @@ void hosts_accept_open(struct worker *worker, struct stream *stream, json_t *hea
     struct error err;
     struct job *job = open_port(hosts, number, actor, &err);
     if (!job) {
-        events_note(
-            worker->events, "port.denied", actor,
-            json_pack("{ss si so}", "id", "", "port", number, "message", json_lossy_text(err.message)));
+        events_note(worker->events, "port.denied", actor,
+                    json_pack("{ss si so}", "id", "", "port", number, "message",
+                              json_lossy_text(err.message)));
         stream_fail(stream, &err);
         return;
     }

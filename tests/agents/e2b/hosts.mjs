@@ -138,7 +138,7 @@ supported("Sandbox.create({ network: { maskRequestHost } })", "is the Host", asy
 
 // The stream
 
-const WATCHING = "The stream is the live view, for watching only. People act by a takeover.";
+const WATCHING = "The stream is the live view. To use its mouse and keyboard, a person takes over.";
 
 async function createDesktop(options) {
   const desktop = await Desktop.create({ resolution: [800, 600], ...options });
