@@ -12,8 +12,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define TREE_MAX (256 * KIB)
@@ -42,6 +44,16 @@ struct request {
     struct child mover;
 };
 
+/* Such a file's size says nothing about its contents. And through /proc/self, this process would
+ * show more of itself than a command may see. */
+static bool is_the_kernels(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 &&
+           (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+            system.f_type == CGROUP2_SUPER_MAGIC);
+}
+
 static bool open_file(struct request *request, struct error *err)
 {
     struct stat status;
@@ -50,6 +62,10 @@ static bool open_file(struct request *request, struct error *err)
         return path_error(err, "read", request->path);
     if (!S_ISREG(status.st_mode))
         return error_set(err, ERROR_BAD_REQUEST, "%.300s is not a regular file", request->path);
+    if (is_the_kernels(request->fd))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%.300s is made by the kernel as it is read; use a command such as cat",
+                         request->path);
     request->size = (uint64_t)status.st_size;
     return request->size <= LIMIT_FILE ||
            error_set(err, ERROR_TOO_LARGE, "%.300s is larger than 2 GiB; split it", request->path);

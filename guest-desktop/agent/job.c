@@ -17,6 +17,8 @@
 enum {
     JOBS_MAX = 256, /* with those that only left something running */
     KILL_INTERVAL_MS = 20,
+    LINGER_INTERVAL_MS = 250,
+    LINGER_INTERVALS_MAX = 8,
 };
 
 struct job {
@@ -33,11 +35,14 @@ struct job {
     struct pipe *in; /* a standard input that is open; a terminal's is `out` */
     bool closing_input, lost_input;
 
-    struct timer timeout, killer, disposal;
+    struct timer timeout, killer, linger, disposal;
     uint64_t held_timeout_ms;
     bool person, held, killed, timed_out;
     bool spares_detached; /* a cancel kills only the command's process group */
     int exit_code, exit_signal;
+    bool exited; /* the command's own process */
+    bool paused, heard;
+    unsigned lingered;
     bool concluded; /* on_exit or on_failed has been called */
 };
 
@@ -54,6 +59,7 @@ static void job_free(void *owner)
     job->jobs->count--;
     timer_free(&job->timeout);
     timer_free(&job->killer);
+    timer_free(&job->linger);
     timer_free(&job->disposal);
     free(job->program);
     free(job->cwd);
@@ -95,6 +101,7 @@ struct process_table job_processes(const struct job *job)
 
 static void job_output(struct job *job, enum channel channel, const uint8_t *data, size_t size)
 {
+    job->heard = true;
     if (job->ops)
         job->ops->on_output(job->owner, channel, data, size);
 }
@@ -111,6 +118,7 @@ static void on_stderr(void *owner, const uint8_t *data, size_t size)
 
 void job_pause_output(struct job *job, bool paused)
 {
+    job->paused = paused;
     pipe_set_paused(job->out, paused);
     pipe_set_paused(job->err, paused);
 }
@@ -215,7 +223,7 @@ void job_signal(const struct job *job, int number)
 void job_signal_own(const struct job *job, int number, bool group)
 {
     /* Once it has exited, its pid may be another's. */
-    if (job->pid > 0 && !job->concluded)
+    if (job->pid > 0 && !job->exited)
         kill(group ? -job->pid : job->pid, number);
 }
 
@@ -266,8 +274,9 @@ static void job_conclude(struct job *job)
 {
     if (job->concluded)
         return;
-    job->concluded = true;
+    job->exited = job->concluded = true;
     timer_stop(&job->timeout);
+    timer_stop(&job->linger);
     pipe_free(STEAL(job->in));
     job_collect_output(job);
     if (job->ops)
@@ -285,10 +294,47 @@ static void job_fail(struct job *job, const struct subreaper_report *report)
     else
         error_set(&err, report->step == LAUNCH_EXEC ? ERROR_BAD_REQUEST : ERROR_GUEST_FAILED,
                   "cannot run %s: %s", job->program, why);
-    job->concluded = true;
+    job->exited = job->concluded = true;
     pipe_free(STEAL(job->in));
     if (job->ops)
         job->ops->on_failed(job->owner, &err);
+}
+
+static bool output_is_open(const struct job *job)
+{
+    return !pipe_ended(job->out) || !pipe_ended(job->err);
+}
+
+static void on_output_end(void *owner)
+{
+    struct job *job = owner;
+    if (timer_running(&job->linger) && !output_is_open(job))
+        timer_start(&job->linger, 0);
+}
+
+static void on_linger(void *owner)
+{
+    struct job *job = owner;
+    bool busy = job->heard || job->paused;
+    job->heard = false;
+    if (busy && output_is_open(job) && ++job->lingered < LINGER_INTERVALS_MAX)
+        timer_start(&job->linger, LINGER_INTERVAL_MS);
+    else if (!job->killed)
+        job_conclude(job);
+}
+
+/* A shell does not wait for a filter such as `> >(tee log)`, which may have the last of its output.
+ * A server that was left running holds the pipes too, so the wait for their end is short. */
+static void job_linger(struct job *job)
+{
+    bool is_command = job->kind == JOB_FOREGROUND || job->kind == JOB_BACKGROUND;
+    timer_stop(&job->timeout);
+    job_collect_output(job);
+    job->heard = false;
+    if (is_command && output_is_open(job))
+        timer_start(&job->linger, LINGER_INTERVAL_MS);
+    else
+        job_conclude(job);
 }
 
 static void on_reports(void *owner, const uint8_t *data, size_t size)
@@ -302,8 +348,9 @@ static void on_reports(void *owner, const uint8_t *data, size_t size)
         } else if (report.kind == SUBREAPER_EXITED) {
             job->exit_code = report.value;
             job->exit_signal = report.signal;
+            job->exited = true;
             if (!job->killed)
-                job_conclude(job);
+                job_linger(job);
         } else {
             job->pid = report.value;
             if (job->ops && job->ops->on_started)
@@ -357,7 +404,7 @@ void jobs_hold(struct jobs *jobs, bool held)
         if (held && timer_running(&job->timeout)) {
             job->held_timeout_ms = uv_timer_get_due_in(job->timeout.handle) + 1;
             timer_stop(&job->timeout);
-        } else if (!held && job->held_timeout_ms > 0 && !job->concluded) {
+        } else if (!held && job->held_timeout_ms > 0 && !job->exited) {
             job_set_timeout(job, job->held_timeout_ms);
         }
     }
@@ -383,8 +430,8 @@ struct process_table jobs_held_processes(const struct jobs *jobs)
 static struct job *job_new(struct jobs *jobs, struct job_io *io, int reports)
 {
     static const struct pipe_ops REPORT_OPS = {.on_data = on_reports, .on_end = on_subreaper_gone};
-    static const struct pipe_ops OUT_OPS = {.on_data = on_stdout, .on_drain = on_drain};
-    static const struct pipe_ops ERR_OPS = {.on_data = on_stderr};
+    static const struct pipe_ops OUT_OPS = {on_stdout, on_output_end, on_drain};
+    static const struct pipe_ops ERR_OPS = {on_stderr, on_output_end};
     static const struct pipe_ops IN_OPS = {.on_drain = on_drain};
     struct job *job = NEW(struct job);
     *job = (struct job){
@@ -402,6 +449,7 @@ static struct job *job_new(struct jobs *jobs, struct job_io *io, int reports)
     }
     timer_init(&job->timeout, jobs->loop, on_timeout, job);
     timer_init(&job->killer, jobs->loop, on_killer, job);
+    timer_init(&job->linger, jobs->loop, on_linger, job);
     timer_init(&job->disposal, jobs->loop, job_free, job);
     TAILQ_INSERT_TAIL(&jobs->all, job, in_jobs);
     jobs->count++;

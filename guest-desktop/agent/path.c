@@ -77,13 +77,17 @@ char *path_tidy(const char *path)
     return xstrdup(tidy.length ? buffer_text(&tidy) : "/");
 }
 
-static bool is_free_at_the_top(const char *tidy)
+static bool is_free_for_user(const char *tidy)
 {
     static const char *const FOLDERS[] = {GUEST_SYSTEM_FOLDERS};
     for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++)
         if (text_equal(tidy, FOLDERS[i]))
             return false;
-    return !strchr(tidy + 1, '/') && tidy[1] != '.';
+    const char *name = text_after(tidy, "/mnt/") ?: text_after(tidy, "/srv/") ?: tidy + 1;
+    AUTO_FREE char *parent = xstrndup(tidy, (size_t)(name - tidy));
+    /* Whoever could change the parent could swap the new folder before it gets its owner. */
+    struct stat status;
+    return !strchr(name, '/') && *name != '.' && stat(parent, &status) == 0 && status.st_uid == 0;
 }
 
 bool path_make_folder(const char *path)
@@ -93,9 +97,10 @@ bool path_make_folder(const char *path)
     if (errno != EACCES || geteuid() != account_user.uid)
         return false;
     AUTO_FREE char *tidy = path_tidy(path);
-    errno = EACCES;
-    if (!is_free_at_the_top(tidy))
+    if (!is_free_for_user(tidy)) {
+        errno = EACCES;
         return false;
+    }
     account_assume(&account_root);
     bool made = mkdir(tidy, 0755) == 0 && lchown(tidy, account_user.uid, account_user.uid) == 0;
     int cause = errno;

@@ -21,7 +21,7 @@ char *path_from_head(const json_t *head, struct error *err);
 char *path_from_member(const json_t *head, const char *member, struct error *err);
 /* An absolute path without ".", ".." or needless slashes. */
 char *path_tidy(const char *path);
-/* Like mkdir(), in a task. `user` also gets a new folder at the top, such as /workspace, as it
+/* Like mkdir(), in a task. `user` also gets a new folder at the top, in /mnt or in /srv, as it
  * would by mounting a volume there. Fails with errno set. */
 bool path_make_folder(const char *path);
 /* Fails if links lead `path` out of `folder`, which may be NULL for anywhere. Without `follow`, its

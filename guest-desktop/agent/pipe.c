@@ -111,6 +111,11 @@ bool pipe_write(struct pipe *pipe, const void *data, size_t size)
     return false;
 }
 
+bool pipe_ended(const struct pipe *pipe)
+{
+    return !pipe || pipe->ended;
+}
+
 bool pipe_broken(const struct pipe *pipe)
 {
     return pipe->broken;

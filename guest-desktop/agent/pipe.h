@@ -24,6 +24,9 @@ struct pipe *pipe_new(uv_loop_t *loop, int fd, const struct pipe_ops *ops, void 
 void pipe_free(struct pipe *pipe);
 int pipe_fd(const struct pipe *pipe);
 
+/* Whether all that will ever arrive has been reported. */
+bool pipe_ended(const struct pipe *pipe);
+
 /* False if some of it is queued: stop writing until on_drain. */
 bool pipe_write(struct pipe *pipe, const void *data, size_t size);
 /* Whether something that was written has been dropped, because nobody reads. */

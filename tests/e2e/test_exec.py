@@ -91,6 +91,21 @@ def test_cancel_ends_the_whole_tree(session):
     wait_until(lambda: sleepers(session, 92) == [])
 
 
+def test_output_that_passes_through_a_filter_is_not_lost(session):
+    filtered = "exec > >(tee /tmp/log) 2> >(sort -r >&2); seq 2; seq 2 >&2; exit 3"
+    waited = session.call("process", process=start(session, filtered), action="wait")
+    for result in session.call("exec", command=filtered), waited:
+        assert (result["stdout"], result["stderr"], result["exit_code"]) == ("1\n2\n", "2\n1\n", 3)
+
+
+@pytest.mark.slow
+def test_a_command_ends_though_what_it_left_behind_never_stops_printing(session):
+    result = session.call("exec", command="while echo more; do sleep 0.1; done & echo $! >&2",
+                          timeout_ms=1000)
+    session.run(f"kill {result['stderr']}")
+    assert (result["exit_code"], result["timed_out"]) == (0, False)
+
+
 def test_what_a_command_leaves_behind_lives_on_and_may_still_print(session):
     assert session.run("(until [ -e /tmp/now ]; do sleep 0.05; done; seq 100000 && "
                        "echo alive >/tmp/late) & echo done") == "done\n"

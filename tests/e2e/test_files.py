@@ -88,6 +88,12 @@ def test_a_recursive_delete_keeps_to_its_folder_and_admits_to_half(session):
     assert "tree" not in listing(session, "~")
 
 
+@pytest.mark.parametrize("path", ["/proc/loadavg", "/proc/self/maps"])
+def test_a_file_of_the_kernels_is_not_passed_off_as_empty(session, path):
+    with refused("bad_request", "such as cat"):
+        session.read(path)
+
+
 def test_files_have_the_permissions_of_user(session):
     for path in "/etc/shadow", "/home/browser/profile/Default/Preferences", "/var/spool/deskbox":
         with refused("forbidden", "Permission denied"):

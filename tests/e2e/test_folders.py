@@ -78,8 +78,11 @@ def test_user_gets_a_new_folder_at_the_top_unless_it_is_the_systems(session):
     session.call("folder_create", path="/workspace")
     session.write("/app/src/main", b"")
     session.call("edit", path="/code/main", text="")
-    assert session.run("stat -c %U /workspace /app /app/src /code").split() == ["user"] * 4
-    for path in "/libx32", "/tmp/../libx32/", "/.hidden", "/opt/new":
+    session.write("/mnt/data/table", b"")
+    session.write("/srv/site/page", b"")
+    assert session.run("stat -c %U /workspace /app /app/src /code /mnt/data /srv/site"
+                       ).split() == ["user"] * 6
+    for path in "/libx32", "/tmp/../libx32/", "/.hidden", "/opt/new", "/mnt/../etc/new":
         with refused("forbidden", "Permission denied"):
             session.call("folder_create", path=path)
     with refused("forbidden", "Permission denied"):
