@@ -126,6 +126,7 @@ static void op_freeze(struct agent *agent, struct stream *stream, const json_t *
 static void op_thaw(struct agent *agent, struct stream *stream, const json_t *head)
 {
     shell_free(STEAL(agent->persons_shell));
+    backgrounds_forget_private(&agent->backgrounds);
     watches_set_taken_over(&agent->watches, false);
     freezer_thaw(&agent->freezer, stream);
 }

@@ -35,6 +35,7 @@ struct background {
     json_t *summary, *tag;
     json_t *details; /* what it was started with, until it exits */
     bool terminal, as_root;
+    bool private; /* it was started in a private takeover */
     struct job *job;
 
     struct buffer out, err;
@@ -129,6 +130,8 @@ static void on_failed(void *owner, const struct error *err)
 {
     struct background *background = owner;
     waiters_fail(&background->starters, err);
+    waiters_fail(&background->writers, err);
+    waiters_fail(&background->stoppers, err);
     followers_close(&background->followers, err);
     background_free(background);
 }
@@ -186,6 +189,20 @@ static void on_gone(void *owner)
     waiters_close(&background->killers, background_status(background));
 }
 
+void backgrounds_forget_private(struct backgrounds *backgrounds)
+{
+    struct background *background;
+    TAILQ_FOREACH_SAFE(background, &backgrounds->all, in_all) {
+        if (!background->private)
+            continue;
+        /* Nobody could type to it again. */
+        if (background->terminal)
+            job_kill(background->job);
+        job_close_input(background->job);
+        on_failed(background, ERROR(ERROR_CANCELLED, "control was handed back"));
+    }
+}
+
 /* A command whose end somebody has seen is forgotten first. */
 static bool backgrounds_make_room(struct backgrounds *backgrounds, struct error *err)
 {
@@ -237,6 +254,7 @@ void background_exec(struct backgrounds *backgrounds, struct stream *stream, con
                   json_object_get(head, "argv"), "cwd", json_object_get(head, "cwd"), "env",
                   json_object_get(head, "own_env"));
     background->as_root = text_equal(json_get_string(head, "user", NULL), "root");
+    background->private = json_get_boolean(head, "private", false);
     background->followers = (struct followers){background->job, background_status, background};
     snprintf(background->id, sizeof(background->id), "p%u", ++backgrounds->last_number);
     TAILQ_INIT(&background->starters);
@@ -374,10 +392,16 @@ static struct background *backgrounds_find(const struct backgrounds *backgrounds
     return NULL;
 }
 
-/* Whoever types to root's command is root. */
+/* Whoever types to root's command is root. And a terminal's echo goes to its followers, also while
+ * the command is frozen. */
 static bool background_allows_input(const struct background *background, const json_t *head,
                                     struct error *err)
 {
+    if (json_get_boolean(head, "private", false) && !background->private &&
+        job_shows_input(background->job))
+        return error_set(err, ERROR_WRONG_STATE,
+                         "that terminal would show the agent what is typed; in a private takeover "
+                         "it takes input only at a prompt for a password");
     return !background->as_root || json_get_boolean(head, "may_be_root", false) ||
            error_set(err, ERROR_FORBIDDEN,
                      "that command runs as root, so input to it is for admins, unless the policy "
@@ -394,7 +418,9 @@ static bool background_take_input(struct background *background, const json_t *h
     if (closes && background->terminal)
         return error_set(err, ERROR_BAD_REQUEST,
                          "a terminal's input cannot be closed; send Ctrl+D, the byte 4");
-    if (size > 0 && (background->exited || !job_takes_input(job)))
+    if (size > 0 && background->exited)
+        return error_set(err, ERROR_BAD_REQUEST, "the command has ended, and its input with it");
+    if (size > 0 && !job_takes_input(job))
         return error_set(
             err, ERROR_BAD_REQUEST,
             "the command's standard input is closed, or was not kept open at its start");

@@ -12,5 +12,7 @@ struct backgrounds {
 };
 
 void backgrounds_init(struct backgrounds *backgrounds, struct jobs *jobs);
+/* Forgets the commands of a private takeover, with their output. Those on a terminal are killed. */
+void backgrounds_forget_private(struct backgrounds *backgrounds);
 void background_exec(struct backgrounds *backgrounds, struct stream *stream, const json_t *head);
 void background_process(struct backgrounds *backgrounds, struct stream *stream, const json_t *head);

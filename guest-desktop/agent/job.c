@@ -198,6 +198,11 @@ void job_resize(const struct job *job, const json_t *size)
         job_io_resize(pipe_fd(job->out), size);
 }
 
+bool job_shows_input(const struct job *job)
+{
+    return job->kind == JOB_TERMINAL && job->out && !job_io_hides_input(pipe_fd(job->out));
+}
+
 bool job_take_message(struct job *job, const uint8_t *message, size_t size)
 {
     if (size < 2)

@@ -89,6 +89,8 @@ void job_close_input(struct job *job);
 /* For terminals. The first takes a message of a `pty` stream, and answers as job_write() does. */
 bool job_take_message(struct job *job, const uint8_t *message, size_t size);
 void job_resize(const struct job *job, const json_t *size);
+/* Whether it has a terminal that is not at a prompt for a password. */
+bool job_shows_input(const struct job *job);
 
 /* A shell that only waits for its next command does not count. */
 bool jobs_have_processes(const struct jobs *jobs);

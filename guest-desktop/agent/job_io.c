@@ -96,3 +96,10 @@ void job_io_resize(int terminal, const json_t *size)
     };
     ioctl(terminal, TIOCSWINSZ, &window);
 }
+
+/* A program that takes single keys, as a line editor does, turns the echo off to give its own. */
+bool job_io_hides_input(int terminal)
+{
+    struct termios modes;
+    return tcgetattr(terminal, &modes) == 0 && (modes.c_lflag & (ICANON | ECHO)) == ICANON;
+}

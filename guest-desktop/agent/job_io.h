@@ -25,3 +25,4 @@ bool job_io_terminal(struct job_io *io, const struct account *account, const jso
 void job_io_close(struct job_io *io);
 
 void job_io_resize(int terminal, const json_t *size);
+bool job_io_hides_input(int terminal);

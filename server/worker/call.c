@@ -306,7 +306,7 @@ static bool is_confirmed(const struct policy *policy, const struct method *metho
            (method->flags & METHOD_AS_EXEC && policy_confirms(policy, "exec"));
 }
 
-static bool needs_confirming(const struct call *call)
+bool call_needs_confirming(const struct call *call)
 {
     const struct policy *policy = call->worker->policy;
     /* What is typed to a running shell is a command. */
@@ -371,7 +371,7 @@ void call_begin(struct call *call)
         return;
     }
     call->phase = CALL_CONFIRMING;
-    if (!needs_confirming(call) || !call_allowed(call, &err) || !call_has_guest(call, &err)) {
+    if (!call_needs_confirming(call) || !call_allowed(call, &err) || !call_has_guest(call, &err)) {
         call_run(call);
         return;
     }

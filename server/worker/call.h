@@ -96,6 +96,8 @@ bool call_allowed(struct call *call, struct error *err);
 bool call_is_driving(const struct call *call);
 /* An admin may act as the guest's root, and so may anyone if the policy has `sudo`. */
 bool call_may_be_root(const struct call *call, struct error *err);
+/* Whether the policy wants an approval that it does not have. */
+bool call_needs_confirming(const struct call *call);
 /* Whether its client, on a control socket or a raw call, is behind with reading. */
 bool call_client_congested(const struct call *call);
 

@@ -3,6 +3,7 @@
 #include "common/crypto.h"
 #include "common/text.h"
 #include "server/worker/clients.h"
+#include "server/worker/control.h"
 #include "server/worker/egress/proxy.h"
 #include "server/worker/masker.h"
 #include "server/worker/secrets.h"
@@ -252,6 +253,12 @@ static void on_close(void *owner, json_t *status, const struct error *err)
         record_with_output(call, status, NULL);
     json_auto_t *result = call->raw_io ? json_incref(status) : with_output(output, status);
     call_on_result(call, result, NULL);
+}
+
+json_t *command_input_terms(const struct call *call)
+{
+    return json_pack("{sb sb}", "may_be_root", call_may_be_root(call, &(struct error){0}),
+                     "private", call->by_person && control_private(call->worker->control));
 }
 
 void command_on_result(void *call, json_t *result, const struct error *err)

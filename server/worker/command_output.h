@@ -18,3 +18,5 @@ enum command_output_flag {
 void command_output_start(struct call *call, const char *op, json_t *params, unsigned flags);
 /* Like call_on_result(), and explains the refusal of an older guest. */
 void command_on_result(void *call, json_t *result, const struct error *err);
+/* What the guest must know of a caller who types to a background command. */
+json_t *command_input_terms(const struct call *call);

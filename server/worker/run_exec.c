@@ -51,8 +51,8 @@ static bool check_process(const struct call *call, const char *action, struct er
 {
     static const struct {
         const char *field, *action;
-    } OWN[] = {{"text", "input"},  {"close", "input"}, {"cols", "resize"},
-               {"rows", "resize"}, {"scope", "kill"},  {"details", "list"}};
+    } OWN[] = {{"text", "input"}, {"close", "input"}, {"cols", "resize"}, {"rows", "resize"},
+               {"scope", "kill"}, {"signal", "kill"}, {"details", "list"}};
     for (size_t i = 0; i < ARRAY_SIZE(OWN); i++)
         if (has(call, OWN[i].field) && !text_equal(action, OWN[i].action))
             return error_set(err, ERROR_BAD_REQUEST, "%s is for the action %s", OWN[i].field,
@@ -85,8 +85,7 @@ static void send_input(struct call *call, json_t *params)
         return;
     }
     json_object_del(params, "text");
-    json_object_set_new(params, "may_be_root",
-                        json_boolean(call_may_be_root(call, &(struct error){0})));
+    json_object_update_new(params, command_input_terms(call));
     call_guest(call, "job", params, &OPS);
     stream_send(call->guest, bytes.data, bytes.length);
     call_set_timer(call, (uint64_t)json_get_integer(params, "timeout_ms", LIMIT_EXEC_DEFAULT_MS),
@@ -183,6 +182,7 @@ void run_exec(struct call *call)
         command_params(call, foreground ? call->worker->limits.exec_default_ms : 0);
     if (!foreground) {
         json_object_set_new(params, "background", json_true());
+        json_object_set_new(params, "private", json_boolean(call->private));
         json_object_set(params, "own_env", json_object_get(call->params, "env"));
     }
     bool is_new = FIRST_GIVEN(call, "follow", "open_stdin", "terminal", "tag", "scope");

@@ -19,6 +19,7 @@ struct terminal {
     struct worker *worker;
     struct waiter waiter;
     struct call *call; /* once it runs */
+    json_t *terms;     /* on which it was attached to a background command */
     struct masker masker;
     struct transcript transcript;
 };
@@ -43,10 +44,36 @@ static void pass_input(struct call *call, struct buffer *input)
     buffer_clear(input);
 }
 
+static void close_unapproved(struct call *call)
+{
+    call_cut_short(call, ERROR(ERROR_POLICY_DENIED, "the policy now confirms terminals; open one "
+                                                    "again, for a person to approve"));
+}
+
+static void close_outdated(struct call *call)
+{
+    call_cut_short(call, ERROR(ERROR_WRONG_STATE, "the policy's `sudo` or the takeover's privacy "
+                                                  "has changed; attach again"));
+}
+
+/* A terminal lasts, so it must not outlast what allowed it. */
+static bool closes_soon(struct call *call)
+{
+    const json_t *terms = terminal_of(call)->terms;
+    json_auto_t *now = terms ? command_input_terms(call) : NULL;
+    if (call_needs_confirming(call))
+        call_set_timer(call, 0, close_unapproved);
+    else if (terms && !json_equal(terms, now))
+        call_set_timer(call, 0, close_outdated);
+    else
+        return false;
+    return true;
+}
+
 static void on_flow(struct call *call)
 {
     struct raw_io *raw_io = call->raw_io;
-    bool frozen = control_held(call->worker->control) && !call->by_person;
+    bool frozen = closes_soon(call) || (control_held(call->worker->control) && !call->by_person);
     if (!frozen)
         pass_input(call, &raw_io->input);
     if (frozen || stream_congested(call->guest))
@@ -112,10 +139,12 @@ void run_terminal(struct call *call)
     json_auto_t *params = json_pack("{sb}", "person", call->by_person);
     json_object_update(params, call->params);
     bool attaches = json_object_get(params, "process");
-    if (attaches)
-        json_object_update_new(params, json_pack("{ss sb}", "action", "attach", "may_be_root",
-                                                 call_may_be_root(call, &(struct error){0})));
     struct terminal *terminal = call->state = terminal_of(call);
+    if (attaches) {
+        terminal->terms = command_input_terms(call);
+        json_object_update(params, terminal->terms);
+        json_object_set_new(params, "action", json_string("attach"));
+    }
     terminal->call = call;
     masker_init(&terminal->masker, call, show, terminal);
     masker_set_terminal(&terminal->masker);
@@ -129,6 +158,7 @@ void run_terminal(struct call *call)
 static void terminal_free(struct terminal *terminal)
 {
     buffer_free(&terminal->raw_io.input);
+    json_decref(terminal->terms);
     free(terminal);
 }
 

@@ -57,6 +57,8 @@ def test_input_that_nobody_will_read_is_an_error(session):
         with refused("bad_request", saying):
             act(session, started, "input", text="lost")
         act(session, started, "kill")
+    with refused("bad_request", "has ended"):
+        act(session, closed, "input", text="lost")
 
     deaf = start(session, "exec sleep 903", open_stdin=True)
     with session.control() as control:
@@ -74,6 +76,7 @@ def test_input_that_nobody_will_read_is_an_error(session):
     ("exec", {"command": "true", "background": True, "cols": 9}, "need terminal"),
     ("exec", {"command": "true", "follow": True}, "needs the control socket"),
     ("process", {"process": "p1", "text": "x"}, "text is for the action input"),
+    ("process", {"process": "p1", "signal": "TERM"}, "signal is for the action kill"),
     ("process", {"process": "p1", "pid": 1}, "only one of"),
     ("process", {"process": "p1", "action": "input"}, "needs text"),
     ("process", {"process": "p1", "action": "input", "text": "*", "encoding": "base64"}, "base64"),
@@ -159,6 +162,61 @@ def test_only_whoever_may_be_root_types_to_root(server, session):
     assert "runs as root" in close_reason(socket)[1]
     act(admin, started, "input", text="admin\n")
     assert act(admin, started, "wait")["stdout"] == "admin\r\ngot admin\r\n"
+
+
+@pytest.mark.slow
+def test_a_private_takeover_leaves_nothing_in_background_commands(server, new_session):
+    session = new_session()
+    person = session.using(server.operator)
+    shown = start(session, "cat", terminal=True)
+    editor = start(session, "PS1=ready exec bash --norc", terminal=True)
+    asking = start(session, "read -rsp ready word; echo ${#word}", terminal=True)
+    for each in editor, asking:
+        wait_until(lambda each=each: "ready" in act(session, each, "output")["stdout"])
+    person.call("takeover")
+    act(person, shown, "input", text="open\n")
+    socket = server.operator.socket(f"{session.path}/pty", process=shown["process"])
+    assert socket.recv() == b"open\r\n"
+
+    person.call("takeover", private=True)
+    assert "attach again" in close_reason(socket)[1]
+    for each in shown, editor:
+        with refused("wrong_state", "would show the agent"):
+            act(person, each, "input", text="canary\n")
+        socket = server.operator.socket(f"{session.path}/pty", process=each["process"])
+        assert "would show the agent" in close_reason(socket)[1]
+    act(person, asking, "input", text="canary\n")
+    own = start(person, "exec sleep 911 # canary", terminal=True, env={"KEY": "canary"})
+    act(person, own, "input", text="canary\n")
+    start(person, "echo canary; cat; exec sleep 912", open_stdin=True)
+    person.call("handback")
+
+    assert act(session, asking, "wait")["stdout"] == "6\r\n"
+    assert len(session.call("process", action="list")["items"]) == 3
+    with refused("not_found"):
+        act(session, own, "output")
+    wait_until(lambda: running(session, "sleep 912") and not running(session, "sleep 911"))
+    assert "canary" not in json.dumps(server.events(session))
+
+
+@pytest.mark.slow
+def test_a_stricter_policy_closes_the_terminals_that_it_would_refuse(server, new_session):
+    session = new_session(policy={"sudo": True})
+    root = start(session, "bash", terminal=True, user="root")
+    attached = session.client.socket(f"{session.path}/pty", process=root["process"])
+    plain = session.client.socket(f"{session.path}/pty")
+    assert attached.recv() and plain.recv()
+    server.admin.put(f"{session.path}/policy", {})
+    assert "attach again" in close_reason(attached)[1]
+    plain.send_binary(b"touch typed\n")
+    wait_until(lambda: "typed" in session.run("ls"))
+    server.admin.put(f"{session.path}/policy", {"confirm": ["exec"]})
+    assert "now confirms" in close_reason(plain)[1]
+
+    approved = session.client.socket(f"{session.path}/pty")
+    server.decide(server.pending(session)[0], "allow")
+    approved.send_binary(b"exit\n")
+    assert close_reason(approved)[0] == 1000
 
 
 def test_login_shell_keeps_its_path(session):
