@@ -31,6 +31,7 @@ bool firewall_parse(struct firewall *firewall, const json_t *document, struct er
     struct section section = section_open(document, "firewall", KNOWN, problems);
     read_list(&firewall->allow, &section, "allow");
     read_list(&firewall->deny, &section, "deny");
+    firewall->has_allow = json_is_array(json_object_get(document, "allow"));
     return section_passed(problems, err);
 }
 
@@ -67,6 +68,5 @@ bool firewall_passes(const struct firewall *firewall, const struct host *host,
 {
     if (list_has(&firewall->allow, host, address))
         return true;
-    return firewall->deny.count ? !list_has(&firewall->deny, host, address)
-                                : firewall->allow.count == 0;
+    return firewall->deny.count ? !list_has(&firewall->deny, host, address) : !firewall->has_allow;
 }

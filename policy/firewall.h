@@ -12,6 +12,7 @@ struct firewall {
         struct rule *rules;
         size_t count;
     } allow, deny;
+    bool has_allow; /* even if that list is empty */
 };
 
 /* `document` is {allow?, deny?}, or NULL. Free the firewall either way. */

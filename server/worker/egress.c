@@ -192,6 +192,11 @@ static bool set_firewall(struct call *call, struct error *err)
 {
     struct worker *worker = call->worker;
     struct order *order = &worker->order;
+    /* Whoever gives neither is more likely asking what they are than opening everything. */
+    if (json_object_size(call->params) == 0)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "give allow or deny; to clear them, allow \"*\". The session's "
+                         "description shows the lists that it has");
     AUTO_POLICY struct policy *policy =
         policy_parse_behind(order->policy.document, call->params, err);
     if (!policy || !proxy_set_policy(worker->proxy, policy, order->policy.secrets, err))

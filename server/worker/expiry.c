@@ -73,13 +73,14 @@ static bool suspends_next(const struct expiry *expiry)
     return expiry->worker->order.session.on_ttl == TTL_SUSPEND && !expiry->suspended;
 }
 
-/* It waits for a person who has control, as they would only resume it. */
+/* It waits for a person who has control, as they would only resume it. But they may have left, so
+ * it waits no longer than any session may live. */
 static void suspend_when_free(struct expiry *expiry)
 {
     struct worker *worker = expiry->worker;
     timer_start(&expiry->ttl.timer, SUSPEND_RETRY_MS);
-    if (!control_held(worker->control) && !lifecycle_busy(worker->lifecycle) &&
-        !volumes_saving(worker->volumes))
+    bool waits = control_held(worker->control) && expiry_most_ms(expiry) > 0;
+    if (!waits && !lifecycle_busy(worker->lifecycle) && !volumes_saving(worker->volumes))
         lifecycle_suspend(worker->lifecycle);
 }
 

@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+from harness.e2b import Sandbox
 from harness.ports import Port, serve
 from harness.server import VM, WAIT_S, Session, refused, wait_until
 
@@ -61,7 +62,9 @@ def test_a_firewall_only_narrows_the_policy(server, session, sites):
     owner = session.using(server.admin)
     assert reaches(session, a) and "denied by firewall" in session.run(f"curl -s {b.url()}")
     with refused("forbidden", "own token"):
-        session.call("firewall")
+        session.call("firewall", deny=[])
+    with refused("bad_request", "give allow or deny"):
+        owner.call("firewall")
 
     owner.call("firewall", allow=["b.test", "never.test"])
     assert [reaches(session, site) for site in (a, b, never)] == [False, True, False]
@@ -72,6 +75,18 @@ def test_a_firewall_only_narrows_the_policy(server, session, sites):
     assert [reaches(session, site) for site in (a, b, never)] == [True, False, False]
     assert session.describe()["firewall"] == {"deny": [f"{b.address}/32"]}
     assert never.connections == 0
+
+
+@pytest.mark.slow
+def test_an_empty_allow_closes_everything_except_on_e2b(server, new_session, sites):
+    site = sites.add("a.test", {"/": "here"})
+    session = new_session(policy=OPEN, firewall={"allow": []})
+    sandbox = Sandbox(server, server.admin.token, id=session.id)
+    for network in {}, {"allowOut": []}:
+        assert not reaches(session, site)
+        assert sandbox.api("PUT", f"/sandboxes/{session.id}/network", json=network).ok
+        assert reaches(session, site)
+        session.using(server.admin).call("firewall", allow=[])
 
 
 def test_a_suspended_session_outlives_its_ttl(server, session):
@@ -102,6 +117,18 @@ def test_a_suspension_waits_for_a_person_and_a_port_ends_it(server, new_session)
     person.call("handback")
     wait_until(lambda: state(session) == "paused")
     assert port.get().ok and state(session) == "running"
+
+
+@pytest.mark.slow
+def test_a_takeover_does_not_put_a_suspension_off_past_the_longest_life(start_server):
+    server = start_server("--limit", "session_ttl_s=5")
+    session = server.admin.create(on_ttl="suspend", ttl_s=4)
+    person = session.using(server.operator)
+    person.call("takeover")
+    wait_until(lambda: state(session) == "paused")
+    assert session.describe()["controller"]["kind"] == "human"
+    person.call("resume")
+    assert person.run("echo back") == "back\n"
 
 
 @pytest.mark.slow
@@ -161,7 +188,7 @@ def test_options_outlast_the_server_and_reach_copies(start_server, sites):
 
     copy = server.admin.create(snapshot=snapshot, env={"MORE": "2"})
     assert copy.run('printf %s "$API_KEY$MORE"') == f"{KEY}2" and not reaches(copy, site)
-    copy.using(server.admin).call("firewall")
+    copy.using(server.admin).call("firewall", deny=[])
     assert reaches(copy, site)
 
 

@@ -372,7 +372,7 @@ METHODS = {
     "fork": method(DRIVE, gives="unsupported"),
     "save_volumes": method(DRIVE, gives="not_found"),
     "extend": Rule(DRIVE, "session", only=unbound, body={"ttl_s": 3000}),
-    "firewall": Rule(DRIVE, "session", only=unbound, body={}),
+    "firewall": Rule(DRIVE, "session", only=unbound, body={"deny": []}),
 }
 NOT_IN_A_BATCH = {"batch", "anthropic", "openai", "gemini", "takeover", "handback", "pause",
                   "resume", "reset", "snapshot", "fork", "save_volumes", "firewall"}

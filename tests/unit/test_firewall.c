@@ -62,6 +62,9 @@ static void test_allow_alone_closes_the_rest(void **state)
     assert_true(passes("{}", "b.test", "192.0.2.7"));
     assert_true(passes(JSON({"allow" : ["a.test"]}), "a.test", "192.0.2.7"));
     assert_false(passes(JSON({"allow" : ["a.test"]}), "b.test", "192.0.2.7"));
+    assert_false(passes(JSON({"allow" : []}), "b.test", "192.0.2.7"));
+    assert_false(passes(JSON({"allow" : [], "deny" : []}), "b.test", "192.0.2.7"));
+    assert_true(passes(JSON({"deny" : []}), "b.test", "192.0.2.7"));
 }
 
 static void test_all_traffic_includes_names_and_ipv6(void **state)

@@ -245,6 +245,8 @@ static void update_network(void *owner, struct request *request)
     struct session *session = e2b_find_running(owner, request, NULL);
     struct error err;
     json_t *firewall = session ? sandbox_options_firewall(request_body(request), &err) : NULL;
+    if (json_object_size(firewall) == 0)
+        json_object_set_new(firewall, "deny", json_array());
     if (firewall)
         e2b_call(session, request, "firewall", firewall, on_done, NULL);
     else if (session)

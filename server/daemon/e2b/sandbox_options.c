@@ -77,9 +77,11 @@ int64_t sandbox_options_timeout_s(const json_t *body, const char *name, const st
 
 static json_t *firewall_of(const json_t *network, bool has_internet, struct error *err)
 {
-    json_t *deny = json_object_get(network, "denyOut");
+    json_t *allow = json_object_get(network, "allowOut"),
+           *deny = json_object_get(network, "denyOut");
+    /* On E2B an empty `allowOut` closes nothing. */
     json_auto_t *firewall =
-        json_pack("{sO* so*}", "allow", json_object_get(network, "allowOut"), "deny",
+        json_pack("{sO* so*}", "allow", json_array_size(allow) ? allow : NULL, "deny",
                   has_internet ? json_incref(deny) : json_pack("[s]", ALL_TRAFFIC));
     if (firewall_check(firewall, err))
         return STEAL(firewall);
