@@ -116,17 +116,19 @@ static bool move_path(struct request *request, struct error *err)
         return path_error(err, "find", from);
     if (!request->replace && lstat(to, &status) == 0)
         return error_set(err, ERROR_CONFLICT, "%.300s exists; set replace to replace it", to);
+    /* A move that is bound to fail makes no folders, and leaves no copy beside its original. */
+    AUTO_FREE char *tidy_from = path_tidy(from), *tidy_to = path_tidy(to);
+    const char *below = text_after(tidy_to, tidy_from);
+    if (below && *below == '/')
+        return error_set(err, ERROR_BAD_REQUEST, "%.300s cannot be moved into itself", from);
+    if (faccessat(AT_FDCWD, dirname(tidy_from), W_OK, AT_EACCESS) < 0)
+        return path_error(err, "move", from);
     if (!path_make_parents(to, err))
         return false;
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, request->replace ? 0 : RENAME_NOREPLACE) == 0)
         return check_moved(request, err);
-    if (errno != EXDEV)
-        return path_error(err, "move to", to);
-    /* A copy must not be left beside an original that cannot be deleted. */
-    AUTO_FREE char *copy = xstrdup(from);
-    request->must_copy = true;
-    return faccessat(AT_FDCWD, dirname(copy), W_OK, AT_EACCESS) == 0 ||
-           path_error(err, "move", from);
+    request->must_copy = errno == EXDEV;
+    return request->must_copy || path_error(err, "move to", to);
 }
 
 static int is_shown(const struct dirent *entry)
@@ -290,7 +292,7 @@ void files_run(uv_loop_t *loop, struct reaper *reaper, struct stream *stream, co
         if (text_equal(WORKS[i].op, json_get_string(head, "op", NULL)))
             request->work = WORKS[i].work;
     stream_accept(stream, &OPS, request);
-    text_replace(&request->within, json_get_string(head, "within", NULL));
+    request->within = path_read_within(head);
     if ((request->path = path_from_head(head, &request->err)) &&
         path_read_mode(head, &request->mode, &request->err) &&
         (request->work != move_path || (request->to = path_from_member(head, "to", &request->err))))

@@ -83,6 +83,9 @@ static bool is_free_for_user(const char *tidy)
     for (size_t i = 0; i < ARRAY_SIZE(FOLDERS); i++)
         if (text_equal(tidy, FOLDERS[i]))
             return false;
+    /* This is the home of Debian's services, such as apt's, and is not meant to exist. */
+    if (text_equal(tidy, "/nonexistent"))
+        return false;
     const char *name = text_after(tidy, "/mnt/") ?: text_after(tidy, "/srv/") ?: tidy + 1;
     AUTO_FREE char *parent = xstrndup(tidy, (size_t)(name - tidy));
     /* Whoever could change the parent could swap the new folder before it gets its owner. */
@@ -119,9 +122,15 @@ bool path_make_parents(const char *path, struct error *err)
     return true;
 }
 
+char *path_read_within(const json_t *head)
+{
+    AUTO_FREE char *folder = path_from_member(head, "within", &(struct error){0});
+    return folder ? path_tidy(folder) : NULL;
+}
+
 bool path_check_within(const char *path, const char *folder, bool follow, struct error *err)
 {
-    if (!folder)
+    if (!folder || text_equal(folder, "/"))
         return true;
     AUTO_FREE char *known = path_tidy(path);
     AUTO_FREE char *real = NULL;

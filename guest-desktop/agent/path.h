@@ -24,6 +24,8 @@ char *path_tidy(const char *path);
 /* Like mkdir(), in a task. `user` also gets a new folder at the top, in /mnt or in /srv, as it
  * would by mounting a volume there. Fails with errno set. */
 bool path_make_folder(const char *path);
+/* The head's `within`, absolute and tidy, or NULL if it has none. */
+char *path_read_within(const json_t *head);
 /* Fails if links lead `path` out of `folder`, which may be NULL for anywhere. Without `follow`, its
  * last part stands for itself even if it is a link. */
 bool path_check_within(const char *path, const char *folder, bool follow, struct error *err);

@@ -231,7 +231,7 @@ static bool draft_read_head(struct draft *draft, const json_t *head, struct erro
 
     if (!path_read_mode(head, &draft->mode, err))
         return false;
-    text_replace(&draft->within, json_get_string(head, "within", NULL));
+    draft->within = path_read_within(head);
     draft->target = path_from_head(head, err);
     if (draft->target && text_ends_with(draft->target, "/"))
         return error_set(err, ERROR_BAD_REQUEST, "path must name a file, and ends in a slash");

@@ -70,8 +70,21 @@ def test_making_folders_and_moving(session):
     assert session.call("file_move", path="made", to="/dev/shm/new/made")["type"] == "folder"
     assert session.run("ls -d made unmade 2>/dev/null; cd /dev/shm/new/made; ls; cat two") == (
         "in side\ntwo\none\n")
-    with refused("forbidden", "Permission denied"):
-        session.call("file_move", path="/etc/passwd", to="/dev/shm/passwd")
+    with refused("forbidden", "cannot move /etc/passwd: Permission denied"):
+        session.call("file_move", path="/etc/passwd", to="/dev/shm/new/no/passwd")
+    with refused("bad_request", "into itself"):
+        session.call("file_move", path="/dev/shm/new", to="/dev/shm/new/no/new")
+    assert session.run("ls /dev/shm/new") == "made\n"
+
+
+def test_within_is_a_path_like_any_other(session):
+    session.run("mkdir inner; ln -s /etc inner/out")
+    for folder in "inner", "~/inner/", "/home/user//inner":
+        session.write("inner/file", b"", within=folder)
+        assert session.call("file_stat", path="inner/file", within=folder)["type"] == "file"
+        with refused("forbidden", "leads out of /home/user/inner"):
+            session.call("file_list", path="inner/out", within=folder)
+    assert session.call("file_list", path="inner/out", within="/")["items"]
 
 
 def test_user_gets_a_new_folder_at_the_top_unless_it_is_the_systems(session):
@@ -82,7 +95,8 @@ def test_user_gets_a_new_folder_at_the_top_unless_it_is_the_systems(session):
     session.write("/srv/site/page", b"")
     assert session.run("stat -c %U /workspace /app /app/src /code /mnt/data /srv/site"
                        ).split() == ["user"] * 6
-    for path in "/libx32", "/tmp/../libx32/", "/.hidden", "/opt/new", "/mnt/../etc/new":
+    for path in ("/libx32", "/tmp/../libx32/", "/.hidden", "/opt/new", "/mnt/../etc/new",
+                 "/nonexistent"):
         with refused("forbidden", "Permission denied"):
             session.call("folder_create", path=path)
     with refused("forbidden", "Permission denied"):
