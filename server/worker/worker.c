@@ -218,6 +218,9 @@ static void worker_stop(struct worker *worker, const struct error *why, json_t *
 
 void worker_end(struct worker *worker, const char *reason, json_t *actor)
 {
+    /* Saving may take long, and until it is over the daemon would take the session for running. */
+    if (worker->phase == WORKER_RUNNING && worker->event_stream)
+        stream_send_json(worker->event_stream, json_pack("{sb}", "ending", true));
     worker_stop(worker, ERROR(ERROR_WRONG_STATE, "%s", reason), actor);
 }
 

@@ -75,6 +75,25 @@ def test_a_form_in_gzip_with_any_bytes_in_its_names(sandbox, session):
         str(MIB), "1", "0"]
 
 
+def test_a_form_from_fetch_escapes_no_backslash(sandbox, session):
+    form = PART.replace(b'"a"', rb'"a\\b"') + b"--b--"
+    upload(sandbox, None, form, **FORM, **{"Sec-Fetch-Mode": "cors"})
+    assert session.read(r"a\\b") == b"new"
+
+
+def test_a_form_needs_no_filename_if_the_address_has_the_path(sandbox, session):
+    form = PART.replace(b'; filename="a"', b"") + b"--b--"
+    assert "with a filename" in upload(sandbox, None, form, **FORM).json()["message"]
+    upload(sandbox, "nameless", form, **FORM)
+    assert session.read("nameless") == b"new"
+
+
+def test_a_refusal_of_permission_says_how_to_be_root(sandbox):
+    assert '"sudo": true' in upload(sandbox, "/etc/new", b"").json()["message"]
+    with refused("permission_denied", '"sudo": true'):
+        sandbox.unary("filesystem.Filesystem/MakeDir", {"path": "/etc/new"})
+
+
 GZIP = {"Content-Encoding": "gzip"}
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
 PART = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\nnew\r\n'

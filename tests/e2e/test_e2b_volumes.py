@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from harness.capped import MIB, connect, request_head
+from harness.e2b import Sandbox
 from harness.server import Client, refused, wait_until
 
 NUMBERS = itertools.count()
@@ -48,6 +49,20 @@ def volume(server):
     for session in volume.sessions():
         server.admin.delete(f"/v1/sessions/{session}")
     server.admin.delete(f"/v1/volumes/{volume.name}")
+
+
+@pytest.mark.slow
+def test_a_sandbox_whose_time_is_up_says_so_and_hands_its_volume_to_the_next(server, volume):
+    mounts = [{"name": volume.name, "path": "/mnt/data"}]
+    with Sandbox(server, volume.agent.token, volumeMounts=mounts) as first:
+        digest = first.run("head -c 50M /dev/urandom | tee /mnt/data/work | md5sum")
+        events = first.start("sleep 1000")
+        assert "start" in next(events)
+        assert first.api("POST", f"/sandboxes/{first.sandbox_id}/timeout", json={"timeout": 1}).ok
+        with refused("unavailable", "not found running"):
+            list(events)
+        with Sandbox(server, volume.agent.token, volumeMounts=mounts) as second:
+            assert second.run("md5sum </mnt/data/work") == digest
 
 
 def test_calls_share_a_session_that_gives_way(volume):

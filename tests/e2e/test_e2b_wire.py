@@ -42,6 +42,11 @@ def test_the_python_sdks_calls(sandbox):
         sandbox.unary("filesystem.Filesystem/Stat", {"path": "missing"})
 
 
+def test_a_command_knows_its_sandbox(sandbox):
+    assert sandbox.run("echo $E2B_SANDBOX $E2B_SANDBOX_ID $E2B_TEMPLATE_ID $E2B_TEAM_ID"
+                       ).split() == ["true", sandbox.id, "base", "default"]
+
+
 def test_a_takeover_refuses_a_command_and_the_replay_names_its_caller(server, agent, sandbox):
     server.operator.post(f"{sandbox.path}/takeover")
     try:

@@ -13,6 +13,7 @@ static bool read_form(const char *type, bool several, struct reader body, size_t
     struct error err;
     bool sound = multipart_open(&form, type, &err);
     form.several = several;
+    form.from_fetch = form.name_is_optional = several && body.remaining % 2;
     while (sound && body.remaining) {
         size_t size = MIN(step, body.remaining);
         sound = multipart_feed(&form, reader_bytes(&body, size), size, files, &err);

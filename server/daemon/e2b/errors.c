@@ -1,5 +1,6 @@
 #include "server/daemon/e2b/errors.h"
 
+#include "common/text.h"
 #include "server/daemon/e2b/sandbox.h"
 #include "server/daemon/http/request.h"
 
@@ -75,8 +76,14 @@ struct error e2b_explain(struct e2b *e2b, const struct request *request, const s
     struct error lost;
     bool may_be_lost = err->code == ERROR_GUEST_FAILED || err->code == ERROR_WRONG_STATE ||
                        err->code == ERROR_CANCELLED;
-    return may_be_lost && *session && !e2b_running(e2b, request_token(request), &lost) ? lost
-                                                                                       : *err;
+    if (!may_be_lost || !*session)
+        return *err;
+    if (!e2b_running(e2b, request_token(request), &lost))
+        return lost;
+    /* The worker's answer to a call can overtake its news of the end. */
+    return text_after(err->message, "the session ended: ")
+               ? *ERROR(ERROR_UNAVAILABLE, E2B_NOT_RUNNING "%s", err->message)
+               : *err;
 }
 
 bool e2b_refuse_guest(void *owner, struct request *request, const struct error *err)

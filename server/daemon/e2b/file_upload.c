@@ -213,7 +213,10 @@ static bool upload_admit(struct file_upload *upload, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST, "a body that is not a form needs ?path=");
     if (upload->is_form && !multipart_open(&upload->form, type, err))
         return false;
+    AUTO_FREE char *fetch_mode = request_custom_header(request, "sec-fetch-mode:");
     upload->form.several = true;
+    upload->form.name_is_optional = upload->path;
+    upload->form.from_fetch = fetch_mode;
     return request_limit_body(request, upload->gunzip.most, "file_bytes", err);
 }
 

@@ -12,6 +12,7 @@
 #include "server/daemon/e2b/signed_url.h"
 #include "server/protocol/jobs.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 json_t *e2b_file_params(const struct request *request, const char *path, struct error *err)
@@ -32,12 +33,18 @@ json_t *e2b_file_message(const struct request *request, const json_t *message, s
                : NULL;
 }
 
-/* The SDKs would take a conflict for a folder that is there already. */
-static struct error without_conflict(const struct error *err)
+static struct error for_the_sdks(const struct error *err)
 {
     struct error plain = *err;
+    /* They would take a conflict for a folder that is there already. */
     if (plain.code == ERROR_CONFLICT)
         plain.code = ERROR_BAD_REQUEST;
+    /* On E2B, file calls may do anything. */
+    if (err->code == ERROR_FORBIDDEN && text_ends_with(err->message, strerror(EACCES)))
+        error_set(&plain, err->code,
+                  "%s; use a path in /home/user, or pass user: \"root\" under a policy with "
+                  "\"sudo\": true",
+                  err->message);
     return plain;
 }
 
@@ -45,13 +52,13 @@ bool e2b_file_failed(const json_t *answer, struct error *err)
 {
     if (!outcome_failed(answer, err))
         return false;
-    *err = without_conflict(err);
+    *err = for_the_sdks(err);
     return true;
 }
 
 static bool refuse_call(void *owner, struct request *request, const struct error *err)
 {
-    struct error plain = without_conflict(err);
+    struct error plain = for_the_sdks(err);
     return rpc_refuse(owner, request, &plain);
 }
 

@@ -2,6 +2,7 @@
  * it outlives its client and this daemon. */
 #include "server/daemon/e2b/access.h"
 #include "server/daemon/e2b/command.h"
+#include "server/daemon/e2b/control.h"
 #include "server/daemon/e2b/desktop.h"
 #include "server/daemon/e2b/errors.h"
 #include "server/daemon/e2b/process_input.h"
@@ -77,15 +78,26 @@ static void follow(struct rpc *rpc, struct session *session, const char *method,
     command_call_start(&follower->call, session, rpc_request(rpc), method, params);
 }
 
+/* The sandbox's own id opens its ports, and a command's variables are recorded. So this gives the
+ * session's, which the SDKs may use in its place. */
+static void add_identity(json_t *params, const struct session *session)
+{
+    json_auto_t *sandbox = e2b_identify(session);
+    process_add_identity(params, session->record.id, json_get_string(sandbox, "templateID", ""),
+                         session->record.project);
+}
+
 static void start_command(struct rpc *rpc, struct session *session, json_t *message)
 {
     struct error err;
     const char *user = e2b_user(rpc_request(rpc), &err);
     json_t *params = user ? process_start_params(message, user, rpc_timeout_ms(rpc), &err) : NULL;
-    if (e2b_desktop_start(rpc, session, params))
+    if (e2b_desktop_start(rpc, session, params)) {
         json_decref(params);
-    else
-        follow(rpc, session, "exec", params, &err);
+        return;
+    }
+    add_identity(params, session);
+    follow(rpc, session, "exec", params, &err);
 }
 
 static void post_start(void *owner, struct request *request)

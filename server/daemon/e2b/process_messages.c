@@ -55,6 +55,18 @@ json_t *process_start_params(const json_t *message, const char *user, uint64_t t
     return add_size(params, pty, err) ? STEAL(params) : NULL;
 }
 
+static const char *const IDENTITY[] = {"E2B_SANDBOX", "E2B_SANDBOX_ID", "E2B_TEMPLATE_ID",
+                                       "E2B_TEAM_ID"};
+
+void process_add_identity(json_t *params, const char *sandbox, const char *template,
+                          const char *team)
+{
+    json_t *env = json_pack("{ss ss ss ss}", IDENTITY[0], "true", IDENTITY[1], sandbox, IDENTITY[2],
+                            template, IDENTITY[3], team);
+    json_object_update(env, json_object_get(params, "env"));
+    json_object_set_new(params, "env", env);
+}
+
 json_t *process_params(const json_t *message, const char *action, struct error *err)
 {
     json_t *selector = NULL;
@@ -145,6 +157,8 @@ static json_t *process_info(const json_t *status)
         json_array_append_new(args, json_string(json_get_string(status, "command", "")));
     json_object_foreach(json_object_get(status, "env"), name, value)
         json_object_set_new(envs, name, json_string(json_string_value(value)));
+    for (size_t i = 0; i < ARRAY_SIZE(IDENTITY); i++)
+        json_object_del(envs, IDENTITY[i]);
     return json_pack("{sI ss* s{ss so so ss*}}", "pid",
                      (json_int_t)json_get_integer(status, "pid", 0), "tag",
                      json_get_string(status, "tag", NULL), "config", "cmd",

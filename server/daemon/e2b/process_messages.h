@@ -7,6 +7,9 @@
 /* The parameters of `exec` for a StartRequest. `timeout_ms` is 0 for none. */
 json_t *process_start_params(const json_t *message, const char *user, uint64_t timeout_ms,
                              struct error *err);
+/* Adds the variables by which a command knows its sandbox. `params` may be NULL. */
+void process_add_identity(json_t *params, const char *sandbox, const char *template,
+                          const char *team);
 /* These give parameters of `process`. This one, for `action` on the message's `process`. */
 json_t *process_params(const json_t *message, const char *action, struct error *err);
 json_t *process_update_params(const json_t *message, struct error *err);

@@ -31,7 +31,7 @@ struct session *e2b_running(struct e2b *e2b, const struct token *token, struct e
     if (session)
         error_set(err, ERROR_WRONG_STATE, "it is paused, and Sandbox.connect() resumes it");
     if (err->code == ERROR_WRONG_STATE || err->code == ERROR_NOT_FOUND)
-        error_set(err, ERROR_UNAVAILABLE, "the sandbox was not found running: %s", err->message);
+        error_set(err, ERROR_UNAVAILABLE, E2B_NOT_RUNNING "%s", err->message);
     return NULL;
 }
 

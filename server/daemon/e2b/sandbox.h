@@ -3,6 +3,9 @@
 
 #include "server/daemon/e2b/e2b.h"
 
+/* The words by which the SDKs know a sandbox that has ended or is paused. */
+#define E2B_NOT_RUNNING "the sandbox was not found running: "
+
 /* The session's id in a sandbox's id, to be freed. Any other text comes back whole. */
 char *e2b_session_id(const struct e2b *e2b, const char *id);
 /* For the control plane: the live session that "{id}" names, by its own id or its sandbox's. NULL
@@ -11,8 +14,7 @@ struct session *e2b_find(struct e2b *e2b, struct request *request);
 
 /* For the guest service: the running session that the access token is for, or NULL as above. */
 struct session *e2b_session(struct e2b *e2b, struct request *request);
-/* The same without an answer. It fails with ERROR_UNAVAILABLE, in the words by which the SDKs know
- * a sandbox that has ended or is paused. */
+/* The same without an answer. It fails with ERROR_UNAVAILABLE and E2B_NOT_RUNNING. */
 struct session *e2b_running(struct e2b *e2b, const struct token *token, struct error *err);
 
 /* Must answer the request. `result` and `context` are borrowed. */

@@ -7,7 +7,7 @@
 
 /* Reads a quoted string or a token, and returns what follows it, or NULL. Browsers write a quote as
  * %22, and other clients put a backslash before it. */
-static const char *read_value(const char *text, struct buffer *value)
+static const char *read_value(const char *text, bool from_fetch, struct buffer *value)
 {
     if (*text != '"') {
         size_t length = strcspn(text, ";" BLANKS);
@@ -18,7 +18,7 @@ static const char *read_value(const char *text, struct buffer *value)
         bool is_quote = text_after(text, "%22");
         /* Browsers leave a backslash as it is, even at the end of a name. */
         bool escapes = text_after(text, "\\\\") || (text_after(text, "\\\"") && text[2]);
-        text += is_quote ? 2 : escapes;
+        text += is_quote ? 2 : escapes && !from_fetch;
         buffer_put_u8(value, is_quote ? '"' : (uint8_t)*text);
     }
     return *text ? text + 1 : NULL;
@@ -26,7 +26,8 @@ static const char *read_value(const char *text, struct buffer *value)
 
 /* The parameter of a header such as `kind; a=1; b="2"`, to be freed. NULL if the header is of
  * another kind or malformed, or does not have that parameter exactly once. */
-static char *read_parameter(const char *header, const char *kind, const char *name)
+static char *read_parameter(const struct multipart *form, const char *header, const char *kind,
+                            const char *name)
 {
     header += strspn(header, BLANKS);
     if (strncasecmp(header, kind, strlen(kind)) != 0)
@@ -38,7 +39,7 @@ static char *read_parameter(const char *header, const char *kind, const char *na
         size_t length = strcspn(key, "=;");
         bool wanted = length == strlen(name) && strncasecmp(key, name, length) == 0;
         AUTO_BUFFER struct buffer value = {0};
-        at = key[length] == '=' ? read_value(key + length + 1, &value) : NULL;
+        at = key[length] == '=' ? read_value(key + length + 1, form->from_fetch, &value) : NULL;
         if (!at || (wanted && found))
             return NULL;
         if (wanted)
@@ -51,7 +52,7 @@ bool multipart_open(struct multipart *form, const char *content_type, struct err
 {
     *form = (struct multipart){0};
     AUTO_FREE char *boundary =
-        read_parameter(content_type ?: "", "multipart/form-data", "boundary");
+        read_parameter(form, content_type ?: "", "multipart/form-data", "boundary");
     if (!boundary || !*boundary || strlen(boundary) > MULTIPART_BOUNDARY_MAX)
         return error_set(err, ERROR_BAD_REQUEST,
                          "send multipart/form-data, with a boundary of up to %d characters",
@@ -106,10 +107,12 @@ static bool read_head(struct multipart *form, char *head, struct error *err)
             !strcasestr(line, "binary") && !strcasestr(line, "bit"))
             return error_set(err, ERROR_BAD_REQUEST, "send the file with no transfer encoding");
         if (line && strcasecmp(name, "Content-Disposition") == 0 && dispositions++ == 0) {
-            field = read_parameter(line, "form-data", "name");
-            path = read_parameter(line, "form-data", "filename");
+            field = read_parameter(form, line, "form-data", "name");
+            path = read_parameter(form, line, "form-data", "filename");
         }
     }
+    if (!path && form->name_is_optional)
+        path = xstrdup("");
     if (dispositions != 1 || !text_equal(field, "file") || !path)
         return error_set(err, ERROR_BAD_REQUEST,
                          "the form must have one field, \"file\", with a filename");

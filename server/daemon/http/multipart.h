@@ -22,6 +22,8 @@ struct multipart {
     /* Set this after opening, to take any number of files with their names as they are, folders and
      * all. Otherwise there is one, with a plain name. */
     bool several;
+    bool name_is_optional; /* with `several`: a part without one gets "" */
+    bool from_fetch;       /* a browser or fetch() wrote it, so a backslash escapes nothing */
     char delimiter[sizeof("\r\n--") + MULTIPART_BOUNDARY_MAX];
     struct buffer pending;
     char *file_name; /* NULL until the part's headers are whole */

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "server/daemon/feed/feed.h"
 #include "server/daemon/metrics/metrics.h"
+#include "server/daemon/sessions/life.h"
 #include "server/daemon/sessions/sessions.h"
 #include "server/daemon/store/database.h"
 #include "server/daemon/store/tables.h"
@@ -81,6 +82,8 @@ static void on_message(void *owner, const uint8_t *data, size_t size)
         on_event(owner, message);
     else if (json_object_get(message, "calls"))
         metrics_note_calls(session->sessions->metrics, json_object_get(message, "calls"));
+    else if (json_object_get(message, "ending"))
+        session_advance(session, ON_END);
     else
         event_stream_take_status(owner, message);
 }

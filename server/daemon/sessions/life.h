@@ -10,7 +10,7 @@ enum session_event {
     ON_READY,     /* its worker has carried out the order to warm, start or restore */
     ON_ADOPT,     /* an earlier daemon left it running */
     ON_RETRY,     /* it is time to try to restore it again */
-    ON_END,       /* the daemon wants it to end */
+    ON_END,       /* the daemon wants it to end, or its worker has begun to */
     ON_LINK_LOST, /* its worker has gone, or cannot be reached */
     ON_EXIT,      /* it has no supervisor any more */
     ON_DONE,      /* the work of a phase after that is done */

@@ -1,5 +1,6 @@
 /* A create for one client, which may give up on it. Such clients have no way to wait for their last
- * session's end, so this first waits until that one has saved the profile that they name again. */
+ * session's end, so this first waits until that one has saved the profile or the volumes that they
+ * name again. */
 #pragma once
 
 #include "server/daemon/sessions/sessions.h"

@@ -37,6 +37,18 @@ bool volume_transfer_saves(const struct session_record *record)
     return false;
 }
 
+bool volume_transfer_saves_any(const struct session_record *record, const json_t *mounts)
+{
+    size_t i, j;
+    json_t *own, *mount;
+    json_array_foreach(record->volumes, i, own)
+        json_array_foreach(mounts, j, mount)
+            if (is_written(own) &&
+                json_equal(json_object_get(own, "name"), json_object_get(mount, "name")))
+                return true;
+    return false;
+}
+
 /* A row that cannot be read is no reason to lose a save. */
 static int64_t quota_of(struct volumes *volumes, const char *project, const char *name)
 {

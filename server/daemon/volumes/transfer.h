@@ -6,6 +6,8 @@
 
 /* Whether the session saves any when it ends. */
 bool volume_transfer_saves(const struct session_record *record);
+/* The same for the volumes that `mounts` name, which may be NULL. */
+bool volume_transfer_saves_any(const struct session_record *record, const json_t *mounts);
 /* The `volumes` of the session's start order, or NULL. */
 json_t *volume_transfer_order(struct volumes *volumes, const struct session_record *record);
 /* Takes a `volume` stream that the session's worker has opened. `sending` is true while an archive
