@@ -123,13 +123,27 @@ static bool call_check(struct worker *worker, const struct method *method, json_
            observe_check(worker, params, err);
 }
 
-/* Counted for each token, so that an agent's flood cannot keep a person from taking over. */
-static bool calls_have_room(const struct calls *calls, const char *token_id, struct error *err)
+static bool asks_to_follow(const struct method *method, const json_t *params)
+{
+    return run_of(method) == run_process
+               ? text_equal(json_get_string(params, "action", NULL), "follow")
+               : run_of(method) == run_exec && json_get_boolean(params, "follow", false);
+}
+
+/* Counted for each token, so that an agent's flood cannot keep a person from taking over. Calls
+ * that follow are counted apart, also while they wait for their turn. */
+static bool calls_have_room(const struct calls *calls, const char *token_id, bool follows,
+                            struct error *err)
 {
     size_t count = 0;
     const struct call *call;
     TAILQ_FOREACH(call, &calls->all, in_calls)
-        count += !call->parent && !call->following && text_equal(call->caller.id, token_id);
+        count += !call->parent && asks_to_follow(call->method, call->params) == follows &&
+                 text_equal(call->caller.id, token_id);
+    if (follows)
+        return count < LIMIT_FOLLOWERS ||
+               error_set(err, ERROR_RATE_LIMITED,
+                         "%zu calls follow commands already; wait for one to end", count);
     return count < (size_t)calls->worker->limits.calls_in_flight ||
            error_set(err, ERROR_RATE_LIMITED,
                      "%zu calls are in flight; wait for one to finish (limit calls_in_flight)",
@@ -152,7 +166,7 @@ void calls_submit(struct worker *worker, const struct method *method, json_t *pa
         return;
     struct error err;
     if (call_check(worker, method, params, source->actor, &err) &&
-        calls_have_room(worker->calls, caller.id, &err))
+        calls_have_room(worker->calls, caller.id, asks_to_follow(method, params), &err))
         call_new(worker, method, params, source)->job = job;
     else
         job_finish(job, call_refusal(&err), false);

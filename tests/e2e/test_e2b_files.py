@@ -47,6 +47,17 @@ def signed(sandbox, path, operation):
     return {"path": path, "signature": f"v1_{digest}", "signature_expiration": expiry}
 
 
+def test_commands_do_not_count_as_calls_in_flight(sandbox, session):
+    with session.control() as control:
+        waits = [control.send("wait", ms=300000) for _ in range(2)]
+        with refused("rate_limited", "calls_in_flight"):
+            control.call("cursor")
+        events = sandbox.start("echo ran")
+        assert "start" in next(events) and "end" in list(events)[-1]
+        for call in waits:
+            control.call("cancel", id=call)
+
+
 def test_a_polled_watcher(sandbox, session):
     def call(method, **message):
         return sandbox.unary(f"filesystem.Filesystem/{method}", message)
