@@ -133,6 +133,32 @@ def test_formats(python):
     assert "data" not in huge.results[0] and "more than 1,000,000 values" in huge.stderr
 
 
+def test_an_image_that_is_saved_under_a_name_is_a_result(python, workbench):
+    cell = python("""
+        import io, matplotlib.pyplot as plt, PIL.Image
+        PIL.Image.new("RGB", (3, 2), "blue").save("blue.png")
+        PIL.Image.new("RGB", (1, 1)).save(io.BytesIO(), "png")
+        plt.figure(figsize=(2, 1)); plt.savefig("figure.png", dpi=50); plt.close()
+    """)
+    blue, figure = [decode(base64.b64decode(result["png"])) for result in cell.results]
+    assert blue.getcolors() == [(6, (0, 0, 255))] and figure.size == (100, 50)
+    assert decode(workbench.read("figure.png")).size == (100, 50)
+
+
+def test_what_models_write_for_data_work_runs(python):
+    cell = python("""
+        import matplotlib.pyplot as plt, pandas, plotly, scipy.stats, seaborn, sympy
+        from sklearn.linear_model import LinearRegression
+        pandas.DataFrame({"x": [1, 2, 3], "y": [3, 5, 7]}).to_excel("sheet.xlsx")
+        sheet = pandas.read_excel("sheet.xlsx")
+        seaborn.scatterplot(sheet, x="x", y="y"); plt.title("売上 销售 판매"); plt.show()
+        plt.boxplot([sheet.y], labels=["y"]); plt.show()
+        round(LinearRegression().fit(sheet[["x"]], sheet.y).coef_.item())
+    """)
+    assert cell.text == "2" and "missing from font" not in cell.stderr
+    assert [each["chart"]["type"] for each in cell.results[:2]] == ["scatter", "box_and_whisker"]
+
+
 def test_cells_await_and_fork(python):
     assert python("import asyncio; asyncio.run(asyncio.sleep(0, 'run'))").text == "run"
     python("async def later(): await asyncio.sleep(0.3); open('later', 'w')\n"

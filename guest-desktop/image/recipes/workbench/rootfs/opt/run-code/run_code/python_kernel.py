@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import importlib
 import io
 import os
@@ -19,7 +20,8 @@ from IPython.core.async_helpers import get_asyncio_loop
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
-from PIL import ImageShow
+from IPython.display import display
+from PIL import Image, ImageShow
 from traitlets.config import Config
 
 from . import messages, results
@@ -165,6 +167,20 @@ def run_cell(shell: Shell, code: str) -> None:
         sys.stderr.flush()
 
 
+def show_saved_images() -> None:
+    """As on E2B, where programs find in their results what `savefig("a.png")` has written."""
+    save, kernel = Image.Image.save, os.getpid()
+
+    @functools.wraps(save)
+    def save_and_show(image: Image.Image, fp: Any, *arguments: Any, **options: Any) -> None:
+        save(image, fp, *arguments, **options)
+        # The lines of a pool's workers would run into each other.
+        if isinstance(fp, (str, os.PathLike)) and os.getpid() == kernel:
+            display(image, include=["text/plain", "image/png"])
+
+    Image.Image.save = save_and_show
+
+
 def new_shell(folder: pathlib.Path) -> Shell:
     config = Config()
     config.HistoryManager.enabled = False
@@ -174,6 +190,7 @@ def new_shell(folder: pathlib.Path) -> Shell:
         displayhook_class=MainResult, display_pub_class=OtherResults, loop_runner=run_awaiting)
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     ImageShow.register(ImageShow.IPythonViewer(), 0)
+    show_saved_images()
     # Python leaves out the folder that `pip install` uses, if that does not exist yet.
     if site.getusersitepackages() not in sys.path:
         sys.path.insert(sys.path.index(site.getsitepackages()[0]), site.getusersitepackages())
