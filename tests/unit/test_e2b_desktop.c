@@ -20,6 +20,7 @@ static void each_form_means_its_call(void **state)
         {"xdotool click 3", "click {\"button\":\"right\",\"count\":1}"},
         {"xdotool click --repeat 2 1", "click {\"button\":\"left\",\"count\":2}"},
         {"xdotool click --repeat 7 4", "scroll {\"dy\":-7}"},
+        {"xdotool click --repeat 10001 5", "10000 notches at most"},
         {"xdotool mousemove --sync 10.5 20", "move {\"x\":10,\"y\":20}"},
         {"xdotool mouseup 2", "mouse_up {\"button\":\"middle\"}"},
         {"xdotool type --delay undefined -- ''", "type {\"text\":\"\"}"},

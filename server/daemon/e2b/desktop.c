@@ -93,6 +93,27 @@ static bool command_call(struct command *command, const char *method, json_t *pa
     return true;
 }
 
+/* Scrolling */
+
+static step_fn scroll_on;
+
+/* Chromium loses some of several hundred notches that come at once. */
+static void await_scrolling(struct command *command, json_t *result)
+{
+    command_call(command, "wait", json_pack("{ss}", "until", "settled"), scroll_on);
+}
+
+/* The line's `dy` is what is left to go. */
+static void scroll_on(struct command *command, json_t *result)
+{
+    json_t *left = json_object_get(command->line.params, "dy");
+    json_int_t most = request_limits(rpc_request(command->rpc))->scroll_notches;
+    json_int_t notches = MAX(-most, MIN(json_integer_value(left), most));
+    json_integer_set(left, json_integer_value(left) - notches);
+    command_call(command, "scroll", json_pack("{sI}", "dy", notches),
+                 json_integer_value(left) ? await_scrolling : succeed);
+}
+
 /* Screenshots */
 
 static void on_image_data(void *owner, const uint8_t *data, size_t size)
@@ -328,6 +349,8 @@ bool e2b_desktop_start(struct rpc *rpc, struct session *session, const json_t *e
         command_end(command, &err);
     else if (line.action == DESKTOP_TYPE)
         type_chunk(command, session);
+    else if (line.action == DESKTOP_SCROLL)
+        scroll_on(command, NULL);
     else
         make_call(command, NULL);
     return true;

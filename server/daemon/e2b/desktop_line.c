@@ -13,6 +13,7 @@
 #define OPERATORS ";&|<>`\n"
 #define WORDS_MAX 4
 #define DISPLAY ":0"
+#define NOTCHES_MAX 10000
 
 /* The image has no gtk-launch. Exits with 127 if the application is not installed. */
 #define LAUNCHER                                                                                 \
@@ -161,6 +162,17 @@ static const char *button_of(const char *number)
                                      : NULL;
 }
 
+/* Programs such as E2B's own Surf give a model's pixels as notches, which makes hundreds. */
+static bool means_scroll(struct desktop_line *line, json_int_t notches)
+{
+    line->action = DESKTOP_SCROLL;
+    if (llabs(notches) <= NOTCHES_MAX)
+        return means(line, "scroll", json_pack("{sI}", "dy", notches));
+    error_set(&line->refusal, ERROR_BAD_REQUEST, "a scroll may have %d notches at most, not %lld",
+              NOTCHES_MAX, llabs(notches));
+    return true;
+}
+
 static bool read_clicks(struct desktop_line *line, char **words)
 {
     const char *number = words[1] ? words[1] : words[0];
@@ -168,7 +180,7 @@ static bool read_clicks(struct desktop_line *line, char **words)
     if (words[1] && (!read_number(words[0], &count) || count < 1))
         return false;
     if (text_equal(number, "4") || text_equal(number, "5"))
-        return means(line, "scroll", json_pack("{sI}", "dy", *number == '4' ? -count : count));
+        return means_scroll(line, *number == '4' ? -count : count);
     return button_of(number) &&
            means(line, "click", json_pack("{ss sI}", "button", button_of(number), "count", count));
 }

@@ -8,6 +8,7 @@
 enum desktop_action {
     DESKTOP_NOTHING,
     DESKTOP_TYPE,       /* before the call: join the text to the chunk before it */
+    DESKTOP_SCROLL,     /* make as many calls as the distance needs */
     DESKTOP_SCREENSHOT, /* write the image to the path `subject` */
     DESKTOP_NEW_TAB,    /* give the address bar the keyboard */
     DESKTOP_LAUNCH,     /* see that the program starts; or else open `subject`, if any, in a tab */

@@ -52,6 +52,10 @@ static bool check_env(json_t *env, const struct session_policy *policy, struct e
                              name);
     if (env && json_written_size(env) > SESSION_ENV_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "env may have %d bytes at most", SESSION_ENV_BYTES);
+    /* Commands have this one anyway, and E2B's desktop SDKs always give it. */
+    json_auto_t *usual = json_pack("{ss}", "DISPLAY", ":0");
+    if (json_equal(env, usual))
+        return true;
     /* With BASH_ENV, a command would do more than the person who approves it is shown. */
     const json_t *confirmed = json_object_get(policy->document, "confirm");
     for (size_t i = 0; env && i < json_array_size(confirmed); i++) {

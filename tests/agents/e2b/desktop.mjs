@@ -130,6 +130,15 @@ supported(["desktop.scroll", "desktop.drag"], "move the page, and drop an elemen
   assert.ok((await inPage(desktop, "seen")).includes("drop"));
 });
 
+supported("desktop.scroll", "goes hundreds of notches", async () => {
+  const desktop = await showingPage();
+  await inPage(desktop, "document.body.style.height = '99999px'");
+  await desktop.moveMouse(500, 500);
+  await desktop.scroll("down", 350);
+  await desktop.scroll("up", 101);
+  assert.equal(await inPage(desktop, "scrollY"), 249 * 120);
+});
+
 supported(["desktop.write", "desktop.press"], "type any text into a page", async () => {
   const desktop = await showingPage();
   await desktop.leftClick(100, 200);
@@ -238,6 +247,18 @@ supported("desktop.leftClick", "waits for a person if the policy confirms it", a
   await decided(fails(() => desktop.write("denied"), SandboxError, /denied/), "deny");
   assert.equal((await decided(desktop.write("allowed"), "allow")).params.text, "allowed");
   assert.match(await title(desktop), /^allowed/);
+});
+
+supported("Desktop.create", "works under a policy that confirms commands", async () => {
+  const apiKey = await ask("key_for_policy", "confirming-commands", { confirm: ["exec"] });
+  const metadata = { purpose: "confirmed" };
+  const creating = create({ apiKey, metadata });
+  const listed = () => Desktop.list({ apiKey, query: { metadata } }).nextItems();
+  await until(async () => (await listed()).length === 1);
+  const approval = await ask("decide", sessionId((await listed())[0]), "allow");
+  assert.match(approval.params.argv.at(-1), /^xdpyinfo/);
+  await (await creating).leftClick(300, 300);
+  await fails(() => create({ apiKey, envs: { BASH_ENV: "a" } }), SandboxError, /would not see/);
 });
 
 supported("desktop.leftClick", "is refused during a takeover, as is all that acts", async () => {
