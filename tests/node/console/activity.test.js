@@ -206,3 +206,45 @@ test("a port has one line for each thing that happened to it", () => {
     "A link to port 5173 ended with its token",
   ]);
 });
+
+const RUN_CODE = ["/usr/bin/env", "/usr/local/bin/run-code"];
+const END = { type: "end_of_execution" };
+
+function cellLines(params, messages, exit_code = 0) {
+  const lines = messages.map((each) => (typeof each === "string" ? each : JSON.stringify(each)));
+  const printed = { result: { exit_code, stdout: `${lines.join("\n")}\n` } };
+  return linesOf(call("exec", params), result("exec", printed)).map((l) => [l.text, l.detail]);
+}
+
+test("a cell's lines have its code, and what it printed, showed or raised", () => {
+  const cell = { argv: RUN_CODE, stdin: "\nplot()" };
+  const output = [
+    { type: "start_of_execution" },
+    { type: "stdout", text: "one\n" },
+    { type: "result", text: "<Figure>", png: "AAAA", chart: { title: "Sales" } },
+    { type: "result", text: "42" },
+  ];
+  assert.deepEqual(cellLines(cell, [...output, END]), [
+    ["Ran a cell", "plot()"],
+    ["The cell finished", "one\n[A chart: Sales]\n42"],
+  ]);
+  const error = { type: "error", name: "NameError", value: "no plot" };
+  assert.deepEqual(cellLines({ ...cell, argv: [...RUN_CODE, "--language=js"] }, [error, END]), [
+    ["Ran a cell (language js)", "plot()"],
+    ["The cell failed", "NameError: no plot"],
+  ]);
+  assert.deepEqual(cellLines(cell, [output[1], '{"type":"res'])[1], [
+    "The cell ended; this is the start of its output",
+    'one\n{"type":"res',
+  ]);
+});
+
+test("no other command or output passes for a cell's", () => {
+  const [ran, exited] = ["Ran a command", "The command exited with 0"];
+  const texts = (...args) => cellLines(...args).map(([text]) => text);
+  for (const argv of [["cat"], ["/tmp/run-code"], [...RUN_CODE, "--restart=python"]])
+    assert.deepEqual(texts({ argv, stdin: "1" }, [END]), [ran, exited]);
+  const cell = { argv: RUN_CODE, stdin: "1" };
+  assert.equal(texts(cell, [], 2)[1], "The command exited with 2");
+  assert.equal(texts(cell, [{ type: "result", text: { toString: 1 } }])[1], exited);
+});

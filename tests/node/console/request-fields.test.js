@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { readJson } from "../../../web/novnc/lib/json-fields.js";
 import { decodeText, readStart, readTable } from "../../../web/novnc/lib/preview.js";
 import { MAX_FIELDS, decodeRequest, isAmount } from "../../../web/novnc/lib/request-fields.js";
+import { paramsText } from "../../../web/novnc/parts/request-view.js";
 import { seeded } from "./seeded.js";
 
 const ROUNDS = 150;
@@ -180,4 +181,9 @@ test("a preview reads only the start of a file, in the file's encoding", async (
   assert.equal(decodeText(Buffer.from("\uFEFFné", "utf16le"), false).text, "né");
   assert.deepEqual(decodeText(latin1("né!"), false), { text: "né!", isGuessed: true });
   assert.deepEqual(readTable("sep=;\r\n1,5,0;2"), [["1,5,0", "2"]]);
+});
+
+test("an approval has a command's input near its top, and leaves no parameter out", () => {
+  const text = paramsText({ argv: ["env", "run-code"], stdin: "1 / 0", scope: "group" });
+  assert.equal(text, '{"argv":["env","run-code"],"scope":"group"}\n\nstdin:\n│ 1 / 0');
 });

@@ -2,6 +2,7 @@
 // finished by later events: a call's by its result, and a terminal command's by its output.
 
 import { called, outcomeOf } from "./describe-calls.js";
+import { cellCalled, cellReturned } from "./describe-cells.js";
 import { describe, lineOf } from "./describe.js";
 import { Command } from "./terminal-text.js";
 
@@ -30,7 +31,7 @@ export class Activity {
     const { type, seq, erased } = event;
     const data = erased ? null : event.data;
     if (type.startsWith("pty.") && typeof data?.text === "string") return this.#addTerminal(event);
-    const line = describe(event);
+    const line = (type === "result" && this.#cellResult(event, data)) || describe(event);
     const changed = [];
     if (type === "call" && data && line) {
       this.#calls.set(seq, { event, line });
@@ -52,6 +53,21 @@ export class Activity {
   /** @param {Line} line */
   mayChange(line) {
     return this.#calls.has(line.seq) || [...this.#terminals.values()].some((t) => t.line === line);
+  }
+
+  /**
+   * Only its call tells that a result is a cell's.
+   * @param {SessionEvent} event
+   * @param {any} data
+   */
+  #cellResult(event, data) {
+    const call = this.#calls.get(data?.call)?.event.data;
+    try {
+      const words = call?.method === "exec" && cellCalled(call.params) && cellReturned(data.result);
+      return words ? lineOf(event, words) : null;
+    } catch {
+      return null; // The guest printed messages of another shape.
+    }
   }
 
   /**

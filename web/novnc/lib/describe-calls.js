@@ -4,6 +4,7 @@
 // A call is recorded before it is made, so its words are what was asked, such as "click at 3, 4".
 // Only its result can turn them into "Clicked at 3, 4".
 
+import { cellCalled } from "./describe-cells.js";
 import { bytes, shorten } from "./format.js";
 
 /** @import { Words } from "./describe.js" */
@@ -185,11 +186,12 @@ const CALLS = {
   console: () => ({ icon: "eye", text: "read the page's console" }),
   network: () => ({ icon: "eye", text: "list the page's requests" }),
   evaluate: (p) => ({ icon: "terminal", text: "run a script in the page", detail: p.script }),
-  exec: (p) => ({
-    icon: "terminal",
-    text: "run a command",
-    detail: [p.command ?? p.argv?.join(" "), p.stdin].filter(Boolean).join("\n"),
-  }),
+  exec: (p) =>
+    cellCalled(p) ?? {
+      icon: "terminal",
+      text: "run a command",
+      detail: [p.command ?? p.argv?.join(" "), p.stdin].filter(Boolean).join("\n"),
+    },
   shell: (p) => ({
     icon: "terminal",
     text: p.restart ? "restart the shell" : "run a command",

@@ -82,12 +82,16 @@ function decoded({ url, content_type: type, content_encoding: encoding }, body, 
  * from passing for anything else.
  * @param {object} params
  */
-function paramsText(params) {
+export function paramsText(params) {
   // Whether the agent gets a screenshot afterwards has no bearing on the decision.
   const entries = Object.entries(params).filter(([name]) => name !== "observe");
-  const long = entries.filter(([, value]) => typeof value === "string" && value.includes("\n"));
+  const long = entries.filter(
+    ([name, value]) => typeof value === "string" && (name === "stdin" || value.includes("\n")),
+  );
   const rest = entries.filter((entry) => !long.includes(entry));
-  const head = rest.length > 0 ? [JSON.stringify(Object.fromEntries(rest), null, 2)] : [];
+  // Indented, the JSON would push a script out of sight.
+  const indent = long.length > 0 ? 0 : 2;
+  const head = rest.length > 0 ? [JSON.stringify(Object.fromEntries(rest), null, indent)] : [];
   const blocks = long.map(([name, text]) => `${name}:\n${text.replace(/^/gm, "│ ")}`);
   return [...head, ...blocks].join("\n\n");
 }
