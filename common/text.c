@@ -71,6 +71,20 @@ size_t text_fitting(const char *text, size_t limit)
     return length;
 }
 
+size_t text_whole_characters(const uint8_t *data, size_t size)
+{
+    enum {
+        UTF8_LONGEST = 4
+    };
+    for (size_t back = 1; back < UTF8_LONGEST && back <= size; back++) {
+        const uint8_t *lead = data + size - back;
+        uint32_t character;
+        if (*lead >= 0xc0 && !text_decode_utf8((const char *)lead, back, &character))
+            return size - back;
+    }
+    return size;
+}
+
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *character)
 {
     static const uint32_t SMALLEST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};

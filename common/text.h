@@ -36,6 +36,8 @@ bool text_looks_like_utf16(const char *text, size_t length);
 
 /* The length of the longest prefix of `text` that fits in `limit` bytes and splits no character. */
 size_t text_fitting(const char *text, size_t limit);
+/* How much of `data` there is before a last character that may yet be completed. */
+size_t text_whole_characters(const uint8_t *data, size_t size);
 /* Decodes one character and returns its length in bytes, or 0 if `text` is not valid UTF-8. */
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *character);
 /* False for noncharacters, and for control characters other than a tab or a line break. */

@@ -17,6 +17,7 @@
 struct watcher {
     struct background *background;
     struct stream *stream;
+    bool as_text;
     struct timer timeout;
     TAILQ_ENTRY(watcher) in_background;
 };
@@ -68,20 +69,35 @@ static json_t *background_status(const void *owner)
                      background->timed_out, "truncated", background->truncated);
 }
 
-/* Sends the output that nobody has taken. */
-static void background_send_output(struct background *background, struct stream *stream)
+static void send_kept(struct stream *stream, enum channel channel, struct buffer *kept,
+                      bool whole_characters)
 {
-    channel_send(stream, CHANNEL_STDOUT, background->out.data, background->out.length);
-    channel_send(stream, CHANNEL_STDERR, background->err.data, background->err.length);
-    buffer_free(&background->out);
-    buffer_free(&background->err);
+    size_t size = whole_characters ? text_whole_characters(kept->data, kept->length) : kept->length;
+    channel_send(stream, channel, kept->data, size);
+    buffer_consume(kept, size);
+    if (kept->length == 0)
+        buffer_free(kept);
+}
+
+static bool wants_text(const json_t *head)
+{
+    return !text_equal(json_get_string(head, "encoding", NULL), "base64");
+}
+
+/* Sends the output that nobody has taken. As text, half a character waits for its other half. */
+static void background_send_output(struct background *background, struct stream *stream,
+                                   bool as_text)
+{
+    send_kept(stream, CHANNEL_STDOUT, &background->out, as_text && !background->exited);
+    send_kept(stream, CHANNEL_STDERR, &background->err, as_text && !background->exited);
     background->truncated = false;
 }
 
-static void background_answer_with_output(struct background *background, struct stream *stream)
+static void background_answer_with_output(struct background *background, struct stream *stream,
+                                          bool as_text)
 {
     json_t *status = background_status(background);
-    background_send_output(background, stream);
+    background_send_output(background, stream, as_text);
     stream_close(stream, status);
 }
 
@@ -98,7 +114,7 @@ static void on_watcher_close(void *owner, json_t *result, const struct error *er
 static void watcher_answer(void *owner)
 {
     struct watcher *watcher = owner;
-    background_answer_with_output(watcher->background, watcher->stream);
+    background_answer_with_output(watcher->background, watcher->stream, watcher->as_text);
     on_watcher_close(watcher, NULL, NULL);
 }
 
@@ -282,7 +298,7 @@ static void act_status(struct background *background, struct stream *stream, con
 
 static void act_output(struct background *background, struct stream *stream, const json_t *head)
 {
-    background_answer_with_output(background, stream);
+    background_answer_with_output(background, stream, wants_text(head));
 }
 
 static void act_wait(struct background *background, struct stream *stream, const json_t *head)
@@ -290,7 +306,7 @@ static void act_wait(struct background *background, struct stream *stream, const
     static const struct stream_ops OPS = {.on_close = on_watcher_close};
     int64_t timeout_ms = json_get_integer(head, "timeout_ms", LIMIT_EXEC_DEFAULT_MS);
     struct watcher *watcher = NEW(struct watcher);
-    *watcher = (struct watcher){.background = background, .stream = stream};
+    *watcher = (struct watcher){background, stream, wants_text(head)};
     TAILQ_INSERT_TAIL(&background->watchers, watcher, in_background);
     stream_accept(stream, &OPS, watcher);
     timer_init(&watcher->timeout, background->backgrounds->jobs->loop, watcher_answer, watcher);
@@ -335,7 +351,7 @@ static void background_follow(struct background *background, struct stream *stre
 {
     followers_add(&background->followers, stream, types);
     followers_announce(&background->followers);
-    background_send_output(background, stream);
+    background_send_output(background, stream, false);
     if (background->exited)
         followers_close(&background->followers, NULL);
 }

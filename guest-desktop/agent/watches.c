@@ -239,6 +239,11 @@ void watches_read(struct watches *watches, struct stream *stream, const json_t *
     struct watch *watch = watches_find(watches, stream, head);
     if (!watch)
         return;
+    if (watch->account == &account_root && !json_get_boolean(head, "may_be_root", false)) {
+        stream_fail(stream, ERROR(ERROR_FORBIDDEN, "that watch is root's, and is read only by "
+                                                   "those who may read files as root"));
+        return;
+    }
     if (watch->waiter) {
         stream_fail(stream, ERROR(ERROR_CONFLICT, "another call is reading this watch"));
         return;

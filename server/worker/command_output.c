@@ -12,7 +12,6 @@
 #include <inttypes.h>
 
 #define MESSAGE_LIMIT (64 * KIB + 1)
-#define UTF8_LONGEST 4
 #define GAP "\n[... %" PRIu64 " bytes left out ...]\n"
 
 /* Stdout or stderr. */
@@ -63,23 +62,13 @@ static json_t *encode(const struct call *call, const uint8_t *data, size_t size)
 
 /* Streaming */
 
-/* How much of `bytes` there is before a last character that may yet be completed. */
-static size_t whole_characters(const struct buffer *bytes)
-{
-    for (size_t back = 1; back < UTF8_LONGEST && back <= bytes->length; back++) {
-        const uint8_t *lead = bytes->data + bytes->length - back;
-        uint32_t character;
-        if (*lead >= 0xc0 && !text_decode_utf8((const char *)lead, back, &character))
-            return bytes->length - back;
-    }
-    return bytes->length;
-}
-
 static void notify_output(struct channel *channel, bool finished)
 {
     struct call *call = channel->call;
     struct buffer *unsent = &channel->unsent;
-    size_t size = finished || wants_base64(call) ? unsent->length : whole_characters(unsent);
+    size_t size = finished || wants_base64(call)
+                      ? unsent->length
+                      : text_whole_characters(unsent->data, unsent->length);
     if (size && call->client)
         client_notify(call->client, "output",
                       json_pack("{sO? ss so}", "id", call->rpc_id, "stream", channel->name, "data",

@@ -64,7 +64,11 @@ static void run_as_user(struct call *call, run_fn *run)
 static void start_op(struct call *call)
 {
     static const struct stream_ops OPS = {.on_close = on_answer};
-    call_guest(call, call->method->name, call->params, &OPS);
+    json_auto_t *params = json_copy(call->params);
+    if (text_equal(call->method->name, "watch_read"))
+        json_object_set_new(params, "may_be_root",
+                            json_boolean(check_root(call, &(struct error){0})));
+    call_guest(call, call->method->name, params, &OPS);
 }
 
 void run_file_op(struct call *call)

@@ -131,6 +131,26 @@ def test_a_file_that_breaks_off_is_not_written(server, session, size):
     assert session.read("kept") == b"old"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("framing, first, rest", [
+    ("Transfer-Encoding: chunked", chunk(b'{"command":'), chunk(b'"echo >kept"}') + LAST),
+    ("Content-Length: 24", b'{"command":', b'"echo >kept"}')], ids=["chunked", "length"])
+@pytest.mark.parametrize("line", ["POST {}/exec", "PUT {}/files?path=kept"])
+@pytest.mark.parametrize("finishes", [True, False])
+def test_a_body_does_not_outlast_its_token(server, session, framing, first, rest, line, finishes):
+    session.write("kept", b"old")
+    admin = server.admin.mint("admin")
+    with connect(server) as connection:
+        connection.sendall(head(admin, line.format(session.path), framing, "Expect: 100-continue"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        connection.sendall(first)
+        server.admin.delete(f"/v1/tokens/{admin.token_id}")
+        connection.sendall(rest if finishes else b"")
+        status, body = answer(connection)
+    assert status == 401 and "revoked" in body["error"]["message"]
+    assert session.read("kept") == b"old"
+
+
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory, site_authority):
     with limited(tmp_path_factory, site_authority, socket_ping_s=1, socket_dead_s=3,

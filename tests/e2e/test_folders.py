@@ -163,6 +163,16 @@ def test_a_takeover_ends_a_watch_and_keeps_the_persons_own(server, session, open
         session.call("watch_read", watch=own)
 
 
+def test_a_watch_of_roots_is_not_read_by_others(server, session):
+    admin = session.using(server.admin)
+    watch = admin.call("watch_open", path="/root", user="root")["watch"]
+    admin.call("folder_create", path="/root/watched", user="root")
+    with refused("forbidden", "root's"):
+        session.call("watch_read", watch=watch)
+    assert admin.call("watch_read", watch=watch, timeout_ms=9000)["items"][0]["name"] == "watched"
+    admin.call("watch_close", watch=watch)
+
+
 @pytest.mark.slow
 def test_watches_have_limits(new_session):
     session = new_session()

@@ -49,6 +49,13 @@ def test_input_is_bytes_and_can_be_closed(session):
     assert act(session, started, "wait")["stdout"] == f"{started['pid']}\n{digest}  -\n"
 
 
+def test_a_character_is_not_cut_in_two_between_calls(session):
+    started = start(session, r"printf 'a\303'; read -r; printf '\251b'", open_stdin=True)
+    assert wait_until(lambda: act(session, started, "output")["stdout"]) == "a"
+    act(session, started, "input", close=True)
+    assert act(session, started, "wait")["stdout"] == "éb"
+
+
 def test_input_that_nobody_will_read_is_an_error(session):
     closed = start(session, "exec sleep 901")
     closing = start(session, "exec sleep 902 <&-", open_stdin=True)

@@ -134,9 +134,8 @@ static void on_leave(void *owner)
 static void on_tick(void *owner)
 {
     struct run *run = owner;
-    const struct http *http = run->request->http;
     struct error err;
-    if (!http->ops->check_token(http->owner, request_token(run->request)->id, &err)) {
+    if (!request_check_token(run->request, &err)) {
         run_fail(run, &err);
         return;
     }

@@ -228,9 +228,8 @@ static void on_deadline(void *owner)
 static void on_tick(void *owner)
 {
     struct rpc *rpc = owner;
-    const struct http *http = rpc->request->http;
     struct error err;
-    if (!http->ops->check_token(http->owner, request_token(rpc->request)->id, &err)) {
+    if (!request_check_token(rpc->request, &err)) {
         rpc_abort(rpc, &err);
         return;
     }

@@ -98,6 +98,16 @@ bool intake_check_readable(struct request *request)
     return !request->intake.unreadable;
 }
 
+/* A body can take hours, and its token was checked only with the head. */
+static bool keeps_token(struct request *request)
+{
+    struct error err;
+    if (!wants_more(request) || request_check_token(request, &err))
+        return true;
+    refuse(request, &err);
+    return false;
+}
+
 static void take_chunks(struct request *request, const void *data, size_t size)
 {
     struct intake *intake = &request->intake;
@@ -111,6 +121,8 @@ static void take_chunks(struct request *request, const void *data, size_t size)
         refuse(request, &err);
         return;
     }
+    if (status == PARSE_DONE && !keeps_token(request))
+        return;
     request->unread = status != PARSE_DONE;
     intake->on_piece(request, piece.data, piece.length);
 }
@@ -198,8 +210,10 @@ void intake_feed(struct request *request, const void *data, size_t size)
     if (!intake->framing.chunked) {
         size = MIN(size, intake->framing.left);
         intake->framing.left -= size;
+        if (intake->framing.left == 0)
+            keeps_token(request);
         request->unread = intake->framing.left > 0;
-        if (size > 0 && !request->started)
+        if (size > 0 && !request->started && !intake->refusal)
             intake->on_piece(request, data, size);
     } else if (wants_more(request)) {
         take_chunks(request, data, size);
@@ -221,6 +235,8 @@ void request_pause(struct request *request, bool paused)
 
 void intake_review(struct request *request)
 {
+    if (!request->upgrading && !keeps_token(request))
+        choose_reader(request);
     if (!request->started && !request->upgrading && !awaits_client(request))
         intake_set_timeout(request);
 }

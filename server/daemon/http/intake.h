@@ -40,7 +40,8 @@ void intake_feed(struct request *request, const void *data, size_t size);
 /* Gives the client its time to send more, if the server waits for that, and else no timeout. */
 void intake_set_timeout(struct request *request);
 /* libwebsockets starts its timeout anew after each piece, even the last chunk or one that made the
- * handler pause. This takes that back. Call it each second. */
+ * handler pause. This takes that back, and refuses the rest of a body whose token is gone. Call
+ * it each second. */
 void intake_review(struct request *request);
 /* When the connection is done with the request. */
 void intake_close(struct intake *intake);

@@ -120,6 +120,12 @@ const struct limits *request_limits(const struct request *request)
     return request->http->config.limits;
 }
 
+bool request_check_token(const struct request *request, struct error *err)
+{
+    const struct http *http = request->http;
+    return !*request->token.id || http->ops->check_token(http->owner, request->token.id, err);
+}
+
 const struct token *request_token(const struct request *request)
 {
     return &request->token;

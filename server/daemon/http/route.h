@@ -41,6 +41,8 @@ struct route {
 
 const struct limits *request_limits(const struct request *request);
 const struct token *request_token(const struct request *request);
+/* Whether its token, if it has one, is still good. */
+bool request_check_token(const struct request *request, struct error *err);
 /* The path segment that stood for "{name}", decoded. */
 const char *request_part(const struct request *request, const char *name);
 /* A query parameter, decoded, or NULL. */
