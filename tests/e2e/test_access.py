@@ -419,8 +419,8 @@ def test_a_list_has_just_what_its_caller_may_see(world, route, roles, names):
             }, caller.name
 
 
-@pytest.mark.parametrize("query, names", [("", "session vm replay foreign"),
-                                          ("status=RUNNING", "session vm foreign")])
+@pytest.mark.parametrize("query, names", [("", "session vm replay foreign sandbox"),
+                                          ("status=RUNNING", "session vm foreign sandbox")])
 def test_browserbases_list_has_just_what_its_caller_may_see(world, query, names):
     things = [world.things[name] for name in names.split()]
     for caller in world.callers:
