@@ -97,7 +97,7 @@ static bool command_call(struct command *command, const char *method, json_t *pa
 
 static step_fn scroll_on;
 
-/* Chromium loses some of several hundred notches that come at once. */
+/* A busy Chromium can lose some of several hundred notches that come at once. */
 static void await_scrolling(struct command *command, json_t *result)
 {
     command_call(command, "wait", json_pack("{ss}", "until", "settled"), scroll_on);

@@ -135,8 +135,11 @@ supported("desktop.scroll", "goes hundreds of notches", async () => {
   await inPage(desktop, "document.body.style.height = '99999px'");
   await desktop.moveMouse(500, 500);
   await desktop.scroll("down", 350);
+  // Farther than one call goes. On a busy machine Chromium does not follow every notch.
+  await until(async () => (await inPage(desktop, "scrollY")) > 100 * 120);
   await desktop.scroll("up", 101);
-  assert.equal(await inPage(desktop, "scrollY"), 249 * 120);
+  const scrolls = (await events(desktop, "call")).filter(({ data }) => data.method === "scroll");
+  assert.deepEqual(scrolls.slice(-6).map(({ data }) => data.params.dy), [100, 100, 100, 50, -100, -1]);
 });
 
 supported(["desktop.write", "desktop.press"], "type any text into a page", async () => {
