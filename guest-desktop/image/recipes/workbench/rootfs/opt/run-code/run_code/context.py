@@ -78,15 +78,15 @@ class Context:
         return os.path.exists(self.socket_path)
 
     def start(self, lock: io.FileIO) -> None:
-        """The keeper shares the lock until it listens, in case this process is killed first."""
+        """The supervisor shares the lock until it listens, in case this process is killed first."""
         import subprocess
         description = self.describe()
-        keeper = subprocess.Popen(
-            [sys.executable, "-I", "-m", "run_code.keeper", self.id, description["language"],
+        supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-m", "run_code.supervisor", self.id, description["language"],
              description["cwd"]],
             stdin=lock, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True)
-        assert keeper.stdout
-        if complaint := keeper.stdout.read().decode(errors="replace").strip():
+        assert supervisor.stdout
+        if complaint := supervisor.stdout.read().decode(errors="replace").strip():
             raise Refusal(f"the kernel did not start: {complaint}")
 
     def stop(self) -> None:
@@ -97,7 +97,7 @@ class Context:
             peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             with connection, contextlib.suppress(ConnectionError, ProcessLookupError):
                 os.kill(struct.unpack("3i", peer)[0], signal.SIGTERM)
-                connection.recv(1)  # It ends with the keeper, which outlives the kernel.
+                connection.recv(1)  # It ends with the supervisor, which outlives the kernel.
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self.socket_path)
 

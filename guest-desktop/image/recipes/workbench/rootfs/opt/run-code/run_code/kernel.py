@@ -1,8 +1,8 @@
-"""A kernel's process, as its keeper sees it.
+"""A kernel's process, as its supervisor sees it.
 
-For each cell the keeper writes two files in the context's folder, and a request on a pipe. `cell`
-is the code. `environment` has a NAME=VALUE to set or a NAME to unset before each zero byte. The
-kernel answers on another pipe with results and errors as messages.py has them, and then END. It
+For each cell the supervisor writes two files in the context's folder, and a request on a pipe.
+`cell` is the code. `environment` has a NAME=VALUE to set or a NAME to unset before each zero byte.
+The kernel answers on another pipe with results and errors as messages.py has them, and then END. It
 also says END once it has started. Its stdout and stderr are the cell's, and SIGINT interrupts it.
 """
 

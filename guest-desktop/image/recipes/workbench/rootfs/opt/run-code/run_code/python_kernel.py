@@ -51,7 +51,7 @@ class Answers:
         self.send(messages.error(type(error).__name__, value, trace))
 
     def on_interrupt(self, *_: object) -> None:
-        # It must not leave half a line. The keeper repeats an interrupt that is missed.
+        # It must not leave half a line. The supervisor repeats an interrupt that is missed.
         if self.interruptible and self.writer is not threading.current_thread():
             raise KeyboardInterrupt
 

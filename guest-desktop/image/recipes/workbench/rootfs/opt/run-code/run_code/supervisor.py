@@ -30,7 +30,7 @@ class Died(Exception):
     pass
 
 
-class Keeper:
+class Supervisor:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.listener = socket.socket(socket.AF_UNIX)
@@ -147,26 +147,27 @@ def main(id: str, language: str, cwd: str) -> None:
     context = Context(id)
     os.chdir("/")
     try:
-        keeper = Keeper(Kernel(language, context.folder, cwd))
+        supervisor = Supervisor(Kernel(language, context.folder, cwd))
     except OSError as error:
         sys.exit(str(error))
-    keeper.wait_until_started()
+    supervisor.wait_until_started()
     with contextlib.suppress(FileNotFoundError):
         os.unlink(context.socket_path)
     try:
         signal.signal(signal.SIGTERM, on_terminate)
-        keeper.listener.bind(context.socket_path)
-        keeper.listener.listen(socket.SOMAXCONN)
+        supervisor.listener.bind(context.socket_path)
+        supervisor.listener.listen(socket.SOMAXCONN)
         # This lets go of the lock, and tells Context.start() that all is well.
         nothing = os.open(os.devnull, os.O_RDWR)
         for fd in range(3):
             os.dup2(nothing, fd)
-        keeper.serve_all()
+        supervisor.serve_all()
     except Stopped:
-        keeper.finish(messages.error("ContextRestarting", "the context was restarted or removed"))
+        supervisor.finish(
+            messages.error("ContextRestarting", "the context was restarted or removed"))
     except Died:
-        failure = messages.error("KernelDied", f"{keeper.cause_of_death()}; its state is lost")
-        keeper.finish(failure if keeper.kernel.process.returncode else b"")
+        failure = messages.error("KernelDied", f"{supervisor.cause_of_death()}; its state is lost")
+        supervisor.finish(failure if supervisor.kernel.process.returncode else b"")
 
 
 if __name__ == "__main__":
