@@ -75,6 +75,15 @@ test("only a result without an error lets a call be described as done", () => {
   }
 });
 
+test("input in base64 is shown as what the command gets", () => {
+  const shown = (text) => {
+    const input = call("process", { tag: "t", action: "input", encoding: "base64", text });
+    return linesOf(input, result("process", { result: {} }))[0].detail;
+  };
+  assert.equal(shown(Buffer.from("rm -r café").toString("base64")), "rm -r café");
+  assert.equal(shown("not base64!"), "not base64!");
+});
+
 test("a call that gave up is not done, and a closed terminal is no failure", () => {
   const wait = call("wait", { until: "changed" });
   assert.match(textsOf(wait, result("wait", { result: { changed: false } }))[0], /^Cut short/);

@@ -90,6 +90,19 @@ function go({ url, history }) {
   return history ? `go ${history}` : "go to a page";
 }
 
+/**
+ * An approver must be able to read what a command is sent, however it was encoded.
+ * @param {any} params
+ */
+function inputOf({ text, encoding }) {
+  if (encoding !== "base64" || typeof text !== "string") return text;
+  try {
+    return new TextDecoder().decode(Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0)));
+  } catch {
+    return text; // The replay has cut it short, or the worker refuses it.
+  }
+}
+
 /** @param {any} params */
 function handleProcess({ process, pid, tag, action, signal, text, close }) {
   switch (action ?? ((process || pid || tag) && "status")) {
@@ -204,7 +217,7 @@ const CALLS = {
     text: `${p.action === "delete" ? "delete" : "patch"} ${p.path ?? "files"}`,
     detail: p.patch,
   }),
-  process: (p) => ({ icon: "terminal", text: handleProcess(p), detail: p.text }),
+  process: (p) => ({ icon: "terminal", text: handleProcess(p), detail: inputOf(p) }),
   pty: () => ({ icon: "terminal", text: "open a terminal" }),
   file_share: (p) => ({ icon: "file", text: `hand ${p.path ?? "a file"} to the chat` }),
   file_get: (p) => ({ icon: "file", text: `read ${p.path ?? "a file"}` }),
