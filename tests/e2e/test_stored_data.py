@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import datetime
+import http.client
 import json
 import shutil
 import sqlite3
@@ -156,6 +157,27 @@ def test_a_suspended_session_of_version_3(jump, start_server):  # noqa: F811
     record = admin.get(path)
     assert record["asleep"] == {"since": since, "ttl_s": DAY}
     assert record["firewall"] == {"deny": ["b.test"]}
+
+
+def test_the_host_names_of_a_session_of_version_3(jump, start_server):  # noqa: F811
+    """Port 8100 was revoked, and the stream on 6080 has a password. This fixture too has no VM."""
+    since = datetime.datetime.fromisoformat("2027-01-02T12:26:40.478Z")
+    server = start_server("--ports-listen", "127.0.0.1:8816")
+    jump(round(since.timestamp() - time.time()) + DAY)
+    admin = serve_fixture(server, "paused-3-hosts")
+    [record] = admin.items("/v1/sessions", state="paused")
+    ports = admin.items(f"/v1/sessions/{record['id']}/ports")
+    assert [(port["port"], port["protocol"], port["by_host"]) for port in ports] == [
+        (8000, "http", True), (6080, "view", True)]
+
+    def visit(number, path="/"):
+        host = f"{number}-35kdat2czhgvcril853936f8d8d7ec951a9b.sandbox.localhost:8816"
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", 8816)) as connection:
+            connection.request("GET", path, headers={"Host": host})
+            return connection.getresponse().read().decode()
+
+    assert "wrong_state" in visit(8000) and "forbidden" in visit(8100)
+    assert "<html" in visit(6080, "/vnc.html")
 
 
 def set_byte(offset):
